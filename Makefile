@@ -1,0 +1,27 @@
+PYTHON ?= python3
+# uv lives in a folder of its own, so Python and make are all that a machine needs.
+UV := .tools/uv/bin/uv
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: setup demo test lint
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv
+
+setup: $(UV)
+	$(UV) sync --quiet --locked --extra tensorflow --python $(PYTHON)
+
+# `fix --diff` exits 1 when it has a patch to show.
+demo: setup
+	cd samples/tfrecord_helper && { $(BIN)/tfdata-migrate fix --diff . || test $$? = 1; }
+	cd samples/tfrecord_helper && $(BIN)/tfdata-migrate verify train.py
+
+test: setup
+	$(BIN)/pytest --numprocesses 2
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports

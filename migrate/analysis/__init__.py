@@ -1,0 +1,1 @@
+"""Follows values from the legacy calls outward: source in, model out."""

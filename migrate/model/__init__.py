@@ -1,0 +1,1 @@
+"""Pipelines, findings and edits: data only."""

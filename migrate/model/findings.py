@@ -1,0 +1,75 @@
+"""What the commands report about a project."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+QUEUE_PIPELINE = "queue-pipeline"
+RULES = (QUEUE_PIPELINE,)
+
+
+class UserError(Exception):
+    """Something the user can mend. The command prints the message on one line and exits 2."""
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    """A stretch of the old code. The path is absolute; lines and columns count from 1."""
+
+    path: Path
+    line: int
+    column: int = 1
+    end_line: int = 0
+    end_column: int = 0
+    # In a notebook, lines count within this cell.
+    cell: int | None = None
+
+
+@dataclass(frozen=True)
+class Note:
+    """A place, and what there is to say about it."""
+
+    place: Place
+    text: str
+    source_line: str = ""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a pipeline was left as it is."""
+
+    reason: Note
+    next_step: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    place: Place
+    message: str
+    source_line: str = ""
+    # Every legacy call of the pipeline.
+    stages: tuple[Note, ...] = ()
+    refusal: Refusal | None = None
+    # How the rewritten program behaves differently.
+    changes: tuple[str, ...] = ()
+    change_set: int | None = None
+
+    @property
+    def fixable(self) -> bool:
+        return self.change_set is not None
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: Path
+    before: bytes
+    after: bytes
+
+
+@dataclass(frozen=True)
+class Migration:
+    """Everything that `fix` would do."""
+
+    findings: tuple[Finding, ...]
+    files: tuple[FileChange, ...]
+    unreadable: tuple[Note, ...] = ()

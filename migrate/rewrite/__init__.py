@@ -1,0 +1,1 @@
+"""Plans the tf.data form of each pipeline: model in, edits out."""
