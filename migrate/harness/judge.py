@@ -1,0 +1,240 @@
+"""Gives the verdict on one pipeline, from the samples of both sides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from migrate.harness import content, devices, identity, mixing, samples, structure, values
+from migrate.harness.observations import Stream, Tap
+from migrate.harness.pairing import Match
+from migrate.harness.results import Different, Evidence, Objection, Speed, Undecided
+from migrate.harness.samples import Pair, Sample
+
+
+class FailsAlike(Undecided):
+    """Both pipelines refuse their input with the same kind of error, before any batch."""
+
+
+@dataclass
+class Judgement:
+    objections: list[Objection] = field(default_factory=list)
+    device_objection: Objection | None = None
+    device_checked: bool = False
+    evidence: Evidence = "none"
+    shown: str = ""
+    batches: int = 0
+    notes: list[str] = field(default_factory=list)
+    speeds: tuple[Speed | None, Speed | None] = (None, None)
+
+    @property
+    def objection(self) -> Objection | None:
+        """The weightiest: a difference before a doubt, and one with values before one without."""
+        found = [*self.objections, *filter(None, [self.device_objection])]
+        return min(found, key=lambda each: not isinstance(each, Different), default=None)
+
+
+def judge(match: Match, deep: bool, device: str | None) -> Judgement:
+    judgement = Judgement()
+
+    def attempt(check: Callable[..., object], *arguments: object) -> None:
+        try:
+            check(*arguments)
+        except Objection as objection:
+            judgement.objections.append(objection)
+
+    attempt(_check_wiring, match, judgement)
+    try:
+        pair = _line_up(match)
+    except Objection as objection:
+        judgement.objections.append(objection)
+        return judgement
+
+    def check_content() -> None:
+        judgement.evidence, judgement.shown = content.check(pair, deep)
+
+    attempt(structure.check_fields, pair)
+    attempt(check_content)
+    for check in (
+        structure.check_length,
+        structure.check_shuffles,
+        mixing.check,
+        structure.check_threads,
+        _check_live,
+    ):
+        attempt(check, pair)
+    attempt(_check_restarts, match, pair)
+    attempt(_check_uses, match, pair)
+    _explain(pair, judgement)
+    if device:
+        judgement.device_checked = True
+        try:
+            devices.check(pair, device)
+        except Objection as objection:
+            judgement.device_objection = objection
+    if any(isinstance(each, _Restarted) for each in judgement.objections):
+        # One pass of the dataset is then only a part of the input, and its end says nothing.
+        judgement.objections = [each for each in judgement.objections if not _is_about_the_end(each)]
+    return judgement
+
+
+def _line_up(match: Match) -> Pair:
+    for name, taps in (("old", match.old), ("new", match.new)):
+        for tap in taps:
+            if tap.problem:
+                raise Undecided(f"the {name} pipeline cannot be sampled: {tap.problem}")
+    old, new = samples.load(match.old), samples.load(match.new)
+    ours, theirs = _trouble(old), _trouble(new)
+    if ours:
+        alike = theirs and ours.error and theirs.error and ours.error.type == theirs.error.type
+        missing = ours.error and ours.error.type == "NotFoundError"
+        kind = FailsAlike if alike and not missing and not ours.sizes else Undecided
+        hint = "; without data, try --synthetic" if missing else ""
+        raise kind(f"the old pipeline {_how_it_fails(ours)}{hint}")
+    if theirs:
+        raise (Different if theirs.error else Undecided)(f"the new pipeline {_how_it_fails(theirs)}")
+    if not old.pinned.sizes:
+        if new.pinned.sizes:
+            raise Different("the old pipeline ends before its first batch; the new one delivers")
+        raise Undecided("both pipelines end before their first batch, so there is nothing to compare")
+    if end := not new.pinned.sizes and values.same_end(old.pinned, new.pinned):
+        raise end
+    return samples.line_up(old, new, zipped=len(match.old) != len(match.new))
+
+
+def _trouble(sample: Sample) -> Stream | None:
+    """A pass that failed for a reason of the pipeline's own. Frozen random ops are the probe's doing."""
+    names = ("pinned", "live", "varied") if sample.facts.random else ("ordered", "shuffled", "live")
+    streams = [stream for name in names for stream in sample.streams.get(name, [])]
+    if sample.facts.random and "ordered" in sample.streams and sample.ordered.rows > sample.pinned.rows:
+        streams += [sample.ordered] if sample.ordered.error else []
+    return next((stream for stream in streams if stream.end in ("error", "stalled")), None)
+
+
+def _how_it_fails(stream: Stream) -> str:
+    when = f"after {len(stream.sizes)} batches" if stream.sizes else "before its first batch"
+    return f"fails {when}: {stream.error}" if stream.error else f"stalls {when}"
+
+
+def _check_wiring(match: Match, judgement: Judgement) -> None:
+    """What the script itself did with the pipeline. The samples come from a copy, which the probe sets up."""
+    old_failed = any(tap.failed for tap in match.old)
+    if any(tap.unstarted for tap in match.old):
+        judgement.notes.append(
+            "The old program never starts these queue runners and would hang; they were started for it."
+        )
+    if any(tap.reached == "built" for tap in match.old + match.new):
+        judgement.notes.append(
+            "The script built this pipeline but was not seen to read it, so its set-up is unchecked."
+        )
+    for tap in match.new:
+        if tap.unstarted and not any(old.unstarted for old in match.old):
+            raise Different("the new program reads a queue whose runners it has not started, and would hang")
+        if tap.unstarted:
+            raise Undecided("neither program starts the queue runners")
+        if tap.failed and not old_failed:
+            raise Different(f"the new program fails when it first reads the pipeline: {tap.failed}")
+    if len(match.old) != len(match.new) and len({tap.source for tap in match.new}) < len(match.new):
+        raise Different(
+            "the new program takes the fields of one batch from separate get_next() calls, so from different batches"
+        )
+
+
+class _Restarted(Undecided):
+    pass
+
+
+def _is_about_the_end(objection: Objection) -> bool:
+    return isinstance(objection, Different) and " input " in str(objection) and "end" in str(objection)
+
+
+def _check_restarts(match: Match, pair: Pair) -> None:
+    rewound = next((tap.rewound for tap in match.new if tap.rewound), None)
+    if not rewound or any(tap.rewound == rewound for tap in match.old):
+        return
+    steps, after_end = rewound
+    if after_end:
+        raise _Restarted(
+            "the new program restarts its iterator when the input ends, so its epochs cannot be counted"
+        )
+    epoch = identity.period(identity.example_ids([pair.by_example.old.ordered])[0])
+    if not epoch or steps * pair.old.ordered.sizes[0] % epoch:
+        raise Different(
+            f"the new program initializes its iterator again after {steps} batches, which rewinds the input"
+        )
+
+
+def _check_live(pair: Pair) -> None:
+    """With its threads and parallel stages as written, a pipeline without chance must give the pinned batches."""
+    old, new = pair.steady.old, pair.steady.new
+    settled = not (old.facts.shuffles or old.facts.draws or old.facts.joined or old.facts.threads > 1)
+    if (
+        not settled
+        or new.facts.shuffles
+        or new.facts.draws
+        or "live" not in new.streams
+        or "live" not in old.streams
+    ):
+        return
+    if not values.in_order(old.ordered, old.streams["live"][0], old.fields) and (
+        found := values.in_order(new.ordered, new.streams["live"][0], old.fields)
+    ):
+        raise Different(
+            f"with its parallel stages at work, the new pipeline gives other batches: {found}",
+            found.difference,
+        )
+
+
+def _check_uses(match: Match, pair: Pair) -> None:
+    """Later runs of the script may take other tensors from the pipeline."""
+    if len(match.old) != 1 or len(match.new) != 1 or pair.old.facts.merges_batches:
+        return
+    if values.in_order(pair.old.ordered, pair.new.ordered, pair.old.fields):
+        return
+    later: dict[int, Tap] = {use.step: use for use in match.new[0].uses if not use.problem}
+    for use in match.old[0].uses:
+        if use.step in later and not use.problem:
+            old, new = samples.load([use]), samples.load([later[use.step]])
+            if old.ordered.sizes and new.ordered.sizes and not old.facts.python:
+                lined_up = samples.line_up(old, new)
+                structure.check_fields(lined_up)
+                if found := values.in_order(lined_up.old.ordered, lined_up.new.ordered, lined_up.old.fields):
+                    raise found
+
+
+def _explain(pair: Pair, judgement: Judgement) -> None:
+    old, new = pair.old, pair.new
+    judgement.batches = max(
+        min(len(ours.sizes), len(theirs.sizes))
+        for ours, theirs in ((old.ordered, new.ordered), (old.pinned, new.pinned))
+    )
+    judgement.speeds = (_speed(old), _speed(new))
+    judgement.notes += structure.races(old.facts)
+    phrases = [judgement.shown]
+    if old.facts.shuffles and pair.covered:
+        phrases.append("whole examples, mixed as well")
+        judgement.evidence = "statistical" if judgement.evidence == "exact" else judgement.evidence
+    elif old.facts.shuffles:
+        phrases.append("shuffles as large, by the graph")
+    phrases.append("both endless" if old.facts.endless and old.ordered.end != "ended" else "the same end")
+    judgement.shown = "; ".join(phrases)
+    if not pair.covered:
+        judgement.notes.append(
+            f"The sample holds the first {min(old.ordered.rows, new.ordered.rows)} examples. "
+            "File lists, epochs and shuffles beyond it were compared in the graph."
+        )
+    if old.tail != new.tail:
+        judgement.notes.append(
+            "Work has moved across the batch, so the tensors that the script consumes were compared."
+        )
+    seeded = [
+        bool(side.facts.shuffles) and all(each.seed for each in side.facts.shuffles) for side in (old, new)
+    ]
+    if seeded == [True, False]:
+        judgement.notes.append("The old shuffles are seeded; the new ones are not.")
+
+
+def _speed(sample: Sample) -> Speed | None:
+    live = sample.streams.get("live", [None])[0]
+    if not live or not live.sizes:
+        return None
+    rate = sum(live.sizes[1:]) / live.later_seconds if live.later_seconds else None
+    return Speed(rate, live.first_seconds)

@@ -1,0 +1,69 @@
+"""Imports TensorFlow once, then does each job in a fork.
+
+A request is a line that holds the path of a job file. The reply is a line that holds the fork's wait status.
+"""
+
+from __future__ import absolute_import
+
+import json
+import os
+import select
+import signal
+import sys
+import traceback
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+
+def serve():
+    # type: () -> None
+    replies = os.dup(1)
+    os.dup2(2, 1)
+    from . import target  # Imports TensorFlow. If that fails, the parent reads why on stderr.
+
+    for line in iter(sys.stdin.readline, ""):
+        with open(json.loads(line)) as file:
+            job = _native(json.load(file))
+        child = os.fork()
+        if child == 0:
+            try:
+                os.close(replies)
+                _redirect(os.path.join(job["folder"], "output.txt"))
+                target.run(job)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+        os.write(replies, ("%d\n" % _wait(child)).encode())
+    os.killpg(0, signal.SIGKILL)
+
+
+def _wait(child):
+    # type: (int) -> int
+    while True:
+        pid, status = os.waitpid(child, os.WNOHANG)
+        if pid:
+            return status
+        # No request comes during a job, so readable input means that the parent is gone.
+        if select.select([0], [], [], 0.02)[0]:
+            os.killpg(0, signal.SIGKILL)
+
+
+def _redirect(path):
+    # type: (str) -> None
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    output = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+
+
+def _native(value):
+    # type: (Any) -> Any
+    """On Python 2, JSON gives unicode where programs expect `str`."""
+    if isinstance(value, dict):
+        return {_native(key): _native(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_native(item) for item in value]
+    return value.encode("utf-8") if type(value).__name__ == "unicode" else value
