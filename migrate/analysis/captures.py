@@ -1,0 +1,72 @@
+"""What a value built outside a dataset depends on. A dataset evaluates such a value once, or not at all."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from migrate.analysis import arguments, tree
+from migrate.analysis.effects import Effect, effects_of_call
+from migrate.analysis.origins import Origins
+from migrate.analysis.values import Mutation, Part, Value
+
+_CHANGING = {Effect.RANDOM, Effect.PY_FUNC, Effect.STREAM, Effect.PLACEHOLDER, Effect.VARIABLE, Effect.TABLE}
+# These give Python values, whatever tensor they are asked about.
+_STATIC_CALLS = re.compile(r"builtins\.(len|int|float|str|x?range|isinstance)|(numpy|os|math|glob)\..*")
+_STATIC_PARTS = {"shape", "get_shape", "dtype", "name"}
+
+
+@dataclass(frozen=True)
+class Capture:
+    effect: Effect
+    # The call that makes the variable, table, placeholder or draw.
+    maker: ast.Call
+    # The value is that thing itself, not something computed from it.
+    direct: bool
+
+
+def captures(origins: Origins, node: ast.expr, skip: Callable[[ast.AST], bool] = lambda _: False) -> list[Capture]:
+    """`skip` names the code that runs inside the dataset anyway."""
+    found, seen, pending = [], set(), [(node, True)]
+    for each, direct in pending:
+        if (each, direct) in seen:
+            continue
+        seen.add((each, direct))
+        for value in origins.with_mutations(each):
+            computed = _computation(value)
+            if computed is None or skip(computed):
+                continue
+            effects = effects_of_call(origins, computed) if isinstance(computed, ast.Call) else set()
+            if isinstance(computed, ast.Call):
+                lasting = effects & (_CHANGING | {Effect.ASSERT})
+                found += [Capture(effect, computed, direct and value is computed) for effect in lasting]
+                if lasting or Effect.SESSION in effects or _STATIC_CALLS.fullmatch(origins.external(computed.func)):
+                    continue
+            holds = direct and isinstance(computed, ast.List | ast.Tuple | ast.Dict)
+            pending += [(operand, holds) for operand in _operands(origins, computed)]
+    return sorted(set(found), key=lambda capture: (tree.order(capture.maker), capture.effect.value, capture.direct))
+
+
+def _computation(value: Value) -> ast.AST | None:
+    if isinstance(value, Part):
+        return None if _STATIC_PARTS & set(value.steps) else value.of
+    return value.node if isinstance(value, Mutation) else value if isinstance(value, ast.expr) else None
+
+
+def _operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
+    if isinstance(node, ast.Call):
+        if tree.last_name(node.func) in _STATIC_PARTS or tree.last_name(node.func) == "set_shape":
+            return
+        yield from (node.func, *arguments.every_argument(node))
+        for outer in tree.enclosing(node):
+            for item in outer.items if isinstance(outer, ast.With) else ():
+                opened = item.context_expr
+                if isinstance(opened, ast.Call) and origins.external(opened.func) == "tf.control_dependencies":
+                    yield from opened.args
+    elif isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
+        if isinstance(statement := tree.statement_of(node), ast.Assign | ast.AugAssign):
+            yield statement.value
+    elif isinstance(node, ast.AugAssign):
+        yield node.value
+    else:
+        yield from (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))

@@ -1,0 +1,148 @@
+"""Runs the analysis, and gathers its results for each group of pipelines that share code."""
+
+import ast
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from migrate.analysis import queues, runners, sources, tree
+from migrate.analysis.demands import Demands
+from migrate.analysis.flow import Flow
+from migrate.analysis.helpers import queue_argument
+from migrate.analysis.inventory import QUEUES, Inventory
+from migrate.analysis.links import Links
+from migrate.analysis.origins import Origins
+from migrate.analysis.streams import Streams
+from migrate.model.legacy import Kind
+from migrate.model.pipeline import Cluster, Entry, In, Out, Pipeline, Runner
+
+K = TypeVar("K", bound=ast.AST)
+V = TypeVar("V")
+
+
+def analyse(origins: Origins, paths: Iterable[Path]) -> list[Cluster]:
+    return list(_Analysis(origins, paths).clusters())
+
+
+class _Analysis:
+    def __init__(self, origins: Origins, paths: Iterable[Path]) -> None:
+        self.origins, self.links = origins, Links()
+        self.inventory = Inventory(origins, self.links, paths)
+        self.runners: dict[ast.AST, Runner] = {}
+        self.capturing: set[ast.AST] = set()
+        self._check_queues()
+        self.demands = Demands(Flow(self.inventory), list(self.runners.values()))
+        self._link()
+        self.demands.check_contracts()
+        self._check_sharing()
+        self.streams = Streams(self.demands).found
+
+    def _check_queues(self) -> None:
+        for call in self.inventory.of_kind(Kind.READER, *QUEUES):
+            with self.links.guarding(call.node):
+                allowed: set[ast.expr] = set()
+                if call.kind is Kind.QUEUE:
+                    runner, allowed = runners.runner_of(self.inventory, call)
+                    self.runners[runner.call] = runner
+                    self.links.feeds(runner.call, call.node)
+                queues.check_uses(self.inventory, call, allowed)
+        for call in self.inventory.of_kind(*Kind):
+            with self.links.guarding(call.node):
+                if call.node not in self.links.declined and sources.check_arguments(self.origins, call):
+                    self.capturing.add(call.node)
+
+    def _link(self) -> None:
+        inventory, helpers = self.inventory, self.demands.record_helpers.values()
+        kept = [queue_argument(self.origins, call, helper) for helper in helpers for call in helper.kept]
+        ignored: set[ast.AST] = {maker.node for queue in kept for maker in inventory.made_by(queue, *QUEUES)}
+        for take in inventory.takes.values():
+            with self.links.guarding(take.call):
+                queues.link_take(inventory, take, ignored)
+                if take.count:
+                    sources.check_value(self.origins, take.count, is_data=False)
+        for call in inventory.of_kind(Kind.PRODUCER, Kind.SOURCE):
+            for files in inventory.made_by(call.first, Kind.FILES) if call.arguments else ():
+                self.links.feeds(files.node, call.node)
+        for call in inventory.of_kind(Kind.FILES):
+            with self.links.guarding(call.node):
+                queues.check_file_list(inventory, call)
+        providers = [each for each in inventory.of_kind(Kind.SOURCE) if each.name == "DatasetDataProvider"]
+        for provider in providers:
+            with self.links.guarding(provider.node):
+                queues.link_provider(inventory, provider)
+
+    def _check_sharing(self) -> None:
+        fans: set[ast.AST] = {each.fan.loop for each in self.demands.entries if each.fan and each.fan.loop}
+        for call in self.inventory.of_kind(Kind.READER, *QUEUES):
+            with self.links.guarding(call.node):
+                queues.check_sharing(self.inventory, call, fans)
+
+    def clusters(self) -> Iterator[Cluster]:
+        seen: set[ast.AST] = set()
+        for node in sorted([*self.inventory.calls, *self.inventory.values], key=tree.order):
+            if node not in seen:
+                nodes = self.links.cluster_of(node)
+                seen |= nodes
+                if (cluster := self._cluster(nodes)).pipelines:
+                    yield cluster
+
+    def _cluster(self, nodes: set[ast.AST]) -> Cluster:
+        def ours(found: Mapping[K, V]) -> dict[K, V]:
+            return {key: found[key] for key in sorted(found, key=tree.order) if key in nodes}
+
+        demands = self.demands
+        streams = [each for each in self.streams if each.branches[0].exits[0].node in nodes]
+        if self.capturing & nodes:
+            streams = [replace(each, needs_initializer=True) for each in streams]
+        stores = {tree.scope_of(e.node): e.names for e in demands.entries if e.way is Out.STORE}
+        return Cluster(
+            pipelines=tuple(self._pipelines(nodes)),
+            declined=self.links.first_declined(nodes),
+            calls=ours(self.inventory.calls),
+            takes=ours(self.inventory.takes),
+            runners=ours(self.runners),
+            record_helpers=ours(demands.record_helpers),
+            lifted=ours(demands.lifted),
+            dataset_parameters={f: tuple(sorted(p, key=tree.start)) for f, p in ours(demands.parameters).items()},
+            stored={function: stores[function] for function in ours(demands.stored)},
+            streams=tuple(streams),
+            fetched=tuple(self._fetched(nodes)),
+            reader_classes=tuple(ours(self.inventory.values).items()),
+            captures_variable=bool(self.capturing & nodes),
+        )
+
+    def _fetched(self, nodes: set[ast.AST]) -> Iterator[Entry]:
+        demands, inventory = self.demands, self.inventory
+        helpers = demands.record_helpers.values()
+        entries = [Entry(In.TAKE, call) for call in inventory.takes]
+        entries += [Entry(In.SOURCE, call.node) for call in inventory.of_kind(Kind.SOURCE)]
+        entries += [Entry(In.RECORD, c) for helper in helpers for c in helper.reader_arguments if c not in helper.kept]
+        entries += [Entry(In.LIFTED, call) for each in demands.lifted for call, _ in self.origins.callers(each)]
+        used = {entry.node for found in demands.entries.values() for entry in found} | {each.inner for each in helpers}
+        wanted = [each for each in dict.fromkeys(entries) if each.node in nodes and each.node not in used]
+        yield from sorted(wanted, key=lambda each: tree.order(each.node))
+
+    def _pipelines(self, nodes: set[ast.AST]) -> Iterator[Pipeline]:
+        """One for each last stage. Batchers in the branches of one `if` count once."""
+        calls = {node: call for node, call in self.inventory.calls.items() if node in nodes}
+        names: dict[ast.expr, str] = {call.node: call.name for call in calls.values()}
+        names |= {node: name for node, name in self.inventory.values.items() if node in nodes}
+        if all(call.kind is Kind.FILES for call in calls.values()) and not nodes & set(self.links.declined):
+            return
+        upstream = {node: self.links.upstream_of(node) for node in names}
+        last = [node for node in names if not any(node in upstream[other] for other in names if other is not node)]
+        stages = [node for node in last if node in calls and calls[node].kind in (Kind.BATCHER, Kind.PREFETCH)]
+        queued = [node for node in last if node in calls and calls[node].kind not in (Kind.READER, Kind.FILES)]
+        reported: dict[ast.expr, set[ast.AST]] = {}
+        for node in sorted(stages or queued or last[:1] or [*names][:1], key=tree.order):
+            twin = next((e for e in reported if tree.exclusive(e, node) and _share(upstream, e, node, stages)), node)
+            reported.setdefault(twin, set()).update(upstream[node])
+        unclaimed = set(names) - {each for found in reported.values() for each in found}
+        for node, found in reported.items():
+            members = sorted((each for each in names if each in found | unclaimed), key=tree.order)
+            yield Pipeline(node, tuple((each, names[each]) for each in members))
+
+
+def _share(upstream: dict[ast.expr, set[ast.AST]], one: ast.expr, other: ast.expr, stages: list[ast.expr]) -> bool:
+    return not stages or bool(upstream[one] & upstream[other])

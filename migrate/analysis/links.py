@@ -1,0 +1,51 @@
+"""Which parts of the code belong to one pipeline, and which of them cannot be converted."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from migrate.analysis import tree
+from migrate.model.declined import Declined
+
+
+class Links:
+    def __init__(self) -> None:
+        self._upstream: dict[ast.AST, set[ast.AST]] = defaultdict(set)
+        self._neighbours: dict[ast.AST, set[ast.AST]] = defaultdict(set)
+        self.declined: dict[ast.AST, Declined] = {}
+
+    def feeds(self, upstream: ast.AST, downstream: ast.AST) -> None:
+        self._upstream[downstream].add(upstream)
+        self.tie(upstream, downstream)
+
+    def tie(self, one: ast.AST, other: ast.AST) -> None:
+        self._neighbours[one].add(other)
+        self._neighbours[other].add(one)
+
+    @contextmanager
+    def guarding(self, node: ast.expr | ast.stmt) -> Iterator[None]:
+        """Giving up inside declines the node, and with it all that is linked to it."""
+        try:
+            yield
+        except Declined as declined:
+            self.declined.setdefault(node, declined)
+
+    def upstream_of(self, node: ast.AST) -> set[ast.AST]:
+        return _reach(node, self._upstream)
+
+    def cluster_of(self, node: ast.AST) -> set[ast.AST]:
+        return _reach(node, self._neighbours)
+
+    def first_declined(self, nodes: set[ast.AST]) -> Declined | None:
+        """The first one found, since later ones are often its consequences."""
+        return next((declined for node, declined in self.declined.items() if node in nodes), None)
+
+
+def _reach(node: ast.AST, edges: dict[ast.AST, set[ast.AST]]) -> set[ast.AST]:
+    found, pending = {node}, [node]
+    while pending:
+        fresh = edges[pending.pop()] - found
+        found |= fresh
+        pending += sorted(fresh, key=tree.order)
+    return found

@@ -1,0 +1,216 @@
+"""Where a node stands: its parents, its block, its file."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+from typing import cast
+
+from migrate.model.findings import Note
+from migrate.source.text import Source
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+ScopeNode = ast.Module | ast.ClassDef | Function
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+Loop = ast.For | ast.AsyncFor | ast.While
+Located = ast.expr | ast.stmt | ast.arg
+_JUMPS = (ast.Return, ast.Raise)
+
+
+class Index:
+    """A module's nodes by name. Building it links every node to its parent."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.names: dict[str, list[ast.Name]] = defaultdict(list)
+        self.attributes: dict[str, list[ast.Attribute]] = defaultdict(list)
+        self.definitions: dict[str, list[Function | ast.ClassDef]] = defaultdict(list)
+        self.imports: list[ast.Import | ast.ImportFrom] = []
+        self.declarations: list[ast.Global | ast.Nonlocal] = []
+        vars(source.tree)["index"] = self
+        pending: list[ast.AST] = [source.tree]
+        while pending:
+            node = pending.pop()
+            self._add(node)
+            for child in reversed([*ast.iter_child_nodes(node)]):
+                if child._fields or isinstance(child, ast.stmt):  # Operators are shared between trees.
+                    vars(child)["parent"] = node
+                    pending.append(child)
+
+    def _add(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Name):
+            self.names[node.id].append(node)
+        elif isinstance(node, ast.Attribute):
+            self.attributes[node.attr].append(node)
+        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+            self.definitions[node.name].append(node)
+        elif isinstance(node, (ast.Import, ast.ImportFrom)):
+            self.imports.append(node)
+        elif isinstance(node, (ast.Global, ast.Nonlocal)):
+            self.declarations.append(node)
+
+
+def parent(node: ast.AST) -> ast.AST:
+    return cast(ast.AST, vars(node)["parent"])
+
+
+def lineage(node: ast.AST) -> Iterator[ast.AST]:
+    """The node and all that encloses it, up to the module."""
+    while not isinstance(node, ast.Module):
+        yield node
+        node = parent(node)
+    yield node
+
+
+def index_of(node: ast.AST) -> Index:
+    *_, module = lineage(node)
+    return cast(Index, vars(module)["index"])
+
+
+def source_of(node: ast.AST) -> Source:
+    return index_of(node).source
+
+
+def contains(outer: ast.AST, node: ast.AST) -> bool:
+    return any(each is outer for each in lineage(node))
+
+
+def within(node: ast.AST, outers: Iterable[ast.AST]) -> bool:
+    return not set(lineage(node)).isdisjoint(outers)
+
+
+def statement_of(node: ast.AST) -> ast.stmt:
+    return next(each for each in lineage(node) if isinstance(each, ast.stmt))
+
+
+def scope_of(node: ast.AST) -> ScopeNode:
+    """The function, class or module whose body runs the node. Lambdas and comprehensions do not count."""
+    if isinstance(node, ast.Module):
+        return node
+    return next(each for each in lineage(parent(statement_of(node))) if isinstance(each, ScopeNode))
+
+
+def block_of(statement: ast.stmt) -> list[ast.stmt]:
+    blocks = (getattr(parent(statement), field, []) for field in ("body", "orelse", "finalbody"))
+    return next(block for block in blocks if statement in block)
+
+
+def enclosing(node: ast.AST) -> list[ast.stmt]:
+    """The statements around the node in its own scope, outermost first, ending with its own."""
+    scope, found = scope_of(node), []
+    for each in lineage(node):
+        if each is scope:
+            break
+        if isinstance(each, ast.stmt):
+            found.append(each)
+    return found[::-1]
+
+
+def start(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+def end(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "end_lineno", 0), getattr(node, "end_col_offset", 0)
+
+
+def order(node: ast.AST) -> tuple[str, tuple[int, int], tuple[int, int]]:
+    """A sort key, so that results never depend on the order of a set."""
+    return str(source_of(node).path), start(node), end(node)
+
+
+def jumps(block: list[ast.stmt]) -> bool:
+    """Whether the block always leaves its function."""
+    last = block[-1] if block else None
+    if isinstance(last, ast.If):
+        return jumps(last.body) and jumps(last.orelse)
+    return jumps(last.body) if isinstance(last, ast.With) else isinstance(last, _JUMPS)
+
+
+def exclusive(one: ast.AST, other: ast.AST) -> bool:
+    """Whether one run of their scope can reach only one of the two."""
+    if scope_of(one) is not scope_of(other):
+        return False
+    one, other = sorted((one, other), key=start)
+    around_other = set(lineage(other))
+    inner = one
+    for outer in lineage(parent(one)):
+        if outer in around_other:
+            if isinstance(outer, ast.IfExp):
+                return inner is outer.body and contains(outer.orelse, other)
+            return isinstance(outer, ast.If) and inner in outer.body and within(other, outer.orelse)
+        if isinstance(inner, ast.stmt) and not isinstance(outer, ast.Try) and jumps(block_of(inner)):
+            return True
+        inner = outer
+    return False
+
+
+def loops_around(node: ast.AST) -> list[ast.AST]:
+    """The loops and comprehensions of its scope that may run the node more than once, innermost first."""
+    scope, found = scope_of(node), []
+    for each in lineage(node):
+        if each is scope:
+            break
+        once = each.generators[0].iter if isinstance(each, Comprehension) else getattr(each, "iter", None)
+        if each is not node and isinstance(each, Loop | Comprehension) and not (once and contains(once, node)):
+            found.append(each)
+    return found
+
+
+def walk_scope(node: ast.AST, skip: Container[ast.AST] = ()) -> Iterator[ast.AST]:
+    """Like `ast.walk`, but a nested function or class is yielded without its body."""
+    pending = [node]
+    while pending:
+        each = pending.pop()
+        if each in skip:
+            continue
+        yield each
+        if each is node or not isinstance(each, Function | ast.ClassDef):
+            pending += reversed([*ast.iter_child_nodes(each)])
+
+
+def returns_of(function: Function) -> list[ast.Return]:
+    return [node for node in walk_scope(function) if isinstance(node, ast.Return)]
+
+
+def call_of(node: ast.AST) -> ast.Call | None:
+    """The call that has the node as its function."""
+    outer = parent(node)
+    return outer if isinstance(outer, ast.Call) and outer.func is node else None
+
+
+def method_call_on(node: ast.AST) -> tuple[str, ast.Call] | None:
+    """For the `x` of `x.name(...)`: the name and the call."""
+    outer = parent(node)
+    if isinstance(outer, ast.Attribute) and (call := call_of(outer)):
+        return outer.attr, call
+    return None
+
+
+def receiver(call: ast.Call) -> ast.expr:
+    """The `x` of `x.name(...)`."""
+    return cast(ast.Attribute, call.func).value
+
+
+def last_name(node: ast.AST) -> str:
+    """The `c` of `a.b.c`; empty for what is no name."""
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def is_constant(node: ast.AST | None, *values: object) -> bool:
+    return isinstance(node, ast.Constant) and node.value in values
+
+
+def text_of(node: Located) -> str:
+    source = source_of(node)
+    return source.text[source.start(node) : source.end(node)]
+
+
+def brief(node: Located) -> str:
+    """The node's text, short enough for a message."""
+    text = " ".join(text_of(node).split())
+    return f"`{text}`" if len(text) <= 50 else f"`{text[:47]}...`"
+
+
+def note(node: Located, text: str) -> Note:
+    source = source_of(node)
+    return Note(source.place(node), text, source.lines[source.line_of(source.start(node))])

@@ -1,0 +1,209 @@
+"""What the analysis knows about the pipelines of a project.
+
+Example values that advance together are one stream, and a stream becomes one dataset. Within a function,
+a stream has entries, where examples appear, and exits, where they leave. What lies between moves into `map`.
+"""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from migrate.model.declined import Declined
+from migrate.model.legacy import LegacyCall
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@dataclass(frozen=True)
+class Take:
+    """`reader.read(queue)`, `queue.dequeue()` and their kin."""
+
+    call: ast.Call
+    method: str
+    queue: ast.expr
+    count: ast.expr | None
+    # What can have made the queue, and the reader if there is one.
+    makers: tuple[LegacyCall, ...]
+    readers: tuple[LegacyCall, ...]
+    uses_key: bool = False
+    # The reader is made only for this, so the record dataset can be spelled in its place.
+    owns_reader: bool = False
+
+
+@dataclass(frozen=True)
+class RecordHelper:
+    """A function that reads its queue once, and is to take the record instead."""
+
+    function: Function
+    parameter: ast.arg
+    # The read, or the call that hands the queue to the next such helper.
+    inner: ast.Call
+    take: Take
+    # For each call, the reader's arguments as that caller would spell them.
+    reader_arguments: Mapping[ast.Call, Mapping[str, ast.expr]]
+    # Calls that go on passing a queue.
+    kept: tuple[ast.Call, ...] = ()
+
+
+class In(Enum):
+    TAKE = auto()
+    SOURCE = auto()  # slice_input_producer and its kin.
+    BATCH = auto()  # A batcher whose batches feed a further stage.
+    RECORD = auto()  # A call of a record helper.
+    LIFTED = auto()  # A call of a function that is to return the dataset.
+    PARAMETER = auto()  # The function is to take the dataset.
+    ATTRIBUTE = auto()  # The object is to keep the dataset.
+    MERGE = auto()  # An `if` whose branches each start the stream.
+
+
+@dataclass(frozen=True)
+class Entry:
+    way: In
+    # PARAMETER: the function. ATTRIBUTE: the first read.
+    node: ast.expr | ast.stmt
+
+
+class Out(Enum):
+    BATCH = auto()
+    RUNNER = auto()
+    PREFETCH = auto()
+    PART = auto()  # One of the listed inputs of a join.
+    RETURN = auto()
+    CALL = auto()
+    STORE = auto()
+    MERGE = auto()
+
+
+@dataclass(frozen=True)
+class Fan:
+    """A loop that builds the same example once for each reader or thread."""
+
+    loop: ast.ListComp | ast.For | None
+    item: ast.expr
+    # The statements that only collect the items.
+    scaffolding: tuple[ast.stmt, ...] = ()
+    count: ast.expr | None = None
+    # The exit takes only this one of the items.
+    pick: ast.expr | None = None
+
+
+@dataclass(frozen=True)
+class Exit:
+    way: Out
+    node: ast.expr | ast.stmt
+    statement: ast.stmt
+    # What the mapped function has to compute: expressions or, for STORE and MERGE, variables.
+    values: tuple[ast.expr, ...] = ()
+    names: tuple[str, ...] = ()
+    fan: Fan | None = None
+
+    @property
+    def follows_statement(self) -> bool:
+        return self.way in (Out.STORE, Out.MERGE)
+
+
+@dataclass(frozen=True)
+class Inlet:
+    """An entry, and how its examples get their names."""
+
+    entry: Entry
+    statement: ast.stmt | None
+    # The expression that gives the examples, where there is one.
+    value: ast.expr | None = None
+    # The statement only names the examples, so these names become parameters.
+    target: ast.expr | None = None
+    # PARAMETER, MERGE and ATTRIBUTE: the variables, in the order of the element.
+    names: tuple[str, ...] = ()
+    # Attributes that become parameters, wherever they are spelled.
+    reads: tuple[ast.Attribute, ...] = ()
+    fan: Fan | None = None
+
+
+@dataclass(frozen=True)
+class Body:
+    """Statements that move into one new function."""
+
+    statements: tuple[ast.stmt, ...]
+    # Variables that it assigns but first reads from outside.
+    inherited: tuple[str, ...] = ()
+    # The function's definition follows this statement. Without one, it precedes the exit.
+    after: ast.stmt | None = None
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Exits that need the same code; at most one of them is reached in a run."""
+
+    exits: tuple[Exit, ...]
+    body: Body
+
+
+@dataclass(frozen=True)
+class Trunk:
+    """Code that several branches share, or that is also needed outside the dataset."""
+
+    body: Body
+    outputs: tuple[str, ...]
+    maybe_unbound: tuple[str, ...]
+    # Code outside the dataset needs examples of its own: right away, or only from this statement on.
+    outside: bool
+    outside_from: ast.stmt | None
+
+
+@dataclass(frozen=True)
+class Stream:
+    inlets: tuple[Inlet, ...]
+    trunk: Trunk | None
+    branches: tuple[Branch, ...]
+    needs_initializer: bool = False
+    # Why the code has to be built once more outside the map, if it has to.
+    rebuilt_for: str = ""
+    seeded: bool = False
+    calls_python: bool = False
+    changes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A QueueRunner and the hand-made queue that it fills."""
+
+    call: ast.Call
+    queue: ast.expr
+    makers: tuple[LegacyCall, ...]
+    many: bool
+    exit: Exit
+    # Summaries of how full the queue is.
+    gauges: tuple[ast.stmt, ...]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """What is reported as one finding: a last stage and the legacy calls that feed it."""
+
+    node: ast.expr
+    stages: tuple[tuple[ast.expr, str], ...]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Pipelines that share code, and so are converted together or not at all."""
+
+    pipelines: tuple[Pipeline, ...]
+    declined: Declined | None
+    calls: Mapping[ast.AST, LegacyCall]
+    takes: Mapping[ast.AST, Take]
+    runners: Mapping[ast.AST, Runner]
+    record_helpers: Mapping[Function, RecordHelper]
+    # For each function that is to return a dataset, the positions of the plain values returned with it.
+    lifted: Mapping[Function, tuple[int, ...]]
+    # The parameters that make way for a dataset, and the attributes that an object's dataset holds.
+    dataset_parameters: Mapping[Function, tuple[ast.arg, ...]]
+    stored: Mapping[Function, tuple[str, ...]]
+    streams: tuple[Stream, ...]
+    # Entries that no stage follows: `get_next()` takes their place.
+    fetched: tuple[Entry, ...]
+    # Reader classes that are handed to a slim Dataset.
+    reader_classes: tuple[tuple[ast.expr, str], ...]
+    # A source is a variable, which a one-shot iterator cannot hold.
+    captures_variable: bool

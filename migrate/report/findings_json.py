@@ -1,0 +1,31 @@
+"""Findings as JSON. Programs rely on these fields, so they are only ever added to."""
+
+from typing import Any
+
+from migrate.model.findings import Finding, Migration, Note, Place
+from migrate.report.paths import shown
+
+
+def as_json(migration: Migration) -> dict[str, Any]:
+    return {
+        "findings": [_finding(each) for each in migration.findings],
+        "files": [shown(each.path) for each in migration.files],
+        "unreadable": [_note(each) for each in migration.unreadable],
+    }
+
+
+def _place(place: Place) -> dict[str, Any]:
+    cell = {"cell": place.cell} if place.cell else {}
+    return {"path": shown(place.path), **cell, "line": place.line, "column": place.column}
+
+
+def _note(note: Note) -> dict[str, Any]:
+    return {**_place(note.place), "message": note.text}
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    found = {"rule": finding.rule, **_place(finding.place), "message": finding.message, "fixable": finding.fixable}
+    found["stages"] = [_note(each) for each in finding.stages]
+    if refusal := finding.refusal:
+        return found | {"reason": refusal.reason.text, "reason_at": _place(refusal.reason.place), "next_step": refusal.next_step}
+    return found | {"changes": list(finding.changes), "change_set": finding.change_set}

@@ -1,0 +1,100 @@
+"""Removes the start-up of queue runners, once no runner can remain."""
+
+import ast
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from migrate.analysis import scopes, sessions, tree
+from migrate.analysis.arguments import every_argument
+from migrate.analysis.inventory import assigned_to
+from migrate.analysis.origins import Origins
+from migrate.rewrite import syntax
+from migrate.rewrite.draft import Draft
+from migrate.source import lexer
+
+# Code that may add runners which the analysis does not know of.
+_MAY_ADD_RUNNERS = re.compile(
+    r"import_meta_graph|saved_model\.loader|QUEUE_RUNNERS|QueueRunner\b|_input_fn\b|parallel_reader\.(?!get_data_files)"
+    r"|contrib\.(training|learn|timeseries)|weighted_resample|_producer\b|_batch_examples"
+    r"|\b(tensorlayer|sugartensor|tflearn|tensorpack|prettytensor|object_detection|seq2seq\.data|lmbspecialops)\b"
+)
+
+
+def may_add_runners(code: str) -> bool:
+    return bool(_MAY_ADD_RUNNERS.search(lexer.skeleton(code)))
+
+
+def starts_in(origins: Origins, paths: Iterable[Path]) -> list[ast.Call]:
+    wanted = set(paths).intersection(origins.program.paths_matching("start_queue_runners"))
+    modules = filter(None, map(origins.program.module, sorted(wanted)))
+    return [call for module in modules for call in sessions.calls_in(origins, module, "start_queue_runners")]
+
+
+def remove_start(origins: Origins, draft: Draft, start: ast.Call) -> bool:
+    """Returns False, and changes nothing, if the threads are used for more than joining them."""
+    statement, target = tree.statement_of(start), assigned_to(start)
+    if not isinstance(tree.parent(start), ast.Expr) and not isinstance(target, ast.Name):
+        return False
+    uses = scopes.uses_of(scopes.binding_at(target)) if target else []
+    joins = [call for use in uses if (call := _join_of(use))]
+    if len(joins) < len(uses) or any(len(scopes.bindings_of(use)) > 1 for use in uses):
+        return False
+    if any(isinstance(each, ast.Call) and each is not start and not _is_coordinator(origins, each) for each in ast.walk(start)):
+        return False
+    draft.drop(statement)
+    idle = _idle_coordinator(origins, start, joins)
+    for each in idle:
+        draft.drop(each)
+    for join in (each for each in joins if tree.statement_of(each) not in idle):
+        # It still raises the error that the coordinator was given.
+        rest = [draft.source.text[draft.source.start(k) : draft.source.end(k)] for k in join.keywords if k.arg != "threads"]
+        rest += [f"stop_grace_period_secs={draft.text(each)}" for each in join.args[1:2]]
+        draft.replace(join, f"{draft.text(join.func)}({', '.join(rest)})")
+    return True
+
+
+def _join_of(use: ast.expr) -> ast.Call | None:
+    outer = tree.parent(use)
+    call = tree.parent(outer) if isinstance(outer, ast.keyword) else outer
+    is_join = isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr == "join"
+    return call if is_join and isinstance(call, ast.Call) and every_argument(call)[0] is use and len(call.args) < 3 else None
+
+
+def _is_coordinator(origins: Origins, node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and origins.external(node.func).endswith(".Coordinator")
+
+
+def _idle_coordinator(origins: Origins, start: ast.Call, joins: list[ast.Call]) -> list[ast.stmt]:
+    """The statements of a coordinator that does nothing but stop and join these runners."""
+    names = [each for each in every_argument(start) if isinstance(each, ast.Name)]
+    for binding in (b for name in names for b in scopes.bindings_of(name) if len(scopes.bindings_of(name)) == 1):
+        made = tree.parent(binding.node) if isinstance(binding.node, ast.Name) else None
+        if not isinstance(made, ast.Assign) or not assigned_to(made.value) or not _is_coordinator(origins, made.value):
+            continue
+        uses = [each for each in scopes.uses_of(binding) if not tree.contains(start, each)]
+        calls = [found[1] for each in uses if (found := tree.method_call_on(each)) and len(scopes.bindings_of(each)) == 1]
+        idle = [c for c in calls if c in joins or (tree.last_name(c.func) in ("request_stop", "join") and not every_argument(c))]
+        statements = [each for call in idle if isinstance(each := tree.parent(call), ast.Expr)]
+        if len(statements) == len(uses) and all(_can_go(each, statements) for each in statements):
+            return [made, *statements]
+    return []
+
+
+def _can_go(statement: ast.stmt, others: list[ast.Expr]) -> bool:
+    """A `try` with nothing but a `finally` cannot lose that."""
+    owner, block = tree.parent(statement), tree.block_of(statement)
+    is_only_clause = isinstance(owner, ast.Try) and block is owner.finalbody and not owner.handlers
+    return not (is_only_clause and all(each in others for each in block))
+
+
+def remove_imports(draft: Draft, unused: set[str]) -> None:
+    """`unused` are the names that the rewrite left without a use."""
+    for statement in tree.index_of(draft.source.tree).imports:
+        is_ours = re.search(r"\b(tensorflow|tf_slim)\b", tree.text_of(statement))
+        gone = [n for n, alias in enumerate(statement.names) if (alias.asname or alias.name) in unused]
+        if is_ours and len(gone) == len(statement.names):
+            draft.drop(statement)
+        elif is_ours and gone:
+            code = syntax.without_imports(draft.text(statement), gone)
+            draft.replace_span(draft.source.start(statement), draft.source.end(statement), code, statement)

@@ -1,0 +1,62 @@
+"""Turns one cluster of pipelines into a change set."""
+
+from libcst import ParserSyntaxError
+
+from migrate.analysis import tree
+from migrate.analysis.origins import Origins
+from migrate.model.declined import Declined
+from migrate.model.edits import ChangeSet
+from migrate.model.legacy import Kind
+from migrate.model.pipeline import Cluster, Stream
+from migrate.rewrite import hosts, producers, readers
+from migrate.rewrite.entries import Entries
+from migrate.rewrite.exits import Exits
+from migrate.rewrite.inlets import Inlets
+from migrate.rewrite.names import Names
+from migrate.rewrite.signatures import Signatures
+from migrate.rewrite.streams import StreamWriter
+from migrate.rewrite.writer import Writer
+
+
+def convert(origins: Origins, cluster: Cluster, names: Names) -> ChangeSet:
+    writer = Writer(origins, cluster, names)
+    try:
+        _write(writer)
+    except ParserSyntaxError:
+        reason = "a signature or call that has to change holds Python 2 syntax, such as 0777 or backticks"
+        raise Declined(cluster.pipelines[0].node, reason, "Modernize that line, then run fix again.") from None
+    return writer.change_set()
+
+
+def _write(writer: Writer) -> None:
+    """From the inside out, since outer code quotes inner code as it then reads."""
+    cluster = writer.cluster
+    hosts.check_tensor_names(writer)
+    for kind, write in (
+        (Kind.FILES, producers.write_file_list),
+        (Kind.PRODUCER, producers.write_producer),
+        (Kind.READER, readers.write_reader),
+    ):
+        for call in (each for each in cluster.calls.values() if each.kind is kind):
+            write(writer, call)
+    for node, name in cluster.reader_classes:
+        readers.write_reader_class(writer, node, name)
+    signatures = Signatures(writer)
+    signatures.write()
+    entries = Entries(writer, signatures)
+    for entry in sorted(cluster.fetched, key=lambda each: tree.end(each.node)):
+        entries.write_fetched(entry)
+    inlets = Inlets(entries)
+    exits = Exits(inlets)
+    for stream in sorted(cluster.streams, key=_ending):
+        StreamWriter(inlets, exits, stream).write()
+    if writer.uses_initializer:
+        hosts.write_initializers(writer)
+    if any(call.kind not in (Kind.READER, Kind.FILES) for call in cluster.calls.values()):
+        hosts.guard_merge_all(writer)
+        hosts.list_general_changes(writer)
+
+
+def _ending(stream: Stream) -> tuple[tuple[int, int], int]:
+    node = stream.branches[0].exits[0].node
+    return tree.end(node), -node.col_offset

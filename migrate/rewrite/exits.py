@@ -1,0 +1,297 @@
+"""What becomes of a stream's dataset at each kind of exit."""
+
+import ast
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from migrate.analysis import forms, scopes, tree
+from migrate.analysis.forms import Form
+from migrate.analysis.inventory import assigned_to
+from migrate.analysis.tree import Function
+from migrate.model.declined import Declined
+from migrate.model.legacy import LegacyCall
+from migrate.model.pipeline import Exit, In, Out, Runner, Stream
+from migrate.rewrite import batchers, elements, producers
+from migrate.rewrite.batchers import Result
+from migrate.rewrite.draft import Lines
+from migrate.rewrite.elements import Element
+from migrate.rewrite.inlets import Inlets
+from migrate.rewrite.producers import Dataset, as_int64, as_tuple
+from migrate.rewrite.writer import SO_FAR, Step, where
+
+
+@dataclass
+class Ending:
+    exit: Exit
+    # The variable for the dataset, if there is one to go on using.
+    name: str
+    head: str
+    steps: list[Step]
+    element: Element
+    needs_initializer: bool
+    # Lines that build the per-example code again, after the map.
+    rebuild: Lines = field(default_factory=list)
+
+
+class Exits:
+    def __init__(self, inlets: Inlets) -> None:
+        self.inlets, self.writer, self.signatures = inlets, inlets.writer, inlets.signatures
+        self.cluster = self.writer.cluster
+        self._parts: dict[ast.AST, list[Ending]] = {}
+
+    @cached_property
+    def has_threads(self) -> bool:
+        """Whether any stage of these pipelines worked on several examples at once."""
+        calls = self.cluster.calls.values()
+        threaded = any(c.joins or (c.get("num_threads") and not tree.is_constant(c.get("num_threads"), 1)) for c in calls)
+        return threaded or any(each.exit.fan and each.exit.fan.count for each in self.cluster.runners.values())
+
+    def _call_of(self, exit_: Exit) -> LegacyCall:
+        return self.cluster.calls[next(each for each in tree.lineage(exit_.node) if each in self.cluster.calls and (exit_.way is not Out.PART or each is not exit_.node))]
+
+    def result(self, exit_: Exit) -> Result:
+        """What the map has to return."""
+        writer, values = self.writer, exit_.values
+        if exit_.way in (Out.BATCH, Out.PART):
+            return batchers.result_of(writer, self._call_of(exit_), values[0])
+        if exit_.way is Out.PREFETCH:
+            return batchers.components(writer, values[0])
+        if exit_.way is Out.RUNNER:
+            return self._enqueued(self.cluster.runners[exit_.node])
+        if exit_.follows_statement:
+            return Result(exit_.names, self.inlets.of_names(exit_.names, exit_.statement))
+        element = self.inlets.entries.of_values(list(values))
+        is_spelled = len(values) == 1 and isinstance(values[0], ast.Tuple | ast.List) and (element.size or 0) > 1
+        items = values[0].elts if is_spelled and isinstance(values[0], ast.Tuple | ast.List) else values
+        return Result(tuple(map(writer.text, items)), element)
+
+    def _enqueued(self, runner: Runner) -> Result:
+        [values], maker = runner.exit.values, runner.makers[0]
+        spelled = not runner.many and len(runner.makers) == 1 and batchers.spells_shapes(maker, values)
+        result = batchers.components(self.writer, values, maker.get("shapes") if spelled else None)
+        constants = [e for row in forms.items(self.writer.origins, values) or [] for e in row if not forms.forms(self.writer.origins, e) & {Form.TENSOR, Form.UNKNOWN}]
+        if result.element.is_unknown or (result.element.unwraps and not result.element.size) or constants:
+            reason = "what is enqueued is not a spelled-out list of tensors"
+            raise Declined(values, reason, "Enqueue a plain list of tensors, then run fix again.")
+        return result
+
+    def write(self, endings: list[Ending]) -> None:
+        for ending in endings:
+            if ending.exit.way is Out.BATCH:
+                ending.steps += self._batching(ending)
+        if len(endings) == 2 and self._write_as_one(*endings):
+            return
+        ways = {
+            Out.BATCH: self._batch,
+            Out.PART: self._part,
+            Out.RUNNER: self._runner,
+            Out.PREFETCH: self._prefetch,
+            Out.RETURN: self._return,
+            Out.CALL: self._call,
+            Out.STORE: self._store,
+            Out.MERGE: self._merge,
+        }
+        for ending in endings:
+            ways[ending.exit.way](ending)
+
+    def _feeds_stage(self, node: ast.AST) -> bool:
+        return any(i.entry.way is In.BATCH and i.entry.node is node for s in self.cluster.streams for i in s.inlets)
+
+    def _batching(self, ending: Ending, is_sliced: bool = False) -> list[Step]:
+        call = self._call_of(ending.exit)
+        steps = batchers.steps_of(self.writer, call, ending.exit.values[0], ending.element, is_sliced)
+        return steps if self._feeds_stage(call.node) else [*steps, Step(".prefetch(1)")]
+
+    def _assign(self, ending: Ending) -> Lines:
+        at = ending.exit.statement
+        ending.name = ending.name or self.writer.names.fresh(at, "dataset", "examples", *_named_after(at))
+        return self.writer.assign(ending.name, ending.head, ending.steps, at) + ending.rebuild
+
+    def _batch(self, ending: Ending) -> None:
+        node = self._call_of(ending.exit).node
+        draft, lines = self.writer.draft(node), self._assign(ending)
+        if self._feeds_stage(node):
+            self.inlets.batched[node] = Dataset(ending.name, element=ending.element)
+            draft.before(ending.exit.statement, lines)
+            return
+        more, code = self._fetch(ending, node)
+        draft.before(ending.exit.statement, lines + more)
+        self._put(node, code)
+
+    def _put(self, node: ast.Call, code: str) -> None:
+        """A backslash that only made room for the old call goes with it."""
+        draft, statement, target = self.writer.draft(node), tree.statement_of(node), assigned_to(node)
+        line = f"{self.writer.text(target) if target else ''} = {code}"
+        if target and node.lineno > statement.lineno and "\n" not in line and len(line) <= self.writer.room(node):
+            draft.replace_span(draft.source.end(target), draft.source.end(statement), f" = {code}", statement)
+        else:
+            draft.replace(node, code)
+
+    def _fetch(self, ending: Ending, node: ast.Call) -> tuple[Lines, str]:
+        writer, call = self.writer, self.cluster.calls[node]
+        lines, code = elements.fetch(writer, node, ending.name, ending.element, ending.needs_initializer)
+        target = assigned_to(node)
+        is_unpacked = isinstance(target, ast.Tuple | ast.List) and isinstance(target.elts[-1], ast.Tuple | ast.List)
+        if call.get("input_length") and not is_unpacked and Form.DICT not in forms.forms(writer.origins, call.arguments["tensors"]):
+            lengths, tensors = writer.names.fresh(node, "lengths"), writer.names.fresh(node, "tensors")
+            return [*lines, f"{lengths}, {tensors} = {code}"], f"({lengths}, {writer.as_list(tensors, node)})"
+        return lines, code
+
+    def _write_as_one(self, first: Ending, second: Ending) -> bool:
+        """An `if` that only chooses the batcher keeps only the steps that differ."""
+        writer, choice = self.writer, tree.parent(first.exit.statement)
+        one, other = first.exit.statement, second.exit.statement
+        if not isinstance(choice, ast.If) or (choice.body, choice.orelse) != ([one], [other]) or first.rebuild:
+            return False
+        are_values = all(isinstance(e.exit.statement, ast.Assign | ast.Return) and e.exit.statement.value is e.exit.node for e in (first, second))
+        alike = type(one) is type(other) and _targets(one) == _targets(other) and first.exit.way is Out.BATCH
+        is_simple = not any(step.condition for step in first.steps + second.steps) and first.head == second.head
+        if not (are_values and alike and is_simple) or tree.text_of(choice).startswith("elif") or self._feeds_stage(first.exit.node):
+            return False
+        assert isinstance(first.exit.node, ast.Call)
+        lead = _common(first.steps, second.steps)
+        tail = _common(first.steps[lead:][::-1], second.steps[lead:][::-1])
+        own = [each.steps[lead : len(each.steps) - tail] for each in (first, second)]
+        tests = writer.condition(choice.test), f"not {writer.condition(choice.test)}" if own[0] else writer.negation(choice.test)
+        chosen = [replace(step, condition=test) for steps, test in zip(own, tests, strict=True) for step in steps]
+        first.steps = first.steps[:lead] + chosen + first.steps[len(first.steps) - tail :]
+        first.name = first.name or writer.names.fresh(choice, "dataset", "examples")
+        lines = writer.assign(first.name, first.head, first.steps, choice)
+        more, code = self._fetch(first, first.exit.node)
+        target = assigned_to(first.exit.node)
+        writer.draft(choice).drop(choice)
+        last = f"{writer.draft(choice).text(target)} = {code}" if target else f"return {code}"
+        writer.draft(choice).before(choice, [*lines, *more, last])
+        return True
+
+    def write_arrays(self, stream: Stream, exit_: Exit) -> None:
+        """Arrays that go straight to a batcher are enqueued over and over."""
+        writer, call, [tensors] = self.writer, self._call_of(exit_), exit_.values
+        result = self.result(exit_)
+        is_sliced = tree.is_constant(call.get("enqueue_many"), True)
+        data = result.whole
+        if isinstance(tensors, ast.List | ast.Tuple) and not call.get("shapes"):
+            columns = [producers.as_tensor(writer, each) for each in tensors.elts]
+            data = as_tuple(columns) if len(columns) > 1 else columns[0]
+        elif result.element.is_unknown:
+            raise Declined(tensors, "this may be a list or a dictionary", "Spell it out in the call, then run fix again.")
+        elif result.element.unwraps:
+            data = producers.each_as_tensor(writer, tensors, writer.text(tensors))
+        head = f"{writer.say(tensors).tf}.data.Dataset.{'from_tensor_slices' if is_sliced else 'from_tensors'}({data})"
+        ending = Ending(exit_, "", head, [Step(".repeat()")], result.element, stream.needs_initializer)
+        ending.steps += self._batching(ending, is_sliced)
+        self._batch(ending)
+
+    def _part(self, ending: Ending) -> None:
+        writer, call = self.writer, self._call_of(ending.exit)
+        writer.draft(call.node).before(ending.exit.statement, self._assign(ending))
+        parts = self._parts.setdefault(call.node, [])
+        parts.append(ending)
+        if isinstance(call.first, ast.List | ast.Tuple) and len(parts) == len(call.first.elts):
+            listed = ", ".join(each.name for each in parts)
+            head = f"{writer.say(call.node).tf}.data.experimental.sample_from_datasets([{listed}])"
+            whole = Ending(ending.exit, "", head, [], ending.element, any(each.needs_initializer for each in parts))
+            whole.steps = self._batching(whole)
+            self._batch(whole)
+
+    def _runner(self, ending: Ending) -> None:
+        writer, runner = self.writer, self.cluster.runners[ending.exit.node]
+        draft, shapes = writer.draft(runner.call), [each.get("shapes") for each in runner.makers]
+        if len({each and ast.dump(each) for each in shapes}) > 1 and len(set(map(bool, shapes))) > 1:
+            reason = "the queues of these branches have different shapes"
+            raise Declined(runner.call, reason, "Give them the same `shapes`, then run fix again.")
+        ending.steps += [Step(".unbatch()")] * runner.many
+        spelled = not runner.many and len(runner.makers) == 1 and batchers.spells_shapes(runner.makers[0], ending.exit.values[0])
+        if shapes[0] and not spelled:
+            ending.steps.append(batchers.shape_step(writer, shapes[0], ending.element))
+        ending.steps += self._mixing(runner)
+        ending.name = writer.text(runner.queue)
+        draft.before(ending.exit.statement, self._assign(ending))
+        for statement in (ending.exit.statement, *runner.gauges, *(tree.statement_of(m.node) for m in runner.makers)):
+            writer.draft(statement).drop(statement)
+        writer.changes += [f"The summary of how full the queue is ({where(each)}) is gone." for each in runner.gauges]
+
+    def _mixing(self, runner: Runner) -> list[Step]:
+        writer = self.writer
+        mixing = [each for each in runner.makers if each.name == "RandomShuffleQueue"]
+        if not mixing:
+            return []
+        seeds = {producers.seeded(writer, each) for each in mixing}
+        if len(seeds) > 1:
+            raise Declined(runner.call, "the queues of these branches have different seeds", "Give them one seed.")
+        names = [scopes.name_of(each) or "" for each in scopes.reads_in(mixing[0].first)]
+        if len(runner.makers) == 1 and not any(scopes.rebound_between(n, mixing[0].node, runner.call) for n in names):
+            return [Step(f".shuffle({as_int64(writer, mixing[0].first)}{seeds.pop()})")]
+        name = writer.names.fresh(runner.call, "shuffle_buffer", "buffer_size")
+        for maker in runner.makers:
+            size = as_int64(writer, maker.first) if maker in mixing else "1  # Keeps the order."
+            writer.draft(maker.node).before(tree.statement_of(maker.node), [f"{name} = {size}"])
+        return [Step(f".shuffle({name}{seeds.pop()})")]
+
+    def _prefetch(self, ending: Ending) -> None:
+        """The variable now holds an iterator, and each `dequeue()` is a `get_next()` on it."""
+        writer, call = self.writer, self._call_of(ending.exit)
+        capacity = call.get("capacity")
+        ending.steps.append(Step(f".prefetch({as_int64(writer, capacity) if capacity else 8})"))
+        lines = self._assign(ending)
+        more, iterator = elements.make_iterator(writer, ending.name, call.node, ending.needs_initializer)
+        writer.draft(call.node).before(ending.exit.statement, lines + more)
+        self._put(call.node, iterator)
+
+    def _inline(self, ending: Ending, beside: int) -> str:
+        """The dataset as one expression if that is short, or else by a name that is assigned first."""
+        code = ending.head + "".join(step.call for step in ending.steps)
+        if ending.rebuild or SO_FAR in code or beside + len(code) > self.writer.room(ending.exit.node):
+            self.writer.draft(ending.exit.node).before(ending.exit.statement, self._assign(ending))
+            return ending.name
+        return code
+
+    def _return(self, ending: Ending) -> None:
+        statement, function = ending.exit.statement, tree.scope_of(ending.exit.statement)
+        assert isinstance(statement, ast.Return)
+        assert isinstance(function, Function)
+        assert statement.value
+        value = statement.value
+        plain = [self.writer.text(value.elts[n]) for n in self.cluster.lifted[function]] if isinstance(value, ast.Tuple) else []
+        code = ", ".join([self._inline(ending, len("return ")), *plain])
+        draft = self.writer.draft(statement)
+        draft.replace_span(draft.source.start(statement), draft.source.end(statement), f"return {code}", statement)
+
+    def _call(self, ending: Ending) -> None:
+        assert isinstance(ending.exit.node, ast.Call)
+        self.writer.draft(ending.exit.node).before(ending.exit.statement, self._assign(ending))
+        self.signatures.pass_dataset(ending.exit.node, ending.exit.values, ending.name)
+
+    def _store(self, ending: Ending) -> None:
+        writer, exit_, function = self.writer, ending.exit, tree.scope_of(ending.exit.statement)
+        assert isinstance(function, Function)
+        ending.name = f"{scopes.self_name(function)}.{self.signatures.dataset_attribute(function)}"
+        lines, names = self._assign(ending), ", ".join(exit_.names)
+        if not ending.rebuild:
+            more, code = elements.next_element(writer, ending.name, exit_.statement, ending.needs_initializer, len(names) + 3)
+            lines += [*more, f"{names} = {writer.as_list(code, exit_.statement) if ending.element.was_list else code}"]
+            writer.changes.append(
+                f"{names} ({where(exit_.statement)}) now come from an iterator of their own: fetching them no longer"
+                " takes examples away from the batches."
+            )
+        self._follow(exit_, lines)
+
+    def _merge(self, ending: Ending) -> None:
+        self._follow(ending.exit, self._assign(ending))
+
+    def _follow(self, exit_: Exit, lines: Lines) -> None:
+        self.writer.draft(exit_.statement).after(exit_.statement, lines)
+
+
+def _targets(statement: ast.stmt) -> list[str]:
+    return [ast.dump(each) for each in statement.targets] if isinstance(statement, ast.Assign) else []
+
+
+def _common(one: list[Step], other: list[Step]) -> int:
+    pairs = [*zip(one, other, strict=False)]
+    return next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))
+
+
+def _named_after(statement: ast.stmt) -> list[str]:
+    names = [tree.last_name(each) for each in ast.walk(statement) if isinstance(getattr(each, "ctx", None), ast.Store)]
+    return [f"{name.strip('_')}_dataset" for name in names if name.strip("_")][:1]

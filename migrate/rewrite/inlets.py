@@ -1,0 +1,237 @@
+"""The start of a stream: its dataset, and the parameters through which a mapped function gets the examples."""
+
+import ast
+from dataclasses import dataclass, field
+
+from migrate.analysis import forms, scopes, tree
+from migrate.analysis.flow import bindings_after
+from migrate.analysis.forms import SEQUENCES, Form
+from migrate.analysis.tree import Function
+from migrate.model.declined import Declined
+from migrate.model.pipeline import Exit, Fan, In, Inlet, Out, Stream
+from migrate.rewrite import elements
+from migrate.rewrite.draft import Lines
+from migrate.rewrite.elements import SINGLE, Element
+from migrate.rewrite.entries import Entries
+from migrate.rewrite.names import first_free
+from migrate.rewrite.producers import Dataset, as_tuple
+
+
+@dataclass
+class Start:
+    dataset: str
+    parameters: list[str] = field(default_factory=list)
+    # What the function does first, to give the examples their old names and structure.
+    prologue: Lines = field(default_factory=list)
+    is_tuple: bool = False
+    # `dataset` names a list of datasets.
+    is_list: bool = False
+    # The variable may be assigned the later stages.
+    is_ours: bool = True
+    renamed: dict[str, str] = field(default_factory=dict)
+
+
+class Inlets:
+    def __init__(self, entries: Entries) -> None:
+        self.entries, self.writer, self.signatures = entries, entries.writer, entries.signatures
+        # The datasets of batchers that feed further stages, and the variable that each `if` leaves one in.
+        self.batched: dict[ast.AST, Dataset] = {}
+        self.merged: dict[ast.AST, str] = {}
+
+    def start(self, stream: Stream, name: str) -> Start:
+        """`name` is for the dataset, or empty if any will do."""
+        writer, at = self.writer, stream.branches[0].exits[0].statement
+        taken = set(writer.names.in_use(tree.scope_of(at)))
+        if len(stream.inlets) == 1:
+            return self._start(stream, stream.inlets[0], name, taken, alone=True)
+        parts = [self._start(stream, each, "", taken, alone=False) for each in stream.inlets]
+        zipped = f"{writer.say(at).tf}.data.Dataset.zip({as_tuple([each.dataset for each in parts])})"
+        parameters = [each.parameters[0] for each in parts]
+        if len(set(parameters)) < len(parameters):
+            reason = "two sources of this pipeline give their examples the same name"
+            raise Declined(stream.inlets[-1].entry.node, reason, "Rename one of them, then run fix again.")
+        renamed = {old: new for each in parts for old, new in each.renamed.items()}
+        prologue = [line for each in parts for line in each.prologue]
+        return Start(zipped, parameters, prologue, is_tuple=True, is_ours=False, renamed=renamed)
+
+    def _start(self, stream: Stream, inlet: Inlet, name: str, taken: set[str], alone: bool) -> Start:
+        entry = inlet.entry
+        if entry.way in (In.PARAMETER, In.ATTRIBUTE, In.MERGE):
+            return self._given(inlet, taken, alone)
+        assert isinstance(entry.node, ast.Call)
+        assert inlet.statement
+        writer, draft, target = self.writer, self.writer.draft(entry.node), inlet.target
+        is_shared = bool(inlet.fan and self.entries.is_shared(entry, inlet.fan))
+        if entry.way is In.BATCH:
+            dataset = self.batched[entry.node]
+        else:
+            dataset = self.entries.dataset(entry, inlet.fan if is_shared else None)
+        examples, plain = self.entries.plain_targets(entry.node) if entry.way is In.LIFTED else ([], [])
+        if inlet.fan and not is_shared:
+            start = self._listed(inlet, inlet.fan, dataset)
+        elif entry.way is In.BATCH or (not dataset.steps and not name and self._lasts(dataset.head, inlet, stream)):
+            start = Start(dataset.head, is_ours=entry.way is In.BATCH)
+        else:
+            start = Start(name or writer.names.fresh(entry.node, *_wishes(inlet, alone)))
+            head = ", ".join([start.dataset, *map(writer.text, plain)])
+            place = inlet.fan.loop if inlet.fan and isinstance(inlet.fan.loop, ast.For) else inlet.statement
+            draft.before(place, dataset.setup + writer.assign(head, dataset.head, dataset.steps, place))
+        start.is_tuple = dataset.element.is_tuple
+        if target:
+            draft.drop(inlet.statement)
+            self._name(start, inlet, examples if plain else _leaves(target), dataset.element, taken, alone)
+        else:
+            self._substitute(start, inlet, dataset.element, taken, alone)
+        return start
+
+    def _lasts(self, code: str, inlet: Inlet, stream: Stream) -> bool:
+        """Whether the code is a variable that keeps its value for as long as the stream needs it."""
+        later = scopes.scope_at(inlet.entry.node).bindings.get(code, ())
+        is_rebound = any(tree.start(each.node) >= tree.start(inlet.statement or inlet.entry.node) for each in later)
+        return code.replace(".", "_").isidentifier() and not is_rebound
+
+    def _listed(self, inlet: Inlet, fan: Fan, dataset: Dataset) -> Start:
+        """Each turn of the loop has a source of its own, so the loop now collects datasets."""
+        writer, draft, loop = self.writer, self.writer.draft(inlet.entry.node), fan.loop
+        assert inlet.statement
+        name = writer.names.fresh(inlet.entry.node, "datasets", "sources")
+        if isinstance(loop, ast.ListComp):
+            clause = loop.generators[0]
+            code = dataset.head + "".join(step.call for step in dataset.steps)
+            writer.expression(dataset.head, dataset.steps, loop)
+            source = f"for {draft.text(clause.target)} in {writer.condition(clause.iter)}"
+            gap = " " if len(f"{name} = [{code} {source}]") <= writer.room(loop) else "\n" + " " * (len(name) + 4)
+            draft.before(inlet.statement, [*dataset.setup, f"{name} = [{code}{gap}{source}]"])
+        else:
+            one = writer.names.fresh(inlet.entry.node, "source", "one_source")
+            draft.before(fan.scaffolding[0], [f"{name} = []"])
+            lines = writer.assign(one, dataset.head, dataset.steps, inlet.statement)
+            draft.before(inlet.statement, [*dataset.setup, *lines, f"{name}.append({one})"])
+        return Start(name, is_list=True, is_ours=False)
+
+    def _given(self, inlet: Inlet, taken: set[str], alone: bool) -> Start:
+        """The dataset is already there: in a parameter, on an object, or left by an `if`."""
+        writer, node, names = self.writer, inlet.entry.node, list(inlet.names)
+        if isinstance(node, Function):
+            start = Start(self.signatures.dataset_parameter(node))
+            parameters = writer.cluster.dataset_parameters[node]
+            calls = [(c, callee) for c, callee in writer.origins.callers(node)]
+            given = [[each for p in parameters if (each := callee.argument(call, p))] for call, callee in calls]
+            element = elements.same(map(self.entries.of_values, given), node)
+        elif isinstance(node, ast.If):
+            start = Start(self.merged[node])
+            element = self.of_names(inlet.names, node)
+        else:
+            store = self._store_of(inlet)
+            function = tree.scope_of(store.statement)
+            assert isinstance(function, Function)
+            start = Start(f"{writer.text(inlet.reads[0].value)}.{self.signatures.dataset_attribute(function)}", is_ours=False)
+            element = self.of_names(inlet.names, store.statement)
+            names = [first_free(taken, each.partition(".")[2]) for each in names]
+            for read in inlet.reads:
+                writer.draft(read).replace(read, names[[each.partition(".")[2] for each in inlet.names].index(read.attr)])
+        start.is_tuple = element.is_tuple
+        self._bind(start, names, element, node, taken, alone, unpacked=len(names) > 1)
+        return start
+
+    def _store_of(self, inlet: Inlet) -> Exit:
+        exits = (each for stream in self.writer.cluster.streams for branch in stream.branches for each in branch.exits)
+        return next(each for each in exits if each.way is Out.STORE and each.names == inlet.names)
+
+    def of_names(self, names: tuple[str, ...], statement: ast.stmt) -> Element:
+        origins = self.writer.origins
+        found = [forms.forms_of(origins, (v for b in bindings_after(n, statement) for v in origins.bound(b))) for n in names]
+        if len(names) == 1 and found[0] <= SEQUENCES:
+            return Element(True, was_list=Form.LIST in found[0])
+        for each in found:
+            elements.check_field(each - {Form.TUPLE} | ({Form.LIST} if len(names) == 1 and Form.TUPLE in each else set()), statement)
+        return Element(True, len(names)) if len(names) > 1 else SINGLE
+
+    def _name(self, start: Start, inlet: Inlet, leaves: list[ast.expr], element: Element, taken: set[str], alone: bool) -> None:
+        writer, node = self.writer, inlet.entry.node
+        assert isinstance(node, ast.Call)
+        for read in inlet.reads:
+            start.renamed.setdefault(writer.text(read), first_free(taken, read.attr, f"{read.attr}_value"))
+        names = [start.renamed.get(writer.text(each), writer.text(each)) for each in leaves]
+        for read in inlet.reads:
+            writer.draft(read).replace(read, start.renamed[tree.text_of(read)])
+        call = writer.cluster.calls.get(node)
+        if call and call.name == "DatasetDataProvider":
+            start.renamed[names[0]] = self.entries.decode_in_place_of_get(node, first_free(taken, "record"))
+            names = [start.renamed[names[0]]]
+        unpacked = len(leaves) > 1 or (leaves[0] is not inlet.target and not self.entries_plain(inlet))
+        uses = [u for each in leaves if scopes.name_of(each) for u in scopes.uses_of(scopes.binding_at(each))]
+        if not unpacked and element.was_list and not element.unwraps and all(self._only_indexed(u) for u in uses):
+            element = Element(True, element.size)
+        self._bind(start, names, element, node, taken, alone, unpacked)
+
+    def entries_plain(self, inlet: Inlet) -> bool:
+        node = inlet.entry.node
+        return inlet.entry.way is In.LIFTED and isinstance(node, ast.Call) and bool(self.entries.plain_targets(node)[1])
+
+    def _bind(
+        self, start: Start, names: list[str], element: Element, node: ast.expr | ast.stmt, taken: set[str], alone: bool, unpacked: bool
+    ) -> None:
+        """Makes the names parameters where they can be, and assigns them in the prologue where not."""
+        are_plain = all(each.isidentifier() for each in names) and len(set(names)) == len(names)
+        if alone and are_plain and unpacked and element.is_tuple:
+            start.parameters = names
+            return
+        is_direct = are_plain and not unpacked
+        wish = "_and_".join(names) if are_plain and len(names) == 2 and "_" not in names else "fields"
+        name = names[0] if is_direct else first_free(taken, wish if unpacked else "example")
+        taken.add(name)
+        start.parameters = [f"*{name}" if alone and element.is_tuple else name]
+        value = name if unpacked else self._restored(name, element, node)
+        if value != names[0] or unpacked:
+            start.prologue.append(f"{', '.join(names)}{',' * (unpacked and len(names) == 1)} = {value}")
+
+    def _restored(self, name: str, element: Element, node: ast.expr | ast.stmt) -> str:
+        if element.is_unknown:
+            reason = "these batches go into a further stage, and may be a list or a dictionary"
+            raise Declined(node, reason, "Spell the list out in the call, then run fix again.")
+        listed = self.writer.as_list(name, node) if element.was_list else name
+        if element.unwraps and element.size in (None, 1):
+            return f"{listed} if {self.writer.builtin('len', node)}({name}) > 1 else {name}[0]"
+        return listed
+
+    def _only_indexed(self, use: ast.expr, depth: int = 0) -> bool:
+        """Whether a tuple does as well as a list here."""
+        outer, origins = tree.parent(use), self.writer.origins
+        call = tree.parent(outer) if isinstance(outer, ast.keyword) else outer
+        if isinstance(outer, ast.Subscript):
+            return isinstance(outer.ctx, ast.Load) and not isinstance(outer.slice, ast.Slice)
+        if isinstance(call, ast.Call) and call not in self.writer.cluster.calls:
+            parameters = [each.parameter(call, use) for each in origins.callees(call)]
+            uses = [each for p in parameters if p for each in scopes.uses_of(scopes.binding_at(p))]
+            return bool(parameters) and all(parameters) and depth < 3 and all(self._only_indexed(e, depth + 1) for e in uses)
+        is_unpacked = isinstance(outer, ast.Assign) and all(isinstance(t, ast.Tuple | ast.List) for t in outer.targets)
+        return is_unpacked or isinstance(call, ast.Call)
+
+    def _substitute(self, start: Start, inlet: Inlet, element: Element, taken: set[str], alone: bool) -> None:
+        """The entry stands in the midst of a statement, and a parameter takes its place."""
+        writer, node = self.writer, inlet.entry.node
+        assert isinstance(node, ast.Call)
+        assert inlet.value
+        if inlet.entry.way is In.RECORD:
+            helper = self.entries.helper_of(node)
+            names = [first_free(taken, each, "record") for each in self.signatures.record_parameters(helper)]
+            taken.update(names)
+            self.signatures.pass_record(helper, node, names)
+            self._bind(start, names, element, node, taken, alone, unpacked=len(names) > 1)
+            return
+        name = first_free(taken, "fields" if element.is_tuple else "record" if inlet.entry.way is In.TAKE else "example")
+        taken.add(name)
+        start.parameters = [f"*{name}" if alone and element.is_tuple else name]
+        restored = self._restored(name, element, node)
+        writer.draft(node).replace(inlet.value, f"({restored})" if " if " in restored else restored)
+
+
+def _leaves(target: ast.expr) -> list[ast.expr]:
+    return list(target.elts) if isinstance(target, ast.Tuple | ast.List) else [target]
+
+
+def _wishes(inlet: Inlet, alone: bool) -> list[str]:
+    names = [tree.last_name(each) for each in _leaves(inlet.target)] if inlet.target else []
+    own = [f"{name.strip('_')}_dataset" for name in names if name.strip("_")][:1]
+    return ["dataset", "examples", *own] if alone else [*own, "dataset"]

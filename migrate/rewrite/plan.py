@@ -1,0 +1,170 @@
+"""Decides which clusters are converted, and gathers their edits and findings."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from migrate.analysis import tree
+from migrate.analysis.origins import Origins
+from migrate.model.declined import Declined
+from migrate.model.edits import ChangeSet, Edit
+from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Refusal
+from migrate.model.legacy import Kind
+from migrate.model.pipeline import Cluster, Pipeline
+from migrate.rewrite import cleanup
+from migrate.rewrite.convert import convert
+from migrate.rewrite.draft import Draft
+from migrate.rewrite.names import Names
+from migrate.rewrite.safety import Inspector
+from migrate.source.text import Source
+
+_REPORT = "This is a fault of tfdata-migrate: please report it, with this code."
+
+
+class Plan:
+    def __init__(self, origins: Origins, may_edit: Callable[[Path], bool], strict: bool) -> None:
+        self.origins, self.may_edit, self.strict = origins, may_edit, strict
+        self._names, self._inspector = Names(), Inspector()
+        self._findings: list[Finding] = []
+        self._edits: dict[Path, list[Edit]] = defaultdict(list)
+        self._count = 0
+        self._converted: set[Path] = set()
+        # The files in which a queue remains.
+        self._legacy: set[Path] = set()
+
+    def leave(self, cluster: Cluster) -> None:
+        self._legacy |= _paths(cluster)
+
+    def add(self, cluster: Cluster) -> None:
+        names = self._names.snapshot()
+        try:
+            change_set = self._convert(cluster)
+        except Declined as declined:
+            self._names.restore(names)
+            self.leave(cluster)
+            refusal = Refusal(tree.note(declined.node, declined.reason), declined.next_step)
+            self._findings += [_finding(cluster, each, refusal=refusal) for each in cluster.pipelines]
+            return
+        self._accept(change_set.edits)
+        self._count += 1
+        self._converted |= _paths(cluster)
+        self._findings += [_finding(cluster, each, change_set.changes, self._count) for each in cluster.pipelines]
+
+    def _convert(self, cluster: Cluster) -> ChangeSet:
+        node = cluster.pipelines[0].node
+        if cluster.declined:
+            raise cluster.declined
+        try:
+            change_set = convert(self.origins, cluster, self._names)
+        except (AssertionError, LookupError, StopIteration, ValueError, RecursionError) as error:
+            raise Declined(node, f"the rewrite failed ({type(error).__name__}: {error})", _REPORT) from error
+        paths = sorted({edit.path for edit in change_set.edits})
+        if outside := [str(path.relative_to(self.origins.program.root)) for path in paths if not self.may_edit(path)]:
+            reason = f"the rewrite also has to change {', '.join(outside)}, which this run leaves out"
+            raise Declined(node, reason, "Run fix on the whole project, or name those files too.")
+        if self.strict and change_set.changes:
+            reason = "--strict allows no change of behaviour. " + " ".join(change_set.changes).removesuffix(".")
+            raise Declined(node, reason, "If these changes are acceptable, run fix without --strict.")
+        if self._overlaps(change_set.edits):
+            reason = "the rewrite touches lines that another pipeline's rewrite changes"
+            raise Declined(node, reason, "Give each pipeline statements of its own, then run fix again.")
+        for path in paths:
+            if fault := self._inspector.fault(self._source(path), self._with(change_set.edits, path)):
+                raise Declined(node, f"the rewrite of {path.name} failed its check: {fault}", _REPORT)
+        return change_set
+
+    def _source(self, path: Path) -> Source:
+        module = self.origins.program.module(path)
+        assert module
+        return module.source
+
+    def _with(self, edits: tuple[Edit, ...], path: Path) -> list[Edit]:
+        return [*self._edits.get(path, ()), *(each for each in edits if each.path == path)]
+
+    def _overlaps(self, edits: tuple[Edit, ...]) -> bool:
+        return any(edit.overlaps(other) for edit in edits for other in self._with(edits, edit.path))
+
+    def _accept(self, edits: tuple[Edit, ...]) -> None:
+        for edit in edits:
+            self._edits[edit.path].append(edit)
+
+    def migration(self) -> Migration:
+        self._clean_up()
+        program = self.origins.program
+        changed = [FileChange(p, program.contents[p], self._source(p).apply(e)) for p, e in sorted(self._edits.items())]
+        unreadable = [note for path, note in sorted(program.unreadable.items()) if self.may_edit(path)]
+        findings = sorted(self._findings, key=lambda each: (each.place.path, each.place.cell or 0, each.place.line))
+        return Migration(tuple(findings), tuple(changed), tuple(unreadable))
+
+    def _clean_up(self) -> None:
+        """The last change set: what the others have left without a purpose."""
+        program = self.origins.program
+        near = {path for each in self._converted for path in program.related(each) if self.may_edit(path)}
+        starts = [each for each in cleanup.starts_in(self.origins, near) if not self._may_have_runners(each)]
+        for path, calls in _by_file(starts).items():
+            draft = Draft(self._source(path))
+            for call in calls:
+                cleanup.remove_start(self.origins, draft, call)
+            self._accept_if_sound(draft)
+        for path in list(self._edits):
+            if unused := self._inspector.newly_unused(self._source(path), self._edits[path]):
+                draft = Draft(self._source(path))
+                if not program.importers_of(path) or not any(self._is_imported(path, name) for name in unused):
+                    cleanup.remove_imports(draft, unused)
+                self._accept_if_sound(draft)
+
+    def _is_imported(self, path: Path, name: str) -> bool:
+        """Whether another module may get the name from this one."""
+        program = self.origins.program
+        users = set(program.paths_matching(rf"{path.stem}(\.{name}\b|\s+import\s+(\*|.*\b{name}\b))"))
+        return bool(users & set(program.importers_of(path)))
+
+    def _accept_if_sound(self, draft: Draft) -> None:
+        edits = tuple(draft.edits())
+        if edits and not self._overlaps(edits) and not self._inspector.fault(draft.source, self._with(edits, draft.source.path)):
+            self._accept(edits)
+
+    def _may_have_runners(self, start: ast.Call) -> bool:
+        program = self.origins.program
+        related = program.related(tree.source_of(start).path)
+        if related & (self._legacy | set(program.unreadable)):
+            return True
+        return any(cleanup.may_add_runners(self._text_after(path)) for path in sorted(related))
+
+    def _text_after(self, path: Path) -> str:
+        if path in self._edits or path.suffix == ".ipynb":
+            is_readable = self.origins.program.module(path)
+            return self._inspector.after(self._source(path), self._edits.get(path, ())).text if is_readable else ""
+        return self.origins.program.contents[path].decode("latin-1")
+
+
+def _by_file(calls: list[ast.Call]) -> dict[Path, list[ast.Call]]:
+    found = defaultdict(list)
+    for call in calls:
+        found[tree.source_of(call).path].append(call)
+    return found
+
+
+def _paths(cluster: Cluster) -> set[Path]:
+    return {tree.source_of(node).path for each in cluster.pipelines for node, _ in each.stages}
+
+
+def _finding(
+    cluster: Cluster,
+    pipeline: Pipeline,
+    changes: tuple[str, ...] = (),
+    change_set: int | None = None,
+    refusal: Refusal | None = None,
+) -> Finding:
+    stages = sorted(pipeline.stages, key=lambda each: _rank(cluster, each[0]))
+    note = tree.note(pipeline.node, "queue pipeline: " + " -> ".join(dict.fromkeys(name for _, name in stages)))
+    notes = tuple(tree.note(node, name) for node, name in stages)
+    return Finding(QUEUE_PIPELINE, note.place, note.text, note.source_line, notes, refusal, changes, change_set)
+
+
+def _rank(cluster: Cluster, node: ast.expr) -> int:
+    """The order in which examples pass the stages."""
+    call = cluster.calls.get(node)
+    kinds = [Kind.FILES, Kind.PRODUCER, Kind.SOURCE, Kind.READER, Kind.QUEUE, Kind.BATCHER, Kind.PREFETCH]
+    return kinds.index(call.kind) if call and call.kind in kinds else kinds.index(Kind.READER)

@@ -1,0 +1,125 @@
+"""One source file: its text, its tree, and the way back to its bytes."""
+
+import ast
+import bisect
+import io
+import re
+import tokenize
+import warnings
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+
+from migrate.model.edits import Edit
+from migrate.model.findings import Note, Place
+from migrate.source import lexer, python2
+
+_NEWLINE = re.compile(r"\r\n|\r|\n")
+
+
+class Unreadable(Exception):
+    def __init__(self, path: Path, cause: str, line: int = 1) -> None:
+        super().__init__(cause)
+        self.note = Note(Place(path, line), cause)
+
+
+class Source:
+    """`text` always ends its lines with a line feed; `apply` restores what the file really has."""
+
+    def __init__(self, path: Path, raw: bytes) -> None:
+        self.path = path
+        self.raw = raw
+        self._saved = self._decode()
+        self.text = _NEWLINE.sub("\n", self._saved)
+        self.lines = self.text.split("\n")
+        self.line_starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+        self.is_python2 = False
+        self._parsed_lines = self.lines
+        self.tree = self._parse(self._code())
+
+    def _decode(self) -> str:
+        try:
+            self._encoding = tokenize.detect_encoding(io.BytesIO(self.raw).readline)[0]
+            return self.raw.decode(self._encoding)
+        except (SyntaxError, UnicodeError) as error:
+            advice = "save it as UTF-8, or give it a coding line"
+            raise Unreadable(self.path, f"cannot be decoded ({error}); {advice}") from None
+
+    def _encode(self, saved: str) -> bytes:
+        return saved.encode(self._encoding)
+
+    def _code(self) -> str:
+        """What the parser gets: as long as the text, line for line."""
+        return self.text
+
+    def _parse(self, code: str) -> ast.Module:
+        self._parsed_lines = code.split("\n")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Old escapes such as "\d" are not our business.
+            try:
+                try:
+                    return ast.parse(code)
+                except SyntaxError:
+                    return self._parse_python2(code)
+            except SyntaxError as error:
+                cause = f"is neither Python 3 nor Python 2: {error.msg}"
+                raise Unreadable(self.path, cause, error.lineno or 1) from None
+            except (ValueError, RecursionError, MemoryError) as error:
+                raise Unreadable(self.path, f"cannot be parsed: {error or 'it nests too deeply'}") from None
+
+    def _parse_python2(self, code: str) -> ast.Module:
+        disguised, numbers = python2.disguise(code)
+        # Python 2 lets a tab stand for up to eight spaces.
+        disguised = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(), disguised)
+        self._parsed_lines = disguised.split("\n")
+        tree = ast.parse(disguised)
+        self.is_python2 = True
+        for node in ast.walk(tree) if numbers else ():
+            if isinstance(node, ast.Constant) and self.start(node) in numbers:
+                node.value = numbers[self.start(node)]
+        return tree
+
+    def _offset(self, line: int, column: int) -> int:
+        parsed = self._parsed_lines[line - 1]
+        if not parsed.isascii():  # The parser counts bytes.
+            column = len(parsed.encode()[:column].decode())
+        return self.line_starts[line - 1] + column - (len(parsed) - len(self.lines[line - 1]))
+
+    def start(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> int:
+        if decorators := getattr(node, "decorator_list", None):
+            return self.text.rindex("@", 0, self.start(decorators[0]))
+        return self._offset(node.lineno, node.col_offset)
+
+    def end(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> int:
+        return self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
+
+    def line_of(self, offset: int) -> int:
+        """The index in `lines`."""
+        return bisect.bisect_right(self.line_starts, offset) - 1
+
+    def place(self, node: ast.expr | ast.stmt | ast.arg) -> Place:
+        start, end = self.start(node), self.end(node)
+        first, last = self.line_of(start), self.line_of(end)
+        columns = start - self.line_starts[first] + 1, end - self.line_starts[last] + 1
+        return Place(self.path, first + 1, columns[0], last + 1, columns[1])
+
+    @cached_property
+    def skeleton(self) -> str:
+        return lexer.skeleton(self.text)
+
+    def apply(self, edits: Iterable[Edit]) -> bytes:
+        """The file's bytes after the edits. Insertions at one place keep the order given."""
+        endings = _NEWLINE.findall(self._saved)
+        newline = max(sorted(set(endings)), key=endings.count, default="\n")
+        saved_starts = [0, *(match.end() for match in _NEWLINE.finditer(self._saved))]
+
+        def in_saved(offset: int) -> int:
+            line = self.line_of(offset)
+            return saved_starts[line] + offset - self.line_starts[line]
+
+        pieces, done = [], 0
+        for edit in sorted(dict.fromkeys(edits), key=lambda edit: (edit.start, edit.end)):
+            pieces += [self._saved[done : in_saved(edit.start)], edit.text.replace("\n", newline)]
+            done = in_saved(edit.end)
+        return self._encode("".join(pieces) + self._saved[done:])
