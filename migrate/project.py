@@ -37,7 +37,9 @@ class Project:
         excluded = GitIgnoreSpec.from_lines(self.settings.exclude)
 
         def is_chosen(path: Path) -> bool:
-            return any(map(path.is_relative_to, chosen)) and not excluded.match_file(path.relative_to(self.root))
+            return any(map(path.is_relative_to, chosen)) and not excluded.match_file(
+                path.relative_to(self.root)
+            )
 
         contents, unreadable = self._read(chosen)
         program = Program(self.root, contents)
@@ -53,14 +55,21 @@ class Project:
         if not path.exists():
             raise UserError(f"{path} does not exist")
         if not path.resolve().is_relative_to(self.root):
-            raise UserError(f"{path} is outside the project at {self.root}; run this command from its own folder")
+            raise UserError(
+                f"{path} is outside the project at {self.root}; run this command from its own folder"
+            )
         if path.is_file() and path.suffix not in files.SUFFIXES:
             raise UserError(f"{path} is neither a Python file nor a notebook")
         return path.resolve()
 
     def _read(self, chosen: list[Path]) -> tuple[dict[Path, bytes], list[Note]]:
         """A path that is named is read even if git ignores it."""
-        named = [each for path in chosen if path != self.root for each in (files.source_files(path) if path.is_dir() else [path])]
+        named = [
+            each
+            for path in chosen
+            if path != self.root
+            for each in (files.source_files(path) if path.is_dir() else [path])
+        ]
         contents, unreadable = {}, []
         for path in dict.fromkeys([*files.source_files(self.root), *named]):
             try:
@@ -90,6 +99,8 @@ def _is_ignored(cluster: Cluster) -> bool:
         statement, source = tree.statement_of(node), tree.source_of(node)
         last = (node if hasattr(statement, "body") else statement).end_lineno
         for comment in lexer.comments("\n".join(source.lines[statement.lineno - 1 : last])):
-            if (found := _IGNORE.search(comment[0])) and (found[1] is None or QUEUE_PIPELINE in re.split(r"[\s,]+", found[1])):
+            if (found := _IGNORE.search(comment[0])) and (
+                found[1] is None or QUEUE_PIPELINE in re.split(r"[\s,]+", found[1])
+            ):
                 return True
     return False

@@ -38,7 +38,11 @@ class Callee:
     def default(self, parameter: ast.arg) -> ast.expr | None:
         arguments = self.function.args
         pairs = [
-            *zip(reversed([*arguments.posonlyargs, *arguments.args]), reversed(arguments.defaults), strict=False),
+            *zip(
+                reversed([*arguments.posonlyargs, *arguments.args]),
+                reversed(arguments.defaults),
+                strict=False,
+            ),
             *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
         ]
         return next((default for each, default in pairs if each is parameter), None)

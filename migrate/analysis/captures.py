@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from migrate.analysis import arguments, tree
@@ -25,26 +25,37 @@ class Capture:
     direct: bool
 
 
-def captures(origins: Origins, node: ast.expr, skip: Callable[[ast.AST], bool] = lambda _: False) -> list[Capture]:
-    """`skip` names the code that runs inside the dataset anyway."""
-    found, seen, pending = [], set(), [(node, True)]
-    for each, direct in pending:
-        if (each, direct) in seen:
+def captures(origins: Origins, node: ast.expr) -> list[Capture]:
+    return captures_of(origins, origins.with_mutations(node))
+
+
+def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[ast.AST] = ()) -> list[Capture]:
+    """`inside` is the code that runs within the dataset anyway."""
+    found, pending = [], [(value, True) for value in values]
+    seen = set(pending)
+    for value, direct in pending:
+        computed = _computation(value)
+        if computed is None or tree.within(computed, inside):
             continue
-        seen.add((each, direct))
-        for value in origins.with_mutations(each):
-            computed = _computation(value)
-            if computed is None or skip(computed):
+        if isinstance(computed, ast.Call):
+            effects = effects_of_call(origins, computed)
+            lasting = effects & (_CHANGING | {Effect.ASSERT})
+            found += [Capture(effect, computed, direct and value is computed) for effect in lasting]
+            if (
+                lasting
+                or Effect.SESSION in effects
+                or _STATIC_CALLS.fullmatch(origins.external(computed.func))
+            ):
                 continue
-            effects = effects_of_call(origins, computed) if isinstance(computed, ast.Call) else set()
-            if isinstance(computed, ast.Call):
-                lasting = effects & (_CHANGING | {Effect.ASSERT})
-                found += [Capture(effect, computed, direct and value is computed) for effect in lasting]
-                if lasting or Effect.SESSION in effects or _STATIC_CALLS.fullmatch(origins.external(computed.func)):
-                    continue
-            holds = direct and isinstance(computed, ast.List | ast.Tuple | ast.Dict)
-            pending += [(operand, holds) for operand in _operands(origins, computed)]
-    return sorted(set(found), key=lambda capture: (tree.order(capture.maker), capture.effect.value, capture.direct))
+        holds = direct and isinstance(computed, ast.List | ast.Tuple | ast.Dict)
+        fresh = {
+            (each, holds) for node in _operands(origins, computed) for each in origins.with_mutations(node)
+        }
+        pending += fresh - seen
+        seen |= fresh
+    return sorted(
+        set(found), key=lambda capture: (tree.order(capture.maker), capture.effect.value, capture.direct)
+    )
 
 
 def _computation(value: Value) -> ast.AST | None:
@@ -61,7 +72,10 @@ def _operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
         for outer in tree.enclosing(node):
             for item in outer.items if isinstance(outer, ast.With) else ():
                 opened = item.context_expr
-                if isinstance(opened, ast.Call) and origins.external(opened.func) == "tf.control_dependencies":
+                if (
+                    isinstance(opened, ast.Call)
+                    and origins.external(opened.func) == "tf.control_dependencies"
+                ):
                     yield from opened.args
     elif isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
         if isinstance(statement := tree.statement_of(node), ast.Assign | ast.AugAssign):

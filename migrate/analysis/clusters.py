@@ -104,7 +104,9 @@ class _Analysis:
             runners=ours(self.runners),
             record_helpers=ours(demands.record_helpers),
             lifted=ours(demands.lifted),
-            dataset_parameters={f: tuple(sorted(p, key=tree.start)) for f, p in ours(demands.parameters).items()},
+            dataset_parameters={
+                f: tuple(sorted(p, key=tree.start)) for f, p in ours(demands.parameters).items()
+            },
             stored={function: stores[function] for function in ours(demands.stored)},
             streams=tuple(streams),
             fetched=tuple(self._fetched(nodes)),
@@ -117,9 +119,15 @@ class _Analysis:
         helpers = demands.record_helpers.values()
         entries = [Entry(In.TAKE, call) for call in inventory.takes]
         entries += [Entry(In.SOURCE, call.node) for call in inventory.of_kind(Kind.SOURCE)]
-        entries += [Entry(In.RECORD, c) for helper in helpers for c in helper.reader_arguments if c not in helper.kept]
-        entries += [Entry(In.LIFTED, call) for each in demands.lifted for call, _ in self.origins.callers(each)]
-        used = {entry.node for found in demands.entries.values() for entry in found} | {each.inner for each in helpers}
+        entries += [
+            Entry(In.RECORD, c) for helper in helpers for c in helper.reader_arguments if c not in helper.kept
+        ]
+        entries += [
+            Entry(In.LIFTED, call) for each in demands.lifted for call, _ in self.origins.callers(each)
+        ]
+        used = {entry.node for found in demands.entries.values() for entry in found} | {
+            each.inner for each in helpers
+        }
         wanted = [each for each in dict.fromkeys(entries) if each.node in nodes and each.node not in used]
         yield from sorted(wanted, key=lambda each: tree.order(each.node))
 
@@ -131,12 +139,20 @@ class _Analysis:
         if all(call.kind is Kind.FILES for call in calls.values()) and not nodes & set(self.links.declined):
             return
         upstream = {node: self.links.upstream_of(node) for node in names}
-        last = [node for node in names if not any(node in upstream[other] for other in names if other is not node)]
-        stages = [node for node in last if node in calls and calls[node].kind in (Kind.BATCHER, Kind.PREFETCH)]
-        queued = [node for node in last if node in calls and calls[node].kind not in (Kind.READER, Kind.FILES)]
+        last = [
+            node for node in names if not any(node in upstream[other] for other in names if other is not node)
+        ]
+        stages = [
+            node for node in last if node in calls and calls[node].kind in (Kind.BATCHER, Kind.PREFETCH)
+        ]
+        queued = [
+            node for node in last if node in calls and calls[node].kind not in (Kind.READER, Kind.FILES)
+        ]
         reported: dict[ast.expr, set[ast.AST]] = {}
         for node in sorted(stages or queued or last[:1] or [*names][:1], key=tree.order):
-            twin = next((e for e in reported if tree.exclusive(e, node) and _share(upstream, e, node, stages)), node)
+            twin = next(
+                (e for e in reported if tree.exclusive(e, node) and _share(upstream, e, node, stages)), node
+            )
             reported.setdefault(twin, set()).update(upstream[node])
         unclaimed = set(names) - {each for found in reported.values() for each in found}
         for node, found in reported.items():
@@ -144,5 +160,7 @@ class _Analysis:
             yield Pipeline(node, tuple((each, names[each]) for each in members))
 
 
-def _share(upstream: dict[ast.expr, set[ast.AST]], one: ast.expr, other: ast.expr, stages: list[ast.expr]) -> bool:
+def _share(
+    upstream: dict[ast.expr, set[ast.AST]], one: ast.expr, other: ast.expr, stages: list[ast.expr]
+) -> bool:
     return not stages or bool(upstream[one] & upstream[other])

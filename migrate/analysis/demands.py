@@ -51,7 +51,9 @@ class Demands:
                 self.links.feeds(each, node)
             return [Exit(Out.PART, each, statement, (each,)) for each in tensors.elts]
         if call.joins:
-            reason = "the list of inputs is not built by one loop right here, so its items cannot be matched up"
+            reason = (
+                "the list of inputs is not built by one loop right here, so its items cannot be matched up"
+            )
             next_step = "Build one dataset for each input and join them with sample_from_datasets."
             self.links.declined.setdefault(node, Declined(tensors, reason, next_step))
         return [Exit(way, node, statement, (tensors, *extra))]
@@ -59,7 +61,9 @@ class Demands:
     def _picked(self, tensors: ast.expr) -> Fan | None:
         fan = fans.picked(tensors)
         roots = self.flow.roots(fan.item) if fan else ()
-        inside = fan and fan.loop and any(isinstance(r, Entry) and tree.contains(fan.loop, r.node) for r in roots)
+        inside = (
+            fan and fan.loop and any(isinstance(r, Entry) and tree.contains(fan.loop, r.node) for r in roots)
+        )
         return fan if inside else None
 
     def _contract_exits(self) -> Iterator[Exit]:
@@ -77,16 +81,22 @@ class Demands:
                 given = [callee.argument(call, each) for each in sorted(parameters, key=tree.start)]
                 if not all(given):
                     reason = f"this call does not spell out the examples that {function.name}() batches"
-                    self.links.declined.setdefault(call, Declined(call, reason, "Pass them as plain arguments."))
+                    self.links.declined.setdefault(
+                        call, Declined(call, reason, "Pass them as plain arguments.")
+                    )
                 yield Exit(Out.CALL, call, tree.statement_of(call), tuple(filter(None, given)))
         for function, names in list(self.stored.items()):
             yield self._store_exit(function, names)
 
     def _store_exit(self, function: Function, names: set[str]) -> Exit:
         """It follows the last statement that gives an attribute examples."""
-        attributes = [b for name, found in scopes.scope(function).bindings.items() if "." in name for b in found]
+        attributes = [
+            b for name, found in scopes.scope(function).bindings.items() if "." in name for b in found
+        ]
         own = {root for b in attributes if b.name in names for root in self.flow.of_binding(b)}
-        stores = sorted((b for b in attributes if own & self.flow.of_binding(b)), key=lambda b: tree.start(b.node))
+        stores = sorted(
+            (b for b in attributes if own & self.flow.of_binding(b)), key=lambda b: tree.start(b.node)
+        )
         first = tree.enclosing(stores[0].node)
         last = next((each for each in tree.enclosing(stores[-1].node) if each not in first[:-1]), first[-1])
         last = next((each for each in first if isinstance(each, ast.If)), last)
@@ -145,7 +155,11 @@ class Demands:
 
     def _attribute_entry(self, root: Foreign) -> Entry:
         read, function = root.read, home_of(root.store)
-        if "." not in root.store.name or not isinstance(function, Function) or not isinstance(read, ast.Attribute):
+        if (
+            "." not in root.store.name
+            or not isinstance(function, Function)
+            or not isinstance(read, ast.Attribute)
+        ):
             for each in self.flow.of_binding(root.store):
                 self.links.tie(read, each.node if isinstance(each, Entry) else read)
             self.links.declined.setdefault(read, Declined(read, _shared_variable(read), _TOGETHER))
@@ -153,7 +167,9 @@ class Demands:
         self.stored[function].add(root.store.name)
         for entry, (known, reads) in self.attribute_reads.items():
             first = next(iter(reads))
-            same_object = tree.scope_of(first) is tree.scope_of(read) and ast.dump(first.value) == ast.dump(read.value)
+            same_object = tree.scope_of(first) is tree.scope_of(read) and ast.dump(first.value) == ast.dump(
+                read.value
+            )
             if same_object:
                 reads.add(read)
                 self.links.feeds(function, entry.node)
@@ -178,19 +194,33 @@ class Demands:
         by_hand = f"Change {name} and its callers to use a dataset by hand."
         for decorator in function.decorator_list:
             if tree.last_name(decorator) not in ("staticmethod", "classmethod"):
-                raise Declined(decorator, f"{name} has to change, and its decorator may rely on it as it is", by_hand)
+                raise Declined(
+                    decorator, f"{name} has to change, and its decorator may rely on it as it is", by_hand
+                )
         if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in tree.walk_scope(function)):
             raise Declined(function, f"{name} is a generator", by_hand)
         for reference in self.origins.references(function):
             if not tree.call_of(reference) and self.origins.names(reference, function):
                 reason = f"{name} has to change, but here it is handed on as a value"
-                raise Declined(reference, reason, "Wrap the call in a lambda or call it directly, then run fix again.")
+                raise Declined(
+                    reference, reason, "Wrap the call in a lambda or call it directly, then run fix again."
+                )
         for call, callee in self.origins.callers(function):
-            takes_queue = any(self.flow.inventory.made_by(a, Kind.PRODUCER) for a in arguments.every_argument(call))
-            if callee.guessed and not takes_queue and not any(e.node is call for f in self.entries.values() for e in f):
-                raise Declined(call, f"{name} has to change, and this may or may not be a call of it", by_hand)
+            takes_queue = any(
+                self.flow.inventory.made_by(a, Kind.PRODUCER) for a in arguments.every_argument(call)
+            )
+            if (
+                callee.guessed
+                and not takes_queue
+                and not any(e.node is call for f in self.entries.values() for e in f)
+            ):
+                raise Declined(
+                    call, f"{name} has to change, and this may or may not be a call of it", by_hand
+                )
             if function in self.parameters and len(self.origins.callees(call)) > 1:
-                raise Declined(call, f"{name} has to change, and this call may also run another function", by_hand)
+                raise Declined(
+                    call, f"{name} has to change, and this call may also run another function", by_hand
+                )
         program = self.origins.program
         for path in program.paths_matching(rf"\b{function.name}\s*\("):
             if not program.module(path) and path in program.related(tree.source_of(function).path):
@@ -204,8 +234,12 @@ class Demands:
         is_own = bool(scopes.name_of(read))
         again = is_own and isinstance(here, Function) and here.name != "__init__"
         again = again and isinstance(here, Function) and destinations.runs_repeatedly(self.origins, here)
-        if again or any(tree.scope_of(each) is not here and (is_own or scopes.name_of(each)) for each in rivals):
-            reason = f"{tree.brief(read)} is batched more than once, and the batchers split the examples by timing"
+        if again or any(
+            tree.scope_of(each) is not here and (is_own or scopes.name_of(each)) for each in rivals
+        ):
+            reason = (
+                f"{tree.brief(read)} is batched more than once, and the batchers split the examples by timing"
+            )
             raise Declined(read, reason, "Batch once and split the batch, then run fix again.")
         if here is function or any(isinstance(each, ast.Call) for each in ast.walk(read.value)):
             raise Declined(read, f"{tree.brief(read)} may hold examples from an earlier call", _TOGETHER)

@@ -66,7 +66,9 @@ class _Follower:
                 self.value(outer, (ANY, *wrapping))
             case ast.Subscript(value=value) if value is node and wrapping:
                 if same_key(wrapping[0], key_of(outer.slice)) and isinstance(outer.ctx, ast.Load):
-                    self.value(outer, (ANY, *wrapping[1:]) if isinstance(outer.slice, ast.Slice) else wrapping[1:])
+                    self.value(
+                        outer, (ANY, *wrapping[1:]) if isinstance(outer.slice, ast.Slice) else wrapping[1:]
+                    )
             case ast.For(iter=source) | ast.comprehension(iter=source) if source is node and wrapping:
                 self._store(outer.target, wrapping[1:])
             case ast.IfExp() | ast.BoolOp() if node is not getattr(outer, "test", None):
@@ -152,7 +154,9 @@ def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
         for module in origins.program.mentioning(binding.name, near=home):
             if path in origins.program.imported_by(module.source.path):
                 aliases = [a.asname for each in module.imports for a in each.names if a.name == binding.name]
-                names = [each for name in {binding.name, *aliases} for each in module.names.get(name or "", ())]
+                names = [
+                    each for name in {binding.name, *aliases} for each in module.names.get(name or "", ())
+                ]
                 for each in (*names, *module.attributes.get(binding.name, ())):
                     if scopes.is_read(each) and stored & origins.with_mutations(each):
                         yield each
@@ -177,13 +181,21 @@ def shared_at(origins: Origins, trail: Trail, takers: set[ast.expr], fans: set[a
     return None
 
 
-def taken_twice(origins: Origins, binding: Binding, reads: list[ast.expr], fans: set[ast.AST]) -> ast.expr | None:
+def taken_twice(
+    origins: Origins, binding: Binding, reads: list[ast.expr], fans: set[ast.AST]
+) -> ast.expr | None:
     for one, other in combinations(reads, 2):
         if not tree.exclusive(one, other) and not _overriding(one, other):
             return other
-    home = tree.parent(tree.parent(binding.node)) if binding.how is How.PARAMETER else tree.scope_of(binding.node)
+    home = (
+        tree.parent(tree.parent(binding.node))
+        if binding.how is How.PARAMETER
+        else tree.scope_of(binding.node)
+    )
     for read in reads:
-        if any(loop not in fans and not tree.contains(loop, binding.node) for loop in tree.loops_around(read)):
+        if any(
+            loop not in fans and not tree.contains(loop, binding.node) for loop in tree.loops_around(read)
+        ):
             return read
         function = tree.scope_of(read)
         if function is not home and isinstance(function, Function) and runs_repeatedly(origins, function):
@@ -194,7 +206,9 @@ def taken_twice(origins: Origins, binding: Binding, reads: list[ast.expr], fans:
 def _overriding(one: ast.AST, other: ast.AST) -> bool:
     first, second = tree.scope_of(one), tree.scope_of(other)
     are_methods = scopes.self_name(first) and scopes.self_name(second)
-    return bool(are_methods and first is not second and getattr(first, "name", 0) == getattr(second, "name", 1))
+    return bool(
+        are_methods and first is not second and getattr(first, "name", 0) == getattr(second, "name", 1)
+    )
 
 
 def runs_repeatedly(origins: Origins, function: Function, depth: int = 0) -> bool:

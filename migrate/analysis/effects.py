@@ -26,6 +26,7 @@ class Effect(Enum):
     ASSERT = auto()
     SESSION = auto()
     PRINT = auto()
+    PYTHON_RANDOM = auto()
     GPU = auto()
     STREAM = auto()  # Takes the next element of a queue or iterator.
     OPAQUE = auto()  # A call that could not be followed.
@@ -48,6 +49,7 @@ _TABLE = {
     r"tf\.(.*\.)?(placeholder\w*|sparse_placeholder|learning_phase)": Effect.PLACEHOLDER,
     r"tf\.(.*\.)?(Assert|assert_\w+)": Effect.ASSERT,
     r"tf\.(.*\.)?(\w*Session|Supervisor|start_queue_runners)": Effect.SESSION,
+    r"(numpy\.)?random\.(?!seed).*": Effect.PYTHON_RANDOM,
     r"builtins\.print|(tf\.)?logging\.\w+|sys\.std(out|err)\.write": Effect.PRINT,
 }
 _METHODS = {
@@ -68,7 +70,8 @@ def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
         found.add(Effect.STREAM)
     if Effect.RANDOM in found:
         position = next((at for word, at in _SEED_AT.items() if word in last), 4)
-        if (seed := arguments.argument(call, position, "seed")) and not tree.is_constant(seed, None):
+        seed = arguments.argument(call, position, "seed")
+        if seed and not all(isinstance(v, ast.Constant) and v.value is None for v in origins.of(seed)):
             found.add(Effect.SEEDED)
     if "tf.device" in names and call.args and "cpu" not in tree.text_of(call.args[0]).lower():
         found.add(Effect.GPU)
@@ -115,7 +118,9 @@ def scan(origins: Origins, nodes: Iterable[ast.AST], skip: frozenset[ast.AST] = 
     return found
 
 
-def _facts(origins: Origins, root: ast.AST, skip: frozenset[ast.AST]) -> Iterator[tuple[Effect | None, ast.expr | ast.stmt]]:
+def _facts(
+    origins: Origins, root: ast.AST, skip: frozenset[ast.AST]
+) -> Iterator[tuple[Effect | None, ast.expr | ast.stmt]]:
     """The effects under the node and, without an effect, each function that it calls or hands on."""
     for node in tree.walk_scope(root, skip):
         if isinstance(node, ast.Expr) and is_print(node):

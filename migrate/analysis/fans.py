@@ -6,6 +6,7 @@ from dataclasses import replace
 from migrate.analysis import scopes, tree
 from migrate.analysis.inventory import assigned_to
 from migrate.analysis.scopes import How
+from migrate.model.declined import Declined
 from migrate.model.pipeline import Fan
 
 
@@ -78,3 +79,12 @@ def shares_queue(loop: ast.ListComp | ast.For, queue: ast.expr) -> bool:
         return False
     bindings = [binding for each in scopes.reads_in(queue) for binding in scopes.bindings_of(each)]
     return not any(tree.contains(loop, binding.node) for binding in bindings)
+
+
+def varies(read: ast.expr) -> Declined:
+    reason = f"the readers of one source each treat their examples differently, by {tree.brief(read)}"
+    return Declined(
+        read,
+        reason,
+        "Make the choice at random inside Dataset.map, with tf.switch_case, in place of the loop.",
+    )

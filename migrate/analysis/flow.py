@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from migrate.analysis import arguments, effects, scopes, tree
+from migrate.analysis.captures import captures_of
 from migrate.analysis.effects import Effect
 from migrate.analysis.forms import Form, forms
 from migrate.analysis.inventory import Inventory, assigned_to
@@ -76,7 +77,8 @@ class Flow:
 
     def _is_at_hand(self, root: Foreign, call: ast.Call, local: set[Binding]) -> bool:
         """The callee reads a variable of its caller, so the examples appear in the caller."""
-        is_closure = "." not in root.store.name and tree.scope_of(root.store.node) is tree.scope_of(call)
+        here = tree.scope_of(call)
+        is_closure = tree.scope_of(root.store.node) is here and tree.contains(here, root.read)
         return is_closure or any(binding.name == root.store.name for binding in local)
 
     def functions(self, call: ast.Call) -> list[Function]:
@@ -135,7 +137,9 @@ class Flow:
                 near = [b for b in free if b.how is not How.OUTSIDE and home_of(b) is tree.scope_of(node)]
                 yield from (root for each in near for root in self.of_binding(each))
         elif isinstance(node, ast.expr) and not self.is_plain_target(node):
-            holder = next(each for each in tree.lineage(node) if isinstance(each, ast.stmt | ast.comprehension))
+            holder = next(
+                each for each in tree.lineage(node) if isinstance(each, ast.stmt | ast.comprehension)
+            )
             if isinstance(holder, ast.For | ast.comprehension):
                 yield from self.roots(holder.iter)
             else:
@@ -145,13 +149,25 @@ class Flow:
         """The `count` of `image, label, count = load()`."""
         row, statement = tree.parent(target), tree.statement_of(target)
         call = statement.value if isinstance(statement, ast.Assign) else None
-        if not isinstance(call, ast.Call) or not isinstance(row, ast.Tuple | ast.List) or assigned_to(call) is not row:
+        if (
+            not isinstance(call, ast.Call)
+            or not isinstance(row, ast.Tuple | ast.List)
+            or assigned_to(call) is not row
+        ):
             return False
         helpers = [each for each in self.functions(call) if self.returned(each)]
         return bool(helpers) and all(row.elts.index(target) in self.plain_positions(each) for each in helpers)  # type: ignore[arg-type]
 
     def carries(self, binding: Binding) -> bool:
         return any(not isinstance(root, ast.arg) or self.receives(root) for root in self.of_binding(binding))
+
+    def _holds_examples(self, binding: Binding) -> bool:
+        """Stricter than `carries`: a size that was read off an example's shape does not count."""
+        if not self.carries(binding):
+            return False
+        return any(
+            each.effect is Effect.STREAM for each in captures_of(self.origins, self.origins.bound(binding))
+        )
 
     def _of_attribute(self, node: ast.Attribute) -> Iterator[Root]:
         own = self.roots(node.value)
@@ -166,7 +182,7 @@ class Flow:
                 stores = self.origins.stores(owner, node.attr)
             elif isinstance(owner, Package):
                 stores = self._globals(owner, node.attr)
-            yield from (Foreign(node, each) for each in stores if self.carries(each))
+            yield from (Foreign(node, each) for each in stores if self._holds_examples(each))
 
     def _imported(self, node: scopes.Variable, alias: ast.alias) -> Iterator[Foreign]:
         statement = tree.parent(alias)
@@ -174,7 +190,7 @@ class Flow:
             path = tree.source_of(node).path
             for location in self.origins.program.locate(path, statement.module or "", statement.level):
                 stores = self._globals(Package(location), alias.name)
-                yield from (Foreign(node, each) for each in stores if self.carries(each))
+                yield from (Foreign(node, each) for each in stores if self._holds_examples(each))
 
     def _globals(self, package: Package, name: str) -> list[Binding]:
         module = self.origins.program.at(package.location)

@@ -95,7 +95,11 @@ def _combined(node: ast.BinOp, operands: frozenset[Form]) -> set[Form] | frozens
     for strongest in (Form.TENSOR, Form.ARRAY, Form.LIST, Form.TUPLE, Form.OTHER, Form.FLOAT):
         if strongest in operands:
             return {strongest}
-    return {Form.FLOAT} if isinstance(node.op, ast.Div) else operands
+    source = tree.source_of(node)
+    is_true_division = isinstance(node.op, ast.Div) and (
+        not source.is_python2 or "import division" in source.text
+    )
+    return {Form.FLOAT} if is_true_division else operands
 
 
 def _result(origins: Origins, call: ast.Call) -> set[Form] | frozenset[Form]:
@@ -106,14 +110,21 @@ def _result(origins: Origins, call: ast.Call) -> set[Form] | frozenset[Form]:
         makers = [each.func for each in origins.of(call.func) if isinstance(each, ast.Call)]
         if any(origins.external(each) == "collections.namedtuple" for each in makers):
             return {Form.NAMED_TUPLE}
-        return {_METHODS.get(tree.last_name(call.func), Form.UNKNOWN)}
+        if method := _METHODS.get(tree.last_name(call.func)):
+            return {method}
+        is_on_array = isinstance(call.func, ast.Attribute) and forms(origins, call.func.value) == {Form.ARRAY}
+        return {Form.ARRAY if is_on_array else Form.UNKNOWN}
     found: set[Form] = set()
     for name in names:
         if re.fullmatch(r"tf\.(.*\.)?(py_func|py_function|numpy_function)", name):
             types = arguments.argument(call, 2, "Tout")
             found.add(Form.LIST if types and forms(origins, types) & SEQUENCES else Form.TENSOR)
         elif (api := legacy.api_name(origins, call.func)) and APIS[api].kind is Kind.BATCHER:
-            found |= {Form.TUPLE} if "bucket" in api else _unwrapped(origins, legacy.bind(call, api).get("tensors"))
+            found |= (
+                {Form.TUPLE}
+                if "bucket" in api
+                else _unwrapped(origins, legacy.bind(call, api).get("tensors"))
+            )
         elif re.fullmatch(r"tf\.cond", name) and (branch := arguments.argument(call, 1, "true_fn")):
             results = [each.body for each in origins.of(branch) if isinstance(each, ast.Lambda)]
             found |= {form for each in results for form in forms(origins, each) & SEQUENCES} or {Form.TENSOR}
@@ -182,14 +193,21 @@ def items(origins: Origins, node: ast.expr) -> list[list[ast.expr]] | None:
 def _keeps_length(change: ast.AST) -> bool:
     if isinstance(change, ast.Subscript):
         return isinstance(change.ctx, ast.Store) and not isinstance(change.slice, ast.Slice)
-    return isinstance(change, ast.Call) and tree.last_name(change.func) in ("set_shape", "sort", "reverse", "shuffle")
+    return isinstance(change, ast.Call) and tree.last_name(change.func) in (
+        "set_shape",
+        "sort",
+        "reverse",
+        "shuffle",
+    )
 
 
 def length(origins: Origins, node: ast.expr) -> int | None:
     lengths: set[int | None] = set()
     for value in origins.with_mutations(node):
         if isinstance(value, ast.List | ast.Tuple):
-            lengths.add(None if any(isinstance(each, ast.Starred) for each in value.elts) else len(value.elts))
+            lengths.add(
+                None if any(isinstance(each, ast.Starred) for each in value.elts) else len(value.elts)
+            )
         elif isinstance(value, ast.Call) and (counted := _counted_by(origins, value)):
             lengths.add(length(origins, counted))
         elif not (isinstance(value, Mutation) and _keeps_length(value.node)):

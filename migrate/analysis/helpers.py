@@ -2,11 +2,13 @@
 
 import ast
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from migrate.analysis import fans, scopes, tree
 from migrate.analysis.arguments import Callee
 from migrate.analysis.flow import Flow, home_of
-from migrate.analysis.forms import constant
+from migrate.analysis.forms import Form, constant, forms
+from migrate.analysis.inventory import key_and_value
 from migrate.analysis.origins import Origins
 from migrate.analysis.scopes import How
 from migrate.analysis.tree import Function
@@ -40,7 +42,11 @@ class RecordHelpers:
 
     def _examine(self, function: Function) -> RecordHelper | None:
         roots = list(self.flow.returned(function))
-        if len(roots) != 1 or not isinstance(entry := roots[0], Entry) or not isinstance(entry.node, ast.Call):
+        if (
+            len(roots) != 1
+            or not isinstance(entry := roots[0], Entry)
+            or not isinstance(entry.node, ast.Call)
+        ):
             return None
         inner, takes = entry.node, self.flow.inventory.takes
         deeper = self.called_by(inner) if entry.way is In.LIFTED else None
@@ -54,14 +60,20 @@ class RecordHelpers:
         if home_of(bindings[0]) is not function or scopes.uses_of(bindings[0]) != [queue]:
             return None
         calls = self.origins.callers(function)
-        if not all(callee.argument(call, parameter) and len(self.flow.functions(call)) == 1 for call, callee in calls):
+        if not all(
+            callee.argument(call, parameter) and len(self.flow.functions(call)) == 1 for call, callee in calls
+        ):
             return None
         needed = deeper.reader_arguments[inner] if deeper else reader_arguments(self.origins, take)
+        if self._has_own_settings(function, needed) and self._returns_tensors(function):
+            return None  # Lifting leaves the settings where their owner looks for them.
         spelled = {
             call: {name: _Speller(self.origins, call, callee).spell(value) for name, value in needed.items()}
             for call, callee in calls
         }
         kept = [call for call, callee in calls if self._stays_a_queue(callee.argument(call, parameter))]
+        if kept and not deeper and self._only_they_read_key(function, take, kept):
+            take = replace(take, uses_key=False)
         return RecordHelper(function, parameter, inner, take, spelled, () if deeper else tuple(kept))
 
     def _is_simple(self, function: Function, inner: ast.Call, take: Take) -> bool:
@@ -73,11 +85,39 @@ class RecordHelpers:
             return False
         if not all(isinstance(each, ast.With) for each in tree.enclosing(inner)[:-1]):
             return False
-        others = [*inventory.takes, *(node for node, call in inventory.calls.items() if call.kind is not Kind.READER)]
+        others = [
+            *inventory.takes,
+            *(node for node, call in inventory.calls.items() if call.kind is not Kind.READER),
+        ]
         if any(node is not inner and tree.contains(function, node) for node in others):
             return False
         stores = [b for name, found in scopes.scope(function).bindings.items() if "." in name for b in found]
         return not any(map(self.flow.carries, stores))
+
+    def _only_they_read_key(self, function: Function, take: Take, kept: list[ast.Call]) -> bool:
+        """The key goes on the returned record, and only callers that keep their queue look at it."""
+        key = (key_and_value(take.call) or [None])[0]
+        if not isinstance(key, ast.Attribute) or not isinstance(key.value, ast.Name) or scopes.name_of(key):
+            return False
+        is_returned = all(
+            each.value and scopes.name_of(each.value) == key.value.id for each in tree.returns_of(function)
+        )
+        homes = {tree.scope_of(each) for each in kept}
+        return is_returned and all(
+            tree.scope_of(each) in homes for each in self.flow.inventory.key_reads(key)
+        )
+
+    def _has_own_settings(self, function: Function, needed: Mapping[str, ast.expr]) -> bool:
+        names = [
+            each for value in needed.values() if "parent" in vars(value) for each in scopes.reads_in(value)
+        ]
+        return any(home_of(binding) is function for each in names for binding in scopes.bindings_of(each))
+
+    def _returns_tensors(self, function: Function) -> bool:
+        values = [each.value for each in tree.returns_of(function)]
+        fields = [item for each in values if isinstance(each, ast.Tuple) for item in each.elts]
+        fields += [each for each in values if each and not isinstance(each, ast.Tuple)]
+        return all(forms(self.origins, each) <= {Form.TENSOR, Form.DICT} for each in fields)
 
     def _stays_a_queue(self, queue: ast.expr | None) -> bool:
         inventory = self.flow.inventory
@@ -107,9 +147,15 @@ def dataset_arguments(origins: Origins, reader: LegacyCall) -> dict[str, ast.exp
 def _compression(origins: Origins, options: ast.expr) -> str | None:
     """The type that `TFRecordOptions(TFRecordCompressionType.GZIP)` names."""
     made = list(origins.with_mutations(options))
-    if len(made) != 1 or not isinstance(call := made[0], ast.Call) or len(call.args) + len(call.keywords) != 1:
+    if (
+        len(made) != 1
+        or not isinstance(call := made[0], ast.Call)
+        or len(call.args) + len(call.keywords) != 1
+    ):
         return None
-    if not origins.external(call.func).endswith("TFRecordOptions") or any(k.arg != "compression_type" for k in call.keywords):
+    if not origins.external(call.func).endswith("TFRecordOptions") or any(
+        k.arg != "compression_type" for k in call.keywords
+    ):
         return None
     value = constant(origins, [*call.args, *(k.value for k in call.keywords)][0])
     name = value.name.rpartition(".")[2] if isinstance(value, External) else value and value.value
@@ -140,7 +186,11 @@ class _Speller:
         raise _NotSpellable
 
     def _attribute(self, node: ast.Attribute) -> ast.expr:
-        owners = scopes.bindings_of(node if scopes.name_of(node) else node.value) if isinstance(node.value, ast.Name) else ()
+        owners = (
+            scopes.bindings_of(node if scopes.name_of(node) else node.value)
+            if isinstance(node.value, ast.Name)
+            else ()
+        )
         stores = [b for b in owners if b.how is not How.OUTSIDE and home_of(b) is self.callee.function]
         if any(b.how is not How.PARAMETER for b in stores):  # A field of a record that the helper fills.
             values = [each for each in self.origins.of(node) if isinstance(each, ast.expr)]
@@ -175,7 +225,9 @@ class _Speller:
             module = self.call.func.value
             if all(isinstance(each, Package) for each in self.origins.of(module)):
                 location = next(iter(self.origins.of(module)))
-                if isinstance(location, Package) and self.origins.program.at(location.location) is tree.index_of(node):
+                if isinstance(location, Package) and self.origins.program.at(
+                    location.location
+                ) is tree.index_of(node):
                     return ast.Attribute(module, node.id, ast.Load())
         raise _NotSpellable
 

@@ -61,11 +61,15 @@ class Inventory:
                 self.links.tie(node, call)
             if APIS[name].kind is not Kind.READER or not self._is_slim_reader(use):
                 reason = f"{name} is handed around as a value, so its call cannot be rewritten"
-                raise Declined(use, reason, f"Call {name} directly, in an `if` where needed, then run fix again.")
+                raise Declined(
+                    use, reason, f"Call {name} directly, in an `if` where needed, then run fix again."
+                )
 
     def _is_slim_reader(self, use: ast.expr) -> bool:
         call = next((each for each in tree.lineage(tree.parent(use)) if isinstance(each, ast.Call)), None)
-        return bool(call and is_slim_dataset(self.origins, call) and arguments.argument(call, 1, "reader") is use)
+        return bool(
+            call and is_slim_dataset(self.origins, call) and arguments.argument(call, 1, "reader") is use
+        )
 
     def _add_take(self, use: ast.expr) -> None:
         if not (call := take_at(use)) or call in self.takes:
@@ -89,14 +93,20 @@ class Inventory:
         if isinstance(key, ast.Name):
             binding = scopes.binding_at(key)
             return bool(scopes.uses_of(binding) or [*destinations.foreign_reads(self.origins, binding)])
-        name = tree.last_name(key)
-        modules = self.origins.program.mentioning(f".{name}", near=call)
-        return not name or any(self._may_read_key(each, key) for m in modules for each in m.attributes.get(name, ()))
+        return not isinstance(key, ast.Attribute) or bool(self.key_reads(key))
 
-    def _may_read_key(self, read: ast.Attribute, key: ast.expr) -> bool:
-        """An attribute of that name, on an object that may be the one that got the key."""
-        assert isinstance(key, ast.Attribute)
-        return scopes.is_read(read) and bool(self.origins.of(read.value) & self.origins.of(key.value))
+    def key_reads(self, key: ast.Attribute) -> list[ast.Attribute]:
+        """Reads of that attribute on an object that may be the one that got the key."""
+        owners = self.origins.of(key.value)
+        if scopes.name_of(key):
+            binding = scopes.binding_at(key)
+            reads = [*scopes.uses_of(binding), *destinations.foreign_reads(self.origins, binding)]
+            return [each for each in reads if isinstance(each, ast.Attribute)]
+        modules = self.origins.program.mentioning(f".{key.attr}", near=key)
+        named = [
+            each for module in modules for each in module.attributes.get(key.attr, ()) if scopes.is_read(each)
+        ]
+        return [each for each in named if self.origins.of(each.value) & owners]
 
     def _owns_reader(self, take: Take) -> bool:
         if len(take.readers) != 1:

@@ -2,12 +2,13 @@
 
 import ast
 from dataclasses import replace
+from itertools import takewhile
 
 from migrate.analysis import destinations, effects, hazards, scopes, tree
-from migrate.analysis.captures import captures
+from migrate.analysis.captures import captures_of
 from migrate.analysis.demands import Demands
 from migrate.analysis.effects import Effect
-from migrate.analysis.region import Read, Region, precedes
+from migrate.analysis.region import Read, Region, is_before, precedes
 from migrate.analysis.scopes import Binding, How
 from migrate.model.declined import Declined
 from migrate.model.pipeline import Body, Branch, Exit, In, Inlet, Stream, Trunk
@@ -22,6 +23,8 @@ class Moves:
         self.region = Region(demands.flow, inlets, exits)
         self.exits = exits
         self.moved: set[ast.stmt] = set()
+        # Plain statements that move only because their variable changes along the way.
+        self.counters: set[ast.stmt] = set()
 
     def stream(self) -> Stream:
         region = self.region
@@ -55,13 +58,22 @@ class Moves:
     def _pulled(self) -> set[ast.stmt]:
         region, found = self.region, set()
         for read, seen in self._reads():
-            staying = [b for b in seen if region.is_own(b) and b.how is not How.PARAMETER and not self._moves(b)]
+            staying = [
+                b for b in seen if region.is_own(b) and b.how is not How.PARAMETER and not self._moves(b)
+            ]
             if not staying or isinstance(read, ast.Call):
                 continue
-            drawn = captures(self.origins, read, lambda node: tree.within(node, self.moved | region.sources))
+            values = [value for each in staying for value in self.origins.bound(each)]
+            drawn = captures_of(self.origins, values, self.moved | region.sources)
             filled = scopes.mutation_of(read) and "." not in staying[0].name and not _only_sets_shape(read)
+            units = {unit for each in staying if (unit := region.unit(each.node))}
             if filled or any(each.effect in (Effect.RANDOM, Effect.PY_FUNC) for each in drawn):
-                found |= {unit for each in staying if (unit := region.unit(each.node))}
+                found |= units
+            elif "." not in staying[0].name and hazards.changed_later(region, read, self.moved):
+                found |= units
+                self.counters |= region.dependents((), units) - region.dependents(
+                    region.entering, region.holding_entries
+                )
         return found
 
     def _reads(self) -> list[tuple[Read, frozenset[Binding]]]:
@@ -109,11 +121,15 @@ class Moves:
         """Plain statements in the midst of moved ones go along if only those use them."""
         region = self.region
         starts = [tree.start(each.statement) if each.statement else (0, 0) for each in region.inlets]
-        last = max([*map(tree.start, self.moved), *(tree.start(each) for each in region.scaffolding)], default=(0, 0))
+        last = max(
+            [*map(tree.start, self.moved), *(tree.start(each) for each in region.scaffolding)], default=(0, 0)
+        )
         prints = effects.scan(self.origins, self.moved, region.sources).has(Effect.PRINT)
         for unit in sorted(self._staying(), key=tree.start, reverse=True):
             made = region.scope.made_in(unit)
-            is_among = min(starts) < tree.start(unit) < last and (min(starts) > (0, 0) or self._follows_moved(unit))
+            is_among = min(starts) < tree.start(unit) < last and (
+                min(starts) > (0, 0) or self._follows_moved(unit)
+            )
             if not made:
                 # Build-time prints keep their order.
                 is_print = effects.is_print(unit) or self._calls_print(unit)
@@ -125,8 +141,12 @@ class Moves:
     def _staying(self) -> list[ast.stmt]:
         region = self.region
         blocks = [region.scope.node, *region.opened]
-        children = [each for block in blocks for each in ast.iter_child_nodes(block) if isinstance(each, ast.stmt)]
-        return [each for each in children if each not in self.moved | region.fixed and self._is_on_the_way(each)]
+        children = [
+            each for block in blocks for each in ast.iter_child_nodes(block) if isinstance(each, ast.stmt)
+        ]
+        return [
+            each for each in children if each not in self.moved | region.fixed and self._is_on_the_way(each)
+        ]
 
     def _follows_moved(self, unit: ast.stmt) -> bool:
         return any(tree.start(each) < tree.start(unit) for each in self.moved)
@@ -167,10 +187,16 @@ class Moves:
         region, found = self.region, []
         bindings = region.entering | {each for unit in self.moved for each in region.scope.made_in(unit)}
         for binding in sorted(bindings, key=lambda each: tree.start(each.node)):
-            uses: list[ast.AST] = [use for use in region.uses(binding) if not region.is_consumed(use, binding)]
-            uses = [use for use in uses if not tree.within(use, self.moved) or tree.within(use, region.sources)]
+            uses: list[ast.AST] = [
+                use for use in region.uses(binding) if not region.is_consumed(use, binding)
+            ]
+            uses = [
+                use for use in uses if not tree.within(use, self.moved) or tree.within(use, region.sources)
+            ]
             if "." in binding.name:  # It is stored again right after the map.
-                uses = [use for use in uses if tree.start(use) < max(tree.end(e.statement) for e in self.exits)]
+                uses = [
+                    use for use in uses if tree.start(use) < max(tree.end(e.statement) for e in self.exits)
+                ]
             else:
                 uses += destinations.foreign_reads(self.origins, binding)
             found += [(use, binding) for use in uses]
@@ -190,35 +216,61 @@ class Moves:
         here = [use for use, _ in outside if tree.scope_of(use) is region.scope.node]
         limit = min((tree.start(region.unit(use) or use) for use in here), default=(10**9, 0))
         shared = [unit for unit in moved if all(unit in path for path in paths) and tree.start(unit) < limit]
+        shared = list(takewhile(lambda unit: all(is_before(unit, use) for use in here), shared))
         trunk = self._trunk(shared, outside, limit)
         given = region.entering | {each for unit in shared for each in region.scope.made_in(unit)}
         leaves = [[unit for unit in path if unit not in shared] for path in paths]
         if twice := [unit for unit in moved if sum(unit in leaf for leaf in leaves) > 1]:
             raise Declined(twice[0], "this per-example code serves some batchers, but not all", _OWN_FUNCTION)
         bodies = [self._body(leaf, given, group) for leaf, group in zip(leaves, groups.values(), strict=True)]
-        return trunk, tuple(Branch(tuple(group), body) for group, body in zip(groups.values(), bodies, strict=True))
+        return trunk, tuple(
+            Branch(tuple(group), body) for group, body in zip(groups.values(), bodies, strict=True)
+        )
 
-    def _trunk(self, shared: list[ast.stmt], outside: list[tuple[ast.AST, Binding]], limit: tuple[int, int]) -> Trunk:
+    def _trunk(
+        self, shared: list[ast.stmt], outside: list[tuple[ast.AST, Binding]], limit: tuple[int, int]
+    ) -> Trunk:
         region = self.region
         given = region.entering | {each for unit in shared for each in region.scope.made_in(unit)}
         starts = [inlet.statement for inlet in region.inlets if inlet.statement]
         for use, binding in outside:
             too_early = any(tree.start(each) >= limit for each in starts) or region.scaffolding
-            if binding not in given or too_early or any(each.follows_statement for each in self.exits):
+            if (
+                binding not in given
+                or too_early
+                or tree.within(binding.node, self.counters)
+                or any(each.follows_statement for each in self.exits)
+            ):
                 reason = f"`{binding.name}` is made among the per-example code, and is also needed here"
-                raise Declined(tree.statement_of(use), reason, "Use the batch here instead, then run fix again.")
+                raise Declined(
+                    tree.statement_of(use), reason, "Use the batch here instead, then run fix again."
+                )
         wanted = {b for each in self.exits for b in region.needs(each)} | {binding for _, binding in outside}
-        wanted |= {b for unit in self.moved if unit not in shared for _, seen in region.reads(unit) for b in seen}
+        wanted |= {
+            b for unit in self.moved if unit not in shared for _, seen in region.reads(unit) for b in seen
+        }
         ordered = sorted(wanted & given, key=lambda each: tree.start(each.node))
         outputs = tuple(dict.fromkeys(each.name for each in ordered if "." not in each.name))
         users = [use for use, _ in outside if tree.scope_of(use) is region.scope.node]
         body = self._body(shared, region.entering, self.exits, outputs)
-        after = _clear_of(max([*shared, *starts], key=tree.start, default=None), [*users, *(e.node for e in self.exits)])
+        after = _clear_of(
+            max([*shared, *starts], key=tree.start, default=None), [*users, *(e.node for e in self.exits)]
+        )
         if not after and not isinstance(region.scope.node, ast.Module):
-            raise Declined(self.exits[0].node, "the examples are also used outside the batcher", _OWN_FUNCTION)
+            raise Declined(
+                self.exits[0].node, "the examples are also used outside the batcher", _OWN_FUNCTION
+            )
         last = shared[-1] if shared else None
-        unbound = [name for name in outputs if last and name not in body.inherited and _may_be_unbound(name, last)]
-        return Trunk(replace(body, after=after), outputs, tuple(unbound), bool(outside), self._own_branch(users, outside))
+        unbound = [
+            name for name in outputs if last and name not in body.inherited and _may_be_unbound(name, last)
+        ]
+        return Trunk(
+            replace(body, after=after),
+            outputs,
+            tuple(unbound),
+            bool(outside),
+            self._own_branch(users, outside),
+        )
 
     def _own_branch(self, users: list[ast.AST], outside: list[tuple[ast.AST, Binding]]) -> ast.stmt | None:
         """The first statement of the branch that has all the outside uses and none of the exits."""
@@ -227,32 +279,53 @@ class Moves:
         for statement in tree.enclosing(users[0]):
             block = tree.block_of(statement)
             is_branch = isinstance(tree.parent(statement), ast.If) and not _is_elif(statement)
-            if is_branch and all(tree.within(use, block) for use in users) and not tree.loops_around(statement):
+            if (
+                is_branch
+                and all(tree.within(use, block) for use in users)
+                and not tree.loops_around(statement)
+            ):
                 if all(tree.exclusive(statement, each.node) for each in self.exits):
                     return block[0]
         return None
 
-    def _body(self, units: list[ast.stmt], given: set[Binding], exits: list[Exit], outputs: tuple[str, ...] = ()) -> Body:
+    def _body(
+        self, units: list[ast.stmt], given: set[Binding], exits: list[Exit], outputs: tuple[str, ...] = ()
+    ) -> Body:
         region = self.region
         made = given | {each for unit in units for each in region.scope.made_in(unit)}
         assigned = {each.name for each in made if each.how is not How.MUTATED and "." not in each.name}
         seen = {b for node in units for _, found in region.reads(node) for b in found}
-        seen |= {b for name in outputs for b in region.scope.after(name, units[-1:]) } if units else set()
+        seen |= {b for name in outputs for b in region.scope.after(name, units[-1:])} if units else set()
         seen |= set() if outputs else {b for each in exits for b in region.needs(each)}
         outer = [b for b in seen if region.is_own(b) and not self._moves(b) and b.name in assigned]
-        after = _clear_of(units[-1] if units else None, [each.node for each in exits if not each.follows_statement])
+        after = _clear_of(
+            units[-1] if units else None, [each.node for each in exits if not each.follows_statement]
+        )
         return Body(tuple(units), tuple(sorted({each.name for each in outer})), after)
 
     def _private_attributes(self, inlet: Inlet) -> tuple[ast.Attribute, ...]:
         """Attributes that an entry sets and only moved code reads. They become parameters."""
         found: list[ast.Attribute] = []
         for binding in self.region.entering if inlet.target and inlet.entry.way is not In.MERGE else ():
-            if isinstance(binding.node, ast.Attribute) and inlet.target and tree.contains(inlet.target, binding.node):
+            if (
+                isinstance(binding.node, ast.Attribute)
+                and inlet.target
+                and tree.contains(inlet.target, binding.node)
+            ):
                 uses = self.region.uses(binding)
                 inside = all(tree.within(use, [*self.moved, *self.region.values]) for use in uses)
-                reads = [use for use in uses if isinstance(use, ast.Attribute) and len(scopes.bindings_of(use)) == 1]
+                reads = [
+                    use
+                    for use in uses
+                    if isinstance(use, ast.Attribute) and len(scopes.bindings_of(use)) == 1
+                ]
                 wanted = any(binding.name in each.names for each in self.exits)
-                if inside and reads == uses and not wanted and not any(destinations.foreign_reads(self.origins, binding)):
+                if (
+                    inside
+                    and reads == uses
+                    and not wanted
+                    and not any(destinations.foreign_reads(self.origins, binding))
+                ):
                     found += [binding.node, *reads]
         return tuple(sorted(found, key=tree.start))
 

@@ -106,7 +106,11 @@ class Origins:
             case ast.Assign(value=value) | ast.AnnAssign(value=value) | ast.NamedExpr(value=value):
                 return self.with_mutations(value) if value else frozenset()
             case ast.AugAssign():
-                before = [each for b in scopes.visible(scopes.name_of(target) or "", outer) for each in self.bound(b)]
+                before = [
+                    each
+                    for b in scopes.visible(scopes.name_of(target) or "", outer)
+                    for each in self.bound(b)
+                ]
                 return frozenset([*before, Mutation(outer)])
             case ast.Tuple(elts=items) | ast.List(elts=items):
                 starred = any(isinstance(each, ast.Starred) for each in items)
@@ -127,6 +131,8 @@ class Origins:
                 if isinstance(key, int) and plain == items and -len(items) <= key < len(items):
                     return self.with_mutations(items[key])
                 return self._all(plain) | ({UNKNOWN} if plain != items else set())
+            case ast.Constant(value=None):
+                return []
             case ast.Dict():
                 pairs = zip(container.keys, container.values, strict=True)
                 return self._all(v for k, v in pairs if k is None or same_key(key_of(k), key))
@@ -135,7 +141,9 @@ class Origins:
             case ast.DictComp():
                 return self.with_mutations(container.value)
             case ast.Subscript():
-                return self.once((container, ANY), lambda: self.item(self.with_mutations(container.value), ANY))
+                return self.once(
+                    (container, ANY), lambda: self.item(self.with_mutations(container.value), ANY)
+                )
             case Mutation(node=ast.Subscript(ctx=ast.Store()) as store):
                 return self.assigned(store) if same_key(key_of(store.slice), key) else []
             case Mutation(node=ast.Call(args=[*_, added]) as call):
@@ -143,14 +151,14 @@ class Origins:
                 if name in ("extend", "update"):
                     return self.once((call, ANY), lambda: self.item(self.with_mutations(added), ANY))
                 return self.with_mutations(added) if name in ("append", "insert", "setdefault") else []
-        return self._part(container, "[]")
+        return self._part(container, "[]", key)
 
-    def _part(self, whole: Value, step: str) -> list[Value]:
+    def _part(self, whole: Value, step: str, key: object = None) -> list[Value]:
         match whole:
             case ast.expr():
-                return [Part(whole, (step,))]
+                return [Part(whole, (step,), key)]
             case Part():
-                return [Part(whole.of, (whole.steps[-1], step))]
+                return [Part(whole.of, (whole.steps[-1], step), key)]
             case Mutation(node=ast.AugAssign(value=value)):
                 return [Part(value, (step,))]
         return [] if isinstance(whole, Mutation) else [whole if isinstance(whole, External) else UNKNOWN]
@@ -238,14 +246,18 @@ class Origins:
     def stores(self, instance: Instance, name: str) -> list[Binding]:
         """Where the instance's methods assign or change an attribute."""
         family = {base for each in self.possible_classes(instance) for base in self.ancestry(each)}
-        methods = [each for cls in sorted(family, key=tree.order) for each in cls.body if isinstance(each, Function)]
+        methods = [
+            each for cls in sorted(family, key=tree.order) for each in cls.body if isinstance(each, Function)
+        ]
         return [b for m in methods for b in scopes.scope(m).bindings.get(f"{scopes.self_name(m)}.{name}", ())]
 
     def ancestry(self, cls: ast.ClassDef) -> list[ast.ClassDef]:
         """The class, then its bases in the project."""
         found = [cls]
         for each in found:
-            bases = (v for base in each.bases for v in self.with_mutations(base) if isinstance(v, ast.ClassDef))
+            bases = (
+                v for base in each.bases for v in self.with_mutations(base) if isinstance(v, ast.ClassDef)
+            )
             found += [base for base in bases if base not in found]
         return found
 
@@ -256,7 +268,11 @@ class Origins:
                 if isinstance(child := tree.parent(reference), ast.ClassDef) and reference in child.bases:
                     yield from self.possible_classes(Instance(child, or_subclass=True))
 
-        return self.once(instance, descendants) | {instance.of} if instance.or_subclass else frozenset([instance.of])
+        return (
+            self.once(instance, descendants) | {instance.of}
+            if instance.or_subclass
+            else frozenset([instance.of])
+        )
 
     def _result(self, callee: Value, call: ast.Call) -> Iterable[Value]:
         match callee:
@@ -299,7 +315,11 @@ class Origins:
         for call, callee in calls:
             if argument := callee.argument(call, parameter):
                 yield from self.with_mutations(argument)
-            elif call.args and isinstance(last := call.args[-1], ast.Starred) and parameter in callee.positional:
+            elif (
+                call.args
+                and isinstance(last := call.args[-1], ast.Starred)
+                and parameter in callee.positional
+            ):
                 position = callee.positional.index(parameter) - len(call.args) + 1
                 yield from self.item(self.with_mutations(last.value), position)
             elif unpacks(call):
@@ -321,7 +341,9 @@ class Origins:
             elif isinstance(value, Function | ast.Lambda):
                 found.add(Callee(value))
         if UNKNOWN in self.of(call.func) and isinstance(call.func, ast.Attribute):
-            found |= {each for each in self._namesakes(call) if each.function not in {c.function for c in found}}
+            found |= {
+                each for each in self._namesakes(call) if each.function not in {c.function for c in found}
+            }
         return sorted(found, key=lambda callee: tree.order(callee.function))
 
     def _namesakes(self, call: ast.Call) -> Iterator[Callee]:
@@ -342,8 +364,12 @@ class Origins:
             is_method = isinstance(tree.scope_of(definition), ast.ClassDef)
             wanted = {definition, *([Method(definition)] if isinstance(definition, Function) else [])}
             for module in modules:
-                aliases = [a.asname for each in module.imports for a in each.names if a.name == definition.name]
-                names = [each for name in {definition.name, *aliases} for each in module.names.get(name or "", ())]
+                aliases = [
+                    a.asname for each in module.imports for a in each.names if a.name == definition.name
+                ]
+                names = [
+                    each for name in {definition.name, *aliases} for each in module.names.get(name or "", ())
+                ]
                 for node in [*names, *module.attributes.get(definition.name, ())]:
                     if isinstance(node.ctx, ast.Load):
                         found = self.with_mutations(node)
@@ -391,7 +417,11 @@ _BUILTINS = {*vars(builtins), "xrange", "unicode", "long", "basestring", "reduce
 
 def key_of(node: ast.expr) -> object:
     """The constant that an index spells, or ANY."""
-    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and isinstance(key_of(node.operand), int):
+    if (
+        isinstance(node, ast.UnaryOp)
+        and isinstance(node.op, ast.USub)
+        and isinstance(key_of(node.operand), int)
+    ):
         return -cast(int, key_of(node.operand))
     return node.value if isinstance(node, ast.Constant) else ANY
 

@@ -48,7 +48,9 @@ class Program:
 
     def mentioning(self, word: str, near: ast.AST | None = None, is_pattern: bool = False) -> Iterator[Index]:
         """The modules that hold the word; with `near`, those that can run in one program with that node."""
-        paths = self.paths_matching(rf"(?:{word if is_pattern else re.escape(word)})\b" if word.isascii() else "")
+        paths = self.paths_matching(
+            rf"(?:{word if is_pattern else re.escape(word)})\b" if word.isascii() else ""
+        )
         if near:
             related = self.related(tree.source_of(near).path)
             paths = [path for path in paths if path in related]
@@ -105,7 +107,11 @@ class Program:
 
     def importers_of(self, path: Path) -> list[Path]:
         name = _location(path).name
-        return [each for each in self.paths_matching(re.escape(name) + r"\b|from \.") if path in self.imported_by(each)]
+        return [
+            each
+            for each in self.paths_matching(re.escape(name) + r"\b|from \.")
+            if path in self.imported_by(each)
+        ]
 
     def related(self, path: Path) -> set[Path]:
         """The files that some script loads together with this one."""

@@ -48,7 +48,9 @@ class Region:
 
     def reads(self, node: ast.AST) -> list[tuple[Read, frozenset[Binding]]]:
         found: list[tuple[Read, frozenset[Binding]]] = [
-            (each, scopes.bindings_of(each)) for each in scopes.reads_in(node) if not tree.within(each, self.sources)
+            (each, scopes.bindings_of(each))
+            for each in scopes.reads_in(node)
+            if not tree.within(each, self.sources)
         ]
         return found + [(call, seen) for call, seen in self._method_calls if tree.contains(node, call)]
 
@@ -56,7 +58,9 @@ class Region:
     def _method_calls(self) -> list[tuple[ast.Call, frozenset[Binding]]]:
         if not any("." in name for name in self.scope.bindings):
             return []
-        calls = [each for each in tree.walk_scope(self.scope.node, self.sources) if isinstance(each, ast.Call)]
+        calls = [
+            each for each in tree.walk_scope(self.scope.node, self.sources) if isinstance(each, ast.Call)
+        ]
         return [(call, frozenset(seen)) for call in calls if (seen := self.flow.read_through_self(call))]
 
     def uses(self, binding: Binding) -> list[Read]:
@@ -117,7 +121,13 @@ class Region:
 def precedes(unit: ast.stmt, exit_: Exit) -> bool:
     """Whether the unit has run, unconditionally, by the time the exit is reached."""
     limit = tree.end(exit_.statement) if exit_.follows_statement else tree.start(exit_.statement)
-    loop = exit_.fan.loop if exit_.fan else None
+    return tree.start(unit) < limit and is_before(
+        unit, exit_.statement, exit_.fan.loop if exit_.fan else None
+    )
+
+
+def is_before(unit: ast.stmt, node: ast.AST, loop: ast.AST | None = None) -> bool:
+    """Whether every way to the node passes the unit, given that the unit comes first in the text."""
     steps = [each for each in tree.enclosing(unit) if not isinstance(tree.parent(each), ast.With)]
     steps = [each for each in steps if tree.parent(each) is not loop]
-    return tree.start(unit) < limit and tree.within(exit_.statement, tree.block_of(steps[-1]))
+    return tree.within(node, tree.block_of(steps[-1]))

@@ -37,7 +37,9 @@ def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.
     fan = replace(fan, item=values, scaffolding=(*fan.scaffolding, *_registration(inventory, call)))
     gauges = {use: tree.statement_of(use) for use in uses if _is_gauge(inventory, use)}
     exit_ = Exit(Out.RUNNER, call, tree.statement_of(call), (values,), fan=fan)
-    runner = Runner(call, queue, makers, method == "enqueue_many", exit_, tuple(dict.fromkeys(gauges.values())))
+    runner = Runner(
+        call, queue, makers, method == "enqueue_many", exit_, tuple(dict.fromkeys(gauges.values()))
+    )
     return runner, {queue, tree.receiver(enqueue), *gauges}
 
 
@@ -48,7 +50,9 @@ def _runner_call(inventory: Inventory, use: ast.expr) -> ast.Call | None:
     return call if is_runner and isinstance(call, ast.Call) else None
 
 
-def _check_places(call: ast.Call, queue: ast.expr, makers: tuple[LegacyCall, ...], reads: list[ast.expr]) -> None:
+def _check_places(
+    call: ast.Call, queue: ast.expr, makers: tuple[LegacyCall, ...], reads: list[ast.expr]
+) -> None:
     """The dataset is assigned to the queue's variable, where the runner stood."""
     here = tree.scope_of(call)
     for maker in makers:
@@ -57,7 +61,11 @@ def _check_places(call: ast.Call, queue: ast.expr, makers: tuple[LegacyCall, ...
         if not same or tree.scope_of(maker.node) is not here:
             reason = "the queue and its runner are made in different places"
             raise Declined(call, reason, "Make the runner right after the queue, then run fix again.")
-        if any(not tree.contains(each, maker.node) for each in tree.enclosing(call) if not isinstance(each, ast.With | ast.Expr | ast.Assign)):
+        if any(
+            not tree.contains(each, maker.node)
+            for each in tree.enclosing(call)
+            if not isinstance(each, ast.With | ast.Expr | ast.Assign)
+        ):
             raise Declined(call, "the runner is not made every time that the queue is", _BY_HAND)
     for read in reads:
         if tree.scope_of(read) is here and tree.start(read) < tree.start(call):
@@ -71,7 +79,9 @@ def _registration(inventory: Inventory, call: ast.Call) -> list[ast.stmt]:
     uses = scopes.uses_of(scopes.binding_at(target)) if isinstance(target, ast.Name) else [call]
     adders = [tree.parent(use) for use in uses]
     for adder in adders if len(adders) == 1 else ():
-        adds = isinstance(adder, ast.Call) and inventory.origins.external(adder.func).endswith("add_queue_runner")
+        adds = isinstance(adder, ast.Call) and inventory.origins.external(adder.func).endswith(
+            "add_queue_runner"
+        )
         if adds and isinstance(adder, ast.Call) and isinstance(statement := tree.parent(adder), ast.Expr):
             if len(arguments.every_argument(adder)) == 1:
                 return [statement] if target else []

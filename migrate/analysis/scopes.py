@@ -47,7 +47,11 @@ def self_name(scope: ast.AST) -> str | None:
 def name_of(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
         return node.id
-    if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == self_name(node):
+    if (
+        isinstance(node, ast.Attribute)
+        and isinstance(node.value, ast.Name)
+        and node.value.id == self_name(node)
+    ):
         return f"{node.value.id}.{node.attr}"
     return None
 
@@ -83,7 +87,13 @@ def mutation_of(variable: ast.AST) -> ast.AST | None:
 
 def parameters_of(function: Function | ast.Lambda) -> list[ast.arg]:
     arguments = function.args
-    every = [*arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs, arguments.kwarg]
+    every = [
+        *arguments.posonlyargs,
+        *arguments.args,
+        arguments.vararg,
+        *arguments.kwonlyargs,
+        arguments.kwarg,
+    ]
     return [each for each in every if each]
 
 
@@ -163,9 +173,9 @@ class Scope:
                     found.update(header)
                     if any(binding.how is How.ASSIGNED for binding in header):
                         return True
-                if isinstance(each, Loop):
-                    found.update(self._under[each].get(name, ()))
-                elif isinstance(each, ast.Try) and not tree.within(statement, each.body):
+                if isinstance(each, Loop) or (
+                    isinstance(each, ast.Try) and not tree.within(statement, each.body)
+                ):
                     found.update(self._under[each].get(name, ()))
             block = tree.block_of(each)
             if self._scan(name, block[: block.index(each)], found):
@@ -231,7 +241,7 @@ def visible(name: str, node: ast.AST) -> frozenset[Binding]:
         holder = outer
     later = {each for each in scope(outer).bindings.get(name, ()) if not _before(each.node, holder)}
     seen = visible(name, holder) | later
-    if any(each.how is How.ASSIGNED for each in later) and "." not in name:
+    if any(each.how is How.ASSIGNED for each in later):
         seen = frozenset(each for each in seen if each.how is not How.OUTSIDE)
     return seen | {each for each in found if each.how is not How.OUTSIDE}
 

@@ -39,7 +39,9 @@ def managed_sessions(origins: Origins, node: ast.AST) -> list[ast.Call]:
     found = calls_near(origins, node, *_MANAGED)
     modules = origins.program.mentioning(r"(learning|training)\.train", near=node, is_pattern=True)
     loops = [call for module in modules for call in calls_in(origins, module, "train")]
-    return found + [call for call in loops if re.search(r"(learning|training)\.train$", origins.external(call.func))]
+    return found + [
+        call for call in loops if re.search(r"(learning|training)\.train$", origins.external(call.func))
+    ]
 
 
 def sets_graph_seed(origins: Origins, node: ast.AST) -> bool:

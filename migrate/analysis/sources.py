@@ -74,13 +74,17 @@ def _is_never_assigned(origins: Origins, maker: ast.Call) -> bool:
     trainable = next((each.value for each in maker.keywords if each.arg == "trainable"), None)
     users = [tree.parent(use) for use in destinations.follow(origins, maker).uses]
     names = [tree.last_name(each.func if isinstance(each, ast.Call) else each) for each in users]
-    return tree.is_constant(trainable, False) and not any(n.startswith(("assign", "load", "scatter")) for n in names)
+    return tree.is_constant(trainable, False) and not any(
+        n.startswith(("assign", "load", "scatter")) for n in names
+    )
 
 
 def check_arrays(flow: Flow, exit_: Exit) -> Stream:
     """A stage that no source feeds: it must be given plain arrays."""
     origins, call = flow.origins, flow.inventory.calls.get(exit_.node)
-    next_step = "If these are examples from other code, migrate both by hand; if the function is dead, delete it."
+    next_step = (
+        "If these are examples from other code, migrate both by hand; if the function is dead, delete it."
+    )
     if exit_.way is not Out.BATCH or not call or call.joins or len(exit_.values) > 1:
         raise Declined(exit_.node, "no producer or reader can be seen to feed this", next_step)
     [value] = exit_.values
@@ -94,20 +98,26 @@ def check_arrays(flow: Flow, exit_: Exit) -> Stream:
     if not tree.is_constant(call.get("enqueue_many"), True):
         for item in (each for row in items(origins, value) or [[value]] for each in row):
             if not _is_array(origins, item):
-                raise Declined(item, f"no producer or reader can be seen to feed {tree.brief(item)}", next_step)
+                raise Declined(
+                    item, f"no producer or reader can be seen to feed {tree.brief(item)}", next_step
+                )
     return Stream((), None, (Branch((exit_,), Body(())),), needs_initializer)
 
 
 def _is_setting(parameter: ast.arg) -> bool:
     """A parameter with a default is a setting, not the examples."""
     function = tree.parent(tree.parent(parameter))
-    return isinstance(function, Function) and (parameter.arg == "self" or bool(Callee(function).default(parameter)))
+    return isinstance(function, Function) and (
+        parameter.arg == "self" or bool(Callee(function).default(parameter))
+    )
 
 
 def _is_array(origins: Origins, node: ast.expr) -> bool:
     def is_constant(value: object) -> bool:
         name = origins.external(value.func) if isinstance(value, ast.Call) else ""
         is_cast = name in ("tf.cast", "tf.convert_to_tensor") and isinstance(value, ast.Call) and value.args
-        return name == "tf.constant" or bool(is_cast and isinstance(value, ast.Call) and _is_array(origins, value.args[0]))
+        return name == "tf.constant" or bool(
+            is_cast and isinstance(value, ast.Call) and _is_array(origins, value.args[0])
+        )
 
     return not forms(origins, node) & {Form.TENSOR, Form.UNKNOWN} or all(map(is_constant, origins.of(node)))

@@ -2,12 +2,14 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 
 from migrate.analysis import destinations, fans, scopes, tree
+from migrate.analysis.arguments import every_argument
 from migrate.analysis.demands import Demands
 from migrate.analysis.helpers import queue_argument
-from migrate.analysis.inventory import assigned_to, key_and_value
+from migrate.analysis.inventory import QUEUES, assigned_to, key_and_value
 from migrate.analysis.moves import Moves
 from migrate.analysis.region import precedes
 from migrate.analysis.scopes import How
@@ -58,7 +60,8 @@ class Streams:
             if apart:
                 branching.setdefault(apart[0], set()).add(entry)
             else:
-                inlets.append(self._inlet(entry, fan))
+                inlet = self._inlet(entry, fan)
+                inlets.append(replace(inlet, shared_queue=self._shared_queue(inlet)))
         inlets += [self._merge(statement, inner, exits[0]) for statement, inner in branching.items()]
         for inlet in inlets:
             for each in exits:
@@ -68,10 +71,14 @@ class Streams:
     def _inlet(self, entry: Entry, fan: Fan | None) -> Inlet:
         node = entry.node
         if isinstance(node, Function):
-            return Inlet(entry, None, names=tuple(p.arg for p in sorted(self.demands.parameters[node], key=tree.start)))
+            return Inlet(
+                entry, None, names=tuple(p.arg for p in sorted(self.demands.parameters[node], key=tree.start))
+            )
         if entry.way is In.ATTRIBUTE:
             function, reads = self.demands.attribute_reads[entry]
-            [store] = [e for e in self.demands.entries if e.way is Out.STORE and tree.scope_of(e.node) is function]
+            [store] = [
+                e for e in self.demands.entries if e.way is Out.STORE and tree.scope_of(e.node) is function
+            ]
             return Inlet(entry, None, names=store.names, reads=tuple(sorted(reads, key=tree.start)))
         assert isinstance(node, ast.Call)
         in_fan = fan if fan and fan.loop and tree.contains(fan.loop, node) else None
@@ -87,9 +94,24 @@ class Streams:
             return Inlet(entry, statement, value, pair[1] if pair else None, fan=in_fan)
         return Inlet(entry, statement, value, assigned_to(value), fan=in_fan)
 
+    def _shared_queue(self, inlet: Inlet) -> ast.expr | None:
+        node, loop, inventory = inlet.entry.node, inlet.fan and inlet.fan.loop, self.flow.inventory
+        if not loop or not isinstance(node, ast.Call) or inlet.entry.way is In.SOURCE:
+            return None
+        given = [inventory.takes[node].queue] if node in inventory.takes else every_argument(node)
+        queue = next(
+            (each for each in given if inventory.made_by(each, *QUEUES) and fans.shares_queue(loop, each)),
+            None,
+        )
+        if queue and any(tree.contains(node, each) for each in fans.variable_reads(loop)):
+            raise fans.varies(next(each for each in fans.variable_reads(loop) if tree.contains(node, each)))
+        return queue
+
     def _merge(self, statement: ast.If, entries: set[Entry], exit_: Exit) -> Inlet:
         """Each branch ends its own stream, and the `if` as a whole starts the next."""
-        bindings = sorted(scopes.scope_at(statement).made_in(statement), key=lambda each: tree.start(each.node))
+        bindings = sorted(
+            scopes.scope_at(statement).made_in(statement), key=lambda each: tree.start(each.node)
+        )
         carrying = [each for each in bindings if self.flow.carries(each)]
         names = tuple(dict.fromkeys(each.name for each in carrying if self._is_used_after(each, statement)))
         for block in branches_of(statement):
@@ -97,16 +119,30 @@ class Streams:
             own = [each for each in carrying if tree.within(each.node, block)]
             if tree.jumps(block) and not inner:
                 continue
-            last = next((each for each in reversed(block) if any(tree.contains(each, b.node) for b in own)), block[-1])
+            last = next(
+                (each for each in reversed(block) if any(tree.contains(each, b.node) for b in own)), block[-1]
+            )
             closing = Exit(Out.MERGE, last, last, names=names)
             complete = all(any(b.name == name and b.how is How.ASSIGNED for b in own) for name in names)
-            if not inner or not complete or {self.demands.entry_for(r) for r in self.flow.of_exit(closing)} != inner:
-                reason = "the branches of this `if` do not each read the same variables from a source of their own"
-                raise Declined(statement.test, reason, "Choose only the file names in the `if`, then run fix again.")
+            if (
+                not inner
+                or not complete
+                or {self.demands.entry_for(r) for r in self.flow.of_exit(closing)} != inner
+            ):
+                reason = (
+                    "the branches of this `if` do not each read the same variables from a source of their own"
+                )
+                raise Declined(
+                    statement.test, reason, "Choose only the file names in the `if`, then run fix again."
+                )
             self.links.tie(last, exit_.node)
             self._add([closing], inner)
-        if any(b.how is not How.OUTSIDE for name in names for b in scopes.visible(name, statement)) and not all(
-            tree.within(b.node, [statement]) for n in names for b in scopes.scope_at(statement).after(n, [statement])
+        if any(
+            b.how is not How.OUTSIDE for name in names for b in scopes.visible(name, statement)
+        ) and not all(
+            tree.within(b.node, [statement])
+            for n in names
+            for b in scopes.scope_at(statement).after(n, [statement])
         ):
             raise Declined(statement.test, "the examples are read only if this holds", _PLAIN_STATEMENTS)
         return Inlet(Entry(In.MERGE, statement), statement, names=names)
@@ -166,22 +202,11 @@ def _check_path(inlet: Inlet, exit_: Exit) -> None:
             reason = "each turn of the loop batches the same examples, and the batchers split them by timing"
             raise Declined(exit_.node, reason, "Build the batcher once, above the loop, then run fix again.")
     if start and start is not exit_.statement and not precedes(start, exit_):
-        raise Declined(start, "this read is in a loop or `try` that does not hold its batcher", _PLAIN_STATEMENTS)
-    if exit_.fan and exit_.fan.loop:
-        for read in fans.variable_reads(exit_.fan.loop):
-            if not (inlet.fan and inlet.value and tree.contains(inlet.value, read)) and _feeds(read, exit_.fan, inlet):
-                reason = f"each reader's examples are treated differently, by {tree.brief(read)}"
-                next_step = "Make the choice at random inside Dataset.map, with tf.switch_case, in place of the loop."
-                raise Declined(read, reason, next_step)
+        raise Declined(
+            start, "this read is in a loop or `try` that does not hold its batcher", _PLAIN_STATEMENTS
+        )
     if exit_.fan and exit_.fan.pick and not inlet.fan:
         raise Declined(exit_.node, "only one of several copies of the example is batched", _PLAIN_STATEMENTS)
-
-
-def _feeds(read: ast.AST, fan: Fan, inlet: Inlet) -> bool:
-    """Whether a read of the loop's variable is in per-example code; it may instead choose the files."""
-    if not inlet.fan or not inlet.statement or isinstance(fan.loop, ast.ListComp):
-        return True
-    return tree.start(read) > tree.start(inlet.statement)
 
 
 def _made_in(loop: ast.AST, inlet: Inlet) -> bool:

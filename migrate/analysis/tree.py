@@ -151,7 +151,11 @@ def loops_around(node: ast.AST) -> list[ast.AST]:
         if each is scope:
             break
         once = each.generators[0].iter if isinstance(each, Comprehension) else getattr(each, "iter", None)
-        if each is not node and isinstance(each, Loop | Comprehension) and not (once and contains(once, node)):
+        if (
+            each is not node
+            and isinstance(each, Loop | Comprehension)
+            and not (once and contains(once, node))
+        ):
             found.append(each)
     return found
 

@@ -42,6 +42,8 @@ class Part:
     of: ast.expr
     # The last two steps taken: an attribute's name, or "[]".
     steps: tuple[str, ...]
+    # The constant index of the last step, if it has one.
+    key: object = None
 
 
 @dataclass(frozen=True)
@@ -58,5 +60,7 @@ class Unknown:
 
 UNKNOWN = Unknown()
 # An expression stands for itself where it makes a new value: a literal, an operator, a call of a library.
-Value = ast.expr | Function | ast.ClassDef | External | Package | Instance | Method | Part | Mutation | Unknown
+Value = (
+    ast.expr | Function | ast.ClassDef | External | Package | Instance | Method | Part | Mutation | Unknown
+)
 Values = frozenset[Value]

@@ -20,10 +20,18 @@ def selection_options(command: Command) -> Command:
     for option in reversed(
         [
             click.argument("paths", nargs=-1, type=click.Path(path_type=Path)),
-            click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", help="How to print."),
+            click.option(
+                "--format",
+                "output",
+                type=click.Choice(["text", "json"]),
+                default="text",
+                help="How to print.",
+            ),
             click.option("--select", multiple=True, metavar="RULE", help="Report only these rules."),
             click.option("--ignore", multiple=True, metavar="RULE", help="Leave these rules out."),
-            click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out files, as .gitignore would."),
+            click.option(
+                "--exclude", multiple=True, metavar="PATTERN", help="Leave out files, as .gitignore would."
+            ),
             click.option("--strict", is_flag=True, help="Decline pipelines whose rewrite lists a change."),
         ]
     ):
@@ -32,7 +40,11 @@ def selection_options(command: Command) -> Command:
 
 
 def plan(
-    paths: tuple[Path, ...], select: tuple[str, ...], ignore: tuple[str, ...], exclude: tuple[str, ...], strict: bool
+    paths: tuple[Path, ...],
+    select: tuple[str, ...],
+    ignore: tuple[str, ...],
+    exclude: tuple[str, ...],
+    strict: bool,
 ) -> Migration:
     project = Project.around(Path.cwd())
     settings = replace(

@@ -32,7 +32,9 @@ def fix(output: str, diff: bool, **selection: Any) -> None:
 
 def _show_patch(migration: Migration, output: str) -> None:
     if output == "json":
-        common.show(migration, output, written=False, more={"diff": patch(migration.files).decode(errors="replace")})
+        common.show(
+            migration, output, written=False, more={"diff": patch(migration.files).decode(errors="replace")}
+        )
         return
     click.echo(patch(migration.files), nl=False)
     # Only the patch goes to standard output.

@@ -1,6 +1,8 @@
 """Changes to source text."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 
@@ -16,6 +18,12 @@ class Edit:
     def overlaps(self, other: "Edit") -> bool:
         """Equal edits do not overlap: two change sets may ask for the same one."""
         return self != other and self.path == other.path and self.start < other.end and other.start < self.end
+
+    def around(self, others: "Iterable[Edit]") -> "list[Edit]":
+        """The same change, cut where others insert text, so that both can be applied."""
+        inside = {each.start for each in others if self.start < each.start == each.end < self.end}
+        cuts = [self.start, *sorted(inside), self.end]
+        return [Edit(self.path, a, b, self.text if b == self.end else "") for a, b in pairwise(cuts)]
 
 
 @dataclass(frozen=True)

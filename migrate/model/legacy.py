@@ -47,7 +47,9 @@ APIS = {
     "match_filenames_once": Api(Kind.FILES, "pattern name"),
     "TFRecordReader": Api(Kind.READER, "name options"),
     "TextLineReader": Api(Kind.READER, "skip_header_lines name"),
-    "FixedLengthRecordReader": Api(Kind.READER, "record_bytes header_bytes footer_bytes hop_bytes name encoding"),
+    "FixedLengthRecordReader": Api(
+        Kind.READER, "record_bytes header_bytes footer_bytes hop_bytes name encoding"
+    ),
     "WholeFileReader": Api(Kind.READER, "name"),
     "IdentityReader": Api(Kind.READER, "name"),
     "batch": Api(Kind.BATCHER, f"tensors batch_size num_threads {_PLAIN}", home=".train"),
@@ -66,10 +68,14 @@ APIS = {
     ),
     "FIFOQueue": Api(Kind.QUEUE, "capacity dtypes shapes names shared_name name"),
     "PaddingFIFOQueue": Api(Kind.QUEUE, "capacity dtypes shapes names shared_name name"),
-    "RandomShuffleQueue": Api(Kind.QUEUE, "capacity min_after_dequeue dtypes shapes names seed shared_name name"),
+    "RandomShuffleQueue": Api(
+        Kind.QUEUE, "capacity min_after_dequeue dtypes shapes names seed shared_name name"
+    ),
     "prefetch_queue": Api(Kind.PREFETCH, "tensors capacity num_threads dynamic_pad shared_name name"),
     "LMDBReader": Api(Kind.UNSUPPORTED, by_hand="Convert the database to TFRecord files first."),
-    "PriorityQueue": Api(Kind.UNSUPPORTED, by_hand="Sort the examples in Python and use Dataset.from_generator."),
+    "PriorityQueue": Api(
+        Kind.UNSUPPORTED, by_hand="Sort the examples in Python and use Dataset.from_generator."
+    ),
     "bucket": Api(Kind.UNSUPPORTED, home=".training", by_hand="Use tf.data.experimental.group_by_window."),
     "batch_sequences_with_states": Api(Kind.UNSUPPORTED, by_hand="Cut the sequences with Dataset.window."),
     "stratified_sample": Api(Kind.UNSUPPORTED, by_hand="Use tf.data.experimental.rejection_resample."),

@@ -117,7 +117,9 @@ class Inlet:
     names: tuple[str, ...] = ()
     # Attributes that become parameters, wherever they are spelled.
     reads: tuple[ast.Attribute, ...] = ()
+    # The loop that it stands in, and the queue if all turns of that loop read the same one.
     fan: Fan | None = None
+    shared_queue: ast.expr | None = None
 
 
 @dataclass(frozen=True)
@@ -159,8 +161,13 @@ class Stream:
     needs_initializer: bool = False
     # Why the code has to be built once more outside the map, if it has to.
     rebuilt_for: str = ""
+    # Each source of a join gets a map of its own, and these loop variables are passed to its function.
+    maps_each_source: bool = False
+    loop_variables: tuple[str, ...] = ()
+    # Random ops have seeds of their own, which may be what keeps two of them in step.
     seeded: bool = False
-    calls_python: bool = False
+    # It runs a py_func, or draws under a graph seed: only the original's own threads are safe.
+    needs_order: bool = False
     changes: tuple[str, ...] = ()
 
 

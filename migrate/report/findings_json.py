@@ -24,8 +24,17 @@ def _note(note: Note) -> dict[str, Any]:
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
-    found = {"rule": finding.rule, **_place(finding.place), "message": finding.message, "fixable": finding.fixable}
+    found = {
+        "rule": finding.rule,
+        **_place(finding.place),
+        "message": finding.message,
+        "fixable": finding.fixable,
+    }
     found["stages"] = [_note(each) for each in finding.stages]
     if refusal := finding.refusal:
-        return found | {"reason": refusal.reason.text, "reason_at": _place(refusal.reason.place), "next_step": refusal.next_step}
+        return found | {
+            "reason": refusal.reason.text,
+            "reason_at": _place(refusal.reason.place),
+            "next_step": refusal.next_step,
+        }
     return found | {"changes": list(finding.changes), "change_set": finding.change_set}

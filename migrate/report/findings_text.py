@@ -27,8 +27,14 @@ def tally(migration: Migration, written: bool) -> str:
     fixable = sum(each.fixable for each in migration.findings)
     if not total:
         return "No queue pipelines found."
-    done = f"{fixable} converted, in {_count(len(migration.files), 'file')}" if written else f"`fix` converts {fixable}"
-    return f"{_count(total, 'queue pipeline')}: {done}" + (f"; {total - fixable} declined." if total > fixable else ".")
+    done = (
+        f"{fixable} converted, in {_count(len(migration.files), 'file')}"
+        if written
+        else f"`fix` converts {fixable}"
+    )
+    return f"{_count(total, 'queue pipeline')}: {done}" + (
+        f"; {total - fixable} declined." if total > fixable else "."
+    )
 
 
 def _count(number: int, noun: str) -> str:
@@ -41,7 +47,9 @@ def _safe(text: str) -> str:
 
 
 def _finding(finding: Finding, written: bool, with_changes: bool) -> Text:
-    state, colour = ("declined", "yellow") if finding.refusal else ("converted" if written else "fixable", "green")
+    state, colour = (
+        ("declined", "yellow") if finding.refusal else ("converted" if written else "fixable", "green")
+    )
     text = Text.assemble((f"{state}[{finding.rule}]", f"bold {colour}"), (f": {finding.message}\n", "bold"))
     text += _excerpt(finding.place, finding.source_line, colour)
     others = [each for each in finding.stages if each.place != finding.place]

@@ -24,7 +24,9 @@ def convert(origins: Origins, cluster: Cluster, names: Names) -> ChangeSet:
         _write(writer)
     except ParserSyntaxError:
         reason = "a signature or call that has to change holds Python 2 syntax, such as 0777 or backticks"
-        raise Declined(cluster.pipelines[0].node, reason, "Modernize that line, then run fix again.") from None
+        raise Declined(
+            cluster.pipelines[0].node, reason, "Modernize that line, then run fix again."
+        ) from None
     return writer.change_set()
 
 

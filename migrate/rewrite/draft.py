@@ -40,7 +40,11 @@ class Draft:
     @cached_property
     def unit(self) -> str:
         """The file's step of indentation."""
-        bodies = [each.body[0] for each in ast.walk(self.source.tree) if isinstance(each, tree.Function | ast.With | ast.For | ast.If)]
+        bodies = [
+            each.body[0]
+            for each in ast.walk(self.source.tree)
+            if isinstance(each, tree.Function | ast.With | ast.For | ast.If)
+        ]
         steps = (self.indent(b)[len(self.indent(tree.statement_of(tree.parent(b)))) :] for b in bodies)
         return next((step for step, _ in Counter(filter(None, steps)).most_common(1)), "    ")
 
@@ -93,7 +97,9 @@ class Draft:
 
     def _render(self, start: int, end: int) -> str:
         pieces, done = [], start
-        for (first, last), (text, _) in sorted(self._replaced.items(), key=lambda each: (each[0][0], -each[0][1])):
+        for (first, last), (text, _) in sorted(
+            self._replaced.items(), key=lambda each: (each[0][0], -each[0][1])
+        ):
             if done <= first and last <= end:
                 pieces += [self._text[done:first], text]
                 done = last
@@ -138,14 +144,21 @@ class Draft:
             spans += [(span, row[0]) for span in found]
         spans += [((start, end, text), owner) for (start, end), (text, owner) in self._replaced.items()]
         outer = [each for each in spans if not any(_covers(other, each[0]) for other, _ in spans)]
-        ordered = sorted([*self._lost_comments(outer), *(span for span, _ in outer)], key=lambda span: span[:2])
+        ordered = sorted(
+            [*self._lost_comments(outer), *(span for span, _ in outer)], key=lambda span: span[:2]
+        )
         path = self.source.path
-        return [Edit(path, a, b, text.replace(IN_STRING, "\n")) for a, b, text in map(self._tidy, _joined(ordered))]
+        return [
+            Edit(path, a, b, text.replace(IN_STRING, "\n"))
+            for a, b, text in map(self._tidy, _joined(ordered))
+        ]
 
     def _close_empty_blocks(self) -> None:
         for statement in (pending := sorted(self._removed, key=_innermost_first)):
             block, owner = tree.block_of(statement), tree.parent(statement)
-            inserted = any(found.get(each) for each in block for found in (self._above, self._before, self._after))
+            inserted = any(
+                found.get(each) for each in block for found in (self._above, self._before, self._after)
+            )
             if inserted or not all(each in self._removed for each in block) or isinstance(owner, ast.Module):
                 continue
             is_scope = isinstance(owner, ast.With) and not any(item.optional_vars for item in owner.items)
@@ -175,7 +188,11 @@ class Draft:
         top = self._trivia_start(statement, blanks=moved)
         for at, lines in ((top, self._above[statement]), (top if moved else start, self._before[statement])):
             if lines:
-                gap = "\n" if moved and not self._text[top:start].partition("\n")[0].strip() and top < start else ""
+                gap = (
+                    "\n"
+                    if moved and not self._text[top:start].partition("\n")[0].strip() and top < start
+                    else ""
+                )
                 yield at, at, gap + _indented(lines, indent)
         if statement in self._removed:
             yield top if moved else start, end, ""

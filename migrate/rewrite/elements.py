@@ -46,7 +46,9 @@ def carried(writer: Writer, node: ast.expr) -> Element:
         return Element(True, forms.length(origins, node), Form.LIST in found)
     if found <= {Form.TENSOR, Form.DICT, Form.NAMED_TUPLE} or found == {Form.TENSOR, Form.UNKNOWN}:
         return SINGLE
-    raise Declined(node, f"{tree.brief(node)} has to pass through a dataset, and may not be made of tensors", _CARRIED)
+    raise Declined(
+        node, f"{tree.brief(node)} has to pass through a dataset, and may not be made of tensors", _CARRIED
+    )
 
 
 def check_field(found: Iterable[Form], node: ast.expr | ast.stmt) -> None:
@@ -59,12 +61,18 @@ def check_field(found: Iterable[Form], node: ast.expr | ast.stmt) -> None:
 def same(elements: Iterable[Element], node: ast.expr | ast.stmt) -> Element:
     found = set(elements)
     if len({each.is_tuple for each in found}) != 1:
-        raise Declined(node, "the examples have one structure on some ways here, and another on others", _CARRIED)
+        raise Declined(
+            node, "the examples have one structure on some ways here, and another on others", _CARRIED
+        )
     sizes = {each.size for each in found}
-    return Element(found.copy().pop().is_tuple, sizes.pop() if len(sizes) == 1 else None, any(e.was_list for e in found))
+    return Element(
+        found.copy().pop().is_tuple, sizes.pop() if len(sizes) == 1 else None, any(e.was_list for e in found)
+    )
 
 
-def make_iterator(writer: Writer, dataset: str, node: ast.expr | ast.stmt, needs_initializer: bool) -> tuple[Lines, str]:
+def make_iterator(
+    writer: Writer, dataset: str, node: ast.expr | ast.stmt, needs_initializer: bool
+) -> tuple[Lines, str]:
     """The statements to run first, and the iterator."""
     v1 = writer.say(node).v1
     if not needs_initializer:
@@ -75,7 +83,10 @@ def make_iterator(writer: Writer, dataset: str, node: ast.expr | ast.stmt, needs
     writer.uses_initializer = True
     name = writer.names.fresh(node, "iterator", "input_iterator")
     key = f"{v1}.GraphKeys.TABLE_INITIALIZERS" if writer.has_managed_session else f'"{INITIALIZERS}"'
-    lines = [f"{name} = {v1}.data.make_initializable_iterator({dataset})", f"{v1}.add_to_collection({key}, {name}.initializer)"]
+    lines = [
+        f"{name} = {v1}.data.make_initializable_iterator({dataset})",
+        f"{v1}.add_to_collection({key}, {name}.initializer)",
+    ]
     return [each for line in lines for each in writer.line(line, node)], name
 
 
@@ -90,7 +101,9 @@ def next_element(
     return lines, f"{iterator}.get_next()"
 
 
-def fetch(writer: Writer, node: ast.expr, dataset: str, element: Element, needs_initializer: bool) -> tuple[Lines, str]:
+def fetch(
+    writer: Writer, node: ast.expr, dataset: str, element: Element, needs_initializer: bool
+) -> tuple[Lines, str]:
     """What takes the place of the node: the dataset's next element, in the node's old structure."""
     target = assigned_to(node)
     beside = len(writer.text(target)) + 3 if target else len("return list()")
@@ -100,7 +113,9 @@ def fetch(writer: Writer, node: ast.expr, dataset: str, element: Element, needs_
 
 
 def as_before(writer: Writer, node: ast.expr, code: str, element: Element) -> tuple[Lines, str]:
-    is_unpacked = isinstance(assigned_to(node), ast.Tuple | ast.List) or isinstance(tree.parent(node), ast.Starred)
+    is_unpacked = isinstance(assigned_to(node), ast.Tuple | ast.List) or isinstance(
+        tree.parent(node), ast.Starred
+    )
     if is_unpacked or not (element.was_list or element.is_unknown):
         return [], code
     if not element.unwraps or element.size:
@@ -111,6 +126,8 @@ def as_before(writer: Writer, node: ast.expr, code: str, element: Element) -> tu
     name = writer.names.fresh(node, "batch", "tensors", "next_batch")
     restored = f"{writer.as_list(name, node)} if {writer.builtin('len', node)}({name}) > 1 else {name}[0]"
     if not element.is_unknown:
-        return [f"{name} = {code}"], restored if assigned_to(node) or isinstance(tree.parent(node), ast.Return) else f"({restored})"
+        return [f"{name} = {code}"], restored if assigned_to(node) or isinstance(
+            tree.parent(node), ast.Return
+        ) else f"({restored})"
     test = f"if {writer.builtin('isinstance', node)}({name}, {writer.builtin('tuple', node)}):"
     return [f"{name} = {code}", test, *writer.nested([f"{name} = {restored}"], node)], name

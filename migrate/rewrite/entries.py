@@ -2,13 +2,12 @@
 
 import ast
 
-from migrate.analysis import effects, fans, forms, scopes, tree
+from migrate.analysis import effects, forms, scopes, tree
 from migrate.analysis.arguments import every_argument
 from migrate.analysis.captures import captures
 from migrate.analysis.effects import Effect
 from migrate.analysis.helpers import queue_argument, reader_arguments
-from migrate.analysis.inventory import QUEUES, assigned_to, key_and_value
-from migrate.analysis.legacy import made_by
+from migrate.analysis.inventory import assigned_to, key_and_value
 from migrate.analysis.streams import runs_with_statement
 from migrate.analysis.tree import Function
 from migrate.model.declined import Declined
@@ -29,15 +28,15 @@ class Entries:
     def helper_of(self, call: ast.AST) -> RecordHelper:
         return next(each for each in self.cluster.record_helpers.values() if call in each.reader_arguments)
 
-    def dataset(self, entry: Entry, shared_by: Fan | None = None) -> Dataset:
-        """For an entry that is a call. `shared_by` is a loop whose turns all read the one queue."""
+    def dataset(self, entry: Entry, shared_by: Fan | None = None, shared: ast.expr | None = None) -> Dataset:
+        """For an entry that is a call. `shared_by` is a loop whose turns all read the queue `shared`."""
         writer, node = self.writer, entry.node
         assert isinstance(node, ast.Call)
         count = self._turns(shared_by) if shared_by else ""
         if entry.way is In.SOURCE:
             return producers.source(writer, self.cluster.calls[node])
         if entry.way is In.LIFTED:
-            return self._lifted(node, count)
+            return self._lifted(node, count, shared)
         if entry.way is In.RECORD:
             helper = self.helper_of(node)
             queue = writer.operand(queue_argument(writer.origins, node, helper))
@@ -46,52 +45,48 @@ class Entries:
         if any(each.kind is Kind.PREFETCH for each in take.makers):
             reason = "batches from a prefetch queue go into a further stage"
             raise Declined(node, reason, "Remove the prefetch queue, then run fix again.")
-        one_each = shared_by and shared_by.loop and all(tree.contains(shared_by.loop, r.node) for r in take.readers)
+        one_each = (
+            shared_by and shared_by.loop and all(tree.contains(shared_by.loop, r.node) for r in take.readers)
+        )
         arguments = reader_arguments(writer.origins, take)
-        return readers.taken(writer, take, writer.operand(take.queue), node, arguments, count if one_each else "")
+        return readers.taken(
+            writer, take, writer.operand(take.queue), node, arguments, count if one_each else ""
+        )
 
     def _turns(self, fan: Fan) -> str:
         assert fan.loop
         source = fan.loop.iter if isinstance(fan.loop, ast.For) else fan.loop.generators[0].iter
         return self.writer.text(fan.count) if fan.count else f"len(list({self.writer.text(source)}))"
 
-    def queue_of(self, entry: Entry) -> ast.expr | None:
-        node, origins = entry.node, self.writer.origins
-        if entry.way is In.TAKE:
-            return self.cluster.takes[node].queue
-        given = every_argument(node) if isinstance(node, ast.Call) and entry.way is not In.SOURCE else []
-        return next((each for each in given if any(call.kind in QUEUES for call in made_by(origins, each))), None)
-
-    def is_shared(self, entry: Entry, fan: Fan) -> bool:
-        queue = self.queue_of(entry)
-        shares = bool(queue and fan.loop and fans.shares_queue(fan.loop, queue))
-        if shares and fan.loop and entry.way is In.LIFTED and fans.variable_reads(fan.loop):
-            reason = "the readers of one queue are each given different arguments"
-            raise Declined(entry.node, reason, "Give them the same ones, then run fix again.")
-        return shares
-
     def lifted_functions(self, call: ast.Call) -> list[Function]:
         found = [each.function for each in self.writer.origins.callees(call)]
         return [each for each in found if isinstance(each, Function) and each in self.cluster.lifted]
 
-    def _lifted(self, call: ast.Call, readers_count: str) -> Dataset:
+    def _lifted(self, call: ast.Call, readers_count: str, queue: ast.expr | None) -> Dataset:
         writer, functions = self.writer, self.lifted_functions(call)
         element = elements.same((self.returned(r) for each in functions for r in tree.returns_of(each)), call)
-        queue = self.queue_of(Entry(In.LIFTED, call))
         if readers_count in ("", "1") or not queue:
             return Dataset(writer.text(call), element=element)
         streams = [s for s in self.cluster.streams if tree.scope_of(s.branches[0].exits[0].node) in functions]
         is_plain = not any(each.rebuilt_for or each.trunk or each.needs_initializer for each in streams)
         reads_files = any(take.readers for take in self.cluster.takes.values())
         if not is_plain or not reads_files or effects.scan(writer.origins, functions).has(Effect.RANDOM):
-            writer.changes.append(f"{where(call)} now reads one file at a time, not {readers_count}, and mixes less.")
+            writer.changes.append(
+                f"{where(call)} now reads one file at a time, not {readers_count}, and mixes less."
+            )
             return Dataset(writer.text(call), element=element)
         # Each file goes through the helper by itself, so that several are open at once, as before.
         files, name = writer.operand(queue), writer.names.fresh(call, "read_file", "read_one_file")
         parameter = writer.names.fresh(call, "filename", "path")
         writer.draft(call).replace(queue, f"{writer.say(call).tf}.data.Dataset.from_tensors({parameter})")
         body = writer.nested(writer.line(f"return {writer.text(call)}", call, 1), call)
-        setup = ["", f"@{writer.say(call).tf}.autograph.experimental.do_not_convert()", f"def {name}({parameter}):", *body, ""]
+        setup = [
+            "",
+            f"@{writer.say(call).tf}.autograph.experimental.do_not_convert()",
+            f"def {name}({parameter}):",
+            *body,
+            "",
+        ]
         return Dataset(files, [Step(f".interleave({name}, cycle_length={readers_count})")], element, setup)
 
     def returned(self, statement: ast.Return) -> Element:
@@ -117,7 +112,9 @@ class Entries:
         if positions == {()}:
             return [], []
         if len(positions) > 1 or not isinstance(target, ast.Tuple | ast.List):
-            reason = "this function returns Python values beside its examples, and the result is not unpacked here"
+            reason = (
+                "this function returns Python values beside its examples, and the result is not unpacked here"
+            )
             raise Declined(call, reason, "Unpack the result into variables, then run fix again.")
         plain = [target.elts[n] for n in positions.pop()]
         return [each for each in target.elts if each not in plain], plain
@@ -196,7 +193,9 @@ class Entries:
         code = f"{self.writer.operand(take.queue)}.get_next()"
         tensors = take.makers[0].first
         is_list = bool(found & {forms.Form.LIST, forms.Form.UNKNOWN})
-        element = Element(is_list, forms.length(self.writer.origins, tensors), is_list, True, forms.Form.UNKNOWN in found)
+        element = Element(
+            is_list, forms.length(self.writer.origins, tensors), is_list, True, forms.Form.UNKNOWN in found
+        )
         lines, code = elements.as_before(self.writer, take.call, code, element)
         self.writer.draft(take.call).before(tree.statement_of(take.call), lines)
         self.writer.draft(take.call).replace(take.call, code)
@@ -204,7 +203,9 @@ class Entries:
     def _guard(self, entry: Entry, statement: ast.stmt) -> str:
         """A one-shot iterator drops the assertions that guard its inputs, so `get_next()` waits for them."""
         writer, take = self.writer, self.cluster.takes.get(entry.node)
-        for maker in take.makers if take else [self.cluster.calls[entry.node]] if entry.way is In.SOURCE else []:
+        for maker in (
+            take.makers if take else [self.cluster.calls[entry.node]] if entry.way is In.SOURCE else []
+        ):
             guarded = any(each.effect is Effect.ASSERT for each in captures(writer.origins, maker.first))
             if guarded and isinstance(maker.first, ast.Name) and tree.statement_of(maker.node) is statement:
                 self.writer.guarded.add(maker.node)
@@ -218,8 +219,13 @@ class Entries:
         for use in scopes.uses_of(scopes.binding_at(target)):
             call = tree.parent(tree.parent(use))
             assert isinstance(call, ast.Call)
-            decoder, wanted = writer.text(self.cluster.calls[provider].first), writer.text(every_argument(call)[0])
+            decoder, wanted = (
+                writer.text(self.cluster.calls[provider].first),
+                writer.text(every_argument(call)[0]),
+            )
             code = f"{decoder}.decoder.decode({record}, {wanted})"
             too_long = call.col_offset + len(code) > writer.draft(call).width
-            writer.draft(call).replace(call, code.replace(f"({record}, ", f"(\n    {record}, ") if too_long else code)
+            writer.draft(call).replace(
+                call, code.replace(f"({record}, ", f"(\n    {record}, ") if too_long else code
+            )
         return record

@@ -43,11 +43,21 @@ class Exits:
     def has_threads(self) -> bool:
         """Whether any stage of these pipelines worked on several examples at once."""
         calls = self.cluster.calls.values()
-        threaded = any(c.joins or (c.get("num_threads") and not tree.is_constant(c.get("num_threads"), 1)) for c in calls)
-        return threaded or any(each.exit.fan and each.exit.fan.count for each in self.cluster.runners.values())
+        threaded = any(
+            c.joins or (c.get("num_threads") and not tree.is_constant(c.get("num_threads"), 1)) for c in calls
+        )
+        return threaded or any(
+            each.exit.fan and each.exit.fan.count for each in self.cluster.runners.values()
+        )
 
     def _call_of(self, exit_: Exit) -> LegacyCall:
-        return self.cluster.calls[next(each for each in tree.lineage(exit_.node) if each in self.cluster.calls and (exit_.way is not Out.PART or each is not exit_.node))]
+        return self.cluster.calls[
+            next(
+                each
+                for each in tree.lineage(exit_.node)
+                if each in self.cluster.calls and (exit_.way is not Out.PART or each is not exit_.node)
+            )
+        ]
 
     def result(self, exit_: Exit) -> Result:
         """What the map has to return."""
@@ -61,7 +71,9 @@ class Exits:
         if exit_.follows_statement:
             return Result(exit_.names, self.inlets.of_names(exit_.names, exit_.statement))
         element = self.inlets.entries.of_values(list(values))
-        is_spelled = len(values) == 1 and isinstance(values[0], ast.Tuple | ast.List) and (element.size or 0) > 1
+        is_spelled = (
+            len(values) == 1 and isinstance(values[0], ast.Tuple | ast.List) and (element.size or 0) > 1
+        )
         items = values[0].elts if is_spelled and isinstance(values[0], ast.Tuple | ast.List) else values
         return Result(tuple(map(writer.text, items)), element)
 
@@ -69,7 +81,12 @@ class Exits:
         [values], maker = runner.exit.values, runner.makers[0]
         spelled = not runner.many and len(runner.makers) == 1 and batchers.spells_shapes(maker, values)
         result = batchers.components(self.writer, values, maker.get("shapes") if spelled else None)
-        constants = [e for row in forms.items(self.writer.origins, values) or [] for e in row if not forms.forms(self.writer.origins, e) & {Form.TENSOR, Form.UNKNOWN}]
+        constants = [
+            e
+            for row in forms.items(self.writer.origins, values) or []
+            for e in row
+            if not forms.forms(self.writer.origins, e) & {Form.TENSOR, Form.UNKNOWN}
+        ]
         if result.element.is_unknown or (result.element.unwraps and not result.element.size) or constants:
             reason = "what is enqueued is not a spelled-out list of tensors"
             raise Declined(values, reason, "Enqueue a plain list of tensors, then run fix again.")
@@ -95,7 +112,9 @@ class Exits:
             ways[ending.exit.way](ending)
 
     def _feeds_stage(self, node: ast.AST) -> bool:
-        return any(i.entry.way is In.BATCH and i.entry.node is node for s in self.cluster.streams for i in s.inlets)
+        return any(
+            i.entry.way is In.BATCH and i.entry.node is node for s in self.cluster.streams for i in s.inlets
+        )
 
     def _batching(self, ending: Ending, is_sliced: bool = False) -> list[Step]:
         call = self._call_of(ending.exit)
@@ -122,7 +141,12 @@ class Exits:
         """A backslash that only made room for the old call goes with it."""
         draft, statement, target = self.writer.draft(node), tree.statement_of(node), assigned_to(node)
         line = f"{self.writer.text(target) if target else ''} = {code}"
-        if target and node.lineno > statement.lineno and "\n" not in line and len(line) <= self.writer.room(node):
+        if (
+            target
+            and node.lineno > statement.lineno
+            and "\n" not in line
+            and len(line) <= self.writer.room(node)
+        ):
             draft.replace_span(draft.source.end(target), draft.source.end(statement), f" = {code}", statement)
         else:
             draft.replace(node, code)
@@ -131,8 +155,14 @@ class Exits:
         writer, call = self.writer, self.cluster.calls[node]
         lines, code = elements.fetch(writer, node, ending.name, ending.element, ending.needs_initializer)
         target = assigned_to(node)
-        is_unpacked = isinstance(target, ast.Tuple | ast.List) and isinstance(target.elts[-1], ast.Tuple | ast.List)
-        if call.get("input_length") and not is_unpacked and Form.DICT not in forms.forms(writer.origins, call.arguments["tensors"]):
+        is_unpacked = isinstance(target, ast.Tuple | ast.List) and isinstance(
+            target.elts[-1], ast.Tuple | ast.List
+        )
+        if (
+            call.get("input_length")
+            and not is_unpacked
+            and Form.DICT not in forms.forms(writer.origins, call.arguments["tensors"])
+        ):
             lengths, tensors = writer.names.fresh(node, "lengths"), writer.names.fresh(node, "tensors")
             return [*lines, f"{lengths}, {tensors} = {code}"], f"({lengths}, {writer.as_list(tensors, node)})"
         return lines, code
@@ -141,19 +171,37 @@ class Exits:
         """An `if` that only chooses the batcher keeps only the steps that differ."""
         writer, choice = self.writer, tree.parent(first.exit.statement)
         one, other = first.exit.statement, second.exit.statement
-        if not isinstance(choice, ast.If) or (choice.body, choice.orelse) != ([one], [other]) or first.rebuild:
+        if (
+            not isinstance(choice, ast.If)
+            or (choice.body, choice.orelse) != ([one], [other])
+            or first.rebuild
+        ):
             return False
-        are_values = all(isinstance(e.exit.statement, ast.Assign | ast.Return) and e.exit.statement.value is e.exit.node for e in (first, second))
+        are_values = all(
+            isinstance(e.exit.statement, ast.Assign | ast.Return) and e.exit.statement.value is e.exit.node
+            for e in (first, second)
+        )
         alike = type(one) is type(other) and _targets(one) == _targets(other) and first.exit.way is Out.BATCH
-        is_simple = not any(step.condition for step in first.steps + second.steps) and first.head == second.head
-        if not (are_values and alike and is_simple) or tree.text_of(choice).startswith("elif") or self._feeds_stage(first.exit.node):
+        is_simple = (
+            not any(step.condition for step in first.steps + second.steps) and first.head == second.head
+        )
+        if (
+            not (are_values and alike and is_simple)
+            or tree.text_of(choice).startswith("elif")
+            or self._feeds_stage(first.exit.node)
+        ):
             return False
         assert isinstance(first.exit.node, ast.Call)
         lead = _common(first.steps, second.steps)
         tail = _common(first.steps[lead:][::-1], second.steps[lead:][::-1])
         own = [each.steps[lead : len(each.steps) - tail] for each in (first, second)]
-        tests = writer.condition(choice.test), f"not {writer.condition(choice.test)}" if own[0] else writer.negation(choice.test)
-        chosen = [replace(step, condition=test) for steps, test in zip(own, tests, strict=True) for step in steps]
+        tests = (
+            writer.condition(choice.test),
+            f"not {writer.condition(choice.test)}" if own[0] else writer.negation(choice.test),
+        )
+        chosen = [
+            replace(step, condition=test) for steps, test in zip(own, tests, strict=True) for step in steps
+        ]
         first.steps = first.steps[:lead] + chosen + first.steps[len(first.steps) - tail :]
         first.name = first.name or writer.names.fresh(choice, "dataset", "examples")
         lines = writer.assign(first.name, first.head, first.steps, choice)
@@ -174,7 +222,9 @@ class Exits:
             columns = [producers.as_tensor(writer, each) for each in tensors.elts]
             data = as_tuple(columns) if len(columns) > 1 else columns[0]
         elif result.element.is_unknown:
-            raise Declined(tensors, "this may be a list or a dictionary", "Spell it out in the call, then run fix again.")
+            raise Declined(
+                tensors, "this may be a list or a dictionary", "Spell it out in the call, then run fix again."
+            )
         elif result.element.unwraps:
             data = producers.each_as_tensor(writer, tensors, writer.text(tensors))
         head = f"{writer.say(tensors).tf}.data.Dataset.{'from_tensor_slices' if is_sliced else 'from_tensors'}({data})"
@@ -190,7 +240,9 @@ class Exits:
         if isinstance(call.first, ast.List | ast.Tuple) and len(parts) == len(call.first.elts):
             listed = ", ".join(each.name for each in parts)
             head = f"{writer.say(call.node).tf}.data.experimental.sample_from_datasets([{listed}])"
-            whole = Ending(ending.exit, "", head, [], ending.element, any(each.needs_initializer for each in parts))
+            whole = Ending(
+                ending.exit, "", head, [], ending.element, any(each.needs_initializer for each in parts)
+            )
             whole.steps = self._batching(whole)
             self._batch(whole)
 
@@ -201,15 +253,25 @@ class Exits:
             reason = "the queues of these branches have different shapes"
             raise Declined(runner.call, reason, "Give them the same `shapes`, then run fix again.")
         ending.steps += [Step(".unbatch()")] * runner.many
-        spelled = not runner.many and len(runner.makers) == 1 and batchers.spells_shapes(runner.makers[0], ending.exit.values[0])
+        spelled = (
+            not runner.many
+            and len(runner.makers) == 1
+            and batchers.spells_shapes(runner.makers[0], ending.exit.values[0])
+        )
         if shapes[0] and not spelled:
             ending.steps.append(batchers.shape_step(writer, shapes[0], ending.element))
         ending.steps += self._mixing(runner)
         ending.name = writer.text(runner.queue)
         draft.before(ending.exit.statement, self._assign(ending))
-        for statement in (ending.exit.statement, *runner.gauges, *(tree.statement_of(m.node) for m in runner.makers)):
+        for statement in (
+            ending.exit.statement,
+            *runner.gauges,
+            *(tree.statement_of(m.node) for m in runner.makers),
+        ):
             writer.draft(statement).drop(statement)
-        writer.changes += [f"The summary of how full the queue is ({where(each)}) is gone." for each in runner.gauges]
+        writer.changes += [
+            f"The summary of how full the queue is ({where(each)}) is gone." for each in runner.gauges
+        ]
 
     def _mixing(self, runner: Runner) -> list[Step]:
         writer = self.writer
@@ -218,9 +280,13 @@ class Exits:
             return []
         seeds = {producers.seeded(writer, each) for each in mixing}
         if len(seeds) > 1:
-            raise Declined(runner.call, "the queues of these branches have different seeds", "Give them one seed.")
+            raise Declined(
+                runner.call, "the queues of these branches have different seeds", "Give them one seed."
+            )
         names = [scopes.name_of(each) or "" for each in scopes.reads_in(mixing[0].first)]
-        if len(runner.makers) == 1 and not any(scopes.rebound_between(n, mixing[0].node, runner.call) for n in names):
+        if len(runner.makers) == 1 and not any(
+            scopes.rebound_between(n, mixing[0].node, runner.call) for n in names
+        ):
             return [Step(f".shuffle({as_int64(writer, mixing[0].first)}{seeds.pop()})")]
         name = writer.names.fresh(runner.call, "shuffle_buffer", "buffer_size")
         for maker in runner.makers:
@@ -252,10 +318,16 @@ class Exits:
         assert isinstance(function, Function)
         assert statement.value
         value = statement.value
-        plain = [self.writer.text(value.elts[n]) for n in self.cluster.lifted[function]] if isinstance(value, ast.Tuple) else []
+        plain = (
+            [self.writer.text(value.elts[n]) for n in self.cluster.lifted[function]]
+            if isinstance(value, ast.Tuple)
+            else []
+        )
         code = ", ".join([self._inline(ending, len("return ")), *plain])
         draft = self.writer.draft(statement)
-        draft.replace_span(draft.source.start(statement), draft.source.end(statement), f"return {code}", statement)
+        draft.replace_span(
+            draft.source.start(statement), draft.source.end(statement), f"return {code}", statement
+        )
 
     def _call(self, ending: Ending) -> None:
         assert isinstance(ending.exit.node, ast.Call)
@@ -268,8 +340,13 @@ class Exits:
         ending.name = f"{scopes.self_name(function)}.{self.signatures.dataset_attribute(function)}"
         lines, names = self._assign(ending), ", ".join(exit_.names)
         if not ending.rebuild:
-            more, code = elements.next_element(writer, ending.name, exit_.statement, ending.needs_initializer, len(names) + 3)
-            lines += [*more, f"{names} = {writer.as_list(code, exit_.statement) if ending.element.was_list else code}"]
+            more, code = elements.next_element(
+                writer, ending.name, exit_.statement, ending.needs_initializer, len(names) + 3
+            )
+            lines += [
+                *more,
+                f"{names} = {writer.as_list(code, exit_.statement) if ending.element.was_list else code}",
+            ]
             writer.changes.append(
                 f"{names} ({where(exit_.statement)}) now come from an iterator of their own: fetching them no longer"
                 " takes examples away from the batches."
@@ -293,5 +370,9 @@ def _common(one: list[Step], other: list[Step]) -> int:
 
 
 def _named_after(statement: ast.stmt) -> list[str]:
-    names = [tree.last_name(each) for each in ast.walk(statement) if isinstance(getattr(each, "ctx", None), ast.Store)]
+    names = [
+        tree.last_name(each)
+        for each in ast.walk(statement)
+        if isinstance(getattr(each, "ctx", None), ast.Store)
+    ]
     return [f"{name.strip('_')}_dataset" for name in names if name.strip("_")][:1]

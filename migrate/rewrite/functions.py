@@ -14,18 +14,34 @@ from migrate.rewrite.batchers import Result
 from migrate.rewrite.draft import IN_STRING, Lines
 from migrate.rewrite.writer import Writer
 
-_CONTROL_FLOW = (ast.If, ast.IfExp, ast.For, ast.While, ast.Try, ast.BoolOp, ast.Raise, ast.Assert, ast.Global)
+_CONTROL_FLOW = (
+    ast.If,
+    ast.IfExp,
+    ast.For,
+    ast.While,
+    ast.Try,
+    ast.BoolOp,
+    ast.Raise,
+    ast.Assert,
+    ast.Global,
+)
 
 
 class Mapped:
     """One function, made of parameters, a prologue, moved statements and a result."""
 
-    def __init__(self, writer: Writer, body: Body, at: ast.stmt, parameters: Sequence[str], prologue: Lines) -> None:
+    def __init__(
+        self, writer: Writer, body: Body, at: ast.stmt, parameters: Sequence[str], prologue: Lines
+    ) -> None:
         self.writer, self.body, self.at = writer, body, at
         self.parameters, self.prologue = list(parameters), prologue
 
     def is_identity(self, result: Result) -> bool:
-        return not self.body.statements and not self.prologue and [p.lstrip("*") for p in self.parameters] == [*result.items]
+        return (
+            not self.body.statements
+            and not self.prologue
+            and [p.lstrip("*") for p in self.parameters] == [*result.items]
+        )
 
     def short_form(self, result: Result, values: Sequence[ast.expr]) -> str:
         """A function that exists already or a small lambda, if one does the job."""
@@ -38,11 +54,19 @@ class Mapped:
         value = self._returned_directly(result) if statements else values[0] if len(values) == 1 else None
         if isinstance(value, ast.List | ast.Tuple) and len(value.elts) == 1 and not statements:
             value = value.elts[0]
-        if not isinstance(value, ast.Call) or value.keywords or (not statements and writer.text(value) != result.code):
+        if (
+            not isinstance(value, ast.Call)
+            or value.keywords
+            or (not statements and writer.text(value) != result.code)
+        ):
             return ""
         callees = writer.origins.callees(value)
         name, _, passed = writer.text(value).removesuffix(")").partition("(")
-        is_plain = callees and not needs_plain_python(writer, [value]) and not any(isinstance(a, ast.Call) for a in every_argument(value))
+        is_plain = (
+            callees
+            and not needs_plain_python(writer, [value])
+            and not any(isinstance(a, ast.Call) for a in every_argument(value))
+        )
         if not is_plain or passed != ", ".join(self.parameters):
             return ""
         for statement in statements:
@@ -56,25 +80,36 @@ class Mapped:
             return None
         [target], origins = last.targets, self.writer.origins
         is_unpacked = isinstance(target, ast.Tuple | ast.List)
-        names = [self.writer.text(each) for each in (target.elts if isinstance(target, ast.Tuple | ast.List) else [target])]
+        names = [
+            self.writer.text(each)
+            for each in (target.elts if isinstance(target, ast.Tuple | ast.List) else [target])
+        ]
         if names != [*result.items] or (is_unpacked and len(names) < 2):
             return None
         return last.value if not is_unpacked or forms.forms(origins, last.value) <= SEQUENCES else None
 
-    def define(self, name: str, result: Result, code: Sequence[ast.AST], keeps_stores: bool, is_mapped: bool = True) -> None:
+    def define(
+        self, name: str, result: Result, code: Sequence[ast.AST], keeps_stores: bool, is_mapped: bool = True
+    ) -> None:
         writer, draft, body = self.writer, self.writer.draft(self.at), self.body
         direct = None if keeps_stores else self._returned_directly(result)
         if direct and "\n" not in draft.text(body.statements[-1]):
             last = body.statements[-1]
             equals = draft.source.skeleton.rindex("=", 0, draft.source.start(direct))
-            draft.replace_span(draft.source.start(last), equals + 1, "return" + " " * (draft.source.text[equals + 1] != " "), last)
+            draft.replace_span(
+                draft.source.start(last),
+                equals + 1,
+                "return" + " " * (draft.source.text[equals + 1] != " "),
+                last,
+            )
             ending = []
         else:
             ending = writer.line(f"return {result.code}", self.at, depth=1) if result.items else []
         moved = self._moved_lines()
         while moved and not moved[0]:
             del moved[0]
-        lines = [*self.prologue, *moved, *ending]
+        ends_block = ending and body.statements and hasattr(body.statements[-1], "body") and "" in moved
+        lines = [*self.prologue, *moved, *[""] * bool(ends_block), *ending]
         is_odd = any(IN_STRING in line for line in lines)
         plain = is_mapped and (is_odd or needs_plain_python(writer, [*body.statements, *code]))
         decorator = [f"@{writer.say(self.at).tf}.autograph.experimental.do_not_convert()"] * plain
@@ -88,7 +123,9 @@ class Mapped:
         inherited = [name for name in self.body.inherited if name not in self.parameters]
         if inherited and self.parameters[-1].startswith("*"):
             reason = f"per-example code gives `{inherited[0]}` a new value, after reading the one from above"
-            raise Declined(self.body.statements[0], reason, "Give the new value a name of its own, then run fix again.")
+            raise Declined(
+                self.body.statements[0], reason, "Give the new value a name of its own, then run fix again."
+            )
         return ", ".join([*self.parameters, *(f"{name}={name}" for name in inherited)])
 
     def _moved_lines(self) -> Lines:
@@ -99,7 +136,9 @@ class Mapped:
         writer, lines = self.writer, []
         for scope, group in groupby(statements, key=lambda each: [*self._scopes_of(each), None][depth]):
             if scope is None:
-                lines += [line for each in group for line in writer.draft(each).take(each)]
+                for each in group:
+                    own = writer.draft(each).take(each)
+                    lines += [""] * (bool(lines and own[0]) and self._begins_paragraph(each)) + own
                 continue
             inner = self._within(list(group), depth + 1)
             while not inner[0]:
@@ -108,9 +147,19 @@ class Mapped:
             lines += ["", f"with {items}:", *writer.nested(inner, scope)]
         return lines
 
+    def _begins_paragraph(self, statement: ast.stmt) -> bool:
+        """Whether a blank line lies between it and the moved statement before it."""
+        previous = self.body.statements[self.body.statements.index(statement) - 1]
+        between = tree.source_of(statement).lines[previous.end_lineno or 0 : statement.lineno]
+        return not all(line.strip() for line in between)
+
     def _scopes_of(self, statement: ast.stmt) -> list[ast.With]:
         place = tree.enclosing(self.body.after or self.at)[:-1]
-        around = [each for each in tree.enclosing(statement)[:-1] if isinstance(each, ast.With) and each not in place]
+        around = [
+            each
+            for each in tree.enclosing(statement)[:-1]
+            if isinstance(each, ast.With) and each not in place
+        ]
         return [each for each in around if not all(map(_is_device, each.items))]
 
 
@@ -128,5 +177,11 @@ def needs_plain_python(writer: Writer, code: Sequence[ast.AST]) -> bool:
     """AutoGraph rewrites control flow and prints, slowly, and old code has no need of it."""
     found = effects.scan(writer.origins, code)
     nodes = [each for root in (*code, *found.functions) for each in ast.walk(root)]
-    is_private = any(name.startswith("__") for each in nodes if (name := (scopes.name_of(each) or "").partition(".")[2]))
-    return is_private or found.has(Effect.PRINT, Effect.OPAQUE) or any(isinstance(each, _CONTROL_FLOW) for each in nodes)
+    is_private = any(
+        name.startswith("__") for each in nodes if (name := (scopes.name_of(each) or "").partition(".")[2])
+    )
+    return (
+        is_private
+        or found.has(Effect.PRINT, Effect.OPAQUE)
+        or any(isinstance(each, _CONTROL_FLOW) for each in nodes)
+    )

@@ -20,34 +20,65 @@ _SUMMARIES = ("scalar", "image", "histogram", "audio", "text", "tensor_summary")
 def write_initializers(writer: Writer) -> None:
     """Managed sessions run the table initializers. Others run ours where they started the runners."""
     node = writer.cluster.pipelines[0].node
-    starts, why = sessions.runner_starts(writer.origins, node), "a table or variable needs an initializable iterator"
+    starts, why = (
+        sessions.runner_starts(writer.origins, node),
+        "a table or variable needs an initializable iterator",
+    )
     if writer.has_managed_session:
-        custom = [k for call in sessions.managed_sessions(writer.origins, node) for k in call.keywords if k.arg in ("local_init_op", "scaffold")]
+        custom = [
+            k
+            for call in sessions.managed_sessions(writer.origins, node)
+            for k in call.keywords
+            if k.arg in ("local_init_op", "scaffold")
+        ]
         if starts or custom:
-            raise Declined(starts[0] if starts else custom[0].value, f"{why}, and sessions here start up in different ways", _BY_HAND)
-        writer.changes.append("The iterator is initialized with the tables: running tables_initializer() again rewinds it.")
+            raise Declined(
+                starts[0] if starts else custom[0].value,
+                f"{why}, and sessions here start up in different ways",
+                _BY_HAND,
+            )
+        writer.changes.append(
+            "The iterator is initialized with the tables: running tables_initializer() again rewinds it."
+        )
         return
     if not starts:
         raise Declined(node, f"{why}, and no place can be found where a session starts its input", _BY_HAND)
     for start in starts:
         session = arguments.argument(start, 0, "sess")
         code = writer.operand(session) if session else f"{writer.say(start).v1}.get_default_session()"
-        made = [b.node for each in ast.walk(session or start) if isinstance(each, ast.Name) for b in scopes.bindings_of(each)]
-        is_repeated = any(not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(start))
-        is_again = any(o is not start and session and _same_session(session, o) and not tree.exclusive(o, start) for o in starts)
+        made = [
+            b.node
+            for each in ast.walk(session or start)
+            if isinstance(each, ast.Name)
+            for b in scopes.bindings_of(each)
+        ]
+        is_repeated = any(
+            not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(start)
+        )
+        is_again = any(
+            o is not start and session and _same_session(session, o) and not tree.exclusive(o, start)
+            for o in starts
+        )
         if is_repeated or is_again or not runs_with_statement(start) or isinstance(session, ast.Call):
             raise Declined(start, f"{why}, and initializing it here could rewind it", _BY_HAND)
         statement = tree.statement_of(start)
         line = f'{code}.run({code}.graph.get_collection("{INITIALIZERS}"))'
         writer.draft(start, shared=True).above(statement, writer.line(line, statement))
     places = ", ".join(map(where, starts))
-    writer.changes.append(f'Each session has to run the collection "{INITIALIZERS}"; this is now done at {places}.')
+    writer.changes.append(
+        f'Each session has to run the collection "{INITIALIZERS}"; this is now done at {places}.'
+    )
 
 
 def _same_session(session: ast.expr, start: ast.Call) -> bool:
     other = arguments.argument(start, 0, "sess")
     are_names = isinstance(session, ast.Name) and isinstance(other, ast.Name)
-    return are_names and isinstance(session, ast.Name) and isinstance(other, ast.Name) and bool(scopes.bindings_of(session) & scopes.bindings_of(other))
+    return (
+        are_names
+        and isinstance(session, ast.Name)
+        and isinstance(other, ast.Name)
+        and bool(scopes.bindings_of(session) & scopes.bindings_of(other))
+    )
 
 
 def guard_merge_all(writer: Writer) -> None:
@@ -57,11 +88,19 @@ def guard_merge_all(writer: Writer) -> None:
     names = (*_SUMMARIES, *(f"{each}_summary" for each in _SUMMARIES))
     found = sessions.calls_near(origins, node, *names) if merges else []
     gauges = [each for runner in writer.cluster.runners.values() for each in runner.gauges]
-    summaries = [each for each in found if Effect.SUMMARY in effects.effects_of_call(origins, each) and not tree.within(each, gauges)]
+    summaries = [
+        each
+        for each in found
+        if Effect.SUMMARY in effects.effects_of_call(origins, each) and not tree.within(each, gauges)
+    ]
     for merge in merges:
         if any(_surely_before(each, merge) for each in summaries) or _is_guarded(merge):
             continue
-        empty, statement, target = f'{writer.say(merge).tf}.constant("")', tree.statement_of(merge), assigned_to(merge)
+        empty, statement, target = (
+            f'{writer.say(merge).tf}.constant("")',
+            tree.statement_of(merge),
+            assigned_to(merge),
+        )
         if isinstance(tree.parent(merge), ast.Expr):
             continue
         if not target or isinstance(target, ast.Tuple):
@@ -70,7 +109,10 @@ def guard_merge_all(writer: Writer) -> None:
                 raise Declined(merge, reason, "Assign merge_all() to a variable first, then run fix again.")
             continue
         name = writer.text(target)
-        lines = [f"if {name} is None:  # The input queues made the only summaries.", *writer.nested([f"{name} = {empty}"], merge)]
+        lines = [
+            f"if {name} is None:  # The input queues made the only summaries.",
+            *writer.nested([f"{name} = {empty}"], merge),
+        ]
         writer.draft(merge, shared=True).after(statement, lines)
 
 
@@ -85,14 +127,21 @@ def _is_guarded(merge: ast.Call) -> bool:
     statement, target = tree.statement_of(merge), assigned_to(merge)
     block = tree.block_of(statement)
     following = block[block.index(statement) + 1 :][:1]
-    return bool(target) and any(isinstance(e, ast.If) and tree.text_of(e.test) == f"{tree.text_of(target or e.test)} is None" for e in following)
+    return bool(target) and any(
+        isinstance(e, ast.If) and tree.text_of(e.test) == f"{tree.text_of(target or e.test)} is None"
+        for e in following
+    )
 
 
 def _is_hook(merge: ast.Call) -> bool:
     """Supervisor and slim take None to mean "no summaries"."""
     keyword = tree.parent(merge)
     call = tree.parent(keyword)
-    return isinstance(keyword, ast.keyword) and isinstance(call, ast.Call) and "Hook" not in tree.last_name(call.func)
+    return (
+        isinstance(keyword, ast.keyword)
+        and isinstance(call, ast.Call)
+        and "Hook" not in tree.last_name(call.func)
+    )
 
 
 def check_tensor_names(writer: Writer) -> None:
@@ -106,7 +155,11 @@ def check_tensor_names(writer: Writer) -> None:
                 for node in ast.walk(module.source.tree):
                     if isinstance(node, ast.Constant) and re.search(pattern, f'"{node.value!s}'):
                         reason = f"the batch is looked up by its name, {node.value!r}, which would change"
-                        raise Declined(node, reason, "Name the batch with tf.identity and look that up, then run fix again.")
+                        raise Declined(
+                            node,
+                            reason,
+                            "Name the batch with tf.identity and look that up, then run fix again.",
+                        )
 
 
 def list_general_changes(writer: Writer) -> None:
@@ -115,11 +168,15 @@ def list_general_changes(writer: Writer) -> None:
         if call.kind in (Kind.PRODUCER, Kind.SOURCE) and call.node not in writer.guarded:
             for capture in captures(origins, call.first):
                 if capture.effect is Effect.ASSERT:
-                    writer.changes.append(f"The assertion at {where(capture.maker)} no longer guards the input.")
+                    writer.changes.append(
+                        f"The assertion at {where(capture.maker)} no longer guards the input."
+                    )
     if sessions.sets_graph_seed(origins, cluster.pipelines[0].node):
         writer.changes.append(
             "A graph seed is set. Runs stay repeatable, but the order of examples and later random values, such"
             " as initial weights, differ from those before."
         )
     if sessions.calls_near(origins, cluster.pipelines[0].node, "import_meta_graph"):
-        writer.changes.append("Meta graphs that were saved before still hold queues, so start_queue_runners stays.")
+        writer.changes.append(
+            "Meta graphs that were saved before still hold queues, so start_queue_runners stays."
+        )

@@ -1,6 +1,7 @@
 """The start of a stream: its dataset, and the parameters through which a mapped function gets the examples."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from migrate.analysis import forms, scopes, tree
@@ -8,13 +9,14 @@ from migrate.analysis.flow import bindings_after
 from migrate.analysis.forms import SEQUENCES, Form
 from migrate.analysis.tree import Function
 from migrate.model.declined import Declined
-from migrate.model.pipeline import Exit, Fan, In, Inlet, Out, Stream
+from migrate.model.pipeline import Exit, In, Inlet, Out, Stream
 from migrate.rewrite import elements
 from migrate.rewrite.draft import Lines
 from migrate.rewrite.elements import SINGLE, Element
 from migrate.rewrite.entries import Entries
 from migrate.rewrite.names import first_free
 from migrate.rewrite.producers import Dataset, as_tuple
+from migrate.rewrite.writer import Step
 
 
 @dataclass
@@ -24,8 +26,8 @@ class Start:
     # What the function does first, to give the examples their old names and structure.
     prologue: Lines = field(default_factory=list)
     is_tuple: bool = False
-    # `dataset` names a list of datasets.
-    is_list: bool = False
+    # If `dataset` names a list of datasets, this is each of them.
+    each: Dataset | None = None
     # The variable may be assigned the later stages.
     is_ours: bool = True
     renamed: dict[str, str] = field(default_factory=dict)
@@ -44,15 +46,33 @@ class Inlets:
         taken = set(writer.names.in_use(tree.scope_of(at)))
         if len(stream.inlets) == 1:
             return self._start(stream, stream.inlets[0], name, taken, alone=True)
-        parts = [self._start(stream, each, "", taken, alone=False) for each in stream.inlets]
+        parts: list[Start] = []
+        for inlet in stream.inlets:
+            parts.append(self._start(stream, inlet, "", taken, alone=False))
+            if any(each.parameters == parts[-1].parameters for each in parts[:-1]):
+                self._rename(stream, inlet, parts[-1], taken)
         zipped = f"{writer.say(at).tf}.data.Dataset.zip({as_tuple([each.dataset for each in parts])})"
         parameters = [each.parameters[0] for each in parts]
-        if len(set(parameters)) < len(parameters):
-            reason = "two sources of this pipeline give their examples the same name"
-            raise Declined(stream.inlets[-1].entry.node, reason, "Rename one of them, then run fix again.")
         renamed = {old: new for each in parts for old, new in each.renamed.items()}
         prologue = [line for each in parts for line in each.prologue]
         return Start(zipped, parameters, prologue, is_tuple=True, is_ours=False, renamed=renamed)
+
+    def _rename(self, stream: Stream, inlet: Inlet, start: Start, taken: set[str]) -> None:
+        """Two sources gave their examples one name, and parameters need two."""
+        uses = scopes.uses_of(scopes.binding_at(inlet.target)) if isinstance(inlet.target, ast.Name) else []
+        is_clear = all(isinstance(use.ctx, ast.Load) and len(scopes.bindings_of(use)) == 1 for use in uses)
+        if (
+            not uses
+            or not is_clear
+            or start.prologue
+            or (stream.trunk and start.parameters[0] in stream.trunk.outputs)
+        ):
+            reason = "two sources of this pipeline give their examples the same name"
+            raise Declined(inlet.entry.node, reason, "Rename one of them, then run fix again.")
+        start.parameters = [first_free(taken, start.parameters[0])]
+        taken.update(start.parameters)
+        for use in uses:
+            self.writer.draft(use).replace(use, start.parameters[0])
 
     def _start(self, stream: Stream, inlet: Inlet, name: str, taken: set[str], alone: bool) -> Start:
         entry = inlet.entry
@@ -61,15 +81,18 @@ class Inlets:
         assert isinstance(entry.node, ast.Call)
         assert inlet.statement
         writer, draft, target = self.writer, self.writer.draft(entry.node), inlet.target
-        is_shared = bool(inlet.fan and self.entries.is_shared(entry, inlet.fan))
         if entry.way is In.BATCH:
             dataset = self.batched[entry.node]
         else:
-            dataset = self.entries.dataset(entry, inlet.fan if is_shared else None)
+            dataset = self.entries.dataset(
+                entry, inlet.fan if inlet.shared_queue else None, inlet.shared_queue
+            )
         examples, plain = self.entries.plain_targets(entry.node) if entry.way is In.LIFTED else ([], [])
-        if inlet.fan and not is_shared:
-            start = self._listed(inlet, inlet.fan, dataset)
-        elif entry.way is In.BATCH or (not dataset.steps and not name and self._lasts(dataset.head, inlet, stream)):
+        if inlet.fan and not inlet.shared_queue:
+            start = Start(writer.names.fresh(entry.node, "datasets", "sources"), each=dataset, is_ours=False)
+        elif entry.way is In.BATCH or (
+            not dataset.steps and not name and self._lasts(dataset.head, inlet, stream)
+        ):
             start = Start(dataset.head, is_ours=entry.way is In.BATCH)
         else:
             start = Start(name or writer.names.fresh(entry.node, *_wishes(inlet, alone)))
@@ -87,27 +110,39 @@ class Inlets:
     def _lasts(self, code: str, inlet: Inlet, stream: Stream) -> bool:
         """Whether the code is a variable that keeps its value for as long as the stream needs it."""
         later = scopes.scope_at(inlet.entry.node).bindings.get(code, ())
-        is_rebound = any(tree.start(each.node) >= tree.start(inlet.statement or inlet.entry.node) for each in later)
+        is_rebound = any(
+            tree.start(each.node) >= tree.start(inlet.statement or inlet.entry.node) for each in later
+        )
         return code.replace(".", "_").isidentifier() and not is_rebound
 
-    def _listed(self, inlet: Inlet, fan: Fan, dataset: Dataset) -> Start:
+    def write_list(self, start: Start, inlet: Inlet, mapping: Sequence[Step]) -> None:
         """Each turn of the loop has a source of its own, so the loop now collects datasets."""
-        writer, draft, loop = self.writer, self.writer.draft(inlet.entry.node), fan.loop
+        writer, draft, dataset = self.writer, self.writer.draft(inlet.entry.node), start.each
         assert inlet.statement
-        name = writer.names.fresh(inlet.entry.node, "datasets", "sources")
+        assert inlet.fan
+        assert dataset
+        loop, name = inlet.fan.loop, start.dataset
         if isinstance(loop, ast.ListComp):
-            clause = loop.generators[0]
-            code = dataset.head + "".join(step.call for step in dataset.steps)
-            writer.expression(dataset.head, dataset.steps, loop)
-            source = f"for {draft.text(clause.target)} in {writer.condition(clause.iter)}"
-            gap = " " if len(f"{name} = [{code} {source}]") <= writer.room(loop) else "\n" + " " * (len(name) + 4)
+            code = writer.expression(dataset.head, [*dataset.steps, *mapping], loop)
+            source = (
+                f"for {draft.text(loop.generators[0].target)} in {writer.condition(loop.generators[0].iter)}"
+            )
+            gap = (
+                " "
+                if len(f"{name} = [{code} {source}]") <= writer.room(loop)
+                else "\n" + " " * (len(name) + 4)
+            )
             draft.before(inlet.statement, [*dataset.setup, f"{name} = [{code}{gap}{source}]"])
-        else:
-            one = writer.names.fresh(inlet.entry.node, "source", "one_source")
-            draft.before(fan.scaffolding[0], [f"{name} = []"])
-            lines = writer.assign(one, dataset.head, dataset.steps, inlet.statement)
-            draft.before(inlet.statement, [*dataset.setup, *lines, f"{name}.append({one})"])
-        return Start(name, is_list=True, is_ours=False)
+            return
+        one, (first, last) = (
+            writer.names.fresh(inlet.entry.node, "source", "one_source"),
+            inlet.fan.scaffolding[:2],
+        )
+        draft.before(first, [f"{name} = []"])
+        draft.above(
+            inlet.statement, dataset.setup + writer.assign(one, dataset.head, dataset.steps, inlet.statement)
+        )
+        draft.before(last, [f"{name}.append({writer.expression(one, mapping, last)})"])
 
     def _given(self, inlet: Inlet, taken: set[str], alone: bool) -> Start:
         """The dataset is already there: in a parameter, on an object, or left by an `if`."""
@@ -116,7 +151,9 @@ class Inlets:
             start = Start(self.signatures.dataset_parameter(node))
             parameters = writer.cluster.dataset_parameters[node]
             calls = [(c, callee) for c, callee in writer.origins.callers(node)]
-            given = [[each for p in parameters if (each := callee.argument(call, p))] for call, callee in calls]
+            given = [
+                [each for p in parameters if (each := callee.argument(call, p))] for call, callee in calls
+            ]
             element = elements.same(map(self.entries.of_values, given), node)
         elif isinstance(node, ast.If):
             start = Start(self.merged[node])
@@ -125,29 +162,53 @@ class Inlets:
             store = self._store_of(inlet)
             function = tree.scope_of(store.statement)
             assert isinstance(function, Function)
-            start = Start(f"{writer.text(inlet.reads[0].value)}.{self.signatures.dataset_attribute(function)}", is_ours=False)
+            start = Start(
+                f"{writer.text(inlet.reads[0].value)}.{self.signatures.dataset_attribute(function)}",
+                is_ours=False,
+            )
             element = self.of_names(inlet.names, store.statement)
             names = [first_free(taken, each.partition(".")[2]) for each in names]
             for read in inlet.reads:
-                writer.draft(read).replace(read, names[[each.partition(".")[2] for each in inlet.names].index(read.attr)])
+                writer.draft(read).replace(
+                    read, names[[each.partition(".")[2] for each in inlet.names].index(read.attr)]
+                )
         start.is_tuple = element.is_tuple
         self._bind(start, names, element, node, taken, alone, unpacked=len(names) > 1)
         return start
 
     def _store_of(self, inlet: Inlet) -> Exit:
-        exits = (each for stream in self.writer.cluster.streams for branch in stream.branches for each in branch.exits)
+        exits = (
+            each
+            for stream in self.writer.cluster.streams
+            for branch in stream.branches
+            for each in branch.exits
+        )
         return next(each for each in exits if each.way is Out.STORE and each.names == inlet.names)
 
     def of_names(self, names: tuple[str, ...], statement: ast.stmt) -> Element:
         origins = self.writer.origins
-        found = [forms.forms_of(origins, (v for b in bindings_after(n, statement) for v in origins.bound(b))) for n in names]
+        found = [
+            forms.forms_of(origins, (v for b in bindings_after(n, statement) for v in origins.bound(b)))
+            for n in names
+        ]
         if len(names) == 1 and found[0] <= SEQUENCES:
             return Element(True, was_list=Form.LIST in found[0])
         for each in found:
-            elements.check_field(each - {Form.TUPLE} | ({Form.LIST} if len(names) == 1 and Form.TUPLE in each else set()), statement)
+            elements.check_field(
+                each - {Form.TUPLE} | ({Form.LIST} if len(names) == 1 and Form.TUPLE in each else set()),
+                statement,
+            )
         return Element(True, len(names)) if len(names) > 1 else SINGLE
 
-    def _name(self, start: Start, inlet: Inlet, leaves: list[ast.expr], element: Element, taken: set[str], alone: bool) -> None:
+    def _name(
+        self,
+        start: Start,
+        inlet: Inlet,
+        leaves: list[ast.expr],
+        element: Element,
+        taken: set[str],
+        alone: bool,
+    ) -> None:
         writer, node = self.writer, inlet.entry.node
         assert isinstance(node, ast.Call)
         for read in inlet.reads:
@@ -161,16 +222,32 @@ class Inlets:
             names = [start.renamed[names[0]]]
         unpacked = len(leaves) > 1 or (leaves[0] is not inlet.target and not self.entries_plain(inlet))
         uses = [u for each in leaves if scopes.name_of(each) for u in scopes.uses_of(scopes.binding_at(each))]
-        if not unpacked and element.was_list and not element.unwraps and all(self._only_indexed(u) for u in uses):
+        if (
+            not unpacked
+            and element.was_list
+            and not element.unwraps
+            and all(self._only_indexed(u) for u in uses)
+        ):
             element = Element(True, element.size)
         self._bind(start, names, element, node, taken, alone, unpacked)
 
     def entries_plain(self, inlet: Inlet) -> bool:
         node = inlet.entry.node
-        return inlet.entry.way is In.LIFTED and isinstance(node, ast.Call) and bool(self.entries.plain_targets(node)[1])
+        return (
+            inlet.entry.way is In.LIFTED
+            and isinstance(node, ast.Call)
+            and bool(self.entries.plain_targets(node)[1])
+        )
 
     def _bind(
-        self, start: Start, names: list[str], element: Element, node: ast.expr | ast.stmt, taken: set[str], alone: bool, unpacked: bool
+        self,
+        start: Start,
+        names: list[str],
+        element: Element,
+        node: ast.expr | ast.stmt,
+        taken: set[str],
+        alone: bool,
+        unpacked: bool,
     ) -> None:
         """Makes the names parameters where they can be, and assigns them in the prologue where not."""
         are_plain = all(each.isidentifier() for each in names) and len(set(names)) == len(names)
@@ -204,8 +281,15 @@ class Inlets:
         if isinstance(call, ast.Call) and call not in self.writer.cluster.calls:
             parameters = [each.parameter(call, use) for each in origins.callees(call)]
             uses = [each for p in parameters if p for each in scopes.uses_of(scopes.binding_at(p))]
-            return bool(parameters) and all(parameters) and depth < 3 and all(self._only_indexed(e, depth + 1) for e in uses)
-        is_unpacked = isinstance(outer, ast.Assign) and all(isinstance(t, ast.Tuple | ast.List) for t in outer.targets)
+            return (
+                bool(parameters)
+                and all(parameters)
+                and depth < 3
+                and all(self._only_indexed(e, depth + 1) for e in uses)
+            )
+        is_unpacked = isinstance(outer, ast.Assign) and all(
+            isinstance(t, ast.Tuple | ast.List) for t in outer.targets
+        )
         return is_unpacked or isinstance(call, ast.Call)
 
     def _substitute(self, start: Start, inlet: Inlet, element: Element, taken: set[str], alone: bool) -> None:
@@ -220,7 +304,9 @@ class Inlets:
             self.signatures.pass_record(helper, node, names)
             self._bind(start, names, element, node, taken, alone, unpacked=len(names) > 1)
             return
-        name = first_free(taken, "fields" if element.is_tuple else "record" if inlet.entry.way is In.TAKE else "example")
+        name = first_free(
+            taken, "fields" if element.is_tuple else "record" if inlet.entry.way is In.TAKE else "example"
+        )
         taken.add(name)
         start.parameters = [f"*{name}" if alone and element.is_tuple else name]
         restored = self._restored(name, element, node)

@@ -16,7 +16,9 @@ class Names:
     def fresh(self, at: ast.AST, *wishes: str, scope: ast.AST | None = None) -> str:
         """A name for code at the node. Branches that exclude each other may share one."""
         scope = scope or tree.scope_of(at)
-        taken = self.in_use(scope) | {name for name, node in self._given[scope] if not tree.exclusive(node, at)}
+        taken = self.in_use(scope) | {
+            name for name, node in self._given[scope] if not tree.exclusive(node, at)
+        }
         name = first_free(taken, *wishes)
         self._given[scope].append((name, at))
         return name
@@ -25,7 +27,9 @@ class Names:
         """Every variable that is spelled under the node."""
         if scope not in self._words:
             source = tree.source_of(scope)
-            span = slice(source.start(scope), source.end(scope)) if isinstance(scope, ast.stmt) else slice(None)
+            span = (
+                slice(source.start(scope), source.end(scope)) if isinstance(scope, ast.stmt) else slice(None)
+            )
             self._words[scope] = set(re.findall(r"(?<![\w.])\w+", source.skeleton[span]))
         return self._words[scope]
 

@@ -49,7 +49,9 @@ class Plan:
         self._accept(change_set.edits)
         self._count += 1
         self._converted |= _paths(cluster)
-        self._findings += [_finding(cluster, each, change_set.changes, self._count) for each in cluster.pipelines]
+        self._findings += [
+            _finding(cluster, each, change_set.changes, self._count) for each in cluster.pipelines
+        ]
 
     def _convert(self, cluster: Cluster) -> ChangeSet:
         node = cluster.pipelines[0].node
@@ -60,11 +62,15 @@ class Plan:
         except (AssertionError, LookupError, StopIteration, ValueError, RecursionError) as error:
             raise Declined(node, f"the rewrite failed ({type(error).__name__}: {error})", _REPORT) from error
         paths = sorted({edit.path for edit in change_set.edits})
-        if outside := [str(path.relative_to(self.origins.program.root)) for path in paths if not self.may_edit(path)]:
+        if outside := [
+            str(path.relative_to(self.origins.program.root)) for path in paths if not self.may_edit(path)
+        ]:
             reason = f"the rewrite also has to change {', '.join(outside)}, which this run leaves out"
             raise Declined(node, reason, "Run fix on the whole project, or name those files too.")
         if self.strict and change_set.changes:
-            reason = "--strict allows no change of behaviour. " + " ".join(change_set.changes).removesuffix(".")
+            reason = "--strict allows no change of behaviour. " + " ".join(change_set.changes).removesuffix(
+                "."
+            )
             raise Declined(node, reason, "If these changes are acceptable, run fix without --strict.")
         if self._overlaps(change_set.edits):
             reason = "the rewrite touches lines that another pipeline's rewrite changes"
@@ -92,9 +98,14 @@ class Plan:
     def migration(self) -> Migration:
         self._clean_up()
         program = self.origins.program
-        changed = [FileChange(p, program.contents[p], self._source(p).apply(e)) for p, e in sorted(self._edits.items())]
+        changed = [
+            FileChange(p, program.contents[p], self._source(p).apply(e))
+            for p, e in sorted(self._edits.items())
+        ]
         unreadable = [note for path, note in sorted(program.unreadable.items()) if self.may_edit(path)]
-        findings = sorted(self._findings, key=lambda each: (each.place.path, each.place.cell or 0, each.place.line))
+        findings = sorted(
+            self._findings, key=lambda each: (each.place.path, each.place.cell or 0, each.place.line)
+        )
         return Migration(tuple(findings), tuple(changed), tuple(unreadable))
 
     def _clean_up(self) -> None:
@@ -108,10 +119,13 @@ class Plan:
                 cleanup.remove_start(self.origins, draft, call)
             self._accept_if_sound(draft)
         for path in list(self._edits):
-            if unused := self._inspector.newly_unused(self._source(path), self._edits[path]):
+            imports, variables = self._inspector.newly_unused(self._source(path), self._edits[path])
+            draft = Draft(self._source(path))
+            cleanup.remove_imports(draft, {name for name in imports if not self._is_imported(path, name)})
+            self._accept_if_sound(draft)
+            for statement in cleanup.settings_of_queues(self._source(path), variables, self._edits[path]):
                 draft = Draft(self._source(path))
-                if not program.importers_of(path) or not any(self._is_imported(path, name) for name in unused):
-                    cleanup.remove_imports(draft, unused)
+                draft.drop(statement)
                 self._accept_if_sound(draft)
 
     def _is_imported(self, path: Path, name: str) -> bool:
@@ -121,8 +135,13 @@ class Plan:
         return bool(users & set(program.importers_of(path)))
 
     def _accept_if_sound(self, draft: Draft) -> None:
-        edits = tuple(draft.edits())
-        if edits and not self._overlaps(edits) and not self._inspector.fault(draft.source, self._with(edits, draft.source.path)):
+        others = self._edits.get(draft.source.path, [])
+        edits = tuple(piece for edit in draft.edits() for piece in edit.around(others))
+        if (
+            edits
+            and not self._overlaps(edits)
+            and not self._inspector.fault(draft.source, self._with(edits, draft.source.path))
+        ):
             self._accept(edits)
 
     def _may_have_runners(self, start: ast.Call) -> bool:
@@ -135,7 +154,11 @@ class Plan:
     def _text_after(self, path: Path) -> str:
         if path in self._edits or path.suffix == ".ipynb":
             is_readable = self.origins.program.module(path)
-            return self._inspector.after(self._source(path), self._edits.get(path, ())).text if is_readable else ""
+            return (
+                self._inspector.after(self._source(path), self._edits.get(path, ())).text
+                if is_readable
+                else ""
+            )
         return self.origins.program.contents[path].decode("latin-1")
 
 
@@ -158,9 +181,13 @@ def _finding(
     refusal: Refusal | None = None,
 ) -> Finding:
     stages = sorted(pipeline.stages, key=lambda each: _rank(cluster, each[0]))
-    note = tree.note(pipeline.node, "queue pipeline: " + " -> ".join(dict.fromkeys(name for _, name in stages)))
+    note = tree.note(
+        pipeline.node, "queue pipeline: " + " -> ".join(dict.fromkeys(name for _, name in stages))
+    )
     notes = tuple(tree.note(node, name) for node, name in stages)
-    return Finding(QUEUE_PIPELINE, note.place, note.text, note.source_line, notes, refusal, changes, change_set)
+    return Finding(
+        QUEUE_PIPELINE, note.place, note.text, note.source_line, notes, refusal, changes, change_set
+    )
 
 
 def _rank(cluster: Cluster, node: ast.expr) -> int:

@@ -25,6 +25,8 @@ class Dataset:
     steps: list[Step] = field(default_factory=list)
     element: Element = SINGLE
     setup: Lines = field(default_factory=list)
+    # Statements can stand where it is made.
+    has_room: bool = True
 
 
 def write_file_list(writer: Writer, call: LegacyCall) -> None:
@@ -34,12 +36,16 @@ def write_file_list(writer: Writer, call: LegacyCall) -> None:
 def write_producer(writer: Writer, call: LegacyCall) -> None:
     """The queue's variable now holds the dataset."""
     node, draft, statement = call.node, writer.draft(call.node), tree.statement_of(call.node)
+    if _write_as_loop(writer, call):
+        return
     dataset, target = source(writer, call), assigned_to(node)
     if not runs_with_statement(node):
         draft.replace(node, writer.expression(dataset.head, dataset.steps, node))
         return
     name = writer.text(target) if target and is_plain_assignment(node) else ""
-    mentioned = any(re.search(rf"(?<![\w.]){re.escape(name)}\b", s.call + " " + s.condition) for s in dataset.steps)
+    mentioned = any(
+        re.search(rf"(?<![\w.]){re.escape(name)}\b", s.call + " " + s.condition) for s in dataset.steps
+    )
     if name and not mentioned:
         draft.drop(statement)
     else:
@@ -49,11 +55,45 @@ def write_producer(writer: Writer, call: LegacyCall) -> None:
     draft.before(statement, dataset.setup + writer.assign(name, dataset.head, dataset.steps, node))
 
 
-def source(writer: Writer, call: LegacyCall) -> Dataset:
-    dataset, node = Dataset(""), call.node
+def _write_as_loop(writer: Writer, call: LegacyCall) -> bool:
+    """A comprehension of producers becomes a loop when each takes more than a short expression."""
+    loop = tree.parent(call.node)
+    target = assigned_to(loop) if isinstance(loop, ast.ListComp) and loop.elt is call.node else None
+    if not isinstance(loop, ast.ListComp) or not isinstance(target, ast.Name) or len(loop.generators) > 1:
+        return False
+    [clause], statement = loop.generators, tree.statement_of(loop)
+    # In a loop, the variable outlives it and the list's name is assigned first.
+    own = [
+        each
+        for name in ast.walk(clause.target)
+        if isinstance(name, ast.Name)
+        for each in tree.index_of(loop).names[name.id]
+    ]
+    clashes = any(tree.contains(tree.scope_of(loop), each) and not tree.contains(loop, each) for each in own)
+    if clause.ifs or clashes or any(scopes.name_of(each) == target.id for each in scopes.reads_in(loop)):
+        return False
+    if not _shuffles(call) or (isinstance(call.first, ast.List) and len(call.first.elts) == 1):
+        return False
+    dataset, name = source(writer, call, loop), writer.names.fresh(loop, "files", "file_dataset")
+    body = [
+        *dataset.setup,
+        *writer.assign(name, dataset.head, dataset.steps, loop, depth=1),
+        f"{target.id}.append({name})",
+    ]
+    header = f"for {writer.draft(loop).text(clause.target)} in {writer.text(clause.iter)}:"
+    writer.draft(loop).drop(statement)
+    writer.draft(loop).before(statement, [f"{target.id} = []", header, *writer.nested(body, loop)])
+    return True
+
+
+def source(writer: Writer, call: LegacyCall, loop: ast.AST | None = None) -> Dataset:
+    """`loop` is a comprehension around the call that is being turned into statements."""
+    dataset, node = Dataset("", has_room=runs_with_statement(call.node, loop)), call.node
     tf = writer.say(node).tf
     if call.name == "limit_epochs":
-        return Dataset(f"{tf}.data.Dataset.from_tensors({as_tensor(writer, call.first)})", [repeat(writer, call)])
+        return Dataset(
+            f"{tf}.data.Dataset.from_tensors({as_tensor(writer, call.first)})", [repeat(writer, call)]
+        )
     if call.name == "DatasetDataProvider":
         return _provider(writer, call)
     if call.name == "range_input_producer":
@@ -67,7 +107,7 @@ def source(writer: Writer, call: LegacyCall) -> Dataset:
         name = _named(writer, call, call.first, dataset, "filenames", "paths", "file_list")
         data, size = as_tensor(writer, call.first, name), _size(writer, call.first, name)
     dataset.head = f"{tf}.data.Dataset.from_tensor_slices({data})"
-    dataset.steps = [*_shuffle(writer, call, size), repeat(writer, call)]
+    dataset.steps = [*_shuffle(writer, call, size, dataset.has_room), repeat(writer, call)]
     if shape := call.get("element_shape"):
         dataset.steps.insert(0, Step(f".map(lambda row: {tf}.ensure_shape(row, {writer.text(shape)}))"))
     if any(each.effect is Effect.VARIABLE for each in captures(writer.origins, call.first)):
@@ -80,7 +120,10 @@ def _slices(writer: Writer, call: LegacyCall, dataset: Dataset) -> tuple[str, st
     dataset.element = Element(True, forms.length(writer.origins, given), was_list=True)
     if isinstance(given, ast.List | ast.Tuple) and dataset.element.size:
         first = _named(writer, call, given.elts[0], dataset, "values")
-        columns = [as_tensor(writer, given.elts[0], first), *(as_tensor(writer, each) for each in given.elts[1:])]
+        columns = [
+            as_tensor(writer, given.elts[0], first),
+            *(as_tensor(writer, each) for each in given.elts[1:]),
+        ]
         return as_tuple(columns), _size(writer, given.elts[0], first)
     name = _named(writer, call, given, dataset, "columns")
     tf = writer.say(given).tf
@@ -97,7 +140,9 @@ def each_as_tensor(writer: Writer, node: ast.expr, code: str) -> str:
     rows = forms.items(writer.origins, node)
     if rows and not any(_may_be_tuple(writer, item) for row in rows for item in row):
         return f"{writer.builtin('tuple', node)}({code})"
-    return f"{writer.builtin('tuple', node)}({writer.say(node).tf}.convert_to_tensor(each) for each in {code})"
+    return (
+        f"{writer.builtin('tuple', node)}({writer.say(node).tf}.convert_to_tensor(each) for each in {code})"
+    )
 
 
 def _may_be_tuple(writer: Writer, node: ast.expr) -> bool:
@@ -118,7 +163,11 @@ def as_tensor(writer: Writer, node: ast.expr, code: str = "") -> str:
 
 def _shuffles(call: LegacyCall) -> bool:
     flag = call.get("shuffle")
-    return "shuffle" not in call.given if flag is None else not isinstance(flag, ast.Constant) or bool(flag.value)
+    return (
+        "shuffle" not in call.given
+        if flag is None
+        else not isinstance(flag, ast.Constant) or bool(flag.value)
+    )
 
 
 def _named(writer: Writer, call: LegacyCall, node: ast.expr, dataset: Dataset, *wishes: str) -> str:
@@ -127,7 +176,7 @@ def _named(writer: Writer, call: LegacyCall, node: ast.expr, dataset: Dataset, *
     is_counted = isinstance(node, ast.List | ast.Tuple) and forms.length(writer.origins, node)
     if is_cheap or is_counted or not _shuffles(call):
         return writer.text(node)
-    if not runs_with_statement(call.node):
+    if not dataset.has_room:
         reason = "shuffling needs the size of this, and a comprehension or lambda has no room to name it"
         raise Declined(node, reason, "Compute it in a statement of its own, then run fix again.")
     name = writer.names.fresh(node, *wishes)
@@ -139,7 +188,9 @@ def _size(writer: Writer, node: ast.expr, code: str) -> str:
     if isinstance(node, ast.List | ast.Tuple) and (count := forms.length(writer.origins, node)):
         return str(count)
     tf = writer.say(node).tf
-    if not forms.forms(writer.origins, node) & {Form.TENSOR, Form.UNKNOWN} and writer.has_builtin("len", node):
+    if not forms.forms(writer.origins, node) & {Form.TENSOR, Form.UNKNOWN} and writer.has_builtin(
+        "len", node
+    ):
         return f"len({code})"
     return f"{tf}.shape({code}, out_type={tf}.int64)[0]"
 
@@ -148,13 +199,13 @@ def seeded(writer: Writer, call: LegacyCall) -> str:
     return f", seed={writer.text(seed)}" if (seed := call.get("seed")) else ""
 
 
-def _shuffle(writer: Writer, call: LegacyCall, size: str) -> list[Step]:
+def _shuffle(writer: Writer, call: LegacyCall, size: str, has_room: bool = True) -> list[Step]:
     flag, seed = call.get("shuffle"), seeded(writer, call)
     if not _shuffles(call) or size == "1":
         return []
     if flag is None or isinstance(flag, ast.Constant):
         return [Step(f".shuffle({size}{seed})")]
-    if runs_with_statement(call.node):
+    if has_room:
         return [Step(f".shuffle({size}{seed})", writer.condition(flag))]
     # A buffer of one keeps the order.
     return [Step(f".shuffle({size} if {writer.condition(flag)} else 1{seed})")]
@@ -165,23 +216,33 @@ def as_int64(writer: Writer, node: ast.expr) -> str:
     found, code = forms.forms(writer.origins, node), writer.text(node)
     if Form.TENSOR in found and not found & {Form.NONE}:
         return f"{writer.say(node).tf}.cast({code}, {writer.say(node).tf}.int64)"
-    return f"{writer.builtin('int', node)}({code})" if Form.FLOAT in found and Form.NONE not in found else code
+    return (
+        f"{writer.builtin('int', node)}({code})" if Form.FLOAT in found and Form.NONE not in found else code
+    )
 
 
 def repeat(writer: Writer, call: LegacyCall) -> Step:
     epochs = call.get("num_epochs")
-    return Step("" if tree.is_constant(epochs, 1) else f".repeat({as_int64(writer, epochs) if epochs else ''})")
+    return Step(
+        "" if tree.is_constant(epochs, 1) else f".repeat({as_int64(writer, epochs) if epochs else ''})"
+    )
 
 
 def _provider(writer: Writer, call: LegacyCall) -> Dataset:
     node, given = call.node, writer.text(call.first)
     tf, files = writer.say(node).tf, writer.names.fresh(node, "filenames", "data_files")
-    setup = writer.line(f"{files} = {_parallel_reader(writer, call)}.get_data_files({given}.data_sources)", node)
+    setup = writer.line(
+        f"{files} = {_parallel_reader(writer, call)}.get_data_files({given}.data_sources)", node
+    )
     readers, capacity = call.get("num_readers"), call.get("common_queue_capacity")
     reading = f".flat_map({given}.reader)"
     if readers and not tree.is_constant(readers, 1):
         reading = f".interleave({given}.reader, cycle_length={writer.text(readers)})"
-    steps = [*_shuffle(writer, call, f"{writer.builtin('len', node)}({files})"), repeat(writer, call), Step(reading)]
+    steps = [
+        *_shuffle(writer, call, f"{writer.builtin('len', node)}({files})"),
+        repeat(writer, call),
+        Step(reading),
+    ]
     steps += _shuffle(writer, call, as_int64(writer, capacity) if capacity else "256")
     return Dataset(f"{tf}.data.Dataset.from_tensor_slices({files})", steps, setup=setup)
 

@@ -58,13 +58,22 @@ def drop_unused_inputs(writer: Writer, reader: LegacyCall) -> None:
     for read in (each for node in gone for each in scopes.reads_in(node)):
         if (found := fans.definition(read)) and found[1] not in gone:
             uses = [use for each in scopes.bindings_of(read) for use in scopes.uses_of(each)]
-            is_pure = not any(isinstance(e, ast.Call) and not writer.origins.external(e.func).startswith("tf.") for e in ast.walk(found[0]))
-            if is_pure and isinstance(tree.scope_of(read), tree.Function) and all(tree.within(u, gone) for u in uses):
+            is_pure = not any(
+                isinstance(e, ast.Call) and not writer.origins.external(e.func).startswith("tf.")
+                for e in ast.walk(found[0])
+            )
+            if (
+                is_pure
+                and isinstance(tree.scope_of(read), tree.Function)
+                and all(tree.within(u, gone) for u in uses)
+            ):
                 writer.draft(read).drop(found[1])
                 gone.append(found[1])
 
 
-def taken(writer: Writer, take: Take, queue: str, at: ast.expr, arguments: Arguments, readers: str = "") -> Dataset:
+def taken(
+    writer: Writer, take: Take, queue: str, at: ast.expr, arguments: Arguments, readers: str = ""
+) -> Dataset:
     """What the read or dequeue gives. `readers` is how many readers share the queue."""
     if not take.readers:
         return _dequeued(writer, take, queue, at, arguments)
@@ -82,7 +91,11 @@ def taken(writer: Writer, take: Take, queue: str, at: ast.expr, arguments: Argum
             function = f"lambda filename: {function}(filename).batch({as_int64(writer, take.count)})"
     is_shared = readers not in ("", "1")
     step = f".interleave({function}, cycle_length={readers})" if is_shared else f".flat_map({function})"
-    if function.startswith("lambda") and len(f"dataset = {queue}{step}") > writer.room(at) and runs_with_statement(at):
+    if (
+        function.startswith("lambda")
+        and len(f"dataset = {queue}{step}") > writer.room(at)
+        and runs_with_statement(at)
+    ):
         parameter, _, body = function.removeprefix("lambda ").partition(": ")
         setup, named = _define(writer, at, parameter, writer.line(f"return {body}", at, 1))
         step = step.replace(function, named)
@@ -110,12 +123,16 @@ def _number(writer: Writer, node: ast.expr) -> str:
     return as_int64(writer, node) if "parent" in vars(node) else writer.text(node)
 
 
-def _per_file(writer: Writer, reader: LegacyCall, arguments: Arguments, at: ast.expr, keyed: bool) -> tuple[Lines, str]:
+def _per_file(
+    writer: Writer, reader: LegacyCall, arguments: Arguments, at: ast.expr, keyed: bool
+) -> tuple[Lines, str]:
     """A function from a file's name to the dataset of its records, after the statements that define it."""
     say = writer.say(at)
     tf, texts = say.tf, {name: writer.text(value) for name, value in arguments.items()}
     file = first_free(set(" ".join(texts.values()).split()), "filename", "path")
-    options = [texts[each] if each == "record_bytes" else f"{each}={texts[each]}" for each in _SIZES if each in texts]
+    options = [
+        texts[each] if each == "record_bytes" else f"{each}={texts[each]}" for each in _SIZES if each in texts
+    ]
     if "encoding" in texts:
         options.append(f"compression_type={texts['encoding']}")
     elif "options" in texts:
@@ -127,7 +144,10 @@ def _per_file(writer: Writer, reader: LegacyCall, arguments: Arguments, at: ast.
         records = f"{tf}.data.Dataset.from_tensors({f'({file}, {value})' if keyed else value})"
     steps = []
     if header := arguments.get("skip_header_lines"):
-        may_be_none = "parent" not in vars(header) or forms.forms(writer.origins, header) & {Form.NONE, Form.UNKNOWN}
+        may_be_none = "parent" not in vars(header) or forms.forms(writer.origins, header) & {
+            Form.NONE,
+            Form.UNKNOWN,
+        }
         guard = " or 0" if may_be_none and not isinstance(header, ast.Constant) else ""
         steps.append(f".skip({writer.operand(header) if guard else writer.text(header)}{guard})")
     batch = [f".batch({_number(writer, arguments['count'])})"] if "count" in arguments else []
@@ -142,7 +162,13 @@ _SIZES = ("record_bytes", "header_bytes", "footer_bytes")
 
 
 def _with_keys(
-    writer: Writer, reader: LegacyCall, at: ast.expr, file: str, records: str, skip: list[str], batch: list[str]
+    writer: Writer,
+    reader: LegacyCall,
+    at: ast.expr,
+    file: str,
+    records: str,
+    skip: list[str],
+    batch: list[str],
 ) -> tuple[Lines, str]:
     """A key is the file's name and the record's line, number or offset."""
     if not runs_with_statement(at):
@@ -150,13 +176,24 @@ def _with_keys(
         raise Declined(at, reason, "Use a `for` loop, or stop using the key; then run fix again.")
     tf = writer.say(at).tf
     key = f"{tf}.strings.join([{file}, ':', {tf}.strings.as_string(position)])"
-    body = ["def add_key(position, record):", *writer.nested([*writer.line(f"key = {key}", at, 2), "return key, record"], at), ""]
+    body = [
+        "def add_key(position, record):",
+        *writer.nested([*writer.line(f"key = {key}", at, 2), "return key, record"], at),
+        "",
+    ]
     body += writer.line(f"records = {records}", at, 1)
     if reader.name == "TFRecordReader":
         size = f"{tf}.cast({tf}.strings.length(record), {tf}.int64)"
-        advance = ["# Each record has 16 bytes of framing.", f"size = {size}", "return offset + 16 + size, (offset, record)"]
+        advance = [
+            "# Each record has 16 bytes of framing.",
+            f"size = {size}",
+            "return offset + 16 + size, (offset, record)",
+        ]
         body = ["def add_offset(offset, record):", *writer.nested(advance, at), "", *body]
-        body += [f"start = {tf}.constant(0, {tf}.int64)", f"records = records.apply({tf}.data.experimental.scan(start, add_offset))"]
+        body += [
+            f"start = {tf}.constant(0, {tf}.int64)",
+            f"records = records.apply({tf}.data.experimental.scan(start, add_offset))",
+        ]
         numbering = ""
     else:
         numbering = ".enumerate(1)" if reader.name == "TextLineReader" else ".enumerate()"

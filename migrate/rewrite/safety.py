@@ -15,6 +15,7 @@ from migrate.source.text import Source, Unreadable
 class Health:
     undefined: frozenset[str]
     unused_imports: frozenset[str]
+    unused_variables: frozenset[str]
 
 
 def _health(source: Source) -> Health:
@@ -22,7 +23,10 @@ def _health(source: Source) -> Health:
     undefined = [each for each in found if isinstance(each, messages.UndefinedName | messages.UndefinedLocal)]
     unused = [str(each.message_args[0]) for each in found if isinstance(each, messages.UnusedImport)]
     names = (each.rpartition(" as ")[2].rpartition(".")[2] for each in unused)
-    return Health(frozenset(str(each.message_args[0]) for each in undefined), frozenset(names))
+    variables = (str(each.message_args[0]) for each in found if isinstance(each, messages.UnusedVariable))
+    return Health(
+        frozenset(str(each.message_args[0]) for each in undefined), frozenset(names), frozenset(variables)
+    )
 
 
 class Inspector:
@@ -46,5 +50,7 @@ class Inspector:
             return f"the result would leave `{min(names)}` undefined"
         return ""
 
-    def newly_unused(self, source: Source, edits: Iterable[Edit]) -> set[str]:
-        return set(_health(self.after(source, edits)).unused_imports - self._before(source).unused_imports)
+    def newly_unused(self, source: Source, edits: Iterable[Edit]) -> tuple[frozenset[str], frozenset[str]]:
+        """The imports and the local variables that the edits leave without a use."""
+        old, new = self._before(source), _health(self.after(source, edits))
+        return new.unused_imports - old.unused_imports, new.unused_variables - old.unused_variables

@@ -30,9 +30,13 @@ class Signatures:
             name = self._dataset[function] = writer.names.fresh(function.body[0], "dataset", "examples")
             self._change(function, {each.arg: () for each in parameters} | {parameters[0].arg: (name,)})
             old = ", ".join(f"`{each.arg}`" for each in parameters)
-            writer.changes.append(f"{function.name}() ({where(function)}) now takes a dataset in place of {old}.")
+            self._list(function, f"now takes a dataset in place of {old}")
         for function in cluster.lifted:
-            writer.changes.append(f"{function.name}() ({where(function)}) now returns a dataset of its examples.")
+            self._list(function, "now returns a dataset of its examples")
+
+    def _list(self, function: Function, change: str) -> None:
+        advice = " Its docstring may need to say so." if ast.get_docstring(function) else ""
+        self.writer.changes.append(f"{function.name}() ({where(function)}) {change}.{advice}")
 
     def dataset_parameter(self, function: Function) -> str:
         return self._dataset[function]
@@ -46,7 +50,9 @@ class Signatures:
             modules = {tree.index_of(each) for each in family}
             modules |= {tree.index_of(each) for each in self.writer.origins.references(cls)}
             taken = {name for each in modules for name in (*each.attributes, *each.definitions)}
-            self._attribute[function] = first_free(taken | set(self._attribute.values()), "dataset", "example_dataset")
+            self._attribute[function] = first_free(
+                taken | set(self._attribute.values()), "dataset", "example_dataset"
+            )
         return self._attribute[function]
 
     def record_parameters(self, helper: RecordHelper) -> list[str]:
@@ -54,9 +60,15 @@ class Signatures:
         if helper.function not in self._record:
             function, taken = helper.function, set(self.writer.names.in_use(helper.function))
             names = []
-            for target, wish in zip(self._targets(helper), ("key", "record")[not helper.take.uses_key :], strict=True):
-                is_free = isinstance(target, ast.Name) and _is_first_mention(target, function, helper.parameter)
-                names.append(tree.last_name(target) if target and is_free else first_free(taken | set(names), wish))
+            for target, wish in zip(
+                self._targets(helper), ("key", "record")[not helper.take.uses_key :], strict=True
+            ):
+                is_free = isinstance(target, ast.Name) and _is_first_mention(
+                    target, function, helper.parameter
+                )
+                names.append(
+                    tree.last_name(target) if target and is_free else first_free(taken | set(names), wish)
+                )
             self._record[function] = names
         return self._record[helper.function]
 
@@ -73,29 +85,41 @@ class Signatures:
         draft, targets = writer.draft(function), self._targets(helper)
         self._change(function, {helper.parameter.arg: names})
         if helper.inner is not helper.take.call:
-            deeper = next(each for each in writer.cluster.record_helpers.values() if helper.inner in each.reader_arguments)
+            deeper = next(
+                each
+                for each in writer.cluster.record_helpers.values()
+                if helper.inner in each.reader_arguments
+            )
             self.pass_record(deeper, helper.inner, names)
         elif all(targets):
             statement, pairs = tree.statement_of(helper.inner), zip(filter(None, targets), names, strict=True)
             draft.drop(statement)
-            draft.before(statement, [f"{writer.text(t)} = {name}" for t, name in pairs if writer.text(t) != name])
+            draft.before(
+                statement, [f"{writer.text(t)} = {name}" for t, name in pairs if writer.text(t) != name]
+            )
         else:
             draft.replace(_value_of(helper), names[0] if len(names) == 1 else f"({', '.join(names)})")
         if helper.inner is helper.take.call and helper.take.readers:
             readers.drop_unused_inputs(writer, helper.take.readers[0])
             key = (key_and_value(helper.inner) or [None])[0]
-            if isinstance(key, ast.Attribute) and not helper.take.uses_key:
-                writer.changes.append(f"{tree.brief(key)} ({where(key)}) is no longer set. Nothing in the project reads it.")
+            if isinstance(key, ast.Attribute) and not helper.take.uses_key and not helper.kept:
+                writer.changes.append(
+                    f"{tree.brief(key)} ({where(key)}) is no longer set. Nothing in the project reads it."
+                )
         if helper.kept:
             self._keep_for_queues(helper, names)
         else:
             what = f"`{'` and `'.join(names)}` in place of the queue `{helper.parameter.arg}`"
-            writer.changes.append(f"{function.name}() ({where(function)}) now takes {what}.")
+            self._list(function, f"now takes {what}")
 
     def pass_record(self, helper: RecordHelper, call: ast.Call, values: Sequence[str]) -> None:
         """Puts the values in place of the call's queue."""
         draft = self.writer.draft(call)
-        queue = next(filter(None, (each.argument(call, helper.parameter) for each in self.writer.origins.callees(call))))
+        queue = next(
+            filter(
+                None, (each.argument(call, helper.parameter) for each in self.writer.origins.callees(call))
+            )
+        )
         if isinstance(keyword := tree.parent(queue), ast.keyword):
             pairs = zip(self.record_parameters(helper), values, strict=True)
             draft.replace(keyword, ", ".join(f"{name}={value}" for name, value in pairs))
@@ -103,9 +127,25 @@ class Signatures:
             draft.replace(queue, ", ".join(values))
         if helper.kept:
             if isinstance(call.func, ast.Name) and tree.index_of(call) is not tree.index_of(helper.function):
-                raise _cannot_split(helper)
+                self._import_split(helper, call.func)
             end = draft.source.end(call.func)
-            draft.replace_span(end - len(tree.last_name(call.func)), end, self._split_name(helper), tree.statement_of(call))
+            draft.replace_span(
+                end - len(tree.last_name(call.func)), end, self._split_name(helper), tree.statement_of(call)
+            )
+
+    def _import_split(self, helper: RecordHelper, name: ast.Name) -> None:
+        [binding, *others] = scopes.bindings_of(name)
+        statement = tree.parent(binding.node) if isinstance(binding.node, ast.alias) else None
+        new = self._split_name(helper)
+        if (
+            others
+            or not isinstance(statement, ast.ImportFrom)
+            or new in self.writer.names.in_use(tree.source_of(name).tree)
+        ):
+            raise _cannot_split(helper)
+        self.writer.add_import(
+            name, f"from {'.' * statement.level}{statement.module or ''} import {new}", statement
+        )
 
     def _split_name(self, helper: RecordHelper) -> str:
         if (function := helper.function) not in self._split:
@@ -119,8 +159,16 @@ class Signatures:
         draft, new = writer.draft(function), self._split_name(helper)
         spelled = helper.reader_arguments[helper.kept[0]]
         parameters = scopes.parameters_of(function)
-        is_constant = not any(isinstance(each, ast.Name) for value in spelled.values() for each in ast.walk(value))
-        if not is_constant or parameters != function.args.args or not isinstance(tree.parent(function), ast.Module):
+        is_constant = not any(
+            isinstance(each, ast.Name) for value in spelled.values() for each in ast.walk(value)
+        )
+        if (
+            not is_constant
+            or parameters != function.args.args
+            or not isinstance(tree.parent(function), ast.Module)
+        ):
+            raise _cannot_split(helper)
+        if {"key", "reader", "result"} & {each.arg for each in parameters}:
             raise _cannot_split(helper)
         if take.method not in ("read", "dequeue") or {"options", "encoding"} & set(spelled):
             raise _cannot_split(helper)
@@ -130,11 +178,15 @@ class Signatures:
         if take.readers:
             options = ", ".join(f"{name}={writer.text(value)}" for name, value in spelled.items())
             reading = [f"reader = {tree.text_of(take.readers[0].node.func)}({options})"]
-            reading.append(f"{', '.join(['_', *names][-2:])} = reader.read({helper.parameter.arg})")
+            reading.append(f"{', '.join(['key', *names][-2:])} = reader.read({helper.parameter.arg})")
         else:
             reading = [f"{names[0]} = {helper.parameter.arg}.dequeue()"]
         passed = [name for each in parameters for name in (names if each is helper.parameter else [each.arg])]
-        body = ['"""For callers that still have a queue."""', *reading, f"return {new}({', '.join(passed)})"]
+        ending = [f"return {new}({', '.join(passed)})"]
+        key = (key_and_value(take.call) or [None])[0]
+        if isinstance(key, ast.Attribute) and not take.uses_key:
+            ending = [ending[0].replace("return", "result =", 1), f"result.{key.attr} = key", "return result"]
+        body = ['"""For callers that still have a queue."""', *reading, *ending]
         header = f"def {function.name}({draft.source.text[start:end]}):"
         draft.after(function, ["", "", header, *writer.nested(body, function)])
         writer.changes.append(
@@ -144,7 +196,9 @@ class Signatures:
 
     def _change(self, function: Function, changes: Mapping[str, Sequence[str]]) -> None:
         draft, (start, end) = self.writer.draft(function), _parameter_span(function)
-        draft.replace_span(start, end, syntax.change_parameters(draft.span(start, end, function), changes), function)
+        draft.replace_span(
+            start, end, syntax.change_parameters(draft.span(start, end, function), changes), function
+        )
 
     def pass_dataset(self, call: ast.Call, given: Sequence[ast.expr], dataset: str) -> None:
         function = self.writer.origins.callees(call)[0].function
@@ -152,7 +206,9 @@ class Signatures:
         spelled = sorted([*call.args, *(each.value for each in call.keywords)], key=tree.start)
         positions = [spelled.index(each) for each in given]
         draft = self.writer.draft(call)
-        draft.replace(call, syntax.merge_arguments(draft.text(call), positions, dataset, self._dataset[function]))
+        draft.replace(
+            call, syntax.merge_arguments(draft.text(call), positions, dataset, self._dataset[function])
+        )
 
 
 def _value_of(helper: RecordHelper) -> ast.expr:
@@ -165,7 +221,11 @@ def _value_of(helper: RecordHelper) -> ast.expr:
 def _is_first_mention(target: ast.Name, function: Function, queue: ast.arg) -> bool:
     earlier = [each for each in tree.index_of(target).names[target.id] if tree.contains(function, each)]
     is_parameter = any(each.arg == target.id and each is not queue for each in scopes.parameters_of(function))
-    return target.id != "_" and not is_parameter and all(tree.start(each) >= tree.start(target) for each in earlier)
+    return (
+        target.id != "_"
+        and not is_parameter
+        and all(tree.start(each) >= tree.start(target) for each in earlier)
+    )
 
 
 def _parameter_span(function: Function) -> tuple[int, int]:
@@ -179,5 +239,7 @@ def _parameter_span(function: Function) -> tuple[int, int]:
 
 
 def _cannot_split(helper: RecordHelper) -> Declined:
-    reason = f"{helper.function.name}() has to change, and this call gives it a queue that cannot be converted"
+    reason = (
+        f"{helper.function.name}() has to change, and this call gives it a queue that cannot be converted"
+    )
     return Declined(helper.kept[0], reason, "Give this caller a copy of the function, then run fix again.")

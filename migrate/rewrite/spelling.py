@@ -33,7 +33,9 @@ def spelling_at(origins: Origins, node: ast.AST, compat: bool) -> Spelling | Non
 
 
 def _names(origins: Origins, node: ast.AST) -> Iterator[tuple[External, str]]:
-    around = [each for each in tree.lineage(tree.scope_of(node)) if isinstance(each, ast.Module | tree.Function)]
+    around = [
+        each for each in tree.lineage(tree.scope_of(node)) if isinstance(each, ast.Module | tree.Function)
+    ]
     for scope in map(scopes.scope, reversed(around)):
         for name, bindings in scope.bindings.items():
             if name != "*" and any(_may_name_tensorflow(each.node) for each in bindings):

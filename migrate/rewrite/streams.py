@@ -12,7 +12,7 @@ from migrate.rewrite.draft import Lines
 from migrate.rewrite.exits import Ending, Exits
 from migrate.rewrite.functions import Mapped
 from migrate.rewrite.inlets import Inlets, Start
-from migrate.rewrite.writer import Step
+from migrate.rewrite.writer import Step, where
 
 
 class StreamWriter:
@@ -34,14 +34,23 @@ class StreamWriter:
         prologue = self._write_trunk(stream.trunk, start) if stream.trunk else start.prologue
         for branch in stream.branches:
             self._write_branch(branch, start, prologue, name)
+        if start.each and not stream.maps_each_source:
+            self.inlets.write_list(start, stream.inlets[0], [])
         for fan in (each.fan for branch in stream.branches for each in branch.exits if each.fan):
             for statement in fan.scaffolding:
                 writer.draft(statement).drop(statement)
         writer.changes += stream.changes
 
     def _merged_name(self) -> str:
-        inlets = [each for stream in self.writer.cluster.streams for each in stream.inlets if each.entry.way is In.MERGE]
-        around = [each.entry.node for each in inlets if self.first.statement in tree.walk_scope(each.entry.node)]
+        inlets = [
+            each
+            for stream in self.writer.cluster.streams
+            for each in stream.inlets
+            if each.entry.way is In.MERGE
+        ]
+        around = [
+            each.entry.node for each in inlets if self.first.statement in tree.walk_scope(each.entry.node)
+        ]
         statement = max((each for each in around if each is not self.first.statement), key=tree.start)
         if statement not in self.inlets.merged:
             self.inlets.merged[statement] = self.writer.names.fresh(statement, "dataset", "examples")
@@ -49,21 +58,32 @@ class StreamWriter:
 
     def _function_name(self, at: ast.stmt, code: list[ast.AST]) -> str:
         functions = effects.scan(self.writer.origins, code).functions
-        text = " ".join(tree.text_of(each) for each in (*code, *functions) if isinstance(each, ast.expr | ast.stmt))
-        wishes = ["parse_record", "parse_example"] if "parse_" in text or "decode_raw" in text or "decode_csv" in text else []
+        text = " ".join(
+            tree.text_of(each) for each in (*code, *functions) if isinstance(each, ast.expr | ast.stmt)
+        )
+        wishes = (
+            ["parse_record", "parse_example"]
+            if "parse_" in text or "decode_raw" in text or "decode_csv" in text
+            else []
+        )
         wishes += ["load_example"] if "decode_" in text or "read_file" in text else []
         return self.writer.names.fresh(at, *wishes, "preprocess", "prepare_example")
 
     def _write_trunk(self, trunk: Trunk, start: Start) -> Lines:
         """Returns the line with which each branch's function begins."""
         writer, body = self.writer, trunk.body
-        at, outputs = body.after or self.first.statement, [start.renamed.get(each, each) for each in trunk.outputs]
+        at, outputs = (
+            body.after or self.first.statement,
+            [start.renamed.get(each, each) for each in trunk.outputs],
+        )
         targets = f"{', '.join(outputs)} = " if outputs else ""
         if body.statements or start.prologue:
             name = self._function_name(at, [*body.statements])
             prologue = start.prologue + [f"{each} = None" for each in trunk.maybe_unbound]
             mapped = Mapped(writer, body, at, start.parameters, prologue)
-            mapped.define(name, Result(tuple(outputs), elements.SINGLE), [], keeps_stores=True, is_mapped=False)
+            mapped.define(
+                name, Result(tuple(outputs), elements.SINGLE), [], keeps_stores=True, is_mapped=False
+            )
             calling = writer.line(f"{targets}{name}({', '.join(start.parameters)})", at, depth=1)
         else:
             name, calling = "", []
@@ -72,21 +92,29 @@ class StreamWriter:
             if name:
                 lines = self._call_outside(start, name, place, targets)
             else:
-                lines, code = elements.next_element(writer, start.dataset, place, self.stream.needs_initializer, 30)
+                lines, code = elements.next_element(
+                    writer, start.dataset, place, self.stream.needs_initializer, 30
+                )
                 names = ", ".join(each.lstrip("*") for each in start.parameters)
-                lines.append(f"{names}{',' * (start.is_tuple and len(start.parameters) == 1 and names in start.parameters)} = {code}")
+                lines.append(
+                    f"{names}{',' * (start.is_tuple and len(start.parameters) == 1 and names in start.parameters)} = {code}"
+                )
             draft = writer.draft(place)
-            draft.above(place, lines) if trunk.outside_from or not body.after else draft.after(place, [*lines, ""])
+            draft.above(place, lines) if trunk.outside_from or not body.after else draft.after(
+                place, [*lines, ""]
+            )
         return calling
 
     def _call_outside(self, start: Start, function: str, at: ast.stmt, targets: str = "") -> Lines:
         writer = self.writer
         beside = len(targets + function) + 3
-        lines, code = elements.next_element(writer, self._source(start, self.first), at, self.stream.needs_initializer, beside)
+        lines, code = elements.next_element(
+            writer, self._source(start, self.first), at, self.stream.needs_initializer, beside
+        )
         return [*lines, *writer.line(f"{targets}{function}({'*' * start.is_tuple}{code})", at)]
 
     def _source(self, start: Start, exit_: Exit) -> str:
-        if not start.is_list:
+        if not start.each:
             return start.dataset
         if exit_.fan and exit_.fan.pick:
             return f"{start.dataset}[{self.writer.text(exit_.fan.pick)}]"
@@ -96,36 +124,66 @@ class StreamWriter:
         writer, stream, first = self.writer, self.stream, branch.exits[0]
         result = self.exits.result(first)
         result = replace(result, items=tuple(start.renamed.get(each, each) for each in result.items))
-        at = next(each for each in reversed(tree.enclosing(first.statement)) if _holds_all(each, branch) or _is_top(each, branch))
-        mapped = Mapped(writer, branch.body, at, start.parameters, prologue)
+        at = next(
+            each
+            for each in reversed(tree.enclosing(first.statement))
+            if _holds_all(each, branch) or _is_top(each, branch)
+        )
+        if stream.maps_each_source and first.fan:
+            at = (
+                stream.inlets[0].statement
+                if isinstance(first.fan.loop, ast.ListComp)
+                else first.fan.scaffolding[1]
+            )
+            assert at
+        mapped = Mapped(writer, branch.body, at, [*stream.loop_variables, *start.parameters], prologue)
         trunk = [*stream.trunk.body.statements] if stream.trunk else []
         code: list[ast.AST] = [*trunk, *branch.body.statements, *first.values]
         function = ""
-        if not mapped.is_identity(result) or stream.rebuilt_for:
-            function = "" if stream.rebuilt_for else mapped.short_form(result, first.values)
+        if not mapped.is_identity(result) or stream.rebuilt_for or stream.maps_each_source:
+            function = (
+                "" if stream.rebuilt_for or stream.loop_variables else mapped.short_form(result, first.values)
+            )
             if not function:
                 function = self._function_name(at, code[len(trunk) :])
                 mapped.define(function, result, code, keeps_stores=stream.rebuilt_for == "attributes")
+        if stream.maps_each_source:
+            if stream.loop_variables:
+                passed = ", ".join([*stream.loop_variables, *start.parameters])
+                function = f"lambda {', '.join(start.parameters)}: {function}({passed})"
+            # Prefetching gives each source a thread, as it had.
+            self.inlets.write_list(start, stream.inlets[0], [Step(f".map({function})"), Step(".prefetch(1)")])
+            function = ""
         endings = []
         for exit_ in branch.exits:
             steps = [Step(f".map({function}{self._parallel(exit_, function)})")] if function else []
-            ending = Ending(exit_, name, self._source(start, exit_), steps, result.element, stream.needs_initializer)
+            ending = Ending(
+                exit_, name, self._source(start, exit_), steps, result.element, stream.needs_initializer
+            )
             if stream.rebuilt_for:
                 comment = f"# Tensors made inside map() cannot leave it, so the {stream.rebuilt_for} are built again here."
-                ending.rebuild = [*_comment(comment, writer.room(exit_.node)), *self._call_outside(start, function, exit_.statement)]
+                ending.rebuild = [
+                    *_comment(comment, writer.room(exit_.node)),
+                    *self._call_outside(start, function, exit_.statement),
+                ]
             endings.append(ending)
         self.exits.write(endings)
 
     def _parallel(self, exit_: Exit, function: str) -> str:
         """Seeded ops stay paired and repeatable only in order; a py_func runs in parallel only if it did."""
         stream, call = self.stream, self.writer.cluster.calls.get(exit_.node)
-        if stream.seeded or function.startswith("lambda") or (exit_.fan and exit_.fan.pick):
+        if function.startswith("lambda") or (exit_.fan and exit_.fan.pick):
             return ""
         threads = (call.get("num_threads") if call else None) or (exit_.fan.count if exit_.fan else None)
-        if threads:
-            return "" if tree.is_constant(threads, 1) else f", num_parallel_calls={self.writer.text(threads)}"
+        if tree.is_constant(threads, 1):
+            return ""
+        if threads and stream.seeded:
+            change = "prepares one example at a time, whatever its threads, so that seeded ops stay in step"
+            self.writer.changes.append(f"{where(exit_.node)} now {change}.")
+        elif threads:
+            return f", num_parallel_calls={self.writer.text(threads)}"
         had_one_thread = call and not (exit_.fan and exit_.fan.loop)
-        if stream.calls_python or had_one_thread or not self.exits.has_threads:
+        if stream.seeded or stream.needs_order or had_one_thread or not self.exits.has_threads:
             return ""
         return f", num_parallel_calls={self.writer.say(exit_.node).tf}.data.experimental.AUTOTUNE"
 

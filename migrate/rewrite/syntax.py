@@ -43,7 +43,9 @@ def change_parameters(parameters: str, changes: Mapping[str, Sequence[str]]) -> 
             found.append(each)
         return found
 
-    groups = {name: changed(getattr(node.params, name)) for name in ("posonly_params", "params", "kwonly_params")}
+    groups = {
+        name: changed(getattr(node.params, name)) for name in ("posonly_params", "params", "kwonly_params")
+    }
     code = _EMPTY.code_for_node(node.with_changes(params=node.params.with_changes(**groups)))
     return code.removeprefix("def f(").rstrip().removesuffix("): pass")
 
@@ -52,7 +54,9 @@ def without_imports(statement: str, positions: Sequence[int]) -> str:
     node = cst.ensure_type(cst.parse_statement(statement), cst.SimpleStatementLine).body[0]
     assert isinstance(node, cst.Import | cst.ImportFrom)
     assert not isinstance(node.names, cst.ImportStar)
-    return _EMPTY.code_for_node(node.with_changes(names=_without(node.names, [node.names[n] for n in positions])))
+    return _EMPTY.code_for_node(
+        node.with_changes(names=_without(node.names, [node.names[n] for n in positions]))
+    )
 
 
 def on_one_line(code: str) -> str:
@@ -81,7 +85,10 @@ def wrapped(line: str, room: int) -> list[str]:
     value = getattr(statement, "value", None)
     if isinstance(value, cst.Call) and value.args:
         items = [_EMPTY.code_for_node(each).rstrip(", ") for each in value.args]
-        opening, closing = line[: -len(_EMPTY.code_for_node(value))] + _EMPTY.code_for_node(value.func) + "(", ")"
+        opening, closing = (
+            line[: -len(_EMPTY.code_for_node(value))] + _EMPTY.code_for_node(value.func) + "(",
+            ")",
+        )
     elif isinstance(value, cst.Tuple) and len(value.elements) > 1:
         items = [_EMPTY.code_for_node(each.value) for each in value.elements]
         opening, closing = line[: -len(_EMPTY.code_for_node(value))] + "(", ")"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from migrate.analysis import scopes, sessions, tree
 from migrate.analysis.origins import Origins
@@ -92,14 +92,16 @@ class Writer:
         self.add_import(node, f"import tensorflow{'.compat.v1' * self._compat} as {name}")
         return Spelling(name, name)
 
-    def add_import(self, node: ast.AST, line: str) -> None:
+    def add_import(self, node: ast.AST, line: str, beside: ast.stmt | None = None) -> None:
         body = tree.source_of(node).tree.body
         imports = [each for each in body if isinstance(each, ast.Import | ast.ImportFrom)]
         imports = [each for each in imports if tree.start(each) < tree.start(node)]
         draft = self.draft(node, shared=True)
         if line not in draft.added_imports:
             draft.added_imports.add(line)
-            if first := next((each for each in imports if "tensorflow" in tree.text_of(each)), None):
+            if first := beside or next(
+                (each for each in imports if "tensorflow" in tree.text_of(each)), None
+            ):
                 draft.before(first, [line])
             elif imports:
                 draft.after(imports[-1], [line])
@@ -121,37 +123,48 @@ class Writer:
         item = first_free(self.names.in_use(tree.scope_of(node)), "tensor", "each")
         return f"[{item} for {item} in {code}]"
 
-    def room(self, node: ast.AST) -> int:
+    def room(self, node: ast.AST, depth: int = 0) -> int:
         draft = self.draft(node)
-        return draft.width - len(draft.indent(tree.statement_of(node)).expandtabs(4))
+        return draft.width - len((draft.indent(tree.statement_of(node)) + draft.unit * depth).expandtabs(4))
 
     def nested(self, lines: Iterable[str], node: ast.AST) -> Lines:
         unit = self.draft(node).unit
         return [unit + line if line else "" for each in lines for line in each.split("\n")]
 
     def line(self, code: str, node: ast.AST, depth: int = 0) -> Lines:
-        return syntax.wrapped(code, self.room(node) - depth * len(self.draft(node).unit.expandtabs(4)))
+        return syntax.wrapped(code, self.room(node, depth))
 
-    def assign(self, name: str, head: str, steps: Sequence[Step], node: ast.AST) -> Lines:
+    def assign(self, name: str, head: str, steps: Sequence[Step], node: ast.AST, depth: int = 0) -> Lines:
         """Statements that leave `head`, after the steps, in the variable."""
         lines: Lines = []
         value = head
 
         def flush() -> None:
             nonlocal value
-            lines.extend(self.line(f"{name} = {value}", node) if value != name else [])
+            lines.extend(self.line(f"{name} = {value}", node, depth) if value != name else [])
             value = name
 
         previous = ""
-        for condition, group in groupby((each for each in steps if each.call), key=lambda step: step.condition):
+        for condition, group in groupby(
+            (each for each in steps if each.call), key=lambda step: step.condition
+        ):
             if condition:
                 flush()
                 is_else = previous and condition == f"not {previous}"
-                inner = [each for step in group for each in self.line(f"{name} = {step.on(name)}", node, 1)]
+                inner = [
+                    each for step in group for each in self.line(f"{name} = {step.on(name)}", node, depth + 1)
+                ]
                 lines += ["else:" if is_else else f"if {condition}:", *self.nested(inner, node)]
-            for step in () if condition else group:
-                is_name = re.fullmatch(r"[\w.]+", value)
-                too_long = len(f"{name} = {step.on(value)}") > self.room(node) or "\n" in value
+            plain = [] if condition else list(group)
+            for step, following in zip_longest(plain, plain[1:]):
+                is_name = re.fullmatch(r"[\w.]+(\[\w+\])?", value)
+                # A short last step is not left alone on a line.
+                tail = (
+                    following.call
+                    if following and following.call.startswith((".prefetch", ".repeat"))
+                    else ""
+                )
+                too_long = len(f"{name} = {step.on(value)}{tail}") > self.room(node, depth) or "\n" in value
                 if not is_name and (too_long or SO_FAR in step.call or _stands_alone(value, step)):
                     flush()
                 value = step.on(value)
@@ -164,10 +177,7 @@ class Writer:
         if any(step.condition or SO_FAR in step.call for step in steps):
             reason = "this stands in a comprehension, lambda or condition, and its rewrite needs statements"
             raise Declined(node, reason, "Make it a statement of its own, then run fix again.")
-        code = head + "".join(step.call for step in steps)
-        if len(code) < self.room(node) - 20 or not any(isinstance(e, tree.Comprehension) for e in tree.lineage(node)):
-            return code
-        return "\n    ".join([head, *(step.call for step in steps)])
+        return head + "".join(step.call for step in steps)
 
 
 def _stands_alone(value: str, step: Step) -> bool:

@@ -14,7 +14,9 @@ _NEVER_SOURCE = {"__pycache__", "node_modules", "site-packages"}
 
 
 def project_root(folder: Path) -> Path:
-    marked = (f for f in (folder, *folder.parents) if (f / "pyproject.toml").exists() or (f / ".git").exists())
+    marked = (
+        f for f in (folder, *folder.parents) if (f / "pyproject.toml").exists() or (f / ".git").exists()
+    )
     return next(marked, folder)
 
 
@@ -31,7 +33,11 @@ def source_files(folder: Path, ignores: Sequence[tuple[Path, GitIgnoreSpec]] = (
 
 
 def _may_hold_source(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in _NEVER_SOURCE or not os.access(folder, os.R_OK | os.X_OK):
+    if (
+        folder.name.startswith(".")
+        or folder.name in _NEVER_SOURCE
+        or not os.access(folder, os.R_OK | os.X_OK)
+    ):
         return False
     return not (folder / "pyvenv.cfg").exists() and not (folder / "conda-meta").exists()
 

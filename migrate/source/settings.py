@@ -41,7 +41,9 @@ def read_settings(root: Path) -> Settings:
         if not (isinstance(value, bool) if isinstance(defaults[key], bool) else is_list):
             wanted = "true or false" if isinstance(defaults[key], bool) else "a list of strings"
             raise UserError(f"{file}: the setting {key!r} must be {wanted}")
-    return Settings(**{key: tuple(value) if isinstance(value, list) else value for key, value in table.items()})  # type: ignore[arg-type]
+    return Settings(
+        **{key: tuple(value) if isinstance(value, list) else value for key, value in table.items()}
+    )  # type: ignore[arg-type]
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:
