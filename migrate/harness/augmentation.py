@@ -49,7 +49,12 @@ def compare(pair: Pair, positional: bool) -> Different | None:
     draws = _paired(pair, positional)
     if len(np.unique(draws.unit)) < FEWEST_UNITS:
         raise Undecided("too few examples could be paired to test the augmentation")
-    labels = [field.label for field in pair.old.fields]
+    # What the script makes of the raw fields would only repeat their evidence.
+    roles = [field.role for field in pair.old.fields]
+    has_raw = "raw" in roles and not set(pair.old.tail + pair.new.tail) - {"Cast", "Reshape", "Shape"}
+    labels = {
+        at: field.label for at, field in enumerate(pair.old.fields) if field.role == "raw" or not has_raw
+    }
     features = list(_features(draws, labels, positional))
     bound = math.sqrt(2 * math.log(2 * max(len(features), 1) / FALSE_ALARM_RATE))
     scored = [(_score(differences, units), claim) for claim, differences, units in features]
@@ -120,9 +125,9 @@ def _ranks(old: Array, new: Array, tolerance: float) -> tuple[Array, Array]:
     return ranks[: len(old)], ranks[len(old) :]
 
 
-def _features(draws: Draws, labels: list[str], positional: bool) -> Iterator[tuple[str, Array, Array]]:
+def _features(draws: Draws, labels: dict[int, str], positional: bool) -> Iterator[tuple[str, Array, Array]]:
     """Yields a claim, the old-minus-new differences that would prove it, and the unit of each."""
-    moving = [at for at in range(len(labels)) if (draws.ids[0][at] != draws.ids[1][at]).any()][:MOST_FIELDS]
+    moving = [at for at in labels if (draws.ids[0][at] != draws.ids[1][at]).any()][:MOST_FIELDS]
     # Disjoint pairs of rows: two visits of one example, and two rows that follow each other.
     order = np.lexsort((draws.example, draws.session))
     first, second = order[0:-1:2], order[1::2]

@@ -51,10 +51,15 @@ def _check_random(pair: Pair, middle: Different | None, seeded: Different | None
         bool(mismatch) and not old.facts.joined and old.facts.interleaved == new.facts.interleaved
     )
     shown = seeded.difference if seeded and not old.facts.joined else None
-    if mismatch and old.facts.draws == new.facts.draws:
+    one_mirrored = any(
+        not _in_order(pair, replace(ours, end="cut"), replace(theirs, end="cut"))
+        for ours in (olds[0], olds[-1])
+        for theirs in new.streams.get("mirrored", [])
+    )
+    if mismatch and old.facts.draws == new.facts.draws and not one_mirrored:
         raise Different(f"with random ops frozen alike, {mismatch}", mismatch.difference)
     if found := augmentation.compare(pair, positional):
-        raise Different(str(found), mismatch.difference if mismatch else shown)
+        raise Different(str(found), mismatch.difference if mismatch else shown, by_chance=True)
     if mismatch:
         raise Undecided(
             f"the random ops were replaced by others, which statistics cannot tell apart; frozen, {mismatch}"
@@ -112,6 +117,11 @@ def _frozen(pair: Pair, old: Stream, new: Stream) -> Different | None:
         return found
     if end := values.same_end(old, new):
         return end
+    raw = [at for at, field in enumerate(pair.steady.old.fields) if field.role == "raw"]
+    if raw and not values.in_order(
+        *_narrow(pair, pair.steady.select(raw), old, new), pair.steady.select(raw).old.fields
+    ):
+        return found  # The order is the same, and the script makes something else of the batch.
     if not pair.by_example.old.fields or facts.batched != new_facts.batched:
         raise Undecided(
             f"the order is open, and the batches cannot be split into examples; in order, {found}"
@@ -121,7 +131,6 @@ def _frozen(pair: Pair, old: Stream, new: Stream) -> Different | None:
     if not loose and old.end == new.end == "repeats" and not (facts.joined or facts.interleaved):
         loose = values.same_shares(ours, theirs)
     if not loose:
-        # Order aside, a field that describes a whole batch could not be compared.
         return None
     old_ids, new_ids = (set(ids.tolist()) for ids in identity.example_ids([ours, theirs]))
     if old.covered and new.covered:
@@ -139,8 +148,8 @@ def _frozen(pair: Pair, old: Stream, new: Stream) -> Different | None:
 
 
 def _branches_disagree(old: Stream, new: Stream) -> bool:
-    """Whether some field names every example on both sides, while the old rows hold several versions of one."""
-    ours, theirs = identity.field_ids([replace(old, values=[]), replace(new, values=[])])
+    """Whether some field names every example on both sides, though the old side has more versions."""
+    ours, theirs = identity.field_ids([old, new])
     rows = len({tuple(row) for row in theirs.tolist()})
     return any(
         set(ours[:, at].tolist()) == set(theirs[:, at].tolist())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from migrate.harness import content, devices, identity, mixing, samples, structure, values
 from migrate.harness.observations import Stream, Tap
 from migrate.harness.pairing import Match
-from migrate.harness.results import Different, Evidence, Objection, Speed, Undecided
+from migrate.harness.results import Different, DifferentEnd, Evidence, Objection, Speed, Undecided
 from migrate.harness.samples import Pair, Sample
 
 
@@ -72,7 +72,7 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
             judgement.device_objection = objection
     if any(isinstance(each, _Restarted) for each in judgement.objections):
         # One pass of the dataset is then only a part of the input, and its end says nothing.
-        judgement.objections = [each for each in judgement.objections if not _is_about_the_end(each)]
+        judgement.objections = [each for each in judgement.objections if not isinstance(each, DifferentEnd)]
     return judgement
 
 
@@ -134,16 +134,12 @@ def _check_wiring(match: Match, judgement: Judgement) -> None:
             raise Different(f"the new program fails when it first reads the pipeline: {tap.failed}")
     if len(match.old) != len(match.new) and len({tap.source for tap in match.new}) < len(match.new):
         raise Different(
-            "the new program takes the fields of one batch from separate get_next() calls, so from different batches"
+            "the new program takes the fields of one batch from separate get_next() calls, so they part"
         )
 
 
 class _Restarted(Undecided):
     pass
-
-
-def _is_about_the_end(objection: Objection) -> bool:
-    return isinstance(objection, Different) and " input " in str(objection) and "end" in str(objection)
 
 
 def _check_restarts(match: Match, pair: Pair) -> None:
@@ -163,7 +159,7 @@ def _check_restarts(match: Match, pair: Pair) -> None:
 
 
 def _check_live(pair: Pair) -> None:
-    """With its threads and parallel stages as written, a pipeline without chance must give the pinned batches."""
+    """With its parallel stages as written, a pipeline without chance must give the pinned batches."""
     old, new = pair.steady.old, pair.steady.new
     settled = not (old.facts.shuffles or old.facts.draws or old.facts.joined or old.facts.threads > 1)
     if (

@@ -7,7 +7,9 @@ checkpoints.
 
 import itertools
 import os
+import shutil
 from collections import deque
+from collections.abc import Collection
 from pathlib import Path
 
 from migrate.harness.request import Overlay
@@ -27,8 +29,9 @@ def inside(mirror: Path, path: Path) -> Path:
     return mirror / path.relative_to(path.anchor)
 
 
-def build(mirror: Path, root: Path, cwd: Path, overlay: Overlay) -> None:
-    required = {folder for path in [cwd / "_", *overlay] for folder in path.parents}
+def build(mirror: Path, root: Path, cwd: Path, overlay: Overlay, code: Collection[Path]) -> None:
+    """`code` names files that are real on both sides, so that resolving `__file__` stays in the mirror."""
+    required = {folder for path in [cwd / "_", *overlay, *code] for folder in path.parents}
     for folder in sorted(required):
         inside(mirror, folder).mkdir()
     # Nearest first, since that is where a program writes.
@@ -40,9 +43,13 @@ def build(mirror: Path, root: Path, cwd: Path, overlay: Overlay) -> None:
             if path in required or path in overlay or path.name == "__pycache__" or _is_stale(path, overlay):
                 continue
             room -= 1
-            if room > 0 and path.is_relative_to(root) and _is_small_folder(path):
+            if path.is_symlink() and (goal := Path(os.path.realpath(path))).is_relative_to(root):
+                inside(mirror, path).symlink_to(inside(mirror, goal))
+            elif room > 0 and path.is_relative_to(root) and _is_small_folder(path):
                 inside(mirror, path).mkdir()
                 pending.append(path)
+            elif path.is_file() and (path in code or (path.suffix == ".py" and path.is_relative_to(root))):
+                shutil.copy2(path, inside(mirror, path))
             else:
                 inside(mirror, path).symlink_to(path)
     for path, content in overlay.items():

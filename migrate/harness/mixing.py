@@ -12,7 +12,7 @@ from migrate.harness.structure import example_pool
 
 # The new order is worse if this many times as many examples stay near their neighbours,
 WORSE = 1.5
-# by more than this many standard errors. Old against old, a gap of either size alone is out of reach of chance.
+# by more than this many standard errors.
 ERRORS = 6.0
 # A fair shuffle repeats its order at most every other time, so this many repeats are no accident.
 STALE_EPOCHS = 20
@@ -135,7 +135,7 @@ def _check_neighbours(pair: Pair, position: Array, olds: list[Array], news: list
             f"{new_share:.0%} of examples lie {near} their predecessor in the data, against {old_share:.0%}"
         )
         if new_share > factor * old_share + ERRORS * error:
-            raise Different(f"the new pipeline mixes less: {shares}")
+            raise Different(f"the new pipeline mixes less: {shares}", by_chance=True)
         keeps_files = (
             not facts.joined
             and not facts.interleaved
@@ -143,7 +143,8 @@ def _check_neighbours(pair: Pair, position: Array, olds: list[Array], news: list
         )
         if reach == 1 and keeps_files and old_share > factor * new_share + ERRORS * error:
             raise Different(
-                f"the old pipeline shuffles only whole files, and the new one breaks them up: {shares}"
+                f"the old pipeline shuffles only whole files, and the new one breaks them up: {shares}",
+                by_chance=True,
             )
         reach *= 2
 
@@ -160,6 +161,9 @@ def _check_epochs(epoch: int, ordered: Array, olds: list[Array], news: list[Arra
 
     ours, theirs = repeats(olds), repeats(news)
     if len(theirs) >= STALE_EPOCHS and theirs.all() and len(ours) and ours.mean() <= 0.75:
-        raise Different("the new pipeline gives the same order in every epoch; the old one shuffles afresh")
+        raise Different(
+            "the new pipeline gives the same order in every epoch; the old one shuffles afresh",
+            by_chance=True,
+        )
     if whole and complete(olds) and not complete(news):
         raise Different("the old pipeline gives every example once in each epoch; the new one mixes epochs")

@@ -67,6 +67,7 @@ class Facts:
     draws: list[str]
     seed_groups: list[int]
     parallel_seeds: bool
+    parallel_python: bool
     cached_draws: bool
     draws_per_example: bool
     sloppy: bool

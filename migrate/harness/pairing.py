@@ -15,10 +15,11 @@ class Match:
 
 
 def match(old: Side, new: Side) -> list[Match]:
-    """Pairs by the order in which the script first reads the pipelines. A side is empty if there is no pair."""
+    """Pairs by the order in which the script first reads the pipelines. An unpaired side is empty."""
     matches: list[Match] = []
     spare_old, spare_new = _built(old), _built(new)
-    for olds, news in zip_longest(_groups(old), _groups(new), fillvalue=[]):
+    nothing: list[Tap] = []
+    for olds, news in zip_longest(_groups(old), _groups(new), fillvalue=nothing):
         if len(olds) == len(news):
             matches += _one_to_one(olds, news)
         elif olds and news:

@@ -43,7 +43,7 @@ def between_pipelines(matches: Sequence[Match]) -> dict[int, Different]:
         if shared[0] != shared[1]:
             one, other = ("old", "new") if shared[0] else ("new", "old")
             found[old_b.number] = Different(
-                f"two consumers take turns on one input in the {one} code, and each has its own in the {other}"
+                f"two consumers share one input in the {one} code, and each has its own in the {other}"
             )
         elif linked[0] != linked[1] and not shared[0]:
             one, other = ("old", "new") if linked[0] else ("new", "old")

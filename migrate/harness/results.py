@@ -75,9 +75,15 @@ class Objection(Exception):
 class Different(Objection):
     verdict = "different"
 
-    def __init__(self, detail: str, difference: Difference | None = None) -> None:
+    def __init__(self, detail: str, difference: Difference | None = None, by_chance: bool = False) -> None:
         super().__init__(detail)
         self.difference = difference
+        # Whether it rests on a statistical test.
+        self.by_chance = by_chance
+
+
+class DifferentEnd(Different):
+    """One input ends where the other goes on."""
 
 
 class Undecided(Objection):

@@ -9,7 +9,15 @@ from migrate.harness.judge import FailsAlike, Judgement
 from migrate.harness.observations import Frame, Side, Tap
 from migrate.harness.pairing import Match
 from migrate.harness.request import Claim, Request, Span
-from migrate.harness.results import Different, Objection, PipelineResult, Undecided, Unreached, worst
+from migrate.harness.results import (
+    Different,
+    Evidence,
+    Objection,
+    PipelineResult,
+    Undecided,
+    Unreached,
+    worst,
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,8 @@ def _weigh_losses(judged: Judged, old: Side, new: Side, request: Request) -> Non
 def _weigh_claims(judged: Judged, request: Request) -> None:
     """Old against old proves nothing about a rewrite."""
     if not any(tap.facts and tap.facts.queues for tap in judged.match.new):
+        if all(tap.facts and not tap.facts.queues for tap in judged.match.old):
+            judged.judgement.notes.append("The old code already reads this pipeline through tf.data.")
         return
     if request.claims is None:
         judged.judgement.notes.append("The new code still reads this pipeline through queues.")
@@ -127,8 +137,7 @@ def _row(place: Frame, found: list[Judged], request: Request) -> PipelineResult:
         *chosen.speeds,
     )
     if isinstance(chosen.objection, Different):
-        by_chance = "z = " in str(chosen.objection) or "predecessor" in str(chosen.objection)
-        evidence = "statistical" if by_chance else "exact"
+        evidence: Evidence = "statistical" if chosen.objection.by_chance else "exact"
         return replace(
             row, detail=str(chosen.objection), difference=chosen.objection.difference, evidence=evidence
         )

@@ -45,8 +45,9 @@ class Runs:
         for folder in (tree, temporary):
             shutil.rmtree(folder, ignore_errors=True)
         temporary.mkdir()
-        mirror.build(tree, request.root, request.cwd, overlay)
         script = request.target.script
+        entry = [(request.cwd / script).resolve()] if script else []
+        mirror.build(tree, request.root, request.cwd, overlay, {*request.old, *request.new, *entry})
         job = {
             "task": "watch",
             "side": name,

@@ -188,16 +188,8 @@ def _match(
         one, other = old.fields[first], new.fields[second]
         same_type = one.dtype == other.dtype
         same_rank = len(one.shape or []) == len(other.shape or [])
-        shared = 0.0
-        if by_values and same_type and old.pinned.rows and new.pinned.rows:
-            ids = identity.value_ids([(old.ordered, first), (new.ordered, second)])
-            rows = min(map(len, ids))
-            shared = (
-                np.isin(*ids).mean() + np.isin(*ids[::-1]).mean() + np.mean(ids[0][:rows] == ids[1][:rows])
-                if rows
-                else 0
-            )
-        return same_type and same_rank, same_rank, one.shape == other.shape, float(shared)
+        shared = _overlap(old.ordered, first, new.ordered, second) if by_values and same_type else 0.0
+        return same_type and same_rank, same_rank, one.shape == other.shape, shared
 
     # The sort is stable, so ties keep the order of the fields.
     candidates = sorted(((a, b) for a in olds for b in news), key=lambda each: likeness(*each), reverse=True)
@@ -206,6 +198,17 @@ def _match(
         if first not in chosen and second not in chosen.values():
             chosen[first] = second
     return sorted(chosen.items())
+
+
+def _overlap(old: Stream, first: int, new: Stream, second: int) -> float:
+    """Grows with the values that two fields share, and with the rows in which they agree."""
+    rows = min(old.rows, new.rows)
+    if not rows:
+        return 0.0
+    ours, theirs = identity.value_ids([(old, first), (new, second)])
+    return float(
+        np.isin(ours, theirs).mean() + np.isin(theirs, ours).mean() + np.mean(ours[:rows] == theirs[:rows])
+    )
 
 
 def _versus(old: Sample, new: Sample, role: str) -> str:

@@ -1,10 +1,9 @@
 """Compares what the graphs say. These checks involve no chance, and hold for data of any size."""
 
 import math
-from collections.abc import Callable
 
 from migrate.harness.observations import Facts, Field, Shuffle
-from migrate.harness.results import Different, Undecided
+from migrate.harness.results import Different, DifferentEnd, Undecided
 from migrate.harness.samples import Pair
 
 
@@ -44,7 +43,7 @@ def check_length(pair: Pair) -> None:
     if None in endless:
         raise Undecided("the graph does not tell whether the input ends, and the sample did not reach an end")
     if endless[0] != endless[1]:
-        raise Different(
+        raise DifferentEnd(
             "the old input {} and the new one {}".format(
                 *("is endless" if each else "ends" for each in endless)
             )
@@ -60,7 +59,9 @@ def check_length(pair: Pair) -> None:
             )
         passes = [facts.epochs * min(facts.files.values(), default=1) for facts in (old, new) if facts.epochs]
         if passes[0] != passes[1]:
-            raise Different(f"the old input ends after {passes[0]} epochs and the new one after {passes[1]}")
+            raise DifferentEnd(
+                f"the old input ends after {passes[0]} epochs and the new one after {passes[1]}"
+            )
 
 
 def _check_files(old: Facts, new: Facts) -> None:
@@ -74,7 +75,7 @@ def _check_files(old: Facts, new: Facts) -> None:
         if ours.get(name) != theirs.get(name):
             counts = old.files.get(name, 0), new.files.get(name, 0)
             raise Different(
-                f"the file lists differ: {name} is named {counts[0]} times in the old and {counts[1]} in the new"
+                f"the old file list names {name} {counts[0]} times, and the new one {counts[1]} times"
             )
 
 
@@ -82,11 +83,11 @@ def _check_tables(old: Facts, new: Facts) -> None:
     lengths = [sorted({length for length, _ in facts.tables}) for facts in (old, new)]
     if all(lengths) and max(lengths[0]) != max(lengths[1]):
         raise Different(
-            f"the arrays in the graph have {max(lengths[0])} rows in the old code and {max(lengths[1])} in the new"
+            f"the old graph's arrays have {max(lengths[0])} rows, and the new one's {max(lengths[1])}"
         )
     if old.tables != new.tables and not (old.files and old.files == new.files and len(old.tables) <= 1):
         raise Undecided(
-            "the arrays in the two graphs are not the same, and the sample does not cover them: raise --batches"
+            "the two graphs hold different arrays, and the sample does not cover them: raise --batches"
         )
 
 
@@ -155,7 +156,7 @@ def _check_unmeasured_order(old: Facts, new: Facts, pool: float | None) -> None:
         raise Different("the old pipeline gives every example once in each epoch; the new one mixes epochs")
     if pool is None and _working(old, "examples"):
         raise Undecided(
-            "the graph does not tell the size of the new shuffle buffer, and the sample does not cover the data"
+            "the graph does not tell the new shuffle's size, and the sample does not cover the data"
         )
 
 
@@ -168,6 +169,10 @@ def check_threads(pair: Pair) -> None:
         return
     if new.parallel_seeds and not old.parallel_seeds:
         raise Different("random ops that share a seed now run in a parallel map, where their draws can cross")
+    if new.parallel_python and not old.parallel_python and len(pair.steady.old.fields) < len(pair.old.fields):
+        raise Different(
+            "a Python function that keeps state now runs in a parallel map, so its calls can cross"
+        )
     if new.sloppy and not old.sloppy and not old.shuffles:
         raise Different(
             "the new pipeline lets a parallel stage reorder examples; the old one keeps their order"
@@ -176,16 +181,13 @@ def check_threads(pair: Pair) -> None:
 
 def races(old: Facts) -> list[str]:
     """Notes on races in the original, which a migration cannot and need not reproduce."""
-    if old.threads > 1 and (old.shares_seeds or _seeds(old, set) != _seeds(old, list)):
+    seeds = [str(each.seed) for each in old.shuffles if each.seed and each.whole]
+    if old.threads > 1 and (old.shares_seeds or len(set(seeds)) < len(seeds)):
         return [
-            f"The original has a race: a shared seed keeps its fields in step, and its {old.threads} threads can "
-            "cross them. It was compared with one thread."
+            f"The original has a race: a shared seed keeps its fields in step, and "
+            f"its {old.threads} threads can cross them. It was compared with one thread."
         ]
     return []
-
-
-def _seeds(facts: Facts, collect: Callable[[list[str]], set[str] | list[str]]) -> int:
-    return len(collect([str(each.seed) for each in facts.shuffles if each.seed and each.whole]))
 
 
 def in_step(one: Facts, other: Facts) -> bool:

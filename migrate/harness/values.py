@@ -1,5 +1,6 @@
 """Compares two streams: batch by batch, or as collections of examples."""
 
+import zlib
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from migrate.harness import identity
 from migrate.harness.observations import Array, Field, Stream
-from migrate.harness.results import Difference, Different
+from migrate.harness.results import Difference, Different, DifferentEnd
 
 
 def in_order(
@@ -76,7 +77,10 @@ def _row(stream: Stream, index: int, row: int) -> str:
             splits = parts[0].ndim and len(parts[0]) == stream.sizes[batch] and stream.by_row[index]
             return _show(parts[0][row - sum(stream.sizes[:batch])] if splits else parts[0])
     _, mean, spread = stream.sketches[index][row][:3]
-    return f"a value with mean {mean:.7g}, spread {spread:.7g} and key {int(stream.keys[index][row]) % 16**6:06x}"
+    digest = zlib.crc32(
+        stream.keys[index][row].tobytes() + stream.sketches[index][row].astype("f4").tobytes()
+    )
+    return f"a value with mean {mean:.7g}, spread {spread:.7g} and digest {digest:08x}"
 
 
 def same_end(old: Stream, new: Stream) -> Different | None:
@@ -85,7 +89,7 @@ def same_end(old: Stream, new: Stream) -> Different | None:
         if first.end == "ended" and second.rows > first.rows:
             goes_on = f"ends after {_length(second)}" if second.end == "ended" else "goes on"
             ends = {name: "end of input", other_name: "a batch"}
-            return Different(
+            return DifferentEnd(
                 f"the {name} input ends after {_length(first)}; the {other_name} one {goes_on}",
                 Difference(len(first.sizes) + 1, "the end of input", ends["old"], ends["new"]),
             )
@@ -167,17 +171,16 @@ def describe_example(stream: Stream, row: int, fields: Sequence[Field]) -> str:
 
 
 def same_shares(old: Stream, new: Stream) -> Different | None:
-    """Of endless streams that hold the same examples: objects if one comes twice as often as it should."""
-    ours, theirs = identity.example_ids([old, new])
-    counts = [np.bincount(ids, minlength=max(ours.max(), theirs.max()) + 1) for ids in (ours, theirs)]
-    scale = len(ours) / len(theirs)
-    # Each count is off by one, because a stream is cut in the middle of an epoch.
-    high = (counts[1] - 1) * scale > 1.25 * (counts[0] + 1)
-    low = 1.25 * (counts[1] + 1) * scale < counts[0] - 1
-    if not (high | low).any():
+    """Of endless streams that hold the same examples: objects if one takes another share of an epoch."""
+    ids = identity.example_ids([old, new])
+    epochs = [each[: identity.period(each) or 0] for each in ids]
+    if not all(map(len, epochs)):
         return None
-    example = int(np.argmax(high | low))
+    size = max(int(each.max()) for each in ids) + 1
+    ours, theirs = (np.bincount(epoch, minlength=size) / len(epoch) for epoch in epochs)
+    if np.allclose(ours, theirs):
+        return None
+    example = int(np.argmax(abs(ours - theirs)))
     return Different(
-        f"an example makes up {counts[0][example] / len(ours):.1%} of the old input "
-        f"and {counts[1][example] / len(theirs):.1%} of the new"
+        f"an example makes up {ours[example]:.1%} of the old input and {theirs[example]:.1%} of the new"
     )

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from migrate.harness import pairing, rows
-from migrate.harness.rows import Judged
 from migrate.harness.judge import judge
 from migrate.harness.observations import Failure, Side
 from migrate.harness.process import Probe
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Request
 from migrate.harness.results import Different, NeedsDepth, Status, Undecided, Verdict, Verification, worst
+from migrate.harness.rows import Judged
 from migrate.harness.runs import Progress, Runs
 from migrate.model.findings import UserError
 
@@ -134,12 +134,15 @@ def _confirm(judged: list[Judged], old: Side, again: Side) -> None:
 def _unusable(side: Side, name: str, request: Request) -> str | None:
     if side.escaped:
         return (
-            f"the {name} program imported {side.escaped[0]} from its real place instead of the {name} version; "
+            f"the {name} program imported {side.escaped[0]} from its real place, not the {name} version; "
             "put the project on PYTHONPATH instead of installing it"
         )
     if side.outcome == "hung":
         doing = "ran on after reading its input" if side.taps else "read no input"
-        return f"the {name} program {doing} and did not stop within {request.timeout:g} s; it hangs, or needs a larger --timeout"
+        return (
+            f"the {name} program {doing} and did not stop within {request.timeout:g} s; "
+            "it hangs, or needs a larger --timeout"
+        )
     if side.outcome == "died":
         return f"the {name} program died with {side.error}"
     if side.outcome == "crashed" and side.error:

@@ -59,6 +59,9 @@ def gather(pipeline):
         "draws": [node.kind for node in found],
         "seed_groups": [group for group, _ in seed_groups(found)],
         "parallel_seeds": _parallel_seeds(found, graph),
+        "parallel_python": any(
+            each.op in PYTHON_CALLS for node in graph.nodes if _is_parallel(node) for each in node.contents()
+        ),
         "cached_draws": _cached(found, graph),
         "draws_per_example": _draws_per_example(found, inside, graph),
         "sloppy": any(_is_sloppy(node) for node in graph.nodes),
@@ -371,7 +374,7 @@ def _files(graph):
         if node.op == "Const" and node.type_attr("dtype") != tf.string:
             continue
         value = node.constant()
-        names = [] if value is None else np.ravel(value)
+        names = np.ravel([] if value is None else value)
         if len(names) and b"\0" not in names[0] and os.path.isfile(names[0]):
             paths = [os.path.abspath(name).decode("utf-8", "replace") for name in names]
             times = collections.Counter(paths)

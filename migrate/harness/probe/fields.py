@@ -119,8 +119,7 @@ def _is_foreign(op, known):
         is_tap(op)
         or is_summary(op)
         or op.type.startswith("Placeholder")
-        or not op.outputs
-        and op.type not in ("NoOp", "Assert")
+        or (not op.outputs and op.type not in ("NoOp", "Assert"))
     ):
         return True
     if any(tensor.op not in known for tensor in op.inputs):  # The input is fed.

@@ -69,7 +69,7 @@ def _reader_format(reader, output, graph):
 
 def _dataset_format(node, graph):
     # type: (Node, Graph) -> dict[str, Any]
-    """Only for an old side that already has a dataset. Its decoder is found by kind, not by following data."""
+    """Only for an old side that already has a dataset. It takes the first decoder in the graph."""
     form = {"file": READERS[node.kind], "skip_header_lines": 0, "compression": ""}  # type: dict[str, Any]
     if node.kind == "FixedLengthRecordDataset":
         form.update(zip(("header_bytes", "record_bytes", "footer_bytes"), map(node.number, (1, 2, 3))))
@@ -116,7 +116,7 @@ def _readers_of(output, graph, through=()):
                 if user.kind in CARRIERS + through and (slot == 0 or user.kind in ("Merge", "Pack")):
                     pending += [(user, 0), (user, 1)][: 1 + (user.kind == "Switch")]
                 elif user.kind.startswith("QueueEnqueue") and user.inputs[0]:
-                    takers = [each for each in user.inputs[0].users if each.kind.startswith("QueueDequeue")]  # type: ignore[union-attr]
+                    takers = [each for each in user.inputs[0].users if each.kind.startswith("QueueDequeue")]
                     pending += [(taker, slot - 1) for taker in takers]
     return found
 
@@ -162,7 +162,7 @@ def _decoded(decoder, graph):
 
 def _shape(decoder, graph):
     # type: (Node, Graph) -> list[int]
-    """The shape that the decoded values are given: by a reshape, by `set_shape`, or by the queue they enter."""
+    """The shape that the decoded values are given: by a reshape or by `set_shape`."""
     elementwise = ("Mul", "RealDiv", "Sub", "Add")
     for user, slot in _readers_of((decoder, 0), graph, elementwise):
         if user.op == "Reshape" and slot == 0 and user.inputs[1]:
@@ -217,7 +217,7 @@ def _features(parser, graph):
 
 def _groups(parser):
     # type: (Node) -> list[tuple[str, list[bytes], Any, Any, int]]
-    """For each kind of feature: its place in the record, keys, types, shapes, and its first output of values."""
+    """For each kind of feature: its place, keys, types, shapes, and first output of values."""
     attrs = parser.proto.attr
 
     def keys(start, count):

@@ -7,7 +7,7 @@ import tensorflow.compat.v1 as tf
 
 MYPY = False
 if MYPY:
-    from typing import Any, Iterable, Iterator
+    from typing import Any, Callable, Iterable, Iterator
 
 DRAWS = (
     "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal",
@@ -79,8 +79,7 @@ class Node(object):
         if any(value is None for value in values):
             return None
         if self.op == "MatchingFiles":
-            names = [name for pattern in np.ravel(values[0]) for name in sorted(tf.io.gfile.glob(pattern))]
-            return np.array([tf.compat.as_bytes(name) for name in names], object)
+            return self.body.match(values[0])
         if self.op == "StridedSlice":
             picks_one = self.proto.attr["shrink_axis_mask"].i == 1 and np.size(values[1]) == 1
             return values[0][values[1][0]] if picks_one else None
@@ -149,8 +148,9 @@ class Node(object):
 class Body(object):
     """The top-level graph, or one function."""
 
-    def __init__(self, protos, function=None, caller=None):
-        # type: (Any, Any, Node | None) -> None
+    def __init__(self, protos, match, function=None, caller=None):
+        # type: (Any, Callable[[Any], Any], Any, Node | None) -> None
+        self.match = match
         self.protos = protos
         self.function = function
         self.caller = caller
@@ -179,12 +179,13 @@ class Body(object):
 
 
 class Graph(object):
-    def __init__(self, graph_def, feeders, static_shapes):
-        # type: (Any, dict[str, list[str]], dict[str, list[Any]]) -> None
+    def __init__(self, graph_def, feeders, static_shapes, match):
+        # type: (Any, dict[str, list[str]], dict[str, list[Any]], Callable[[Any], Any]) -> None
+        """`match` gives the file names for an array of patterns."""
         self.graph_def = graph_def
         # Of each top-level node's first output. A GraphDef does not keep what `set_shape` declared.
         self.static_shapes = static_shapes
-        self.top = Body(graph_def.node)
+        self.top = Body(graph_def.node, match)
         self._functions = {each.signature.name: each for each in graph_def.library.function}
         self._bodies = {}  # type: dict[str, Body]
         # In order of creation, with a function's nodes where it is first used.
@@ -198,7 +199,7 @@ class Graph(object):
             for name in function_names(node.proto) + [node.op]:
                 if name in self._functions and name not in self._bodies:
                     function = self._functions[name]
-                    self._bodies[name] = Body(function.node_def, function, node)
+                    self._bodies[name] = Body(function.node_def, body.match, function, node)
                     for inner in self._expand(self._bodies[name]):
                         yield inner
                 if name in self._bodies:
@@ -208,6 +209,12 @@ class Graph(object):
     def of_kind(self, *kinds):
         # type: (str) -> list[Node]
         return [node for node in self.nodes if node.kind in kinds]
+
+
+def matching_files(patterns):
+    # type: (Any) -> Any
+    found = [sorted(tf.io.gfile.glob(tf.compat.as_str(pattern))) for pattern in np.ravel(patterns)]
+    return np.array([tf.compat.as_bytes(name) for names in found for name in names], object)
 
 
 def closure(roots, neighbours):

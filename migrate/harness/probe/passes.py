@@ -4,6 +4,7 @@ pinned    no shuffle, one thread, random ops seeded by their order of creation
 ordered   the same with random ops frozen; `again` repeats it, and `serial` drains a join branch by branch
 shuffled  random ops frozen, shuffles at work
 levels    like `ordered`, frozen at other points of the ops' ranges
+mirrored  like `levels`, with one op at the opposite end of its range
 varied    like `pinned`, with other seeds on each side
 live      as written
 device    like `ordered`, with the program's device scopes and a consumer on the accelerator
@@ -38,8 +39,11 @@ if MYPY:
 MOST_ROWS = 10000
 MOST_SECONDS = 5.0
 FEWEST_BATCHES = 8
+# How many batches of a pass are kept in full, space permitting.
+WHOLE_BATCHES = {"pinned": MOST_ROWS, "ordered": MOST_ROWS, "device": MOST_ROWS, "levels": 4, "shuffled": 1}
 MIDDLE = 0.5
 LEVELS = (0.13, 0.37, 0.63, 0.87)
+MOST_MIRRORED = 6
 
 
 class Sampler(object):
@@ -92,8 +96,8 @@ class Sampler(object):
         covered = ordered["end"] in ("ended", "repeats")
         if self._random:
             self._run("again", self._frozen(MIDDLE), _until(batches=min(steps, FEWEST_BATCHES)), level=MIDDLE)
-        if facts["joined"] and not facts["merges_batches"] and covered:
-            self._run("serial", self._frozen(MIDDLE), self._to_cover, SERIAL, MIDDLE)
+        if facts["joined"] and not facts["merges_batches"]:
+            self._run("serial", self._frozen(MIDDLE), self._to_cover if covered else _until(), SERIAL, MIDDLE)
         if facts["shuffles"] and covered:
             self._repeat(
                 "shuffled", partial(self._shuffled, batch_size=ordered["sizes"][0]), max(1500, rows), MIDDLE
@@ -102,6 +106,9 @@ class Sampler(object):
             for level in LEVELS:
                 rule = self._to_cover if covered else _until(rows=min(rows, 500))
                 self._run("levels", self._frozen(level), rule, level=level)
+            for odd_one in range(len(facts["draws"]) if 1 < len(facts["draws"]) <= MOST_MIRRORED else 0):
+                if self._job["side"] == "new":
+                    self._run("mirrored", self._frozen(LEVELS[0], odd_one), _until(), level=LEVELS[0])
             salt = 100 if self._job["side"] == "old" else 200
             wanted = 1000 if facts["draws_per_example"] else max(1000, 300 * ordered["sizes"][0])
             self._repeat("varied", lambda run: self._seeded(salt + run), wanted, None, rows)
@@ -137,16 +144,20 @@ class Sampler(object):
         # type: (int) -> Edits
         return [variants.serialize, variants.pin_order, partial(variants.seed_draws, salt=salt)]
 
-    def _frozen(self, level):
-        # type: (float) -> Edits
-        return [variants.serialize, variants.pin_order, partial(variants.freeze_draws, level=level)]
+    def _frozen(self, level, mirrored=None):
+        # type: (float, int | None) -> Edits
+        return [
+            variants.serialize,
+            variants.pin_order,
+            partial(variants.freeze_draws, point=level, mirrored=mirrored),
+        ]
 
     def _shuffled(self, run, batch_size):
         # type: (int, int) -> Edits
         order = partial(
             variants.seed_order, salt=7919 * (run + 1), own_salt=self._number, batch_size=batch_size
         )
-        return [variants.serialize, order, partial(variants.freeze_draws, level=MIDDLE)]
+        return [variants.serialize, order, partial(variants.freeze_draws, point=MIDDLE)]
 
     def _run(self, name, edits, rule, drive=TURNS, level=None, device=None, soft_placement=True, salt=0):
         # type: (str, Edits, Rule, str, float | None, str | None, bool, int) -> dict[str, Any]
@@ -161,7 +172,7 @@ class Sampler(object):
             self._pipeline.fields,
             self._facts["batched"],
             self._facts["padded"],
-            keep_values=name in ("pinned", "ordered", "device"),
+            whole_batches=WHOLE_BATCHES.get(name, 0),
             hidden_prefix=self._synthetic.prefix if self._synthetic else b"",
         )
 

@@ -5,7 +5,7 @@ from __future__ import absolute_import
 import tensorflow.compat.v1 as tf
 
 from . import graphs
-from .nodes import Graph, function_names
+from .nodes import Graph, function_names, matching_files
 
 MYPY = False
 if MYPY:
@@ -72,6 +72,7 @@ class Pipeline(object):
             raise Unsupported("the batch is taken inside a cond or a loop")
         self.tap = tap
         self.fields = fields
+        self.match = matching_files  # type: Callable[[Any], Any]
         self.runners = runners_behind([tap], runners)
         self.feeders = {}  # type: dict[str, list[str]]
         self.values = {}  # type: dict[str, Any]
@@ -93,7 +94,7 @@ class Pipeline(object):
         # type: () -> Graph
         graph_def = tf.GraphDef()
         graph_def.CopyFrom(self.graph_def)
-        return Graph(graph_def, self.feeders, self._static_shapes)
+        return Graph(graph_def, self.feeders, self._static_shapes, self.match)
 
     def _gather(self):
         # type: () -> list[Any]

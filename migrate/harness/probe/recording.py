@@ -24,12 +24,13 @@ _weights = {}  # type: dict[str, Any]
 
 
 class Recording(object):
-    def __init__(self, fields, batched, padded, keep_values, hidden_prefix=b""):
-        # type: (list[Field], bool, bool, bool, bytes) -> None
+    def __init__(self, fields, batched, padded, whole_batches, hidden_prefix=b""):
+        # type: (list[Field], bool, bool, float, bytes) -> None
         self._fields = fields
         self._batched = batched
         self._padded = padded
-        self._room = WHOLE_BYTES if keep_values else 0
+        self._whole_batches = whole_batches
+        self._room = WHOLE_BYTES
         self._hidden_prefix = hidden_prefix
         self._values = []  # type: list[Any]
         self._keys = [[] for _ in fields]  # type: list[list[int]]
@@ -60,7 +61,7 @@ class Recording(object):
         self._first = self._first or self._last
         batch = [[self._array(part) for part in parts] for parts in fetched]
         size = self._size(batch)
-        if self._room > 0:
+        if self._room > 0 and len(self._values) < self._whole_batches:
             self._values.append([[_encode(part) for part in parts] for parts in batch])
             self._room -= sum(
                 200 + part.size * (part.itemsize + 60 * (part.dtype == object))

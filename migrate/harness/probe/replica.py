@@ -139,7 +139,7 @@ class Replica(object):
     def _enqueue(self, runner, group, working):
         # type: (Runner, list[Any], list[Any]) -> None
         """Does a runner thread's work for each op in `group`, in a repeatable order."""
-        # Even turns, in changing order: with a fixed one, an example could meet the same branch in every epoch.
+        # Turns in changing order: with a fixed one, an example could meet one branch in every epoch.
         turns = random.Random(0)
         try:
             calls = [self._session.make_callable(op.name) for op in group]

@@ -2,7 +2,6 @@
 
 from __future__ import absolute_import
 
-import threading
 import time
 import weakref
 
@@ -28,6 +27,7 @@ class RunnerControl(object):
         self._sampling = sampling
         self._hold_all = hold_all
         self._started = weakref.WeakKeyDictionary()  # type: Any
+        self.failures = {}  # type: dict[Any, Exception]
         self._released = set()  # type: set[Any]
 
     def install(self):
@@ -43,7 +43,12 @@ class RunnerControl(object):
         def held_work(runner, sess, enqueue_op, coord=None):
             # type: (Any, Any, Any, Any) -> None
             self._hold(runner, enqueue_op, coord)
-            work(runner, sess, enqueue_op, coord)
+            try:
+                work(runner, sess, enqueue_op, coord)
+            except Exception as error:
+                # Only a runner without a coordinator raises. Its queue stays open, and its readers wait.
+                self.failures[runner] = error
+                raise
 
         tf.train.QueueRunner.create_threads = noted_create_threads
         tf.train.QueueRunner._run = held_work

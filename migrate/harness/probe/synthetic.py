@@ -45,7 +45,7 @@ class SyntheticFiles(object):
         self.prefix = tf.compat.as_bytes(os.path.join(folder, "files", "nest", "nest", "nest", "nest", ""))  # type: bytes
         _make_folder(self.prefix)
 
-    def learn(self, graph):
+    def kinds(self, graph):
         # type: (Graph) -> list[str]
         """Names the kinds of file that the pipeline reads."""
         return sorted({form["file"] for _, _, form in formats.file_inputs(graph)})
@@ -53,7 +53,7 @@ class SyntheticFiles(object):
     def redirect(self, graph):
         # type: (Graph) -> None
         for node in graph.of_kind("MatchingFiles"):
-            names = self._call(node, node.references[0], _match)
+            names = self._call(node, node.references[0], made_up_matches)
             node.become("Identity", [names], T=tf.string)
             node.rename_outputs(["filenames"])
         for node, index, form in formats.file_inputs(graph):
@@ -97,7 +97,7 @@ class SyntheticFiles(object):
                 json.dump(self._formats, file)
 
 
-def _match(patterns):
+def made_up_matches(patterns):
     # type: (Any) -> Any
     names = []
     for pattern in np.ravel(np.array(patterns, object)):

@@ -82,12 +82,14 @@ def seed_draws(graph, salt):
         node.proto.attr["seed2"].i = group + 1
 
 
-def freeze_draws(graph, level):
-    # type: (Graph, float) -> None
+def freeze_draws(graph, point, mirrored=None):
+    # type: (Graph, float, int | None) -> None
     """Makes each random op give one point of its range, from 0 to 1, however often and in whatever order
-    it is called. An op with no such form is only seeded."""
+    it is called. The op numbered `mirrored` gives the opposite point. An op with no such form is only
+    seeded."""
     seed_draws(graph, 1)
-    for node in facts.draws(graph):
+    for number, node in enumerate(facts.draws(graph)):
+        level = 1 - point if number == mirrored else point
         if node.op in ("RandomUniform", "RandomStandardNormal", "TruncatedNormal"):
             dtype = node.type_attr("dtype")
             value = level if node.op == "RandomUniform" else 3 * (level - 0.5)

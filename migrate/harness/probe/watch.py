@@ -17,18 +17,21 @@ from .journal import describe
 from .passes import Sampler
 from .pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind
 from .runners import RunnerControl
-from .synthetic import SyntheticFiles
+from .synthetic import SyntheticFiles, made_up_matches
 
 MYPY = False
 if MYPY:
     from typing import Any
 
+    from .fields import Field
     from .journal import Journal
+    from .pipeline import Runner
 
 MOST_PIPELINES = 32
 MOST_USES = 4
 # After its latest new pipeline, the script may take this many steps to reach another.
 MOST_STEPS = 2000
+STUCK_SECONDS = 3
 
 
 class Run(object):
@@ -57,7 +60,7 @@ class SessionState(object):
         self.ended = set()  # type: set[Any]
         self.rewound = {}  # type: dict[Any, tuple[int, bool]]
         self.iterators = {}  # type: dict[Any, Any]
-        self.supplied = set()  # type: set[Any]
+        self.runners = {}  # type: dict[Run, list[Runner]]
 
 
 class Watch(object):
@@ -79,7 +82,8 @@ class Watch(object):
         self._told = set()  # type: set[Any]
         self._count = 0
         self._steps = 0
-        self._running = 0
+        # For each thread that is in a run: since when, and the runners that it depends on.
+        self._running = {}  # type: dict[Any, tuple[float, list[Runner]]]
         self._latest = (0, time.time())
 
     def install(self):
@@ -92,7 +96,7 @@ class Watch(object):
 
         session_module.BaseSession.run = run
         self._runners.install()
-        guard = threading.Thread(target=self._stop_when_idle)
+        guard = threading.Thread(target=self._guard)
         guard.daemon = True
         guard.start()
 
@@ -103,7 +107,7 @@ class Watch(object):
             run = self._plan(session.graph, fetches, feed_dict or {}, state)
         sources = self._before(session, state, run) if run.all_taps else []
         with self._lock:
-            self._running += 1
+            self._running[threading.current_thread()] = (time.time(), state.runners.get(run, []))
         try:
             result = self._plain_run(session, fetches, feed_dict, options, run_metadata)
         except tf.errors.OutOfRangeError:
@@ -116,7 +120,7 @@ class Watch(object):
             raise
         finally:
             with self._lock:
-                self._running -= 1
+                self._running.pop(threading.current_thread(), None)
         with self._lock:
             self._after(state, run, sources)
         return result
@@ -125,7 +129,7 @@ class Watch(object):
         # type: (Any, Any, dict[Any, Any], SessionState) -> Run
         if graph not in self._graphs:
             self._graphs.append(graph)
-        fed = set()
+        fed = set()  # type: set[str]
         for key, value in feed_dict.items():
             tensors = graphs.elements(graph, key)
             fed.update(tensor.name for tensor in tensors)
@@ -152,9 +156,9 @@ class Watch(object):
                 if source in state.rewound:
                     steps, ended = state.rewound.pop(source)
                     self._tell_once("rewound", pipeline=self._numbers[source], steps=steps, ended=ended)
-        if run not in state.supplied:
-            state.supplied.add(run)
-            self._supply(session, run, sources, on_main)
+        if run not in state.runners:
+            state.runners[run] = runners_behind(run.all_taps, all_runners(session.graph))
+            self._supply(session, state.runners[run], sources, on_main)
         if self._synthetic and run.taps:
             # The script itself has no data to go on with.
             for source in sources:
@@ -164,10 +168,9 @@ class Watch(object):
             self.finish("stopped")
         return sources
 
-    def _supply(self, session, run, sources, on_main):
-        # type: (Any, Run, list[Any], bool) -> None
+    def _supply(self, session, runners, sources, on_main):
+        # type: (Any, list[Runner], list[Any], bool) -> None
         """Sees to it that the run does not wait for runners that nobody started."""
-        runners = runners_behind(run.all_taps, all_runners(session.graph))
         # A managed session starts its other threads just before the runners.
         idle = self._runners.release(session, runners, 0 if on_main else 10)
         if idle:
@@ -210,17 +213,19 @@ class Watch(object):
             return True
         return bool(self._steps - steps >= MOST_STEPS or time.time() - moment > self._job["seconds"])
 
-    def _stop_when_idle(self):
+    def _guard(self):
         # type: () -> None
-        """A script may sleep for good, as an evaluation loop does between checkpoints."""
+        """Ends a script that waits for a dead runner, or sleeps, as an evaluation loop does for good."""
         while True:
-            time.sleep(1)
+            time.sleep(0.5)
             with self._lock:
-                if (
-                    self._count
-                    and not self._running
-                    and time.time() - self._latest[1] > 4 * self._job["seconds"]
-                ):
+                for since, runners in self._running.values():
+                    failures = [self._runners.failures.get(each.runner) for each in runners]
+                    for error in filter(None, failures if time.time() - since > STUCK_SECONDS else []):
+                        cause = "a queue runner died of %(type)s: %(message)s" % describe(error)
+                        self.finish("crashed", {"type": "it hangs", "message": cause})
+                idle = time.time() - self._latest[1] > 4 * self._job["seconds"]
+                if idle and self._count and not self._running:
                     self.finish("stopped")
 
     def _observe(self, session, state, run, sources, reached):
@@ -265,9 +270,10 @@ class Watch(object):
             record["stages"] = sorted(
                 {tuple(frame) for op in stages for frame in self.own_frames(graphs.frames(op))}
             )
-            record["facts"] = facts.gather(pipeline)
             if self._synthetic:
-                record["synthetic"] = self._synthetic.learn(pipeline.copy())
+                pipeline.match = made_up_matches
+                record["synthetic"] = self._synthetic.kinds(pipeline.copy())
+            record["facts"] = facts.gather(pipeline)
             sampler = Sampler(pipeline, record["facts"], number, self._job, self._journal, self._synthetic)
             record["streams"] = sampler.streams
             if event == "use":
