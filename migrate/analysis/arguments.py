@@ -3,6 +3,7 @@
 import ast
 from dataclasses import dataclass
 
+from migrate.analysis import tree
 from migrate.analysis.tree import Function
 
 
@@ -71,3 +72,10 @@ def argument(call: ast.Call, position: int, name: str) -> ast.expr | None:
 
 def every_argument(call: ast.Call) -> list[ast.expr]:
     return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
+def call_given(node: ast.AST) -> ast.Call | None:
+    """The call that has the node as an argument."""
+    outer = tree.parent(node)
+    call = tree.parent(outer) if isinstance(outer, ast.keyword) else outer
+    return call if isinstance(call, ast.Call) and call.func is not node else None

@@ -11,6 +11,15 @@ from migrate.analysis.origins import Origins
 from migrate.analysis.values import Mutation, Part, Value
 
 _CHANGING = {Effect.RANDOM, Effect.PY_FUNC, Effect.STREAM, Effect.PLACEHOLDER, Effect.VARIABLE, Effect.TABLE}
+# What these give does not follow their arguments.
+_SELF_CONTAINED = {
+    Effect.STREAM,
+    Effect.PLACEHOLDER,
+    Effect.VARIABLE,
+    Effect.TABLE,
+    Effect.ASSERT,
+    Effect.SESSION,
+}
 # These give Python values, whatever tensor they are asked about.
 _STATIC_CALLS = re.compile(r"builtins\.(len|int|float|str|x?range|isinstance)|(numpy|os|math|glob)\..*")
 _STATIC_PARTS = {"shape", "get_shape", "dtype", "name"}
@@ -41,11 +50,7 @@ def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[as
             effects = effects_of_call(origins, computed)
             lasting = effects & (_CHANGING | {Effect.ASSERT})
             found += [Capture(effect, computed, direct and value is computed) for effect in lasting]
-            if (
-                lasting
-                or Effect.SESSION in effects
-                or _STATIC_CALLS.fullmatch(origins.external(computed.func))
-            ):
+            if effects & _SELF_CONTAINED or _STATIC_CALLS.fullmatch(origins.external(computed.func)):
                 continue
         holds = direct and isinstance(computed, ast.List | ast.Tuple | ast.Dict)
         fresh = {

@@ -117,13 +117,13 @@ class _Analysis:
     def _fetched(self, nodes: set[ast.AST]) -> Iterator[Entry]:
         demands, inventory = self.demands, self.inventory
         helpers = demands.record_helpers.values()
-        entries = [Entry(In.TAKE, call) for call in inventory.takes]
+        entries = [Entry(In.TAKE, take.call) for take in inventory.takes.values()]
         entries += [Entry(In.SOURCE, call.node) for call in inventory.of_kind(Kind.SOURCE)]
         entries += [
             Entry(In.RECORD, c) for helper in helpers for c in helper.reader_arguments if c not in helper.kept
         ]
         entries += [
-            Entry(In.LIFTED, call) for each in demands.lifted for call, _ in self.origins.callers(each)
+            Entry(In.LIFTED, call) for each in demands.lifted for call, _ in self.origins.calls.callers(each)
         ]
         used = {entry.node for found in demands.entries.values() for entry in found} | {
             each.inner for each in helpers

@@ -34,8 +34,8 @@ class Demands:
             self.entries = {each: self._follow(each) for each in (*stages, *self._contract_exits())}
 
     def _size(self) -> int:
-        grown = (*self.parameters.values(), *self.stored.values())
-        return len(self.record_helpers) + len(self.lifted) + sum(map(len, grown))
+        grown = sum(map(len, self.parameters.values())) + sum(map(len, self.stored.values()))
+        return len(self.record_helpers) + len(self.lifted) + grown
 
     def _stage_exits(self, call: LegacyCall) -> list[Exit]:
         node, statement = call.node, tree.statement_of(call.node)
@@ -76,7 +76,7 @@ class Demands:
                     values = [item for n, item in enumerate(value.elts) if n not in plain]
                 yield Exit(Out.RETURN, statement, statement, tuple(values))
         for function, parameters in list(self.parameters.items()):
-            for call, callee in self.origins.callers(function):
+            for call, callee in self.origins.calls.callers(function):
                 self.links.feeds(call, function)
                 given = [callee.argument(call, each) for each in sorted(parameters, key=tree.start)]
                 if not all(given):
@@ -90,9 +90,7 @@ class Demands:
 
     def _store_exit(self, function: Function, names: set[str]) -> Exit:
         """It follows the last statement that gives an attribute examples."""
-        attributes = [
-            b for name, found in scopes.scope(function).bindings.items() if "." in name for b in found
-        ]
+        attributes = scopes.scope(function).attribute_bindings()
         own = {root for b in attributes if b.name in names for root in self.flow.of_binding(b)}
         stores = sorted(
             (b for b in attributes if own & self.flow.of_binding(b)), key=lambda b: tree.start(b.node)
@@ -142,7 +140,7 @@ class Demands:
     def _lift(self, function: Function) -> None:
         if function not in self.lifted and tree.returns_of(function):
             self.lifted[function] = self.flow.plain_positions(function)
-            for call, _ in self.origins.callers(function):
+            for call, _ in self.origins.calls.callers(function):
                 self._link_call(function, call)
                 for other in self.flow.functions(call):  # Methods that override each other change together.
                     self._lift(other)
@@ -199,13 +197,13 @@ class Demands:
                 )
         if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in tree.walk_scope(function)):
             raise Declined(function, f"{name} is a generator", by_hand)
-        for reference in self.origins.references(function):
-            if not tree.call_of(reference) and self.origins.names(reference, function):
+        for reference in self.origins.calls.references(function):
+            if not tree.call_of(reference) and self.origins.calls.names(reference, function):
                 reason = f"{name} has to change, but here it is handed on as a value"
                 raise Declined(
                     reference, reason, "Wrap the call in a lambda or call it directly, then run fix again."
                 )
-        for call, callee in self.origins.callers(function):
+        for call, callee in self.origins.calls.callers(function):
             takes_queue = any(
                 self.flow.inventory.made_by(a, Kind.PRODUCER) for a in arguments.every_argument(call)
             )
@@ -217,7 +215,8 @@ class Demands:
                 raise Declined(
                     call, f"{name} has to change, and this may or may not be a call of it", by_hand
                 )
-            if function in self.parameters and len(self.origins.callees(call)) > 1:
+            is_mixed = bool(self.origins.externals(call.func))
+            if is_mixed or (function in self.parameters and len(self.origins.calls.callees(call)) > 1):
                 raise Declined(
                     call, f"{name} has to change, and this call may also run another function", by_hand
                 )

@@ -109,7 +109,7 @@ class _Follower:
 
     def _return(self, node: ast.expr, wrapping: Wrapping) -> None:
         function = tree.scope_of(node)
-        calls = self.origins.callers(function) if isinstance(function, Function) else []
+        calls = self.origins.calls.callers(function) if isinstance(function, Function) else []
         if not calls:
             self.trail.escapes.append(node)
         # Each call makes a value of its own, unless the value came from outside the function.
@@ -123,13 +123,13 @@ class _Follower:
             return True
         if self.origins.external(call.func) in ("builtins.print", *["builtins.len"] * bool(wrapping)):
             return True
-        parameters = [callee.parameter(call, node) for callee in self.origins.callees(call)]
+        parameters = [callee.parameter(call, node) for callee in self.origins.calls.callees(call)]
         for parameter in filter(None, parameters):
             self._hold(scopes.binding_at(parameter), wrapping)
         return bool(parameters) and all(parameters)
 
     def _spread(self, call: ast.Call, starred: ast.Starred, wrapping: Wrapping) -> bool:
-        callees, position = self.origins.callees(call), wrapping[0]
+        callees, position = self.origins.calls.callees(call), wrapping[0]
         if not isinstance(position, int) or not callees:
             return False
         for callee in callees:
@@ -165,7 +165,7 @@ def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
 def _may_read(origins: Origins, node: ast.Attribute, binding: Binding) -> bool:
     owners = origins.of(node.value)
     instances = [each for each in owners if isinstance(each, Instance)]
-    if any(binding in origins.stores(each, node.attr) for each in instances):
+    if any(binding in origins.classes.stores(each, node.attr) for each in instances):
         return True
     return UNKNOWN in owners and not instances
 
@@ -213,7 +213,7 @@ def _overriding(one: ast.AST, other: ast.AST) -> bool:
 
 def runs_repeatedly(origins: Origins, function: Function, depth: int = 0) -> bool:
     """Whether the project calls the function twice or, for a method, twice on one object."""
-    calls = [call for call, _ in origins.callers(function)]
+    calls = [call for call, _ in origins.calls.callers(function)]
     on_objects = bool(scopes.self_name(function))
 
     def same_object(one: ast.Call, other: ast.Call) -> bool:

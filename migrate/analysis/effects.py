@@ -22,6 +22,7 @@ class Effect(Enum):
     COLLECTION = auto()
     VARIABLE = auto()
     TABLE = auto()
+    LOOKUP = auto()  # Uses a table, wherever that was made.
     PLACEHOLDER = auto()
     ASSERT = auto()
     SESSION = auto()
@@ -36,7 +37,8 @@ class Effect(Enum):
 _PURE_LAYERS = r"(?!.*\.(flatten|Flatten|one_hot_encoding|arg_scope|softmax|\w*[pP]ool\w*)$)"
 _TABLE = {
     r"tf\.(?!.*(set_random_seed|set_seed|stateless_|initializer))"
-    r".*(random|truncated_normal|multinomial|dropout|sample_distorted_bounding_box|distributions\.).*": Effect.RANDOM,
+    r".*(random|truncated_normal|multinomial|dropout"
+    r"|sample_distorted_bounding_box|distributions\.).*": Effect.RANDOM,
     r"tf\.(.*\.)?(py_func|py_function|numpy_function)": Effect.PY_FUNC,
     r"tf\.(summary\.(scalar|image|histogram|audio|text|tensor_summary)"
     r"|(.*\.)?(scalar|image|histogram|audio)_summary)": Effect.SUMMARY,
@@ -57,6 +59,7 @@ _METHODS = {
     **dict.fromkeys(("get_next", "dequeue", "dequeue_many", "dequeue_up_to"), Effect.STREAM),
     **dict.fromkeys(("assign", "assign_add", "assign_sub", "minimize", "apply_gradients"), Effect.VARIABLE),
     "add_to_collection": Effect.COLLECTION,
+    "lookup": Effect.LOOKUP,
 }
 # Where the seed stands, for the ops that people give one by position.
 _SEED_AT = {"flip": 1, "shuffle": 1, "crop": 2, "brightness": 2, "hue": 2, "contrast": 3, "saturation": 3}
@@ -78,7 +81,7 @@ def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
     branches = [each.body for each in arguments.every_argument(call) if isinstance(each, ast.Lambda)]
     if "tf.cond" in names and any(isinstance(b, ast.List | ast.Tuple) and len(b.elts) == 1 for b in branches):
         found.add(Effect.LIST_COND)
-    if not names and not origins.callees(call):
+    if not names and not origins.calls.callees(call):
         if not isinstance(call.func, ast.Attribute):
             found |= {Effect.OPAQUE} if UNKNOWN in origins.of(call.func) else set()
         elif last in _METHODS:
@@ -129,7 +132,9 @@ def _facts(
             continue
         effects = effects_of_call(origins, node)
         yield from ((effect, node) for effect in effects)
-        yield from ((None, c.function) for c in origins.callees(node) if isinstance(c.function, Function))
+        yield from (
+            (None, c.function) for c in origins.calls.callees(node) if isinstance(c.function, Function)
+        )
         if Effect.PY_FUNC in effects:  # Its function runs later, on arrays.
             continue
         handed = [each for each in arguments.every_argument(node) if _may_be_function(each)]

@@ -78,11 +78,11 @@ class Flow:
     def _is_at_hand(self, root: Foreign, call: ast.Call, local: set[Binding]) -> bool:
         """The callee reads a variable of its caller, so the examples appear in the caller."""
         here = tree.scope_of(call)
-        is_closure = tree.scope_of(root.store.node) is here and tree.contains(here, root.read)
+        is_closure = home_of(root.store) is here and tree.contains(here, root.read)
         return is_closure or any(binding.name == root.store.name for binding in local)
 
     def functions(self, call: ast.Call) -> list[Function]:
-        found = [callee.function for callee in self.origins.callees(call)]
+        found = [callee.function for callee in self.origins.calls.callees(call)]
         return [each for each in found if isinstance(each, Function) and each.name != "__init__"]
 
     def returned(self, function: Function) -> set[Entry | Foreign]:
@@ -106,10 +106,12 @@ class Flow:
     def receives(self, parameter: ast.arg) -> bool:
         def find() -> Iterator[bool]:
             function = tree.parent(tree.parent(parameter))
-            for call, callee in self.origins.callers(function) if isinstance(function, Function) else ():
+            for call, callee in (
+                self.origins.calls.callers(function) if isinstance(function, Function) else ()
+            ):
                 given = callee.argument(call, parameter)
                 roots = self._below([given] if given else call.args if arguments.unpacks(call) else [])
-                yield any(not isinstance(root, ast.arg) or self.receives(root) for root in roots)
+                yield self.has_examples(roots)
 
         return True in self.origins.once(("receives", parameter), find)
 
@@ -159,7 +161,10 @@ class Flow:
         return bool(helpers) and all(row.elts.index(target) in self.plain_positions(each) for each in helpers)  # type: ignore[arg-type]
 
     def carries(self, binding: Binding) -> bool:
-        return any(not isinstance(root, ast.arg) or self.receives(root) for root in self.of_binding(binding))
+        return self.has_examples(self.of_binding(binding))
+
+    def has_examples(self, roots: Iterable[Root]) -> bool:
+        return any(not isinstance(root, ast.arg) or self.receives(root) for root in roots)
 
     def _holds_examples(self, binding: Binding) -> bool:
         """Stricter than `carries`: a size that was read off an example's shape does not count."""
@@ -179,7 +184,7 @@ class Flow:
         for owner in self.origins.of(node.value):
             stores: list[Binding] = []
             if isinstance(owner, Instance):
-                stores = self.origins.stores(owner, node.attr)
+                stores = self.origins.classes.stores(owner, node.attr)
             elif isinstance(owner, Package):
                 stores = self._globals(owner, node.attr)
             yield from (Foreign(node, each) for each in stores if self._holds_examples(each))

@@ -8,7 +8,7 @@ from migrate.analysis import fans, scopes, tree
 from migrate.analysis.arguments import Callee
 from migrate.analysis.flow import Flow, home_of
 from migrate.analysis.forms import Form, constant, forms
-from migrate.analysis.inventory import key_and_value
+from migrate.analysis.inventory import key_target
 from migrate.analysis.origins import Origins
 from migrate.analysis.scopes import How
 from migrate.analysis.tree import Function
@@ -59,7 +59,7 @@ class RecordHelpers:
             return None
         if home_of(bindings[0]) is not function or scopes.uses_of(bindings[0]) != [queue]:
             return None
-        calls = self.origins.callers(function)
+        calls = self.origins.calls.callers(function)
         if not all(
             callee.argument(call, parameter) and len(self.flow.functions(call)) == 1 for call, callee in calls
         ):
@@ -91,12 +91,11 @@ class RecordHelpers:
         ]
         if any(node is not inner and tree.contains(function, node) for node in others):
             return False
-        stores = [b for name, found in scopes.scope(function).bindings.items() if "." in name for b in found]
-        return not any(map(self.flow.carries, stores))
+        return not any(map(self.flow.carries, scopes.scope(function).attribute_bindings()))
 
     def _only_they_read_key(self, function: Function, take: Take, kept: list[ast.Call]) -> bool:
         """The key goes on the returned record, and only callers that keep their queue look at it."""
-        key = (key_and_value(take.call) or [None])[0]
+        key = key_target(take.call)
         if not isinstance(key, ast.Attribute) or not isinstance(key.value, ast.Name) or scopes.name_of(key):
             return False
         is_returned = all(
@@ -126,7 +125,7 @@ class RecordHelpers:
 
 
 def queue_argument(origins: Origins, call: ast.Call, helper: RecordHelper) -> ast.expr:
-    found = (each.argument(call, helper.parameter) for each in origins.callees(call))
+    found = (each.argument(call, helper.parameter) for each in origins.calls.callees(call))
     return next(each for each in found if each)
 
 

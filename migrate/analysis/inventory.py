@@ -135,9 +135,8 @@ def take_at(use: ast.expr) -> ast.Call | None:
     """The read or dequeue in which a queue or reader takes part."""
     if (found := tree.method_call_on(use)) and found[0] in (*_READS, *_DEQUEUES):
         return found[1]
-    outer = tree.parent(use)
-    call = tree.parent(outer) if isinstance(outer, ast.keyword) else outer
-    if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr in _READS:
+    call = arguments.call_given(use)
+    if call and isinstance(call.func, ast.Attribute) and call.func.attr in _READS:
         return call if arguments.argument(call, 0, "queue") is use else None
     return None
 
@@ -156,3 +155,7 @@ def key_and_value(read: ast.Call) -> list[ast.expr] | None:
     target = assigned_to(read)
     is_pair = isinstance(target, ast.Tuple | ast.List) and len(target.elts) == 2
     return target.elts if is_pair and isinstance(target, ast.Tuple | ast.List) else None
+
+
+def key_target(read: ast.Call) -> ast.expr | None:
+    return pair[0] if (pair := key_and_value(read)) else None

@@ -11,8 +11,12 @@ from migrate.model.legacy import APIS, Kind, LegacyCall
 
 # Most files hold the words "batch" and "bucket", so those two count only where they look like TensorFlow's.
 LEGACY_WORDS = "|".join(
-    [*(name for name in APIS if name not in ("batch", "bucket")), r"\.[\s\\]*(?:batch|bucket)\s*\("]
-    + [r"train\w*[\s\\]*\.[\s\\]*batch\b", r"from\s+tensorflow[\w.]*train"]
+    [
+        *(name for name in APIS if name not in ("batch", "bucket")),
+        r"\.[\s\\]*(?:batch|bucket)\s*\(",
+        r"train\w*[\s\\]*\.[\s\\]*batch\b",
+        r"from\s+tensorflow[\w.]*train",
+    ]
 )
 _REQUIRED = {"record_bytes", "batch_size", "keep_input", "tensors", "bucket_boundaries"}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from migrate.analysis import tree
-from migrate.model.declined import Declined
+from migrate.model.declined import FAULTS, Declined, fault
 
 
 class Links:
@@ -30,6 +30,8 @@ class Links:
             yield
         except Declined as declined:
             self.declined.setdefault(node, declined)
+        except FAULTS as error:
+            self.declined.setdefault(node, fault(node, error))
 
     def upstream_of(self, node: ast.AST) -> set[ast.AST]:
         return _reach(node, self._upstream)

@@ -9,6 +9,8 @@ from typing import cast
 
 from migrate.analysis import scopes, tree
 from migrate.analysis.arguments import Callee, unpacks
+from migrate.analysis.calls import Calls
+from migrate.analysis.classes import Classes
 from migrate.analysis.memo import Memo
 from migrate.analysis.program import Program
 from migrate.analysis.scopes import Binding, How
@@ -37,6 +39,7 @@ class Origins:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.once = Memo()
+        self.calls, self.classes = Calls(self), Classes(self)
 
     def of(self, node: ast.expr) -> Values:
         found = frozenset(each for each in self.with_mutations(node) if not isinstance(each, Mutation))
@@ -175,7 +178,7 @@ class Origins:
             case Package():
                 return self.once((owner, name), lambda: self._member(owner.location, name))
             case Instance() | ast.ClassDef():
-                return self.once((owner, name), lambda: self._field(owner, name))
+                return self.once((owner, name), lambda: self.classes.field(owner, name))
             case Mutation(node=ast.Attribute(ctx=ast.Store()) as store) if store.attr == name:
                 return self.assigned(store)
             case ast.Constant(value=None):
@@ -220,59 +223,7 @@ class Origins:
 
     def _modules(self, node: ast.AST, name: str, level: int) -> Values:
         locations = self.program.locate(tree.source_of(node).path, name, level)
-        return frozenset([*map(Package, locations)] or [UNKNOWN if level else External(name)])
-
-    def _field(self, owner: Instance | ast.ClassDef, name: str) -> Iterator[Value]:
-        instance = owner if isinstance(owner, Instance) else Instance(owner)
-        found: list[Value] = []
-        for each in self.possible_classes(instance):
-            holders = (scopes.scope(base).bindings.get(name) for base in self.ancestry(each))
-            found += [v for binding in next(filter(None, holders), []) for v in self.bound(binding)]
-        for value in found:
-            if not isinstance(value, Function):
-                yield value
-            elif "property" in (decorators := {tree.last_name(each) for each in value.decorator_list}):
-                yield from self.returned(value)
-            elif "classmethod" in decorators or (owner is instance and "staticmethod" not in decorators):
-                yield Method(value)
-            else:
-                yield value
-        stores = self.stores(instance, name) if owner is instance else []
-        for binding in stores:
-            yield from self.bound(binding)
-        if not found and not stores:
-            yield UNKNOWN
-
-    def stores(self, instance: Instance, name: str) -> list[Binding]:
-        """Where the instance's methods assign or change an attribute."""
-        family = {base for each in self.possible_classes(instance) for base in self.ancestry(each)}
-        methods = [
-            each for cls in sorted(family, key=tree.order) for each in cls.body if isinstance(each, Function)
-        ]
-        return [b for m in methods for b in scopes.scope(m).bindings.get(f"{scopes.self_name(m)}.{name}", ())]
-
-    def ancestry(self, cls: ast.ClassDef) -> list[ast.ClassDef]:
-        """The class, then its bases in the project."""
-        found = [cls]
-        for each in found:
-            bases = (
-                v for base in each.bases for v in self.with_mutations(base) if isinstance(v, ast.ClassDef)
-            )
-            found += [base for base in bases if base not in found]
-        return found
-
-    def possible_classes(self, instance: Instance) -> frozenset[ast.ClassDef]:
-        def descendants() -> Iterator[ast.ClassDef]:
-            yield instance.of
-            for reference in self.references(instance.of):
-                if isinstance(child := tree.parent(reference), ast.ClassDef) and reference in child.bases:
-                    yield from self.possible_classes(Instance(child, or_subclass=True))
-
-        return (
-            self.once(instance, descendants) | {instance.of}
-            if instance.or_subclass
-            else frozenset([instance.of])
-        )
+        return frozenset(map(Package, locations)) or frozenset([UNKNOWN if level else External(name)])
 
     def _result(self, callee: Value, call: ast.Call) -> Iterable[Value]:
         match callee:
@@ -284,7 +235,9 @@ class Origins:
                 return [Instance(callee)]
             case External(name="builtins.super"):
                 cls = next((each for each in tree.lineage(call) if isinstance(each, ast.ClassDef)), None)
-                return [Instance(base) for base in self.ancestry(cls)[1:2]] or [call] if cls else [call]
+                return (
+                    [Instance(base) for base in self.classes.ancestry(cls)[1:2]] or [call] if cls else [call]
+                )
             case External(name=name) if not _REFLECTION.match(name):
                 return [call]
             case Part() | ast.Call():
@@ -306,9 +259,9 @@ class Origins:
                 yield Instance(cls, or_subclass=True)
                 return
             if first and any(tree.last_name(each) == "classmethod" for each in function.decorator_list):
-                yield from self.possible_classes(Instance(cls, or_subclass=True))
+                yield from self.classes.possible_classes(Instance(cls, or_subclass=True))
                 return
-        calls = self.callers(function) if isinstance(function, Function) else []
+        calls = self.calls.callers(function) if isinstance(function, Function) else []
         if not calls or parameter in (function.args.vararg, function.args.kwarg):
             yield UNKNOWN
         default = Callee(function).default(parameter)
@@ -326,90 +279,6 @@ class Origins:
                 yield UNKNOWN
         if default and not (calls and all(callee.argument(call, parameter) for call, callee in calls)):
             yield from self.with_mutations(default)
-
-    def callees(self, call: ast.Call) -> list[Callee]:
-        """The project's functions that the call may run."""
-        found: set[Callee] = set()
-        for value in self.of(call.func):
-            if isinstance(value, ast.ClassDef | Instance):
-                special = "__init__" if isinstance(value, ast.ClassDef) else "__call__"
-                owner = Instance(value) if isinstance(value, ast.ClassDef) else value
-                methods = self.attribute(frozenset([owner]), special)
-                found |= {Callee(each.function, bound=True) for each in methods if isinstance(each, Method)}
-            elif isinstance(value, Method):
-                found.add(Callee(value.function, bound=True))
-            elif isinstance(value, Function | ast.Lambda):
-                found.add(Callee(value))
-        if UNKNOWN in self.of(call.func) and isinstance(call.func, ast.Attribute):
-            found |= {
-                each for each in self._namesakes(call) if each.function not in {c.function for c in found}
-            }
-        return sorted(found, key=lambda callee: tree.order(callee.function))
-
-    def _namesakes(self, call: ast.Call) -> Iterator[Callee]:
-        name = tree.last_name(call.func)
-        for module in self.program.mentioning(f"def {name}", near=call):
-            for function in module.definitions.get(name, ()):
-                if isinstance(function, Function):
-                    callee = Callee(function, bound=bool(scopes.self_name(function)), guessed=True)
-                    if callee.accepts(call) and not isinstance(tree.scope_of(function), Function):
-                        yield callee
-
-    def references(self, definition: Function | ast.ClassDef) -> list[ast.expr]:
-        """The expressions that may name the function or class."""
-
-        def find() -> Iterator[ast.expr]:
-            nested = isinstance(tree.scope_of(definition), Function)
-            modules = [tree.index_of(definition)] if nested else self.program.mentioning(definition.name)
-            is_method = isinstance(tree.scope_of(definition), ast.ClassDef)
-            wanted = {definition, *([Method(definition)] if isinstance(definition, Function) else [])}
-            for module in modules:
-                aliases = [
-                    a.asname for each in module.imports for a in each.names if a.name == definition.name
-                ]
-                names = [
-                    each for name in {definition.name, *aliases} for each in module.names.get(name or "", ())
-                ]
-                for node in [*names, *module.attributes.get(definition.name, ())]:
-                    if isinstance(node.ctx, ast.Load):
-                        found = self.with_mutations(node)
-                        may_be = UNKNOWN in found and (is_method or tree.call_of(node))
-                        if wanted & found or (may_be and isinstance(node, ast.Attribute)):
-                            yield node
-
-        return sorted(self.once(("references", definition), find), key=tree.order)
-
-    def names(self, node: ast.expr, function: Function) -> bool:
-        return bool({function, Method(function)} & self.of(node))
-
-    def callers(self, function: Function) -> list[tuple[ast.Call, Callee]]:
-        """The calls that may run the function, directly or through a copy of it."""
-
-        def find() -> Iterator[tuple[ast.Call, Callee]]:
-            pending = self.references(function)
-            cls = tree.scope_of(function)
-            if function.name == "__init__" and isinstance(cls, ast.ClassDef):
-                family = self.possible_classes(Instance(cls, or_subclass=True))
-                pending += [reference for each in family for reference in self.references(each)]
-            for node in pending:
-                if call := tree.call_of(node):
-                    yield from ((call, each) for each in self.callees(call) if each.function is function)
-                else:
-                    pending += [each for each in self._copies(node) if each not in pending]
-
-        return sorted(self.once(("callers", function), find), key=lambda pair: tree.order(pair[0]))
-
-    def _copies(self, node: ast.expr) -> Iterator[ast.expr]:
-        """Where a function goes next when it is assigned to a name or passed to the project's own code."""
-        outer = tree.parent(node)
-        call = tree.parent(outer) if isinstance(outer, ast.keyword) else outer
-        targets: list[ast.AST] = []
-        if isinstance(outer, ast.Assign):
-            targets = [each for each in outer.targets if isinstance(each, ast.Name)]
-        elif isinstance(call, ast.Call):
-            targets = [found for each in self.callees(call) if (found := each.parameter(call, node))]
-        for target in targets:
-            yield from scopes.uses_of(scopes.binding_at(target))
 
 
 _BUILTINS = {*vars(builtins), "xrange", "unicode", "long", "basestring", "reduce", "raw_input"}

@@ -27,7 +27,8 @@ def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -
     for node in trail.uses:
         if node not in allowed and take_at(node) not in inventory.takes:
             outer = tree.parent(node)
-            reason = f"a dataset has no counterpart for {tree.brief(outer if isinstance(outer, ast.expr) else node)}"
+            use = outer if isinstance(outer, ast.expr) else node
+            reason = f"a dataset has no counterpart for {tree.brief(use)}"
             raise Declined(
                 node, reason, f"Remove this use of the {what} and run fix again, or migrate by hand."
             )
@@ -106,7 +107,7 @@ def check_file_list(inventory: Inventory, call: LegacyCall) -> None:
 
 
 def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
-    """slim's provider makes its reader from a class that the data set names; that class has to change with it."""
+    """slim's provider makes its reader from a class that the data set names, so the class changes too."""
     origins = inventory.origins
     by_hand = "Read dataset.data_sources with a record dataset, and map dataset.decoder.decode over it."
     related = origins.program.related(tree.source_of(provider.node).path)

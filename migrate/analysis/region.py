@@ -118,10 +118,14 @@ class Region:
         return [key for key, value in pairs if any(inlet.target is value for inlet in self.inlets)]
 
 
+def limit_of(exit_: Exit) -> tuple[int, int]:
+    """The position at which the exit's map runs."""
+    return tree.end(exit_.statement) if exit_.follows_statement else tree.start(exit_.statement)
+
+
 def precedes(unit: ast.stmt, exit_: Exit) -> bool:
     """Whether the unit has run, unconditionally, by the time the exit is reached."""
-    limit = tree.end(exit_.statement) if exit_.follows_statement else tree.start(exit_.statement)
-    return tree.start(unit) < limit and is_before(
+    return tree.start(unit) < limit_of(exit_) and is_before(
         unit, exit_.statement, exit_.fan.loop if exit_.fan else None
     )
 

@@ -43,13 +43,6 @@ def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.
     return runner, {queue, tree.receiver(enqueue), *gauges}
 
 
-def _runner_call(inventory: Inventory, use: ast.expr) -> ast.Call | None:
-    outer = tree.parent(use)
-    call = tree.parent(outer) if isinstance(outer, ast.keyword) else outer
-    is_runner = isinstance(call, ast.Call) and inventory.origins.external(call.func).endswith(".QueueRunner")
-    return call if is_runner and isinstance(call, ast.Call) else None
-
-
 def _check_places(
     call: ast.Call, queue: ast.expr, makers: tuple[LegacyCall, ...], reads: list[ast.expr]
 ) -> None:
@@ -73,22 +66,6 @@ def _check_places(
             raise Declined(read, reason, "Move this below the runner, then run fix again.")
 
 
-def _registration(inventory: Inventory, call: ast.Call) -> list[ast.stmt]:
-    """The `add_queue_runner` statement, unless that is the runner's own."""
-    target = assigned_to(call)
-    uses = scopes.uses_of(scopes.binding_at(target)) if isinstance(target, ast.Name) else [call]
-    adders = [tree.parent(use) for use in uses]
-    for adder in adders if len(adders) == 1 else ():
-        adds = isinstance(adder, ast.Call) and inventory.origins.external(adder.func).endswith(
-            "add_queue_runner"
-        )
-        if adds and isinstance(adder, ast.Call) and isinstance(statement := tree.parent(adder), ast.Expr):
-            if len(arguments.every_argument(adder)) == 1:
-                return [statement] if target else []
-    reason = "the program starts this runner's threads itself"
-    raise Declined(call, reason, "Register it with tf.train.add_queue_runner, then run fix again.")
-
-
 def _is_gauge(inventory: Inventory, use: ast.expr) -> bool:
     statement = tree.statement_of(use)
     is_summary = (
@@ -97,3 +74,21 @@ def _is_gauge(inventory: Inventory, use: ast.expr) -> bool:
         and Effect.SUMMARY in effects_of_call(inventory.origins, statement.value)
     )
     return is_summary and tree.last_name(tree.parent(use)) in ("size", "name")
+
+
+def _runner_call(inventory: Inventory, use: ast.expr) -> ast.Call | None:
+    call = arguments.call_given(use)
+    return call if call and inventory.origins.external(call.func).endswith(".QueueRunner") else None
+
+
+def _registration(inventory: Inventory, call: ast.Call) -> list[ast.stmt]:
+    """The `add_queue_runner` statement, unless that is the runner's own."""
+    target = assigned_to(call)
+    uses = scopes.uses_of(scopes.binding_at(target)) if isinstance(target, ast.Name) else [call]
+    adder = arguments.call_given(uses[0]) if len(uses) == 1 else None
+    if adder and inventory.origins.external(adder.func).endswith("add_queue_runner"):
+        statement = tree.parent(adder)
+        if isinstance(statement, ast.Expr) and len(arguments.every_argument(adder)) == 1:
+            return [statement] if target else []
+    reason = "the program starts this runner's threads itself"
+    raise Declined(call, reason, "Register it with tf.train.add_queue_runner, then run fix again.")

@@ -85,6 +85,12 @@ def mutation_of(variable: ast.AST) -> ast.AST | None:
     return outer if shuffled and isinstance(tree.parent(outer), ast.Expr) else None
 
 
+def changes_contents(variable: ast.AST) -> bool:
+    """A mutation other than `set_shape`, which only tells the graph more about a tensor."""
+    change = mutation_of(variable)
+    return bool(change) and not (isinstance(change, ast.Call) and tree.last_name(change.func) == "set_shape")
+
+
 def parameters_of(function: Function | ast.Lambda) -> list[ast.arg]:
     arguments = function.args
     every = [
@@ -146,6 +152,9 @@ class Scope:
                 how = How.ASSIGNED if isinstance(node.ctx, ast.Store) else mutation_of(node) and How.MUTATED
                 if how and not (isinstance(node, ast.Name) and _inline_binding(node)):
                     yield Binding(name, node, how)
+
+    def attribute_bindings(self) -> list[Binding]:
+        return [binding for name, found in self.bindings.items() if "." in name for binding in found]
 
     def made_in(self, statement: ast.stmt) -> list[Binding]:
         return [binding for bindings in self._under[statement].values() for binding in bindings]

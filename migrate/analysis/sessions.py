@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from migrate.analysis import tree
+from migrate.analysis import arguments, tree
 from migrate.analysis.origins import Origins
 from migrate.analysis.tree import Index
 
@@ -47,3 +47,11 @@ def managed_sessions(origins: Origins, node: ast.AST) -> list[ast.Call]:
 def sets_graph_seed(origins: Origins, node: ast.AST) -> bool:
     pattern = r"set_random_seed|random\.set_seed|tf_random_seed|graph\w*(\(\))?\.seed"
     return any(origins.program.mentioning(pattern, near=node, is_pattern=True))
+
+
+def collections_read(origins: Origins, node: ast.AST) -> list[ast.expr]:
+    """The keys that `get_collection` is asked for, on the default graph or another."""
+    names = ("get_collection", "get_collection_ref")
+    modules = origins.program.mentioning("|".join(names), near=node, is_pattern=True)
+    calls = [tree.call_of(each) for m in modules for name in names for each in m.attributes.get(name, ())]
+    return [key for call in calls if call and (key := arguments.argument(call, 0, "key"))]

@@ -1,4 +1,4 @@
-"""Checks the values that a dataset is built from. A queue evaluated them again and again; a dataset does so once."""
+"""Checks the values that a dataset is built from. It evaluates them once, and a queue did so anew."""
 
 import ast
 
@@ -16,6 +16,8 @@ from migrate.model.pipeline import Body, Branch, Exit, Out, Stream
 
 # These go into the mapped function, or are not used at all.
 _NOT_CAPTURED = {"tensors", "tensors_list", "keep_input", "input_length", "name", "dataset", "dtypes"}
+ON_THE_BATCH = "Apply it to the batch, after the batcher, then run fix again."
+ZIP_BY_HAND = "Combine the datasets with Dataset.zip by hand."
 _PROBLEMS = {
     Effect.PLACEHOLDER: (
         "a placeholder, and a dataset would not see what is fed to it",
@@ -31,7 +33,7 @@ _PROBLEMS = {
     ),
     Effect.VARIABLE: (
         "a variable, and a dataset would not follow its changes as the queue did",
-        "Apply it to the batch, after the batcher, then run fix again.",
+        ON_THE_BATCH,
     ),
     Effect.TABLE: (
         "a lookup made outside the per-example code, which may run before its table is ready",
@@ -39,7 +41,7 @@ _PROBLEMS = {
     ),
     Effect.STREAM: (
         "another input pipeline, in a way that cannot be followed",
-        "Combine the two datasets with Dataset.zip by hand.",
+        ZIP_BY_HAND,
     ),
 }
 
@@ -88,12 +90,11 @@ def check_arrays(flow: Flow, exit_: Exit) -> Stream:
     if exit_.way is not Out.BATCH or not call or call.joins or len(exit_.values) > 1:
         raise Declined(exit_.node, "no producer or reader can be seen to feed this", next_step)
     [value] = exit_.values
-    for root in flow.roots(value):
-        function = tree.parent(tree.parent(root)) if isinstance(root, ast.arg) else None
-        if isinstance(root, ast.arg) and isinstance(function, Function) and not origins.callers(function):
-            if not _is_setting(root):
-                reason = f"nothing in this project calls {function.name}(), so what it batches cannot be seen"
-                raise Declined(exit_.node, reason, next_step)
+    function = tree.scope_of(value)
+    is_given = any(isinstance(root, ast.arg) and not _is_setting(root) for root in flow.roots(value))
+    if is_given and isinstance(function, Function) and not origins.calls.callers(function):
+        reason = f"nothing in this project calls {function.name}(), so what it batches cannot be seen"
+        raise Declined(exit_.node, reason, next_step)
     needs_initializer = check_value(origins, value, is_data=True)
     if not tree.is_constant(call.get("enqueue_many"), True):
         for item in (each for row in items(origins, value) or [[value]] for each in row):

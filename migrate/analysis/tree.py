@@ -146,7 +146,8 @@ def exclusive(one: ast.AST, other: ast.AST) -> bool:
 
 def loops_around(node: ast.AST) -> list[ast.AST]:
     """The loops and comprehensions of its scope that may run the node more than once, innermost first."""
-    scope, found = scope_of(node), []
+    scope = scope_of(node)
+    found: list[ast.AST] = []
     for each in lineage(node):
         if each is scope:
             break
@@ -218,3 +219,12 @@ def brief(node: Located) -> str:
 def note(node: Located, text: str) -> Note:
     source = source_of(node)
     return Note(source.place(node), text, source.lines[source.line_of(source.start(node))])
+
+
+def where(node: Located) -> str:
+    place = source_of(node).place(node)
+    return f"{place.path.name}:{place.line}"
+
+
+def is_elif(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.If) and text_of(statement).startswith("elif")

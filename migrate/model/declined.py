@@ -9,3 +9,12 @@ class Declined(Exception):
         self.node = node
         self.reason = reason
         self.next_step = next_step
+
+
+REPORT_IT = "This is a fault of tfdata-migrate: please report it, with this code."
+# One of these declines the pipeline at hand, and spares the others.
+FAULTS = (AssertionError, AttributeError, LookupError, RecursionError, StopIteration, ValueError)
+
+
+def fault(node: ast.expr | ast.stmt, error: Exception) -> Declined:
+    return Declined(node, f"an internal error stopped the rewrite ({error!r})", REPORT_IT)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from migrate.analysis import scopes, sessions, tree
-from migrate.analysis.arguments import every_argument
+from migrate.analysis.arguments import call_given, every_argument
 from migrate.analysis.inventory import assigned_to
 from migrate.analysis.origins import Origins
 from migrate.model.edits import Edit
@@ -84,14 +84,10 @@ def _comment_on(statement: ast.stmt) -> str:
 
 
 def _join_of(use: ast.expr) -> ast.Call | None:
-    outer = tree.parent(use)
-    call = tree.parent(outer) if isinstance(outer, ast.keyword) else outer
-    is_join = isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr == "join"
-    return (
-        call
-        if is_join and isinstance(call, ast.Call) and every_argument(call)[0] is use and len(call.args) < 3
-        else None
-    )
+    call = call_given(use)
+    if call and isinstance(call.func, ast.Attribute) and call.func.attr == "join":
+        return call if every_argument(call)[0] is use and len(call.args) < 3 else None
+    return None
 
 
 def _is_coordinator(origins: Origins, node: ast.expr) -> bool:

@@ -251,7 +251,7 @@ class Draft:
 
 def _head(statement: ast.stmt) -> ast.stmt:
     """Nothing can stand before an `elif`, so its `if` stands in."""
-    while isinstance(statement, ast.If) and tree.text_of(statement).startswith("elif"):
+    while tree.is_elif(statement):
         statement = tree.statement_of(tree.parent(statement))
     return statement
 

@@ -10,7 +10,7 @@ from migrate.analysis.inventory import assigned_to
 from migrate.analysis.streams import runs_with_statement
 from migrate.model.declined import Declined
 from migrate.rewrite.draft import Lines
-from migrate.rewrite.writer import Writer
+from migrate.rewrite.writer import Writer, needs_statements
 
 INITIALIZERS = "iterator_initializers"
 _CARRIED = "Return plain tensors, in a tuple or a dictionary, then run fix again."
@@ -78,8 +78,7 @@ def make_iterator(
     if not needs_initializer:
         return [], f"{v1}.data.make_one_shot_iterator({dataset})"
     if not runs_with_statement(node):
-        reason = "this needs an initializable iterator, and stands in a comprehension, lambda or condition"
-        raise Declined(node, reason, "Make it a statement of its own, then run fix again.")
+        raise needs_statements(node)
     writer.uses_initializer = True
     name = writer.names.fresh(node, "iterator", "input_iterator")
     key = f"{v1}.GraphKeys.TABLE_INITIALIZERS" if writer.has_managed_session else f'"{INITIALIZERS}"'
@@ -121,8 +120,7 @@ def as_before(writer: Writer, node: ast.expr, code: str, element: Element) -> tu
     if not element.unwraps or element.size:
         return [], f"{code}[0]" if element.unwraps and element.size == 1 else writer.as_list(code, node)
     if not runs_with_statement(node):
-        reason = "the number of tensors cannot be seen here, and decides what this returns"
-        raise Declined(node, reason, "Make it a statement of its own, then run fix again.")
+        raise needs_statements(node)
     name = writer.names.fresh(node, "batch", "tensors", "next_batch")
     restored = f"{writer.as_list(name, node)} if {writer.builtin('len', node)}({name}) > 1 else {name}[0]"
     if not element.is_unknown:

@@ -5,11 +5,12 @@ import ast
 from migrate.analysis import effects, forms, scopes, tree
 from migrate.analysis.arguments import every_argument
 from migrate.analysis.captures import captures
+from migrate.analysis.consequences import no_longer_set
 from migrate.analysis.effects import Effect
 from migrate.analysis.helpers import queue_argument, reader_arguments
 from migrate.analysis.inventory import assigned_to, key_and_value
 from migrate.analysis.streams import runs_with_statement
-from migrate.analysis.tree import Function
+from migrate.analysis.tree import Function, where
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Entry, Fan, In, RecordHelper, Take
@@ -18,7 +19,7 @@ from migrate.rewrite.draft import Lines
 from migrate.rewrite.elements import Element
 from migrate.rewrite.producers import Dataset
 from migrate.rewrite.signatures import Signatures
-from migrate.rewrite.writer import Step, Writer, where
+from migrate.rewrite.writer import Step, Writer, needs_statements
 
 
 class Entries:
@@ -59,7 +60,7 @@ class Entries:
         return self.writer.text(fan.count) if fan.count else f"len(list({self.writer.text(source)}))"
 
     def lifted_functions(self, call: ast.Call) -> list[Function]:
-        found = [each.function for each in self.writer.origins.callees(call)]
+        found = [each.function for each in self.writer.origins.calls.callees(call)]
         return [each for each in found if isinstance(each, Function) and each in self.cluster.lifted]
 
     def _lifted(self, call: ast.Call, readers_count: str, queue: ast.expr | None) -> Dataset:
@@ -159,6 +160,9 @@ class Entries:
     def _spell(self, dataset: Dataset, node: ast.Call, plain: list[ast.expr]) -> tuple[Lines, str]:
         writer = self.writer
         if not runs_with_statement(node):
+            # A lambda may be a branch of tf.cond, which is no place for an iterator.
+            if dataset.setup or any(isinstance(each, ast.Lambda) for each in tree.lineage(node)):
+                raise needs_statements(node)
             return [], writer.expression(dataset.head, dataset.steps, node)
         if not dataset.steps and dataset.head.replace(".", "").isidentifier():
             return dataset.setup, dataset.head
@@ -175,7 +179,7 @@ class Entries:
             return outer
         self.writer.draft(target).replace(target, self.writer.text(pair[1]))
         if isinstance(pair[0], ast.Attribute):
-            self.writer.changes.append(f"{tree.brief(pair[0])} ({where(target)}) is no longer set.")
+            self.writer.changes.append(no_longer_set(pair[0]))
         return take.call
 
     def _fetch_record(self, call: ast.Call, dataset: str, initializer: bool) -> Lines:

@@ -7,17 +7,17 @@ from functools import cached_property
 from migrate.analysis import forms, scopes, tree
 from migrate.analysis.forms import Form
 from migrate.analysis.inventory import assigned_to
-from migrate.analysis.tree import Function
+from migrate.analysis.tree import Function, where
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall
-from migrate.model.pipeline import Exit, In, Out, Runner, Stream
-from migrate.rewrite import batchers, elements, producers
+from migrate.model.pipeline import Exit, In, Out, Stream
+from migrate.rewrite import batchers, elements, producers, queues
 from migrate.rewrite.batchers import Result
 from migrate.rewrite.draft import Lines
 from migrate.rewrite.elements import Element
 from migrate.rewrite.inlets import Inlets
 from migrate.rewrite.producers import Dataset, as_int64, as_tuple
-from migrate.rewrite.writer import SO_FAR, Step, where
+from migrate.rewrite.writer import SO_FAR, Step
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Exits:
         if exit_.way is Out.PREFETCH:
             return batchers.components(writer, values[0])
         if exit_.way is Out.RUNNER:
-            return self._enqueued(self.cluster.runners[exit_.node])
+            return queues.enqueued(writer, self.cluster.runners[exit_.node])
         if exit_.follows_statement:
             return Result(exit_.names, self.inlets.of_names(exit_.names, exit_.statement))
         element = self.inlets.entries.of_values(list(values))
@@ -76,21 +76,6 @@ class Exits:
         )
         items = values[0].elts if is_spelled and isinstance(values[0], ast.Tuple | ast.List) else values
         return Result(tuple(map(writer.text, items)), element)
-
-    def _enqueued(self, runner: Runner) -> Result:
-        [values], maker = runner.exit.values, runner.makers[0]
-        spelled = not runner.many and len(runner.makers) == 1 and batchers.spells_shapes(maker, values)
-        result = batchers.components(self.writer, values, maker.get("shapes") if spelled else None)
-        constants = [
-            e
-            for row in forms.items(self.writer.origins, values) or []
-            for e in row
-            if not forms.forms(self.writer.origins, e) & {Form.TENSOR, Form.UNKNOWN}
-        ]
-        if result.element.is_unknown or (result.element.unwraps and not result.element.size) or constants:
-            reason = "what is enqueued is not a spelled-out list of tensors"
-            raise Declined(values, reason, "Enqueue a plain list of tensors, then run fix again.")
-        return result
 
     def write(self, endings: list[Ending]) -> None:
         for ending in endings:
@@ -187,7 +172,7 @@ class Exits:
         )
         if (
             not (are_values and alike and is_simple)
-            or tree.text_of(choice).startswith("elif")
+            or tree.is_elif(choice)
             or self._feeds_stage(first.exit.node)
         ):
             return False
@@ -227,7 +212,8 @@ class Exits:
             )
         elif result.element.unwraps:
             data = producers.each_as_tensor(writer, tensors, writer.text(tensors))
-        head = f"{writer.say(tensors).tf}.data.Dataset.{'from_tensor_slices' if is_sliced else 'from_tensors'}({data})"
+        maker = "from_tensor_slices" if is_sliced else "from_tensors"
+        head = f"{writer.say(tensors).tf}.data.Dataset.{maker}({data})"
         ending = Ending(exit_, "", head, [Step(".repeat()")], result.element, stream.needs_initializer)
         ending.steps += self._batching(ending, is_sliced)
         self._batch(ending)
@@ -247,52 +233,12 @@ class Exits:
             self._batch(whole)
 
     def _runner(self, ending: Ending) -> None:
+        """The queue's variable now holds the dataset."""
         writer, runner = self.writer, self.cluster.runners[ending.exit.node]
-        draft, shapes = writer.draft(runner.call), [each.get("shapes") for each in runner.makers]
-        if len({each and ast.dump(each) for each in shapes}) > 1 and len(set(map(bool, shapes))) > 1:
-            reason = "the queues of these branches have different shapes"
-            raise Declined(runner.call, reason, "Give them the same `shapes`, then run fix again.")
-        ending.steps += [Step(".unbatch()")] * runner.many
-        spelled = (
-            not runner.many
-            and len(runner.makers) == 1
-            and batchers.spells_shapes(runner.makers[0], ending.exit.values[0])
-        )
-        if shapes[0] and not spelled:
-            ending.steps.append(batchers.shape_step(writer, shapes[0], ending.element))
-        ending.steps += self._mixing(runner)
+        ending.steps += queues.steps_of(writer, runner, ending.element)
         ending.name = writer.text(runner.queue)
-        draft.before(ending.exit.statement, self._assign(ending))
-        for statement in (
-            ending.exit.statement,
-            *runner.gauges,
-            *(tree.statement_of(m.node) for m in runner.makers),
-        ):
-            writer.draft(statement).drop(statement)
-        writer.changes += [
-            f"The summary of how full the queue is ({where(each)}) is gone." for each in runner.gauges
-        ]
-
-    def _mixing(self, runner: Runner) -> list[Step]:
-        writer = self.writer
-        mixing = [each for each in runner.makers if each.name == "RandomShuffleQueue"]
-        if not mixing:
-            return []
-        seeds = {producers.seeded(writer, each) for each in mixing}
-        if len(seeds) > 1:
-            raise Declined(
-                runner.call, "the queues of these branches have different seeds", "Give them one seed."
-            )
-        names = [scopes.name_of(each) or "" for each in scopes.reads_in(mixing[0].first)]
-        if len(runner.makers) == 1 and not any(
-            scopes.rebound_between(n, mixing[0].node, runner.call) for n in names
-        ):
-            return [Step(f".shuffle({as_int64(writer, mixing[0].first)}{seeds.pop()})")]
-        name = writer.names.fresh(runner.call, "shuffle_buffer", "buffer_size")
-        for maker in runner.makers:
-            size = as_int64(writer, maker.first) if maker in mixing else "1  # Keeps the order."
-            writer.draft(maker.node).before(tree.statement_of(maker.node), [f"{name} = {size}"])
-        return [Step(f".shuffle({name}{seeds.pop()})")]
+        writer.draft(runner.call).before(ending.exit.statement, self._assign(ending))
+        queues.remove(writer, runner)
 
     def _prefetch(self, ending: Ending) -> None:
         """The variable now holds an iterator, and each `dequeue()` is a `get_next()` on it."""
@@ -348,8 +294,8 @@ class Exits:
                 f"{names} = {writer.as_list(code, exit_.statement) if ending.element.was_list else code}",
             ]
             writer.changes.append(
-                f"{names} ({where(exit_.statement)}) now come from an iterator of their own: fetching them no longer"
-                " takes examples away from the batches."
+                f"{names} ({where(exit_.statement)}) now come from an iterator of their own: fetching"
+                " them no longer takes examples away from the batches."
             )
         self._follow(exit_, lines)
 

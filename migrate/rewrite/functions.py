@@ -36,12 +36,10 @@ class Mapped:
         self.writer, self.body, self.at = writer, body, at
         self.parameters, self.prologue = list(parameters), prologue
 
-    def is_identity(self, result: Result) -> bool:
-        return (
-            not self.body.statements
-            and not self.prologue
-            and [p.lstrip("*") for p in self.parameters] == [*result.items]
-        )
+    def is_identity(self, result: Result, takes_tuple: bool) -> bool:
+        names = [each.lstrip("*") for each in self.parameters]
+        unwraps = takes_tuple and len(names) == 1 and names == self.parameters
+        return not self.body.statements and not self.prologue and names == [*result.items] and not unwraps
 
     def short_form(self, result: Result, values: Sequence[ast.expr]) -> str:
         """A function that exists already or a small lambda, if one does the job."""
@@ -60,7 +58,7 @@ class Mapped:
             or (not statements and writer.text(value) != result.code)
         ):
             return ""
-        callees = writer.origins.callees(value)
+        callees = writer.origins.calls.callees(value)
         name, _, passed = writer.text(value).removesuffix(")").partition("(")
         is_plain = (
             callees
@@ -133,7 +131,8 @@ class Mapped:
 
     def _within(self, statements: list[ast.stmt], depth: int) -> Lines:
         """A `with` that was split is opened again inside the function."""
-        writer, lines = self.writer, []
+        writer = self.writer
+        lines: Lines = []
         for scope, group in groupby(statements, key=lambda each: [*self._scopes_of(each), None][depth]):
             if scope is None:
                 for each in group:

@@ -8,10 +8,11 @@ from migrate.analysis.captures import captures
 from migrate.analysis.effects import Effect
 from migrate.analysis.inventory import assigned_to
 from migrate.analysis.streams import runs_with_statement
+from migrate.analysis.tree import where
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind
 from migrate.rewrite.elements import INITIALIZERS
-from migrate.rewrite.writer import Writer, where
+from migrate.rewrite.writer import Writer
 
 _BY_HAND = "Use make_initializable_iterator by hand, and run its initializer in each session."
 _SUMMARIES = ("scalar", "image", "histogram", "audio", "text", "tensor_summary")
@@ -173,8 +174,8 @@ def list_general_changes(writer: Writer) -> None:
                     )
     if sessions.sets_graph_seed(origins, cluster.pipelines[0].node):
         writer.changes.append(
-            "A graph seed is set. Runs stay repeatable, but the order of examples and later random values, such"
-            " as initial weights, differ from those before."
+            "A graph seed is set. Runs stay repeatable, but the order of examples and later random values,"
+            " such as initial weights, differ from those before."
         )
     if sessions.calls_near(origins, cluster.pipelines[0].node, "import_meta_graph"):
         writer.changes.append(

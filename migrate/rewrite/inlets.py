@@ -1,4 +1,4 @@
-"""The start of a stream: its dataset, and the parameters through which a mapped function gets the examples."""
+"""The start of a stream: its dataset, and the parameters through which a map gets the examples."""
 
 import ast
 from collections.abc import Sequence
@@ -139,7 +139,7 @@ class Inlets:
             inlet.fan.scaffolding[:2],
         )
         draft.before(first, [f"{name} = []"])
-        draft.above(
+        draft.before(
             inlet.statement, dataset.setup + writer.assign(one, dataset.head, dataset.steps, inlet.statement)
         )
         draft.before(last, [f"{name}.append({writer.expression(one, mapping, last)})"])
@@ -150,7 +150,7 @@ class Inlets:
         if isinstance(node, Function):
             start = Start(self.signatures.dataset_parameter(node))
             parameters = writer.cluster.dataset_parameters[node]
-            calls = [(c, callee) for c, callee in writer.origins.callers(node)]
+            calls = [(c, callee) for c, callee in writer.origins.calls.callers(node)]
             given = [
                 [each for p in parameters if (each := callee.argument(call, p))] for call, callee in calls
             ]
@@ -279,7 +279,7 @@ class Inlets:
         if isinstance(outer, ast.Subscript):
             return isinstance(outer.ctx, ast.Load) and not isinstance(outer.slice, ast.Slice)
         if isinstance(call, ast.Call) and call not in self.writer.cluster.calls:
-            parameters = [each.parameter(call, use) for each in origins.callees(call)]
+            parameters = [each.parameter(call, use) for each in origins.calls.callees(call)]
             uses = [each for p in parameters if p for each in scopes.uses_of(scopes.binding_at(p))]
             return (
                 bool(parameters)

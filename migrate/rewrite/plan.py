@@ -7,7 +7,7 @@ from pathlib import Path
 
 from migrate.analysis import tree
 from migrate.analysis.origins import Origins
-from migrate.model.declined import Declined
+from migrate.model.declined import FAULTS, REPORT_IT, Declined, fault
 from migrate.model.edits import ChangeSet, Edit
 from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Refusal
 from migrate.model.legacy import Kind
@@ -18,8 +18,6 @@ from migrate.rewrite.draft import Draft
 from migrate.rewrite.names import Names
 from migrate.rewrite.safety import Inspector
 from migrate.source.text import Source
-
-_REPORT = "This is a fault of tfdata-migrate: please report it, with this code."
 
 
 class Plan:
@@ -59,8 +57,8 @@ class Plan:
             raise cluster.declined
         try:
             change_set = convert(self.origins, cluster, self._names)
-        except (AssertionError, LookupError, StopIteration, ValueError, RecursionError) as error:
-            raise Declined(node, f"the rewrite failed ({type(error).__name__}: {error})", _REPORT) from error
+        except FAULTS as error:
+            raise fault(node, error) from error
         paths = sorted({edit.path for edit in change_set.edits})
         if outside := [
             str(path.relative_to(self.origins.program.root)) for path in paths if not self.may_edit(path)
@@ -76,8 +74,8 @@ class Plan:
             reason = "the rewrite touches lines that another pipeline's rewrite changes"
             raise Declined(node, reason, "Give each pipeline statements of its own, then run fix again.")
         for path in paths:
-            if fault := self._inspector.fault(self._source(path), self._with(change_set.edits, path)):
-                raise Declined(node, f"the rewrite of {path.name} failed its check: {fault}", _REPORT)
+            if flaw := self._inspector.fault(self._source(path), self._with(change_set.edits, path)):
+                raise Declined(node, f"the rewrite of {path.name} failed its check: {flaw}", REPORT_IT)
         return change_set
 
     def _source(self, path: Path) -> Source:

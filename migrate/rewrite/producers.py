@@ -10,11 +10,11 @@ from migrate.analysis.effects import Effect
 from migrate.analysis.forms import Form
 from migrate.analysis.inventory import assigned_to, is_plain_assignment
 from migrate.analysis.streams import runs_with_statement
-from migrate.model.declined import Declined
+from migrate.analysis.tree import where
 from migrate.model.legacy import LegacyCall
 from migrate.rewrite.draft import Lines
 from migrate.rewrite.elements import SINGLE, Element
-from migrate.rewrite.writer import Step, Writer, where
+from migrate.rewrite.writer import Step, Writer, needs_statements
 
 
 @dataclass
@@ -177,8 +177,7 @@ def _named(writer: Writer, call: LegacyCall, node: ast.expr, dataset: Dataset, *
     if is_cheap or is_counted or not _shuffles(call):
         return writer.text(node)
     if not dataset.has_room:
-        reason = "shuffling needs the size of this, and a comprehension or lambda has no room to name it"
-        raise Declined(node, reason, "Compute it in a statement of its own, then run fix again.")
+        raise needs_statements(node)
     name = writer.names.fresh(node, *wishes)
     dataset.setup += writer.line(f"{name} = {writer.text(node)}", node)
     return name

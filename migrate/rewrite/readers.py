@@ -4,10 +4,12 @@ import ast
 from collections.abc import Mapping
 
 from migrate.analysis import fans, forms, scopes, tree
+from migrate.analysis.consequences import no_longer_set
 from migrate.analysis.forms import Form
 from migrate.analysis.helpers import dataset_arguments
 from migrate.analysis.inventory import assigned_to
 from migrate.analysis.streams import runs_with_statement
+from migrate.analysis.tree import where
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import Take
@@ -15,7 +17,7 @@ from migrate.rewrite.draft import Lines
 from migrate.rewrite.elements import SINGLE, Element
 from migrate.rewrite.names import first_free
 from migrate.rewrite.producers import Dataset, as_int64
-from migrate.rewrite.writer import SO_FAR, Step, Writer, where
+from migrate.rewrite.writer import SO_FAR, Step, Writer
 
 _DATASETS = {
     "TFRecordReader": "TFRecordDataset",
@@ -33,7 +35,7 @@ def write_reader(writer: Writer, reader: LegacyCall) -> None:
         if (target := assigned_to(node)) and scopes.name_of(target):
             draft.drop(tree.statement_of(node))
             if isinstance(target, ast.Attribute):
-                writer.changes.append(f"The attribute {tree.brief(target)} ({where(node)}) is no longer set.")
+                writer.changes.append(no_longer_set(target))
             return
         if takes:
             return
@@ -171,9 +173,6 @@ def _with_keys(
     batch: list[str],
 ) -> tuple[Lines, str]:
     """A key is the file's name and the record's line, number or offset."""
-    if not runs_with_statement(at):
-        reason = "the key is used, and building it needs statements, for which a comprehension has no room"
-        raise Declined(at, reason, "Use a `for` loop, or stop using the key; then run fix again.")
     tf = writer.say(at).tf
     key = f"{tf}.strings.join([{file}, ':', {tf}.strings.as_string(position)])"
     body = [

@@ -5,13 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 
 from migrate.analysis import scopes, tree
-from migrate.analysis.inventory import assigned_to, key_and_value
-from migrate.analysis.tree import Function
+from migrate.analysis.consequences import no_longer_set
+from migrate.analysis.inventory import assigned_to, key_and_value, key_target
+from migrate.analysis.tree import Function, where
 from migrate.model.declined import Declined
 from migrate.model.pipeline import RecordHelper
 from migrate.rewrite import readers, syntax
 from migrate.rewrite.names import first_free
-from migrate.rewrite.writer import Writer, where
+from migrate.rewrite.writer import Writer
 
 
 class Signatures:
@@ -46,9 +47,9 @@ class Signatures:
         if function not in self._attribute:
             cls = tree.scope_of(function)
             assert isinstance(cls, ast.ClassDef)
-            family = [cls, *self.writer.origins.ancestry(cls)]
+            family = [cls, *self.writer.origins.classes.ancestry(cls)]
             modules = {tree.index_of(each) for each in family}
-            modules |= {tree.index_of(each) for each in self.writer.origins.references(cls)}
+            modules |= {tree.index_of(each) for each in self.writer.origins.calls.references(cls)}
             taken = {name for each in modules for name in (*each.attributes, *each.definitions)}
             self._attribute[function] = first_free(
                 taken | set(self._attribute.values()), "dataset", "example_dataset"
@@ -59,7 +60,7 @@ class Signatures:
         """The names that the read assigned, where they are free to be parameters."""
         if helper.function not in self._record:
             function, taken = helper.function, set(self.writer.names.in_use(helper.function))
-            names = []
+            names: list[str] = []
             for target, wish in zip(
                 self._targets(helper), ("key", "record")[not helper.take.uses_key :], strict=True
             ):
@@ -101,11 +102,9 @@ class Signatures:
             draft.replace(_value_of(helper), names[0] if len(names) == 1 else f"({', '.join(names)})")
         if helper.inner is helper.take.call and helper.take.readers:
             readers.drop_unused_inputs(writer, helper.take.readers[0])
-            key = (key_and_value(helper.inner) or [None])[0]
+            key = key_target(helper.inner)
             if isinstance(key, ast.Attribute) and not helper.take.uses_key and not helper.kept:
-                writer.changes.append(
-                    f"{tree.brief(key)} ({where(key)}) is no longer set. Nothing in the project reads it."
-                )
+                writer.changes.append(no_longer_set(key))
         if helper.kept:
             self._keep_for_queues(helper, names)
         else:
@@ -117,7 +116,8 @@ class Signatures:
         draft = self.writer.draft(call)
         queue = next(
             filter(
-                None, (each.argument(call, helper.parameter) for each in self.writer.origins.callees(call))
+                None,
+                (each.argument(call, helper.parameter) for each in self.writer.origins.calls.callees(call)),
             )
         )
         if isinstance(keyword := tree.parent(queue), ast.keyword):
@@ -183,15 +183,15 @@ class Signatures:
             reading = [f"{names[0]} = {helper.parameter.arg}.dequeue()"]
         passed = [name for each in parameters for name in (names if each is helper.parameter else [each.arg])]
         ending = [f"return {new}({', '.join(passed)})"]
-        key = (key_and_value(take.call) or [None])[0]
+        key = key_target(take.call)
         if isinstance(key, ast.Attribute) and not take.uses_key:
             ending = [ending[0].replace("return", "result =", 1), f"result.{key.attr} = key", "return result"]
         body = ['"""For callers that still have a queue."""', *reading, *ending]
         header = f"def {function.name}({draft.source.text[start:end]}):"
         draft.after(function, ["", "", header, *writer.nested(body, function)])
         writer.changes.append(
-            f"{function.name}() ({where(function)}) is split: {new}() takes the record, and {function.name}() still"
-            f" reads a queue, for {where(helper.kept[0])}."
+            f"{function.name}() ({where(function)}) is split: {new}() takes the record, and the old name"
+            f" still reads a queue, for {where(helper.kept[0])}."
         )
 
     def _change(self, function: Function, changes: Mapping[str, Sequence[str]]) -> None:
@@ -201,7 +201,7 @@ class Signatures:
         )
 
     def pass_dataset(self, call: ast.Call, given: Sequence[ast.expr], dataset: str) -> None:
-        function = self.writer.origins.callees(call)[0].function
+        function = self.writer.origins.calls.callees(call)[0].function
         assert isinstance(function, Function)
         spelled = sorted([*call.args, *(each.value for each in call.keywords)], key=tree.start)
         positions = [spelled.index(each) for each in given]

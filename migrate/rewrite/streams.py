@@ -5,6 +5,7 @@ import textwrap
 from dataclasses import replace
 
 from migrate.analysis import effects, tree
+from migrate.analysis.tree import where
 from migrate.model.pipeline import Branch, Exit, In, Out, Stream, Trunk
 from migrate.rewrite import elements
 from migrate.rewrite.batchers import Result
@@ -12,7 +13,7 @@ from migrate.rewrite.draft import Lines
 from migrate.rewrite.exits import Ending, Exits
 from migrate.rewrite.functions import Mapped
 from migrate.rewrite.inlets import Inlets, Start
-from migrate.rewrite.writer import Step, where
+from migrate.rewrite.writer import Step
 
 
 class StreamWriter:
@@ -32,10 +33,10 @@ class StreamWriter:
         is_free = start.is_ours and not stream.rebuilt_for
         name = final or (start.dataset if is_free else "")
         prologue = self._write_trunk(stream.trunk, start) if stream.trunk else start.prologue
-        for branch in stream.branches:
-            self._write_branch(branch, start, prologue, name)
         if start.each and not stream.maps_each_source:
             self.inlets.write_list(start, stream.inlets[0], [])
+        for branch in stream.branches:
+            self._write_branch(branch, start, prologue, name)
         for fan in (each.fan for branch in stream.branches for each in branch.exits if each.fan):
             for statement in fan.scaffolding:
                 writer.draft(statement).drop(statement)
@@ -95,10 +96,9 @@ class StreamWriter:
                 lines, code = elements.next_element(
                     writer, start.dataset, place, self.stream.needs_initializer, 30
                 )
-                names = ", ".join(each.lstrip("*") for each in start.parameters)
-                lines.append(
-                    f"{names}{',' * (start.is_tuple and len(start.parameters) == 1 and names in start.parameters)} = {code}"
-                )
+                is_single = start.is_tuple and len(start.parameters) == 1 and "*" not in start.parameters[0]
+                names = ", ".join(each.lstrip("*") for each in start.parameters) + "," * is_single
+                lines.append(f"{names} = {code}")
             draft = writer.draft(place)
             draft.above(place, lines) if trunk.outside_from or not body.after else draft.after(
                 place, [*lines, ""]
@@ -130,17 +130,13 @@ class StreamWriter:
             if _holds_all(each, branch) or _is_top(each, branch)
         )
         if stream.maps_each_source and first.fan:
-            at = (
-                stream.inlets[0].statement
-                if isinstance(first.fan.loop, ast.ListComp)
-                else first.fan.scaffolding[1]
-            )
-            assert at
+            is_loop = isinstance(first.fan.loop, ast.For)
+            at = first.fan.scaffolding[1] if is_loop else tree.statement_of(stream.inlets[0].entry.node)
         mapped = Mapped(writer, branch.body, at, [*stream.loop_variables, *start.parameters], prologue)
         trunk = [*stream.trunk.body.statements] if stream.trunk else []
         code: list[ast.AST] = [*trunk, *branch.body.statements, *first.values]
         function = ""
-        if not mapped.is_identity(result) or stream.rebuilt_for or stream.maps_each_source:
+        if not mapped.is_identity(result, start.is_tuple) or stream.rebuilt_for or stream.maps_each_source:
             function = (
                 "" if stream.rebuilt_for or stream.loop_variables else mapped.short_form(result, first.values)
             )
@@ -161,7 +157,7 @@ class StreamWriter:
                 exit_, name, self._source(start, exit_), steps, result.element, stream.needs_initializer
             )
             if stream.rebuilt_for:
-                comment = f"# Tensors made inside map() cannot leave it, so the {stream.rebuilt_for} are built again here."
+                comment = f"# What map() builds stays inside it, so build the {stream.rebuilt_for} here too."
                 ending.rebuild = [
                     *_comment(comment, writer.room(exit_.node)),
                     *self._call_outside(start, function, exit_.statement),

@@ -145,9 +145,10 @@ class Writer:
             value = name
 
         previous = ""
-        for condition, group in groupby(
+        for condition, grouped in groupby(
             (each for each in steps if each.call), key=lambda step: step.condition
         ):
+            group = list(grouped)
             if condition:
                 flush()
                 is_else = previous and condition == f"not {previous}"
@@ -155,7 +156,7 @@ class Writer:
                     each for step in group for each in self.line(f"{name} = {step.on(name)}", node, depth + 1)
                 ]
                 lines += ["else:" if is_else else f"if {condition}:", *self.nested(inner, node)]
-            plain = [] if condition else list(group)
+            plain = [] if condition else group
             for step, following in zip_longest(plain, plain[1:]):
                 is_name = re.fullmatch(r"[\w.]+(\[\w+\])?", value)
                 # A short last step is not left alone on a line.
@@ -175,8 +176,7 @@ class Writer:
     def expression(self, head: str, steps: Sequence[Step], node: ast.expr | ast.stmt) -> str:
         """The same, where no statement can stand."""
         if any(step.condition or SO_FAR in step.call for step in steps):
-            reason = "this stands in a comprehension, lambda or condition, and its rewrite needs statements"
-            raise Declined(node, reason, "Make it a statement of its own, then run fix again.")
+            raise needs_statements(node)
         return head + "".join(step.call for step in steps)
 
 
@@ -185,6 +185,6 @@ def _stands_alone(value: str, step: Step) -> bool:
     return any(re.search(r"\.(map|flat_map|interleave|filter|apply)\(", each) for each in (value, step.call))
 
 
-def where(node: ast.expr | ast.stmt) -> str:
-    place = tree.source_of(node).place(node)
-    return f"{place.path.name}:{place.line}"
+def needs_statements(node: ast.expr | ast.stmt) -> Declined:
+    reason = "this stands in a comprehension, lambda or condition, and its rewrite needs statements"
+    return Declined(node, reason, "Make it a statement of its own, then run fix again.")

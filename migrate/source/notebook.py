@@ -28,7 +28,10 @@ class Notebook(Source):
         return "".join(f"{CELL_BREAK}\n{cell}\n" for cell in self._cells.values())
 
     def _code(self) -> str:
-        return CELL_BREAK.join(map(_without_magics, self.text.split(CELL_BREAK)))
+        code = CELL_BREAK.join(map(_without_magics, self.text.split(CELL_BREAK)))
+        magics = [line for line, parsed in zip(self.lines, code.split("\n"), strict=True) if line != parsed]
+        self.hidden_words = set(re.findall(r"(?<![\w%!])\w+", "\n".join(magics)))
+        return code
 
     def place(self, node: ast.expr | ast.stmt | ast.arg) -> Place:
         place = super().place(node)
@@ -86,4 +89,5 @@ def _like(old: str, code: str) -> str:
     if not (layout := re.fullmatch(r"\[(\s*).*?(\s*)\]", old, re.DOTALL)):
         return json.dumps(code, ensure_ascii=ascii_only)
     lines = [json.dumps(line, ensure_ascii=ascii_only) for line in re.findall(r"[^\n]*\n|[^\n]+", code)]
-    return f"[{layout[1]}{(',' + layout[1]).join(lines)}{layout[2]}]" if lines else "[]"
+    comma = "," + (layout[1] or " ")
+    return f"[{layout[1]}{comma.join(lines)}{layout[2]}]" if lines else "[]"

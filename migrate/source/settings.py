@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from migrate.model.findings import RULES, UserError
 
@@ -41,9 +42,8 @@ def read_settings(root: Path) -> Settings:
         if not (isinstance(value, bool) if isinstance(defaults[key], bool) else is_list):
             wanted = "true or false" if isinstance(defaults[key], bool) else "a list of strings"
             raise UserError(f"{file}: the setting {key!r} must be {wanted}")
-    return Settings(
-        **{key: tuple(value) if isinstance(value, list) else value for key, value in table.items()}
-    )  # type: ignore[arg-type]
+    values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in table.items()}
+    return Settings(**values)
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:

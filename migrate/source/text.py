@@ -35,6 +35,8 @@ class Source:
         self.lines = self.text.split("\n")
         self.line_starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
         self.is_python2 = False
+        # Words of code that the parser was not shown.
+        self.hidden_words: set[str] = set()
         self._parsed_lines = self.lines
         self.tree = self._parse(self._code())
 

@@ -1,0 +1,122 @@
+"""Checks that moved code builds a graph that behaves inside `map` as it did outside."""
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from migrate.analysis import effects, scopes, tree
+from migrate.analysis.captures import captures_of
+from migrate.analysis.effects import Effect
+from migrate.analysis.moved import Moved
+from migrate.analysis.scopes import How
+from migrate.analysis.sources import ON_THE_BATCH, ZIP_BY_HAND, refuse
+from migrate.analysis.values import Instance, Package, Value
+from migrate.model.declined import Declined
+from migrate.model.pipeline import Entry, In
+
+_REFUSED = {
+    Effect.VARIABLE: ("makes or assigns a variable", ON_THE_BATCH),
+    Effect.TABLE: ("makes a lookup table, which nothing would initialize", "Make it first and pass it in."),
+    Effect.PLACEHOLDER: ("makes a placeholder, which could not be fed", ON_THE_BATCH),
+    Effect.SESSION: ("runs a session", "Move that above the read, then run fix again."),
+    Effect.GPU: (
+        "asks for a device, and a map runs on the CPU",
+        "Remove the device scope, then run fix again.",
+    ),
+    Effect.STREAM: ("takes from another queue or iterator", ZIP_BY_HAND),
+    Effect.LIST_COND: (
+        "has a tf.cond that returns a list of one",
+        "Return the bare tensor, then run fix again.",
+    ),
+}
+
+
+def check(moved: Moved) -> None:
+    for effect, (what, next_step) in _REFUSED.items():
+        for node in moved.scan.effects.get(effect, ()):
+            raise Declined(node, f"per-example code {what}", next_step)
+    if len(moved.stream.inlets) > 1:
+        _check_zip(moved)
+    if moved.draws_under_graph_seed:
+        _check_draws_once(moved)
+
+
+def _check_zip(moved: Moved) -> None:
+    """Zipped streams all advance with each example, so each must always be needed."""
+    inlets = moved.stream.inlets
+    for inlet in inlets:
+        entry = inlet.entry
+        if inlet.fan or (entry.way is In.BATCH and any(each.entry.way is not In.BATCH for each in inlets)):
+            reason = "this is combined with another source in a way that has no plain tf.data form"
+            raise Declined(entry.node, reason, ZIP_BY_HAND)
+        for exit_ in moved.region.exits if isinstance(entry.node, ast.Call) else ():
+            if exit_.values and not any(_surely_needs(moved, each, entry, set()) for each in exit_.values):
+                reason = "whether this source is read depends on a choice made further down"
+                raise Declined(entry.node, reason, "Make the source inside that choice, then run fix again.")
+
+
+def _surely_needs(moved: Moved, node: ast.AST, entry: Entry, busy: set[ast.AST]) -> bool:
+    if node is entry.node:
+        return True
+    roots = moved.demands.flow.roots(node)
+    if node in busy or not any(isinstance(each, Entry) and each.node is entry.node for each in roots):
+        return False
+    if isinstance(node, ast.IfExp):
+        return all(_surely_needs(moved, each, entry, busy) for each in (node.body, node.orelse))
+    if not isinstance(node, scopes.Variable) or not scopes.name_of(node):
+        return any(
+            _surely_needs(moved, each, entry, busy) for each in ast.iter_child_nodes(node) if each._fields
+        )
+    seen = {b: tree.statement_of(b.node) for b in scopes.bindings_of(node) if b.how is not How.OUTSIDE}
+    sure = {b for b, statement in seen.items() if _surely_needs(moved, statement, entry, busy | {node})}
+    is_added = any(b.how is How.MUTATED and moved.region.unit(b.node) is seen[b] for b in sure)
+    return is_added or all(b in sure for b in seen if b.how is not How.MUTATED)
+
+
+def _check_draws_once(moved: Moved) -> None:
+    own = {each.node for each in moved.region.exits}
+    upstream = moved.demands.links.upstream_of(moved.region.exits[0].node) - own
+    for exit_ in (each for each in moved.demands.entries if each.node in upstream):
+        if effects.scan(moved.origins, [tree.scope_of(exit_.node)]).has(Effect.RANDOM):
+            reason = "this and an earlier stage are both random, and under a graph seed two maps draw alike"
+            next_step = "Move the random ops into one function, then run fix again."
+            raise Declined(moved.scan.effects[Effect.RANDOM][0], reason, next_step)
+
+
+def captures_table(moved: Moved) -> bool:
+    """A one-shot iterator cannot hold a table. Any other capture that can change is declined."""
+    here = {*moved.code, *moved.sources}
+    everywhere = here | set(moved.scan.functions)
+    upstream = moved.demands.links.upstream_of(moved.region.exits[0].node)
+    found = moved.scan.has(Effect.LOOKUP)
+    for node in (*moved.code, *moved.scan.functions):
+        inside = here if node in here else everywhere
+        for read, values in _outer_reads(moved, node, inside):
+            for capture in captures_of(moved.origins, values, inside):
+                is_own = capture.effect is Effect.STREAM and capture.maker in upstream
+                if capture.effect is Effect.TABLE and capture.direct:
+                    found = True
+                elif capture.effect is not Effect.ASSERT and not is_own:
+                    raise refuse(read, capture)
+    return found
+
+
+def _outer_reads(
+    moved: Moved, node: ast.AST, inside: set[ast.AST]
+) -> Iterator[tuple[ast.expr, Iterable[Value]]]:
+    """The reads of values that were made outside the map, with those values."""
+    flow, origins = moved.demands.flow, moved.origins
+    for each in ast.walk(node):
+        if (
+            not isinstance(each, scopes.Variable)
+            or not scopes.is_read(each)
+            or tree.within(each, moved.sources)
+        ):
+            continue
+        seen = scopes.bindings_of(each) if scopes.name_of(each) else frozenset()
+        outer = [b for b in seen if b not in moved.region.entering and not tree.within(b.node, inside)]
+        if bound := [b for b in outer if b.how is not How.OUTSIDE]:
+            yield each, [value for b in bound for value in origins.bound(b)]
+        if isinstance(each, ast.Attribute) and (not seen or any(b.how is How.OUTSIDE for b in seen)):
+            is_ours = any(isinstance(owner, Instance | Package) for owner in origins.of(each.value))
+            if is_ours and not flow.has_examples(flow.roots(each.value)):
+                yield each, origins.with_mutations(each)

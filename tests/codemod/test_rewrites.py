@@ -1,0 +1,115 @@
+"""Old and new programs run on real TensorFlow and must print the same."""
+
+import pytest
+
+from migrate.source import lexer
+
+
+def comments(code):
+    return {each[0] for each in lexer.comments(code)}
+
+
+@pytest.mark.programs("converted.txt")
+def test_prints_the_same_without_queues(workshop, program):
+    code, runtime, change = program
+    migration = workshop.write(code).check_migrates(runtime)
+    assert change in " ".join(each for finding in migration.findings for each in finding.changes)
+    assert comments(code) <= {
+        each for file in workshop.folder.rglob("*.py") for each in comments(file.read_text())
+    }
+
+
+@pytest.mark.programs("declined.txt")
+def test_declines_with_place_reason_and_next_step(workshop, program):
+    code, _, reason = program
+    migration = workshop.write(code).plan()
+    assert not migration.files
+    assert migration.findings
+    for finding in migration.findings:
+        assert reason in finding.refusal.reason.text
+        assert finding.refusal.reason.source_line in workshop.read()
+        assert finding.refusal.next_step
+
+
+def test_helper_is_split_for_a_caller_that_keeps_its_queue(workshop):
+    workshop.write("""
+        class Record(object):
+            pass
+        def read_line(queue):
+            record = Record()
+            record.key, line = tf.TextLineReader().read(queue)
+            record.n = tf.string_to_number(line)
+            return record
+        def first_key():
+            queue = tf.FIFOQueue(1, [tf.string], [[]])
+            with tf.Session() as sess:
+                sess.run(queue.enqueue([lab.LINES[1]]))
+                return sess.run(read_line(queue).key)
+        print(first_key())
+        lab.show(tf.train.batch([read_line(tf.train.string_input_producer(lab.LINES, 1, False)).n], 5))
+    """)
+    expected, _ = workshop.run()
+    assert sorted(each.fixable for each in workshop.fix().findings) == [False, True]
+    assert workshop.run()[0] == expected
+    assert "string_input_producer" not in workshop.read()
+
+
+SESSION = """
+    n, = tf.train.slice_input_producer([lab.NUMBERS], shuffle=False)
+    threads_each = 1
+    batch = tf.train.batch([n], 2, threads_each)
+    with tf.Session() as sess:
+        coord = tf.train.Coordinator()
+        threads = tf.train.start_queue_runners(sess, coord)
+        try:
+            print(sess.run(batch), {})
+        except tf.errors.OutOfRangeError:
+            pass
+        finally:
+            coord.request_stop()
+            coord.join(threads)
+"""
+
+
+def test_idle_coordinator_goes_with_the_runners(workshop):
+    workshop.write(SESSION.format(1)).check_migrates()
+    assert "coord" not in workshop.read()
+    assert "finally" not in workshop.read()
+
+
+def test_coordinator_stays_if_the_program_asks_it(workshop):
+    workshop.write(SESSION.format("coord.should_stop()")).check_migrates()
+    assert "start_queue_runners" not in workshop.read()
+    assert "coord.join()" in workshop.read()
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "tf.train.batch(tf.train.slice_input_producer([[1]]), 2, shared_name='s')",
+        "tf.train.string_input_producer(['a']).dequeue()  # tfdata-migrate: ignore",
+        "tf.train.import_meta_graph('old.meta')",
+        "tensorlayer.files.read_and_decode('data')",
+    ],
+)
+def test_runners_are_still_started_while_one_may_remain(workshop, other):
+    workshop.write(f"\n    {other}{SESSION.format(1)}").fix()
+    assert "from_tensor_slices" in workshop.read()
+    assert "start_queue_runners" in workshop.read()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        '"""tf.train.batch([x], 2)"""\n# tf.train.string_input_producer(files)',
+        "import textfeed as tf\ntf.train.batch([1], 2)",
+        "import tensorflow as tf\ndef f(tf):\n    return tf.train.shuffle_batch([1], 2, 3, 4)",
+        "import tensorflow as tf\ntrain = tf.data.Dataset.range(3)\ntrain.batch(2)",
+        "import tensorflow as tf\ntf.data.experimental.bucket_by_sequence_length(len, [1], [1, 1])",
+        "import tensorflow as tf\ntf.train.start_queue_runners()\nopen('f').read(5)",
+        "from tensorflow.train import *\ndef batch(a, b):\n    return a\nbatch([1], 2)",
+    ],
+)
+def test_look_alikes_are_untouched(workshop, code):
+    migration = workshop.write(code, header="").plan()
+    assert (migration.findings, migration.files) == ((), ())
