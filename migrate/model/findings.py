@@ -4,7 +4,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 QUEUE_PIPELINE = "queue-pipeline"
-RULES = (QUEUE_PIPELINE,)
+CHECK_RULES = (
+    QUEUE_PIPELINE,
+    "runners-never-started",
+    "runners-started-too-early",
+    "locals-not-initialized",
+    "split-fetch",
+    "pipeline-in-loop",
+    "unsliced-arrays",
+    "eager-mode",
+    "variable-from-queue",
+    "placeholder-upstream",
+)
+DOCTOR_RULES = (
+    "no-files",
+    "schema-mismatch",
+    "shape-mismatch",
+    "wrong-compression",
+    "corrupt-data",
+    "too-few-examples",
+    "newline-in-field",
+    "input-error",
+    "empty-queue",
+)
+RULES = (*CHECK_RULES, *DOCTOR_RULES)
 
 
 class UserError(Exception):
@@ -35,7 +58,7 @@ class Note:
 
 @dataclass(frozen=True)
 class Refusal:
-    """Why a pipeline was left as it is."""
+    """Why `fix` leaves a pipeline or a fault as it is."""
 
     reason: Note
     next_step: str
@@ -53,6 +76,9 @@ class Finding:
     # How the rewritten program behaves differently.
     changes: tuple[str, ...] = ()
     change_set: int | None = None
+    # For a fault: the other places that play a part, and what to do about it.
+    related: tuple[Note, ...] = ()
+    help: str = ""
 
     @property
     def fixable(self) -> bool:

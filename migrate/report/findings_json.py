@@ -31,6 +31,8 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "fixable": finding.fixable,
     }
     found["stages"] = [_note(each) for each in finding.stages]
+    if finding.help:
+        found |= {"related": [_note(each) for each in finding.related], "help": finding.help}
     if refusal := finding.refusal:
         return found | {
             "reason": refusal.reason.text,

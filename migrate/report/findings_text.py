@@ -5,16 +5,19 @@ import re
 from rich.console import Console
 from rich.text import Text
 
-from migrate.model.findings import Finding, Migration, Note, Place
+from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration, Note, Place
 from migrate.report.paths import shown_place
 
 
 def print_findings(migration: Migration, console: Console, written: bool) -> None:
     seen: set[int | None] = set()
     for finding in migration.findings:
-        console.print(_finding(finding, written, with_changes=finding.change_set not in seen))
-        seen.add(finding.change_set)
-    console.print(Text(tally(migration, written), style="bold"))
+        if finding.rule == QUEUE_PIPELINE:
+            console.print(_pipeline(finding, written, with_changes=finding.change_set not in seen))
+            seen.add(finding.change_set)
+        else:
+            console.print(fault_text(finding))
+    console.print(Text(_tally(migration, written), style="bold"))
 
 
 def print_unreadable(migration: Migration, console: Console) -> None:
@@ -22,19 +25,33 @@ def print_unreadable(migration: Migration, console: Console) -> None:
         console.print(Text.assemble(("error: ", "bold red"), _safe(f"{shown_place(note.place)} {note.text}")))
 
 
-def tally(migration: Migration, written: bool) -> str:
-    total = len(migration.findings)
-    fixable = sum(each.fixable for each in migration.findings)
-    if not total:
-        return "No queue pipelines found."
-    done = (
-        f"{fixable} converted, in {_count(len(migration.files), 'file')}"
-        if written
-        else f"`fix` converts {fixable}"
+def _tally(migration: Migration, written: bool) -> str:
+    pipelines = [each for each in migration.findings if each.rule == QUEUE_PIPELINE]
+    faults = [each for each in migration.findings if each.rule != QUEUE_PIPELINE]
+    fixable, cured = (sum(each.fixable for each in group) for group in (pipelines, faults))
+    parts = []
+    if pipelines:
+        done = (
+            f"{fixable} converted, in {_count(len(migration.files), 'file')}"
+            if written
+            else f"`fix` converts {fixable}"
+        )
+        rest = f"; {len(pipelines) - fixable} declined" if len(pipelines) > fixable else ""
+        parts.append(f"{_count(len(pipelines), 'queue pipeline')}: {done}{rest}.")
+    if faults:
+        parts.append(_count(len(faults), "fault") + (" left." if written else f": `fix` cures {cured}."))
+    return " ".join(parts) or "Nothing found."
+
+
+def fault_text(finding: Finding) -> Text:
+    text = Text.assemble(
+        (f"error[{finding.rule}]", "bold red"), (_safe(f": {finding.message}") + "\n", "bold")
     )
-    return f"{_count(total, 'queue pipeline')}: {done}" + (
-        f"; {total - fixable} declined." if total > fixable else "."
-    )
+    text += _excerpt(finding.place, finding.source_line, "red")
+    for note in finding.related:
+        text += _labelled("note", note.text) + _elsewhere(note, finding.place, "blue")
+    outlook = finding.refusal.reason.text if finding.refusal else "cures this"
+    return text + _labelled("help", finding.help) + _labelled("fix", outlook)
 
 
 def _count(number: int, noun: str) -> str:
@@ -46,7 +63,7 @@ def _safe(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
-def _finding(finding: Finding, written: bool, with_changes: bool) -> Text:
+def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
     state, colour = (
         ("declined", "yellow") if finding.refusal else ("converted" if written else "fixable", "green")
     )

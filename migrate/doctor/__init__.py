@@ -1,0 +1,1 @@
+"""Runs a program and names why its input hangs or dies."""
