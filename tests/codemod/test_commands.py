@@ -172,3 +172,23 @@ def test_fix_neither_imports_tensorflow_nor_runs_the_code(workshop):
 def test_manual_names_every_legacy_call(request):
     manual = (request.config.rootpath / "docs" / "translations.md").read_text()
     assert [name for name in APIS if f"`{name}`" not in manual] == []
+
+
+SUMMED = """
+    tf.disable_v2_behavior()
+    batch = tf.train.batch(tf.train.slice_input_producer([np.arange(6)], 2, False), 2)
+    with tf.train.MonitoredSession() as sess:
+        print(sess.run(batch).sum())
+"""
+
+
+def test_fix_verify_writes_only_what_is_equivalent(workshop, run, monkeypatch):
+    before = workshop.write(SUMMED, header="import numpy as np\nimport tensorflow.compat.v1 as tf\n").read()
+    with monkeypatch.context() as spoiled:
+        spoiled.setattr(producers, "repeat", lambda *_: producers.Step(".repeat(3)"))
+        result = run("fix", "--verify", "main.py", "--format", "json")
+    assert (result.exit_code, json.loads(result.stdout)["verification"]["verdict"]) == (1, "different")
+    assert workshop.read() == before
+    result = run("fix", "--verify", "main.py")
+    assert (result.exit_code, "equivalent" in result.stdout) == (0, True)
+    assert ".repeat(2)" in workshop.read()
