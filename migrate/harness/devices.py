@@ -27,7 +27,8 @@ def check(whole: Pair, device: str) -> None:
             assert found.difference
             raise Different(
                 f"the {name} pipeline gives {found.difference.old} on CPU "
-                f"and {found.difference.new} on {device} (batch {found.difference.batch}, {found.difference.field})"
+                f"and {found.difference.new} on {device} "
+                f"(batch {found.difference.batch}, {found.difference.field})"
             )
     # Where the order is open, each side agreeing with its own CPU run is all that can be asked.
     if not values.in_order(pair.old.ordered, pair.new.ordered, fields) and not pair.old.facts.merges_batches:

@@ -81,7 +81,7 @@ class Probe:
         try:
             with self._log.open("wb") as log:
                 return subprocess.Popen(
-                    [self._python, "-B", str(BOOT)],
+                    [self._python, str(BOOT)],
                     bufsize=0,
                     cwd=self._cwd,
                     env=environment,

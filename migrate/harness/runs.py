@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -25,6 +26,7 @@ class Runs:
         self._probe = probe
         self._scratch = scratch
         self._progress = progress
+        self._synthetic = tempfile.mkdtemp(prefix="synthetic-", dir=scratch) if request.synthetic else None
         # The accelerator's kind, if that leg is to run.
         self.device: str | None = None
 
@@ -62,7 +64,7 @@ class Runs:
             "mirror": str(tree),
             "temporary": str(temporary),
             "replaced": [str(path) for path in overlay],
-            "synthetic": str(self._scratch / "synthetic") if request.synthetic else None,
+            "synthetic": self._synthetic,
             "batches": request.batches,
             "deep": deep,
             "device": self.device,

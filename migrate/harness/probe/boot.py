@@ -9,10 +9,15 @@ import types
 PACKAGE = "_tfdata_migrate_probe"
 
 if __name__ == "__main__":
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    # Standard output carries the replies, so nothing else may write to it.
+    replies = os.dup(1)
+    os.dup2(2, 1)
+    # If this fails, the parent reads why on standard error. TensorFlow may cache its bytecode; no one else.
+    importlib.import_module("tensorflow.compat.v1")
+    sys.dont_write_bytecode = True
     package = types.ModuleType(PACKAGE)
-    package.__path__ = [os.path.dirname(os.path.abspath(__file__))]
+    package.__path__ = [here]
     sys.modules[PACKAGE] = package
-    sys.path[:] = [
-        entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(package.__path__[0])
-    ]
-    importlib.import_module(PACKAGE + ".server").serve()
+    importlib.import_module(PACKAGE + ".server").serve(replies)

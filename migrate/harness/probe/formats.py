@@ -2,6 +2,8 @@
 
 from __future__ import absolute_import
 
+from functools import partial
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 
@@ -10,7 +12,7 @@ from .nodes import closure
 
 MYPY = False
 if MYPY:
-    from typing import Any
+    from typing import Any, Callable
 
     from .nodes import Graph, Node
 
@@ -28,21 +30,19 @@ CARRIERS = ("Identity", "Switch", "Merge", "Enter", "ExpandDims", "Squeeze", "Pa
 
 
 def file_inputs(graph):
-    # type: (Graph) -> list[tuple[Node, int, dict[str, Any]]]
-    """Each input that holds file names, with the format of those files."""
-    found = []
+    # type: (Graph) -> list[tuple[Node, int, Callable[[], dict[str, Any]]]]
+    """Each input that holds file names, with a function that gives the format of those files."""
+    found = []  # type: list[tuple[Node, int, Callable[[], dict[str, Any]]]]
     for node in graph.nodes:
         if node.op == "ReadFile":
-            found.append((node, 0, _whole((node, 0), graph)))
+            found.append((node, 0, partial(_whole, (node, 0), graph)))
         elif node.kind in RECORD_DATASETS:
-            found.append((node, 0, _dataset_format(node, graph)))
+            found.append((node, 0, partial(_dataset_format, node, graph)))
         elif node.kind in ("ReaderRead", "ReaderReadUpTo"):
             reader, queue = node.inputs[:2]
             if reader and queue and reader.kind in READERS:
-                form = _reader_format(reader, (node, 1), graph)
-                found += [
-                    (feeder, 1, form) for feeder in queue.feeders if feeder.kind.startswith("QueueEnqueue")
-                ]
+                form = partial(_reader_format, reader, (node, 1), graph)
+                found += [(each, 1, form) for each in queue.feeders if each.kind.startswith("QueueEnqueue")]
     return found
 
 
@@ -87,7 +87,10 @@ def _index(node, reference):
     if len(parts) < 3:
         return int(parts[1]) if len(parts) == 2 else 0
     offset = 0
-    for argument in tf.get_default_graph()._get_op_def(node.op).output_arg:
+    graph = tf.Graph()
+    # TensorFlow 2 renamed the method.
+    definition = graph.op_def_for_type if hasattr(graph, "op_def_for_type") else graph._get_op_def
+    for argument in definition(node.op).output_arg:
         if argument.name == parts[1]:
             break
         if argument.number_attr:

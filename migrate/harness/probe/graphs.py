@@ -110,7 +110,8 @@ def inventory(graph):
             tags.append(op.name)
     machinery = (
         "queue_runners", "summaries", "summary_op", "local_variables", "table_initializer", "iterators",
-        "cond_context", "while_context", "saveable_objects",
+        "cond_context", "while_context", "saveable_objects", "init_op", "local_init_op", "ready_op",
+        "ready_for_local_init_op", "savers",
     )  # fmt: skip
     names = [key for key in graph.get_all_collection_keys() if _is_plain(key) and key not in machinery]
     return {"summaries": tags, "collections": {str(key): len(graph.get_collection(key)) for key in names}}

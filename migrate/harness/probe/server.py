@@ -1,4 +1,4 @@
-"""Imports TensorFlow once, then does each job in a fork.
+"""Does each job in a fork, so that TensorFlow is imported only once.
 
 A request is a line that holds the path of a job file. The reply is a line that holds the fork's wait status.
 """
@@ -12,17 +12,15 @@ import signal
 import sys
 import traceback
 
+from . import target
+
 MYPY = False
 if MYPY:
     from typing import Any
 
 
-def serve():
-    # type: () -> None
-    replies = os.dup(1)
-    os.dup2(2, 1)
-    from . import target  # Imports TensorFlow. If that fails, the parent reads why on stderr.
-
+def serve(replies):
+    # type: (int) -> None
     for line in iter(sys.stdin.readline, ""):
         with open(json.loads(line)) as file:
             job = _native(json.load(file))

@@ -8,7 +8,6 @@ from __future__ import absolute_import
 
 import json
 import os
-import re
 import threading
 import zlib
 from functools import partial
@@ -18,14 +17,13 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.ops import script_ops
 
 from . import contents, formats
+from .patterns import made_up_matches
 
 MYPY = False
 if MYPY:
     from typing import Any
 
     from .nodes import Graph, Node
-
-FILES_FOR_A_PATTERN = 3
 
 
 class SyntheticFiles(object):
@@ -48,7 +46,8 @@ class SyntheticFiles(object):
     def kinds(self, graph):
         # type: (Graph) -> list[str]
         """Names the kinds of file that the pipeline reads."""
-        return sorted({form["file"] for _, _, form in formats.file_inputs(graph)})
+        inputs = formats.file_inputs(graph) if self._decides_formats else []
+        return sorted({form()["file"] for _, _, form in inputs})
 
     def redirect(self, graph):
         # type: (Graph) -> None
@@ -57,7 +56,7 @@ class SyntheticFiles(object):
             node.become("Identity", [names], T=tf.string)
             node.rename_outputs(["filenames"])
         for node, index, form in formats.file_inputs(graph):
-            provide = partial(self._provide, form=form)
+            provide = partial(self._provide, form=form() if self._decides_formats else {})
             node.set_input(index, self._call(node, node.proto.input[index], provide))
 
     def _call(self, node, reference, function):
@@ -95,29 +94,6 @@ class SyntheticFiles(object):
             self._formats[family] = form
             with open(self._index, "w") as file:
                 json.dump(self._formats, file)
-
-
-def made_up_matches(patterns):
-    # type: (Any) -> Any
-    names = []
-    for pattern in np.ravel(np.array(patterns, object)):
-        names += sorted({_instance(pattern, number) for number in range(FILES_FOR_A_PATTERN)})
-    return np.array(names, object)
-
-
-def _instance(pattern, number):
-    # type: (bytes, int) -> bytes
-    """A name that a glob pattern matches."""
-
-    def choose(match):
-        # type: (Any) -> bytes
-        wildcard = match.group()  # type: bytes
-        if wildcard in (b"*", b"?"):
-            return str(number).encode()
-        choices = wildcard[1:-1].replace(b"-", b"")
-        return choices[number % len(choices) :][:1]
-
-    return re.sub(b"[*?]|\\[[^]]+\\]", choose, pattern)
 
 
 def _make_folder(path):

@@ -15,9 +15,10 @@ from tensorflow.python.client import session as session_module
 from . import facts, fields, graphs, replica
 from .journal import describe
 from .passes import Sampler
+from .patterns import answer_globs, made_up_matches
 from .pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind
 from .runners import RunnerControl
-from .synthetic import SyntheticFiles, made_up_matches
+from .synthetic import SyntheticFiles
 
 MYPY = False
 if MYPY:
@@ -43,6 +44,7 @@ class Run(object):
         roots = [graphs.op_of(element) for element in self.fetched]
         everything = graphs.ancestors(roots, graphs.is_tap, fed)
         self.all_taps = [op for op in everything if graphs.is_tap(op)]
+        self.matchers = [op for op in everything if op.type == "MatchingFiles"]
         self.makers = [op for op in everything if op.type == "MakeIterator"]
         # Summaries are often written on a timer, so what they read is not the same from run to run.
         self.needed = graphs.ancestors(roots, lambda op: graphs.is_tap(op) or graphs.is_summary(op), fed)
@@ -96,6 +98,8 @@ class Watch(object):
 
         session_module.BaseSession.run = run
         self._runners.install()
+        if self._synthetic:
+            answer_globs()
         guard = threading.Thread(target=self._guard)
         guard.daemon = True
         guard.start()
@@ -106,6 +110,10 @@ class Watch(object):
             state = self._states.setdefault(session, SessionState())
             run = self._plan(session.graph, fetches, feed_dict or {}, state)
         sources = self._before(session, state, run) if run.all_taps else []
+        for op in run.matchers if self._synthetic else []:
+            # TensorFlow 1 raises for a pattern in a missing folder, and would end the script in its set-up.
+            names = made_up_matches(self._plain_run(session, op.inputs[0], feed_dict))
+            feed_dict = dict(list((feed_dict or {}).items()) + [(op.outputs[0].name, names)])
         with self._lock:
             self._running[threading.current_thread()] = (time.time(), state.runners.get(run, []))
         try:

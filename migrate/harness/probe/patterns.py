@@ -1,0 +1,66 @@
+"""For synthetic data: makes up the names that a file pattern would match."""
+
+from __future__ import absolute_import
+
+import glob
+import re
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from tensorflow.python.lib.io import file_io
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+FILES_FOR_A_PATTERN = 3
+WILDCARD = re.compile(b"[*?]+|\\[[^]]+\\]")
+
+
+def made_up_matches(patterns):
+    # type: (Any) -> Any
+    names = []
+    for pattern in np.ravel(np.array(patterns, object)):
+        names += sorted({_instance(pattern, number) for number in range(FILES_FOR_A_PATTERN)})
+    return np.array(names, object)
+
+
+def _instance(pattern, number):
+    # type: (bytes, int) -> bytes
+    def choose(match):
+        # type: (Any) -> bytes
+        wildcard = match.group()  # type: bytes
+        if not wildcard.startswith(b"["):
+            return str(number).zfill(wildcard.count(b"?")).encode()
+        choices = wildcard[1:-1].replace(b"-", b"")
+        return choices[number % len(choices) :][:1]
+
+    return WILDCARD.sub(choose, pattern)
+
+
+def answer_globs():
+    # type: () -> None
+    """From now on, `glob.glob` and `gfile.Glob` give made-up names for a pattern that matches nothing."""
+    # The binding that every spelling of `gfile.Glob` ends in moved in TensorFlow 2.
+    binding = file_io._pywrap_file_io if hasattr(file_io, "_pywrap_file_io") else file_io.pywrap_tensorflow
+    python_glob, tensorflow_glob = glob.glob, binding.GetMatchingFiles
+
+    def made_up(pattern):
+        # type: (Any) -> list[Any]
+        text = tf.compat.as_bytes(pattern)
+        names = list(made_up_matches([text])) if WILDCARD.search(text) else []
+        return names if isinstance(pattern, bytes) else [tf.compat.as_text(name) for name in names]
+
+    def patched_python_glob(pathname, *arguments, **options):
+        # type: (Any, Any, Any) -> Any
+        return python_glob(pathname, *arguments, **options) or made_up(pathname)
+
+    def patched_tensorflow_glob(pattern):
+        # type: (bytes) -> Any
+        try:
+            return tensorflow_glob(pattern) or made_up(pattern)
+        except tf.errors.NotFoundError:
+            return made_up(pattern)
+
+    glob.glob = patched_python_glob
+    binding.GetMatchingFiles = patched_tensorflow_glob

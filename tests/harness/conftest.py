@@ -1,0 +1,113 @@
+"""Runs the harness on real TensorFlow. One probe serves all tests of a runtime, to import it once."""
+
+import os
+import textwrap
+
+import pytest
+
+from migrate.harness.process import Probe
+from migrate.harness.request import Request, Target
+from migrate.harness.runs import Runs
+from migrate.harness.verification import verify_with
+
+# Every test program starts with this. The data is 24 rows of "id,x,y" in files of 8, 6 and 10.
+PRELUDE = """\
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+tf.disable_v2_behavior()
+Dataset = tf.data.Dataset
+FILES = ["data/a.csv", "data/b.csv", "data/c.csv"]
+
+
+def lines(names, **options):
+    return tf.TextLineReader().read(tf.train.string_input_producer(names, **options))[1]
+
+
+def parse(line):
+    return tuple(tf.decode_csv(line, [[0], [0.0], [0.0]]))
+
+
+def first(dataset):
+    return tf.data.make_one_shot_iterator(dataset).get_next()
+
+
+def train(fetches, steps=3):
+    with tf.train.MonitoredSession() as sess:
+        for _ in range(steps):
+            sess.run(fetches)
+
+
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path.resolve() / "project"
+    (folder / "data").mkdir(parents=True)
+    for name, ids in (("a", range(8)), ("b", range(8, 14)), ("c", range(14, 24))):
+        (folder / "data" / f"{name}.csv").write_text("".join(f"{n},{n / 2},{n * n}\n" for n in ids))
+    return folder
+
+
+@pytest.fixture
+def program():
+    """Gives the text of a test program. Further arguments are pairs of a text and its replacement."""
+
+    def text(body, *edits):
+        for old, new in zip(edits[::2], edits[1::2], strict=True):
+            assert body.count(old) == 1, old
+            body = body.replace(old, new)
+        return PRELUDE + textwrap.dedent(body)
+
+    return text
+
+
+@pytest.fixture(scope="session")
+def runs_for(interpreter, tmp_path_factory):
+    probes = {}
+
+    def runs(request, runtime):
+        if runtime not in probes:
+            scratch = tmp_path_factory.mktemp(f"probe-{runtime}").resolve()
+            probes[runtime] = Probe(interpreter(runtime), scratch, scratch), scratch
+        with pytest.MonkeyPatch.context() as patch:
+            if runtime == "tf2":
+                # TensorFlow 1.15 has the stand-in device anyway, and aborts on this flag.
+                patch.setitem(os.environ, "TF_XLA_FLAGS", "--tf_xla_enable_xla_devices")
+            found = Runs(request, *probes[runtime], lambda message: None)
+            found.survey()
+        return found
+
+    yield runs
+    for probe, _ in probes.values():
+        probe.close()
+
+
+@pytest.fixture
+def compare(project, runs_for):
+    """Verifies `new` against `old`, each the text of main.py. `overlay` holds further new files."""
+
+    def run(old, new, runtime="tf2", target="main.py", overlay=None, **options):
+        (project / "main.py").write_text(old)
+        overlay = {project / "main.py": new.encode(), **(overlay or {})}
+        options = {"timeout": 120, "device": "cpu", **options}
+        request = Request(Target.parse(target), project, project, new=overlay, **options)
+        return verify_with(request, runs_for(request, runtime))
+
+    return run
+
+
+@pytest.fixture
+def expect():
+    """Asserts a verdict, and that the result gives the reason."""
+
+    def check(result, verdict, phrase=""):
+        said = " | ".join(
+            [result.detail, *(text for row in result.pipelines for text in (row.detail, *row.notes))]
+        )
+        assert result.verdict == verdict, said
+        assert phrase in said
+        assert result.pipelines or verdict != "equivalent"
+
+    return check
