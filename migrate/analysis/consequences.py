@@ -7,9 +7,10 @@ from dataclasses import replace
 from migrate.analysis import arguments, destinations, effects, fans, graph_hazards, scopes, sessions, tree
 from migrate.analysis.effects import Effect
 from migrate.analysis.moved import Moved
+from migrate.analysis.region import Read
 from migrate.analysis.scopes import How
 from migrate.analysis.tree import where
-from migrate.model.pipeline import Stream
+from migrate.model.pipeline import Out, Stream
 
 _OWN_ITERATOR = "from an iterator of their own, and are no longer taken away from the batches"
 
@@ -46,7 +47,7 @@ def _for_each_turn(moved: Moved, rebuilt_for: str) -> Stream:
     is_separate = inlet.fan and not (inlet.shared_queue or others or more or stream.trunk or rebuilt_for)
     if not (varying or visible) or not is_separate or moved.draws_under_graph_seed:
         if varying:
-            raise fans.varies(varying[0])
+            return _in_turn(moved, varying)
         changes = [f"{where(each)} now runs once, not once for each reader." for each in visible[:1]]
         return replace(stream, changes=tuple(changes))
     if isinstance(loop, ast.For):  # The function is defined in the loop, where it sees each turn's values.
@@ -56,6 +57,27 @@ def _for_each_turn(moved: Moved, rebuilt_for: str) -> Stream:
         after, names = None, [*dict.fromkeys(scopes.name_of(each) or "" for each in varying)]
     branch = replace(branch, body=replace(branch.body, after=after))
     return replace(stream, branches=(branch,), maps_each_source=True, loop_variables=tuple(names))
+
+
+def _in_turn(moved: Moved, varying: list[Read]) -> Stream:
+    """Threads that treat the examples of one source differently, by their number."""
+    stream, fan = moved.stream, moved.region.exits[0].fan
+    assert fan
+    assert fan.loop
+    numbers = fans.variable_reads(fan.loop)
+    is_one_source = all(each.shared_queue or not each.fan for each in stream.inlets)
+    is_plain = is_one_source and not stream.trunk and len(stream.branches) == 1 and not fan.pick
+    is_counted = fan.count and not any(isinstance(each, ast.Call) for each in ast.walk(fan.count))
+    for read in varying:
+        if (
+            read not in numbers
+            or not is_plain
+            or not is_counted
+            or moved.region.exits[0].way is not Out.BATCH
+        ):
+            raise fans.varies(read)
+    change = f"The examples now take the variants of {where(fan.loop)} in turn, not by the timing of threads."
+    return replace(stream, loop_variables=(tree.last_name(varying[0]),), changes=(change,))
 
 
 def _rebuilt_for(moved: Moved) -> str:

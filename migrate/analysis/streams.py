@@ -103,7 +103,8 @@ class Streams:
             (each for each in given if inventory.made_by(each, *QUEUES) and fans.shares_queue(loop, each)),
             None,
         )
-        if queue and any(tree.contains(node, each) for each in fans.variable_reads(loop)):
+        is_outside_map = queue and inlet.entry.way is not In.RECORD
+        if is_outside_map and any(tree.contains(node, each) for each in fans.variable_reads(loop)):
             raise fans.varies(next(each for each in fans.variable_reads(loop) if tree.contains(node, each)))
         return queue
 

@@ -161,8 +161,9 @@ class Stream:
     needs_initializer: bool = False
     # Why the code has to be built once more outside the map, if it has to.
     rebuilt_for: str = ""
-    # Each source of a join gets a map of its own, and these loop variables are passed to its function.
+    # Each source of a join gets a map of its own.
     maps_each_source: bool = False
+    # The join's loop variables that the function takes: for each source or, with one source, in turn.
     loop_variables: tuple[str, ...] = ()
     # Random ops have seeds of their own, which may be what keeps two of them in step.
     seeded: bool = False

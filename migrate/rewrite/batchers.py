@@ -75,18 +75,21 @@ def _one_tensor(writer: Writer, node: ast.expr, alone: bool) -> str:
     return writer.text(node)
 
 
-def spells_shapes(call: LegacyCall, tensors: ast.expr) -> bool:
+def spells_shapes(writer: Writer, call: LegacyCall, tensors: ast.expr) -> bool:
     """Whether `shapes=` can be applied to each tensor where it is returned."""
     shapes, literal = call.get("shapes"), ast.List | ast.Tuple
     is_many = call.get("enqueue_many") and not tree.is_constant(call.get("enqueue_many"), False)
     if is_many or not isinstance(shapes, literal) or not isinstance(tensors, literal):
         return False
+    branches = (branch for stream in writer.cluster.streams for branch in stream.branches)
+    if any(len(each.exits) > 1 and call.node in [e.node for e in each.exits] for each in branches):
+        return False  # The function also serves another batcher, which may have other shapes.
     is_nested = not any(isinstance(each, ast.Constant | ast.Starred) for each in shapes.elts)
     return is_nested and len(shapes.elts) == len(tensors.elts)
 
 
 def result_of(writer: Writer, call: LegacyCall, tensors: ast.expr) -> Result:
-    result = components(writer, tensors, call.get("shapes") if spells_shapes(call, tensors) else None)
+    result = components(writer, tensors, call.get("shapes") if spells_shapes(writer, call, tensors) else None)
     if length := call.get("input_length"):
         if (
             result.element.is_unknown
@@ -148,7 +151,7 @@ def steps_of(
         steps += [Step(".filter(lambda example, keep: keep)"), Step(".map(lambda example, keep: example)")]
     if many and not is_sliced:
         steps.append(Step(".unbatch()", "" if many is True else writer.condition(many)))
-    if (shapes := call.get("shapes")) and not spells_shapes(call, tensors):
+    if (shapes := call.get("shapes")) and not spells_shapes(writer, call, tensors):
         if forms.forms(writer.origins, tensors) & {Form.DICT}:
             raise Declined(
                 shapes, "`shapes` is given for a dictionary", "Call set_shape on each tensor instead."

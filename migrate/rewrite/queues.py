@@ -16,7 +16,9 @@ from migrate.rewrite.writer import Step, Writer
 
 def enqueued(writer: Writer, runner: Runner) -> Result:
     [values], maker = runner.exit.values, runner.makers[0]
-    result = batchers.components(writer, values, maker.get("shapes") if _spells_shapes(runner) else None)
+    result = batchers.components(
+        writer, values, maker.get("shapes") if _spells_shapes(writer, runner) else None
+    )
     constants = [
         e
         for row in forms.items(writer.origins, values) or []
@@ -29,11 +31,11 @@ def enqueued(writer: Writer, runner: Runner) -> Result:
     return result
 
 
-def _spells_shapes(runner: Runner) -> bool:
+def _spells_shapes(writer: Writer, runner: Runner) -> bool:
     return (
         not runner.many
         and len(runner.makers) == 1
-        and batchers.spells_shapes(runner.makers[0], runner.exit.values[0])
+        and batchers.spells_shapes(writer, runner.makers[0], runner.exit.values[0])
     )
 
 
@@ -42,7 +44,7 @@ def steps_of(writer: Writer, runner: Runner, element: Element) -> list[Step]:
     if len({each and ast.dump(each) for each in shapes}) > 1:
         reason = "the queues of these branches have different shapes"
         raise Declined(runner.call, reason, "Give them the same `shapes`, then run fix again.")
-    if shapes[0] and not _spells_shapes(runner):
+    if shapes[0] and not _spells_shapes(writer, runner):
         steps.append(batchers.shape_step(writer, shapes[0], element))
     return steps + _mixing(writer, runner)
 

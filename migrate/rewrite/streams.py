@@ -1,7 +1,9 @@
 """Writes one stream: its dataset, its mapped functions, and what follows at each exit."""
 
 import ast
+import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import replace
 
 from migrate.analysis import effects, tree
@@ -13,6 +15,7 @@ from migrate.rewrite.draft import Lines
 from migrate.rewrite.exits import Ending, Exits
 from migrate.rewrite.functions import Mapped
 from migrate.rewrite.inlets import Inlets, Start
+from migrate.rewrite.names import first_free
 from migrate.rewrite.writer import Step
 
 
@@ -20,6 +23,8 @@ class StreamWriter:
     def __init__(self, inlets: Inlets, exits: Exits, stream: Stream) -> None:
         self.writer, self.inlets, self.exits, self.stream = inlets.writer, inlets, exits, stream
         self.first = stream.branches[0].exits[0]
+        # The branches for which the trunk's function does all that is needed.
+        self._served: dict[Branch, str] = {}
 
     def write(self) -> None:
         writer, stream, first = self.writer, self.stream, self.first
@@ -43,75 +48,69 @@ class StreamWriter:
         writer.changes += stream.changes
 
     def _merged_name(self) -> str:
-        inlets = [
-            each
-            for stream in self.writer.cluster.streams
-            for each in stream.inlets
-            if each.entry.way is In.MERGE
-        ]
-        around = [
-            each.entry.node for each in inlets if self.first.statement in tree.walk_scope(each.entry.node)
-        ]
-        statement = max((each for each in around if each is not self.first.statement), key=tree.start)
+        """The variable in which the `if` around this stream leaves its dataset."""
+        entries = [inlet.entry for each in self.writer.cluster.streams for inlet in each.inlets]
+        choices = {each.node for each in entries if each.way is In.MERGE}
+        statement = next(
+            each for each in reversed(tree.enclosing(self.first.statement)[:-1]) if each in choices
+        )
         if statement not in self.inlets.merged:
             self.inlets.merged[statement] = self.writer.names.fresh(statement, "dataset", "examples")
         return self.inlets.merged[statement]
 
-    def _function_name(self, at: ast.stmt, code: list[ast.AST]) -> str:
-        functions = effects.scan(self.writer.origins, code).functions
-        text = " ".join(
-            tree.text_of(each) for each in (*code, *functions) if isinstance(each, ast.expr | ast.stmt)
-        )
-        wishes = (
-            ["parse_record", "parse_example"]
-            if "parse_" in text or "decode_raw" in text or "decode_csv" in text
-            else []
-        )
-        wishes += ["load_example"] if "decode_" in text or "read_file" in text else []
+    def _function_name(self, at: ast.stmt, code: Sequence[ast.expr | ast.stmt]) -> str:
+        text = " ".join(map(tree.text_of, [*code, *effects.scan(self.writer.origins, code).functions]))
+        wishes = ["parse_record", "parse_example"] if re.search("parse_|decode_raw|decode_csv", text) else []
+        wishes += ["load_example"] if re.search("decode_|read_file", text) else []
         return self.writer.names.fresh(at, *wishes, "preprocess", "prepare_example")
+
+    def _result(self, branch: Branch, start: Start) -> Result:
+        result = self.exits.result(branch.exits[0])
+        return replace(result, items=tuple(start.renamed.get(each, each) for each in result.items))
 
     def _write_trunk(self, trunk: Trunk, start: Start) -> Lines:
         """Returns the line with which each branch's function begins."""
         writer, body = self.writer, trunk.body
-        at, outputs = (
-            body.after or self.first.statement,
-            [start.renamed.get(each, each) for each in trunk.outputs],
-        )
-        targets = f"{', '.join(outputs)} = " if outputs else ""
+        at = body.after or self.first.statement
+        outputs = tuple(start.renamed.get(each, each) for each in trunk.outputs)
+        targets, name = f"{', '.join(outputs)} = " if outputs else "", ""
         if body.statements or start.prologue:
-            name = self._function_name(at, [*body.statements])
+            name = self._function_name(at, body.statements)
+            bare = [
+                each
+                for each in self.stream.branches
+                if not each.body.statements and not self.stream.rebuilt_for
+            ]
+            self._served = {each: name for each in bare if self._result(each, start).items == outputs}
             prologue = start.prologue + [f"{each} = None" for each in trunk.maybe_unbound]
             mapped = Mapped(writer, body, at, start.parameters, prologue)
             mapped.define(
-                name, Result(tuple(outputs), elements.SINGLE), [], keeps_stores=True, is_mapped=False
+                name, Result(outputs, elements.SINGLE), [], keeps_stores=True, is_mapped=bool(self._served)
             )
-            calling = writer.line(f"{targets}{name}({', '.join(start.parameters)})", at, depth=1)
-        else:
-            name, calling = "", []
         if trunk.outside:
             place = trunk.outside_from or at
-            if name:
-                lines = self._call_outside(start, name, place, targets)
-            else:
-                lines, code = elements.next_element(
-                    writer, start.dataset, place, self.stream.needs_initializer, 30
-                )
-                is_single = start.is_tuple and len(start.parameters) == 1 and "*" not in start.parameters[0]
-                names = ", ".join(each.lstrip("*") for each in start.parameters) + "," * is_single
-                lines.append(f"{names} = {code}")
-            draft = writer.draft(place)
-            draft.above(place, lines) if trunk.outside_from or not body.after else draft.after(
-                place, [*lines, ""]
+            lines = (
+                self._call_outside(start, name, place, targets) if name else self._fetch_outside(start, place)
             )
-        return calling
+            if trunk.outside_from or not body.after:
+                writer.draft(place).above(place, lines)
+            else:
+                writer.draft(place).after(place, [*lines, ""])
+        return writer.line(f"{targets}{name}({', '.join(start.parameters)})", at, depth=1) if name else []
+
+    def _next(self, start: Start, at: ast.stmt, beside: str) -> tuple[Lines, str]:
+        source = self._source(start, self.first)
+        return elements.next_element(self.writer, source, at, self.stream.needs_initializer, len(beside) + 3)
+
+    def _fetch_outside(self, start: Start, at: ast.stmt) -> Lines:
+        is_single = start.is_tuple and len(start.parameters) == 1 and "*" not in start.parameters[0]
+        names = ", ".join(each.lstrip("*") for each in start.parameters) + "," * is_single
+        lines, code = self._next(start, at, names)
+        return [*lines, f"{names} = {code}"]
 
     def _call_outside(self, start: Start, function: str, at: ast.stmt, targets: str = "") -> Lines:
-        writer = self.writer
-        beside = len(targets + function) + 3
-        lines, code = elements.next_element(
-            writer, self._source(start, self.first), at, self.stream.needs_initializer, beside
-        )
-        return [*lines, *writer.line(f"{targets}{function}({'*' * start.is_tuple}{code})", at)]
+        lines, code = self._next(start, at, targets + function)
+        return [*lines, *self.writer.line(f"{targets}{function}({'*' * start.is_tuple}{code})", at)]
 
     def _source(self, start: Start, exit_: Exit) -> str:
         if not start.each:
@@ -121,49 +120,86 @@ class StreamWriter:
         return f"{self.writer.say(exit_.node).tf}.data.experimental.sample_from_datasets({start.dataset})"
 
     def _write_branch(self, branch: Branch, start: Start, prologue: Lines, name: str) -> None:
-        writer, stream, first = self.writer, self.stream, branch.exits[0]
-        result = self.exits.result(first)
-        result = replace(result, items=tuple(start.renamed.get(each, each) for each in result.items))
-        at = next(
-            each
-            for each in reversed(tree.enclosing(first.statement))
-            if _holds_all(each, branch) or _is_top(each, branch)
-        )
-        if stream.maps_each_source and first.fan:
-            is_loop = isinstance(first.fan.loop, ast.For)
-            at = first.fan.scaffolding[1] if is_loop else tree.statement_of(stream.inlets[0].entry.node)
-        mapped = Mapped(writer, branch.body, at, [*stream.loop_variables, *start.parameters], prologue)
-        trunk = [*stream.trunk.body.statements] if stream.trunk else []
-        code: list[ast.AST] = [*trunk, *branch.body.statements, *first.values]
-        function = ""
-        if not mapped.is_identity(result, start.is_tuple) or stream.rebuilt_for or stream.maps_each_source:
-            function = (
-                "" if stream.rebuilt_for or stream.loop_variables else mapped.short_form(result, first.values)
-            )
-            if not function:
-                function = self._function_name(at, code[len(trunk) :])
-                mapped.define(function, result, code, keeps_stores=stream.rebuilt_for == "attributes")
+        stream, result = self.stream, self._result(branch, start)
+        function = self._served.get(branch) or self._function(branch, start, prologue, result)
         if stream.maps_each_source:
-            if stream.loop_variables:
-                passed = ", ".join([*stream.loop_variables, *start.parameters])
-                function = f"lambda {', '.join(start.parameters)}: {function}({passed})"
-            # Prefetching gives each source a thread, as it had.
-            self.inlets.write_list(start, stream.inlets[0], [Step(f".map({function})"), Step(".prefetch(1)")])
-            function = ""
+            self._map_each_source(start, function)
         endings = []
         for exit_ in branch.exits:
-            steps = [Step(f".map({function}{self._parallel(exit_, function)})")] if function else []
+            steps = [] if stream.maps_each_source or not function else self._mapping(exit_, start, function)
             ending = Ending(
                 exit_, name, self._source(start, exit_), steps, result.element, stream.needs_initializer
             )
-            if stream.rebuilt_for:
-                comment = f"# What map() builds stays inside it, so build the {stream.rebuilt_for} here too."
-                ending.rebuild = [
-                    *_comment(comment, writer.room(exit_.node)),
-                    *self._call_outside(start, function, exit_.statement),
-                ]
+            ending.rebuild = self._rebuild(exit_, start, function) if stream.rebuilt_for else []
             endings.append(ending)
         self.exits.write(endings)
+
+    def _function(self, branch: Branch, start: Start, prologue: Lines, result: Result) -> str:
+        """What to map, after defining it if need be; nothing if the examples are ready as they are."""
+        stream, first = self.stream, branch.exits[0]
+        around = reversed(tree.enclosing(first.statement))
+        at = next(each for each in around if _holds_all(each, branch) or _is_top(each, branch))
+        if stream.maps_each_source and first.fan:
+            is_loop = isinstance(first.fan.loop, ast.For)
+            at = first.fan.scaffolding[1] if is_loop else tree.statement_of(stream.inlets[0].entry.node)
+        mapped = Mapped(self.writer, branch.body, at, [*stream.loop_variables, *start.parameters], prologue)
+        if not stream.rebuilt_for and not stream.loop_variables:
+            if mapped.is_identity(result, start.is_tuple) and not stream.maps_each_source:
+                return ""
+            if function := mapped.short_form(result, first.values):
+                return function
+        own: list[ast.expr | ast.stmt] = [*branch.body.statements, *first.values]
+        function = self._function_name(at, own)
+        shared = stream.trunk.body.statements if stream.trunk else ()
+        mapped.define(function, result, [*shared, *own], keeps_stores=stream.rebuilt_for == "attributes")
+        return function
+
+    def _map_each_source(self, start: Start, function: str) -> None:
+        if self.stream.loop_variables:
+            passed = ", ".join([*self.stream.loop_variables, *start.parameters])
+            function = f"lambda {', '.join(start.parameters)}: {function}({passed})"
+        # Prefetching gives each source a thread, as it had.
+        self.inlets.write_list(
+            start, self.stream.inlets[0], [Step(f".map({function})"), Step(".prefetch(1)")]
+        )
+
+    def _mapping(self, exit_: Exit, start: Start, function: str) -> list[Step]:
+        if not self.stream.loop_variables:
+            return [Step(f".map({function}{self._parallel(exit_, function)})")]
+        writer, at, [variable] = self.writer, exit_.statement, self.stream.loop_variables
+        tf, name = writer.say(at).tf, writer.names.fresh(at, f"{function}_in_turn")
+        count, header = self._turns(exit_)
+        taken = {variable, function, *re.findall(r"\w+", header)}
+        index, example, variants = (first_free(taken, each) for each in ("index", "example", "variants"))
+        passed = f"{variable}, {'*' * start.is_tuple}{example}"
+        body = [
+            "# Each thread had a variant of its own. The examples now take them in turn.",
+            f"{variants} = [lambda {variable}={variable}: {function}({passed})",
+            f"{' ' * (len(variants) + 4)}{header}]",
+            f"return {tf}.switch_case({tf}.cast({index} % {count}, {tf}.int32), {variants})",
+        ]
+        decorator = f"@{tf}.autograph.experimental.do_not_convert()"
+        writer.draft(at).above(
+            at, ["", decorator, f"def {name}({index}, {example}):", *writer.nested(body, at), ""]
+        )
+        return [Step(".enumerate()"), Step(f".map({name}{self._parallel(exit_, name)})")]
+
+    def _turns(self, exit_: Exit) -> tuple[str, str]:
+        """The number of threads, and a `for` over them."""
+        assert exit_.fan
+        assert exit_.fan.count
+        count = self.writer.operand(exit_.fan.count)
+        return count, f"for {self.stream.loop_variables[0]} in range({self.writer.text(exit_.fan.count)})"
+
+    def _rebuild(self, exit_: Exit, start: Start, function: str) -> Lines:
+        writer, at = self.writer, exit_.statement
+        text = f"# What map() builds stays inside it, so build the {self.stream.rebuilt_for} here too."
+        comment = textwrap.wrap(text, max(writer.room(at), 50), subsequent_indent="# ")
+        if not self.stream.loop_variables:
+            return [*comment, *self._call_outside(start, function, at)]
+        lines, code = self._next(start, at, " " * writer.room(at))
+        call = f"{function}({self.stream.loop_variables[0]}, {'*' * start.is_tuple}{code})"
+        return [*comment, *lines, f"{self._turns(exit_)[1]}:", *writer.nested([call], at)]
 
     def _parallel(self, exit_: Exit, function: str) -> str:
         """Seeded ops stay paired and repeatable only in order; a py_func runs in parallel only if it did."""
@@ -191,7 +227,3 @@ def _holds_all(statement: ast.stmt, branch: Branch) -> bool:
 def _is_top(statement: ast.stmt, branch: Branch) -> bool:
     """The first exit's statement, in the block that has them all."""
     return all(tree.within(each.statement, tree.block_of(statement)) for each in branch.exits)
-
-
-def _comment(text: str, room: int) -> Lines:
-    return textwrap.wrap(text, max(room, 50), subsequent_indent="# ")
