@@ -35,6 +35,8 @@ class Field:
     shape: list[int | None] | None
     sparse: bool
     needed: bool
+    # For a raw field, the types of the ops that the script applies to it.
+    tail: list[str]
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,10 @@ class Stream:
     sketches: list[Array]
     first_seconds: float
     later_seconds: float
-    placed: list[str]
+    placed: list[str] = field(default_factory=list)
+    # At the end of a queue: how many examples were too few for a batch, and a batch that holds them.
+    dropped: int | None = None
+    remainder: "Stream | None" = None
 
     @property
     def rows(self) -> int:
@@ -119,6 +124,7 @@ class Stream:
             by_row=[self.by_row[index] for index in fields],
             keys=[self.keys[index] for index in fields],
             sketches=[self.sketches[index] for index in fields],
+            remainder=self.remainder and self.remainder.select(fields),
         )
 
 
@@ -153,7 +159,10 @@ class Tap:
     rewound: tuple[int, bool] | None = None
 
     def load(self) -> dict[str, list[Stream]]:
-        return {name: [_stream(path) for path in paths] for name, paths in self.stream_files.items()}
+        return {
+            name: [_stream(json.loads(Path(path).read_text())) for path in paths]
+            for name, paths in self.stream_files.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -228,8 +237,8 @@ def _facts(facts: Event) -> Facts:
     return Facts(**{**facts, "shuffles": shuffles, "files": dict(facts["files"]), "tables": tables})
 
 
-def _stream(path: str) -> Stream:
-    data = json.loads(Path(path).read_text())
+def _stream(data: Event) -> Stream:
+    data["remainder"] = _stream(data["remainder"]) if "remainder" in data else None
     data["error"] = _failure(data["error"])
     data["values"] = [[[_array(part) for part in parts] for parts in batch] for batch in data["values"]]
     for name in ("keys", "sketches"):

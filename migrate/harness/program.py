@@ -3,7 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
+from typing import Literal
 
 from migrate.harness import structure
 from migrate.harness.observations import Side
@@ -11,24 +14,51 @@ from migrate.harness.pairing import Match
 from migrate.harness.results import Different
 
 
-def losses(old: Side, new: Side, match: Match) -> list[tuple[str, str]]:
-    """The summaries and collection entries of a pipeline's graph that the new code lacks, as (kind, name)."""
+@dataclass(frozen=True)
+class Loss:
+    kind: Literal["summary", "collection"]
+    name: str
+    # Where the old code makes it, as "file.py:line".
+    places: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"the {self.kind} '{self.name}' {'is lost' if self.kind == 'summary' else 'has lost an entry'}"
+
+    def is_listed(self, changes: Sequence[str]) -> bool:
+        stem = {"summary": "summar", "collection": "collection"}[self.kind]
+        names = [
+            f"['\"`]{re.escape(self.name)}['\"`]",
+            *(rf"\b{re.escape(place)}\b" for place in self.places),
+        ]
+        return any(stem in change.lower() and re.search("|".join(names), change) for change in changes)
+
+
+def losses(old: Side, new: Side, match: Match) -> list[Loss]:
+    """The summaries and collection entries of a pipeline's graph that the new code lacks."""
     if match.old[0].graph >= len(old.graphs) or match.new[0].graph >= len(new.graphs):
         return []
     ours, theirs = old.graphs[match.old[0].graph], new.graphs[match.new[0].graph]
-    tags = Counter(map(_plain_tag, ours["summaries"])) - Counter(map(_plain_tag, theirs["summaries"]))
-    entries = Counter(ours["collections"]) - Counter(theirs["collections"])
-    return [("summary", tag) for tag in sorted(tags)] + [("collection", name) for name in sorted(entries)]
+    tags = [Counter(_plain_tag(name) for name, _ in graph["summaries"]) for graph in (ours, theirs)]
+    sizes = {name: size for name, size, _ in theirs["collections"]}
+    summaries = [
+        Loss("summary", _plain_tag(name), _places(frames))
+        for name, frames in ours["summaries"]
+        if _plain_tag(name) in tags[0] - tags[1]
+    ]
+    return summaries + [
+        Loss("collection", name, _places(frames))
+        for name, size, frames in ours["collections"]
+        if size > sizes.get(name, 0)
+    ]
+
+
+def _places(frames: list[tuple[str, int]]) -> tuple[str, ...]:
+    return tuple(f"{Path(path).name}:{line}" for path, line in frames)
 
 
 def _plain_tag(name: str) -> str:
     """Without scopes, and without the number that makes a name unique."""
     return re.sub(r"_\d+$", "", name.rsplit("/", 1)[-1])
-
-
-def is_listed(kind: str, name: str, changes: Sequence[str]) -> bool:
-    stem = {"summary": "summar", "collection": "collection"}[kind]
-    return any(stem in change.lower() and name in change for change in changes)
 
 
 def between_pipelines(matches: Sequence[Match]) -> dict[int, Different]:

@@ -84,3 +84,6 @@ class Request:
     synthetic: bool = False
     # Tests name "XLA_CPU" here, to run the device leg on a machine without a GPU.
     accelerator: str = "GPU"
+    # Of the shuffles and draws in the samples. It is fixed, so that a rerun gives the same verdict; the
+    # benchmark varies it to count false alarms.
+    seed: int = 0

@@ -78,16 +78,11 @@ def build(judged: list[Judged], old: Side, new: Side, request: Request) -> tuple
 
 def _weigh_losses(judged: Judged, old: Side, new: Side, request: Request) -> None:
     changes = [change for claim in request.claims or () for change in claim.changes]
-    for kind, name in program.losses(old, new, judged.match):
-        loss = (
-            f"the summary '{name}' is lost"
-            if kind == "summary"
-            else f"the collection '{name}' has lost an entry"
-        )
-        if program.is_listed(kind, name, changes):
+    for loss in program.losses(old, new, judged.match):
+        if loss.is_listed(changes):
             judged.judgement.notes.append(f"As fix lists, {loss}.")
         else:
-            judged.judgement.objections.append(Different(loss))
+            judged.judgement.objections.append(Different(str(loss)))
 
 
 def _weigh_claims(judged: Judged, request: Request) -> None:

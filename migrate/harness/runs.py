@@ -53,6 +53,7 @@ class Runs:
         job = {
             "task": "watch",
             "side": name,
+            "seed": 2 * request.seed + (name == "new"),
             "script": str(mirror.inside(tree, Path(script).resolve()))
             if script and os.path.isabs(script)
             else script,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -120,7 +121,7 @@ def _zipped(samples: list[Sample]) -> Sample:
     streams = {}
     for name in {name for sample in samples for name in sample.streams}:
         # A pipeline lacks a pass that would have changed nothing in it.
-        lists = [sample.streams.get(name) or [sample.pinned] * 99 for sample in samples]
+        lists = [sample.streams.get(name) or repeat(sample.ordered) for sample in samples]
         streams[name] = [_zip_streams(parts) for parts in zip(*lists, strict=False)]
     fields = [field for sample in samples for field in sample.fields]
     return Sample(merged, fields, sorted(op for sample in samples for op in sample.tail), streams)
@@ -135,6 +136,7 @@ def _zip_streams(parts: Sequence[Stream]) -> Stream:
     batches = zip(*(part.values for part in parts), strict=False)
     return replace(
         shortest,
+        remainder=None,
         values=[[field for batch in each for field in batch] for each in batches],
         by_row=[flag for part in parts for flag in part.by_row],
         keys=[keys[: shortest.rows] for part in parts for keys in part.keys],
@@ -155,12 +157,22 @@ def line_up(old: Sample, new: Sample, zipped: bool = False) -> Pair:
             raise Undecided(f"the script uses other parts of the batch: {_versus(old, new, 'used')}")
         chosen = raw + (used or [])
     elif used:
-        chosen = used
+        chosen = [each for each in raw or [] if _is_unmoved(old.fields[each[0]], new.fields[each[1]])] + used
+        # Those few no longer make up the whole example, which is what "raw" promises.
+        old, new = (
+            replace(side, fields=[replace(field, role="used") for field in side.fields])
+            for side in (old, new)
+        )
     elif raw and used is not None:
         chosen = raw
     else:
         raise Undecided(f"the fields cannot be paired: {_versus(old, new, 'used' if raw else 'raw')}")
     return Pair(old.select([at for at, _ in chosen]), new.select([at for _, at in chosen]))
+
+
+def _is_unmoved(old: Field, new: Field) -> bool:
+    """Without a tail, a field is among the used ones already."""
+    return bool(old.tail) and (old.tail, old.dtype) == (new.tail, new.dtype)
 
 
 def _indices(sample: Sample, role: str) -> list[int]:

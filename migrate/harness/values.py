@@ -108,10 +108,8 @@ def as_collections(
     if old.end == new.end == "ended":
         if not whole_batches and old.sizes != new.sizes:
             return Different(f"the old input is {_length(old)}; the new one is {_length(new)}")
-        # Which examples fall into a dropped last batch depends on the order.
-        spare = max(old.sizes, default=1) - 1 if len(set(old.sizes)) == 1 and not whole_batches else 0
         lost, gained = Counter(ours) - Counter(theirs), Counter(theirs) - Counter(ours)
-        if max(lost.total(), gained.total()) <= spare and not _is_altered(lost, gained, ours, theirs):
+        if not (lost or gained) or (not whole_batches and _was_dropped(old, new)):
             return None
         return _stranger(new, theirs, set(gained), "new", fields, whole_batches) or _stranger(
             old, ours, set(lost), "old", fields, whole_batches
@@ -125,12 +123,14 @@ def as_collections(
     )
 
 
-def _is_altered(
-    lost: Counter[Hashable], gained: Counter[Hashable], ours: list[Hashable], theirs: list[Hashable]
-) -> bool:
-    """With several epochs, a dropped last batch cannot account for an example that never comes."""
-    several = min(Counter(ours).values(), default=0) > 1 and len(ours) >= 3 * len(set(ours))
-    return several and bool(set(gained) - set(ours) or set(lost) - set(theirs))
+def _was_dropped(old: Stream, new: Stream) -> bool:
+    """Whether the streams differ only in which examples fell into a dropped last batch."""
+    ours, theirs, *rest = identity.example_ids([old, new, *filter(None, [old.remainder])])
+    gained = Counter(theirs.tolist()) - Counter(ours.tolist())
+    if rest:
+        return gained <= Counter(rest[0][: old.dropped].tolist())
+    most = max(old.sizes) - 1 if len(set(old.sizes)) == 1 else 0
+    return gained.total() <= (most if old.dropped is None else old.dropped)
 
 
 def _items(old: Stream, new: Stream, whole_batches: bool) -> tuple[list[Hashable], list[Hashable]]:

@@ -56,8 +56,7 @@ def test_an_original_that_differs_from_itself_is_undecided(compare, program, exp
 
 def test_python_randomness_and_temporary_names_are_the_same_on_both_sides(compare, program, expect):
     chance = (
-        "import random, tempfile\nrandom.shuffle(FILES)\n"
-    chance += "NAME = tempfile.mkdtemp() + str(np.random.rand())\n"
+        "import random, tempfile\nrandom.shuffle(FILES)\nNAME = tempfile.mkdtemp() + str(np.random.rand())\n"
     )
     use = "train(NAME + tf.as_string(batch[0]))"
     expect(compare(program(chance + OLD + use), program(chance + NEW + use)), "equivalent")
@@ -130,11 +129,25 @@ def test_a_lost_summary_passes_only_if_fix_listed_it(compare, program, project, 
     expect(compare(old, program(NEW + TRAIN), claims=(claim,)), verdict, "the summary 'x' is lost")
 
 
+def test_fix_may_list_a_lost_collection_by_its_place(compare, program, project, expect):
+    old = program(OLD + "tf.add_to_collection('kept', batch[1])\n" + TRAIN)
+    line = span(project, old, "tf.add_to_collection").first_line
+    claim = Claim(
+        span(project, old, OLD), changes=(f"The collection that main.py:{line} adds to stays empty.",)
+    )
+    expect(
+        compare(old, program(NEW + TRAIN), claims=(claim,)),
+        "equivalent",
+        "As fix lists, the collection 'kept'",
+    )
+
+
 @pytest.mark.parametrize(
     ("runtime", "size", "verdict"), [("tf2", "n", "equivalent"), ("py2", "4", "different")]
 )
 def test_a_function_target(compare, program, expect, runtime, size, verdict):
-    old = "def inputs(names, n):\n    return tf.train.batch(parse(lines(names, num_epochs=1, shuffle=False)), n)"
+    old = "def inputs(names, n):\n    line = lines(names, num_epochs=1, shuffle=False)\n"
+    old += "    return tf.train.batch(parse(line), n)"
     new = f"def inputs(names, n):\n    return tf.data.TextLineDataset(names).map(parse).batch({size}, True)"
     expect(compare(program(old), program(new), runtime, "main:inputs(FILES[1:], n=3)"), verdict)
 

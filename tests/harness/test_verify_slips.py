@@ -123,6 +123,7 @@ RIGHT = {
     "augmented": (AUGMENTED, AUGMENTED_NEW),
     "noise drawn for each row of the batch": (AUGMENTED, AUGMENTED_NEW, *NOISE_AFTER_BATCH),
     "joined": (JOINED, JOINED_NEW),
+    "joined, with a remainder": (JOINED.replace("], 4)", "], 7)"), JOINED_NEW, "batch(4", "batch(7"),
     "two pipelines in step": (TWO, TWO_NEW),
     "padded and sparse": (PADDED, PADDED_NEW),
     "no batcher, parsed in a map": (UNBATCHED, UNBATCHED_NEW),
@@ -142,6 +143,15 @@ SLIPS = {
         "map(parse).map(lambda a, b, c: (a, b / 5, c))",
         "x / 4 - y",
         "x - y",
+    ),
+    "hidden by a mean, beside moved work": (
+        "batch 1, field 2",
+        ORDERED.replace("x / 4 - y", "x / 4, tf.reduce_mean(y)"),
+        ORDERED_NEW,
+        "x / 4 - y",
+        "x, tf.reduce_mean(y)",
+        "=True)",
+        "=True).map(lambda a, b, c: (a, b / 4, c[::-1]))",
     ),
     "missing initializer": ("FailedPreconditionError", ORDERED, ORDERED_NEW, *INITIALIZABLE),
     "initialized at every step": (
@@ -247,6 +257,13 @@ SLIPS = {
         JOINED_NEW,
         "map(parse)",
         "map(parse).map(lambda a, b, c: (a, b, c + 1))",
+    ),
+    "one value changed in a join that drops a remainder": (
+        "less often or never",
+        JOINED.replace("], 4)", "], 7)"),
+        JOINED_NEW,
+        "map(parse).batch(4",
+        "map(parse).map(lambda a, b, c: (a, b, tf.maximum(c, 0.5))).batch(7",
     ),
     "summary lost": ("the summary 'height' is lost", NOTED, NOTED_NEW),
     "collection lost": (

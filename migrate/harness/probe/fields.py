@@ -34,6 +34,8 @@ class Field(object):
         self.label = label
         self.tensors = tensors
         self.needed = needed
+        # For a raw field, the types of the ops between it and the used fields.
+        self.tail = []  # type: list[str]
         self.sparse = len(tensors) == 3
         values = tensors[1 if self.sparse else 0]
         self.dtype = values.dtype.base_dtype
@@ -48,6 +50,7 @@ class Field(object):
             "shape": self.shape,
             "sparse": self.sparse,
             "needed": self.needed,
+            "tail": self.tail,
         }
 
 
@@ -78,8 +81,8 @@ def _unwrapped(tensor):
     return [tensor]
 
 
-def used_fields(tap, needed, fetched):
-    # type: (Any, list[Any], list[Any]) -> tuple[list[Field], list[str], int]
+def used_fields(tap, raw, needed, fetched):
+    # type: (Any, list[Field], list[Any], list[Any]) -> tuple[list[Field], list[str], int]
     """Returns the fields, the types of the ops between the tap and them, and how early they are consumed."""
     derived = _derived(tap, needed)
     consumed = [element for element in fetched if isinstance(element, tf.Tensor)]
@@ -93,7 +96,11 @@ def used_fields(tap, needed, fetched):
     between = ancestors([tensor.op for tensor in tensors], is_tap)
     # Decoding a sparse batch is the tap's business, and is spelled differently on the two sides.
     plumbing = ALIASES + SPARSE_DECODERS + ("Squeeze",)
-    tail = sorted(op.type for op in between if op in derived and op is not tap and op.type not in plumbing)
+    inner = {op for op in between if op in derived and op is not tap}
+    for field in raw:
+        users = [op for tensor in field.tensors for op in tensor.consumers() if op in inner]
+        field.tail = sorted(op.type for op in _descendants(users, inner) if op.type not in plumbing)
+    tail = sorted(op.type for op in inner if op.type not in plumbing)
     return [Field("used", "tensor '%s'" % tensor.name, [tensor]) for tensor in tensors], tail, rank
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import absolute_import
 
+import sys
+
 import tensorflow.compat.v1 as tf
 
 MYPY = False
@@ -12,6 +14,7 @@ QUEUE_READS = ("QueueDequeue", "ReaderRead")
 ITERATOR_READS = ("IteratorGetNext", "IteratorGetNextSync")
 # Ops that hand their first input on.
 FORWARDING = ("Identity", "Switch", "RefSwitch", "Enter", "RefEnter")
+_additions = {}  # type: dict[str, set[tuple[str, int]]]
 
 
 def is_tap(op):
@@ -100,6 +103,23 @@ def frames(op):
     return [[frame[0], frame[1]] for frame in op.traceback or ()]
 
 
+def note_additions():
+    # type: () -> None
+    """From now on, `inventory` knows which lines add to each collection."""
+    add = tf.Graph.add_to_collection
+
+    def noted_add(graph, name, value):
+        # type: (Any, Any, Any) -> None
+        frame = sys._getframe(1)  # type: Any
+        while frame and "tensorflow" in frame.f_globals.get("__name__", "").split(".")[0]:
+            frame = frame.f_back
+        if frame and _is_plain(name):
+            _additions.setdefault(str(name), set()).add((frame.f_code.co_filename, frame.f_lineno))
+        add(graph, name, value)
+
+    tf.Graph.add_to_collection = noted_add
+
+
 def inventory(graph):
     # type: (Any) -> dict[str, Any]
     """The summaries and collections that a migration can lose, without the queues' own."""
@@ -107,11 +127,14 @@ def inventory(graph):
     for summary in graph.get_collection(tf.GraphKeys.SUMMARIES):
         op = op_of(summary)
         if not any(other.type.startswith("QueueSize") for other in ancestors([op], is_tap)):
-            tags.append(op.name)
+            tags.append([op.name, [frame for frame in frames(op) if "-packages" not in frame[0]][-1:]])
     machinery = (
         "queue_runners", "summaries", "summary_op", "local_variables", "table_initializer", "iterators",
         "cond_context", "while_context", "saveable_objects", "init_op", "local_init_op", "ready_op",
         "ready_for_local_init_op", "savers",
     )  # fmt: skip
     names = [key for key in graph.get_all_collection_keys() if _is_plain(key) and key not in machinery]
-    return {"summaries": tags, "collections": {str(key): len(graph.get_collection(key)) for key in names}}
+    sizes = [
+        [str(key), len(graph.get_collection(key)), sorted(_additions.get(str(key), ()))] for key in names
+    ]
+    return {"summaries": tags, "collections": sizes}

@@ -57,6 +57,7 @@ class Sampler(object):
         self._synthetic = synthetic
         self._random = bool(facts["draws"] or facts["python"])
         self._patience = job["patience"]  # type: float
+        self._salt = 100 * (job["seed"] + 1)  # type: int
         self._told = 0.0
         self.streams = {}  # type: dict[str, list[str]]
 
@@ -109,9 +110,8 @@ class Sampler(object):
             for odd_one in range(len(facts["draws"]) if 1 < len(facts["draws"]) <= MOST_MIRRORED else 0):
                 if self._job["side"] == "new":
                     self._run("mirrored", self._frozen(LEVELS[0], odd_one), _until(), level=LEVELS[0])
-            salt = 100 if self._job["side"] == "old" else 200
             wanted = 1000 if facts["draws_per_example"] else max(1000, 300 * ordered["sizes"][0])
-            self._repeat("varied", lambda run: self._seeded(salt + run), wanted, None, rows)
+            self._repeat("varied", lambda run: self._seeded(self._salt + run), wanted, None, rows)
 
     def _repeat(self, name, edits_for, rows, level, rows_each=None):
         # type: (str, Callable[[int], Edits], int, float | None, int | None) -> None
@@ -119,7 +119,7 @@ class Sampler(object):
         deadline = time.time() + 2 * MOST_SECONDS
         for run in range(24):
             rule = _until(rows=min(rows, rows_each or rows), batches=1, seconds=deadline - time.time())
-            stream = self._run(name, edits_for(run), rule, level=level, salt=run + self._number * 100)
+            stream = self._run(name, edits_for(run), rule, level=level, salt=self._salt + run)
             rows -= sum(stream["sizes"])
             if stream["end"] not in ("ended", "cut") or rows <= 0 or time.time() > deadline:
                 return
@@ -155,7 +155,7 @@ class Sampler(object):
     def _shuffled(self, run, batch_size):
         # type: (int, int) -> Edits
         order = partial(
-            variants.seed_order, salt=7919 * (run + 1), own_salt=self._number, batch_size=batch_size
+            variants.seed_order, salt=7919 * (self._salt + run), own_salt=self._number, batch_size=batch_size
         )
         return [variants.serialize, order, partial(variants.freeze_draws, point=MIDDLE)]
 
@@ -168,13 +168,7 @@ class Sampler(object):
         if self._synthetic:
             self._synthetic.redirect(graph)
         replica = Replica(self._pipeline, graph, drive, device, soft_placement)
-        recording = Recording(
-            self._pipeline.fields,
-            self._facts["batched"],
-            self._facts["padded"],
-            whole_batches=WHOLE_BATCHES.get(name, 0),
-            hidden_prefix=self._synthetic.prefix if self._synthetic else b"",
-        )
+        recording = self._recording(WHOLE_BATCHES.get(name, 0))
 
         def take(batch):
             # type: (list[list[Any]]) -> str | None
@@ -190,11 +184,22 @@ class Sampler(object):
                 )
 
         tick()
-        with _python_randomness(level, salt + 1000 * (name == "varied" and self._job["side"] == "new")):
+        with _python_randomness(level, salt):
             stream = recording.result(*replica.sample(take, self._patience, tick))
-        stream["placed"] = replica.placed
+        stream.update(placed=replica.placed, dropped=replica.dropped)
+        if replica.remainder:
+            remainder = self._recording(0)
+            remainder.add(replica.remainder)
+            stream["remainder"] = remainder.result("ended", None)
         self.streams.setdefault(name, []).append(self._journal.save(stream))
         return stream
+
+    def _recording(self, whole_batches):
+        # type: (int) -> Recording
+        prefix = self._synthetic.prefix if self._synthetic else b""
+        return Recording(
+            self._pipeline.fields, self._facts["batched"], self._facts["padded"], whole_batches, prefix
+        )
 
 
 def _until(rows=0, batches=None, seconds=MOST_SECONDS):

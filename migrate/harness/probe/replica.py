@@ -38,6 +38,9 @@ class Replica(object):
         self._feeds = dict(pipeline.feeds)
         self._threads = []  # type: list[threading.Thread]
         self.placed = []  # type: list[str]
+        # Once the input has ended: how many examples were too few for a batch, and a batch that holds them.
+        self.dropped = None  # type: int | None
+        self.remainder = None  # type: list[list[Any]] | None
         self._graph = tf.Graph()
         with self._graph.as_default():
             tf.import_graph_def(graph.graph_def, name="")
@@ -45,6 +48,8 @@ class Replica(object):
             self._fetches = [[find(tensor.name) for tensor in field.tensors] for field in pipeline.fields]
             self._assigns = [self._assign(name, value) for name, value in pipeline.values.items()]
             self._consumers = self._consume() if device else []
+            self._tap = self._graph.get_operation_by_name(pipeline.tap.name)
+            self._rest = self._leftover_ops() if self._tap.type == "QueueDequeueManyV2" else None
         config = tf.ConfigProto(allow_soft_placement=soft_placement)
         if not device:
             config.device_count["GPU"] = 0
@@ -62,6 +67,26 @@ class Replica(object):
         if variable.type == "VarHandleOp":
             return tf.raw_ops.AssignVariableOp(resource=variable.outputs[0], value=given), {given: value}
         return tf.assign(variable.outputs[0], given, validate_shape=False).op, {given: value}
+
+    def _leftover_ops(self):
+        # type: () -> tuple[Any, Any, Any]
+        queue, size = self._tap.inputs
+        types = self._tap.get_attr("component_types")
+        rest = tf.raw_ops.QueueDequeueUpToV2(handle=queue, n=size, component_types=types)
+        return tf.raw_ops.QueueSizeV2(handle=queue), size, rest
+
+    def _take_leftovers(self):
+        # type: () -> None
+        """Which examples fall into a dropped last batch depends on the order, so the parent needs them."""
+        if self._rest is None:
+            return
+        self.dropped, size = map(int, self._session.run(self._rest[:2], self._feeds))
+        # A sparse value is a handle, which can be used only once.
+        if self.dropped and not any(field.sparse for field in self._pipeline.fields):
+            rows = np.arange(size) % self.dropped
+            rest = self._session.run(self._rest[2], self._feeds)
+            feeds = {output.name: value[rows] for output, value in zip(self._tap.outputs, rest)}
+            self.remainder = self._session.run(self._fetches, dict(self._feeds, **feeds))
 
     def _consume(self):
         # type: () -> list[tuple[Any, Any]]
@@ -88,15 +113,9 @@ class Replica(object):
             # type: () -> None
             try:
                 self._set_up()
-                end = None
-                while not end and not self._closed:
-                    end = take(self._next())
-                    last[0] = time.time()
-                outcome.append((end or "cut", None))
+                outcome.append((self._drain(take, last), None))
             except Exception as error:
-                cause = self._failure or error
-                ended = isinstance(cause, tf.errors.OutOfRangeError)
-                outcome.append(("ended", None) if ended else ("error", describe(cause)))
+                outcome.append(("error", describe(self._failure or error)))
 
         worker = self._start(consume)
         while worker.is_alive() and time.time() - last[0] < patience:
@@ -109,6 +128,20 @@ class Replica(object):
         for thread in self._threads:
             thread.join(0.5)
         return result
+
+    def _drain(self, take, last):
+        # type: (Callable[[list[list[Any]]], str | None], list[float]) -> str
+        end = None
+        try:
+            while not end and not self._closed:
+                end = take(self._next())
+                last[0] = time.time()
+        except tf.errors.OutOfRangeError:
+            if self._failure:
+                raise
+            self._take_leftovers()
+            return "ended"
+        return end or "cut"
 
     def _start(self, function, *arguments):
         # type: (Callable[..., None], Any) -> threading.Thread

@@ -98,6 +98,7 @@ class Watch(object):
 
         session_module.BaseSession.run = run
         self._runners.install()
+        graphs.note_additions()
         if self._synthetic:
             answer_globs()
         guard = threading.Thread(target=self._guard)
@@ -241,8 +242,8 @@ class Watch(object):
         known = dict(self._numbers)
         group = self._count
         for tap, source in zip(run.taps, sources):
-            used, tail, rank = fields.used_fields(tap, run.needed, run.fetched)
             raw = fields.raw_fields(tap, run.needed, run.fetched)
+            used, tail, rank = fields.used_fields(tap, raw, run.needed, run.fetched)
             self._sampled_taps.add(tap)
             names = {field.label for field in used}
             record = {"step": self._steps, "tail": tail, "frames": self.own_frames(graphs.frames(tap))}
