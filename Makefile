@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint rules
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
@@ -19,6 +19,10 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses 2
+
+# The rules' manual is made from the pages that `explain` prints.
+rules: setup
+	$(BIN)/python -c "from migrate.cli.explain import manual; print(manual(), end='')" > docs/rules.md
 
 lint: setup
 	$(BIN)/ruff check

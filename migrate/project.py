@@ -1,5 +1,6 @@
 """The one entry through which commands reach the codemod."""
 
+import ast
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -13,8 +14,8 @@ from migrate.analysis.clusters import analyse
 from migrate.analysis.legacy import LEGACY_WORDS
 from migrate.analysis.origins import Origins
 from migrate.analysis.program import Program
-from migrate.model.findings import QUEUE_PIPELINE, Migration, Note, Place, UserError
-from migrate.model.pipeline import Cluster
+from migrate.model.findings import CHECK_RULES, QUEUE_PIPELINE, Migration, Note, Place, UserError
+from migrate.rules.faults import faults, finding
 from migrate.source import files, lexer
 from migrate.source.settings import Settings, read_settings
 
@@ -43,7 +44,7 @@ class Project:
 
         contents, unreadable = self._read(chosen)
         program = Program(self.root, contents)
-        legacy = program.paths_matching(LEGACY_WORDS) if self.settings.reports(QUEUE_PIPELINE) else []
+        legacy = program.paths_matching(LEGACY_WORDS)
         near = {each for path in legacy if is_chosen(path) for each in program.related(path)}
         migration = Migration((), ())
         if near:
@@ -79,28 +80,34 @@ class Project:
         return contents, unreadable
 
     def _plan(self, origins: Origins, legacy: list[Path], is_chosen: Callable[[Path], bool]) -> Migration:
-        from migrate.rewrite.plan import Plan  # libcst is slow to import, and most runs have no use for it.
+        from migrate.rewrite.plan import Plan  # libcst is slow to import, and many runs have no use for it.
 
         # Following a value through a long chain of assignments recurses once for each.
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 20_000))
-        plan = Plan(origins, is_chosen, self.settings.strict)
-        for cluster in analyse(origins, legacy):
-            paths = [tree.source_of(node).path for each in cluster.pipelines for node, _ in each.stages]
-            if any(map(is_chosen, paths)) and not _is_ignored(cluster):
+
+        def is_wanted(rule: str, nodes: Sequence[ast.expr]) -> bool:
+            is_ours = self.settings.reports(rule) and any(
+                is_chosen(tree.source_of(each).path) for each in nodes
+            )
+            return is_ours and not any(_is_ignored(rule, each) for each in nodes)
+
+        plan, clusters = Plan(origins, is_chosen, self.settings.strict), analyse(origins, legacy)
+        for cluster in clusters:
+            if is_wanted(QUEUE_PIPELINE, [node for each in cluster.pipelines for node, _ in each.stages]):
                 plan.add(cluster)
             else:
                 plan.leave(cluster)
-        return plan.migration()
+        migration = plan.migration()
+        found = faults(origins, clusters) if any(map(self.settings.reports, CHECK_RULES[1:])) else []
+        more = [finding(each, migration.findings) for each in found if is_wanted(each.rule, [each.node])]
+        findings = sorted([*migration.findings, *more], key=lambda each: (*each.place.order, each.rule))
+        return replace(migration, findings=tuple(findings))
 
 
-def _is_ignored(cluster: Cluster) -> bool:
-    """A comment on any line of one of its legacy statements leaves a pipeline alone."""
-    for node in (node for each in cluster.pipelines for node, _ in each.stages):
-        statement, source = tree.statement_of(node), tree.source_of(node)
-        last = (node if hasattr(statement, "body") else statement).end_lineno
-        for comment in lexer.comments("\n".join(source.lines[statement.lineno - 1 : last])):
-            if (found := _IGNORE.search(comment[0])) and (
-                found[1] is None or QUEUE_PIPELINE in re.split(r"[\s,]+", found[1])
-            ):
-                return True
-    return False
+def _is_ignored(rule: str, node: ast.expr) -> bool:
+    """The comment may be on any line of the node's statement."""
+    statement = tree.statement_of(node)
+    last = (node if hasattr(statement, "body") else statement).end_lineno
+    text = "\n".join(tree.source_of(node).lines[statement.lineno - 1 : last])
+    found = filter(None, (_IGNORE.search(each[0]) for each in lexer.comments(text)))
+    return any(each[1] is None or rule in re.split(r"[\s,]+", each[1]) for each in found)

@@ -18,9 +18,7 @@ _SELF_CONTAINED = {
     Effect.VARIABLE,
     Effect.TABLE,
     Effect.ASSERT,
-    Effect.SESSION,
 }
-# These give Python values, whatever tensor they are asked about.
 _STATIC_CALLS = re.compile(r"builtins\.(len|int|float|str|x?range|isinstance)|(numpy|os|math|glob)\..*")
 _STATIC_PARTS = {"shape", "get_shape", "dtype", "name"}
 
@@ -43,18 +41,18 @@ def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[as
     found, pending = [], [(value, True) for value in values]
     seen = set(pending)
     for value, direct in pending:
-        computed = _computation(value)
+        computed = computation(value)
         if computed is None or tree.within(computed, inside):
             continue
         if isinstance(computed, ast.Call):
             effects = effects_of_call(origins, computed)
             lasting = effects & (_CHANGING | {Effect.ASSERT})
             found += [Capture(effect, computed, direct and value is computed) for effect in lasting]
-            if effects & _SELF_CONTAINED or _STATIC_CALLS.fullmatch(origins.external(computed.func)):
+            if effects & _SELF_CONTAINED or is_static(origins, computed):
                 continue
         holds = direct and isinstance(computed, ast.List | ast.Tuple | ast.Dict)
         fresh = {
-            (each, holds) for node in _operands(origins, computed) for each in origins.with_mutations(node)
+            (each, holds) for node in operands(origins, computed) for each in origins.with_mutations(node)
         }
         pending += fresh - seen
         seen |= fresh
@@ -63,13 +61,19 @@ def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[as
     )
 
 
-def _computation(value: Value) -> ast.AST | None:
+def is_static(origins: Origins, call: ast.Call) -> bool:
+    """Whether the call gives a Python value, whatever tensor it is asked about."""
+    is_run = Effect.SESSION in effects_of_call(origins, call)
+    return is_run or bool(_STATIC_CALLS.fullmatch(origins.external(call.func)))
+
+
+def computation(value: Value) -> ast.AST | None:
     if isinstance(value, Part):
         return None if _STATIC_PARTS & set(value.steps) else value.of
     return value.node if isinstance(value, Mutation) else value if isinstance(value, ast.expr) else None
 
 
-def _operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
+def operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
     if isinstance(node, ast.Call):
         if tree.last_name(node.func) in _STATIC_PARTS or tree.last_name(node.func) == "set_shape":
             return

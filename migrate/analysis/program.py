@@ -4,6 +4,7 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from migrate.analysis import tree
@@ -20,6 +21,7 @@ class Program:
     def __init__(self, root: Path, contents: Mapping[Path, bytes]) -> None:
         self.root = root
         self.contents = contents
+        self._code = {path: files.searchable(path, raw) for path, raw in contents.items()}
         self.unreadable: dict[Path, Note] = {}
         self._modules: dict[Path, Index | None] = {}
         self._mentions: dict[str, list[Path]] = {}
@@ -43,18 +45,20 @@ class Program:
     def paths_matching(self, pattern: str) -> list[Path]:
         if pattern not in self._mentions:
             search = re.compile(pattern.encode()).search
-            self._mentions[pattern] = [path for path, raw in self.contents.items() if search(raw)]
+            self._mentions[pattern] = [path for path, code in self._code.items() if search(code)]
         return self._mentions[pattern]
 
     def mentioning(self, word: str, near: ast.AST | None = None, is_pattern: bool = False) -> Iterator[Index]:
         """The modules that hold the word; with `near`, those that can run in one program with that node."""
-        paths = self.paths_matching(
-            rf"(?:{word if is_pattern else re.escape(word)})\b" if word.isascii() else ""
-        )
-        if near:
-            related = self.related(tree.source_of(near).path)
-            paths = [path for path in paths if path in related]
-        return filter(None, map(self.module, paths))
+        paths = sorted(self.related(tree.source_of(near).path)) if near else self._code
+        # A word outside ASCII has other bytes in each encoding, so any file may hold it.
+        search = re.compile(
+            rf"(?:{word if is_pattern else re.escape(word)})\b".encode() * word.isascii()
+        ).search
+        return filter(None, (self.module(path) for path in paths if search(self._code[path])))
+
+    def mentioning_in(self, pattern: str, paths: set[Path]) -> bool:
+        return not paths.isdisjoint(self.paths_matching(pattern))
 
     def at(self, location: Path) -> Index | None:
         """The module or package at a location, which is a path without its suffix."""
@@ -93,9 +97,8 @@ class Program:
 
     def _imports(self, path: Path) -> Iterator[Path]:
         """Read from the bytes: parsing every module just for its imports would cost more than the rest."""
-        text = self.contents[path].decode("latin-1")
-        if path.suffix == ".ipynb":
-            text = text.replace('"', "\n").replace("\\n", "\n")
+        lines = re.findall(rb"(?m)^.*\bimport\b(?:[^(\n]*\([^)]*\)|(?:\\\r?\n|.)*)", self._code[path])
+        text = b"\n".join(lines).decode("latin-1")
         for dots, package, names in _IMPORT.findall(text):
             listed = re.findall(r"([\w.]+)(?:\s+as\s+\w+)?", re.sub(r"#.*", "", names))
             if dots or package:
@@ -106,12 +109,18 @@ class Program:
                     yield from (at for each in self.locate(path, name) for at in (each, each.parent))
 
     def importers_of(self, path: Path) -> list[Path]:
-        name = _location(path).name
-        return [
-            each
-            for each in self.paths_matching(re.escape(name) + r"\b|from \.")
-            if path in self.imported_by(each)
-        ]
+        return self._importers.get(path, [])
+
+    @cached_property
+    def _importers(self) -> dict[Path, list[Path]]:
+        found = defaultdict(list)
+        for path in self.contents:
+            for each in self.imported_by(path):
+                found[each].append(path)
+        return found
+
+    def loaded_by(self, script: Path) -> set[Path]:
+        return _closure({script}, self.imported_by)
 
     def related(self, path: Path) -> set[Path]:
         """The files that some script loads together with this one."""

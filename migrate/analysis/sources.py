@@ -48,8 +48,7 @@ _PROBLEMS = {
 
 def refuse(node: ast.expr, capture: Capture) -> Declined:
     what, next_step = _PROBLEMS[capture.effect]
-    place = tree.source_of(capture.maker).place(capture.maker)
-    return Declined(node, f"{tree.brief(node)} depends on {what} ({place.path.name}:{place.line})", next_step)
+    return Declined(node, f"{tree.brief(node)} depends on {what} ({tree.where(capture.maker)})", next_step)
 
 
 def check_arguments(origins: Origins, call: LegacyCall) -> bool:

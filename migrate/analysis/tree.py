@@ -223,7 +223,8 @@ def note(node: Located, text: str) -> Note:
 
 def where(node: Located) -> str:
     place = source_of(node).place(node)
-    return f"{place.path.name}:{place.line}"
+    cell = f":cell {place.cell}" if place.cell else ""
+    return f"{place.path.name}{cell}:{place.line}"
 
 
 def is_elif(statement: ast.stmt) -> bool:

@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from migrate.cli.check import check
+from migrate.cli.doctor import doctor
+from migrate.cli.explain import explain
 from migrate.cli.fix import fix
 from migrate.cli.verify import verify
 from migrate.model.findings import UserError
@@ -19,7 +21,7 @@ class _Commands(click.Group):
             ctx.exit(2)
 
 
-@click.group(cls=_Commands, commands=[check, fix, verify])
+@click.group(cls=_Commands, commands=[check, doctor, explain, fix, verify])
 @click.version_option(package_name="tfdata-migrate")
 def main() -> None:
     """Move TensorFlow 1 input pipelines from queue runners to tf.data."""

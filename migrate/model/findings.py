@@ -46,6 +46,10 @@ class Place:
     # In a notebook, lines count within this cell.
     cell: int | None = None
 
+    @property
+    def order(self) -> tuple[Path, int, int, int]:
+        return self.path, self.cell or 0, self.line, self.column
+
 
 @dataclass(frozen=True)
 class Note:

@@ -101,10 +101,7 @@ class Plan:
             for p, e in sorted(self._edits.items())
         ]
         unreadable = [note for path, note in sorted(program.unreadable.items()) if self.may_edit(path)]
-        findings = sorted(
-            self._findings, key=lambda each: (each.place.path, each.place.cell or 0, each.place.line)
-        )
-        return Migration(tuple(findings), tuple(changed), tuple(unreadable))
+        return Migration(tuple(self._findings), tuple(changed), tuple(unreadable))
 
     def _clean_up(self) -> None:
         """The last change set: what the others have left without a purpose."""

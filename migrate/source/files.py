@@ -1,5 +1,6 @@
 """Finds a project's source files and reads them."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -49,3 +50,15 @@ def _ignored(path: Path, is_folder: bool, ignores: Sequence[tuple[Path, GitIgnor
 
 def parse(path: Path, raw: bytes) -> Source:
     return (Notebook if path.suffix == ".ipynb" else Source)(path, raw)
+
+
+def searchable(path: Path, raw: bytes) -> bytes:
+    """The bytes in which to look for names. A notebook is mostly output, so only its cells' source counts."""
+    if path.suffix != ".ipynb":
+        return raw
+    try:
+        return "\n".join("".join(cell["source"]) for cell in json.loads(raw)["cells"]).encode(
+            errors="replace"
+        )
+    except (ValueError, KeyError, TypeError):
+        return raw  # It is reported as unreadable if it mentions a legacy call.

@@ -12,7 +12,7 @@ from migrate.source.settings import Settings
 from migrate.source.writing import write
 
 FIXTURES = Path(__file__).parent / "fixtures"
-HEADER = "import numpy as np\nimport tensorflow.compat.v1 as tf\n\nimport lab\n\n"
+HEADER = "import numpy as np\nimport tensorflow.compat.v1 as tf\nimport lab\n\ntf.disable_v2_behavior()\n"
 
 
 class Workshop:
@@ -30,7 +30,7 @@ class Workshop:
         return self
 
     def read(self, name="main.py"):
-        return (self.folder / name).read_text()
+        return (self.folder / name).read_text(errors="replace")
 
     def plan(self, **settings):
         return Project(self.folder, Settings(**settings)).migrate()

@@ -14,6 +14,7 @@ from migrate.source.writing import write
 
 PROGRAM = """import tensorflow.compat.v1 as tf
 import lab
+tf.disable_v2_behavior()
 
 def inputs():
     queue = tf.train.string_input_producer(lab.LINES, shuffle=False)
@@ -117,7 +118,7 @@ def notebook(*cells):
 
 
 CELLS = [
-    ("code", "%matplotlib inline\nimport tensorflow.compat.v1 as tf\nimport lab"),
+    ("code", "%matplotlib inline\nimport tensorflow.compat.v1 as tf\nimport lab\ntf.disable_v2_behavior()"),
     ("markdown", "# Reading\ntf.train.batch(x)"),
     ("code", "queue = tf.train.string_input_producer(lab.LINES, shuffle=False)\n!ls -l # it's data"),
     ("code", "%%bash\nif [ -f x ]; then echo; fi"),

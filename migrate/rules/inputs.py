@@ -1,0 +1,65 @@
+"""unsliced-arrays and placeholder-upstream: a stage is given something that it cannot use as meant."""
+
+import ast
+from collections.abc import Iterator
+
+from migrate.analysis import arguments, forms, tree
+from migrate.analysis.dependence import Dependence
+from migrate.analysis.forms import Form
+from migrate.analysis.origins import Origins
+from migrate.model.legacy import Kind, LegacyCall
+from migrate.rules.script import Fault
+
+
+def check(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
+    if (
+        call.kind not in (Kind.PRODUCER, Kind.SOURCE, Kind.BATCHER)
+        or arguments.unpacks(call.node)
+        or not call.arguments
+    ):
+        return
+    data = call.get("tensors") or call.get("tensors_list") or next(iter(call.arguments.values()))
+    for placeholder in sorted(Dependence(origins).placeholders(data), key=tree.order)[:1]:
+        yield Fault(
+            "placeholder-upstream",
+            call.node,
+            f"{call.name} depends on a placeholder, and the runner's thread that evaluates it feeds nothing",
+            "Pass the value itself, or put it in a variable whose initializer you feed.",
+            call.node,
+            ((placeholder, "the placeholder"),),
+            outlives="a dataset is not fed either",
+        )
+    is_many = call.get("enqueue_many") and not tree.is_constant(call.get("enqueue_many"), False)
+    rows = forms.items(origins, data) or ([data.values] if isinstance(data, ast.Dict) else [])
+    given = [each for row in rows for each in row]
+    if call.get("tensors") and not is_many and given and all(_is_array(origins, each) for each in given):
+        yield Fault(
+            "unsliced-arrays",
+            call.node,
+            "without enqueue_many, these whole arrays count as one example, so each batch holds"
+            " copies of all the data",
+            "Pass enqueue_many=True, or take single rows with slice_input_producer.",
+            call.node,
+            outlives="the rewrite is faithful, and repeats the whole arrays too",
+        )
+
+
+def _is_array(origins: Origins, node: ast.expr) -> bool:
+    def is_wrapped(value: object) -> bool:
+        if not isinstance(value, ast.Call) or not value.args:
+            return False
+        wraps = origins.external(value.func) in (
+            "tf.constant",
+            "tf.convert_to_tensor",
+            "tf.cast",
+            "tf.to_float",
+        )
+        return wraps and _is_array(origins, value.args[0])
+
+    is_list = all(
+        isinstance(each, ast.List)
+        and len(each.elts) > 1
+        and all(isinstance(item, ast.Constant) for item in each.elts)
+        for each in origins.with_mutations(node)
+    )
+    return forms.forms(origins, node) == {Form.ARRAY} or is_list or all(map(is_wrapped, origins.of(node)))

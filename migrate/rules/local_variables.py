@@ -1,0 +1,71 @@
+"""locals-not-initialized: `num_epochs` and `match_filenames_once` keep their state in local variables."""
+
+import ast
+from collections.abc import Iterator
+
+from migrate.analysis import forms, scopes, tree
+from migrate.analysis.forms import Form
+from migrate.analysis.timeline import Does, Event
+from migrate.model.legacy import Kind
+from migrate.rules.script import Fault, Fetch, Script
+
+
+def check(script: Script) -> Iterator[Fault]:
+    if script.doing(Does.MANAGE) or script.mentions("LOCAL_VARIABLES"):
+        return
+    for fetch in script.fetches:
+        starts = [each for each in script.starts_for(fetch.session) if script.precedes(each, fetch.event)]
+        for build in script.upstream(fetch) if starts else ():
+            cause, start = _cause(script, build), next((s for s in starts if script.precedes(build, s)), None)
+            if cause and start and not _is_initialized(script, build, start, fetch):
+                made = [each.call for each in script.doing(Does.LOCAL_INITIALIZER)][:1]
+                yield Fault(
+                    "locals-not-initialized",
+                    build.call,
+                    f"{cause} makes a local variable, and no local_variables_initializer sets it"
+                    " before the runners start",
+                    "Run tf.local_variables_initializer() between the pipeline and start_queue_runners.",
+                    build.call,
+                    (
+                        (start.call, "the runner fails here, and closes its queue"),
+                        *((each, "this does not cover it") for each in made),
+                    ),
+                )
+
+
+def _cause(script: Script, build: Event) -> str:
+    call = script.legacy_call(build)
+    if call.kind is Kind.FILES:
+        return call.name
+    epochs = call.get("num_epochs")
+    is_number = epochs and forms.forms(script.origins, _as_passed(script, epochs, build)) == {Form.INTEGER}
+    return "num_epochs" if is_number else ""
+
+
+def _as_passed(script: Script, node: ast.expr, build: Event) -> ast.expr:
+    """A parameter, as this very chain of calls gives it."""
+    for call in reversed(build.path[:-1]):
+        bindings = list(scopes.bindings_of(node)) if isinstance(node, ast.Name) else []
+        if (
+            len(bindings) != 1
+            or not isinstance(parameter := bindings[0].node, ast.arg)
+            or not isinstance(call, ast.Call)
+        ):
+            break
+        owners = [
+            each for each in script.origins.calls.callees(call) if tree.contains(each.function, parameter)
+        ]
+        if not owners or not (given := owners[0].argument(call, parameter) or owners[0].default(parameter)):
+            break
+        node = given
+    return node
+
+
+def _is_initialized(script: Script, build: Event, start: Event, fetch: Fetch) -> bool:
+    """True unless each initializer is shown to be made too early or run too late."""
+    for initializer in script.doing(Does.LOCAL_INITIALIZER):
+        if script.precedes(build, initializer) and script.precedes(initializer, start):
+            runs = [each for each in script.doing(Does.FETCH) if initializer.call in script.run_by(each)]
+            if not runs or any(script.precedes(each, start) for each in runs):
+                return True
+    return script.is_handed_on(fetch.session)

@@ -1,0 +1,58 @@
+"""runners-never-started and runners-started-too-early: a fetch waits for a queue that nothing fills."""
+
+from collections.abc import Iterator
+
+from migrate.analysis import tree
+from migrate.analysis.timeline import Does, Event
+from migrate.analysis.values import Values
+from migrate.rules.script import Fault, Fetch, Script
+
+
+def check(script: Script) -> Iterator[Fault]:
+    if script.doing(Does.MANAGE):
+        return
+    judged: set[Values] = set()
+    for fetch in script.fetches:
+        starts = script.starts_for(fetch.session)
+        earlier = [each for each in starts if script.precedes(each, fetch.event)]
+        fault = _too_early(script, fetch, earlier) if earlier else _never(script, fetch, starts)
+        # The first fetch that hangs is the only one that the user will meet.
+        if fault and fetch.session not in judged and not script.is_handed_on(fetch.session):
+            judged.add(fetch.session)
+            yield fault
+
+
+def _never(script: Script, fetch: Fetch, starts: list[Event]) -> Fault | None:
+    if any(each.is_callback for each in starts):
+        return None
+    build = fetch.builds[0]
+    related = [(build.call, "this queue stays empty")]
+    related += [(each.call, "the runners are started only here") for each in starts[:1]]
+    related += [
+        (each.call, "this is for another session") for each in script.doing(Does.START)[:1] if not starts
+    ]
+    return Fault(
+        "runners-never-started",
+        fetch.event.call,
+        "this waits for ever: start_queue_runners has not been called for its session",
+        "Call tf.train.start_queue_runners(sess) above this line, after the pipeline is built.",
+        build.call,
+        tuple(related),
+    )
+
+
+def _too_early(script: Script, fetch: Fetch, starts: list[Event]) -> Fault | None:
+    for stage in dict.fromkeys(each.call for each in fetch.builds):
+        builds = script.own_builds(fetch, stage)
+        if not any(script.precedes(build, start) for build in builds for start in starts):
+            name = script.legacy_call(builds[0]).name
+            return Fault(
+                "runners-started-too-early",
+                starts[-1].call,
+                f"start_queue_runners runs before the {name} at {tree.where(stage)} is built,"
+                " so its runner is never started",
+                "Build the whole pipeline first, and start the runners below it.",
+                stage,
+                ((stage, "its runner is added only here"), (fetch.event.call, "this then waits for ever")),
+            )
+    return None

@@ -1,0 +1,204 @@
+"""What the rules ask of one script's timeline."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from migrate.analysis import arguments, legacy, scopes, tree
+from migrate.analysis.captures import computation, operands
+from migrate.analysis.dependence import Dependence
+from migrate.analysis.origins import Origins
+from migrate.analysis.timeline import Does, Event
+from migrate.analysis.values import Values
+from migrate.model.legacy import Kind, LegacyCall
+from migrate.model.pipeline import Cluster
+
+
+@dataclass(frozen=True)
+class Fault:
+    rule: str
+    node: ast.expr
+    message: str
+    help: str
+    # A legacy call of the pipeline concerned.
+    stage: ast.Call
+    related: tuple[tuple[ast.expr | ast.stmt, str], ...] = ()
+    # Why it outlives the rewrite; empty if the rewrite cures it.
+    outlives: str = ""
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """A run, in a plain session, that surely waits for a queue."""
+
+    event: Event
+    fetched: ast.expr
+    session: Values
+    # What made the queues that it takes from, before it.
+    builds: tuple[Event, ...]
+
+
+class Script:
+    def __init__(
+        self, origins: Origins, events: list[Event], files: set[Path], clusters: Sequence[Cluster]
+    ) -> None:
+        self.files, self._pipelines = files, [each for cluster in clusters for each in cluster.pipelines]
+        self.origins, self.events, self.dependence = origins, events, Dependence(origins)
+        self._positions = {event: n for n, event in reversed(list(enumerate(events)))}
+
+    def doing(self, *kinds: Does) -> list[Event]:
+        return [each for each in self.events if each.does in kinds]
+
+    def mentions(self, pattern: str) -> bool:
+        return self.origins.program.mentioning_in(pattern, self.files)
+
+    def precedes(self, one: Event, other: Event) -> bool:
+        return self._positions[one] < self._positions[other] and not one.excludes(other)
+
+    def legacy_call(self, build: Event) -> LegacyCall:
+        return legacy.bind(build.call, legacy.api_name(self.origins, build.call.func) or "")
+
+    def starts_for(self, session: Values) -> list[Event]:
+        """The starts that may be for the session. One whose session is not clear may be for any."""
+        return [each for each in self.doing(Does.START) if (self.session_of(each) or session) & session]
+
+    def session_of(self, event: Event) -> Values:
+        """The calls that can have opened the event's session, or nothing unless all are plain sessions."""
+        call = event.call
+        if event.does is Does.START:
+            given = arguments.argument(call, 0, "sess")
+        elif tree.last_name(call.func) == "run" and self._plain(tree.receiver(call)):
+            given = tree.receiver(call)
+        else:
+            given = arguments.argument(call, 1, "session")
+        return self._plain(given) if given else self._default_session(event)
+
+    def _plain(self, node: ast.expr) -> Values:
+        opened = {each.call for each in self.doing(Does.SESSION)}
+        found = frozenset(each for each in self.origins.of(node) if not isinstance(each, ast.Constant))
+        return found if found <= opened else frozenset()
+
+    def _default_session(self, event: Event) -> Values:
+        for block in reversed(event.around()):
+            for item in reversed(block.items) if isinstance(block, ast.With) else ():
+                opened = item.context_expr
+                is_default = isinstance(opened, ast.Call) and tree.last_name(opened.func) == "as_default"
+                if found := self._plain(
+                    tree.receiver(opened) if is_default and isinstance(opened, ast.Call) else opened
+                ):
+                    return found
+        earlier = [each.call for each in self.doing(Does.SESSION) if self.precedes(each, event)]
+        return frozenset(each for each in earlier[-1:] if tree.last_name(each.func) == "InteractiveSession")
+
+    def fetched_by(self, event: Event) -> ast.expr | None:
+        call = event.call
+        on_session = tree.last_name(call.func) == "run" and self._plain(tree.receiver(call))
+        return arguments.argument(call, 0, "fetches") if on_session else tree.receiver(call)
+
+    def feed_of(self, event: Event) -> ast.expr | None:
+        call = event.call
+        return arguments.argument(call, int(self.fetched_by(event) is not tree.receiver(call)), "feed_dict")
+
+    @cached_property
+    def fetches(self) -> list[Fetch]:
+        return [] if not self.doing(Does.BUILD) else list(self._fetches())
+
+    def _fetches(self) -> Iterator[Fetch]:
+        for event in self.doing(Does.FETCH):
+            session, fetched = self.session_of(event), self.fetched_by(event)
+            if session and fetched and not event.is_callback and self._feeds_only_placeholders(event):
+                makers = self.makers(fetched)
+                builds = [
+                    each
+                    for each in self.doing(Does.BUILD)
+                    if each.call in makers and self.precedes(each, event)
+                ]
+                if builds:
+                    yield Fetch(event, fetched, session, tuple(builds))
+
+    def run_by(self, event: Event) -> list[ast.Call]:
+        """The ops that a fetch names, directly or in lists and groups."""
+        found: list[ast.Call] = []
+        pending = [each for each in [self.fetched_by(event)] if each]
+        for node in pending:
+            computed = [each for value in self.origins.with_mutations(node) if (each := computation(value))]
+            found += [each for each in computed if isinstance(each, ast.Call)]
+            groups = [
+                c
+                for c in computed
+                if not isinstance(c, ast.Call) or tree.last_name(c.func) in ("group", "append")
+            ]
+            pending += [
+                each for group in groups for each in operands(self.origins, group) if each not in pending
+            ]
+        return found
+
+    def own_builds(self, fetch: Fetch, stage: ast.Call) -> list[Event]:
+        """Of the pipelines that a helper builds at one place, those that the fetch may be for."""
+        builds = [each for each in fetch.builds if each.call is stage]
+        pending, calls = [fetch.fetched], set()
+        for node in pending:
+            calls |= {each for each in ast.walk(node) if isinstance(each, ast.Call)}
+            bindings = [b for read in scopes.reads_in(node) for b in scopes.bindings_of(read)]
+            statements = [tree.statement_of(b.node) for b in bindings if isinstance(b.node, ast.expr)]
+            values = [
+                each.value for each in statements if isinstance(each, ast.Assign | ast.AugAssign | ast.Expr)
+            ]
+            pending += [each for each in dict.fromkeys(values) if each not in pending]
+        return [each for each in builds if calls.intersection(each.path[:-1])] or builds
+
+    def upstream(self, fetch: Fetch) -> list[Event]:
+        """The builds of all stages of the fetch's pipelines."""
+        last = [each for build in fetch.builds for each in self.own_builds(fetch, build.call)]
+        stages = [{node for node, _ in each.stages} for each in self._pipelines]
+        nodes = {node for each in stages if any(build.call in each for build in last) for node in each}
+        earlier = [
+            each for each in self.doing(Does.BUILD) if each.call in nodes and self.precedes(each, fetch.event)
+        ]
+        return [each for each in earlier if not all(each.excludes(build) for build in last)]
+
+    def makers(self, node: ast.expr) -> set[ast.Call]:
+        """The legacy calls whose queues the node takes from, and which have runners."""
+        found: set[ast.Call] = set()
+        for stage in self.dependence.stages(node):
+            if legacy.api_name(self.origins, stage.func):
+                found.add(stage)
+            elif isinstance(stage.func, ast.Attribute):
+                queue = (
+                    arguments.argument(stage, 0, "queue") if "read" in stage.func.attr else stage.func.value
+                )
+                made = legacy.made_by(self.origins, queue) if queue else []
+                found |= {each.node for each in made if each.kind in (Kind.PRODUCER, Kind.PREFETCH)}
+        return found
+
+    def _feeds_only_placeholders(self, event: Event) -> bool:
+        """Any other feed may stand in for the batch."""
+        feed = self.feed_of(event)
+        if feed is None:
+            return True
+        given = self.origins.with_mutations(feed)
+        keys = [key for each in given if isinstance(each, ast.Dict) for key in each.keys]
+        made = [value for key in keys if key for value in self.origins.of(key)]
+        names = {self.origins.external(each.func) if isinstance(each, ast.Call) else "" for each in made}
+        return all(isinstance(each, ast.Dict) for each in given) and all(keys) and names <= {"tf.placeholder"}
+
+    def is_handed_on(self, session: Values) -> bool:
+        """Whether code that cannot be followed gets the session, and so may start runners or initialize."""
+        homes = {tree.scope_of(node) for event in self.events for node in event.path}
+        for call in (each for home in homes for each in tree.walk_scope(home) if isinstance(each, ast.Call)):
+            given = [e for a in arguments.every_argument(call) for e in getattr(a, "elts", [a])]
+            if any(
+                isinstance(each, ast.Name | ast.Attribute) and self.origins.of(each) & session
+                for each in given
+            ):
+                is_known = self.origins.calls.callees(call) or self.origins.external(call.func).startswith(
+                    "tf."
+                )
+                if not is_known and tree.last_name(call.func) not in _HARMLESS:
+                    return True
+        return False
+
+
+_HARMLESS = ("save", "restore", "eval", "run", "print", "set_session", "load")

@@ -1,0 +1,36 @@
+"""variable-from-queue: a variable starts from a batch, and is initialized before the runners start."""
+
+from collections.abc import Iterator
+
+from migrate.analysis import arguments, tree
+from migrate.analysis.timeline import Does
+from migrate.rules.script import Fault, Script
+
+_INITIALIZERS = ("global_variables_initializer", "initialize_all_variables")
+
+
+def check(script: Script) -> Iterator[Fault]:
+    for event in script.doing(Does.VARIABLE) if script.doing(Does.BUILD) else ():
+        call = event.call
+        is_plain = tree.last_name(call.func) == "Variable"
+        value = arguments.argument(call, *((0, "initial_value") if is_plain else (3, "initializer")))
+        makers = script.makers(value) if value and not arguments.argument(call, 9, "collections") else set()
+        builds = [
+            each for each in script.doing(Does.BUILD) if each.call in makers and script.precedes(each, event)
+        ]
+        later = [each for each in script.doing(Does.FETCH) if builds and script.precedes(event, each)]
+        runs = [
+            each
+            for each in later
+            if any(tree.last_name(c.func) in _INITIALIZERS for c in script.run_by(each))
+        ]
+        if runs and not any(script.precedes(each, runs[0]) for each in script.doing(Does.START, Does.MANAGE)):
+            yield Fault(
+                "variable-from-queue",
+                call,
+                "this variable starts from a batch, so its initializer waits for ever: the runners"
+                " are not started yet",
+                "Initialize it from a constant, or start the runners before running the initializer.",
+                builds[0].call,
+                ((builds[0].call, "the batch comes from here"), (runs[0].call, "this never returns")),
+            )
