@@ -125,6 +125,10 @@ def _check_wiring(match: Match, judgement: Judgement) -> None:
         judgement.notes.append(
             "The script built this pipeline but was not seen to read it, so its set-up is unchecked."
         )
+    if old_failed and not any(tap.failed for tap in match.new):
+        judgement.notes.append(
+            "The old program fails when it first reads this pipeline; the new one does not."
+        )
     for tap in match.new:
         if tap.unstarted and not any(old.unstarted for old in match.old):
             raise Different("the new program reads a queue whose runners it has not started, and would hang")

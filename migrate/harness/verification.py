@@ -88,7 +88,9 @@ def _compare(request: Request, runs: Runs) -> Verification:
     verdicts: list[Verdict] = [row.verdict for row in pipelines]
     detail = _unusable(new, "new", request) or ""
     if detail:
-        verdicts.append("different" if new.outcome == "crashed" and not new.escaped else "undecided")
+        # Queues turn a missing file into the end of input, which a script may swallow. tf.data raises it.
+        is_new_fault = new.outcome == "crashed" and not any(tap.failed for tap in old.taps)
+        verdicts.append("different" if is_new_fault else "undecided")
     verdict = worst(verdicts)
     if new.escaped:
         verdict = "undecided"

@@ -37,6 +37,19 @@ def test_trouble_on_the_old_side_is_undecided(compare, program, expect, old, cau
     assert result.devices == {"cpu": "skipped", "gpu": "skipped"}
 
 
+def test_missing_data_that_the_old_side_swallows_is_undecided(compare, program, expect):
+    gone = "FILES = ['data/gone.csv']\n"
+    read = """
+s = tf.Session()
+tf.train.start_queue_runners(s, tf.train.Coordinator())
+try:
+    s.run(batch)
+except tf.errors.OutOfRangeError:
+    pass
+"""
+    expect(compare(program(gone + OLD + read), program(gone + NEW + read)), "undecided", "try --synthetic")
+
+
 def test_runners_that_the_old_side_never_starts_are_started(compare, program, expect):
     read = "tf.Session().run(batch)"
     expect(

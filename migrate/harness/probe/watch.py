@@ -119,10 +119,9 @@ class Watch(object):
             self._running[threading.current_thread()] = (time.time(), state.runners.get(run, []))
         try:
             result = self._plain_run(session, fetches, feed_dict, options, run_metadata)
-        except tf.errors.OutOfRangeError:
-            state.ended.update(sources)
-            raise
         except tf.errors.OpError as error:
+            if isinstance(error, tf.errors.OutOfRangeError):
+                state.ended.update(sources)
             for source in sources:
                 if not state.read.get(source) and not isinstance(error, tf.errors.CancelledError):
                     self._tell_once("failed", pipeline=self._numbers[source], error=describe(error))
