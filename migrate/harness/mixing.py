@@ -1,4 +1,4 @@
-"""Measures the order of examples, with shuffles at work and random ops frozen. It needs all of the data."""
+"""Measures the order of examples, with shuffles at work and random ops frozen."""
 
 import math
 
@@ -8,7 +8,7 @@ from migrate.harness import identity, values
 from migrate.harness.observations import Array, Stream
 from migrate.harness.results import Difference, Different
 from migrate.harness.samples import Pair
-from migrate.harness.structure import example_pool
+from migrate.harness.structure import check_unmeasured_order, example_pool
 
 # The new order is worse if this many times as many examples stay near their neighbours,
 WORSE = 1.5
@@ -20,9 +20,10 @@ STALE_EPOCHS = 20
 
 def check(whole: Pair) -> None:
     pair = whole.by_example
-    if not whole.covered or not pair.old.fields or not pair.old.ordered.rows or not pair.new.ordered.rows:
-        return
     old, new = pair.old, pair.new
+    if not whole.covered or not old.fields or not old.ordered.rows or not new.ordered.rows:
+        check_unmeasured_order(old.facts, new.facts)
+        return
     on_disk = old.streams.get("serial", [old.ordered])[0]
     olds, news = (side.streams.get("shuffled", [side.ordered]) for side in (old, new))
     streams = [on_disk, old.ordered, new.ordered, *olds, *news]
@@ -30,7 +31,9 @@ def check(whole: Pair) -> None:
     disk_ids, old_ordered, new_ordered, *shuffled = identity.row_ids(tables)
     old_ids, new_ids = shuffled[: len(olds)], shuffled[len(olds) :]
     if not np.isin(new_ordered, old_ordered).any():
-        return  # The values differ, and `content` says how.
+        # Frozen, the two sides share no example to go by. Whether that is a fault is for `content` to say.
+        check_unmeasured_order(old.facts, new.facts)
+        return
 
     _check_examples(pair, [disk_ids, old_ordered, new_ordered], old_ids, new_ids, news)
     if old.facts.merges_batches or old.facts.orders > 1:

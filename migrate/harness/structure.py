@@ -131,11 +131,9 @@ def check_shuffles(pair: Pair) -> None:
         raise Different("the old pipeline reads its files in a new order in each epoch; the new one does not")
     if new.orders < old.orders:
         raise Different("the old pipeline shuffles its sources independently; the new one keeps them in step")
-    if not pair.covered:
-        _check_unmeasured_order(old, new, pool)
 
 
-def _check_unmeasured_order(old: Facts, new: Facts, pool: float | None) -> None:
+def check_unmeasured_order(old: Facts, new: Facts) -> None:
     """What `mixing` measures when the sample covers the data."""
     if new.orders > old.orders:
         raise Different("the new pipeline shuffles its sources separately, so fields no longer stay together")
@@ -154,7 +152,7 @@ def _check_unmeasured_order(old: Facts, new: Facts, pool: float | None) -> None:
         and any(each.spans_epochs for each in new.shuffles)
     ):
         raise Different("the old pipeline gives every example once in each epoch; the new one mixes epochs")
-    if pool is None and _working(old, "examples"):
+    if example_pool(new) is None and _working(old, "examples"):
         raise Undecided(
             "the graph does not tell the new shuffle's size, and the sample does not cover the data"
         )

@@ -91,6 +91,8 @@ def _compare(request: Request, runs: Runs) -> Verification:
         # Queues turn a missing file into the end of input, which a script may swallow. tf.data raises it.
         is_new_fault = new.outcome == "crashed" and not any(tap.failed for tap in old.taps)
         verdicts.append("different" if is_new_fault else "undecided")
+    elif not pipelines:
+        detail = "the target read no pipeline, and those that it built cannot be compared"
     verdict = worst(verdicts)
     if new.escaped:
         verdict = "undecided"
