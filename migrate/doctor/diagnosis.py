@@ -1,0 +1,96 @@
+"""What the probe told, as findings and a verdict."""
+
+import linecache
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from migrate.harness.process import Event, Transcript
+from migrate.model.findings import Finding, Note, Place, Refusal
+
+Verdict = Literal["healthy", "faulty", "undecided"]
+
+SAME_DATA = "does not cure this: a dataset would meet the same data"
+IF_CONVERTED = "cures this if it converts the pipeline; `check` says whether it does"
+OUTLOOKS = {
+    "runners-never-started": IF_CONVERTED,
+    "runners-started-too-early": IF_CONVERTED,
+    "locals-not-initialized": IF_CONVERTED,
+    "variable-from-queue": IF_CONVERTED,
+    "placeholder-upstream": "does not cure this: nothing would feed a dataset either",
+    "eager-mode": "does not cure this: the code that it writes needs a graph too",
+    "no-files": "does not cure this: a dataset would look for the same files",
+    "too-few-examples": "does not cure this: a dataset would drop the short batch too",
+    "input-error": "does not cure this: a dataset would meet the same error",
+    "empty-queue": "does not cure this: a dataset would have nothing to deliver either",
+}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    # How the run went, if it showed no fault.
+    detail: str = ""
+
+
+def read_diagnosis(transcript: Transcript, entry: Path, timeout: float) -> Diagnosis:
+    """`entry` is the file to point at when no line of the user's code is known."""
+    findings = tuple(_finding(each, entry) for each in transcript.events if each["event"] == "fault")
+    if findings:
+        return Diagnosis("faulty", findings)
+    for event in transcript.events:
+        if event["event"] == "end":
+            return _without_fault(event, timeout)
+    if transcript.timed_out:
+        return Diagnosis("undecided", detail=f"the program does not respond after {timeout:g} s")
+    return Diagnosis("undecided", detail=f"the process ended abruptly: {transcript.death or 'exit status 0'}")
+
+
+def _without_fault(end: Event, timeout: float) -> Diagnosis:
+    where = "".join(f" at {os.path.relpath(path)}:{line}" for path, line in end["frames"][-1:])
+    read = f"{end['batches']} batch{'es' * (end['batches'] != 1)}"
+    match end["outcome"]:
+        case "ended" if not end["batches"]:
+            return Diagnosis("healthy", detail="the program ran to its end, but no session read a batch")
+        case "ended":
+            return Diagnosis("healthy", detail=f"the program read {read} and ran to its end")
+        case "exhausted":
+            detail = f"the input ran out after {read}, and the `OutOfRangeError`{where} ended the program"
+            return Diagnosis("healthy", detail=detail)
+        case "stopped":
+            return Diagnosis(
+                "healthy", detail=f"the program read {read}, and was stopped after {timeout:g} s"
+            )
+        case "late":
+            detail = f"after {timeout:g} s and {read} the program is still running{where}: {end['detail']}"
+            return Diagnosis("undecided", detail=f"{detail}; try a longer --timeout")
+        case "crashed":
+            detail = f"the program fails{where}, with no input fault to explain it: {end['detail']}"
+            return Diagnosis("undecided", detail=detail)
+    return Diagnosis("undecided", detail=end["detail"])
+
+
+def _finding(event: Event, entry: Path) -> Finding:
+    *callers, frame = event["frames"] or [(entry, 1)]
+    main = _note(event["message"], frame)
+    related = [_note(text, other) for text, other in event["related"]]
+    related += [_note("called from here", each) for each in callers[-1:]]
+    refusal = Refusal(Note(main.place, OUTLOOKS.get(event["rule"], SAME_DATA)), next_step=event["help"])
+    return Finding(
+        event["rule"],
+        main.place,
+        main.text,
+        main.source_line,
+        refusal=refusal,
+        related=tuple(related),
+        help=event["help"],
+    )
+
+
+def _note(text: str, frame: Any) -> Note:
+    path, number = frame
+    linecache.checkcache(str(path))
+    line = linecache.getline(str(path), number).rstrip()
+    return Note(Place(Path(path), number, len(line) - len(line.lstrip()) + 1), text, line)

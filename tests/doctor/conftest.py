@@ -1,0 +1,50 @@
+"""One probe serves all the tests of a runtime, to import TensorFlow only once."""
+
+from pathlib import Path
+
+import pytest
+
+from migrate.doctor.examination import examine_with
+from migrate.harness.process import Probe
+from migrate.harness.request import Target
+
+
+@pytest.fixture(scope="session")
+def doctor_probe(interpreter, tmp_path_factory):
+    probes = {}
+
+    def find(runtime):
+        if runtime not in probes:
+            scratch = tmp_path_factory.mktemp(f"doctor-{runtime}").resolve()
+            probes[runtime] = Probe(interpreter(runtime), scratch, scratch)
+        return probes[runtime]
+
+    yield find
+    for probe in probes.values():
+        probe.close()
+
+
+@pytest.fixture(scope="session")
+def data(doctor_probe, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("doctor-data").resolve()
+    script = Path(__file__).parent / "fixtures" / "write_data.py"
+    written = examine_with(doctor_probe("tf2"), Target.parse(str(script)), (), folder, 120)
+    assert written.verdict == "healthy", written.detail
+    return folder / "data"
+
+
+@pytest.fixture
+def project(tmp_path, data):
+    (tmp_path / "data").symlink_to(data)
+    return tmp_path.resolve()
+
+
+@pytest.fixture
+def diagnose(project, doctor_probe):
+    """Examines a program, given as the text of main.py."""
+
+    def run(code, runtime="tf2", target="main.py", timeout=40):
+        (project / "main.py").write_text(code)
+        return examine_with(doctor_probe(runtime), Target.parse(target), (), project, timeout)
+
+    return run

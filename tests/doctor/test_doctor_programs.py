@@ -1,0 +1,77 @@
+"""Faulty programs and healthy look-alikes, on real TensorFlow."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from migrate.model.findings import DOCTOR_RULES
+
+FIXTURES = Path(__file__).parent / "fixtures"
+PRELUDE = (FIXTURES / "prelude.py").read_text()
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    expected: str
+    runtimes: tuple[str, ...]
+    phrases: list[str]
+    marker: str
+    code: str
+
+
+def parse(block):
+    heading, _, body = block.partition("\n")
+    name, expected, everywhere = re.fullmatch(r"(.*): ([a-z-]+)(, every runtime)?", heading).groups()
+    return Program(
+        name,
+        expected,
+        ("tf2", "tf1", "py2") if everywhere else ("tf2",),
+        re.findall(r"(?m)^says (.*)", body),
+        (re.findall(r"(?m)^at (.*)", body) or ["here"])[0],
+        PRELUDE + re.sub(r"(?m)^(says|at) .*\n", "", body),
+    )
+
+
+PROGRAMS = [parse(each) for each in (FIXTURES / "programs.txt").read_text("utf-8").split("\n=== ")[1:]]
+
+
+@pytest.mark.parametrize(
+    ("program", "runtime"),
+    [pytest.param(each, name, id=f"{name}-{each.name}") for each in PROGRAMS for name in each.runtimes],
+)
+def test_diagnosis(diagnose, program, runtime):
+    diagnosis = diagnose(program.code, runtime)
+    said = " ".join([diagnosis.detail, *(f"{each.message} {each.help}" for each in diagnosis.findings)])
+    assert ([each.rule for each in diagnosis.findings] or [diagnosis.verdict]) == [program.expected], said
+    for phrase in program.phrases:
+        assert phrase in said
+    for finding in diagnosis.findings:
+        assert finding.source_line.endswith(f"# {program.marker}")
+
+
+def test_every_rule_has_a_program():
+    assert {each.expected for each in PROGRAMS} >= set(DOCTOR_RULES)
+
+
+def test_endless_training_is_stopped_and_healthy(diagnose):
+    diagnosis = diagnose(PRELUDE + 'batches(records("a.rec"), steps=10**9)', timeout=2)
+    assert diagnosis.verdict == "healthy"
+    assert "stopped after 2 s" in diagnosis.detail
+
+
+def test_a_first_batch_slower_than_the_timeout_is_no_fault(diagnose):
+    code = "batches(tf.reshape(tf.py_func(lambda: time.sleep(600), [], tf.int32), []))"
+    diagnosis = diagnose(PRELUDE + code, timeout=4)
+    assert diagnosis.verdict == "undecided"
+    assert "'batch/fifo_queue', which may only be slow" in diagnosis.detail
+
+
+@pytest.mark.parametrize("runtime", ["tf2", "py2"])
+@pytest.mark.parametrize(("name", "rules"), [("a.rec", []), ("cut.rec", ["corrupt-data"])])
+def test_a_function_target_is_read_from(diagnose, runtime, name, rules):
+    diagnosis = diagnose(PRELUDE, runtime, target=f"main:records('{name}', num_epochs=1)")
+    assert [each.rule for each in diagnosis.findings] == rules
+    assert rules or "read 9 batches" in diagnosis.detail
