@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -93,8 +92,7 @@ class _Analysis:
 
         demands = self.demands
         streams = [each for each in self.streams if each.branches[0].exits[0].node in nodes]
-        if self.capturing & nodes:
-            streams = [replace(each, needs_initializer=True) for each in streams]
+        needs_initializer = bool(self.capturing & nodes) or any(each.needs_initializer for each in streams)
         stores = {tree.scope_of(e.node): e.names for e in demands.entries if e.way is Out.STORE}
         return Cluster(
             pipelines=tuple(self._pipelines(nodes)),
@@ -111,7 +109,7 @@ class _Analysis:
             streams=tuple(streams),
             fetched=tuple(self._fetched(nodes)),
             reader_classes=tuple(ours(self.inventory.values).items()),
-            captures_variable=bool(self.capturing & nodes),
+            needs_initializer=needs_initializer,
         )
 
     def _fetched(self, nodes: set[ast.AST]) -> Iterator[Entry]:

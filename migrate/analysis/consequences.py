@@ -69,12 +69,7 @@ def _in_turn(moved: Moved, varying: list[Read]) -> Stream:
     is_plain = is_one_source and not stream.trunk and len(stream.branches) == 1 and not fan.pick
     is_counted = fan.count and not any(isinstance(each, ast.Call) for each in ast.walk(fan.count))
     for read in varying:
-        if (
-            read not in numbers
-            or not is_plain
-            or not is_counted
-            or moved.region.exits[0].way is not Out.BATCH
-        ):
+        if read not in numbers or not is_plain or not is_counted or moved.region.exits[0].way is Out.RUNNER:
             raise fans.varies(read)
     change = f"The examples now take the variants of {where(fan.loop)} in turn, not by the timing of threads."
     return replace(stream, loop_variables=(tree.last_name(varying[0]),), changes=(change,))

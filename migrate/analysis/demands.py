@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from migrate.analysis import arguments, destinations, fans, scopes, tree
+from migrate.analysis.captures import captures
+from migrate.analysis.effects import Effect
 from migrate.analysis.flow import Flow, Foreign, Root, home_of
 from migrate.analysis.helpers import RecordHelpers
 from migrate.analysis.tree import Function
@@ -26,12 +28,12 @@ class Demands:
         # For each ATTRIBUTE entry, the function that stores the attributes and all reads of them.
         self.attribute_reads: dict[Entry, tuple[Function, set[ast.Attribute]]] = {}
         self.entries: dict[Exit, set[Entry]] = {}
-        stages = [runner.exit for runner in runners]
+        self._stages = [runner.exit for runner in runners]
         for call in flow.inventory.of_kind(Kind.BATCHER, Kind.PREFETCH):
-            stages += self._stage_exits(call)
+            self._stages += self._stage_exits(call)
         known = -1
         while known < (known := self._size()):
-            self.entries = {each: self._follow(each) for each in (*stages, *self._contract_exits())}
+            self.entries = {each: self._follow(each) for each in (*self._stages, *self._contract_exits())}
 
     def _size(self) -> int:
         grown = sum(map(len, self.parameters.values())) + sum(map(len, self.stored.values()))
@@ -51,11 +53,7 @@ class Demands:
                 self.links.feeds(each, node)
             return [Exit(Out.PART, each, statement, (each,)) for each in tensors.elts]
         if call.joins:
-            reason = (
-                "the list of inputs is not built by one loop right here, so its items cannot be matched up"
-            )
-            next_step = "Build one dataset for each input and join them with sample_from_datasets."
-            self.links.declined.setdefault(node, Declined(tensors, reason, next_step))
+            self.links.declined.setdefault(node, _not_one_loop(tensors))
         return [Exit(way, node, statement, (tensors, *extra))]
 
     def _picked(self, tensors: ast.expr) -> Fan | None:
@@ -84,9 +82,22 @@ class Demands:
                     self.links.declined.setdefault(
                         call, Declined(call, reason, "Pass them as plain arguments.")
                     )
-                yield Exit(Out.CALL, call, tree.statement_of(call), tuple(filter(None, given)))
+                passed = tuple(filter(None, given) if all(given) else arguments.every_argument(call))
+                fan = fans.fan_of(passed[0]) if len(passed) == 1 and self.loop_over(function) else None
+                if self.loop_over(function) and not (fan and fan.loop):
+                    self.links.declined.setdefault(call, _not_one_loop(call))
+                yield Exit(Out.CALL, call, tree.statement_of(call), (fan.item,) if fan else passed, fan=fan)
         for function, names in list(self.stored.items()):
             yield self._store_exit(function, names)
+
+    def loop_over(self, function: Function) -> Fan | None:
+        """The join's loop, if the function is given the list of all threads' examples and goes through it."""
+        [parameter, *others] = self.parameters[function]
+        [use, *more] = scopes.uses_of(scopes.binding_at(parameter))
+        for fan in (each.fan for each in self._stages if each.fan and not others and not more):
+            if fan.loop and fans.clause_of(fan.loop).iter is use:
+                return fan
+        return None
 
     def _store_exit(self, function: Function, names: set[str]) -> Exit:
         """It follows the last statement that gives an attribute examples."""
@@ -109,6 +120,12 @@ class Demands:
                 entry = self.entry_for(root)
                 self.links.feeds(entry.node, exit_.node)
                 found.add(entry)
+        # A source that cannot be reached from here still has to stay with its batcher.
+        for capture in (
+            each for value in exit_.values if not found for each in captures(self.origins, value)
+        ):
+            if capture.effect is Effect.STREAM:
+                self.links.feeds(capture.maker, exit_.node)
         return found
 
     def entry_for(self, root: Root) -> Entry:
@@ -197,12 +214,13 @@ class Demands:
                 )
         if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in tree.walk_scope(function)):
             raise Declined(function, f"{name} is a generator", by_hand)
+        known = {call for call, _ in self.origins.calls.callers(function)}
         for reference in self.origins.calls.references(function):
-            if not tree.call_of(reference) and self.origins.calls.names(reference, function):
+            trail = destinations.follow(self.origins, reference)
+            is_lost = trail.escapes or any(tree.call_of(each) not in known for each in trail.uses)
+            if is_lost and self.origins.calls.names(reference, function):
                 reason = f"{name} has to change, but here it is handed on as a value"
-                raise Declined(
-                    reference, reason, "Wrap the call in a lambda or call it directly, then run fix again."
-                )
+                raise Declined(reference, reason, "Call it directly or from a `def`, then run fix again.")
         for call, callee in self.origins.calls.callers(function):
             takes_queue = any(
                 self.flow.inventory.made_by(a, Kind.PRODUCER) for a in arguments.every_argument(call)
@@ -242,6 +260,11 @@ class Demands:
             raise Declined(read, reason, "Batch once and split the batch, then run fix again.")
         if here is function or any(isinstance(each, ast.Call) for each in ast.walk(read.value)):
             raise Declined(read, f"{tree.brief(read)} may hold examples from an earlier call", _TOGETHER)
+
+
+def _not_one_loop(node: ast.expr) -> Declined:
+    reason = "the list of a join's inputs is not built by one loop, so its items cannot be matched up"
+    return Declined(node, reason, "Build one dataset for each input and join them with sample_from_datasets.")
 
 
 def _shared_variable(read: scopes.Variable) -> str:

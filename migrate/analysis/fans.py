@@ -67,9 +67,12 @@ def _turns(source: ast.expr) -> ast.expr | None:
     return source.args[0] if is_range and isinstance(source, ast.Call) and len(source.args) == 1 else None
 
 
+def clause_of(loop: ast.ListComp | ast.For) -> ast.For | ast.comprehension:
+    return loop if isinstance(loop, ast.For) else loop.generators[0]
+
+
 def variable_reads(loop: ast.ListComp | ast.For) -> list[scopes.Variable]:
-    target = loop.target if isinstance(loop, ast.For) else loop.generators[0].target
-    names = [each for each in ast.walk(target) if isinstance(each, ast.Name)]
+    names = [each for each in ast.walk(clause_of(loop).target) if isinstance(each, ast.Name)]
     return [use for name in names for use in scopes.uses_of(scopes.binding_at(name))]
 
 

@@ -110,7 +110,11 @@ class Flow:
                 self.origins.calls.callers(function) if isinstance(function, Function) else ()
             ):
                 given = callee.argument(call, parameter)
-                roots = self._below([given] if given else call.args if arguments.unpacks(call) else [])
+                is_spread = arguments.unpacks(call) or parameter in (
+                    callee.function.args.vararg,
+                    callee.function.args.kwarg,
+                )
+                roots = self._below([given] if given else arguments.every_argument(call) if is_spread else [])
                 yield self.has_examples(roots)
 
         return True in self.origins.once(("receives", parameter), find)

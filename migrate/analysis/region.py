@@ -85,7 +85,10 @@ class Region:
         found: set[Binding] = set()
         for inlet in self.inlets:
             made = self.scope.made_in(inlet.statement) if inlet.statement else []
-            if inlet.entry.way is In.PARAMETER:
+            if inlet.entry.way is In.PARAMETER and inlet.target:
+                names = [each for each in ast.walk(inlet.target) if isinstance(each, ast.Name)]
+                found |= set(map(scopes.binding_at, names))
+            elif inlet.entry.way is In.PARAMETER:
                 found |= {self.scope.parameters[name] for name in inlet.names}
             elif inlet.entry.way is In.MERGE:
                 found |= {each for each in made if each.name in inlet.names}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from migrate.analysis import arguments, fans, scopes, tree
 from migrate.analysis.effects import Effect, effects_of_call
 from migrate.analysis.inventory import Inventory, assigned_to, is_plain_assignment, take_at
+from migrate.analysis.region import is_before
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Exit, Out, Runner
@@ -54,13 +55,11 @@ def _check_places(
         if not same or tree.scope_of(maker.node) is not here:
             reason = "the queue and its runner are made in different places"
             raise Declined(call, reason, "Make the runner right after the queue, then run fix again.")
-        if any(
-            not tree.contains(each, maker.node)
-            for each in tree.enclosing(call)
-            if not isinstance(each, ast.With | ast.Expr | ast.Assign)
-        ):
-            raise Declined(call, "the runner is not made every time that the queue is", _BY_HAND)
+        if any(not tree.contains(loop, maker.node) for loop in tree.loops_around(call)):
+            raise Declined(call, "the queue gets a runner on each turn of this loop", _BY_HAND)
     for read in reads:
+        if tree.scope_of(read) is here and not is_before(tree.statement_of(call), read):
+            raise Declined(read, "the queue does not always have a runner when it is read here", _BY_HAND)
         if tree.scope_of(read) is here and tree.start(read) < tree.start(call):
             reason = "the queue is read before its runner is made"
             raise Declined(read, reason, "Move this below the runner, then run fix again.")

@@ -42,7 +42,7 @@ class Streams:
             if self.demands.entries[one] != self.demands.entries[other]:
                 raise Declined(other.node, "the branches combine different readers", _PLAIN_STATEMENTS)
         for each in exits:
-            _check_placement(each.node)
+            _check_placement(each.node, _choice_of(each, exits))
             if each.way is Out.RETURN and not self.demands.entries[each]:
                 reason = "the function has to return a dataset, but this `return` has no examples of its own"
                 raise Declined(each.node, reason, "Split the function in two, then run fix again.")
@@ -70,6 +70,8 @@ class Streams:
 
     def _inlet(self, entry: Entry, fan: Fan | None) -> Inlet:
         node = entry.node
+        if isinstance(node, Function) and (over := self.demands.loop_over(node)) and over.loop:
+            return Inlet(entry, None, target=fans.clause_of(over.loop).target)
         if isinstance(node, Function):
             return Inlet(
                 entry, None, names=tuple(p.arg for p in sorted(self.demands.parameters[node], key=tree.start))
@@ -79,7 +81,9 @@ class Streams:
             [store] = [
                 e for e in self.demands.entries if e.way is Out.STORE and tree.scope_of(e.node) is function
             ]
-            return Inlet(entry, None, names=store.names, reads=tuple(sorted(reads, key=tree.start)))
+            return Inlet(
+                entry, None, names=store.names, store=store, reads=tuple(sorted(reads, key=tree.start))
+            )
         assert isinstance(node, ast.Call)
         in_fan = fan if fan and fan.loop and tree.contains(fan.loop, node) else None
         _check_placement(node, in_fan.loop if in_fan else None)
@@ -173,6 +177,15 @@ def _sharing_entries(entries: dict[Exit, set[Entry]]) -> list[list[Exit]]:
         groups = [group for group in groups if group not in touching]
         groups.append([*(each for group in touching for each in group), exit_])
     return groups
+
+
+def _choice_of(exit_: Exit, exits: list[Exit]) -> ast.IfExp | None:
+    """`shuffle_batch(...) if training else batch(...)`"""
+    choice = tree.parent(exit_.node)
+    is_choice = isinstance(choice, ast.IfExp) and [choice.body, choice.orelse] == [
+        each.node for each in exits
+    ]
+    return choice if is_choice and isinstance(choice, ast.IfExp) and exit_.way is Out.BATCH else None
 
 
 def _check_placement(node: ast.expr | ast.stmt, loop: ast.AST | None = None) -> None:

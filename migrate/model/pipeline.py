@@ -115,6 +115,8 @@ class Inlet:
     target: ast.expr | None = None
     # PARAMETER, MERGE and ATTRIBUTE: the variables, in the order of the element.
     names: tuple[str, ...] = ()
+    # ATTRIBUTE: the exit that stores them.
+    store: Exit | None = None
     # Attributes that become parameters, wherever they are spelled.
     reads: tuple[ast.Attribute, ...] = ()
     # The loop that it stands in, and the queue if all turns of that loop read the same one.
@@ -213,5 +215,5 @@ class Cluster:
     fetched: tuple[Entry, ...]
     # Reader classes that are handed to a slim Dataset.
     reader_classes: tuple[tuple[ast.expr, str], ...]
-    # A source is a variable, which a one-shot iterator cannot hold.
-    captures_variable: bool
+    # A dataset holds a variable or a table, which a one-shot iterator cannot.
+    needs_initializer: bool

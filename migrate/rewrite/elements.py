@@ -70,12 +70,10 @@ def same(elements: Iterable[Element], node: ast.expr | ast.stmt) -> Element:
     )
 
 
-def make_iterator(
-    writer: Writer, dataset: str, node: ast.expr | ast.stmt, needs_initializer: bool
-) -> tuple[Lines, str]:
+def make_iterator(writer: Writer, dataset: str, node: ast.expr | ast.stmt) -> tuple[Lines, str]:
     """The statements to run first, and the iterator."""
     v1 = writer.say(node).v1
-    if not needs_initializer:
+    if not writer.cluster.needs_initializer:
         return [], f"{v1}.data.make_one_shot_iterator({dataset})"
     if not runs_with_statement(node):
         raise needs_statements(node)
@@ -90,23 +88,21 @@ def make_iterator(
 
 
 def next_element(
-    writer: Writer, dataset: str, node: ast.expr | ast.stmt, needs_initializer: bool, beside: int = 0
+    writer: Writer, dataset: str, node: ast.expr | ast.stmt, beside: int = 0
 ) -> tuple[Lines, str]:
     """`beside` is how much else stands on the line."""
-    lines, iterator = make_iterator(writer, dataset, node, needs_initializer)
+    lines, iterator = make_iterator(writer, dataset, node)
     if not lines and runs_with_statement(node) and beside + len(f"{iterator}.get_next()") > writer.room(node):
         name = writer.names.fresh(node, "iterator", "input_iterator")
         lines, iterator = writer.line(f"{name} = {iterator}", node), name
     return lines, f"{iterator}.get_next()"
 
 
-def fetch(
-    writer: Writer, node: ast.expr, dataset: str, element: Element, needs_initializer: bool
-) -> tuple[Lines, str]:
+def fetch(writer: Writer, node: ast.expr, dataset: str, element: Element) -> tuple[Lines, str]:
     """What takes the place of the node: the dataset's next element, in the node's old structure."""
     target = assigned_to(node)
     beside = len(writer.text(target)) + 3 if target else len("return list()")
-    lines, code = next_element(writer, dataset, node, needs_initializer, beside + 6 * element.was_list)
+    lines, code = next_element(writer, dataset, node, beside + 6 * element.was_list)
     more, code = as_before(writer, node, code, element)
     return lines + more, code
 

@@ -2,7 +2,7 @@
 
 import ast
 
-from migrate.analysis import effects, forms, scopes, tree
+from migrate.analysis import effects, fans, forms, scopes, tree
 from migrate.analysis.arguments import every_argument
 from migrate.analysis.captures import captures
 from migrate.analysis.consequences import no_longer_set
@@ -56,7 +56,7 @@ class Entries:
 
     def _turns(self, fan: Fan) -> str:
         assert fan.loop
-        source = fan.loop.iter if isinstance(fan.loop, ast.For) else fan.loop.generators[0].iter
+        source = fans.clause_of(fan.loop).iter
         return self.writer.text(fan.count) if fan.count else f"len(list({self.writer.text(source)}))"
 
     def lifted_functions(self, call: ast.Call) -> list[Function]:
@@ -69,7 +69,7 @@ class Entries:
         if readers_count in ("", "1") or not queue:
             return Dataset(writer.text(call), element=element)
         streams = [s for s in self.cluster.streams if tree.scope_of(s.branches[0].exits[0].node) in functions]
-        is_plain = not any(each.rebuilt_for or each.trunk or each.needs_initializer for each in streams)
+        is_plain = not any(each.rebuilt_for or each.trunk for each in streams)
         reads_files = any(take.readers for take in self.cluster.takes.values())
         if not is_plain or not reads_files or effects.scan(writer.origins, functions).has(Effect.RANDOM):
             writer.changes.append(
@@ -127,7 +127,7 @@ class Entries:
         if take and any(each.kind is Kind.PREFETCH for each in take.makers):
             self._write_prefetched(take)
             return
-        dataset, initializer = self.dataset(entry), self.cluster.captures_variable or self._uses_table()
+        dataset = self.dataset(entry)
         if take and any(each.kind is Kind.QUEUE for each in take.makers):
             dataset.steps.append(Step(".prefetch(1)"))
         examples, plain = self.plain_targets(node) if entry.way is In.LIFTED else ([], [])
@@ -136,14 +136,14 @@ class Entries:
         if take and take.readers and not take.uses_key:
             value = self._without_key(take)
         if plain:
-            more, code = elements.next_element(writer, name, node, initializer, beside=40)
+            more, code = elements.next_element(writer, name, node, beside=40)
             draft.drop(statement)
             draft.before(statement, [*lines, *more, f"{', '.join(map(writer.text, examples))} = {code}"])
             return
         if entry.way is In.RECORD:
-            more = self._fetch_record(node, name, initializer)
+            more = self._fetch_record(node, name)
         else:
-            more, code = elements.fetch(writer, value, name, dataset.element, initializer)
+            more, code = elements.fetch(writer, value, name, dataset.element)
             draft.replace(value, code)
             if guard := self._guard(entry, statement):
                 more += [guard, *writer.nested([draft.text(statement)], node)]
@@ -153,9 +153,6 @@ class Entries:
             target = assigned_to(node)
             assert target
             draft.replace(target, self.decode_in_place_of_get(node, writer.names.fresh(node, "record")))
-
-    def _uses_table(self) -> bool:
-        return any(each.needs_initializer for each in self.cluster.streams)
 
     def _spell(self, dataset: Dataset, node: ast.Call, plain: list[ast.expr]) -> tuple[Lines, str]:
         writer = self.writer
@@ -182,9 +179,9 @@ class Entries:
             self.writer.changes.append(no_longer_set(pair[0]))
         return take.call
 
-    def _fetch_record(self, call: ast.Call, dataset: str, initializer: bool) -> Lines:
+    def _fetch_record(self, call: ast.Call, dataset: str) -> Lines:
         writer, helper = self.writer, self.helper_of(call)
-        lines, code = elements.next_element(writer, dataset, call, initializer, beside=writer.room(call))
+        lines, code = elements.next_element(writer, dataset, call, beside=writer.room(call))
         names = [code]
         if helper.take.uses_key:
             names = [writer.names.fresh(call, "key"), writer.names.fresh(call, "record")]

@@ -1,23 +1,24 @@
 """What becomes of a stream's dataset at each kind of exit."""
 
 import ast
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from migrate.analysis import forms, scopes, tree
 from migrate.analysis.forms import Form
 from migrate.analysis.inventory import assigned_to
+from migrate.analysis.streams import runs_with_statement
 from migrate.analysis.tree import Function, where
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall
-from migrate.model.pipeline import Exit, In, Out, Stream
-from migrate.rewrite import batchers, elements, producers, queues
+from migrate.model.pipeline import Exit, In, Out
+from migrate.rewrite import batchers, choices, elements, producers, queues
 from migrate.rewrite.batchers import Result
 from migrate.rewrite.draft import Lines
 from migrate.rewrite.elements import Element
 from migrate.rewrite.inlets import Inlets
 from migrate.rewrite.producers import Dataset, as_int64, as_tuple
-from migrate.rewrite.writer import SO_FAR, Step
+from migrate.rewrite.writer import SO_FAR, Step, needs_statements
 
 
 @dataclass
@@ -28,7 +29,6 @@ class Ending:
     head: str
     steps: list[Step]
     element: Element
-    needs_initializer: bool
     # Lines that build the per-example code again, after the map.
     rebuild: Lines = field(default_factory=list)
 
@@ -83,6 +83,8 @@ class Exits:
                 ending.steps += self._batching(ending)
         if len(endings) == 2 and self._write_as_one(*endings):
             return
+        if not runs_with_statement(endings[0].exit.node):
+            raise needs_statements(endings[0].exit.node)
         ways = {
             Out.BATCH: self._batch,
             Out.PART: self._part,
@@ -138,7 +140,7 @@ class Exits:
 
     def _fetch(self, ending: Ending, node: ast.Call) -> tuple[Lines, str]:
         writer, call = self.writer, self.cluster.calls[node]
-        lines, code = elements.fetch(writer, node, ending.name, ending.element, ending.needs_initializer)
+        lines, code = elements.fetch(writer, node, ending.name, ending.element)
         target = assigned_to(node)
         is_unpacked = isinstance(target, ast.Tuple | ast.List) and isinstance(
             target.elts[-1], ast.Tuple | ast.List
@@ -153,51 +155,32 @@ class Exits:
         return lines, code
 
     def _write_as_one(self, first: Ending, second: Ending) -> bool:
-        """An `if` that only chooses the batcher keeps only the steps that differ."""
-        writer, choice = self.writer, tree.parent(first.exit.statement)
-        one, other = first.exit.statement, second.exit.statement
-        if (
-            not isinstance(choice, ast.If)
-            or (choice.body, choice.orelse) != ([one], [other])
-            or first.rebuild
-        ):
-            return False
-        are_values = all(
-            isinstance(e.exit.statement, ast.Assign | ast.Return) and e.exit.statement.value is e.exit.node
-            for e in (first, second)
-        )
-        alike = type(one) is type(other) and _targets(one) == _targets(other) and first.exit.way is Out.BATCH
+        """A condition that only chooses the batcher keeps only the steps that differ."""
+        writer, node = self.writer, first.exit.node
+        choice = choices.between(first.exit, second.exit)
         is_simple = (
             not any(step.condition for step in first.steps + second.steps) and first.head == second.head
         )
-        if (
-            not (are_values and alike and is_simple)
-            or tree.is_elif(choice)
-            or self._feeds_stage(first.exit.node)
-        ):
+        if not choice or not is_simple or first.rebuild or self._feeds_stage(node):
             return False
-        assert isinstance(first.exit.node, ast.Call)
-        lead = _common(first.steps, second.steps)
-        tail = _common(first.steps[lead:][::-1], second.steps[lead:][::-1])
-        own = [each.steps[lead : len(each.steps) - tail] for each in (first, second)]
-        tests = (
-            writer.condition(choice.test),
-            f"not {writer.condition(choice.test)}" if own[0] else writer.negation(choice.test),
-        )
-        chosen = [
-            replace(step, condition=test) for steps, test in zip(own, tests, strict=True) for step in steps
-        ]
-        first.steps = first.steps[:lead] + chosen + first.steps[len(first.steps) - tail :]
+        assert isinstance(node, ast.Call)
+        draft, steps = writer.draft(choice), choices.merged(writer, choice.test, first.steps, second.steps)
         first.name = first.name or writer.names.fresh(choice, "dataset", "examples")
-        lines = writer.assign(first.name, first.head, first.steps, choice)
-        more, code = self._fetch(first, first.exit.node)
-        target = assigned_to(first.exit.node)
-        writer.draft(choice).drop(choice)
-        last = f"{writer.draft(choice).text(target)} = {code}" if target else f"return {code}"
-        writer.draft(choice).before(choice, [*lines, *more, last])
+        lines = writer.assign(first.name, first.head, steps, choice)
+        if isinstance(choice, ast.IfExp):
+            more, code = elements.fetch(writer, choice, first.name, first.element)
+            draft.before(first.exit.statement, lines + more)
+            draft.replace(choice, code)
+            return True
+        more, code = self._fetch(first, node)
+        target = assigned_to(node)
+        draft.drop(choice)
+        draft.before(
+            choice, [*lines, *more, f"{draft.text(target)} = {code}" if target else f"return {code}"]
+        )
         return True
 
-    def write_arrays(self, stream: Stream, exit_: Exit) -> None:
+    def write_arrays(self, exit_: Exit) -> None:
         """Arrays that go straight to a batcher are enqueued over and over."""
         writer, call, [tensors] = self.writer, self._call_of(exit_), exit_.values
         result = self.result(exit_)
@@ -214,7 +197,7 @@ class Exits:
             data = producers.each_as_tensor(writer, tensors, writer.text(tensors))
         maker = "from_tensor_slices" if is_sliced else "from_tensors"
         head = f"{writer.say(tensors).tf}.data.Dataset.{maker}({data})"
-        ending = Ending(exit_, "", head, [Step(".repeat()")], result.element, stream.needs_initializer)
+        ending = Ending(exit_, "", head, [Step(".repeat()")], result.element)
         ending.steps += self._batching(ending, is_sliced)
         self._batch(ending)
 
@@ -226,9 +209,7 @@ class Exits:
         if isinstance(call.first, ast.List | ast.Tuple) and len(parts) == len(call.first.elts):
             listed = ", ".join(each.name for each in parts)
             head = f"{writer.say(call.node).tf}.data.experimental.sample_from_datasets([{listed}])"
-            whole = Ending(
-                ending.exit, "", head, [], ending.element, any(each.needs_initializer for each in parts)
-            )
+            whole = Ending(ending.exit, "", head, [], ending.element)
             whole.steps = self._batching(whole)
             self._batch(whole)
 
@@ -246,7 +227,7 @@ class Exits:
         capacity = call.get("capacity")
         ending.steps.append(Step(f".prefetch({as_int64(writer, capacity) if capacity else 8})"))
         lines = self._assign(ending)
-        more, iterator = elements.make_iterator(writer, ending.name, call.node, ending.needs_initializer)
+        more, iterator = elements.make_iterator(writer, ending.name, call.node)
         writer.draft(call.node).before(ending.exit.statement, lines + more)
         self._put(call.node, iterator)
 
@@ -278,7 +259,7 @@ class Exits:
     def _call(self, ending: Ending) -> None:
         assert isinstance(ending.exit.node, ast.Call)
         self.writer.draft(ending.exit.node).before(ending.exit.statement, self._assign(ending))
-        self.signatures.pass_dataset(ending.exit.node, ending.exit.values, ending.name)
+        self.signatures.pass_dataset(ending.exit.node, ending.name)
 
     def _store(self, ending: Ending) -> None:
         writer, exit_, function = self.writer, ending.exit, tree.scope_of(ending.exit.statement)
@@ -286,9 +267,7 @@ class Exits:
         ending.name = f"{scopes.self_name(function)}.{self.signatures.dataset_attribute(function)}"
         lines, names = self._assign(ending), ", ".join(exit_.names)
         if not ending.rebuild:
-            more, code = elements.next_element(
-                writer, ending.name, exit_.statement, ending.needs_initializer, len(names) + 3
-            )
+            more, code = elements.next_element(writer, ending.name, exit_.statement, len(names) + 3)
             lines += [
                 *more,
                 f"{names} = {writer.as_list(code, exit_.statement) if ending.element.was_list else code}",
@@ -304,15 +283,6 @@ class Exits:
 
     def _follow(self, exit_: Exit, lines: Lines) -> None:
         self.writer.draft(exit_.statement).after(exit_.statement, lines)
-
-
-def _targets(statement: ast.stmt) -> list[str]:
-    return [ast.dump(each) for each in statement.targets] if isinstance(statement, ast.Assign) else []
-
-
-def _common(one: list[Step], other: list[Step]) -> int:
-    pairs = [*zip(one, other, strict=False)]
-    return next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))
 
 
 def _named_after(statement: ast.stmt) -> list[str]:

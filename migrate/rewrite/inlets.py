@@ -9,7 +9,7 @@ from migrate.analysis.flow import bindings_after
 from migrate.analysis.forms import SEQUENCES, Form
 from migrate.analysis.tree import Function
 from migrate.model.declined import Declined
-from migrate.model.pipeline import Exit, In, Inlet, Out, Stream
+from migrate.model.pipeline import In, Inlet, Out, Stream
 from migrate.rewrite import elements
 from migrate.rewrite.draft import Lines
 from migrate.rewrite.elements import SINGLE, Element
@@ -38,7 +38,12 @@ class Inlets:
         self.entries, self.writer, self.signatures = entries, entries.writer, entries.signatures
         # The datasets of batchers that feed further stages, and the variable that each `if` leaves one in.
         self.batched: dict[ast.AST, Dataset] = {}
-        self.merged: dict[ast.AST, str] = {}
+        choices = [
+            i.entry.node for s in self.writer.cluster.streams for i in s.inlets if i.entry.way is In.MERGE
+        ]
+        self.merged: dict[ast.AST, str] = {
+            each: self.writer.names.fresh(each, "dataset", "examples") for each in choices
+        }
 
     def start(self, stream: Stream, name: str) -> Start:
         """`name` is for the dataset, or empty if any will do."""
@@ -147,43 +152,35 @@ class Inlets:
     def _given(self, inlet: Inlet, taken: set[str], alone: bool) -> Start:
         """The dataset is already there: in a parameter, on an object, or left by an `if`."""
         writer, node, names = self.writer, inlet.entry.node, list(inlet.names)
-        if isinstance(node, Function):
-            start = Start(self.signatures.dataset_parameter(node))
-            parameters = writer.cluster.dataset_parameters[node]
-            calls = [(c, callee) for c, callee in writer.origins.calls.callers(node)]
-            given = [
-                [each for p in parameters if (each := callee.argument(call, p))] for call, callee in calls
-            ]
-            element = elements.same(map(self.entries.of_values, given), node)
-        elif isinstance(node, ast.If):
-            start = Start(self.merged[node])
-            element = self.of_names(inlet.names, node)
-        else:
-            store = self._store_of(inlet)
-            function = tree.scope_of(store.statement)
+        unpacked = len(names) > 1
+        if inlet.store:
+            function = tree.scope_of(inlet.store.statement)
             assert isinstance(function, Function)
-            start = Start(
-                f"{writer.text(inlet.reads[0].value)}.{self.signatures.dataset_attribute(function)}",
-                is_ours=False,
-            )
-            element = self.of_names(inlet.names, store.statement)
-            names = [first_free(taken, each.partition(".")[2]) for each in names]
+            owner = writer.text(inlet.reads[0].value)
+            start = Start(f"{owner}.{self.signatures.dataset_attribute(function)}", is_ours=False)
+            element = self.of_names(inlet.names, inlet.store.statement)
+            local = {name: first_free(taken, name) for _, _, name in (each.partition(".") for each in names)}
+            names = list(local.values())
             for read in inlet.reads:
-                writer.draft(read).replace(
-                    read, names[[each.partition(".")[2] for each in inlet.names].index(read.attr)]
-                )
+                writer.draft(read).replace(read, local[read.attr])
+        elif isinstance(node, ast.If):
+            start, element = Start(self.merged[node]), self.of_names(inlet.names, node)
+        else:
+            assert isinstance(node, Function)
+            start = Start(self.signatures.dataset_parameter(node))
+            calls = [call for call, _ in writer.origins.calls.callers(node)]
+            exits = [
+                e for s in writer.cluster.streams for b in s.branches for e in b.exits if e.way is Out.CALL
+            ]
+            element = elements.same(
+                (self.entries.of_values([*e.values]) for e in exits if e.node in calls), node
+            )
+            if inlet.target:
+                names = [writer.text(each) for each in _leaves(inlet.target)]
+                unpacked = not isinstance(inlet.target, ast.Name)
         start.is_tuple = element.is_tuple
-        self._bind(start, names, element, node, taken, alone, unpacked=len(names) > 1)
+        self._bind(start, names, element, node, taken, alone, unpacked)
         return start
-
-    def _store_of(self, inlet: Inlet) -> Exit:
-        exits = (
-            each
-            for stream in self.writer.cluster.streams
-            for branch in stream.branches
-            for each in branch.exits
-        )
-        return next(each for each in exits if each.way is Out.STORE and each.names == inlet.names)
 
     def of_names(self, names: tuple[str, ...], statement: ast.stmt) -> Element:
         origins = self.writer.origins

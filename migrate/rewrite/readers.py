@@ -45,6 +45,10 @@ def write_reader(writer: Writer, reader: LegacyCall) -> None:
             reason = f"the reader is used elsewhere, and {tree.brief(read)} changes in the meantime"
             raise Declined(read, reason, "Make the reader next to its read, then run fix again.")
     _, function = _per_file(writer, reader, dataset_arguments(writer.origins, reader), node, False)
+    if takes:
+        writer.changes.append(
+            f"The reader at {where(node)} is now a function from a file's name to its records."
+        )
     is_operand = isinstance(tree.parent(node), ast.IfExp | ast.BoolOp)
     draft.replace(node, f"({function})" if is_operand and function.startswith("lambda") else function)
 

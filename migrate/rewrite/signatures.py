@@ -200,11 +200,13 @@ class Signatures:
             start, end, syntax.change_parameters(draft.span(start, end, function), changes), function
         )
 
-    def pass_dataset(self, call: ast.Call, given: Sequence[ast.expr], dataset: str) -> None:
-        function = self.writer.origins.calls.callees(call)[0].function
+    def pass_dataset(self, call: ast.Call, dataset: str) -> None:
+        [callee] = self.writer.origins.calls.callees(call)
+        function = callee.function
         assert isinstance(function, Function)
+        given = [callee.argument(call, each) for each in self.writer.cluster.dataset_parameters[function]]
         spelled = sorted([*call.args, *(each.value for each in call.keywords)], key=tree.start)
-        positions = [spelled.index(each) for each in given]
+        positions = [spelled.index(each) for each in given if each]
         draft = self.writer.draft(call)
         draft.replace(
             call, syntax.merge_arguments(draft.text(call), positions, dataset, self._dataset[function])

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from migrate.analysis import effects, tree
 from migrate.analysis.tree import where
-from migrate.model.pipeline import Branch, Exit, In, Out, Stream, Trunk
+from migrate.model.pipeline import Branch, Exit, Out, Stream, Trunk
 from migrate.rewrite import elements
 from migrate.rewrite.batchers import Result
 from migrate.rewrite.draft import Lines
@@ -29,7 +29,7 @@ class StreamWriter:
     def write(self) -> None:
         writer, stream, first = self.writer, self.stream, self.first
         if not stream.inlets:
-            self.exits.write_arrays(stream, first)
+            self.exits.write_arrays(first)
             return
         final = self._merged_name() if first.way is Out.MERGE else ""
         # Code that is built a second time needs the dataset from before the map.
@@ -49,14 +49,8 @@ class StreamWriter:
 
     def _merged_name(self) -> str:
         """The variable in which the `if` around this stream leaves its dataset."""
-        entries = [inlet.entry for each in self.writer.cluster.streams for inlet in each.inlets]
-        choices = {each.node for each in entries if each.way is In.MERGE}
-        statement = next(
-            each for each in reversed(tree.enclosing(self.first.statement)[:-1]) if each in choices
-        )
-        if statement not in self.inlets.merged:
-            self.inlets.merged[statement] = self.writer.names.fresh(statement, "dataset", "examples")
-        return self.inlets.merged[statement]
+        around = reversed(tree.enclosing(self.first.statement)[:-1])
+        return next(self.inlets.merged[each] for each in around if each in self.inlets.merged)
 
     def _function_name(self, at: ast.stmt, code: Sequence[ast.expr | ast.stmt]) -> str:
         text = " ".join(map(tree.text_of, [*code, *effects.scan(self.writer.origins, code).functions]))
@@ -100,7 +94,7 @@ class StreamWriter:
 
     def _next(self, start: Start, at: ast.stmt, beside: str) -> tuple[Lines, str]:
         source = self._source(start, self.first)
-        return elements.next_element(self.writer, source, at, self.stream.needs_initializer, len(beside) + 3)
+        return elements.next_element(self.writer, source, at, len(beside) + 3)
 
     def _fetch_outside(self, start: Start, at: ast.stmt) -> Lines:
         is_single = start.is_tuple and len(start.parameters) == 1 and "*" not in start.parameters[0]
@@ -127,9 +121,7 @@ class StreamWriter:
         endings = []
         for exit_ in branch.exits:
             steps = [] if stream.maps_each_source or not function else self._mapping(exit_, start, function)
-            ending = Ending(
-                exit_, name, self._source(start, exit_), steps, result.element, stream.needs_initializer
-            )
+            ending = Ending(exit_, name, self._source(start, exit_), steps, result.element)
             ending.rebuild = self._rebuild(exit_, start, function) if stream.rebuilt_for else []
             endings.append(ending)
         self.exits.write(endings)
@@ -179,7 +171,7 @@ class StreamWriter:
             f"return {tf}.switch_case({tf}.cast({index} % {count}, {tf}.int32), {variants})",
         ]
         decorator = f"@{tf}.autograph.experimental.do_not_convert()"
-        writer.draft(at).above(
+        writer.draft(at).before(
             at, ["", decorator, f"def {name}({index}, {example}):", *writer.nested(body, at), ""]
         )
         return [Step(".enumerate()"), Step(f".map({name}{self._parallel(exit_, name)})")]

@@ -17,7 +17,13 @@ def disguise(text: str) -> tuple[str, dict[int, int]]:
     code = lexer.skeleton(text)
     numbers = {match.start(): _value(match[0]) for match in _OLD_NUMBER.finditer(code)}
     characters = list(text)
-    for start, replacement in (*_strings(text), *_tokens(code), *_commas(code), *_tuple_parameters(code)):
+    for start, replacement in (
+        *_strings(text),
+        *_tokens(code),
+        *_commas(code),
+        *_bare_tuples(code),
+        *_tuple_parameters(code),
+    ):
         characters[start : start + len(replacement)] = replacement
     return "".join(characters), numbers
 
@@ -55,6 +61,16 @@ def _commas(code: str) -> Iterator[tuple[int, str]]:
         for position in _outside_brackets(code, match.end()):
             if code[position] == ",":
                 yield position, "|"
+
+
+def _bare_tuples(code: str) -> Iterator[tuple[int, str]]:
+    """`[x for x in 1, 2]`"""
+    for match in re.finditer(r"\bfor\b[\w\s,()]+?\bin\b", code):
+        clause = list(_outside_brackets(code, match.end()))
+        if clause and code[clause[-1] + 1 :].startswith("]"):
+            # The commas of a further `for` belong to its variables.
+            end = match.end() + len(re.split(r"\bfor\b", code[match.end() : clause[-1] + 1])[0])
+            yield from ((at, "|") for at in clause if code[at] == "," and at < end)
 
 
 def _tuple_parameters(code: str) -> Iterator[tuple[int, str]]:

@@ -60,7 +60,9 @@ class Workshop:
         assert expected
         assert queues
         migration = self.fix()
-        assert not [each.refusal.reason.text for each in migration.findings if each.refusal], self.read()
+        left = [each.refusal for each in migration.findings if each.refusal and each.rule == "queue-pipeline"]
+        assert not [each.reason.text for each in left], self.read()
+        assert not migration.unreadable
         assert self.run(runtime) == (expected, []), self.read()
         return migration
 

@@ -85,6 +85,7 @@ PYTHON_2 = [
     "x = 0777 + 10L + 0xFFL",
     "x = ur'\\d', 'é\\N'",
     "x = 1 <> 2",
+    "x = [a for a in 1, 2 for b, c in (), ()]",
     "try:\n\tx = 1\n        x = 2\nexcept (A, B), error:\n    raise A, 'text', None",
     "def f((a, b), c=(1, 2)): return lambda (d, e): a",
     "async = await = 1",
