@@ -28,6 +28,7 @@ SIGNATURES = (
     (b"PK\x03\x04", "ZIP"),
 )  # fmt: skip
 ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
+SETTINGS = {"records": "TFRecordOptions", "fixed": "encoding"}
 REPLACE = "fetch or write the file again, or leave it out of the list"
 
 
@@ -39,7 +40,9 @@ def wrong_compression(sources):
             if actual is not None and actual != source.compression:
                 stored = actual + "-compressed" if actual else "not compressed"
                 read = "as " + source.compression if source.compression else "with no compression"
+                setting = "compression_type" if source.is_dataset else SETTINGS.get(source.form)
                 message = "%s is %s, but it is read %s" % (path, stored, read)
+                message += " (see the reader's `%s`)" % setting if setting else ""
                 return Fault("wrong-compression", made_at(source.op), message, _option(source, actual))
     return None
 

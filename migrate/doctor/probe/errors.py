@@ -25,7 +25,8 @@ COMPLAINTS = (
      r"|Feature list|Number of \w+ values", culprit.PARSERS),
     (r"in record \d|[Qq]uoted field|Unquoted fields|Quote inside a string", ("DecodeCSV", "CSVDataset")),
     (r"could not correctly convert string", ("StringToNumber",)),
-    (r"image|JPEG|PNG|Input is empty", culprit.IMAGE_DECODERS),
+    (r"image file format|Invalid (JPEG|PNG|GIF)|jpeg::|Input is empty|Expected image|decode (BMP|bytes as)",
+     culprit.IMAGE_DECODERS),
     (r"Input to reshape", ("Reshape",)),
     (r"Cannot batch|Cannot add tensor to the batch", ("BatchDataset", "MapAndBatchDataset")),
     (r"No such file", ("ReadFile", "TFRecordDataset", "TextLineDataset", "FixedLengthRecordDataset")),
@@ -43,15 +44,20 @@ def failing_op(error, upstream):
         ops = [op for op in upstream.of(iterators[0]).ops if "Iterator" not in op.type]
     elif upstream.find(*graphs.ITERATOR_READS):
         ops.sort(key=lambda op: bool(op.graph.building_function))
-    kinds = next((kinds for words, kinds in COMPLAINTS if re.search(words, cause(error))), ())  # type: Any
+    kinds = _complainers(error)
     named = [op for name in names for op in ops if op.name == name]
     likely = [op for op in named if op.name == named[0].name] or [op for op in ops if kind(op) in kinds]
     guilty = (op for op in likely if likely[1:] and culprit.failing(op, error, upstream))
     return next(guilty, None) or (likely or iterators or [None])[0]
 
 
-def is_input(op):
-    # type: (Any) -> bool
+def _complainers(error):
+    # type: (Any) -> tuple[str, ...]
+    return next((kinds for words, kinds in COMPLAINTS if re.search(words, cause(error))), ())
+
+
+def is_input(op, error):
+    # type: (Any, Any) -> bool
     """Whether an op of one of the script's own runs handles input, as opposed to being part of the model."""
     if op is None:
         return False
@@ -61,7 +67,8 @@ def is_input(op):
         return True
     before = graphs.ancestors([op], graphs.is_tap)
     if op.type == "Assert":
-        return any(each.type == "MatchingFiles" for each in before)
+        decodes = _complainers(error) == culprit.IMAGE_DECODERS and any(map(graphs.is_tap, before))
+        return decodes or any(each.type == "MatchingFiles" for each in before)
     reading = culprit.DECODERS + ("ReadFile",)
     shaping = kind(op) in ("Reshape", "EnsureShape") and any(kind(each) in reading for each in before)
     if shaping and any(each.type in scratch.VARIABLES for each in before):
@@ -149,13 +156,14 @@ def _bad_data(op, error, upstream):
         return damage.damaged_file(op, error, sources)
     if "multiple of the record length" in cause(error):
         return damage.partial_record(sources)
-    if "Unable to decode bytes as" in cause(error):  # An assertion within `decode_image` of TensorFlow 1.
-        return damage.bad_image(op, error, culprit.failing(op, error, upstream))
+    # The op may be out of sight in a conditional, or be an assertion within `decode_image`.
+    is_veiled = op is None or op.type == "Assert" or "Iterator" in op.type
+    suspects = _complainers(error) if is_veiled else (kind(op),)
     for kinds, explain in (
         (culprit.PARSERS, features.mismatch),
         (("DecodeCSV", "CSVDataset", "StringToNumber"), rows.bad_row),
         (culprit.IMAGE_DECODERS, damage.bad_image),
     ):
-        if kind(op) in kinds:
+        if set(suspects) & set(kinds):
             return explain(op, error, culprit.failing(op, error, upstream))
     return shapes.mismatch(op, error, upstream) if shapes.COMPLAINTS.search(cause(error)) else None

@@ -80,6 +80,7 @@ def _problem(asked, held):
     if found.dtype not in (None, asked.dtype):
         return said, "parse it as `tf.%s`, and convert it afterwards" % found.dtype
     if asked.length not in (None, found.length):
+        said += ", and only `VarLenFeature` takes any length"
         return said, "give it the shape [%s], or use `VarLenFeature` if the length varies" % found.length
     return None
 

@@ -70,11 +70,19 @@ class Source(object):
             return tfrecords(path, self.compression)
         if self.form == "lines":
             return _lines(blocks(path, self.compression))
-        whole = b"".join(blocks(path, self.compression))
         if self.form == "whole" or not self.length:
-            return iter([whole])
-        starts = range(self.header, len(whole) - self.footer - self.length + 1, self.length)
-        return (whole[start : start + self.length] for start in starts)
+            return iter([b"".join(blocks(path, self.compression))])
+        return self._pieces(blocks(path, self.compression))
+
+    def _pieces(self, chunks):
+        # type: (Iterator[bytes]) -> Iterator[bytes]
+        rest, start = b"", self.header
+        for chunk in chunks:
+            rest += chunk
+            while start + self.length + self.footer <= len(rest):
+                yield rest[start : start + self.length]
+                start += self.length
+            rest, start = rest[start:], max(0, start - len(rest))
 
 
 def is_file(path):

@@ -28,7 +28,8 @@ def no_data(call, ledger):
     """The fault, if the runners work but have nothing to read."""
     history = ledger.history(call.session)
     for tap in call.plan.taps:
-        if not history.taken[graphs.source_of(tap)] and is_certain(tap):
+        queue = graphs.source_of(tap)
+        if ledger.runners_of(queue) and not history.taken[queue] and is_certain(tap):
             upstream = Upstream([tap], ledger, history)
             # Of several joined sources, one may be empty and the others deliver.
             alone = len(upstream.find("ReaderRead", "ReaderReadUpTo", "QueueDequeue")) <= 1
@@ -190,9 +191,11 @@ def is_at_work(ledger):
     """Whether some thread runs the program's own Python code, and so may yet fill a queue."""
     tops = sys._current_frames()
     for thread in threading.enumerate():
-        if thread in ledger.calls or thread.ident not in tops:
+        if thread.ident not in tops:
             continue
         calls = stack(tops[thread.ident])
+        if thread in ledger.calls:
+            calls = calls[len(ledger.calls[thread].stack) :]  # What the run has called, such as a `py_func`.
         joins = any(
             name in ("join", "wait_for_stop") and path.endswith(("threading.py", "coordinator.py"))
             for path, _, name in calls

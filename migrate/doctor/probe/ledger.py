@@ -88,9 +88,12 @@ class Ledger(object):
         self.batches += 1
         self.last_batch = time.time()
 
+    def traced(self, runner):
+        # type: (Any) -> Runner
+        if runner not in self._runners:
+            self._runners[runner] = Runner(runner)
+        return self._runners[runner]
+
     def runners_of(self, queue):
         # type: (Any) -> list[Runner]
-        for each in self.queue_runners:
-            if each not in self._runners:
-                self._runners[each] = Runner(each)
-        return [self._runners[each] for each in self.queue_runners if queue in self._runners[each].fills]
+        return [each for each in map(self.traced, self.queue_runners) if queue in each.fills]

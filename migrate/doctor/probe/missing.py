@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 
 from .faults import Fault, made_at
 from .files import is_file
+from .upstream import kind
 from .words import count, listed, text
 
 MYPY = False
@@ -33,7 +34,7 @@ def empty_input(upstream):
         if names and not any(map(_matches, names)):
             return empty_pattern(names[0], made_at(op))
     for op, items in upstream.lists():
-        if not items.size:
+        if not items.size and kind(op) not in ("QueueEnqueue", "TensorDataset"):
             return empty_list(made_at(op), upstream.ledger)
     return None
 

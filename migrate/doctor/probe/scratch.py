@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...harness.probe import graphs
-from ...harness.probe.nodes import PYTHON_CALLS
+from ...harness.probe.nodes import DRAWS, PYTHON_CALLS
 from .words import as_op_error
 
 MYPY = False
@@ -17,6 +17,8 @@ if MYPY:
 
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNMENTS = ("Assign", "AssignVariableOp")
+# Stateful ops that a copy can run without waiting for, or touching, anything of the target's.
+SELF_CONTAINED = DRAWS + ("Assert", "If", "Case", "While", "Print", "PrintV2", "ReadFile", "MatchingFiles")
 
 
 class Session(tf.Session):  # type: ignore[misc]
@@ -31,7 +33,7 @@ class Copy(object):
         """Raises ValueError if they cannot run apart from the target."""
         names = [tensor.name for tensor in inputs]
         ops = graphs.ancestors([tensor.op for tensor in outputs if tensor.name not in names], None, names)
-        if any(graphs.is_tap(op) or op.type in PYTHON_CALLS + VARIABLES for op in ops):
+        if any(_needs_state(op) for op in ops):
             raise ValueError("it depends on the target's state")
         stand_ins = {name: "given_%d" % at for at, name in enumerate(names)}
         graph = tf.Graph()
@@ -60,6 +62,11 @@ class Copy(object):
             raise as_op_error(error)
         # A string that is fed and fetched at once comes back as an array.
         return found.item() if isinstance(found, np.ndarray) and not found.ndim else found
+
+
+def _needs_state(op):
+    # type: (Any) -> bool
+    return bool(op.type in PYTHON_CALLS or (op.op_def.is_stateful and op.type not in SELF_CONTAINED))
 
 
 def _library(ops):

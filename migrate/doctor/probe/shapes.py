@@ -45,6 +45,7 @@ def mismatch(op, error, upstream):
             found or "an example", actual, np.prod(actual), expected, np.prod(expected),
         )  # fmt: skip
         fault = Fault("shape-mismatch", made_at(op), message, HELP + "; `set_shape` only declares a shape")
+        _with_type_hint(fault, tensor.op, int(np.prod(actual)), int(np.prod(expected)))
         return fault.note("this gives the tensor", made_at(tensor.op))
     found = culprits.failing(op, error, upstream)
     message = "%s has the wrong size: %s" % (found or "an example", complaint)
@@ -68,8 +69,14 @@ def _reshape(op, error, actual, wanted, upstream):
         takes = "%s %s" % ([int(each) for each in target.ravel()], takes)
     message = "%s has %s, but the shape %s" % (found or "an example", has, takes)
     fault = Fault("shape-mismatch", made_at(op), message, HELP)
+    return _with_type_hint(fault, op, actual, wanted)
+
+
+def _with_type_hint(fault, op, actual, wanted):
+    # type: (Fault, Any, int, int) -> Fault
+    """Bytes that are decoded as the wrong type give 2, 4 or 8 times too many values, or too few."""
     raws = [each for each in graphs.ancestors([op], graphs.is_tap) if each.type == "DecodeRaw"]
-    if raws and wanted:
+    if raws and wanted and actual != wanted:
         dtype = raws[-1].outputs[0].dtype
         width, rest = divmod(actual * dtype.size, wanted)
         if not rest and width in TYPES_OF_SIZE:

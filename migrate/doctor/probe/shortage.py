@@ -14,24 +14,23 @@ MYPY = False
 if MYPY:
     from typing import Any
 
+    from .ledger import Call
     from .upstream import Upstream
 
 BATCHERS = ("BatchDataset", "PaddedBatchDataset")
 HELP = "%s, make the batch smaller, or read more data"
 
 
-def ended_early(session, tap, upstream):
-    # type: (Any, Any, Upstream) -> Fault | None
+def ended_early(call, tap, upstream):
+    # type: (Call, Any, Upstream) -> Fault
     """For a tap that met the end of its input before its first batch."""
     fault = missing.empty_input(upstream) or damage.wrong_compression(upstream.sources())
     fault = fault or empty_files(upstream, "too-few-examples")
-    if fault:
-        return fault
-    return (
-        _short_dataset(tap, upstream)
-        if tap.type in graphs.ITERATOR_READS
-        else _short_queue(session, upstream)
+    fault = fault or (
+        _short_dataset(upstream) if tap.type in graphs.ITERATOR_READS else _short_queue(call, upstream)
     )
+    advice = "see that there is data for a whole step, and that no filter drops it all"
+    return fault or Fault("too-few-examples", made_at(tap), "the input ends before its first batch", advice)
 
 
 def empty_files(upstream, rule):
@@ -51,8 +50,8 @@ def empty_files(upstream, rule):
     return Fault(rule, made_at(source.op), message % (setting, listed(sized)), advice)
 
 
-def _short_queue(session, upstream):
-    # type: (Any, Upstream) -> Fault | None
+def _short_queue(call, upstream):
+    # type: (Call, Upstream) -> Fault | None
     history = upstream.history
     # The examples are in the nearest queue that ever got any.
     for tap in upstream.find("QueueDequeueMany"):
@@ -61,7 +60,14 @@ def _short_queue(session, upstream):
         if not history.added[queue] or history.taken[queue] or wanted is None:
             continue
         plain = all(op.type.startswith("QueueEnqueueV") for op in _enqueues(queue)) and not is_filtered(queue)
-        held = history.added[queue] if plain else scratch.queue_size(session, queue)[0]
+        held = history.added[queue] if plain else scratch.queue_size(call.session, queue)[0]
+        towers = call.plan.sources.count(queue)
+        if plain and wanted <= held < wanted * towers:
+            message = "the input ends after %s, too few for one step, which takes %d batches of %d"
+            advice = "make the batch smaller, or read more data"
+            return Fault(
+                "too-few-examples", made_at(tap), message % (count(held, "example"), towers, wanted), advice
+            )
         if held >= wanted:
             return None
         option = "allow_smaller_final_batch=True"
@@ -90,8 +96,8 @@ def is_filtered(queue):
     return any(op.type in ("Switch", "If") for op in _enqueues(queue))
 
 
-def _short_dataset(tap, upstream):
-    # type: (Any, Upstream) -> Fault | None
+def _short_dataset(upstream):
+    # type: (Upstream) -> Fault | None
     for op in upstream.find(*BATCHERS):
         wanted = upstream.number(op.inputs[1])
         held = _length(op, wanted, upstream) if wanted and not op.graph.building_function else None
@@ -104,8 +110,7 @@ def _short_dataset(tap, upstream):
                 return Fault("too-few-examples", made_at(op), message, "see why no example gets this far")
             message += "; with `drop_remainder=True` none is delivered"
             return Fault("too-few-examples", made_at(op), message, HELP % "pass `drop_remainder=False`")
-    advice = "see that there is data for a whole batch, and that no filter drops it all"
-    return Fault("too-few-examples", made_at(tap), "the dataset ends before its first batch", advice)
+    return None
 
 
 def _length(batcher, most, upstream):

@@ -150,9 +150,13 @@ class Watch(object):
         # type: (Call) -> None
         history, plan = self.ledger.history(call.session), call.plan
         history.taken.update(plan.sources)
+        runner = getattr(self._thread, "runner", None)
         history.added.update(plan.fills)
+        # An enqueue op within a function, as in a conditional of TensorFlow 2, is not among the plan's.
+        if runner and not plan.fills and runner.close_op not in plan.roots:
+            history.added.update(self.ledger.traced(runner).fills)
         history.makers.update((graphs.origin(maker.inputs[1]), maker) for maker in plan.makers)
-        if plan.taps and not plan.fills:
+        if plan.taps and not runner:
             self.ledger.count_batch()
             if not self._delivered.issuperset(plan.sources):
                 self._delivered.update(plan.sources)
@@ -181,12 +185,12 @@ class Watch(object):
             return None
         if isinstance(error, tf.errors.DeadlineExceededError) and not runner:
             return None if hangs.is_at_work(self.ledger) else hangs.starved(call, self.ledger)
-        upstream = Upstream(call.plan.roots, self.ledger, self.ledger.history(call.session))
-        if isinstance(error, tf.errors.OutOfRangeError):
-            self._note_end(call, error, upstream)
+        if isinstance(error, tf.errors.OutOfRangeError) and not runner:
+            self._note_end(call, error)
             return None
+        upstream = Upstream(call.plan.roots, self.ledger, self.ledger.history(call.session))
         op = errors.failing_op(error, upstream)
-        if not runner and not errors.is_input(op):
+        if not runner and not errors.is_input(op, error):
             return None
         fault = errors.diagnose(op, error, upstream)
         # An op of a library, or of an imported graph, has no line in the user's code.
@@ -195,20 +199,21 @@ class Watch(object):
         )
         return fault
 
-    def _note_end(self, call, error, upstream):
-        # type: (Call, Any, Upstream) -> None
+    def _note_end(self, call, error):
+        # type: (Call, Any) -> None
+        history = self.ledger.history(call.session)
         for tap, source in zip(call.plan.taps, call.plan.sources):
             is_named = len(call.plan.taps) == 1 or (error.op is not None and error.op.name == tap.name)
             if not is_named or source in self._delivered or source in self._shortages:
                 continue
-            coordinators = [
-                upstream.history.coordinators.get(each.runner) for each in self.ledger.runners_of(source)
-            ]
             # A coordinator that stops closes the queue too, and the input has not ended then.
-            if not any(each and each.should_stop() for each in coordinators):
-                fault = shortage.ended_early(call.session, tap, upstream.of(tap))
-                if fault:
-                    self._shortages[source] = fault.note("this gets no batch", own(call.stack))
+            coordinators = [history.coordinators.get(each.runner) for each in self.ledger.runners_of(source)]
+            if any(each and each.should_stop() for each in coordinators):
+                continue
+            # A queue without a runner is the script's to fill and close as it likes.
+            if coordinators or tap.type in graphs.ITERATOR_READS:
+                fault = shortage.ended_early(call, tap, Upstream([tap], self.ledger, history))
+                self._shortages[source] = fault.note("this gets no batch", own(call.stack))
 
     def examine(self, question, *arguments):
         # type: (Callable[..., Fault | None], Any) -> None
