@@ -10,7 +10,7 @@ from migrate.analysis.moved import Moved
 from migrate.analysis.region import Read
 from migrate.analysis.scopes import How
 from migrate.analysis.tree import where
-from migrate.model.pipeline import Out, Stream
+from migrate.model.pipeline import In, Out, Stream
 
 _OWN_ITERATOR = "from an iterator of their own, and are no longer taken away from the batches"
 
@@ -121,6 +121,10 @@ def _changes(moved: Moved, outside: list[ast.AST], rebuilt_for: str) -> Iterator
     for node in (*found.get(Effect.ASSERT, ()), *found.get(Effect.PY_FUNC, ())):
         if isinstance(tree.parent(node), ast.Expr):
             yield f"{where(node)} never ran, because nothing depends on it. Inside the map it will."
+    for inlet in (each for each in moved.stream.inlets if each.entry.way is In.LIFTED and each.target):
+        fields = [b for b in moved.region.entering if inlet.target and tree.contains(inlet.target, b.node)]
+        if not all(map(scopes.uses_of, fields)):
+            yield f"The fields that {where(inlet.entry.node)} leaves unused are now computed too."
     gone = [each for inlet in moved.stream.inlets if inlet.target for each in inlet.reads]
     for target in (*gone, *moved.region.dropped_keys()):
         if isinstance(target, ast.Attribute) and isinstance(target.ctx, ast.Store):

@@ -10,6 +10,7 @@ from migrate.analysis.effects import Effect
 from migrate.analysis.flow import Flow, Foreign, Root, home_of
 from migrate.analysis.helpers import RecordHelpers
 from migrate.analysis.tree import Function
+from migrate.analysis.values import UNKNOWN, Instance
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Entry, Exit, Fan, In, Out, RecordHelper, Runner
@@ -244,6 +245,12 @@ class Demands:
                 reason = f"{name} has to change, and {path.name}, which may call it, cannot be read"
                 raise Declined(function, reason, f"Mend {path.name}, then run fix again.")
 
+    def _may_be_of(self, owner: ast.expr, method: Function) -> bool:
+        classes = self.origins.classes
+        found = self.origins.of(owner)
+        families = [classes.ancestry(each.of) for each in found if isinstance(each, Instance)]
+        return UNKNOWN in found or any(tree.scope_of(method) in family for family in families)
+
     def _check_object(self, entry: Entry, function: Function, read: ast.Attribute) -> None:
         """Two batchers on one object split its examples; two datasets would each get all."""
         here = tree.scope_of(read)
@@ -258,6 +265,12 @@ class Demands:
                 f"{tree.brief(read)} is batched more than once, and the batchers split the examples by timing"
             )
             raise Declined(read, reason, "Batch once and split the batch, then run fix again.")
+        for name in {each.attr for each in self.attribute_reads[entry][1]}:
+            modules = self.origins.program.mentioning(f".{name}", near=read)
+            for store in (each for module in modules for each in module.attributes.get(name, ())):
+                is_foreign = isinstance(store.ctx, ast.Store) and not scopes.name_of(store)
+                if is_foreign and self._may_be_of(store.value, function):
+                    raise Declined(store, f"`{name}` is replaced from outside its object here", _TOGETHER)
         if here is function or any(isinstance(each, ast.Call) for each in ast.walk(read.value)):
             raise Declined(read, f"{tree.brief(read)} may hold examples from an earlier call", _TOGETHER)
 

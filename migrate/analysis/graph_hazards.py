@@ -11,7 +11,6 @@ from migrate.analysis.scopes import How
 from migrate.analysis.sources import ON_THE_BATCH, ZIP_BY_HAND, refuse
 from migrate.analysis.values import Instance, Package, Value
 from migrate.model.declined import Declined
-from migrate.model.pipeline import Entry, In
 
 _REFUSED = {
     Effect.VARIABLE: ("makes or assigns a variable", ON_THE_BATCH),
@@ -34,42 +33,8 @@ def check(moved: Moved) -> None:
     for effect, (what, next_step) in _REFUSED.items():
         for node in moved.scan.effects.get(effect, ()):
             raise Declined(node, f"per-example code {what}", next_step)
-    if len(moved.stream.inlets) > 1:
-        _check_zip(moved)
     if moved.draws_under_graph_seed:
         _check_draws_once(moved)
-
-
-def _check_zip(moved: Moved) -> None:
-    """Zipped streams all advance with each example, so each must always be needed."""
-    inlets = moved.stream.inlets
-    for inlet in inlets:
-        entry = inlet.entry
-        if inlet.fan or (entry.way is In.BATCH and any(each.entry.way is not In.BATCH for each in inlets)):
-            reason = "this is combined with another source in a way that has no plain tf.data form"
-            raise Declined(entry.node, reason, ZIP_BY_HAND)
-        for exit_ in moved.region.exits if isinstance(entry.node, ast.Call) else ():
-            if exit_.values and not any(_surely_needs(moved, each, entry, set()) for each in exit_.values):
-                reason = "whether this source is read depends on a choice made further down"
-                raise Declined(entry.node, reason, "Make the source inside that choice, then run fix again.")
-
-
-def _surely_needs(moved: Moved, node: ast.AST, entry: Entry, busy: set[ast.AST]) -> bool:
-    if node is entry.node:
-        return True
-    roots = moved.demands.flow.roots(node)
-    if node in busy or not any(isinstance(each, Entry) and each.node is entry.node for each in roots):
-        return False
-    if isinstance(node, ast.IfExp):
-        return all(_surely_needs(moved, each, entry, busy) for each in (node.body, node.orelse))
-    if not isinstance(node, scopes.Variable) or not scopes.name_of(node):
-        return any(
-            _surely_needs(moved, each, entry, busy) for each in ast.iter_child_nodes(node) if each._fields
-        )
-    seen = {b: tree.statement_of(b.node) for b in scopes.bindings_of(node) if b.how is not How.OUTSIDE}
-    sure = {b for b, statement in seen.items() if _surely_needs(moved, statement, entry, busy | {node})}
-    is_added = any(b.how is How.MUTATED and moved.region.unit(b.node) is seen[b] for b in sure)
-    return is_added or all(b in sure for b in seen if b.how is not How.MUTATED)
 
 
 def _check_draws_once(moved: Moved) -> None:
@@ -88,15 +53,18 @@ def captures_table(moved: Moved) -> bool:
     everywhere = here | set(moved.scan.functions)
     upstream = moved.demands.links.upstream_of(moved.region.exits[0].node)
     found = moved.scan.has(Effect.LOOKUP)
-    for node in (*moved.code, *moved.scan.functions):
-        inside = here if node in here else everywhere
-        for read, values in _outer_reads(moved, node, inside):
-            for capture in captures_of(moved.origins, values, inside):
-                is_own = capture.effect is Effect.STREAM and capture.maker in upstream
-                if capture.effect is Effect.TABLE and capture.direct:
-                    found = True
-                elif capture.effect is not Effect.ASSERT and not is_own:
-                    raise refuse(read, capture)
+    outer = [(*each, here) for node in moved.code for each in _outer_reads(moved, node, here)]
+    for function in moved.scan.functions:
+        outer += [(*each, everywhere) for each in _outer_reads(moved, function, everywhere)]
+        # Default arguments were evaluated where the function was defined.
+        outer += [(each, moved.origins.with_mutations(each), here) for each in function.args.defaults]
+    for read, values, inside in outer:
+        for capture in captures_of(moved.origins, values, inside):
+            is_own = capture.effect is Effect.STREAM and capture.maker in upstream
+            if capture.effect is Effect.TABLE and capture.direct:
+                found = True
+            elif capture.effect is not Effect.ASSERT and not is_own:
+                raise refuse(read, capture)
     return found
 
 

@@ -3,14 +3,14 @@
 import ast
 from dataclasses import replace
 
-from migrate.analysis import destinations, effects, graph_hazards, python_hazards, scopes, tree
+from migrate.analysis import delays, destinations, effects, graph_hazards, python_hazards, scopes, tree, zips
 from migrate.analysis.arrangement import Arrangement
 from migrate.analysis.captures import captures_of
 from migrate.analysis.consequences import completed
 from migrate.analysis.demands import Demands
 from migrate.analysis.effects import Effect
 from migrate.analysis.moved import Moved
-from migrate.analysis.region import Read, Region, precedes
+from migrate.analysis.region import Read, Region
 from migrate.analysis.scopes import Binding, How
 from migrate.model.pipeline import Exit, In, Inlet, Stream
 
@@ -40,6 +40,8 @@ class Moves:
         moved = Moved(self.demands, region, stream)
         graph_hazards.check(moved)
         python_hazards.check(moved)
+        delays.check(moved)
+        zips.check(moved)
         return completed(moved, [use for use, _ in outside])
 
     def _move_needed(self) -> None:
@@ -93,7 +95,7 @@ class Moves:
         """Prints, summaries and unused tensors on the way go along, since the examples are nowhere else."""
         region = self.region
         dependents = region.dependents(region.entering, self.moved) - self.moved
-        going = set(filter(self._is_on_the_way, dependents))
+        going = set(filter(region.is_on_the_way, dependents))
         while stuck := {unit for unit in going if not self._can_go_along(unit, going, dependents - going)}:
             going -= stuck
         self.moved |= going
@@ -105,9 +107,6 @@ class Moves:
 
     def _reads_from(self, unit: ast.stmt, others: set[ast.stmt]) -> bool:
         return any(tree.within(b.node, others) for _, seen in self.region.reads(unit) for b in seen)
-
-    def _is_on_the_way(self, unit: ast.stmt) -> bool:
-        return any(precedes(unit, each) for each in self.exits)
 
     def _is_harmless(self, unit: ast.stmt, together: set[ast.stmt]) -> bool:
         # An assertion or py_func that nothing depends on never ran; inside a map it would.
@@ -132,7 +131,7 @@ class Moves:
             [*map(tree.start, self.moved), *(tree.start(each) for each in region.scaffolding)], default=(0, 0)
         )
         prints = effects.scan(self.origins, self.moved, region.sources).has(Effect.PRINT)
-        for unit in sorted(self._staying(), key=tree.start, reverse=True):
+        for unit in sorted(region.staying(self.moved), key=tree.start, reverse=True):
             made = region.scope.made_in(unit)
             is_among = min(starts) < tree.start(unit) < last and (
                 min(starts) > (0, 0) or self._follows_moved(unit)
@@ -149,16 +148,6 @@ class Moves:
                     self.moved.add(unit)
             elif (is_among or self._is_rebound(made)) and self._is_private(unit, made):
                 self.moved.add(unit)
-
-    def _staying(self) -> list[ast.stmt]:
-        region = self.region
-        blocks = [region.scope.node, *region.opened]
-        children = [
-            each for block in blocks for each in ast.iter_child_nodes(block) if isinstance(each, ast.stmt)
-        ]
-        return [
-            each for each in children if each not in self.moved | region.fixed and self._is_on_the_way(each)
-        ]
 
     def _follows_moved(self, unit: ast.stmt) -> bool:
         return any(tree.start(each) < tree.start(unit) for each in self.moved)

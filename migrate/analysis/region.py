@@ -42,6 +42,19 @@ class Region:
         own = [each for each in reversed(around) if tree.scope_of(each) is self.scope.node]
         return next((each for each in own if each not in self.opened), own[-1] if own else None)
 
+    def is_on_the_way(self, unit: ast.stmt) -> bool:
+        return any(precedes(unit, each) for each in self.exits)
+
+    def staying(self, moved: set[ast.stmt]) -> list[ast.stmt]:
+        """The other units on the way to the exits."""
+        blocks = [self.scope.node, *self.opened]
+        units = [
+            each for block in blocks for each in ast.iter_child_nodes(block) if isinstance(each, ast.stmt)
+        ]
+        return sorted(
+            (u for u in units if u not in moved | self.fixed and self.is_on_the_way(u)), key=tree.start
+        )
+
     def is_own(self, binding: Binding) -> bool:
         inline = binding not in self.scope.bindings.get(binding.name, ()) and binding.how is not How.PARAMETER
         return binding.how is not How.OUTSIDE and not inline and home_of(binding) is self.scope.node

@@ -81,8 +81,10 @@ def mutation_of(variable: ast.AST) -> ast.AST | None:
         if isinstance(outer, ast.Attribute) and outer.attr in MUTATORS and (call := tree.call_of(outer)):
             return call
         node = outer
-    shuffled = isinstance(outer, ast.Call) and node in outer.args and tree.last_name(outer.func) == "shuffle"
-    return outer if shuffled and isinstance(tree.parent(outer), ast.Expr) else None
+    if not isinstance(outer, ast.Call) or node not in outer.args:
+        return None
+    shuffles = tree.last_name(outer.func) == "shuffle" and isinstance(tree.parent(outer), ast.Expr)
+    return outer if shuffles or (isinstance(outer.func, ast.Name) and outer.func.id == "next") else None
 
 
 def changes_contents(variable: ast.AST) -> bool:

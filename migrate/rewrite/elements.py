@@ -46,16 +46,23 @@ def carried(writer: Writer, node: ast.expr) -> Element:
         return Element(True, forms.length(origins, node), Form.LIST in found)
     if found <= {Form.TENSOR, Form.DICT, Form.NAMED_TUPLE} or found == {Form.TENSOR, Form.UNKNOWN}:
         return SINGLE
-    raise Declined(
-        node, f"{tree.brief(node)} has to pass through a dataset, and may not be made of tensors", _CARRIED
-    )
+    raise _not_tensors(node)
 
 
 def check_field(found: Iterable[Form], node: ast.expr | ast.stmt) -> None:
     """A dataset would stack a list, make a tensor of a number, and refuse an object."""
-    if set(found) - {Form.TENSOR, Form.DICT, Form.TUPLE, Form.UNKNOWN}:
+    kinds = set(found)
+    if kinds == {Form.UNKNOWN}:
+        raise _not_tensors(node)
+    if kinds - {Form.TENSOR, Form.DICT, Form.TUPLE, Form.UNKNOWN}:
         reason = f"{tree.brief(node)} has to pass through a dataset, which would turn it into a tensor"
         raise Declined(node, reason, _CARRIED)
+
+
+def _not_tensors(node: ast.expr | ast.stmt) -> Declined:
+    return Declined(
+        node, f"{tree.brief(node)} has to pass through a dataset, and may not be made of tensors", _CARRIED
+    )
 
 
 def same(elements: Iterable[Element], node: ast.expr | ast.stmt) -> Element:

@@ -19,6 +19,15 @@ def test_prints_the_same_without_queues(workshop, program):
     }
 
 
+@pytest.mark.programs("traps.txt")
+def test_is_never_silently_wrong(workshop, program):
+    workshop.write(program[0])
+    expected, _ = workshop.run()
+    migration = workshop.fix()
+    assert migration.findings
+    assert workshop.run()[0] == expected, workshop.read()
+
+
 @pytest.mark.programs("declined.txt")
 def test_declines_with_place_reason_and_next_step(workshop, program):
     code, _, reason = program
