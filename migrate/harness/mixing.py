@@ -50,7 +50,9 @@ def check(whole: Pair) -> None:
     if not new.facts.shuffles and not all(_starts_alike(ids, old_ordered) for ids in old_ids):
         raise Different("the old pipeline shuffles; the new one keeps its order")
     _check_neighbours(pair, position, old_ids, new_ids)
-    if not old.facts.joined and (epoch := identity.period(old_ordered)):
+    # A lost or added example shifts every epoch. `content` names that cause.
+    same_examples = not len(np.setxor1d(old_ordered, new_ordered))
+    if same_examples and not old.facts.joined and (epoch := identity.period(old_ordered)):
         _check_epochs(
             epoch, old_ordered, old_ids, new_ids, not any(each.spans_epochs for each in old.facts.shuffles)
         )

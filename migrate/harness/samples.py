@@ -152,6 +152,10 @@ def line_up(old: Sample, new: Sample, zipped: bool = False) -> Pair:
     """
     raw = _match_raw(old, new)
     used = _match(old, new, _indices(old, "used"), _indices(new, "used"), by_values=zipped)
+    if raw and used is None:
+        # An unknown dimension makes the model ask for shapes at run time, which is why the uses differ.
+        for first, second in raw:
+            _check_known_dimensions(old.fields[first], new.fields[second])
     if old.tail == new.tail and raw:
         if used is None and not zipped:
             raise Undecided(f"the script uses other parts of the batch: {_versus(old, new, 'used')}")
@@ -168,6 +172,15 @@ def line_up(old: Sample, new: Sample, zipped: bool = False) -> Pair:
     else:
         raise Undecided(f"the fields cannot be paired: {_versus(old, new, 'used' if raw else 'raw')}")
     return Pair(old.select([at for at, _ in chosen]), new.select([at for _, at in chosen]))
+
+
+def _check_known_dimensions(old: Field, new: Field) -> None:
+    if old.dtype != new.dtype or not old.shape or not new.shape or len(old.shape) != len(new.shape):
+        return
+    if any(was is not None and now is None for was, now in zip(old.shape, new.shape, strict=True)):
+        raise Different(
+            f"{old.label} has static shape {old.shape} in the old code and {new.shape} in the new"
+        )
 
 
 def _is_unmoved(old: Field, new: Field) -> bool:

@@ -213,6 +213,7 @@ SLIPS = {
         ".shuffle(40)",
         ".concatenate(Dataset.zip((ids, x)).take(3)).shuffle(43)",
     ),
+    "an example lost": ("batch 1, field 0", SHUFFLED, SHUFFLED_NEW, ".shuffle(40)", ".skip(1).shuffle(40)"),
     "shared seed lost": (
         "change together",
         AUGMENTED,
@@ -316,6 +317,13 @@ def test_a_difference_names_the_batch_the_field_and_both_values(compare, program
     difference = row.difference
     assert (difference.batch, difference.field) == (5, "field 2 at [3]")
     assert (float(difference.old), float(difference.new)) == (529, 500)
+
+
+def test_a_lost_batch_size_is_caught_when_gradients_ask_for_shapes(compare, program, expect):
+    model = "train(tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_mean(x * tf.Variable(1.0))))"
+    edit = ("train([ids, x / 4 - y])", model)
+    new = program(ORDERED_NEW, ", drop_remainder=True", "", *edit)
+    expect(compare(program(ORDERED, *edit), new), "different", "static shape")
 
 
 def test_a_draw_that_is_read_the_other_way_round_is_no_alarm(compare, program, expect):
