@@ -110,7 +110,11 @@ class Arrangement:
         seen = {b for node in units for _, found in region.reads(node) for b in found}
         seen |= {b for name in outputs for b in region.scope.after(name, units[-1:])} if units else set()
         seen |= set() if outputs else {b for each in exits for b in region.needs(each)}
-        outer = [b for b in seen if region.is_own(b) and b not in self.moving and b.name in assigned]
+        # A function sees neither a variable that it assigns too, nor any variable of a class body.
+        is_class = isinstance(region.scope.node, ast.ClassDef)
+        outer = [
+            b for b in seen if region.is_own(b) and b not in self.moving and (is_class or b.name in assigned)
+        ]
         after = _clear_of(
             units[-1] if units else None, [each.node for each in exits if not each.follows_statement]
         )

@@ -75,6 +75,10 @@ def _in_turn(moved: Moved, varying: list[Read]) -> Stream:
     return replace(stream, loop_variables=(tree.last_name(varying[0]),), changes=(change,))
 
 
+def is_built_twice(moved: Moved) -> bool:
+    return bool(_rebuilt_for(moved))
+
+
 def _rebuilt_for(moved: Moved) -> str:
     trunk, scan = moved.stream.trunk, moved.scan
     if trunk and trunk.outside and not trunk.outside_from:  # The trunk is built outside anyway.

@@ -3,7 +3,17 @@
 import ast
 from dataclasses import replace
 
-from migrate.analysis import delays, destinations, effects, graph_hazards, python_hazards, scopes, tree, zips
+from migrate.analysis import (
+    class_bodies,
+    delays,
+    destinations,
+    effects,
+    graph_hazards,
+    python_hazards,
+    scopes,
+    tree,
+    zips,
+)
 from migrate.analysis.arrangement import Arrangement
 from migrate.analysis.captures import captures_of
 from migrate.analysis.consequences import completed
@@ -38,6 +48,7 @@ class Moves:
         inlets = [replace(each, reads=each.reads or self._private_attributes(each)) for each in region.inlets]
         stream = Stream(tuple(sorted(inlets, key=lambda each: tree.start(each.entry.node))), trunk, branches)
         moved = Moved(self.demands, region, stream)
+        class_bodies.check(moved)
         graph_hazards.check(moved)
         python_hazards.check(moved)
         delays.check(moved)

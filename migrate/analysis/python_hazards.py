@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from migrate.analysis import arguments, destinations, scopes, tree
+from migrate.analysis import arguments, destinations, logs, scopes, tree
 from migrate.analysis.effects import Effect
 from migrate.analysis.moved import Moved
 from migrate.analysis.region import Read, Region, limit_of
@@ -130,7 +130,7 @@ def _only_scopes(block: ast.stmt, entered: bool) -> bool:
 
 
 def _check_state(moved: Moved) -> None:
-    """Python state is changed when `map` traces the function, which is later, and maybe twice."""
+    """Python state is changed when `map` traces the function, which is later, and for some rewrites twice."""
     inside = [*moved.code, *moved.scan.functions]
     for read in (each for node in inside for each in scopes.reads_in(node) if _is_changed(moved, each)):
         seen = [b for b in scopes.bindings_of(read) if b.how is not How.MUTATED]
@@ -139,7 +139,7 @@ def _check_state(moved: Moved) -> None:
             b for b in seen if b not in own and b.how is not How.OUTSIDE and not isinstance(b.node, ast.alias)
         ]
         is_field = isinstance(read, ast.Attribute) and not own
-        if (outer or is_field) and not _is_plain_fill(moved, outer):
+        if (outer or is_field) and not _is_plain_fill(moved, outer) and not logs.keeps_its_order(moved, read):
             raise Declined(
                 read, f"per-example code changes {tree.brief(read)}, which lives outside it", _RETURN_IT
             )
@@ -169,6 +169,6 @@ def _is_plain_fill(moved: Moved, outer: list[Binding]) -> bool:
     if not outer or not all(region.is_own(each) and each.how is How.ASSIGNED for each in outer):
         return False
     uses = [use for b in outer for use in (*scopes.uses_of(b), *destinations.foreign_reads(moved.origins, b))]
-    start = min(map(tree.start, moved.code))
+    start = min(tree.start(tree.statement_of(each)) for each in moved.code)
     earlier = [use for use in uses if tree.scope_of(use) is region.scope.node and tree.start(use) < start]
     return all(use in earlier or tree.within(use, inside) for use in uses)

@@ -191,9 +191,6 @@ def _choice_of(exit_: Exit, exits: list[Exit]) -> ast.IfExp | None:
 def _check_placement(node: ast.expr | ast.stmt, loop: ast.AST | None = None) -> None:
     """New statements go above the node's own, so the node must run whenever that does."""
     statement = tree.statement_of(node)
-    if isinstance(tree.scope_of(node), ast.ClassDef):
-        reason = "the pipeline is built in a class body, whose names a mapped function cannot see"
-        raise Declined(node, reason, "Move it into a function or a method, then run fix again.")
     if node is not statement and (not runs_with_statement(node, loop) or hasattr(statement, "body")):
         reason = f"{tree.brief(node)} stands in a lambda, a comprehension, a condition or a header"
         raise Declined(node, reason, _PLAIN_STATEMENTS)

@@ -1,11 +1,14 @@
 """The last check before anything is written: the result parses and has no new undefined name."""
 
-from collections.abc import Iterable
+import ast
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
 from pyflakes import checker, messages
 
+from migrate.analysis import tree
 from migrate.model.edits import Edit
 from migrate.source import files
 from migrate.source.text import Source, Unreadable
@@ -16,6 +19,8 @@ class Health:
     undefined: frozenset[str]
     unused_imports: frozenset[str]
     unused_variables: frozenset[str]
+    # Names that a function in a class body takes from the module, although the class has them too.
+    past_the_class: Counter[str]
 
 
 def _health(source: Source) -> Health:
@@ -25,8 +30,33 @@ def _health(source: Source) -> Health:
     names = (each.rpartition(" as ")[2].rpartition(".")[2] for each in unused)
     variables = (str(each.message_args[0]) for each in found if isinstance(each, messages.UnusedVariable))
     return Health(
-        frozenset(str(each.message_args[0]) for each in undefined), frozenset(names), frozenset(variables)
+        frozenset(str(each.message_args[0]) for each in undefined),
+        frozenset(names),
+        frozenset(variables),
+        Counter(_past_the_class(source.tree)),
     )
+
+
+def _past_the_class(module: ast.Module) -> Iterator[str]:
+    for cls in (each for each in ast.walk(module) if isinstance(each, ast.ClassDef)):
+        own = [
+            each
+            for unit in cls.body
+            for each in ([unit] if isinstance(unit, tree.Function) else tree.walk_scope(unit))
+        ]
+        attributes = _stored(own) | {each.name for each in own if isinstance(each, tree.Function)}
+        used = {each.id for each in own if isinstance(each, ast.Name)}
+        mapped = [each for each in own if isinstance(each, tree.Function) and each.name in used]
+        for function in (*mapped, *(each for each in own if isinstance(each, ast.Lambda))):
+            body = function.body if isinstance(function.body, list) else [function.body]
+            inside = [each for part in body for each in ast.walk(part)]
+            local = _stored([*inside, *ast.walk(function.args)])
+            yield from (e.id for e in inside if isinstance(e, ast.Name) and e.id in attributes - local)
+
+
+def _stored(nodes: list[ast.AST]) -> set[str]:
+    names = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    return names | {each.arg for each in nodes if isinstance(each, ast.arg)}
 
 
 class Inspector:
@@ -46,8 +76,11 @@ class Inspector:
             return "the result cannot be saved in the file's encoding"
         if changed.is_python2 and not source.is_python2:
             return "the result is not Python 3"
-        if names := _health(changed).undefined - self._before(source).undefined:
+        old, new = self._before(source), _health(changed)
+        if names := new.undefined - old.undefined:
             return f"the result would leave `{min(names)}` undefined"
+        if hidden := new.past_the_class - old.past_the_class:
+            return f"a new function in a class body could not see the class's `{min(hidden)}`"
         return ""
 
     def newly_unused(self, source: Source, edits: Iterable[Edit]) -> tuple[frozenset[str], frozenset[str]]:
