@@ -35,6 +35,12 @@ def check(moved: Moved) -> None:
             raise Declined(node, f"per-example code {what}", next_step)
     if moved.draws_under_graph_seed:
         _check_draws_once(moved)
+    region = moved.region
+    for read, seen in (each for node in moved.code for each in region.reads(node)):
+        given = [b for b in seen - region.entering if b.how is How.PARAMETER and region.is_own(b)]
+        if any(map(moved.demands.flow.carries, given)):
+            reason = f"per-example code uses {tree.brief(read)}, a part of the example that is not batched"
+            raise Declined(read, reason, "Batch it too, or remove this use, then run fix again.")
 
 
 def _check_draws_once(moved: Moved) -> None:

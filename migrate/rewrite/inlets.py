@@ -14,7 +14,7 @@ from migrate.rewrite import elements
 from migrate.rewrite.draft import Lines
 from migrate.rewrite.elements import SINGLE, Element
 from migrate.rewrite.entries import Entries
-from migrate.rewrite.names import first_free
+from migrate.rewrite.names import claim
 from migrate.rewrite.producers import Dataset, as_tuple
 from migrate.rewrite.writer import Step
 
@@ -74,8 +74,7 @@ class Inlets:
         ):
             reason = "two sources of this pipeline give their examples the same name"
             raise Declined(inlet.entry.node, reason, "Rename one of them, then run fix again.")
-        start.parameters = [first_free(taken, start.parameters[0])]
-        taken.update(start.parameters)
+        start.parameters = [claim(taken, start.parameters[0])]
         for use in uses:
             self.writer.draft(use).replace(use, start.parameters[0])
 
@@ -159,7 +158,7 @@ class Inlets:
             owner = writer.text(inlet.reads[0].value)
             start = Start(f"{owner}.{self.signatures.dataset_attribute(function)}", is_ours=False)
             element = self.of_names(inlet.names, inlet.store.statement)
-            local = {name: first_free(taken, name) for _, _, name in (each.partition(".") for each in names)}
+            local = {name: claim(taken, name) for _, _, name in (each.partition(".") for each in names)}
             names = list(local.values())
             for read in inlet.reads:
                 writer.draft(read).replace(read, local[read.attr])
@@ -209,13 +208,14 @@ class Inlets:
         writer, node = self.writer, inlet.entry.node
         assert isinstance(node, ast.Call)
         for read in inlet.reads:
-            start.renamed.setdefault(writer.text(read), first_free(taken, read.attr, f"{read.attr}_value"))
+            if writer.text(read) not in start.renamed:
+                start.renamed[writer.text(read)] = claim(taken, read.attr, f"{read.attr}_value")
         names = [start.renamed.get(writer.text(each), writer.text(each)) for each in leaves]
         for read in inlet.reads:
             writer.draft(read).replace(read, start.renamed[tree.text_of(read)])
         call = writer.cluster.calls.get(node)
         if call and call.name == "DatasetDataProvider":
-            start.renamed[names[0]] = self.entries.decode_in_place_of_get(node, first_free(taken, "record"))
+            start.renamed[names[0]] = self.entries.decode_in_place_of_get(node, claim(taken, "record"))
             names = [start.renamed[names[0]]]
         unpacked = len(leaves) > 1 or (leaves[0] is not inlet.target and not self.entries_plain(inlet))
         uses = [u for each in leaves if scopes.name_of(each) for u in scopes.uses_of(scopes.binding_at(each))]
@@ -253,7 +253,7 @@ class Inlets:
             return
         is_direct = are_plain and not unpacked
         wish = "_and_".join(names) if are_plain and len(names) == 2 and "_" not in names else "fields"
-        name = names[0] if is_direct else first_free(taken, wish if unpacked else "example")
+        name = names[0] if is_direct else claim(taken, wish if unpacked else "example")
         taken.add(name)
         start.parameters = [f"*{name}" if alone and element.is_tuple else name]
         value = name if unpacked else self._restored(name, element, node)
@@ -296,15 +296,14 @@ class Inlets:
         assert inlet.value
         if inlet.entry.way is In.RECORD:
             helper = self.entries.helper_of(node)
-            names = [first_free(taken, each, "record") for each in self.signatures.record_parameters(helper)]
-            taken.update(names)
+            *key, record = self.signatures.record_parameters(helper)
+            names = [*(claim(taken, each, "record_key") for each in key), claim(taken, record, "record")]
             self.signatures.pass_record(helper, node, names)
             self._bind(start, names, element, node, taken, alone, unpacked=len(names) > 1)
             return
-        name = first_free(
+        name = claim(
             taken, "fields" if element.is_tuple else "record" if inlet.entry.way is In.TAKE else "example"
         )
-        taken.add(name)
         start.parameters = [f"*{name}" if alone and element.is_tuple else name]
         restored = self._restored(name, element, node)
         writer.draft(node).replace(inlet.value, f"({restored})" if " if " in restored else restored)

@@ -43,3 +43,10 @@ class Names:
 def first_free(taken: set[str], *wishes: str) -> str:
     numbered = (f"{wishes[0]}_{n}" for n in count(2))
     return next(name for name in chain(wishes, numbered) if name not in taken)
+
+
+def claim(taken: set[str], *wishes: str) -> str:
+    """For names that are picked side by side, and must differ from each other too."""
+    name = first_free(taken, *wishes)
+    taken.add(name)
+    return name
