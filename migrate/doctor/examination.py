@@ -4,7 +4,6 @@ import contextlib
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from unittest.mock import patch
 
 from migrate.doctor.diagnosis import Diagnosis, read_diagnosis
 from migrate.harness import process
@@ -28,7 +27,7 @@ def examine(target: Target, arguments: Sequence[str], python: str | None, timeou
         raise UserError("--timeout must be a positive number of seconds")
     with (
         tempfile.TemporaryDirectory(prefix="tfdata-migrate-", ignore_cleanup_errors=True) as scratch,
-        contextlib.closing(process.Probe(python, Path(scratch).resolve(), cwd)) as probe,
+        contextlib.closing(process.Probe(python, Path(scratch).resolve(), cwd, BOOT)) as probe,
     ):
         return examine_with(probe, target, arguments, cwd, timeout)
 
@@ -36,9 +35,8 @@ def examine(target: Target, arguments: Sequence[str], python: str | None, timeou
 def examine_with(
     probe: process.Probe, target: Target, arguments: Sequence[str], cwd: Path, timeout: float
 ) -> Diagnosis:
-    with patch.object(process, "BOOT", BOOT):
-        if probe.run({"task": "import"}, IMPORT_SECONDS, lambda event: None).timed_out:
-            raise UserError(f"importing TensorFlow takes more than {IMPORT_SECONDS} s")
+    if probe.run({"task": "import"}, IMPORT_SECONDS, lambda event: None).timed_out:
+        raise UserError(f"importing TensorFlow takes more than {IMPORT_SECONDS} s")
     job = {
         "task": "examine",
         "script": target.script,

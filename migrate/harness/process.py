@@ -31,13 +31,14 @@ class Transcript:
 class Probe:
     """One import of TensorFlow serves every job."""
 
-    def __init__(self, python: str | None, scratch: Path, cwd: Path) -> None:
+    def __init__(self, python: str | None, scratch: Path, cwd: Path, boot: Path = BOOT) -> None:
         found = shutil.which(os.path.expanduser(python)) if python else sys.executable
         if not found:
             raise UserError(f"--python: {python} is not an executable file or a command")
         self._python = os.path.abspath(found)
         self._scratch = scratch
         self._cwd = cwd
+        self._boot = boot
         self._log = scratch / "probe.log"
         self._process: subprocess.Popen[bytes] | None = None
         self._jobs = 0
@@ -81,7 +82,7 @@ class Probe:
         try:
             with self._log.open("wb") as log:
                 return subprocess.Popen(
-                    [self._python, str(BOOT)],
+                    [self._python, str(self._boot)],
                     bufsize=0,
                     cwd=self._cwd,
                     env=environment,

@@ -91,7 +91,9 @@ def _asked(parser, complaint):
     asked = []
     # The defaults of the dense features are the parser's last inputs, but for a debug name.
     inputs = list(parser.inputs)[: -1 if parser.type == "ParseSingleSequenceExample" else None]
-    for place, names, types, shapes, _ in formats._groups(Body(protos, matching_files).by_name[parser.name]):
+    for place, names, types, shapes, _ in formats.feature_groups(
+        Body(protos, matching_files).by_name[parser.name]
+    ):
         for at, (name, dtype) in enumerate(zip(names, types)):
             dims = [dim.size for dim in shapes[at].dim] if shapes else [-1]
             length = None if -1 in dims else int(np.prod(dims))

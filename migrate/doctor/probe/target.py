@@ -12,7 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from ...harness.probe import graphs
 from ...harness.probe.journal import Journal
-from ...harness.probe.target import _call
+from ...harness.probe.target import call_function
 from . import crashes
 from .faults import own, stack
 from .guard import Guard
@@ -42,7 +42,7 @@ def run(job):
     try:
         if job["call"]:
             reader = _Reader()  # type: Any
-            _call(job["module"], job["call"], reader)
+            call_function(job["module"], job["call"], reader)
         else:
             runpy.run_path(os.path.abspath(job["script"]), run_name="__main__")
     except SystemExit as stop:

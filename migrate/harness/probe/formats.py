@@ -198,7 +198,7 @@ def _large_enough(decoder):
 def _features(parser, graph):
     # type: (Node, Graph) -> list[dict[str, Any]]
     features = []
-    for place, names, types, shapes, first in _groups(parser):
+    for place, names, types, shapes, first in feature_groups(parser):
         for number, (name, dtype) in enumerate(zip(names, types)):
             dims = [dim.size for dim in shapes[number].dim] if shapes else [-1]
             output = (parser, first + number)
@@ -218,7 +218,7 @@ def _features(parser, graph):
     return features
 
 
-def _groups(parser):
+def feature_groups(parser):
     # type: (Node) -> list[tuple[str, list[bytes], Any, Any, int]]
     """For each kind of feature: its place, keys, types, shapes, and first output of values."""
     attrs = parser.proto.attr

@@ -36,7 +36,7 @@ def run(job):
     watch.install()
     try:
         if job["call"]:
-            _call(job["module"], job["call"], watch)
+            call_function(job["module"], job["call"], watch)
         else:
             runpy.run_path(job["script"], run_name="__main__")
     except SystemExit as stop:
@@ -72,7 +72,7 @@ def _mirrored(entry, job):
     return str(job["mirror"] + real[:-1]) if inside and not installed else entry
 
 
-def _call(module_name, call, watch):
+def call_function(module_name, call, watch):
     # type: (str, str, Watch) -> None
     module = importlib.import_module(module_name)
     code = compile(ast.parse(call, mode="eval"), "<target>", "eval")
