@@ -126,7 +126,13 @@ def test_no_process_is_left_behind(tmp_path, ending):
         "time.sleep(600)\n"
     )
     limit = "5" if ending == "timeout" else "600"
-    process = subprocess.Popen([*COMMAND, "main.py", "--timeout", limit], stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [*COMMAND, "main.py", "--timeout", limit],
+        stdout=subprocess.PIPE,
+        text=True,
+        # A shell starts background jobs with Ctrl-C ignored, and the command would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     while process.poll() is None and not (record.exists() and record.read_text().endswith("\n")):
         time.sleep(0.1)
     if ending == "interrupt":
