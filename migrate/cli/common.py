@@ -1,7 +1,8 @@
 """The options and the output that `check` and `fix` share."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,16 @@ def _rules(given: tuple[str, ...]) -> tuple[str, ...]:
 
 def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, soft_wrap=True, highlight=False)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """On Ctrl-C, click would exit 1, which is a verdict."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        click.echo("interrupted", err=True)
+        raise click.exceptions.Exit(130) from None
 
 
 def show(migration: Migration, output: str, written: bool, more: dict[str, Any] | None = None) -> None:

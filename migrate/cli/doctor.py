@@ -5,10 +5,10 @@ import json
 import click
 from rich.console import Console
 
+from migrate.cli import common
 from migrate.harness.request import Target
 
 EXIT_STATUS = {"healthy": 0, "faulty": 1, "undecided": 2}
-INTERRUPTED = 130
 
 
 @click.command()
@@ -44,15 +44,10 @@ def doctor(
     from migrate.doctor.examination import examine
     from migrate.report.diagnosis import as_json, print_text
 
-    try:
-        with Console(stderr=True).status("running the program"):
-            diagnosis = examine(Target.parse(target), arguments, python, timeout)
-    except KeyboardInterrupt:
-        # Click would exit 1, which means "faults".
-        click.echo("interrupted", err=True)
-        context.exit(INTERRUPTED)
+    with common.interruptible(), Console(stderr=True).status("running the program"):
+        diagnosis = examine(Target.parse(target), arguments, python, timeout)
     if output == "json":
         click.echo(json.dumps(as_json(diagnosis), indent=2))
     else:
-        print_text(diagnosis, Console(soft_wrap=True, highlight=False))
+        print_text(diagnosis, common.console())
     context.exit(EXIT_STATUS[diagnosis.verdict])

@@ -11,13 +11,13 @@ import click
 from rich.console import Console
 from rich.text import Text
 
+from migrate.cli import common
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Claim, Request, Span, Target
 from migrate.harness.results import Verification
 from migrate.model.findings import QUEUE_PIPELINE, Migration, Place
 from migrate.report.verification import as_json, print_text
 
 EXIT_STATUS = {"equivalent": 0, "different": 1, "undecided": 2}
-INTERRUPTED = 130
 # In a log, a line this often shows that a long run is alive.
 LOG_SECONDS = 10
 
@@ -137,13 +137,8 @@ def _with_migration(request: Request, migration: Migration) -> Request:
 def _run(request: Request) -> Verification:
     from migrate.harness import verification
 
-    try:
-        with _progress() as progress:
-            return verification.verify(request, progress)
-    except KeyboardInterrupt:
-        # Click would exit 1, which means "different".
-        click.echo("interrupted", err=True)
-        raise click.exceptions.Exit(INTERRUPTED) from None
+    with common.interruptible(), _progress() as progress:
+        return verification.verify(request, progress)
 
 
 @contextmanager

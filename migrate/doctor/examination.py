@@ -6,34 +6,28 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from migrate.doctor.diagnosis import Diagnosis, read_diagnosis
-from migrate.harness import process
+from migrate.harness.process import IMPORT_SECONDS, Probe
 from migrate.harness.request import Target
 from migrate.model.findings import UserError
 
-BOOT = Path(__file__).parent / "probe" / "boot.py"
-# Importing TensorFlow is not the target's doing, so `--timeout` does not limit it.
-IMPORT_SECONDS = 300
 # The probe keeps the time limit itself. Beyond it, it may need this long to search the data.
 GRACE_SECONDS = 90
 
 
 def examine(target: Target, arguments: Sequence[str], python: str | None, timeout: float) -> Diagnosis:
     cwd = Path.cwd().resolve()
-    if target.script and not (cwd / target.script).is_file():
-        raise UserError(f"{target.script}: no such file; TARGET is script.py or module:function(arguments)")
-    if target.script and target.script.endswith(".ipynb"):
-        raise UserError(f"{target.script}: doctor runs Python files; export the notebook as a script first")
+    target.check(cwd, "doctor")
     if not 0 < timeout < float("inf"):
         raise UserError("--timeout must be a positive number of seconds")
     with (
         tempfile.TemporaryDirectory(prefix="tfdata-migrate-", ignore_cleanup_errors=True) as scratch,
-        contextlib.closing(process.Probe(python, Path(scratch).resolve(), cwd, BOOT)) as probe,
+        contextlib.closing(Probe(python, Path(scratch).resolve(), cwd, "doctor")) as probe,
     ):
         return examine_with(probe, target, arguments, cwd, timeout)
 
 
 def examine_with(
-    probe: process.Probe, target: Target, arguments: Sequence[str], cwd: Path, timeout: float
+    probe: Probe, target: Target, arguments: Sequence[str], cwd: Path, timeout: float
 ) -> Diagnosis:
     if probe.run({"task": "import"}, IMPORT_SECONDS, lambda event: None).timed_out:
         raise UserError(f"importing TensorFlow takes more than {IMPORT_SECONDS} s")

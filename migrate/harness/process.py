@@ -18,6 +18,8 @@ from migrate.model.findings import UserError
 
 Event = dict[str, Any]
 BOOT = Path(__file__).parent / "probe" / "boot.py"
+# Importing TensorFlow is not the target's doing, so `--timeout` does not limit it.
+IMPORT_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,15 @@ class Transcript:
 class Probe:
     """One import of TensorFlow serves every job."""
 
-    def __init__(self, python: str | None, scratch: Path, cwd: Path, boot: Path = BOOT) -> None:
+    def __init__(self, python: str | None, scratch: Path, cwd: Path, package: str = "harness") -> None:
+        """`package` is the one whose probe does the jobs: "harness" or "doctor"."""
         found = shutil.which(os.path.expanduser(python)) if python else sys.executable
         if not found:
             raise UserError(f"--python: {python} is not an executable file or a command")
         self._python = os.path.abspath(found)
         self._scratch = scratch
         self._cwd = cwd
-        self._boot = boot
+        self._package = package
         self._log = scratch / "probe.log"
         self._process: subprocess.Popen[bytes] | None = None
         self._jobs = 0
@@ -82,7 +85,7 @@ class Probe:
         try:
             with self._log.open("wb") as log:
                 return subprocess.Popen(
-                    [self._python, str(self._boot)],
+                    [self._python, str(BOOT), self._package],
                     bufsize=0,
                     cwd=self._cwd,
                     env=environment,

@@ -39,6 +39,13 @@ class Target:
             text, module=module, call=call.strip() + ("" if isinstance(expression, ast.Call) else "()")
         )
 
+    def check(self, cwd: Path, command: str) -> None:
+        script = self.script
+        if script and not (cwd / script).is_file():
+            raise UserError(f"{script}: no such file; TARGET is script.py or module:function(arguments)")
+        if script and script.endswith(".ipynb"):
+            raise UserError(f"{script}: {command} runs Python files; export the notebook as a script first")
+
     def files(self) -> list[Path]:
         """Where the target's code may be, from the current folder."""
         if self.script:

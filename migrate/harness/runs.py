@@ -9,15 +9,13 @@ from typing import Literal
 
 from migrate.harness import mirror
 from migrate.harness.observations import Side, read_side
-from migrate.harness.process import Event, Probe
+from migrate.harness.process import IMPORT_SECONDS, Event, Probe
 from migrate.harness.request import Request
 from migrate.model.findings import UserError
 
 Progress = Callable[[str], None]
 # After its latest new pipeline, the old script may run this long to reach another.
 SCRIPT_SECONDS = 10
-# Importing TensorFlow is not the target's doing, so `--timeout` does not limit it.
-IMPORT_SECONDS = 300
 
 
 class Runs:

@@ -33,11 +33,7 @@ def _validate(request: Request) -> None:
         raise UserError("batches must be at least 1")
     if not 0 < request.timeout < float("inf"):
         raise UserError("timeout must be a positive number of seconds")
-    script = request.target.script
-    if script and not (request.cwd / script).is_file():
-        raise UserError(f"{script}: no such file; TARGET is script.py or module:function(arguments)")
-    if script and script.endswith(".ipynb"):
-        raise UserError(f"{script}: verify runs Python files; export the notebook as a script first")
+    request.target.check(request.cwd, "verify")
 
 
 def verify_with(request: Request, runs: Runs) -> Verification:

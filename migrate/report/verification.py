@@ -1,14 +1,13 @@
 """The result of `verify`, as text and as JSON."""
 
-import os
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
 from migrate.harness.results import PipelineResult, Speed, Verification
+from migrate.report.paths import shown
 
 STYLES = {"equivalent": "bold green", "different": "bold red", "undecided": "bold yellow"}
 
@@ -18,9 +17,7 @@ def as_json(verification: Verification) -> dict[str, Any]:
         "verdict": verification.verdict,
         "detail": verification.detail,
         "pipelines": [_pipeline_json(pipeline) for pipeline in verification.pipelines],
-        "not_reached": [
-            {"path": _relative(each.path), "line": each.line} for each in verification.not_reached
-        ],
+        "not_reached": [{"path": shown(each.path), "line": each.line} for each in verification.not_reached],
         "devices": verification.devices,
         "device_notes": verification.device_notes,
         "tensorflow": verification.tensorflow,
@@ -31,7 +28,7 @@ def as_json(verification: Verification) -> dict[str, Any]:
 def _pipeline_json(pipeline: PipelineResult) -> dict[str, Any]:
     speeds = {"old": pipeline.old_speed, "new": pipeline.new_speed}
     return {
-        "path": _relative(pipeline.path),
+        "path": shown(pipeline.path),
         "line": pipeline.line,
         "verdict": pipeline.verdict,
         "detail": pipeline.detail,
@@ -54,7 +51,7 @@ def print_text(verification: Verification, console: Console) -> None:
 
 def lines(verification: Verification) -> list[Text]:
     found = [line for pipeline in verification.pipelines for line in (*_pipeline_lines(pipeline), Text())]
-    found += [Text(f"not reached: {_relative(each.path)}:{each.line}") for each in verification.not_reached]
+    found += [Text(f"not reached: {shown(each.path)}:{each.line}") for each in verification.not_reached]
     notes = verification.device_notes
     devices = [
         f"{name} {status}" + (f" ({notes[name]})" if name in notes else "")
@@ -69,7 +66,7 @@ def lines(verification: Verification) -> list[Text]:
 
 
 def _pipeline_lines(pipeline: PipelineResult) -> list[Text]:
-    place = f"{_relative(pipeline.path)}:{pipeline.line}"
+    place = f"{shown(pipeline.path)}:{pipeline.line}"
     found = [
         Text.assemble((place, "bold"), ": ", (pipeline.verdict, STYLES[pipeline.verdict])),
         Text(f"  {pipeline.detail}"),
@@ -89,7 +86,3 @@ def _pipeline_lines(pipeline: PipelineResult) -> list[Text]:
 def _speed(speed: Speed) -> str:
     rate = f"{speed.examples_per_second:,.0f} examples/s, " if speed.examples_per_second else ""
     return f"{rate}first batch after {speed.seconds_to_first_batch:.2f} s"
-
-
-def _relative(path: Path) -> str:
-    return os.path.relpath(path)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from migrate.doctor.examination import BOOT, examine_with
+from migrate.doctor.examination import examine_with
 from migrate.harness.process import Probe
 from migrate.harness.request import Target
 
@@ -16,7 +16,7 @@ def doctor_probe(interpreter, tmp_path_factory):
     def find(runtime):
         if runtime not in probes:
             scratch = tmp_path_factory.mktemp(f"doctor-{runtime}").resolve()
-            probes[runtime] = Probe(interpreter(runtime), scratch, scratch, BOOT)
+            probes[runtime] = Probe(interpreter(runtime), scratch, scratch, "doctor")
         return probes[runtime]
 
     yield find

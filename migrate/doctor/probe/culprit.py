@@ -8,6 +8,7 @@ import time
 import tensorflow.compat.v1 as tf
 
 from ...harness.probe import graphs
+from ...harness.probe.formats import IMAGE_DECODERS, PARSERS
 from . import scratch
 from .files import SEARCH_SECONDS, Record
 from .upstream import kind
@@ -19,8 +20,6 @@ if MYPY:
 
     from .upstream import Upstream
 
-PARSERS = ("ParseExample", "ParseSingleExample", "ParseSingleSequenceExample", "ParseSequenceExample")
-IMAGE_DECODERS = ("DecodeJpeg", "DecodePng", "DecodeImage", "DecodeGif", "DecodeBmp", "DecodeAndCropJpeg")
 DECODERS = PARSERS + IMAGE_DECODERS + ("DecodeCSV", "DecodeRaw", "DecodeWav", "StringToNumber", "ParseTensor")
 # After one of these, a string is no longer the record that was read.
 CHANGERS = DECODERS + ("ReadFile", "StringSplit", "StringJoin", "Substr", "PyFunc", "EagerPyFunc")

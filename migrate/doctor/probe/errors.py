@@ -7,7 +7,9 @@ import re
 import tensorflow.compat.v1 as tf
 
 from ...harness.probe import graphs
-from . import culprit, damage, features, missing, rows, scratch, shapes
+from ...harness.probe.formats import IMAGE_DECODERS, PARSERS
+from ...harness.probe.pipeline import VARIABLES
+from . import culprit, damage, features, missing, rows, shapes
 from .faults import Fault, made_at
 from .upstream import kind
 from .words import cause, described, whole_message
@@ -22,11 +24,11 @@ NODE = re.compile(r"\[\[(?:\{\{node |node )?([\w./>-]+)")
 # An error from inside a dataset may not name its op, but each kind of op has its own complaints.
 COMPLAINTS = (
     (r"is required but could not|Data types don't match|Can't parse serialized|Could not parse example"
-     r"|Feature list|Number of \w+ values", culprit.PARSERS),
+     r"|Feature list|Number of \w+ values", PARSERS),
     (r"in record \d|[Qq]uoted field|Unquoted fields|Quote inside a string", ("DecodeCSV", "CSVDataset")),
     (r"could not correctly convert string", ("StringToNumber",)),
     (r"image file format|Invalid (JPEG|PNG|GIF)|jpeg::|Input is empty|Expected image|decode (BMP|bytes as)",
-     culprit.IMAGE_DECODERS),
+     IMAGE_DECODERS),
     (r"Input to reshape", ("Reshape",)),
     (r"Cannot batch|Cannot add tensor to the batch", ("BatchDataset", "MapAndBatchDataset")),
     (r"No such file", ("ReadFile", "TFRecordDataset", "TextLineDataset", "FixedLengthRecordDataset")),
@@ -67,11 +69,11 @@ def is_input(op, error):
         return True
     before = graphs.ancestors([op], graphs.is_tap)
     if op.type == "Assert":
-        decodes = _complainers(error) == culprit.IMAGE_DECODERS and any(map(graphs.is_tap, before))
+        decodes = _complainers(error) == IMAGE_DECODERS and any(map(graphs.is_tap, before))
         return decodes or any(each.type == "MatchingFiles" for each in before)
     reading = culprit.DECODERS + ("ReadFile",)
     shaping = kind(op) in ("Reshape", "EnsureShape") and any(kind(each) in reading for each in before)
-    if shaping and any(each.type in scratch.VARIABLES for each in before):
+    if shaping and any(each.type in VARIABLES for each in before):
         return False
     return (shaping or kind(op) in reading) and any(map(graphs.is_tap, before))
 
@@ -160,9 +162,9 @@ def _bad_data(op, error, upstream):
     is_veiled = op is None or op.type == "Assert" or "Iterator" in op.type
     suspects = _complainers(error) if is_veiled else (kind(op),)
     for kinds, explain in (
-        (culprit.PARSERS, features.mismatch),
+        (PARSERS, features.mismatch),
         (("DecodeCSV", "CSVDataset", "StringToNumber"), rows.bad_row),
-        (culprit.IMAGE_DECODERS, damage.bad_image),
+        (IMAGE_DECODERS, damage.bad_image),
     ):
         if set(suspects) & set(kinds):
             return explain(op, error, culprit.failing(op, error, upstream))

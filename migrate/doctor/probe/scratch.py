@@ -9,13 +9,13 @@ import tensorflow.compat.v1 as tf
 
 from ...harness.probe import graphs
 from ...harness.probe.nodes import DRAWS, PYTHON_CALLS
+from ...harness.probe.pipeline import VARIABLES
 from .words import as_op_error
 
 MYPY = False
 if MYPY:
     from typing import Any, Iterator
 
-VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNMENTS = ("Assign", "AssignVariableOp")
 # Stateful ops that a copy can run without waiting for, or touching, anything of the target's.
 SELF_CONTAINED = DRAWS + ("Assert", "If", "Case", "While", "Print", "PrintV2", "ReadFile", "MatchingFiles")

@@ -7,7 +7,6 @@ import tensorflow.compat.v1 as tf
 from ...harness.probe import graphs
 from . import damage, files, missing, scratch
 from .faults import Fault, made_at
-from .upstream import kind
 from .words import count, listed
 
 MYPY = False

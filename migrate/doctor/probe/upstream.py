@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...harness.probe import graphs
+from ...harness.probe.pipeline import VARIABLES
 from . import scratch
 from .files import Source
 from .words import text
@@ -61,7 +62,7 @@ class Upstream(object):
         elif kind(op) == "Iterator":
             makers = [user for user in users if user.type == "MakeIterator"]
             found += [self.history.makers[op]] if op in self.history.makers else makers
-        elif op.type in scratch.VARIABLES and op.outputs[0].dtype.base_dtype in (tf.string, tf.resource):
+        elif op.type in VARIABLES and op.outputs[0].dtype.base_dtype in (tf.string, tf.resource):
             # `match_filenames_once` keeps its names in a variable.
             assigned = [graphs.origin(user.inputs[1]) for user in users if user.type in scratch.ASSIGNMENTS]
             found += [each for each in assigned if each.type == "MatchingFiles"]

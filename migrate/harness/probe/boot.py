@@ -1,4 +1,4 @@
-"""Starts the probe in an interpreter where this tool is not installed."""
+"""Starts a probe in an interpreter where this tool is not installed. The argument names its package."""
 
 import importlib
 import os
@@ -17,7 +17,10 @@ if __name__ == "__main__":
     # If this fails, the parent reads why on standard error. TensorFlow may cache its bytecode; no one else.
     importlib.import_module("tensorflow.compat.v1")
     sys.dont_write_bytecode = True
-    package = types.ModuleType(PACKAGE)
-    package.__path__ = [here]
-    sys.modules[PACKAGE] = package
-    importlib.import_module(PACKAGE + ".server").serve(replies)
+    # Empty stand-ins, since the real packages above the probes need Python 3.
+    for parts in ([], ["harness"], ["doctor"]):
+        package = types.ModuleType(".".join([PACKAGE] + parts))
+        package.__path__ = [os.path.join(os.path.dirname(os.path.dirname(here)), *parts)]
+        sys.modules[package.__name__] = package
+    target = importlib.import_module("%s.%s.probe.target" % (PACKAGE, sys.argv[1]))
+    importlib.import_module(PACKAGE + ".harness.probe.server").serve(replies, target.run)

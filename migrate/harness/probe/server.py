@@ -12,15 +12,13 @@ import signal
 import sys
 import traceback
 
-from . import target
-
 MYPY = False
 if MYPY:
-    from typing import Any
+    from typing import Any, Callable
 
 
-def serve(replies):
-    # type: (int) -> None
+def serve(replies, run):
+    # type: (int, Callable[[dict[str, Any]], None]) -> None
     for line in iter(sys.stdin.readline, ""):
         with open(json.loads(line)) as file:
             job = _native(json.load(file))
@@ -29,7 +27,7 @@ def serve(replies):
             try:
                 os.close(replies)
                 _redirect(os.path.join(job["folder"], "output.txt"))
-                target.run(job)
+                run(job)
             except BaseException:
                 traceback.print_exc()
             finally:
