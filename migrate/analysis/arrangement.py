@@ -4,7 +4,8 @@ import ast
 from dataclasses import replace
 from itertools import takewhile
 
-from migrate.analysis import scopes, tree
+from migrate.analysis import tree
+from migrate.analysis.flow import bindings_after
 from migrate.analysis.python_hazards import OWN_FUNCTION
 from migrate.analysis.region import Region, is_before, precedes
 from migrate.analysis.scopes import Binding, How
@@ -15,7 +16,7 @@ from migrate.model.pipeline import Body, Branch, Exit, Trunk
 class Arrangement:
     def __init__(self, region: Region, moved: set[ast.stmt], counters: set[ast.stmt]) -> None:
         self.region, self.exits, self.moved, self.counters = region, region.exits, moved, counters
-        self.moving = region.entering | {each for unit in moved for each in region.scope.made_in(unit)}
+        self.moving = region.bound_in(moved)
 
     def arrange(self, outside: list[tuple[ast.AST, Binding]]) -> tuple[Trunk | None, tuple[Branch, ...]]:
         region, moved = self.region, sorted(self.moved, key=tree.start)
@@ -33,7 +34,7 @@ class Arrangement:
         shared = [unit for unit in moved if all(unit in path for path in paths) and tree.start(unit) < limit]
         shared = list(takewhile(lambda unit: all(is_before(unit, use) for use in here), shared))
         trunk = self._trunk(shared, outside, limit)
-        given = region.entering | {each for unit in shared for each in region.scope.made_in(unit)}
+        given = region.bound_in(shared)
         leaves = [[unit for unit in path if unit not in shared] for path in paths]
         if twice := [unit for unit in moved if sum(unit in leaf for leaf in leaves) > 1]:
             raise Declined(twice[0], "this per-example code serves some batchers, but not all", OWN_FUNCTION)
@@ -46,7 +47,7 @@ class Arrangement:
         self, shared: list[ast.stmt], outside: list[tuple[ast.AST, Binding]], limit: tuple[int, int]
     ) -> Trunk:
         region = self.region
-        given = region.entering | {each for unit in shared for each in region.scope.made_in(unit)}
+        given = region.bound_in(shared)
         starts = [inlet.statement for inlet in region.inlets if inlet.statement]
         for use, binding in outside:
             too_early = any(tree.start(each) >= limit for each in starts) or region.scaffolding
@@ -129,4 +130,4 @@ def _clear_of(unit: ast.stmt | None, nodes: list[ast.AST]) -> ast.stmt | None:
 
 
 def _may_be_unbound(name: str, last: ast.stmt) -> bool:
-    return any(each.how is How.OUTSIDE for each in scopes.scope_at(last).after(name, [last]))
+    return any(each.how is How.OUTSIDE for each in bindings_after(name, last))

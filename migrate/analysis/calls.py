@@ -60,13 +60,7 @@ class Calls:
             is_method = isinstance(tree.scope_of(definition), ast.ClassDef)
             wanted = {definition, *([Method(definition)] if isinstance(definition, Function) else [])}
             for module in modules:
-                aliases = [
-                    a.asname for each in module.imports for a in each.names if a.name == definition.name
-                ]
-                names = [
-                    each for name in {definition.name, *aliases} for each in module.names.get(name or "", ())
-                ]
-                for node in [*names, *module.attributes.get(definition.name, ())]:
+                for node in module.spellings(definition.name):
                     if isinstance(node.ctx, ast.Load):
                         found = self.origins.with_mutations(node)
                         may_be = UNKNOWN in found and (is_method or tree.call_of(node))

@@ -97,7 +97,7 @@ class _Follower:
             self.trail.escapes.append(target)
 
     def _hold(self, binding: Binding, wrapping: Wrapping) -> None:
-        reads: list[ast.expr] = [*scopes.uses_of(binding), *foreign_reads(self.origins, binding)]
+        reads = all_reads(self.origins, binding)
         self.trail.holders[binding] = reads
         if wrapping:
             self.trail.in_container.add(binding)
@@ -138,6 +138,10 @@ class _Follower:
         return True
 
 
+def all_reads(origins: Origins, binding: Binding) -> list[ast.expr]:
+    return [*scopes.uses_of(binding), *foreign_reads(origins, binding)]
+
+
 def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
     """Reads that `uses_of` cannot see: of an attribute in other methods, of a global in other modules."""
     if binding.how is How.PARAMETER or not (home := tree.scope_of(binding.node)):
@@ -153,11 +157,7 @@ def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
         path, stored = tree.source_of(home).path, origins.bound(binding) - {UNKNOWN}
         for module in origins.program.mentioning(binding.name, near=home):
             if path in origins.program.imported_by(module.source.path):
-                aliases = [a.asname for each in module.imports for a in each.names if a.name == binding.name]
-                names = [
-                    each for name in {binding.name, *aliases} for each in module.names.get(name or "", ())
-                ]
-                for each in (*names, *module.attributes.get(binding.name, ())):
+                for each in module.spellings(binding.name):
                     if scopes.is_read(each) and stored & origins.with_mutations(each):
                         yield each
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
+from functools import cache, partial
 
 from migrate.analysis import arguments, legacy, scopes, tree
 from migrate.analysis.origins import Origins
@@ -65,10 +65,15 @@ _METHODS = {
 _SEED_AT = {"flip": 1, "shuffle": 1, "crop": 2, "brightness": 2, "hue": 2, "contrast": 3, "saturation": 3}
 
 
+@cache
+def _effects_of_name(name: str) -> frozenset[Effect]:
+    return frozenset(effect for key, effect in _TABLE.items() if re.fullmatch(key, name))
+
+
 def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
     """What the call itself does, if it goes to a library."""
     names, last = origins.externals(call.func), tree.last_name(call.func)
-    found = {effect for key, effect in _TABLE.items() for name in names if re.fullmatch(key, name)}
+    found = {effect for name in names for effect in _effects_of_name(name)}
     if (name := legacy.api_name(origins, call.func)) and APIS[name].kind in (Kind.BATCHER, Kind.SOURCE):
         found.add(Effect.STREAM)
     if Effect.RANDOM in found:

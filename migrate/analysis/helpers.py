@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from migrate.analysis import fans, scopes, tree
-from migrate.analysis.arguments import Callee
+from migrate.analysis.arguments import Callee, every_argument
 from migrate.analysis.flow import Flow, home_of
 from migrate.analysis.forms import Form, constant, forms
 from migrate.analysis.inventory import key_target
@@ -156,7 +156,7 @@ def _compression(origins: Origins, options: ast.expr) -> str | None:
         k.arg != "compression_type" for k in call.keywords
     ):
         return None
-    value = constant(origins, [*call.args, *(k.value for k in call.keywords)][0])
+    value = constant(origins, every_argument(call)[0])
     name = value.name.rpartition(".")[2] if isinstance(value, External) else value and value.value
     return {"GZIP": "GZIP", "ZLIB": "ZLIB", "NONE": "", "": ""}.get(str(name))
 

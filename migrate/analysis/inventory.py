@@ -91,16 +91,14 @@ class Inventory:
             return True
         key = pair[0]
         if isinstance(key, ast.Name):
-            binding = scopes.binding_at(key)
-            return bool(scopes.uses_of(binding) or [*destinations.foreign_reads(self.origins, binding)])
+            return bool(destinations.all_reads(self.origins, scopes.binding_at(key)))
         return not isinstance(key, ast.Attribute) or bool(self.key_reads(key))
 
     def key_reads(self, key: ast.Attribute) -> list[ast.Attribute]:
         """Reads of that attribute on an object that may be the one that got the key."""
         owners = self.origins.of(key.value)
         if scopes.name_of(key):
-            binding = scopes.binding_at(key)
-            reads = [*scopes.uses_of(binding), *destinations.foreign_reads(self.origins, binding)]
+            reads = destinations.all_reads(self.origins, scopes.binding_at(key))
             return [each for each in reads if isinstance(each, ast.Attribute)]
         modules = self.origins.program.mentioning(f".{key.attr}", near=key)
         named = [

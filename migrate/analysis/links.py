@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from migrate.analysis import tree
 from migrate.model.declined import FAULTS, Declined, fault
 
 
@@ -49,5 +48,5 @@ def _reach(node: ast.AST, edges: dict[ast.AST, set[ast.AST]]) -> set[ast.AST]:
     while pending:
         fresh = edges[pending.pop()] - found
         found |= fresh
-        pending += sorted(fresh, key=tree.order)
+        pending += fresh
     return found

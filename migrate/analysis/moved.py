@@ -17,7 +17,7 @@ class Moved:
         bodies = [*([stream.trunk.body] if stream.trunk else []), *(each.body for each in stream.branches)]
         self.units = [unit for body in bodies for unit in body.statements]
         self.code: list[ast.AST] = [*self.units, *region.values]
-        self.bindings = region.entering | {each for unit in self.units for each in region.scope.made_in(unit)}
+        self.bindings = region.bound_in(self.units)
         # Within the code, but evaluated outside the map.
         self.sources = region.sources | frozenset(self._helper_reads())
         self.scan = effects.scan(self.origins, self.code, self.sources)

@@ -187,19 +187,19 @@ class Moves:
         ):
             return False
         for read, seen in region.reads(unit):
-            if scopes.mutation_of(read) and not all(self._began_among(each, unit) for each in seen):
+            if scopes.mutation_of(read) and not all(self._began_among(each) for each in seen):
                 return False
             if python_hazards.changed_later(region, read, self.moved | {unit}):
                 return False
         return not effects.scan(self.origins, [unit]).has(*_GRAPH_LEVEL, Effect.SUMMARY, Effect.COLLECTION)
 
-    def _began_among(self, binding: Binding, unit: ast.stmt) -> bool:
-        """The container that the unit fills is this function's own."""
+    def _began_among(self, binding: Binding) -> bool:
+        """The container is this function's own."""
         return self.region.is_own(binding) and binding.how is not How.PARAMETER
 
     def _outside_uses(self) -> list[tuple[ast.AST, Binding]]:
         region, found = self.region, []
-        bindings = region.entering | {each for unit in self.moved for each in region.scope.made_in(unit)}
+        bindings = region.bound_in(self.moved)
         for binding in sorted(bindings, key=lambda each: tree.start(each.node)):
             uses: list[ast.AST] = [
                 use for use in region.uses(binding) if not region.is_consumed(use, binding)

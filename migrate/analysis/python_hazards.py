@@ -168,7 +168,7 @@ def _is_plain_fill(moved: Moved, outer: list[Binding]) -> bool:
         return False
     if not outer or not all(region.is_own(each) and each.how is How.ASSIGNED for each in outer):
         return False
-    uses = [use for b in outer for use in (*scopes.uses_of(b), *destinations.foreign_reads(moved.origins, b))]
+    uses = [use for b in outer for use in destinations.all_reads(moved.origins, b)]
     start = min(tree.start(tree.statement_of(each)) for each in moved.code)
     earlier = [use for use in uses if tree.scope_of(use) is region.scope.node and tree.start(use) < start]
     return all(use in earlier or tree.within(use, inside) for use in uses)

@@ -110,6 +110,10 @@ class Region:
                 found |= {each for each in named if not self.flow.is_plain_target(each.node)}
         return found
 
+    def bound_in(self, units: Iterable[ast.stmt]) -> set[Binding]:
+        """The variables of a function that holds these units."""
+        return self.entering | {each for unit in units for each in self.scope.made_in(unit)}
+
     def dependents(self, bindings: Iterable[Binding], units: Iterable[ast.stmt] = ()) -> set[ast.stmt]:
         """The units computed from these, up to the exits."""
         found = set(units)

@@ -8,6 +8,7 @@ from itertools import combinations
 from migrate.analysis import destinations, fans, scopes, tree
 from migrate.analysis.arguments import every_argument
 from migrate.analysis.demands import Demands
+from migrate.analysis.flow import bindings_after
 from migrate.analysis.helpers import queue_argument
 from migrate.analysis.inventory import QUEUES, assigned_to, key_and_value
 from migrate.analysis.moves import Moves
@@ -144,11 +145,7 @@ class Streams:
             self._add([closing], inner)
         if any(
             b.how is not How.OUTSIDE for name in names for b in scopes.visible(name, statement)
-        ) and not all(
-            tree.within(b.node, [statement])
-            for n in names
-            for b in scopes.scope_at(statement).after(n, [statement])
-        ):
+        ) and not all(tree.within(b.node, [statement]) for n in names for b in bindings_after(n, statement)):
             raise Declined(statement.test, "the examples are read only if this holds", _PLAIN_STATEMENTS)
         return Inlet(Entry(In.MERGE, statement), statement, names=names)
 

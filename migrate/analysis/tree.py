@@ -36,6 +36,12 @@ class Index:
                     vars(child)["parent"] = node
                     pending.append(child)
 
+    def spellings(self, name: str) -> list[ast.Name | ast.Attribute]:
+        """Where a name may be meant: by itself, under an import's alias, or as an attribute."""
+        aliases = {a.asname for each in self.imports for a in each.names if a.name == name and a.asname}
+        names = [each for word in {name, *aliases} for each in self.names.get(word, ())]
+        return [*names, *self.attributes.get(name, ())]
+
     def _add(self, node: ast.AST) -> None:
         if isinstance(node, ast.Name):
             self.names[node.id].append(node)

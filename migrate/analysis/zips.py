@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from migrate.analysis import arguments, scopes, tree
 from migrate.analysis.arguments import Callee
+from migrate.analysis.flow import bindings_after
 from migrate.analysis.moved import Moved
 from migrate.analysis.origins import ANY, key_of, same_key
 from migrate.analysis.scopes import Binding, How
@@ -81,9 +82,7 @@ def _is_always_needed(moved: Moved, is_part: Callable[[ast.AST], bool]) -> bool:
     for exit_ in moved.region.exits:
         need = _Need(moved, is_part)
         if exit_.way in (Out.STORE, Out.MERGE):
-            bindings = [
-                scopes.scope_at(exit_.statement).after(name, [exit_.statement]) for name in exit_.names
-            ]
+            bindings = [bindings_after(name, exit_.statement) for name in exit_.names]
             if not any(need.by_variable(each, _Asked()) for each in bindings):
                 return False
         elif not any(need.by(each, _Asked()) for each in exit_.values):

@@ -129,7 +129,7 @@ class Body:
     """Statements that move into one new function."""
 
     statements: tuple[ast.stmt, ...]
-    # Variables that it assigns but first reads from outside.
+    # Variables from outside that it could not see: it assigns them too, or they are a class body's.
     inherited: tuple[str, ...] = ()
     # The function's definition follows this statement. Without one, it precedes the exit.
     after: ast.stmt | None = None

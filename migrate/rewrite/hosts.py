@@ -73,10 +73,8 @@ def write_initializers(writer: Writer) -> None:
 
 def _same_session(session: ast.expr, start: ast.Call) -> bool:
     other = arguments.argument(start, 0, "sess")
-    are_names = isinstance(session, ast.Name) and isinstance(other, ast.Name)
     return (
-        are_names
-        and isinstance(session, ast.Name)
+        isinstance(session, ast.Name)
         and isinstance(other, ast.Name)
         and bool(scopes.bindings_of(session) & scopes.bindings_of(other))
     )

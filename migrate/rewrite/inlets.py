@@ -50,10 +50,10 @@ class Inlets:
         writer, at = self.writer, stream.branches[0].exits[0].statement
         taken = set(writer.names.in_use(tree.scope_of(at)))
         if len(stream.inlets) == 1:
-            return self._start(stream, stream.inlets[0], name, taken, alone=True)
+            return self._start(stream.inlets[0], name, taken, alone=True)
         parts: list[Start] = []
         for inlet in stream.inlets:
-            parts.append(self._start(stream, inlet, "", taken, alone=False))
+            parts.append(self._start(inlet, "", taken, alone=False))
             if any(each.parameters == parts[-1].parameters for each in parts[:-1]):
                 self._rename(stream, inlet, parts[-1], taken)
         zipped = f"{writer.say(at).tf}.data.Dataset.zip({as_tuple([each.dataset for each in parts])})"
@@ -78,7 +78,7 @@ class Inlets:
         for use in uses:
             self.writer.draft(use).replace(use, start.parameters[0])
 
-    def _start(self, stream: Stream, inlet: Inlet, name: str, taken: set[str], alone: bool) -> Start:
+    def _start(self, inlet: Inlet, name: str, taken: set[str], alone: bool) -> Start:
         entry = inlet.entry
         if entry.way in (In.PARAMETER, In.ATTRIBUTE, In.MERGE):
             return self._given(inlet, taken, alone)
@@ -94,9 +94,7 @@ class Inlets:
         examples, plain = self.entries.plain_targets(entry.node) if entry.way is In.LIFTED else ([], [])
         if inlet.fan and not inlet.shared_queue:
             start = Start(writer.names.fresh(entry.node, "datasets", "sources"), each=dataset, is_ours=False)
-        elif entry.way is In.BATCH or (
-            not dataset.steps and not name and self._lasts(dataset.head, inlet, stream)
-        ):
+        elif entry.way is In.BATCH or (not dataset.steps and not name and self._lasts(dataset.head, inlet)):
             start = Start(dataset.head, is_ours=entry.way is In.BATCH)
         else:
             start = Start(name or writer.names.fresh(entry.node, *_wishes(inlet, alone)))
@@ -111,7 +109,7 @@ class Inlets:
             self._substitute(start, inlet, dataset.element, taken, alone)
         return start
 
-    def _lasts(self, code: str, inlet: Inlet, stream: Stream) -> bool:
+    def _lasts(self, code: str, inlet: Inlet) -> bool:
         """Whether the code is a variable that keeps its value for as long as the stream needs it."""
         later = scopes.scope_at(inlet.entry.node).bindings.get(code, ())
         is_rebound = any(

@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from migrate.analysis import scopes, tree
+from migrate.analysis.arguments import every_argument
 from migrate.analysis.consequences import no_longer_set
+from migrate.analysis.helpers import queue_argument
 from migrate.analysis.inventory import assigned_to, key_and_value, key_target
 from migrate.analysis.tree import Function, where
 from migrate.model.declined import Declined
@@ -114,12 +116,7 @@ class Signatures:
     def pass_record(self, helper: RecordHelper, call: ast.Call, values: Sequence[str]) -> None:
         """Puts the values in place of the call's queue."""
         draft = self.writer.draft(call)
-        queue = next(
-            filter(
-                None,
-                (each.argument(call, helper.parameter) for each in self.writer.origins.calls.callees(call)),
-            )
-        )
+        queue = queue_argument(self.writer.origins, call, helper)
         if isinstance(keyword := tree.parent(queue), ast.keyword):
             pairs = zip(self.record_parameters(helper), values, strict=True)
             draft.replace(keyword, ", ".join(f"{name}={value}" for name, value in pairs))
@@ -205,7 +202,7 @@ class Signatures:
         function = callee.function
         assert isinstance(function, Function)
         given = [callee.argument(call, each) for each in self.writer.cluster.dataset_parameters[function]]
-        spelled = sorted([*call.args, *(each.value for each in call.keywords)], key=tree.start)
+        spelled = sorted(every_argument(call), key=tree.start)
         positions = [spelled.index(each) for each in given if each]
         draft = self.writer.draft(call)
         draft.replace(
