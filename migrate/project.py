@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -35,22 +36,24 @@ class Project:
     def migrate(self, paths: Sequence[Path] = ()) -> Migration:
         """What `fix` would do under the paths. Callers are looked for in the whole project."""
         chosen = [self._checked(each) for each in paths] or [self.root]
-        excluded = GitIgnoreSpec.from_lines(self.settings.exclude)
 
         def is_chosen(path: Path) -> bool:
-            return any(map(path.is_relative_to, chosen)) and not excluded.match_file(
-                path.relative_to(self.root)
-            )
+            return any(map(path.is_relative_to, chosen)) and self.includes(path)
 
         contents, unreadable = self._read(chosen)
-        program = Program(self.root, contents)
-        legacy = program.paths_matching(LEGACY_WORDS)
-        near = {each for path in legacy if is_chosen(path) for each in program.related(path)}
-        migration = Migration((), ())
-        if near:
-            migration = self._plan(Origins(program), [path for path in legacy if path in near], is_chosen)
+        migration = _migrate(Program(self.root, contents), self.settings, is_chosen, is_chosen)
         notes = [each for each in unreadable if is_chosen(each.place.path)]
         return replace(migration, unreadable=(*notes, *migration.unreadable))
+
+    def open(self) -> "Workspace":
+        return Workspace(self, Program(self.root, self._read([])[0]))
+
+    def includes(self, path: Path) -> bool:
+        return not self._excluded.match_file(path.relative_to(self.root))
+
+    @cached_property
+    def _excluded(self) -> GitIgnoreSpec:
+        return GitIgnoreSpec.from_lines(self.settings.exclude)
 
     def _checked(self, path: Path) -> Path:
         if not path.exists():
@@ -79,29 +82,74 @@ class Project:
                 unreadable.append(Note(Place(path, 1), f"cannot be read: {error.strerror}"))
         return contents, unreadable
 
-    def _plan(self, origins: Origins, legacy: list[Path], is_chosen: Callable[[Path], bool]) -> Migration:
-        from migrate.rewrite.plan import Plan  # libcst is slow to import, and many runs have no use for it.
 
-        # Following a value through a long chain of assignments recurses once for each.
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), 20_000))
+@dataclass(frozen=True)
+class Workspace:
+    """A project held in memory for an editor, with unsaved buffers laid over its files."""
 
-        def is_wanted(rule: str, nodes: Sequence[ast.expr]) -> bool:
-            is_ours = self.settings.reports(rule) and any(
-                is_chosen(tree.source_of(each).path) for each in nodes
-            )
-            return is_ours and not any(_is_ignored(rule, each) for each in nodes)
+    project: Project
+    _program: Program
 
-        plan, clusters = Plan(origins, is_chosen, self.settings.strict), analyse(origins, legacy)
-        for cluster in clusters:
-            if is_wanted(QUEUE_PIPELINE, [node for each in cluster.pipelines for node, _ in each.stages]):
-                plan.add(cluster)
-            else:
-                plan.leave(cluster)
-        migration = plan.migration()
-        found = faults(origins, clusters) if any(map(self.settings.reports, CHECK_RULES[1:])) else []
-        more = [finding(each, migration.findings) for each in found if is_wanted(each.rule, [each.node])]
-        findings = sorted([*migration.findings, *more], key=lambda each: (*each.place.order, each.rule))
-        return replace(migration, findings=tuple(findings))
+    def put(self, path: Path, raw: bytes | None) -> None:
+        """Gives a file these bytes, whatever the disk holds. None removes it."""
+        self._program.update(path, raw)
+
+    def related(self, path: Path) -> set[Path]:
+        """The files whose findings a change to this one may alter."""
+        return self._program.related(path)
+
+    def migrate(self, path: Path, only: Place | None = None, vectorize: bool | None = None) -> Migration:
+        """Converts the pipelines that have a stage in the file, in whatever files that takes.
+
+        With `only`, the place of a finding, just that finding's change set is converted.
+        """
+        project, settings = self.project, self.project.settings
+        if vectorize is not None:
+            settings = replace(settings, vectorize=vectorize)
+        return _migrate(
+            self._program,
+            settings,
+            lambda each: each == path and project.includes(path),
+            project.includes,
+            only,
+        )
+
+
+def _migrate(
+    program: Program,
+    settings: Settings,
+    is_chosen: Callable[[Path], bool],
+    may_edit: Callable[[Path], bool],
+    only: Place | None = None,
+) -> Migration:
+    legacy = program.paths_matching(LEGACY_WORDS)
+    near = {each for path in legacy if is_chosen(path) for each in program.related(path)}
+    if not near:
+        return Migration((), ())
+    from migrate.rewrite.plan import Plan  # libcst is slow to import, and many runs have no use for it.
+
+    # Following a value through a long chain of assignments recurses once for each.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 20_000))
+
+    def is_wanted(rule: str, nodes: Sequence[ast.expr]) -> bool:
+        is_ours = settings.reports(rule) and any(is_chosen(tree.source_of(each).path) for each in nodes)
+        return is_ours and not any(_is_ignored(rule, each) for each in nodes)
+
+    origins = Origins(program)
+    plan = Plan(origins, may_edit, settings.strict)
+    clusters = analyse(origins, [path for path in legacy if path in near])
+    for cluster in clusters:
+        places = [tree.note(each.node, "").place for each in cluster.pipelines]
+        stages = [node for each in cluster.pipelines for node, _ in each.stages]
+        if only in (None, *places) and is_wanted(QUEUE_PIPELINE, stages):
+            plan.add(cluster)
+        else:
+            plan.leave(cluster)
+    migration = plan.migration()
+    found = faults(origins, clusters) if any(map(settings.reports, CHECK_RULES[1:])) else []
+    more = [finding(each, migration.findings) for each in found if is_wanted(each.rule, [each.node])]
+    findings = sorted([*migration.findings, *more], key=lambda each: (*each.place.order, each.rule))
+    return replace(migration, findings=tuple(findings))
 
 
 def _is_ignored(rule: str, node: ast.expr) -> bool:

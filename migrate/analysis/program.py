@@ -20,10 +20,27 @@ _LIBRARIES = {"tensorflow", "tf_slim", "numpy", "os", "sys"}
 class Program:
     def __init__(self, root: Path, contents: Mapping[Path, bytes]) -> None:
         self.root = root
-        self.contents = contents
+        self.contents = dict(contents)
         self._code = {path: files.searchable(path, raw) for path, raw in contents.items()}
         self.unreadable: dict[Path, Note] = {}
         self._modules: dict[Path, Index | None] = {}
+        self._link()
+
+    def update(self, path: Path, raw: bytes | None) -> None:
+        """Gives a file new bytes, or removes it. The other files are not parsed again."""
+        if self.contents.get(path) == raw:
+            return
+        self._modules.pop(path, None)
+        self.unreadable.pop(path, None)
+        if raw is None:
+            del self.contents[path], self._code[path]
+        else:
+            self.contents[path], self._code[path] = raw, files.searchable(path, raw)
+        vars(self).pop("_importers", None)
+        self._link()
+
+    def _link(self) -> None:
+        contents = self.contents
         self._mentions: dict[str, list[Path]] = {}
         self._imported: dict[Path, set[Path]] = {}
         self._related: dict[Path, set[Path]] = {}

@@ -1,18 +1,26 @@
-"""The command line, one module per command."""
+"""The command line. A module here that holds a command of its own name is that command."""
 
+import pkgutil
+from importlib import import_module
 from typing import Any
 
 import click
 
-from migrate.cli.check import check
-from migrate.cli.doctor import doctor
-from migrate.cli.explain import explain
-from migrate.cli.fix import fix
-from migrate.cli.verify import verify
 from migrate.model.findings import UserError
 
 
 class _Commands(click.Group):
+    """Imports only the command that is run, so that it starts quickly."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in _modules() if self.get_command(ctx, name)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _modules():
+            return None
+        command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name, None)
+        return command if isinstance(command, click.Command) else None
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -21,7 +29,11 @@ class _Commands(click.Group):
             ctx.exit(2)
 
 
-@click.group(cls=_Commands, commands=[check, doctor, explain, fix, verify])
+def _modules() -> list[str]:
+    return [each.name for each in pkgutil.iter_modules(__path__)]
+
+
+@click.group(cls=_Commands)
 @click.version_option(package_name="tfdata-migrate")
 def main() -> None:
     """Move TensorFlow 1 input pipelines from queue runners to tf.data."""

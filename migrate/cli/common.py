@@ -34,6 +34,7 @@ def selection_options(command: Command) -> Command:
                 "--exclude", multiple=True, metavar="PATTERN", help="Leave out files, as .gitignore would."
             ),
             click.option("--strict", is_flag=True, help="Decline pipelines whose rewrite lists a change."),
+            click.option("--vectorize", is_flag=True, help="Batch first, where that gives the same batches."),
         ]
     ):
         command = option(command)
@@ -46,6 +47,7 @@ def plan(
     ignore: tuple[str, ...],
     exclude: tuple[str, ...],
     strict: bool,
+    vectorize: bool,
 ) -> Migration:
     project = Project.around(Path.cwd())
     settings = replace(
@@ -54,6 +56,7 @@ def plan(
         ignore=project.settings.ignore + _rules(ignore),
         exclude=project.settings.exclude + exclude,
         strict=project.settings.strict or strict,
+        vectorize=project.settings.vectorize or vectorize,
     )
     return replace(project, settings=settings).migrate(paths or [Path()])
 

@@ -54,6 +54,7 @@ LOG_SECONDS = 10
 @click.option(
     "--synthetic", is_flag=True, help="Read made-up files that fit the old graph, not the real data."
 )
+@click.option("--vectorize", is_flag=True, help="The new code is what `fix --vectorize` would write.")
 @click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @click.pass_context
 def verify(
@@ -66,6 +67,7 @@ def verify(
     timeout: float,
     device: str,
     synthetic: bool,
+    vectorize: bool,
     output: str,
 ) -> None:
     """Check that the migrated code delivers the same batches.
@@ -77,8 +79,10 @@ def verify(
 
     Exit status: 0 equivalent, 1 different, 2 undecided.
     """
+    if before and vectorize:
+        raise click.UsageError("--vectorize does not go with --before, which judges the files as they stand")
     request = replace(
-        request_for(target, arguments, before, python),
+        request_for(target, arguments, before, python, vectorize),
         batches=batches,
         timeout=timeout,
         device=device,
@@ -99,13 +103,17 @@ def verify_migration(
     return _run(_with_migration(_bare_request(target, arguments, python), migration))
 
 
-def request_for(target: str, arguments: Sequence[str], before: str | None, python: str | None) -> Request:
+def request_for(
+    target: str, arguments: Sequence[str], before: str | None, python: str | None, vectorize: bool = False
+) -> Request:
     from migrate.harness.revisions import old_code
     from migrate.project import Project
 
     request = _bare_request(target, arguments, python)
     if before is None:
-        return _with_migration(request, Project.around(request.cwd).migrate())
+        project = Project.around(request.cwd)
+        settings = replace(project.settings, vectorize=project.settings.vectorize or vectorize)
+        return _with_migration(request, replace(project, settings=settings).migrate())
     return replace(request, before=before, old=old_code(before, request.target, request.root, request.cwd))
 
 

@@ -83,6 +83,8 @@ class Finding:
     # For a fault: the other places that play a part, and what to do about it.
     related: tuple[Note, ...] = ()
     help: str = ""
+    # Whether `fix --vectorize` batches ahead of this pipeline's per-example code.
+    vectorizable: bool = False
 
     @property
     def fixable(self) -> bool:
@@ -103,3 +105,5 @@ class Migration:
     findings: tuple[Finding, ...]
     files: tuple[FileChange, ...]
     unreadable: tuple[Note, ...] = ()
+    # What each change set does by itself, without the clean-up after it. Findings count them from 1.
+    change_sets: tuple[tuple[FileChange, ...], ...] = ()

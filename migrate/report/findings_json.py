@@ -39,4 +39,8 @@ def _finding(finding: Finding) -> dict[str, Any]:
             "reason_at": _place(refusal.reason.place),
             "next_step": refusal.next_step,
         }
-    return found | {"changes": list(finding.changes), "change_set": finding.change_set}
+    return found | {
+        "changes": list(finding.changes),
+        "change_set": finding.change_set,
+        "vectorizable": finding.vectorizable,
+    }

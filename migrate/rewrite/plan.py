@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from migrate.analysis import tree
@@ -26,7 +26,7 @@ class Plan:
         self._names, self._inspector = Names(), Inspector()
         self._findings: list[Finding] = []
         self._edits: dict[Path, list[Edit]] = defaultdict(list)
-        self._count = 0
+        self._change_sets: list[tuple[FileChange, ...]] = []
         self._converted: set[Path] = set()
         # The files in which a queue remains.
         self._legacy: set[Path] = set()
@@ -45,10 +45,10 @@ class Plan:
             self._findings += [_finding(cluster, each, refusal=refusal) for each in cluster.pipelines]
             return
         self._accept(change_set.edits)
-        self._count += 1
+        self._change_sets.append(self._applied(change_set.edits))
         self._converted |= _paths(cluster)
         self._findings += [
-            _finding(cluster, each, change_set.changes, self._count) for each in cluster.pipelines
+            _finding(cluster, each, change_set.changes, len(self._change_sets)) for each in cluster.pipelines
         ]
 
     def _convert(self, cluster: Cluster) -> ChangeSet:
@@ -96,12 +96,16 @@ class Plan:
     def migration(self) -> Migration:
         self._clean_up()
         program = self.origins.program
-        changed = [
-            FileChange(p, program.contents[p], self._source(p).apply(e))
-            for p, e in sorted(self._edits.items())
-        ]
+        changed = self._applied([edit for edits in self._edits.values() for edit in edits])
         unreadable = [note for path, note in sorted(program.unreadable.items()) if self.may_edit(path)]
-        return Migration(tuple(self._findings), tuple(changed), tuple(unreadable))
+        return Migration(tuple(self._findings), changed, tuple(unreadable), tuple(self._change_sets))
+
+    def _applied(self, edits: Sequence[Edit]) -> tuple[FileChange, ...]:
+        sources = map(self._source, sorted({edit.path for edit in edits}))
+        return tuple(
+            FileChange(each.path, each.raw, each.apply(edit for edit in edits if edit.path == each.path))
+            for each in sources
+        )
 
     def _clean_up(self) -> None:
         """The last change set: what the others have left without a purpose."""

@@ -17,6 +17,7 @@ class Settings:
     # Patterns as in .gitignore, from the project's root.
     exclude: tuple[str, ...] = ()
     strict: bool = False
+    vectorize: bool = False
 
     def __post_init__(self) -> None:
         for rule in (*self.select, *self.ignore):
