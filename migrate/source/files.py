@@ -2,16 +2,32 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
+from pathspec import GitIgnoreSpec, Pattern
 
+from migrate.source import limits
 from migrate.source.notebook import Notebook
-from migrate.source.text import Source
+from migrate.source.text import Source, Unreadable
+from migrate.source.writing import JOURNAL, Unfinished
 
 SUFFIXES = (".py", ".ipynb")
 _NEVER_SOURCE = {"__pycache__", "node_modules", "site-packages"}
+_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
+# The patterns of each `.gitignore` and its folder, innermost first.
+Ignores = Sequence[tuple[Path, GitIgnoreSpec]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    # With them, the folders that cannot be listed: reading one names the cause.
+    files: list[Path] = field(default_factory=list)
+    # Where each symbolic link to a source file or a folder leads.
+    links: dict[Path, Path] = field(default_factory=dict)
 
 
 def project_root(folder: Path) -> Path:
@@ -21,31 +37,76 @@ def project_root(folder: Path) -> Path:
     return next(marked, folder)
 
 
-def source_files(folder: Path, ignores: Sequence[tuple[Path, GitIgnoreSpec]] = ()) -> Iterator[Path]:
-    """Leaves out what git ignores, hidden folders, environments, and links (their targets count once)."""
-    if (file := folder / ".gitignore").is_file():
-        lines = file.read_text("utf-8-sig", "replace").splitlines()
-        ignores = [(folder, GitIgnoreSpec.from_lines(lines)), *ignores]
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        path, is_folder = Path(entry.path), entry.is_dir()
-        wanted = _may_hold_source(path) if is_folder else entry.name.endswith(SUFFIXES) and entry.is_file()
-        if wanted and not entry.is_symlink() and not _ignored(path, is_folder, ignores):
-            yield from source_files(path, ignores) if is_folder else [path]
+def source_files(folder: Path, ignores: Ignores = ()) -> Iterator[Path]:
+    return iter(listing(folder, ignores).files)
 
 
-def _may_hold_source(folder: Path) -> bool:
-    if (
-        folder.name.startswith(".")
-        or folder.name in _NEVER_SOURCE
-        or not os.access(folder, os.R_OK | os.X_OK)
-    ):
+def listing(top: Path, ignores: Ignores = ()) -> Listing:
+    """Leaves out what git ignores, hidden folders and environments. Links are not followed, so loops end."""
+    found, pending = Listing(), [(top, True, ignores)]
+    while pending:
+        path, is_folder, ignores = pending.pop()
+        try:
+            entries = {entry.name: entry for entry in os.scandir(path)} if is_folder else None
+        except OSError:
+            entries = None
+        if entries is None:
+            found.files.append(path)
+            continue
+        if JOURNAL in entries:
+            raise Unfinished(path / JOURNAL)
+        if path != top and not _ENVIRONMENT.isdisjoint(entries):
+            continue
+        if ".gitignore" in entries:
+            ignores = [(path, _patterns(path / ".gitignore")), *ignores]
+        for name in sorted(filter(lambda each: _may_be_source(entries[each]), entries), reverse=True):
+            entry, child = entries[name], path / name
+            if _ignored(child, entry.is_dir(follow_symlinks=False), ignores):
+                continue
+            if entry.is_symlink():
+                found.links[child] = child.resolve()
+            else:
+                pending.append((child, entry.is_dir(), ignores))
+    return found
+
+
+def _may_be_source(entry: os.DirEntry[str]) -> bool:
+    try:
+        if entry.is_dir():
+            return not entry.name.startswith(".") and entry.name not in _NEVER_SOURCE
+        return entry.name.endswith(SUFFIXES) and entry.is_file()
+    except OSError:  # A link that leads to itself.
         return False
-    return not (folder / "pyvenv.cfg").exists() and not (folder / "conda-meta").exists()
 
 
-def _ignored(path: Path, is_folder: bool, ignores: Sequence[tuple[Path, GitIgnoreSpec]]) -> bool:
-    verdicts = (spec.check_file(path.relative_to(top).as_posix() + "/" * is_folder) for top, spec in ignores)
-    return next((verdict.include for verdict in verdicts if verdict.include is not None), False)
+def _patterns(file: Path) -> GitIgnoreSpec:
+    """Like git, this passes over a pattern that makes no sense, such as Windows' `data\\`."""
+    patterns: list[Pattern] = []
+    with suppress(OSError):
+        for line in file.read_text("utf-8-sig", "replace").splitlines():
+            with suppress(ValueError, re.error):
+                patterns += GitIgnoreSpec.from_lines([line]).patterns
+    return GitIgnoreSpec(patterns)
+
+
+def _ignored(path: Path, is_folder: bool, ignores: Ignores) -> bool:
+    for top, spec in ignores:
+        verdict = spec.check_file("/".join(path.parts[len(top.parts) :]) + "/" * is_folder).include
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def read(path: Path) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size > limits.FILE_BYTES:
+                advice = "clear its outputs" if path.suffix == ".ipynb" else "split it"
+                raise Unreadable(path, f"is larger than {limits.FILE_BYTES // 10**6} MB; {advice}")
+            return file.read()
+    except OSError as error:
+        cause = f"cannot be read ({error.strerror}); make it readable, or add it to .gitignore"
+        raise Unreadable(path, cause) from None
 
 
 def parse(path: Path, raw: bytes) -> Source:
@@ -54,11 +115,9 @@ def parse(path: Path, raw: bytes) -> Source:
 
 def searchable(path: Path, raw: bytes) -> bytes:
     """The bytes in which to look for names. A notebook is mostly output, so only its cells' source counts."""
-    if path.suffix != ".ipynb":
-        return raw
-    try:
-        return "\n".join("".join(cell["source"]) for cell in json.loads(raw)["cells"]).encode(
-            errors="replace"
-        )
-    except (ValueError, KeyError, TypeError):
-        return raw  # It is reported as unreadable if it mentions a legacy call.
+    if path.suffix == ".ipynb":
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            cells = json.loads(raw)["cells"]
+            return "\n".join("".join(cell["source"]) for cell in cells).encode(errors="replace")
+    # What cannot be read is reported if it holds a name that matters. UTF-16 must not hide the name.
+    return raw.replace(b"\0", b"")

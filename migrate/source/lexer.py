@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 
+# The lookahead dismisses most positions at once, and nothing inside a string is tried twice.
 _TOKEN = re.compile(
-    r"""(?P<comment>\#[^\n]*)
-      | (?P<prefix>(?<!\w)[bBfFrRuU]{1,2})?
-        (?P<body>\"\"\"(?:\\.|[^\\])*?\"\"\" | '''(?:\\.|[^\\])*?'''
-               | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*')""",
+    r"""(?=[\#"'bBfFrRuU])
+        (?: (?P<comment>\#[^\n]*)
+          | (?P<prefix>(?<!\w)[bBfFrRuU]{1,2})?
+            (?P<body>\"\"\"(?:[^"\\]+|\\.|"(?!""))*+\"\"\" | '''(?:[^'\\]+|\\.|'(?!''))*+'''
+                   | "(?:[^"\\\n]+|\\.)*+" | '(?:[^'\\\n]+|\\.)*+'))""",
     re.DOTALL | re.VERBOSE,
 )
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from migrate.model.findings import Place
 from migrate.source import lexer
@@ -12,20 +13,35 @@ from migrate.source.text import Source, Unreadable
 
 # A comment line that opens each cell in the text. Edits never move or remove it.
 CELL_BREAK = "#\ue001"
-_MAGIC = re.compile(r"(?m)^[ \t]*(?:[\w, ]+=[ \t]*)?(?P<magic>[%!?].*|[\w.]+\?\??$)")
+_MAGIC = re.compile(r"(?m)^[ \t]*+(?:[\w, ]++=[ \t]*+)?(?P<magic>[%!?](?:.*\\\n)*.*|[\w.]++\?\??$)")
+# IPython takes these without their `%` in a cell of one line.
+_BARE_MAGIC = re.compile(r"\s*+(?:cat|cd|conda|cp|ls|mkdir|mv|pip|rm|run) ++[^\s=(\[][^\n]*+\s*+")
 _PYTHON_CELL_MAGIC = re.compile(r"\s*%%(?:time|capture|prun)\b")
 _DECODER = json.JSONDecoder()
 
 
 class Notebook(Source):
+    def __init__(self, path: Path, raw: bytes) -> None:
+        super().__init__(path, raw)
+        for statement in self.tree.body:
+            lines = self.lines[statement.lineno : statement.end_lineno]
+            if CELL_BREAK in lines:
+                cause = "continues a statement of the cell before; remove the indentation, or join the cells"
+                raise self._unreadable(cause, statement.lineno + lines.index(CELL_BREAK) + 2)
+
     def _decode(self) -> str:
         try:
             self._json = self.raw.decode()
-            cells = json.loads(self.raw)["cells"]
+            cells = json.loads(self._json.removeprefix("\ufeff"))["cells"]
             self._cells = {n: "".join(c["source"]) for n, c in enumerate(cells) if c["cell_type"] == "code"}
-        except (ValueError, KeyError, TypeError) as error:
-            raise Unreadable(self.path, f"is not a notebook of format 4: {error}") from None
-        return "".join(f"{CELL_BREAK}\n{cell}\n" for cell in self._cells.values())
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            problem = f"it has no {error}" if isinstance(error, KeyError) else error
+            cause = f"is not a notebook of format 4 ({problem}); open and save it in Jupyter"
+            raise Unreadable(self.path, cause) from None
+        for number, cell in self._cells.items():
+            if CELL_BREAK in cell:
+                raise Unreadable(self.path, f"holds {CELL_BREAK!a}; remove it", cell=number + 1)
+        return "".join(f"{CELL_BREAK}\n{cell}{_ending(cell)}" for cell in self._cells.values())
 
     def _code(self) -> str:
         code = CELL_BREAK.join(map(_without_magics, self.text.split(CELL_BREAK)))
@@ -33,36 +49,65 @@ class Notebook(Source):
         self.hidden_words = set(re.findall(r"(?<![\w%!])\w+", "\n".join(magics)))
         return code
 
+    def _cell_at(self, line: int) -> tuple[int, int]:
+        """The number of the cell that holds a line of the text, and the line of its break."""
+        breaks = [n for n, each in enumerate(self.lines[:line], 1) if each == CELL_BREAK]
+        return list(self._cells)[len(breaks) - 1] + 1, breaks[-1]
+
+    def _unreadable(self, cause: str, line: int) -> Unreadable:
+        cell, top = self._cell_at(line)
+        return Unreadable(self.path, cause, max(line - top, 1), cell)
+
     def place(self, node: ast.expr | ast.stmt | ast.arg) -> Place:
         place = super().place(node)
-        breaks = [n for n, line in enumerate(self.lines[: place.line], 1) if line == CELL_BREAK]
-        cell = list(self._cells)[len(breaks) - 1] + 1
-        return replace(place, line=place.line - breaks[-1], end_line=place.end_line - breaks[-1], cell=cell)
+        cell, top = self._cell_at(place.line)
+        return replace(place, line=place.line - top, end_line=place.end_line - top, cell=cell)
 
     def _encode(self, saved: str) -> bytes:
         """Splices the changed cells into the file, so that every other byte stays."""
-        cells = dict(zip(self._cells, re.split(CELL_BREAK + r"\r?\n", saved)[1:], strict=True))
+        parts = re.split(CELL_BREAK + r"(?:\r\n|\r|\n)", saved)[1:]
+        changed = {
+            str(number): re.sub(r"(?:\r\n|\r|\n)\Z", "", part)
+            for (number, cell), part in zip(self._cells.items(), parts, strict=True)
+            if part != cell + _ending(cell)
+        }
         text = self._json
         start, _ = dict(_members(text, text.index("{")))["cells"]
         for number, (cell_start, _) in reversed(list(_members(text, start))):
-            code = re.sub(r"\r?\n\Z", "", cells.get(int(number), ""))
-            if code != self._cells.get(int(number), ""):
+            if number in changed:
                 first, last = dict(_members(text, cell_start))["source"]
-                text = text[:first] + _like(text[first:last], code) + text[last:]
+                text = text[:first] + _like(text[first:last], changed[number]) + text[last:]
         return text.encode()
 
 
+def _ending(cell: str) -> str:
+    """What ends a cell in the text. A line feed would merge with a carriage return of the cell's own."""
+    return "\r\n" if cell.endswith("\r") else "\n"
+
+
 def _without_magics(cell: str) -> str:
-    if cell.lstrip().startswith("%%") and not _PYTHON_CELL_MAGIC.match(cell):
-        return re.sub(r"[^\n]", "#", cell)
-    code = lexer.skeleton(cell)
-    for match in _MAGIC.finditer(code):
+    is_foreign = cell.lstrip().startswith("%%") and not _PYTHON_CELL_MAGIC.match(cell)
+    if is_foreign or _BARE_MAGIC.fullmatch(cell):
+        return _blanked(cell)
+    code, pieces, done, seen, depth = lexer.skeleton(cell), [], 0, 0, 0
+    while match := _MAGIC.search(code, seen):
         start, end = match.span("magic")
-        before = code[: match.start()]
-        continued = before.endswith("\\\n") or sum(map(before.count, "([{")) > sum(map(before.count, ")]}"))
-        if not continued:
-            cell = cell[:start] + "1" * (end - start) + cell[end:]
-    return cell
+        depth += _opened(code[seen:start])
+        if depth > 0 or code.endswith("\\\n", 0, match.start()):  # An operator that starts its line.
+            seen = start + 1
+        else:
+            first = len(match["magic"].partition("\n")[0])
+            pieces += [cell[done:start], "0" * first, _blanked(cell[start + first : end])]
+            done = seen = end
+    return "".join(pieces) + cell[done:]
+
+
+def _blanked(code: str) -> str:
+    return re.sub(r"[^\n]", "#", code)
+
+
+def _opened(code: str) -> int:
+    return sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
 
 
 def _members(text: str, start: int) -> Iterator[tuple[str, tuple[int, int]]]:

@@ -8,16 +8,20 @@ from collections.abc import Iterator
 
 from migrate.source import lexer
 
-_OLD_NUMBER = re.compile(r"(?<![\w.])(?:0[0-7]+[lL]?|\d+[lL]|0[xX][\da-fA-F]+[lL])(?![\w.])")
-_TUPLE_PARAMETER = re.compile(r"[(,]\s*(\([\w\s,()]*?\))(?=\s*[,)=])")
+# Each pattern starts with its own text and only then looks behind, so that `re` can skip ahead to it.
+_NUMBER = re.compile(r"[0-9](?<!\w[0-9])(?:[\d.]*+[eE][-+]\d)?[\w.]*")
+_OLD_NUMBER = re.compile(r"0[0-7]+[lL]?|(?:[1-9]\d*|0|0[xX][\da-fA-F]+|0[oO][0-7]+|0[bB][01]+)[lL]")
+_FOR = re.compile(r"\bfor\b")
+_PUNCTUATION = re.compile(r"[][(){}:]")
 
 
 def disguise(text: str) -> tuple[str, dict[int, int]]:
     """Returns the disguise, and the true value of each old-style number by its offset."""
     code = lexer.skeleton(text)
-    numbers = {match.start(): _value(match[0]) for match in _OLD_NUMBER.finditer(code)}
+    old = [match for match in _NUMBER.finditer(code) if _is_old(match)]
     characters = list(text)
     for start, replacement in (
+        *((match.start(), "1" * len(match[0])) for match in old),
         *_strings(text),
         *_tokens(code),
         *_commas(code),
@@ -25,7 +29,16 @@ def disguise(text: str) -> tuple[str, dict[int, int]]:
         *_tuple_parameters(code),
     ):
         characters[start : start + len(replacement)] = replacement
-    return "".join(characters), numbers
+    return "".join(characters), {match.start(): _value(match[0]) for match in old}
+
+
+def _word(word: str) -> str:
+    """A pattern for the word, unless it is an attribute."""
+    return rf"{word}\b(?<![\w.]{word})"
+
+
+def _is_old(number: re.Match[str]) -> bool:
+    return bool(_OLD_NUMBER.fullmatch(number[0])) and not number.string.endswith(".", 0, number.start())
 
 
 def _value(number: str) -> int:
@@ -36,28 +49,28 @@ def _value(number: str) -> int:
 def _strings(text: str) -> Iterator[tuple[int, str]]:
     """Python 3 has no `ur` prefix, rejects some escapes, and will not join bytes to text."""
     for token in lexer.strings(text):
-        body = re.sub(r"\\[^\n]", "__", token["body"])
-        quote = 3 if body[:3] in ('"""', "'''") else 1
-        yield token.start(), body[:quote] + "_" * len(token["prefix"] or "") + body[quote:]
+        if token["prefix"] or "\\" in token["body"]:
+            body = re.sub(r"\\[^\n]", "__", token["body"])
+            quote = 3 if body[:3] in ('"""', "'''") else 1
+            yield token.start(), body[:quote] + "_" * len(token["prefix"] or "") + body[quote:]
 
 
 def _tokens(code: str) -> Iterator[tuple[int, str]]:
     # As the first item of a tuple, a builtin's name leaves the rest of the statement to be parsed.
-    swaps = {r"(?<![\w.])exec\b(?!\s*\()": "dir,", r"<>": "!=", r"\basync\b": "asynC", r"\bawait\b": "awaiT"}
-    if not re.search(r"^from __future__ import[\w\s,()\\]*?print_function", code, re.MULTILINE):
-        swaps[r"(?<![\w.])print\b(?![ \t]*(?:\(|>>))"] = "repr,"
+    swaps = {_word("exec") + r"(?!\s*\()": "dir,", "<>": "!="}
+    swaps |= {rf"{word}\b(?<!\w{word})": word.title() for word in ("async", "await")}
+    if not re.search(r"from __future__ import[\w\s,()\\]*?print_function", code):
+        swaps[_word("print") + r"(?![ \t]*(?:\(|>>))"] = "repr,"
     for pattern, replacement in swaps.items():
         for match in re.finditer(pattern, code):
             yield match.start(), replacement
-    for match in _OLD_NUMBER.finditer(code):
-        yield match.start(), "1" * len(match[0])
     for count, match in enumerate(re.finditer("`", code)):
         yield match.start(), "{}"[count % 2]
 
 
 def _commas(code: str) -> Iterator[tuple[int, str]]:
     """`except A, e` and `raise A, "text"`."""
-    for match in re.finditer(r"\b(?:except|raise)\b", code):
+    for match in re.finditer(_word("except") + "|" + _word("raise"), code):
         for position in _outside_brackets(code, match.end()):
             if code[position] == ",":
                 yield position, "|"
@@ -65,24 +78,26 @@ def _commas(code: str) -> Iterator[tuple[int, str]]:
 
 def _bare_tuples(code: str) -> Iterator[tuple[int, str]]:
     """`[x for x in 1, 2]`"""
-    for match in re.finditer(r"\bfor\b[\w\s,()]+?\bin\b", code):
+    for match in re.finditer(_word("for") + r"[\w\s,()]+?\bin\b", code):
         clause = list(_outside_brackets(code, match.end()))
         if clause and code[clause[-1] + 1 :].startswith("]"):
             # The commas of a further `for` belong to its variables.
-            end = match.end() + len(re.split(r"\bfor\b", code[match.end() : clause[-1] + 1])[0])
+            end = next((at for at in clause if _FOR.match(code, at)), len(code))
             yield from ((at, "|") for at in clause if code[at] == "," and at < end)
 
 
 def _tuple_parameters(code: str) -> Iterator[tuple[int, str]]:
     """`def f((a, b))` and `lambda (a, b): ...` get one parameter in place of the tuple."""
-    for match in re.finditer(r"\bdef\s+\w+\s*(?=\()|\blambda\b", code):
-        end = max(_outside_brackets(code, match.end()), default=match.end()) + 1
-        is_lambda = match[0] == "lambda"
-        header = "(" * is_lambda + code[match.end() : end] + ")"
-        for found in _TUPLE_PARAMETER.finditer(header):
-            if "\n" not in found[1] and found[1].count("(") == found[1].count(")"):
-                name = re.sub(r"\W", "_", found[1])
-                yield match.end() + found.start(1) - is_lambda, (" " + name[1:])
+    for match in re.finditer(_word("def") + r"\s+\w+\s*\(|" + _word("lambda"), code):
+        depth = start = 0
+        for mark in _PUNCTUATION.finditer(code, match.end()):
+            start = start if depth else mark.start()
+            depth += (mark[0] in "([{") - (mark[0] in ")]}")
+            if depth < 0 or (not depth and mark[0] == ":"):
+                break
+            if not depth and mark[0] == ")" and code[match.end() : start].rstrip()[-1:] in ("", ","):
+                first, newline, rest = code[start + 1 : mark.end()].partition("\n")
+                yield start, " " + re.sub(r"\W", "_", first) + newline + re.sub(r".", " ", rest)
 
 
 def _outside_brackets(code: str, start: int) -> Iterator[int]:

@@ -2,7 +2,6 @@
 
 import ast
 import bisect
-import io
 import re
 import tokenize
 import warnings
@@ -13,15 +12,15 @@ from pathlib import Path
 
 from migrate.model.edits import Edit
 from migrate.model.findings import Note, Place
-from migrate.source import lexer, python2
+from migrate.source import lexer, limits, python2
 
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 
 
 class Unreadable(Exception):
-    def __init__(self, path: Path, cause: str, line: int = 1) -> None:
+    def __init__(self, path: Path, cause: str, line: int = 1, cell: int | None = None) -> None:
         super().__init__(cause)
-        self.note = Note(Place(path, line), cause)
+        self.note = Note(Place(path, line, cell=cell), cause)
 
 
 class Source:
@@ -31,7 +30,10 @@ class Source:
         self.path = path
         self.raw = raw
         self._saved = self._decode()
-        self.text = _NEWLINE.sub("\n", self._saved)
+        if len(self._saved) > limits.CODE_CHARACTERS:
+            cause = f"has more than {limits.CODE_CHARACTERS:,} characters of code; split it"
+            raise Unreadable(path, cause)
+        self.text = self._saved.replace("\r\n", "\n").replace("\r", "\n")
         self.lines = self.text.split("\n")
         self.line_starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
         self.is_python2 = False
@@ -39,14 +41,26 @@ class Source:
         self.hidden_words: set[str] = set()
         self._parsed_lines = self.lines
         self.tree = self._parse(self._code())
+        if excess := limits.first_excess(self.tree, self.text, self.line_starts):
+            raise self._unreadable(*excess)
+
+    def _unreadable(self, cause: str, line: int) -> Unreadable:
+        return Unreadable(self.path, cause, line)
 
     def _decode(self) -> str:
+        lines = iter(self.raw.splitlines(keepends=True))
         try:
-            self._encoding = tokenize.detect_encoding(io.BytesIO(self.raw).readline)[0]
-            return self.raw.decode(self._encoding)
-        except (SyntaxError, UnicodeError) as error:
+            self._encoding = tokenize.detect_encoding(lines.__next__)[0]
+            saved = self.raw.decode(self._encoding)
+            # Some encodings, such as cp932, have two spellings of one character.
+            is_faithful = self._encode(saved) == self.raw
+        except (SyntaxError, UnicodeError, LookupError) as error:
             advice = "save it as UTF-8, or give it a coding line"
             raise Unreadable(self.path, f"cannot be decoded ({error}); {advice}") from None
+        if not is_faithful:
+            cause = f"would not be written back byte for byte in {self._encoding}; save it as UTF-8"
+            raise Unreadable(self.path, cause)
+        return saved
 
     def _encode(self, saved: str) -> bytes:
         return saved.encode(self._encoding)
@@ -56,24 +70,30 @@ class Source:
         return self.text
 
     def _parse(self, code: str) -> ast.Module:
-        self._parsed_lines = code.split("\n")
+        self._parsed_lines = self.lines if code is self.text else code.split("\n")
+        errors = []
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Old escapes such as "\d" are not our business.
-            try:
+            for parse in (ast.parse, self._parse_python2):
                 try:
-                    return ast.parse(code)
-                except SyntaxError:
-                    return self._parse_python2(code)
-            except SyntaxError as error:
-                cause = f"is neither Python 3 nor Python 2: {error.msg}"
-                raise Unreadable(self.path, cause, error.lineno or 1) from None
-            except (ValueError, RecursionError, MemoryError) as error:
-                raise Unreadable(self.path, f"cannot be parsed: {error or 'it nests too deeply'}") from None
+                    return parse(code)
+                except SyntaxError as error:
+                    errors.append(error)
+                    if "too many" in error.msg:  # Brackets or blocks, in either language.
+                        break
+                except (RecursionError, MemoryError):
+                    raise Unreadable(self.path, limits.TOO_DEEP) from None
+                except ValueError as error:
+                    raise Unreadable(self.path, f"cannot be parsed: {error}") from None
+        # The attempt that got further is the one in the file's language.
+        last = max(reversed(errors), key=lambda each: each.lineno or 1)
+        raise self._unreadable(f"is neither Python 3 nor Python 2: {last.msg}", last.lineno or 1)
 
     def _parse_python2(self, code: str) -> ast.Module:
         disguised, numbers = python2.disguise(code)
         # Python 2 lets a tab stand for up to eight spaces.
-        disguised = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(), disguised)
+        if "\t" in disguised:
+            disguised = re.sub(r"(?m)^ *+\t[ \t]*", lambda indent: indent[0].expandtabs(), disguised)
         self._parsed_lines = disguised.split("\n")
         tree = ast.parse(disguised)
         self.is_python2 = True
@@ -110,11 +130,18 @@ class Source:
     def skeleton(self) -> str:
         return lexer.skeleton(self.text)
 
+    @cached_property
+    def _layout(self) -> tuple[str, list[int]]:
+        """The commonest line ending, and where each line starts in the saved text."""
+        if "\r" not in self._saved:
+            return "\n", self.line_starts
+        found = list(_NEWLINE.finditer(self._saved))
+        endings = [each[0] for each in found]
+        return max(sorted(set(endings)), key=endings.count), [0, *(each.end() for each in found)]
+
     def apply(self, edits: Iterable[Edit]) -> bytes:
         """The file's bytes after the edits. Insertions at one place keep the order given."""
-        endings = _NEWLINE.findall(self._saved)
-        newline = max(sorted(set(endings)), key=endings.count, default="\n")
-        saved_starts = [0, *(match.end() for match in _NEWLINE.finditer(self._saved))]
+        newline, saved_starts = self._layout
 
         def in_saved(offset: int) -> int:
             line = self.line_of(offset)

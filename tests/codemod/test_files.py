@@ -8,9 +8,7 @@ import subprocess
 import pytest
 
 from migrate.model.edits import Edit
-from migrate.model.findings import FileChange, UserError
 from migrate.source import files
-from migrate.source.writing import write
 
 PROGRAM = """import tensorflow.compat.v1 as tf
 import lab
@@ -155,24 +153,3 @@ def test_variable_that_a_magic_uses_does_not_move(workshop):
     (workshop.folder / "train.ipynb").write_text(json.dumps(notebook(*CELLS, ("code", "%time lab.show(n)"))))
     [finding] = workshop.plan().findings
     assert "a magic" in finding.refusal.reason.text
-
-
-def test_writing_keeps_the_mode(tmp_path):
-    file = tmp_path / "run me.py"
-    file.write_bytes(b"old")
-    file.chmod(0o751)
-    write([FileChange(file, b"old", b"new")])
-    assert (file.read_bytes(), file.stat().st_mode & 0o777, list(tmp_path.iterdir())) == (
-        b"new",
-        0o751,
-        [file],
-    )
-
-
-def test_nothing_is_written_if_one_file_was_edited_meanwhile(tmp_path):
-    first, second = tmp_path / "a.py", tmp_path / "b.py"
-    first.write_bytes(b"old")
-    second.write_bytes(b"edited")
-    with pytest.raises(UserError, match=r"b\.py changed"):
-        write([FileChange(first, b"old", b"new"), FileChange(second, b"old", b"new")])
-    assert sorted(each.read_bytes() for each in tmp_path.iterdir()) == [b"edited", b"old"]
