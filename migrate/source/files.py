@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec, Pattern
+from pathspec import GitIgnoreSpec
 
 from migrate.source import limits
 from migrate.source.notebook import Notebook
@@ -81,12 +81,21 @@ def _may_be_source(entry: os.DirEntry[str]) -> bool:
 
 def _patterns(file: Path) -> GitIgnoreSpec:
     """Like git, this passes over a pattern that makes no sense, such as Windows' `data\\`."""
-    patterns: list[Pattern] = []
-    with suppress(OSError):
-        for line in file.read_text("utf-8-sig", "replace").splitlines():
-            with suppress(ValueError, re.error):
-                patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return GitIgnoreSpec(patterns)
+    try:
+        lines = file.read_text("utf-8-sig", "replace").splitlines()
+    except OSError:
+        lines = []
+    try:
+        return GitIgnoreSpec.from_lines(lines)
+    except (ValueError, re.error):
+        return GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
+
+
+def _is_pattern(line: str) -> bool:
+    try:
+        return bool(GitIgnoreSpec.from_lines([line]).patterns)
+    except (ValueError, re.error):
+        return False
 
 
 def _ignored(path: Path, is_folder: bool, ignores: Ignores) -> bool:
