@@ -41,6 +41,18 @@ def source_files(folder: Path, ignores: Ignores = ()) -> Iterator[Path]:
     return iter(listing(folder, ignores).files)
 
 
+def gather(root: Path, named: Sequence[Path]) -> Listing:
+    """The project, with the named paths even if git ignores them.
+
+    A link to a file that is not among these counts as a file, since the project may run it.
+    """
+    parts = [listing(each) if each.is_dir() else Listing([each]) for each in dict.fromkeys([root, *named])]
+    own = dict.fromkeys(path for each in parts for path in each.files)
+    links = {link: target for each in parts for link, target in each.links.items()}
+    borrowed = [link for link, target in links.items() if target not in own and target.is_file()]
+    return Listing([*own, *borrowed], {link: links[link] for link in links if link not in borrowed})
+
+
 def listing(top: Path, ignores: Ignores = ()) -> Listing:
     """Leaves out what git ignores, hidden folders and environments. Links are not followed, so loops end."""
     found, pending = Listing(), [(top, True, ignores)]
