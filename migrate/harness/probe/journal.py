@@ -33,10 +33,22 @@ class Journal(object):
         return path
 
 
+def describe_run(error):
+    # type: (BaseException) -> dict[str, str]
+    """For what a session raises, which is UnicodeDecodeError in place of an error that quotes binary data."""
+    if isinstance(error, UnicodeDecodeError):
+        return _described("InvalidArgumentError", error.object)
+    return describe(error)
+
+
 def describe(error):
     # type: (BaseException) -> dict[str, str]
     """The type of an exception, and the line of its message that names the cause."""
-    text = getattr(error, "message", None) or str(error)  # type: Any
+    return _described(type(error).__name__, getattr(error, "message", None) or str(error))
+
+
+def _described(kind, text):
+    # type: (str, Any) -> dict[str, str]
     if isinstance(text, bytes):
         text = text.decode("utf-8", "replace")
     lines = [line for line in ("%s" % (text,)).splitlines() if line.strip()]
@@ -46,4 +58,4 @@ def describe(error):
         lines = [line for line in lines if not line.startswith(noise)] or lines
     if lines[1:] and "root error(s) found" in lines[0]:
         lines = lines[1:]
-    return {"type": type(error).__name__, "message": "".join(lines[:1]).strip()[:400]}
+    return {"type": kind, "message": "".join(lines[:1]).strip()[:400]}

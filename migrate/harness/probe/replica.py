@@ -9,7 +9,7 @@ import time
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from .journal import describe
+from .journal import describe_run
 
 MYPY = False
 if MYPY:
@@ -115,7 +115,7 @@ class Replica(object):
                 self._set_up()
                 outcome.append((self._drain(take, last), None))
             except Exception as error:
-                outcome.append(("error", describe(self._failure or error)))
+                outcome.append(("error", describe_run(self._failure or error)))
 
         worker = self._start(consume)
         while worker.is_alive() and time.time() - last[0] < patience:

@@ -13,7 +13,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.client import session as session_module
 
 from . import facts, fields, graphs, replica
-from .journal import describe
+from .journal import describe, describe_run
 from .passes import Sampler
 from .patterns import answer_globs, made_up_matches
 from .pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind
@@ -119,12 +119,12 @@ class Watch(object):
             self._running[threading.current_thread()] = (time.time(), state.runners.get(run, []))
         try:
             result = self._plain_run(session, fetches, feed_dict, options, run_metadata)
-        except tf.errors.OpError as error:
+        except (tf.errors.OpError, UnicodeDecodeError) as error:
             if isinstance(error, tf.errors.OutOfRangeError):
                 state.ended.update(sources)
             for source in sources:
                 if not state.read.get(source) and not isinstance(error, tf.errors.CancelledError):
-                    self._tell_once("failed", pipeline=self._numbers[source], error=describe(error))
+                    self._tell_once("failed", pipeline=self._numbers[source], error=describe_run(error))
             raise
         finally:
             with self._lock:
@@ -230,7 +230,7 @@ class Watch(object):
                 for since, runners in self._running.values():
                     failures = [self._runners.failures.get(each.runner) for each in runners]
                     for error in filter(None, failures if time.time() - since > STUCK_SECONDS else []):
-                        cause = "a queue runner died of %(type)s: %(message)s" % describe(error)
+                        cause = "a queue runner died of %(type)s: %(message)s" % describe_run(error)
                         self.finish("crashed", {"type": "it hangs", "message": cause})
                 idle = time.time() - self._latest[1] > 4 * self._job["seconds"]
                 if idle and self._count and not self._running:
@@ -301,7 +301,7 @@ class Watch(object):
         # type: (Any, Any) -> Any
         try:
             return None if session is None else self._plain_run(session, tensor)
-        except tf.errors.OpError:
+        except (tf.errors.OpError, UnicodeDecodeError):
             return None
 
     def returned(self, graph, result):
