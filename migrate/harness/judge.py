@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from migrate.harness import content, devices, identity, mixing, samples, structure, values
+from migrate.harness import content, devices, galleries, identity, mixing, samples, structure, values
 from migrate.harness.observations import Stream, Tap
 from migrate.harness.pairing import Match
-from migrate.harness.results import Different, DifferentEnd, Evidence, Objection, Speed, Undecided
+from migrate.harness.results import Different, DifferentEnd, Evidence, Gallery, Objection, Speed, Undecided
 from migrate.harness.samples import Pair, Sample
 
 
@@ -24,6 +24,7 @@ class Judgement:
     batches: int = 0
     notes: list[str] = field(default_factory=list)
     speeds: tuple[Speed | None, Speed | None] = (None, None)
+    galleries: tuple[Gallery, ...] = ()
 
     @property
     def objection(self) -> Objection | None:
@@ -64,6 +65,7 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
     attempt(_check_restarts, match, pair)
     attempt(_check_uses, match, pair)
     _explain(pair, judgement)
+    judgement.galleries = galleries.of(pair, is_different=isinstance(judgement.objection, Different))
     if device:
         judgement.device_checked = True
         try:

@@ -46,6 +46,11 @@ class Target:
         if script and script.endswith(".ipynb"):
             raise UserError(f"{script}: {command} runs Python files; export the notebook as a script first")
 
+    def file(self, cwd: Path) -> Path:
+        """The file to point at for what concerns the whole target."""
+        paths = [(cwd / each).resolve() for each in self.files()]
+        return next(filter(Path.is_file, paths), paths[0])
+
     def files(self) -> list[Path]:
         """Where the target's code may be, from the current folder."""
         if self.script:
@@ -89,6 +94,8 @@ class Request:
     timeout: float = DEFAULT_TIMEOUT
     device: str = "all"
     synthetic: bool = False
+    # Whether `new` was made with that option, for the same command.
+    vectorize: bool = False
     # Tests name "XLA_CPU" here, to run the device leg on a machine without a GPU.
     accelerator: str = "GPU"
     # Of the shuffles and draws in the samples. It is fixed, so that a rerun gives the same verdict; the

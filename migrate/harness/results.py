@@ -32,6 +32,31 @@ class Speed:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A small copy of one example's image: a byte for each of red, green and blue, row by row."""
+
+    width: int
+    height: int
+    pixels: bytes
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Examples of one image field, from the same batch of each side."""
+
+    field: str
+    batch: int
+    # The position in the batch of the first picture, from 1.
+    first: int
+    # How chance was taken out.
+    setting: str
+    old: tuple[Picture, ...]
+    new: tuple[Picture, ...]
+    # For each pair, whether the values differ. The copies can hide that.
+    differs: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
 class PipelineResult:
     path: Path
     line: int
@@ -44,6 +69,11 @@ class PipelineResult:
     difference: Difference | None = None
     old_speed: Speed | None = None
     new_speed: Speed | None = None
+    galleries: tuple[Gallery, ...] = ()
+    # Whether queues were compared with tf.data. Like against like proves no migration.
+    migrates: bool = False
+    # The lines of the old code that were seen to build the pipeline.
+    built_at: frozenset[tuple[Path, int]] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,9 @@ def _row(place: Frame, found: list[Judged], request: Request) -> PipelineResult:
         tuple(dict.fromkeys(notes)),
         None,
         *chosen.speeds,
+        galleries=chosen.galleries,
+        migrates=all(_migrates(each.match) for each in found),
+        built_at=frozenset(_frames([tap for each in found for tap in each.match.old])),
     )
     if isinstance(chosen.objection, Different):
         evidence: Evidence = "statistical" if chosen.objection.by_chance else "exact"
@@ -139,12 +142,21 @@ def _row(place: Frame, found: list[Judged], request: Request) -> PipelineResult:
     return replace(row, detail=str(chosen.objection), evidence="none") if chosen.objection else row
 
 
+def _migrates(match: Match) -> bool:
+    old, new = (any(tap.facts and tap.facts.queues for tap in taps) for taps in (match.old, match.new))
+    return old and not new
+
+
+def _frames(taps: list[Tap]) -> set[Frame]:
+    return {frame for tap in taps for frame in (*tap.frames, *tap.stages)}
+
+
 def _holds(span: Span, frames: Iterable[Frame]) -> bool:
     return any(path == span.path and span.first_line <= line <= span.last_line for path, line in frames)
 
 
 def _claims(taps: list[Tap], request: Request) -> list[Claim]:
-    frames = {frame for tap in taps for frame in (*tap.frames, *tap.stages)}
+    frames = _frames(taps)
     return [
         claim
         for claim in request.claims or ()
@@ -163,7 +175,7 @@ def _place(tap: Tap, request: Request) -> Frame:
 def not_reached(judged: list[Judged], request: Request) -> tuple[Unreached, ...]:
     """Rewritten pipelines that the target never built, and the calls in branches that it did not take."""
     taps = [tap for each in judged if each.counts for tap in each.match.old]
-    frames = {frame for tap in taps for frame in (*tap.frames, *tap.stages)}
+    frames = _frames(taps)
     reached = _claims(taps, request)
     spans = []
     for claim in request.claims or ():

@@ -18,7 +18,7 @@ def in_order(
     whole = min(len(old.values), len(new.values))
     for batch in range(whole):
         for field, ours, theirs in zip(fields, old.values[batch], new.values[batch], strict=True):
-            if found := _compare_parts(ours, theirs, tolerance):
+            if found := compare_parts(ours, theirs, tolerance):
                 where, old_text, new_text = found
                 return _different(Difference(batch + 1, field.label + where, old_text, new_text))
     for batch, sizes in enumerate(zip(old.sizes, new.sizes, strict=False)):
@@ -44,7 +44,9 @@ def _different(difference: Difference) -> Different:
     )
 
 
-def _compare_parts(ours: list[Array], theirs: list[Array], tolerance: float) -> tuple[str, str, str] | None:
+def compare_parts(
+    ours: list[Array], theirs: list[Array], tolerance: float = identity.RELATIVE_TOLERANCE
+) -> tuple[str, str, str] | None:
     if len(ours) != len(theirs):
         return "", *("a sparse tensor" if len(parts) == 3 else "a dense tensor" for parts in (ours, theirs))  # type: ignore[return-value]
     names = [" (indices)", " (values)", " (dense shape)"] if len(ours) == 3 else [""]

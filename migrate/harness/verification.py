@@ -189,5 +189,5 @@ def _command(request: Request) -> str:
         "--device": None if request.device == "all" else request.device,
     }
     words += [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
-    words += ["--synthetic"] * request.synthetic
+    words += ["--synthetic"] * request.synthetic + ["--vectorize"] * request.vectorize
     return shlex.join([*words, "--", *request.arguments] if request.arguments else words)
