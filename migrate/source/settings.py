@@ -1,13 +1,28 @@
 """Reads `[tool.tfdata-migrate]` from `pyproject.toml`."""
 
 import difflib
+import math
 import tomllib
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from migrate.model.findings import RULES, UserError
+
+
+@dataclass(frozen=True)
+class VerifyTarget:
+    """What `report` verifies: the arguments of `verify`, as given in the project's root."""
+
+    target: str
+    arguments: tuple[str, ...] = ()
+    python: str | None = None
+    synthetic: bool = False
+    before: str | None = None
+    batches: int | None = None
+    timeout: float | None = None
+    device: str = "all"
 
 
 @dataclass(frozen=True)
@@ -18,6 +33,9 @@ class Settings:
     exclude: tuple[str, ...] = ()
     strict: bool = False
     vectorize: bool = False
+    # A file, from the project's root.
+    baseline: str | None = None
+    verify: tuple[VerifyTarget, ...] = ()
 
     def __post_init__(self) -> None:
         for rule in (*self.select, *self.ignore):
@@ -28,25 +46,75 @@ class Settings:
         return rule in self.select and rule not in self.ignore
 
 
+# What a value must be, in words and as a test.
+_Kind = tuple[str, Callable[[Any], bool]]
+
+
+def _list_of(kind: type) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, list) and all(isinstance(each, kind) for each in value)
+
+
+_FLAG: _Kind = ("true or false", lambda value: isinstance(value, bool))
+_TEXT: _Kind = ("a string that is not empty", lambda value: isinstance(value, str) and bool(value))
+_TEXTS: _Kind = ("a list of strings", _list_of(str))
+_SETTINGS: dict[str, _Kind] = {
+    "select": _TEXTS,
+    "ignore": _TEXTS,
+    "exclude": _TEXTS,
+    "strict": _FLAG,
+    "vectorize": _FLAG,
+    "baseline": _TEXT,
+    "verify": ("a list of tables; begin each with [[tool.tfdata-migrate.verify]]", _list_of(dict)),
+}
+_TARGET_SETTINGS: dict[str, _Kind] = {
+    "target": _TEXT,
+    "arguments": _TEXTS,
+    "python": _TEXT,
+    "synthetic": _FLAG,
+    "before": _TEXT,
+    "batches": ("a whole number, 1 or more", lambda value: type(value) is int and value > 0),
+    "timeout": ("a positive number of seconds", lambda v: type(v) in (int, float) and 0 < v < math.inf),
+    "device": ('"cpu", "gpu" or "all"', lambda value: value in ("cpu", "gpu", "all")),
+}
+
+
 def read_settings(root: Path) -> Settings:
     file = root / "pyproject.toml"
     try:
-        document = tomllib.loads(file.read_text("utf-8-sig")) if file.is_file() else {}
+        table = tomllib.loads(file.read_text("utf-8-sig")) if file.is_file() else {}
     except (OSError, ValueError) as error:
         raise UserError(f"cannot read {file}: {error}") from None
-    table = document.get("tool", {}).get("tfdata-migrate", {})
-    defaults = {each.name: each.default for each in fields(Settings)}
+    for key in ("tool", "tfdata-migrate"):
+        if key not in table and "tfdata_migrate" in table:
+            raise UserError(f"{file}: spell the table [tool.tfdata-migrate], with a hyphen")
+        table = table.get(key, {})
+        if not isinstance(table, dict):
+            raise UserError(f"{file}: {key!r} must be a table; put the settings under [tool.tfdata-migrate]")
+    values = _checked(table, _SETTINGS, str(file))
+    targets = enumerate(values.pop("verify", ()), 1)
+    return Settings(**values, verify=tuple(_target(each, f"{file}: verify table {n}") for n, each in targets))
+
+
+def _target(table: dict[str, Any], where: str) -> VerifyTarget:
+    # TOML gives a key to the nearest heading above it.
+    if misplaced := [key for key in table if key in _SETTINGS]:
+        raise UserError(f"{where}: move the setting {misplaced[0]!r} up, under [tool.tfdata-migrate]")
+    values = _checked(table, _TARGET_SETTINGS, where)
+    if "target" not in values:
+        raise UserError(f'{where}: name what to run, as in target = "train.py"')
+    return VerifyTarget(**values)
+
+
+def _checked(table: dict[str, Any], kinds: Mapping[str, _Kind], where: str) -> dict[str, Any]:
     for key, value in table.items():
-        if key not in defaults:
-            raise UserError(f"{file}: there is no setting {key!r}{_suggestion(key, defaults)}")
-        is_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
-        if not (isinstance(value, bool) if isinstance(defaults[key], bool) else is_list):
-            wanted = "true or false" if isinstance(defaults[key], bool) else "a list of strings"
-            raise UserError(f"{file}: the setting {key!r} must be {wanted}")
-    values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in table.items()}
-    return Settings(**values)
+        if key not in kinds:
+            raise UserError(f"{where}: there is no setting {key!r}{_suggestion(key, kinds)}")
+        wanted, fits = kinds[key]
+        if not fits(value):
+            raise UserError(f"{where}: the setting {key!r} must be {wanted}")
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in table.items()}
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:
-    near = difflib.get_close_matches(word, list(known), n=1)
+    near = difflib.get_close_matches(word, list(known), n=1, cutoff=0.7)
     return f"; did you mean {near[0]!r}?" if near else f"; choose from {', '.join(known)}"
