@@ -1,0 +1,47 @@
+"""The layout of the file that users commit."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from migrate.model.findings import UserError
+from migrate.project import Project
+from migrate.report import baseline
+
+PROJECT = Path(__file__).parent.resolve() / "fixtures" / "baseline-v1"
+STORED = (PROJECT / "baseline.json").read_text()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_version_1_still_opens_and_knows_its_findings(tmp_path, encoding):
+    file = tmp_path / "baseline.json"
+    file.write_text(STORED, encoding, newline="\r\n")
+    migration = Project.around(PROJECT).migrate()
+    standing = baseline.compare(baseline.read(file), migration, PROJECT, is_whole=True)
+    assert [each.rule for each in migration.findings] == ["queue-pipeline", "runners-never-started"]
+    assert standing == baseline.Standing(frozenset(migration.findings), stale=0, migrated=0)
+
+
+def test_what_is_written_reads_back(tmp_path):
+    stored = baseline.read(PROJECT / "baseline.json")
+    (tmp_path / "again.json").write_text(baseline.dumps(stored))
+    assert baseline.read(tmp_path / "again.json") == stored
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (json.dumps({"version": 2}), "has version 2, and this release reads up to 1; upgrade"),
+        ("<<<<<<< HEAD\n" + STORED, "is not JSON"),
+        ("", "is not JSON"),
+        ("[]", "is not a baseline"),
+        ('{"version": 1, "command": "check", "findings": []}', "is not a baseline"),
+        (STORED.replace('"scope"', '"scoop"'), "no valid 'scope' in finding 1"),
+        (STORED.replace('"calls": []', '"calls": [1]'), "no valid 'calls'"),
+    ],
+)
+def test_other_files_are_refused(tmp_path, text, message):
+    (tmp_path / "baseline.json").write_text(text)
+    with pytest.raises(UserError, match=message):
+        baseline.read(tmp_path / "baseline.json")
