@@ -1,71 +1,88 @@
-"""The options and the output that `check` and `fix` share."""
+"""What the commands share. Slow imports wait until they are needed, so that `--help` needs none."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
-from rich.console import Console
 
 from migrate.model.findings import Migration
-from migrate.project import Project
-from migrate.report import findings_json, findings_text
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from migrate.project import Project
 
 Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 
-def selection_options(command: Command) -> Command:
-    for option in reversed(
-        [
-            click.argument("paths", nargs=-1, type=click.Path(path_type=Path)),
-            click.option(
-                "--format",
-                "output",
-                type=click.Choice(["text", "json"]),
-                default="text",
-                help="How to print.",
-            ),
-            click.option("--select", multiple=True, metavar="RULE", help="Report only these rules."),
-            click.option("--ignore", multiple=True, metavar="RULE", help="Leave these rules out."),
-            click.option(
-                "--exclude", multiple=True, metavar="PATTERN", help="Leave out files, as .gitignore would."
-            ),
-            click.option("--strict", is_flag=True, help="Decline pipelines whose rewrite lists a change."),
-            click.option("--vectorize", is_flag=True, help="Batch first, where that gives the same batches."),
-        ]
-    ):
-        command = option(command)
-    return command
+def together(*options: Decorator) -> Decorator:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
-def plan(
-    paths: tuple[Path, ...],
-    select: tuple[str, ...],
-    ignore: tuple[str, ...],
-    exclude: tuple[str, ...],
-    strict: bool,
-    vectorize: bool,
-) -> Migration:
-    project = Project.around(Path.cwd())
-    settings = replace(
-        project.settings,
-        select=_rules(select) or project.settings.select,
-        ignore=project.settings.ignore + _rules(ignore),
-        exclude=project.settings.exclude + exclude,
-        strict=project.settings.strict or strict,
-        vectorize=project.settings.vectorize or vectorize,
-    )
-    return replace(project, settings=settings).migrate(paths or [Path()])
+paths_argument = click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
+selection_options = together(
+    click.option("--select", multiple=True, metavar="RULE", help="Report only these rules."),
+    click.option("--ignore", multiple=True, metavar="RULE", help="Leave these rules out."),
+    click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out files, as .gitignore would."),
+    click.option("--strict", is_flag=True, help="Decline pipelines whose rewrite lists a change."),
+    click.option("--vectorize", is_flag=True, help="Batch first, where that gives the same batches."),
+)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the command line asks for, beyond the project's settings."""
+
+    paths: tuple[Path, ...] = ()
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    strict: bool = False
+    vectorize: bool = False
+
+    def project(self) -> "Project":
+        from migrate.project import Project
+
+        project = Project.around(Path.cwd())
+        settings = replace(
+            project.settings,
+            select=_rules(self.select) or project.settings.select,
+            ignore=project.settings.ignore + _rules(self.ignore),
+            exclude=project.settings.exclude + self.exclude,
+            strict=project.settings.strict or self.strict,
+            vectorize=project.settings.vectorize or self.vectorize,
+        )
+        return replace(project, settings=settings)
+
+    def plan(self, project: "Project") -> Migration:
+        return project.migrate(self.paths or [Path()])
+
+    def is_whole(self, root: Path) -> bool:
+        has_root = root in [each.resolve() for each in self.paths or [Path()]]
+        return has_root and not (self.select or self.ignore or self.exclude)
+
+    @property
+    def fix_options(self) -> tuple[str, ...]:
+        excluded = (word for pattern in self.exclude for word in ("--exclude", pattern))
+        return (*["--strict"] * self.strict, *["--vectorize"] * self.vectorize, *excluded)
 
 
 def _rules(given: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(rule.strip() for each in given for rule in each.split(","))
 
 
-def console(stderr: bool = False) -> Console:
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
     return Console(stderr=stderr, soft_wrap=True, highlight=False)
 
 
@@ -77,15 +94,3 @@ def interruptible() -> Iterator[None]:
     except KeyboardInterrupt:
         click.echo("interrupted", err=True)
         raise click.exceptions.Exit(130) from None
-
-
-def show(migration: Migration, output: str, written: bool, more: dict[str, Any] | None = None) -> None:
-    if output == "json":
-        click.echo(json.dumps(findings_json.as_json(migration) | (more or {}), indent=2))
-    else:
-        findings_text.print_findings(migration, console(), written)
-    findings_text.print_unreadable(migration, console(stderr=True))
-
-
-def status(migration: Migration, is_left: bool) -> int:
-    return 2 if migration.unreadable else int(is_left)

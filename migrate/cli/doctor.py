@@ -1,14 +1,14 @@
 """`tfdata-migrate doctor`."""
 
-import json
+from pathlib import Path
 
 import click
-from rich.console import Console
 
-from migrate.cli import common
+from migrate.cli import common, outputs
+from migrate.cli.progress import progress_line
 from migrate.harness.request import Target
-
-EXIT_STATUS = {"healthy": 0, "faulty": 1, "undecided": 2}
+from migrate.model.findings import Migration
+from migrate.report.formats import FORMATS
 
 
 @click.command()
@@ -23,15 +23,15 @@ EXIT_STATUS = {"healthy": 0, "faulty": 1, "undecided": 2}
     metavar="SECONDS",
     help="Stop the target after this long.",
 )
-@click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@click.pass_context
+@outputs.options([each for each in FORMATS if each != "html"])
+@common.interruptible()
 def doctor(
-    context: click.Context,
     target: str,
     arguments: tuple[str, ...],
     python: str | None,
     timeout: float,
     output: str,
+    files: outputs.Files,
 ) -> None:
     """Run a program, and name why its input hangs or dies.
 
@@ -42,12 +42,12 @@ def doctor(
     Exit status: 0 healthy, 1 faults, 2 could not decide.
     """
     from migrate.doctor.examination import examine
-    from migrate.report.diagnosis import as_json, print_text
+    from migrate.report.model import Report
+    from migrate.source.files import project_root
 
-    with common.interruptible(), Console(stderr=True).status("running the program"):
-        diagnosis = examine(Target.parse(target), arguments, python, timeout)
-    if output == "json":
-        click.echo(json.dumps(as_json(diagnosis), indent=2))
-    else:
-        print_text(diagnosis, common.console())
-    context.exit(EXIT_STATUS[diagnosis.verdict])
+    cwd, parsed = Path.cwd().resolve(), Target.parse(target)
+    with progress_line("running the program"):
+        diagnosis = examine(parsed, arguments, python, timeout)
+    migration = Migration(diagnosis.findings, ())
+    report = Report("doctor", project_root(cwd), migration, diagnosis=diagnosis, target_file=parsed.file(cwd))
+    outputs.deliver(report, output, files)

@@ -6,22 +6,23 @@ from typing import Any
 
 import click
 
-from migrate.cli import common
-from migrate.cli.verify import EXIT_STATUS, verify_migration
+from migrate.cli import common, outputs, verify
 from migrate.model.findings import QUEUE_PIPELINE, Migration
-from migrate.report import findings_text, verification
 from migrate.report.patch import patch
 from migrate.source.writing import write
 
 
 @click.command()
+@common.paths_argument
+@click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", help="How to print.")
 @common.selection_options
 @click.option("--diff", is_flag=True, help="Print a patch for `git apply` and write nothing.")
 @click.option(
     "--verify", "target", metavar="TARGET", help="Run TARGET as `verify` does; write only if equivalent."
 )
 @click.option("--python", metavar="EXE", help="The project's interpreter, for --verify.")
-def fix(output: str, diff: bool, target: str | None, python: str | None, **selection: Any) -> None:
+@common.interruptible()
+def fix(output: str, diff: bool, target: str | None, python: str | None, **chosen: Any) -> None:
     """Rewrite the queue pipelines under PATHS to tf.data.
 
     A pipeline is rewritten whole, or left as it is with the reason. Exits 0 if none is left, 1 if some are,
@@ -29,39 +30,66 @@ def fix(output: str, diff: bool, target: str | None, python: str | None, **selec
     """
     if (diff and target) or (python and not target):
         raise click.UsageError("--verify does not go with --diff, and --python needs --verify")
-    migration = common.plan(**selection)
+    selection = common.Selection(**chosen)
+    project = selection.project()
+    migration = selection.plan(project)
     if diff:
-        _show_patch(migration, output)
-        sys.exit(common.status(migration, is_left=bool(migration.findings)))
-    more = _verified(migration, target, python, output) if target and migration.files else None
+        _show_patch(migration, output, project.settings.vectorize)
+        sys.exit(_status(migration, is_left=bool(migration.findings)))
+    more = _verified(migration, target, python, output, selection) if target and migration.files else {}
     write(migration.files)
     pipelines = [each for each in migration.findings if each.rule == QUEUE_PIPELINE]
     left = tuple(each for each in migration.findings if each in pipelines or not each.fixable)
-    common.show(replace(migration, findings=left), output, written=True, more=more)
-    sys.exit(common.status(migration, is_left=not all(each.fixable for each in pipelines)))
+    if output == "json":
+        _print_json(replace(migration, findings=left), more)
+    else:
+        _print_text(replace(migration, findings=left), True, project.settings.vectorize)
+    sys.exit(_status(migration, is_left=not all(each.fixable for each in pipelines)))
 
 
-def _verified(migration: Migration, target: str, python: str | None, output: str) -> dict[str, Any]:
+def _status(migration: Migration, is_left: bool) -> int:
+    return 2 if migration.unreadable else int(is_left)
+
+
+def _verified(
+    migration: Migration, target: str, python: str | None, output: str, selection: common.Selection
+) -> dict[str, Any]:
     """Exits unless the batches are the same. Returns what the JSON output gains."""
-    result = verify_migration(migration, target, (), python)
-    more = {"verification": verification.as_json(result)}
+    from migrate.report.verification_json import as_json
+
+    request = verify.request_for(target, (), None, python, migration)
+    result = verify.run(replace(request, vectorize=selection.vectorize)).verification
+    more = {"verification": as_json(result)}
     if output == "text":
-        verification.print_text(result, common.console())
+        from migrate.report.verification import print_text
+
+        print_text(result, common.console())
     if result.verdict != "equivalent":
         if output == "json":
-            common.show(replace(migration, files=()), output, written=False, more=more)
+            _print_json(replace(migration, files=()), more)
         click.echo(f"The verdict is {result.verdict}, so nothing was written.", err=True)
-        sys.exit(EXIT_STATUS[result.verdict])
+        sys.exit(1 if result.verdict == "different" else 2)
     return more
 
 
-def _show_patch(migration: Migration, output: str) -> None:
+def _show_patch(migration: Migration, output: str, vectorize: bool) -> None:
     if output == "json":
-        common.show(
-            migration, output, written=False, more={"diff": patch(migration.files).decode(errors="replace")}
-        )
-        return
-    click.echo(patch(migration.files), nl=False)
-    # Only the patch goes to standard output.
-    findings_text.print_findings(migration, common.console(stderr=True), written=False)
-    findings_text.print_unreadable(migration, common.console(stderr=True))
+        _print_json(migration, {"diff": patch(migration.files).decode(errors="replace")})
+    else:
+        click.echo(patch(migration.files), nl=False)
+        _print_text(migration, False, vectorize)
+
+
+def _print_json(migration: Migration, more: dict[str, Any]) -> None:
+    from migrate.report import findings_json, report_json
+
+    click.echo(report_json.document("fix", findings_json.as_json(migration) | more), nl=False)
+    outputs.print_unreadable(migration)
+
+
+def _print_text(migration: Migration, written: bool, vectorize: bool) -> None:
+    from migrate.report.findings_text import print_findings
+
+    # If nothing was written, standard output holds the patch alone.
+    print_findings(migration, common.console(stderr=not written), written, vectorize)
+    outputs.print_unreadable(migration)

@@ -1,25 +1,19 @@
 """`tfdata-migrate verify`. The harness is imported late, so that other commands start without numpy."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from time import monotonic
+from typing import TYPE_CHECKING
 
 import click
-from rich.console import Console
-from rich.text import Text
 
-from migrate.cli import common
+from migrate.cli import common, outputs
+from migrate.cli.progress import progress_line
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Claim, Request, Span, Target
-from migrate.harness.results import Verification
 from migrate.model.findings import QUEUE_PIPELINE, Migration, Place
-from migrate.report.verification import as_json, print_text
 
-EXIT_STATUS = {"equivalent": 0, "different": 1, "undecided": 2}
-# In a log, a line this often shows that a long run is alive.
-LOG_SECONDS = 10
+if TYPE_CHECKING:
+    from migrate.report.model import Run
 
 
 @click.command()
@@ -55,10 +49,9 @@ LOG_SECONDS = 10
     "--synthetic", is_flag=True, help="Read made-up files that fit the old graph, not the real data."
 )
 @click.option("--vectorize", is_flag=True, help="The new code is what `fix --vectorize` would write.")
-@click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@click.pass_context
+@outputs.options()
+@common.interruptible()
 def verify(
-    context: click.Context,
     target: str,
     arguments: tuple[str, ...],
     before: str | None,
@@ -69,6 +62,7 @@ def verify(
     synthetic: bool,
     vectorize: bool,
     output: str,
+    files: outputs.Files,
 ) -> None:
     """Check that the migrated code delivers the same batches.
 
@@ -81,48 +75,47 @@ def verify(
     """
     if before and vectorize:
         raise click.UsageError("--vectorize does not go with --before, which judges the files as they stand")
+    from migrate.report.model import Report
+
+    Target.parse(target)  # A slip here should not wait for the analysis.
+    migration = Migration((), ()) if before else _planned(vectorize)
     request = replace(
-        request_for(target, arguments, before, python, vectorize),
+        request_for(target, arguments, before, python, migration),
         batches=batches,
         timeout=timeout,
         device=device,
         synthetic=synthetic,
+        vectorize=vectorize,
     )
-    verification = _run(request)
-    if output == "json":
-        click.echo(json.dumps(as_json(verification), indent=2))
-    else:
-        print_text(verification, Console(soft_wrap=True))
-    context.exit(EXIT_STATUS[verification.verdict])
-
-
-def verify_migration(
-    migration: Migration, target: str, arguments: Sequence[str], python: str | None
-) -> Verification:
-    """Judges a migration that has not been written yet."""
-    return _run(_with_migration(_bare_request(target, arguments, python), migration))
+    # Another file that cannot be read is not this verdict's business.
+    migration = replace(migration, unreadable=())
+    options = ("--vectorize",) * vectorize
+    report = Report(
+        "verify", request.root, migration, (run(request),), vectorize=vectorize, fix_options=options
+    )
+    outputs.deliver(report, output, files)
 
 
 def request_for(
-    target: str, arguments: Sequence[str], before: str | None, python: str | None, vectorize: bool = False
+    target: str,
+    arguments: Sequence[str],
+    before: str | None,
+    python: str | None,
+    migration: Migration | None = None,
 ) -> Request:
+    """Without `before`, the new code is the migration: by default, all that `fix` would write."""
     from migrate.harness.revisions import old_code
-    from migrate.project import Project
 
-    request = _bare_request(target, arguments, python)
+    cwd, root = Path.cwd().resolve(), common.Selection().project().root
+    request = Request(Target.parse(target), root, cwd, arguments=tuple(arguments), python=python)
     if before is None:
-        project = Project.around(request.cwd)
-        settings = replace(project.settings, vectorize=project.settings.vectorize or vectorize)
-        return _with_migration(request, replace(project, settings=settings).migrate())
-    return replace(request, before=before, old=old_code(before, request.target, request.root, request.cwd))
+        return _with_migration(request, migration or _planned(vectorize=False))
+    return replace(request, before=before, old=old_code(before, request.target, root, cwd))
 
 
-def _bare_request(target: str, arguments: Sequence[str], python: str | None) -> Request:
-    from migrate.project import Project
-
-    cwd = Path.cwd().resolve()
-    root = Project.around(cwd).root
-    return Request(Target.parse(target), root, cwd, arguments=tuple(arguments), python=python)
+def _planned(vectorize: bool) -> Migration:
+    project = common.Selection(vectorize=vectorize).project()
+    return common.Selection(paths=(project.root,)).plan(project)
 
 
 def _with_migration(request: Request, migration: Migration) -> Request:
@@ -142,26 +135,11 @@ def _with_migration(request: Request, migration: Migration) -> Request:
     return replace(request, new={file.path: file.after for file in migration.files}, claims=claims)
 
 
-def _run(request: Request) -> Verification:
+def run(request: Request) -> "Run":
     from migrate.harness import verification
+    from migrate.report.model import Run
 
-    with common.interruptible(), _progress() as progress:
-        return verification.verify(request, progress)
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[str], None]]:
-    console = Console(stderr=True, soft_wrap=True)
-    if console.is_terminal:
-        with console.status("") as status:
-            yield lambda message: status.update(Text(message))
-        return
-    last = monotonic()
-
-    def log(message: str) -> None:
-        nonlocal last
-        if monotonic() - last >= LOG_SECONDS:
-            last = monotonic()
-            console.print(Text(message))
-
-    yield log
+    target = request.target
+    with progress_line("importing TensorFlow", in_logs=True) as progress:
+        result = verification.verify(request, progress)
+    return Run(target.text, request.arguments, result, target.file(request.cwd), request.before, request.old)

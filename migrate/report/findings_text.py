@@ -1,28 +1,32 @@
 """Findings for a person at a terminal."""
 
-import re
+from collections.abc import Container
 
 from rich.console import Console
 from rich.text import Text
 
 from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration, Note, Place
 from migrate.report.paths import shown_place
+from migrate.report.safe import for_terminal
+from migrate.report.words import VECTORIZABLE, count
 
 
-def print_findings(migration: Migration, console: Console, written: bool) -> None:
+def print_findings(
+    migration: Migration, console: Console, written: bool, vectorize: bool, hidden: Container[Finding] = ()
+) -> None:
     seen: set[int | None] = set()
     for finding in migration.findings:
+        if finding in hidden:
+            continue
         if finding.rule == QUEUE_PIPELINE:
-            console.print(_pipeline(finding, written, with_changes=finding.change_set not in seen))
+            text = _pipeline(finding, written, with_changes=finding.change_set not in seen)
+            if finding.vectorizable and not (vectorize or written):
+                text += _labelled("speed", VECTORIZABLE)
+            console.print(text)
             seen.add(finding.change_set)
         else:
             console.print(fault_text(finding))
     console.print(Text(_tally(migration, written), style="bold"))
-
-
-def print_unreadable(migration: Migration, console: Console) -> None:
-    for note in migration.unreadable:
-        console.print(Text.assemble(("error: ", "bold red"), _safe(f"{shown_place(note.place)} {note.text}")))
 
 
 def _tally(migration: Migration, written: bool) -> str:
@@ -32,35 +36,26 @@ def _tally(migration: Migration, written: bool) -> str:
     parts = []
     if pipelines:
         done = (
-            f"{fixable} converted, in {_count(len(migration.files), 'file')}"
+            f"{fixable} converted, in {count(len(migration.files), 'file')}"
             if written
             else f"`fix` converts {fixable}"
         )
         rest = f"; {len(pipelines) - fixable} declined" if len(pipelines) > fixable else ""
-        parts.append(f"{_count(len(pipelines), 'queue pipeline')}: {done}{rest}.")
+        parts.append(f"{count(len(pipelines), 'queue pipeline')}: {done}{rest}.")
     if faults:
-        parts.append(_count(len(faults), "fault") + (" left." if written else f": `fix` cures {cured}."))
+        parts.append(count(len(faults), "fault") + (" left." if written else f": `fix` cures {cured}."))
     return " ".join(parts) or "Nothing found."
 
 
 def fault_text(finding: Finding) -> Text:
     text = Text.assemble(
-        (f"error[{finding.rule}]", "bold red"), (_safe(f": {finding.message}") + "\n", "bold")
+        (f"error[{finding.rule}]", "bold red"), (for_terminal(f": {finding.message}") + "\n", "bold")
     )
     text += _excerpt(finding.place, finding.source_line, "red")
     for note in finding.related:
         text += _labelled("note", note.text) + _elsewhere(note, finding.place, "blue")
     outlook = finding.refusal.reason.text if finding.refusal else "cures this"
     return text + _labelled("help", finding.help) + _labelled("fix", outlook)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def _safe(text: str) -> str:
-    """Source text and file names must not steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
 def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
@@ -71,7 +66,7 @@ def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
     text += _excerpt(finding.place, finding.source_line, colour)
     others = [each for each in finding.stages if each.place != finding.place]
     for each in others:
-        text.append(_safe(f"   = {each.text} at {shown_place(each.place)}") + "\n", style="dim")
+        text.append(for_terminal(f"   = {each.text} at {shown_place(each.place)}") + "\n", style="dim")
     if refusal := finding.refusal:
         text += _labelled("reason", refusal.reason.text) + _elsewhere(refusal.reason, finding.place, colour)
         text += _labelled("next step", refusal.next_step)
@@ -81,7 +76,7 @@ def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
 
 
 def _labelled(label: str, words: str) -> Text:
-    return Text.assemble((f"   = {label}: ", "bold"), _safe(words), "\n")
+    return Text.assemble((f"   = {label}: ", "bold"), for_terminal(words), "\n")
 
 
 def _elsewhere(note: Note, place: Place, colour: str) -> Text:
@@ -94,9 +89,9 @@ def _excerpt(place: Place, line: str, colour: str) -> Text:
     marks = " " * lead + "^" * max(1, len(line[place.column - 1 : end]))
     return Text.assemble(
         ("  --> ", "blue"),
-        _safe(shown_place(place)) + "\n",
+        for_terminal(shown_place(place)) + "\n",
         ("   | ", "blue"),
-        _safe(line.expandtabs(4).strip()) + "\n",
+        for_terminal(line.expandtabs(4).strip()) + "\n",
         ("   | ", "blue"),
         (marks + "\n", colour),
     )

@@ -1,47 +1,14 @@
-"""The result of `verify`, as text and as JSON."""
-
-from dataclasses import asdict
-from typing import Any
+"""The result of `verify`, for a person at a terminal."""
 
 from rich.console import Console
 from rich.text import Text
 
-from migrate.harness.results import PipelineResult, Speed, Verification
+from migrate.harness.results import PipelineResult, Verification
+from migrate.report import words
 from migrate.report.paths import shown
+from migrate.report.safe import for_terminal
 
 STYLES = {"equivalent": "bold green", "different": "bold red", "undecided": "bold yellow"}
-
-
-def as_json(verification: Verification) -> dict[str, Any]:
-    return {
-        "verdict": verification.verdict,
-        "detail": verification.detail,
-        "pipelines": [_pipeline_json(pipeline) for pipeline in verification.pipelines],
-        "not_reached": [{"path": shown(each.path), "line": each.line} for each in verification.not_reached],
-        "devices": verification.devices,
-        "device_notes": verification.device_notes,
-        "tensorflow": verification.tensorflow,
-        "reproduce": verification.reproduce,
-    }
-
-
-def _pipeline_json(pipeline: PipelineResult) -> dict[str, Any]:
-    speeds = {"old": pipeline.old_speed, "new": pipeline.new_speed}
-    return {
-        "path": shown(pipeline.path),
-        "line": pipeline.line,
-        "verdict": pipeline.verdict,
-        "detail": pipeline.detail,
-        "evidence": _evidence(pipeline),
-        "batches": pipeline.batches,
-        "notes": list(pipeline.notes),
-        "difference": asdict(pipeline.difference) if pipeline.difference else None,
-        "speed": {side: asdict(speed) if speed else None for side, speed in speeds.items()},
-    }
-
-
-def _evidence(pipeline: PipelineResult) -> str:
-    return pipeline.evidence + (", on synthetic data" if pipeline.synthetic else "")
 
 
 def print_text(verification: Verification, console: Console) -> None:
@@ -51,38 +18,26 @@ def print_text(verification: Verification, console: Console) -> None:
 
 def lines(verification: Verification) -> list[Text]:
     found = [line for pipeline in verification.pipelines for line in (*_pipeline_lines(pipeline), Text())]
-    found += [Text(f"not reached: {shown(each.path)}:{each.line}") for each in verification.not_reached]
-    notes = verification.device_notes
-    devices = [
-        f"{name} {status}" + (f" ({notes[name]})" if name in notes else "")
-        for name, status in verification.devices.items()
-    ]
-    found.append(Text(f"TensorFlow {verification.tensorflow}: {', '.join(devices)}"))
+    said = [f"not reached: {shown(each.path)}:{each.line}" for each in verification.not_reached]
+    if verification.tensorflow:
+        said.append(f"TensorFlow {verification.tensorflow}: {words.devices(verification)}")
     if verification.detail:
-        found.append(Text(verification.detail))
+        said.append(verification.detail)
     if verification.reproduce:
-        found.append(Text(f"reproduce: {verification.reproduce}"))
-    return [*found, Text.assemble("verdict: ", (verification.verdict, STYLES[verification.verdict]))]
+        said.append(f"reproduce: {verification.reproduce}")
+    verdict = Text.assemble("verdict: ", (verification.verdict, STYLES[verification.verdict]))
+    return [*found, *(Text(for_terminal(each)) for each in said), verdict]
 
 
 def _pipeline_lines(pipeline: PipelineResult) -> list[Text]:
-    place = f"{shown(pipeline.path)}:{pipeline.line}"
-    found = [
-        Text.assemble((place, "bold"), ": ", (pipeline.verdict, STYLES[pipeline.verdict])),
-        Text(f"  {pipeline.detail}"),
-    ]
-    difference = pipeline.difference
-    if difference and difference.old not in pipeline.detail:
-        where = f"batch {difference.batch}, {difference.field}"
-        found.append(Text(f"  first at {where}: old {difference.old}, new {difference.new}"))
+    place = for_terminal(f"{shown(pipeline.path)}:{pipeline.line}")
+    said = [(pipeline.detail, "")]
+    if pipeline.difference and pipeline.difference.old not in pipeline.detail:
+        said.append((f"first at {words.difference(pipeline.difference)}", ""))
     if pipeline.evidence != "none":
-        found.append(Text(f"  evidence: {_evidence(pipeline)}; {pipeline.batches} batches"))
-    for side, speed in (("old", pipeline.old_speed), ("new", pipeline.new_speed)):
-        if speed:
-            found.append(Text(f"  {side}: {_speed(speed)}", "dim"))
-    return found + [Text(f"  note: {note}") for note in pipeline.notes]
-
-
-def _speed(speed: Speed) -> str:
-    rate = f"{speed.examples_per_second:,.0f} examples/s, " if speed.examples_per_second else ""
-    return f"{rate}first batch after {speed.seconds_to_first_batch:.2f} s"
+        said.append((f"evidence: {words.evidence(pipeline)}; {pipeline.batches} batches", ""))
+    speeds = ("old", pipeline.old_speed), ("new", pipeline.new_speed)
+    said += [(f"{side}: {words.speed(speed)}", "dim") for side, speed in speeds if speed]
+    said += [(f"note: {note}", "") for note in pipeline.notes]
+    head = Text.assemble((place, "bold"), ": ", (pipeline.verdict, STYLES[pipeline.verdict]))
+    return [head, *(Text(for_terminal(f"  {text}"), style) for text, style in said)]

@@ -1,0 +1,86 @@
+"""`tfdata-migrate report`"""
+
+import contextlib
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from migrate.cli import common, outputs, verify
+from migrate.cli.survey import baseline_options, survey
+from migrate.harness.request import DEFAULT_TIMEOUT
+from migrate.model.findings import UserError
+
+if TYPE_CHECKING:
+    from migrate.report.model import Report, Run
+    from migrate.source.settings import VerifyTarget
+
+
+@click.command()
+@outputs.options()
+@common.selection_options
+@baseline_options
+@click.option("--python", metavar="EXE", help="The interpreter for targets that name none.")
+@click.option("--before", metavar="REV_OR_DIR", help="The old code for targets that name none.")
+@click.option("--no-verify", is_flag=True, help="Leave the targets out, and so run none of your code.")
+@common.interruptible()
+def report(
+    output: str,
+    files: outputs.Files,
+    baseline: Path | None,
+    no_baseline: bool,
+    python: str | None,
+    before: str | None,
+    no_verify: bool,
+    **chosen: Any,
+) -> None:
+    """Check the whole project and verify its targets, for CI.
+
+    The targets are the [[tool.tfdata-migrate.verify]] tables of pyproject.toml. Verifying runs your
+    programs, which may write files as they always do. No source file is edited.
+
+    Exit status: 0 clean, 1 findings or a difference, 2 something could not be read or decided. With a
+    baseline, only new findings count.
+    """
+    project = common.Selection(**chosen).project()
+    found = survey(project, common.Selection(paths=(project.root,), **chosen), baseline, no_baseline)
+    targets = project.settings.verify
+    # Targets run in the root, but paths on the command line are from the current folder.
+    if Path.cwd().resolve() != project.root:
+        python = os.path.abspath(python) if python and os.sep in python else python
+        before = os.path.abspath(before) if before and os.path.isdir(before) else before
+    with contextlib.chdir(project.root):
+        runs = tuple(
+            _run(replace(each, python=each.python or python, before=each.before or before), found)
+            for each in (() if no_verify else targets)
+        )
+    found = replace(found, command="report", runs=runs, skipped_targets=len(targets) - len(runs))
+    outputs.deliver(found, output, files)
+
+
+def _run(target: "VerifyTarget", found: "Report") -> "Run":
+    from migrate.harness.results import Verification
+    from migrate.report.model import Run
+
+    try:
+        request = verify.request_for(
+            target.target, target.arguments, target.before, target.python, found.migration
+        )
+        return verify.run(
+            replace(
+                request,
+                batches=target.batches,
+                timeout=target.timeout or DEFAULT_TIMEOUT,
+                device=target.device,
+                synthetic=target.synthetic,
+                vectorize="--vectorize" in found.fix_options and not target.before,
+            )
+        )
+    except UserError as error:
+        # The other targets still run, and the report is still written.
+        verification = Verification("undecided", str(error))
+        return Run(
+            target.target, target.arguments, verification, found.root / "pyproject.toml", target.before
+        )

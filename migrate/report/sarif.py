@@ -1,0 +1,152 @@
+"""SARIF 2.1.0, within the limits of GitHub code scanning."""
+
+import base64
+import difflib
+import gzip
+import os
+import re
+from codecs import BOM_UTF8
+from importlib.metadata import version
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from migrate.model.findings import RULES, FileChange, Place
+from migrate.report import limits, safe, words
+from migrate.report.model import Report
+from migrate.report.paths import relative, repository_of
+from migrate.report.problems import OTHER_RULES, Problem, in_file, problems
+
+SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+MOST_RESULTS = 5_000
+MOST_LOCATIONS = 100
+MOST_ZIPPED_BYTES = 10_000_000
+
+
+def render(report: Report) -> str:
+    found, top = problems(report), repository_of(report.root)
+    rules = list(dict.fromkeys(each.rule for each in found))
+    results = [
+        _result(each, report, top) | {"ruleIndex": rules.index(each.rule)} for each in found[:MOST_RESULTS]
+    ]
+    driver = {
+        "name": "tfdata-migrate",
+        "version": version("tfdata-migrate"),
+        "rules": list(map(_rule, rules)),
+    }
+
+    def document(count: int) -> str:
+        cut = f"Cut to {count:,} of {len(found):,} results. The JSON and HTML reports have them all."
+        notes = [{"level": "warning", "message": {"text": cut}}] if count < len(found) else []
+        invocation = {
+            "executionSuccessful": report.status != 2,
+            "exitCode": report.status,
+            "toolExecutionNotifications": notes,
+        }
+        run = {
+            "tool": {"driver": driver},
+            "invocations": [invocation],
+            "columnKind": "unicodeCodePoints",
+            "newlineSequences": ["\r\n", "\n", "\r"],
+            "results": results[:count],
+        }
+        return safe.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
+
+    return limits.fitted(
+        document, len(results), lambda text: len(gzip.compress(text.encode(), 1)) <= MOST_ZIPPED_BYTES
+    )
+
+
+def _rule(rule: str) -> dict[str, Any]:
+    page = words.rule_page(rule).partition("\n\n")[2] if rule in RULES else OTHER_RULES[rule]
+    opening = " ".join(page.partition("\n\n")[0].split())
+    summary = re.sub(r"^Found by [^.]*\. ", "", opening)
+    return {
+        "id": rule,
+        "shortDescription": {"text": _plain(summary.partition(". ")[0])},
+        "fullDescription": {"text": _plain(summary)},
+        "help": {"text": _plain(page), "markdown": _plain(page)},
+    }
+
+
+def _plain(text: str) -> str:
+    """Single braces mark a placeholder."""
+    return re.sub(r"[{}]", r"\g<0>\g<0>", text)
+
+
+def _message(text: str) -> dict[str, str]:
+    """Square brackets mark a link."""
+    return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", _plain(text))}
+
+
+def _result(problem: Problem, report: Report, top: Path) -> dict[str, Any]:
+    result: dict[str, Any] = {
+        "ruleId": problem.rule,
+        "level": problem.level,
+        "message": _message(problem.text),
+        "locations": [_location(problem.place, top)],
+        # GitHub reads no other key.
+        "partialFingerprints": {"primaryLocationLineHash": problem.fingerprint},
+    }
+    if report.standing:
+        result["baselineState"] = "unchanged" if problem.is_known else "new"
+    if not (finding := problem.finding):
+        return result
+    reasons = [finding.refusal.reason] if finding.refusal else []
+    notes = [each for each in (*reasons, *finding.stages, *finding.related) if each.place != finding.place]
+    if len(notes) >= MOST_LOCATIONS:
+        result["message"]["text"] += f"\nCut to {MOST_LOCATIONS - 1} of {len(notes)} related places."
+    result["relatedLocations"] = [
+        {"id": number, **_location(in_file(note), top), "message": _message(safe.line(note.text))}
+        for number, note in enumerate(notes[: MOST_LOCATIONS - 1], 1)
+    ]
+    if changes := [each for each in report.changes_of(finding) if each.before != each.after]:
+        edits = [{"artifactLocation": _file(c.path, top), "replacements": _replacements(c)} for c in changes]
+        result["fixes"] = [{"description": {"text": "Convert to tf.data"}, "artifactChanges": edits}]
+    return result
+
+
+def _file(path: Path, top: Path) -> dict[str, str]:
+    return {"uri": quote(os.fsencode(relative(path, top))), "uriBaseId": "%SRCROOT%"}
+
+
+def _location(place: Place, top: Path) -> dict[str, Any]:
+    # Where no end is known, the region takes the rest of the line.
+    end = (place.end_line, place.end_column) if place.end_line else (place.line + 1, 1)
+    region = _region((place.line, place.column), end)
+    return {"physicalLocation": {"artifactLocation": _file(place.path, top), "region": region}}
+
+
+def _region(start: tuple[int, int], end: tuple[int, int]) -> dict[str, int]:
+    return {"startLine": start[0], "startColumn": start[1], "endLine": end[0], "endColumn": end[1]}
+
+
+def _replacements(change: FileChange) -> list[dict[str, Any]]:
+    """Whole lines: as text if the file is UTF-8, and otherwise as bytes."""
+    old, new = (
+        each.removeprefix(BOM_UTF8).splitlines(keepends=True) for each in (change.before, change.after)
+    )
+    opcodes = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    edits = [(first, last, b"".join(new[j:k])) for tag, first, last, j, k in opcodes if tag != "equal"]
+
+    def start_of(index: int) -> tuple[int, int]:
+        is_past_open_end = index == len(old) and not old[-1].endswith((b"\n", b"\r"))
+        return (index, len(old[-1].decode()) + 1) if is_past_open_end else (index + 1, 1)
+
+    if all(each.decode(errors="replace").encode() == each for each in (change.before, change.after)):
+        return [
+            {
+                "deletedRegion": _region(start_of(first), start_of(last)),
+                "insertedContent": {"text": text.decode()},
+            }
+            for first, last, text in edits
+        ]
+    offsets = [0, *accumulate(map(len, old))]
+    return [
+        {
+            "deletedRegion": {"byteOffset": offsets[first], "byteLength": offsets[last] - offsets[first]},
+            "insertedContent": {"binary": base64.b64encode(text).decode()},
+        }
+        for first, last, text in edits
+    ]

@@ -1,0 +1,36 @@
+"""The result of `verify` as JSON."""
+
+from dataclasses import asdict
+from typing import Any
+
+from migrate.harness.results import PipelineResult, Verification
+from migrate.report import words
+from migrate.report.paths import shown
+
+
+def as_json(verification: Verification) -> dict[str, Any]:
+    return {
+        "verdict": verification.verdict,
+        "detail": verification.detail,
+        "pipelines": [_pipeline_json(pipeline) for pipeline in verification.pipelines],
+        "not_reached": [{"path": shown(each.path), "line": each.line} for each in verification.not_reached],
+        "devices": verification.devices,
+        "device_notes": verification.device_notes,
+        "tensorflow": verification.tensorflow,
+        "reproduce": verification.reproduce,
+    }
+
+
+def _pipeline_json(pipeline: PipelineResult) -> dict[str, Any]:
+    speeds = {"old": pipeline.old_speed, "new": pipeline.new_speed}
+    return {
+        "path": shown(pipeline.path),
+        "line": pipeline.line,
+        "verdict": pipeline.verdict,
+        "detail": pipeline.detail,
+        "evidence": words.evidence(pipeline),
+        "batches": pipeline.batches,
+        "notes": list(pipeline.notes),
+        "difference": asdict(pipeline.difference) if pipeline.difference else None,
+        "speed": {side: asdict(speed) if speed else None for side, speed in speeds.items()},
+    }

@@ -1,0 +1,178 @@
+"""`report`, and what the other commands share with it."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from migrate.cli import progress
+from migrate.harness import verification
+from migrate.harness.results import Unreached, Verification
+from migrate.project import Project
+
+TARGET = '[[tool.tfdata-migrate.verify]]\ntarget = "main.py"\n'
+
+
+@pytest.fixture
+def known(folder):
+    folder.settings(f'baseline = "baseline.json"\n{TARGET}')
+    folder.write("main.py", folder.pipeline())
+    folder.run("check", "--update-baseline")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("answer", "state", "status"),
+    [
+        ({"verdict": "equivalent"}, "verified", 0),
+        ({"verdict": "different"}, "different", 1),
+        ({"verdict": "undecided"}, "undecided", 2),
+        ({"verdict": "equivalent", "detail": "the new program fails"}, "different", 1),
+        ({"verdict": "equivalent", "migrates": False}, "fixable", 0),
+    ],
+)
+def test_states_and_exit_codes(known, harness, answer, state, status):
+    harness(**answer)
+    report = known.json("report")
+    assert (report["findings"][0]["state"], report["status"]) == (state, status)
+    assert known.run("report").exit_code == status
+
+
+def test_an_untried_branch_is_not_verified(known, harness):
+    harness("equivalent", not_reached=(Unreached(known.path / "main.py", 4),))
+    assert known.json("report")["findings"][0]["state"] == "fixable"
+    assert "Verified only in part" in known.run("report", "--format", "html").stdout
+
+
+def test_a_known_declined_pipeline_fails_verify_but_not_the_report(known, harness):
+    known.write("main.py", "\n\n", known.declined)
+    known.run("check", "--update-baseline")
+    harness("undecided")
+    assert (known.run("report").exit_code, known.run("verify", "main.py").exit_code) == (0, 2)
+
+
+def test_the_advice_converts_only_what_is_verified(known, harness):
+    harness("equivalent")
+    known.write("other.py", known.pipeline())
+    assert "tfdata-migrate fix --strict main.py\n" in known.run("report", "--strict").stdout
+    known.write("main.py", known.pipeline(), known.pipeline("untried"))
+    assert "tfdata-migrate fix" not in known.run("report").stdout
+
+
+def test_targets_get_their_settings_and_run_in_the_root(known, harness, monkeypatch):
+    own = 'arguments = ["a b"]\npython = "old"\nsynthetic = true\nbatches = 3\ntimeout = 9\ndevice = "cpu"\n'
+    known.settings(TARGET + own + TARGET)
+    Path("below").mkdir()
+    monkeypatch.chdir("below")
+    requests = harness("equivalent")
+    assert known.json("report", "--python", "env/python")["findings"][0]["path"] == "../main.py"
+    first, second = requests
+    assert (first.arguments, first.python, first.synthetic) == (("a b",), "old", True)
+    assert (first.batches, first.timeout, first.device, first.cwd) == (3, 9, "cpu", known.path)
+    assert second.python == str(known.path / "below/env/python")
+    assert b"tf.data" in second.new[known.path / "main.py"]
+    assert (known.json("report", "--no-verify")["targets"], len(requests)) == ([], 2)
+
+
+def test_a_migration_by_hand_is_shown_with_its_diff(folder, harness):
+    folder.settings(f'exclude = ["old/"]\n{TARGET}')
+    folder.write("old/main.py", folder.pipeline())
+    folder.write("main.py", "dataset = tf.data.Dataset.range(4)\n")
+    harness("equivalent")
+    assert folder.json("report", "--before", "old")["progress"]["migrated"] == 1
+    assert "+dataset = tf.data" in folder.run("report", "--before", "old", "--format", "markdown").stdout
+    harness("equivalent", migrates=False)
+    assert folder.json("report", "--before", "old")["progress"]["migrated"] == 0
+
+
+def test_a_target_that_cannot_start_is_undecided_and_the_files_are_written(known):
+    known.settings(TARGET.replace("main", "absent"))
+    done = known.run("report", "-o", "json=out/report.json", "-o", "text=out/report.txt")
+    [target] = json.loads(Path("out/report.json").read_text())["targets"]
+    assert (done.exit_code, target["verdict"]) == (2, "undecided")
+    assert "absent.py: no such file" in target["detail"]
+    assert Path("out/report.txt").read_text() == done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "message"),
+    [
+        ([], "baseline = true", "'baseline' must be a string"),
+        ([], "baselin = 'a'", "did you mean 'baseline'"),
+        ([], "verify = ['main.py']", "begin each with [[tool.tfdata-migrate.verify]]"),
+        ([], TARGET[1:].replace("]]", "]"), "begin each with [[tool.tfdata-migrate.verify]]"),
+        ([], TARGET + TARGET.replace("target", "script"), "table 2: there is no setting 'script'; choose"),
+        ([], "verify = [{python = 'a'}]", 'target = "train.py"'),
+        ([], TARGET + "arguments = '--fast'", "must be a list of strings"),
+        ([], TARGET + "batches = true", "must be a whole number"),
+        ([], TARGET + "timeout = nan", "must be a positive number"),
+        ([], TARGET + "strict = true", "move the setting 'strict' up"),
+        ([], "baseline = 'absent.json'", "write it with --update-baseline"),
+        (["--update-baseline"], "", "name the file with --baseline"),
+        (["--update-baseline", "--ignore", "split-fetch"], "baseline = 'a'", "takes the whole project"),
+        (["-o", "report.html"], "", "expected FORMAT=FILE"),
+        (["-o", "html=."], "", "is a folder"),
+        (["-o", "html=pyproject.toml/a"], "", "cannot write"),
+        (["-o", "html=a", "-o", "json=a"], "", "twice"),
+    ],
+)
+def test_mistakes_get_one_line(folder, arguments, settings, message):
+    folder.settings(settings)
+    done = folder.run("check", *arguments)
+    assert (done.exit_code, done.stderr.count("\n")) == (2, 1)
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize("text", ["tool = 1", "[tool]\ntfdata-migrate = []", "[tool.tfdata_migrate]"])
+def test_the_settings_must_be_the_right_table(folder, text):
+    Path("pyproject.toml").write_text(text)
+    done = folder.run("report")
+    assert (done.exit_code, "[tool.tfdata-migrate]" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("command", ["check", "fix", "report"])
+def test_ctrl_c_exits_130(folder, monkeypatch, command):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Project, "migrate", interrupt)
+    assert folder.run(command).exit_code == 130
+
+
+@pytest.mark.parametrize(
+    "arguments", [["verify", "main.py"], ["fix", "--verify", "main.py"], ["report"]], ids=lambda each: each[0]
+)
+def test_the_reproduce_command_keeps_vectorize(known, monkeypatch, arguments):
+    monkeypatch.setattr(verification.Runs, "survey", lambda runs: ("2.0", []))
+    monkeypatch.setattr(verification, "_compare", lambda request, runs: Verification("different"))
+    assert (
+        "reproduce: tfdata-migrate verify main.py --vectorize\n"
+        in known.run(*arguments, "--vectorize").stdout
+    )
+
+
+def test_a_terminal_gets_a_progress_line_that_is_erased(monkeypatch):
+    screen, terminal = pty.openpty()
+    monkeypatch.setattr(progress, "REDRAW_SECONDS", 0)
+    with open(terminal, "w") as stream, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", stream)
+        with progress.progress_line() as show:
+            show("reading \x1b.py")
+        stream.write("end")
+    shown = b""
+    while not shown.endswith(b"end"):
+        shown += os.read(screen, 100)
+    os.close(screen)
+    assert shown == b"\r\x1b[Kreading ?.py\r\x1b[Kend"
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["check", "--format", "json"]])
+def test_slow_libraries_wait_until_they_are_needed(folder, arguments):
+    code = "import sys, migrate.cli\ntry: migrate.cli.main()\nfinally: print(*sys.modules, file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert not {"jinja2", "numpy", "libcst", "pygments", "rich"} & set(done.stderr.split())
