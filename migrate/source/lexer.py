@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 
 # The lookahead dismisses most positions at once, and nothing inside a string is tried twice.
+# An escaped quote is passed over, or an unclosed string would be scanned again from each one in it.
 _TOKEN = re.compile(
-    r"""(?=[\#"'bBfFrRuU])
-        (?: (?P<comment>\#[^\n]*)
+    r"""(?=[\#"'\\bBfFrRuU])
+        (?: \\["']
+          | (?P<comment>\#[^\n]*)
           | (?P<prefix>(?<!\w)[bBfFrRuU]{1,2})?
             (?P<body>\"\"\"(?:[^"\\]+|\\.|"(?!""))*+\"\"\" | '''(?:[^'\\]+|\\.|'(?!''))*+'''
                    | "(?:[^"\\\n]+|\\.)*+" | '(?:[^'\\\n]+|\\.)*+'))""",
@@ -24,4 +26,8 @@ def comments(text: str) -> Iterator[re.Match[str]]:
 
 def skeleton(text: str) -> str:
     """The text at the same length, with comments blank and each string a run of double quotes."""
-    return _TOKEN.sub(lambda token: ('"' if token["body"] else " ") * len(token[0]), text)
+    return _TOKEN.sub(_blank, text)
+
+
+def _blank(token: re.Match[str]) -> str:
+    return ('"' if token["body"] else " ") * len(token[0]) if token.lastgroup else token[0]

@@ -7,7 +7,7 @@ from migrate.source import lexer
 
 FILE_BYTES = 100_000_000
 # A notebook's outputs do not count.
-CODE_CHARACTERS = 2_000_000
+CODE_CHARACTERS = 1_000_000
 NESTING = 500
 STATEMENT_TERMS = 50_000
 

@@ -11,8 +11,8 @@ from migrate.source import lexer
 # Each pattern starts with its own text and only then looks behind, so that `re` can skip ahead to it.
 _NUMBER = re.compile(r"[0-9](?<!\w[0-9])(?:[\d.]*+[eE][-+]\d)?[\w.]*")
 _OLD_NUMBER = re.compile(r"0[0-7]+[lL]?|(?:[1-9]\d*|0|0[xX][\da-fA-F]+|0[oO][0-7]+|0[bB][01]+)[lL]")
-_FOR = re.compile(r"\bfor\b")
-_PUNCTUATION = re.compile(r"[][(){}:]")
+_NEXT_CLAUSE = re.compile(r"\b(?:except|for|raise)\b")
+_PUNCTUATION = re.compile(r"[][(){}:]|\blambda\b")
 
 
 def disguise(text: str) -> tuple[str, dict[int, int]]:
@@ -78,12 +78,10 @@ def _commas(code: str) -> Iterator[tuple[int, str]]:
 
 def _bare_tuples(code: str) -> Iterator[tuple[int, str]]:
     """`[x for x in 1, 2]`"""
-    for match in re.finditer(_word("for") + r"[\w\s,()]+?\bin\b", code):
+    for match in re.finditer(_word("for") + r"(?:(?!\bfor\b)[\w\s,()])+?\bin\b", code):
         clause = list(_outside_brackets(code, match.end()))
-        if clause and code[clause[-1] + 1 :].startswith("]"):
-            # The commas of a further `for` belong to its variables.
-            end = next((at for at in clause if _FOR.match(code, at)), len(code))
-            yield from ((at, "|") for at in clause if code[at] == "," and at < end)
+        if clause and code.startswith(("]", "for"), clause[-1] + 1):
+            yield from ((at, "|") for at in clause if code[at] == ",")
 
 
 def _tuple_parameters(code: str) -> Iterator[tuple[int, str]]:
@@ -93,7 +91,7 @@ def _tuple_parameters(code: str) -> Iterator[tuple[int, str]]:
         for mark in _PUNCTUATION.finditer(code, match.end()):
             start = start if depth else mark.start()
             depth += (mark[0] in "([{") - (mark[0] in ")]}")
-            if depth < 0 or (not depth and mark[0] == ":"):
+            if depth < 0 or (not depth and mark[0] in (":", "lambda")):
                 break
             if not depth and mark[0] == ")" and code[match.end() : start].rstrip()[-1:] in ("", ","):
                 first, newline, rest = code[start + 1 : mark.end()].partition("\n")
@@ -107,7 +105,7 @@ def _outside_brackets(code: str, start: int) -> Iterator[int]:
         character = code[position]
         depth += (character in "([{") - (character in ")]}")
         ends = character in ":;" or (character == "\n" and code[position - 1] != "\\")
-        if depth < 0 or (depth == 0 and ends):
+        if depth < 0 or (depth == 0 and (ends or _NEXT_CLAUSE.match(code, position))):
             return
         if depth == 0:
             yield position

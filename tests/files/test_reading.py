@@ -51,6 +51,13 @@ def test_long_table_is_read_up_to_the_limit(tmp_path):
     assert "more than 50,000 terms" in refusal(tmp_path / "a.py", table(limits.STATEMENT_TERMS)).text
 
 
+@pytest.mark.parametrize("piece", ['"\\', "raise ", "for a ", "for a in b ", "lambda "])
+def test_long_run_of_broken_code_is_refused(tmp_path, piece):
+    """A scan that starts again at each piece would take minutes."""
+    code = "print 1\n" + piece * 40_000
+    assert "neither Python 3 nor Python 2" in refusal(tmp_path / "a.py", code.encode()).text
+
+
 def test_size_limits(tmp_path):
     path = tmp_path / "a.ipynb"
     assert "characters of code" in refusal(tmp_path / "a.py", b"#" * (limits.CODE_CHARACTERS + 1)).text
