@@ -1,0 +1,1 @@
+"""The language server: findings as diagnostics, and change sets as quick-fixes."""

@@ -1,0 +1,39 @@
+"""The optional parts of the protocol that an editor says it has."""
+
+from dataclasses import dataclass
+
+from lsprotocol import types
+
+
+@dataclass(frozen=True)
+class Abilities:
+    # It refuses an edit that was made for another version of the text.
+    versioned_edits: bool
+    annotated_edits: bool
+    # It shows the annotation of an action's edit, and asks before applying it.
+    confirmation: bool
+    # It asks for an action's edit at the moment when the action is chosen.
+    resolves_edits: bool
+    # It knows actions only as commands, in answer to which the server sends the edit.
+    commands_only: bool
+    markdown: bool
+    watches_files: bool
+
+    @classmethod
+    def of(cls, client: types.ClientCapabilities) -> "Abilities":
+        workspace = client.workspace or types.WorkspaceClientCapabilities()
+        text = client.text_document or types.TextDocumentClientCapabilities()
+        edit = workspace.workspace_edit or types.WorkspaceEditClientCapabilities()
+        action = text.code_action or types.CodeActionClientCapabilities()
+        resolved = action.resolve_support.properties if action.resolve_support else ()
+        watching = workspace.did_change_watched_files
+        annotates = bool(edit.document_changes) and edit.change_annotation_support is not None
+        return cls(
+            versioned_edits=bool(edit.document_changes),
+            annotated_edits=annotates,
+            confirmation=annotates and bool(action.honors_change_annotations),
+            resolves_edits=bool(action.data_support) and "edit" in resolved,
+            commands_only=bool(workspace.apply_edit) and action.code_action_literal_support is None,
+            markdown=bool(text.hover and types.MarkupKind.Markdown in (text.hover.content_format or ())),
+            watches_files=bool(watching and watching.dynamic_registration),
+        )

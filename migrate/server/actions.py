@@ -1,0 +1,74 @@
+"""Offers as code actions, in the form that each editor understands."""
+
+import hashlib
+from dataclasses import dataclass
+
+from lsprotocol import types
+
+from migrate.server.abilities import Abilities
+from migrate.server.edits import workspace_edit
+from migrate.server.offers import FIX_ALL, Offer, offers
+from migrate.server.view import View
+
+APPLY = "tfdata-migrate.apply"
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Stands for an offer until it is chosen. The edit is made only then, from the files as they are."""
+
+    uri: str
+    range: types.Range
+    digest: str
+
+
+def actions(
+    view: View, params: types.CodeActionParams, abilities: Abilities
+) -> list[types.Command | types.CodeAction]:
+    found: list[types.Command | types.CodeAction] = []
+    uri = params.text_document.uri
+    for offer in offers(view, uri, params.range):
+        if not _is_wanted(offer, params.context, abilities):
+            continue
+        title, ticket = _title(offer, abilities), Ticket(uri, params.range, _digest(view, offer))
+        if abilities.commands_only:
+            found.append(types.Command(title, APPLY, arguments=[ticket]))
+            continue
+        action = types.CodeAction(title, offer.kind, offer.diagnostics or None, offer.is_preferred)
+        if abilities.resolves_edits:
+            action.data = ticket
+        else:
+            action.edit = workspace_edit(offer.edits, offer.warnings, abilities)
+        found.append(action)
+    return found
+
+
+def redeem(view: View, ticket: Ticket, abilities: Abilities) -> types.WorkspaceEdit | None:
+    """None if the file has changed since the offer, or the offer would now read differently."""
+    for offer in offers(view, ticket.uri, ticket.range):
+        if _digest(view, offer) == ticket.digest:
+            return workspace_edit(offer.edits, offer.warnings, abilities)
+    return None
+
+
+def _digest(view: View, offer: Offer) -> str:
+    shown = offer.title, offer.warnings, [each.range for each in offer.diagnostics]
+    return hashlib.sha256(view.buffer.raw + ascii(shown).encode()).hexdigest()
+
+
+def _is_wanted(offer: Offer, context: types.CodeActionContext, abilities: Abilities) -> bool:
+    is_unattended = offer.kind == FIX_ALL and context.trigger_kind == types.CodeActionTriggerKind.Automatic
+    if is_unattended and offer.warnings and not abilities.confirmation:
+        return False  # On saving, nobody reads the title.
+    return not context.only or any(
+        f"{offer.kind}.".startswith(each + ".") or not each for each in context.only
+    )
+
+
+def _title(offer: Offer, abilities: Abilities) -> str:
+    """If the editor will not show the warnings, the title does."""
+    if not offer.warnings:
+        return offer.title
+    if abilities.confirmation:
+        return f"{offer.title} (review {len(offer.warnings)} change{'s' * (len(offer.warnings) > 1)})"
+    return f"{offer.title}. Note: {' '.join(offer.warnings)}"

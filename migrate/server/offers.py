@@ -1,0 +1,86 @@
+"""What can be done about the findings at a place."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from lsprotocol import types
+
+from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration
+from migrate.server.buffers import saved_text
+from migrate.server.diagnostics import underline
+from migrate.server.edits import Edits, text_edits
+from migrate.server.ignoring import ignore_edit
+from migrate.server.view import View
+
+QUICK_FIX = types.CodeActionKind.QuickFix.value
+# Under `source.fixAll`, with a name by which users can leave it out of what runs on saving.
+FIX_ALL = "source.fixAll.tfdata-migrate"
+
+
+@dataclass(frozen=True)
+class Offer:
+    title: str
+    kind: str
+    edits: Edits
+    # What the user has to know before it is applied.
+    warnings: Sequence[str] = ()
+    diagnostics: Sequence[types.Diagnostic] = ()
+    is_preferred: bool = False
+
+
+def offers(view: View, uri: str, span: types.Range) -> Iterator[Offer]:
+    """The cursor may be anywhere on a line of any of a pipeline's calls."""
+    touched = (
+        finding
+        for finding, each in view.ranges_in(uri)
+        if each.start.line <= span.end.line and span.start.line <= each.end.line
+    )
+    findings = list(dict.fromkeys(touched))
+    numbers = dict.fromkeys(each.change_set for each in findings if each.fixable)
+    for number in numbers:
+        yield from _rewrites(view, number, findings, is_alone=len(numbers) == 1)
+    for finding in findings:
+        document, diagnostic = underline(view, finding)
+        edit = ignore_edit(document, diagnostic.range.start.line, finding.rule)
+        title = f"Ignore {finding.rule} on line {diagnostic.range.start.line + 1}"
+        yield Offer(title, QUICK_FIX, [(document, [edit])], diagnostics=[diagnostic])
+    if view.migration.files:
+        yield _offer(view, "Migrate all pipelines in this file to tf.data", FIX_ALL, view.migration)
+
+
+def _rewrites(view: View, number: int | None, touched: Sequence[Finding], is_alone: bool) -> Iterator[Offer]:
+    """A change set in its plain form, and in its vectorized form if it has one."""
+    pipelines = [f for f in view.migration.findings if f.change_set == number and f.rule == QUEUE_PIPELINE]
+    cured = [underline(view, each)[1] for each in touched if each.change_set == number]
+    subject = "this pipeline" if is_alone else f"the pipeline on line {cured[0].range.start.line + 1}"
+    linked = f" and {len(pipelines) - 1} linked to it" if len(pipelines) > 1 else ""
+    title, place = f"Migrate {subject}{linked} to tf.data", pipelines[0].place
+    plain = view.overlay.migrate(view.path, place)
+    if plain.files:
+        yield _offer(view, title, QUICK_FIX, plain, cured, is_preferred=True)
+    if any(each.vectorizable for each in pipelines):
+        vectorized = view.overlay.migrate(view.path, place, vectorize=True)
+        if vectorized.files and vectorized.files != plain.files:
+            yield _offer(view, f"{title}, vectorized", QUICK_FIX, vectorized, cured)
+
+
+def _offer(
+    view: View,
+    title: str,
+    kind: str,
+    migration: Migration,
+    cured: Sequence[types.Diagnostic] = (),
+    is_preferred: bool = False,
+) -> Offer:
+    warnings = list(dict.fromkeys(_warnings(view, migration)))
+    return Offer(title, kind, text_edits(view, migration.files), warnings, cured, is_preferred)
+
+
+def _warnings(view: View, migration: Migration) -> Iterator[str]:
+    for finding in migration.findings:
+        yield from finding.changes
+    for change in migration.files:
+        # VS Code opens it as UTF-8 whatever its coding line says, and saving then spoils the accents.
+        is_closed = change.path not in view.overlay.buffers
+        if is_closed and saved_text(change.before) != change.before.decode("utf-8-sig", "replace"):
+            yield f"{view.name(change.path)} is not in UTF-8, so open it in its own encoding first."

@@ -1,0 +1,64 @@
+"""One project: its files as they are on disk, with the editor's buffers laid over them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from migrate.model.findings import Migration, Place
+from migrate.project import Project
+from migrate.server.buffers import Buffer
+from migrate.source import files
+from migrate.source.text import Unreadable
+
+
+class Overlay:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.buffers: dict[Path, Buffer] = {}
+        # Taken first, so that a file written while the project is read counts as changed.
+        self._stamps = dict(_stamps(project.root))
+        self._workspace = project.open()
+        self._migrations: dict[tuple[Path, Place | None, bool | None], Migration] = {}
+
+    def migrate(self, path: Path, only: Place | None = None, vectorize: bool | None = None) -> Migration:
+        """Remembered until a file changes: editors ask for actions whenever the cursor moves."""
+        key = path, only, vectorize
+        if key not in self._migrations:
+            self._migrations[key] = self._workspace.migrate(*key)
+        return self._migrations[key]
+
+    def lay(self, buffers: Mapping[Path, Buffer]) -> bool:
+        """Takes all the open buffers, and says whether that changes anything."""
+        old = self.buffers
+        self.buffers = {
+            path: each for path, each in buffers.items() if path.is_relative_to(self.project.root)
+        }
+        changed = {p: new.raw for p, new in self.buffers.items() if p not in old or old[p].raw != new.raw}
+        closed = {path: self._saved(path) for path in old.keys() - self.buffers.keys()}
+        return self._put(closed | changed)
+
+    def rescan(self) -> bool:
+        """Reads what has changed on disk, and says whether anything has."""
+        old, self._stamps = self._stamps, dict(_stamps(self.project.root))
+        changed = {path for path, _ in old.items() ^ self._stamps.items()} - self.buffers.keys()
+        return self._put({path: self._saved(path) for path in changed})
+
+    def _put(self, contents: Mapping[Path, bytes | None]) -> bool:
+        for path, raw in contents.items():
+            self._workspace.put(path, raw)
+            self._migrations.clear()
+        return bool(contents)
+
+    def _saved(self, path: Path) -> bytes | None:
+        """A file that git ignores belongs to the project only while it is open."""
+        try:
+            return files.read(path) if path in self._stamps else None
+        except Unreadable:
+            return None
+
+
+def _stamps(root: Path) -> Iterator[tuple[Path, tuple[int, ...]]]:
+    for path in files.gather(root, []).files:
+        with suppress(OSError):
+            status = path.stat()
+            yield path, (status.st_mtime_ns, status.st_ctime_ns, status.st_size)

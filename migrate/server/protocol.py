@@ -1,0 +1,139 @@
+"""Connects the messages of the Language Server Protocol to a session."""
+
+import logging
+import sys
+import threading
+from importlib.metadata import version
+
+from lsprotocol import converters, types
+from pygls.exceptions import JsonRpcContentModified
+from pygls.lsp.server import LanguageServer
+
+from migrate.server.abilities import Abilities
+from migrate.server.actions import APPLY, Ticket, actions, redeem
+from migrate.server.diagnostics import SOURCE
+from migrate.server.hover import hover
+from migrate.server.offers import FIX_ALL, QUICK_FIX
+from migrate.server.session import Session
+
+_WATCHED = ("**/*.py", "**/*.ipynb", "**/pyproject.toml", "**/.gitignore")
+_STALE = "tfdata-migrate changed nothing, because the code has changed since that action was offered."
+
+
+def serve() -> None:
+    # The analysis recurses deeply, and some systems give a thread only half a megabyte.
+    threading.stack_size(64 * 2**20)
+    # Lets the changes of a burst be read while a check is running.
+    sys.setswitchinterval(0.0005)
+    # pygls complains of each partial change to a cell, which `Editor` applies by itself.
+    logging.getLogger("pygls.workspace.text_document").disabled = True
+    # Without a filter on cells we get them all, and so number them as `check` does.
+    notebooks = [types.NotebookDocumentFilterWithNotebook(types.NotebookDocumentFilterPattern("**/*.ipynb"))]
+    server = LanguageServer(
+        SOURCE,
+        version("tfdata-migrate"),
+        types.TextDocumentSyncKind.Full,
+        types.NotebookDocumentSyncOptions(notebooks, save=True),
+    )
+    session = Session(server)
+    _follow_texts(server, session)
+    _follow_notebooks(server, session)
+    _follow_disk(server, session)
+    _answer_requests(server, session)
+    server.start_io()
+
+
+def _follow_texts(server: LanguageServer, session: Session) -> None:
+    @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenTextDocumentParams) -> None:
+        session.editor.open(params.text_document)
+        session.refresh(rescan_later=True)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeTextDocumentParams) -> None:
+        session.editor.change(params)
+        session.refresh()
+
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        session.saved(params.text_document.uri)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseTextDocumentParams) -> None:
+        session.editor.close(params.text_document.uri)
+        session.refresh(rescan_later=True)
+
+
+def _follow_notebooks(server: LanguageServer, session: Session) -> None:
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenNotebookDocumentParams) -> None:
+        session.editor.open_notebook(params)
+        session.refresh(rescan_later=True)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeNotebookDocumentParams) -> None:
+        session.editor.change_notebook(params)
+        session.refresh()
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveNotebookDocumentParams) -> None:
+        session.saved(params.notebook_document.uri)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseNotebookDocumentParams) -> None:
+        session.editor.close(params.notebook_document.uri)
+        session.refresh(rescan_later=True)
+
+
+def _follow_disk(server: LanguageServer, session: Session) -> None:
+    method = types.WORKSPACE_DID_CHANGE_WATCHED_FILES
+
+    @server.feature(types.INITIALIZED)
+    def watch(params: types.InitializedParams) -> None:
+        if Abilities.of(server.client_capabilities).watches_files:
+            options = {"watchers": [{"globPattern": each} for each in _WATCHED]}
+            server.client_register_capability(
+                types.RegistrationParams([types.Registration("files", method, options)])
+            )
+
+    @server.feature(method)
+    def changed(params: types.DidChangeWatchedFilesParams) -> None:
+        session.refresh(rescan_first=True)
+
+
+def _answer_requests(server: LanguageServer, session: Session) -> None:
+    def abilities() -> Abilities:
+        return Abilities.of(server.client_capabilities)
+
+    async def edit_for(ticket: Ticket) -> types.WorkspaceEdit:
+        if edit := await session.ask(ticket.uri, lambda view: redeem(view, ticket, abilities()), rescan=True):
+            return edit
+        # Editors do not show this kind of error.
+        server.window_show_message(types.ShowMessageParams(types.MessageType.Warning, _STALE))
+        raise JsonRpcContentModified(_STALE)
+
+    @server.feature(types.TEXT_DOCUMENT_HOVER)
+    async def hovered(params: types.HoverParams) -> types.Hover | None:
+        return await session.ask(
+            params.text_document.uri, lambda view: hover(view, params, abilities().markdown)
+        )
+
+    options = types.CodeActionOptions([QUICK_FIX, FIX_ALL], resolve_provider=True)
+
+    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, options)
+    async def listed(params: types.CodeActionParams) -> list[types.Command | types.CodeAction]:
+        able = abilities()
+        has_edits = not able.resolves_edits and not able.commands_only
+        uri = params.text_document.uri
+        return await session.ask(uri, lambda view: actions(view, params, able), rescan=has_edits) or []
+
+    @server.feature(types.CODE_ACTION_RESOLVE)
+    async def resolved(action: types.CodeAction) -> types.CodeAction:
+        if action.data:
+            action.edit = await edit_for(converters.get_converter().structure(action.data, Ticket))
+        return action
+
+    @server.command(APPLY)
+    async def apply(ticket: Ticket) -> None:
+        params = types.ApplyWorkspaceEditParams(await edit_for(ticket), SOURCE)
+        await server.workspace_apply_edit_async(params)

@@ -1,0 +1,125 @@
+"""Runs the analysis beside the protocol, and lets no result out that the editor has overtaken."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
+
+from migrate.model.findings import UserError
+from migrate.server.buffers import Buffer
+from migrate.server.diagnostics import Found, check
+from migrate.server.editor import Editor
+from migrate.server.projects import Projects
+from migrate.server.view import View
+
+T = TypeVar("T")
+
+# How many seconds without a change end a burst.
+_PAUSE = 0.05
+
+
+class Session:
+    """Only the worker touches the projects, and it sees only copies of what the editor has open."""
+
+    def __init__(self, server: LanguageServer) -> None:
+        self.editor = Editor(server)
+        self._server = server
+        self._projects = Projects()
+        self._worker = ThreadPoolExecutor(1)
+        self._task: asyncio.Task[None] | None = None
+        self._is_due = self._rescan_first = self._rescan_later = False
+        # What the editor was last told about each open file or cell.
+        self._published: dict[str, types.PublishDiagnosticsParams] = {}
+
+    def refresh(self, rescan_first: bool = False, rescan_later: bool = False) -> None:
+        """Brings the diagnostics up to date. A rescan looks for changes on disk, before or after that."""
+        self._is_due = True
+        self._rescan_first |= rescan_first
+        self._rescan_later |= rescan_later
+        shown = {part.uri for each in self.editor.buffers.values() for part in each.documents}
+        for uri in self._published.keys() - shown:
+            self._publish(uri, None, [])
+            del self._published[uri]
+        if not self._task or self._task.done():
+            self._task = asyncio.create_task(self._refresh())
+
+    def saved(self, uri: str) -> None:
+        """Checks the file again, and publishes the result even if it is the same."""
+        self.editor.renew(uri)
+        if last := self._published.get(uri):
+            last.version = None
+        self.refresh(rescan_first=True)
+
+    async def ask(self, uri: str, question: Callable[[View], T], rescan: bool = False) -> T | None:
+        """None if the file cannot be checked, or changes before the answer is ready."""
+        if not (buffer := self.editor.holder(uri)):
+            return None
+
+        def answer() -> T | None:
+            try:
+                view = self._projects.view(buffer)
+            except UserError:
+                return None  # The file's diagnostic says why.
+            return question(view) if view else None
+
+        def checked_answer() -> T | None:
+            # Not every editor watches the disk, and an edit must fit the closed files too.
+            found = answer()
+            return answer() if found and rescan and self._projects.rescan() else found
+
+        while (now := self.editor.holder(uri)) and now.documents == buffer.documents:
+            asked = dict(self.editor.buffers)
+            try:
+                result = await self._run(checked_answer)
+            finally:
+                self.refresh()
+            if asked == self.editor.buffers:
+                return result
+        return None
+
+    async def _refresh(self) -> None:
+        while self._is_due:
+            self._is_due = False
+            if self._rescan_first:
+                self._rescan_first = False
+                await self._run(self._projects.rescan)
+            if checked := await self._run(self._check_next):
+                self._is_due = True
+                await self._deliver(*checked)
+            elif self._rescan_later:
+                self._is_due, self._rescan_first, self._rescan_later = True, True, False
+
+    def _check_next(self) -> tuple[Buffer, Found] | None:
+        buffer = self._projects.next_outdated()
+        return (buffer, check(self._projects, buffer)) if buffer else None
+
+    async def _deliver(self, buffer: Buffer, found: Found) -> None:
+        """A lone edit waits for nothing. Only one that overtakes a check shows that a burst is on."""
+        seen: Buffer | None = buffer
+        if self.editor.buffers.get(buffer.uri) is seen:
+            for document in buffer.documents:
+                self._publish(document.uri, document.version, [d for at, d in found if at is document])
+        while seen is not (seen := self.editor.buffers.get(buffer.uri)):
+            await asyncio.sleep(_PAUSE)
+
+    def _publish(self, uri: str, version: int | None, diagnostics: list[types.Diagnostic]) -> None:
+        params = types.PublishDiagnosticsParams(uri=uri, version=version, diagnostics=diagnostics)
+        if self._published.get(uri) != params:
+            self._published[uri] = params
+            self._server.text_document_publish_diagnostics(params)
+
+    async def _run(self, job: Callable[[], T]) -> T:
+        workspace = self._server.workspace
+        buffers = dict(self.editor.buffers)
+        uris = [each.uri for each in workspace.folders.values()] or [workspace.root_uri or ""]
+
+        def work() -> T:
+            self._projects.update(buffers, [Path(p).resolve() for p in map(to_fs_path, uris) if p])
+            return job()
+
+        return await asyncio.get_running_loop().run_in_executor(self._worker, work)
