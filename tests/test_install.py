@@ -1,0 +1,127 @@
+"""The package as a user gets it: from a wheel or a git URL, in an environment of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from email import message_from_bytes
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+UV = shutil.which("uv", path=ROOT / ".tools/uv/bin") or shutil.which("uv")
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+pytestmark = [
+    pytest.mark.skipif(not UV, reason="needs uv, which `make setup` installs"),
+    pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs git's list of the package's files"),
+]
+
+
+def run(*command, cwd, status=0, **variables):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "PYTHON"))}
+    result = subprocess.run(command, cwd=cwd, env=inherited | variables, capture_output=True, text=True)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A folder outside the checkout, with an empty environment and a repository of the current files."""
+    folder = tmp_path_factory.mktemp("install")
+    wanted = ["migrate", "pyproject.toml", "README.md", "LICENSE", ".gitignore"]
+    for name in run("git", "ls-files", "-co", "--exclude-standard", *wanted, cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (folder / "repo" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / "repo" / name)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for step in (["init"], ["add", "."], ["commit", "--no-verify", "-m", "All"]):
+        run(*git, *step, cwd=folder / "repo")
+    run(UV, "venv", "--python", sys.executable, "env", cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(home):
+    run(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", "dist", "repo", cwd=home)
+    [file] = (home / "dist").glob("*.whl")
+    return file
+
+
+def install(home, requirement):
+    """Returns the installed files of the package."""
+    run(
+        UV,
+        "pip",
+        "install",
+        "--python",
+        "env",
+        "--reinstall-package",
+        "tfdata-migrate",
+        requirement,
+        cwd=home,
+    )
+    [site] = home.glob("env/lib/*/site-packages")
+    assert not list(site.glob("tensorflow*"))
+    found = (each for each in site.glob("migrate/**/*") if each.is_file() and each.suffix != ".pyc")
+    return sorted(each.relative_to(site).as_posix() for each in found)
+
+
+def test_tensorflow_is_only_an_extra_and_the_licence_ships(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        folder = f"tfdata_migrate-{VERSION}.dist-info"
+        metadata = message_from_bytes(archive.read(f"{folder}/METADATA"))
+        assert archive.read(f"{folder}/licenses/LICENSE").startswith(b"MIT License")
+    [requirement] = [each for each in metadata.get_all("Requires-Dist") if "tensorflow" in each]
+    assert requirement.startswith("tensorflow>=")
+    assert requirement.replace('"', "'").endswith("; extra == 'tensorflow'")
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_installed_command_does_the_main_job(home, wheel, tmp_path, origin):
+    installed = install(home, wheel if origin == "wheel" else f"git+{(home / 'repo').as_uri()}")
+    assert installed == sorted(run("git", "ls-files", "migrate", cwd=home / "repo").splitlines())
+    data = [
+        "py.typed",
+        "harness/probe/boot.py",
+        "rules/pages/split-fetch.md",
+        "report/html/templates/report.css",
+    ]
+    assert {f"migrate/{each}" for each in data} <= set(installed)
+    project = shutil.copytree(ROOT / "samples/tfrecord_helper", tmp_path / "project")
+
+    def tool(*arguments, **options):
+        return run(home / "env/bin/tfdata-migrate", *arguments, cwd=project, **options)
+
+    assert tool("--version") == f"tfdata-migrate, version {VERSION}\n"
+    assert json.loads(tool("fix", "--format", "json"))["files"] == ["train.py"]
+    assert ".map(read_example)" in (project / "train.py").read_text()
+    if origin == "wheel":
+        assert "split-fetch" in tool("explain", "split-fetch")
+        assert "<style" in tool("report", "--format", "html")
+        # The probe is what finds out that this environment has no TensorFlow.
+        missing = subprocess.run(
+            [home / "env/bin/tfdata-migrate", "doctor", "train.py"],
+            cwd=project,
+            capture_output=True,
+            text=True,
+        )
+        assert (missing.returncode, missing.stderr.count("\n")) == (2, 1)
+        assert "No module named 'tensorflow'); name the project's interpreter" in missing.stderr
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_shell_completion(home, wheel):
+    install(home, wheel)
+    script = """
+        eval "$(_TFDATA_MIGRATE_COMPLETE=bash_source tfdata-migrate)"
+        COMP_WORDS=(tfdata-migrate ver) COMP_CWORD=1
+        _tfdata_migrate_completion tfdata-migrate; echo "${COMPREPLY[@]}"
+        COMP_WORDS=(tfdata-migrate fix --di) COMP_CWORD=2 COMPREPLY=()
+        _tfdata_migrate_completion tfdata-migrate; echo "${COMPREPLY[@]}"
+    """
+    path = f"{home / 'env/bin'}{os.pathsep}{os.environ['PATH']}"
+    assert run("bash", "-c", script, cwd=home, PATH=path).split() == ["verify", "--diff"]
