@@ -10,8 +10,8 @@ class Abilities:
     # It refuses an edit that was made for another version of the text.
     versioned_edits: bool
     annotated_edits: bool
-    # It shows the annotation of an action's edit, and asks before applying it.
-    confirmation: bool
+    # Our VS Code extension. VS Code's own preview hides annotations, and invites applying half a change set.
+    asks_in_dialog: bool
     # It asks for an action's edit at the moment when the action is chosen.
     resolves_edits: bool
     # It knows actions only as commands, in answer to which the server sends the edit.
@@ -27,11 +27,11 @@ class Abilities:
         action = text.code_action or types.CodeActionClientCapabilities()
         resolved = action.resolve_support.properties if action.resolve_support else ()
         watching = workspace.did_change_watched_files
-        annotates = bool(edit.document_changes) and edit.change_annotation_support is not None
+        ours = client.experimental if isinstance(client.experimental, dict) else {}
         return cls(
             versioned_edits=bool(edit.document_changes),
-            annotated_edits=annotates,
-            confirmation=annotates and bool(action.honors_change_annotations),
+            annotated_edits=edit.change_annotation_support is not None,
+            asks_in_dialog=bool(ours.get("asksInDialog")),
             resolves_edits=bool(action.data_support) and "edit" in resolved,
             commands_only=bool(workspace.apply_edit) and action.code_action_literal_support is None,
             markdown=bool(text.hover and types.MarkupKind.Markdown in (text.hover.content_format or ())),

@@ -20,6 +20,8 @@ class Ticket:
     uri: str
     range: types.Range
     digest: str
+    # What the user has yet to agree to.
+    warnings: list[str]
 
 
 def actions(
@@ -28,14 +30,18 @@ def actions(
     found: list[types.Command | types.CodeAction] = []
     uri = params.text_document.uri
     for offer in offers(view, uri, params.range):
-        if not _is_wanted(offer, params.context, abilities):
+        if not _is_wanted(offer, params.context):
             continue
-        title, ticket = _title(offer, abilities), Ticket(uri, params.range, _digest(view, offer))
+        asked = list(offer.warnings) if abilities.asks_in_dialog else []
+        ticket = Ticket(uri, params.range, _digest(view, offer), asked)
+        command = types.Command(_title(offer, abilities), APPLY, arguments=[ticket])
         if abilities.commands_only:
-            found.append(types.Command(title, APPLY, arguments=[ticket]))
+            found.append(command)
             continue
-        action = types.CodeAction(title, offer.kind, offer.diagnostics or None, offer.is_preferred)
-        if abilities.resolves_edits:
+        action = types.CodeAction(command.title, offer.kind, offer.diagnostics or None, offer.is_preferred)
+        if asked:
+            action.command = command
+        elif abilities.resolves_edits:
             action.data = ticket
         else:
             action.edit = workspace_edit(offer.edits, offer.warnings, abilities)
@@ -56,19 +62,19 @@ def _digest(view: View, offer: Offer) -> str:
     return hashlib.sha256(view.buffer.raw + ascii(shown).encode()).hexdigest()
 
 
-def _is_wanted(offer: Offer, context: types.CodeActionContext, abilities: Abilities) -> bool:
+def _is_wanted(offer: Offer, context: types.CodeActionContext) -> bool:
     is_unattended = offer.kind == FIX_ALL and context.trigger_kind == types.CodeActionTriggerKind.Automatic
-    if is_unattended and offer.warnings and not abilities.confirmation:
-        return False  # On saving, nobody reads the title.
+    if is_unattended and offer.warnings:
+        return False  # Saving a file must not change how it behaves.
     return not context.only or any(
         f"{offer.kind}.".startswith(each + ".") or not each for each in context.only
     )
 
 
 def _title(offer: Offer, abilities: Abilities) -> str:
-    """If the editor will not show the warnings, the title does."""
+    """Few editors can be relied on to show an edit's annotation, so the title has the warnings too."""
     if not offer.warnings:
         return offer.title
-    if abilities.confirmation:
+    if abilities.asks_in_dialog:
         return f"{offer.title} (review {len(offer.warnings)} change{'s' * (len(offer.warnings) > 1)})"
     return f"{offer.title}. Note: {' '.join(offer.warnings)}"

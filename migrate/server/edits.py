@@ -41,7 +41,7 @@ def workspace_edit(edits: Edits, warnings: Sequence[str], abilities: Abilities) 
     """One edit, so one step to undo. Where it can, the editor has the warnings confirmed first."""
     if not abilities.versioned_edits:
         return types.WorkspaceEdit(changes={document.uri: each for document, each in edits})
-    confirms = bool(warnings) and abilities.annotated_edits
+    confirms = bool(warnings) and abilities.annotated_edits and not abilities.asks_in_dialog
     annotation = types.ChangeAnnotation("Change of behaviour", True, " ".join(warnings))
     return types.WorkspaceEdit(
         document_changes=[

@@ -101,6 +101,13 @@ def _follow_disk(server: LanguageServer, session: Session) -> None:
         session.refresh(rescan_first=True)
 
 
+async def _agrees(server: LanguageServer, warnings: list[str]) -> bool:
+    question = "\n\n".join(["Migrate with these changes?", *warnings])
+    choices = [types.MessageActionItem("Migrate")]
+    params = types.ShowMessageRequestParams(types.MessageType.Warning, question, choices)
+    return await server.window_show_message_request_async(params) is not None
+
+
 def _answer_requests(server: LanguageServer, session: Session) -> None:
     def abilities() -> Abilities:
         return Abilities.of(server.client_capabilities)
@@ -135,5 +142,7 @@ def _answer_requests(server: LanguageServer, session: Session) -> None:
 
     @server.command(APPLY)
     async def apply(ticket: Ticket) -> None:
+        if ticket.warnings and not await _agrees(server, ticket.warnings):
+            return
         params = types.ApplyWorkspaceEditParams(await edit_for(ticket), SOURCE)
         await server.workspace_apply_edit_async(params)

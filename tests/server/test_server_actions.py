@@ -1,0 +1,227 @@
+"""Code actions and hovers, through the protocol."""
+
+import json
+import shutil
+
+import pytest
+from lsp_editor import saved_text
+from lsp_programs import HELPER, INPUTS, SAMPLES, SCRIPT, SPREAD, TRAIN, fixed
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+every_editor = pytest.mark.parametrize("editor", ["full", "bare", "commands"], indirect=True)
+TWO = SCRIPT + SCRIPT.split("\n", 2)[2].replace("line", "row").replace("files", "more")
+
+
+def assert_as_fixed(editor, folder, *options):
+    expected = {each.name: saved_text(each) for each in fixed(folder, *options).glob("*.py")}
+    assert expected != {each.name: saved_text(each) for each in folder.glob("*.py")}
+    assert expected == {p.name: editor.texts.get(p.as_uri()) or saved_text(p) for p in folder.glob("*.py")}
+
+
+@every_editor
+@pytest.mark.parametrize("name", sorted(each.parent.name for each in SAMPLES.glob("*/train.py")))
+def test_the_quick_fix_equals_fix(editor, name, tmp_path):
+    folder = shutil.copytree(SAMPLES / name, tmp_path / name)
+    uri = editor.open(folder / ("tiles.py" if name == "cifar_class" else "train.py"))
+    editor.choose(editor.actions(uri)[0])
+    assert_as_fixed(editor, folder)
+    assert len(editor.texts) == len(list(folder.glob("*.py")))
+    assert [editor.diagnostics(each) for each in editor.texts] == [[]] * len(editor.texts)
+
+
+@pytest.mark.parametrize(("name", "call"), [("helper.py", "TextLineReader"), ("inputs.py", "producer")])
+def test_any_call_of_a_pipeline_offers_the_whole_change_set(editor, project, name, call):
+    folder = project(SPREAD)
+    uri = editor.open(folder / name)
+    edit = editor.choose(editor.actions(uri, editor.span_of(uri, call))[0])
+    assert len(edit.document_changes) == 3
+    assert_as_fixed(editor, folder)
+
+
+SAVED = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "latin-1": lambda text: f"# coding: latin-1\n{text}".replace("(line)", "(line)  # é").encode("latin-1"),
+    "tabs and form feeds": lambda text: f"# \f \u2028 😀\n\f\n{text}".replace("    ", "\t").encode(),
+    "no last line feed": lambda text: text.rstrip().encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+@pytest.mark.parametrize("opened", ["helper.py", "inputs.py"])
+def test_files_as_people_save_them(editor, project, form, opened):
+    folder = project({name: SAVED[form](text) for name, text in SPREAD.items()})
+    edit = editor.choose(editor.actions(editor.open(folder / opened))[0])
+    assert_as_fixed(editor, folder)
+    is_warned = "helper.py is not in UTF-8" in edit.change_annotations["changes"].description
+    assert is_warned == (form == "latin-1" and opened != "helper.py")
+
+
+def test_quick_fixes_in_turn_and_fix_all_end_as_fix_does(editor, project):
+    text = TWO + "with tf.Session() as sess:\n    tf.train.start_queue_runners(sess)\n    sess.run(rows)\n"
+    folder = project({"train.py": text})
+    uri = editor.open(folder / "train.py")
+    editor.choose(editor.actions(uri, editor.span_of(uri, "rows ="))[0])
+    assert "tf.train.batch([line]" in editor.texts[uri] and "start_queue_runners" in editor.texts[uri]
+    assert "tf.train.batch([row]" not in editor.texts[uri]
+
+    editor.change(uri, text)
+    for _ in range(2):
+        editor.choose(editor.actions(uri, editor.span_of(uri, "tf.train.batch"))[0])
+    in_turn = editor.texts[uri]
+
+    editor.change(uri, text)
+    (action,) = editor.actions(uri, editor.span_of(uri, "import"), only=["source.fixAll"])
+    editor.choose(action)
+    assert editor.texts[uri] == in_turn
+    assert_as_fixed(editor, folder)
+
+
+def test_only_the_kinds_asked_for(editor, project):
+    uri = editor.open(project({"train.py": SCRIPT}) / "train.py")
+    assert [each.kind for each in editor.actions(uri, only=["quickfix"])] == ["quickfix"] * 2
+    assert editor.actions(uri, only=["refactor", "source.organizeImports"]) == []
+    assert editor.actions(uri, editor.span_of(uri, "import"), only=["quickfix"]) == []
+
+
+def test_changes_need_confirming(editor, project):
+    folder = project({**SPREAD, "plain.py": SCRIPT})
+    edit = editor.choose(editor.actions(editor.open(folder / "inputs.py"))[0])
+    ((name, annotation),) = edit.change_annotations.items()
+    assert annotation.needs_confirmation and "read() (helper.py:4) now takes" in annotation.description
+    assert {each.annotation_id for file in edit.document_changes for each in file.edits} == {name}
+    assert editor.choose(editor.actions(editor.open(folder / "plain.py"))[0]).change_annotations is None
+
+
+@pytest.mark.parametrize("editor", ["bare", "commands"], indirect=True)
+def test_without_confirmation_the_title_lists_the_changes(editor, project):
+    uri = editor.open(project(SPREAD) / "inputs.py")
+    migrate, _, fix_all = editor.actions(uri)
+    assert "read() (helper.py:4) now takes" in migrate.title and "now takes" in fix_all.title
+    on_saving = types.CodeActionTriggerKind.Automatic
+    assert editor.actions(uri, only=["source.fixAll"], trigger_kind=on_saving) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("[line], 4)", "[line], 4)  # tfdata-migrate: ignore[queue-pipeline]"),
+        ("[line], 4)  # 😀 ", "[line], 4)  # 😀  # tfdata-migrate: ignore[queue-pipeline]"),
+        ("[line], 4)  # tfdata-migrate: ignore[eager-mode]", "ignore[eager-mode, queue-pipeline]"),
+        ("[line], \\\r\n  4)", "\\\r\n  4)  # tfdata-migrate: ignore[queue-pipeline]"),
+        ('[line], 4, name="""a\r\nb""")', 'b""")  # tfdata-migrate: ignore[queue-pipeline]'),
+    ],
+)
+def test_ignore(editor, project, old, new):
+    text = SCRIPT.replace("\n", "\r\n").replace("[line], 4)", old)
+    uri = editor.open(project({"train.py": text}) / "train.py")
+    editor.choose(editor.actions(uri)[1])
+    assert editor.texts[uri].endswith(new + "\r\n")
+    assert editor.diagnostics(uri) == []
+
+
+def test_a_declined_pipeline_can_only_be_ignored(editor, project):
+    folder = project({**SPREAD, "pyproject.toml": "[tool.tfdata-migrate]\nstrict = true"})
+    uri = editor.open(folder / "inputs.py")
+    assert [each.title for each in editor.actions(uri)] == ["Ignore queue-pipeline on line 8"]
+    shown = editor.hover(uri, editor.diagnostics(uri)[0].range.start).value
+    assert "Declined at inputs.py:8: --strict allows no change" in shown and "Next step: " in shown
+
+
+def test_a_fault_offers_the_rewrite_that_cures_it(editor, project):
+    text = SCRIPT + "with tf.Session() as sess:\n    sess.run(lines)\n"
+    uri = editor.open(project({"train.py": text}) / "train.py")
+    (fault,) = [each for each in editor.diagnostics(uri) if each.code == "runners-never-started"]
+    migrate, ignore = editor.actions(uri, fault.range, only=["quickfix"])
+    editor.choose(ignore)
+    assert fault.code not in [each.code for each in editor.diagnostics(uri)]
+    editor.change(uri, text)
+    editor.choose(migrate)
+    assert fault.code not in [each.code for each in editor.diagnostics(uri)]
+    assert "TextLineDataset" in editor.texts[uri]
+
+
+@pytest.mark.parametrize("editor", ["full", "commands"], indirect=True)
+@pytest.mark.parametrize("typed", ["# A new line.\n" + SCRIPT, SCRIPT + "def half("])
+def test_an_action_from_before_an_edit_is_refused(editor, project, typed):
+    uri = editor.open(project({"train.py": SCRIPT}) / "train.py")
+    action = editor.actions(uri)[0]
+    editor.change(uri, typed)
+    with pytest.raises(JsonRpcException, match="has changed since"):
+        editor.choose(action)
+    assert editor.texts[uri] == typed and "changed nothing" in editor.messages[-1]
+
+
+@pytest.mark.parametrize("editor", ["bare"], indirect=True)
+def test_a_request_that_an_edit_overtakes_gets_no_old_edit(editor, project):
+    uri = editor.open(project({"train.py": SCRIPT}) / "train.py")
+    context = types.CodeActionContext([])
+    params = types.CodeActionParams(
+        types.TextDocumentIdentifier(uri), editor.span_of(uri, "lines ="), context
+    )
+    answer = editor.client.text_document_code_action(params)
+    editor.change(uri, SCRIPT + "def half(")
+    editor.diagnostics(uri)
+    assert editor.actions(uri, params.range) == []
+    assert list(answer.result(0)) == []
+
+
+@every_editor
+def test_an_edit_fits_closed_files_that_changed_unannounced(editor, project):
+    folder = project(SPREAD)
+    uri = editor.open(folder / "inputs.py")
+    editor.actions(uri)
+    (folder / "train.py").write_text("# Pulled in meanwhile.\n" + TRAIN)
+    editor.choose(editor.actions(uri)[0])
+    assert_as_fixed(editor, folder)
+
+
+def test_an_edit_fits_other_unsaved_buffers(editor, project):
+    folder = project({**SPREAD, "helper.py": "", "inputs.py": ""})
+    editor.open(folder / "helper.py", "\n\n" + HELPER)
+    editor.choose(editor.actions(editor.open(folder / "inputs.py", INPUTS))[0])
+    assert_as_fixed(editor, project({**SPREAD, "helper.py": "\n\n" + HELPER}))
+
+
+def test_a_half_typed_caller_takes_the_quick_fix_away(editor, project):
+    folder = project(SPREAD)
+    uri = editor.open(folder / "inputs.py")
+    action = editor.actions(uri)[0]
+    editor.open(folder / "other.py", "from helper import read\nread(")
+    editor.diagnostics(uri, until=lambda found: "other.py" in found[0].message)
+    assert [each.title for each in editor.actions(uri)] == ["Ignore queue-pipeline on line 8"]
+    with pytest.raises(JsonRpcException, match="has changed since"):
+        editor.choose(action)
+
+
+def test_a_project_behind_a_symbolic_link(editor, project, tmp_path):
+    (link := tmp_path / "link").symlink_to(project(SPREAD))
+    editor.choose(editor.actions(editor.open(link / "inputs.py"))[0])
+    assert set(editor.texts) == {(link / name).as_uri() for name in SPREAD}
+
+
+def test_a_closed_notebook_is_edited_as_json(editor, project):
+    notebook = json.dumps({"cells": [{"cell_type": "code", "source": TRAIN.splitlines(True)}]}, indent=1)
+    folder = project({"helper.py": HELPER, "inputs.py": INPUTS, "train.ipynb": notebook})
+    editor.choose(editor.actions(editor.open(folder / "inputs.py"))[0])
+    expected = (fixed(folder) / "train.ipynb").read_text()
+    assert editor.texts[(folder / "train.ipynb").as_uri()] == expected != notebook
+
+
+@pytest.mark.parametrize("editor", ["full", "bare"], indirect=True)
+def test_hover_shows_the_rewrite(editor, project):
+    uri = editor.open(project(SPREAD) / "inputs.py")
+    assert editor.hover(uri, types.Position(6, 4)) is None
+    shown = editor.hover(uri, types.Position(6, 20))
+    assert "\n+def read(line):\n" in shown.value and "tf.data.TextLineDataset" in shown.value
+    assert "Change: read() (helper.py:4) now takes `line`" in shown.value
+    assert ("```diff" in shown.value) == (shown.kind == "markdown") == bool(editor.registered)
+
+
+def test_names_and_code_stay_text_in_a_hover(editor, project):
+    name = "__a__ [b](c) <i>.py"
+    uri = editor.open(project({name: SCRIPT.replace("a.txt", "```")}) / name)
+    shown = editor.hover(uri, editor.diagnostics(uri)[0].range.start).value
+    assert r"\_\_a\_\_ \[b\](c) \<i\>.py" in shown
+    assert "\n````diff\n" in shown and shown.endswith("\n````")
