@@ -16,7 +16,7 @@ MOST_DIFF_LINES = 200
 
 # A word with other characters could be markup, a link, a mention or an emoji.
 _PLAIN_WORD = re.compile(
-    r"""["'(]*(?:[^\W_]+(?:[-'][^\W_]+)*|\d[\d.,]*%?|pyproject\.toml|tf\.data)?["').,;:?]*"""
+    r"""["'(]*(?:[^\W_]+(?:[-'][^\W\d_]+)*|\d[\d.,]*%?|pyproject\.toml|tf\.data)?["').,;:?]*"""
 )
 _PIECE = re.compile(r"(?P<opening>\(?)`(?P<code>[^`]+)`(?P<closing>[).,;:]*)(?!\S)|\S+")
 
@@ -66,7 +66,10 @@ def prose(text: str) -> str:
             return match["opening"] + code(match["code"]) + match["closing"]
         if match[0] == "->":
             return "→"
-        return match[0] if _PLAIN_WORD.fullmatch(match[0]) else code(match[0])
+        if _PLAIN_WORD.fullmatch(match[0]):
+            return match[0]
+        word = match[0].rstrip(".,;")
+        return code(word) + match[0][len(word) :]
 
     return _PIECE.sub(piece, safe.line(limits.clipped(text, LONGEST_TEXT)))
 

@@ -159,7 +159,19 @@ class Report:
 
     def states_in(self, files: set[Path]) -> set[State]:
         """Of the pipelines that `fix` would convert if it were given these files."""
-        return {e.state for e in self.entries if e.state != "fault" and self.files_of(e) & files}
+        return {state for each in files for state in self._states_by_file.get(each, ())}
+
+    @cached_property
+    def _states_by_file(self) -> dict[Path, set[State]]:
+        found: dict[Path, set[State]] = {}
+        for entry in self.entries:
+            for path in self.files_of(entry) if entry.state != "fault" else ():
+                found.setdefault(path, set()).add(entry.state)
+        return found
+
+    def sharing(self, finding: Finding) -> list[Finding]:
+        """The pipelines that are converted together with this one, and itself."""
+        return [e for e in self.migration.findings if e.stages and e.change_set == finding.change_set]
 
     @property
     def status(self) -> int:

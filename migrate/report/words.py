@@ -21,7 +21,7 @@ LABELS: dict[State, str] = {
     "migrated": "Migrated",
 }
 MEANINGS: dict[State, str] = {
-    "migrated": "on tf.data already",
+    "migrated": "converted, or gone since the start",
     "verified": "`fix` converts it, and the batches agree",
     "fixable": "`fix` converts it; not verified in full",
     "declined": "needs work by hand",

@@ -221,7 +221,7 @@ def test_sarif_is_cut_by_number_and_by_size(folder, monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "most"), [("markdown", 1 << 20), ("comment", 65_536)])
-def test_markdown_is_cut_to_size(folder, monkeypatch, name, most):
+def test_markdown_is_cut_to_size(folder, name, most):
     text = formats.render(name, crowded(folder, 300, "é" * markdown.LONGEST_TEXT))
     assert most - 5000 < len(text.encode()) <= most
     assert "Cut to fit" in text
@@ -257,7 +257,7 @@ def test_pipelines_that_share_a_diff_each_get_their_own_stages(folder):
         "    return tf.train.batch([line(queue)], 8)\n",
     )
     report = Report("check", folder.path, Project.around(folder.path).migrate())
-    stages, diffs = Stages(report.findings), Diffs(report)
+    stages, diffs = Stages(report), Diffs(report)
     train, test = (" ".join(s.name for s in stages.new(e.finding, diffs.of(e))) for e in report.entries)
     assert test == "from_tensor_slices repeat flat_map map batch prefetch make_one_shot_iterator"
     assert train == test.replace("batch", "shuffle batch")

@@ -47,7 +47,7 @@ def render(report: Report) -> str:
         steps=advice.next_steps(report),
         folders=_folders(report),
         diffs=Diffs(report),
-        stages=Stages(report.migration.findings),
+        stages=Stages(report),
         version=version("tfdata-migrate"),
         style=Markup(_asset("report.css")),
         script=Markup(script),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from migrate.model.findings import Finding, Note, Place
 from migrate.report.diffs import Diff
+from migrate.report.model import Report
 from migrate.source.text import Source
 
 # Calls in the order in which examples pass them. It orders those that lie in different functions.
@@ -48,13 +49,15 @@ class _Call:
 
 
 class Stages:
-    def __init__(self, findings: Sequence[Finding]) -> None:
-        self._findings = findings
+    def __init__(self, report: Report) -> None:
+        self._report = report
         self._calls: dict[Source, list[_Call]] = {}
 
     def old(self, finding: Finding, diffs: list[Diff]) -> list[Stage]:
         """A declined pipeline has no diff, and so shows only the names of its calls."""
-        calls = {each.old.place(call.node): call for each in diffs for call in self._calls_in(each.old)}
+        names = {each.text for each in finding.stages}
+        legacy = (call for each in diffs for call in self._calls_in(each.old) if _name(call.node) in names)
+        calls = {each.source.place(each.node): each for each in legacy}
         found = [(note, calls.get(note.place)) for note in finding.stages]
         shared = _shared([call for _, call in found if call])
         return [
@@ -66,14 +69,17 @@ class Stages:
 
     def new(self, finding: Finding, diffs: list[Diff]) -> list[Stage]:
         """Pipelines that share a change set share its diff. A call goes to those with the nearest stage."""
-        rivals = [each for each in self._findings if each.stages and each.change_set == finding.change_set]
+        rivals = self._report.sharing(finding)
         scopes: dict[ast.AST, list[_Call]] = {}
         for diff in diffs:
             for call, first, last in self._added(diff):
                 distances = [min(_distance(diff.old, first, last, s) for s in each.stages) for each in rivals]
                 if distances[rivals.index(finding)] == min(distances):
                     scopes.setdefault(call.scope, []).append(call)
-        phased = [each for calls in scopes.values() for each in _phased(calls)]
+        # What a function does for one file or example is a part of the stage that it is given to.
+        given = {each.quote(each.node.args[:1]) for calls in scopes.values() for each in calls}
+        outer = (calls for scope, calls in scopes.items() if getattr(scope, "name", None) not in given)
+        phased = [each for calls in outer for each in _phased(calls)]
         calls = [call for _, call in sorted(phased, key=lambda each: each[0])]
         shared = _shared(calls)
         return [_stage(_name(each.node), each, shared) for each in calls]
@@ -90,7 +96,8 @@ class Stages:
         own = {each.quote([each.node]) for each in self._calls_in(diff.old) if _name(each.node) in _NAMES}
         for call in self._calls_in(diff.new):
             index = (call.node.func.end_lineno or 0) - 1
-            if index in diff.replaced and _name(call.node) in _NAMES:
+            is_attribute = isinstance(call.node.func, ast.Attribute)
+            if index in diff.replaced and is_attribute and _name(call.node) in _NAMES:
                 dotted = call.quote([call.node.func])
                 is_method = dotted.partition(".")[0] not in modules and call.quote([call.node]) not in own
                 if is_method or ".data." in dotted:
@@ -122,7 +129,7 @@ def _quote(source: Source, node: ast.expr | ast.keyword) -> str:
 
 
 def _name(call: ast.Call) -> str:
-    return call.func.attr if isinstance(call.func, ast.Attribute) else ""
+    return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
 
 
 def _distance(source: Source, first: int, last: int, stage: Note) -> tuple[int, int]:
