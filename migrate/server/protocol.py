@@ -18,6 +18,7 @@ from migrate.server.session import Session
 
 _WATCHED = ("**/*.py", "**/*.ipynb", "**/pyproject.toml", "**/.gitignore")
 _STALE = "tfdata-migrate changed nothing, because the code has changed since that action was offered."
+_REFUSED = "The editor did not apply the edit from tfdata-migrate."
 
 
 def serve() -> None:
@@ -145,4 +146,7 @@ def _answer_requests(server: LanguageServer, session: Session) -> None:
         if ticket.warnings and not await _agrees(server, ticket.warnings):
             return
         params = types.ApplyWorkspaceEditParams(await edit_for(ticket), SOURCE)
-        await server.workspace_apply_edit_async(params)
+        result = await server.workspace_apply_edit_async(params)
+        if not result.applied:
+            message = f"{_REFUSED} {result.failure_reason or ''}".rstrip()
+            server.window_show_message(types.ShowMessageParams(types.MessageType.Warning, message))

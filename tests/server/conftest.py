@@ -27,6 +27,7 @@ CAPABILITIES = {
     "bare": {},
     "commands": {"workspace": {"applyEdit": True}, "general": {"positionEncodings": ["utf-8"]}},
 }
+CAPABILITIES["vscode"] = CAPABILITIES["full"] | {"experimental": {"asksInDialog": True}}
 
 
 @pytest.fixture(scope="session")
@@ -47,6 +48,7 @@ def editors(tmp_path_factory):
 def editor(request, editors):
     """The full editor, unless the test is parametrized with other kinds."""
     editor = editors(getattr(request, "param", "full"))
+    editor.agrees = editor.applies = True
     yield editor
     for uri in list(editor.texts):
         editor.close(uri)

@@ -9,18 +9,31 @@ from pathlib import Path
 
 from lsprotocol import converters, types
 from pygls.lsp.client import LanguageClient
+from pygls.protocol import default_converter
 from pygls.uris import to_fs_path
 
 COMMAND = str(Path(sysconfig.get_path("scripts")) / "tfdata-migrate")
 PATIENCE = 20
 
 
+def converter():
+    """The library would take an action that has a command for a bare command."""
+    made = default_converter()
+    made.register_structure_hook(
+        types.Command | types.CodeAction,
+        lambda each, _: made.structure(each, types.CodeAction if "kind" in each else types.Command),
+    )
+    return made
+
+
 class Editor:
     def __init__(self, capabilities, folder):
         self.texts, self.versions = {}, {}
         self.published, self.messages, self.registered = defaultdict(list), [], []
+        # Whether the user says yes in a dialog, and whether the editor takes an edit that the server sends.
+        self.agrees = self.applies = True
         self._runner, self._news = asyncio.Runner(), asyncio.Event()
-        self.client = client = LanguageClient("tests", "1")
+        self.client = client = LanguageClient("tests", "1", converter_factory=converter)
 
         @client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
         def published(params):
@@ -31,12 +44,19 @@ class Editor:
         def shown(params):
             self.messages.append(params.message)
 
+        @client.feature(types.WINDOW_SHOW_MESSAGE_REQUEST)
+        def asked(params):
+            self.messages.append(params.message)
+            return params.actions[0] if self.agrees else None
+
         @client.feature(types.CLIENT_REGISTER_CAPABILITY)
         def registered(params):
             self.registered += params.registrations
 
         @client.feature(types.WORKSPACE_APPLY_EDIT)
         def applied(params):
+            if not self.applies:
+                return types.ApplyWorkspaceEditResult(False, "It is read-only.")
             self.apply(params.edit)
             return types.ApplyWorkspaceEditResult(True)
 
@@ -111,6 +131,8 @@ class Editor:
         if isinstance(action, types.Command):
             params = types.ExecuteCommandParams(action.command, action.arguments)
             return self.request(types.WORKSPACE_EXECUTE_COMMAND, params)
+        if action.command:
+            return self.choose(action.command)
         edit = action.edit or self.request(types.CODE_ACTION_RESOLVE, action).edit
         self.apply(edit)
         return edit

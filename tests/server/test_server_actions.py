@@ -94,6 +94,32 @@ def test_changes_need_confirming(editor, project):
     assert editor.choose(editor.actions(editor.open(folder / "plain.py"))[0]).change_annotations is None
 
 
+@pytest.mark.parametrize("editor", ["vscode"], indirect=True)
+def test_vs_code_asks_once_in_a_dialog(editor, project):
+    folder = project(SPREAD)
+    uri = editor.open(folder / "inputs.py")
+    action = editor.actions(uri)[0]
+    assert (action.title, action.edit) == ("Migrate this pipeline to tf.data (review 1 change)", None)
+
+    editor.agrees = False
+    editor.choose(action)
+    assert editor.texts == {uri: INPUTS}
+    assert editor.messages[0].startswith("Migrate with these changes?\n\nread() (helper.py:4) now takes")
+
+    editor.agrees = True
+    editor.choose(action)
+    assert_as_fixed(editor, folder)
+    assert len(editor.messages) == 2
+
+
+@pytest.mark.parametrize("editor", ["commands"], indirect=True)
+def test_an_edit_that_the_editor_refuses_is_reported(editor, project):
+    uri = editor.open(project({"train.py": SCRIPT}) / "train.py")
+    editor.applies = False
+    editor.choose(editor.actions(uri)[0])
+    assert editor.messages == ["The editor did not apply the edit from tfdata-migrate. It is read-only."]
+
+
 @pytest.mark.parametrize("editor", ["bare", "commands"], indirect=True)
 def test_without_confirmation_the_title_lists_the_changes(editor, project):
     uri = editor.open(project(SPREAD) / "inputs.py")

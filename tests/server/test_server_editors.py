@@ -41,7 +41,9 @@ def test_neovim_applies_the_quick_fix_and_the_result_trains(tmp_path):
     for name in ("tiles.py", "train.py"):
         assert (folder / name).read_bytes() == (expected / name).read_bytes()
 
-    run = subprocess.run([sys.executable, "train.py"], cwd=folder, capture_output=True, text=True, check=True)
+    # TensorFlow 1.15 starts in half the time.
+    python = os.environ.get("TFDATA_MIGRATE_TF1_PYTHON", sys.executable)
+    run = subprocess.run([python, "train.py"], cwd=folder, capture_output=True, text=True, check=True)
     first, last = map(float, re.search(r"loss ([\d.]+) -> ([\d.]+)", run.stdout).groups())
     assert last < first / 2
 
