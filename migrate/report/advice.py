@@ -7,6 +7,8 @@ from migrate.report import words
 from migrate.report.model import Report, State
 from migrate.report.words import count
 
+_BASELINE = "tfdata-baseline.json"
+
 
 @dataclass(frozen=True)
 class Step:
@@ -19,7 +21,7 @@ class Step:
 def next_steps(report: Report) -> list[Step]:
     if report.diagnosis:
         return []
-    return [*_failures(report), *_work(report), *_upkeep(report)]
+    return [*_failures(report), *_work(report), *_spent_targets(report), *_upkeep(report)]
 
 
 def _failures(report: Report) -> list[Step]:
@@ -58,12 +60,17 @@ def _work(report: Report) -> list[Step]:
 
 
 def _converting(report: Report, pipelines: str) -> Step:
-    files = {path for each in report.entries if each.state == "verified" for path in report.files_of(each)}
+    verified = [each for each in report.entries if each.state == "verified"]
+    files = {path for each in verified for path in report.files_of(each)}
+    # Equal batches say nothing of these, such as a changed signature or a lost summary.
+    changes = {change for each in verified if each.finding for change in each.finding.changes}
+    first = f" First read {count(len(changes), 'listed change')} of behaviour." if changes else ""
     if report.states_in(files) != {"verified"}:
         text = f"Convert {pipelines}, but mind that `fix` also converts unverified ones in the same files."
-        return Step(text, state="verified")
+        return Step(text + first, state="verified")
     is_all = report.states_in({each.path for each in report.migration.files}) == {"verified"}
-    return Step(f"Convert {pipelines}.", words.fix_command(report, () if is_all else files), "verified")
+    command = words.fix_command(report, () if is_all else files)
+    return Step(f"Convert {pipelines}.{first}", command, "verified")
 
 
 def _verifying(report: Report, pipelines: str) -> Step:
@@ -77,12 +84,27 @@ def _verifying(report: Report, pipelines: str) -> Step:
     )
 
 
+def _spent_targets(report: Report) -> list[Step]:
+    """Once its rewrite is merged, a target passes whatever that rewrite did."""
+    return [
+        Step(
+            f"`{run.name}` reached no pipeline that `fix` converts, so it proves nothing. "
+            "Give it a `before` from the time of the queues, or drop it."
+        )
+        for run in report.runs
+        if report.is_spent(run)
+    ]
+
+
 def _upkeep(report: Report) -> list[Step]:
     command = "tfdata-migrate check --update-baseline"
     if report.standing and report.standing.stale:
         gone = count(report.standing.stale, "finding")
         return [Step(f"Drop {gone} from the baseline, so that what has gone cannot come back.", command)]
     if not report.standing and report.findings:
-        text = "To fail only on new findings, set `baseline` in pyproject.toml and write that file."
-        return [Step(text, command)]
+        text = (
+            f'To fail only on new findings, write a baseline, and set `baseline = "{_BASELINE}"` under '
+            "`[tool.tfdata-migrate]` in pyproject.toml."
+        )
+        return [Step(text, f"{command} --baseline {_BASELINE}")]
     return []

@@ -15,9 +15,8 @@ LONGEST_TEXT = 2_000
 MOST_DIFF_LINES = 200
 
 # A word with other characters could be markup, a link, a mention or an emoji.
-_PLAIN_WORD = re.compile(
-    r"""["'(]*(?:[^\W_]+(?:[-'][^\W\d_]+)*|\d[\d.,]*%?|pyproject\.toml|tf\.data)?["').,;:?]*"""
-)
+_OUR_WORDS = r"pyproject\.toml|tf\.data|examples/s"
+_PLAIN_WORD = re.compile(rf"""["'(]*(?:[^\W_]+(?:[-'][^\W\d_]+)*|\d[\d.,]*%?|{_OUR_WORDS})?["').,;:?]*""")
 _PIECE = re.compile(r"(?P<opening>\(?)`(?P<code>[^`]+)`(?P<closing>[).,;:]*)(?!\S)|\S+")
 
 

@@ -114,6 +114,13 @@ class Report:
         verdicts = [each.result.verdict for each in self.trials if each.run is run and not each.is_declined]
         return worst(verdicts) if verdicts else None
 
+    def is_spent(self, run: Run) -> bool:
+        """Whether the target passed only because its old and new pipelines are the same code."""
+        trials = [each for each in self.trials if each.run is run]
+        is_converted = any(each.findings or each.result.migrates for each in trials)
+        is_passed = self.command == "report" and self.verdict_of(run) == "equivalent"
+        return is_passed and not run.before and not is_converted
+
     @cached_property
     def entries(self) -> tuple[Entry, ...]:
         """The most pressing come first."""

@@ -69,6 +69,8 @@ def proof(trial: Trial) -> str:
 
 
 def verdict(report: Report, run: Run) -> str:
+    if report.is_spent(run):
+        return "nothing to compare"
     return report.verdict_of(run) or "only declined pipelines"
 
 
@@ -104,7 +106,10 @@ def facts_of(finding: Finding) -> list[tuple[str, str]]:
 
 def facts_of_trial(trial: Trial) -> list[tuple[str, str]]:
     result, verification = trial.result, trial.run.verification
-    facts = [("Target", f"`{trial.run.name}`"), (result.verdict.capitalize(), result.detail)]
+    # One target may build several of a pipeline's branches.
+    is_branch = any(each.place.line != result.line for each in trial.findings)
+    target = f"`{trial.run.name}`" + f", at `{shown(result.path)}:{result.line}`" * is_branch
+    facts = [("Target", target), (result.verdict.capitalize(), result.detail)]
     if result.difference and difference(result.difference) not in result.detail:
         facts.append(("First difference", difference(result.difference)))
     if verification.detail and verification.detail != result.detail:

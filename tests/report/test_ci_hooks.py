@@ -73,7 +73,7 @@ def test_pre_commit_installs_the_hook_and_stops_new_queue_code(folder, tmp_path)
     """This installs from a package index, as users do."""
     tool = tmp_path / "tool"
     shutil.copytree(REPOSITORY / "migrate", tool / "migrate", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", ".pre-commit-hooks.yaml"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml"):
         shutil.copy(REPOSITORY / name, tool)
     folder.settings('baseline = "baseline.json"')
     folder.write("old.py", folder.pipeline())

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,37 @@ def test_the_advice_converts_only_what_is_verified(known, harness):
     assert "tfdata-migrate fix --strict main.py\n" in known.run("report", "--strict").stdout
     known.write("main.py", known.pipeline(), known.pipeline("untried"))
     assert "tfdata-migrate fix" not in known.run("report").stdout
+
+
+def test_the_advice_points_at_listed_changes(known, harness):
+    harness("equivalent")
+    assert "listed change" not in known.run("report").stdout
+    known.write("main.py", known.pipeline(), "tf.set_random_seed(1)\n")
+    assert "Convert 1 verified pipeline. First read 1 listed change" in known.run("report").stdout
+
+
+def test_the_advice_on_a_baseline_works_as_printed(folder):
+    folder.write("main.py", folder.pipeline())
+    advice = folder.run("report").stdout
+    assert folder.run(*re.search(r"tfdata-migrate (check .*)", advice)[1].split()).exit_code == 0
+    folder.settings(re.search("`(baseline = .*?)`", advice)[1])
+    assert folder.run("report").exit_code == 0
+
+
+def test_a_target_without_queues_is_not_shown_as_proof(known, harness):
+    harness("equivalent")
+    assert "proves nothing" not in known.run("report").stdout
+    known.write("main.py", "dataset = tf.data.Dataset.range(4)\n")
+    harness("equivalent", migrates=False)
+    assert "`main.py` reached no pipeline that `fix` converts" in known.run("report").stdout
+    assert "| `main.py` | nothing to compare |" in known.run("report", "--format", "markdown").stdout
+
+
+def test_a_target_names_the_branch_that_it_built(known, harness):
+    harness("equivalent")
+    assert "**Target:** `main.py`\n" in known.run("report", "--format", "markdown").stdout
+    known.write("main.py", "\n", known.pipeline())
+    assert "**Target:** `main.py`, at `main.py:5`" in known.run("report", "--format", "markdown").stdout
 
 
 def test_targets_get_their_settings_and_run_in_the_root(known, harness, monkeypatch):
