@@ -69,7 +69,9 @@ def _converting(report: Report, pipelines: str) -> Step:
         text = f"Convert {pipelines}, but mind that `fix` also converts unverified ones in the same files."
         return Step(text + first, state="verified")
     is_all = report.states_in({each.path for each in report.migration.files}) == {"verified"}
-    command = words.fix_command(report, () if is_all else files)
+    # These only lose their `start_queue_runners`, which `fix` leaves in a file that is not named.
+    tidied = {each.path for each in report.migration.files if not report.states_in({each.path})}
+    command = words.fix_command(report, () if is_all else files | tidied)
     return Step(f"Convert {pipelines}.{first}", command, "verified")
 
 

@@ -64,11 +64,21 @@ def test_the_advice_converts_only_what_is_verified(known, harness):
     assert "tfdata-migrate fix" not in known.run("report").stdout
 
 
+def test_the_advice_names_the_script_that_starts_the_runners(known, harness):
+    harness("equivalent")
+    known.write("other.py", known.pipeline("untried"))
+    known.write("run.py", "import main\n\nbatch = main.inputs([1])\ntf.train.start_queue_runners()\n")
+    assert "tfdata-migrate fix main.py run.py\n" in known.run("report").stdout
+    known.run("fix", "main.py", "run.py")
+    assert "start_queue_runners" not in Path("run.py").read_text()
+
+
 def test_the_advice_points_at_listed_changes(known, harness):
     harness("equivalent")
     assert "listed change" not in known.run("report").stdout
     known.write("main.py", known.pipeline(), "tf.set_random_seed(1)\n")
     assert "Convert 1 verified pipeline. First read 1 listed change" in known.run("report").stdout
+    assert "1 listed change" in known.run("report", "--format", "html").stdout.partition('class="aside"')[2]
 
 
 def test_the_advice_on_a_baseline_works_as_printed(folder):
