@@ -39,6 +39,20 @@ def test_any_call_of_a_pipeline_offers_the_whole_change_set(editor, project, nam
     assert_as_fixed(editor, folder)
 
 
+unseen = pytest.mark.xfail(strict=True, reason="The analysis from one caller does not see the other's queue.")
+
+
+@pytest.mark.parametrize(
+    "name", ["helper.py", pytest.param("inputs.py", marks=unseen), pytest.param("sibling.py", marks=unseen)]
+)
+def test_scripts_that_share_a_helper_are_migrated_from_any_of_them(editor, project, name):
+    folder = project({**SPREAD, "sibling.py": INPUTS.replace("inputs", "others")})
+    action = editor.actions(editor.open(folder / name))[0]
+    assert action.title.startswith("Migrate")
+    editor.choose(action)
+    assert_as_fixed(editor, folder)
+
+
 SAVED = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
