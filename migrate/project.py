@@ -1,26 +1,20 @@
-"""The one entry through which commands reach the codemod."""
+"""The one entry through which commands reach the codemod.
 
-import ast
-import re
-import sys
+The codemod is imported only once there is legacy code: libcst is slow to import, and many runs have none.
+"""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from migrate.analysis import tree
-from migrate.analysis.clusters import analyse
 from migrate.analysis.legacy import LEGACY_WORDS
-from migrate.analysis.origins import Origins
 from migrate.analysis.program import Program
-from migrate.model.findings import CHECK_RULES, QUEUE_PIPELINE, Migration, Note, Place, UserError
-from migrate.rules.faults import faults, finding
-from migrate.source import files, lexer
+from migrate.model.findings import Migration, Place, UserError
+from migrate.source import files
 from migrate.source.settings import Settings, read_settings
-
-_IGNORE = re.compile(r"#\s*tfdata-migrate:\s*ignore(?:\[([^\]]*)\])?")
 
 
 @dataclass(frozen=True)
@@ -33,23 +27,34 @@ class Project:
         root = files.project_root(folder.resolve())
         return cls(root, read_settings(root))
 
-    def migrate(self, paths: Sequence[Path] = ()) -> Migration:
+    def migrate(
+        self, paths: Sequence[Path] = (), progress: Callable[[str], None] = lambda _: None
+    ) -> Migration:
         """What `fix` would do under the paths. Callers are looked for in the whole project."""
-        chosen = [self._checked(each) for each in paths] or [self.root]
+        named = [self._checked(each) for each in paths] or [self.root]
+        program = Program(self.root, files.gather(self.root, named))
+        tops = {each.parts for each in named}
+        chosen = {
+            path
+            for path in (*program.code, *program.unopened)
+            if any(path.parts[: n + 1] in tops for n in range(len(path.parts))) and self.includes(path)
+        }
+        migration = Migration((), ())
+        if legacy := program.matching(LEGACY_WORDS, chosen - program.unopened.keys()):
+            from migrate import job, workers
 
-        def is_chosen(path: Path) -> bool:
-            return any(map(path.is_relative_to, chosen)) and self.includes(path)
-
-        contents, unreadable = self._read(chosen)
-        migration = _migrate(Program(self.root, contents), self.settings, is_chosen, is_chosen)
-        notes = [each for each in unreadable if is_chosen(each.place.path)]
-        return replace(migration, unreadable=(*notes, *migration.unreadable))
+            groups = program.imports.groups(legacy)
+            sizes = {each & chosen: sum(len(program.code[path]) for path in each) for each in groups}
+            may_edit = partial(_may_edit, chosen.__contains__)
+            migration = workers.run(job.Job(program, self.settings, may_edit), sizes, progress)
+        unopened = [note for path, note in program.unopened.items() if path in chosen]
+        return replace(migration, unreadable=(*unopened, *migration.unreadable))
 
     def open(self) -> "Workspace":
-        return Workspace(self, Program(self.root, self._read([])[0]))
+        return Workspace(self, Program(self.root, files.gather(self.root, [])))
 
     def includes(self, path: Path) -> bool:
-        return not self._excluded.match_file(path.relative_to(self.root))
+        return not (self.settings.exclude and self._excluded.match_file(path.relative_to(self.root)))
 
     @cached_property
     def _excluded(self) -> GitIgnoreSpec:
@@ -57,30 +62,14 @@ class Project:
 
     def _checked(self, path: Path) -> Path:
         if not path.exists():
-            raise UserError(f"{path} does not exist")
+            raise UserError(f"{path} does not exist; name a file or folder of the project")
         if not path.resolve().is_relative_to(self.root):
             raise UserError(
                 f"{path} is outside the project at {self.root}; run this command from its own folder"
             )
-        if path.is_file() and path.suffix not in files.SUFFIXES:
+        if not path.is_dir() and not (path.is_file() and path.suffix in files.SUFFIXES):
             raise UserError(f"{path} is neither a Python file nor a notebook")
         return path.resolve()
-
-    def _read(self, chosen: list[Path]) -> tuple[dict[Path, bytes], list[Note]]:
-        """A path that is named is read even if git ignores it."""
-        named = [
-            each
-            for path in chosen
-            if path != self.root
-            for each in (files.source_files(path) if path.is_dir() else [path])
-        ]
-        contents, unreadable = {}, []
-        for path in dict.fromkeys([*files.source_files(self.root), *named]):
-            try:
-                contents[path] = path.read_bytes()
-            except OSError as error:
-                unreadable.append(Note(Place(path, 1), f"cannot be read: {error.strerror}"))
-        return contents, unreadable
 
 
 @dataclass(frozen=True)
@@ -96,66 +85,28 @@ class Workspace:
 
     def related(self, path: Path) -> set[Path]:
         """The files whose findings a change to this one may alter."""
-        return self._program.related(path)
+        return set(self._program.imports.related(path))
 
     def migrate(self, path: Path, only: Place | None = None, vectorize: bool | None = None) -> Migration:
         """Converts the pipelines that have a stage in the file, in whatever files that takes.
 
         With `only`, the place of a finding, just that finding's change set is converted.
         """
-        project, settings = self.project, self.project.settings
-        if vectorize is not None:
-            settings = replace(settings, vectorize=vectorize)
-        return _migrate(
-            self._program,
-            settings,
-            lambda each: each == path and project.includes(path),
-            project.includes,
-            only,
-        )
+        project, program = self.project, self._program
+        if (
+            path not in program.code
+            or not project.includes(path)
+            or not program.matching(LEGACY_WORDS, [path])
+        ):
+            return Migration((), ())
+        from migrate import job, workers
+
+        settings = project.settings if vectorize is None else replace(project.settings, vectorize=vectorize)
+        with workers.without_collector():
+            result = job.Job(program, settings, partial(_may_edit, project.includes), only).run([path])
+        return workers.merged([result])
 
 
-def _migrate(
-    program: Program,
-    settings: Settings,
-    is_chosen: Callable[[Path], bool],
-    may_edit: Callable[[Path], bool],
-    only: Place | None = None,
-) -> Migration:
-    legacy = program.paths_matching(LEGACY_WORDS)
-    near = {each for path in legacy if is_chosen(path) for each in program.related(path)}
-    if not near:
-        return Migration((), ())
-    from migrate.rewrite.plan import Plan  # libcst is slow to import, and many runs have no use for it.
-
-    # Following a value through a long chain of assignments recurses once for each.
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), 20_000))
-
-    def is_wanted(rule: str, nodes: Sequence[ast.expr]) -> bool:
-        is_ours = settings.reports(rule) and any(is_chosen(tree.source_of(each).path) for each in nodes)
-        return is_ours and not any(_is_ignored(rule, each) for each in nodes)
-
-    origins = Origins(program)
-    plan = Plan(origins, may_edit, settings.strict)
-    clusters = analyse(origins, [path for path in legacy if path in near])
-    for cluster in clusters:
-        places = [tree.note(each.node, "").place for each in cluster.pipelines]
-        stages = [node for each in cluster.pipelines for node, _ in each.stages]
-        if only in (None, *places) and is_wanted(QUEUE_PIPELINE, stages):
-            plan.add(cluster)
-        else:
-            plan.leave(cluster)
-    migration = plan.migration()
-    found = faults(origins, clusters) if any(map(settings.reports, CHECK_RULES[1:])) else []
-    more = [finding(each, migration.findings) for each in found if is_wanted(each.rule, [each.node])]
-    findings = sorted([*migration.findings, *more], key=lambda each: (*each.place.order, each.rule))
-    return replace(migration, findings=tuple(findings))
-
-
-def _is_ignored(rule: str, node: ast.expr) -> bool:
-    """The comment may be on any line of the node's statement."""
-    statement = tree.statement_of(node)
-    last = (node if hasattr(statement, "body") else statement).end_lineno
-    text = "\n".join(tree.source_of(node).lines[statement.lineno - 1 : last])
-    found = filter(None, (_IGNORE.search(each[0]) for each in lexer.comments(text)))
-    return any(each[1] is None or rule in re.split(r"[\s,]+", each[1]) for each in found)
+def _may_edit(is_chosen: Callable[[Path], bool], path: Path) -> bool:
+    """A link that counts as a file leads out of the project."""
+    return is_chosen(path) and not path.is_symlink()

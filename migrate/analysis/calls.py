@@ -54,8 +54,9 @@ class Calls:
 
         def find() -> Iterator[ast.expr]:
             nested = isinstance(tree.scope_of(definition), Function)
+            program = self.origins.program
             modules = (
-                [tree.index_of(definition)] if nested else self.origins.program.mentioning(definition.name)
+                [tree.index_of(definition)] if nested else program.mentioning(definition.name, definition)
             )
             is_method = isinstance(tree.scope_of(definition), ast.ClassDef)
             wanted = {definition, *([Method(definition)] if isinstance(definition, Function) else [])}

@@ -239,11 +239,9 @@ class Demands:
                 raise Declined(
                     call, f"{name} has to change, and this call may also run another function", by_hand
                 )
-        program = self.origins.program
-        for path in program.paths_matching(rf"\b{function.name}\s*\("):
-            if not program.module(path) and path in program.related(tree.source_of(function).path):
-                reason = f"{name} has to change, and {path.name}, which may call it, cannot be read"
-                raise Declined(function, reason, f"Mend {path.name}, then run fix again.")
+        for path in self.origins.program.may_hide_callers(function):
+            reason = f"{name} has to change, and {path.name}, which may call it, cannot be read"
+            raise Declined(function, reason, f"Mend {path.name}, then run fix again.")
 
     def _may_be_of(self, owner: ast.expr, method: Function) -> bool:
         classes = self.origins.classes

@@ -156,7 +156,7 @@ def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
     elif isinstance(home, ast.Module):
         path, stored = tree.source_of(home).path, origins.bound(binding) - {UNKNOWN}
         for module in origins.program.mentioning(binding.name, near=home):
-            if path in origins.program.imported_by(module.source.path):
+            if path in origins.program.imports.imported_by(module.source.path):
                 for each in module.spellings(binding.name):
                     if scopes.is_read(each) and stored & origins.with_mutations(each):
                         yield each

@@ -142,13 +142,13 @@ def _facts(
         )
         if Effect.PY_FUNC in effects:  # Its function runs later, on arrays.
             continue
-        handed = [each for each in arguments.every_argument(node) if _may_be_function(each)]
+        handed = [each for each in arguments.every_argument(node) if may_be_function(each)]
         for value in (value for each in handed for value in origins.of(each)):
             if isinstance(value, Function | Method):
                 yield None, value.function if isinstance(value, Method) else value
 
 
-def _may_be_function(node: ast.expr) -> bool:
+def may_be_function(node: ast.expr) -> bool:
     """Parameters are left out: a function passed in was seen where it was passed."""
     if isinstance(node, ast.Name):
         return any(isinstance(each.node, Function | ast.alias) for each in scopes.bindings_of(node))

@@ -197,7 +197,9 @@ class Flow:
         statement = tree.parent(alias)
         if isinstance(statement, ast.ImportFrom):
             path = tree.source_of(node).path
-            for location in self.origins.program.locate(path, statement.module or "", statement.level):
+            for location in self.origins.program.imports.locate(
+                path, statement.module or "", statement.level
+            ):
                 stores = self._globals(Package(location), alias.name)
                 yield from (Foreign(node, each) for each in stores if self._holds_examples(each))
 

@@ -10,9 +10,10 @@ from migrate.model.declined import Declined
 from migrate.model.legacy import APIS, Kind, LegacyCall
 
 # Most files hold the words "batch" and "bucket", so those two count only where they look like TensorFlow's.
+_TELLING = [name for name in APIS if name not in ("batch", "bucket")]
 LEGACY_WORDS = "|".join(
     [
-        *(name for name in APIS if name not in ("batch", "bucket")),
+        *(name for name in _TELLING if not any(other in name for other in _TELLING if other != name)),
         r"\.[\s\\]*(?:batch|bucket)\s*\(",
         r"train\w*[\s\\]*\.[\s\\]*batch\b",
         r"from\s+tensorflow[\w.]*train",

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from migrate.model.declined import FAULTS, Declined, fault
+from migrate.model.declined import Declined, fault
 
 
 class Links:
@@ -29,7 +29,7 @@ class Links:
             yield
         except Declined as declined:
             self.declined.setdefault(node, declined)
-        except FAULTS as error:
+        except Exception as error:
             self.declined.setdefault(node, fault(node, error))
 
     def upstream_of(self, node: ast.AST) -> set[ast.AST]:

@@ -11,13 +11,13 @@ class Memo:
     """A question met again while it is open adds nothing. Answers that leaned on that are not kept."""
 
     def __init__(self) -> None:
-        self._answers: dict[Hashable, frozenset[Any]] = {}
+        self.answers: dict[Hashable, frozenset[Any]] = {}
         self._provisional: dict[Hashable, tuple[frozenset[Any], int]] = {}
         self._leans_on = sys.maxsize
 
     def __call__(self, key: Hashable, compute: Callable[[], Iterable[T]]) -> frozenset[T]:
-        if key in self._answers:
-            return self._answers[key]
+        if key in self.answers:
+            return self.answers[key]
         if key in self._provisional:
             answer, leans_on = self._provisional[key]
             self._leans_on = min(self._leans_on, leans_on)
@@ -31,7 +31,7 @@ class Memo:
             raise
         if self._leans_on >= own:
             self._close(own, outer)
-            self._answers[key] = answer
+            self.answers[key] = answer
         else:
             self._provisional[key] = answer, self._leans_on
             self._leans_on = min(outer, self._leans_on)

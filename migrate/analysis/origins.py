@@ -4,6 +4,7 @@ import ast
 import builtins
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import cast
 
@@ -28,6 +29,7 @@ from migrate.analysis.values import (
 )
 
 ANY = object()  # As a key: whichever item.
+_ENDS = {ast.Return, ast.Yield, ast.YieldFrom}
 # These may hand back the project's own objects.
 _REFLECTION = re.compile(r"builtins\.(getattr|eval|next|globals|locals|vars|__import__)$|importlib\.|copy\.")
 _TENSORFLOW = re.compile(r"^tensorflow(_core)?(\._api\.v[12])?(\.compat\.v[12])*(?=\.|$)")
@@ -40,22 +42,22 @@ class Origins:
         self.program = program
         self.once = Memo()
         self.calls, self.classes = Calls(self), Classes(self)
+        self._plain, self._externals = cache(_without_mutations), cache(_externals)
 
     def of(self, node: ast.expr) -> Values:
-        found = frozenset(each for each in self.with_mutations(node) if not isinstance(each, Mutation))
-        return found or frozenset([UNKNOWN])
+        return self._plain(self.with_mutations(node))
 
     def with_mutations(self, node: ast.expr) -> Values:
-        return self.once(node, lambda: self._evaluate(node))
+        return self.once.answers.get(node) or self.once(node, lambda: self._evaluate(node))
 
-    def externals(self, node: ast.expr) -> set[str]:
+    def externals(self, node: ast.expr) -> frozenset[str]:
         """The library names that the node may stand for, with TensorFlow 1 always spelled "tf"."""
-        return {_TENSORFLOW.sub("tf", each.name) for each in self.of(node) if isinstance(each, External)}
+        return self._externals(self.with_mutations(node))
 
     def external(self, node: ast.expr) -> str:
         """The library name that the node surely stands for, or ""."""
         names = self.externals(node)
-        return names.pop() if len(names) == 1 and all(isinstance(v, External) for v in self.of(node)) else ""
+        return min(names) if len(names) == 1 and all(isinstance(v, External) for v in self.of(node)) else ""
 
     def _evaluate(self, node: ast.expr) -> Iterable[Value]:
         match node:
@@ -190,7 +192,7 @@ class Origins:
         bindings = scopes.scope(module.source.tree).bindings.get(name, []) if module else []
         if found := [each for binding in bindings for each in self.bound(binding)]:
             return found
-        if self.program.exists(location / name):
+        if self.program.imports.exists(location / name):
             return [Package(location / name)]
         return self._starred(module.source.tree, name, or_builtin=False) if module else [UNKNOWN]
 
@@ -222,7 +224,7 @@ class Origins:
         return self._modules(statement, statement.module or "", statement.level)
 
     def _modules(self, node: ast.AST, name: str, level: int) -> Values:
-        locations = self.program.locate(tree.source_of(node).path, name, level)
+        locations = self.program.imports.locate(tree.source_of(node).path, name, level)
         return frozenset(map(Package, locations)) or frozenset([UNKNOWN if level else External(name)])
 
     def _result(self, callee: Value, call: ast.Call) -> Iterable[Value]:
@@ -247,9 +249,12 @@ class Origins:
         return [call, UNKNOWN]
 
     def returned(self, function: Function) -> Values:
-        if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in tree.walk_scope(function)):
+        ends = self.once(
+            ("ends", function), lambda: (n for n in tree.walk_scope(function) if type(n) in _ENDS)
+        )
+        if not all(isinstance(each, ast.Return) for each in ends):
             return frozenset([UNKNOWN])
-        return self._all(each.value for each in tree.returns_of(function) if each.value)
+        return self._all(v for each in sorted(ends, key=tree.start) if (v := getattr(each, "value", None)))
 
     def _passed(self, parameter: ast.arg) -> Iterator[Value]:
         function = cast(Function | ast.Lambda, tree.parent(tree.parent(parameter)))
@@ -279,6 +284,14 @@ class Origins:
                 yield UNKNOWN
         if default and not (calls and all(callee.argument(call, parameter) for call, callee in calls)):
             yield from self.with_mutations(default)
+
+
+def _without_mutations(values: Values) -> Values:
+    return frozenset(each for each in values if not isinstance(each, Mutation)) or frozenset([UNKNOWN])
+
+
+def _externals(values: Values) -> frozenset[str]:
+    return frozenset(_TENSORFLOW.sub("tf", each.name) for each in values if isinstance(each, External))
 
 
 _BUILTINS = {*vars(builtins), "xrange", "unicode", "long", "basestring", "reduce", "raw_input"}

@@ -110,7 +110,7 @@ def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
     """slim's provider makes its reader from a class that the data set names, so the class changes too."""
     origins = inventory.origins
     by_hand = "Read dataset.data_sources with a record dataset, and map dataset.decoder.decode over it."
-    related = origins.program.related(tree.source_of(provider.node).path)
+    related = origins.program.imports.related(tree.source_of(provider.node).path)
     classes = {node: name for node, name in inventory.values.items() if tree.source_of(node).path in related}
     for node in classes:
         inventory.links.feeds(node, provider.node)

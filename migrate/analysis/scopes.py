@@ -6,9 +6,8 @@ In a method, `self.x` counts as a variable of its own, named "self.x".
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
-from typing import cast
+from enum import IntEnum, auto
+from typing import NamedTuple, cast
 
 from migrate.analysis import tree
 from migrate.analysis.tree import Comprehension, Function, Loop, ScopeNode
@@ -18,17 +17,20 @@ MUTATORS = {
     *("append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"),
     *("add", "update", "setdefault", "set_shape"),
 }
+_MAY_BIND = {
+    *(ast.Name, ast.Attribute, ast.alias, ast.Global, ast.Nonlocal),
+    *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler),
+}
 
 
-class How(Enum):
+class How(IntEnum):
     ASSIGNED = auto()
     MUTATED = auto()  # Changed in place: earlier bindings still count.
     PARAMETER = auto()
     OUTSIDE = auto()  # Not set in this scope yet: unbound, or an attribute or global from elsewhere.
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(NamedTuple):
     name: str
     node: ast.AST
     how: How
@@ -36,11 +38,14 @@ class Binding:
 
 def self_name(scope: ast.AST) -> str | None:
     """The name of the instance, in a method and in the functions nested in it."""
-    for each in tree.lineage(scope):
-        if isinstance(each, Function) and isinstance(tree.scope_of(each), ast.ClassDef):
-            parameters = [*each.args.posonlyargs, *each.args.args]
-            plain = not {"staticmethod", "classmethod"} & {tree.last_name(d) for d in each.decorator_list}
+    each: ast.AST = tree.statement_of(scope)
+    while not isinstance(each, ast.Module):
+        outer = tree.scope_of(each)
+        if isinstance(outer, ast.ClassDef) and isinstance(each, Function):
+            parameters = each.args.posonlyargs or each.args.args
+            plain = not any(tree.last_name(d) in ("staticmethod", "classmethod") for d in each.decorator_list)
             return parameters[0].arg if parameters and plain else None
+        each = outer
     return None
 
 
@@ -75,7 +80,7 @@ def reads_in(node: ast.AST) -> Iterator[Variable]:
 def mutation_of(variable: ast.AST) -> ast.AST | None:
     """The store or call that changes the variable in place: `x[0] = y`, `x.a.append(y)`, `shuffle(x)`."""
     node = variable
-    while isinstance(outer := tree.parent(node), ast.Attribute | ast.Subscript) and outer.value is node:
+    while isinstance(outer := tree.parent(node), (ast.Attribute, ast.Subscript)) and outer.value is node:
         if not isinstance(outer.ctx, ast.Load):
             return outer
         if isinstance(outer, ast.Attribute) and outer.attr in MUTATORS and (call := tree.call_of(outer)):
@@ -144,16 +149,21 @@ class Scope:
     def _find(self, statement: ast.stmt) -> Iterator[Binding]:
         is_definition = isinstance(statement, Function | ast.ClassDef)
         for node in [statement] if is_definition else tree.walk_scope(statement):
-            if isinstance(node, Function | ast.ClassDef | ast.ExceptHandler) and node.name:
+            if type(node) not in _MAY_BIND:
+                continue
+            if isinstance(node, Variable):
+                is_stored = isinstance(node.ctx, ast.Store)
+                how = How.ASSIGNED if is_stored else mutation_of(node) and How.MUTATED
+                if not how or not (name := name_of(node)) or name_of(tree.parent(node)):
+                    continue
+                if not (isinstance(node, ast.Name) and _inline_binding(node)):
+                    yield Binding(name, node, how)
+            elif isinstance(node, Function | ast.ClassDef | ast.ExceptHandler) and node.name:
                 yield Binding(node.name, node, How.ASSIGNED)
             elif isinstance(node, ast.alias):
                 yield Binding(node.asname or node.name.partition(".")[0], node, How.ASSIGNED)
             elif isinstance(node, ast.Global | ast.Nonlocal):
                 self.declared.update(node.names)
-            elif isinstance(node, Variable) and (name := name_of(node)) and not name_of(tree.parent(node)):
-                how = How.ASSIGNED if isinstance(node.ctx, ast.Store) else mutation_of(node) and How.MUTATED
-                if how and not (isinstance(node, ast.Name) and _inline_binding(node)):
-                    yield Binding(name, node, how)
 
     def attribute_bindings(self) -> list[Binding]:
         return [binding for name, found in self.bindings.items() if "." in name for binding in found]

@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cache
 from pathlib import Path
 
 from migrate.analysis import arguments, legacy, scopes, tree
+from migrate.analysis.effects import may_be_function
 from migrate.analysis.origins import Origins
 from migrate.analysis.tree import Function
 from migrate.analysis.values import Method, Package
@@ -42,6 +44,7 @@ _BY_NAME = {
     r"disable_eager_execution|disable_v2_behavior": Does.GRAPH_MODE,
     r"enable_eager_execution|enable_v2_behavior": Does.EAGER_MODE,
 }
+_COMPUTING = ("tf.", "tf_slim.", "numpy.", "builtins.", "os.", "math.")
 _STARTS = ("start_queue_runners", "create_threads", "QueueRunners", "start_standard_services")
 
 
@@ -104,23 +107,25 @@ class Timelines:
         program, path = self.origins.program, tree.source_of(statement).path
         locations: list[Path] = []
         if isinstance(statement, ast.ImportFrom):
-            locations = program.locate(path, statement.module or "", statement.level)
+            locations = program.imports.locate(path, statement.module or "", statement.level)
             locations += [each / alias.name for each in locations for alias in statement.names]
         elif isinstance(statement, ast.Import):
-            locations = [each for alias in statement.names for each in program.locate(path, alias.name)]
+            locations = [
+                each for alias in statement.names for each in program.imports.locate(path, alias.name)
+            ]
         return filter(None, map(program.at, locations))
 
     def _in(self, scope: ast.Module | Function, is_main: bool = False) -> list[Event]:
         if (scope, is_main) not in self._events:
             self._events[scope, is_main] = []  # Recursion adds nothing.
             guards = [] if is_main else [each for each in scope.body if _is_main_guard(each)]
-            nodes = [
-                n
+            acting = [
+                node
                 for each in scope.body
                 if not isinstance(each, Function)
-                for n in tree.walk_scope(each, guards)
+                for node in tree.walk_scope(each, guards)
+                if isinstance(node, (ast.Call, ast.Import, ast.ImportFrom))
             ]
-            acting = [each for each in nodes if isinstance(each, ast.Call | ast.Import | ast.ImportFrom)]
             found = [event for node in sorted(acting, key=tree.end) for event in self._at(node)]
             if len(found) > _MOST_EVENTS:
                 raise _TooLong
@@ -144,7 +149,7 @@ class Timelines:
         if (api := legacy.api_name(self.origins, call.func)) and APIS[api].kind is not Kind.READER:
             return Does.BUILD
         if name.startswith(("tf.", "tf_slim.")):
-            return next((does for key, does in _BY_NAME.items() if re.search(rf"\.({key})$", name)), None)
+            return _by_name(name)
         is_method = isinstance(call.func, ast.Attribute) and not name and last in ("run", "eval")
         return (
             Does.FETCH
@@ -160,8 +165,11 @@ class Timelines:
                     callee.function,
                     callee.guessed or bool(callee.function.decorator_list and not callee.bound),
                 )
-        is_app = self.origins.external(call.func).endswith("app.run")
+        name = self.origins.external(call.func)
+        is_app = name.endswith("app.run")
         handed = [each for each in arguments.every_argument(call) if isinstance(each, scopes.Variable)]
+        if name.startswith(_COMPUTING) and not is_app:  # Following each tensor back would be slow.
+            handed = [each for each in handed if may_be_function(each)]
         values = [value for each in handed for value in self.origins.of(each)] if not callees else []
         if is_app and not values:
             main = frozenset([Package(tree.source_of(call).path.with_suffix(""))])
@@ -169,6 +177,11 @@ class Timelines:
         functions = [each.function if isinstance(each, Method) else each for each in values]
         for function in sorted((each for each in functions if isinstance(each, Function)), key=tree.order):
             yield function, not is_app
+
+
+@cache
+def _by_name(name: str) -> Does | None:
+    return next((does for key, does in _BY_NAME.items() if re.search(rf"\.({key})$", name)), None)
 
 
 def _is_main_guard(statement: ast.stmt) -> bool:

@@ -3,7 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
-from typing import cast
+from typing import Any, cast
 
 from migrate.model.findings import Note
 from migrate.source.text import Source
@@ -14,10 +14,18 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Loop = ast.For | ast.AsyncFor | ast.While
 Located = ast.expr | ast.stmt | ast.arg
 _JUMPS = (ast.Return, ast.Raise)
+_DEFINITIONS = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef}
+_STATEMENTS = set(ast.stmt.__subclasses__())
+# Contexts and operators are shared between trees, and say nothing by themselves.
+_SHARED = {
+    each
+    for base in (ast.expr_context, ast.operator, ast.unaryop, ast.cmpop, ast.boolop)
+    for each in base.__subclasses__()
+}
 
 
 class Index:
-    """A module's nodes by name. Building it links every node to its parent."""
+    """A module's nodes by name. Building it tells every node where it stands."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -26,15 +34,29 @@ class Index:
         self.definitions: dict[str, list[Function | ast.ClassDef]] = defaultdict(list)
         self.imports: list[ast.Import | ast.ImportFrom] = []
         self.declarations: list[ast.Global | ast.Nonlocal] = []
-        vars(source.tree)["index"] = self
-        pending: list[ast.AST] = [source.tree]
+        self._link(source.tree)
+
+    def _link(self, module: Any) -> None:
+        module.index, module.statement, module.holder = self, module, module
+        pending = [module]
         while pending:
             node = pending.pop()
-            self._add(node)
-            for child in reversed([*ast.iter_child_nodes(node)]):
-                if child._fields or isinstance(child, ast.stmt):  # Operators are shared between trees.
-                    vars(child)["parent"] = node
-                    pending.append(child)
+            kind, statement = type(node), node.statement
+            if kind is ast.Name:
+                self.names[node.id].append(node)
+                node.last_first = ()
+                continue
+            if kind is ast.Attribute:
+                self.attributes[node.attr].append(node)
+            elif node is statement:
+                self._add(node)
+            node.last_first = _last_first(node)
+            pending += node.last_first
+            for child in node.last_first:
+                child.parent, child.statement = node, statement
+                if type(child) in _STATEMENTS:
+                    child.index, child.statement = self, child
+                    child.holder = node if kind in _DEFINITIONS else statement.holder
 
     def spellings(self, name: str) -> list[ast.Name | ast.Attribute]:
         """Where a name may be meant: by itself, under an import's alias, or as an attribute."""
@@ -43,11 +65,7 @@ class Index:
         return [*names, *self.attributes.get(name, ())]
 
     def _add(self, node: ast.AST) -> None:
-        if isinstance(node, ast.Name):
-            self.names[node.id].append(node)
-        elif isinstance(node, ast.Attribute):
-            self.attributes[node.attr].append(node)
-        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             self.definitions[node.name].append(node)
         elif isinstance(node, (ast.Import, ast.ImportFrom)):
             self.imports.append(node)
@@ -55,21 +73,42 @@ class Index:
             self.declarations.append(node)
 
 
+def _last_first(node: ast.AST) -> tuple[Any, ...]:
+    """The node's children, as a stack wants them."""
+    found: list[ast.AST] = []
+    for name in node._fields:
+        value = getattr(node, name, None)
+        if type(value) is list:
+            found += [each for each in value if isinstance(each, ast.AST) and type(each) not in _SHARED]
+        elif isinstance(value, ast.AST) and type(value) not in _SHARED:
+            found.append(value)
+    return tuple(found[::-1])
+
+
+# The functions that read what the index wrote on a node run millions of times, so they do nothing else.
 def parent(node: ast.AST) -> ast.AST:
-    return cast(ast.AST, vars(node)["parent"])
+    return node.parent  # type: ignore[attr-defined, no-any-return]
+
+
+def index_of(node: ast.AST) -> Index:
+    return node.statement.index  # type: ignore[attr-defined, no-any-return]
+
+
+def statement_of(node: ast.AST) -> ast.stmt:
+    return node.statement  # type: ignore[attr-defined, no-any-return]
+
+
+def scope_of(node: ast.AST) -> ScopeNode:
+    """The function, class or module whose body runs the node. Lambdas and comprehensions do not count."""
+    return node.statement.holder  # type: ignore[attr-defined, no-any-return]
 
 
 def lineage(node: ast.AST) -> Iterator[ast.AST]:
     """The node and all that encloses it, up to the module."""
-    while not isinstance(node, ast.Module):
+    while type(node) is not ast.Module:
         yield node
-        node = parent(node)
+        node = node.parent  # type: ignore[attr-defined]
     yield node
-
-
-def index_of(node: ast.AST) -> Index:
-    *_, module = lineage(node)
-    return cast(Index, vars(module)["index"])
 
 
 def source_of(node: ast.AST) -> Source:
@@ -77,22 +116,11 @@ def source_of(node: ast.AST) -> Source:
 
 
 def contains(outer: ast.AST, node: ast.AST) -> bool:
-    return any(each is outer for each in lineage(node))
+    return outer in lineage(node)
 
 
 def within(node: ast.AST, outers: Iterable[ast.AST]) -> bool:
     return not set(lineage(node)).isdisjoint(outers)
-
-
-def statement_of(node: ast.AST) -> ast.stmt:
-    return next(each for each in lineage(node) if isinstance(each, ast.stmt))
-
-
-def scope_of(node: ast.AST) -> ScopeNode:
-    """The function, class or module whose body runs the node. Lambdas and comprehensions do not count."""
-    if isinstance(node, ast.Module):
-        return node
-    return next(each for each in lineage(parent(statement_of(node))) if isinstance(each, ScopeNode))
 
 
 def block_of(statement: ast.stmt) -> list[ast.stmt]:
@@ -102,12 +130,10 @@ def block_of(statement: ast.stmt) -> list[ast.stmt]:
 
 def enclosing(node: ast.AST) -> list[ast.stmt]:
     """The statements around the node in its own scope, outermost first, ending with its own."""
-    scope, found = scope_of(node), []
-    for each in lineage(node):
-        if each is scope:
-            break
-        if isinstance(each, ast.stmt):
-            found.append(each)
+    scope, statement, found = scope_of(node), statement_of(node), []
+    while statement is not scope:
+        found.append(statement)
+        statement = statement_of(parent(statement))
     return found[::-1]
 
 
@@ -167,16 +193,20 @@ def loops_around(node: ast.AST) -> list[ast.AST]:
     return found
 
 
-def walk_scope(node: ast.AST, skip: Container[ast.AST] = ()) -> Iterator[ast.AST]:
-    """Like `ast.walk`, but a nested function or class is yielded without its body."""
-    pending = [node]
+def walk_scope(node: ast.AST, skip: Container[ast.AST] = ()) -> list[ast.AST]:
+    """The node and all under it, in order, but a nested function or class without its body."""
+    found: list[ast.AST] = []
+    pending: list[Any] = [node]
     while pending:
         each = pending.pop()
-        if each in skip:
-            continue
-        yield each
-        if each is node or not isinstance(each, Function | ast.ClassDef):
-            pending += reversed([*ast.iter_child_nodes(each)])
+        if each not in skip:
+            found.append(each)
+            if type(each) not in _DEFINITIONS or each is node:
+                try:
+                    pending += each.last_first
+                except AttributeError:  # A tree that has no index.
+                    pending += _last_first(each)
+    return found
 
 
 def returns_of(function: Function) -> list[ast.Return]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from migrate.cli.progress import progress_line
 from migrate.model.findings import Migration
 
 if TYPE_CHECKING:
@@ -64,7 +65,8 @@ class Selection:
         return replace(project, settings=settings)
 
     def plan(self, project: "Project") -> Migration:
-        return project.migrate(self.paths or [Path()])
+        with progress_line() as show:
+            return project.migrate(self.paths or [Path()], show)
 
     def is_whole(self, root: Path) -> bool:
         has_root = root in [each.resolve() for each in self.paths or [Path()]]

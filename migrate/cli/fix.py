@@ -2,14 +2,17 @@
 
 import sys
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from migrate.cli import common, outputs, verify
 from migrate.model.findings import QUEUE_PIPELINE, Migration
 from migrate.report.patch import patch
-from migrate.source.writing import write
+from migrate.source.writing import Unfinished, recover, write
+
+if TYPE_CHECKING:
+    from migrate.project import Project
 
 
 @click.command()
@@ -32,7 +35,7 @@ def fix(output: str, diff: bool, target: str | None, python: str | None, **chose
         raise click.UsageError("--verify does not go with --diff, and --python needs --verify")
     selection = common.Selection(**chosen)
     project = selection.project()
-    migration = selection.plan(project)
+    migration = selection.plan(project) if diff else _plan_afresh(selection, project)
     if diff:
         _show_patch(migration, output, project.settings.vectorize)
         sys.exit(_status(migration, is_left=bool(migration.findings)))
@@ -45,6 +48,15 @@ def fix(output: str, diff: bool, target: str | None, python: str | None, **chose
     else:
         _print_text(replace(migration, findings=left), True, project.settings.vectorize)
     sys.exit(_status(migration, is_left=not all(each.fixable for each in pipelines)))
+
+
+def _plan_afresh(selection: common.Selection, project: "Project") -> Migration:
+    """First undoes what a killed `fix` has left."""
+    while True:
+        try:
+            return selection.plan(project)
+        except Unfinished as unfinished:
+            recover(unfinished.journal)
 
 
 def _status(migration: Migration, is_left: bool) -> int:

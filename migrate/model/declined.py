@@ -12,8 +12,6 @@ class Declined(Exception):
 
 
 REPORT_IT = "This is a fault of tfdata-migrate: please report it, with this code."
-# One of these declines the pipeline at hand, and spares the others.
-FAULTS = (AssertionError, AttributeError, LookupError, RecursionError, StopIteration, ValueError)
 
 
 def fault(node: ast.expr | ast.stmt, error: Exception) -> Declined:

@@ -24,12 +24,13 @@ _MAY_ADD_RUNNERS = re.compile(
 
 
 def may_add_runners(code: str) -> bool:
-    return bool(_MAY_ADD_RUNNERS.search(lexer.skeleton(code)))
+    return bool(_MAY_ADD_RUNNERS.search(code) and _MAY_ADD_RUNNERS.search(lexer.skeleton(code)))
 
 
 def starts_in(origins: Origins, paths: Iterable[Path]) -> list[ast.Call]:
-    wanted = set(paths).intersection(origins.program.paths_matching("start_queue_runners"))
-    modules = filter(None, map(origins.program.module, sorted(wanted)))
+    modules = filter(
+        None, map(origins.program.module, origins.program.matching("start_queue_runners", paths))
+    )
     return [call for module in modules for call in sessions.calls_in(origins, module, "start_queue_runners")]
 
 

@@ -1,13 +1,15 @@
 """Decides which clusters are converted, and gathers their edits and findings."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 from migrate.analysis import tree
 from migrate.analysis.origins import Origins
-from migrate.model.declined import FAULTS, REPORT_IT, Declined, fault
+from migrate.model.declined import REPORT_IT, Declined, fault
 from migrate.model.edits import ChangeSet, Edit
 from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Refusal
 from migrate.model.legacy import Kind
@@ -17,13 +19,15 @@ from migrate.rewrite.convert import convert
 from migrate.rewrite.draft import Draft
 from migrate.rewrite.names import Names
 from migrate.rewrite.safety import Inspector
+from migrate.source.settings import Settings
 from migrate.source.text import Source
 
 
 class Plan:
-    def __init__(self, origins: Origins, may_edit: Callable[[Path], bool], strict: bool) -> None:
-        self.origins, self.may_edit, self.strict = origins, may_edit, strict
+    def __init__(self, origins: Origins, may_edit: Callable[[Path], bool], settings: Settings) -> None:
+        self.origins, self.may_edit, self.strict = origins, may_edit, settings.strict
         self._names, self._inspector = Names(), Inspector()
+        self._may_add_runners = cache(cleanup.may_add_runners)
         self._findings: list[Finding] = []
         self._edits: dict[Path, list[Edit]] = defaultdict(list)
         self._change_sets: list[tuple[FileChange, ...]] = []
@@ -57,7 +61,9 @@ class Plan:
             raise cluster.declined
         try:
             change_set = convert(self.origins, cluster, self._names)
-        except FAULTS as error:
+        except Declined:
+            raise
+        except Exception as error:
             raise fault(node, error) from error
         paths = sorted({edit.path for edit in change_set.edits})
         if outside := [
@@ -110,7 +116,9 @@ class Plan:
     def _clean_up(self) -> None:
         """The last change set: what the others have left without a purpose."""
         program = self.origins.program
-        near = {path for each in self._converted for path in program.related(each) if self.may_edit(path)}
+        near = {
+            path for each in self._converted for path in program.imports.related(each) if self.may_edit(path)
+        }
         starts = [each for each in cleanup.starts_in(self.origins, near) if not self._may_have_runners(each)]
         for path, calls in _by_file(starts).items():
             draft = Draft(self._source(path))
@@ -130,8 +138,8 @@ class Plan:
     def _is_imported(self, path: Path, name: str) -> bool:
         """Whether another module may get the name from this one."""
         program = self.origins.program
-        users = set(program.paths_matching(rf"{path.stem}(\.{name}\b|\s+import\s+(\*|.*\b{name}\b))"))
-        return bool(users & set(program.importers_of(path)))
+        pattern = rf"{re.escape(path.stem)}(\.{name}\b|\s+import\s+(\*|.*\b{name}\b))"
+        return bool(program.matching(pattern, program.imports.importers_of(path)))
 
     def _accept_if_sound(self, draft: Draft) -> None:
         others = self._edits.get(draft.source.path, [])
@@ -145,20 +153,20 @@ class Plan:
 
     def _may_have_runners(self, start: ast.Call) -> bool:
         program = self.origins.program
-        related = program.related(tree.source_of(start).path)
+        related = program.imports.related(tree.source_of(start).path)
         if related & (self._legacy | set(program.unreadable)):
             return True
-        return any(cleanup.may_add_runners(self._text_after(path)) for path in sorted(related))
+        return any(self._may_add_runners(self._text_after(path)) for path in sorted(related))
 
     def _text_after(self, path: Path) -> str:
         if path in self._edits or path.suffix == ".ipynb":
             is_readable = self.origins.program.module(path)
             return (
-                self._inspector.after(self._source(path), self._edits.get(path, ())).text
+                self._inspector.text_after(self._source(path), self._edits.get(path, ()))
                 if is_readable
                 else ""
             )
-        return self.origins.program.contents[path].decode("latin-1")
+        return self.origins.program.code[path].decode("latin-1")
 
 
 def _by_file(calls: list[ast.Call]) -> dict[Path, list[ast.Call]]:

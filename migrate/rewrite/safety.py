@@ -1,6 +1,7 @@
 """The last check before anything is written: the result parses and has no new undefined name."""
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +16,9 @@ from migrate.source.text import Source, Unreadable
 
 
 @dataclass(frozen=True)
-class Health:
+class _Health:
+    text: str
+    is_python2: bool
     undefined: frozenset[str]
     unused_imports: frozenset[str]
     unused_variables: frozenset[str]
@@ -23,35 +26,47 @@ class Health:
     past_the_class: Counter[str]
 
 
-def _health(source: Source) -> Health:
-    found = checker.Checker(source.tree).messages
-    undefined = [each for each in found if isinstance(each, messages.UndefinedName | messages.UndefinedLocal)]
-    unused = [str(each.message_args[0]) for each in found if isinstance(each, messages.UnusedImport)]
-    names = (each.rpartition(" as ")[2].rpartition(".")[2] for each in unused)
-    variables = (str(each.message_args[0]) for each in found if isinstance(each, messages.UnusedVariable))
-    return Health(
-        frozenset(str(each.message_args[0]) for each in undefined),
-        frozenset(names),
-        frozenset(variables),
-        Counter(_past_the_class(source.tree)),
+def _health(source: Source, edits: tuple[Edit, ...] = ()) -> _Health:
+    source = files.parse(source.path, source.apply(edits)) if edits else source
+    linter = checker.Checker(source.tree)
+
+    def named(*kinds: type[messages.Message]) -> frozenset[str]:
+        return frozenset(str(each.message_args[0]) for each in linter.messages if isinstance(each, kinds))
+
+    imports = (each.rpartition(" as ")[2].rpartition(".")[2] for each in named(messages.UnusedImport))
+    return _Health(
+        source.text,
+        source.is_python2,
+        named(messages.UndefinedName, messages.UndefinedLocal),
+        frozenset(imports),
+        named(messages.UnusedVariable),
+        Counter(name for cls in _classes(source.tree) for name in _past_the_class(cls)),
     )
 
 
-def _past_the_class(module: ast.Module) -> Iterator[str]:
-    for cls in (each for each in ast.walk(module) if isinstance(each, ast.ClassDef)):
-        own = [
-            each
-            for unit in cls.body
-            for each in ([unit] if isinstance(unit, tree.Function) else tree.walk_scope(unit))
-        ]
-        attributes = _stored(own) | {each.name for each in own if isinstance(each, tree.Function)}
-        used = {each.id for each in own if isinstance(each, ast.Name)}
-        mapped = [each for each in own if isinstance(each, tree.Function) and each.name in used]
-        for function in (*mapped, *(each for each in own if isinstance(each, ast.Lambda))):
-            body = function.body if isinstance(function.body, list) else [function.body]
-            inside = [each for part in body for each in ast.walk(part)]
-            local = _stored([*inside, *ast.walk(function.args)])
-            yield from (e.id for e in inside if isinstance(e, ast.Name) and e.id in attributes - local)
+def _classes(module: ast.Module) -> Iterator[ast.ClassDef]:
+    statements: list[ast.AST] = [module]
+    for each in statements:
+        if isinstance(each, ast.ClassDef):
+            yield each
+        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+            statements += getattr(each, block, ())
+
+
+def _past_the_class(cls: ast.ClassDef) -> Iterator[str]:
+    own = [
+        each
+        for unit in cls.body
+        for each in ([unit] if isinstance(unit, tree.Function) else tree.walk_scope(unit))
+    ]
+    attributes = _stored(own) | {each.name for each in own if isinstance(each, tree.Function)}
+    used = {each.id for each in own if isinstance(each, ast.Name)}
+    mapped = [each for each in own if isinstance(each, tree.Function) and each.name in used]
+    for function in (*mapped, *(each for each in own if isinstance(each, ast.Lambda))):
+        body = function.body if isinstance(function.body, list) else [function.body]
+        inside = [each for part in body for each in ast.walk(part)]
+        local = _stored([*inside, *ast.walk(function.args)])
+        yield from (e.id for e in inside if isinstance(e, ast.Name) and e.id in attributes - local)
 
 
 def _stored(nodes: list[ast.AST]) -> set[str]:
@@ -60,30 +75,35 @@ def _stored(nodes: list[ast.AST]) -> set[str]:
 
 
 class Inspector:
-    def __init__(self) -> None:
-        self._before = cache(_health)
+    """Linting is slow, so the old file is linted only if the new one has something to compare."""
 
-    def after(self, source: Source, edits: Iterable[Edit]) -> Source:
-        return files.parse(source.path, source.apply(edits))
+    def __init__(self) -> None:
+        self._health = cache(_health)
+
+    def text_after(self, source: Source, edits: Iterable[Edit]) -> str:
+        return self._health(source, edited).text if (edited := tuple(edits)) else source.text
 
     def fault(self, source: Source, edits: Iterable[Edit]) -> str:
         """What would be wrong with the edited file, or ""."""
         try:
-            changed = self.after(source, edits)
+            new = self._health(source, tuple(edits))
         except Unreadable as error:
             return f"the result {error}"
         except UnicodeError:
             return "the result cannot be saved in the file's encoding"
-        if changed.is_python2 and not source.is_python2:
+        if new.is_python2 and not source.is_python2:
             return "the result is not Python 3"
-        old, new = self._before(source), _health(changed)
-        if names := new.undefined - old.undefined:
+        if new.undefined and (names := new.undefined - self._health(source).undefined):
             return f"the result would leave `{min(names)}` undefined"
-        if hidden := new.past_the_class - old.past_the_class:
+        if new.past_the_class and (hidden := new.past_the_class - self._health(source).past_the_class):
             return f"a new function in a class body could not see the class's `{min(hidden)}`"
         return ""
 
-    def newly_unused(self, source: Source, edits: Iterable[Edit]) -> tuple[frozenset[str], frozenset[str]]:
+    def newly_unused(self, source: Source, edits: list[Edit]) -> tuple[frozenset[str], frozenset[str]]:
         """The imports and the local variables that the edits leave without a use."""
-        old, new = self._before(source), _health(self.after(source, edits))
+        new = self._health(source, tuple(edits))
+        touched = {word for each in edits for word in re.findall(r"\w+", source.text[each.start : each.end])}
+        if touched.isdisjoint(new.unused_imports | new.unused_variables):
+            return frozenset(), frozenset()
+        old = self._health(source)
         return new.unused_imports - old.unused_imports, new.unused_variables - old.unused_variables

@@ -19,7 +19,7 @@ def faults(origins: Origins, clusters: Sequence[Cluster]) -> list[Fault]:
     found = [each for call in calls for each in inputs.check(origins, call)]
     timelines = Timelines(origins)
     for path in _scripts(origins, {tree.source_of(call.node).path for call in calls}):
-        script = Script(origins, timelines.of(path), origins.program.loaded_by(path), clusters)
+        script = Script(origins, timelines.of(path), origins.program.imports.loaded_by(path), clusters)
         found += [each for rule in _ON_SCRIPTS for each in rule.check(script)]
     return list({(each.rule, each.node): each for each in reversed(found)}.values())
 
@@ -27,9 +27,8 @@ def faults(origins: Origins, clusters: Sequence[Cluster]) -> list[Fault]:
 def _scripts(origins: Origins, legacy: set[Path]) -> Iterator[Path]:
     """A module that others import is judged as a part of those, unless it also has a main block."""
     program = origins.program
-    with_main = program.paths_matching("__main__")
-    for path in sorted({each for file in legacy for each in program.related(file)}):
-        if program.loaded_by(path) & legacy and (path in with_main or not program.importers_of(path)):
+    for path in sorted({each for file in legacy for each in program.imports.loaders_of(file)}):
+        if program.matching("__main__", [path]) or not program.imports.importers_of(path):
             yield path
 
 

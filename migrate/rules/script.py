@@ -42,20 +42,23 @@ class Fetch:
 
 class Script:
     def __init__(
-        self, origins: Origins, events: list[Event], files: set[Path], clusters: Sequence[Cluster]
+        self, origins: Origins, events: list[Event], files: frozenset[Path], clusters: Sequence[Cluster]
     ) -> None:
         self.files, self._pipelines = files, [each for cluster in clusters for each in cluster.pipelines]
         self.origins, self.events, self.dependence = origins, events, Dependence(origins)
-        self._positions = {event: n for n, event in reversed(list(enumerate(events)))}
+        self._doing: dict[tuple[Does, ...], list[Event]] = {}
+        self._positions = {id(event): n for n, event in enumerate(events)}
 
     def doing(self, *kinds: Does) -> list[Event]:
-        return [each for each in self.events if each.does in kinds]
+        if kinds not in self._doing:
+            self._doing[kinds] = [each for each in self.events if each.does in kinds]
+        return self._doing[kinds]
 
     def mentions(self, pattern: str) -> bool:
-        return self.origins.program.mentioning_in(pattern, self.files)
+        return bool(self.origins.program.matching(pattern, self.files))
 
     def precedes(self, one: Event, other: Event) -> bool:
-        return self._positions[one] < self._positions[other] and not one.excludes(other)
+        return self._positions[id(one)] < self._positions[id(other)] and not one.excludes(other)
 
     def legacy_call(self, build: Event) -> LegacyCall:
         return legacy.bind(build.call, legacy.api_name(self.origins, build.call.func) or "")

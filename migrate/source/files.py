@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,10 +35,6 @@ def project_root(folder: Path) -> Path:
         f for f in (folder, *folder.parents) if (f / "pyproject.toml").exists() or (f / ".git").exists()
     )
     return next(marked, folder)
-
-
-def source_files(folder: Path, ignores: Ignores = ()) -> Iterator[Path]:
-    return iter(listing(folder, ignores).files)
 
 
 def gather(root: Path, named: Sequence[Path]) -> Listing:
@@ -140,5 +136,6 @@ def searchable(path: Path, raw: bytes) -> bytes:
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             cells = json.loads(raw)["cells"]
             return "\n".join("".join(cell["source"]) for cell in cells).encode(errors="replace")
+        raw = raw.replace(b"\\n", b"\n")
     # What cannot be read is reported if it holds a name that matters. UTF-16 must not hide the name.
     return raw.replace(b"\0", b"")

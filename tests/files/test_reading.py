@@ -112,7 +112,7 @@ def test_gitignore_is_read_as_git_reads_it(tmp_path):
     (tmp_path / "src/.gitignore").write_text("!b.py\n/e.py\n")
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     listed = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard", "*.py"], cwd=tmp_path)
-    found = [str(each.relative_to(tmp_path)) for each in files.source_files(tmp_path)]
+    found = [str(each.relative_to(tmp_path)) for each in files.listing(tmp_path).files]
     assert found == listed.decode().split() == ["a.py", "data/c.py", "src/b.py", "src/out/f.py", "z.py"]
 
 
@@ -124,7 +124,7 @@ def test_links_loops_and_odd_files(project, run):
     (project / "env").mkdir()
     (project / "env/pyvenv.cfg").touch()
     (project / "env/site.py").touch()
-    assert [each.name for each in files.source_files(project)] == ["main.py", "plain.py", "reading.py"]
+    assert [each.name for each in files.listing(project).files] == ["main.py", "plain.py", "reading.py"]
     assert run("fix").exit_code == 0
     assert {name: os.readlink(project / name) for name in links} == links
     assert "tf.data" in (project / "alias.py").read_text()

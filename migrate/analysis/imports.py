@@ -1,0 +1,173 @@
+"""How the project's files import each other. Read from their bytes, since parsing all of them is slow."""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+# A module or package, as the parts of its path without the suffix. `Path` is too slow for so many.
+Parts = tuple[str, ...]
+# The name, its leading dots, and what is taken from it.
+Import = tuple[str, int, tuple[str, ...]]
+
+# Never the project's own, even if it has a folder or script of that name.
+_LIBRARIES = {"tensorflow", "tf_slim", "numpy", "os", "sys"}
+_IMPORT = re.compile(
+    r"import\b(?<!\wimport)[ \t]*+(?P<names>\((?:[^()#]++|#.*+)*+\)|(?:\\\r?\n|[\w., \t*])*+)"
+    r"""|import(?:_module|__)\(\s*+["'](?P<named>\w[\w.]*+)["']"""
+)
+_FROM = re.compile(r"from\b(?<!\wfrom)[ \t]*+(\.*+)[ \t]*+([\w.]*+)(?:[ \t]|\\\r?\n)*+\Z")
+_LONGEST_FROM = 300
+
+
+class Imports:
+    def __init__(self, root: Path, code: Mapping[Path, bytes], links: Mapping[Path, Path]) -> None:
+        self._root, self._code = root.parts, code
+        self._links = {_location(link): _location(target) for link, target in links.items()}
+        modules = sorted((each for each in code if each.suffix == ".py"), key=lambda p: p.stem == "__init__")
+        self._files = {_location(path): path for path in modules}
+        self._by_folder: dict[Parts, list[Path]] = defaultdict(list)
+        for path in code:
+            self._by_folder[path.parts[:-1]].append(path)
+        self._folders = {folder[:n] for folder in self._by_folder for n in range(len(folder) + 1)}
+        self._by_stem: dict[str, list[Parts]] = defaultdict(list)
+        for location in sorted({*self._files, *self._links}):
+            self._by_stem[location[-1]].append(location)
+        self._imported: dict[Path, frozenset[Path]] = {}
+        self._related: dict[Path, frozenset[Path]] = {}
+
+    def reread(self, path: Path) -> None:
+        """For a file whose code has changed. Most edits leave its imports as they were."""
+        if self._imported.pop(path, None) != self.imported_by(path):
+            self._related.clear()
+            vars(self).pop("_importers", None)
+
+    def file_at(self, location: Path) -> Path | None:
+        return self._files.get(self._real(location.parts))
+
+    def exists(self, location: Path) -> bool:
+        return self._exists(self._real(location.parts))
+
+    def beside(self, path: Path) -> list[Path]:
+        return self._by_folder[path.parts[:-1]]
+
+    def locate(self, importer: Path, name: str, level: int = 0) -> list[Path]:
+        """Where an import may lead. Old projects rely on the script's folder and on edits of `sys.path`."""
+        return [Path(*each) for each in self._locate(importer, name, level)]
+
+    def _exists(self, location: Parts) -> bool:
+        return location in self._folders or location in self._files
+
+    def _real(self, location: Parts) -> Parts:
+        """Through the symbolic links on the way."""
+        if not self._links:
+            return location
+        found = location[: len(self._root)]
+        for part in location[len(self._root) :]:
+            found = self._links.get((*found, part), (*found, part))
+        return found
+
+    def _locate(self, importer: Path, name: str, level: int) -> list[Parts]:
+        parts, folder = tuple(name.split(".")) if name else (), importer.parts[:-1]
+        if level:
+            location = self._real(folder[: max(len(folder) + 1 - level, 1)] + parts)
+            return [location] * self._exists(location)
+        if parts[:2] == ("tensorflow", "models"):  # Tutorials copied out of TensorFlow's own tree.
+            return [folder]
+        if not parts or parts[0] in _LIBRARIES:
+            return []
+        nearby = [self._real(folder[:n] + parts) for n in range(len(folder), len(self._root) - 2, -1)]
+        found = [each for each in nearby if self._files.get(each, importer) != importer]
+        if found := found or [each for each in nearby if each in self._folders]:
+            return found[:1]
+        if parts[0] in sys.stdlib_module_names and b"sys.path" not in self._code[importer]:
+            return []
+        elsewhere = [each for each in self._by_stem.get(parts[-1], ()) if each[-len(parts) :] == parts]
+        if not elsewhere and len(parts) > 1:  # The root folder may be the package, renamed.
+            return [each for each in [self._real(self._root + parts[1:])] if self._exists(each)]
+        real = dict.fromkeys(map(self._real, _without_twins(folder, elsewhere)))
+        return [each for each in real if self._exists(each) and self._files.get(each) != importer]
+
+    def imported_by(self, path: Path) -> frozenset[Path]:
+        if path not in self._imported:
+            found = [
+                each
+                for name, level, taken in _imports(self._code[path])
+                for at in self._locate(path, name, level)
+                for each in (at, at[:-1], *(self._real((*at, word)) for word in taken))
+            ]
+            self._imported[path] = frozenset(filter(None, map(self._files.get, found)))
+        return self._imported[path]
+
+    def importers_of(self, path: Path) -> list[Path]:
+        return self._importers.get(path, [])
+
+    @cached_property
+    def _importers(self) -> dict[Path, list[Path]]:
+        found = defaultdict(list)
+        for path in self._code:
+            for each in self.imported_by(path):
+                found[each].append(path)
+        return found
+
+    def loaded_by(self, script: Path) -> frozenset[Path]:
+        return _closure([script], self.imported_by)
+
+    def loaders_of(self, path: Path) -> frozenset[Path]:
+        return _closure([path], self.importers_of)
+
+    def related(self, path: Path) -> frozenset[Path]:
+        """The files that some script loads together with this one."""
+        if path not in self._related:
+            self._related[path] = _closure(self.loaders_of(path), self.imported_by)
+        return self._related[path]
+
+    def groups(self, paths: Iterable[Path]) -> Iterator[frozenset[Path]]:
+        """The files around each path, in groups between which no import runs."""
+        seen: set[Path] = set()
+        for path in paths:
+            if path not in seen:
+                group = _closure([path], lambda each: [*self.imported_by(each), *self.importers_of(each)])
+                seen |= group
+                yield group
+
+
+def _imports(code: bytes) -> Iterator[Import]:
+    text = code.decode(errors="replace")
+    for match in _IMPORT.finditer(text):
+        if match["named"]:
+            yield match["named"], 0, ()
+            continue
+        names = re.findall(r"([\w.]+)(?:\s+as\s+\w+)?", re.sub(r"#.*", "", match["names"]))
+        if origin := _FROM.search(text, max(match.start() - _LONGEST_FROM, 0), match.start()):
+            yield origin[2], len(origin[1]), tuple(names)
+        else:
+            yield from ((name, 0, ()) for name in names)
+
+
+def _location(path: Path) -> Parts:
+    *folder, name = path.parts
+    return tuple(folder) if name == "__init__.py" else (*folder, name.removesuffix(".py"))
+
+
+def _without_twins(folder: Parts, locations: list[Parts]) -> list[Parts]:
+    """In `v1/bin`, a module in `v1/lib` hides its twin in `v2/lib`: that is another copy of the tree."""
+
+    def below_fork(location: Parts) -> Parts:
+        pairs = enumerate(zip(folder, location, strict=False))
+        return location[next((n for n, (a, b) in pairs if a != b), len(folder)) :]
+
+    ways = {each: below_fork(each) for each in locations}
+    known = set(ways.values())
+    return [each for each, way in ways.items() if not any(way[n:] in known for n in range(1, len(way) - 1))]
+
+
+def _closure(paths: Collection[Path], step: Callable[[Path], Iterable[Path]]) -> frozenset[Path]:
+    found, pending = set(paths), list(paths)
+    while pending:
+        fresh = set(step(pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return frozenset(found)

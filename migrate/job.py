@@ -1,0 +1,83 @@
+"""Analyses and rewrites one group of files, which no import joins to the rest of the project."""
+
+import ast
+import re
+import sys
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from migrate.analysis import tree
+from migrate.analysis.clusters import analyse
+from migrate.analysis.legacy import LEGACY_WORDS
+from migrate.analysis.origins import Origins
+from migrate.analysis.program import Program
+from migrate.model.declined import REPORT_IT
+from migrate.model.findings import CHECK_RULES, QUEUE_PIPELINE, Migration, Note, Place
+from migrate.rewrite.plan import Plan
+from migrate.rules.faults import faults, finding
+from migrate.source import lexer
+from migrate.source.settings import Settings
+
+_IGNORE = re.compile(r"#\s*tfdata-migrate:\s*ignore(?:\[([^\]]*)\])?")
+
+
+@dataclass(frozen=True)
+class Job:
+    program: Program
+    settings: Settings
+    may_edit: Callable[[Path], bool]
+    # The place of a finding, to convert just its change set.
+    only: Place | None = None
+
+    def run(self, chosen: Collection[Path]) -> Migration:
+        """For the pipelines that have a stage in the chosen files, and the faults there."""
+        # Following a value through a long chain of assignments recurses once for each.
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 20_000))
+        try:
+            return self._run(chosen)
+        except Exception as error:
+            legacy = self.program.matching(LEGACY_WORDS, chosen)
+            return Migration((), (), _stopped("the analysis", error, legacy))
+
+    def _run(self, chosen: Collection[Path]) -> Migration:
+        program, settings = self.program, self.settings
+
+        def is_wanted(rule: str, nodes: Sequence[ast.expr]) -> bool:
+            is_ours = settings.reports(rule) and any(tree.source_of(each).path in chosen for each in nodes)
+            return is_ours and not any(_is_ignored(rule, each) for each in nodes)
+
+        legacy = program.matching(LEGACY_WORDS, chosen)
+        near = {each for path in legacy for each in program.imports.related(path)}
+        origins = Origins(program)
+        plan = Plan(origins, self.may_edit, settings)
+        clusters = analyse(origins, sorted(program.matching(LEGACY_WORDS, near)))
+        for cluster in clusters:
+            places = [tree.note(each.node, "").place for each in cluster.pipelines]
+            stages = [node for each in cluster.pipelines for node, _ in each.stages]
+            if self.only in (None, *places) and is_wanted(QUEUE_PIPELINE, stages):
+                plan.add(cluster)
+            else:
+                plan.leave(cluster)
+        migration = plan.migration()
+        try:
+            found = faults(origins, clusters) if any(map(settings.reports, CHECK_RULES[1:])) else []
+        except Exception as error:
+            notes = _stopped("the search for faults", error, legacy[:1])
+            return replace(migration, unreadable=(*migration.unreadable, *notes))
+        more = [finding(each, migration.findings) for each in found if is_wanted(each.rule, [each.node])]
+        return replace(migration, findings=(*migration.findings, *more))
+
+
+def _stopped(work: str, error: Exception, paths: Sequence[Path]) -> tuple[Note, ...]:
+    text = f"an internal error stopped {work} ({error!r}). {REPORT_IT}"
+    return tuple(Note(Place(path, 1), text) for path in paths)
+
+
+def _is_ignored(rule: str, node: ast.expr) -> bool:
+    """The comment may be on any line of the node's statement."""
+    statement = tree.statement_of(node)
+    last = (node if hasattr(statement, "body") else statement).end_lineno
+    text = "\n".join(tree.source_of(node).lines[statement.lineno - 1 : last])
+    found = filter(None, (_IGNORE.search(each[0]) for each in lexer.comments(text)))
+    return any(each[1] is None or rule in re.split(r"[\s,]+", each[1]) for each in found)

@@ -1,0 +1,107 @@
+"""Runs a job on each group of files, on several cores where that pays, and merges the results."""
+
+import gc
+import os
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from migrate.job import Job
+from migrate.model.findings import FileChange, Finding, Migration
+
+Group = frozenset[Path]
+# With less code than this outside the largest group, starting processes costs more than it saves.
+_WORTH_SHARING = 500_000
+# Each holds one group's trees, so memory grows with their number.
+_MOST_WORKERS = 4
+# Objects. Freeing them takes time, which a short run can spare itself.
+_MOST_GARBAGE = 1_000_000
+_job: Job
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """Trees are many small objects that all stay in use. Scanning them again and again doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def run(job: Job, sizes: dict[Group, int], progress: Callable[[str], None]) -> Migration:
+    """`sizes` holds the chosen files of each group, and the bytes of code in the whole group."""
+    groups = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    total, done, results = sum(sizes.values()), 0, []
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(cores, len(groups), _MOST_WORKERS) if total - sizes[groups[0]] > _WORTH_SHARING else 1
+    with without_collector(), _results(job, groups, workers) as found:
+        for group, result in zip(groups, found, strict=True):
+            done += sizes[group]
+            results.append(result)
+            progress(f"Following pipelines: {100 * done // total}%")
+    return merged(results)
+
+
+@contextmanager
+def _results(job: Job, groups: Sequence[Group], workers: int) -> Iterator[Iterable[Migration]]:
+    if workers == 1:
+        yield (_run_one(job, each) for each in groups)
+        return
+    pool = ProcessPoolExecutor(workers, initializer=_adopt, initargs=(job,))
+    try:
+        yield pool.map(_run_adopted, groups)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _adopt(job: Job) -> None:
+    global _job
+    _job = job
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # The parent says "interrupted", once.
+    gc.disable()
+    gc.freeze()  # What the parent made is shared with it, until a collection writes to it.
+
+
+def _run_adopted(group: Group) -> Migration:
+    return _run_one(_job, group)
+
+
+def _run_one(job: Job, group: Group) -> Migration:
+    result = job.run(group)
+    job.program.forget()
+    if gc.get_count()[0] > _MOST_GARBAGE:
+        gc.collect(0)
+    return result
+
+
+def merged(results: Sequence[Migration]) -> Migration:
+    """Change sets are numbered in the order of their first findings, however the work was shared."""
+    pairs = sorted(
+        ((each, result) for result in results for each in result.findings),
+        key=lambda pair: (*pair[0].place.order, pair[0].rule),
+    )
+    numbers: dict[tuple[int, int], int] = {}
+    change_sets: list[tuple[FileChange, ...]] = []
+    for each, result in pairs:
+        if each.change_set and each.stages and (id(result), each.change_set) not in numbers:
+            change_sets.append(result.change_sets[each.change_set - 1])
+            numbers[id(result), each.change_set] = len(change_sets)
+
+    def renumbered(each: Finding, result: Migration) -> Finding:
+        return replace(each, change_set=numbers[id(result), each.change_set]) if each.change_set else each
+
+    return Migration(
+        tuple(renumbered(*pair) for pair in pairs),
+        tuple(sorted((each for result in results for each in result.files), key=lambda each: each.path)),
+        tuple(
+            sorted({each for result in results for each in result.unreadable}, key=lambda n: n.place.order)
+        ),
+        tuple(change_sets),
+    )
