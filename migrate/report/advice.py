@@ -49,6 +49,9 @@ def _work(report: Report) -> list[Step]:
     if outliving := [each for each in report.findings if not each.stages and not each.fixable]:
         text = f"Mend {count(len(outliving), 'fault')} that `fix` does not cure."
         steps.append(Step(text, state="fault"))
+    if cured := counts["fault"] - len(outliving):
+        text = f"Look at {count(cured, 'fault')} that the code has today, and that `fix` cures."
+        steps.append(Step(text, state="fault"))
     if counts["verified"]:
         steps.append(_converting(report, count(counts["verified"], "verified pipeline")))
     if counts["fixable"]:

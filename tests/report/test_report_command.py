@@ -81,6 +81,14 @@ def test_the_advice_points_at_listed_changes(known, harness):
     assert "1 listed change" in known.run("report", "--format", "html").stdout.partition('class="aside"')[2]
 
 
+def test_the_advice_tells_faults_that_fix_cures_from_others(folder):
+    folder.write("main.py", folder.pipeline(), folder.faulty)
+    advice = folder.run("report").stdout
+    assert "1. Look at 1 fault that the code has today, and that `fix` cures." in advice
+    advice = folder.run("report", "--ignore", "queue-pipeline").stdout
+    assert "1. Mend 1 fault that `fix` does not cure." in advice and "Look at" not in advice
+
+
 def test_the_advice_on_a_baseline_works_as_printed(folder):
     folder.write("main.py", folder.pipeline())
     advice = folder.run("report").stdout
