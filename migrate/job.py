@@ -48,10 +48,9 @@ class Job:
             return is_ours and not any(_is_ignored(rule, each) for each in nodes)
 
         legacy = program.matching(LEGACY_WORDS, chosen)
-        near = {each for path in legacy for each in program.imports.related(path)}
         origins = Origins(program)
         plan = Plan(origins, self.may_edit, settings)
-        clusters = analyse(origins, sorted(program.matching(LEGACY_WORDS, near)))
+        clusters = analyse(origins, self._reached_from(legacy))
         for cluster in clusters:
             places = [tree.note(each.node, "").place for each in cluster.pipelines]
             stages = [node for each in cluster.pipelines for node, _ in each.stages]
@@ -67,6 +66,15 @@ class Job:
             return replace(migration, unreadable=(*migration.unreadable, *notes))
         more = [finding(each, migration.findings) for each in found if is_wanted(each.rule, [each.node])]
         return replace(migration, findings=(*migration.findings, *more))
+
+    def _reached_from(self, legacy: list[Path]) -> list[Path]:
+        """A helper's other callers have a say in its rewrite, and so have those that they share code with."""
+        found, pending = set(legacy), list(legacy)
+        for path in pending:
+            fresh = self.program.matching(LEGACY_WORDS, self.program.imports.related(path) - found)
+            found.update(fresh)
+            pending += fresh
+        return sorted(found)
 
 
 def _stopped(work: str, error: Exception, paths: Sequence[Path]) -> tuple[Note, ...]:

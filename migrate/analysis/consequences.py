@@ -7,6 +7,7 @@ from dataclasses import replace
 from migrate.analysis import arguments, destinations, effects, fans, graph_hazards, scopes, sessions, tree
 from migrate.analysis.effects import Effect
 from migrate.analysis.moved import Moved
+from migrate.analysis.ordering import is_orderless
 from migrate.analysis.region import Read
 from migrate.analysis.scopes import How
 from migrate.analysis.tree import where
@@ -25,6 +26,7 @@ def completed(moved: Moved, outside: list[ast.AST]) -> Stream:
         rebuilt_for=rebuilt_for,
         seeded=moved.scan.has(Effect.SEEDED),
         needs_order=moved.scan.has(Effect.PY_FUNC, Effect.OPAQUE) or moved.draws_under_graph_seed,
+        is_orderless=is_orderless(moved),
         changes=(*stream.changes, *_changes(moved, outside, rebuilt_for)),
     )
 

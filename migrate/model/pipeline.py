@@ -171,7 +171,39 @@ class Stream:
     seeded: bool = False
     # It runs a py_func, or draws under a graph seed: only the original's own threads are safe.
     needs_order: bool = False
+    # All that it calls is known, and none of it keeps state.
+    is_orderless: bool = False
     changes: tuple[str, ...] = ()
+
+
+class Shift(Enum):
+    REPLACE = auto()
+    RENAME = auto()  # The last part of a dotted name.
+    LEAD = auto()  # A new first entry of a list.
+    INDEX = auto()  # A new first `:` of a subscript.
+    ARGUMENT = auto()  # A new last argument of a call.
+
+
+@dataclass(frozen=True)
+class Shifted:
+    """An edit that makes room for the axis of the batch. In the text, "{tf}" stands for TensorFlow."""
+
+    node: ast.expr
+    how: Shift
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Vectorized:
+    """The streams whose code can run on whole batches, and what that takes."""
+
+    streams: frozenset[Stream] = frozenset()
+    edits: tuple[Shifted, ...] = ()
+    helpers: tuple[Function, ...] = ()
+
+    @property
+    def batchers(self) -> set[ast.AST]:
+        return {each.node for stream in self.streams for each in stream.branches[0].exits}
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from migrate.analysis.origins import Origins
 from migrate.model.declined import Declined
 from migrate.model.edits import ChangeSet
 from migrate.model.legacy import Kind
-from migrate.model.pipeline import Cluster, Stream
-from migrate.rewrite import hosts, producers, readers
+from migrate.model.pipeline import Cluster, Stream, Vectorized
+from migrate.rewrite import hosts, producers, readers, shifts
 from migrate.rewrite.entries import Entries
 from migrate.rewrite.exits import Exits
 from migrate.rewrite.inlets import Inlets
@@ -18,8 +18,8 @@ from migrate.rewrite.streams import StreamWriter
 from migrate.rewrite.writer import Writer
 
 
-def convert(origins: Origins, cluster: Cluster, names: Names) -> ChangeSet:
-    writer = Writer(origins, cluster, names)
+def convert(origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized) -> ChangeSet:
+    writer = Writer(origins, cluster, names, vectorized)
     try:
         _write(writer)
     except ParserSyntaxError:
@@ -34,6 +34,7 @@ def _write(writer: Writer) -> None:
     """From the inside out, since outer code quotes inner code as it then reads."""
     cluster = writer.cluster
     hosts.check_tensor_names(writer)
+    shifts.write(writer)
     for kind, write in (
         (Kind.FILES, producers.write_file_list),
         (Kind.PRODUCER, producers.write_producer),

@@ -2,7 +2,6 @@
 
 import ast
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from migrate.analysis import forms, scopes, tree
 from migrate.analysis.forms import Form
@@ -12,7 +11,7 @@ from migrate.analysis.tree import Function, where
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import Exit, In, Out
-from migrate.rewrite import batchers, choices, elements, producers, queues
+from migrate.rewrite import batchers, choices, elements, parallel, producers, queues
 from migrate.rewrite.batchers import Result
 from migrate.rewrite.draft import Lines
 from migrate.rewrite.elements import Element
@@ -31,6 +30,8 @@ class Ending:
     element: Element
     # Lines that build the per-example code again, after the map.
     rebuild: Lines = field(default_factory=list)
+    # The steps come after the batcher's.
+    maps_batches: bool = False
 
 
 class Exits:
@@ -38,17 +39,6 @@ class Exits:
         self.inlets, self.writer, self.signatures = inlets, inlets.writer, inlets.signatures
         self.cluster = self.writer.cluster
         self._parts: dict[ast.AST, list[Ending]] = {}
-
-    @cached_property
-    def has_threads(self) -> bool:
-        """Whether any stage of these pipelines worked on several examples at once."""
-        calls = self.cluster.calls.values()
-        threaded = any(
-            c.joins or (c.get("num_threads") and not tree.is_constant(c.get("num_threads"), 1)) for c in calls
-        )
-        return threaded or any(
-            each.exit.fan and each.exit.fan.count for each in self.cluster.runners.values()
-        )
 
     def _call_of(self, exit_: Exit) -> LegacyCall:
         return self.cluster.calls[
@@ -80,7 +70,7 @@ class Exits:
     def write(self, endings: list[Ending]) -> None:
         for ending in endings:
             if ending.exit.way is Out.BATCH:
-                ending.steps += self._batching(ending)
+                ending.steps = self._batched(ending)
         if len(endings) == 2 and self._write_as_one(*endings):
             return
         if not runs_with_statement(endings[0].exit.node):
@@ -103,10 +93,15 @@ class Exits:
             i.entry.way is In.BATCH and i.entry.node is node for s in self.cluster.streams for i in s.inlets
         )
 
-    def _batching(self, ending: Ending, is_sliced: bool = False) -> list[Step]:
+    def _batched(self, ending: Ending, is_sliced: bool = False) -> list[Step]:
+        """The ending's steps, with those of its batcher."""
         call = self._call_of(ending.exit)
-        steps = batchers.steps_of(self.writer, call, ending.exit.values[0], ending.element, is_sliced)
-        return steps if self._feeds_stage(call.node) else [*steps, Step(".prefetch(1)")]
+        own = batchers.steps_of(self.writer, call, ending.exit.values[0], ending.element, is_sliced)
+        steps = own + ending.steps if ending.maps_batches else ending.steps + own
+        if self._feeds_stage(call.node):
+            return steps
+        ahead = parallel.autotune(self.writer, call.node) if ending.maps_batches else 1
+        return [*steps, Step(f".prefetch({ahead})")]
 
     def _assign(self, ending: Ending) -> Lines:
         at = ending.exit.statement
@@ -198,7 +193,7 @@ class Exits:
         maker = "from_tensor_slices" if is_sliced else "from_tensors"
         head = f"{writer.say(tensors).tf}.data.Dataset.{maker}({data})"
         ending = Ending(exit_, "", head, [Step(".repeat()")], result.element)
-        ending.steps += self._batching(ending, is_sliced)
+        ending.steps = self._batched(ending, is_sliced)
         self._batch(ending)
 
     def _part(self, ending: Ending) -> None:
@@ -210,7 +205,7 @@ class Exits:
             listed = ", ".join(each.name for each in parts)
             head = f"{writer.say(call.node).tf}.data.experimental.sample_from_datasets([{listed}])"
             whole = Ending(ending.exit, "", head, [], ending.element)
-            whole.steps = self._batching(whole)
+            whole.steps = self._batched(whole)
             self._batch(whole)
 
     def _runner(self, ending: Ending) -> None:

@@ -3,6 +3,8 @@
 import ast
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, count
 
 from migrate.analysis import tree
@@ -33,11 +35,16 @@ class Names:
             self._words[scope] = set(re.findall(r"(?<![\w.])\w+", source.skeleton[span]))
         return self._words[scope]
 
-    def snapshot(self) -> dict[ast.AST, list[tuple[str, ast.AST]]]:
-        return {scope: list(given) for scope, given in self._given.items()}
-
-    def restore(self, snapshot: dict[ast.AST, list[tuple[str, ast.AST]]]) -> None:
-        self._given = defaultdict(list, snapshot)
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """A rewrite that fails gives its names back."""
+        before = {scope: len(given) for scope, given in self._given.items()}
+        try:
+            yield
+        except Exception:
+            for scope, given in self._given.items():
+                del given[before.get(scope, 0) :]
+            raise
 
 
 def first_free(taken: set[str], *wishes: str) -> str:

@@ -4,16 +4,19 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from migrate.analysis import tree
+from migrate.analysis.batching.streams import vectorized
 from migrate.analysis.origins import Origins
 from migrate.model.declined import REPORT_IT, Declined, fault
 from migrate.model.edits import ChangeSet, Edit
 from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Refusal
 from migrate.model.legacy import Kind
-from migrate.model.pipeline import Cluster, Pipeline
+from migrate.model.pipeline import Cluster, Pipeline, Vectorized
 from migrate.rewrite import cleanup
 from migrate.rewrite.convert import convert
 from migrate.rewrite.draft import Draft
@@ -25,7 +28,7 @@ from migrate.source.text import Source
 
 class Plan:
     def __init__(self, origins: Origins, may_edit: Callable[[Path], bool], settings: Settings) -> None:
-        self.origins, self.may_edit, self.strict = origins, may_edit, settings.strict
+        self.origins, self.may_edit, self.settings = origins, may_edit, settings
         self._names, self._inspector = Names(), Inspector()
         self._may_add_runners = cache(cleanup.may_add_runners)
         self._findings: list[Finding] = []
@@ -39,11 +42,9 @@ class Plan:
         self._legacy |= _paths(cluster)
 
     def add(self, cluster: Cluster) -> None:
-        names = self._names.snapshot()
         try:
-            change_set = self._convert(cluster)
+            change_set, batched = self._convert(cluster)
         except Declined as declined:
-            self._names.restore(names)
             self.leave(cluster)
             refusal = Refusal(tree.note(declined.node, declined.reason), declined.next_step)
             self._findings += [_finding(cluster, each, refusal=refusal) for each in cluster.pipelines]
@@ -52,26 +53,45 @@ class Plan:
         self._change_sets.append(self._applied(change_set.edits))
         self._converted |= _paths(cluster)
         self._findings += [
-            _finding(cluster, each, change_set.changes, len(self._change_sets)) for each in cluster.pipelines
+            replace(
+                _finding(cluster, each),
+                changes=change_set.changes,
+                change_set=len(self._change_sets),
+                vectorizable=any(node in batched.batchers for node, _ in each.stages),
+            )
+            for each in cluster.pipelines
         ]
 
-    def _convert(self, cluster: Cluster) -> ChangeSet:
-        node = cluster.pipelines[0].node
+    def _convert(self, cluster: Cluster) -> tuple[ChangeSet, Vectorized]:
+        """With it, what can batch first. Where that form is declined, the plain one may still do."""
         if cluster.declined:
             raise cluster.declined
         try:
-            change_set = convert(self.origins, cluster, self._names)
+            batched = vectorized(self.origins, cluster)
+            if self.settings.vectorize and batched.streams:
+                with suppress(Declined):
+                    return self._attempt(cluster, batched), batched
+                batched = Vectorized()
+            return self._attempt(cluster, Vectorized()), batched
         except Declined:
             raise
         except Exception as error:
-            raise fault(node, error) from error
+            raise fault(cluster.pipelines[0].node, error) from error
+
+    def _attempt(self, cluster: Cluster, batched: Vectorized) -> ChangeSet:
+        with self._names.undone_on_error():
+            change_set = convert(self.origins, cluster, self._names, batched)
+            self._check(change_set, cluster.pipelines[0].node)
+        return change_set
+
+    def _check(self, change_set: ChangeSet, node: ast.expr) -> None:
         paths = sorted({edit.path for edit in change_set.edits})
         if outside := [
             str(path.relative_to(self.origins.program.root)) for path in paths if not self.may_edit(path)
         ]:
             reason = f"the rewrite also has to change {', '.join(outside)}, which this run leaves out"
             raise Declined(node, reason, "Run fix on the whole project, or name those files too.")
-        if self.strict and change_set.changes:
+        if self.settings.strict and change_set.changes:
             reason = "--strict allows no change of behaviour. " + " ".join(change_set.changes).removesuffix(
                 "."
             )
@@ -82,7 +102,6 @@ class Plan:
         for path in paths:
             if flaw := self._inspector.fault(self._source(path), self._with(change_set.edits, path)):
                 raise Declined(node, f"the rewrite of {path.name} failed its check: {flaw}", REPORT_IT)
-        return change_set
 
     def _source(self, path: Path) -> Source:
         module = self.origins.program.module(path)
@@ -180,21 +199,13 @@ def _paths(cluster: Cluster) -> set[Path]:
     return {tree.source_of(node).path for each in cluster.pipelines for node, _ in each.stages}
 
 
-def _finding(
-    cluster: Cluster,
-    pipeline: Pipeline,
-    changes: tuple[str, ...] = (),
-    change_set: int | None = None,
-    refusal: Refusal | None = None,
-) -> Finding:
+def _finding(cluster: Cluster, pipeline: Pipeline, refusal: Refusal | None = None) -> Finding:
     stages = sorted(pipeline.stages, key=lambda each: _rank(cluster, each[0]))
     note = tree.note(
         pipeline.node, "queue pipeline: " + " -> ".join(dict.fromkeys(name for _, name in stages))
     )
     notes = tuple(tree.note(node, name) for node, name in stages)
-    return Finding(
-        QUEUE_PIPELINE, note.place, note.text, note.source_line, notes, refusal, changes, change_set
-    )
+    return Finding(QUEUE_PIPELINE, note.place, note.text, note.source_line, notes, refusal)
 
 
 def _rank(cluster: Cluster, node: ast.expr) -> int:

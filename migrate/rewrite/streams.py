@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from migrate.analysis import effects, tree
-from migrate.analysis.tree import where
 from migrate.model.pipeline import Branch, Exit, Out, Stream, Trunk
-from migrate.rewrite import elements
+from migrate.rewrite import elements, parallel
 from migrate.rewrite.batchers import Result
 from migrate.rewrite.draft import Lines
 from migrate.rewrite.exits import Ending, Exits
@@ -23,6 +22,7 @@ class StreamWriter:
     def __init__(self, inlets: Inlets, exits: Exits, stream: Stream) -> None:
         self.writer, self.inlets, self.exits, self.stream = inlets.writer, inlets, exits, stream
         self.first = stream.branches[0].exits[0]
+        self.is_vectorized = stream in self.writer.vectorized.streams
         # The branches for which the trunk's function does all that is needed.
         self._served: dict[Branch, str] = {}
 
@@ -53,6 +53,8 @@ class StreamWriter:
         return next(self.inlets.merged[each] for each in around if each in self.inlets.merged)
 
     def _function_name(self, at: ast.stmt, code: Sequence[ast.expr | ast.stmt]) -> str:
+        if self.is_vectorized:
+            return self.writer.names.fresh(at, "parse_batch", "prepare_batch")
         text = " ".join(map(tree.text_of, [*code, *effects.scan(self.writer.origins, code).functions]))
         wishes = ["parse_record", "parse_example"] if re.search("parse_|decode_raw|decode_csv", text) else []
         wishes += ["load_example"] if re.search("decode_|read_file", text) else []
@@ -122,6 +124,7 @@ class StreamWriter:
         for exit_ in branch.exits:
             steps = [] if stream.maps_each_source or not function else self._mapping(exit_, start, function)
             ending = Ending(exit_, name, self._source(start, exit_), steps, result.element)
+            ending.maps_batches = self.is_vectorized
             ending.rebuild = self._rebuild(exit_, start, function) if stream.rebuilt_for else []
             endings.append(ending)
         self.exits.write(endings)
@@ -157,7 +160,7 @@ class StreamWriter:
 
     def _mapping(self, exit_: Exit, start: Start, function: str) -> list[Step]:
         if not self.stream.loop_variables:
-            return [Step(f".map({function}{self._parallel(exit_, function)})")]
+            return [self._map(exit_, function)]
         writer, at, [variable] = self.writer, exit_.statement, self.stream.loop_variables
         tf, name = writer.say(at).tf, writer.names.fresh(at, f"{function}_in_turn")
         count, header = self._turns(exit_)
@@ -174,7 +177,7 @@ class StreamWriter:
         writer.draft(at).before(
             at, ["", decorator, f"def {name}({index}, {example}):", *writer.nested(body, at), ""]
         )
-        return [Step(".enumerate()"), Step(f".map({name}{self._parallel(exit_, name)})")]
+        return [Step(".enumerate()"), self._map(exit_, name)]
 
     def _turns(self, exit_: Exit) -> tuple[str, str]:
         """The number of threads, and a `for` over them."""
@@ -193,23 +196,12 @@ class StreamWriter:
         call = f"{function}({self.stream.loop_variables[0]}, {'*' * start.is_tuple}{code})"
         return [*comment, *lines, f"{self._turns(exit_)[1]}:", *writer.nested([call], at)]
 
-    def _parallel(self, exit_: Exit, function: str) -> str:
-        """Seeded ops stay paired and repeatable only in order; a py_func runs in parallel only if it did."""
-        stream, call = self.stream, self.writer.cluster.calls.get(exit_.node)
-        if function.startswith("lambda") or (exit_.fan and exit_.fan.pick):
-            return ""
-        threads = (call.get("num_threads") if call else None) or (exit_.fan.count if exit_.fan else None)
-        if tree.is_constant(threads, 1):
-            return ""
-        if threads and stream.seeded:
-            change = "prepares one example at a time, whatever its threads, so that seeded ops stay in step"
-            self.writer.changes.append(f"{where(exit_.node)} now {change}.")
-        elif threads:
-            return f", num_parallel_calls={self.writer.text(threads)}"
-        had_one_thread = call and not (exit_.fan and exit_.fan.loop)
-        if stream.seeded or stream.needs_order or had_one_thread or not self.exits.has_threads:
-            return ""
-        return f", num_parallel_calls={self.writer.say(exit_.node).tf}.data.experimental.AUTOTUNE"
+    def _map(self, exit_: Exit, function: str) -> Step:
+        if self.is_vectorized:
+            calls = parallel.autotune(self.writer, exit_.node)
+        else:
+            calls = "" if function.startswith("lambda") else parallel.calls(self.writer, self.stream, exit_)
+        return Step(f".map({function}{f', num_parallel_calls={calls}' * bool(calls)})")
 
 
 def _holds_all(statement: ast.stmt, branch: Branch) -> bool:

@@ -12,7 +12,7 @@ from migrate.analysis.origins import Origins
 from migrate.analysis.scopes import How
 from migrate.model.declined import Declined
 from migrate.model.edits import ChangeSet
-from migrate.model.pipeline import Cluster
+from migrate.model.pipeline import Cluster, Vectorized
 from migrate.rewrite import syntax
 from migrate.rewrite.draft import Draft, Lines
 from migrate.rewrite.names import Names, first_free
@@ -38,8 +38,9 @@ SO_FAR = "\ue002"
 
 
 class Writer:
-    def __init__(self, origins: Origins, cluster: Cluster, names: Names) -> None:
+    def __init__(self, origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized) -> None:
         self.origins, self.cluster, self.names = origins, cluster, names
+        self.vectorized = vectorized
         self.changes: list[str] = []
         self.uses_initializer = False
         # The sources whose assertions still run.

@@ -54,12 +54,12 @@ class Workshop:
         assert not result["error"], f"{self.read()}\n{result['error']}"
         return (place / "stdout.txt").read_text(), result["queues"]
 
-    def check_migrates(self, runtime="tf2"):
+    def check_migrates(self, runtime="tf2", **settings):
         """The rewritten program prints what the old one did, and builds no queue."""
         expected, queues = self.run(runtime)
         assert expected
         assert queues
-        migration = self.fix()
+        migration = self.fix(**settings)
         left = [each.refusal for each in migration.findings if each.refusal and each.rule == "queue-pipeline"]
         assert not [each.reason.text for each in left], self.read()
         assert not migration.unreadable

@@ -1,5 +1,7 @@
 """Old and new programs run on real TensorFlow and must print the same."""
 
+import re
+
 import pytest
 
 from migrate.source import lexer
@@ -122,3 +124,23 @@ def test_runners_are_still_started_while_one_may_remain(workshop, other):
 def test_look_alikes_are_untouched(workshop, code):
     migration = workshop.write(code, header="").plan()
     assert (migration.findings, migration.files) == ((), ())
+
+
+@pytest.mark.parametrize(
+    ("code", "threads", "calls"),
+    [
+        ("n + tf.random_uniform([], 0, 1, tf.int64)", 1, "12"),
+        ("n + 1", "len(lab.SHARDS)", "tf.data.experimental.AUTOTUNE"),
+        ("n + tf.random_uniform([], 0, 1, tf.int64, seed=1)", 2, None),
+        ("n + tf.random_uniform([], 0, 1, tf.int64, **{'seed': 1})", 1, None),
+        ("tf.reshape(tf.py_func(abs, [n], tf.int64), [])", 1, None),
+        ("tf.reshape(tf.py_func(abs, [n], tf.int64), [])", 2, "2"),
+        ("n + lab.pair(n)[1]", 1, None),
+    ],
+)
+def test_map_is_parallel_only_where_order_cannot_matter(workshop, code, threads, calls):
+    workshop.write(f"""
+        n, = tf.train.slice_input_producer([lab.NUMBERS], 1, False)
+        lab.show_set(tf.train.batch([{code}], 12, {threads}))
+    """).check_migrates()
+    assert re.findall(r"num_parallel_calls=([\w.]+)", workshop.read()) == ([calls] if calls else [])

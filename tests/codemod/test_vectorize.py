@@ -1,0 +1,57 @@
+"""`--vectorize` on real TensorFlow: the same batches, in the same static shapes."""
+
+import os
+
+import pytest
+from tensor_code import TensorCode
+
+COUNT = int(os.environ.get("TFDATA_MIGRATE_PROGRAMS", "24"))
+
+
+def batches_first(workshop):
+    code = workshop.read()
+    return ".map(" in code and code.rindex(".batch(") < code.rindex(".map(")
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_generated_tensor_code_prints_the_same(workshop, seed):
+    code = TensorCode(seed)
+    workshop.write(code.program()).check_migrates(["tf2", "tf1", "py2"][seed % 3], vectorize=True)
+    assert code.has_trap or batches_first(workshop), workshop.read()
+
+
+@pytest.mark.programs("vectorized.txt")
+def test_batches_first_only_where_that_is_the_same(workshop, program):
+    code, runtime, words = program
+    is_expected = words != "stays per example"
+    announced = [each.vectorizable for each in workshop.write(code).plan().findings]
+    assert set(announced) == {is_expected}
+    migration = workshop.check_migrates(runtime, vectorize=True)
+    assert batches_first(workshop) == is_expected, workshop.read()
+    assert not is_expected or words in " ".join(migration.findings[0].changes)
+
+
+def test_a_record_of_the_wrong_length_is_still_an_error(workshop):
+    workshop.write("""
+        _, record = tf.FixedLengthRecordReader(12).read(tf.train.string_input_producer(lab.PIXELS))
+        batch = tf.train.batch([tf.reshape(tf.decode_raw(record, tf.uint8), [6])], 2)
+        try:
+            print(tf.Session().run(batch))
+        except tf.errors.InvalidArgumentError as error:
+            print("reshape" in error.message)
+    """).fix(vectorize=True)
+    assert batches_first(workshop)
+    assert workshop.run()[0] == "True\n"
+
+
+def test_plain_form_is_written_where_the_vectorized_one_is_declined(workshop):
+    workshop.write("""
+        def half(x):
+            return tf.reshape(x, [1]) / 2
+        _, line = tf.TextLineReader().read(tf.train.string_input_producer(lab.LINES, 1, False))
+        lab.show(tf.train.batch([half(tf.string_to_number(line))], 5))
+    """)
+    assert workshop.plan(vectorize=True).findings[0].vectorizable
+    [finding] = workshop.check_migrates(vectorize=True, strict=True).findings
+    assert not finding.vectorizable
+    assert not batches_first(workshop)
