@@ -11,6 +11,16 @@ from pygls.exceptions import JsonRpcException
 
 every_editor = pytest.mark.parametrize("editor", ["full", "bare", "commands"], indirect=True)
 TWO = SCRIPT + SCRIPT.split("\n", 2)[2].replace("line", "row").replace("files", "more")
+RECORDS = """\
+import tensorflow.compat.v1 as tf
+
+tf.disable_v2_behavior()
+files = tf.train.string_input_producer(["a.tfrecord"])
+_, record = tf.TFRecordReader().read(files)
+features = tf.parse_single_example(record, {"label": tf.FixedLenFeature([], tf.int64)})
+label = tf.cast(features["label"], tf.int32)
+labels = tf.train.shuffle_batch([label], 8, capacity=100, min_after_dequeue=50)
+"""
 
 
 def assert_as_fixed(editor, folder, *options):
@@ -39,12 +49,7 @@ def test_any_call_of_a_pipeline_offers_the_whole_change_set(editor, project, nam
     assert_as_fixed(editor, folder)
 
 
-unseen = pytest.mark.xfail(strict=True, reason="The analysis from one caller does not see the other's queue.")
-
-
-@pytest.mark.parametrize(
-    "name", ["helper.py", pytest.param("inputs.py", marks=unseen), pytest.param("sibling.py", marks=unseen)]
-)
+@pytest.mark.parametrize("name", ["helper.py", "inputs.py", "sibling.py"])
 def test_scripts_that_share_a_helper_are_migrated_from_any_of_them(editor, project, name):
     folder = project({**SPREAD, "sibling.py": INPUTS.replace("inputs", "others")})
     action = editor.actions(editor.open(folder / name))[0]
@@ -90,6 +95,15 @@ def test_quick_fixes_in_turn_and_fix_all_end_as_fix_does(editor, project):
     editor.choose(action)
     assert editor.texts[uri] == in_turn
     assert_as_fixed(editor, folder)
+
+
+def test_the_vectorized_form(editor, project):
+    folder = project({"train.py": RECORDS})
+    plain, vectorized, _ = editor.actions(uri := editor.open(folder / "train.py"), only=["quickfix"])
+    assert plain.is_preferred and vectorized.title.startswith("Migrate this pipeline to tf.data, vectorized")
+    editor.choose(vectorized)
+    assert "parse_single_example" not in editor.texts[uri]
+    assert_as_fixed(editor, folder, "--vectorize")
 
 
 def test_only_the_kinds_asked_for(editor, project):
