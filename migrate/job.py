@@ -14,7 +14,6 @@ from migrate.analysis.origins import Origins
 from migrate.analysis.program import Program
 from migrate.model.declined import REPORT_IT
 from migrate.model.findings import CHECK_RULES, QUEUE_PIPELINE, Migration, Note, Place
-from migrate.rewrite.plan import Plan
 from migrate.rules.faults import faults, finding
 from migrate.source import lexer
 from migrate.source.settings import Settings
@@ -49,16 +48,19 @@ class Job:
 
         legacy = program.matching(LEGACY_WORDS, chosen)
         origins = Origins(program)
-        plan = Plan(origins, self.may_edit, settings)
         clusters = analyse(origins, self._reached_from(legacy))
+        wanted = {}
         for cluster in clusters:
             places = [tree.note(each.node, "").place for each in cluster.pipelines]
             stages = [node for each in cluster.pipelines for node, _ in each.stages]
-            if self.only in (None, *places) and is_wanted(QUEUE_PIPELINE, stages):
-                plan.add(cluster)
-            else:
-                plan.leave(cluster)
-        migration = plan.migration()
+            wanted[cluster] = self.only in (None, *places) and is_wanted(QUEUE_PIPELINE, stages)
+        migration = Migration((), ())
+        if clusters:
+            from migrate.rewrite import plan  # libcst is slow to import, and many runs have no use for it.
+
+            migration = plan.migration(origins, wanted, self.may_edit, settings)
+        unreadable = [note for path, note in program.unreadable.items() if self.may_edit(path)]
+        migration = replace(migration, unreadable=tuple(unreadable))
         try:
             found = faults(origins, clusters) if any(map(settings.reports, CHECK_RULES[1:])) else []
         except Exception as error:
@@ -79,6 +81,8 @@ class Job:
 
 def _stopped(work: str, error: Exception, paths: Sequence[Path]) -> tuple[Note, ...]:
     text = f"an internal error stopped {work} ({error!r}). {REPORT_IT}"
+    if isinstance(error, RecursionError):
+        text = f"has a value that passes through too many assignments for {work}; put them in a loop"
     return tuple(Note(Place(path, 1), text) for path in paths)
 
 

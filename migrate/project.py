@@ -1,7 +1,4 @@
-"""The one entry through which commands reach the codemod.
-
-The codemod is imported only once there is legacy code: libcst is slow to import, and many runs have none.
-"""
+"""The one entry through which commands reach the codemod. Most of that is imported only for legacy code."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

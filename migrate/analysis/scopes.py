@@ -286,7 +286,8 @@ def uses_of(binding: Binding) -> list[Variable]:
         home = cast(ScopeNode, tree.parent(tree.parent(binding.node)))
     elif binding.name in scope(home).declared:
         home = index.source.tree
-    near = [each for each in named if tree.contains(home, each) and name_of(each) == binding.name]
+    first, last = getattr(home, "lineno", 0), getattr(home, "end_lineno", len(index.source.lines))
+    near = [each for each in named if first <= each.lineno <= last and name_of(each) == binding.name]
     return [each for each in near if is_read(each) and binding in bindings_of(each)]
 
 

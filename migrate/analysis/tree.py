@@ -209,6 +209,15 @@ def walk_scope(node: ast.AST, skip: Container[ast.AST] = ()) -> list[ast.AST]:
     return found
 
 
+def statements(module: ast.Module) -> list[ast.AST]:
+    """At every depth, with the clauses that hold them. Much quicker than a walk through expressions too."""
+    found: list[ast.AST] = [module]
+    for each in found:
+        for block in ("body", "handlers", "orelse", "finalbody", "cases"):
+            found += getattr(each, block, ())
+    return found
+
+
 def returns_of(function: Function) -> list[ast.Return]:
     return [node for node in walk_scope(function) if isinstance(node, ast.Return)]
 

@@ -227,7 +227,7 @@ class Pipeline:
     stages: tuple[tuple[ast.expr, str], ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cluster:
     """Pipelines that share code, and so are converted together or not at all."""
 

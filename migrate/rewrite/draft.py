@@ -8,7 +8,7 @@ import ast
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import lru_cache
 
 from migrate.analysis import tree
 from migrate.model.declined import Declined
@@ -25,10 +25,7 @@ Span = tuple[int, int, str]
 class Draft:
     def __init__(self, source: Source) -> None:
         self.source = source
-        characters = list(source.text)
-        for token in lexer.strings(source.text):
-            characters[token.start() : token.end()] = token[0].replace("\n", IN_STRING)
-        self._text = "".join(characters)
+        self._text, self.unit, self.width = _layout(source)
         self._replaced: dict[tuple[int, int], tuple[str, ast.stmt]] = {}
         self._above: dict[ast.stmt, Lines] = defaultdict(list)
         self._before: dict[ast.stmt, Lines] = defaultdict(list)
@@ -37,25 +34,8 @@ class Draft:
         # True where the statement's comments went along with it.
         self._removed: dict[ast.stmt, bool] = {}
 
-    @cached_property
-    def unit(self) -> str:
-        """The file's step of indentation."""
-        bodies = [
-            each.body[0]
-            for each in ast.walk(self.source.tree)
-            if isinstance(each, tree.Function | ast.With | ast.For | ast.If)
-        ]
-        steps = (self.indent(b)[len(self.indent(tree.statement_of(tree.parent(b)))) :] for b in bodies)
-        return next((step for step, _ in Counter(filter(None, steps)).most_common(1)), "    ")
-
-    @cached_property
-    def width(self) -> int:
-        lines = self.source.lines
-        return 79 if sum(len(line) > 80 for line in lines) * 50 <= len(lines) else 100
-
     def indent(self, statement: ast.stmt) -> str:
-        line = self.source.lines[self.source.line_of(self.source.start(statement))]
-        return line[: len(line) - len(line.lstrip(" \t"))]
+        return self.source.indent(statement)
 
     def replace(self, node: ast.expr | ast.arg | ast.keyword, text: str) -> None:
         self.replace_span(self.source.start(node), self.source.end(node), text, tree.statement_of(node))
@@ -247,6 +227,21 @@ class Draft:
             else:
                 text = ""
         return start, end, text
+
+
+@lru_cache(maxsize=8)
+def _layout(source: Source) -> tuple[str, str, int]:
+    """The text with its strings' line breaks disguised, its step of indentation, and its width."""
+    characters = list(source.text)
+    for token in lexer.strings(source.text):
+        characters[token.start() : token.end()] = token[0].replace("\n", IN_STRING)
+    blocks = [
+        e for e in tree.statements(source.tree) if isinstance(e, tree.Function | ast.With | ast.For | ast.If)
+    ]
+    steps = (source.indent(each.body[0])[len(source.indent(each)) :] for each in blocks)
+    unit = next((step for step, _ in Counter(filter(None, steps)).most_common(1)), "    ")
+    is_narrow = sum(len(line) > 80 for line in source.lines) * 50 <= len(source.lines)
+    return "".join(characters), unit, 79 if is_narrow else 100
 
 
 def _head(statement: ast.stmt) -> ast.stmt:

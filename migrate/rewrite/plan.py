@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -26,9 +26,31 @@ from migrate.source.settings import Settings
 from migrate.source.text import Source
 
 
-class Plan:
-    def __init__(self, origins: Origins, may_edit: Callable[[Path], bool], settings: Settings) -> None:
+def migration(
+    origins: Origins, clusters: Mapping[Cluster, bool], may_edit: Callable[[Path], bool], settings: Settings
+) -> Migration:
+    """`clusters` says which of them to convert.
+
+    Each changed file is inspected once. After a flaw, it is inspected for each cluster, to blame one.
+    """
+    for inspects_each in (False, True):
+        plan = _Plan(origins, may_edit, settings, inspects_each)
+        for cluster, is_wanted in clusters.items():
+            if is_wanted:
+                plan.add(cluster)
+            else:
+                plan.leave(cluster)
+        if plan.is_sound():
+            break
+    return plan.migration()
+
+
+class _Plan:
+    def __init__(
+        self, origins: Origins, may_edit: Callable[[Path], bool], settings: Settings, inspects_each: bool
+    ) -> None:
         self.origins, self.may_edit, self.settings = origins, may_edit, settings
+        self._inspects_each = inspects_each
         self._names, self._inspector = Names(), Inspector()
         self._may_add_runners = cache(cleanup.may_add_runners)
         self._findings: list[Finding] = []
@@ -99,9 +121,12 @@ class Plan:
         if self._overlaps(change_set.edits):
             reason = "the rewrite touches lines that another pipeline's rewrite changes"
             raise Declined(node, reason, "Give each pipeline statements of its own, then run fix again.")
-        for path in paths:
+        for path in paths if self._inspects_each else ():
             if flaw := self._inspector.fault(self._source(path), self._with(change_set.edits, path)):
                 raise Declined(node, f"the rewrite of {path.name} failed its check: {flaw}", REPORT_IT)
+
+    def is_sound(self) -> bool:
+        return not any(self._inspector.fault(self._source(path), self._edits[path]) for path in self._edits)
 
     def _source(self, path: Path) -> Source:
         module = self.origins.program.module(path)
@@ -120,10 +145,8 @@ class Plan:
 
     def migration(self) -> Migration:
         self._clean_up()
-        program = self.origins.program
         changed = self._applied([edit for edits in self._edits.values() for edit in edits])
-        unreadable = [note for path, note in sorted(program.unreadable.items()) if self.may_edit(path)]
-        return Migration(tuple(self._findings), changed, tuple(unreadable), tuple(self._change_sets))
+        return Migration(tuple(self._findings), changed, change_sets=tuple(self._change_sets))
 
     def _applied(self, edits: Sequence[Edit]) -> tuple[FileChange, ...]:
         sources = map(self._source, sorted({edit.path for edit in edits}))

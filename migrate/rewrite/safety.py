@@ -34,23 +34,15 @@ def _health(source: Source, edits: tuple[Edit, ...] = ()) -> _Health:
         return frozenset(str(each.message_args[0]) for each in linter.messages if isinstance(each, kinds))
 
     imports = (each.rpartition(" as ")[2].rpartition(".")[2] for each in named(messages.UnusedImport))
+    classes = [each for each in tree.statements(source.tree) if isinstance(each, ast.ClassDef)]
     return _Health(
         source.text,
         source.is_python2,
         named(messages.UndefinedName, messages.UndefinedLocal),
         frozenset(imports),
         named(messages.UnusedVariable),
-        Counter(name for cls in _classes(source.tree) for name in _past_the_class(cls)),
+        Counter(name for each in classes for name in _past_the_class(each)),
     )
-
-
-def _classes(module: ast.Module) -> Iterator[ast.ClassDef]:
-    statements: list[ast.AST] = [module]
-    for each in statements:
-        if isinstance(each, ast.ClassDef):
-            yield each
-        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
-            statements += getattr(each, block, ())
 
 
 def _past_the_class(cls: ast.ClassDef) -> Iterator[str]:

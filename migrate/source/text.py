@@ -120,6 +120,10 @@ class Source:
         """The index in `lines`."""
         return bisect.bisect_right(self.line_starts, offset) - 1
 
+    def indent(self, statement: ast.stmt) -> str:
+        line = self.lines[self.line_of(self.start(statement))]
+        return line[: len(line) - len(line.lstrip(" \t"))]
+
     def place(self, node: ast.expr | ast.stmt | ast.arg) -> Place:
         start, end = self.start(node), self.end(node)
         first, last = self.line_of(start), self.line_of(end)

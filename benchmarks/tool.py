@@ -1,0 +1,108 @@
+"""Measures `check` against pyupgrade, and how its time and memory grow.
+
+    python benchmarks/tool.py FOLDER [--rounds 3] [--plot FILE]
+
+FOLDER holds the repositories, and is only read. Both tools run as one command over a copy, in turn, with no
+cache. Memory is the peak sum over the command's processes, with shared pages counted once.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import plots
+import psutil
+
+from migrate.project import Project
+
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+CHECK = [str(SCRIPTS / "tfdata-migrate"), "check", "."]
+SAMPLE = Path(__file__).resolve().parent.parent / "samples" / "tfrecord_helper" / "train.py"
+
+
+def run(command: Sequence[str], folder: Path, watch_memory: bool = False) -> tuple[float, float]:
+    """Seconds of wall time, and megabytes."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while watch_memory and process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_full_info().pss for each in (process, *process.children())))
+        time.sleep(0.25)
+    if process.wait() not in (0, 1, 2):
+        raise SystemExit(f"{command[0]} ended with status {process.returncode}")
+    return time.perf_counter() - start, peak / 1e6
+
+
+def against_pyupgrade(corpus: Path, scratch: Path, rounds: int) -> tuple[float, float]:
+    ours, theirs = [], []
+    for number in range(rounds):
+        copy = Path(shutil.copytree(corpus, scratch / f"round_{number}"))
+        ours.append(run(CHECK, copy)[0])
+        names = [str(each.relative_to(copy)) for each in copy.rglob("*.py")]
+        theirs.append(run([str(SCRIPTS / "pyupgrade"), *names], copy)[0])
+        shutil.rmtree(copy)
+    return median(ours), median(theirs)
+
+
+def on_copies(corpus: Path, scratch: Path, copies: int) -> tuple[float, float]:
+    for number in range(copies):
+        shutil.copytree(corpus, scratch / f"times_{copies}" / f"copy_{number}")
+    return run(CHECK, scratch / f"times_{copies}", watch_memory=True)
+
+
+def on_one_file(scratch: Path, copies: int) -> float:
+    """The sample's functions, so many times in one file. In this process, or start-up would hide the rest."""
+    head, first, rest = SAMPLE.read_text("utf-8").partition("\ndef ")
+    body = first + rest.partition("\nif __name__")[0]
+    names = [line[4:].partition("(")[0] for line in body.splitlines() if line.startswith("def ")]
+    for number in range(copies):
+        renamed = body
+        for name in names:
+            renamed = renamed.replace(f" {name}(", f" {name}_{number}(")
+        head += f"{renamed}\nmain_{number}()\n"
+    (folder := scratch / f"file_{copies}").mkdir()
+    (folder / "pyproject.toml").touch()
+    (folder / "train.py").write_text(head)
+    times = []
+    for _ in range(7):
+        start = time.perf_counter()
+        findings = Project.around(folder).migrate().findings
+        times.append(time.perf_counter() - start)
+        assert sum(each.fixable for each in findings) == copies
+    return median(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--plot", type=Path, metavar="FILE")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name).resolve()
+        ours, theirs = against_pyupgrade(args.folder, scratch, args.rounds)
+        print(f"check / pyupgrade      {ours / theirs:5.2f}  ({ours:.1f} s and {theirs:.1f} s)", flush=True)
+        (once, low), (tenfold, high) = (on_copies(args.folder, scratch, each) for each in (1, 10))
+        print(f"ten copies: time       {tenfold / once:5.2f}  ({tenfold:.1f} s and {once:.1f} s)")
+        print(f"ten copies: memory     {high / low:5.2f}  ({high:.0f} MB and {low:.0f} MB)", flush=True)
+        small, large = (on_one_file(scratch, each) for each in (2, 20))
+        print(f"tenfold file: time     {large / small:5.2f}  ({large:.2f} s and {small:.3f} s)")
+    if args.plot:
+        growth = {
+            "check, time": tenfold / once,
+            "check, memory": high / low,
+            "check, one file": large / small,
+        }
+        groups = {"Wall time": {"pyupgrade": 1, "check": ours / theirs}, "At ten times the input": growth}
+        plots.bars(args.plot, "The tool, as ratios. Shorter is better.", groups)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+"""What is read and changed across a project: unseen callers, links, errors of the tool, and large runs."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from migrate import job, workers
+from migrate.project import Project
+from migrate.source import files, writing
+
+CALLER = "import reading\nreading.next_line(\n"
+
+
+def reasons(run):
+    result = run("fix", "--format", "json")
+    findings = json.loads(result.stdout)["findings"]
+    return result, {each["path"]: each.get("reason", "") for each in findings}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("tools/broken.py", CALLER),
+        ("broken.py", "def (: map(next_line, queues)\n"),
+        ("tools/broken.ipynb", json.dumps({"cells": [{"source": ["x = 1\n", CALLER]}]})[:-3]),
+    ],
+)
+def test_broken_file_that_names_a_helper_declines_its_change(project, run, name, text):
+    (project / "tools").mkdir()
+    (project / name).write_text(text)
+    before = (project / "reading.py").read_bytes()
+    result, found = reasons(run)
+    assert result.exit_code == 2
+    assert found["plain.py"] == "" and "broken" in found["main.py"]
+    assert (project / "reading.py").read_bytes() == before
+
+
+def test_file_that_cannot_be_opened_may_call_anything(project, run, monkeypatch):
+    (project / "huge.py").write_text("#" * 1000)
+    monkeypatch.setattr(files.limits, "FILE_BYTES", 999)
+    result, found = reasons(run)
+    assert result.exit_code == 2 and "huge.py" in result.stderr
+    assert found["plain.py"] == "" and "huge.py" in found["main.py"]
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "line"),
+    [
+        ("other/lines.py", "reading.py", "import lines"),
+        ("other/lib", ".", "from lib import reading as lines"),
+    ],
+)
+def test_caller_is_found_through_a_link(project, run, link, target, line):
+    (project / "other").mkdir()
+    (project / link).symlink_to(project / target)
+    script = project / "other" / "second.py"
+    text = (project / "main.py").read_text()
+    script.write_text(text.replace("import reading", line).replace("reading.next", "lines.next"))
+    assert run("fix").exit_code == 0
+    assert "next_line(record)" in script.read_text()
+    assert (project / link).is_symlink()
+
+
+def test_file_outside_the_project_is_never_written(project, run):
+    outside = (project / "reading.py").rename(project.parent / "reading.py")
+    (project / "reading.py").symlink_to(outside)
+    before = outside.read_bytes()
+    assert "also has to change reading.py" in reasons(run)[1]["main.py"]
+    assert outside.read_bytes() == before
+
+
+def test_caller_that_imports_by_name_is_not_overlooked(project, run):
+    (project / "late.py").write_text(
+        "import importlib\nmodule = importlib.import_module('reading')\nprint(module.next_line(QUEUE))\n"
+    )
+    assert reasons(run)[1]["main.py"]
+
+
+def test_copies_of_a_tree_keep_to_their_own_modules(project, run):
+    for copy in ("v1", "v2"):
+        for folder, name in (("bin", "main.py"), ("lib", "reading.py")):
+            (project / copy / folder).mkdir(parents=True)
+            (project / copy / folder / name).write_bytes((project / name).read_bytes())
+    (project / "reading.py").unlink()
+    (project / "main.py").unlink()
+    assert run("fix", "v1").exit_code == 0
+    assert "read(queue)" not in (project / "v1/lib/reading.py").read_text()
+    assert "read(queue)" in (project / "v2/lib/reading.py").read_text()
+
+
+@pytest.mark.parametrize("step", ["analyse", "faults"])
+def test_internal_error_spares_the_other_files(project, run, monkeypatch, step):
+    real, calls = getattr(job, step), []
+
+    def fails_once(*arguments):
+        calls.append(step)
+        if len(calls) == 1:  # The largest group comes first.
+            raise TypeError("injected")
+        return real(*arguments)
+
+    monkeypatch.setattr(job, step, fails_once)
+    result = run("fix")
+    assert result.exit_code == 2
+    assert "injected" in result.stderr and "please report it" in result.stderr
+    assert "from_tensor_slices" in (project / "plain.py").read_text()
+
+
+def test_endless_chain_of_assignments_is_refused(project, run):
+    steps = "x = x + 1\n" * 3000
+    (project / "long.py").write_text(
+        f"import tensorflow as tf\nx, = tf.train.slice_input_producer([[1]])\n{steps}tf.train.batch([x], 2)\n"
+    )
+    result = run("fix")
+    assert result.exit_code == 2 and "long.py:1:1 has a value that passes through too many" in result.stderr
+    assert "from_tensor_slices" in (project / "plain.py").read_text()
+
+
+def test_fix_starts_again_after_a_kill(project, run, contents, monkeypatch):
+    before = contents(project)
+    with monkeypatch.context() as killed:
+        real = type(project).replace
+        killed.setattr(type(project), "replace", lambda a, b: real(a, b) if b.name == "main.py" else None)
+        killed.setattr(writing, "_settle", lambda *_: None)
+        run("fix")
+    assert contents(project)["main.py"] != before["main.py"]
+    assert contents(project)["reading.py"] == before["reading.py"]
+    stopped = run("check")
+    assert stopped.exit_code == 2 and "run `fix` again" in stopped.stderr
+    assert run("fix").exit_code == 0
+    after = contents(project)
+    assert after.keys() == before.keys() and after["reading.py"] != before["reading.py"]
+
+
+def test_workers_give_the_result_of_one_process(project, monkeypatch):
+    for number in range(4):
+        (project / f"copy_{number}.py").write_text((project / "plain.py").read_text() + "#" * 99 * number)
+    alone, shown = Project.around(project).migrate(), []
+    monkeypatch.setattr(workers, "_WORTH_SHARING", 0)
+    assert Project.around(project).migrate(progress=shown.append) == alone
+    assert [each.change_set for each in alone.findings] == [1, 2, 3, 4, 5, 6]
+    assert len(shown) == 6 and shown[-1].endswith("100%")
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["check", "modern"], ["fix", "modern"]])
+def test_libcst_is_imported_only_for_legacy_code(project, arguments):
+    (project / "modern").mkdir()
+    (project / "modern" / "train.py").write_text(
+        "import tensorflow as tf\ntf.data.Dataset.range(4).batch(2)\n"
+    )
+    code = "from migrate.cli import main; main()"
+    command = [sys.executable, "-X", "importtime", "-c", code, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "click" in done.stderr and "libcst" not in done.stderr
