@@ -80,7 +80,7 @@ class Job:
 
 
 def _stopped(work: str, error: Exception, paths: Sequence[Path]) -> tuple[Note, ...]:
-    text = f"an internal error stopped {work} ({error!r}). {REPORT_IT}"
+    text = f"met an internal error in {work} ({error!r}). {REPORT_IT}"
     if isinstance(error, RecursionError):
         text = f"has a value that passes through too many assignments for {work}; put them in a loop"
     return tuple(Note(Place(path, 1), text) for path in paths)

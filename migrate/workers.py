@@ -15,10 +15,10 @@ from migrate.model.findings import FileChange, Finding, Migration
 Group = frozenset[Path]
 # With less code than this outside the largest group, starting processes costs more than it saves.
 _WORTH_SHARING = 500_000
-# Each holds one group's trees, so memory grows with their number.
-_MOST_WORKERS = 4
+# Each worker holds one group's trees, at about a hundred bytes for a byte of code, and some garbage.
+_CODE_AT_ONCE, _LEAST_HELD = 6_000_000, 1_500_000
 # Objects. Freeing them takes time, which a short run can spare itself.
-_MOST_GARBAGE = 1_000_000
+_MOST_GARBAGE = 700_000
 _job: Job
 
 
@@ -38,14 +38,19 @@ def run(job: Job, sizes: dict[Group, int], progress: Callable[[str], None]) -> M
     """`sizes` holds the chosen files of each group, and the bytes of code in the whole group."""
     groups = sorted(sizes, key=sizes.__getitem__, reverse=True)
     total, done, results = sum(sizes.values()), 0, []
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(cores, len(groups), _MOST_WORKERS) if total - sizes[groups[0]] > _WORTH_SHARING else 1
+    largest = sizes[groups[0]]
+    workers = min(len(groups), _most_workers(largest)) if total - largest > _WORTH_SHARING else 1
     with without_collector(), _results(job, groups, workers) as found:
         for group, result in zip(groups, found, strict=True):
             done += sizes[group]
             results.append(result)
             progress(f"Following pipelines: {100 * done // total}%")
     return merged(results)
+
+
+def _most_workers(largest: int) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, max(_CODE_AT_ONCE // max(largest, _LEAST_HELD), 2))
 
 
 @contextmanager
@@ -74,11 +79,10 @@ def _run_adopted(group: Group) -> Migration:
 
 
 def _run_one(job: Job, group: Group) -> Migration:
-    result = job.run(group)
     job.program.forget()
     if gc.get_count()[0] > _MOST_GARBAGE:
         gc.collect(0)
-    return result
+    return job.run(group)
 
 
 def merged(results: Sequence[Migration]) -> Migration:

@@ -53,7 +53,7 @@ class Program:
             self.imports = Imports(self.root, self.code, self._links)
 
     def forget(self) -> None:
-        """Lets go of the trees, which take about fifty times the memory of their text."""
+        """Lets go of the trees, which take far more memory than their text."""
         self._modules.clear()
         self._matches.clear()
         self.unreadable.clear()

@@ -59,7 +59,7 @@ def test_caller_is_found_through_a_link(project, run, link, target, line):
     text = (project / "main.py").read_text()
     script.write_text(text.replace("import reading", line).replace("reading.next", "lines.next"))
     assert run("fix").exit_code == 0
-    assert "next_line(record)" in script.read_text()
+    assert "lines.next_line, num_parallel_calls" in script.read_text()
     assert (project / link).is_symlink()
 
 
@@ -76,6 +76,25 @@ def test_caller_that_imports_by_name_is_not_overlooked(project, run):
         "import importlib\nmodule = importlib.import_module('reading')\nprint(module.next_line(QUEUE))\n"
     )
     assert reasons(run)[1]["main.py"]
+
+
+def test_one_script_cannot_change_a_reader_that_another_still_uses(project, run):
+    (project / "shared.py").write_text(
+        "import tensorflow as tf\n"
+        "def split():\n"
+        "    return tf.contrib.slim.dataset.Dataset('*.rec', tf.TFRecordReader, None, 1, {})\n"
+    )
+    for name in ("train.py", "test.py"):
+        (project / name).write_text(
+            "import tensorflow as tf\nimport shared\n"
+            "split = shared.split()\n"
+            "provider = tf.contrib.slim.dataset_data_provider.DatasetDataProvider(split)\n"
+            "image, = provider.get(['image'])\n"
+            "batch = tf.train.batch([image], 2)\n"
+        )
+    from_one = Project.around(project).open().migrate(project / "train.py")
+    assert [each.path.name for each in from_one.files] == ["shared.py", "test.py", "train.py"]
+    assert "also has to change test.py" in run("fix", "train.py", "shared.py").stdout
 
 
 def test_copies_of_a_tree_keep_to_their_own_modules(project, run):
