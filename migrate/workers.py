@@ -81,7 +81,7 @@ def _run_adopted(group: Group) -> Migration:
 def _run_one(job: Job, group: Group) -> Migration:
     job.program.forget()
     if gc.get_count()[0] > _MOST_GARBAGE:
-        gc.collect(0)
+        gc.collect()
     return job.run(group)
 
 

@@ -1,11 +1,15 @@
 """The command line. A module here that holds a command of its own name is that command."""
 
+import io
 import pkgutil
+import sys
+import traceback
 from importlib import import_module
 from typing import Any
 
 import click
 
+from migrate.model.declined import REPORT_IT
 from migrate.model.findings import UserError
 
 
@@ -22,11 +26,18 @@ class _Commands(click.Group):
         return command if isinstance(command, click.Command) else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        """A failure always exits 2, since 1 is a verdict."""
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show is no failure.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
-        except UserError as error:
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except (UserError, OSError) as error:
             click.echo(f"error: {error}", err=True)
-            ctx.exit(2)
+        except Exception:
+            click.echo(f"{traceback.format_exc()}error: {REPORT_IT}", err=True)
+        raise click.exceptions.Exit(2)
 
 
 def _modules() -> list[str]:

@@ -5,8 +5,10 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
 from migrate import job, workers
+from migrate.cli import main
 from migrate.project import Project
 from migrate.source import files, writing
 
@@ -124,6 +126,18 @@ def test_internal_error_spares_the_other_files(project, run, monkeypatch, step):
     assert result.exit_code == 2
     assert "injected" in result.stderr and "please report it" in result.stderr
     assert "from_tensor_slices" in (project / "plain.py").read_text()
+
+
+def test_internal_error_of_a_command_is_no_verdict(run, monkeypatch):
+    monkeypatch.setattr(Project, "migrate", None)
+    result = run("check")
+    assert result.exit_code == 2 and "TypeError" in result.stderr and "please report it" in result.stderr
+
+
+def test_name_that_the_terminal_cannot_show_is_escaped(project):
+    (project / "plain.py").rename(project / "漢.py")
+    result = CliRunner(charset="ascii").invoke(main, ["check"])
+    assert result.exit_code == 1 and "\\u6f22.py:2" in result.stdout
 
 
 def test_endless_chain_of_assignments_is_refused(project, run):

@@ -1,0 +1,53 @@
+"""The README's commands work, its rewrite is real, and the manual's links lead somewhere."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+README = (ROOT / "README.md").read_text("utf-8")
+SCRIPTS = sysconfig.get_path("scripts")
+DEMO, MIGRATE, TEST = (block.splitlines() for block in re.findall(r"(?s)```sh\n(.*?)```", README))
+
+
+def shell(command, folder):
+    path = {"PATH": SCRIPTS + os.pathsep + os.environ["PATH"]}
+    return subprocess.run(
+        command, shell=True, cwd=folder, env=os.environ | path, capture_output=True, text=True
+    )
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_demo_shows_the_rewrite_of_the_readme_and_verifies_it():
+    # The set-up is what made the environment of these tests.
+    done = shell(f"{DEMO[0]} --assume-old=setup BIN='{SCRIPTS}'", ROOT)
+    assert done.returncode == 0 and "verdict: equivalent" in done.stdout, done.stderr
+    [diff] = re.findall(r"(?s)```diff\n(.*?)```", README)
+    assert {line for line in diff.splitlines() if line.startswith(("+", "-"))} <= set(
+        done.stdout.splitlines()
+    )
+    assert "pytest" in shell(f"{TEST[0]} --dry-run", ROOT).stdout
+
+
+def test_commands_migrate_a_project(tmp_path):
+    project = shutil.copytree(ROOT / "samples" / "tfrecord_helper", tmp_path / "project")
+    (project / "venv").symlink_to(sys.prefix)
+    results = [shell(command, project) for command in MIGRATE]
+    assert [each.returncode for each in results] == [1, 1, 0, 0], [each.stderr for each in results]
+    assert "tf.train.shuffle_batch" not in (project / "train.py").read_text()
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
