@@ -80,10 +80,6 @@ class Workspace:
         """Gives a file these bytes, whatever the disk holds. None removes it."""
         self._program.update(path, raw)
 
-    def related(self, path: Path) -> set[Path]:
-        """The files whose findings a change to this one may alter."""
-        return set(self._program.imports.related(path))
-
     def migrate(self, path: Path, only: Place | None = None, vectorize: bool | None = None) -> Migration:
         """Converts the pipelines that have a stage in the file, in whatever files that takes.
 

@@ -62,7 +62,11 @@ _METHODS = {
     "lookup": Effect.LOOKUP,
 }
 # Where the seed stands, for the ops that people give one by position.
-_SEED_AT = {"flip": 1, "shuffle": 1, "crop": 2, "brightness": 2, "hue": 2, "contrast": 3, "saturation": 3}
+_SEED_AT = {
+    **dict.fromkeys(("flip", "shuffle"), 1),
+    **dict.fromkeys(("crop", "brightness", "hue", "multinomial", "bounding_box"), 2),
+    **dict.fromkeys(("contrast", "saturation", "jpeg_quality", "dropout", "categorical"), 3),
+}
 
 
 @cache

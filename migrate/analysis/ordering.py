@@ -3,14 +3,16 @@
 import ast
 import re
 
-from migrate.analysis import arguments, tree
+from migrate.analysis import arguments, scopes, tree
 from migrate.analysis.effects import Effect, effects_of_call
 from migrate.analysis.moved import Moved
 from migrate.analysis.origins import Origins
-from migrate.analysis.values import UNKNOWN
+from migrate.analysis.tree import Function
+from migrate.analysis.values import UNKNOWN, Instance, Method, Value
 
 # Any other library may hide a seed or a py_func.
 _KNOWN = re.compile(r"(?!.*\.([Pp]rint|write_file|timestamp)$)(tf|numpy|math|os\.path)\..*|builtins\.\w+")
+_TAKES_FUNCTIONS = re.compile(r".*\.(\w*cond|\w*case|while_loop|\w*map\w*|scan|fold[lr]|reduce)")
 _METHODS = {
     *("set_shape", "get_shape", "as_list", "lookup", "format"),
     *("append", "extend", "items", "keys", "values", "update", "pop"),
@@ -20,21 +22,34 @@ _METHODS = {
 def is_orderless(moved: Moved) -> bool:
     if moved.scan.has(Effect.SEEDED, Effect.PY_FUNC, Effect.OPAQUE) or moved.draws_under_graph_seed:
         return False
-    nodes = (
-        each for root in (*moved.code, *moved.scan.functions) for each in tree.walk_scope(root, moved.sources)
-    )
-    inventory = moved.demands.flow.inventory
-    return all(
-        each in inventory.takes or _is_seen(moved.origins, each)
-        for each in nodes
-        if isinstance(each, ast.Call)
-    )
+    roots, takes = [*moved.code, *moved.scan.functions], moved.demands.flow.inventory.takes
+    nodes = {each for root in roots for each in tree.walk_scope(root, moved.sources)}
+    # A nested function is listed without its body, unless the scan went into it.
+    scanned = {each for each in nodes if isinstance(each, ast.Lambda)} | set(moved.scan.functions)
+    calls = [each for each in nodes if isinstance(each, ast.Call) and each not in takes]
+    return all(_is_seen(moved.origins, each, scanned) for each in calls)
 
 
-def _is_seen(origins: Origins, call: ast.Call) -> bool:
+def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Function]) -> bool:
+    def is_unseen(value: Value) -> bool:
+        function = value.function if isinstance(value, Method) else value
+        if isinstance(value, ast.Call):
+            return origins.external(value.func) == "functools.partial"
+        return value is UNKNOWN or (isinstance(function, ast.Lambda | Function) and function not in scanned)
+
     if name := origins.external(call.func):
+        if _TAKES_FUNCTIONS.fullmatch(name):
+            handed = [each for each in arguments.every_argument(call) if not isinstance(each, ast.Lambda)]
+            if any(
+                is_unseen(v) for each in handed for read in scopes.reads_in(each) for v in origins.of(read)
+            ):
+                return False
         may_pass_seed = arguments.unpacks(call) and Effect.RANDOM in effects_of_call(origins, call)
         return bool(_KNOWN.fullmatch(name)) and not may_pass_seed
-    if origins.calls.callees(call):
-        return UNKNOWN not in origins.of(call.func) and not origins.externals(call.func)
+    if callees := origins.calls.callees(call):
+        values = origins.of(call.func)
+        are_ours = all(
+            isinstance(v, ast.Lambda | Function | Method | ast.ClassDef | Instance) for v in values
+        )
+        return are_ours and all(each.function in scanned for each in callees)
     return isinstance(call.func, ast.Attribute) and call.func.attr in _METHODS

@@ -49,9 +49,10 @@ def gather(root: Path, named: Sequence[Path]) -> Listing:
     return Listing([*own, *borrowed], {link: links[link] for link in links if link not in borrowed})
 
 
-def listing(top: Path, ignores: Ignores = ()) -> Listing:
+def listing(top: Path) -> Listing:
     """Leaves out what git ignores, hidden folders and environments. Links are not followed, so loops end."""
-    found, pending = Listing(), [(top, True, ignores)]
+    found = Listing()
+    pending: list[tuple[Path, bool, Ignores]] = [(top, True, ())]
     while pending:
         path, is_folder, ignores = pending.pop()
         try:

@@ -136,10 +136,15 @@ def test_look_alikes_are_untouched(workshop, code):
         ("tf.reshape(tf.py_func(abs, [n], tf.int64), [])", 1, None),
         ("tf.reshape(tf.py_func(abs, [n], tf.int64), [])", 2, "2"),
         ("n + lab.pair(n)[1]", 1, None),
+        ("n + draw()", 1, None),
+        ("tf.cond(n > 3, draw, lambda: n)", 1, None),
+        ("tf.cond(n > 3, lambda: n * 2, lambda: n)", 1, "12"),
+        ("n + tf.multinomial([[1.0]], 1, 7)[0, 0]", 1, None),
     ],
 )
 def test_map_is_parallel_only_where_order_cannot_matter(workshop, code, threads, calls):
     workshop.write(f"""
+        draw = lambda: tf.random_uniform([], 0, 9, tf.int64, seed=1)
         n, = tf.train.slice_input_producer([lab.NUMBERS], 1, False)
         lab.show_set(tf.train.batch([{code}], 12, {threads}))
     """).check_migrates()

@@ -10,7 +10,7 @@ COUNT = int(os.environ.get("TFDATA_MIGRATE_PROGRAMS", "24"))
 
 def batches_first(workshop):
     code = workshop.read()
-    return ".map(" in code and code.rindex(".batch(") < code.rindex(".map(")
+    return ".map(" in code and code.index(".batch(") < code.rindex(".map(")
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
