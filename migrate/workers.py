@@ -1,8 +1,10 @@
 """Runs a job on each group of files, on several cores where that pays, and merges the results."""
 
 import gc
+import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -70,8 +72,16 @@ def _adopt(job: Job) -> None:
     _job = job
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # The parent says "interrupted", once.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.disable()
     gc.freeze()  # What the parent made is shared with it, until a collection writes to it.
+
+
+def _end_with_parent() -> None:
+    """If the parent is killed, nobody would tell a worker to stop waiting."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run_adopted(group: Group) -> Migration:

@@ -50,7 +50,7 @@ class TensorCode:
         code = [
             "x / 4 - 1",
             "2 - x",
-            "tf.maximum(x, -x + 9)",
+            "tf.maximum(x, 9 - x)",
             "x + x * 2",
             "tf.to_float(x > 20) + x",
             "x % 7",
@@ -77,7 +77,7 @@ class TensorCode:
 
     def concat(self):
         spelled, axis = self.axis(len(self.shape))
-        return f"tf.concat([x, -x], {spelled})", self.with_size(axis, self.shape[axis] * 2)
+        return f"tf.concat([x, 1 - x], {spelled})", self.with_size(axis, self.shape[axis] * 2)
 
     def unstack(self):
         spelled, axis = self.axis(len(self.shape))

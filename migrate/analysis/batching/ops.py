@@ -1,6 +1,7 @@
 """The ops that can take a batch, and what each needs for that. Any other op keeps its code per example.
 
-Sums, `sqrt`, `exp` and their kin are left out: on a longer tensor their last digit can differ.
+A longer tensor takes other machine instructions. So sums, `sqrt` and `exp` are left out, since their last
+digit can differ, and so are negation and `sign`, which then treat zero and tiny numbers differently.
 """
 
 import ast
@@ -22,6 +23,8 @@ from migrate.analysis.batching.rows import (
 )
 from migrate.analysis.origins import Origins
 from migrate.model.pipeline import Shift, Shifted
+
+_WIDE = ("float16", "float32", "float64", "int32", "int64", "bool")
 
 
 @dataclass
@@ -82,6 +85,12 @@ def _broadcast(site: Site) -> Value:
 
 def _same_shape(site: Site) -> Value:
     return replace(rows(site.data()), is_fixed=False)
+
+
+def _cast(site: Site) -> Value:
+    """A float that overflows a narrow integer wraps in a short tensor, and is clipped in a long one."""
+    require(site.origins.external(site.node("dtype")).rpartition(".")[2] in _WIDE)
+    return _same_shape(site)
 
 
 def _parse(site: Site) -> Value:
@@ -189,7 +198,7 @@ class Op:
     result: Callable[[Site], Value]
 
 
-_UNARY = "to_float to_double to_int32 to_int64 abs negative square sign floor ceil round logical_not"
+_UNARY = "to_float to_double to_int32 to_int64 abs square floor ceil round logical_not"
 _BINARY = (
     "add subtract multiply divide div truediv floordiv mod maximum minimum squared_difference"
     " equal not_equal less less_equal greater greater_equal logical_and logical_or"
@@ -202,8 +211,8 @@ _TABLE = {
     "decode_raw io.decode_raw": Op("input_bytes out_type little_endian", _decode_raw),
     "string_to_number": Op("string_tensor out_type", _same_shape),
     "strings.to_number": Op("input out_type", _same_shape),
-    "cast dtypes.cast": Op("x dtype name", _same_shape),
-    "image.convert_image_dtype": Op("image dtype saturate name", _same_shape),
+    "cast dtypes.cast": Op("x dtype name", _cast),
+    "image.convert_image_dtype": Op("image dtype saturate name", _cast),
     "identity": Op("input name", _same_shape),
     " ".join(f"{each} math.{each}" for each in _UNARY.split()): Op("x name", _same_shape),
     " ".join(f"{each} math.{each}" for each in _BINARY.split()): Op("x y name", _broadcast),

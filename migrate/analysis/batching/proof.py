@@ -88,7 +88,7 @@ class Proof:
                 return self._elementwise([left, right], names)
             case ast.Compare(left, [operator], [right]) if isinstance(operator, _ORDERINGS):
                 return self._elementwise([left, right], names)
-            case ast.UnaryOp(ast.USub() | ast.Invert(), operand):
+            case ast.UnaryOp(ast.Invert(), operand):
                 return self._elementwise([operand], names)
             case ast.Subscript():
                 require(not self._touches(node.slice, names))
