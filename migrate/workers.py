@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -43,7 +43,7 @@ def run(job: Job, sizes: dict[Group, int], progress: Callable[[str], None]) -> M
     largest = sizes[groups[0]]
     workers = min(len(groups), _most_workers(largest)) if total - largest > _WORTH_SHARING else 1
     with without_collector(), _results(job, groups, workers) as found:
-        for group, result in zip(groups, found, strict=True):
+        for group, result in found:
             done += sizes[group]
             results.append(result)
             progress(f"Following pipelines: {100 * done // total}%")
@@ -56,13 +56,14 @@ def _most_workers(largest: int) -> int:
 
 
 @contextmanager
-def _results(job: Job, groups: Sequence[Group], workers: int) -> Iterator[Iterable[Migration]]:
+def _results(job: Job, groups: Sequence[Group], workers: int) -> Iterator[Iterable[tuple[Group, Migration]]]:
     if workers == 1:
-        yield (_run_one(job, each) for each in groups)
+        yield ((each, _run_one(job, each)) for each in groups)
         return
     pool = ProcessPoolExecutor(workers, initializer=_adopt, initargs=(job,))
     try:
-        yield pool.map(_run_adopted, groups)
+        futures = {pool.submit(_run_adopted, each): each for each in groups}
+        yield ((futures[each], each.result()) for each in as_completed(futures))
     finally:
         pool.shutdown(cancel_futures=True)
 
