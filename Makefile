@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: setup demo test lint rules
+.PHONY: setup benchmark-setup demo test lint rules
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
@@ -11,6 +11,9 @@ $(UV):
 
 setup: $(UV)
 	$(UV) sync --quiet --locked --extra tensorflow --python $(PYTHON)
+
+benchmark-setup: $(UV)
+	$(UV) sync --quiet --locked --extra tensorflow --group benchmarks --python $(PYTHON)
 
 # `fix --diff` exits 1 when it has a patch to show.
 demo: setup
