@@ -1,13 +1,18 @@
 """Code actions and hovers, through the protocol."""
 
+import asyncio
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from lsp_editor import saved_text
 from lsp_programs import HELPER, INPUTS, SAMPLES, SCRIPT, SPREAD, TRAIN, fixed
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
+from pygls.workspace import Workspace
+
+from migrate.server.session import Session
 
 every_editor = pytest.mark.parametrize("editor", ["full", "bare", "commands"], indirect=True)
 TWO = SCRIPT + SCRIPT.split("\n", 2)[2].replace("line", "row").replace("files", "more")
@@ -208,17 +213,30 @@ def test_an_action_from_before_an_edit_is_refused(editor, project, typed):
 
 
 @pytest.mark.parametrize("editor", ["bare"], indirect=True)
-def test_a_request_that_an_edit_overtakes_gets_no_old_edit(editor, project):
+def test_a_half_typed_file_gets_no_old_edit(editor, project):
     uri = editor.open(project({"train.py": SCRIPT}) / "train.py")
-    context = types.CodeActionContext([])
-    params = types.CodeActionParams(
-        types.TextDocumentIdentifier(uri), editor.span_of(uri, "lines ="), context
-    )
-    answer = editor.client.text_document_code_action(params)
+    span = editor.span_of(uri, "lines =")
+    assert editor.actions(uri, span)
     editor.change(uri, SCRIPT + "def half(")
-    editor.diagnostics(uri)
-    assert editor.actions(uri, params.range) == []
-    assert list(answer.result(0)) == []
+    assert editor.actions(uri, span) == []
+
+
+@pytest.mark.parametrize("is_overtaken", [False, True])
+def test_an_answer_that_an_edit_overtakes_is_dropped(project, is_overtaken):
+    """Without a server process, so that the edit surely comes while the answer is being worked out."""
+    uri = (project({"train.py": SCRIPT}) / "train.py").as_uri()
+    server = SimpleNamespace(workspace=Workspace(None), text_document_publish_diagnostics=lambda _: None)
+    session = Session(server)
+    session.editor.open(types.TextDocumentItem(uri, "python", 1, SCRIPT))
+
+    def question(view):
+        if is_overtaken:
+            change = types.TextDocumentContentChangeWholeDocument(SCRIPT + "def half(")
+            name = types.VersionedTextDocumentIdentifier(2, uri)
+            session.editor.change(types.DidChangeTextDocumentParams(name, [change]))
+        return len(view.migration.files)
+
+    assert asyncio.run(session.ask(uri, question)) == (None if is_overtaken else 1)
 
 
 @every_editor
