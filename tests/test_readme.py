@@ -13,7 +13,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 README = (ROOT / "README.md").read_text("utf-8")
 SCRIPTS = sysconfig.get_path("scripts")
-DEMO, MIGRATE, TEST = (block.splitlines() for block in re.findall(r"(?s)```sh\n(.*?)```", README))
+(DEMO, TEST), MIGRATE = (block.splitlines() for block in re.findall(r"(?s)```sh\n(.*?)```", README))
 
 
 def shell(command, folder):
@@ -26,13 +26,13 @@ def shell(command, folder):
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 def test_demo_shows_the_rewrite_of_the_readme_and_verifies_it():
     # The set-up is what made the environment of these tests.
-    done = shell(f"{DEMO[0]} --assume-old=setup BIN='{SCRIPTS}'", ROOT)
+    done = shell(f"{DEMO} --assume-old=setup BIN='{SCRIPTS}'", ROOT)
     assert done.returncode == 0 and "verdict: equivalent" in done.stdout, done.stderr
     [diff] = re.findall(r"(?s)```diff\n(.*?)```", README)
     assert {line for line in diff.splitlines() if line.startswith(("+", "-"))} <= set(
         done.stdout.splitlines()
     )
-    assert "pytest" in shell(f"{TEST[0]} --dry-run", ROOT).stdout
+    assert "pytest" in shell(f"{TEST} --dry-run", ROOT).stdout
 
 
 def test_commands_migrate_a_project(tmp_path):
