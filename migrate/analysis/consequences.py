@@ -7,7 +7,7 @@ from dataclasses import replace
 from migrate.analysis import arguments, destinations, effects, fans, graph_hazards, scopes, sessions, tree
 from migrate.analysis.effects import Effect
 from migrate.analysis.moved import Moved
-from migrate.analysis.ordering import is_orderless
+from migrate.analysis.ordering import is_all_seen
 from migrate.analysis.region import Read
 from migrate.analysis.scopes import How
 from migrate.analysis.tree import where
@@ -20,13 +20,15 @@ def completed(moved: Moved, outside: list[ast.AST]) -> Stream:
     """`outside` are the uses of moved variables that stay outside the map."""
     rebuilt_for = _rebuilt_for(moved)
     stream = _for_each_turn(moved, rebuilt_for)
+    seeded = moved.scan.has(Effect.SEEDED)
+    needs_order = moved.scan.has(Effect.PY_FUNC, Effect.OPAQUE) or moved.draws_under_graph_seed
     return replace(
         stream,
         needs_initializer=graph_hazards.captures_table(moved),
         rebuilt_for=rebuilt_for,
-        seeded=moved.scan.has(Effect.SEEDED),
-        needs_order=moved.scan.has(Effect.PY_FUNC, Effect.OPAQUE) or moved.draws_under_graph_seed,
-        is_orderless=is_orderless(moved),
+        seeded=seeded,
+        needs_order=needs_order,
+        is_orderless=not (seeded or needs_order) and is_all_seen(moved),
         changes=(*stream.changes, *_changes(moved, outside, rebuilt_for)),
     )
 

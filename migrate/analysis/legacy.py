@@ -13,6 +13,7 @@ from migrate.model.legacy import APIS, Kind, LegacyCall
 _TELLING = [name for name in APIS if name not in ("batch", "bucket")]
 LEGACY_WORDS = "|".join(
     [
+        # A name that holds another is found by that one, and each choice slows the search.
         *(name for name in _TELLING if not any(other in name for other in _TELLING if other != name)),
         r"\.[\s\\]*(?:batch|bucket)\s*\(",
         r"train\w*[\s\\]*\.[\s\\]*batch\b",

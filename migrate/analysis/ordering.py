@@ -1,4 +1,4 @@
-"""Whether per-example code surely gives the same results in any order, and so may run in parallel."""
+"""Whether the scan saw all that per-example code calls. Only then can order be known not to matter."""
 
 import ast
 import re
@@ -19,9 +19,7 @@ _METHODS = {
 }
 
 
-def is_orderless(moved: Moved) -> bool:
-    if moved.scan.has(Effect.SEEDED, Effect.PY_FUNC, Effect.OPAQUE) or moved.draws_under_graph_seed:
-        return False
+def is_all_seen(moved: Moved) -> bool:
     roots, takes = [*moved.code, *moved.scan.functions], moved.demands.flow.inventory.takes
     nodes = {each for root in roots for each in tree.walk_scope(root, moved.sources)}
     # A nested function is listed without its body, unless the scan went into it.

@@ -112,3 +112,8 @@ class LegacyCall:
 
     def get(self, parameter: str) -> ast.expr | None:
         return self.arguments.get(parameter)
+
+    def may_set(self, parameter: str) -> bool:
+        """Whether the call passes anything but a literal False."""
+        given = self.get(parameter)
+        return given is not None and not (isinstance(given, ast.Constant) and given.value == 0)

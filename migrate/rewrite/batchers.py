@@ -78,7 +78,7 @@ def _one_tensor(writer: Writer, node: ast.expr, alone: bool) -> str:
 def spells_shapes(writer: Writer, call: LegacyCall, tensors: ast.expr) -> bool:
     """Whether `shapes=` can be applied to each tensor where it is returned."""
     shapes, literal = call.get("shapes"), ast.List | ast.Tuple
-    is_many = call.get("enqueue_many") and not tree.is_constant(call.get("enqueue_many"), False)
+    is_many = call.may_set("enqueue_many")
     if is_many or not isinstance(shapes, literal) or not isinstance(tensors, literal):
         return False
     branches = (branch for stream in writer.cluster.streams for branch in stream.branches)

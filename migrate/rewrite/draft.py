@@ -34,14 +34,11 @@ class Draft:
         # True where the statement's comments went along with it.
         self._removed: dict[ast.stmt, bool] = {}
 
-    def indent(self, statement: ast.stmt) -> str:
-        return self.source.indent(statement)
-
     def replace(self, node: ast.expr | ast.arg | ast.keyword, text: str) -> None:
         self.replace_span(self.source.start(node), self.source.end(node), text, tree.statement_of(node))
 
     def replace_span(self, start: int, end: int, text: str, statement: ast.stmt) -> None:
-        self._replaced[start, end] = text.replace("\n", "\n" + self.indent(statement)), statement
+        self._replaced[start, end] = text.replace("\n", "\n" + self.source.indent(statement)), statement
 
     def text(self, node: ast.expr | ast.stmt) -> str:
         """The node as it now reads."""
@@ -49,7 +46,7 @@ class Draft:
 
     def span(self, start: int, end: int, statement: ast.stmt) -> str:
         first, *rest = self._render(start, end).split("\n")
-        return "\n".join([first, *(self._dedent(line, self.indent(statement)) for line in rest)])
+        return "\n".join([first, *(self._dedent(line, self.source.indent(statement)) for line in rest)])
 
     def above(self, statement: ast.stmt, lines: Lines) -> None:
         """Inserts above the statement's comments."""
@@ -73,7 +70,7 @@ class Draft:
         if not self._stands_alone(statement):
             return self.text(statement).split("\n")
         text = self._render(self._trivia_start(statement), self._line_end(statement)).removesuffix("\n")
-        return [self._dedent(line, self.indent(statement)) for line in text.split("\n")]
+        return [self._dedent(line, self.source.indent(statement)) for line in text.split("\n")]
 
     def _render(self, start: int, end: int) -> str:
         pieces, done = [], start
@@ -163,7 +160,11 @@ class Draft:
         return tuple(block[first : last + 1])
 
     def _own_lines(self, statement: ast.stmt) -> Iterator[Span]:
-        start, end, indent = self._line_start(statement), self._line_end(statement), self.indent(statement)
+        start, end, indent = (
+            self._line_start(statement),
+            self._line_end(statement),
+            self.source.indent(statement),
+        )
         moved = self._removed.get(statement, False)
         top = self._trivia_start(statement, blanks=moved)
         for at, lines in ((top, self._above[statement]), (top if moved else start, self._before[statement])):
@@ -185,7 +186,7 @@ class Draft:
         for each in row:
             own = [] if each in self._removed else self.text(each).split("\n")
             lines += [*self._above[each], *self._before[each], *own, *self._after[each]]
-        start, end, indent = self.source.start(row[0]), self.source.end(row[-1]), self.indent(row[0])
+        start, end, indent = self.source.start(row[0]), self.source.end(row[-1]), self.source.indent(row[0])
         lead = self._text[self._line_start(row[0]) : start]
         if lead.strip():  # The row follows the colon of its `if` or `for`.
             body = _indented(lines, indent + self.unit)
@@ -205,7 +206,7 @@ class Draft:
             if lost:
                 line = self.source.line_starts[self.source.line_of(start)]
                 at = start if line == start else self._line_start(self._row(statement)[0])
-                text = _indented(lost, self.indent(statement))
+                text = _indented(lost, self.source.indent(statement))
                 yield at, at, re.sub(rf"(?m)^[ \t]+(?={CELL_BREAK})", "", text)
 
     def _tidy(self, span: Span) -> Span:

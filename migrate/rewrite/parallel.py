@@ -42,8 +42,7 @@ def calls(writer: Writer, stream: Stream, exit_: Exit) -> str:
 
 
 def _takes_single_examples(call: LegacyCall) -> bool:
-    many = call.get("enqueue_many")
-    return (not many or tree.is_constant(many, False)) and not call.get("input_length")
+    return not call.may_set("enqueue_many") and not call.get("input_length")
 
 
 def _whole_batch(writer: Writer, call: LegacyCall, threads: ast.expr | None) -> str:

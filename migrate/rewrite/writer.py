@@ -126,7 +126,8 @@ class Writer:
 
     def room(self, node: ast.AST, depth: int = 0) -> int:
         draft = self.draft(node)
-        return draft.width - len((draft.indent(tree.statement_of(node)) + draft.unit * depth).expandtabs(4))
+        indent = draft.source.indent(tree.statement_of(node)) + draft.unit * depth
+        return draft.width - len(indent.expandtabs(4))
 
     def nested(self, lines: Iterable[str], node: ast.AST) -> Lines:
         unit = self.draft(node).unit

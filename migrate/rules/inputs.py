@@ -29,7 +29,7 @@ def check(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
             ((placeholder, "the placeholder"),),
             outlives="a dataset is not fed either",
         )
-    is_many = call.get("enqueue_many") and not tree.is_constant(call.get("enqueue_many"), False)
+    is_many = call.may_set("enqueue_many")
     rows = forms.items(origins, data) or ([data.values] if isinstance(data, ast.Dict) else [])
     given = [each for row in rows for each in row]
     if call.get("tensors") and not is_many and given and all(_is_array(origins, each) for each in given):

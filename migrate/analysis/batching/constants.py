@@ -3,7 +3,7 @@
 import ast
 import re
 
-from migrate.analysis import arguments
+from migrate.analysis import arguments, forms
 from migrate.analysis.batching.rows import NotProven, require
 from migrate.analysis.origins import Origins, key_of
 from migrate.analysis.values import Value
@@ -46,6 +46,14 @@ def sole(origins: Origins, node: ast.expr | None) -> Value:
     return next(iter(values))
 
 
+def key(origins: Origins, node: ast.expr | None) -> object:
+    """The one literal that a dictionary's key always is."""
+    found = forms.constant(origins, node) if node else None
+    if not isinstance(found, ast.Constant):
+        raise NotProven
+    return found.value
+
+
 def listed(origins: Origins, node: ast.expr | None) -> list[ast.expr]:
     value = sole(origins, node)
     if not isinstance(value, ast.List | ast.Tuple) or any(isinstance(e, ast.Starred) for e in value.elts):
@@ -73,10 +81,9 @@ def feature_ranks(origins: Origins, features: ast.expr | None) -> dict[object, i
     found: dict[object, int] = {}
     if not isinstance(spec, ast.Dict):
         raise NotProven
-    for key, feature in zip(spec.keys, spec.values, strict=True):
-        name, made = sole(origins, key), sole(origins, feature)
-        if not isinstance(name, ast.Constant) or not isinstance(made, ast.Call):
+    for name, feature in zip(spec.keys, spec.values, strict=True):
+        if not isinstance(made := sole(origins, feature), ast.Call):
             raise NotProven
         require(re.fullmatch(r"tf\.(io\.)?FixedLenFeature", origins.external(made.func)))
-        found[name.value] = len(listed(origins, arguments.argument(made, 0, "shape")))
+        found[key(origins, name)] = len(listed(origins, arguments.argument(made, 0, "shape")))
     return found

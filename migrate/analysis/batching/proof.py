@@ -83,7 +83,8 @@ class Proof:
                 require(not any(isinstance(each, ast.Starred) for each in items))
                 return tuple(self.value(each, names) for each in items)
             case ast.Dict(keys=keys, values=values):
-                return {self._key(k): self.value(v, names) for k, v in zip(keys, values, strict=True)}
+                pairs = zip(keys, values, strict=True)
+                return {constants.key(self.origins, k): self.value(v, names) for k, v in pairs}
             case ast.BinOp(left, operator, right) if isinstance(operator, _OPERATORS):
                 return self._elementwise([left, right], names)
             case ast.Compare(left, [operator], [right]) if isinstance(operator, _ORDERINGS):
@@ -102,19 +103,14 @@ class Proof:
         self.uses_an_op = True
         return ops.elementwise(self.origins, [(each, self.value(each, names)) for each in nodes])
 
-    def _key(self, node: ast.expr | None) -> object:
-        key = constants.sole(self.origins, node)
-        if not isinstance(key, ast.Constant):
-            raise NotProven
-        return key.value
-
     def _item(self, node: ast.Subscript, whole: Value) -> Value:
         index = node.slice
         if isinstance(whole, Columns):
             return whole if isinstance(index, ast.Slice) else whole.item
         if isinstance(whole, Mapping):
-            require(self._key(index) in whole)
-            return whole[self._key(index)]
+            key = constants.key(self.origins, index)
+            require(key in whole)
+            return whole[key]
         if isinstance(whole, tuple):
             require(-len(whole) <= constants.integer(index) < len(whole))
             return whole[constants.integer(index)]

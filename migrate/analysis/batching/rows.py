@@ -1,7 +1,7 @@
 """What the proof knows about a value."""
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 
@@ -60,16 +60,11 @@ def computed(rank: int, *parts: Rows) -> Rows:
 
 def items_of(value: Value) -> list[Rows]:
     """The tensors of a flat list, tuple or dictionary."""
-    items: Iterable[Value] = (
-        [value.item]
-        if isinstance(value, Columns)
-        else value.values()
-        if isinstance(value, Mapping)
-        else value
-        if isinstance(value, tuple)
-        else [PLAIN]
-    )
-    return [rows(each) for each in items]
+    if isinstance(value, Columns):
+        return [value.item]
+    if isinstance(value, Rows | Plain):
+        raise NotProven
+    return [rows(each) for each in (value if isinstance(value, tuple) else value.values())]
 
 
 def require(condition: object) -> None:

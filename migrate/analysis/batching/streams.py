@@ -36,10 +36,7 @@ def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:
     [inlet], [branch] = stream.inlets, stream.branches
     for each in branch.exits:
         call = cluster.calls.get(each.node)
-        require(each.way is Out.BATCH and call)
-        require(
-            all(not (given := call.get(n)) or tree.is_constant(given, False) for n in _NOT_STACKING if call)
-        )
+        require(each.way is Out.BATCH and call and not any(map(call.may_set, _NOT_STACKING)))
     reading = list(_reading(cluster, inlet))
     take, [tensors] = cluster.takes[reading[-1]], branch.exits[0].values
     # A statement that only names the examples does not move, since the names become parameters.
