@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: setup benchmark-setup demo test lint rules
+.PHONY: setup benchmark-setup demo test lint rules record
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
@@ -26,6 +26,10 @@ test: setup
 # The rules' manual is made from the pages that `explain` prints.
 rules: setup
 	$(BIN)/python -c "from migrate.cli.explain import manual; print(manual(), end='')" > docs/rules.md
+
+# After a change to what `fix` writes or says. Review the result with `git diff`.
+record: setup
+	TFDATA_MIGRATE_RECORD=1 $(BIN)/pytest --quiet tests/codemod/test_recorded.py
 
 lint: setup
 	$(BIN)/ruff check

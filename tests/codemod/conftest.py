@@ -94,6 +94,19 @@ def workshop(tmp_path, worker):
     return Workshop((tmp_path / "project").resolve(), worker)
 
 
+@pytest.fixture
+def workshops(tmp_path, worker):
+    """Gives the name of each program of a fixture file, and a folder that holds it."""
+
+    def lay_out(name):
+        for number, each in enumerate(programs(name)):
+            folder = tmp_path.resolve() / str(number)
+            folder.mkdir()
+            yield each.id, Workshop(folder, worker).write(each.values[0][0])
+
+    return lay_out
+
+
 def programs(name):
     """The programs of a fixture file. Each follows a line "=== name [runtime] [: expected words]"."""
     found = []
