@@ -17,11 +17,12 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from migrate.harness.process import Probe
-from migrate.harness.request import Request, Target
+from migrate.harness.request import Request
 from migrate.harness.results import Verification
-from migrate.harness.runs import Runs
+from migrate.harness.sides.runs import Runs
 from migrate.harness.verification import verify_with
+from migrate.launch.process import Probe
+from migrate.launch.target import Target
 from migrate.project import Project
 
 SAMPLES = Path(__file__).resolve().parent.parent / "samples"

@@ -31,7 +31,7 @@ def assert_equivalent(
     from migrate.cli.verify import request_for
     from migrate.harness.verification import verify
     from migrate.model.findings import UserError
-    from migrate.report.verification import lines
+    from migrate.report.formats.verification_text import lines
 
     __tracebackhide__ = True  # pytest then shows the caller's line.
     if isinstance(arguments, str):

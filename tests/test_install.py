@@ -86,9 +86,9 @@ def test_installed_command_does_the_main_job(home, wheel, tmp_path, origin):
     assert installed == sorted(run("git", "ls-files", "migrate", cwd=home / "repo").splitlines())
     data = [
         "py.typed",
-        "harness/probe/boot.py",
+        "probe/boot.py",
         "rules/pages/split-fetch.md",
-        "report/html/templates/report.css",
+        "report/formats/html/templates/report.css",
     ]
     assert {f"migrate/{each}" for each in data} <= set(installed)
     project = shutil.copytree(ROOT / "samples/tfrecord_helper", tmp_path / "project")

@@ -6,7 +6,7 @@ import click
 
 from migrate.cli import common, outputs
 from migrate.cli.progress import progress_line
-from migrate.harness.request import Target
+from migrate.launch.target import Target
 from migrate.model.findings import Migration
 from migrate.report.formats import FORMATS
 

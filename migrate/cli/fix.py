@@ -8,7 +8,7 @@ import click
 
 from migrate.cli import common, outputs, verify
 from migrate.model.findings import QUEUE_PIPELINE, Migration
-from migrate.report.patch import patch
+from migrate.report.formats.patch import patch
 from migrate.source.writing import Unfinished, recover, write
 
 if TYPE_CHECKING:
@@ -67,13 +67,13 @@ def _verified(
     migration: Migration, target: str, python: str | None, output: str, selection: common.Selection
 ) -> dict[str, Any]:
     """Exits unless the batches are the same. Returns what the JSON output gains."""
-    from migrate.report.verification_json import as_json
+    from migrate.report.formats.verification_json import as_json
 
     request = verify.request_for(target, (), None, python, migration)
     result = verify.run(replace(request, vectorize=selection.vectorize)).verification
     more = {"verification": as_json(result)}
     if output == "text":
-        from migrate.report.verification import print_text
+        from migrate.report.formats.verification_text import print_text
 
         print_text(result, common.console())
     if result.verdict != "equivalent":
@@ -93,14 +93,15 @@ def _show_patch(migration: Migration, output: str, vectorize: bool) -> None:
 
 
 def _print_json(migration: Migration, more: dict[str, Any]) -> None:
-    from migrate.report import findings_json, report_json
+    from migrate.report.formats import findings_json
+    from migrate.report.formats.json import document
 
-    click.echo(report_json.document("fix", findings_json.as_json(migration) | more), nl=False)
+    click.echo(document("fix", findings_json.as_json(migration) | more), nl=False)
     outputs.print_unreadable(migration)
 
 
 def _print_text(migration: Migration, written: bool, vectorize: bool) -> None:
-    from migrate.report.findings_text import print_findings
+    from migrate.report.formats.findings_text import print_findings
 
     # If nothing was written, standard output holds the patch alone.
     print_findings(migration, common.console(stderr=not written), written, vectorize)

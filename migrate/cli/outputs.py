@@ -60,7 +60,7 @@ def deliver(report: "Report", output: str, files: Files) -> NoReturn:
     for path, name in files.items():
         write(path, formats.render(name, report))
     if output == "text":
-        from migrate.report.report_text import print_report
+        from migrate.report.formats.text import print_report
 
         print_report(report, common.console())
     else:

@@ -9,7 +9,8 @@ import click
 
 from migrate.cli import common, outputs
 from migrate.cli.progress import progress_line
-from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Claim, Request, Span, Target
+from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Claim, Request, Span
+from migrate.launch.target import Target
 from migrate.model.findings import QUEUE_PIPELINE, Migration, Place
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ def request_for(
     migration: Migration | None = None,
 ) -> Request:
     """Without `before`, the new code is the migration: by default, all that `fix` would write."""
-    from migrate.harness.revisions import old_code
+    from migrate.harness.sides.revisions import old_code
 
     cwd, root = Path.cwd().resolve(), common.Selection().project().root
     request = Request(Target.parse(target), root, cwd, arguments=tuple(arguments), python=python)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from migrate.harness.process import Event, Transcript
+from migrate.launch.process import Event, Transcript
 from migrate.model.findings import Finding, Note, Place, Refusal
 
 Verdict = Literal["healthy", "faulty", "undecided"]

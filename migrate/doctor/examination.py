@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from migrate.doctor.diagnosis import Diagnosis, read_diagnosis
-from migrate.harness.process import IMPORT_SECONDS, Probe
-from migrate.harness.request import Target
+from migrate.launch.process import IMPORT_SECONDS, Probe
+from migrate.launch.target import Target
 from migrate.model.findings import UserError
 
 # The probe keeps the time limit itself. Beyond it, it may need this long to search the data.

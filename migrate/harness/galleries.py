@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from migrate.harness import values
-from migrate.harness.observations import Array, Stream
+from migrate.harness.checks import values
 from migrate.harness.results import Gallery, Picture
-from migrate.harness.samples import Pair, Sample
+from migrate.harness.samples.alignment import Pair, Sample
+from migrate.harness.samples.observations import Array, Stream
 
 MOST_FIELDS = 3
 MOST_EXAMPLES = 6

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from migrate.harness import content, devices, galleries, identity, mixing, samples, structure, values
-from migrate.harness.observations import Stream, Tap
-from migrate.harness.pairing import Match
+from migrate.harness import galleries
+from migrate.harness.checks import content, devices, mixing, structure, values
 from migrate.harness.results import Different, DifferentEnd, Evidence, Gallery, Objection, Speed, Undecided
-from migrate.harness.samples import Pair, Sample
+from migrate.harness.samples import alignment, identity
+from migrate.harness.samples.alignment import Pair, Sample
+from migrate.harness.samples.observations import Stream, Tap
+from migrate.harness.samples.pairing import Match
 
 
 class FailsAlike(Undecided):
@@ -83,7 +85,7 @@ def _line_up(match: Match) -> Pair:
         for tap in taps:
             if tap.problem:
                 raise Undecided(f"the {name} pipeline cannot be sampled: {tap.problem}")
-    old, new = samples.load(match.old), samples.load(match.new)
+    old, new = alignment.load(match.old), alignment.load(match.new)
     ours, theirs = _trouble(old), _trouble(new)
     if ours:
         alike = theirs and ours.error and theirs.error and ours.error.type == theirs.error.type
@@ -99,7 +101,7 @@ def _line_up(match: Match) -> Pair:
         raise Undecided("both pipelines end before their first batch, so there is nothing to compare")
     if end := not new.pinned.sizes and values.same_end(old.pinned, new.pinned):
         raise end
-    return samples.line_up(old, new, zipped=len(match.old) != len(match.new))
+    return alignment.line_up(old, new, zipped=len(match.old) != len(match.new))
 
 
 def _trouble(sample: Sample) -> Stream | None:
@@ -194,9 +196,9 @@ def _check_uses(match: Match, pair: Pair) -> None:
     later: dict[int, Tap] = {use.step: use for use in match.new[0].uses if not use.problem}
     for use in match.old[0].uses:
         if use.step in later and not use.problem:
-            old, new = samples.load([use]), samples.load([later[use.step]])
+            old, new = alignment.load([use]), alignment.load([later[use.step]])
             if old.ordered.sizes and new.ordered.sizes and not old.facts.python:
-                lined_up = samples.line_up(old, new)
+                lined_up = alignment.line_up(old, new)
                 structure.check_fields(lined_up)
                 if found := values.in_order(lined_up.old.ordered, lined_up.new.ordered, lined_up.old.fields):
                     raise found

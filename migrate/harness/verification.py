@@ -7,14 +7,15 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from migrate.harness import pairing, rows
+from migrate.harness import verdicts
 from migrate.harness.judge import judge
-from migrate.harness.observations import Failure, Side
-from migrate.harness.process import Probe
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Request
 from migrate.harness.results import Different, NeedsDepth, Status, Undecided, Verdict, Verification, worst
-from migrate.harness.rows import Judged
-from migrate.harness.runs import Progress, Runs
+from migrate.harness.samples import pairing
+from migrate.harness.samples.observations import Failure, Side
+from migrate.harness.sides.runs import Progress, Runs
+from migrate.harness.verdicts import Judged
+from migrate.launch.process import Probe
 from migrate.model.findings import UserError
 
 
@@ -57,12 +58,14 @@ def verify_with(request: Request, runs: Runs) -> Verification:
 def _compare(request: Request, runs: Runs) -> Verification:
     old = runs.run("old", deep=False)
     if problem := _unusable(old, "old", request):
-        return Verification("undecided", problem + _hidden_cause(old), rows.unjudged(old, problem, request))
+        return Verification(
+            "undecided", problem + _hidden_cause(old), verdicts.unjudged(old, problem, request)
+        )
     if not old.taps:
         return Verification(
             "undecided",
             "the target read no queue or iterator in a session, so there is nothing to compare",
-            not_reached=rows.not_reached([], request),
+            not_reached=verdicts.not_reached([], request),
         )
     # The old side takes the longer passes unasked where equal seeds cannot give equal values.
     deep = any("varied" in tap.stream_files for tap in old.taps)
@@ -73,34 +76,39 @@ def _compare(request: Request, runs: Runs) -> Verification:
         again, old = old, runs.run("old", True, old)
         if problem := _unusable(old, "old", request):
             return Verification(
-                "undecided", f"on its second run, {problem}", rows.unjudged(old, problem, request)
+                "undecided", f"on its second run, {problem}", verdicts.unjudged(old, problem, request)
             )
         new = runs.run("new", True, old)
         judged = _judge_all(old, new, True, runs.device)
     if any(_rests_on_values(each) for each in judged):
         _confirm(judged, old, again or runs.run("old", False, old))
 
-    pipelines = rows.build(judged, old, new, request)
-    verdicts: list[Verdict] = [row.verdict for row in pipelines]
+    pipelines = verdicts.build(judged, old, new, request)
+    found: list[Verdict] = [row.verdict for row in pipelines]
     detail = _unusable(new, "new", request) or ""
     if detail:
         # Queues turn a missing file into the end of input, which a script may swallow. tf.data raises it.
         is_new_fault = new.outcome == "crashed" and not any(tap.failed for tap in old.taps)
-        verdicts.append("different" if is_new_fault else "undecided")
+        found.append("different" if is_new_fault else "undecided")
     elif not pipelines:
         detail = "the target read no pipeline, and those that it built cannot be compared"
-    verdict = worst(verdicts)
+    verdict = worst(found)
     if new.escaped:
         verdict = "undecided"
     return Verification(
-        verdict, detail, pipelines, rows.not_reached(judged, request), _devices(judged, verdict, runs.device)
+        verdict,
+        detail,
+        pipelines,
+        verdicts.not_reached(judged, request),
+        _devices(judged, verdict, runs.device),
     )
 
 
 def _judge_all(old: Side, new: Side, deep: bool, device: str | None) -> list[Judged]:
     return [
         Judged(
-            match, judge(match, deep, device) if match.old and match.new else rows.unpaired(match, old, new)
+            match,
+            judge(match, deep, device) if match.old and match.new else verdicts.unpaired(match, old, new),
         )
         for match in pairing.match(old, new)
     ]

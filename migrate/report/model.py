@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
-from migrate.harness.request import Overlay
 from migrate.harness.results import PipelineResult, Unreached, Verdict, Verification, worst
 from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Place
 from migrate.report.baseline import Standing
+from migrate.sandbox.mirror import Overlay
 
 if TYPE_CHECKING:
     from migrate.doctor.diagnosis import Diagnosis

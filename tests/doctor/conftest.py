@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from migrate.doctor.examination import examine_with
-from migrate.harness.process import Probe
-from migrate.harness.request import Target
+from migrate.launch.process import Probe
+from migrate.launch.target import Target
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,11 @@ import textwrap
 
 import pytest
 
-from migrate.harness.process import Probe
-from migrate.harness.request import Request, Target
-from migrate.harness.runs import Runs
+from migrate.harness.request import Request
+from migrate.harness.sides.runs import Runs
 from migrate.harness.verification import verify_with
+from migrate.launch.process import Probe
+from migrate.launch.target import Target
 
 # Every test program starts with this. The data is 24 rows of "id,x,y" in files of 8, 6 and 10.
 PRELUDE = """\

@@ -14,8 +14,8 @@ from click.testing import CliRunner
 
 import migrate
 from migrate.cli import main
-from migrate.harness.request import Target
-from migrate.harness.revisions import old_code
+from migrate.harness.sides.revisions import old_code
+from migrate.launch.target import Target
 
 OLD = "import sys\ntrain(tf.train.batch(parse(lines(FILES, shuffle=False)), int(sys.argv[1])))\n"
 NEW = "train(first(tf.data.TextLineDataset(FILES).repeat().map(parse).batch(4, True)))\n"

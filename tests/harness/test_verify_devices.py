@@ -2,7 +2,8 @@
 
 import pytest
 
-from migrate.harness.request import Request, Target
+from migrate.harness.request import Request
+from migrate.launch.target import Target
 from migrate.model.findings import UserError
 
 OLD = "train(tf.train.batch(parse(lines(FILES, shuffle=False)), 4))"

@@ -16,9 +16,10 @@ from migrate.doctor import examination
 from migrate.doctor.diagnosis import Diagnosis
 from migrate.model.findings import Finding, Migration, Note, Place, Refusal
 from migrate.project import Project
-from migrate.report import formats, junit, markdown, sarif
+from migrate.report import formats
 from migrate.report.diffs import Diffs
-from migrate.report.html.stages import Stages
+from migrate.report.formats import junit, markdown, sarif
+from migrate.report.formats.html.stages import Stages
 from migrate.report.model import Report
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

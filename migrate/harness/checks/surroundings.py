@@ -1,0 +1,83 @@
+"""Checks on the program around the pipelines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Literal
+
+from migrate.harness.checks import structure
+from migrate.harness.results import Different
+from migrate.harness.samples.observations import Side
+from migrate.harness.samples.pairing import Match
+
+
+@dataclass(frozen=True)
+class Loss:
+    kind: Literal["summary", "collection"]
+    name: str
+    # Where the old code makes it, as "file.py:line".
+    places: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"the {self.kind} '{self.name}' {'is lost' if self.kind == 'summary' else 'has lost an entry'}"
+
+    def is_listed(self, changes: Sequence[str]) -> bool:
+        stem = {"summary": "summar", "collection": "collection"}[self.kind]
+        names = [
+            f"['\"`]{re.escape(self.name)}['\"`]",
+            *(rf"\b{re.escape(place)}\b" for place in self.places),
+        ]
+        return any(stem in change.lower() and re.search("|".join(names), change) for change in changes)
+
+
+def losses(old: Side, new: Side, match: Match) -> list[Loss]:
+    """The summaries and collection entries of a pipeline's graph that the new code lacks."""
+    if match.old[0].graph >= len(old.graphs) or match.new[0].graph >= len(new.graphs):
+        return []
+    ours, theirs = old.graphs[match.old[0].graph], new.graphs[match.new[0].graph]
+    tags = [Counter(_plain_tag(name) for name, _ in graph["summaries"]) for graph in (ours, theirs)]
+    sizes = {name: size for name, size, _ in theirs["collections"]}
+    summaries = [
+        Loss("summary", _plain_tag(name), _places(frames))
+        for name, frames in ours["summaries"]
+        if _plain_tag(name) in tags[0] - tags[1]
+    ]
+    return summaries + [
+        Loss("collection", name, _places(frames))
+        for name, size, frames in ours["collections"]
+        if size > sizes.get(name, 0)
+    ]
+
+
+def _places(frames: list[tuple[str, int]]) -> tuple[str, ...]:
+    return tuple(f"{Path(path).name}:{line}" for path, line in frames)
+
+
+def _plain_tag(name: str) -> str:
+    """Without scopes, and without the number that makes a name unique."""
+    return re.sub(r"_\d+$", "", name.rsplit("/", 1)[-1])
+
+
+def between_pipelines(matches: Sequence[Match]) -> dict[int, Different]:
+    """How pipelines relate to each other must not change. Objections go by the number of the old tap."""
+    found = {}
+    simple = [(each.old[0], each.new[0]) for each in matches if len(each.old) == len(each.new) == 1]
+    for (old_a, new_a), (old_b, new_b) in combinations(simple, 2):
+        if old_a.group != old_b.group or not (old_a.facts and old_b.facts and new_a.facts and new_b.facts):
+            continue
+        shared = old_a.source == old_b.source, new_a.source == new_b.source
+        linked = structure.in_step(old_a.facts, old_b.facts), structure.in_step(new_a.facts, new_b.facts)
+        if shared[0] != shared[1]:
+            one, other = ("old", "new") if shared[0] else ("new", "old")
+            found[old_b.number] = Different(
+                f"two consumers share one input in the {one} code, and each has its own in the {other}"
+            )
+        elif linked[0] != linked[1] and not shared[0]:
+            one, other = ("old", "new") if linked[0] else ("new", "old")
+            found[old_b.number] = Different(
+                f"a shared seed keeps two pipelines in step in the {one} code, and not in the {other}"
+            )
+    return found

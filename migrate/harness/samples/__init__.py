@@ -1,0 +1,1 @@
+"""What the probe observed, and how the two sides line up."""

@@ -1,0 +1,255 @@
+"""What the probe saw of one side, as typed data."""
+
+import base64
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from migrate.launch.process import Event
+from migrate.launch.process import Transcript
+
+Array = NDArray[Any]
+Frame = tuple[Path, int]
+
+
+@dataclass(frozen=True)
+class Failure:
+    type: str
+    message: str
+    frames: tuple[Frame, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+@dataclass(frozen=True)
+class Field:
+    # "raw" is an output of the tap; "used" is what the script makes of those before the model.
+    role: Literal["raw", "used"]
+    label: str
+    dtype: str
+    shape: list[int | None] | None
+    sparse: bool
+    needed: bool
+    # For a raw field, the types of the ops that the script applies to it.
+    tail: list[str]
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    level: Literal["files", "examples", "batches"]
+    # How many items it chooses from, at the least. None if the graph does not tell.
+    pool: int | None
+    whole: bool
+    fresh: bool
+    spans_epochs: bool
+    seed: list[int | None] | None
+
+
+@dataclass(frozen=True)
+class Facts:
+    """See `probe/facts.py`."""
+
+    queues: bool
+    batched: bool
+    padded: bool
+    endless: bool | None
+    epochs: int | None
+    joined: bool
+    merges_batches: bool
+    interleaved: bool
+    joined_readers: int
+    threads: int
+    shuffles: list[Shuffle]
+    orders: int
+    draws: list[str]
+    seed_groups: list[int]
+    parallel_seeds: bool
+    parallel_python: bool
+    cached_draws: bool
+    draws_per_example: bool
+    sloppy: bool
+    python: bool
+    files: dict[str, int]
+    tables: list[tuple[int, str]]
+
+    @property
+    def random(self) -> bool:
+        return bool(self.draws) or self.python
+
+    @property
+    def shares_seeds(self) -> bool:
+        return len(set(self.seed_groups)) < len(self.seed_groups)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The batches of one pass. Lists that go by field follow `Tap.fields`."""
+
+    # "repeats": endless, and all of it was seen. "cut": the pass had enough.
+    end: Literal["ended", "repeats", "cut", "stalled", "error"]
+    error: Failure | None
+    sizes: list[int]
+    # The first batches in full: batch, field, part (a sparse field has three).
+    values: list[list[list[Array]]]
+    by_row: list[bool]
+    keys: list[Array]
+    sketches: list[Array]
+    first_seconds: float
+    later_seconds: float
+    placed: list[str] = field(default_factory=list)
+    # At the end of a queue: how many examples were too few for a batch, and a batch that holds them.
+    dropped: int | None = None
+    remainder: "Stream | None" = None
+
+    @property
+    def rows(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def covered(self) -> bool:
+        return self.end in ("ended", "repeats")
+
+    def batch_of(self, row: int) -> int:
+        return int(np.searchsorted(np.cumsum(self.sizes), row, side="right"))
+
+    def select(self, fields: Sequence[int]) -> "Stream":
+        return replace(
+            self,
+            values=[[batch[index] for index in fields] for batch in self.values],
+            by_row=[self.by_row[index] for index in fields],
+            keys=[self.keys[index] for index in fields],
+            sketches=[self.sketches[index] for index in fields],
+            remainder=self.remainder and self.remainder.select(fields),
+        )
+
+
+@dataclass
+class Tap:
+    """One place where the script takes batches from a pipeline."""
+
+    number: int
+    frames: tuple[Frame, ...]
+    fields: list[Field]
+    # The types of the ops between the raw fields and the used ones.
+    tail: list[str]
+    step: int
+    stages: frozenset[Frame] = frozenset()
+    # Taps that one run reads first form a group, in which `rank` orders them by consumer.
+    group: int = 0
+    rank: int = 0
+    # Equal for taps on one queue or iterator.
+    source: int = 0
+    graph: int = 0
+    reached: Literal["run", "returned", "built"] = "run"
+    queue: bool = False
+    facts: Facts | None = None
+    problem: str | None = None
+    synthetic: list[str] = field(default_factory=list)
+    stream_files: dict[str, list[str]] = field(default_factory=dict)
+    # Later runs that take something else from the same pipeline.
+    uses: list["Tap"] = field(default_factory=list)
+    # What became of the script's own reads.
+    failed: Failure | None = None
+    unstarted: bool = False
+    rewound: tuple[int, bool] | None = None
+
+    def load(self) -> dict[str, list[Stream]]:
+        return {
+            name: [_stream(json.loads(Path(path).read_text())) for path in paths]
+            for name, paths in self.stream_files.items()
+        }
+
+
+@dataclass(frozen=True)
+class Side:
+    # "stopped": the probe had seen enough. "hung" and "died" come from outside the process.
+    outcome: Literal["ended", "stopped", "crashed", "hung", "died"]
+    taps: list[Tap]
+    error: Failure | None = None
+    steps: int = 0
+    # For each graph, its summaries and the sizes of its collections.
+    graphs: list[dict[str, Any]] = field(default_factory=list)
+    # Replaced files that the program loaded from their real place all the same.
+    escaped: list[str] = field(default_factory=list)
+
+
+def read_side(transcript: Transcript) -> Side:
+    taps: dict[int, Tap] = {}
+    for event in transcript.events:
+        match event["event"]:
+            case "tap":
+                taps[event["pipeline"]] = _tap(event)
+            case "use":
+                taps[event["pipeline"]].uses.append(_tap(event))
+            case "failed":
+                taps[event["pipeline"]].failed = _failure(event["error"])
+            case "unstarted":
+                taps[event["pipeline"]].unstarted = True
+            case "rewound":
+                taps[event["pipeline"]].rewound = (event["steps"], event["ended"])
+            case "end":
+                error = _failure(event["error"])
+                return Side(
+                    event["outcome"],
+                    [*taps.values()],
+                    error,
+                    event["steps"],
+                    event["graphs"],
+                    event["escaped"],
+                )
+    if transcript.timed_out:
+        return Side("hung", [*taps.values()])
+    if transcript.death:
+        return Side("died", [*taps.values()], Failure(transcript.death, ""))
+    # The script left through os._exit(0).
+    return Side("ended", [*taps.values()])
+
+
+def _frames(frames: list[list[Any]]) -> tuple[Frame, ...]:
+    return tuple((Path(path), line) for path, line in frames)
+
+
+def _failure(error: Event | None) -> Failure | None:
+    return Failure(error["type"], error["message"], _frames(error.get("frames", []))) if error else None
+
+
+def _tap(event: Event) -> Tap:
+    plain = ("tail", "step", "group", "rank", "source", "graph", "reached", "queue", "problem", "synthetic")
+    return Tap(
+        number=event["pipeline"],
+        frames=_frames(event["frames"]),
+        fields=[Field(**each) for each in event["fields"]],
+        stages=frozenset(_frames(event.get("stages", []))),
+        facts=_facts(event["facts"]) if "facts" in event else None,
+        stream_files=event.get("streams", {}),
+        **{name: event[name] for name in plain if name in event},
+    )
+
+
+def _facts(facts: Event) -> Facts:
+    shuffles = [Shuffle(**each) for each in facts["shuffles"]]
+    tables = [tuple(each) for each in facts["tables"]]
+    return Facts(**{**facts, "shuffles": shuffles, "files": dict(facts["files"]), "tables": tables})
+
+
+def _stream(data: Event) -> Stream:
+    data["remainder"] = _stream(data["remainder"]) if "remainder" in data else None
+    data["error"] = _failure(data["error"])
+    data["values"] = [[[_array(part) for part in parts] for parts in batch] for batch in data["values"]]
+    for name in ("keys", "sketches"):
+        data[name] = [_array(each) for each in data[name]]
+    return Stream(**data)
+
+
+def _array(encoded: Event) -> Array:
+    if encoded["dtype"] == "bytes":
+        return np.array([item.encode("latin-1") for item in encoded["data"]], object).reshape(
+            encoded["shape"]
+        )
+    return np.frombuffer(base64.b64decode(encoded["data"]), encoded["dtype"]).reshape(encoded["shape"])

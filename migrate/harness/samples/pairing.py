@@ -1,0 +1,67 @@
+"""Decides which pipeline of the new side stands for which of the old."""
+
+from dataclasses import dataclass
+from itertools import groupby, zip_longest
+
+from migrate.harness.samples.observations import Side
+from migrate.harness.samples.observations import Tap
+
+
+@dataclass(frozen=True)
+class Match:
+    """Usually one tap a side. Several are read together, where the other side has one for them all."""
+
+    old: list[Tap]
+    new: list[Tap]
+
+
+def match(old: Side, new: Side) -> list[Match]:
+    """Pairs by the order in which the script first reads the pipelines. An unpaired side is empty."""
+    matches: list[Match] = []
+    spare_old, spare_new = _built(old), _built(new)
+    nothing: list[Tap] = []
+    for olds, news in zip_longest(_groups(old), _groups(new), fillvalue=nothing):
+        if len(olds) == len(news):
+            matches += _one_to_one(olds, news)
+        elif olds and news:
+            matches.append(Match(olds, news))
+        else:
+            # The other script may have been stopped with this pipeline built, but not yet read.
+            matches += [
+                Match([tap], _take_alike(tap, spare_new) if new.outcome == "stopped" else []) for tap in olds
+            ]
+            matches += [
+                Match(_take_alike(tap, spare_old) if old.outcome == "stopped" else [], [tap]) for tap in news
+            ]
+    if len(spare_old) == len(spare_new):
+        return matches + _one_to_one(spare_old, spare_new)
+    return matches + [Match([tap], _take_alike(tap, spare_new)) for tap in spare_old]
+
+
+def _groups(side: Side) -> list[list[Tap]]:
+    read = [tap for tap in side.taps if tap.reached != "built"]
+    return [sorted(group, key=lambda tap: tap.rank) for _, group in groupby(read, lambda tap: tap.group)]
+
+
+def _built(side: Side) -> list[Tap]:
+    return [tap for tap in side.taps if tap.reached == "built"]
+
+
+def _one_to_one(olds: list[Tap], news: list[Tap]) -> list[Match]:
+    rest = list(news)
+    alike = [_take_alike(tap, rest) for tap in olds]
+    return [Match([tap], found or [rest.pop(0)]) for tap, found in zip(olds, alike, strict=True)]
+
+
+def _take_alike(tap: Tap, candidates: list[Tap]) -> list[Tap]:
+    for candidate in candidates:
+        if _signature(candidate) == _signature(tap):
+            candidates.remove(candidate)
+            return [candidate]
+    return []
+
+
+def _signature(tap: Tap) -> list[str]:
+    return sorted(
+        f"{field.dtype} {field.shape}" for field in tap.fields if field.role == "raw" and field.needed
+    )

@@ -1,0 +1,1 @@
+"""Makes and runs the old and the new version of the code."""

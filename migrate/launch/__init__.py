@@ -1,0 +1,1 @@
+"""Runs a target under a probe, in the project's interpreter."""

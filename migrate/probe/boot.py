@@ -1,0 +1,24 @@
+"""Starts a probe in an interpreter where this tool is not installed. The argument names its package."""
+
+import importlib
+import os
+import sys
+import types
+
+# The name must not shadow a module of the project.
+PACKAGE = "_tfdata_migrate_probe"
+
+if __name__ == "__main__":
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    # Standard output carries the replies, so nothing else may write to it.
+    replies = os.dup(1)
+    os.dup2(2, 1)
+    # If this fails, the parent reads why on standard error. TensorFlow may cache its bytecode; no one else.
+    importlib.import_module("tensorflow.compat.v1")
+    sys.dont_write_bytecode = True
+    # An empty stand-in, since the real package above the probes needs Python 3.
+    package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
+    package.__path__ = [here]
+    target = importlib.import_module("%s.%s.target" % (PACKAGE, sys.argv[1]))
+    importlib.import_module(PACKAGE + ".server").serve(replies, target.run)

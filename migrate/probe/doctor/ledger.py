@@ -1,0 +1,99 @@
+"""What the target has built and done so far."""
+
+from __future__ import absolute_import
+
+import collections
+import threading
+import time
+import weakref
+
+from .. import graphs
+from ..pipeline import Runner
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+    from .faults import Frame
+
+
+class Plan(object):
+    """What one kind of `Session.run` executes."""
+
+    def __init__(self, fetched, fed):
+        # type: (list[Any], frozenset[str]) -> None
+        self.roots = [graphs.op_of(element) for element in fetched if element.name not in fed]
+        self.ops = graphs.ancestors(self.roots, None, fed)
+        self.taps = [op for op in self.ops if graphs.is_tap(op)]
+        self.enqueues = [op for op in self.ops if op.type.startswith("QueueEnqueue")]
+        self.makers = [op for op in self.ops if op.type == "MakeIterator"]
+        self.sources = [graphs.source_of(tap) for tap in self.taps]
+        self.fills = [graphs.origin(op.inputs[0]) for op in self.enqueues]
+
+
+class Call(object):
+    """A run in progress."""
+
+    def __init__(self, session, plan, calls):
+        # type: (Any, Plan, list[Any]) -> None
+        self.session = session
+        self.plan = plan
+        self.stack = calls
+        self.since = time.time()
+
+
+class History(object):
+    """Of one session."""
+
+    def __init__(self):
+        # type: () -> None
+        # Finished runs that took from, or added to, each queue or iterator.
+        self.taken = collections.Counter()  # type: collections.Counter[Any]
+        self.added = collections.Counter()  # type: collections.Counter[Any]
+        # The number of live threads of each runner that was ever started.
+        self.threads = {}  # type: dict[Any, int]
+        # The coordinator of each of those runners, or None.
+        self.coordinators = {}  # type: dict[Any, Any]
+        # For each `start_queue_runners`: where it was called, and the newest op at the time.
+        self.starts = []  # type: list[tuple[list[Frame], int]]
+        # The op that last initialized each iterator.
+        self.makers = {}  # type: dict[Any, Any]
+
+
+class Ledger(object):
+    def __init__(self):
+        # type: () -> None
+        self.histories = weakref.WeakKeyDictionary()  # type: weakref.WeakKeyDictionary[Any, History]
+        self.calls = {}  # type: dict[threading.Thread, Call]
+        # The latest value fed to each tensor, by its op.
+        self.feeds = {}  # type: dict[Any, Any]
+        # Each `Dataset` by its op, and the dataset op behind each one-shot iterator.
+        self.datasets = {}  # type: dict[Any, Any]
+        self.one_shots = {}  # type: dict[Any, Any]
+        # File patterns that Python code expanded to nothing.
+        self.empty_patterns = []  # type: list[tuple[str, list[Frame]]]
+        # The errors that ended the script's own threads.
+        self.thread_deaths = []  # type: list[tuple[BaseException, list[Frame]]]
+        self.queue_runners = []  # type: list[Any]
+        self.batches = 0
+        self.last_batch = 0.0
+        self._runners = {}  # type: dict[Any, Runner]
+
+    def history(self, session):
+        # type: (Any) -> History
+        return self.histories.setdefault(session, History())
+
+    def count_batch(self):
+        # type: () -> None
+        self.batches += 1
+        self.last_batch = time.time()
+
+    def traced(self, runner):
+        # type: (Any) -> Runner
+        if runner not in self._runners:
+            self._runners[runner] = Runner(runner)
+        return self._runners[runner]
+
+    def runners_of(self, queue):
+        # type: (Any) -> list[Runner]
+        return [each for each in map(self.traced, self.queue_runners) if queue in each.fills]

@@ -1,0 +1,98 @@
+"""Runs the unmodified target under watch."""
+
+from __future__ import absolute_import
+
+import os
+import runpy
+import sys
+import threading
+import traceback
+
+import tensorflow.compat.v1 as tf
+
+from .. import graphs
+from ..journal import Journal
+from ..script import call_function
+from . import crashes
+from .faults import own, stack
+from .guard import Guard
+from .watch import Watch
+from .words import described, text
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+# How many batches are read from what a function returns.
+MOST_BATCHES = 1000
+
+
+def run(job):
+    # type: (dict[str, Any]) -> None
+    """Does one job. The process ends here."""
+    journal = Journal(job["folder"])
+    if job["task"] == "import":
+        os._exit(0)
+    os.chdir(job["cwd"])
+    sys.argv = [job["script"] or job["module"]] + job["arguments"]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(job["script"])) if job["script"] else job["cwd"])
+    watch = Watch(journal)
+    watch.install()
+    Guard(watch, job["seconds"]).start()
+    try:
+        if job["call"]:
+            reader = _Reader()  # type: Any
+            call_function(job["module"], job["call"], reader)
+        else:
+            runpy.run_path(os.path.abspath(job["script"]), run_name="__main__")
+    except SystemExit as stop:
+        if stop.code:
+            watch.finish(
+                "crashed", "SystemExit: " + text(stop.code), own(traceback.extract_tb(sys.exc_info()[2]))
+            )
+    except BaseException as error:
+        calls = traceback.extract_tb(sys.exc_info()[2])
+        traceback.print_exc()
+        if isinstance(error, tf.errors.OutOfRangeError) and watch.ledger.batches:
+            watch.finish("exhausted", frames=own(calls))
+        with watch.lock:
+            watch.examine(crashes.diagnose, error, calls, watch.ledger)
+        watch.finish("crashed", described(error), own(calls))
+    _join_threads()
+    watch.finish("ended")
+
+
+def _join_threads():
+    # type: () -> None
+    """Python would wait for the threads that the script leaves running."""
+    for thread in threading.enumerate():
+        top = sys._current_frames().get(thread.ident or 0)
+        if not thread.daemon and thread is not threading.current_thread() and top and own(stack(top)):
+            thread.join()
+
+
+class _Reader(object):
+    def returned(self, graph, result):
+        # type: (Any, Any) -> None
+        """Reads batches from what a function target returned, as a correct program would."""
+        fetches = graphs.elements(graph, result)
+        ops = graphs.ancestors([graphs.op_of(each) for each in fetches])
+        if not any(map(graphs.is_tap, ops)):
+            return
+        makers = [op for op in graph.get_operations() if op.type == "MakeIterator" and op.inputs[1].op in ops]
+        with tf.Session(graph=graph, config=tf.ConfigProto(allow_soft_placement=True)) as session:
+            for setup in (
+                tf.global_variables_initializer(),
+                tf.local_variables_initializer(),
+                tf.tables_initializer(),
+                makers[:1],
+            ):
+                session.run(setup)
+            coord = tf.train.Coordinator()
+            tf.train.start_queue_runners(session, coord)
+            try:
+                for _ in range(MOST_BATCHES):
+                    session.run(fetches)
+            except tf.errors.OutOfRangeError:
+                pass
+            coord.request_stop()

@@ -1,0 +1,250 @@
+"""Watches every run of the target, its queue runners' too, and ends the process at the first fault."""
+
+from __future__ import absolute_import
+
+import os
+import sys
+import threading
+import traceback
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.client import session as session_module
+from tensorflow.python.data.ops import iterator_ops
+
+from .. import graphs
+from ..script import wrap
+from . import damage, errors, hangs, hooks, scratch, shortage
+from .eager import EagerUpstream
+from .faults import Fault, made_at, own, stack
+from .ledger import Call, Ledger, Plan
+from .upstream import Upstream
+from .words import as_op_error, described
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable
+
+    from ..journal import Journal
+    from .faults import Frame
+
+
+class Watch(object):
+    def __init__(self, journal):
+        # type: (Journal) -> None
+        self.ledger = Ledger()
+        # It is held during a diagnosis, so that the script cannot go on to close sessions or delete files.
+        self.lock = threading.RLock()
+        self._journal = journal
+        self._plans = {}  # type: dict[Any, Plan]
+        # In a runner's thread: the runner and its coordinator.
+        self._thread = threading.local()
+        # Inputs that ended before their first batch. Each is a fault unless the queue delivers after all.
+        self._shortages = {}  # type: dict[Any, Fault]
+        self._delivered = set()  # type: set[Any]
+
+    def install(self):
+        # type: () -> None
+        hooks.install(self.ledger)
+        wrap(session_module.BaseSession, "run", self._run)
+        wrap(session_module.BaseSession, "make_callable", self._make_callable)
+        wrap(tf.train.QueueRunner, "_run", self._work)
+        # The class was renamed in TensorFlow 2.
+        iterator = getattr(iterator_ops, "OwnedIterator", None) or iterator_ops.IteratorV2
+        wrap(iterator, "_create_iterator", self._iterate)
+        wrap(iterator, "_next_internal", self._next)
+
+    def _iterate(self, original, iterator, dataset):
+        # type: (Any, Any, Any) -> None
+        iterator._examined_dataset = dataset
+        original(iterator, dataset)
+
+    def _next(self, original, iterator):
+        # type: (Any, Any) -> Any
+        """A step of a loop over a dataset."""
+        if not tf.executing_eagerly() or not hasattr(iterator, "_examined_dataset"):
+            return original(iterator)
+        try:
+            batch = original(iterator)
+        except tf.errors.OutOfRangeError:
+            raise
+        except (tf.errors.OpError, UnicodeDecodeError) as error:
+            with self.lock:
+                self.examine(self._eager_failure, iterator._examined_dataset, as_op_error(error))
+            raise
+        self.ledger.count_batch()
+        return batch
+
+    def _eager_failure(self, dataset, error):
+        # type: (Any, Any) -> Fault
+        upstream = EagerUpstream(dataset, self.ledger)
+        fault = errors.diagnose(errors.failing_op(error, upstream), error, upstream)
+        fault.frames = fault.frames or own(stack())
+        return fault
+
+    def _run(self, original, session, fetches, feed_dict=None, options=None, run_metadata=None):
+        # type: (Any, Any, Any, Any, Any, Any) -> Any
+        def execute():
+            # type: () -> Any
+            return original(session, fetches, feed_dict, options, run_metadata)
+
+        return (
+            execute()
+            if isinstance(session, scratch.Session)
+            else self._watched(session, fetches, feed_dict or {}, execute)
+        )
+
+    def _make_callable(self, original, session, fetches, feed_list=None, accept_options=False):
+        # type: (Any, Any, Any, Any, bool) -> Any
+        function = original(session, fetches, feed_list, accept_options)
+        if feed_list:
+            return function  # It goes through `run`.
+        return lambda *given, **named: self._watched(session, fetches, {}, lambda: function(*given, **named))
+
+    def _work(self, original, runner, sess, enqueue_op, coord=None):
+        # type: (Any, Any, Any, Any, Any) -> None
+        self._thread.runner, self._thread.coord = runner, coord
+        with self.lock:
+            self.ledger.history(sess).coordinators[runner] = coord
+            threads = self.ledger.history(sess).threads
+            threads[runner] = threads.get(runner, 0) + 1
+        try:
+            original(runner, sess, enqueue_op, coord)
+        finally:
+            with self.lock:
+                threads[runner] -= 1
+
+    def _watched(self, session, fetches, feed_dict, execute):
+        # type: (Any, Any, dict[Any, Any], Callable[[], Any]) -> Any
+        thread = threading.current_thread()
+        with self.lock:
+            call = self.ledger.calls[thread] = Call(
+                session, self._plan(session.graph, fetches, feed_dict), stack()
+            )
+        try:
+            result = execute()
+        except (tf.errors.OpError, UnicodeDecodeError) as error:
+            with self.lock:
+                self.examine(self._failure, call, as_op_error(error))
+            raise
+        finally:
+            with self.lock:
+                self.ledger.calls.pop(thread, None)
+        with self.lock:
+            self._count(call)
+        return result
+
+    def _plan(self, graph, fetches, feed_dict):
+        # type: (Any, Any, dict[Any, Any]) -> Plan
+        fed = set()  # type: set[str]
+        for key, value in feed_dict.items():
+            tensors = graphs.elements(graph, key)
+            fed.update(tensor.name for tensor in tensors)
+            if len(tensors) == 1 and tensors[0].op.type.startswith("Placeholder"):
+                self.ledger.feeds[tensors[0].op] = value
+        fetched = graphs.elements(graph, fetches)
+        key = (graph, tuple(element.name for element in fetched), frozenset(fed))
+        if key not in self._plans:
+            self._plans[key] = Plan(fetched, frozenset(fed))
+        return self._plans[key]
+
+    def _count(self, call):
+        # type: (Call) -> None
+        history, plan = self.ledger.history(call.session), call.plan
+        history.taken.update(plan.sources)
+        runner = getattr(self._thread, "runner", None)
+        history.added.update(plan.fills)
+        # An enqueue op within a function, as in a conditional of TensorFlow 2, is not among the plan's.
+        if runner and not plan.fills and runner.close_op not in plan.roots:
+            history.added.update(self.ledger.traced(runner).fills)
+        history.makers.update((graphs.origin(maker.inputs[1]), maker) for maker in plan.makers)
+        if plan.taps and not runner:
+            self.ledger.count_batch()
+            if not self._delivered.issuperset(plan.sources):
+                self._delivered.update(plan.sources)
+                self.examine(self._garbled, call)
+
+    def _garbled(self, call):
+        # type: (Call) -> Fault | None
+        """A reader of lines or of fixed-length records hands out compressed bytes without any error."""
+        sources = Upstream(call.plan.taps, self.ledger, self.ledger.history(call.session)).sources()
+        unchecked = [each for each in sources if each.form != "records" and not each.compression]
+        for source in unchecked:
+            source.names = source.names[:10]
+        return damage.wrong_compression(unchecked)
+
+    def _failure(self, call, error):
+        # type: (Call, Any) -> Fault | None
+        runner, coord = getattr(self._thread, "runner", None), getattr(self._thread, "coord", None)
+        # Shutting down makes runs fail in many ways.
+        if (
+            isinstance(error, tf.errors.CancelledError)
+            or call.session._closed
+            or (coord and coord.should_stop())
+        ):
+            return None
+        if runner and isinstance(error, runner.queue_closed_exception_types):
+            return None
+        if isinstance(error, tf.errors.DeadlineExceededError) and not runner:
+            return None if hangs.is_at_work(self.ledger) else hangs.starved(call, self.ledger)
+        if isinstance(error, tf.errors.OutOfRangeError) and not runner:
+            self._note_end(call, error)
+            return None
+        upstream = Upstream(call.plan.roots, self.ledger, self.ledger.history(call.session))
+        op = errors.failing_op(error, upstream)
+        if not runner and not errors.is_input(op, error):
+            return None
+        fault = errors.diagnose(op, error, upstream)
+        # An op of a library, or of an imported graph, has no line in the user's code.
+        fault.frames = (
+            fault.frames or own(call.stack) or next((made_at(op) for op in upstream.ops if made_at(op)), [])
+        )
+        return fault
+
+    def _note_end(self, call, error):
+        # type: (Call, Any) -> None
+        history = self.ledger.history(call.session)
+        for tap, source in zip(call.plan.taps, call.plan.sources):
+            is_named = len(call.plan.taps) == 1 or (error.op is not None and error.op.name == tap.name)
+            if not is_named or source in self._delivered or source in self._shortages:
+                continue
+            # A coordinator that stops closes the queue too, and the input has not ended then.
+            coordinators = [history.coordinators.get(each.runner) for each in self.ledger.runners_of(source)]
+            if any(each and each.should_stop() for each in coordinators):
+                continue
+            # A queue without a runner is the script's to fill and close as it likes.
+            if coordinators or tap.type in graphs.ITERATOR_READS:
+                fault = shortage.ended_early(call, tap, Upstream([tap], self.ledger, history))
+                self._shortages[source] = fault.note("this gets no batch", own(call.stack))
+
+    def examine(self, question, *arguments):
+        # type: (Callable[..., Fault | None], Any) -> None
+        """Ends the process if the answer is a fault."""
+        try:
+            fault = question(*arguments)
+        except Exception as error:
+            # The script must not mistake this for an error of its own.
+            traceback.print_exc()
+            seen = "".join(" after " + described(each) for each in arguments if isinstance(each, Exception))
+            self.finish("undecided", "the diagnosis failed%s: %s" % (seen, described(error)))
+        if fault:
+            self._tell(fault)
+            self.finish("faulty")
+
+    def _tell(self, fault):
+        # type: (Fault) -> None
+        self._journal.tell("fault", **vars(fault))
+
+    def finish(self, outcome, detail="", frames=None):
+        # type: (str, str, list[Frame] | None) -> None
+        """Ends the process: the script's threads may never stop by themselves."""
+        with self.lock:
+            for source, fault in self._shortages.items():
+                if source not in self._delivered:
+                    self._tell(fault)
+            self._journal.tell(
+                "end", outcome=outcome, detail=detail, frames=frames or [], batches=self.ledger.batches
+            )
+            for stream in (sys.__stdout__, sys.__stderr__):
+                if stream and not stream.closed:
+                    stream.flush()
+            os._exit(0)

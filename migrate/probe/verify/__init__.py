@@ -1,0 +1,1 @@
+"""Samples the batches of each pipeline that the target builds."""

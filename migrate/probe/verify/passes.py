@@ -1,0 +1,241 @@
+"""The passes that sample a pipeline. Each runs a copy of it with some kinds of chance taken out.
+
+pinned    no shuffle, one thread, random ops seeded by their order of creation
+ordered   the same with random ops frozen; `again` repeats it, and `serial` drains a join branch by branch
+shuffled  random ops frozen, shuffles at work
+levels    like `ordered`, frozen at other points of the ops' ranges
+mirrored  like `levels`, with one op at the opposite end of its range
+varied    like `pinned`, with other seeds on each side
+live      as written
+device    like `ordered`, with the program's device scopes and a consumer on the accelerator
+"""
+
+from __future__ import absolute_import
+
+import contextlib
+import random
+import time
+from functools import partial
+
+import numpy as np
+from tensorflow.python.ops import script_ops
+
+from . import variants
+from .recording import Recording
+from .replica import SERIAL, THREADS, TURNS, Replica
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Iterator
+
+    from ..journal import Journal
+    from ..nodes import Graph
+    from ..pipeline import Pipeline
+    from .synthetic import SyntheticFiles
+
+    Edits = list[Callable[[Graph], None]]
+    Rule = Callable[[Recording], "str | None"]
+
+MOST_ROWS = 10000
+MOST_SECONDS = 5.0
+FEWEST_BATCHES = 8
+# How many batches of a pass are kept in full, space permitting.
+WHOLE_BATCHES = {"pinned": MOST_ROWS, "ordered": MOST_ROWS, "device": MOST_ROWS, "levels": 4, "shuffled": 1}
+MIDDLE = 0.5
+LEVELS = (0.13, 0.37, 0.63, 0.87)
+MOST_MIRRORED = 6
+
+
+class Sampler(object):
+    def __init__(self, pipeline, facts, number, job, journal, synthetic):
+        # type: (Pipeline, dict[str, Any], int, dict[str, Any], Journal, SyntheticFiles | None) -> None
+        self._pipeline = pipeline
+        self._facts = facts
+        self._number = number
+        self._job = job
+        self._journal = journal
+        self._synthetic = synthetic
+        self._random = bool(facts["draws"] or facts["python"])
+        self._patience = job["patience"]  # type: float
+        self._salt = 100 * (job["seed"] + 1)  # type: int
+        self._told = 0.0
+        self.streams = {}  # type: dict[str, list[str]]
+
+    def sample_all(self, soft_placement):
+        # type: (bool) -> None
+        if self._random:
+            # This comes first because Python functions can hold state, which later passes have moved on.
+            pinned = self._run("pinned", self._seeded(1), _until(rows=300, batches=self._job["batches"]))
+            if pinned["end"] in ("error", "stalled") and not pinned["sizes"]:
+                return
+            # A loop or a filter may wait for a draw that a frozen op never gives.
+            self._patience = min(self._patience, 10 + 10 * pinned["first_seconds"])
+        ordered = self._run("ordered", self._frozen(MIDDLE), self._to_cover, level=MIDDLE)
+        steps = len(ordered["sizes"])
+        if steps and ordered["end"] != "stalled":
+            self._beside(ordered)
+            if self._job["device"]:
+                rule = _until(batches=min(steps, FEWEST_BATCHES))
+                self._run(
+                    "device", self._frozen(MIDDLE), rule, TURNS, MIDDLE, self._job["device"], soft_placement
+                )
+        self._patience = self._job["patience"]
+        if steps or self._random:
+            self._run("live", [], _until(rows=1000, seconds=0.5), THREADS)
+
+    def sample_use(self):
+        # type: () -> None
+        """A short look at a further use of a pipeline that was sampled before."""
+        self._patience = min(self._patience, 20)
+        self._run("ordered", self._frozen(MIDDLE), _until(batches=FEWEST_BATCHES), level=MIDDLE)
+
+    def _beside(self, ordered):
+        # type: (dict[str, Any]) -> None
+        """The passes that are read against the ordered one."""
+        facts = self._facts
+        steps, rows = len(ordered["sizes"]), sum(ordered["sizes"])
+        covered = ordered["end"] in ("ended", "repeats")
+        if self._random:
+            self._run("again", self._frozen(MIDDLE), _until(batches=min(steps, FEWEST_BATCHES)), level=MIDDLE)
+        if facts["joined"] and not facts["merges_batches"]:
+            self._run("serial", self._frozen(MIDDLE), self._to_cover if covered else _until(), SERIAL, MIDDLE)
+        if facts["shuffles"] and covered:
+            self._repeat(
+                "shuffled", partial(self._shuffled, batch_size=ordered["sizes"][0]), max(1500, rows), MIDDLE
+            )
+        if self._random and (self._job["deep"] or facts["joined"]):
+            for level in LEVELS:
+                rule = self._to_cover if covered else _until(rows=min(rows, 500))
+                self._run("levels", self._frozen(level), rule, level=level)
+            for odd_one in range(len(facts["draws"]) if 1 < len(facts["draws"]) <= MOST_MIRRORED else 0):
+                if self._job["side"] == "new":
+                    self._run("mirrored", self._frozen(LEVELS[0], odd_one), _until(), level=LEVELS[0])
+            wanted = 1000 if facts["draws_per_example"] else max(1000, 300 * ordered["sizes"][0])
+            self._repeat("varied", lambda run: self._seeded(self._salt + run), wanted, None, rows)
+
+    def _repeat(self, name, edits_for, rows, level, rows_each=None):
+        # type: (str, Callable[[int], Edits], int, float | None, int | None) -> None
+        """Samples enough rows for statistics, in several sessions if the input is short."""
+        deadline = time.time() + 2 * MOST_SECONDS
+        for run in range(24):
+            rule = _until(rows=min(rows, rows_each or rows), batches=1, seconds=deadline - time.time())
+            stream = self._run(name, edits_for(run), rule, level=level, salt=self._salt + run)
+            rows -= sum(stream["sizes"])
+            if stream["end"] not in ("ended", "cut") or rows <= 0 or time.time() > deadline:
+                return
+
+    def _to_cover(self, recording):
+        # type: (Recording) -> str | None
+        """Goes on until the input ends, or is endless and shows nothing new."""
+        asked = self._job["batches"]
+        if asked:
+            spent = len(recording.sizes) >= asked
+        else:
+            spent = len(recording.sizes) >= FEWEST_BATCHES and (
+                recording.rows >= MOST_ROWS or recording.seconds > MOST_SECONDS
+            )
+        quiet = recording.rows_since_new
+        if spent:
+            return "repeats" if quiet >= max(recording.distinct, 32) else "cut"
+        settled = quiet >= max(3 * recording.distinct, 200) and len(recording.sizes) >= FEWEST_BATCHES
+        return "repeats" if settled and self._facts["endless"] and not asked else None
+
+    def _seeded(self, salt):
+        # type: (int) -> Edits
+        return [variants.serialize, variants.pin_order, partial(variants.seed_draws, salt=salt)]
+
+    def _frozen(self, level, mirrored=None):
+        # type: (float, int | None) -> Edits
+        return [
+            variants.serialize,
+            variants.pin_order,
+            partial(variants.freeze_draws, point=level, mirrored=mirrored),
+        ]
+
+    def _shuffled(self, run, batch_size):
+        # type: (int, int) -> Edits
+        order = partial(
+            variants.seed_order, salt=7919 * (self._salt + run), own_salt=self._number, batch_size=batch_size
+        )
+        return [variants.serialize, order, partial(variants.freeze_draws, point=MIDDLE)]
+
+    def _run(self, name, edits, rule, drive=TURNS, level=None, device=None, soft_placement=True, salt=0):
+        # type: (str, Edits, Rule, str, float | None, str | None, bool, int) -> dict[str, Any]
+        graph = self._pipeline.copy()
+        for edit in edits:
+            edit(graph)
+        variants.place(graph, keep_scopes=bool(device))
+        if self._synthetic:
+            self._synthetic.redirect(graph)
+        replica = Replica(self._pipeline, graph, drive, device, soft_placement)
+        recording = self._recording(WHOLE_BATCHES.get(name, 0))
+
+        def take(batch):
+            # type: (list[list[Any]]) -> str | None
+            recording.add(batch)
+            return rule(recording)
+
+        def tick():
+            # type: () -> None
+            if time.time() - self._told > 0.2:
+                self._told = time.time()
+                self._journal.tell(
+                    "progress", pipeline=self._number, stage=name, batches=len(recording.sizes)
+                )
+
+        tick()
+        with _python_randomness(level, salt):
+            stream = recording.result(*replica.sample(take, self._patience, tick))
+        stream.update(placed=replica.placed, dropped=replica.dropped)
+        if replica.remainder:
+            remainder = self._recording(0)
+            remainder.add(replica.remainder)
+            stream["remainder"] = remainder.result("ended", None)
+        self.streams.setdefault(name, []).append(self._journal.save(stream))
+        return stream
+
+    def _recording(self, whole_batches):
+        # type: (int) -> Recording
+        prefix = self._synthetic.prefix if self._synthetic else b""
+        return Recording(
+            self._pipeline.fields, self._facts["batched"], self._facts["padded"], whole_batches, prefix
+        )
+
+
+def _until(rows=0, batches=None, seconds=MOST_SECONDS):
+    # type: (int, int | None, float) -> Rule
+    def rule(recording):
+        # type: (Recording) -> str | None
+        steps = len(recording.sizes)
+        enough = recording.rows >= rows and steps >= (batches or FEWEST_BATCHES)
+        return "cut" if enough or (steps >= FEWEST_BATCHES and recording.seconds > seconds) else None
+
+    return rule
+
+
+@contextlib.contextmanager
+def _python_randomness(level, salt):
+    # type: (float | None, int) -> Iterator[None]
+    """Seeds what a `py_func` draws: once, or before every call when random ops are frozen at a level."""
+    states = random.getstate(), np.random.get_state()
+    original = script_ops.FuncRegistry.__call__
+
+    def seed(value):
+        # type: (int) -> None
+        random.seed(value)
+        np.random.seed(value)
+
+    def frozen_call(*arguments):
+        # type: (Any) -> Any
+        seed(int(100 * (level or 0)))
+        return original(*arguments)
+
+    seed(salt)
+    if level is not None:
+        script_ops.FuncRegistry.__call__ = frozen_call
+    try:
+        yield
+    finally:
+        script_ops.FuncRegistry.__call__ = original
+        random.setstate(states[0])
+        np.random.set_state(states[1])

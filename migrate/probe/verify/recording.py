@@ -1,0 +1,202 @@
+"""Keeps a stream of batches in bounded space: the first ones whole, and a few numbers for every example."""
+
+from __future__ import absolute_import, division
+
+import base64
+import collections
+import hashlib
+import struct
+import time
+
+import numpy as np
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+    from ..fields import Field
+
+WHOLE_BYTES = 16 << 20
+LONGEST_STRING = 200
+# Of an example's values: the mean magnitude, the mean, the spread, and three fixed random projections.
+SKETCH = 6
+_weights = {}  # type: dict[str, Any]
+
+
+class Recording(object):
+    def __init__(self, fields, batched, padded, whole_batches, hidden_prefix=b""):
+        # type: (list[Field], bool, bool, float, bytes) -> None
+        self._fields = fields
+        self._batched = batched
+        self._padded = padded
+        self._whole_batches = whole_batches
+        self._room = WHOLE_BYTES
+        self._hidden_prefix = hidden_prefix
+        self._values = []  # type: list[Any]
+        self._keys = [[] for _ in fields]  # type: list[list[int]]
+        self._sketches = [[] for _ in fields]  # type: list[list[Any]]
+        self._by_row = [True] * len(fields)
+        self._seen = set()  # type: set[Any]
+        self._started = time.time()
+        self._first = None  # type: float | None
+        self._last = self._started
+        self.sizes = []  # type: list[int]
+        self.rows = 0
+        self.rows_since_new = 0
+
+    @property
+    def distinct(self):
+        # type: () -> int
+        return len(self._seen)
+
+    @property
+    def seconds(self):
+        # type: () -> float
+        """Since the first batch."""
+        return 0.0 if self._first is None else time.time() - self._first
+
+    def add(self, fetched):
+        # type: (list[list[Any]]) -> None
+        self._last = time.time()
+        self._first = self._first or self._last
+        batch = [[self._array(part) for part in parts] for parts in fetched]
+        size = self._size(batch)
+        if self._room > 0 and len(self._values) < self._whole_batches:
+            self._values.append([[_encode(part) for part in parts] for parts in batch])
+            self._room -= sum(
+                200 + part.size * (part.itemsize + 60 * (part.dtype == object))
+                for parts in batch
+                for part in parts
+            )
+        identities = []
+        for index, (field, parts) in enumerate(zip(self._fields, batch)):
+            keys, sketch = self._summarize(index, parts, size)
+            self._keys[index] += keys
+            self._sketches[index].append(sketch)
+            if field.role == "raw" and self._by_row[index]:
+                identities.append([(key, row.tobytes()) for key, row in zip(keys, sketch.astype(np.float32))])
+        for identity in zip(*identities):
+            self.rows_since_new = self.rows_since_new + 1 if identity in self._seen else 0
+            self._seen.add(identity)
+        self.sizes.append(size)
+        self.rows += size
+
+    def _array(self, part):
+        # type: (Any) -> Any
+        array = np.array(part, object) if isinstance(part, bytes) else np.asarray(part)
+        if array.dtype == object and self._hidden_prefix:
+            items = [item.replace(self._hidden_prefix, b"") for item in array.ravel()]
+            return np.array(items, object).reshape(array.shape)
+        return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+    def _size(self, batch):
+        # type: (list[list[Any]]) -> int
+        lengths = [_length(parts) for field, parts in zip(self._fields, batch) if field.role == "raw"]
+        counts = collections.Counter(length for length in lengths if length is not None)
+        return counts.most_common(1)[0][0] if self._batched and counts else 1
+
+    def _summarize(self, index, parts, size):
+        # type: (int, list[Any], int) -> tuple[list[int], Any]
+        if self._batched and _length(parts) != size:
+            # The field describes the whole batch. It counts as a value of each example in it.
+            self._by_row[index] = False
+        if not self._batched or _length(parts) != size:
+            keys, sketch = _rows(parts[len(parts) // 2][None], parts[0].tobytes() if len(parts) == 3 else b"")
+            return keys * size, sketch.repeat(size, 0)
+        shape = self._fields[index].shape
+        if len(parts) == 3:
+            indices, values, _ = parts
+            masks = [indices[:, 0] == row for row in range(size)]
+            rows = [_rows(values[mask][None], indices[mask, 1:].tobytes()) for mask in masks]
+        elif self._padded and parts[0].ndim > 1 and (shape is None or None in shape[1:]):
+            rows = [_rows(_unpadded(row)[None]) for row in parts[0]]
+        else:
+            return _rows(parts[0])
+        return [keys[0] for keys, _ in rows], np.concatenate([sketch for _, sketch in rows])
+
+    def result(self, end, error):
+        # type: (str, Any) -> dict[str, Any]
+        return {
+            "end": end,
+            "error": error,
+            "sizes": self.sizes,
+            "values": self._values,
+            "by_row": self._by_row,
+            "keys": [_encode(np.array(keys, np.int64)) for keys in self._keys],
+            "sketches": [_encode(np.concatenate([np.zeros([0, SKETCH])] + each)) for each in self._sketches],
+            "first_seconds": (self._first or self._started) - self._started,
+            "later_seconds": self._last - (self._first or self._last),
+        }
+
+
+def _length(parts):
+    # type: (list[Any]) -> int | None
+    shape = parts[2] if len(parts) == 3 else parts[0].shape
+    return int(shape[0]) if len(shape) else None
+
+
+def _unpadded(row):
+    # type: (Any) -> Any
+    """Padding depends on the other examples of the batch, so it is no part of this one."""
+    filled = np.nonzero(row != (b"" if row.dtype == object else 0))
+    return row[tuple(slice(axis.max() + 1 if axis.size else 0) for axis in filled)]
+
+
+def _rows(array, salt=b""):
+    # type: (Any, bytes) -> tuple[list[int], Any]
+    """For each row, a key that must match exactly, and a sketch of its numbers."""
+    count = len(array)
+    flat = array.reshape(count, array.size // max(count, 1))
+    salt += repr([int(length) for length in array.shape[1:]]).encode()
+    if array.dtype == object:
+        keys = [_key(salt + b"".join(struct.pack("<q", len(item)) + item for item in row)) for row in flat]
+        return keys, np.zeros([count, SKETCH])
+    if array.dtype.kind == "c":
+        flat = np.concatenate([flat.real, flat.imag], 1)
+    if flat.dtype.kind == "f":
+        odd = ~np.isfinite(flat)
+        keys = [_key(salt)] * count
+        if odd.any():
+            keys = [
+                _key(salt + mask.tobytes() * mask.any().item() + np.isnan(row[mask]).tobytes())
+                for row, mask in zip(flat, odd)
+            ]
+            flat = np.where(odd, 0, flat)
+    else:
+        keys = [_key(salt + row.tobytes()) for row in flat]
+    return keys, _sketch(flat.astype(np.float64))
+
+
+def _sketch(flat):
+    # type: (Any) -> Any
+    count, width = flat.shape
+    if not width:
+        return np.zeros([count, SKETCH])
+    if len(_weights.get("all", ())) < width:
+        _weights["all"] = np.random.RandomState(0).uniform(-1, 1, [width, SKETCH - 3])
+    moments = np.stack([np.abs(flat).mean(1), flat.mean(1), flat.std(1)], 1)
+    return np.concatenate([moments, flat.dot(_weights["all"][:width]) / width], 1)
+
+
+def _key(content):
+    # type: (bytes) -> int
+    return int(struct.unpack("<q", hashlib.sha256(content).digest()[:8])[0])
+
+
+def _encode(array):
+    # type: (Any) -> dict[str, Any]
+    shape = [int(length) for length in array.shape]
+    if array.dtype != object:
+        return {"dtype": array.dtype.str, "shape": shape, "data": base64.b64encode(array.tobytes()).decode()}
+    return {
+        "dtype": "bytes",
+        "shape": shape,
+        "data": [_short(item).decode("latin-1") for item in array.ravel()],
+    }
+
+
+def _short(item):
+    # type: (bytes) -> bytes
+    if len(item) <= LONGEST_STRING:
+        return item
+    return item[:40] + b"... sha256 " + hashlib.sha256(item).hexdigest().encode()

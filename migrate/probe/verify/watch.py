@@ -1,0 +1,383 @@
+"""Watches the script's sessions, and samples each pipeline just before the script first reads from it."""
+
+from __future__ import absolute_import
+
+import os
+import sys
+import threading
+import time
+import traceback
+import weakref
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.client import session as session_module
+
+from .. import facts, fields, graphs
+from ..journal import describe, describe_run
+from ..pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind
+from . import replica
+from .passes import Sampler
+from .patterns import answer_globs, made_up_matches
+from .runners import RunnerControl
+from .synthetic import SyntheticFiles
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+    from ..fields import Field
+    from ..journal import Journal
+    from ..pipeline import Runner
+
+MOST_PIPELINES = 32
+MOST_USES = 4
+# After its latest new pipeline, the script may take this many steps to reach another.
+MOST_STEPS = 2000
+STUCK_SECONDS = 3
+
+
+class Run(object):
+    """What a call of `Session.run` will execute."""
+
+    def __init__(self, fetched, fed):
+        # type: (list[Any], frozenset[str]) -> None
+        self.fetched = [element for element in fetched if element.name not in fed]
+        roots = [graphs.op_of(element) for element in self.fetched]
+        everything = graphs.ancestors(roots, graphs.is_tap, fed)
+        self.all_taps = [op for op in everything if graphs.is_tap(op)]
+        self.matchers = [op for op in everything if op.type == "MatchingFiles"]
+        self.makers = [op for op in everything if op.type == "MakeIterator"]
+        # Summaries are often written on a timer, so what they read is not the same from run to run.
+        self.needed = graphs.ancestors(roots, lambda op: graphs.is_tap(op) or graphs.is_summary(op), fed)
+        self.taps = [op for op in self.needed if graphs.is_tap(op)]
+        self.seen = set()  # type: set[Any]
+
+
+class SessionState(object):
+    def __init__(self):
+        # type: () -> None
+        self.feeds = {}  # type: dict[str, Any]
+        self.initializers = {}  # type: dict[Any, Any]
+        # For each source: the steps read since it was initialized, and whether it then ended.
+        self.read = {}  # type: dict[Any, int]
+        self.ended = set()  # type: set[Any]
+        self.rewound = {}  # type: dict[Any, tuple[int, bool]]
+        self.iterators = {}  # type: dict[Any, Any]
+        self.runners = {}  # type: dict[Run, list[Runner]]
+
+
+class Watch(object):
+    def __init__(self, job, journal):
+        # type: (dict[str, Any], Journal) -> None
+        self._job = job
+        self._journal = journal
+        self._plain_run = session_module.BaseSession.run
+        self._lock = threading.RLock()
+        self._main = threading.current_thread()
+        self._synthetic = SyntheticFiles(job["synthetic"], job["side"] == "old") if job["synthetic"] else None
+        self._runners = RunnerControl(self._lock, hold_all=bool(self._synthetic))
+        self._states = weakref.WeakKeyDictionary()  # type: Any
+        self._runs = {}  # type: dict[Any, Run]
+        self._graphs = []  # type: list[Any]
+        self._numbers = {}  # type: dict[Any, int]
+        self._sampled_taps = set()  # type: set[Any]
+        self._uses = {}  # type: dict[int, list[set[str]]]
+        self._told = set()  # type: set[Any]
+        self._count = 0
+        self._steps = 0
+        # For each thread that is in a run: since when, and the runners that it depends on.
+        self._running = {}  # type: dict[Any, tuple[float, list[Runner]]]
+        self._latest = (0, time.time())
+
+    def install(self):
+        # type: () -> None
+        def run(session, fetches, feed_dict=None, options=None, run_metadata=None):
+            # type: (Any, Any, Any, Any, Any) -> Any
+            if isinstance(session, replica.Session):
+                return self._plain_run(session, fetches, feed_dict, options, run_metadata)
+            return self._watched_run(session, fetches, feed_dict, options, run_metadata)
+
+        session_module.BaseSession.run = run
+        self._runners.install()
+        graphs.note_additions()
+        if self._synthetic:
+            answer_globs()
+        guard = threading.Thread(target=self._guard)
+        guard.daemon = True
+        guard.start()
+
+    def _watched_run(self, session, fetches, feed_dict, options, run_metadata):
+        # type: (Any, Any, Any, Any, Any) -> Any
+        with self._lock:
+            state = self._states.setdefault(session, SessionState())
+            run = self._plan(session.graph, fetches, feed_dict or {}, state)
+        sources = self._before(session, state, run) if run.all_taps else []
+        for op in run.matchers if self._synthetic else []:
+            # TensorFlow 1 raises for a pattern in a missing folder, and would end the script in its set-up.
+            names = made_up_matches(self._plain_run(session, op.inputs[0], feed_dict))
+            feed_dict = dict(list((feed_dict or {}).items()) + [(op.outputs[0].name, names)])
+        with self._lock:
+            self._running[threading.current_thread()] = (time.time(), state.runners.get(run, []))
+        try:
+            result = self._plain_run(session, fetches, feed_dict, options, run_metadata)
+        except (tf.errors.OpError, UnicodeDecodeError) as error:
+            if isinstance(error, tf.errors.OutOfRangeError):
+                state.ended.update(sources)
+            for source in sources:
+                if not state.read.get(source) and not isinstance(error, tf.errors.CancelledError):
+                    self._tell_once("failed", pipeline=self._numbers[source], error=describe_run(error))
+            raise
+        finally:
+            with self._lock:
+                self._running.pop(threading.current_thread(), None)
+        with self._lock:
+            self._after(state, run, sources)
+        return result
+
+    def _plan(self, graph, fetches, feed_dict, state):
+        # type: (Any, Any, dict[Any, Any], SessionState) -> Run
+        if graph not in self._graphs:
+            self._graphs.append(graph)
+        fed = set()  # type: set[str]
+        for key, value in feed_dict.items():
+            tensors = graphs.elements(graph, key)
+            fed.update(tensor.name for tensor in tensors)
+            if len(tensors) == 1:
+                state.feeds[tensors[0].name] = value
+        fetched = graphs.elements(graph, fetches)
+        key = (graph, tuple(element.name for element in fetched), frozenset(fed))
+        if key not in self._runs:
+            self._runs[key] = Run(fetched, frozenset(fed))
+        return self._runs[key]
+
+    def _before(self, session, state, run):
+        # type: (Any, SessionState, Run) -> list[Any]
+        """Returns the sources that the run reads."""
+        on_main = threading.current_thread() is self._main
+        while self._synthetic and not run.taps and not on_main:
+            time.sleep(60)  # A summary thread would fail on the missing data and stop the script.
+        with self._lock:
+            sources = [self._source(session, state, tap) for tap in run.taps]
+            if tuple(sources) not in run.seen:
+                run.seen.add(tuple(sources))
+                self._observe(session, state, run, sources, "run")
+            for source in sources:
+                if source in state.rewound:
+                    steps, ended = state.rewound.pop(source)
+                    self._tell_once("rewound", pipeline=self._numbers[source], steps=steps, ended=ended)
+        if run not in state.runners:
+            state.runners[run] = runners_behind(run.all_taps, all_runners(session.graph))
+            self._supply(session, state.runners[run], sources, on_main)
+        if self._synthetic and run.taps:
+            # The script itself has no data to go on with.
+            for source in sources:
+                if source[0].type in ("Iterator", "IteratorV2") and source[1] is None:
+                    error = {"type": "FailedPreconditionError", "message": "the iterator is not initialized"}
+                    self._tell_once("failed", pipeline=self._numbers[source], error=error)
+            self.finish("stopped")
+        return sources
+
+    def _supply(self, session, runners, sources, on_main):
+        # type: (Any, list[Runner], list[Any], bool) -> None
+        """Sees to it that the run does not wait for runners that nobody started."""
+        # A managed session starts its other threads just before the runners.
+        idle = self._runners.release(session, runners, 0 if on_main else 10)
+        if idle:
+            for source in sources:
+                self._tell_once("unstarted", pipeline=self._numbers[source])
+            if not self._job["start_runners"]:
+                self.finish("stopped")
+            self._runners.start(session, idle)
+
+    def _source(self, session, state, tap):
+        # type: (Any, SessionState, Any) -> tuple[Any, Any]
+        """Identifies the stream that a tap reads: its queue or reader, or its iterator and dataset."""
+        op = graphs.origin(tap.inputs[0])
+        if op.type.startswith("IteratorFromStringHandle"):
+            handle = (op, repr(state.feeds.get(op.inputs[0].name)))
+            if handle not in state.iterators:
+                exporter = exporter_of(op, state.feeds, lambda tensor: self._read(session, tensor))
+                state.iterators[handle] = graphs.origin(exporter.inputs[0]) if exporter else op
+            op = state.iterators[handle]
+        return op, state.initializers.get(op)
+
+    def _after(self, state, run, sources):
+        # type: (SessionState, Run, list[Any]) -> None
+        for maker in run.makers:
+            source = (graphs.origin(maker.inputs[1]), maker)
+            state.initializers[source[0]] = maker
+            if state.read.get(source):
+                state.rewound[source] = (state.read.pop(source), source in state.ended)
+            state.ended.discard(source)
+        for source in sources:
+            state.read[source] = state.read.get(source, 0) + 1
+        self._steps += bool(sources)
+        if sources and self._is_spent():
+            self.finish("stopped")
+
+    def _is_spent(self):
+        # type: () -> bool
+        steps, moment = self._latest
+        if self._count >= MOST_PIPELINES or (self._job["steps"] and self._steps >= self._job["steps"]):
+            return True
+        return bool(self._steps - steps >= MOST_STEPS or time.time() - moment > self._job["seconds"])
+
+    def _guard(self):
+        # type: () -> None
+        """Ends a script that waits for a dead runner, or sleeps, as an evaluation loop does for good."""
+        while True:
+            time.sleep(0.5)
+            with self._lock:
+                for since, runners in self._running.values():
+                    failures = [self._runners.failures.get(each.runner) for each in runners]
+                    for error in filter(None, failures if time.time() - since > STUCK_SECONDS else []):
+                        cause = "a queue runner died of %(type)s: %(message)s" % describe_run(error)
+                        self.finish("crashed", {"type": "it hangs", "message": cause})
+                idle = time.time() - self._latest[1] > 4 * self._job["seconds"]
+                if idle and self._count and not self._running:
+                    self.finish("stopped")
+
+    def _observe(self, session, state, run, sources, reached):
+        # type: (Any, SessionState, Run, list[Any], str) -> None
+        known = dict(self._numbers)
+        group = self._count
+        for tap, source in zip(run.taps, sources):
+            raw = fields.raw_fields(tap, run.needed, run.fetched)
+            used, tail, rank = fields.used_fields(tap, raw, run.needed, run.fetched)
+            self._sampled_taps.add(tap)
+            names = {field.label for field in used}
+            record = {"step": self._steps, "tail": tail, "frames": self.own_frames(graphs.frames(tap))}
+            if source in known:
+                uses = self._uses[known[source]]
+                if len(uses) <= MOST_USES and not any(names <= earlier for earlier in uses):
+                    uses.append(names)
+                    self._sample(session, state, tap, raw + used, known[source], "use", record)
+                continue
+            number = self._count
+            self._count += 1
+            self._uses[number] = [names]
+            record.update(
+                group=group,
+                rank=rank,
+                source=self._numbers.setdefault(source, number),
+                reached=reached,
+                graph=self._graphs.index(tap.graph),
+                queue=tap.type.startswith(graphs.QUEUE_READS),
+            )
+            self._sample(session, state, tap, raw + used, number, "tap", record)
+            self._latest = (self._steps, time.time())
+
+    def _sample(self, session, state, tap, chosen, number, event, record):
+        # type: (Any, SessionState, Any, list[fields.Field], int, str, dict[str, Any]) -> None
+        record.update(pipeline=number, fields=[field.describe() for field in chosen])
+        try:
+            pipeline = Pipeline(
+                tap, chosen, all_runners(tap.graph), state.initializers, state.feeds,
+                lambda tensor: self._read(session, tensor),
+            )  # fmt: skip
+            stages = [op for op in pipeline.ops if op.op_def.is_stateful or graphs.is_tap(op)]
+            record["stages"] = sorted(
+                {tuple(frame) for op in stages for frame in self.own_frames(graphs.frames(op))}
+            )
+            if self._synthetic:
+                pipeline.match = made_up_matches
+                record["synthetic"] = self._synthetic.kinds(pipeline.copy())
+            record["facts"] = facts.gather(pipeline)
+            sampler = Sampler(pipeline, record["facts"], number, self._job, self._journal, self._synthetic)
+            record["streams"] = sampler.streams
+            if event == "use":
+                sampler.sample_use()
+            else:
+                config = getattr(session, "_config", None)
+                sampler.sample_all(session is None or bool(config and config.allow_soft_placement))
+        except Unsupported as error:
+            record["problem"] = str(error)
+        except Exception as error:
+            # The script must not mistake this for an error of its own.
+            traceback.print_exc()
+            record["problem"] = "%(type)s: %(message)s" % describe(error)
+        self._journal.tell(event, **record)
+
+    def _read(self, session, tensor):
+        # type: (Any, Any) -> Any
+        try:
+            return None if session is None else self._plain_run(session, tensor)
+        except (tf.errors.OpError, UnicodeDecodeError):
+            return None
+
+    def returned(self, graph, result):
+        # type: (Any, Any) -> None
+        """Samples the pipelines behind what a function target returned."""
+        with self._lock:
+            state = SessionState()
+            run = self._plan(graph, result, {}, state)
+            self._observe(None, state, run, [self._source(None, state, tap) for tap in run.taps], "returned")
+
+    def _sweep(self):
+        # type: () -> None
+        """Samples the pipelines that were built but not read before the script ended or was stopped."""
+        for graph in graphs.distinct(self._graphs + [tf.get_default_graph()]):
+            if graph not in self._graphs:
+                self._graphs.append(graph)
+            inner = {tap for runner in all_runners(graph) for tap in runner.taps}
+            read = {graphs.origin(tap.inputs[0]) for tap in self._sampled_taps}
+            ops = graph.get_operations()
+            for tap in ops:
+                if graphs.is_tap(tap) and tap not in inner and graphs.origin(tap.inputs[0]) not in read:
+                    if self._count >= MOST_PIPELINES:
+                        return
+                    read.add(graphs.origin(tap.inputs[0]))
+                    run = Run(
+                        [op for op in ops if not any(each.consumers() for each in op.outputs)], frozenset()
+                    )
+                    run.taps = [tap]
+                    state = SessionState()
+                    self._observe(None, state, run, [self._source(None, state, tap)], "built")
+
+    def own_frames(self, frames):
+        # type: (list[list[Any]]) -> list[list[Any]]
+        """Keeps the frames of the project's code, under their real paths."""
+        mirror = self._job["mirror"]
+        paths = [
+            (os.path.normpath(os.path.join(self._job["cwd"], path)), line)
+            for path, line in frames
+            if path[:1] != "<"
+        ]
+        return [
+            [path[len(mirror) :], line]
+            for path, line in paths
+            if path.startswith(mirror + os.sep) and "-packages" + os.sep not in path
+        ]
+
+    def _tell_once(self, event, pipeline, **details):
+        # type: (str, int, Any) -> None
+        if (event, pipeline) not in self._told:
+            self._told.add((event, pipeline))
+            self._journal.tell(event, pipeline=pipeline, **details)
+
+    def finish(self, outcome, error=None):
+        # type: (str, dict[str, Any] | None) -> None
+        """Ends the process: the script's threads may never stop by themselves."""
+        with self._lock:
+            if outcome != "crashed":
+                self._sweep()
+            modules = [
+                getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
+            ]
+            loaded = {
+                os.path.splitext(os.path.realpath(path))[0] + ".py"
+                for path in modules
+                if isinstance(path, str)
+            }
+            self._journal.tell(
+                "end",
+                outcome=outcome,
+                error=error,
+                steps=self._steps,
+                graphs=[graphs.inventory(graph) for graph in self._graphs],
+                escaped=sorted(loaded.intersection(self._job["replaced"])),
+            )
+            for stream in (sys.__stdout__, sys.__stderr__):
+                if stream and not stream.closed:
+                    stream.flush()
+            os._exit(0)

@@ -1,0 +1,62 @@
+"""Each command's text, for a person at a terminal."""
+
+from dataclasses import replace
+
+from rich.console import Console
+from rich.text import Text
+
+from migrate.report import advice, words
+from migrate.report.formats import findings_text, verification_text
+from migrate.report.model import Report
+from migrate.report.safe import for_terminal
+
+
+def print_report(report: Report, console: Console) -> None:
+    if report.command == "verify":
+        verification_text.print_text(report.runs[0].verification, console)
+    elif report.diagnosis:
+        for finding in report.findings:
+            console.print(findings_text.fault_text(finding))
+        console.print(_line(words.headline(report), "bold"))
+    else:
+        _print_findings(report, console)
+    if report.command == "report":
+        _print_runs(report, console)
+
+
+def _print_findings(report: Report, console: Console) -> None:
+    standing = report.standing
+    findings_text.print_findings(
+        report.migration,
+        console,
+        written=False,
+        vectorize=report.vectorize,
+        hidden=standing.known if standing else (),
+    )
+    if standing:
+        stale = f" {standing.stale} gone: run with --update-baseline." if standing.stale else ""
+        said = f"Baseline: {len(report.new_findings)} new, {len(standing.known)} known and not shown.{stale}"
+        console.print(_line(said, "bold"))
+
+
+def _print_runs(report: Report, console: Console) -> None:
+    for run in report.runs:
+        console.print(Text("\n") + _line(f"verify {run.name}", "bold underline"))
+        verification_text.print_text(replace(run.verification, not_reached=report.not_reached(run)), console)
+    counts = words.tally(report)
+    if parts := [
+        f"{counts[state]} {state}" for state in words.MEANINGS if counts[state] and state != "fault"
+    ]:
+        console.print(Text(f"\nProgress: {', '.join(parts)}."))
+    for number, step in enumerate(advice.next_steps(report), 1):
+        if number == 1:
+            console.print(Text("\nWhat to do next:", "bold"))
+        console.print(_line(f"  {number}. {step.text}"))
+        if step.command:
+            console.print(_line(f"       {step.command}", "cyan"))
+    colour = ("green", "red", "yellow")[report.status]
+    console.print(Text(f"\n{words.outcome(report)}.", f"bold {colour}"))
+
+
+def _line(text: str, style: str = "") -> Text:
+    return Text(for_terminal(text), style)

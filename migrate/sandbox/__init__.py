@@ -1,0 +1,1 @@
+"""Keeps what the user's code writes away from real files."""

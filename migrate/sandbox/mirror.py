@@ -1,0 +1,76 @@
+"""Builds the folder that one side runs in: the file system as links, with that side's code laid over it.
+
+Relative paths, `__file__` and `sys.path` edits then all lead to the same version of the code, on any Python.
+Files that the program creates nearby land in the mirror, so the second side does not find the first one's
+checkpoints.
+"""
+
+import itertools
+import os
+import shutil
+from collections import deque
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+# Files that read differently from those on disk, by absolute path. None stands for "absent".
+Overlay = Mapping[Path, bytes | None]
+
+# Beyond this many links, a folder is linked whole.
+MOST_LINKS = 5000
+LARGEST_FOLDER = 1000
+
+
+def is_tooling(folder: Path) -> bool:
+    """Whether a folder holds version control, caches or an environment rather than the project."""
+    markers = ("pyvenv.cfg", "conda-meta")
+    return folder.name.startswith(".") or any(os.path.exists(folder / marker) for marker in markers)
+
+
+def inside(mirror: Path, path: Path) -> Path:
+    return mirror / path.relative_to(path.anchor)
+
+
+def build(mirror: Path, root: Path, cwd: Path, overlay: Overlay, code: Collection[Path]) -> None:
+    """`code` names files that are real on both sides, so that resolving `__file__` stays in the mirror."""
+    required = {folder for path in [cwd / "_", *overlay, *code] for folder in path.parents}
+    for folder in sorted(required):
+        inside(mirror, folder).mkdir()
+    # Nearest first, since that is where a program writes.
+    pending = deque(sorted(required, key=lambda folder: (folder != cwd, folder)))
+    room = MOST_LINKS
+    while pending:
+        folder = pending.popleft()
+        for path in _entries(folder):
+            if path in required or path in overlay or path.name == "__pycache__" or _is_stale(path, overlay):
+                continue
+            room -= 1
+            if path.is_symlink() and (goal := Path(os.path.realpath(path))).is_relative_to(root):
+                inside(mirror, path).symlink_to(inside(mirror, goal))
+            elif room > 0 and path.is_relative_to(root) and _is_small_folder(path):
+                inside(mirror, path).mkdir()
+                pending.append(path)
+            elif path.is_file() and (path in code or (path.suffix == ".py" and path.is_relative_to(root))):
+                shutil.copy2(path, inside(mirror, path))
+            else:
+                inside(mirror, path).symlink_to(path)
+    for path, content in overlay.items():
+        if content is not None:
+            inside(mirror, path).write_bytes(content)
+
+
+def _is_stale(path: Path, overlay: Overlay) -> bool:
+    return path.suffix == ".pyc" and path.with_suffix(".py") in overlay
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except (PermissionError, FileNotFoundError):
+        return []
+
+
+def _is_small_folder(path: Path) -> bool:
+    if path.is_symlink() or not path.is_dir() or is_tooling(path) or not os.access(path, os.R_OK | os.X_OK):
+        return False
+    with os.scandir(path) as entries:
+        return sum(1 for _ in itertools.islice(entries, LARGEST_FOLDER)) < LARGEST_FOLDER
