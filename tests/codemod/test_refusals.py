@@ -1,0 +1,158 @@
+"""Every refusal in the source has a program that reaches it. Needs no TensorFlow."""
+
+import ast
+import inspect
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import migrate
+from migrate.model.declined import Declined
+from migrate.model.legacy import LegacyCall
+
+PACKAGE = Path(migrate.__file__).parent
+FIXTURES = Path(__file__).parent / "fixtures"
+_PROGRAM = r"(?ms)^=== [\w-]+: ([^\n]+)\n(.*?)(?=^=== |\Z)"
+SPREAD = """
+from helper import read
+batch = tf.train.batch([read(tf.train.string_input_producer(lab.LINES))], 2)
+--- helper.py
+def read(queue):
+    return tf.TextLineReader().read(queue)[1]
+"""
+PLAIN = "n, = tf.train.slice_input_producer([lab.NUMBERS])\nm = n * 2\nbatch = tf.train.batch([m], 2)\n"
+
+
+def reasons(migration):
+    """For each pipeline, why it is declined."""
+    pipelines = [each for each in migration.findings if each.rule == "queue-pipeline"]
+    return [each.refusal.reason.text if each.refusal else "converted" for each in pipelines]
+
+
+@pytest.mark.programs("refusals.txt")
+def test_declines_for_the_named_reason(workshop, program):
+    code, _, words = program
+    findings = workshop.write(code).plan().findings
+    named = [each for each in findings if each.refusal and words in each.refusal.reason.text]
+    assert words and named
+    for finding in named:
+        reason = finding.refusal.reason
+        assert reason.source_line in reason.place.path.read_text().splitlines()[reason.place.line - 1]
+        assert finding.refusal.next_step and not finding.fixable
+
+
+@pytest.mark.programs("traps.txt")
+def test_a_trap_has_one_outcome(workshop, program):
+    code, _, outcome = program
+    migration = workshop.write(code).plan()
+    assert outcome and reasons(migration)
+    if outcome == "converted":
+        assert set(reasons(migration)) == {outcome}
+    else:
+        assert all(outcome in each for each in reasons(migration)), reasons(migration)
+        assert not migration.files
+
+
+# The refusals that take more than a program.
+def strict(workshop, patch):
+    return workshop.write(SPREAD).plan(strict=True)
+
+
+def excluded_helper(workshop, patch):
+    return workshop.write(SPREAD).plan(exclude=("helper.py",))
+
+
+def notebook_magic(workshop, patch):
+    cells = ["import tensorflow as tf, lab\n" + PLAIN, "%time lab.show(m)"]
+    notebook = {"cells": [{"cell_type": "code", "source": each} for each in cells]}
+    (workshop.folder / "main.ipynb").write_text(json.dumps(notebook))
+    return workshop.plan()
+
+
+def broken(*_):
+    raise KeyError("broken")
+
+
+def error_in_the_analysis(workshop, patch):
+    patch.setattr(LegacyCall, "get", broken)
+    return workshop.write("name = tf.train.string_input_producer(lab.LINES).dequeue()").plan()
+
+
+def error_in_the_rewrite(workshop, patch):
+    patch.setattr(LegacyCall, "may_set", broken)
+    return workshop.write(PLAIN).plan()
+
+
+SITUATIONS = {
+    strict: "--strict allows no change of behaviour",
+    excluded_helper: "also has to change helper.py",
+    notebook_magic: "a magic of this notebook may use it",
+    error_in_the_analysis: "an internal error stopped the rewrite (KeyError('broken'))",
+    error_in_the_rewrite: "an internal error stopped the rewrite (KeyError('broken'))",
+}
+
+
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_declines_in_a_situation(workshop, monkeypatch, situation):
+    migration = situation(workshop, monkeypatch)
+    [reason] = reasons(migration)
+    assert SITUATIONS[situation] in reason
+    assert not migration.files
+
+
+def refusals_in_source():
+    """The place of each call of `Declined`, and of a function that returns one."""
+    modules = {path: list(ast.walk(ast.parse(path.read_text("utf-8")))) for path in PACKAGE.rglob("*.py")}
+    makers = {"Declined"} | {
+        node.name
+        for nodes in modules.values()
+        for node in nodes
+        if isinstance(node, ast.FunctionDef) and node.returns and ast.unparse(node.returns) == "Declined"
+    }
+    calls = [(path, node) for path, nodes in modules.items() for node in nodes if isinstance(node, ast.Call)]
+    return {
+        f"{path}:{call.lineno}"
+        for path, call in calls
+        if (name := ast.unparse(call.func).split("."))[-1] in makers and name[0] != "self"
+    }
+
+
+class Witness:
+    """Notes where refusals are made. One counts only if it ends up as the reason that a test names."""
+
+    def __init__(self, patch):
+        self.places, self._made = set(), []
+        construct = Declined.__init__
+
+        def noting(declined, *arguments):
+            construct(declined, *arguments)
+            maker = inspect.currentframe().f_back
+            places = {f"{each.f_code.co_filename}:{each.f_lineno}" for each in (maker, maker.f_back)}
+            self._made.append((declined.reason, places))
+
+        patch.setattr(Declined, "__init__", noting)
+
+    def saw(self, migration, words):
+        named = {each for each in reasons(migration) if words in each}
+        self.places.update(*(places for reason, places in self._made if reason in named))
+        self._made.clear()
+
+
+def test_every_refusal_has_a_program(workshop, monkeypatch):
+    def emptied():
+        shutil.rmtree(workshop.folder)
+        workshop.folder.mkdir()
+        return workshop
+
+    witness = Witness(monkeypatch)
+    for name in ("declined.txt", "refusals.txt"):
+        for words, code in re.findall(_PROGRAM, (FIXTURES / name).read_text()):
+            witness.saw(emptied().write(code).plan(), words)
+    for situation, words in SITUATIONS.items():
+        with monkeypatch.context() as patch:
+            witness.saw(situation(emptied(), patch), words)
+    assert witness.places
+    assert sorted(refusals_in_source() - witness.places) == [], "add a program to fixtures/refusals.txt"
