@@ -11,6 +11,8 @@ from migrate.server.offers import FIX_ALL, Offer, offers
 from migrate.server.view import View
 
 APPLY = "tfdata-migrate.apply"
+# Edits nothing, and shows why.
+DECLINE = "tfdata-migrate.decline"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ def actions(
     for offer in offers(view, uri, params.range):
         if not _is_wanted(offer, params.context):
             continue
+        if offer.obstacle:
+            found.append(_declined(offer, abilities))
+            continue
         asked = list(offer.warnings) if abilities.asks_in_dialog else []
         ticket = Ticket(uri, params.range, _digest(view, offer), asked)
         command = types.Command(_title(offer, abilities), APPLY, arguments=[ticket])
@@ -49,12 +54,20 @@ def actions(
     return found
 
 
-def redeem(view: View, ticket: Ticket, abilities: Abilities) -> types.WorkspaceEdit | None:
+def _declined(offer: Offer, abilities: Abilities) -> types.Command | types.CodeAction:
+    """It stays in the menu, where the user looks for the action."""
+    command = types.Command(
+        f"{offer.title}: not possible here. {offer.obstacle}", DECLINE, arguments=[offer.obstacle]
+    )
+    if abilities.commands_only:
+        return command
+    return types.CodeAction(command.title, offer.kind, offer.diagnostics or None, command=command)
+
+
+def redeem(view: View, ticket: Ticket) -> Offer | None:
     """None if the file has changed since the offer, or the offer would now read differently."""
-    for offer in offers(view, ticket.uri, ticket.range):
-        if _digest(view, offer) == ticket.digest:
-            return workspace_edit(offer.edits, offer.warnings, abilities)
-    return None
+    found = offers(view, ticket.uri, ticket.range)
+    return next((each for each in found if _digest(view, each) == ticket.digest), None)
 
 
 def _digest(view: View, offer: Offer) -> str:
@@ -64,8 +77,8 @@ def _digest(view: View, offer: Offer) -> str:
 
 def _is_wanted(offer: Offer, context: types.CodeActionContext) -> bool:
     is_unattended = offer.kind == FIX_ALL and context.trigger_kind == types.CodeActionTriggerKind.Automatic
-    if is_unattended and offer.warnings:
-        return False  # Saving a file must not change how it behaves.
+    if is_unattended and (offer.warnings or offer.obstacle):
+        return False  # Saving a file must not change how it behaves, or raise a message.
     return not context.only or any(
         f"{offer.kind}.".startswith(each + ".") or not each for each in context.only
     )

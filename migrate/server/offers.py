@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from lsprotocol import types
 
 from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration
-from migrate.server.buffers import saved_text
 from migrate.server.diagnostics import underline
 from migrate.server.edits import Edits, text_edits
+from migrate.server.encodings import obstacle_to, obstacle_to_comment
 from migrate.server.ignoring import ignore_edit
 from migrate.server.view import View
 
@@ -26,6 +26,8 @@ class Offer:
     warnings: Sequence[str] = ()
     diagnostics: Sequence[types.Diagnostic] = ()
     is_preferred: bool = False
+    # Why the editor must not make the edits, and what to do instead.
+    obstacle: str = ""
 
 
 def offers(view: View, uri: str, span: types.Range) -> Iterator[Offer]:
@@ -43,7 +45,13 @@ def offers(view: View, uri: str, span: types.Range) -> Iterator[Offer]:
         document, diagnostic = underline(view, finding)
         edit = ignore_edit(document, diagnostic.range.start.line, finding.rule)
         title = f"Ignore {finding.rule} on line {diagnostic.range.start.line + 1}"
-        yield Offer(title, QUICK_FIX, [(document, [edit])], diagnostics=[diagnostic])
+        yield Offer(
+            title,
+            QUICK_FIX,
+            [(document, [edit])],
+            diagnostics=[diagnostic],
+            obstacle=obstacle_to_comment(view),
+        )
     if view.migration.files:
         yield _offer(view, "Migrate all pipelines in this file to tf.data", FIX_ALL, view.migration)
 
@@ -72,15 +80,6 @@ def _offer(
     cured: Sequence[types.Diagnostic] = (),
     is_preferred: bool = False,
 ) -> Offer:
-    warnings = list(dict.fromkeys(_warnings(view, migration)))
-    return Offer(title, kind, text_edits(view, migration.files), warnings, cured, is_preferred)
-
-
-def _warnings(view: View, migration: Migration) -> Iterator[str]:
-    for finding in migration.findings:
-        yield from finding.changes
-    for change in migration.files:
-        # VS Code opens it as UTF-8 whatever its coding line says, and saving then spoils the accents.
-        is_closed = change.path not in view.overlay.buffers
-        if is_closed and saved_text(change.before) != change.before.decode("utf-8-sig", "replace"):
-            yield f"{view.name(change.path)} is not in UTF-8, so open it in its own encoding first."
+    warnings = list(dict.fromkeys(each for finding in migration.findings for each in finding.changes))
+    edits, obstacle = text_edits(view, migration.files), obstacle_to(view, migration.files)
+    return Offer(title, kind, edits, warnings, cured, is_preferred, obstacle)

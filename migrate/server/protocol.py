@@ -10,14 +10,16 @@ from pygls.exceptions import JsonRpcContentModified
 from pygls.lsp.server import LanguageServer
 
 from migrate.server.abilities import Abilities
-from migrate.server.actions import APPLY, Ticket, actions, redeem
+from migrate.server.actions import APPLY, DECLINE, Ticket, actions, redeem
 from migrate.server.diagnostics import SOURCE
+from migrate.server.edits import workspace_edit
 from migrate.server.hover import hover
 from migrate.server.offers import FIX_ALL, QUICK_FIX
 from migrate.server.session import Session
 
 _WATCHED = ("**/*.py", "**/*.ipynb", "**/pyproject.toml", "**/.gitignore")
-_STALE = "tfdata-migrate changed nothing, because the code has changed since that action was offered."
+_UNCHANGED = "tfdata-migrate changed nothing, because"
+_STALE = "the code has changed since that action was offered."
 _REFUSED = "The editor did not apply the edit from tfdata-migrate."
 
 
@@ -102,6 +104,10 @@ def _follow_disk(server: LanguageServer, session: Session) -> None:
         session.refresh(rescan_first=True)
 
 
+def _warn(server: LanguageServer, message: str) -> None:
+    server.window_show_message(types.ShowMessageParams(types.MessageType.Warning, message))
+
+
 async def _agrees(server: LanguageServer, warnings: list[str]) -> bool:
     question = "\n\n".join(["Migrate with these changes?", *warnings])
     choices = [types.MessageActionItem("Migrate")]
@@ -114,11 +120,12 @@ def _answer_requests(server: LanguageServer, session: Session) -> None:
         return Abilities.of(server.client_capabilities)
 
     async def edit_for(ticket: Ticket) -> types.WorkspaceEdit:
-        if edit := await session.ask(ticket.uri, lambda view: redeem(view, ticket, abilities()), rescan=True):
-            return edit
-        # Editors do not show this kind of error.
-        server.window_show_message(types.ShowMessageParams(types.MessageType.Warning, _STALE))
-        raise JsonRpcContentModified(_STALE)
+        offer = await session.ask(ticket.uri, lambda view: redeem(view, ticket), rescan=True)
+        if offer and not offer.obstacle:
+            return workspace_edit(offer.edits, offer.warnings, abilities())
+        message = f"{_UNCHANGED} {offer.obstacle if offer else _STALE}"
+        _warn(server, message)  # Editors do not show this kind of error.
+        raise JsonRpcContentModified(message)
 
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     async def hovered(params: types.HoverParams) -> types.Hover | None:
@@ -148,5 +155,8 @@ def _answer_requests(server: LanguageServer, session: Session) -> None:
         params = types.ApplyWorkspaceEditParams(await edit_for(ticket), SOURCE)
         result = await server.workspace_apply_edit_async(params)
         if not result.applied:
-            message = f"{_REFUSED} {result.failure_reason or ''}".rstrip()
-            server.window_show_message(types.ShowMessageParams(types.MessageType.Warning, message))
+            _warn(server, f"{_REFUSED} {result.failure_reason or ''}".rstrip())
+
+    @server.command(DECLINE)
+    def decline(obstacle: str) -> None:
+        _warn(server, f"{_UNCHANGED} {obstacle}")
