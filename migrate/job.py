@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from migrate.analysis import tree
 from migrate.analysis.clusters import analyse
-from migrate.analysis.legacy import LEGACY_WORDS
-from migrate.analysis.origins import Origins
-from migrate.analysis.program import Program
+from migrate.analysis.facts.legacy_calls import LEGACY_WORDS
 from migrate.model.declined import REPORT_IT
 from migrate.model.findings import CHECK_RULES, QUEUE_PIPELINE, Migration, Note, Place
 from migrate.rules.faults import faults, finding
+from migrate.semantic import tree
+from migrate.semantic.origins import Origins
+from migrate.semantic.program import Program
 from migrate.source import lexer
 from migrate.source.settings import Settings
 
@@ -56,9 +56,10 @@ class Job:
             wanted[cluster] = self.only in (None, *places) and is_wanted(QUEUE_PIPELINE, stages)
         migration = Migration((), ())
         if clusters:
-            from migrate.rewrite import plan  # libcst is slow to import, and many runs have no use for it.
+            # libcst is slow to import, and many runs have no use for it.
+            from migrate.rewrite.migration import plan
 
-            migration = plan.migration(origins, wanted, self.may_edit, settings)
+            migration = plan(origins, wanted, self.may_edit, settings)
         unreadable = [note for path, note in program.unreadable.items() if self.may_edit(path)]
         migration = replace(migration, unreadable=tuple(unreadable))
         try:

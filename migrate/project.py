@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from migrate.analysis.legacy import LEGACY_WORDS
-from migrate.analysis.program import Program
+from migrate.analysis.facts.legacy_calls import LEGACY_WORDS
 from migrate.model.findings import Migration, Place, UserError
+from migrate.semantic.program import Program
 from migrate.source import files
 from migrate.source.settings import Settings, read_settings
 

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from migrate.analysis import queues, runners, sources, tree
-from migrate.analysis.demands import Demands
-from migrate.analysis.flow import Flow
-from migrate.analysis.helpers import queue_argument
-from migrate.analysis.inventory import QUEUES, Inventory
-from migrate.analysis.links import Links
-from migrate.analysis.origins import Origins
 from migrate.analysis.streams import Streams
+from migrate.analysis.tracing import queues, runners, stage_inputs
+from migrate.analysis.tracing.contracts import Demands
+from migrate.analysis.tracing.examples import Flow
+from migrate.analysis.tracing.inventory import QUEUES, Inventory
+from migrate.analysis.tracing.links import Links
+from migrate.analysis.tracing.record_helpers import queue_argument
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Entry, In, Out, Pipeline, Runner
+from migrate.semantic import tree
+from migrate.semantic.origins import Origins
 
 K = TypeVar("K", bound=ast.AST)
 V = TypeVar("V")
@@ -48,7 +49,7 @@ class _Analysis:
                 queues.check_uses(self.inventory, call, allowed)
         for call in self.inventory.of_kind(*Kind):
             with self.links.guarding(call.node):
-                if call.node not in self.links.declined and sources.check_arguments(self.origins, call):
+                if call.node not in self.links.declined and stage_inputs.check_arguments(self.origins, call):
                     self.capturing.add(call.node)
 
     def _link(self) -> None:
@@ -59,7 +60,7 @@ class _Analysis:
             with self.links.guarding(take.call):
                 queues.link_take(inventory, take, ignored)
                 if take.count:
-                    sources.check_value(self.origins, take.count, is_data=False)
+                    stage_inputs.check_value(self.origins, take.count, is_data=False)
         for call in inventory.of_kind(Kind.PRODUCER, Kind.SOURCE):
             for files in inventory.made_by(call.first, Kind.FILES) if call.arguments else ():
                 self.links.feeds(files.node, call.node)

@@ -5,19 +5,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
-from migrate.analysis import destinations, fans, scopes, tree
-from migrate.analysis.arguments import every_argument
-from migrate.analysis.demands import Demands
-from migrate.analysis.flow import bindings_after
-from migrate.analysis.helpers import queue_argument
-from migrate.analysis.inventory import QUEUES, assigned_to, key_and_value
-from migrate.analysis.moves import Moves
-from migrate.analysis.region import precedes
-from migrate.analysis.scopes import How
-from migrate.analysis.sources import check_arrays
-from migrate.analysis.tree import Function
+from migrate.analysis.slicing.region import precedes
+from migrate.analysis.slicing.selection import Moves
+from migrate.analysis.tracing import replicas
+from migrate.analysis.tracing.contracts import Demands
+from migrate.analysis.tracing.examples import bindings_after
+from migrate.analysis.tracing.inventory import QUEUES, assigned_to, key_and_value
+from migrate.analysis.tracing.record_helpers import queue_argument
+from migrate.analysis.tracing.stage_inputs import check_arrays
 from migrate.model.declined import Declined
 from migrate.model.pipeline import Entry, Exit, Fan, In, Inlet, Out, Stream
+from migrate.semantic import destinations, scopes, tree
+from migrate.semantic.arguments import every_argument
+from migrate.semantic.scopes import How
+from migrate.semantic.tree import Function
 
 _SPLIT = "Batch once and split the batch, or give each batcher a reader of its own; then run fix again."
 _PLAIN_STATEMENTS = "Make the read and the batcher plain statements of one block, then run fix again."
@@ -72,7 +73,7 @@ class Streams:
     def _inlet(self, entry: Entry, fan: Fan | None) -> Inlet:
         node = entry.node
         if isinstance(node, Function) and (over := self.demands.loop_over(node)) and over.loop:
-            return Inlet(entry, None, target=fans.clause_of(over.loop).target)
+            return Inlet(entry, None, target=replicas.clause_of(over.loop).target)
         if isinstance(node, Function):
             return Inlet(
                 entry, None, names=tuple(p.arg for p in sorted(self.demands.parameters[node], key=tree.start))
@@ -105,12 +106,18 @@ class Streams:
             return None
         given = [inventory.takes[node].queue] if node in inventory.takes else every_argument(node)
         queue = next(
-            (each for each in given if inventory.made_by(each, *QUEUES) and fans.shares_queue(loop, each)),
+            (
+                each
+                for each in given
+                if inventory.made_by(each, *QUEUES) and replicas.shares_queue(loop, each)
+            ),
             None,
         )
         is_outside_map = queue and inlet.entry.way is not In.RECORD
-        if is_outside_map and any(tree.contains(node, each) for each in fans.variable_reads(loop)):
-            raise fans.varies(next(each for each in fans.variable_reads(loop) if tree.contains(node, each)))
+        if is_outside_map and any(tree.contains(node, each) for each in replicas.variable_reads(loop)):
+            raise replicas.varies(
+                next(each for each in replicas.variable_reads(loop) if tree.contains(node, each))
+            )
         return queue
 
     def _merge(self, statement: ast.If, entries: set[Entry], exit_: Exit) -> Inlet:

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from migrate.analysis import scopes, sessions, tree
-from migrate.analysis.arguments import call_given, every_argument
-from migrate.analysis.inventory import assigned_to
-from migrate.analysis.origins import Origins
+from migrate.analysis.facts import sessions
+from migrate.analysis.tracing.inventory import assigned_to
+from migrate.editing import syntax
+from migrate.editing.draft import Draft
 from migrate.model.edits import Edit
-from migrate.rewrite import syntax
-from migrate.rewrite.draft import Draft
+from migrate.semantic import scopes, tree
+from migrate.semantic.arguments import call_given, every_argument
+from migrate.semantic.origins import Origins
 from migrate.source import lexer
 from migrate.source.text import Source
 

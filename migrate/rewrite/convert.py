@@ -2,20 +2,21 @@
 
 from libcst import ParserSyntaxError
 
-from migrate.analysis import tree
-from migrate.analysis.origins import Origins
+from migrate.editing.names import Names
 from migrate.model.declined import Declined
 from migrate.model.edits import ChangeSet
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Stream, Vectorized
-from migrate.rewrite import hosts, producers, readers, shifts
-from migrate.rewrite.entries import Entries
-from migrate.rewrite.exits import Exits
-from migrate.rewrite.inlets import Inlets
-from migrate.rewrite.names import Names
-from migrate.rewrite.signatures import Signatures
-from migrate.rewrite.streams import StreamWriter
-from migrate.rewrite.writer import Writer
+from migrate.rewrite.context import Writer
+from migrate.rewrite.stages import producers, readers, vectorize
+from migrate.rewrite.streams.entries import Entries
+from migrate.rewrite.streams.exits import Exits
+from migrate.rewrite.streams.parameters import Inlets
+from migrate.rewrite.streams.signatures import Signatures
+from migrate.rewrite.streams.writer import StreamWriter
+from migrate.rewrite.targets import graph
+from migrate.semantic import tree
+from migrate.semantic.origins import Origins
 
 
 def convert(origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized) -> ChangeSet:
@@ -33,8 +34,8 @@ def convert(origins: Origins, cluster: Cluster, names: Names, vectorized: Vector
 def _write(writer: Writer) -> None:
     """From the inside out, since outer code quotes inner code as it then reads."""
     cluster = writer.cluster
-    hosts.check_tensor_names(writer)
-    shifts.write(writer)
+    graph.check_tensor_names(writer)
+    vectorize.write(writer)
     for kind, write in (
         (Kind.FILES, producers.write_file_list),
         (Kind.PRODUCER, producers.write_producer),
@@ -54,10 +55,10 @@ def _write(writer: Writer) -> None:
     for stream in sorted(cluster.streams, key=_ending):
         StreamWriter(inlets, exits, stream).write()
     if writer.uses_initializer:
-        hosts.write_initializers(writer)
+        graph.write_initializers(writer)
     if any(call.kind not in (Kind.READER, Kind.FILES) for call in cluster.calls.values()):
-        hosts.guard_merge_all(writer)
-        hosts.list_general_changes(writer)
+        graph.guard_merge_all(writer)
+        graph.list_general_changes(writer)
 
 
 def _ending(stream: Stream) -> tuple[tuple[int, int], int]:

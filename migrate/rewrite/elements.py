@@ -4,13 +4,14 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from migrate.analysis import forms, tree
-from migrate.analysis.forms import SEQUENCES, Form
-from migrate.analysis.inventory import assigned_to
+from migrate.analysis.facts import structures
+from migrate.analysis.facts.structures import SEQUENCES, Form
 from migrate.analysis.streams import runs_with_statement
+from migrate.analysis.tracing.inventory import assigned_to
+from migrate.editing.draft import Lines
 from migrate.model.declined import Declined
-from migrate.rewrite.draft import Lines
-from migrate.rewrite.writer import Writer, needs_statements
+from migrate.rewrite.context import Writer, needs_statements
+from migrate.semantic import tree
 
 INITIALIZERS = "iterator_initializers"
 _CARRIED = "Return plain tensors, in a tuple or a dictionary, then run fix again."
@@ -35,15 +36,15 @@ SINGLE = Element()
 def carried(writer: Writer, node: ast.expr) -> Element:
     """The element that carries a value from one function to another, unchanged."""
     origins = writer.origins
-    found = forms.forms(origins, node)
-    for row in forms.items(origins, node) or []:
+    found = structures.forms(origins, node)
+    for row in structures.items(origins, node) or []:
         for item in row:
-            check_field(forms.forms(origins, item), item)
+            check_field(structures.forms(origins, item), item)
     for value in origins.of(node):
         for item in value.values if isinstance(value, ast.Dict) else ():
-            check_field(forms.forms(origins, item), item)
+            check_field(structures.forms(origins, item), item)
     if found <= SEQUENCES:
-        return Element(True, forms.length(origins, node), Form.LIST in found)
+        return Element(True, structures.length(origins, node), Form.LIST in found)
     if found <= {Form.TENSOR, Form.DICT, Form.NAMED_TUPLE} or found == {Form.TENSOR, Form.UNKNOWN}:
         return SINGLE
     raise _not_tensors(node)

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from migrate.analysis import scopes, tree
-from migrate.analysis.origins import Origins
-from migrate.analysis.values import External
+from migrate.semantic import scopes, tree
+from migrate.semantic.origins import Origins
+from migrate.semantic.values import External
 
 _PLAIN, _V1 = External("tensorflow"), External("tensorflow.compat.v1")
 

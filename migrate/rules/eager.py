@@ -4,11 +4,11 @@ import ast
 import re
 from collections.abc import Iterator
 
-from migrate.analysis import tree
-from migrate.analysis.timeline import Does, Event
-from migrate.analysis.values import External
 from migrate.model.legacy import Kind
 from migrate.rules.script import Fault, Script
+from migrate.rules.timeline import Does, Event
+from migrate.semantic import tree
+from migrate.semantic.values import External
 
 _ONLY_IN_TF1 = ("contrib", "Session", "placeholder", "app", "flags", "logging", "gfile", "get_variable")
 

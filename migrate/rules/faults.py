@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from migrate.analysis import tree
-from migrate.analysis.origins import Origins
-from migrate.analysis.timeline import Timelines
 from migrate.model.findings import Finding, Refusal
 from migrate.model.pipeline import Cluster
 from migrate.rules import eager, inputs, local_variables, loops, runners, split_fetch, variables
 from migrate.rules.script import Fault, Script
+from migrate.rules.timeline import Timelines
+from migrate.semantic import tree
+from migrate.semantic.origins import Origins
 
 _ON_SCRIPTS = (eager, runners, local_variables, variables, loops, split_fetch)
 

@@ -3,12 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from migrate.analysis import arguments, forms, tree
-from migrate.analysis.dependence import Dependence
-from migrate.analysis.forms import Form
-from migrate.analysis.origins import Origins
+from migrate.analysis.facts import structures
+from migrate.analysis.facts.structures import Form
 from migrate.model.legacy import Kind, LegacyCall
+from migrate.rules.dependence import Dependence
 from migrate.rules.script import Fault
+from migrate.semantic import arguments, tree
+from migrate.semantic.origins import Origins
 
 
 def check(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
@@ -30,7 +31,7 @@ def check(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
             outlives="a dataset is not fed either",
         )
     is_many = call.may_set("enqueue_many")
-    rows = forms.items(origins, data) or ([data.values] if isinstance(data, ast.Dict) else [])
+    rows = structures.items(origins, data) or ([data.values] if isinstance(data, ast.Dict) else [])
     given = [each for row in rows for each in row]
     if call.get("tensors") and not is_many and given and all(_is_array(origins, each) for each in given):
         yield Fault(
@@ -62,4 +63,6 @@ def _is_array(origins: Origins, node: ast.expr) -> bool:
         and all(isinstance(item, ast.Constant) for item in each.elts)
         for each in origins.with_mutations(node)
     )
-    return forms.forms(origins, node) == {Form.ARRAY} or is_list or all(map(is_wrapped, origins.of(node)))
+    return (
+        structures.forms(origins, node) == {Form.ARRAY} or is_list or all(map(is_wrapped, origins.of(node)))
+    )

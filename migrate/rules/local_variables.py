@@ -3,11 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from migrate.analysis import forms, scopes, tree
-from migrate.analysis.forms import Form
-from migrate.analysis.timeline import Does, Event
+from migrate.analysis.facts import structures
+from migrate.analysis.facts.structures import Form
 from migrate.model.legacy import Kind
 from migrate.rules.script import Fault, Fetch, Script
+from migrate.rules.timeline import Does, Event
+from migrate.semantic import scopes, tree
 
 
 def check(script: Script) -> Iterator[Fault]:
@@ -38,7 +39,9 @@ def _cause(script: Script, build: Event) -> str:
     if call.kind is Kind.FILES:
         return call.name
     epochs = call.get("num_epochs")
-    is_number = epochs and forms.forms(script.origins, _as_passed(script, epochs, build)) == {Form.INTEGER}
+    is_number = epochs and structures.forms(script.origins, _as_passed(script, epochs, build)) == {
+        Form.INTEGER
+    }
     return "num_epochs" if is_number else ""
 
 

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from migrate.analysis import tree
-from migrate.analysis.timeline import Does
 from migrate.rules.script import Fault, Script
+from migrate.rules.timeline import Does
+from migrate.semantic import tree
 
 
 def check(script: Script) -> Iterator[Fault]:

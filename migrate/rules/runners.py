@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from migrate.analysis import tree
-from migrate.analysis.timeline import Does, Event
-from migrate.analysis.values import Values
 from migrate.rules.script import Fault, Fetch, Script
+from migrate.rules.timeline import Does, Event
+from migrate.semantic import tree
+from migrate.semantic.values import Values
 
 
 def check(script: Script) -> Iterator[Fault]:

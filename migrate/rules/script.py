@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from migrate.analysis import arguments, legacy, scopes, tree
-from migrate.analysis.captures import computation, operands
-from migrate.analysis.dependence import Dependence
-from migrate.analysis.origins import Origins
-from migrate.analysis.timeline import Does, Event
-from migrate.analysis.values import Values
+from migrate.analysis.facts import legacy_calls
+from migrate.analysis.facts.captures import computation, operands
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Cluster
+from migrate.rules.dependence import Dependence
+from migrate.rules.timeline import Does, Event
+from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.origins import Origins
+from migrate.semantic.values import Values
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Script:
         return self._positions[id(one)] < self._positions[id(other)] and not one.excludes(other)
 
     def legacy_call(self, build: Event) -> LegacyCall:
-        return legacy.bind(build.call, legacy.api_name(self.origins, build.call.func) or "")
+        return legacy_calls.bind(build.call, legacy_calls.api_name(self.origins, build.call.func) or "")
 
     def starts_for(self, session: Values) -> list[Event]:
         """The starts that may be for the session. One whose session is not clear may be for any."""
@@ -166,13 +167,13 @@ class Script:
         """The legacy calls whose queues the node takes from, and which have runners."""
         found: set[ast.Call] = set()
         for stage in self.dependence.stages(node):
-            if legacy.api_name(self.origins, stage.func):
+            if legacy_calls.api_name(self.origins, stage.func):
                 found.add(stage)
             elif isinstance(stage.func, ast.Attribute):
                 queue = (
                     arguments.argument(stage, 0, "queue") if "read" in stage.func.attr else stage.func.value
                 )
-                made = legacy.made_by(self.origins, queue) if queue else []
+                made = legacy_calls.made_by(self.origins, queue) if queue else []
                 found |= {each.node for each in made if each.kind in (Kind.PRODUCER, Kind.PREFETCH)}
         return found
 

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 from itertools import combinations
 
-from migrate.analysis import arguments, scopes, tree
-from migrate.analysis.timeline import Event
-from migrate.analysis.values import Part
 from migrate.rules.script import Fault, Fetch, Script
+from migrate.rules.timeline import Event
+from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.values import Part
 
 _ABOUT_THE_ARRAY = ("shape", "dtype", "size", "ndim")
 

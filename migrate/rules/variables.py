@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from migrate.analysis import arguments, tree
-from migrate.analysis.timeline import Does
 from migrate.rules.script import Fault, Script
+from migrate.rules.timeline import Does
+from migrate.semantic import arguments, tree
 
 _INITIALIZERS = ("global_variables_initializer", "initialize_all_variables")
 

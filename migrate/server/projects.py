@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from migrate.analysis.legacy import LEGACY_WORDS
+from migrate.analysis.facts.legacy_calls import LEGACY_WORDS
 from migrate.model.findings import UserError
 from migrate.project import Project
 from migrate.server.buffers import Buffer

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from migrate.cli import main
 from migrate.model.legacy import APIS
-from migrate.rewrite import producers
+from migrate.rewrite.stages import producers
 
 PLAIN = "lab.show(tf.train.batch(tf.train.slice_input_producer([lab.NUMBERS]), 2))"
 DECLINED = "tf.train.string_input_producer(['a'], shared_name='[red]files').dequeue()"

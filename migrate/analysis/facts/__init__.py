@@ -1,0 +1,1 @@
+"""What a TensorFlow call is and does."""

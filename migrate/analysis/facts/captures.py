@@ -1,0 +1,95 @@
+"""What a value built outside a dataset depends on. A dataset evaluates such a value once, or not at all."""
+
+import ast
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from migrate.analysis.facts.effects import Effect, effects_of_call
+from migrate.semantic import arguments, tree
+from migrate.semantic.origins import Origins
+from migrate.semantic.values import Mutation, Part, Value
+
+_CHANGING = {Effect.RANDOM, Effect.PY_FUNC, Effect.STREAM, Effect.PLACEHOLDER, Effect.VARIABLE, Effect.TABLE}
+# What these give does not follow their arguments.
+_SELF_CONTAINED = {
+    Effect.STREAM,
+    Effect.PLACEHOLDER,
+    Effect.VARIABLE,
+    Effect.TABLE,
+    Effect.ASSERT,
+}
+_STATIC_CALLS = re.compile(r"builtins\.(len|int|float|str|x?range|isinstance)|(numpy|os|math|glob)\..*")
+_STATIC_PARTS = {"shape", "get_shape", "dtype", "name"}
+
+
+@dataclass(frozen=True)
+class Capture:
+    effect: Effect
+    # The call that makes the variable, table, placeholder or draw.
+    maker: ast.Call
+    # The value is that thing itself, not something computed from it.
+    direct: bool
+
+
+def captures(origins: Origins, node: ast.expr) -> list[Capture]:
+    return captures_of(origins, origins.with_mutations(node))
+
+
+def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[ast.AST] = ()) -> list[Capture]:
+    """`inside` is the code that runs within the dataset anyway."""
+    found, pending = [], [(value, True) for value in values]
+    seen = set(pending)
+    for value, direct in pending:
+        computed = computation(value)
+        if computed is None or tree.within(computed, inside):
+            continue
+        if isinstance(computed, ast.Call):
+            effects = effects_of_call(origins, computed)
+            lasting = effects & (_CHANGING | {Effect.ASSERT})
+            found += [Capture(effect, computed, direct and value is computed) for effect in lasting]
+            if effects & _SELF_CONTAINED or is_static(origins, computed):
+                continue
+        holds = direct and isinstance(computed, ast.List | ast.Tuple | ast.Dict)
+        fresh = {
+            (each, holds) for node in operands(origins, computed) for each in origins.with_mutations(node)
+        }
+        pending += fresh - seen
+        seen |= fresh
+    return sorted(
+        set(found), key=lambda capture: (tree.order(capture.maker), capture.effect.value, capture.direct)
+    )
+
+
+def is_static(origins: Origins, call: ast.Call) -> bool:
+    """Whether the call gives a Python value, whatever tensor it is asked about."""
+    is_run = Effect.SESSION in effects_of_call(origins, call)
+    return is_run or bool(_STATIC_CALLS.fullmatch(origins.external(call.func)))
+
+
+def computation(value: Value) -> ast.AST | None:
+    if isinstance(value, Part):
+        return None if _STATIC_PARTS & set(value.steps) else value.of
+    return value.node if isinstance(value, Mutation) else value if isinstance(value, ast.expr) else None
+
+
+def operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
+    if isinstance(node, ast.Call):
+        if tree.last_name(node.func) in _STATIC_PARTS or tree.last_name(node.func) == "set_shape":
+            return
+        yield from (node.func, *arguments.every_argument(node))
+        for outer in tree.enclosing(node):
+            for item in outer.items if isinstance(outer, ast.With) else ():
+                opened = item.context_expr
+                if (
+                    isinstance(opened, ast.Call)
+                    and origins.external(opened.func) == "tf.control_dependencies"
+                ):
+                    yield from opened.args
+    elif isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
+        if isinstance(statement := tree.statement_of(node), ast.Assign | ast.AugAssign):
+            yield statement.value
+    elif isinstance(node, ast.AugAssign):
+        yield node.value
+    else:
+        yield from (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))

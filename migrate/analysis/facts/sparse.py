@@ -1,0 +1,60 @@
+"""Whether a batcher is given a SparseTensor, and of which kind."""
+
+import ast
+import re
+from dataclasses import dataclass, replace
+
+from migrate.semantic import arguments, tree
+from migrate.semantic.origins import ANY, Origins
+from migrate.semantic.values import Part
+
+_MAKERS = re.compile(r"tf\.(.*\.)?(SparseTensor|sparse[._](?!.*(dense|indicator|reduce))\w+)")
+_CASTS = {"tf.to_int32": "int32", "tf.to_int64": "int64", "tf.to_float": "float32"}
+
+
+@dataclass(frozen=True)
+class Sparse:
+    # Empty and 0 where they cannot be seen.
+    dtype: str = ""
+    rank: int = 0
+
+
+def sparse(origins: Origins, node: ast.expr, depth: int = 0) -> Sparse | None:
+    """For a parsed dictionary, this is about any of its features."""
+    values = origins.of(node) if depth < 5 else frozenset()
+    found = {_of_call(origins, each, depth) for each in values if isinstance(each, ast.Call)}
+    found |= {
+        _of_feature(origins, each.of, each.key)
+        for each in values
+        if isinstance(each, Part) and each.steps[-1] == "[]"
+    }
+    return found.pop() if len(found) == 1 else Sparse() if found - {None} else None
+
+
+def _of_call(origins: Origins, call: ast.Call, depth: int) -> Sparse | None:
+    name = origins.external(call.func)
+    if (
+        (name == "tf.cast" or name in _CASTS)
+        and call.args
+        and (found := sparse(origins, call.args[0], depth + 1))
+    ):
+        return replace(found, dtype=_CASTS.get(name) or _dtype(origins, arguments.argument(call, 1, "dtype")))
+    if name in ("tf.string_split", "tf.strings.split"):
+        return Sparse("string", 2)
+    return Sparse() if _MAKERS.fullmatch(name) or _of_feature(origins, call, ANY) else None
+
+
+def _of_feature(origins: Origins, call: ast.expr, key: object) -> Sparse | None:
+    name = origins.external(call.func) if isinstance(call, ast.Call) else ""
+    if not isinstance(call, ast.Call) or not re.search(r"parse_\w*example$", name):
+        return None
+    specs = [origins.with_mutations(each) for each in arguments.every_argument(call)[1:]]
+    features = [each for spec in specs for each in origins.item(spec, key) if isinstance(each, ast.Call)]
+    varying = [each for each in features if tree.last_name(each.func) == "VarLenFeature"]
+    if len(features) == len(varying) == 1 and name.endswith("parse_single_example"):
+        return Sparse(_dtype(origins, arguments.argument(varying[0], 0, "dtype")), 1)
+    return Sparse() if varying else None
+
+
+def _dtype(origins: Origins, node: ast.expr | None) -> str:
+    return origins.external(node).rpartition(".")[2] if node else ""

@@ -1,0 +1,53 @@
+"""Pipelines in a class body. Its variables are attributes, and a nested function cannot see them."""
+
+import ast
+
+from migrate.analysis.slicing.mapped_code import Moved
+from migrate.model.declined import Declined
+from migrate.model.pipeline import Out
+from migrate.semantic import scopes, tree
+from migrate.semantic.scopes import How
+
+INTO_A_FUNCTION = "Move the pipeline into a function or a method, then run fix again."
+
+
+def check(moved: Moved) -> None:
+    cls, exits = moved.region.scope.node, moved.region.exits
+    if not isinstance(cls, ast.ClassDef):
+        return
+    if cls.decorator_list or cls.keywords or any(tree.last_name(each) != "object" for each in cls.bases):
+        reason = "the rewrite adds attributes to this class, which a base class or a decorator may act on"
+        raise Declined(exits[0].node, reason, INTO_A_FUNCTION)
+    if moved.stream.trunk or any(each.fan or each.way is not Out.BATCH for each in exits):
+        reason = "the pipeline is built in a class body, and is more than one chain to a batcher"
+        raise Declined(exits[0].node, reason, INTO_A_FUNCTION)
+    for name in sorted(_changing(moved)):
+        for module in moved.origins.program.mentioning(name, near=cls):
+            for use in module.attributes.get(name, ()):
+                if not moved.origins.externals(use):
+                    reason = f"this may be the class attribute `{name}`, which the rewrite changes or removes"
+                    raise Declined(use, reason, INTO_A_FUNCTION)
+    for read in (each for node in moved.code for each in scopes.reads_in(node)):
+        if isinstance(read, ast.Name) and read.id in moved.region.scope.local and _skips_the_class(read):
+            reason = f"`{read.id}` is a class attribute too, and in a function this would read that one"
+            raise Declined(read, reason, INTO_A_FUNCTION)
+
+
+def _changing(moved: Moved) -> set[str]:
+    """The attributes that hold a queue, a reader or a single example."""
+    region = moved.region
+    calls = [each for each in moved.demands.flow.inventory.calls if tree.scope_of(each) is region.scope.node]
+    statements = {*map(tree.statement_of, calls), *region.naming} - {each.statement for each in region.exits}
+    bindings = [*moved.bindings, *(each for unit in statements for each in region.scope.made_in(unit))]
+    return {each.name for each in bindings}
+
+
+def _skips_the_class(read: ast.Name) -> bool:
+    """Whether the name may be looked up in the module, although the class has it."""
+    inner = (tree.Comprehension, ast.Lambda, tree.Function)
+    around = [each for each in tree.lineage(read) if isinstance(each, (*inner, ast.ClassDef))]
+    if not isinstance(around[0], ast.ClassDef):
+        return True
+    return How.OUTSIDE in {
+        each.how for each in scopes.scope_at(read).reaching(read.id, tree.statement_of(read))
+    }

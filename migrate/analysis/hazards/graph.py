@@ -1,0 +1,97 @@
+"""Checks that moved code builds a graph that behaves inside `map` as it did outside."""
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from migrate.analysis.facts import effects
+from migrate.analysis.facts.captures import captures_of
+from migrate.analysis.facts.effects import Effect
+from migrate.analysis.slicing.mapped_code import Moved
+from migrate.analysis.tracing.stage_inputs import ON_THE_BATCH, ZIP_BY_HAND, refuse
+from migrate.model.declined import Declined
+from migrate.semantic import scopes, tree
+from migrate.semantic.scopes import How
+from migrate.semantic.values import Instance, Package, Value
+
+_REFUSED = {
+    Effect.VARIABLE: ("makes or assigns a variable", ON_THE_BATCH),
+    Effect.TABLE: ("makes a lookup table, which nothing would initialize", "Make it first and pass it in."),
+    Effect.PLACEHOLDER: ("makes a placeholder, which could not be fed", ON_THE_BATCH),
+    Effect.SESSION: ("runs a session", "Move that above the read, then run fix again."),
+    Effect.GPU: (
+        "asks for a device, and a map runs on the CPU",
+        "Remove the device scope, then run fix again.",
+    ),
+    Effect.STREAM: ("takes from another queue or iterator", ZIP_BY_HAND),
+    Effect.LIST_COND: (
+        "has a tf.cond that returns a list of one",
+        "Return the bare tensor, then run fix again.",
+    ),
+}
+
+
+def check(moved: Moved) -> None:
+    for effect, (what, next_step) in _REFUSED.items():
+        for node in moved.scan.effects.get(effect, ()):
+            raise Declined(node, f"per-example code {what}", next_step)
+    if moved.draws_under_graph_seed:
+        _check_draws_once(moved)
+    region = moved.region
+    for read, seen in (each for node in moved.code for each in region.reads(node)):
+        given = [b for b in seen - region.entering if b.how is How.PARAMETER and region.is_own(b)]
+        if any(map(moved.demands.flow.carries, given)):
+            reason = f"per-example code uses {tree.brief(read)}, a part of the example that is not batched"
+            raise Declined(read, reason, "Batch it too, or remove this use, then run fix again.")
+
+
+def _check_draws_once(moved: Moved) -> None:
+    own = {each.node for each in moved.region.exits}
+    upstream = moved.demands.links.upstream_of(moved.region.exits[0].node) - own
+    for exit_ in (each for each in moved.demands.entries if each.node in upstream):
+        if effects.scan(moved.origins, [tree.scope_of(exit_.node)]).has(Effect.RANDOM):
+            reason = "this and an earlier stage are both random, and under a graph seed two maps draw alike"
+            next_step = "Move the random ops into one function, then run fix again."
+            raise Declined(moved.scan.effects[Effect.RANDOM][0], reason, next_step)
+
+
+def captures_table(moved: Moved) -> bool:
+    """A one-shot iterator cannot hold a table. Any other capture that can change is declined."""
+    here = {*moved.code, *moved.sources}
+    everywhere = here | set(moved.scan.functions)
+    upstream = moved.demands.links.upstream_of(moved.region.exits[0].node)
+    found = moved.scan.has(Effect.LOOKUP)
+    outer = [(*each, here) for node in moved.code for each in _outer_reads(moved, node, here)]
+    for function in moved.scan.functions:
+        outer += [(*each, everywhere) for each in _outer_reads(moved, function, everywhere)]
+        # Default arguments were evaluated where the function was defined.
+        outer += [(each, moved.origins.with_mutations(each), here) for each in function.args.defaults]
+    for read, values, inside in outer:
+        for capture in captures_of(moved.origins, values, inside):
+            is_own = capture.effect is Effect.STREAM and capture.maker in upstream
+            if capture.effect is Effect.TABLE and capture.direct:
+                found = True
+            elif capture.effect is not Effect.ASSERT and not is_own:
+                raise refuse(read, capture)
+    return found
+
+
+def _outer_reads(
+    moved: Moved, node: ast.AST, inside: set[ast.AST]
+) -> Iterator[tuple[ast.expr, Iterable[Value]]]:
+    """The reads of values that were made outside the map, with those values."""
+    flow, origins = moved.demands.flow, moved.origins
+    for each in ast.walk(node):
+        if (
+            not isinstance(each, scopes.Variable)
+            or not scopes.is_read(each)
+            or tree.within(each, moved.sources)
+        ):
+            continue
+        seen = scopes.bindings_of(each) if scopes.name_of(each) else frozenset()
+        outer = [b for b in seen if b not in moved.region.entering and not tree.within(b.node, inside)]
+        if bound := [b for b in outer if b.how is not How.OUTSIDE]:
+            yield each, [value for b in bound for value in origins.bound(b)]
+        if isinstance(each, ast.Attribute) and (not seen or any(b.how is How.OUTSIDE for b in seen)):
+            is_ours = any(isinstance(owner, Instance | Package) for owner in origins.of(each.value))
+            if is_ours and not flow.has_examples(flow.roots(each.value)):
+                yield each, origins.with_mutations(each)

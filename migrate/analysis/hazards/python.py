@@ -1,0 +1,175 @@
+"""Checks that moved statements mean the same, as Python, inside a nested function that runs later."""
+
+import ast
+from collections.abc import Iterator
+
+from migrate.analysis.facts.effects import Effect
+from migrate.analysis.hazards import logs
+from migrate.analysis.slicing.mapped_code import Moved
+from migrate.analysis.slicing.region import Read, Region, limit_of
+from migrate.model.declined import Declined
+from migrate.semantic import arguments, destinations, scopes, tree
+from migrate.semantic.scopes import Binding, How
+
+OWN_FUNCTION = "Put the per-example code in a function of its own, then run fix again."
+_RETURN_IT = "Return the value instead, then run fix again."
+_SCOPES = ("name_scope", "variable_scope", "arg_scope", "device")
+
+
+def check(moved: Moved) -> None:
+    _check_statements(moved)
+    _check_surroundings(moved)
+    _check_blocks(moved)
+    _check_state(moved)
+
+
+def unmovable_part(unit: ast.stmt) -> ast.expr | ast.stmt | None:
+    """What would mean something else in a nested function."""
+    for node in [] if isinstance(unit, tree.Function) else tree.walk_scope(unit):
+        if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal | ast.Await):
+            return node
+        if isinstance(node, ast.Break | ast.Continue):
+            if not any(tree.contains(unit, loop) for loop in tree.loops_around(node)):
+                return node
+        elif isinstance(node, ast.expr | ast.stmt) and (_is_dynamic(node) or _is_bare_call(node, "super")):
+            return node
+    return None
+
+
+def _is_bare_call(node: ast.AST, *names: str) -> bool:
+    return isinstance(node, ast.Call) and scopes.name_of(node.func) in names and not node.args
+
+
+def _is_dynamic(node: ast.AST) -> bool:
+    """Whether it reads or binds variables that it does not name."""
+    match node:
+        case ast.ImportFrom(names=[ast.alias(name="*")]) | ast.Call(func=ast.Name(id="eval" | "exec")):
+            return True
+        case ast.Expr():
+            return tree.text_of(node).startswith("exec ")
+    return _is_bare_call(node, "locals", "vars")
+
+
+def changed_later(region: Region, read: Read, units: set[ast.stmt]) -> Binding | None:
+    """A statement that stays, and changes the variable between the read and the moment that `map` runs it."""
+    for binding in region.scope.bindings.get(scopes.name_of(read) or "", ()):
+        stays = binding not in region.entering and not tree.within(
+            binding.node, [*units, *region.scaffolding]
+        )
+        if stays and tree.start(binding.node) > tree.start(read) and _reads_outer(region, read, units):
+            for each in region.exits:
+                if tree.start(binding.node) < limit_of(each) and not tree.exclusive(binding.node, each.node):
+                    return binding
+    return None
+
+
+def _reads_outer(region: Region, read: Read, units: set[ast.stmt]) -> bool:
+    if not isinstance(read, ast.Name):
+        return True
+    seen = [each for each in scopes.bindings_of(read) if each.how is not How.OUTSIDE]
+    return any(each not in region.entering and not tree.within(each.node, units) for each in seen)
+
+
+def _check_statements(moved: Moved) -> None:
+    region = moved.region
+    for node in filter(None, map(unmovable_part, moved.units)):
+        reason = f"{tree.brief(node)} is among the per-example code, and cannot move into a function"
+        raise Declined(node, reason, OWN_FUNCTION)
+    for binding in sorted(moved.bindings, key=lambda each: tree.start(each.node)):
+        if binding.name in region.scope.declared:
+            reason = f"`{binding.name}` is global, and would hold a tensor that is of no use outside the map"
+            raise Declined(
+                tree.statement_of(binding.node), reason, "Make it a local variable, then run fix again."
+            )
+        if binding.name in tree.source_of(binding.node).hidden_words:
+            reason = f"`{binding.name}` would move into a function, and a magic of this notebook may use it"
+            raise Declined(
+                tree.statement_of(binding.node), reason, "Take the code out of the magic, then run fix again."
+            )
+    for read, _ in (each for node in moved.code for each in region.reads(node)):
+        if later := changed_later(region, read, set(moved.units)):
+            reason = f"`{later.name}` changes here, after per-example code on line {read.lineno} has read it"
+            raise Declined(tree.statement_of(later.node), reason, "Give the second value a name of its own.")
+
+
+def _check_surroundings(moved: Moved) -> None:
+    scope = moved.region.scope.node
+    used = {scopes.name_of(read) for each in moved.code for read in scopes.reads_in(each)}
+    for node in tree.walk_scope(scope, moved.units) if moved.units else ():
+        if isinstance(node, ast.expr | ast.stmt) and not isinstance(scope, ast.Module) and _is_dynamic(node):
+            reason = f"{tree.brief(node)} may use variables that would move into a nested function"
+            raise Declined(node, reason, OWN_FUNCTION)
+        # Python 2 cannot delete a variable that a nested function reads.
+        if isinstance(node, ast.Delete) and any(
+            isinstance(t, ast.Name) and t.id in used for t in node.targets
+        ):
+            raise Declined(
+                node, "this deletes a name that per-example code uses", "Remove it, then run fix again."
+            )
+
+
+def _check_blocks(moved: Moved) -> None:
+    """Moved code must not leave or enter a `with` or `try` that does more than name things."""
+    for unit in [*moved.units, *moved.region.scaffolding]:
+        for exit_ in (each for each in moved.region.exits if not tree.exclusive(unit, each.node)):
+            crossed = set(tree.enclosing(unit)[:-1]) ^ set(tree.enclosing(exit_.statement)[:-1])
+            for block in sorted(crossed, key=tree.start):
+                if isinstance(block, ast.Try) or not _only_scopes(
+                    block, entered=not tree.contains(block, unit)
+                ):
+                    reason = "this block holds only a part of the pipeline, and does more than set a scope"
+                    raise Declined(
+                        block, reason, "Put the whole pipeline inside or outside it, then run fix again."
+                    )
+
+
+def _only_scopes(block: ast.stmt, entered: bool) -> bool:
+    opened = [each.context_expr for each in block.items] if isinstance(block, ast.With) else []
+    names = [tree.last_name(each.func) if isinstance(each, ast.Call) else "" for each in opened]
+    # Code may move into a session's block, which only sets a default.
+    return all(name in _SCOPES or (entered and name.endswith("Session")) for name in names)
+
+
+def _check_state(moved: Moved) -> None:
+    """Python state is changed when `map` traces the function, which is later, and for some rewrites twice."""
+    inside = [*moved.code, *moved.scan.functions]
+    for read in (each for node in inside for each in scopes.reads_in(node) if _is_changed(moved, each)):
+        seen = [b for b in scopes.bindings_of(read) if b.how is not How.MUTATED]
+        own = [b for b in seen if b in moved.region.entering or tree.within(b.node, inside)]
+        outer = [
+            b for b in seen if b not in own and b.how is not How.OUTSIDE and not isinstance(b.node, ast.alias)
+        ]
+        is_field = isinstance(read, ast.Attribute) and not own
+        if (outer or is_field) and not _is_plain_fill(moved, outer) and not logs.keeps_its_order(moved, read):
+            raise Declined(
+                read, f"per-example code changes {tree.brief(read)}, which lives outside it", _RETURN_IT
+            )
+    for function in moved.scan.functions:
+        for name in sorted(scopes.scope(function).declared & scopes.scope(function).local):
+            raise Declined(function, f"per-example code assigns the global `{name}`", _RETURN_IT)
+
+
+def _is_changed(moved: Moved, read: scopes.Variable) -> bool:
+    """In place, here or by the function that it is passed to."""
+    return any(scopes.changes_contents(each) for each in (read, *_as_parameter(moved, read)))
+
+
+def _as_parameter(moved: Moved, read: scopes.Variable) -> Iterator[scopes.Variable]:
+    if call := arguments.call_given(read):
+        for parameter in filter(
+            None, (each.parameter(call, read) for each in moved.origins.calls.callees(call))
+        ):
+            yield from scopes.uses_of(scopes.binding_at(parameter))
+
+
+def _is_plain_fill(moved: Moved, outer: list[Binding]) -> bool:
+    """A local container that was begun above, and that nothing outside the map looks at afterwards."""
+    region, inside = moved.region, [*moved.code, *moved.scan.functions]
+    if moved.stream.trunk or moved.scan.has(Effect.SUMMARY, Effect.COLLECTION):  # It would be filled twice.
+        return False
+    if not outer or not all(region.is_own(each) and each.how is How.ASSIGNED for each in outer):
+        return False
+    uses = [use for b in outer for use in destinations.all_reads(moved.origins, b)]
+    start = min(tree.start(tree.statement_of(each)) for each in moved.code)
+    earlier = [use for use in uses if tree.scope_of(use) is region.scope.node and tree.start(use) < start]
+    return all(use in earlier or tree.within(use, inside) for use in uses)

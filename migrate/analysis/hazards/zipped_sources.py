@@ -1,0 +1,212 @@
+"""Zipped sources all advance with each example. A queue was read only if something needed it."""
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from migrate.analysis.slicing.mapped_code import Moved
+from migrate.analysis.tracing.examples import bindings_after
+from migrate.analysis.tracing.stage_inputs import ZIP_BY_HAND
+from migrate.model.declined import Declined
+from migrate.model.pipeline import In, Inlet, Out
+from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.arguments import Callee
+from migrate.semantic.origins import ANY, key_of, same_key
+from migrate.semantic.scopes import Binding, How
+
+_MOST_CALLS = 8
+
+
+def check(moved: Moved) -> None:
+    inlets = moved.stream.inlets
+    for inlet in inlets:
+        node = inlet.entry.node
+        is_odd = inlet.fan or (
+            inlet.entry.way is In.BATCH and any(each.entry.way is not In.BATCH for each in inlets)
+        )
+        if len(inlets) > 1 and is_odd:
+            reason = "this is combined with another source in a way that has no plain tf.data form"
+            raise Declined(node, reason, ZIP_BY_HAND)
+        for part in _parts(moved, inlet):
+            if not _is_always_needed(moved, part):
+                reason = (
+                    "this source is not always needed by the batch, and a zipped dataset would always read it"
+                )
+                raise Declined(node, reason, "Make each source only where it is used, then run fix again.")
+
+
+def _parts(moved: Moved, inlet: Inlet) -> Iterator[Callable[[ast.AST], bool]]:
+    """For each part of the entry that has to be needed, a test of whether a node is that part."""
+    if inlet.entry.way in (In.LIFTED, In.ATTRIBUTE) and _was_zipped(moved, inlet):
+        for name in inlet.names:
+            yield lambda node, name=name: node in inlet.reads and name.endswith(f".{tree.last_name(node)}")  # type: ignore[misc]
+        for binding in moved.region.entering:
+            if (
+                inlet.target
+                and tree.contains(inlet.target, binding.node)
+                and not _is_redundant(moved, inlet, binding)
+            ):
+                yield lambda node, target=binding.node: node is target  # type: ignore[misc]
+    if len(moved.stream.inlets) > 1 and isinstance(inlet.entry.node, ast.Call):
+        yield lambda node: node is inlet.entry.node
+
+
+def _was_zipped(moved: Moved, inlet: Inlet) -> bool:
+    demands = moved.demands
+    upstream = demands.links.upstream_of(inlet.entry.node)
+    return any(len(found) > 1 and each.node in upstream for each, found in demands.entries.items())
+
+
+def _is_redundant(moved: Moved, inlet: Inlet, binding: Binding) -> bool:
+    """A field whose sources all also feed another field that has a use."""
+    call, row = inlet.entry.node, tree.parent(binding.node)
+    if not isinstance(call, ast.Call) or not isinstance(row, ast.Tuple | ast.List):
+        return False
+    flow = moved.demands.flow
+    for value in (each.value for function in flow.functions(call) for each in tree.returns_of(function)):
+        if not isinstance(value, ast.Tuple) or len(value.elts) != len(row.elts):
+            return False
+        pairs = list(zip(row.elts, value.elts, strict=True))
+        used = [
+            item
+            for target, item in pairs
+            if target is not binding.node and scopes.uses_of(scopes.binding_at(target))
+        ]
+        own = next(flow.roots(item) for target, item in pairs if target is binding.node)
+        if scopes.uses_of(binding) or not own <= {root for item in used for root in flow.roots(item)}:
+            return False
+    return True
+
+
+def _is_always_needed(moved: Moved, is_part: Callable[[ast.AST], bool]) -> bool:
+    for exit_ in moved.region.exits:
+        need = _Need(moved, is_part)
+        if exit_.way in (Out.STORE, Out.MERGE):
+            bindings = [bindings_after(name, exit_.statement) for name in exit_.names]
+            if not any(need.by_variable(each, _Asked()) for each in bindings):
+                return False
+        elif not any(need.by(each, _Asked()) for each in exit_.values):
+            return False
+    return True
+
+
+def _is_only_append(binding: Binding) -> bool:
+    """Whether nothing else puts items in the list, which starts empty."""
+    change = scopes.mutation_of(binding.node)
+    holders = [tree.parent(each.node) for each in scopes.visible(binding.name, binding.node) - {binding}]
+    return (
+        isinstance(change, ast.Call)
+        and tree.last_name(change.func) == "append"
+        and all(isinstance(each, ast.Assign) and ast.unparse(each.value) == "[]" for each in holders)
+    )
+
+
+@dataclass(frozen=True)
+class _Asked:
+    # Only this item of the value is wanted.
+    key: object = None
+    # The calls that were entered, innermost last.
+    calls: tuple[tuple[ast.Call, Callee], ...] = ()
+    # Item n of a list that a loop fills comes from turn n of the loop.
+    turn: tuple[ast.AST, object] | None = None
+
+
+class _Need:
+    """Whether computing a value surely evaluates the part."""
+
+    def __init__(self, moved: Moved, is_part: Callable[[ast.AST], bool]) -> None:
+        self.origins, self.is_part = moved.origins, is_part
+        self._known: dict[tuple[ast.AST, _Asked], bool] = {}
+
+    def by(self, node: ast.AST, asked: _Asked) -> bool:
+        if (node, asked) not in self._known:
+            self._known[node, asked] = True  # Around a loop, a value needs what it needed before.
+            self._known[node, asked] = self.is_part(node) or self._by(node, asked)
+        return self._known[node, asked]
+
+    def _by(self, node: ast.AST, asked: _Asked) -> bool:
+        whole = replace(asked, key=None)
+        match node:
+            case ast.IfExp():
+                return self.by(node.body, asked) and self.by(node.orelse, asked)
+            case ast.Name() | ast.Attribute() if scopes.name_of(node):
+                return self.by_variable(scopes.bindings_of(node), asked)
+            case ast.Attribute(attr="shape" | "get_shape" | "dtype"):
+                return False
+            case ast.Subscript() if not isinstance(node.slice, ast.Slice):
+                return self.by(node.value, replace(asked, key=key_of(node.slice))) or self.by(
+                    node.slice, whole
+                )
+            case ast.Tuple(elts=items) | ast.List(elts=items) if asked.key is not None:
+                return all(
+                    self.by(each, whole) for n, each in enumerate(items) if same_key(n, asked.key)
+                ) and bool(items)
+            case ast.Dict(keys=keys, values=values) if asked.key is not None:
+                picked = [
+                    v for k, v in zip(keys, values, strict=True) if not k or same_key(key_of(k), asked.key)
+                ]
+                return bool(picked) and all(self.by(each, whole) for each in picked)
+            case ast.ListComp(elt=item, generators=[loop]) if asked.key is not None and not loop.ifs:
+                return self.by(item, replace(whole, turn=(loop, asked.key)))
+            case ast.Call() if (callees := self.origins.calls.callees(node)) and len(
+                asked.calls
+            ) < _MOST_CALLS:
+                return any(map(self.is_part, arguments.every_argument(node))) or all(
+                    self._by_callee(node, each, asked) for each in callees
+                )
+        return any(self.by(each, whole) for each in ast.iter_child_nodes(node) if each._fields)
+
+    def _by_callee(self, call: ast.Call, callee: Callee, asked: _Asked) -> bool:
+        function, inner = callee.function, replace(asked, calls=(*asked.calls, (call, callee)))
+        results = (
+            [function.body]
+            if isinstance(function, ast.Lambda)
+            else [r.value for r in tree.returns_of(function)]
+        )
+        return all(each and self.by(each, inner) for each in results) and bool(results)
+
+    def by_variable(self, bindings: frozenset[Binding], asked: _Asked) -> bool:
+        assigned = [each for each in bindings if each.how in (How.ASSIGNED, How.PARAMETER)]
+        if assigned and all(self._by_binding(each, asked) for each in assigned):
+            return True
+        return any(self._by_change(each, asked) for each in bindings if each.how is How.MUTATED)
+
+    def _by_change(self, binding: Binding, asked: _Asked) -> bool:
+        statement, change = tree.statement_of(binding.node), scopes.mutation_of(binding.node)
+        if isinstance(tree.parent(statement), ast.If) or not isinstance(statement, ast.Assign | ast.Expr):
+            return False
+        loop = tree.parent(statement)
+        if isinstance(asked.key, int) and isinstance(loop, ast.For) and _is_only_append(binding):
+            asked = replace(asked, key=None, turn=(loop, asked.key))
+        if asked.key not in (None, ANY) and not (
+            isinstance(change, ast.Subscript) and key_of(change.slice) == asked.key
+        ):
+            return False
+        added = (
+            statement.value.args
+            if isinstance(change, ast.Call) and statement.value is change
+            else [statement.value]
+        )
+        return any(self.by(each, replace(asked, key=None)) for each in added)
+
+    def _by_binding(self, binding: Binding, asked: _Asked) -> bool:
+        node, holder = binding.node, tree.parent(binding.node)
+        if self.is_part(node):
+            return True
+        if isinstance(node, ast.arg):
+            call, callee = asked.calls[-1] if asked.calls else (None, None)
+            given = callee.argument(call, node) if call and callee else None
+            return bool(given and self.by(given, replace(asked, calls=asked.calls[:-1])))
+        if isinstance(holder, ast.Tuple | ast.List) and isinstance(node, ast.expr):
+            asked, holder = replace(asked, key=holder.elts.index(node)), tree.parent(holder)
+        match holder:
+            case ast.Assign(value=value):
+                return self.by(value, asked)
+            case ast.AugAssign():
+                return self.by(holder.value, replace(asked, key=None)) or self.by_variable(
+                    scopes.visible(binding.name, holder), asked
+                )
+            case ast.For(iter=source) | ast.comprehension(iter=source):
+                key = asked.turn[1] if asked.turn and asked.turn[0] is holder else None
+                return self.by(source, replace(asked, key=key, turn=None))
+        return False

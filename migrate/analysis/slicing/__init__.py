@@ -1,0 +1,1 @@
+"""Which statements move into `map`."""

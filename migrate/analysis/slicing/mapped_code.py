@@ -1,0 +1,34 @@
+"""The code that is to run inside `map`, as the checks on it see it."""
+
+import ast
+from collections.abc import Iterator
+
+from migrate.analysis.facts import effects, sessions
+from migrate.analysis.facts.effects import Effect
+from migrate.analysis.slicing.region import Region
+from migrate.analysis.tracing.contracts import Demands
+from migrate.analysis.tracing.record_helpers import chain
+from migrate.model.pipeline import In, Stream
+
+
+class Moved:
+    def __init__(self, demands: Demands, region: Region, stream: Stream) -> None:
+        self.demands, self.origins, self.region, self.stream = demands, demands.origins, region, stream
+        bodies = [*([stream.trunk.body] if stream.trunk else []), *(each.body for each in stream.branches)]
+        self.units = [unit for body in bodies for unit in body.statements]
+        self.code: list[ast.AST] = [*self.units, *region.values]
+        self.bindings = region.bound_in(self.units)
+        # Within the code, but evaluated outside the map.
+        self.sources = region.sources | frozenset(self._helper_reads())
+        self.scan = effects.scan(self.origins, self.code, self.sources)
+        # Under a graph seed, each map numbers its random ops afresh, so two maps draw the same values.
+        self.draws_under_graph_seed = self.scan.has(Effect.RANDOM) and sessions.sets_graph_seed(
+            self.origins, region.scope.node
+        )
+
+    def _helper_reads(self) -> Iterator[ast.AST]:
+        helpers = self.demands.record_helpers
+        for inlet in self.stream.inlets:
+            if inlet.entry.way is In.RECORD and isinstance(inlet.entry.node, ast.Call):
+                helper = helpers[self.demands.flow.functions(inlet.entry.node)[0]]
+                yield from (each.take.call for each in chain(helpers, helper))

@@ -1,0 +1,53 @@
+"""Whether the scan saw all that per-example code calls. Only then can order be known not to matter."""
+
+import ast
+import re
+
+from migrate.analysis.facts.effects import Effect, effects_of_call
+from migrate.analysis.slicing.mapped_code import Moved
+from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.origins import Origins
+from migrate.semantic.tree import Function
+from migrate.semantic.values import UNKNOWN, Instance, Method, Value
+
+# Any other library may hide a seed or a py_func.
+_KNOWN = re.compile(r"(?!.*\.([Pp]rint|write_file|timestamp)$)(tf|numpy|math|os\.path)\..*|builtins\.\w+")
+_TAKES_FUNCTIONS = re.compile(r".*\.(\w*cond|\w*case|while_loop|\w*map\w*|scan|fold[lr]|reduce)")
+_METHODS = {
+    *("set_shape", "get_shape", "as_list", "lookup", "format"),
+    *("append", "extend", "items", "keys", "values", "update", "pop"),
+}
+
+
+def is_all_seen(moved: Moved) -> bool:
+    roots, takes = [*moved.code, *moved.scan.functions], moved.demands.flow.inventory.takes
+    nodes = {each for root in roots for each in tree.walk_scope(root, moved.sources)}
+    # A nested function is listed without its body, unless the scan went into it.
+    scanned = {each for each in nodes if isinstance(each, ast.Lambda)} | set(moved.scan.functions)
+    calls = [each for each in nodes if isinstance(each, ast.Call) and each not in takes]
+    return all(_is_seen(moved.origins, each, scanned) for each in calls)
+
+
+def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Function]) -> bool:
+    def is_unseen(value: Value) -> bool:
+        function = value.function if isinstance(value, Method) else value
+        if isinstance(value, ast.Call):
+            return origins.external(value.func) == "functools.partial"
+        return value is UNKNOWN or (isinstance(function, ast.Lambda | Function) and function not in scanned)
+
+    if name := origins.external(call.func):
+        if _TAKES_FUNCTIONS.fullmatch(name):
+            handed = [each for each in arguments.every_argument(call) if not isinstance(each, ast.Lambda)]
+            if any(
+                is_unseen(v) for each in handed for read in scopes.reads_in(each) for v in origins.of(read)
+            ):
+                return False
+        may_pass_seed = arguments.unpacks(call) and Effect.RANDOM in effects_of_call(origins, call)
+        return bool(_KNOWN.fullmatch(name)) and not may_pass_seed
+    if callees := origins.calls.callees(call):
+        values = origins.of(call.func)
+        are_ours = all(
+            isinstance(v, ast.Lambda | Function | Method | ast.ClassDef | Instance) for v in values
+        )
+        return are_ours and all(each.function in scanned for each in callees)
+    return isinstance(call.func, ast.Attribute) and call.func.attr in _METHODS

@@ -1,0 +1,157 @@
+"""The statements between a stream's entries and its exits, and what each of them reads and binds.
+
+A unit is a statement that moves whole or not at all. Only statements that hold an entry or an exit are
+opened up.
+"""
+
+import ast
+from collections.abc import Iterable
+from functools import cached_property
+
+from migrate.analysis.tracing.examples import Flow, bindings_after, home_of
+from migrate.analysis.tracing.inventory import key_and_value
+from migrate.model.pipeline import Exit, In, Inlet
+from migrate.semantic import scopes, tree
+from migrate.semantic.scopes import Binding, How, Variable
+
+# An attribute that `self.method()` reads counts as read by that call.
+Read = Variable | ast.Call
+
+
+class Region:
+    def __init__(self, flow: Flow, inlets: list[Inlet], exits: list[Exit]) -> None:
+        self.flow, self.inlets, self.exits = flow, inlets, exits
+        self.scope = scopes.scope_at(exits[0].statement)
+        self.values = [value for each in exits for value in each.values]
+        self.scaffolding = {statement for each in exits if each.fan for statement in each.fan.scaffolding}
+        starts = {inlet.statement for inlet in inlets if inlet.statement}
+        stops = {each.statement for each in exits if not each.follows_statement}
+        pinned = starts | self.scaffolding | {each.statement for each in exits}
+        self.opened = {outer for each in pinned for outer in tree.enclosing(each)[:-1]}
+        # These only name the examples, and give way to parameters.
+        self.naming = {i.statement for i in inlets if i.statement and (i.target or i.entry.way is In.MERGE)}
+        self.fixed = self.opened | stops | self.scaffolding | self.naming
+        # Evaluated outside the map, to make the dataset.
+        self.sources: frozenset[ast.AST] = frozenset(
+            [inlet.value for inlet in inlets if inlet.value] + [r for i in inlets for r in i.reads]
+        )
+
+    def unit(self, node: ast.AST) -> ast.stmt | None:
+        """The statement of this scope that holds the node."""
+        around = [each for each in tree.lineage(node) if isinstance(each, ast.stmt)]
+        own = [each for each in reversed(around) if tree.scope_of(each) is self.scope.node]
+        return next((each for each in own if each not in self.opened), own[-1] if own else None)
+
+    def is_on_the_way(self, unit: ast.stmt) -> bool:
+        return any(precedes(unit, each) for each in self.exits)
+
+    def staying(self, moved: set[ast.stmt]) -> list[ast.stmt]:
+        """The other units on the way to the exits."""
+        blocks = [self.scope.node, *self.opened]
+        units = [
+            each for block in blocks for each in ast.iter_child_nodes(block) if isinstance(each, ast.stmt)
+        ]
+        return sorted(
+            (u for u in units if u not in moved | self.fixed and self.is_on_the_way(u)), key=tree.start
+        )
+
+    def is_own(self, binding: Binding) -> bool:
+        inline = binding not in self.scope.bindings.get(binding.name, ()) and binding.how is not How.PARAMETER
+        return binding.how is not How.OUTSIDE and not inline and home_of(binding) is self.scope.node
+
+    def reads(self, node: ast.AST) -> list[tuple[Read, frozenset[Binding]]]:
+        found: list[tuple[Read, frozenset[Binding]]] = [
+            (each, scopes.bindings_of(each))
+            for each in scopes.reads_in(node)
+            if not tree.within(each, self.sources)
+        ]
+        return found + [(call, seen) for call, seen in self._method_calls if tree.contains(node, call)]
+
+    @cached_property
+    def _method_calls(self) -> list[tuple[ast.Call, frozenset[Binding]]]:
+        if not any("." in name for name in self.scope.bindings):
+            return []
+        calls = [
+            each for each in tree.walk_scope(self.scope.node, self.sources) if isinstance(each, ast.Call)
+        ]
+        return [(call, frozenset(seen)) for call in calls if (seen := self.flow.read_through_self(call))]
+
+    def uses(self, binding: Binding) -> list[Read]:
+        merged = [inlet.statement for inlet in self.inlets if inlet.entry.way is In.MERGE and inlet.statement]
+        found: list[Read] = [each for each in scopes.uses_of(binding) if not tree.within(each, merged)]
+        return found + [call for call, seen in self._method_calls if binding in seen]
+
+    def is_consumed(self, use: ast.AST, binding: Binding) -> bool:
+        """Whether an exit accounts for the use."""
+        if tree.within(use, [*self.values, *self.scaffolding]):
+            return True
+        closing = [each for each in self.exits if each.follows_statement and binding.name in each.names]
+        return any(tree.start(use) >= tree.end(each.statement) for each in closing)
+
+    def needs(self, exit_: Exit) -> set[Binding]:
+        found = {binding for value in exit_.values for _, seen in self.reads(value) for binding in seen}
+        return found | {binding for name in exit_.names for binding in bindings_after(name, exit_.statement)}
+
+    @cached_property
+    def entering(self) -> set[Binding]:
+        """The bindings that become parameters."""
+        found: set[Binding] = set()
+        for inlet in self.inlets:
+            made = self.scope.made_in(inlet.statement) if inlet.statement else []
+            if inlet.entry.way is In.PARAMETER and inlet.target:
+                names = [each for each in ast.walk(inlet.target) if isinstance(each, ast.Name)]
+                found |= set(map(scopes.binding_at, names))
+            elif inlet.entry.way is In.PARAMETER:
+                found |= {self.scope.parameters[name] for name in inlet.names}
+            elif inlet.entry.way is In.MERGE:
+                found |= {each for each in made if each.name in inlet.names}
+            elif inlet.target:
+                named = [each for each in made if tree.contains(inlet.target, each.node)]
+                found |= {each for each in named if not self.flow.is_plain_target(each.node)}
+        return found
+
+    def bound_in(self, units: Iterable[ast.stmt]) -> set[Binding]:
+        """The variables of a function that holds these units."""
+        return self.entering | {each for unit in units for each in self.scope.made_in(unit)}
+
+    def dependents(self, bindings: Iterable[Binding], units: Iterable[ast.stmt] = ()) -> set[ast.stmt]:
+        """The units computed from these, up to the exits."""
+        found = set(units)
+        pending = [*bindings, *(each for unit in found for each in self.scope.made_in(unit))]
+        for binding in pending:
+            for use in self.uses(binding):
+                unit = self.unit(use)
+                if unit and unit not in found | self.fixed and not self.is_consumed(use, binding):
+                    found.add(unit)
+                    pending += self.scope.made_in(unit)
+        return found
+
+    @cached_property
+    def holding_entries(self) -> set[ast.stmt]:
+        """The units that have an entry in their midst."""
+        units = {self.unit(node) for node in self.sources}
+        return {unit for unit in units if unit and unit not in self.fixed}
+
+    def dropped_keys(self) -> list[ast.expr]:
+        calls = [inlet.value for inlet in self.inlets if isinstance(inlet.value, ast.Call)]
+        pairs = [pair for call in calls if (pair := key_and_value(call))]
+        return [key for key, value in pairs if any(inlet.target is value for inlet in self.inlets)]
+
+
+def limit_of(exit_: Exit) -> tuple[int, int]:
+    """The position at which the exit's map runs."""
+    return tree.end(exit_.statement) if exit_.follows_statement else tree.start(exit_.statement)
+
+
+def precedes(unit: ast.stmt, exit_: Exit) -> bool:
+    """Whether the unit has run, unconditionally, by the time the exit is reached."""
+    return tree.start(unit) < limit_of(exit_) and is_before(
+        unit, exit_.statement, exit_.fan.loop if exit_.fan else None
+    )
+
+
+def is_before(unit: ast.stmt, node: ast.AST, loop: ast.AST | None = None) -> bool:
+    """Whether every way to the node passes the unit, given that the unit comes first in the text."""
+    steps = [each for each in tree.enclosing(unit) if not isinstance(tree.parent(each), ast.With)]
+    steps = [each for each in steps if tree.parent(each) is not loop]
+    return tree.within(node, tree.block_of(steps[-1]))

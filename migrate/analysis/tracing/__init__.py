@@ -1,0 +1,1 @@
+"""From the legacy calls to the entries and exits of their examples."""

@@ -1,0 +1,289 @@
+"""Works back from the batchers to find each function whose contract has to change."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+
+from migrate.analysis.facts.captures import captures
+from migrate.analysis.facts.effects import Effect
+from migrate.analysis.tracing import replicas
+from migrate.analysis.tracing.examples import Flow, Foreign, Root, home_of
+from migrate.analysis.tracing.record_helpers import RecordHelpers
+from migrate.model.declined import Declined
+from migrate.model.legacy import Kind, LegacyCall
+from migrate.model.pipeline import Entry, Exit, Fan, In, Out, RecordHelper, Runner
+from migrate.semantic import arguments, destinations, scopes, tree
+from migrate.semantic.tree import Function
+from migrate.semantic.values import UNKNOWN, Instance
+
+_TOGETHER = "Put the read and the batcher in one function, then run fix again."
+
+
+class Demands:
+    def __init__(self, flow: Flow, runners: list[Runner]) -> None:
+        self.flow, self.origins, self.links = flow, flow.origins, flow.inventory.links
+        self.helpers = RecordHelpers(flow)
+        self.record_helpers: dict[Function, RecordHelper] = {}
+        self.lifted: dict[Function, tuple[int, ...]] = {}
+        self.parameters: dict[Function, set[ast.arg]] = defaultdict(set)
+        self.stored: dict[Function, set[str]] = defaultdict(set)
+        # For each ATTRIBUTE entry, the function that stores the attributes and all reads of them.
+        self.attribute_reads: dict[Entry, tuple[Function, set[ast.Attribute]]] = {}
+        self.entries: dict[Exit, set[Entry]] = {}
+        self._stages = [runner.exit for runner in runners]
+        for call in flow.inventory.of_kind(Kind.BATCHER, Kind.PREFETCH):
+            self._stages += self._stage_exits(call)
+        known = -1
+        while known < (known := self._size()):
+            self.entries = {each: self._follow(each) for each in (*self._stages, *self._contract_exits())}
+
+    def _size(self) -> int:
+        grown = sum(map(len, self.parameters.values())) + sum(map(len, self.stored.values()))
+        return len(self.record_helpers) + len(self.lifted) + grown
+
+    def _stage_exits(self, call: LegacyCall) -> list[Exit]:
+        node, statement = call.node, tree.statement_of(call.node)
+        way = Out.BATCH if call.kind is Kind.BATCHER else Out.PREFETCH
+        tensors = call.get("tensors") or call.get("tensors_list")
+        if not tensors or node in self.links.declined:
+            return [Exit(way, node, statement, tuple(arguments.every_argument(node)))]
+        extra = tuple(each for name in ("keep_input", "input_length") if (each := call.get(name)))
+        if fan := replicas.fan_of(tensors) if call.joins else self._picked(tensors):
+            return [Exit(way, node, statement, (fan.item, *extra), fan=fan)]
+        if call.joins and isinstance(tensors, ast.List | ast.Tuple) and not extra:
+            for each in tensors.elts:
+                self.links.feeds(each, node)
+            return [Exit(Out.PART, each, statement, (each,)) for each in tensors.elts]
+        if call.joins:
+            self.links.declined.setdefault(node, _not_one_loop(tensors))
+        return [Exit(way, node, statement, (tensors, *extra))]
+
+    def _picked(self, tensors: ast.expr) -> Fan | None:
+        fan = replicas.picked(tensors)
+        roots = self.flow.roots(fan.item) if fan else ()
+        inside = (
+            fan and fan.loop and any(isinstance(r, Entry) and tree.contains(fan.loop, r.node) for r in roots)
+        )
+        return fan if inside else None
+
+    def _contract_exits(self) -> Iterator[Exit]:
+        for function, plain in list(self.lifted.items()):
+            for statement in tree.returns_of(function):
+                self.links.feeds(statement, function)
+                value = statement.value
+                values = [*filter(None, [value])]
+                if plain and isinstance(value, ast.Tuple):
+                    values = [item for n, item in enumerate(value.elts) if n not in plain]
+                yield Exit(Out.RETURN, statement, statement, tuple(values))
+        for function, parameters in list(self.parameters.items()):
+            for call, callee in self.origins.calls.callers(function):
+                self.links.feeds(call, function)
+                given = [callee.argument(call, each) for each in sorted(parameters, key=tree.start)]
+                if not all(given):
+                    reason = f"this call does not spell out the examples that {function.name}() batches"
+                    self.links.declined.setdefault(
+                        call, Declined(call, reason, "Pass them as plain arguments.")
+                    )
+                passed = tuple(filter(None, given) if all(given) else arguments.every_argument(call))
+                fan = replicas.fan_of(passed[0]) if len(passed) == 1 and self.loop_over(function) else None
+                if self.loop_over(function) and not (fan and fan.loop):
+                    self.links.declined.setdefault(call, _not_one_loop(call))
+                yield Exit(Out.CALL, call, tree.statement_of(call), (fan.item,) if fan else passed, fan=fan)
+        for function, names in list(self.stored.items()):
+            yield self._store_exit(function, names)
+
+    def loop_over(self, function: Function) -> Fan | None:
+        """The join's loop, if the function is given the list of all threads' examples and goes through it."""
+        [parameter, *others] = self.parameters[function]
+        [use, *more] = scopes.uses_of(scopes.binding_at(parameter))
+        for fan in (each.fan for each in self._stages if each.fan and not others and not more):
+            if fan.loop and replicas.clause_of(fan.loop).iter is use:
+                return fan
+        return None
+
+    def _store_exit(self, function: Function, names: set[str]) -> Exit:
+        """It follows the last statement that gives an attribute examples."""
+        attributes = scopes.scope(function).attribute_bindings()
+        own = {root for b in attributes if b.name in names for root in self.flow.of_binding(b)}
+        stores = sorted(
+            (b for b in attributes if own & self.flow.of_binding(b)), key=lambda b: tree.start(b.node)
+        )
+        first = tree.enclosing(stores[0].node)
+        last = next((each for each in tree.enclosing(stores[-1].node) if each not in first[:-1]), first[-1])
+        last = next((each for each in first if isinstance(each, ast.If)), last)
+        ordered = dict.fromkeys(each.name for each in stores if each.name in names)
+        self.links.feeds(last, function)
+        return Exit(Out.STORE, last, last, names=tuple(ordered))
+
+    def _follow(self, exit_: Exit) -> set[Entry]:
+        found = set()
+        for root in sorted(self.flow.of_exit(exit_), key=_order):
+            with self.links.guarding(exit_.node):
+                entry = self.entry_for(root)
+                self.links.feeds(entry.node, exit_.node)
+                found.add(entry)
+        # A source that cannot be reached from here still has to stay with its batcher.
+        for capture in (
+            each for value in exit_.values if not found for each in captures(self.origins, value)
+        ):
+            if capture.effect is Effect.STREAM:
+                self.links.feeds(capture.maker, exit_.node)
+        return found
+
+    def entry_for(self, root: Root) -> Entry:
+        if isinstance(root, Foreign):
+            return self._attribute_entry(root)
+        if isinstance(root, ast.arg):
+            function = tree.parent(tree.parent(root))
+            assert isinstance(function, Function)
+            self.parameters[function].add(root)
+            return Entry(In.PARAMETER, function)
+        if root.way is not In.LIFTED or not isinstance(root.node, ast.Call):
+            return root
+        if helper := self.helpers.called_by(root.node):
+            self._take_record(helper)
+            return Entry(In.RECORD, root.node)
+        for function in self.flow.functions(root.node):
+            self._lift(function)
+        return root
+
+    def _take_record(self, helper: RecordHelper) -> None:
+        self.record_helpers[helper.function] = helper
+        self.links.feeds(helper.inner, helper.function)
+        for call in helper.reader_arguments:
+            if call not in helper.kept:
+                self._link_call(helper.function, call)
+        if helper.inner is not helper.take.call and (deeper := self.helpers.called_by(helper.inner)):
+            self._take_record(deeper)
+
+    def _lift(self, function: Function) -> None:
+        if function not in self.lifted and tree.returns_of(function):
+            self.lifted[function] = self.flow.plain_positions(function)
+            for call, _ in self.origins.calls.callers(function):
+                self._link_call(function, call)
+                for other in self.flow.functions(call):  # Methods that override each other change together.
+                    self._lift(other)
+
+    def _link_call(self, function: Function, call: ast.Call) -> None:
+        self.links.feeds(function, call)
+        for argument in arguments.every_argument(call):
+            for maker in self.flow.inventory.made_by(argument, Kind.PRODUCER, Kind.QUEUE):
+                self.links.feeds(maker.node, call)
+
+    def _attribute_entry(self, root: Foreign) -> Entry:
+        read, function = root.read, home_of(root.store)
+        if (
+            "." not in root.store.name
+            or not isinstance(function, Function)
+            or not isinstance(read, ast.Attribute)
+        ):
+            for each in self.flow.of_binding(root.store):
+                self.links.tie(read, each.node if isinstance(each, Entry) else read)
+            self.links.declined.setdefault(read, Declined(read, _shared_variable(read), _TOGETHER))
+            return Entry(In.ATTRIBUTE, read)
+        self.stored[function].add(root.store.name)
+        for entry, (known, reads) in self.attribute_reads.items():
+            first = next(iter(reads))
+            same_object = tree.scope_of(first) is tree.scope_of(read) and ast.dump(first.value) == ast.dump(
+                read.value
+            )
+            if same_object:
+                reads.add(read)
+                self.links.feeds(function, entry.node)
+                if known is not function:
+                    raise Declined(read, "these attributes get their examples in several methods", _TOGETHER)
+                return entry
+        self.links.feeds(function, read)
+        self.attribute_reads[Entry(In.ATTRIBUTE, read)] = function, {read}
+        return Entry(In.ATTRIBUTE, read)
+
+    def check_contracts(self) -> None:
+        """Every caller has to be known before a signature can change."""
+        for function in dict.fromkeys((*self.record_helpers, *self.lifted, *self.parameters)):
+            with self.links.guarding(function):
+                self._check_callers(function)
+        for entry, (function, reads) in self.attribute_reads.items():
+            with self.links.guarding(entry.node):
+                self._check_object(entry, function, min(reads, key=tree.start))
+
+    def _check_callers(self, function: Function) -> None:
+        name = f"{function.name}()"
+        by_hand = f"Change {name} and its callers to use a dataset by hand."
+        for decorator in function.decorator_list:
+            if tree.last_name(decorator) not in ("staticmethod", "classmethod"):
+                raise Declined(
+                    decorator, f"{name} has to change, and its decorator may rely on it as it is", by_hand
+                )
+        if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in tree.walk_scope(function)):
+            raise Declined(function, f"{name} is a generator", by_hand)
+        known = {call for call, _ in self.origins.calls.callers(function)}
+        for reference in self.origins.calls.references(function):
+            trail = destinations.follow(self.origins, reference)
+            is_lost = trail.escapes or any(tree.call_of(each) not in known for each in trail.uses)
+            if is_lost and self.origins.calls.names(reference, function):
+                reason = f"{name} has to change, but here it is handed on as a value"
+                raise Declined(reference, reason, "Call it directly or from a `def`, then run fix again.")
+        for call, callee in self.origins.calls.callers(function):
+            takes_queue = any(
+                self.flow.inventory.made_by(a, Kind.PRODUCER) for a in arguments.every_argument(call)
+            )
+            if (
+                callee.guessed
+                and not takes_queue
+                and not any(e.node is call for f in self.entries.values() for e in f)
+            ):
+                raise Declined(
+                    call, f"{name} has to change, and this may or may not be a call of it", by_hand
+                )
+            is_mixed = bool(self.origins.externals(call.func))
+            if is_mixed or (function in self.parameters and len(self.origins.calls.callees(call)) > 1):
+                raise Declined(
+                    call, f"{name} has to change, and this call may also run another function", by_hand
+                )
+        for path in self.origins.program.may_hide_callers(function):
+            reason = f"{name} has to change, and {path.name}, which may call it, cannot be read"
+            raise Declined(function, reason, f"Mend {path.name}, then run fix again.")
+
+    def _may_be_of(self, owner: ast.expr, method: Function) -> bool:
+        classes = self.origins.classes
+        found = self.origins.of(owner)
+        families = [classes.ancestry(each.of) for each in found if isinstance(each, Instance)]
+        return UNKNOWN in found or any(tree.scope_of(method) in family for family in families)
+
+    def _check_object(self, entry: Entry, function: Function, read: ast.Attribute) -> None:
+        """Two batchers on one object split its examples; two datasets would each get all."""
+        here = tree.scope_of(read)
+        rivals = [e.node for e, (f, _) in self.attribute_reads.items() if f is function and e != entry]
+        is_own = bool(scopes.name_of(read))
+        again = is_own and isinstance(here, Function) and here.name != "__init__"
+        again = again and isinstance(here, Function) and destinations.runs_repeatedly(self.origins, here)
+        if again or any(
+            tree.scope_of(each) is not here and (is_own or scopes.name_of(each)) for each in rivals
+        ):
+            reason = (
+                f"{tree.brief(read)} is batched more than once, and the batchers split the examples by timing"
+            )
+            raise Declined(read, reason, "Batch once and split the batch, then run fix again.")
+        for name in {each.attr for each in self.attribute_reads[entry][1]}:
+            modules = self.origins.program.mentioning(f".{name}", near=read)
+            for store in (each for module in modules for each in module.attributes.get(name, ())):
+                is_foreign = isinstance(store.ctx, ast.Store) and not scopes.name_of(store)
+                if is_foreign and self._may_be_of(store.value, function):
+                    raise Declined(store, f"`{name}` is replaced from outside its object here", _TOGETHER)
+        if here is function or any(isinstance(each, ast.Call) for each in ast.walk(read.value)):
+            raise Declined(read, f"{tree.brief(read)} may hold examples from an earlier call", _TOGETHER)
+
+
+def _not_one_loop(node: ast.expr) -> Declined:
+    reason = "the list of a join's inputs is not built by one loop, so its items cannot be matched up"
+    return Declined(node, reason, "Build one dataset for each input and join them with sample_from_datasets.")
+
+
+def _shared_variable(read: scopes.Variable) -> str:
+    return f"the examples in {tree.brief(read)} are made at the top of a module or in another function"
+
+
+def _order(root: Root) -> tuple[object, ...]:
+    if isinstance(root, Foreign):
+        return tree.order(root.read), tree.order(root.store.node)
+    return (tree.order(root if isinstance(root, ast.arg) else root.node),)

@@ -1,0 +1,160 @@
+"""Lists the legacy calls, and accounts for every use of each queue and reader."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from migrate.analysis.facts import legacy_calls
+from migrate.analysis.tracing.links import Links
+from migrate.model.declined import Declined
+from migrate.model.legacy import APIS, Kind, LegacyCall
+from migrate.model.pipeline import Take
+from migrate.semantic import arguments, destinations, scopes, tree
+from migrate.semantic.destinations import Trail
+from migrate.semantic.origins import Origins
+
+QUEUES = (Kind.PRODUCER, Kind.QUEUE, Kind.PREFETCH)
+_READS = ("read", "read_up_to")
+_DEQUEUES = ("dequeue", "dequeue_many", "dequeue_up_to")
+
+
+class Inventory:
+    def __init__(self, origins: Origins, links: Links, paths: Iterable[Path]) -> None:
+        self.origins = origins
+        self.links = links
+        self.calls: dict[ast.AST, LegacyCall] = {}
+        self.takes: dict[ast.AST, Take] = {}
+        self.trails: dict[LegacyCall, Trail] = {}
+        # Legacy calls that are named without being called: the class of a slim reader, or a declined one.
+        self.values: dict[ast.expr, str] = {}
+        for module in filter(None, map(origins.program.module, paths)):
+            for node, name in legacy_calls.mentions(origins, module):
+                with links.guarding(node):
+                    self._add(node, name)
+        for call in self.of_kind(*Kind):
+            with links.guarding(call.node):
+                legacy_calls.check(call)
+        for call in self.of_kind(Kind.READER, Kind.FILES, *QUEUES):
+            self.trails[call] = destinations.follow(origins, call.node)
+            for use in self.trails[call].uses:
+                self._add_take(use)
+        for take in self.takes.values():
+            self.takes[take.call] = replace(take, owns_reader=self._owns_reader(take))
+
+    def of_kind(self, *kinds: Kind) -> list[LegacyCall]:
+        return [call for call in self.calls.values() if call.kind in kinds]
+
+    def made_by(self, node: ast.expr, *kinds: Kind) -> tuple[LegacyCall, ...]:
+        found = (self.calls.get(each) for each in self.origins.of(node) if isinstance(each, ast.Call))
+        return tuple(sorted((c for c in found if c and c.kind in kinds), key=lambda c: tree.order(c.node)))
+
+    def _add(self, node: ast.expr, name: str) -> None:
+        trail = Trail([node]) if tree.call_of(node) else destinations.follow(self.origins, node)
+        for use in (*trail.uses, *trail.escapes):
+            call = tree.call_of(use)
+            if call and self.origins.external(use):
+                self.calls[call] = legacy_calls.bind(call, name)
+                continue
+            self.values[node] = name
+            if call:  # It may be a batcher: its pipeline has to stay with it.
+                self.calls[call] = legacy_calls.bind(call, name)
+                self.links.tie(node, call)
+            if APIS[name].kind is not Kind.READER or not self._is_slim_reader(use):
+                reason = f"{name} is handed around as a value, so its call cannot be rewritten"
+                raise Declined(
+                    use, reason, f"Call {name} directly, in an `if` where needed, then run fix again."
+                )
+
+    def _is_slim_reader(self, use: ast.expr) -> bool:
+        call = next((each for each in tree.lineage(tree.parent(use)) if isinstance(each, ast.Call)), None)
+        return bool(
+            call and is_slim_dataset(self.origins, call) and arguments.argument(call, 1, "reader") is use
+        )
+
+    def _add_take(self, use: ast.expr) -> None:
+        if not (call := take_at(use)) or call in self.takes:
+            return
+        method, owner = tree.last_name(call.func), tree.receiver(call)
+        if method in _DEQUEUES:
+            count = arguments.argument(call, 0, "n") if method != "dequeue" else None
+            self.takes[call] = Take(call, method, owner, count, self.made_by(owner, *QUEUES), ())
+        elif queue := arguments.argument(call, 0, "queue"):
+            count = arguments.argument(call, 1, "num_records") if method != "read" else None
+            makers, readers = self.made_by(queue, *QUEUES), self.made_by(owner, Kind.READER)
+            self.takes[call] = Take(call, method, queue, count, makers, readers, self._uses_key(call))
+
+    def _uses_key(self, call: ast.Call) -> bool:
+        outer = tree.parent(call)
+        if isinstance(outer, ast.Subscript):
+            return not tree.is_constant(outer.slice, 1)
+        if not (pair := key_and_value(call)):
+            return True
+        key = pair[0]
+        if isinstance(key, ast.Name):
+            return bool(destinations.all_reads(self.origins, scopes.binding_at(key)))
+        return not isinstance(key, ast.Attribute) or bool(self.key_reads(key))
+
+    def key_reads(self, key: ast.Attribute) -> list[ast.Attribute]:
+        """Reads of that attribute on an object that may be the one that got the key."""
+        owners = self.origins.of(key.value)
+        if scopes.name_of(key):
+            reads = destinations.all_reads(self.origins, scopes.binding_at(key))
+            return [each for each in reads if isinstance(each, ast.Attribute)]
+        modules = self.origins.program.mentioning(f".{key.attr}", near=key)
+        named = [
+            each for module in modules for each in module.attributes.get(key.attr, ()) if scopes.is_read(each)
+        ]
+        return [each for each in named if self.origins.of(each.value) & owners]
+
+    def _owns_reader(self, take: Take) -> bool:
+        if len(take.readers) != 1:
+            return False
+        [reader], owner = take.readers, tree.receiver(take.call)
+        if owner is reader.node:
+            return True
+        holders = self.trails[reader].holders
+        if not is_plain_assignment(reader.node) or len(holders) != 1 or len(self.origins.of(owner)) != 1:
+            return False
+        if any(len(self.origins.of(use)) != 1 for use in self.trails[reader].uses):
+            return False
+        reads = [each for argument in reader.arguments.values() for each in scopes.reads_in(argument)]
+        if tree.scope_of(reader.node) is not tree.scope_of(take.call):
+            return not reads
+        names = [scopes.name_of(each) or "" for each in reads]
+        return not any(scopes.rebound_between(name, reader.node, take.call) for name in names)
+
+
+def is_slim_dataset(origins: Origins, call: ast.Call) -> bool:
+    name = origins.external(call.func)
+    return "slim" in name and name.endswith(".Dataset")
+
+
+def take_at(use: ast.expr) -> ast.Call | None:
+    """The read or dequeue in which a queue or reader takes part."""
+    if (found := tree.method_call_on(use)) and found[0] in (*_READS, *_DEQUEUES):
+        return found[1]
+    call = arguments.call_given(use)
+    if call and isinstance(call.func, ast.Attribute) and call.func.attr in _READS:
+        return call if arguments.argument(call, 0, "queue") is use else None
+    return None
+
+
+def assigned_to(value: ast.expr) -> ast.expr | None:
+    """The target, if the statement does nothing but assign the value to it."""
+    outer = tree.parent(value)
+    return outer.targets[0] if isinstance(outer, ast.Assign) and len(outer.targets) == 1 else None
+
+
+def is_plain_assignment(value: ast.expr) -> bool:
+    return bool((target := assigned_to(value)) and scopes.name_of(target))
+
+
+def key_and_value(read: ast.Call) -> list[ast.expr] | None:
+    target = assigned_to(read)
+    is_pair = isinstance(target, ast.Tuple | ast.List) and len(target.elts) == 2
+    return target.elts if is_pair and isinstance(target, ast.Tuple | ast.List) else None
+
+
+def key_target(read: ast.Call) -> ast.expr | None:
+    return pair[0] if (pair := key_and_value(read)) else None

@@ -1,0 +1,142 @@
+"""Links queues and readers to their reads, and declines those that are used in any other way."""
+
+import ast
+
+from migrate.analysis.facts import sessions
+from migrate.analysis.tracing.inventory import QUEUES, Inventory, assigned_to, is_slim_dataset, take_at
+from migrate.model.declined import Declined
+from migrate.model.legacy import Kind, LegacyCall
+from migrate.model.pipeline import Take
+from migrate.semantic import arguments, destinations, scopes, tree
+from migrate.semantic.scopes import How
+from migrate.semantic.values import UNKNOWN
+
+_SPLIT = "Give each consumer files of its own, or batch once and split the batch; then run fix again."
+
+
+def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -> None:
+    """`allowed` are the uses that a queue runner accounts for."""
+    trail, what = inventory.trails[call], "reader" if call.kind is Kind.READER else "queue"
+    for node in trail.escapes:
+        if isinstance(tree.parent(node), ast.Return):
+            reason = f"the {what} is returned to callers that are not in this project"
+            raise Declined(
+                node, reason, "Delete the function if it is dead, or migrate it with its callers by hand."
+            )
+        reason = f"the {what} goes into {tree.brief(tree.statement_of(node))}, where it cannot be followed"
+        raise Declined(node, reason, f"Keep the {what} in a plain variable or attribute, then run fix again.")
+    for node in trail.uses:
+        if node not in allowed and take_at(node) not in inventory.takes:
+            outer = tree.parent(node)
+            use = outer if isinstance(outer, ast.expr) else node
+            reason = f"a dataset has no counterpart for {tree.brief(use)}"
+            raise Declined(
+                node, reason, f"Remove this use of the {what} and run fix again, or migrate by hand."
+            )
+
+
+def link_take(inventory: Inventory, take: Take, ignored: set[ast.AST]) -> None:
+    """`ignored` made the queues of callers that keep the old helper."""
+    origins, links = inventory.origins, inventory.links
+    # A queue that is passed in feeds only the call that passes it.
+    passed = isinstance(take.queue, ast.Name) and any(
+        b.how is How.PARAMETER for b in scopes.bindings_of(take.queue)
+    )
+    for each in (*take.makers, *take.readers):
+        if each.node not in ignored:
+            (links.tie if passed and each in take.makers else links.feeds)(each.node, take.call)
+    is_nested = passed and isinstance(tree.scope_of(tree.scope_of(take.call)), tree.Function)
+    for node, known, what in (
+        (take.queue, take.makers, "queue"),
+        (tree.receiver(take.call), take.readers if take.method.startswith("read") else None, "reader"),
+    ):
+        strangers = {each for each in origins.of(node) if not isinstance(each, ast.Constant)}
+        if is_nested and known:  # Code outside the project cannot call a nested function by name.
+            strangers -= {UNKNOWN}
+        if known is not None and strangers - {each.node for each in known}:
+            if not known:
+                reason = f"nothing in this project shows where the {what} {tree.brief(node)} comes from"
+                raise Declined(
+                    node, reason, "Delete the code if it is dead, or migrate it with its callers by hand."
+                )
+            reason = f"{tree.brief(node)} is not always a {what} that this project makes"
+            raise Declined(
+                node, reason, "Give the other callers a function of their own, then run fix again."
+            )
+    prefetched = {each.kind is Kind.PREFETCH for each in take.makers}
+    if True in prefetched and (False in prefetched or take.method != "dequeue"):
+        reason = (
+            f"only plain dequeue() is translated for a prefetch queue, and this is {tree.brief(take.call)}"
+        )
+        raise Declined(take.call, reason, "Replace the prefetch queue with Dataset.prefetch by hand.")
+    if take.uses_key and not take.owns_reader:
+        reason = "the key is used, and its form depends on a reader that is made elsewhere"
+        raise Declined(take.call, reason, "Make the reader next to this read, then run fix again.")
+
+
+def check_sharing(inventory: Inventory, call: LegacyCall, fans: set[ast.AST]) -> None:
+    """Consumers of one queue split its items between them; those of one dataset would each get all."""
+    trail = inventory.trails[call]
+    takers = {use for use in trail.uses if take_at(use)}
+    if call.kind is Kind.PREFETCH or call.name in ("WholeFileReader", "IdentityReader"):
+        return
+    if read := destinations.shared_at(inventory.origins, trail, takers, fans):
+        if call.kind in QUEUES:
+            reason = f"{tree.brief(read)} is read more than once, and the reads split its items by timing"
+            raise Declined(read, reason, _SPLIT)
+        reason = f"the reader {tree.brief(read)} serves several reads, which split its records by timing"
+        raise Declined(read, reason, "Make one reader and one queue for each read, then run fix again.")
+
+
+def check_file_list(inventory: Inventory, call: LegacyCall) -> None:
+    """`match_filenames_once` made a variable; `matching_files` makes a tensor."""
+    trail = inventory.trails[call]
+    for use in (*trail.uses, *trail.escapes):
+        outer = tree.parent(use)
+        if tree.last_name(outer) in (
+            "initializer",
+            "assign",
+            "initialized_value",
+            "value",
+            "read_value",
+            "load",
+        ):
+            reason = f"the list of files is used as a variable, in {tree.brief(tree.statement_of(use))}"
+            raise Declined(
+                use, reason, "Replace match_filenames_once with tf.io.matching_files, then run fix again."
+            )
+
+
+def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
+    """slim's provider makes its reader from a class that the data set names, so the class changes too."""
+    origins = inventory.origins
+    by_hand = "Read dataset.data_sources with a record dataset, and map dataset.decoder.decode over it."
+    related = origins.program.imports.related(tree.source_of(provider.node).path)
+    classes = {node: name for node, name in inventory.values.items() if tree.source_of(node).path in related}
+    for node in classes:
+        inventory.links.feeds(node, provider.node)
+    makers = [
+        each
+        for each in sessions.calls_near(origins, provider.node, "Dataset")
+        if is_slim_dataset(origins, each)
+    ]
+    readers = [arguments.argument(each, 1, "reader") for each in makers]
+    known = [origins.externals(each) if each else set() for each in readers]
+    if not known or not all(
+        names and all(n.endswith(("TFRecordReader", "TextLineReader")) for n in names) for names in known
+    ):
+        raise Declined(provider.node, "the reader of this data set is not known to be a plain one", by_hand)
+    target = assigned_to(provider.node)
+    if not isinstance(target, ast.Name) or not scopes.name_of(provider.first):
+        raise Declined(provider.node, "the provider or its data set is not held in a plain variable", by_hand)
+    for use in scopes.uses_of(scopes.binding_at(target)):
+        method, call = tree.method_call_on(use) or ("", None)
+        is_local = tree.scope_of(use) is tree.scope_of(target) and len(scopes.bindings_of(use)) == 1
+        if not call or method != "get" or not is_local or "record_key" in tree.text_of(call):
+            raise Declined(
+                use, "the provider is used for more than get(), or is asked for its record key", by_hand
+            )
+        if scopes.rebound_between(scopes.name_of(provider.first) or "", provider.node, use):
+            raise Declined(
+                use, f"{tree.brief(provider.first)} no longer names the provider's data set here", by_hand
+            )

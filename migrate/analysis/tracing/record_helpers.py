@@ -1,0 +1,240 @@
+"""Decides whether a function that reads a queue can take the record instead."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from migrate.analysis.facts.structures import Form, constant, forms
+from migrate.analysis.tracing import replicas
+from migrate.analysis.tracing.examples import Flow, home_of
+from migrate.analysis.tracing.inventory import key_target
+from migrate.model.legacy import Kind, LegacyCall
+from migrate.model.pipeline import Entry, In, RecordHelper, Take
+from migrate.semantic import scopes, tree
+from migrate.semantic.arguments import Callee, every_argument
+from migrate.semantic.origins import Origins
+from migrate.semantic.scopes import How
+from migrate.semantic.tree import Function
+from migrate.semantic.values import External, Package
+
+
+class _NotSpellable(Exception):
+    """The caller has no name for something that the reader needs."""
+
+
+class RecordHelpers:
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.origins = flow.origins
+        self._known: dict[Function, RecordHelper | None] = {}
+
+    def of(self, function: Function) -> RecordHelper | None:
+        if function not in self._known:
+            self._known[function] = None
+            try:
+                self._known[function] = self._examine(function)
+            except _NotSpellable:
+                return None
+        return self._known[function]
+
+    def called_by(self, call: ast.Call) -> RecordHelper | None:
+        functions = self.flow.functions(call)
+        return self.of(functions[0]) if len(functions) == 1 else None
+
+    def _examine(self, function: Function) -> RecordHelper | None:
+        roots = list(self.flow.returned(function))
+        if (
+            len(roots) != 1
+            or not isinstance(entry := roots[0], Entry)
+            or not isinstance(entry.node, ast.Call)
+        ):
+            return None
+        inner, takes = entry.node, self.flow.inventory.takes
+        deeper = self.called_by(inner) if entry.way is In.LIFTED else None
+        take = deeper.take if deeper else takes.get(inner)
+        if not take or not self._is_simple(function, inner, take):
+            return None
+        queue = queue_argument(self.origins, inner, deeper) if deeper else take.queue
+        bindings = list(scopes.bindings_of(queue)) if isinstance(queue, ast.Name) else []
+        if len(bindings) != 1 or not isinstance(parameter := bindings[0].node, ast.arg):
+            return None
+        if home_of(bindings[0]) is not function or scopes.uses_of(bindings[0]) != [queue]:
+            return None
+        calls = self.origins.calls.callers(function)
+        if not all(
+            callee.argument(call, parameter) and len(self.flow.functions(call)) == 1 for call, callee in calls
+        ):
+            return None
+        needed = deeper.reader_arguments[inner] if deeper else reader_arguments(self.origins, take)
+        if self._has_own_settings(function, needed) and self._returns_tensors(function):
+            return None  # Lifting leaves the settings where their owner looks for them.
+        spelled = {
+            call: {name: _Speller(self.origins, call, callee).spell(value) for name, value in needed.items()}
+            for call, callee in calls
+        }
+        kept = [call for call, callee in calls if self._stays_a_queue(callee.argument(call, parameter))]
+        if kept and not deeper and self._only_they_read_key(function, take, kept):
+            take = replace(take, uses_key=False)
+        return RecordHelper(function, parameter, inner, take, spelled, () if deeper else tuple(kept))
+
+    def _is_simple(self, function: Function, inner: ast.Call, take: Take) -> bool:
+        """The read always happens, once, and all else in the function can run inside a map."""
+        inventory = self.flow.inventory
+        if take.method.startswith("read") and not take.owns_reader:
+            return False
+        if any(each.kind is Kind.PREFETCH for each in take.makers) or tree.loops_around(inner):
+            return False
+        if not all(isinstance(each, ast.With) for each in tree.enclosing(inner)[:-1]):
+            return False
+        others = [
+            *inventory.takes,
+            *(node for node, call in inventory.calls.items() if call.kind is not Kind.READER),
+        ]
+        if any(node is not inner and tree.contains(function, node) for node in others):
+            return False
+        return not any(map(self.flow.carries, scopes.scope(function).attribute_bindings()))
+
+    def _only_they_read_key(self, function: Function, take: Take, kept: list[ast.Call]) -> bool:
+        """The key goes on the returned record, and only callers that keep their queue look at it."""
+        key = key_target(take.call)
+        if not isinstance(key, ast.Attribute) or not isinstance(key.value, ast.Name) or scopes.name_of(key):
+            return False
+        is_returned = all(
+            each.value and scopes.name_of(each.value) == key.value.id for each in tree.returns_of(function)
+        )
+        homes = {tree.scope_of(each) for each in kept}
+        return is_returned and all(
+            tree.scope_of(each) in homes for each in self.flow.inventory.key_reads(key)
+        )
+
+    def _has_own_settings(self, function: Function, needed: Mapping[str, ast.expr]) -> bool:
+        names = [
+            each for value in needed.values() if "parent" in vars(value) for each in scopes.reads_in(value)
+        ]
+        return any(home_of(binding) is function for each in names for binding in scopes.bindings_of(each))
+
+    def _returns_tensors(self, function: Function) -> bool:
+        values = [each.value for each in tree.returns_of(function)]
+        fields = [item for each in values if isinstance(each, ast.Tuple) for item in each.elts]
+        fields += [each for each in values if each and not isinstance(each, ast.Tuple)]
+        return all(forms(self.origins, each) <= {Form.TENSOR, Form.DICT} for each in fields)
+
+    def _stays_a_queue(self, queue: ast.expr | None) -> bool:
+        inventory = self.flow.inventory
+        makers = inventory.made_by(queue, Kind.QUEUE, Kind.PRODUCER) if queue else ()
+        return bool(makers) and all(each.node in inventory.links.declined for each in makers)
+
+
+def queue_argument(origins: Origins, call: ast.Call, helper: RecordHelper) -> ast.expr:
+    found = (each.argument(call, helper.parameter) for each in origins.calls.callees(call))
+    return next(each for each in found if each)
+
+
+def reader_arguments(origins: Origins, take: Take) -> dict[str, ast.expr]:
+    """What the record dataset needs, if the read owns its reader."""
+    found = dataset_arguments(origins, take.readers[0]) if take.readers else {}
+    return found | ({"count": take.count} if take.count else {})
+
+
+def dataset_arguments(origins: Origins, reader: LegacyCall) -> dict[str, ast.expr]:
+    found = {k: v for k, v in reader.arguments.items() if k != "name" and not tree.is_constant(v, 0, "")}
+    if "options" in found and (name := _compression(origins, found["options"])) is not None:
+        del found["options"]
+        found |= {"encoding": ast.Constant(name)} if name else {}
+    return found
+
+
+def _compression(origins: Origins, options: ast.expr) -> str | None:
+    """The type that `TFRecordOptions(TFRecordCompressionType.GZIP)` names."""
+    made = list(origins.with_mutations(options))
+    if (
+        len(made) != 1
+        or not isinstance(call := made[0], ast.Call)
+        or len(call.args) + len(call.keywords) != 1
+    ):
+        return None
+    if not origins.external(call.func).endswith("TFRecordOptions") or any(
+        k.arg != "compression_type" for k in call.keywords
+    ):
+        return None
+    value = constant(origins, every_argument(call)[0])
+    name = value.name.rpartition(".")[2] if isinstance(value, External) else value and value.value
+    return {"GZIP": "GZIP", "ZLIB": "ZLIB", "NONE": "", "": ""}.get(str(name))
+
+
+class _Speller:
+    """Says a helper's expression in the words of one of its callers.
+
+    The result is made of new nodes and of nodes from the caller's own scope.
+    """
+
+    def __init__(self, origins: Origins, call: ast.Call, callee: Callee) -> None:
+        self.origins, self.call, self.callee = origins, call, callee
+
+    def spell(self, node: ast.expr) -> ast.expr:
+        match node:
+            case ast.Constant():
+                return node
+            case ast.BinOp():
+                return ast.BinOp(self.spell(node.left), node.op, self.spell(node.right))
+            case ast.Subscript(slice=ast.Constant()):
+                return ast.Subscript(self.spell(node.value), node.slice, ast.Load())
+            case ast.Attribute() if "parent" in vars(node):
+                return self._attribute(node)
+            case ast.Name() if "parent" in vars(node):
+                return self._name(node)
+        raise _NotSpellable
+
+    def _attribute(self, node: ast.Attribute) -> ast.expr:
+        owners = (
+            scopes.bindings_of(node if scopes.name_of(node) else node.value)
+            if isinstance(node.value, ast.Name)
+            else ()
+        )
+        stores = [b for b in owners if b.how is not How.OUTSIDE and home_of(b) is self.callee.function]
+        if any(b.how is not How.PARAMETER for b in stores):  # A field of a record that the helper fills.
+            values = [each for each in self.origins.of(node) if isinstance(each, ast.expr)]
+            if len(values) != 1 or not all(tree.contains(self.callee.function, each) for each in values):
+                raise _NotSpellable
+            return self.spell(values[0])
+        return ast.Attribute(self.spell(node.value), node.attr, ast.Load())
+
+    def _name(self, node: ast.Name) -> ast.expr:
+        if found := replicas.definition(node):
+            return self.spell(found[0])
+        homes = {home_of(each) for each in scopes.bindings_of(node)}
+        if all(isinstance(each, ast.Module) for each in homes):
+            return self._global(node)
+        [binding, *others] = scopes.bindings_of(node)
+        if others or not isinstance(binding.node, ast.arg) or homes != {self.callee.function}:
+            raise _NotSpellable
+        if self.callee.bound and binding.node is scopes.parameters_of(self.callee.function)[0]:
+            given = self.call.func.value if isinstance(self.call.func, ast.Attribute) else None
+        elif not (given := self.callee.argument(self.call, binding.node)):
+            default = self.callee.default(binding.node)
+            given = default if isinstance(default, ast.Constant) else None
+        if not given or any(isinstance(each, ast.Call) for each in ast.walk(given)):
+            raise _NotSpellable
+        return given
+
+    def _global(self, node: ast.Name) -> ast.expr:
+        if tree.index_of(node) is tree.index_of(self.call):
+            if all(isinstance(home_of(each), ast.Module) for each in scopes.visible(node.id, self.call)):
+                return ast.Name(node.id, ast.Load())
+        elif isinstance(self.call.func, ast.Attribute):
+            module = self.call.func.value
+            if all(isinstance(each, Package) for each in self.origins.of(module)):
+                location = next(iter(self.origins.of(module)))
+                if isinstance(location, Package) and self.origins.program.at(
+                    location.location
+                ) is tree.index_of(node):
+                    return ast.Attribute(module, node.id, ast.Load())
+        raise _NotSpellable
+
+
+def chain(helpers: Mapping[Function, RecordHelper], helper: RecordHelper) -> Iterator[RecordHelper]:
+    """The helper and those that it hands the queue to."""
+    yield helper
+    for each in helpers.values():
+        if helper.inner in each.reader_arguments:
+            yield from chain(helpers, each)

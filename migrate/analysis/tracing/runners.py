@@ -1,0 +1,94 @@
+"""A hand-made queue and its QueueRunner: a batcher in parts."""
+
+import ast
+from dataclasses import replace
+
+from migrate.analysis.facts.effects import Effect, effects_of_call
+from migrate.analysis.slicing.region import is_before
+from migrate.analysis.tracing import replicas
+from migrate.analysis.tracing.inventory import Inventory, assigned_to, is_plain_assignment, take_at
+from migrate.model.declined import Declined
+from migrate.model.legacy import Kind, LegacyCall
+from migrate.model.pipeline import Exit, Out, Runner
+from migrate.semantic import arguments, scopes, tree
+
+_FROM_PYTHON = "Yield the examples from a Python generator and wrap it in Dataset.from_generator."
+_BY_HAND = "Build the examples in Dataset.map, and put shuffle and batch in place of the queue."
+
+
+def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.expr]]:
+    """The queue's runner, and the uses of the queue that go away with it."""
+    uses = inventory.trails[maker].uses
+    calls = [call for use in uses if (call := _runner_call(inventory, use))]
+    if not calls:
+        raise Declined(maker.node, "this queue is filled from Python, not by a queue runner", _FROM_PYTHON)
+    call = calls[0]
+    queue, operations = arguments.argument(call, 0, "queue"), arguments.argument(call, 1, "enqueue_ops")
+    fan = replicas.fan_of(operations) if operations else None
+    if len(calls) > 1 or not fan or not queue or len(arguments.every_argument(call)) > 2:
+        raise Declined(call, "the queue is filled by several different operations", _BY_HAND)
+    enqueue = fan.item
+    if found := replicas.definition(enqueue):
+        enqueue, fan = found[0], replace(fan, scaffolding=(*fan.scaffolding, found[1]))
+    method = tree.last_name(enqueue.func) if isinstance(enqueue, ast.Call) else ""
+    values = arguments.argument(enqueue, 0, "vals") if isinstance(enqueue, ast.Call) else None
+    if method not in ("enqueue", "enqueue_many") or not values or not isinstance(enqueue, ast.Call):
+        raise Declined(enqueue, "the runner does more than enqueue examples", _BY_HAND)
+    makers = inventory.made_by(queue, Kind.QUEUE)
+    _check_places(call, queue, makers, [use for use in uses if take_at(use)])
+    fan = replace(fan, item=values, scaffolding=(*fan.scaffolding, *_registration(inventory, call)))
+    gauges = {use: tree.statement_of(use) for use in uses if _is_gauge(inventory, use)}
+    exit_ = Exit(Out.RUNNER, call, tree.statement_of(call), (values,), fan=fan)
+    runner = Runner(
+        call, queue, makers, method == "enqueue_many", exit_, tuple(dict.fromkeys(gauges.values()))
+    )
+    return runner, {queue, tree.receiver(enqueue), *gauges}
+
+
+def _check_places(
+    call: ast.Call, queue: ast.expr, makers: tuple[LegacyCall, ...], reads: list[ast.expr]
+) -> None:
+    """The dataset is assigned to the queue's variable, where the runner stood."""
+    here = tree.scope_of(call)
+    for maker in makers:
+        target = assigned_to(maker.node)
+        same = target and is_plain_assignment(maker.node) and scopes.name_of(target) == scopes.name_of(queue)
+        if not same or tree.scope_of(maker.node) is not here:
+            reason = "the queue and its runner are made in different places"
+            raise Declined(call, reason, "Make the runner right after the queue, then run fix again.")
+        if any(not tree.contains(loop, maker.node) for loop in tree.loops_around(call)):
+            raise Declined(call, "the queue gets a runner on each turn of this loop", _BY_HAND)
+    for read in reads:
+        if tree.scope_of(read) is here and not is_before(tree.statement_of(call), read):
+            raise Declined(read, "the queue does not always have a runner when it is read here", _BY_HAND)
+        if tree.scope_of(read) is here and tree.start(read) < tree.start(call):
+            reason = "the queue is read before its runner is made"
+            raise Declined(read, reason, "Move this below the runner, then run fix again.")
+
+
+def _is_gauge(inventory: Inventory, use: ast.expr) -> bool:
+    statement = tree.statement_of(use)
+    is_summary = (
+        isinstance(statement, ast.Expr)
+        and isinstance(statement.value, ast.Call)
+        and Effect.SUMMARY in effects_of_call(inventory.origins, statement.value)
+    )
+    return is_summary and tree.last_name(tree.parent(use)) in ("size", "name")
+
+
+def _runner_call(inventory: Inventory, use: ast.expr) -> ast.Call | None:
+    call = arguments.call_given(use)
+    return call if call and inventory.origins.external(call.func).endswith(".QueueRunner") else None
+
+
+def _registration(inventory: Inventory, call: ast.Call) -> list[ast.stmt]:
+    """The `add_queue_runner` statement, unless that is the runner's own."""
+    target = assigned_to(call)
+    uses = scopes.uses_of(scopes.binding_at(target)) if isinstance(target, ast.Name) else [call]
+    adder = arguments.call_given(uses[0]) if len(uses) == 1 else None
+    if adder and inventory.origins.external(adder.func).endswith("add_queue_runner"):
+        statement = tree.parent(adder)
+        if isinstance(statement, ast.Expr) and len(arguments.every_argument(adder)) == 1:
+            return [statement] if target else []
+    reason = "the program starts this runner's threads itself"
+    raise Declined(call, reason, "Register it with tf.train.add_queue_runner, then run fix again.")

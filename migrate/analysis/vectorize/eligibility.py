@@ -1,0 +1,84 @@
+"""Which streams of a cluster can batch first."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from migrate.analysis.facts import effects
+from migrate.analysis.facts.effects import Effect
+from migrate.analysis.vectorize.proof import Names, Proof
+from migrate.analysis.vectorize.shapes import PLAIN, NotProven, Rows, Value, items_of, require
+from migrate.model.pipeline import Cluster, In, Inlet, Out, Stream, Take, Vectorized
+from migrate.semantic import tree
+from migrate.semantic.origins import Origins
+
+# With any of these, a batch is more than its examples stacked.
+_NOT_STACKING = ("enqueue_many", "dynamic_pad", "keep_input", "input_length", "shapes")
+
+
+def vectorized(origins: Origins, cluster: Cluster) -> Vectorized:
+    proofs = {}
+    for stream in cluster.streams:
+        with suppress(NotProven):
+            proofs[stream] = _prove(origins, cluster, stream)
+    while rivals := [stream for stream in proofs if not _owns_its_helpers(origins, proofs[stream], proofs)]:
+        for stream in rivals:
+            del proofs[stream]
+    return Vectorized(
+        frozenset(proofs),
+        tuple(dict.fromkeys(edit for proof in proofs.values() for edit in proof.edits)),
+        tuple(dict.fromkeys(function for proof in proofs.values() for function in proof.calls)),
+    )
+
+
+def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:
+    require(len(stream.inlets) == len(stream.branches) == 1 and not stream.trunk)
+    require(not (stream.rebuilt_for or stream.maps_each_source or stream.loop_variables))
+    [inlet], [branch] = stream.inlets, stream.branches
+    for each in branch.exits:
+        call = cluster.calls.get(each.node)
+        require(each.way is Out.BATCH and call and not any(map(call.may_set, _NOT_STACKING)))
+    reading = list(_reading(cluster, inlet))
+    take, [tensors] = cluster.takes[reading[-1]], branch.exits[0].values
+    # A statement that only names the examples does not move, since the names become parameters.
+    naming = [inlet.statement] if inlet.statement and inlet.target else []
+    statements = sorted([*naming, *branch.body.statements], key=tree.start)
+    proof = Proof(origins, {take.call: _taken(take)}, reading)
+    names: Names = {}
+    proof.run(statements, names)
+    fields = items_of(proof.value(tensors, names))
+    require(proof.uses_an_op and not branch.body.inherited)
+    require({c for each in fields for c in each.decoded} <= {c for each in fields for c in each.sized})
+    found = effects.scan(origins, [*statements, tensors], frozenset([take.call]))
+    require(found.effects.keys() <= {Effect.PRINT} and not cluster.needs_initializer)
+    return proof
+
+
+def _reading(cluster: Cluster, inlet: Inlet) -> Iterator[ast.AST]:
+    """The calls that lead to the read, and then the read."""
+    require(inlet.entry.way in (In.TAKE, In.RECORD))
+    node: ast.AST = inlet.entry.node
+    while helper := next((h for h in cluster.record_helpers.values() if node in h.reader_arguments), None):
+        require(not helper.kept)
+        yield node
+        node = helper.inner
+    yield node
+
+
+def _taken(take: Take) -> Value:
+    require(not take.count)
+    if take.readers:
+        is_fixed = all(each.name == "FixedLengthRecordReader" for each in take.readers)
+        return Rows(0) if take.uses_key else PLAIN, Rows(0, is_fixed)
+    require(all(each.name in ("string_input_producer", "range_input_producer") for each in take.makers))
+    return Rows(0)
+
+
+def _owns_its_helpers(origins: Origins, proof: Proof, proofs: Mapping[Stream, Proof]) -> bool:
+    """A function is edited once, so all its callers must pass a batch and need the same edits."""
+    for function in proof.calls:
+        visits = [visit for each in proofs.values() for visit in each.calls.get(function, {}).items()]
+        callers = {tree.call_of(each) for each in origins.calls.references(function)}
+        if callers != {call for call, _ in visits} or len({edits for _, edits in visits}) > 1:
+            return False
+    return True

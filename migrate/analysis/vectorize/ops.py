@@ -1,0 +1,240 @@
+"""The ops that can take a batch, and what each needs for that. Any other op keeps its code per example.
+
+A longer tensor takes other machine instructions. So sums, `sqrt` and `exp` are left out, since their last
+digit can differ, and so are negation and `sign`, which then treat zero and tiny numbers differently.
+"""
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from migrate.analysis.vectorize import constants
+from migrate.analysis.vectorize.shapes import (
+    PLAIN,
+    Columns,
+    NotProven,
+    Plain,
+    Rows,
+    Value,
+    computed,
+    items_of,
+    require,
+    rows,
+)
+from migrate.model.pipeline import Shift, Shifted
+from migrate.semantic.origins import Origins
+
+_WIDE = ("float16", "float32", "float64", "int32", "int64", "bool")
+
+
+@dataclass
+class Site:
+    """One call of an op."""
+
+    origins: Origins
+    call: ast.Call
+    nodes: Mapping[str, ast.expr]
+    values: Mapping[str, Value]
+    # A variable from which the graph can tell the size of the batch, if there is one.
+    batch: str
+    edits: list[Shifted] = field(default_factory=list)
+
+    def data(self) -> Value:
+        """The first argument. All others must be the same for every example."""
+        first, *others = self.values.values()
+        require(all(each is PLAIN for each in others))
+        return first
+
+    def node(self, parameter: str) -> ast.expr:
+        require(parameter in self.nodes)
+        return self.nodes[parameter]
+
+    def lead(self, parameter: str, entry: str) -> list[ast.expr]:
+        """Gives a list an entry for the new axis, and returns the old ones."""
+        require(entry)
+        self.edits.append(Shifted(self.node(parameter), Shift.LEAD, entry))
+        return constants.listed(self.origins, self.node(parameter))
+
+    def shift(self, node: ast.expr, rank: int) -> None:
+        """An axis that counts from the front moves one back."""
+        axis = constants.integer(node)
+        require(-rank <= axis < rank)
+        self.edits += [Shifted(node, Shift.REPLACE, str(axis + 1))] * (axis >= 0)
+
+    def shift_axis(self, rank: int, is_first_by_default: bool = False) -> None:
+        if "axis" not in self.nodes and is_first_by_default:
+            self.edits.append(Shifted(self.call, Shift.ARGUMENT, "axis=1"))
+        else:
+            self.shift(self.node("axis"), rank)
+
+
+def elementwise(origins: Origins, operands: Sequence[tuple[ast.expr, Value]]) -> Rows:
+    """Broadcasting aligns the last axes. So that it never meets the new one, no operand may have more axes
+    than an example, and the examples' tensors must all have as many."""
+    parts = [rows(value) for _, value in operands if not isinstance(value, Plain)]
+    require(len({each.rank for each in parts}) == 1)
+    ranks = [constants.rank(origins, node) for node, value in operands if isinstance(value, Plain)]
+    require(all(each <= parts[0].rank for each in ranks))
+    result = computed(parts[0].rank, *parts)
+    return replace(result, whole=parts[0].whole) if len(parts) == 1 and not any(ranks) else result
+
+
+def _broadcast(site: Site) -> Value:
+    return elementwise(site.origins, [(site.nodes[k], v) for k, v in site.values.items() if k != "name"])
+
+
+def _same_shape(site: Site) -> Value:
+    return replace(rows(site.data()), is_fixed=False)
+
+
+def _cast(site: Site) -> Value:
+    """A float that overflows a narrow integer wraps in a short tensor, and is clipped in a long one."""
+    require(site.origins.external(site.node("dtype")).rpartition(".")[2] in _WIDE)
+    return _same_shape(site)
+
+
+def _parse(site: Site) -> Value:
+    record = rows(site.data())
+    require(record.rank == 0 and isinstance(site.call.func, ast.Attribute))
+    site.edits.append(Shifted(site.call.func, Shift.RENAME, "parse_example"))
+    ranks = constants.feature_ranks(site.origins, site.node("features"))
+    return {key: computed(rank, record) for key, rank in ranks.items()}
+
+
+def _decode_csv(site: Site) -> Value:
+    line = rows(site.data())
+    require(line.rank == 0)
+    return Columns(computed(0, line))
+
+
+def _decode_raw(site: Site) -> Value:
+    text = rows(site.data())
+    own = frozenset([] if text.is_fixed else [site.call])
+    return replace(computed(text.rank + 1, text), is_static=False, decoded=text.decoded | own, whole=own)
+
+
+def _reshape(site: Site) -> Value:
+    """Not -1 for the batch: a record of the wrong length would then make extra rows, not an error."""
+    return _in_shape(
+        site, rows(site.data()), site.lead("shape", site.batch and f"{{tf}}.shape({site.batch})[0]")
+    )
+
+
+def _ensure_shape(site: Site) -> Value:
+    tensor, shape = rows(site.data()), site.lead("shape", "None")
+    require(len(shape) == tensor.rank)
+    return _in_shape(site, tensor, shape)
+
+
+def _in_shape(site: Site, tensor: Rows, shape: list[ast.expr]) -> Rows:
+    tensor = replace(tensor, rank=len(shape), is_fixed=False)
+    return tensor.with_size_known() if all(constants.is_size(site.origins, e) for e in shape) else tensor
+
+
+def _joined(site: Site, new_axes: int) -> Value:
+    require(not isinstance(site.data(), Mapping))
+    parts = items_of(site.data())
+    require(len({each.rank for each in parts}) == 1)
+    site.shift_axis(parts[0].rank + new_axes, is_first_by_default=bool(new_axes))
+    return computed(parts[0].rank + new_axes, *parts)
+
+
+def _unstack(site: Site) -> Value:
+    tensor = rows(site.data())
+    require(tensor.rank)
+    site.shift_axis(tensor.rank, is_first_by_default=True)
+    return Columns(computed(tensor.rank - 1, tensor))
+
+
+def _split(site: Site) -> Value:
+    tensor = rows(site.data())
+    require(tensor.rank)
+    site.shift_axis(tensor.rank, is_first_by_default=True)
+    return Columns(computed(tensor.rank, tensor))
+
+
+def _expand_dims(site: Site) -> Value:
+    tensor = rows(site.data())
+    site.shift_axis(tensor.rank + 1)
+    return replace(tensor, rank=tensor.rank + 1, is_fixed=False)
+
+
+def _squeeze(site: Site) -> Value:
+    """Without an axis, it would also remove that of a batch of one."""
+    tensor, given = rows(site.data()), site.node("axis")
+    axes = given.elts if isinstance(given, ast.List | ast.Tuple) else [given]
+    for each in axes:
+        site.shift(each, tensor.rank)
+    removed = {constants.integer(each) % tensor.rank for each in axes}
+    require(removed)
+    return replace(tensor, rank=tensor.rank - len(removed))
+
+
+def _transpose(site: Site) -> Value:
+    tensor, order = rows(site.data()), site.lead("perm", "0")
+    require(isinstance(site.node("perm"), ast.List | ast.Tuple) and len(order) == tensor.rank)
+    for each in order:
+        site.shift(each, tensor.rank)
+    return tensor
+
+
+def _slice(site: Site) -> Value:
+    tensor = rows(site.data())
+    require(len(site.lead("begin", "0")) == len(site.lead("size", "-1")) == tensor.rank)
+    return computed(tensor.rank, tensor)
+
+
+def _one_hot(site: Site) -> Value:
+    indices = rows(site.data())
+    if "axis" in site.nodes:
+        site.shift_axis(indices.rank + 1)
+    return computed(indices.rank + 1, indices)
+
+
+@dataclass(frozen=True)
+class Op:
+    # In order. A call that passes any other is not followed.
+    parameters: str
+    result: Callable[[Site], Value]
+
+
+_UNARY = "to_float to_double to_int32 to_int64 abs square floor ceil round logical_not"
+_BINARY = (
+    "add subtract multiply divide div truediv floordiv mod maximum minimum squared_difference"
+    " equal not_equal less less_equal greater greater_equal logical_and logical_or"
+)
+_TABLE = {
+    "parse_single_example io.parse_single_example": Op("serialized features", _parse),
+    "decode_csv io.decode_csv": Op(
+        "records record_defaults field_delim use_quote_delim name na_value select_cols", _decode_csv
+    ),
+    "decode_raw io.decode_raw": Op("input_bytes out_type little_endian", _decode_raw),
+    "string_to_number": Op("string_tensor out_type", _same_shape),
+    "strings.to_number": Op("input out_type", _same_shape),
+    "cast dtypes.cast": Op("x dtype name", _cast),
+    "image.convert_image_dtype": Op("image dtype saturate name", _cast),
+    "identity": Op("input name", _same_shape),
+    " ".join(f"{each} math.{each}" for each in _UNARY.split()): Op("x name", _same_shape),
+    " ".join(f"{each} math.{each}" for each in _BINARY.split()): Op("x y name", _broadcast),
+    "clip_by_value": Op("t clip_value_min clip_value_max name", _broadcast),
+    "reshape": Op("tensor shape name", _reshape),
+    "ensure_shape": Op("x shape name", _ensure_shape),
+    "stack": Op("values axis name", lambda site: _joined(site, 1)),
+    "concat": Op("values axis name", lambda site: _joined(site, 0)),
+    "unstack": Op("value num axis name", _unstack),
+    "split": Op("value num_or_size_splits axis num name", _split),
+    "expand_dims": Op("input axis name", _expand_dims),
+    "squeeze": Op("input axis name", _squeeze),
+    "transpose": Op("a perm name", _transpose),
+    "slice": Op("input_ begin size name", _slice),
+    "one_hot": Op("indices depth on_value off_value axis dtype name", _one_hot),
+}
+OPS = {f"tf.{name}": op for names, op in _TABLE.items() for name in names.split()}
+
+
+def bind(op: Op, positional: Sequence[ast.expr], keywords: Sequence[ast.keyword]) -> dict[str, ast.expr]:
+    names = op.parameters.split()
+    given = dict(zip(names, positional, strict=False)) | {each.arg or "": each.value for each in keywords}
+    if len(given) != len(positional) + len(keywords) or given.keys() - names or names[0] not in given:
+        raise NotProven
+    return {name: given[name] for name in names if name in given}

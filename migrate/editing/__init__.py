@@ -1,0 +1,1 @@
+"""Changes to source text, and the check of the result. Knows no TensorFlow."""

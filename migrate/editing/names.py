@@ -1,0 +1,59 @@
+"""Picks names that clash with nothing, in any change set."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, count
+
+from migrate.semantic import tree
+
+
+class Names:
+    def __init__(self) -> None:
+        self._words: dict[ast.AST, set[str]] = {}
+        self._given: dict[ast.AST, list[tuple[str, ast.AST]]] = defaultdict(list)
+
+    def fresh(self, at: ast.AST, *wishes: str, scope: ast.AST | None = None) -> str:
+        """A name for code at the node. Branches that exclude each other may share one."""
+        scope = scope or tree.scope_of(at)
+        taken = self.in_use(scope) | {
+            name for name, node in self._given[scope] if not tree.exclusive(node, at)
+        }
+        name = first_free(taken, *wishes)
+        self._given[scope].append((name, at))
+        return name
+
+    def in_use(self, scope: ast.AST) -> set[str]:
+        """Every variable that is spelled under the node."""
+        if scope not in self._words:
+            source = tree.source_of(scope)
+            span = (
+                slice(source.start(scope), source.end(scope)) if isinstance(scope, ast.stmt) else slice(None)
+            )
+            self._words[scope] = set(re.findall(r"(?<![\w.])\w+", source.skeleton[span]))
+        return self._words[scope]
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """A rewrite that fails gives its names back."""
+        before = {scope: len(given) for scope, given in self._given.items()}
+        try:
+            yield
+        except Exception:
+            for scope, given in self._given.items():
+                del given[before.get(scope, 0) :]
+            raise
+
+
+def first_free(taken: set[str], *wishes: str) -> str:
+    numbered = (f"{wishes[0]}_{n}" for n in count(2))
+    return next(name for name in chain(wishes, numbered) if name not in taken)
+
+
+def claim(taken: set[str], *wishes: str) -> str:
+    """For names that are picked side by side, and must differ from each other too."""
+    name = first_free(taken, *wishes)
+    taken.add(name)
+    return name

@@ -1,0 +1,1 @@
+"""Each legacy call becomes steps of a dataset."""

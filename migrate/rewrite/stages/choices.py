@@ -1,0 +1,50 @@
+"""A condition that only chooses between two batchers."""
+
+import ast
+from dataclasses import replace
+
+from migrate.model.pipeline import Exit, Out
+from migrate.rewrite.context import Step, Writer
+from migrate.semantic import tree
+
+
+def between(first: Exit, second: Exit) -> ast.If | ast.IfExp | None:
+    one, other = first.statement, second.statement
+    if first.way is not Out.BATCH:
+        return None
+    if isinstance(expression := tree.parent(first.node), ast.IfExp) and expression.orelse is second.node:
+        return expression
+    choice = tree.parent(one)
+    if (
+        not isinstance(choice, ast.If)
+        or (choice.body, choice.orelse) != ([one], [other])
+        or tree.is_elif(choice)
+    ):
+        return None
+    are_values = all(
+        isinstance(each.statement, ast.Assign | ast.Return) and each.statement.value is each.node
+        for each in (first, second)
+    )
+    return choice if are_values and _targets(one) == _targets(other) else None
+
+
+def _targets(statement: ast.stmt) -> list[str]:
+    return [ast.dump(each) for each in statement.targets] if isinstance(statement, ast.Assign) else []
+
+
+def merged(writer: Writer, test: ast.expr, first: list[Step], second: list[Step]) -> list[Step]:
+    """The steps that both have, around those that depend on the test."""
+    lead = _common(first, second)
+    tail = _common(first[lead:][::-1], second[lead:][::-1])
+    if_true, if_false = (each[lead : len(each) - tail] for each in (first, second))
+    condition = writer.condition(test)
+    # Right after its opposite, "not ..." is written as `else`.
+    opposite = f"not {condition}" if if_true else writer.negation(test)
+    chosen = [replace(each, condition=condition) for each in if_true]
+    chosen += [replace(each, condition=opposite) for each in if_false]
+    return first[:lead] + chosen + first[len(first) - tail :]
+
+
+def _common(one: list[Step], other: list[Step]) -> int:
+    pairs = [*zip(one, other, strict=False)]
+    return next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))

@@ -1,0 +1,1 @@
+"""Where a stream's dataset and its functions stand in the code."""

@@ -1,0 +1,245 @@
+"""Functions whose contract changes: they take a record or a dataset, or return a dataset."""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+
+from migrate.analysis.slicing.consequences import no_longer_set
+from migrate.analysis.tracing.inventory import assigned_to, key_and_value, key_target
+from migrate.analysis.tracing.record_helpers import queue_argument
+from migrate.editing import syntax
+from migrate.editing.names import first_free
+from migrate.model.declined import Declined
+from migrate.model.pipeline import RecordHelper
+from migrate.rewrite.context import Writer
+from migrate.rewrite.stages import readers
+from migrate.semantic import scopes, tree
+from migrate.semantic.arguments import every_argument
+from migrate.semantic.tree import Function, where
+
+
+class Signatures:
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer
+        self._record: dict[Function, list[str]] = {}
+        self._dataset: dict[Function, str] = {}
+        self._attribute: dict[Function, str] = {}
+        self._split: dict[Function, str] = {}
+
+    def write(self) -> None:
+        writer, cluster = self.writer, self.writer.cluster
+        for helper in cluster.record_helpers.values():
+            self._write_helper(helper)
+        for function, parameters in cluster.dataset_parameters.items():
+            name = self._dataset[function] = writer.names.fresh(function.body[0], "dataset", "examples")
+            self._change(function, {each.arg: () for each in parameters} | {parameters[0].arg: (name,)})
+            old = ", ".join(f"`{each.arg}`" for each in parameters)
+            self._list(function, f"now takes a dataset in place of {old}")
+        for function in cluster.lifted:
+            self._list(function, "now returns a dataset of its examples")
+
+    def _list(self, function: Function, change: str) -> None:
+        advice = " Its docstring may need to say so." if ast.get_docstring(function) else ""
+        self.writer.changes.append(f"{function.name}() ({where(function)}) {change}.{advice}")
+
+    def dataset_parameter(self, function: Function) -> str:
+        return self._dataset[function]
+
+    def dataset_attribute(self, function: Function) -> str:
+        """Where the object keeps its dataset."""
+        if function not in self._attribute:
+            cls = tree.scope_of(function)
+            assert isinstance(cls, ast.ClassDef)
+            family = [cls, *self.writer.origins.classes.ancestry(cls)]
+            modules = {tree.index_of(each) for each in family}
+            modules |= {tree.index_of(each) for each in self.writer.origins.calls.references(cls)}
+            taken = {name for each in modules for name in (*each.attributes, *each.definitions)}
+            self._attribute[function] = first_free(
+                taken | set(self._attribute.values()), "dataset", "example_dataset"
+            )
+        return self._attribute[function]
+
+    def record_parameters(self, helper: RecordHelper) -> list[str]:
+        """The names that the read assigned, where they are free to be parameters."""
+        if helper.function not in self._record:
+            function, taken = helper.function, set(self.writer.names.in_use(helper.function))
+            names: list[str] = []
+            for target, wish in zip(
+                self._targets(helper), ("key", "record")[not helper.take.uses_key :], strict=True
+            ):
+                is_free = isinstance(target, ast.Name) and _is_first_mention(
+                    target, function, helper.parameter
+                )
+                names.append(
+                    tree.last_name(target) if target and is_free else first_free(taken | set(names), wish)
+                )
+            self._record[function] = names
+        return self._record[helper.function]
+
+    def _targets(self, helper: RecordHelper) -> list[ast.expr | None]:
+        take = helper.take
+        if helper.inner is take.call and (pair := key_and_value(take.call) if take.readers else None):
+            return [*pair[not take.uses_key :]]
+        if helper.inner is take.call and not take.uses_key:
+            return [assigned_to(_value_of(helper))]
+        return [None] * (1 + take.uses_key)
+
+    def _write_helper(self, helper: RecordHelper) -> None:
+        writer, function, names = self.writer, helper.function, self.record_parameters(helper)
+        draft, targets = writer.draft(function), self._targets(helper)
+        self._change(function, {helper.parameter.arg: names})
+        if helper.inner is not helper.take.call:
+            deeper = next(
+                each
+                for each in writer.cluster.record_helpers.values()
+                if helper.inner in each.reader_arguments
+            )
+            self.pass_record(deeper, helper.inner, names)
+        elif all(targets):
+            statement, pairs = tree.statement_of(helper.inner), zip(filter(None, targets), names, strict=True)
+            draft.drop(statement)
+            draft.before(
+                statement, [f"{writer.text(t)} = {name}" for t, name in pairs if writer.text(t) != name]
+            )
+        else:
+            draft.replace(_value_of(helper), names[0] if len(names) == 1 else f"({', '.join(names)})")
+        if helper.inner is helper.take.call and helper.take.readers:
+            readers.drop_unused_inputs(writer, helper.take.readers[0])
+            key = key_target(helper.inner)
+            if isinstance(key, ast.Attribute) and not helper.take.uses_key and not helper.kept:
+                writer.changes.append(no_longer_set(key))
+        if helper.kept:
+            self._keep_for_queues(helper, names)
+        else:
+            what = f"`{'` and `'.join(names)}` in place of the queue `{helper.parameter.arg}`"
+            self._list(function, f"now takes {what}")
+
+    def pass_record(self, helper: RecordHelper, call: ast.Call, values: Sequence[str]) -> None:
+        """Puts the values in place of the call's queue."""
+        draft = self.writer.draft(call)
+        queue = queue_argument(self.writer.origins, call, helper)
+        if isinstance(keyword := tree.parent(queue), ast.keyword):
+            pairs = zip(self.record_parameters(helper), values, strict=True)
+            draft.replace(keyword, ", ".join(f"{name}={value}" for name, value in pairs))
+        else:
+            draft.replace(queue, ", ".join(values))
+        if helper.kept:
+            if isinstance(call.func, ast.Name) and tree.index_of(call) is not tree.index_of(helper.function):
+                self._import_split(helper, call.func)
+            end = draft.source.end(call.func)
+            draft.replace_span(
+                end - len(tree.last_name(call.func)), end, self._split_name(helper), tree.statement_of(call)
+            )
+
+    def _import_split(self, helper: RecordHelper, name: ast.Name) -> None:
+        [binding, *others] = scopes.bindings_of(name)
+        statement = tree.parent(binding.node) if isinstance(binding.node, ast.alias) else None
+        new = self._split_name(helper)
+        if (
+            others
+            or not isinstance(statement, ast.ImportFrom)
+            or new in self.writer.names.in_use(tree.source_of(name).tree)
+        ):
+            raise _cannot_split(helper)
+        self.writer.add_import(
+            name, f"from {'.' * statement.level}{statement.module or ''} import {new}", statement
+        )
+
+    def _split_name(self, helper: RecordHelper) -> str:
+        if (function := helper.function) not in self._split:
+            stem = re.sub(r"^(_*)(read|load|get)_(and_)?", r"\1parse_", function.name)
+            self._split[function] = self.writer.names.fresh(function, stem, f"{function.name}_record")
+        return self._split[function]
+
+    def _keep_for_queues(self, helper: RecordHelper, names: list[str]) -> None:
+        """The body moves to a new name, and the old name still reads a queue."""
+        writer, function, take = self.writer, helper.function, helper.take
+        draft, new = writer.draft(function), self._split_name(helper)
+        spelled = helper.reader_arguments[helper.kept[0]]
+        parameters = scopes.parameters_of(function)
+        is_constant = not any(
+            isinstance(each, ast.Name) for value in spelled.values() for each in ast.walk(value)
+        )
+        if (
+            not is_constant
+            or parameters != function.args.args
+            or not isinstance(tree.parent(function), ast.Module)
+        ):
+            raise _cannot_split(helper)
+        if {"key", "reader", "result"} & {each.arg for each in parameters}:
+            raise _cannot_split(helper)
+        if take.method not in ("read", "dequeue") or {"options", "encoding"} & set(spelled):
+            raise _cannot_split(helper)
+        start, end = _parameter_span(function)
+        at = draft.source.text.rindex(function.name, 0, start)
+        draft.replace_span(at, at + len(function.name), new, function)
+        if take.readers:
+            options = ", ".join(f"{name}={writer.text(value)}" for name, value in spelled.items())
+            reading = [f"reader = {tree.text_of(take.readers[0].node.func)}({options})"]
+            reading.append(f"{', '.join(['key', *names][-2:])} = reader.read({helper.parameter.arg})")
+        else:
+            reading = [f"{names[0]} = {helper.parameter.arg}.dequeue()"]
+        passed = [name for each in parameters for name in (names if each is helper.parameter else [each.arg])]
+        ending = [f"return {new}({', '.join(passed)})"]
+        key = key_target(take.call)
+        if isinstance(key, ast.Attribute) and not take.uses_key:
+            ending = [ending[0].replace("return", "result =", 1), f"result.{key.attr} = key", "return result"]
+        body = ['"""For callers that still have a queue."""', *reading, *ending]
+        header = f"def {function.name}({draft.source.text[start:end]}):"
+        draft.after(function, ["", "", header, *writer.nested(body, function)])
+        writer.changes.append(
+            f"{function.name}() ({where(function)}) is split: {new}() takes the record, and the old name"
+            f" still reads a queue, for {where(helper.kept[0])}."
+        )
+
+    def _change(self, function: Function, changes: Mapping[str, Sequence[str]]) -> None:
+        draft, (start, end) = self.writer.draft(function), _parameter_span(function)
+        draft.replace_span(
+            start, end, syntax.change_parameters(draft.span(start, end, function), changes), function
+        )
+
+    def pass_dataset(self, call: ast.Call, dataset: str) -> None:
+        [callee] = self.writer.origins.calls.callees(call)
+        function = callee.function
+        assert isinstance(function, Function)
+        given = [callee.argument(call, each) for each in self.writer.cluster.dataset_parameters[function]]
+        spelled = sorted(every_argument(call), key=tree.start)
+        positions = [spelled.index(each) for each in given if each]
+        draft = self.writer.draft(call)
+        draft.replace(
+            call, syntax.merge_arguments(draft.text(call), positions, dataset, self._dataset[function])
+        )
+
+
+def _value_of(helper: RecordHelper) -> ast.expr:
+    """The read, with its `[1]` if it has one."""
+    outer = tree.parent(helper.inner)
+    is_picked = isinstance(outer, ast.Subscript) and helper.take.readers and not helper.take.uses_key
+    return outer if is_picked and isinstance(outer, ast.expr) else helper.inner
+
+
+def _is_first_mention(target: ast.Name, function: Function, queue: ast.arg) -> bool:
+    earlier = [each for each in tree.index_of(target).names[target.id] if tree.contains(function, each)]
+    is_parameter = any(each.arg == target.id and each is not queue for each in scopes.parameters_of(function))
+    return (
+        target.id != "_"
+        and not is_parameter
+        and all(tree.start(each) >= tree.start(target) for each in earlier)
+    )
+
+
+def _parameter_span(function: Function) -> tuple[int, int]:
+    source = tree.source_of(function)
+    header = re.compile(rf"\bdef\s+{function.name}\s*\(").search(source.skeleton, source.start(function))
+    assert header
+    depth, end = 1, header.end()
+    while depth := depth + (source.skeleton[end] == "(") - (source.skeleton[end] == ")"):
+        end += 1
+    return header.end(), end
+
+
+def _cannot_split(helper: RecordHelper) -> Declined:
+    reason = (
+        f"{helper.function.name}() has to change, and this call gives it a queue that cannot be converted"
+    )
+    return Declined(helper.kept[0], reason, "Give this caller a copy of the function, then run fix again.")

@@ -1,0 +1,182 @@
+"""Edits outside the streams: running iterator initializers, and a `merge_all()` that would become None."""
+
+import ast
+import re
+
+from migrate.analysis.facts import effects, sessions
+from migrate.analysis.facts.captures import captures
+from migrate.analysis.facts.effects import Effect
+from migrate.analysis.streams import runs_with_statement
+from migrate.analysis.tracing.inventory import assigned_to
+from migrate.model.declined import Declined
+from migrate.model.legacy import Kind
+from migrate.rewrite.context import Writer
+from migrate.rewrite.elements import INITIALIZERS
+from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.tree import where
+
+_BY_HAND = "Use make_initializable_iterator by hand, and run its initializer in each session."
+_SUMMARIES = ("scalar", "image", "histogram", "audio", "text", "tensor_summary")
+
+
+def write_initializers(writer: Writer) -> None:
+    """Managed sessions run the table initializers. Others run ours where they started the runners."""
+    node = writer.cluster.pipelines[0].node
+    starts, why = (
+        sessions.runner_starts(writer.origins, node),
+        "a table or variable needs an initializable iterator",
+    )
+    if writer.has_managed_session:
+        custom = [
+            k
+            for call in sessions.managed_sessions(writer.origins, node)
+            for k in call.keywords
+            if k.arg in ("local_init_op", "scaffold")
+        ]
+        if starts or custom:
+            raise Declined(
+                starts[0] if starts else custom[0].value,
+                f"{why}, and sessions here start up in different ways",
+                _BY_HAND,
+            )
+        writer.changes.append(
+            "The iterator is initialized with the tables: running tables_initializer() again rewinds it."
+        )
+        return
+    if not starts:
+        raise Declined(node, f"{why}, and no place can be found where a session starts its input", _BY_HAND)
+    for start in starts:
+        session = arguments.argument(start, 0, "sess")
+        code = writer.operand(session) if session else f"{writer.say(start).v1}.get_default_session()"
+        made = [
+            b.node
+            for each in ast.walk(session or start)
+            if isinstance(each, ast.Name)
+            for b in scopes.bindings_of(each)
+        ]
+        is_repeated = any(
+            not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(start)
+        )
+        is_again = any(
+            o is not start and session and _same_session(session, o) and not tree.exclusive(o, start)
+            for o in starts
+        )
+        if is_repeated or is_again or not runs_with_statement(start) or isinstance(session, ast.Call):
+            raise Declined(start, f"{why}, and initializing it here could rewind it", _BY_HAND)
+        statement = tree.statement_of(start)
+        line = f'{code}.run({code}.graph.get_collection("{INITIALIZERS}"))'
+        writer.draft(start, shared=True).above(statement, writer.line(line, statement))
+    places = ", ".join(map(where, starts))
+    writer.changes.append(
+        f'Each session has to run the collection "{INITIALIZERS}"; this is now done at {places}.'
+    )
+
+
+def _same_session(session: ast.expr, start: ast.Call) -> bool:
+    other = arguments.argument(start, 0, "sess")
+    return (
+        isinstance(session, ast.Name)
+        and isinstance(other, ast.Name)
+        and bool(scopes.bindings_of(session) & scopes.bindings_of(other))
+    )
+
+
+def guard_merge_all(writer: Writer) -> None:
+    """Queues add summaries of their own, so `merge_all()` was never None."""
+    origins, node = writer.origins, writer.cluster.pipelines[0].node
+    merges = sessions.calls_near(origins, node, "merge_all", "merge_all_summaries")
+    names = (*_SUMMARIES, *(f"{each}_summary" for each in _SUMMARIES))
+    found = sessions.calls_near(origins, node, *names) if merges else []
+    gauges = [each for runner in writer.cluster.runners.values() for each in runner.gauges]
+    summaries = [
+        each
+        for each in found
+        if Effect.SUMMARY in effects.effects_of_call(origins, each) and not tree.within(each, gauges)
+    ]
+    for merge in merges:
+        if any(_surely_before(each, merge) for each in summaries) or _is_guarded(merge):
+            continue
+        empty, statement, target = (
+            f'{writer.say(merge).tf}.constant("")',
+            tree.statement_of(merge),
+            assigned_to(merge),
+        )
+        if isinstance(tree.parent(merge), ast.Expr):
+            continue
+        if not target or isinstance(target, ast.Tuple):
+            if not _is_hook(merge):
+                reason = "the queues make the only summaries, so this would become None"
+                raise Declined(merge, reason, "Assign merge_all() to a variable first, then run fix again.")
+            continue
+        name = writer.text(target)
+        lines = [
+            f"if {name} is None:  # The input queues made the only summaries.",
+            *writer.nested([f"{name} = {empty}"], merge),
+        ]
+        writer.draft(merge, shared=True).after(statement, lines)
+
+
+def _surely_before(summary: ast.Call, merge: ast.Call) -> bool:
+    if tree.scope_of(summary) is not tree.scope_of(merge):
+        return True
+    conditions = [each for each in tree.enclosing(summary) if isinstance(each, ast.If)]
+    return tree.start(summary) < tree.start(merge) and all(tree.contains(each, merge) for each in conditions)
+
+
+def _is_guarded(merge: ast.Call) -> bool:
+    statement, target = tree.statement_of(merge), assigned_to(merge)
+    block = tree.block_of(statement)
+    following = block[block.index(statement) + 1 :][:1]
+    return bool(target) and any(
+        isinstance(e, ast.If) and tree.text_of(e.test) == f"{tree.text_of(target or e.test)} is None"
+        for e in following
+    )
+
+
+def _is_hook(merge: ast.Call) -> bool:
+    """Supervisor and slim take None to mean "no summaries"."""
+    keyword = tree.parent(merge)
+    call = tree.parent(keyword)
+    return (
+        isinstance(keyword, ast.keyword)
+        and isinstance(call, ast.Call)
+        and "Hook" not in tree.last_name(call.func)
+    )
+
+
+def check_tensor_names(writer: Writer) -> None:
+    """The batch is no longer called "shuffle_batch:0"."""
+    for call in writer.cluster.calls.values():
+        given = call.get("name")
+        name = given.value if isinstance(given, ast.Constant) else call.name
+        if call.kind is Kind.BATCHER and isinstance(name, str):
+            pattern = rf"""["'/]{re.escape(name)}(_\d+)?:\d"""
+            for module in writer.origins.program.mentioning(pattern, near=call.node, is_pattern=True):
+                for node in ast.walk(module.source.tree):
+                    if isinstance(node, ast.Constant) and re.search(pattern, f'"{node.value!s}'):
+                        reason = f"the batch is looked up by its name, {node.value!r}, which would change"
+                        raise Declined(
+                            node,
+                            reason,
+                            "Name the batch with tf.identity and look that up, then run fix again.",
+                        )
+
+
+def list_general_changes(writer: Writer) -> None:
+    origins, cluster = writer.origins, writer.cluster
+    for call in cluster.calls.values():
+        if call.kind in (Kind.PRODUCER, Kind.SOURCE) and call.node not in writer.guarded:
+            for capture in captures(origins, call.first):
+                if capture.effect is Effect.ASSERT:
+                    writer.changes.append(
+                        f"The assertion at {where(capture.maker)} no longer guards the input."
+                    )
+    if sessions.sets_graph_seed(origins, cluster.pipelines[0].node):
+        writer.changes.append(
+            "A graph seed is set. Runs stay repeatable, but the order of examples and later random values,"
+            " such as initial weights, differ from those before."
+        )
+    if sessions.calls_near(origins, cluster.pipelines[0].node, "import_meta_graph"):
+        writer.changes.append(
+            "Meta graphs that were saved before still hold queues, so start_queue_runners stays."
+        )

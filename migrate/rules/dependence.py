@@ -1,0 +1,66 @@
+"""What a tensor surely depends on. Where it has several possible values, each of them must."""
+
+import ast
+from collections.abc import Callable
+
+from migrate.analysis.facts import legacy_calls
+from migrate.analysis.facts.captures import computation, is_static, operands
+from migrate.analysis.facts.effects import Effect, effects_of_call
+from migrate.model.legacy import APIS, Kind
+from migrate.semantic.origins import Origins
+from migrate.semantic.values import Mutation, Value
+
+Found = frozenset[ast.Call]
+_NOTHING: Found = frozenset()
+
+
+class Dependence:
+    def __init__(self, origins: Origins) -> None:
+        self.origins = origins
+
+    def stages(self, node: ast.expr) -> Found:
+        """The batchers, slice producers, reads and dequeues that evaluating the node takes from."""
+        return self._on("stages", node, self._is_stage)
+
+    def placeholders(self, node: ast.expr) -> Found:
+        return self._on(
+            "placeholders", node, lambda call: self.origins.external(call.func) == "tf.placeholder"
+        )
+
+    def _is_stage(self, call: ast.Call) -> bool:
+        if name := legacy_calls.api_name(self.origins, call.func):
+            return APIS[name].kind in (Kind.BATCHER, Kind.SOURCE) and name != "limit_epochs"
+        return Effect.STREAM in effects_of_call(self.origins, call)
+
+    def _on(self, what: str, node: ast.expr, is_wanted: Callable[[ast.Call], bool]) -> Found:
+        def of_value(value: Value) -> Found:
+            computed = computation(value)
+            if isinstance(computed, ast.Call) and is_wanted(computed):
+                return frozenset([computed])
+            if computed is None or (isinstance(computed, ast.Call) and self._hides_inputs(computed)):
+                return _NOTHING
+            return _NOTHING.union(
+                *(self._on(what, each, is_wanted) for each in operands(self.origins, computed))
+            )
+
+        def find() -> Found:
+            values = [
+                v
+                for v in self.origins.with_mutations(node)
+                if not (isinstance(v, ast.Constant) and v.value is None)
+            ]
+            possible = [of_value(each) for each in values if not isinstance(each, Mutation)]
+            added = [of_value(each) for each in values if isinstance(each, Mutation)]
+            return _NOTHING.union(*possible if all(possible) else (), *added)
+
+        return self.origins.once((what, node), find)
+
+    def _hides_inputs(self, call: ast.Call) -> bool:
+        name = self.origins.external(call.func)
+        is_other_code = bool(name) and not name.startswith(("tf.", "tf_slim.", "builtins."))
+        if is_other_code or name.endswith(
+            (".Variable", ".get_variable", "cond", "case", "placeholder_with_default")
+        ):
+            return True
+        # The shape of a batch is often folded into a constant.
+        return name in ("tf.shape", "tf.size") or is_static(self.origins, call) or self._is_stage(call)

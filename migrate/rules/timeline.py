@@ -1,0 +1,189 @@
+"""The order in which a script builds pipelines, opens sessions, starts runners and fetches."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cache
+from pathlib import Path
+
+from migrate.analysis.facts import legacy_calls
+from migrate.analysis.facts.effects import may_be_function
+from migrate.model.legacy import APIS, Kind
+from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.origins import Origins
+from migrate.semantic.tree import Function
+from migrate.semantic.values import Method, Package
+
+# Past this many events in one function, the script is not judged at all.
+_MOST_EVENTS = 5000
+
+
+class Does(Enum):
+    BUILD = auto()
+    SESSION = auto()
+    # A managed session, which initializes and starts everything itself.
+    MANAGE = auto()
+    START = auto()
+    FETCH = auto()
+    LOCAL_INITIALIZER = auto()
+    VARIABLE = auto()
+    NEW_GRAPH = auto()
+    GRAPH_MODE = auto()
+    EAGER_MODE = auto()
+    IMPORT = auto()
+
+
+_BY_NAME = {
+    r"(Interactive)?Session": Does.SESSION,
+    r"Supervisor|\w*Monitored\w*Session|Estimator|SessionManager": Does.MANAGE,
+    r"(learning|training)\.train|evaluat\w+": Does.MANAGE,
+    r"local_variables_initializer|initialize_local_variables|local_variables": Does.LOCAL_INITIALIZER,
+    r"Variable|get_variable": Does.VARIABLE,
+    r"Graph|reset_default_graph|clear_session": Does.NEW_GRAPH,
+    r"disable_eager_execution|disable_v2_behavior": Does.GRAPH_MODE,
+    r"enable_eager_execution|enable_v2_behavior": Does.EAGER_MODE,
+}
+_COMPUTING = ("tf.", "tf_slim.", "numpy.", "builtins.", "os.", "math.")
+_STARTS = ("start_queue_runners", "create_threads", "QueueRunners", "start_standard_services")
+
+
+@dataclass(frozen=True)
+class Event:
+    does: Does
+    # The calls and imports that lead to it, from the script down, and then its own node.
+    path: tuple[ast.expr | ast.stmt, ...]
+    # It is in a function that was handed to other code, which may or may not call it.
+    is_callback: bool = False
+
+    @property
+    def call(self) -> ast.Call:
+        call = self.path[-1]
+        assert isinstance(call, ast.Call)
+        return call
+
+    def excludes(self, other: "Event") -> bool:
+        fork = next(((a, b) for a, b in zip(self.path, other.path, strict=False) if a is not b), None)
+        return bool(fork and tree.exclusive(*fork))
+
+    def around(self) -> list[ast.stmt]:
+        """The statements that hold it, outermost first, across calls."""
+        return [each for node in self.path for each in tree.enclosing(node)]
+
+
+class _TooLong(Exception):
+    pass
+
+
+class Timelines:
+    def __init__(self, origins: Origins) -> None:
+        self.origins = origins
+        self._events: dict[tuple[ast.AST, bool], list[Event]] = {}
+
+    def of(self, script: Path) -> list[Event]:
+        module = self.origins.program.module(script)
+        try:
+            return (
+                list(self._with_imports(self._in(module.source.tree, is_main=True), {script}))
+                if module
+                else []
+            )
+        except _TooLong:
+            self._events.clear()
+            return []
+
+    def _with_imports(self, events: list[Event], loaded: set[Path]) -> Iterator[Event]:
+        for event in events:
+            if event.does is not Does.IMPORT:
+                yield event
+                continue
+            for module in self._imported(event.path[-1]):
+                if module.source.path not in loaded:
+                    loaded.add(module.source.path)
+                    inner = self._with_imports(self._in(module.source.tree), loaded)
+                    yield from (replace(each, path=event.path + each.path) for each in inner)
+
+    def _imported(self, statement: ast.AST) -> Iterator[tree.Index]:
+        program, path = self.origins.program, tree.source_of(statement).path
+        locations: list[Path] = []
+        if isinstance(statement, ast.ImportFrom):
+            locations = program.imports.locate(path, statement.module or "", statement.level)
+            locations += [each / alias.name for each in locations for alias in statement.names]
+        elif isinstance(statement, ast.Import):
+            locations = [
+                each for alias in statement.names for each in program.imports.locate(path, alias.name)
+            ]
+        return filter(None, map(program.at, locations))
+
+    def _in(self, scope: ast.Module | Function, is_main: bool = False) -> list[Event]:
+        if (scope, is_main) not in self._events:
+            self._events[scope, is_main] = []  # Recursion adds nothing.
+            guards = [] if is_main else [each for each in scope.body if _is_main_guard(each)]
+            acting = [
+                node
+                for each in scope.body
+                if not isinstance(each, Function)
+                for node in tree.walk_scope(each, guards)
+                if isinstance(node, (ast.Call, ast.Import, ast.ImportFrom))
+            ]
+            found = [event for node in sorted(acting, key=tree.end) for event in self._at(node)]
+            if len(found) > _MOST_EVENTS:
+                raise _TooLong
+            self._events[scope, is_main] = found
+        return self._events[scope, is_main]
+
+    def _at(self, node: ast.Call | ast.Import | ast.ImportFrom) -> Iterator[Event]:
+        if not isinstance(node, ast.Call):
+            yield Event(Does.IMPORT, (node,))
+        elif does := self._does(node):
+            yield Event(does, (node,))
+        else:
+            for function, is_callback in self._run_by(node):
+                for each in self._in(function):
+                    yield Event(each.does, (node, *each.path), is_callback or each.is_callback)
+
+    def _does(self, call: ast.Call) -> Does | None:
+        last, name = tree.last_name(call.func), self.origins.external(call.func)
+        if last in _STARTS or name.endswith(_STARTS):
+            return Does.START
+        if (api := legacy_calls.api_name(self.origins, call.func)) and APIS[api].kind is not Kind.READER:
+            return Does.BUILD
+        if name.startswith(("tf.", "tf_slim.")):
+            return _by_name(name)
+        is_method = isinstance(call.func, ast.Attribute) and not name and last in ("run", "eval")
+        return (
+            Does.FETCH
+            if is_method and not any(not c.guessed for c in self.origins.calls.callees(call))
+            else None
+        )
+
+    def _run_by(self, call: ast.Call) -> Iterator[tuple[Function, bool]]:
+        callees = [each for each in self.origins.calls.callees(call) if isinstance(each.function, Function)]
+        for callee in callees:
+            if isinstance(callee.function, Function):
+                yield (
+                    callee.function,
+                    callee.guessed or bool(callee.function.decorator_list and not callee.bound),
+                )
+        name = self.origins.external(call.func)
+        is_app = name.endswith("app.run")
+        handed = [each for each in arguments.every_argument(call) if isinstance(each, scopes.Variable)]
+        if name.startswith(_COMPUTING) and not is_app:  # Following each tensor back would be slow.
+            handed = [each for each in handed if may_be_function(each)]
+        values = [value for each in handed for value in self.origins.of(each)] if not callees else []
+        if is_app and not values:
+            main = frozenset([Package(tree.source_of(call).path.with_suffix(""))])
+            values = list(self.origins.attribute(main, "main"))
+        functions = [each.function if isinstance(each, Method) else each for each in values]
+        for function in sorted((each for each in functions if isinstance(each, Function)), key=tree.order):
+            yield function, not is_app
+
+
+@cache
+def _by_name(name: str) -> Does | None:
+    return next((does for key, does in _BY_NAME.items() if re.search(rf"\.({key})$", name)), None)
+
+
+def _is_main_guard(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.If) and "__main__" in tree.text_of(statement.test)

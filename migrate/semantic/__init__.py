@@ -1,0 +1,1 @@
+"""Questions about Python code: scopes, calls, and where a value comes from and goes. Knows no queue."""

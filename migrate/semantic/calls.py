@@ -1,0 +1,98 @@
+"""Who calls whom among the project's functions."""
+
+import ast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from migrate.semantic import scopes, tree
+from migrate.semantic.arguments import Callee, call_given
+from migrate.semantic.tree import Function
+from migrate.semantic.values import UNKNOWN, Instance, Method
+
+if TYPE_CHECKING:
+    from migrate.semantic.origins import Origins
+
+
+class Calls:
+    def __init__(self, origins: "Origins") -> None:
+        self.origins = origins
+
+    def callees(self, call: ast.Call) -> list[Callee]:
+        """The project's functions that the call may run."""
+        found: set[Callee] = set()
+        for value in self.origins.of(call.func):
+            if isinstance(value, ast.ClassDef | Instance):
+                special = "__init__" if isinstance(value, ast.ClassDef) else "__call__"
+                owner = Instance(value) if isinstance(value, ast.ClassDef) else value
+                methods = self.origins.attribute(frozenset([owner]), special)
+                found |= {Callee(each.function, bound=True) for each in methods if isinstance(each, Method)}
+            elif isinstance(value, Method):
+                found.add(Callee(value.function, bound=True))
+            elif isinstance(value, Function | ast.Lambda):
+                found.add(Callee(value))
+        if UNKNOWN in self.origins.of(call.func) and isinstance(call.func, ast.Attribute):
+            found |= {
+                each for each in self._namesakes(call) if each.function not in {c.function for c in found}
+            }
+        return sorted(found, key=lambda callee: tree.order(callee.function))
+
+    def _namesakes(self, call: ast.Call) -> Iterator[Callee]:
+        name = tree.last_name(call.func)
+        for module in self.origins.program.mentioning(f"def {name}", near=call):
+            for function in module.definitions.get(name, ()):
+                if isinstance(function, Function):
+                    callee = Callee(function, bound=bool(scopes.self_name(function)), guessed=True)
+                    if callee.accepts(call) and not isinstance(tree.scope_of(function), Function):
+                        yield callee
+
+    def references(self, definition: Function | ast.ClassDef) -> list[ast.expr]:
+        """The expressions that may name the function or class."""
+
+        def find() -> Iterator[ast.expr]:
+            nested = isinstance(tree.scope_of(definition), Function)
+            program = self.origins.program
+            modules = (
+                [tree.index_of(definition)] if nested else program.mentioning(definition.name, definition)
+            )
+            is_method = isinstance(tree.scope_of(definition), ast.ClassDef)
+            wanted = {definition, *([Method(definition)] if isinstance(definition, Function) else [])}
+            for module in modules:
+                for node in module.spellings(definition.name):
+                    if isinstance(node.ctx, ast.Load):
+                        found = self.origins.with_mutations(node)
+                        may_be = UNKNOWN in found and (is_method or tree.call_of(node))
+                        if wanted & found or (may_be and isinstance(node, ast.Attribute)):
+                            yield node
+
+        return sorted(self.origins.once(("references", definition), find), key=tree.order)
+
+    def names(self, node: ast.expr, function: Function) -> bool:
+        return bool({function, Method(function)} & self.origins.of(node))
+
+    def callers(self, function: Function) -> list[tuple[ast.Call, Callee]]:
+        """The calls that may run the function, directly or through a copy of it."""
+
+        def find() -> Iterator[tuple[ast.Call, Callee]]:
+            pending = self.references(function)
+            cls = tree.scope_of(function)
+            if function.name == "__init__" and isinstance(cls, ast.ClassDef):
+                family = self.origins.classes.possible_classes(Instance(cls, or_subclass=True))
+                pending += [reference for each in family for reference in self.references(each)]
+            for node in pending:
+                if call := tree.call_of(node):
+                    yield from ((call, each) for each in self.callees(call) if each.function is function)
+                else:
+                    pending += [each for each in self._copies(node) if each not in pending]
+
+        return sorted(self.origins.once(("callers", function), find), key=lambda pair: tree.order(pair[0]))
+
+    def _copies(self, node: ast.expr) -> Iterator[ast.expr]:
+        """Where a function goes next when it is assigned to a name or passed to the project's own code."""
+        outer, call = tree.parent(node), call_given(node)
+        targets: list[ast.AST] = []
+        if isinstance(outer, ast.Assign):
+            targets = [each for each in outer.targets if isinstance(each, ast.Name)]
+        elif call:
+            targets = [found for each in self.callees(call) if (found := each.parameter(call, node))]
+        for target in targets:
+            yield from scopes.uses_of(scopes.binding_at(target))

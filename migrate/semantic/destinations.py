@@ -1,0 +1,243 @@
+"""Follows a queue or a reader forwards, to everything that is done with it."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from migrate.semantic import scopes, tree
+from migrate.semantic.origins import ANY, Origins, key_of, same_key
+from migrate.semantic.scopes import Binding, How
+from migrate.semantic.tree import Function
+from migrate.semantic.values import UNKNOWN, Instance
+
+Wrapping = tuple[object, ...]  # The keys that lead from a container down to the value.
+
+
+@dataclass
+class Trail:
+    # Where the value itself is used in a way that is no mere copy.
+    uses: list[ast.expr] = field(default_factory=list)
+    # Where it goes out of sight.
+    escapes: list[ast.expr] = field(default_factory=list)
+    # Each binding or attribute that holds it, with the reads of that.
+    holders: dict[Binding, list[ast.expr]] = field(default_factory=dict)
+    # The uses that each of those reads leads to.
+    leads_to: dict[ast.expr, list[ast.expr]] = field(default_factory=dict)
+    in_container: set[Binding] = field(default_factory=set)
+
+
+def follow(origins: Origins, node: ast.expr) -> Trail:
+    follower = _Follower(origins)
+    follower.value(node, ())
+    return follower.trail
+
+
+class _Follower:
+    def __init__(self, origins: Origins) -> None:
+        self.origins = origins
+        self.trail = Trail()
+        self._seen: set[tuple[ast.AST, Wrapping]] = set()
+        self._route: list[ast.expr] = []
+
+    def value(self, node: ast.expr, wrapping: Wrapping) -> None:
+        if (node, wrapping) in self._seen or len(wrapping) > 3:
+            for read in self._route:
+                self.trail.leads_to[read] += self.trail.leads_to.get(node, [])
+            return
+        self._seen.add((node, wrapping))
+        if not self._copied(node, tree.parent(node), wrapping):
+            (self.trail.escapes if wrapping else self.trail.uses).append(node)
+            for read in self._route:
+                self.trail.leads_to[read].append(node)
+
+    def _copied(self, node: ast.expr, outer: ast.AST, wrapping: Wrapping) -> bool:
+        match outer:
+            case ast.Assign(value=value) if value is node:
+                for target in outer.targets:
+                    self._store(target, wrapping)
+            case ast.Return():
+                self._return(node, wrapping)
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                self.value(outer, (items.index(node), *wrapping))
+            case ast.Dict() if node in outer.values and (key := outer.keys[outer.values.index(node)]):
+                self.value(outer, (key_of(key), *wrapping))
+            case ast.ListComp(elt=item) if item is node:
+                self.value(outer, (ANY, *wrapping))
+            case ast.Subscript(value=value) if value is node and wrapping:
+                if same_key(wrapping[0], key_of(outer.slice)) and isinstance(outer.ctx, ast.Load):
+                    self.value(
+                        outer, (ANY, *wrapping[1:]) if isinstance(outer.slice, ast.Slice) else wrapping[1:]
+                    )
+            case ast.For(iter=source) | ast.comprehension(iter=source) if source is node and wrapping:
+                self._store(outer.target, wrapping[1:])
+            case ast.IfExp() | ast.BoolOp() if node is not getattr(outer, "test", None):
+                self.value(outer, wrapping)
+            case ast.Starred() if wrapping and isinstance(call := tree.parent(outer), ast.Call):
+                return self._spread(call, outer, wrapping)
+            case ast.keyword(arg=str()):
+                return self._pass(tree.parent(outer), node, wrapping)
+            case ast.Call() if node in outer.args:
+                return self._pass(outer, node, wrapping)
+            case ast.Attribute(attr="append") if wrapping:
+                pass
+            case _:
+                is_test = isinstance(outer, ast.Compare) and tree.is_constant(outer.comparators[0], None)
+                return is_test or isinstance(outer, ast.Expr)
+        return True
+
+    def _store(self, target: ast.expr, wrapping: Wrapping) -> None:
+        if isinstance(target, ast.Tuple | ast.List) and wrapping:
+            for position, item in enumerate(target.elts):
+                if same_key(wrapping[0], position):
+                    self._store(item, wrapping[1:])
+        elif scopes.name_of(target):
+            self._hold(scopes.binding_at(target), wrapping)
+        else:
+            self.trail.escapes.append(target)
+
+    def _hold(self, binding: Binding, wrapping: Wrapping) -> None:
+        reads = all_reads(self.origins, binding)
+        self.trail.holders[binding] = reads
+        if wrapping:
+            self.trail.in_container.add(binding)
+        for read in reads:
+            self.trail.leads_to.setdefault(read, [])
+            self._route.append(read)
+            self.value(read, wrapping)
+            self._route.pop()
+
+    def _return(self, node: ast.expr, wrapping: Wrapping) -> None:
+        function = tree.scope_of(node)
+        calls = self.origins.calls.callers(function) if isinstance(function, Function) else []
+        if not calls:
+            self.trail.escapes.append(node)
+        # Each call makes a value of its own, unless the value came from outside the function.
+        for call, _ in calls:
+            self.value(call, wrapping)
+
+    def _pass(self, call: ast.AST, node: ast.expr, wrapping: Wrapping) -> bool:
+        assert isinstance(call, ast.Call)
+        if tree.last_name(call.func) == "append" and (name := scopes.name_of(tree.receiver(call))):
+            self._hold(Binding(name, tree.receiver(call), How.MUTATED), (ANY, *wrapping))
+            return True
+        if self.origins.external(call.func) in ("builtins.print", *["builtins.len"] * bool(wrapping)):
+            return True
+        parameters = [callee.parameter(call, node) for callee in self.origins.calls.callees(call)]
+        for parameter in filter(None, parameters):
+            self._hold(scopes.binding_at(parameter), wrapping)
+        return bool(parameters) and all(parameters)
+
+    def _spread(self, call: ast.Call, starred: ast.Starred, wrapping: Wrapping) -> bool:
+        callees, position = self.origins.calls.callees(call), wrapping[0]
+        if not isinstance(position, int) or not callees:
+            return False
+        for callee in callees:
+            for parameter in callee.positional[call.args.index(starred) + position :][:1]:
+                self._hold(scopes.binding_at(parameter), wrapping[1:])
+        return True
+
+
+def all_reads(origins: Origins, binding: Binding) -> list[ast.expr]:
+    return [*scopes.uses_of(binding), *foreign_reads(origins, binding)]
+
+
+def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
+    """Reads that `uses_of` cannot see: of an attribute in other methods, of a global in other modules."""
+    if binding.how is How.PARAMETER or not (home := tree.scope_of(binding.node)):
+        return
+    if "." in binding.name:
+        attribute = binding.name.partition(".")[2]
+        for module in origins.program.mentioning(attribute, near=home):
+            for node in module.attributes.get(attribute, ()):
+                local = scopes.name_of(node) and How.OUTSIDE not in {b.how for b in scopes.bindings_of(node)}
+                if scopes.is_read(node) and not local and _may_read(origins, node, binding):
+                    yield node
+    elif isinstance(home, ast.Module):
+        path, stored = tree.source_of(home).path, origins.bound(binding) - {UNKNOWN}
+        for module in origins.program.mentioning(binding.name, near=home):
+            if path in origins.program.imports.imported_by(module.source.path):
+                for each in module.spellings(binding.name):
+                    if scopes.is_read(each) and stored & origins.with_mutations(each):
+                        yield each
+
+
+def _may_read(origins: Origins, node: ast.Attribute, binding: Binding) -> bool:
+    owners = origins.of(node.value)
+    instances = [each for each in owners if isinstance(each, Instance)]
+    if any(binding in origins.classes.stores(each, node.attr) for each in instances):
+        return True
+    return UNKNOWN in owners and not instances
+
+
+def shared_at(origins: Origins, trail: Trail, takers: set[ast.expr], fans: set[ast.AST]) -> ast.expr | None:
+    """A read that may take from the same queue as another. `fans` are loops that are known to do so."""
+    for binding, reads in trail.holders.items():
+        taking = [read for read in reads if takers.intersection(trail.leads_to[read])]
+        if binding in trail.in_container:
+            taking = [read for read in taking if not isinstance(tree.parent(read), ast.Subscript)]
+        if read := taken_twice(origins, binding, taking, fans):
+            return read
+    return None
+
+
+def taken_twice(
+    origins: Origins, binding: Binding, reads: list[ast.expr], fans: set[ast.AST]
+) -> ast.expr | None:
+    for one, other in combinations(reads, 2):
+        if not tree.exclusive(one, other) and not _overriding(one, other):
+            return other
+    home = (
+        tree.parent(tree.parent(binding.node))
+        if binding.how is How.PARAMETER
+        else tree.scope_of(binding.node)
+    )
+    for read in reads:
+        if any(
+            loop not in fans and not tree.contains(loop, binding.node) for loop in tree.loops_around(read)
+        ):
+            return read
+        function = tree.scope_of(read)
+        if function is not home and isinstance(function, Function) and runs_repeatedly(origins, function):
+            return read
+    return None
+
+
+def _overriding(one: ast.AST, other: ast.AST) -> bool:
+    first, second = tree.scope_of(one), tree.scope_of(other)
+    are_methods = scopes.self_name(first) and scopes.self_name(second)
+    return bool(
+        are_methods and first is not second and getattr(first, "name", 0) == getattr(second, "name", 1)
+    )
+
+
+def runs_repeatedly(origins: Origins, function: Function, depth: int = 0) -> bool:
+    """Whether the project calls the function twice or, for a method, twice on one object."""
+    calls = [call for call, _ in origins.calls.callers(function)]
+    on_objects = bool(scopes.self_name(function))
+
+    def same_object(one: ast.Call, other: ast.Call) -> bool:
+        if not on_objects:
+            return True
+        owners = [ast.dump(call.func) for call in (one, other)]
+        if owners[0] != owners[1] or not isinstance(one.func, ast.Attribute):
+            return False
+        names = [each for call in (one, other) if isinstance(each := tree.receiver(call), ast.Name)]
+        if names and names[0].id != scopes.self_name(one):
+            return bool(scopes.bindings_of(names[0]) & scopes.bindings_of(names[1]))
+        return tree.scope_of(one) is tree.scope_of(other) and not isinstance(tree.receiver(one), ast.Call)
+
+    if any(same_object(*pair) and not tree.exclusive(*pair) for pair in combinations(calls, 2)):
+        return True
+    for call in calls:
+        owner = call.func.value if on_objects and isinstance(call.func, ast.Attribute) else None
+        made = [b.node for b in scopes.bindings_of(owner)] if isinstance(owner, ast.Name) else []
+        made += [owner] if isinstance(owner, ast.Call) else []
+        if any(not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(call)):
+            return True
+        caller = tree.scope_of(call)
+        inherits = not on_objects or (isinstance(owner, ast.Name) and owner.id == scopes.self_name(call))
+        is_again = isinstance(caller, Function) and caller.name != "__init__" and inherits and depth < 5
+        if is_again and isinstance(caller, Function) and runs_repeatedly(origins, caller, depth + 1):
+            return True
+    return False

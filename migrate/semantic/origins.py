@@ -1,0 +1,313 @@
+"""Follows a value backwards: through names, imports, attributes, containers, calls and returns."""
+
+import ast
+import builtins
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import cast
+
+from migrate.semantic import scopes, tree
+from migrate.semantic.arguments import Callee, unpacks
+from migrate.semantic.calls import Calls
+from migrate.semantic.classes import Classes
+from migrate.semantic.memo import Memo
+from migrate.semantic.program import Program
+from migrate.semantic.scopes import Binding, How
+from migrate.semantic.tree import Function
+from migrate.semantic.values import (
+    UNKNOWN,
+    External,
+    Instance,
+    Method,
+    Mutation,
+    Package,
+    Part,
+    Value,
+    Values,
+)
+
+ANY = object()  # As a key: whichever item.
+_ENDS = {ast.Return, ast.Yield, ast.YieldFrom}
+# These may hand back the project's own objects.
+_REFLECTION = re.compile(r"builtins\.(getattr|eval|next|globals|locals|vars|__import__)$|importlib\.|copy\.")
+_TENSORFLOW = re.compile(r"^tensorflow(_core)?(\._api\.v[12])?(\.compat\.v[12])*(?=\.|$)")
+
+
+class Origins:
+    """Answers are the same for every caller of a function, as its one rewrite must be."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.once = Memo()
+        self.calls, self.classes = Calls(self), Classes(self)
+        self._plain, self._externals = cache(_without_mutations), cache(_externals)
+
+    def of(self, node: ast.expr) -> Values:
+        return self._plain(self.with_mutations(node))
+
+    def with_mutations(self, node: ast.expr) -> Values:
+        return self.once.answers.get(node) or self.once(node, lambda: self._evaluate(node))
+
+    def externals(self, node: ast.expr) -> frozenset[str]:
+        """The library names that the node may stand for, with TensorFlow 1 always spelled "tf"."""
+        return self._externals(self.with_mutations(node))
+
+    def external(self, node: ast.expr) -> str:
+        """The library name that the node surely stands for, or ""."""
+        names = self.externals(node)
+        return min(names) if len(names) == 1 and all(isinstance(v, External) for v in self.of(node)) else ""
+
+    def _evaluate(self, node: ast.expr) -> Iterable[Value]:
+        match node:
+            case ast.Name() | ast.Attribute() if scopes.name_of(node):
+                return [each for binding in scopes.bindings_of(node) for each in self._read(binding, node)]
+            case ast.Attribute():
+                return self.attribute(self.with_mutations(node.value), node.attr)
+            case ast.Subscript(slice=ast.Slice()):
+                return [node]
+            case ast.Subscript():
+                return self.item(self.with_mutations(node.value), key_of(node.slice))
+            case ast.IfExp():
+                return self.with_mutations(node.body) | self.with_mutations(node.orelse)
+            case ast.BoolOp():
+                return self._all(node.values)
+            case ast.NamedExpr():
+                return self.with_mutations(node.value)
+            case ast.Call():
+                return [each for callee in self.of(node.func) for each in self._result(callee, node)]
+        return [node]
+
+    def _all(self, nodes: Iterable[ast.expr]) -> Values:
+        return frozenset(each for node in nodes for each in self.with_mutations(node))
+
+    def _read(self, binding: Binding, node: scopes.Variable) -> Iterable[Value]:
+        if binding.how is not How.OUTSIDE:
+            return self.bound(binding)
+        if isinstance(node, ast.Attribute):
+            return self.attribute(self.with_mutations(node.value), node.attr)
+        if isinstance(binding.node, ast.Module) and node.id not in scopes.scope(binding.node).local:
+            return self._starred(binding.node, node.id)
+        return []
+
+    def bound(self, binding: Binding) -> Values:
+        return self.once(binding, lambda: self._bound(binding))
+
+    def _bound(self, binding: Binding) -> Iterable[Value]:
+        node = binding.node
+        if binding.how is How.MUTATED:
+            return [Mutation(cast(ast.AST, scopes.mutation_of(node)))]
+        if isinstance(node, Function | ast.ClassDef):
+            return [node]
+        if isinstance(node, ast.alias):
+            return self._imported(node)
+        if isinstance(node, ast.arg):
+            return self._passed(node)
+        return self.assigned(node) if isinstance(node, ast.expr) else []
+
+    def assigned(self, target: ast.expr) -> Values:
+        match outer := tree.parent(target):
+            case ast.Assign(value=value) | ast.AnnAssign(value=value) | ast.NamedExpr(value=value):
+                return self.with_mutations(value) if value else frozenset()
+            case ast.AugAssign():
+                before = [
+                    each
+                    for b in scopes.visible(scopes.name_of(target) or "", outer)
+                    for each in self.bound(b)
+                ]
+                return frozenset([*before, Mutation(outer)])
+            case ast.Tuple(elts=items) | ast.List(elts=items):
+                starred = any(isinstance(each, ast.Starred) for each in items)
+                return self.item(self.assigned(outer), ANY if starred else items.index(target))
+            case ast.For() | ast.comprehension():
+                return self.item(self.with_mutations(outer.iter), ANY)
+            case ast.withitem():
+                return self.of(outer.context_expr)
+        return frozenset([UNKNOWN])
+
+    def item(self, containers: Values, key: object) -> Values:
+        return frozenset(each for container in containers for each in self._item(container, key))
+
+    def _item(self, container: Value, key: object) -> Iterable[Value]:
+        match container:
+            case ast.Tuple(elts=items) | ast.List(elts=items):
+                plain = [each for each in items if not isinstance(each, ast.Starred)]
+                if isinstance(key, int) and plain == items and -len(items) <= key < len(items):
+                    return self.with_mutations(items[key])
+                return self._all(plain) | ({UNKNOWN} if plain != items else set())
+            case ast.Constant(value=None):
+                return []
+            case ast.Dict():
+                pairs = zip(container.keys, container.values, strict=True)
+                return self._all(v for k, v in pairs if k is None or same_key(key_of(k), key))
+            case ast.ListComp() | ast.GeneratorExp():
+                return self.with_mutations(container.elt)
+            case ast.DictComp():
+                return self.with_mutations(container.value)
+            case ast.Subscript():
+                return self.once(
+                    (container, ANY), lambda: self.item(self.with_mutations(container.value), ANY)
+                )
+            case Mutation(node=ast.Subscript(ctx=ast.Store()) as store):
+                return self.assigned(store) if same_key(key_of(store.slice), key) else []
+            case Mutation(node=ast.Call(args=[*_, added]) as call):
+                name = tree.last_name(call.func)
+                if name in ("extend", "update"):
+                    return self.once((call, ANY), lambda: self.item(self.with_mutations(added), ANY))
+                return self.with_mutations(added) if name in ("append", "insert", "setdefault") else []
+        return self._part(container, "[]", key)
+
+    def _part(self, whole: Value, step: str, key: object = None) -> list[Value]:
+        match whole:
+            case ast.expr():
+                return [Part(whole, (step,), key)]
+            case Part():
+                return [Part(whole.of, (whole.steps[-1], step), key)]
+            case Mutation(node=ast.AugAssign(value=value)):
+                return [Part(value, (step,))]
+        return [] if isinstance(whole, Mutation) else [whole if isinstance(whole, External) else UNKNOWN]
+
+    def attribute(self, owners: Values, name: str) -> Values:
+        found = frozenset(each for owner in owners for each in self._attribute(owner, name))
+        is_set_here = any(isinstance(each, Mutation) and tree.last_name(each.node) == name for each in owners)
+        return found - {UNKNOWN} if is_set_here else found
+
+    def _attribute(self, owner: Value, name: str) -> Iterable[Value]:
+        match owner:
+            case External():
+                return [External(f"{owner.name}.{name}")]
+            case Package():
+                return self.once((owner, name), lambda: self._member(owner.location, name))
+            case Instance() | ast.ClassDef():
+                return self.once((owner, name), lambda: self.classes.field(owner, name))
+            case Mutation(node=ast.Attribute(ctx=ast.Store()) as store) if store.attr == name:
+                return self.assigned(store)
+            case ast.Constant(value=None):
+                return []
+        return self._part(owner, name)
+
+    def _member(self, location: Path, name: str) -> Iterable[Value]:
+        module = self.program.at(location)
+        bindings = scopes.scope(module.source.tree).bindings.get(name, []) if module else []
+        if found := [each for binding in bindings for each in self.bound(binding)]:
+            return found
+        if self.program.imports.exists(location / name):
+            return [Package(location / name)]
+        return self._starred(module.source.tree, name, or_builtin=False) if module else [UNKNOWN]
+
+    def _starred(self, module: ast.Module, name: str, or_builtin: bool = True) -> Iterable[Value]:
+        """A name that only a star import or the builtins can supply. The last import wins."""
+        possible: list[Value] = []
+        for binding in reversed(scopes.scope(module).bindings.get("*", [])):
+            found = self.attribute(self._imported_from(cast(ast.ImportFrom, tree.parent(binding.node))), name)
+            if possible and found - {UNKNOWN}:
+                return [*possible, *found]
+            if any(not isinstance(each, External) for each in found - {UNKNOWN}):
+                return found
+            possible += found - {UNKNOWN}
+        is_builtin = or_builtin and name in _BUILTINS
+        return [External(f"builtins.{name}")] if is_builtin else possible or [UNKNOWN]
+
+    def _imported(self, alias: ast.alias) -> Values:
+        statement = tree.parent(alias)
+        if isinstance(statement, ast.ImportFrom):
+            return self.attribute(self._imported_from(statement), alias.name)
+        found = self._modules(alias, alias.name, 0)
+        if alias.asname or "." not in alias.name:
+            return found
+        top = External(alias.name.partition(".")[0])
+        depth = alias.name.count(".") - 1
+        return frozenset(Package(v.location.parents[depth]) if isinstance(v, Package) else top for v in found)
+
+    def _imported_from(self, statement: ast.ImportFrom) -> Values:
+        return self._modules(statement, statement.module or "", statement.level)
+
+    def _modules(self, node: ast.AST, name: str, level: int) -> Values:
+        locations = self.program.imports.locate(tree.source_of(node).path, name, level)
+        return frozenset(map(Package, locations)) or frozenset([UNKNOWN if level else External(name)])
+
+    def _result(self, callee: Value, call: ast.Call) -> Iterable[Value]:
+        match callee:
+            case Method(function=function) | (ast.FunctionDef() as function):
+                return self.returned(function)
+            case ast.Lambda():
+                return self.with_mutations(callee.body)
+            case ast.ClassDef():
+                return [Instance(callee)]
+            case External(name="builtins.super"):
+                cls = next((each for each in tree.lineage(call) if isinstance(each, ast.ClassDef)), None)
+                return (
+                    [Instance(base) for base in self.classes.ancestry(cls)[1:2]] or [call] if cls else [call]
+                )
+            case External(name=name) if not _REFLECTION.match(name):
+                return [call]
+            case Part() | ast.Call():
+                return [call]
+            case ast.Constant(value=None):
+                return []
+        return [call, UNKNOWN]
+
+    def returned(self, function: Function) -> Values:
+        ends = self.once(
+            ("ends", function), lambda: (n for n in tree.walk_scope(function) if type(n) in _ENDS)
+        )
+        if not all(isinstance(each, ast.Return) for each in ends):
+            return frozenset([UNKNOWN])
+        return self._all(v for each in sorted(ends, key=tree.start) if (v := getattr(each, "value", None)))
+
+    def _passed(self, parameter: ast.arg) -> Iterator[Value]:
+        function = cast(Function | ast.Lambda, tree.parent(tree.parent(parameter)))
+        if isinstance(function, Function) and isinstance(cls := tree.scope_of(function), ast.ClassDef):
+            first = scopes.parameters_of(function)[0] is parameter
+            if first and scopes.self_name(function):
+                yield Instance(cls, or_subclass=True)
+                return
+            if first and any(tree.last_name(each) == "classmethod" for each in function.decorator_list):
+                yield from self.classes.possible_classes(Instance(cls, or_subclass=True))
+                return
+        calls = self.calls.callers(function) if isinstance(function, Function) else []
+        if not calls or parameter in (function.args.vararg, function.args.kwarg):
+            yield UNKNOWN
+        default = Callee(function).default(parameter)
+        for call, callee in calls:
+            if argument := callee.argument(call, parameter):
+                yield from self.with_mutations(argument)
+            elif (
+                call.args
+                and isinstance(last := call.args[-1], ast.Starred)
+                and parameter in callee.positional
+            ):
+                position = callee.positional.index(parameter) - len(call.args) + 1
+                yield from self.item(self.with_mutations(last.value), position)
+            elif unpacks(call):
+                yield UNKNOWN
+        if default and not (calls and all(callee.argument(call, parameter) for call, callee in calls)):
+            yield from self.with_mutations(default)
+
+
+def _without_mutations(values: Values) -> Values:
+    return frozenset(each for each in values if not isinstance(each, Mutation)) or frozenset([UNKNOWN])
+
+
+def _externals(values: Values) -> frozenset[str]:
+    return frozenset(_TENSORFLOW.sub("tf", each.name) for each in values if isinstance(each, External))
+
+
+_BUILTINS = {*vars(builtins), "xrange", "unicode", "long", "basestring", "reduce", "raw_input"}
+
+
+def key_of(node: ast.expr) -> object:
+    """The constant that an index spells, or ANY."""
+    if (
+        isinstance(node, ast.UnaryOp)
+        and isinstance(node.op, ast.USub)
+        and isinstance(key_of(node.operand), int)
+    ):
+        return -cast(int, key_of(node.operand))
+    return node.value if isinstance(node, ast.Constant) else ANY
+
+
+def same_key(one: object, other: object) -> bool:
+    negative = any(isinstance(each, int) and each < 0 for each in (one, other))
+    return one is ANY or other is ANY or negative or one == other

@@ -1,0 +1,109 @@
+"""The project's modules, parsed only when a question leads to them."""
+
+import ast
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from migrate.model.findings import Note
+from migrate.semantic import tree
+from migrate.semantic.imports import Imports
+from migrate.semantic.tree import Index
+from migrate.source import files
+from migrate.source.text import Unreadable
+
+
+class Program:
+    def __init__(self, root: Path, listing: files.Listing) -> None:
+        self.root, self._links = root, listing.links
+        # What to search. A notebook's bytes are mostly outputs, so they are read again when needed.
+        self.code: dict[Path, bytes] = {}
+        self._raw: dict[Path, bytes] = {}
+        # Files and folders that may hold anything.
+        self.unopened: dict[Path, Note] = {}
+        self.unreadable: dict[Path, Note] = {}
+        for path in listing.files:
+            try:
+                raw = files.read(path)
+            except Unreadable as error:
+                self.unopened[path] = error.note
+                continue
+            self.code[path] = files.searchable(path, raw)
+            if path.suffix != ".ipynb":
+                self._raw[path] = raw
+        self.imports = Imports(root, self.code, self._links)
+        self._modules: dict[Path, Index | None] = {}
+        self._matches: dict[Path, dict[str, bool]] = {}
+
+    def update(self, path: Path, raw: bytes | None) -> None:
+        """Gives a file new bytes, or removes it. The other files are not parsed again."""
+        if raw is not None and self._raw.get(path) == raw:
+            return
+        stays = raw is not None and path in self.code
+        for known in (self._modules, self._matches, self._raw, self.unreadable, self.unopened):
+            known.pop(path, None)
+        if raw is None:
+            self.code.pop(path, None)
+        else:
+            self._raw[path], self.code[path] = raw, files.searchable(path, raw)
+        if stays:
+            self.imports.reread(path)
+        else:
+            self.imports = Imports(self.root, self.code, self._links)
+
+    def forget(self) -> None:
+        """Lets go of the trees, which take far more memory than their text."""
+        self._modules.clear()
+        self._matches.clear()
+        self.unreadable.clear()
+
+    def module(self, path: Path) -> Index | None:
+        if path not in self._modules:
+            try:
+                raw = self._raw[path] if path in self._raw else files.read(path)
+                self._modules[path] = Index(files.parse(path, raw))
+            except Unreadable as error:
+                self._modules[path] = None
+                self.unreadable[path] = error.note
+        return self._modules[path]
+
+    def at(self, location: Path) -> Index | None:
+        """The module or package at a location, which is a path without its suffix."""
+        return self.module(path) if (path := self.imports.file_at(location)) else None
+
+    def matching(self, pattern: str, paths: Iterable[Path]) -> list[Path]:
+        found = []
+        for path in paths:
+            known = self._matches.setdefault(path, {})
+            if pattern not in known:
+                known[pattern] = bool(_search(pattern)(self.code[path]))
+            if known[pattern]:
+                found.append(path)
+        return sorted(found, key=str)
+
+    def mentioning(self, word: str, near: ast.AST, is_pattern: bool = False) -> Iterator[Index]:
+        """The modules that hold the word, among those that can run in one program with the node."""
+        paths = self.imports.related(tree.source_of(near).path)
+        pattern = rf"(?:{word})\b" if is_pattern else _whole_word(word)
+        return filter(None, map(self.module, self.matching(pattern, paths)))
+
+    def may_hide_callers(self, function: tree.Function) -> Iterator[Path]:
+        """What cannot be read and may name the function. A broken file beside it may have lost its import."""
+        yield from self.unopened
+        home, cls = tree.source_of(function).path, tree.scope_of(function)
+        name = cls.name if function.name == "__init__" and isinstance(cls, ast.ClassDef) else function.name
+        near = self.imports.related(home).union(self.imports.beside(home))
+        yield from (path for path in self.matching(_whole_word(name), near) if not self.module(path))
+
+
+def _whole_word(word: str) -> str:
+    """The text comes first, so that `re` can skip ahead to it."""
+    text = re.escape(word)
+    return rf"{text}\b" + ("" if word.startswith(".") else rf"(?<!\w{text})")
+
+
+@lru_cache(maxsize=4096)
+def _search(pattern: str) -> Callable[[bytes], object]:
+    # A word outside ASCII has other bytes in each encoding, so any file may hold it.
+    return re.compile(pattern.encode() if pattern.isascii() else b"").search
