@@ -1,5 +1,6 @@
 """The one entry through which commands reach the codemod. Most of that is imported only for legacy code."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -98,6 +99,11 @@ class Workspace:
         with workers.without_collector():
             result = job.Job(program, settings, partial(_may_edit, project.includes), only).run([path])
         return workers.merged([result])
+
+
+def may_be_legacy(text: str) -> bool:
+    """A quick search that misses no legacy call."""
+    return bool(re.search(LEGACY_WORDS, text))
 
 
 def _may_edit(is_chosen: Callable[[Path], bool], path: Path) -> bool:

@@ -2,16 +2,19 @@
 
 import ast
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from migrate.analysis.facts.reads import queue_argument
 from migrate.analysis.streams import Streams
 from migrate.analysis.tracing import queues, runners, stage_inputs
 from migrate.analysis.tracing.contracts import Demands
 from migrate.analysis.tracing.examples import Flow
 from migrate.analysis.tracing.inventory import QUEUES, Inventory
 from migrate.analysis.tracing.links import Links
-from migrate.analysis.tracing.record_helpers import queue_argument
+from migrate.analysis.vectorize.eligibility import vectorized
+from migrate.model.declined import fault
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Entry, In, Out, Pipeline, Runner
 from migrate.semantic import tree
@@ -22,7 +25,15 @@ V = TypeVar("V")
 
 
 def analyse(origins: Origins, paths: Iterable[Path]) -> list[Cluster]:
-    return list(_Analysis(origins, paths).clusters())
+    return [_with_proofs(origins, each) for each in _Analysis(origins, paths).clusters()]
+
+
+def _with_proofs(origins: Origins, cluster: Cluster) -> Cluster:
+    """Adds which of its streams can batch first."""
+    try:
+        return cluster if cluster.declined else replace(cluster, vectorized=vectorized(origins, cluster))
+    except Exception as error:
+        return replace(cluster, declined=fault(cluster.pipelines[0].node, error))
 
 
 class _Analysis:
@@ -73,10 +84,12 @@ class _Analysis:
                 queues.link_provider(inventory, provider)
 
     def _check_sharing(self) -> None:
-        fans: set[ast.AST] = {each.fan.loop for each in self.demands.entries if each.fan and each.fan.loop}
+        replica_loops: set[ast.AST] = {
+            each.fan.loop for each in self.demands.entries if each.fan and each.fan.loop
+        }
         for call in self.inventory.of_kind(Kind.READER, *QUEUES):
             with self.links.guarding(call.node):
-                queues.check_sharing(self.inventory, call, fans)
+                queues.check_sharing(self.inventory, call, replica_loops)
 
     def clusters(self) -> Iterator[Cluster]:
         seen: set[ast.AST] = set()

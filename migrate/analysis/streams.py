@@ -1,17 +1,17 @@
 """Groups exits and entries into streams, and checks that each is one line of examples."""
 
 import ast
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
+from migrate.analysis.facts.reads import key_and_value, queue_argument
+from migrate.analysis.hazards import class_bodies, graph, python, stale_reads, zipped_sources
+from migrate.analysis.slicing.consequences import completed
 from migrate.analysis.slicing.region import precedes
 from migrate.analysis.slicing.selection import Moves
-from migrate.analysis.tracing import replicas
 from migrate.analysis.tracing.contracts import Demands
-from migrate.analysis.tracing.examples import bindings_after
-from migrate.analysis.tracing.inventory import QUEUES, assigned_to, key_and_value
-from migrate.analysis.tracing.record_helpers import queue_argument
+from migrate.analysis.tracing.inventory import QUEUES
+from migrate.analysis.tracing.replicas import readers_differ, shares_queue, variable_reads
 from migrate.analysis.tracing.stage_inputs import check_arrays
 from migrate.model.declined import Declined
 from migrate.model.pipeline import Entry, Exit, Fan, In, Inlet, Out, Stream
@@ -20,6 +20,8 @@ from migrate.semantic.arguments import every_argument
 from migrate.semantic.scopes import How
 from migrate.semantic.tree import Function
 
+# The first that declines gives the reason.
+_HAZARDS = (class_bodies, graph, python, stale_reads, zipped_sources)
 _SPLIT = "Batch once and split the batch, or give each batcher a reader of its own; then run fix again."
 _PLAIN_STATEMENTS = "Make the read and the batcher plain statements of one block, then run fix again."
 
@@ -68,12 +70,15 @@ class Streams:
         for inlet in inlets:
             for each in exits:
                 _check_path(inlet, each)
-        self.found.append(Moves(self.demands, inlets, exits).stream())
+        mapped = Moves(self.demands, inlets, exits).mapped_code()
+        for hazard in _HAZARDS:
+            hazard.check(mapped)
+        self.found.append(replace(completed(mapped), needs_initializer=graph.captures_table(mapped)))
 
     def _inlet(self, entry: Entry, fan: Fan | None) -> Inlet:
         node = entry.node
         if isinstance(node, Function) and (over := self.demands.loop_over(node)) and over.loop:
-            return Inlet(entry, None, target=replicas.clause_of(over.loop).target)
+            return Inlet(entry, None, target=over.clause.target)
         if isinstance(node, Function):
             return Inlet(
                 entry, None, names=tuple(p.arg for p in sorted(self.demands.parameters[node], key=tree.start))
@@ -96,28 +101,28 @@ class Streams:
         if take and take.readers and not take.uses_key:
             pair, outer = key_and_value(node), tree.parent(node)
             if isinstance(outer, ast.Subscript):
-                return Inlet(entry, statement, outer, assigned_to(outer), fan=in_fan)
+                return Inlet(entry, statement, outer, tree.assigned_to(outer), fan=in_fan)
             return Inlet(entry, statement, value, pair[1] if pair else None, fan=in_fan)
-        return Inlet(entry, statement, value, assigned_to(value), fan=in_fan)
+        return Inlet(entry, statement, value, tree.assigned_to(value), fan=in_fan)
 
     def _shared_queue(self, inlet: Inlet) -> ast.expr | None:
-        node, loop, inventory = inlet.entry.node, inlet.fan and inlet.fan.loop, self.flow.inventory
-        if not loop or not isinstance(node, ast.Call) or inlet.entry.way is In.SOURCE:
+        node, fan, inventory = inlet.entry.node, inlet.fan, self.flow.inventory
+        if (
+            not fan
+            or not (loop := fan.loop)
+            or not isinstance(node, ast.Call)
+            or inlet.entry.way is In.SOURCE
+        ):
             return None
         given = [inventory.takes[node].queue] if node in inventory.takes else every_argument(node)
         queue = next(
-            (
-                each
-                for each in given
-                if inventory.made_by(each, *QUEUES) and replicas.shares_queue(loop, each)
-            ),
+            (each for each in given if inventory.made_by(each, *QUEUES) and shares_queue(loop, each)),
             None,
         )
         is_outside_map = queue and inlet.entry.way is not In.RECORD
-        if is_outside_map and any(tree.contains(node, each) for each in replicas.variable_reads(loop)):
-            raise replicas.varies(
-                next(each for each in replicas.variable_reads(loop) if tree.contains(node, each))
-            )
+        for read in variable_reads(fan) if is_outside_map else ():
+            if tree.contains(node, read):
+                raise readers_differ(read)
         return queue
 
     def _merge(self, statement: ast.If, entries: set[Entry], exit_: Exit) -> Inlet:
@@ -127,7 +132,7 @@ class Streams:
         )
         carrying = [each for each in bindings if self.flow.carries(each)]
         names = tuple(dict.fromkeys(each.name for each in carrying if self._is_used_after(each, statement)))
-        for block in branches_of(statement):
+        for block in tree.branches_of(statement):
             inner = {entry for entry in entries if tree.within(entry.node, block)}
             own = [each for each in carrying if tree.within(each.node, block)]
             if tree.jumps(block) and not inner:
@@ -152,22 +157,15 @@ class Streams:
             self._add([closing], inner)
         if any(
             b.how is not How.OUTSIDE for name in names for b in scopes.visible(name, statement)
-        ) and not all(tree.within(b.node, [statement]) for n in names for b in bindings_after(n, statement)):
+        ) and not all(
+            tree.within(b.node, [statement]) for n in names for b in scopes.bindings_after(n, statement)
+        ):
             raise Declined(statement.test, "the examples are read only if this holds", _PLAIN_STATEMENTS)
         return Inlet(Entry(In.MERGE, statement), statement, names=names)
 
     def _is_used_after(self, binding: scopes.Binding, statement: ast.If) -> bool:
         inside = all(tree.contains(statement, use) for use in scopes.uses_of(binding))
         return not inside or any(destinations.foreign_reads(self.flow.origins, binding))
-
-
-def branches_of(statement: ast.If) -> Iterator[list[ast.stmt]]:
-    yield statement.body
-    rest = statement.orelse
-    if len(rest) == 1 and isinstance(rest[0], ast.If):
-        yield from branches_of(rest[0])
-    elif rest:
-        yield rest
 
 
 def _inside(exit_: Exit, statement: ast.stmt) -> bool:
@@ -195,18 +193,9 @@ def _choice_of(exit_: Exit, exits: list[Exit]) -> ast.IfExp | None:
 def _check_placement(node: ast.expr | ast.stmt, loop: ast.AST | None = None) -> None:
     """New statements go above the node's own, so the node must run whenever that does."""
     statement = tree.statement_of(node)
-    if node is not statement and (not runs_with_statement(node, loop) or hasattr(statement, "body")):
+    if node is not statement and (not tree.runs_with_statement(node, loop) or hasattr(statement, "body")):
         reason = f"{tree.brief(node)} stands in a lambda, a comprehension, a condition or a header"
         raise Declined(node, reason, _PLAIN_STATEMENTS)
-
-
-def runs_with_statement(node: ast.AST, loop: ast.AST | None = None) -> bool:
-    for outer in tree.lineage(node):
-        if isinstance(outer, ast.stmt):
-            return not isinstance(outer, ast.While)
-        if outer is not loop and isinstance(outer, ast.Lambda | tree.Comprehension | ast.IfExp | ast.BoolOp):
-            break
-    return False
 
 
 def _check_path(inlet: Inlet, exit_: Exit) -> None:

@@ -6,7 +6,7 @@ a stream has entries, where examples appear, and exits, where they leave. What l
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from migrate.model.declined import Declined
@@ -86,6 +86,12 @@ class Fan:
     count: ast.expr | None = None
     # The exit takes only this one of the items.
     pick: ast.expr | None = None
+
+    @property
+    def clause(self) -> ast.For | ast.comprehension:
+        """The `for` of the loop."""
+        assert self.loop
+        return self.loop if isinstance(self.loop, ast.For) else self.loop.generators[0]
 
 
 @dataclass(frozen=True)
@@ -249,3 +255,5 @@ class Cluster:
     reader_classes: tuple[tuple[ast.expr, str], ...]
     # A dataset holds a variable or a table, which a one-shot iterator cannot.
     needs_initializer: bool
+    # What `--vectorize` may do here.
+    vectorized: Vectorized = field(default_factory=Vectorized)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from migrate.analysis.facts import sessions
-from migrate.analysis.tracing.inventory import assigned_to
 from migrate.editing import syntax
 from migrate.editing.draft import Draft
 from migrate.model.edits import Edit
@@ -37,7 +36,7 @@ def starts_in(origins: Origins, paths: Iterable[Path]) -> list[ast.Call]:
 
 def remove_start(origins: Origins, draft: Draft, start: ast.Call) -> bool:
     """Returns False, and changes nothing, if the threads are used for more than joining them."""
-    statement, target = tree.statement_of(start), assigned_to(start)
+    statement, target = tree.statement_of(start), tree.assigned_to(start)
     if not isinstance(tree.parent(start), ast.Expr) and not isinstance(target, ast.Name):
         return False
     uses = scopes.uses_of(scopes.binding_at(target)) if target else []
@@ -105,7 +104,7 @@ def _idle_coordinator(origins: Origins, start: ast.Call, joins: list[ast.Call]) 
         made = tree.parent(binding.node) if isinstance(binding.node, ast.Name) else None
         if (
             not isinstance(made, ast.Assign)
-            or not assigned_to(made.value)
+            or not tree.assigned_to(made.value)
             or not _is_coordinator(origins, made.value)
         ):
             continue

@@ -66,7 +66,7 @@ class Writer:
 
     def text(self, node: ast.expr) -> str:
         """The expression, fit to stand as an argument or a value anywhere."""
-        if "parent" not in vars(node):
+        if not tree.is_from_source(node):
             return ast.unparse(node)
         code = self.draft(node).text(node)
         if "\n" in code and not any(lexer.comments(code)) and len(short := syntax.on_one_line(code)) <= 70:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from migrate.analysis.vectorize.eligibility import vectorized
 from migrate.editing.draft import Draft
 from migrate.editing.names import Names
 from migrate.editing.safety import Inspector
@@ -89,7 +88,7 @@ class _Run:
         if cluster.declined:
             raise cluster.declined
         try:
-            batched = vectorized(self.origins, cluster)
+            batched = cluster.vectorized
             if self.settings.vectorize and batched.streams:
                 with suppress(Declined):
                     return self._attempt(cluster, batched), batched

@@ -1,4 +1,4 @@
-"""Follows a queue or a reader forwards, to everything that is done with it."""
+"""Follows a value forwards, to everything that is done with it."""
 
 import ast
 from collections.abc import Iterator
@@ -146,7 +146,7 @@ def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
     """Reads that `uses_of` cannot see: of an attribute in other methods, of a global in other modules."""
     if binding.how is How.PARAMETER or not (home := tree.scope_of(binding.node)):
         return
-    if "." in binding.name:
+    if binding.is_attribute:
         attribute = binding.name.partition(".")[2]
         for module in origins.program.mentioning(attribute, near=home):
             for node in module.attributes.get(attribute, ()):
@@ -168,47 +168,6 @@ def _may_read(origins: Origins, node: ast.Attribute, binding: Binding) -> bool:
     if any(binding in origins.classes.stores(each, node.attr) for each in instances):
         return True
     return UNKNOWN in owners and not instances
-
-
-def shared_at(origins: Origins, trail: Trail, takers: set[ast.expr], fans: set[ast.AST]) -> ast.expr | None:
-    """A read that may take from the same queue as another. `fans` are loops that are known to do so."""
-    for binding, reads in trail.holders.items():
-        taking = [read for read in reads if takers.intersection(trail.leads_to[read])]
-        if binding in trail.in_container:
-            taking = [read for read in taking if not isinstance(tree.parent(read), ast.Subscript)]
-        if read := taken_twice(origins, binding, taking, fans):
-            return read
-    return None
-
-
-def taken_twice(
-    origins: Origins, binding: Binding, reads: list[ast.expr], fans: set[ast.AST]
-) -> ast.expr | None:
-    for one, other in combinations(reads, 2):
-        if not tree.exclusive(one, other) and not _overriding(one, other):
-            return other
-    home = (
-        tree.parent(tree.parent(binding.node))
-        if binding.how is How.PARAMETER
-        else tree.scope_of(binding.node)
-    )
-    for read in reads:
-        if any(
-            loop not in fans and not tree.contains(loop, binding.node) for loop in tree.loops_around(read)
-        ):
-            return read
-        function = tree.scope_of(read)
-        if function is not home and isinstance(function, Function) and runs_repeatedly(origins, function):
-            return read
-    return None
-
-
-def _overriding(one: ast.AST, other: ast.AST) -> bool:
-    first, second = tree.scope_of(one), tree.scope_of(other)
-    are_methods = scopes.self_name(first) and scopes.self_name(second)
-    return bool(
-        are_methods and first is not second and getattr(first, "name", 0) == getattr(second, "name", 1)
-    )
 
 
 def runs_repeatedly(origins: Origins, function: Function, depth: int = 0) -> bool:

@@ -35,6 +35,10 @@ class Binding(NamedTuple):
     node: ast.AST
     how: How
 
+    @property
+    def is_attribute(self) -> bool:
+        return "." in self.name
+
 
 def self_name(scope: ast.AST) -> str | None:
     """The name of the instance, in a method and in the functions nested in it."""
@@ -140,7 +144,7 @@ class Scope:
         imported = {each.name for each in found if isinstance(each.node, ast.alias)}
         self.local = {each.name for each in found if each.how is How.ASSIGNED} | set(self.parameters)
         for binding in found:
-            own = binding.name in self.local or "." in binding.name
+            own = binding.name in self.local or binding.is_attribute
             if binding.how is How.ASSIGNED or (own and binding.name not in imported):
                 self.bindings[binding.name].append(binding)
                 for statement in tree.enclosing(binding.node):
@@ -303,3 +307,29 @@ def rebound_between(name: str, first: ast.AST, last: ast.AST) -> Binding | None:
     seen = visible(name, last) - visible(name, first)
     fresh = [each for each in seen if each.how is not How.OUTSIDE]
     return min(fresh, key=lambda each: tree.start(each.node), default=None)
+
+
+def home_of(binding: Binding) -> ast.AST:
+    """The function, lambda or module that has the variable."""
+    if binding.how is How.PARAMETER:
+        return tree.parent(tree.parent(binding.node))
+    return binding.node if binding.how is How.OUTSIDE else tree.scope_of(binding.node)
+
+
+def bindings_after(name: str, statement: ast.stmt) -> frozenset[Binding]:
+    return scope_at(statement).after(name, [statement])
+
+
+def is_plain_assignment(value: ast.expr) -> bool:
+    return bool((target := tree.assigned_to(value)) and name_of(target))
+
+
+def definition(node: ast.expr) -> tuple[ast.expr, ast.stmt] | None:
+    """The value and statement of the one assignment that a local name can see."""
+    bindings = bindings_of(node) if isinstance(node, ast.Name) else frozenset()
+    for binding in bindings if len(bindings) == 1 else ():
+        statement = tree.parent(binding.node) if binding.how is How.ASSIGNED else None
+        is_local = isinstance(statement, ast.Assign) and tree.scope_of(statement) is tree.scope_of(node)
+        if is_local and isinstance(statement, ast.Assign) and tree.assigned_to(statement.value):
+            return statement.value, statement
+    return None

@@ -111,6 +111,11 @@ def lineage(node: ast.AST) -> Iterator[ast.AST]:
     yield node
 
 
+def is_from_source(node: ast.AST) -> bool:
+    """False for a node that the analysis made up, which has no parent, place or text."""
+    return "parent" in vars(node)
+
+
 def source_of(node: ast.AST) -> Source:
     return index_of(node).source
 
@@ -274,3 +279,34 @@ def where(node: Located) -> str:
 
 def is_elif(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.If) and text_of(statement).startswith("elif")
+
+
+def assigned_to(value: ast.expr) -> ast.expr | None:
+    """The target, if the statement does nothing but assign the value to it."""
+    outer = parent(value)
+    return outer.targets[0] if isinstance(outer, ast.Assign) and len(outer.targets) == 1 else None
+
+
+def runs_with_statement(node: ast.AST, loop: ast.AST | None = None) -> bool:
+    for outer in lineage(node):
+        if isinstance(outer, ast.stmt):
+            return not isinstance(outer, ast.While)
+        if outer is not loop and isinstance(outer, ast.Lambda | Comprehension | ast.IfExp | ast.BoolOp):
+            break
+    return False
+
+
+def branches_of(statement: ast.If) -> Iterator[list[ast.stmt]]:
+    yield statement.body
+    rest = statement.orelse
+    if len(rest) == 1 and isinstance(rest[0], ast.If):
+        yield from branches_of(rest[0])
+    elif rest:
+        yield rest
+
+
+def is_before(unit: ast.stmt, node: ast.AST, loop: ast.AST | None = None) -> bool:
+    """Whether every way to the node passes the unit, given that the unit comes first in the text."""
+    steps = [each for each in enclosing(unit) if not isinstance(parent(each), ast.With)]
+    steps = [each for each in steps if parent(each) is not loop]
+    return within(node, block_of(steps[-1]))

@@ -1,12 +1,10 @@
 """Finds the project of each open file, and knows whose diagnostics are out of date."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from migrate.analysis.facts.legacy_calls import LEGACY_WORDS
 from migrate.model.findings import UserError
-from migrate.project import Project
+from migrate.project import Project, may_be_legacy
 from migrate.server.buffers import Buffer
 from migrate.server.overlay import Overlay
 from migrate.server.view import View
@@ -52,7 +50,7 @@ class Projects:
         """None if there is nothing to look for. Raises UserError if there is, but that cannot be done."""
         path = buffer.path
         if not path or path.suffix not in SUFFIXES:
-            if _mentions(LEGACY_WORDS, buffer):
+            if _may_be_legacy(buffer):
                 raise UserError("save it as a .py or .ipynb file in its project, so its callers can be found")
             return None
         if "site-packages" in path.parts or not (root := self._root(path, buffer)):
@@ -74,7 +72,8 @@ class Projects:
         if folders := [each for each in self._folders if path.is_relative_to(each)]:
             return max(folders)
         # A stray script may lie in a home folder, which is too much to read without cause.
-        return root if root in self._overlays or _mentions(f"tensorflow|{LEGACY_WORDS}", buffer) else None
+        has_cause = any("tensorflow" in each.text for each in buffer.documents) or _may_be_legacy(buffer)
+        return root if root in self._overlays or has_cause else None
 
     def _rescan(self, overlay: Overlay) -> bool:
         try:
@@ -94,5 +93,5 @@ class Projects:
             self._outdated[uri] = None
 
 
-def _mentions(pattern: str, buffer: Buffer) -> bool:
-    return any(re.search(pattern, each.text) for each in buffer.documents)
+def _may_be_legacy(buffer: Buffer) -> bool:
+    return any(may_be_legacy(each.text) for each in buffer.documents)

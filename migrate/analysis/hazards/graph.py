@@ -7,8 +7,8 @@ from migrate.analysis.facts import effects
 from migrate.analysis.facts.captures import captures_of
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.mapped_code import Moved
-from migrate.analysis.tracing.stage_inputs import ON_THE_BATCH, ZIP_BY_HAND, refuse
-from migrate.model.declined import Declined
+from migrate.analysis.tracing.stage_inputs import refuse
+from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
 from migrate.semantic import scopes, tree
 from migrate.semantic.scopes import How
 from migrate.semantic.values import Instance, Package, Value

@@ -4,14 +4,18 @@ import ast
 from collections.abc import Iterator
 
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.hazards import logs
+from migrate.analysis.slicing.consequences import is_built_twice
 from migrate.analysis.slicing.mapped_code import Moved
-from migrate.analysis.slicing.region import Read, Region, limit_of
-from migrate.model.declined import Declined
+from migrate.analysis.slicing.region import (
+    changed_later,
+    is_dynamic,
+    precedes,
+    unmovable_part,
+)
+from migrate.model.declined import OWN_FUNCTION, Declined
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.scopes import Binding, How
 
-OWN_FUNCTION = "Put the per-example code in a function of its own, then run fix again."
 _RETURN_IT = "Return the value instead, then run fix again."
 _SCOPES = ("name_scope", "variable_scope", "arg_scope", "device")
 
@@ -21,53 +25,6 @@ def check(moved: Moved) -> None:
     _check_surroundings(moved)
     _check_blocks(moved)
     _check_state(moved)
-
-
-def unmovable_part(unit: ast.stmt) -> ast.expr | ast.stmt | None:
-    """What would mean something else in a nested function."""
-    for node in [] if isinstance(unit, tree.Function) else tree.walk_scope(unit):
-        if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal | ast.Await):
-            return node
-        if isinstance(node, ast.Break | ast.Continue):
-            if not any(tree.contains(unit, loop) for loop in tree.loops_around(node)):
-                return node
-        elif isinstance(node, ast.expr | ast.stmt) and (_is_dynamic(node) or _is_bare_call(node, "super")):
-            return node
-    return None
-
-
-def _is_bare_call(node: ast.AST, *names: str) -> bool:
-    return isinstance(node, ast.Call) and scopes.name_of(node.func) in names and not node.args
-
-
-def _is_dynamic(node: ast.AST) -> bool:
-    """Whether it reads or binds variables that it does not name."""
-    match node:
-        case ast.ImportFrom(names=[ast.alias(name="*")]) | ast.Call(func=ast.Name(id="eval" | "exec")):
-            return True
-        case ast.Expr():
-            return tree.text_of(node).startswith("exec ")
-    return _is_bare_call(node, "locals", "vars")
-
-
-def changed_later(region: Region, read: Read, units: set[ast.stmt]) -> Binding | None:
-    """A statement that stays, and changes the variable between the read and the moment that `map` runs it."""
-    for binding in region.scope.bindings.get(scopes.name_of(read) or "", ()):
-        stays = binding not in region.entering and not tree.within(
-            binding.node, [*units, *region.scaffolding]
-        )
-        if stays and tree.start(binding.node) > tree.start(read) and _reads_outer(region, read, units):
-            for each in region.exits:
-                if tree.start(binding.node) < limit_of(each) and not tree.exclusive(binding.node, each.node):
-                    return binding
-    return None
-
-
-def _reads_outer(region: Region, read: Read, units: set[ast.stmt]) -> bool:
-    if not isinstance(read, ast.Name):
-        return True
-    seen = [each for each in scopes.bindings_of(read) if each.how is not How.OUTSIDE]
-    return any(each not in region.entering and not tree.within(each.node, units) for each in seen)
 
 
 def _check_statements(moved: Moved) -> None:
@@ -96,7 +53,7 @@ def _check_surroundings(moved: Moved) -> None:
     scope = moved.region.scope.node
     used = {scopes.name_of(read) for each in moved.code for read in scopes.reads_in(each)}
     for node in tree.walk_scope(scope, moved.units) if moved.units else ():
-        if isinstance(node, ast.expr | ast.stmt) and not isinstance(scope, ast.Module) and _is_dynamic(node):
+        if isinstance(node, ast.expr | ast.stmt) and not isinstance(scope, ast.Module) and is_dynamic(node):
             reason = f"{tree.brief(node)} may use variables that would move into a nested function"
             raise Declined(node, reason, OWN_FUNCTION)
         # Python 2 cannot delete a variable that a nested function reads.
@@ -140,7 +97,7 @@ def _check_state(moved: Moved) -> None:
             b for b in seen if b not in own and b.how is not How.OUTSIDE and not isinstance(b.node, ast.alias)
         ]
         is_field = isinstance(read, ast.Attribute) and not own
-        if (outer or is_field) and not _is_plain_fill(moved, outer) and not logs.keeps_its_order(moved, read):
+        if (outer or is_field) and not _is_plain_fill(moved, outer) and not _keeps_its_order(moved, read):
             raise Declined(
                 read, f"per-example code changes {tree.brief(read)}, which lives outside it", _RETURN_IT
             )
@@ -173,3 +130,57 @@ def _is_plain_fill(moved: Moved, outer: list[Binding]) -> bool:
     start = min(tree.start(tree.statement_of(each)) for each in moved.code)
     earlier = [use for use in uses if tree.scope_of(use) is region.scope.node and tree.start(use) < start]
     return all(use in earlier or tree.within(use, inside) for use in uses)
+
+
+def _keeps_its_order(moved: Moved, read: scopes.Variable) -> bool:
+    """Per-example code may add constants to a container outside it, if that still happens once and in order.
+
+    `read` is the container, at the place where it is changed.
+    """
+    return _adds_constants(moved, read) and _runs_once(moved) and not _is_overtaken(moved, read)
+
+
+def _adds_constants(moved: Moved, read: scopes.Variable) -> bool:
+    """A tensor from inside the map would be of no use outside."""
+    change, statement = scopes.mutation_of(read), tree.statement_of(read)
+    if isinstance(change, ast.Call) and tree.last_name(change.func) in ("append", "add"):
+        added = change.args
+    elif isinstance(change, ast.Subscript) and isinstance(statement, ast.Assign | ast.AugAssign):
+        added = [change.slice, statement.value]
+    else:
+        return False
+    return all(_is_constant(moved, each) for each in added)
+
+
+def _is_constant(moved: Moved, node: ast.expr) -> bool:
+    values = moved.origins.of(node)
+    return bool(values) and all(isinstance(each, ast.Constant) for each in values)
+
+
+def _runs_once(moved: Moved) -> bool:
+    """A map is traced once, when it is called."""
+    region = moved.region
+    if len(region.exits) > 1 or len(region.inlets) > 1 or moved.stream.trunk or is_built_twice(moved):
+        return False
+    [exit_], [inlet] = region.exits, region.inlets
+    return not exit_.fan and not inlet.fan and all(precedes(unit, exit_) for unit in moved.units)
+
+
+def _is_overtaken(moved: Moved, read: scopes.Variable) -> bool:
+    """Whether code that ran after the change, and may see it, now runs before it."""
+    region, [exit_] = moved.region, moved.region.exits
+    first = min(map(tree.start, moved.code), default=tree.start(exit_.statement))
+    between = [each for each in region.staying(set(moved.units)) if tree.start(each) > first]
+    if not all(isinstance(each, ast.Assign) and _is_constant(moved, each.value) for each in between):
+        return True
+    if any(tree.start(each) > first for each in region.opened | region.naming):
+        return True
+    if region.holding_entries and min(map(tree.start, region.holding_entries)) > first:
+        return True
+    container = moved.origins.of(read)
+    rest = tree.walk_scope(exit_.statement, [*moved.code, *region.sources])
+    return any(
+        (isinstance(each, scopes.Variable) and bool(container & moved.origins.of(each)))
+        or (isinstance(each, ast.Call) and each is not exit_.node and bool(moved.origins.calls.callees(each)))
+        for each in rest
+    )

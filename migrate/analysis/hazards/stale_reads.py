@@ -7,7 +7,6 @@ from migrate.analysis.facts import effects
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.mapped_code import Moved
 from migrate.analysis.slicing.region import limit_of
-from migrate.analysis.tracing.examples import home_of
 from migrate.model.declined import Declined
 from migrate.semantic import scopes, tree
 from migrate.semantic.scopes import How
@@ -63,7 +62,9 @@ def _reads(moved: Moved, code: list[ast.AST]) -> Iterator[Hashable]:
             seen = [
                 b for b in scopes.bindings_of(node) if b.how is not How.OUTSIDE and b not in moved.bindings
             ]
-            if any(home_of(each) is not tree.scope_of(node) or tree.within(node, code) for each in seen):
+            if any(
+                scopes.home_of(each) is not tree.scope_of(node) or tree.within(node, code) for each in seen
+            ):
                 yield f"`{node.id}`"
         if isinstance(node, scopes.Variable) and scopes.name_of(node) and scopes.is_read(node):
             yield from (each for each in _objects(moved, node) if not tree.within(each, moved.code))

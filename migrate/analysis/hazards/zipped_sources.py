@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from migrate.analysis.slicing.mapped_code import Moved
-from migrate.analysis.tracing.examples import bindings_after
-from migrate.analysis.tracing.stage_inputs import ZIP_BY_HAND
-from migrate.model.declined import Declined
+from migrate.model.declined import ZIP_BY_HAND, Declined
 from migrate.model.pipeline import In, Inlet, Out
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.arguments import Callee
@@ -82,7 +80,7 @@ def _is_always_needed(moved: Moved, is_part: Callable[[ast.AST], bool]) -> bool:
     for exit_ in moved.region.exits:
         need = _Need(moved, is_part)
         if exit_.way in (Out.STORE, Out.MERGE):
-            bindings = [bindings_after(name, exit_.statement) for name in exit_.names]
+            bindings = [scopes.bindings_after(name, exit_.statement) for name in exit_.names]
             if not any(need.by_variable(each, _Asked()) for each in bindings):
                 return False
         elif not any(need.by(each, _Asked()) for each in exit_.values):

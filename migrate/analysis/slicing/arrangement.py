@@ -4,12 +4,10 @@ import ast
 from dataclasses import replace
 from itertools import takewhile
 
-from migrate.analysis.hazards.python import OWN_FUNCTION
-from migrate.analysis.slicing.region import Region, is_before, precedes
-from migrate.analysis.tracing.examples import bindings_after
-from migrate.model.declined import Declined
+from migrate.analysis.slicing.region import Region, precedes
+from migrate.model.declined import OWN_FUNCTION, Declined
 from migrate.model.pipeline import Body, Branch, Exit, Trunk
-from migrate.semantic import tree
+from migrate.semantic import scopes, tree
 from migrate.semantic.scopes import Binding, How
 
 
@@ -32,7 +30,7 @@ class Arrangement:
         here = [use for use, _ in outside if tree.scope_of(use) is region.scope.node]
         limit = min((tree.start(region.unit(use) or use) for use in here), default=(10**9, 0))
         shared = [unit for unit in moved if all(unit in path for path in paths) and tree.start(unit) < limit]
-        shared = list(takewhile(lambda unit: all(is_before(unit, use) for use in here), shared))
+        shared = list(takewhile(lambda unit: all(tree.is_before(unit, use) for use in here), shared))
         trunk = self._trunk(shared, outside, limit)
         given = region.bound_in(shared)
         leaves = [[unit for unit in path if unit not in shared] for path in paths]
@@ -66,7 +64,7 @@ class Arrangement:
             b for unit in self.moved if unit not in shared for _, seen in region.reads(unit) for b in seen
         }
         ordered = sorted(wanted & given, key=lambda each: tree.start(each.node))
-        outputs = tuple(dict.fromkeys(each.name for each in ordered if "." not in each.name))
+        outputs = tuple(dict.fromkeys(each.name for each in ordered if not each.is_attribute))
         users = [use for use, _ in outside if tree.scope_of(use) is region.scope.node]
         body = self._body(shared, region.entering, self.exits, outputs)
         after = _clear_of(
@@ -107,7 +105,7 @@ class Arrangement:
     ) -> Body:
         region = self.region
         made = given | {each for unit in units for each in region.scope.made_in(unit)}
-        assigned = {each.name for each in made if each.how is not How.MUTATED and "." not in each.name}
+        assigned = {each.name for each in made if each.how is not How.MUTATED and not each.is_attribute}
         seen = {b for node in units for _, found in region.reads(node) for b in found}
         seen |= {b for name in outputs for b in region.scope.after(name, units[-1:])} if units else set()
         seen |= set() if outputs else {b for each in exits for b in region.needs(each)}
@@ -130,4 +128,4 @@ def _clear_of(unit: ast.stmt | None, nodes: list[ast.AST]) -> ast.stmt | None:
 
 
 def _may_be_unbound(name: str, last: ast.stmt) -> bool:
-    return any(each.how is How.OUTSIDE for each in bindings_after(name, last))
+    return any(each.how is How.OUTSIDE for each in scopes.bindings_after(name, last))

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from migrate.analysis.facts import effects, sessions
+from migrate.analysis.facts.changes import no_longer_set
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.hazards import graph
 from migrate.analysis.slicing.mapped_code import Moved
 from migrate.analysis.slicing.ordering import is_all_seen
 from migrate.analysis.slicing.region import Read
-from migrate.analysis.tracing import replicas
+from migrate.analysis.tracing.replicas import readers_differ, variable_reads
 from migrate.model.pipeline import In, Out, Stream
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.scopes import How
@@ -19,20 +19,18 @@ from migrate.semantic.tree import where
 _OWN_ITERATOR = "from an iterator of their own, and are no longer taken away from the batches"
 
 
-def completed(moved: Moved, outside: list[ast.AST]) -> Stream:
-    """`outside` are the uses of moved variables that stay outside the map."""
+def completed(moved: Moved) -> Stream:
     rebuilt_for = _rebuilt_for(moved)
     stream = _for_each_turn(moved, rebuilt_for)
     seeded = moved.scan.has(Effect.SEEDED)
     needs_order = moved.scan.has(Effect.PY_FUNC, Effect.OPAQUE) or moved.draws_under_graph_seed
     return replace(
         stream,
-        needs_initializer=graph.captures_table(moved),
         rebuilt_for=rebuilt_for,
         seeded=seeded,
         needs_order=needs_order,
         is_orderless=not (seeded or needs_order) and is_all_seen(moved),
-        changes=(*stream.changes, *_changes(moved, outside, rebuilt_for)),
+        changes=(*stream.changes, *_changes(moved, rebuilt_for)),
     )
 
 
@@ -71,13 +69,13 @@ def _in_turn(moved: Moved, varying: list[Read]) -> Stream:
     stream, fan = moved.stream, moved.region.exits[0].fan
     assert fan
     assert fan.loop
-    numbers = replicas.variable_reads(fan.loop)
+    numbers = variable_reads(fan)
     is_one_source = all(each.shared_queue or not each.fan for each in stream.inlets)
     is_plain = is_one_source and not stream.trunk and len(stream.branches) == 1 and not fan.pick
     is_counted = fan.count and not any(isinstance(each, ast.Call) for each in ast.walk(fan.count))
     for read in varying:
         if read not in numbers or not is_plain or not is_counted or moved.region.exits[0].way is Out.RUNNER:
-            raise replicas.varies(read)
+            raise readers_differ(read)
     change = f"The examples now take the variants of {where(fan.loop)} in turn, not by the timing of threads."
     return replace(stream, loop_variables=(tree.last_name(varying[0]),), changes=(change,))
 
@@ -103,7 +101,7 @@ def _leaves_attributes(moved: Moved) -> bool:
     """Whether attributes would be left holding tensors from inside the map."""
     private = {each for inlet in moved.stream.inlets for each in inlet.reads}
     restored = {name for each in moved.region.exits for name in each.names}
-    if any("." in b.name and b.node not in private and b.name not in restored for b in moved.bindings):
+    if any(b.is_attribute and b.node not in private and b.name not in restored for b in moved.bindings):
         return True
     methods = [each for each in moved.scan.functions if each.name != "__init__"]
     stores = [b for each in methods for b in scopes.scope(each).attribute_bindings() if b.how is How.ASSIGNED]
@@ -119,10 +117,11 @@ def _is_collected(moved: Moved, node: ast.expr | ast.stmt) -> bool:
     return any(tree.is_constant(each, key.value) or isinstance(each, ast.Name) for each in asked)
 
 
-def _changes(moved: Moved, outside: list[ast.AST], rebuilt_for: str) -> Iterator[str]:
+def _changes(moved: Moved, rebuilt_for: str) -> Iterator[str]:
     trunk, found = moved.stream.trunk, moved.scan.effects
     if trunk and trunk.outside and not trunk.outside_from:
-        yield f"The single examples used at {where(tree.statement_of(outside[0]))} now come {_OWN_ITERATOR}."
+        place = where(tree.statement_of(moved.outside[0]))
+        yield f"The single examples used at {place} now come {_OWN_ITERATOR}."
     if rebuilt_for:
         place = where(moved.region.exits[0].node)
         yield f"The examples for the per-example {rebuilt_for} of {place} now come {_OWN_ITERATOR}."
@@ -140,7 +139,3 @@ def _changes(moved: Moved, outside: list[ast.AST], rebuilt_for: str) -> Iterator
     for target in (*gone, *moved.region.dropped_keys()):
         if isinstance(target, ast.Attribute) and isinstance(target.ctx, ast.Store):
             yield no_longer_set(target)
-
-
-def no_longer_set(attribute: ast.expr) -> str:
-    return f"{tree.brief(attribute)} ({where(attribute)}) is no longer set. Nothing in the project reads it."

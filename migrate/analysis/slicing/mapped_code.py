@@ -12,8 +12,10 @@ from migrate.model.pipeline import In, Stream
 
 
 class Moved:
-    def __init__(self, demands: Demands, region: Region, stream: Stream) -> None:
+    def __init__(self, demands: Demands, region: Region, stream: Stream, outside: list[ast.AST]) -> None:
         self.demands, self.origins, self.region, self.stream = demands, demands.origins, region, stream
+        # The uses of moved variables that stay outside the map.
+        self.outside = outside
         bodies = [*([stream.trunk.body] if stream.trunk else []), *(each.body for each in stream.branches)]
         self.units = [unit for body in bodies for unit in body.statements]
         self.code: list[ast.AST] = [*self.units, *region.values]

@@ -8,8 +8,8 @@ import ast
 from collections.abc import Iterable
 from functools import cached_property
 
-from migrate.analysis.tracing.examples import Flow, bindings_after, home_of
-from migrate.analysis.tracing.inventory import key_and_value
+from migrate.analysis.facts.reads import key_and_value
+from migrate.analysis.tracing.examples import Flow
 from migrate.model.pipeline import Exit, In, Inlet
 from migrate.semantic import scopes, tree
 from migrate.semantic.scopes import Binding, How, Variable
@@ -57,7 +57,7 @@ class Region:
 
     def is_own(self, binding: Binding) -> bool:
         inline = binding not in self.scope.bindings.get(binding.name, ()) and binding.how is not How.PARAMETER
-        return binding.how is not How.OUTSIDE and not inline and home_of(binding) is self.scope.node
+        return binding.how is not How.OUTSIDE and not inline and scopes.home_of(binding) is self.scope.node
 
     def reads(self, node: ast.AST) -> list[tuple[Read, frozenset[Binding]]]:
         found: list[tuple[Read, frozenset[Binding]]] = [
@@ -90,7 +90,9 @@ class Region:
 
     def needs(self, exit_: Exit) -> set[Binding]:
         found = {binding for value in exit_.values for _, seen in self.reads(value) for binding in seen}
-        return found | {binding for name in exit_.names for binding in bindings_after(name, exit_.statement)}
+        return found | {
+            binding for name in exit_.names for binding in scopes.bindings_after(name, exit_.statement)
+        }
 
     @cached_property
     def entering(self) -> set[Binding]:
@@ -145,13 +147,53 @@ def limit_of(exit_: Exit) -> tuple[int, int]:
 
 def precedes(unit: ast.stmt, exit_: Exit) -> bool:
     """Whether the unit has run, unconditionally, by the time the exit is reached."""
-    return tree.start(unit) < limit_of(exit_) and is_before(
+    return tree.start(unit) < limit_of(exit_) and tree.is_before(
         unit, exit_.statement, exit_.fan.loop if exit_.fan else None
     )
 
 
-def is_before(unit: ast.stmt, node: ast.AST, loop: ast.AST | None = None) -> bool:
-    """Whether every way to the node passes the unit, given that the unit comes first in the text."""
-    steps = [each for each in tree.enclosing(unit) if not isinstance(tree.parent(each), ast.With)]
-    steps = [each for each in steps if tree.parent(each) is not loop]
-    return tree.within(node, tree.block_of(steps[-1]))
+def unmovable_part(unit: ast.stmt) -> ast.expr | ast.stmt | None:
+    """What would mean something else in a nested function."""
+    for node in [] if isinstance(unit, tree.Function) else tree.walk_scope(unit):
+        if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal | ast.Await):
+            return node
+        if isinstance(node, ast.Break | ast.Continue):
+            if not any(tree.contains(unit, loop) for loop in tree.loops_around(node)):
+                return node
+        elif isinstance(node, ast.expr | ast.stmt) and (is_dynamic(node) or _is_bare_call(node, "super")):
+            return node
+    return None
+
+
+def _is_bare_call(node: ast.AST, *names: str) -> bool:
+    return isinstance(node, ast.Call) and scopes.name_of(node.func) in names and not node.args
+
+
+def is_dynamic(node: ast.AST) -> bool:
+    """Whether it reads or binds variables that it does not name."""
+    match node:
+        case ast.ImportFrom(names=[ast.alias(name="*")]) | ast.Call(func=ast.Name(id="eval" | "exec")):
+            return True
+        case ast.Expr():
+            return tree.text_of(node).startswith("exec ")
+    return _is_bare_call(node, "locals", "vars")
+
+
+def changed_later(region: Region, read: Read, units: set[ast.stmt]) -> Binding | None:
+    """A statement that stays, and changes the variable between the read and the moment that `map` runs it."""
+    for binding in region.scope.bindings.get(scopes.name_of(read) or "", ()):
+        stays = binding not in region.entering and not tree.within(
+            binding.node, [*units, *region.scaffolding]
+        )
+        if stays and tree.start(binding.node) > tree.start(read) and _reads_outer(region, read, units):
+            for each in region.exits:
+                if tree.start(binding.node) < limit_of(each) and not tree.exclusive(binding.node, each.node):
+                    return binding
+    return None
+
+
+def _reads_outer(region: Region, read: Read, units: set[ast.stmt]) -> bool:
+    if not isinstance(read, ast.Name):
+        return True
+    seen = [each for each in scopes.bindings_of(read) if each.how is not How.OUTSIDE]
+    return any(each not in region.entering and not tree.within(each.node, units) for each in seen)

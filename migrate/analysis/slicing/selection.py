@@ -6,11 +6,9 @@ from dataclasses import replace
 from migrate.analysis.facts import effects
 from migrate.analysis.facts.captures import captures_of
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.hazards import class_bodies, graph, python, stale_reads, zipped_sources
 from migrate.analysis.slicing.arrangement import Arrangement
-from migrate.analysis.slicing.consequences import completed
 from migrate.analysis.slicing.mapped_code import Moved
-from migrate.analysis.slicing.region import Read, Region
+from migrate.analysis.slicing.region import Read, Region, changed_later, unmovable_part
 from migrate.analysis.tracing.contracts import Demands
 from migrate.model.pipeline import Exit, In, Inlet, Stream
 from migrate.semantic import destinations, scopes, tree
@@ -30,7 +28,7 @@ class Moves:
         # Statements that use the examples and stay outside the map.
         self.left_behind: set[ast.stmt] = set()
 
-    def stream(self) -> Stream:
+    def mapped_code(self) -> Moved:
         region = self.region
         self._move_needed()
         self._move_dead_ends()
@@ -39,13 +37,7 @@ class Moves:
         trunk, branches = Arrangement(region, self.moved, self.counters).arrange(outside)
         inlets = [replace(each, reads=each.reads or self._private_attributes(each)) for each in region.inlets]
         stream = Stream(tuple(sorted(inlets, key=lambda each: tree.start(each.entry.node))), trunk, branches)
-        moved = Moved(self.demands, region, stream)
-        class_bodies.check(moved)
-        graph.check(moved)
-        python.check(moved)
-        stale_reads.check(moved)
-        zipped_sources.check(moved)
-        return completed(moved, [use for use, _ in outside])
+        return Moved(self.demands, region, stream, [use for use, _ in outside])
 
     def _move_needed(self) -> None:
         """What the exits need of the examples, and the random tensors and containers that this uses."""
@@ -75,11 +67,11 @@ class Moves:
                 continue
             values = [value for each in staying for value in self.origins.bound(each)]
             drawn = captures_of(self.origins, values, self.moved | region.sources)
-            filled = scopes.changes_contents(read) and "." not in staying[0].name
+            filled = scopes.changes_contents(read) and not staying[0].is_attribute
             units = {unit for each in staying if (unit := region.unit(each.node))}
             if filled or any(each.effect in (Effect.RANDOM, Effect.PY_FUNC) for each in drawn):
                 found |= units
-            elif "." not in staying[0].name and python.changed_later(region, read, self.moved):
+            elif not staying[0].is_attribute and changed_later(region, read, self.moved):
                 found |= units
                 self.counters |= region.dependents((), units) - region.dependents(
                     region.entering, region.holding_entries
@@ -114,14 +106,14 @@ class Moves:
     def _is_harmless(self, unit: ast.stmt, together: set[ast.stmt]) -> bool:
         # An assertion or py_func that nothing depends on never ran; inside a map it would.
         found = effects.scan(self.origins, [unit])
-        if found.has(*_GRAPH_LEVEL, Effect.ASSERT, Effect.PY_FUNC) or python.unmovable_part(unit):
+        if found.has(*_GRAPH_LEVEL, Effect.ASSERT, Effect.PY_FUNC) or unmovable_part(unit):
             return False
         changed = [seen for read, seen in self.region.reads(unit) if scopes.mutation_of(read)]
         return all(self._moves(b) or tree.within(b.node, together) for seen in changed for b in seen)
 
     def _stays_inside(self, binding: Binding, more: set[ast.stmt]) -> bool:
         region = self.region
-        if "." not in binding.name and any(destinations.foreign_reads(self.origins, binding)):
+        if not binding.is_attribute and any(destinations.foreign_reads(self.origins, binding)):
             return False
         uses = region.uses(binding)
         return all(region.is_consumed(use, binding) or tree.within(use, self.moved | more) for use in uses)
@@ -165,12 +157,12 @@ class Moves:
 
     def _is_private(self, unit: ast.stmt, made: list[Binding]) -> bool:
         region, inventory = self.region, self.demands.flow.inventory
-        if any("." in each.name or isinstance(each.node, ast.alias) for each in made):
+        if any(each.is_attribute or isinstance(each.node, ast.alias) for each in made):
             return False
         uses = [use for each in made for use in region.uses(each) if not tree.contains(unit, use)]
         if not uses or any(tree.within(use, region.sources) for use in uses):
             return False
-        if not all(self._stays_inside(each, {unit}) for each in made) or python.unmovable_part(unit):
+        if not all(self._stays_inside(each, {unit}) for each in made) or unmovable_part(unit):
             return False
         if any(tree.within(use, region.scaffolding) and not tree.within(use, region.values) for use in uses):
             return False
@@ -181,7 +173,7 @@ class Moves:
         for read, seen in region.reads(unit):
             if scopes.mutation_of(read) and not all(self._began_among(each) for each in seen):
                 return False
-            if python.changed_later(region, read, self.moved | {unit}):
+            if changed_later(region, read, self.moved | {unit}):
                 return False
         return not effects.scan(self.origins, [unit]).has(*_GRAPH_LEVEL, Effect.SUMMARY, Effect.COLLECTION)
 
@@ -199,7 +191,7 @@ class Moves:
             uses = [
                 use for use in uses if not tree.within(use, self.moved) or tree.within(use, region.sources)
             ]
-            if "." in binding.name:  # It is stored again right after the map.
+            if binding.is_attribute:  # It is stored again right after the map.
                 uses = [
                     use for use in uses if tree.start(use) < max(tree.end(e.statement) for e in self.exits)
                 ]

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.tracing import replicas
-from migrate.analysis.tracing.examples import Flow, Foreign, Root, home_of
+from migrate.analysis.tracing.examples import Flow, Foreign, Root
 from migrate.analysis.tracing.record_helpers import RecordHelpers
+from migrate.analysis.tracing.replicas import fan_of, picked
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Entry, Exit, Fan, In, Out, RecordHelper, Runner
@@ -48,7 +48,7 @@ class Demands:
         if not tensors or node in self.links.declined:
             return [Exit(way, node, statement, tuple(arguments.every_argument(node)))]
         extra = tuple(each for name in ("keep_input", "input_length") if (each := call.get(name)))
-        if fan := replicas.fan_of(tensors) if call.joins else self._picked(tensors):
+        if fan := fan_of(tensors) if call.joins else self._picked(tensors):
             return [Exit(way, node, statement, (fan.item, *extra), fan=fan)]
         if call.joins and isinstance(tensors, ast.List | ast.Tuple) and not extra:
             for each in tensors.elts:
@@ -59,7 +59,7 @@ class Demands:
         return [Exit(way, node, statement, (tensors, *extra))]
 
     def _picked(self, tensors: ast.expr) -> Fan | None:
-        fan = replicas.picked(tensors)
+        fan = picked(tensors)
         roots = self.flow.roots(fan.item) if fan else ()
         inside = (
             fan and fan.loop and any(isinstance(r, Entry) and tree.contains(fan.loop, r.node) for r in roots)
@@ -85,7 +85,7 @@ class Demands:
                         call, Declined(call, reason, "Pass them as plain arguments.")
                     )
                 passed = tuple(filter(None, given) if all(given) else arguments.every_argument(call))
-                fan = replicas.fan_of(passed[0]) if len(passed) == 1 and self.loop_over(function) else None
+                fan = fan_of(passed[0]) if len(passed) == 1 and self.loop_over(function) else None
                 if self.loop_over(function) and not (fan and fan.loop):
                     self.links.declined.setdefault(call, _not_one_loop(call))
                 yield Exit(Out.CALL, call, tree.statement_of(call), (fan.item,) if fan else passed, fan=fan)
@@ -97,7 +97,7 @@ class Demands:
         [parameter, *others] = self.parameters[function]
         [use, *more] = scopes.uses_of(scopes.binding_at(parameter))
         for fan in (each.fan for each in self._stages if each.fan and not others and not more):
-            if fan.loop and replicas.clause_of(fan.loop).iter is use:
+            if fan.loop and fan.clause.iter is use:
                 return fan
         return None
 
@@ -171,9 +171,9 @@ class Demands:
                 self.links.feeds(maker.node, call)
 
     def _attribute_entry(self, root: Foreign) -> Entry:
-        read, function = root.read, home_of(root.store)
+        read, function = root.read, scopes.home_of(root.store)
         if (
-            "." not in root.store.name
+            not root.store.is_attribute
             or not isinstance(function, Function)
             or not isinstance(read, ast.Attribute)
         ):

@@ -8,7 +8,7 @@ from migrate.analysis.facts import effects
 from migrate.analysis.facts.captures import captures_of
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.structures import Form, forms
-from migrate.analysis.tracing.inventory import Inventory, assigned_to
+from migrate.analysis.tracing.inventory import Inventory
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Entry, Exit, In
 from migrate.semantic import arguments, scopes, tree
@@ -40,7 +40,7 @@ class Flow:
         """The roots of the exit's examples. Parameters count only if some caller passes examples."""
         found: set[Root] = {root for value in exit_.values for root in self.roots(value)}
         for name in exit_.names:
-            for binding in bindings_after(name, exit_.statement):
+            for binding in scopes.bindings_after(name, exit_.statement):
                 found |= self.of_binding(binding)
         return {root for root in found if not isinstance(root, ast.arg) or self.receives(root)}
 
@@ -79,7 +79,7 @@ class Flow:
     def _is_at_hand(self, root: Foreign, call: ast.Call, local: set[Binding]) -> bool:
         """The callee reads a variable of its caller, so the examples appear in the caller."""
         here = tree.scope_of(call)
-        is_closure = home_of(root.store) is here and tree.contains(here, root.read)
+        is_closure = scopes.home_of(root.store) is here and tree.contains(here, root.read)
         return is_closure or any(binding.name == root.store.name for binding in local)
 
     def functions(self, call: ast.Call) -> list[Function]:
@@ -126,7 +126,9 @@ class Flow:
                 yield from self._stored(node) if isinstance(node, ast.Attribute) else ()
             elif isinstance(binding.node, ast.alias):
                 yield from self._imported(node, binding.node)
-            elif home_of(binding) is tree.scope_of(node) or isinstance(home_of(binding), ast.Lambda):
+            elif scopes.home_of(binding) is tree.scope_of(node) or isinstance(
+                scopes.home_of(binding), ast.Lambda
+            ):
                 yield from self.of_binding(binding)
             elif not isinstance(binding.node, Function | ast.ClassDef) and self.carries(binding):
                 yield Foreign(node, binding)
@@ -137,11 +139,15 @@ class Flow:
     def _bound(self, binding: Binding) -> Iterator[Root]:
         node = binding.node
         if binding.how is How.PARAMETER:
-            yield from [node] if isinstance(node, ast.arg) and isinstance(home_of(binding), Function) else []
+            yield from (
+                [node] if isinstance(node, ast.arg) and isinstance(scopes.home_of(binding), Function) else []
+            )
         elif isinstance(node, Function):
             free = {b for read in scopes.reads_in(node) for b in scopes.bindings_of(read)}
             if not isinstance(tree.scope_of(node), ast.Module):
-                near = [b for b in free if b.how is not How.OUTSIDE and home_of(b) is tree.scope_of(node)]
+                near = [
+                    b for b in free if b.how is not How.OUTSIDE and scopes.home_of(b) is tree.scope_of(node)
+                ]
                 yield from (root for each in near for root in self.of_binding(each))
         elif isinstance(node, ast.expr) and not self.is_plain_target(node):
             holder = next(
@@ -159,7 +165,7 @@ class Flow:
         if (
             not isinstance(call, ast.Call)
             or not isinstance(row, ast.Tuple | ast.List)
-            or assigned_to(call) is not row
+            or tree.assigned_to(call) is not row
         ):
             return False
         helpers = [each for each in self.functions(call) if self.returned(each)]
@@ -217,14 +223,3 @@ class Flow:
         reads = [each for function in functions for each in scopes.reads_in(function)]
         names = {scopes.name_of(each) or "" for each in reads if isinstance(each, ast.Attribute)}
         return {b for name in names for b in scopes.visible(name, call) if b.how is not How.OUTSIDE}
-
-
-def home_of(binding: Binding) -> ast.AST:
-    """The function, lambda or module that has the variable."""
-    if binding.how is How.PARAMETER:
-        return tree.parent(tree.parent(binding.node))
-    return binding.node if binding.how is How.OUTSIDE else tree.scope_of(binding.node)
-
-
-def bindings_after(name: str, statement: ast.stmt) -> frozenset[Binding]:
-    return scopes.scope_at(statement).after(name, [statement])

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from migrate.analysis.facts import legacy_calls
+from migrate.analysis.facts.reads import key_and_value
 from migrate.analysis.tracing.links import Links
 from migrate.model.declined import Declined
 from migrate.model.legacy import APIS, Kind, LegacyCall
@@ -114,7 +115,11 @@ class Inventory:
         if owner is reader.node:
             return True
         holders = self.trails[reader].holders
-        if not is_plain_assignment(reader.node) or len(holders) != 1 or len(self.origins.of(owner)) != 1:
+        if (
+            not scopes.is_plain_assignment(reader.node)
+            or len(holders) != 1
+            or len(self.origins.of(owner)) != 1
+        ):
             return False
         if any(len(self.origins.of(use)) != 1 for use in self.trails[reader].uses):
             return False
@@ -138,23 +143,3 @@ def take_at(use: ast.expr) -> ast.Call | None:
     if call and isinstance(call.func, ast.Attribute) and call.func.attr in _READS:
         return call if arguments.argument(call, 0, "queue") is use else None
     return None
-
-
-def assigned_to(value: ast.expr) -> ast.expr | None:
-    """The target, if the statement does nothing but assign the value to it."""
-    outer = tree.parent(value)
-    return outer.targets[0] if isinstance(outer, ast.Assign) and len(outer.targets) == 1 else None
-
-
-def is_plain_assignment(value: ast.expr) -> bool:
-    return bool((target := assigned_to(value)) and scopes.name_of(target))
-
-
-def key_and_value(read: ast.Call) -> list[ast.expr] | None:
-    target = assigned_to(read)
-    is_pair = isinstance(target, ast.Tuple | ast.List) and len(target.elts) == 2
-    return target.elts if is_pair and isinstance(target, ast.Tuple | ast.List) else None
-
-
-def key_target(read: ast.Call) -> ast.expr | None:
-    return pair[0] if (pair := key_and_value(read)) else None

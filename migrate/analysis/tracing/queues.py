@@ -1,14 +1,18 @@
 """Links queues and readers to their reads, and declines those that are used in any other way."""
 
 import ast
+from itertools import combinations
 
 from migrate.analysis.facts import sessions
-from migrate.analysis.tracing.inventory import QUEUES, Inventory, assigned_to, is_slim_dataset, take_at
+from migrate.analysis.tracing.inventory import QUEUES, Inventory, is_slim_dataset, take_at
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Take
 from migrate.semantic import arguments, destinations, scopes, tree
-from migrate.semantic.scopes import How
+from migrate.semantic.destinations import Trail
+from migrate.semantic.origins import Origins
+from migrate.semantic.scopes import Binding, How
+from migrate.semantic.tree import Function
 from migrate.semantic.values import UNKNOWN
 
 _SPLIT = "Give each consumer files of its own, or batch once and split the batch; then run fix again."
@@ -74,13 +78,13 @@ def link_take(inventory: Inventory, take: Take, ignored: set[ast.AST]) -> None:
         raise Declined(take.call, reason, "Make the reader next to this read, then run fix again.")
 
 
-def check_sharing(inventory: Inventory, call: LegacyCall, fans: set[ast.AST]) -> None:
+def check_sharing(inventory: Inventory, call: LegacyCall, replica_loops: set[ast.AST]) -> None:
     """Consumers of one queue split its items between them; those of one dataset would each get all."""
     trail = inventory.trails[call]
     takers = {use for use in trail.uses if take_at(use)}
     if call.kind is Kind.PREFETCH or call.name in ("WholeFileReader", "IdentityReader"):
         return
-    if read := destinations.shared_at(inventory.origins, trail, takers, fans):
+    if read := _shared_at(inventory.origins, trail, takers, replica_loops):
         if call.kind in QUEUES:
             reason = f"{tree.brief(read)} is read more than once, and the reads split its items by timing"
             raise Declined(read, reason, _SPLIT)
@@ -126,7 +130,7 @@ def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
         names and all(n.endswith(("TFRecordReader", "TextLineReader")) for n in names) for names in known
     ):
         raise Declined(provider.node, "the reader of this data set is not known to be a plain one", by_hand)
-    target = assigned_to(provider.node)
+    target = tree.assigned_to(provider.node)
     if not isinstance(target, ast.Name) or not scopes.name_of(provider.first):
         raise Declined(provider.node, "the provider or its data set is not held in a plain variable", by_hand)
     for use in scopes.uses_of(scopes.binding_at(target)):
@@ -140,3 +144,51 @@ def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
             raise Declined(
                 use, f"{tree.brief(provider.first)} no longer names the provider's data set here", by_hand
             )
+
+
+def _shared_at(
+    origins: Origins, trail: Trail, takers: set[ast.expr], replica_loops: set[ast.AST]
+) -> ast.expr | None:
+    """A read that may take from the same queue as another. `fans` are loops that are known to do so."""
+    for binding, reads in trail.holders.items():
+        taking = [read for read in reads if takers.intersection(trail.leads_to[read])]
+        if binding in trail.in_container:
+            taking = [read for read in taking if not isinstance(tree.parent(read), ast.Subscript)]
+        if read := _taken_twice(origins, binding, taking, replica_loops):
+            return read
+    return None
+
+
+def _taken_twice(
+    origins: Origins, binding: Binding, reads: list[ast.expr], replica_loops: set[ast.AST]
+) -> ast.expr | None:
+    for one, other in combinations(reads, 2):
+        if not tree.exclusive(one, other) and not _overriding(one, other):
+            return other
+    home = (
+        tree.parent(tree.parent(binding.node))
+        if binding.how is How.PARAMETER
+        else tree.scope_of(binding.node)
+    )
+    for read in reads:
+        if any(
+            loop not in replica_loops and not tree.contains(loop, binding.node)
+            for loop in tree.loops_around(read)
+        ):
+            return read
+        function = tree.scope_of(read)
+        if (
+            function is not home
+            and isinstance(function, Function)
+            and destinations.runs_repeatedly(origins, function)
+        ):
+            return read
+    return None
+
+
+def _overriding(one: ast.AST, other: ast.AST) -> bool:
+    first, second = tree.scope_of(one), tree.scope_of(other)
+    are_methods = scopes.self_name(first) and scopes.self_name(second)
+    return bool(
+        are_methods and first is not second and getattr(first, "name", 0) == getattr(second, "name", 1)
+    )

@@ -4,18 +4,21 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from migrate.analysis.facts.structures import Form, constant, forms
-from migrate.analysis.tracing import replicas
-from migrate.analysis.tracing.examples import Flow, home_of
-from migrate.analysis.tracing.inventory import key_target
-from migrate.model.legacy import Kind, LegacyCall
+from migrate.analysis.facts.reads import (
+    key_target,
+    queue_argument,
+    reader_arguments,
+)
+from migrate.analysis.facts.structures import Form, forms
+from migrate.analysis.tracing.examples import Flow
+from migrate.model.legacy import Kind
 from migrate.model.pipeline import Entry, In, RecordHelper, Take
 from migrate.semantic import scopes, tree
-from migrate.semantic.arguments import Callee, every_argument
+from migrate.semantic.arguments import Callee
 from migrate.semantic.origins import Origins
 from migrate.semantic.scopes import How
 from migrate.semantic.tree import Function
-from migrate.semantic.values import External, Package
+from migrate.semantic.values import Package
 
 
 class _NotSpellable(Exception):
@@ -58,7 +61,7 @@ class RecordHelpers:
         bindings = list(scopes.bindings_of(queue)) if isinstance(queue, ast.Name) else []
         if len(bindings) != 1 or not isinstance(parameter := bindings[0].node, ast.arg):
             return None
-        if home_of(bindings[0]) is not function or scopes.uses_of(bindings[0]) != [queue]:
+        if scopes.home_of(bindings[0]) is not function or scopes.uses_of(bindings[0]) != [queue]:
             return None
         calls = self.origins.calls.callers(function)
         if not all(
@@ -109,9 +112,11 @@ class RecordHelpers:
 
     def _has_own_settings(self, function: Function, needed: Mapping[str, ast.expr]) -> bool:
         names = [
-            each for value in needed.values() if "parent" in vars(value) for each in scopes.reads_in(value)
+            each for value in needed.values() if tree.is_from_source(value) for each in scopes.reads_in(value)
         ]
-        return any(home_of(binding) is function for each in names for binding in scopes.bindings_of(each))
+        return any(
+            scopes.home_of(binding) is function for each in names for binding in scopes.bindings_of(each)
+        )
 
     def _returns_tensors(self, function: Function) -> bool:
         values = [each.value for each in tree.returns_of(function)]
@@ -123,43 +128,6 @@ class RecordHelpers:
         inventory = self.flow.inventory
         makers = inventory.made_by(queue, Kind.QUEUE, Kind.PRODUCER) if queue else ()
         return bool(makers) and all(each.node in inventory.links.declined for each in makers)
-
-
-def queue_argument(origins: Origins, call: ast.Call, helper: RecordHelper) -> ast.expr:
-    found = (each.argument(call, helper.parameter) for each in origins.calls.callees(call))
-    return next(each for each in found if each)
-
-
-def reader_arguments(origins: Origins, take: Take) -> dict[str, ast.expr]:
-    """What the record dataset needs, if the read owns its reader."""
-    found = dataset_arguments(origins, take.readers[0]) if take.readers else {}
-    return found | ({"count": take.count} if take.count else {})
-
-
-def dataset_arguments(origins: Origins, reader: LegacyCall) -> dict[str, ast.expr]:
-    found = {k: v for k, v in reader.arguments.items() if k != "name" and not tree.is_constant(v, 0, "")}
-    if "options" in found and (name := _compression(origins, found["options"])) is not None:
-        del found["options"]
-        found |= {"encoding": ast.Constant(name)} if name else {}
-    return found
-
-
-def _compression(origins: Origins, options: ast.expr) -> str | None:
-    """The type that `TFRecordOptions(TFRecordCompressionType.GZIP)` names."""
-    made = list(origins.with_mutations(options))
-    if (
-        len(made) != 1
-        or not isinstance(call := made[0], ast.Call)
-        or len(call.args) + len(call.keywords) != 1
-    ):
-        return None
-    if not origins.external(call.func).endswith("TFRecordOptions") or any(
-        k.arg != "compression_type" for k in call.keywords
-    ):
-        return None
-    value = constant(origins, every_argument(call)[0])
-    name = value.name.rpartition(".")[2] if isinstance(value, External) else value and value.value
-    return {"GZIP": "GZIP", "ZLIB": "ZLIB", "NONE": "", "": ""}.get(str(name))
 
 
 class _Speller:
@@ -179,9 +147,9 @@ class _Speller:
                 return ast.BinOp(self.spell(node.left), node.op, self.spell(node.right))
             case ast.Subscript(slice=ast.Constant()):
                 return ast.Subscript(self.spell(node.value), node.slice, ast.Load())
-            case ast.Attribute() if "parent" in vars(node):
+            case ast.Attribute() if tree.is_from_source(node):
                 return self._attribute(node)
-            case ast.Name() if "parent" in vars(node):
+            case ast.Name() if tree.is_from_source(node):
                 return self._name(node)
         raise _NotSpellable
 
@@ -191,7 +159,7 @@ class _Speller:
             if isinstance(node.value, ast.Name)
             else ()
         )
-        stores = [b for b in owners if b.how is not How.OUTSIDE and home_of(b) is self.callee.function]
+        stores = [b for b in owners if b.how is not How.OUTSIDE and scopes.home_of(b) is self.callee.function]
         if any(b.how is not How.PARAMETER for b in stores):  # A field of a record that the helper fills.
             values = [each for each in self.origins.of(node) if isinstance(each, ast.expr)]
             if len(values) != 1 or not all(tree.contains(self.callee.function, each) for each in values):
@@ -200,9 +168,9 @@ class _Speller:
         return ast.Attribute(self.spell(node.value), node.attr, ast.Load())
 
     def _name(self, node: ast.Name) -> ast.expr:
-        if found := replicas.definition(node):
+        if found := scopes.definition(node):
             return self.spell(found[0])
-        homes = {home_of(each) for each in scopes.bindings_of(node)}
+        homes = {scopes.home_of(each) for each in scopes.bindings_of(node)}
         if all(isinstance(each, ast.Module) for each in homes):
             return self._global(node)
         [binding, *others] = scopes.bindings_of(node)
@@ -219,7 +187,9 @@ class _Speller:
 
     def _global(self, node: ast.Name) -> ast.expr:
         if tree.index_of(node) is tree.index_of(self.call):
-            if all(isinstance(home_of(each), ast.Module) for each in scopes.visible(node.id, self.call)):
+            if all(
+                isinstance(scopes.home_of(each), ast.Module) for each in scopes.visible(node.id, self.call)
+            ):
                 return ast.Name(node.id, ast.Load())
         elif isinstance(self.call.func, ast.Attribute):
             module = self.call.func.value

@@ -3,7 +3,6 @@
 import ast
 from dataclasses import replace
 
-from migrate.analysis.tracing.inventory import assigned_to
 from migrate.model.declined import Declined
 from migrate.model.pipeline import Fan
 from migrate.semantic import scopes, tree
@@ -32,19 +31,8 @@ def picked(node: ast.expr) -> Fan | None:
     return None
 
 
-def definition(node: ast.expr) -> tuple[ast.expr, ast.stmt] | None:
-    """The value and statement of the one assignment that a local name can see."""
-    bindings = scopes.bindings_of(node) if isinstance(node, ast.Name) else frozenset()
-    for binding in bindings if len(bindings) == 1 else ():
-        statement = tree.parent(binding.node) if binding.how is How.ASSIGNED else None
-        is_local = isinstance(statement, ast.Assign) and tree.scope_of(statement) is tree.scope_of(node)
-        if is_local and isinstance(statement, ast.Assign) and assigned_to(statement.value):
-            return statement.value, statement
-    return None
-
-
 def _named(name: ast.Name) -> Fan | None:
-    if found := definition(name):
+    if found := scopes.definition(name):
         fan = fan_of(found[0])
         return fan and replace(fan, scaffolding=(*fan.scaffolding, found[1]))
     bindings = sorted(scopes.bindings_of(name), key=lambda each: tree.start(each.node))
@@ -67,12 +55,8 @@ def _turns(source: ast.expr) -> ast.expr | None:
     return source.args[0] if is_range and isinstance(source, ast.Call) and len(source.args) == 1 else None
 
 
-def clause_of(loop: ast.ListComp | ast.For) -> ast.For | ast.comprehension:
-    return loop if isinstance(loop, ast.For) else loop.generators[0]
-
-
-def variable_reads(loop: ast.ListComp | ast.For) -> list[scopes.Variable]:
-    names = [each for each in ast.walk(clause_of(loop).target) if isinstance(each, ast.Name)]
+def variable_reads(fan: Fan) -> list[scopes.Variable]:
+    names = [each for each in ast.walk(fan.clause.target) if isinstance(each, ast.Name)]
     return [use for name in names for use in scopes.uses_of(scopes.binding_at(name))]
 
 
@@ -84,7 +68,7 @@ def shares_queue(loop: ast.ListComp | ast.For, queue: ast.expr) -> bool:
     return not any(tree.contains(loop, binding.node) for binding in bindings)
 
 
-def varies(read: ast.expr) -> Declined:
+def readers_differ(read: ast.expr) -> Declined:
     reason = f"the readers of one source each treat their examples differently, by {tree.brief(read)}"
     return Declined(
         read,

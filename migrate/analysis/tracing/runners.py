@@ -4,9 +4,8 @@ import ast
 from dataclasses import replace
 
 from migrate.analysis.facts.effects import Effect, effects_of_call
-from migrate.analysis.slicing.region import is_before
-from migrate.analysis.tracing import replicas
-from migrate.analysis.tracing.inventory import Inventory, assigned_to, is_plain_assignment, take_at
+from migrate.analysis.tracing.inventory import Inventory, take_at
+from migrate.analysis.tracing.replicas import fan_of
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Exit, Out, Runner
@@ -24,11 +23,11 @@ def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.
         raise Declined(maker.node, "this queue is filled from Python, not by a queue runner", _FROM_PYTHON)
     call = calls[0]
     queue, operations = arguments.argument(call, 0, "queue"), arguments.argument(call, 1, "enqueue_ops")
-    fan = replicas.fan_of(operations) if operations else None
+    fan = fan_of(operations) if operations else None
     if len(calls) > 1 or not fan or not queue or len(arguments.every_argument(call)) > 2:
         raise Declined(call, "the queue is filled by several different operations", _BY_HAND)
     enqueue = fan.item
-    if found := replicas.definition(enqueue):
+    if found := scopes.definition(enqueue):
         enqueue, fan = found[0], replace(fan, scaffolding=(*fan.scaffolding, found[1]))
     method = tree.last_name(enqueue.func) if isinstance(enqueue, ast.Call) else ""
     values = arguments.argument(enqueue, 0, "vals") if isinstance(enqueue, ast.Call) else None
@@ -51,15 +50,19 @@ def _check_places(
     """The dataset is assigned to the queue's variable, where the runner stood."""
     here = tree.scope_of(call)
     for maker in makers:
-        target = assigned_to(maker.node)
-        same = target and is_plain_assignment(maker.node) and scopes.name_of(target) == scopes.name_of(queue)
+        target = tree.assigned_to(maker.node)
+        same = (
+            target
+            and scopes.is_plain_assignment(maker.node)
+            and scopes.name_of(target) == scopes.name_of(queue)
+        )
         if not same or tree.scope_of(maker.node) is not here:
             reason = "the queue and its runner are made in different places"
             raise Declined(call, reason, "Make the runner right after the queue, then run fix again.")
         if any(not tree.contains(loop, maker.node) for loop in tree.loops_around(call)):
             raise Declined(call, "the queue gets a runner on each turn of this loop", _BY_HAND)
     for read in reads:
-        if tree.scope_of(read) is here and not is_before(tree.statement_of(call), read):
+        if tree.scope_of(read) is here and not tree.is_before(tree.statement_of(call), read):
             raise Declined(read, "the queue does not always have a runner when it is read here", _BY_HAND)
         if tree.scope_of(read) is here and tree.start(read) < tree.start(call):
             reason = "the queue is read before its runner is made"
@@ -83,7 +86,7 @@ def _runner_call(inventory: Inventory, use: ast.expr) -> ast.Call | None:
 
 def _registration(inventory: Inventory, call: ast.Call) -> list[ast.stmt]:
     """The `add_queue_runner` statement, unless that is the runner's own."""
-    target = assigned_to(call)
+    target = tree.assigned_to(call)
     uses = scopes.uses_of(scopes.binding_at(target)) if isinstance(target, ast.Name) else [call]
     adder = arguments.call_given(uses[0]) if len(uses) == 1 else None
     if adder and inventory.origins.external(adder.func).endswith("add_queue_runner"):

@@ -6,7 +6,7 @@ from migrate.analysis.facts.captures import Capture, captures
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.structures import Form, forms, items
 from migrate.analysis.tracing.examples import Flow
-from migrate.model.declined import Declined
+from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
 from migrate.model.legacy import APIS, Kind, LegacyCall
 from migrate.model.pipeline import Body, Branch, Exit, Out, Stream
 from migrate.semantic import destinations, tree
@@ -16,8 +16,6 @@ from migrate.semantic.tree import Function
 
 # These go into the mapped function, or are not used at all.
 _NOT_CAPTURED = {"tensors", "tensors_list", "keep_input", "input_length", "name", "dataset", "dtypes"}
-ON_THE_BATCH = "Apply it to the batch, after the batcher, then run fix again."
-ZIP_BY_HAND = "Combine the datasets with Dataset.zip by hand."
 _PROBLEMS = {
     Effect.PLACEHOLDER: (
         "a placeholder, and a dataset would not see what is fed to it",

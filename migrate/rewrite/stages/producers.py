@@ -8,8 +8,6 @@ from migrate.analysis.facts import structures
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.structures import Form
-from migrate.analysis.streams import runs_with_statement
-from migrate.analysis.tracing.inventory import assigned_to, is_plain_assignment
 from migrate.editing.draft import Lines
 from migrate.model.legacy import LegacyCall
 from migrate.rewrite.context import Step, Writer, needs_statements
@@ -39,11 +37,11 @@ def write_producer(writer: Writer, call: LegacyCall) -> None:
     node, draft, statement = call.node, writer.draft(call.node), tree.statement_of(call.node)
     if _write_as_loop(writer, call):
         return
-    dataset, target = source(writer, call), assigned_to(node)
-    if not runs_with_statement(node):
+    dataset, target = source(writer, call), tree.assigned_to(node)
+    if not tree.runs_with_statement(node):
         draft.replace(node, writer.expression(dataset.head, dataset.steps, node))
         return
-    name = writer.text(target) if target and is_plain_assignment(node) else ""
+    name = writer.text(target) if target and scopes.is_plain_assignment(node) else ""
     mentioned = any(
         re.search(rf"(?<![\w.]){re.escape(name)}\b", s.call + " " + s.condition) for s in dataset.steps
     )
@@ -59,7 +57,7 @@ def write_producer(writer: Writer, call: LegacyCall) -> None:
 def _write_as_loop(writer: Writer, call: LegacyCall) -> bool:
     """A comprehension of producers becomes a loop when each takes more than a short expression."""
     loop = tree.parent(call.node)
-    target = assigned_to(loop) if isinstance(loop, ast.ListComp) and loop.elt is call.node else None
+    target = tree.assigned_to(loop) if isinstance(loop, ast.ListComp) and loop.elt is call.node else None
     if not isinstance(loop, ast.ListComp) or not isinstance(target, ast.Name) or len(loop.generators) > 1:
         return False
     [clause], statement = loop.generators, tree.statement_of(loop)
@@ -89,7 +87,7 @@ def _write_as_loop(writer: Writer, call: LegacyCall) -> bool:
 
 def source(writer: Writer, call: LegacyCall, loop: ast.AST | None = None) -> Dataset:
     """`loop` is a comprehension around the call that is being turned into statements."""
-    dataset, node = Dataset("", has_room=runs_with_statement(call.node, loop)), call.node
+    dataset, node = Dataset("", has_room=tree.runs_with_statement(call.node, loop)), call.node
     tf = writer.say(node).tf
     if call.name == "limit_epochs":
         return Dataset(

@@ -4,12 +4,9 @@ import ast
 from collections.abc import Mapping
 
 from migrate.analysis.facts import structures
+from migrate.analysis.facts.changes import no_longer_set
+from migrate.analysis.facts.reads import dataset_arguments
 from migrate.analysis.facts.structures import Form
-from migrate.analysis.slicing.consequences import no_longer_set
-from migrate.analysis.streams import runs_with_statement
-from migrate.analysis.tracing import replicas
-from migrate.analysis.tracing.inventory import assigned_to
-from migrate.analysis.tracing.record_helpers import dataset_arguments
 from migrate.editing.draft import Lines
 from migrate.editing.names import first_free
 from migrate.model.declined import Declined
@@ -34,7 +31,7 @@ def write_reader(writer: Writer, reader: LegacyCall) -> None:
     node, draft = reader.node, writer.draft(reader.node)
     takes = [each for each in writer.cluster.takes.values() if reader in each.readers]
     if all(each.owns_reader for each in takes):
-        if (target := assigned_to(node)) and scopes.name_of(target):
+        if (target := tree.assigned_to(node)) and scopes.name_of(target):
             draft.drop(tree.statement_of(node))
             if isinstance(target, ast.Attribute):
                 writer.changes.append(no_longer_set(target))
@@ -64,7 +61,7 @@ def drop_unused_inputs(writer: Writer, reader: LegacyCall) -> None:
     """Assignments that only served a reader whose arguments are now spelled elsewhere."""
     gone: list[ast.AST] = [reader.node]
     for read in (each for node in gone for each in scopes.reads_in(node)):
-        if (found := replicas.definition(read)) and found[1] not in gone:
+        if (found := scopes.definition(read)) and found[1] not in gone:
             uses = [use for each in scopes.bindings_of(read) for use in scopes.uses_of(each)]
             is_pure = not any(
                 isinstance(e, ast.Call) and not writer.origins.external(e.func).startswith("tf.")
@@ -102,7 +99,7 @@ def taken(
     if (
         function.startswith("lambda")
         and len(f"dataset = {queue}{step}") > writer.room(at)
-        and runs_with_statement(at)
+        and tree.runs_with_statement(at)
     ):
         parameter, _, body = function.removeprefix("lambda ").partition(": ")
         setup, named = _define(writer, at, parameter, writer.line(f"return {body}", at, 1))
@@ -128,7 +125,7 @@ def _dequeued(writer: Writer, take: Take, queue: str, at: ast.expr, arguments: A
 
 
 def _number(writer: Writer, node: ast.expr) -> str:
-    return as_int64(writer, node) if "parent" in vars(node) else writer.text(node)
+    return as_int64(writer, node) if tree.is_from_source(node) else writer.text(node)
 
 
 def _per_file(
@@ -152,7 +149,7 @@ def _per_file(
         records = f"{tf}.data.Dataset.from_tensors({f'({file}, {value})' if keyed else value})"
     steps = []
     if header := arguments.get("skip_header_lines"):
-        may_be_none = "parent" not in vars(header) or structures.forms(writer.origins, header) & {
+        may_be_none = not tree.is_from_source(header) or structures.forms(writer.origins, header) & {
             Form.NONE,
             Form.UNKNOWN,
         }

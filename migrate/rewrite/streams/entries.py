@@ -4,12 +4,9 @@ import ast
 
 from migrate.analysis.facts import effects, structures
 from migrate.analysis.facts.captures import captures
+from migrate.analysis.facts.changes import no_longer_set
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.slicing.consequences import no_longer_set
-from migrate.analysis.streams import runs_with_statement
-from migrate.analysis.tracing import replicas
-from migrate.analysis.tracing.inventory import assigned_to, key_and_value
-from migrate.analysis.tracing.record_helpers import queue_argument, reader_arguments
+from migrate.analysis.facts.reads import key_and_value, queue_argument, reader_arguments
 from migrate.editing.draft import Lines
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind
@@ -20,6 +17,7 @@ from migrate.rewrite.elements import Element
 from migrate.rewrite.stages import producers, readers
 from migrate.rewrite.stages.producers import Dataset
 from migrate.rewrite.streams.signatures import Signatures
+from migrate.rewrite.targets import iterators
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import every_argument
 from migrate.semantic.tree import Function, where
@@ -59,7 +57,7 @@ class Entries:
 
     def _turns(self, fan: Fan) -> str:
         assert fan.loop
-        source = replicas.clause_of(fan.loop).iter
+        source = fan.clause.iter
         return self.writer.text(fan.count) if fan.count else f"len(list({self.writer.text(source)}))"
 
     def lifted_functions(self, call: ast.Call) -> list[Function]:
@@ -112,7 +110,7 @@ class Entries:
     def plain_targets(self, call: ast.Call) -> tuple[list[ast.expr], list[ast.expr]]:
         """For a helper that returns Python values beside its examples: the targets of each kind."""
         positions = {self.cluster.lifted[each] for each in self.lifted_functions(call)}
-        target = assigned_to(call)
+        target = tree.assigned_to(call)
         if positions == {()}:
             return [], []
         if len(positions) > 1 or not isinstance(target, ast.Tuple | ast.List):
@@ -139,27 +137,27 @@ class Entries:
         if take and take.readers and not take.uses_key:
             value = self._without_key(take)
         if plain:
-            more, code = elements.next_element(writer, name, node, beside=40)
+            more, code = iterators.next_element(writer, name, node, beside=40)
             draft.drop(statement)
             draft.before(statement, [*lines, *more, f"{', '.join(map(writer.text, examples))} = {code}"])
             return
         if entry.way is In.RECORD:
             more = self._fetch_record(node, name)
         else:
-            more, code = elements.fetch(writer, value, name, dataset.element)
+            more, code = iterators.fetch(writer, value, name, dataset.element)
             draft.replace(value, code)
             if guard := self._guard(entry, statement):
                 more += [guard, *writer.nested([draft.text(statement)], node)]
                 draft.drop(statement)
         draft.before(statement, lines + more)
         if entry.way is In.SOURCE and self.cluster.calls[node].name == "DatasetDataProvider":
-            target = assigned_to(node)
+            target = tree.assigned_to(node)
             assert target
             draft.replace(target, self.decode_in_place_of_get(node, writer.names.fresh(node, "record")))
 
     def _spell(self, dataset: Dataset, node: ast.Call, plain: list[ast.expr]) -> tuple[Lines, str]:
         writer = self.writer
-        if not runs_with_statement(node):
+        if not tree.runs_with_statement(node):
             # A lambda may be a branch of tf.cond, which is no place for an iterator.
             if dataset.setup or any(isinstance(each, ast.Lambda) for each in tree.lineage(node)):
                 raise needs_statements(node)
@@ -172,7 +170,7 @@ class Entries:
         return dataset.setup + writer.assign(name, dataset.head, dataset.steps, node), name
 
     def _without_key(self, take: Take) -> ast.expr:
-        target, pair = assigned_to(take.call), key_and_value(take.call)
+        target, pair = tree.assigned_to(take.call), key_and_value(take.call)
         if not (target and pair):
             outer = tree.parent(take.call)
             assert isinstance(outer, ast.Subscript)
@@ -184,7 +182,7 @@ class Entries:
 
     def _fetch_record(self, call: ast.Call, dataset: str) -> Lines:
         writer, helper = self.writer, self.helper_of(call)
-        lines, code = elements.next_element(writer, dataset, call, beside=writer.room(call))
+        lines, code = iterators.next_element(writer, dataset, call, beside=writer.room(call))
         names = [code]
         if helper.take.uses_key:
             names = [writer.names.fresh(call, "key"), writer.names.fresh(call, "record")]
@@ -204,7 +202,7 @@ class Entries:
             True,
             structures.Form.UNKNOWN in found,
         )
-        lines, code = elements.as_before(self.writer, take.call, code, element)
+        lines, code = iterators.as_before(self.writer, take.call, code, element)
         self.writer.draft(take.call).before(tree.statement_of(take.call), lines)
         self.writer.draft(take.call).replace(take.call, code)
 
@@ -222,7 +220,7 @@ class Entries:
 
     def decode_in_place_of_get(self, provider: ast.Call, record: str) -> str:
         """`provider.get(items)` becomes `dataset.decoder.decode(record, items)`."""
-        writer, target = self.writer, assigned_to(provider)
+        writer, target = self.writer, tree.assigned_to(provider)
         assert target
         for use in scopes.uses_of(scopes.binding_at(target)):
             call = tree.parent(tree.parent(use))

@@ -5,19 +5,17 @@ from dataclasses import dataclass, field
 
 from migrate.analysis.facts import structures
 from migrate.analysis.facts.structures import Form
-from migrate.analysis.streams import runs_with_statement
-from migrate.analysis.tracing.inventory import assigned_to
 from migrate.editing.draft import Lines
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import Exit, In, Out
-from migrate.rewrite import elements
 from migrate.rewrite.context import SO_FAR, Step, needs_statements
 from migrate.rewrite.elements import Element
 from migrate.rewrite.stages import batchers, choices, parallel, producers, queues
 from migrate.rewrite.stages.batchers import Result
 from migrate.rewrite.stages.producers import Dataset, as_int64, as_tuple
 from migrate.rewrite.streams.parameters import Inlets
+from migrate.rewrite.targets import iterators
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import Function, where
 
@@ -75,7 +73,7 @@ class Exits:
                 ending.steps = self._batched(ending)
         if len(endings) == 2 and self._write_as_one(*endings):
             return
-        if not runs_with_statement(endings[0].exit.node):
+        if not tree.runs_with_statement(endings[0].exit.node):
             raise needs_statements(endings[0].exit.node)
         ways = {
             Out.BATCH: self._batch,
@@ -123,7 +121,7 @@ class Exits:
 
     def _put(self, node: ast.Call, code: str) -> None:
         """A backslash that only made room for the old call goes with it."""
-        draft, statement, target = self.writer.draft(node), tree.statement_of(node), assigned_to(node)
+        draft, statement, target = self.writer.draft(node), tree.statement_of(node), tree.assigned_to(node)
         line = f"{self.writer.text(target) if target else ''} = {code}"
         if (
             target
@@ -137,8 +135,8 @@ class Exits:
 
     def _fetch(self, ending: Ending, node: ast.Call) -> tuple[Lines, str]:
         writer, call = self.writer, self.cluster.calls[node]
-        lines, code = elements.fetch(writer, node, ending.name, ending.element)
-        target = assigned_to(node)
+        lines, code = iterators.fetch(writer, node, ending.name, ending.element)
+        target = tree.assigned_to(node)
         is_unpacked = isinstance(target, ast.Tuple | ast.List) and isinstance(
             target.elts[-1], ast.Tuple | ast.List
         )
@@ -165,12 +163,12 @@ class Exits:
         first.name = first.name or writer.names.fresh(choice, "dataset", "examples")
         lines = writer.assign(first.name, first.head, steps, choice)
         if isinstance(choice, ast.IfExp):
-            more, code = elements.fetch(writer, choice, first.name, first.element)
+            more, code = iterators.fetch(writer, choice, first.name, first.element)
             draft.before(first.exit.statement, lines + more)
             draft.replace(choice, code)
             return True
         more, code = self._fetch(first, node)
-        target = assigned_to(node)
+        target = tree.assigned_to(node)
         draft.drop(choice)
         draft.before(
             choice, [*lines, *more, f"{draft.text(target)} = {code}" if target else f"return {code}"]
@@ -224,7 +222,7 @@ class Exits:
         capacity = call.get("capacity")
         ending.steps.append(Step(f".prefetch({as_int64(writer, capacity) if capacity else 8})"))
         lines = self._assign(ending)
-        more, iterator = elements.make_iterator(writer, ending.name, call.node)
+        more, iterator = iterators.make_iterator(writer, ending.name, call.node)
         writer.draft(call.node).before(ending.exit.statement, lines + more)
         self._put(call.node, iterator)
 
@@ -264,7 +262,7 @@ class Exits:
         ending.name = f"{scopes.self_name(function)}.{self.signatures.dataset_attribute(function)}"
         lines, names = self._assign(ending), ", ".join(exit_.names)
         if not ending.rebuild:
-            more, code = elements.next_element(writer, ending.name, exit_.statement, len(names) + 3)
+            more, code = iterators.next_element(writer, ending.name, exit_.statement, len(names) + 3)
             lines += [
                 *more,
                 f"{names} = {writer.as_list(code, exit_.statement) if ending.element.was_list else code}",

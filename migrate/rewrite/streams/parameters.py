@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from migrate.analysis.facts import structures
 from migrate.analysis.facts.structures import SEQUENCES, Form
-from migrate.analysis.tracing.examples import bindings_after
 from migrate.editing.draft import Lines
 from migrate.editing.names import claim
 from migrate.model.declined import Declined
@@ -183,7 +182,9 @@ class Inlets:
     def of_names(self, names: tuple[str, ...], statement: ast.stmt) -> Element:
         origins = self.writer.origins
         found = [
-            structures.forms_of(origins, (v for b in bindings_after(n, statement) for v in origins.bound(b)))
+            structures.forms_of(
+                origins, (v for b in scopes.bindings_after(n, statement) for v in origins.bound(b))
+            )
             for n in names
         ]
         if len(names) == 1 and found[0] <= SEQUENCES:

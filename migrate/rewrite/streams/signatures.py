@@ -4,9 +4,8 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 
-from migrate.analysis.slicing.consequences import no_longer_set
-from migrate.analysis.tracing.inventory import assigned_to, key_and_value, key_target
-from migrate.analysis.tracing.record_helpers import queue_argument
+from migrate.analysis.facts.changes import no_longer_set
+from migrate.analysis.facts.reads import key_and_value, key_target, queue_argument
 from migrate.editing import syntax
 from migrate.editing.names import first_free
 from migrate.model.declined import Declined
@@ -81,7 +80,7 @@ class Signatures:
         if helper.inner is take.call and (pair := key_and_value(take.call) if take.readers else None):
             return [*pair[not take.uses_key :]]
         if helper.inner is take.call and not take.uses_key:
-            return [assigned_to(_value_of(helper))]
+            return [tree.assigned_to(_value_of(helper))]
         return [None] * (1 + take.uses_key)
 
     def _write_helper(self, helper: RecordHelper) -> None:

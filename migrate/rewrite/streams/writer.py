@@ -17,6 +17,7 @@ from migrate.rewrite.stages.batchers import Result
 from migrate.rewrite.streams.exits import Ending, Exits
 from migrate.rewrite.streams.functions import Mapped
 from migrate.rewrite.streams.parameters import Inlets, Start
+from migrate.rewrite.targets import iterators
 from migrate.semantic import tree
 
 
@@ -98,7 +99,7 @@ class StreamWriter:
 
     def _next(self, start: Start, at: ast.stmt, beside: str) -> tuple[Lines, str]:
         source = self._source(start, self.first)
-        return elements.next_element(self.writer, source, at, len(beside) + 3)
+        return iterators.next_element(self.writer, source, at, len(beside) + 3)
 
     def _fetch_outside(self, start: Start, at: ast.stmt) -> Lines:
         is_single = start.is_tuple and len(start.parameters) == 1 and "*" not in start.parameters[0]

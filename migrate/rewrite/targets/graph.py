@@ -6,12 +6,10 @@ import re
 from migrate.analysis.facts import effects, sessions
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.streams import runs_with_statement
-from migrate.analysis.tracing.inventory import assigned_to
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind
 from migrate.rewrite.context import Writer
-from migrate.rewrite.elements import INITIALIZERS
+from migrate.rewrite.targets import iterators
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.tree import where
 
@@ -61,14 +59,14 @@ def write_initializers(writer: Writer) -> None:
             o is not start and session and _same_session(session, o) and not tree.exclusive(o, start)
             for o in starts
         )
-        if is_repeated or is_again or not runs_with_statement(start) or isinstance(session, ast.Call):
+        if is_repeated or is_again or not tree.runs_with_statement(start) or isinstance(session, ast.Call):
             raise Declined(start, f"{why}, and initializing it here could rewind it", _BY_HAND)
         statement = tree.statement_of(start)
-        line = f'{code}.run({code}.graph.get_collection("{INITIALIZERS}"))'
+        line = f'{code}.run({code}.graph.get_collection("{iterators.INITIALIZERS}"))'
         writer.draft(start, shared=True).above(statement, writer.line(line, statement))
     places = ", ".join(map(where, starts))
     writer.changes.append(
-        f'Each session has to run the collection "{INITIALIZERS}"; this is now done at {places}.'
+        f'Each session has to run the collection "{iterators.INITIALIZERS}"; this is now done at {places}.'
     )
 
 
@@ -99,7 +97,7 @@ def guard_merge_all(writer: Writer) -> None:
         empty, statement, target = (
             f'{writer.say(merge).tf}.constant("")',
             tree.statement_of(merge),
-            assigned_to(merge),
+            tree.assigned_to(merge),
         )
         if isinstance(tree.parent(merge), ast.Expr):
             continue
@@ -124,7 +122,7 @@ def _surely_before(summary: ast.Call, merge: ast.Call) -> bool:
 
 
 def _is_guarded(merge: ast.Call) -> bool:
-    statement, target = tree.statement_of(merge), assigned_to(merge)
+    statement, target = tree.statement_of(merge), tree.assigned_to(merge)
     block = tree.block_of(statement)
     following = block[block.index(statement) + 1 :][:1]
     return bool(target) and any(
