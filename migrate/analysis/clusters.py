@@ -9,14 +9,14 @@ from typing import TypeVar
 from migrate.analysis.facts.reads import queue_argument
 from migrate.analysis.streams import Streams
 from migrate.analysis.tracing import queues, runners, stage_inputs
-from migrate.analysis.tracing.contracts import Demands
-from migrate.analysis.tracing.examples import Flow
+from migrate.analysis.tracing.contracts import Contracts
+from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.analysis.tracing.inventory import QUEUES, Inventory
 from migrate.analysis.tracing.links import Links
 from migrate.analysis.vectorize.eligibility import vectorized
-from migrate.model.declined import fault
+from migrate.model.declined import internal_error
 from migrate.model.legacy import Kind
-from migrate.model.pipeline import Cluster, Entry, In, Out, Pipeline, Runner
+from migrate.model.pipeline import Cluster, Entry, EntryKind, ExitKind, Pipeline, Runner
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
@@ -33,7 +33,7 @@ def _with_proofs(origins: Origins, cluster: Cluster) -> Cluster:
     try:
         return cluster if cluster.declined else replace(cluster, vectorized=vectorized(origins, cluster))
     except Exception as error:
-        return replace(cluster, declined=fault(cluster.pipelines[0].node, error))
+        return replace(cluster, declined=internal_error(cluster.pipelines[0].node, error))
 
 
 class _Analysis:
@@ -43,11 +43,11 @@ class _Analysis:
         self.runners: dict[ast.AST, Runner] = {}
         self.capturing: set[ast.AST] = set()
         self._check_queues()
-        self.demands = Demands(Flow(self.inventory), list(self.runners.values()))
+        self.contracts = Contracts(ExampleFlow(self.inventory), list(self.runners.values()))
         self._link()
-        self.demands.check_contracts()
+        self.contracts.check_contracts()
         self._check_sharing()
-        self.streams = Streams(self.demands).found
+        self.streams = Streams(self.contracts).found
 
     def _check_queues(self) -> None:
         for call in self.inventory.of_kind(Kind.READER, *QUEUES):
@@ -64,14 +64,14 @@ class _Analysis:
                     self.capturing.add(call.node)
 
     def _link(self) -> None:
-        inventory, helpers = self.inventory, self.demands.record_helpers.values()
+        inventory, helpers = self.inventory, self.contracts.record_helpers.values()
         kept = [queue_argument(self.origins, call, helper) for helper in helpers for call in helper.kept]
         ignored: set[ast.AST] = {maker.node for queue in kept for maker in inventory.made_by(queue, *QUEUES)}
-        for take in inventory.takes.values():
-            with self.links.guarding(take.call):
-                queues.link_take(inventory, take, ignored)
-                if take.count:
-                    stage_inputs.check_value(self.origins, take.count, is_data=False)
+        for queue_read in inventory.queue_reads.values():
+            with self.links.guarding(queue_read.call):
+                queues.link_queue_read(inventory, queue_read, ignored)
+                if queue_read.count:
+                    stage_inputs.check_value(self.origins, queue_read.count, is_data=False)
         for call in inventory.of_kind(Kind.PRODUCER, Kind.SOURCE):
             for files in inventory.made_by(call.first, Kind.FILES) if call.arguments else ():
                 self.links.feeds(files.node, call.node)
@@ -85,7 +85,7 @@ class _Analysis:
 
     def _check_sharing(self) -> None:
         replica_loops: set[ast.AST] = {
-            each.fan.loop for each in self.demands.entries if each.fan and each.fan.loop
+            each.replicas.loop for each in self.contracts.entries if each.replicas and each.replicas.loop
         }
         for call in self.inventory.of_kind(Kind.READER, *QUEUES):
             with self.links.guarding(call.node):
@@ -104,22 +104,22 @@ class _Analysis:
         def ours(found: Mapping[K, V]) -> dict[K, V]:
             return {key: found[key] for key in sorted(found, key=tree.order) if key in nodes}
 
-        demands = self.demands
+        contracts = self.contracts
         streams = [each for each in self.streams if each.branches[0].exits[0].node in nodes]
         needs_initializer = bool(self.capturing & nodes) or any(each.needs_initializer for each in streams)
-        stores = {tree.scope_of(e.node): e.names for e in demands.entries if e.way is Out.STORE}
+        stores = {tree.scope_of(e.node): e.names for e in contracts.entries if e.kind is ExitKind.STORE}
         return Cluster(
             pipelines=tuple(self._pipelines(nodes)),
             declined=self.links.first_declined(nodes),
             calls=ours(self.inventory.calls),
-            takes=ours(self.inventory.takes),
+            queue_reads=ours(self.inventory.queue_reads),
             runners=ours(self.runners),
-            record_helpers=ours(demands.record_helpers),
-            lifted=ours(demands.lifted),
+            record_helpers=ours(contracts.record_helpers),
+            lifted=ours(contracts.lifted),
             dataset_parameters={
-                f: tuple(sorted(p, key=tree.start)) for f, p in ours(demands.parameters).items()
+                f: tuple(sorted(p, key=tree.start)) for f, p in ours(contracts.parameters).items()
             },
-            stored={function: stores[function] for function in ours(demands.stored)},
+            stored={function: stores[function] for function in ours(contracts.stored)},
             streams=tuple(streams),
             fetched=tuple(self._fetched(nodes)),
             reader_classes=tuple(ours(self.inventory.values).items()),
@@ -127,17 +127,22 @@ class _Analysis:
         )
 
     def _fetched(self, nodes: set[ast.AST]) -> Iterator[Entry]:
-        demands, inventory = self.demands, self.inventory
-        helpers = demands.record_helpers.values()
-        entries = [Entry(In.TAKE, take.call) for take in inventory.takes.values()]
-        entries += [Entry(In.SOURCE, call.node) for call in inventory.of_kind(Kind.SOURCE)]
+        contracts, inventory = self.contracts, self.inventory
+        helpers = contracts.record_helpers.values()
+        entries = [Entry(EntryKind.READ, queue_read.call) for queue_read in inventory.queue_reads.values()]
+        entries += [Entry(EntryKind.SOURCE, call.node) for call in inventory.of_kind(Kind.SOURCE)]
         entries += [
-            Entry(In.RECORD, c) for helper in helpers for c in helper.reader_arguments if c not in helper.kept
+            Entry(EntryKind.RECORD, c)
+            for helper in helpers
+            for c in helper.reader_arguments
+            if c not in helper.kept
         ]
         entries += [
-            Entry(In.LIFTED, call) for each in demands.lifted for call, _ in self.origins.calls.callers(each)
+            Entry(EntryKind.LIFTED, call)
+            for each in contracts.lifted
+            for call, _ in self.origins.calls.callers(each)
         ]
-        used = {entry.node for found in demands.entries.values() for entry in found} | {
+        used = {entry.node for found in contracts.entries.values() for entry in found} | {
             each.inner for each in helpers
         }
         wanted = [each for each in dict.fromkeys(entries) if each.node in nodes and each.node not in used]

@@ -75,7 +75,7 @@ class Inspector:
     def text_after(self, source: Source, edits: Iterable[Edit]) -> str:
         return self._health(source, edited).text if (edited := tuple(edits)) else source.text
 
-    def fault(self, source: Source, edits: Iterable[Edit]) -> str:
+    def flaw(self, source: Source, edits: Iterable[Edit]) -> str:
         """What would be wrong with the edited file, or ""."""
         try:
             new = self._health(source, tuple(edits))

@@ -17,5 +17,5 @@ class Declined(Exception):
         self.next_step = next_step
 
 
-def fault(node: ast.expr | ast.stmt, error: Exception) -> Declined:
+def internal_error(node: ast.expr | ast.stmt, error: Exception) -> Declined:
     return Declined(node, f"an internal error stopped the rewrite ({error!r})", REPORT_IT)

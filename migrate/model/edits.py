@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from migrate.model.findings import Change
+
 
 @dataclass(frozen=True, order=True)
 class Edit:
@@ -31,4 +33,4 @@ class ChangeSet:
     """Edits that are applied whole or not at all."""
 
     edits: tuple[Edit, ...]
-    changes: tuple[str, ...]
+    changes: tuple[Change, ...]

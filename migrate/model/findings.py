@@ -1,6 +1,7 @@
 """What the commands report about a project."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 
 QUEUE_PIPELINE = "queue-pipeline"
@@ -68,6 +69,33 @@ class Refusal:
     next_step: str
 
 
+class ChangeKind(Enum):
+    SIGNATURE = auto()  # A function takes or returns something else.
+    READER = auto()  # What held a reader holds a function or a tf.data class.
+    ATTRIBUTE_LOST = auto()
+    SUMMARY_LOST = auto()
+    COLLECTION_LOST = auto()
+    ASSERTION_LOST = auto()
+    OWN_ITERATOR = auto()  # Examples used outside the dataset are no longer taken away from the batches.
+    NOW_RUNS = auto()  # Ops that nothing depended on.
+    RUNS_ONCE = auto()  # Code or a variable that was evaluated again and again.
+    ORDER = auto()  # Which examples come together, or how many are prepared at once.
+    RANDOM_VALUES = auto()
+    START_UP = auto()  # What a session has to run first.
+
+
+@dataclass(frozen=True)
+class Change:
+    """One way in which the rewritten program behaves differently."""
+
+    kind: ChangeKind
+    # The old code that it is about.
+    place: Place
+    text: str
+    # The function, attribute, summary or collection concerned, where the code spells it out.
+    name: str = ""
+
+
 @dataclass(frozen=True)
 class Finding:
     rule: str
@@ -78,13 +106,17 @@ class Finding:
     stages: tuple[Note, ...] = ()
     refusal: Refusal | None = None
     # How the rewritten program behaves differently.
-    changes: tuple[str, ...] = ()
+    listed_changes: tuple[Change, ...] = ()
     change_set: int | None = None
     # For a fault: the other places that play a part, and what to do about it.
     related: tuple[Note, ...] = ()
     help: str = ""
     # Whether `fix --vectorize` batches ahead of this pipeline's per-example code.
     vectorizable: bool = False
+
+    @property
+    def changes(self) -> tuple[str, ...]:
+        return tuple(each.text for each in self.listed_changes)
 
     @property
     def fixable(self) -> bool:

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from migrate.model.declined import Declined
+from migrate.model.findings import Change
 from migrate.model.legacy import LegacyCall
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @dataclass(frozen=True)
-class Take:
+class QueueRead:
     """`reader.read(queue)`, `queue.dequeue()` and their kin."""
 
     call: ast.Call
@@ -39,15 +40,15 @@ class RecordHelper:
     parameter: ast.arg
     # The read, or the call that hands the queue to the next such helper.
     inner: ast.Call
-    take: Take
+    queue_read: QueueRead
     # For each call, the reader's arguments as that caller would spell them.
     reader_arguments: Mapping[ast.Call, Mapping[str, ast.expr]]
     # Calls that go on passing a queue.
     kept: tuple[ast.Call, ...] = ()
 
 
-class In(Enum):
-    TAKE = auto()
+class EntryKind(Enum):
+    READ = auto()
     SOURCE = auto()  # slice_input_producer and its kin.
     BATCH = auto()  # A batcher whose batches feed a further stage.
     RECORD = auto()  # A call of a record helper.
@@ -59,12 +60,12 @@ class In(Enum):
 
 @dataclass(frozen=True)
 class Entry:
-    way: In
+    kind: EntryKind
     # PARAMETER: the function. ATTRIBUTE: the first read.
     node: ast.expr | ast.stmt
 
 
-class Out(Enum):
+class ExitKind(Enum):
     BATCH = auto()
     RUNNER = auto()
     PREFETCH = auto()
@@ -76,13 +77,13 @@ class Out(Enum):
 
 
 @dataclass(frozen=True)
-class Fan:
+class Replicas:
     """A loop that builds the same example once for each reader or thread."""
 
     loop: ast.ListComp | ast.For | None
     item: ast.expr
     # The statements that only collect the items.
-    scaffolding: tuple[ast.stmt, ...] = ()
+    collecting: tuple[ast.stmt, ...] = ()
     count: ast.expr | None = None
     # The exit takes only this one of the items.
     pick: ast.expr | None = None
@@ -96,21 +97,21 @@ class Fan:
 
 @dataclass(frozen=True)
 class Exit:
-    way: Out
+    kind: ExitKind
     node: ast.expr | ast.stmt
     statement: ast.stmt
     # What the mapped function has to compute: expressions or, for STORE and MERGE, variables.
     values: tuple[ast.expr, ...] = ()
     names: tuple[str, ...] = ()
-    fan: Fan | None = None
+    replicas: Replicas | None = None
 
     @property
     def follows_statement(self) -> bool:
-        return self.way in (Out.STORE, Out.MERGE)
+        return self.kind in (ExitKind.STORE, ExitKind.MERGE)
 
 
 @dataclass(frozen=True)
-class Inlet:
+class NamedEntry:
     """An entry, and how its examples get their names."""
 
     entry: Entry
@@ -126,7 +127,7 @@ class Inlet:
     # Attributes that become parameters, wherever they are spelled.
     reads: tuple[ast.Attribute, ...] = ()
     # The loop that it stands in, and the queue if all turns of that loop read the same one.
-    fan: Fan | None = None
+    replicas: Replicas | None = None
     shared_queue: ast.expr | None = None
 
 
@@ -150,7 +151,7 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class Trunk:
+class SharedBody:
     """Code that several branches share, or that is also needed outside the dataset."""
 
     body: Body
@@ -163,8 +164,8 @@ class Trunk:
 
 @dataclass(frozen=True)
 class Stream:
-    inlets: tuple[Inlet, ...]
-    trunk: Trunk | None
+    named_entries: tuple[NamedEntry, ...]
+    shared_body: SharedBody | None
     branches: tuple[Branch, ...]
     needs_initializer: bool = False
     # Why the code has to be built once more outside the map, if it has to.
@@ -179,10 +180,10 @@ class Stream:
     needs_order: bool = False
     # All that it calls is known, and none of it keeps state.
     is_orderless: bool = False
-    changes: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
 
 
-class Shift(Enum):
+class AxisEditKind(Enum):
     REPLACE = auto()
     RENAME = auto()  # The last part of a dotted name.
     LEAD = auto()  # A new first entry of a list.
@@ -191,11 +192,11 @@ class Shift(Enum):
 
 
 @dataclass(frozen=True)
-class Shifted:
+class AxisEdit:
     """An edit that makes room for the axis of the batch. In the text, "{tf}" stands for TensorFlow."""
 
     node: ast.expr
-    how: Shift
+    kind: AxisEditKind
     text: str = ""
 
 
@@ -204,7 +205,7 @@ class Vectorized:
     """The streams whose code can run on whole batches, and what that takes."""
 
     streams: frozenset[Stream] = frozenset()
-    edits: tuple[Shifted, ...] = ()
+    edits: tuple[AxisEdit, ...] = ()
     helpers: tuple[Function, ...] = ()
 
     @property
@@ -240,7 +241,7 @@ class Cluster:
     pipelines: tuple[Pipeline, ...]
     declined: Declined | None
     calls: Mapping[ast.AST, LegacyCall]
-    takes: Mapping[ast.AST, Take]
+    queue_reads: Mapping[ast.AST, QueueRead]
     runners: Mapping[ast.AST, Runner]
     record_helpers: Mapping[Function, RecordHelper]
     # For each function that is to return a dataset, the positions of the plain values returned with it.

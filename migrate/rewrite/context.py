@@ -8,16 +8,18 @@ from functools import cached_property
 from itertools import groupby, zip_longest
 
 from migrate.analysis.facts import sessions
+from migrate.analysis.facts.changes import change
 from migrate.editing import syntax
 from migrate.editing.draft import Draft, Lines
 from migrate.editing.names import Names, first_free
 from migrate.model.declined import Declined
 from migrate.model.edits import ChangeSet
+from migrate.model.findings import Change, ChangeKind
 from migrate.model.pipeline import Cluster, Vectorized
 from migrate.rewrite.spelling import Spelling, spelling_at, uses_compat
 from migrate.semantic import scopes, tree
 from migrate.semantic.origins import Origins
-from migrate.semantic.scopes import How
+from migrate.semantic.scopes import BindingKind
 from migrate.source import lexer
 from migrate.source.text import Source
 
@@ -38,11 +40,11 @@ class Step:
 SO_FAR = "\ue002"
 
 
-class Writer:
+class Context:
     def __init__(self, origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized) -> None:
         self.origins, self.cluster, self.names = origins, cluster, names
         self.vectorized = vectorized
-        self.changes: list[str] = []
+        self.changes: list[Change] = []
         self.uses_initializer = False
         # The sources whose assertions still run.
         self.guarded: set[ast.AST] = set()
@@ -62,7 +64,10 @@ class Writer:
 
     def change_set(self) -> ChangeSet:
         edits = [edit for draft in self._drafts.values() for edit in draft.edits()]
-        return ChangeSet(tuple(edits), tuple(dict.fromkeys(self.changes)))
+        return ChangeSet(tuple(edits), tuple({each.text: each for each in self.changes}.values()))
+
+    def list_change(self, kind: ChangeKind, node: tree.Located, text: str) -> None:
+        self.changes.append(change(kind, node, text))
 
     def text(self, node: ast.expr) -> str:
         """The expression, fit to stand as an argument or a value anywhere."""
@@ -86,7 +91,7 @@ class Writer:
             return str(not (node and node.value))
         return f"not {self.operand(node)}"
 
-    def say(self, node: ast.AST) -> Spelling:
+    def spelling(self, node: ast.AST) -> Spelling:
         if found := spelling_at(self.origins, node, self._compat):
             return found
         index = tree.index_of(node)
@@ -111,7 +116,7 @@ class Writer:
                 draft.before(body[bool(ast.get_docstring(tree.source_of(node).tree))], [line, ""])
 
     def has_builtin(self, name: str, node: ast.AST) -> bool:
-        return all(each.how is How.OUTSIDE for each in scopes.visible(name, node))
+        return all(each.kind is BindingKind.OUTSIDE for each in scopes.visible(name, node))
 
     def builtin(self, name: str, node: ast.expr | ast.stmt) -> str:
         if not self.has_builtin(name, node):

@@ -7,11 +7,11 @@ from migrate.model.declined import Declined
 from migrate.model.edits import ChangeSet
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Stream, Vectorized
-from migrate.rewrite.context import Writer
+from migrate.rewrite.context import Context
 from migrate.rewrite.stages import producers, readers, vectorize
 from migrate.rewrite.streams.entries import Entries
 from migrate.rewrite.streams.exits import Exits
-from migrate.rewrite.streams.parameters import Inlets
+from migrate.rewrite.streams.parameters import MapInputs
 from migrate.rewrite.streams.signatures import Signatures
 from migrate.rewrite.streams.writer import StreamWriter
 from migrate.rewrite.targets import graph
@@ -20,45 +20,45 @@ from migrate.semantic.origins import Origins
 
 
 def convert(origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized) -> ChangeSet:
-    writer = Writer(origins, cluster, names, vectorized)
+    context = Context(origins, cluster, names, vectorized)
     try:
-        _write(writer)
+        _write(context)
     except ParserSyntaxError:
         reason = "a signature or call that has to change holds Python 2 syntax, such as 0777 or backticks"
         raise Declined(
             cluster.pipelines[0].node, reason, "Modernize that line, then run fix again."
         ) from None
-    return writer.change_set()
+    return context.change_set()
 
 
-def _write(writer: Writer) -> None:
+def _write(context: Context) -> None:
     """From the inside out, since outer code quotes inner code as it then reads."""
-    cluster = writer.cluster
-    graph.check_tensor_names(writer)
-    vectorize.write(writer)
+    cluster = context.cluster
+    graph.check_tensor_names(context)
+    vectorize.write(context)
     for kind, write in (
         (Kind.FILES, producers.write_file_list),
         (Kind.PRODUCER, producers.write_producer),
         (Kind.READER, readers.write_reader),
     ):
         for call in (each for each in cluster.calls.values() if each.kind is kind):
-            write(writer, call)
+            write(context, call)
     for node, name in cluster.reader_classes:
-        readers.write_reader_class(writer, node, name)
-    signatures = Signatures(writer)
+        readers.write_reader_class(context, node, name)
+    signatures = Signatures(context)
     signatures.write()
-    entries = Entries(writer, signatures)
+    entries = Entries(context, signatures)
     for entry in sorted(cluster.fetched, key=lambda each: tree.end(each.node)):
         entries.write_fetched(entry)
-    inlets = Inlets(entries)
-    exits = Exits(inlets)
+    inputs = MapInputs(entries)
+    exits = Exits(inputs)
     for stream in sorted(cluster.streams, key=_ending):
-        StreamWriter(inlets, exits, stream).write()
-    if writer.uses_initializer:
-        graph.write_initializers(writer)
+        StreamWriter(inputs, exits, stream).write()
+    if context.uses_initializer:
+        graph.write_initializers(context)
     if any(call.kind not in (Kind.READER, Kind.FILES) for call in cluster.calls.values()):
-        graph.guard_merge_all(writer)
-        graph.list_general_changes(writer)
+        graph.guard_merge_all(context)
+        graph.list_general_changes(context)
 
 
 def _ending(stream: Stream) -> tuple[tuple[int, int], int]:

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from migrate.analysis.facts import structures
-from migrate.analysis.facts.structures import SEQUENCES, Form
+from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_of
 from migrate.model.declined import Declined
-from migrate.rewrite.context import Writer
+from migrate.rewrite.context import Context
 from migrate.semantic import tree
 
 _CARRIED = "Return plain tensors, in a tuple or a dictionary, then run fix again."
@@ -29,29 +29,32 @@ class Element:
 SINGLE = Element()
 
 
-def carried(writer: Writer, node: ast.expr) -> Element:
+def carried(context: Context, node: ast.expr) -> Element:
     """The element that carries a value from one function to another, unchanged."""
-    origins = writer.origins
-    found = structures.forms(origins, node)
+    origins = context.origins
+    found = structures_of(origins, node)
     for row in structures.items(origins, node) or []:
         for item in row:
-            check_field(structures.forms(origins, item), item)
+            check_field(structures_of(origins, item), item)
     for value in origins.of(node):
         for item in value.values if isinstance(value, ast.Dict) else ():
-            check_field(structures.forms(origins, item), item)
+            check_field(structures_of(origins, item), item)
     if found <= SEQUENCES:
-        return Element(True, structures.length(origins, node), Form.LIST in found)
-    if found <= {Form.TENSOR, Form.DICT, Form.NAMED_TUPLE} or found == {Form.TENSOR, Form.UNKNOWN}:
+        return Element(True, structures.length(origins, node), Structure.LIST in found)
+    if found <= {Structure.TENSOR, Structure.DICT, Structure.NAMED_TUPLE} or found == {
+        Structure.TENSOR,
+        Structure.UNKNOWN,
+    }:
         return SINGLE
     raise _not_tensors(node)
 
 
-def check_field(found: Iterable[Form], node: ast.expr | ast.stmt) -> None:
+def check_field(found: Iterable[Structure], node: ast.expr | ast.stmt) -> None:
     """A dataset would stack a list, make a tensor of a number, and refuse an object."""
     kinds = set(found)
-    if kinds == {Form.UNKNOWN}:
+    if kinds == {Structure.UNKNOWN}:
         raise _not_tensors(node)
-    if kinds - {Form.TENSOR, Form.DICT, Form.TUPLE, Form.UNKNOWN}:
+    if kinds - {Structure.TENSOR, Structure.DICT, Structure.TUPLE, Structure.UNKNOWN}:
         reason = f"{tree.brief(node)} has to pass through a dataset, which would turn it into a tensor"
         raise Declined(node, reason, _CARRIED)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from migrate.editing.draft import Draft
 from migrate.editing.names import Names
 from migrate.editing.safety import Inspector
-from migrate.model.declined import REPORT_IT, Declined, fault
+from migrate.model.declined import REPORT_IT, Declined, internal_error
 from migrate.model.edits import ChangeSet, Edit
 from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Refusal
 from migrate.model.legacy import Kind
@@ -76,7 +76,7 @@ class _Run:
         self._findings += [
             replace(
                 _finding(cluster, each),
-                changes=change_set.changes,
+                listed_changes=change_set.changes,
                 change_set=len(self._change_sets),
                 vectorizable=any(node in batched.batchers for node, _ in each.stages),
             )
@@ -97,7 +97,7 @@ class _Run:
         except Declined:
             raise
         except Exception as error:
-            raise fault(cluster.pipelines[0].node, error) from error
+            raise internal_error(cluster.pipelines[0].node, error) from error
 
     def _attempt(self, cluster: Cluster, batched: Vectorized) -> ChangeSet:
         with self._names.undone_on_error():
@@ -113,19 +113,18 @@ class _Run:
             reason = f"the rewrite also has to change {', '.join(outside)}, which this run leaves out"
             raise Declined(node, reason, "Run fix on the whole project, or name those files too.")
         if self.settings.strict and change_set.changes:
-            reason = "--strict allows no change of behaviour. " + " ".join(change_set.changes).removesuffix(
-                "."
-            )
+            listed = " ".join(each.text for each in change_set.changes)
+            reason = f"--strict allows no change of behaviour. {listed.removesuffix('.')}"
             raise Declined(node, reason, "If these changes are acceptable, run fix without --strict.")
         if self._overlaps(change_set.edits):
             reason = "the rewrite touches lines that another pipeline's rewrite changes"
             raise Declined(node, reason, "Give each pipeline statements of its own, then run fix again.")
         for path in paths if self._inspects_each else ():
-            if flaw := self._inspector.fault(self._source(path), self._with(change_set.edits, path)):
+            if flaw := self._inspector.flaw(self._source(path), self._with(change_set.edits, path)):
                 raise Declined(node, f"the rewrite of {path.name} failed its check: {flaw}", REPORT_IT)
 
     def is_sound(self) -> bool:
-        return not any(self._inspector.fault(self._source(path), self._edits[path]) for path in self._edits)
+        return not any(self._inspector.flaw(self._source(path), self._edits[path]) for path in self._edits)
 
     def _source(self, path: Path) -> Source:
         module = self.origins.program.module(path)
@@ -188,7 +187,7 @@ class _Run:
         if (
             edits
             and not self._overlaps(edits)
-            and not self._inspector.fault(draft.source, self._with(edits, draft.source.path))
+            and not self._inspector.flaw(draft.source, self._with(edits, draft.source.path))
         ):
             self._accept(edits)
 

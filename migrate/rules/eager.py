@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from migrate.model.legacy import Kind
 from migrate.rules.script import Fault, Script
-from migrate.rules.timeline import Does, Event
+from migrate.rules.timeline import Event, EventKind
 from migrate.semantic import tree
 from migrate.semantic.values import External
 
@@ -14,7 +14,7 @@ _ONLY_IN_TF1 = ("contrib", "Session", "placeholder", "app", "flags", "logging", 
 
 
 def check(script: Script) -> Iterator[Fault]:
-    for build in script.doing(Does.BUILD):
+    for build in script.doing(EventKind.BUILD):
         call = script.legacy_call(build)
         if (
             call.kind not in (Kind.PRODUCER, Kind.SOURCE, Kind.BATCHER)
@@ -23,9 +23,13 @@ def check(script: Script) -> Iterator[Fault]:
         ):
             continue
         switches = [
-            each for each in script.doing(Does.GRAPH_MODE, Does.EAGER_MODE) if script.precedes(each, build)
+            each
+            for each in script.doing(EventKind.GRAPH_MODE, EventKind.EAGER_MODE)
+            if script.precedes(each, build)
         ]
-        is_eager = switches[-1].does is Does.EAGER_MODE if switches else _is_for_tensorflow_2(script, build)
+        is_eager = (
+            switches[-1].kind is EventKind.EAGER_MODE if switches else _is_for_tensorflow_2(script, build)
+        )
         if is_eager:
             yield Fault(
                 "eager-mode",
@@ -53,7 +57,9 @@ def _is_for_tensorflow_2(script: Script, build: Event) -> bool:
     origins = script.origins
     if not all(isinstance(v, External) and "compat.v1" in v.name for v in origins.of(build.call.func)):
         return False
-    if script.mentions(r"as_default\(\)\.__enter__|disable_(eager|v2)") and not script.doing(Does.GRAPH_MODE):
+    if script.mentions(r"as_default\(\)\.__enter__|disable_(eager|v2)") and not script.doing(
+        EventKind.GRAPH_MODE
+    ):
         return False
     modules = filter(None, map(origins.program.module, script.files))
     used = [node for each in modules for name in _ONLY_IN_TF1 for node in each.attributes.get(name, ())]

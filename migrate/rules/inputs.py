@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from migrate.analysis.facts import structures
-from migrate.analysis.facts.structures import Form
+from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.rules.dependence import Dependence
 from migrate.rules.script import Fault
@@ -64,5 +64,5 @@ def _is_array(origins: Origins, node: ast.expr) -> bool:
         for each in origins.with_mutations(node)
     )
     return (
-        structures.forms(origins, node) == {Form.ARRAY} or is_list or all(map(is_wrapped, origins.of(node)))
+        structures_of(origins, node) == {Structure.ARRAY} or is_list or all(map(is_wrapped, origins.of(node)))
     )

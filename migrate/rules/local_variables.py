@@ -3,23 +3,22 @@
 import ast
 from collections.abc import Iterator
 
-from migrate.analysis.facts import structures
-from migrate.analysis.facts.structures import Form
+from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.model.legacy import Kind
 from migrate.rules.script import Fault, Fetch, Script
-from migrate.rules.timeline import Does, Event
+from migrate.rules.timeline import Event, EventKind
 from migrate.semantic import scopes, tree
 
 
 def check(script: Script) -> Iterator[Fault]:
-    if script.doing(Does.MANAGE) or script.mentions("LOCAL_VARIABLES"):
+    if script.doing(EventKind.MANAGE) or script.mentions("LOCAL_VARIABLES"):
         return
     for fetch in script.fetches:
         starts = [each for each in script.starts_for(fetch.session) if script.precedes(each, fetch.event)]
         for build in script.upstream(fetch) if starts else ():
             cause, start = _cause(script, build), next((s for s in starts if script.precedes(build, s)), None)
             if cause and start and not _is_initialized(script, build, start, fetch):
-                made = [each.call for each in script.doing(Does.LOCAL_INITIALIZER)][:1]
+                made = [each.call for each in script.doing(EventKind.LOCAL_INITIALIZER)][:1]
                 yield Fault(
                     "locals-not-initialized",
                     build.call,
@@ -39,8 +38,8 @@ def _cause(script: Script, build: Event) -> str:
     if call.kind is Kind.FILES:
         return call.name
     epochs = call.get("num_epochs")
-    is_number = epochs and structures.forms(script.origins, _as_passed(script, epochs, build)) == {
-        Form.INTEGER
+    is_number = epochs and structures_of(script.origins, _as_passed(script, epochs, build)) == {
+        Structure.INTEGER
     }
     return "num_epochs" if is_number else ""
 
@@ -66,9 +65,9 @@ def _as_passed(script: Script, node: ast.expr, build: Event) -> ast.expr:
 
 def _is_initialized(script: Script, build: Event, start: Event, fetch: Fetch) -> bool:
     """True unless each initializer is shown to be made too early or run too late."""
-    for initializer in script.doing(Does.LOCAL_INITIALIZER):
+    for initializer in script.doing(EventKind.LOCAL_INITIALIZER):
         if script.precedes(build, initializer) and script.precedes(initializer, start):
-            runs = [each for each in script.doing(Does.FETCH) if initializer.call in script.run_by(each)]
+            runs = [each for each in script.doing(EventKind.FETCH) if initializer.call in script.run_by(each)]
             if not runs or any(script.precedes(each, start) for each in runs):
                 return True
     return script.is_handed_on(fetch.session)

@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterator
 
 from migrate.rules.script import Fault, Script
-from migrate.rules.timeline import Does
+from migrate.rules.timeline import EventKind
 from migrate.semantic import tree
 
 
 def check(script: Script) -> Iterator[Fault]:
-    fresh = script.doing(Does.SESSION, Does.NEW_GRAPH)
+    fresh = script.doing(EventKind.SESSION, EventKind.NEW_GRAPH)
     for fetch in script.fetches:
         for build in (each for b in fetch.builds for each in script.own_builds(fetch, b.call)):
             shared = [each for each in build.around() if each in fetch.event.around() and _counts_steps(each)]

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from migrate.rules.script import Fault, Fetch, Script
-from migrate.rules.timeline import Does, Event
+from migrate.rules.timeline import Event, EventKind
 from migrate.semantic import tree
 from migrate.semantic.values import Values
 
 
 def check(script: Script) -> Iterator[Fault]:
-    if script.doing(Does.MANAGE):
+    if script.doing(EventKind.MANAGE):
         return
     judged: set[Values] = set()
     for fetch in script.fetches:
@@ -29,7 +29,7 @@ def _never(script: Script, fetch: Fetch, starts: list[Event]) -> Fault | None:
     related = [(build.call, "this queue stays empty")]
     related += [(each.call, "the runners are started only here") for each in starts[:1]]
     related += [
-        (each.call, "this is for another session") for each in script.doing(Does.START)[:1] if not starts
+        (each.call, "this is for another session") for each in script.doing(EventKind.START)[:1] if not starts
     ]
     return Fault(
         "runners-never-started",

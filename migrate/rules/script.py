@@ -11,7 +11,7 @@ from migrate.analysis.facts.captures import computation, operands
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Cluster
 from migrate.rules.dependence import Dependence
-from migrate.rules.timeline import Does, Event
+from migrate.rules.timeline import Event, EventKind
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Values
@@ -47,12 +47,12 @@ class Script:
     ) -> None:
         self.files, self._pipelines = files, [each for cluster in clusters for each in cluster.pipelines]
         self.origins, self.events, self.dependence = origins, events, Dependence(origins)
-        self._doing: dict[tuple[Does, ...], list[Event]] = {}
+        self._doing: dict[tuple[EventKind, ...], list[Event]] = {}
         self._positions = {id(event): n for n, event in enumerate(events)}
 
-    def doing(self, *kinds: Does) -> list[Event]:
+    def doing(self, *kinds: EventKind) -> list[Event]:
         if kinds not in self._doing:
-            self._doing[kinds] = [each for each in self.events if each.does in kinds]
+            self._doing[kinds] = [each for each in self.events if each.kind in kinds]
         return self._doing[kinds]
 
     def mentions(self, pattern: str) -> bool:
@@ -66,12 +66,12 @@ class Script:
 
     def starts_for(self, session: Values) -> list[Event]:
         """The starts that may be for the session. One whose session is not clear may be for any."""
-        return [each for each in self.doing(Does.START) if (self.session_of(each) or session) & session]
+        return [each for each in self.doing(EventKind.START) if (self.session_of(each) or session) & session]
 
     def session_of(self, event: Event) -> Values:
         """The calls that can have opened the event's session, or nothing unless all are plain sessions."""
         call = event.call
-        if event.does is Does.START:
+        if event.kind is EventKind.START:
             given = arguments.argument(call, 0, "sess")
         elif tree.last_name(call.func) == "run" and self._plain(tree.receiver(call)):
             given = tree.receiver(call)
@@ -80,7 +80,7 @@ class Script:
         return self._plain(given) if given else self._default_session(event)
 
     def _plain(self, node: ast.expr) -> Values:
-        opened = {each.call for each in self.doing(Does.SESSION)}
+        opened = {each.call for each in self.doing(EventKind.SESSION)}
         found = frozenset(each for each in self.origins.of(node) if not isinstance(each, ast.Constant))
         return found if found <= opened else frozenset()
 
@@ -93,7 +93,7 @@ class Script:
                     tree.receiver(opened) if is_default and isinstance(opened, ast.Call) else opened
                 ):
                     return found
-        earlier = [each.call for each in self.doing(Does.SESSION) if self.precedes(each, event)]
+        earlier = [each.call for each in self.doing(EventKind.SESSION) if self.precedes(each, event)]
         return frozenset(each for each in earlier[-1:] if tree.last_name(each.func) == "InteractiveSession")
 
     def fetched_by(self, event: Event) -> ast.expr | None:
@@ -107,16 +107,16 @@ class Script:
 
     @cached_property
     def fetches(self) -> list[Fetch]:
-        return [] if not self.doing(Does.BUILD) else list(self._fetches())
+        return [] if not self.doing(EventKind.BUILD) else list(self._fetches())
 
     def _fetches(self) -> Iterator[Fetch]:
-        for event in self.doing(Does.FETCH):
+        for event in self.doing(EventKind.FETCH):
             session, fetched = self.session_of(event), self.fetched_by(event)
             if session and fetched and not event.is_callback and self._feeds_only_placeholders(event):
                 makers = self.makers(fetched)
                 builds = [
                     each
-                    for each in self.doing(Does.BUILD)
+                    for each in self.doing(EventKind.BUILD)
                     if each.call in makers and self.precedes(each, event)
                 ]
                 if builds:
@@ -159,7 +159,9 @@ class Script:
         stages = [{node for node, _ in each.stages} for each in self._pipelines]
         nodes = {node for each in stages if any(build.call in each for build in last) for node in each}
         earlier = [
-            each for each in self.doing(Does.BUILD) if each.call in nodes and self.precedes(each, fetch.event)
+            each
+            for each in self.doing(EventKind.BUILD)
+            if each.call in nodes and self.precedes(each, fetch.event)
         ]
         return [each for each in earlier if not all(each.excludes(build) for build in last)]
 

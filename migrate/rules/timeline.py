@@ -20,7 +20,7 @@ from migrate.semantic.values import Method, Package
 _MOST_EVENTS = 5000
 
 
-class Does(Enum):
+class EventKind(Enum):
     BUILD = auto()
     SESSION = auto()
     # A managed session, which initializes and starts everything itself.
@@ -36,14 +36,14 @@ class Does(Enum):
 
 
 _BY_NAME = {
-    r"(Interactive)?Session": Does.SESSION,
-    r"Supervisor|\w*Monitored\w*Session|Estimator|SessionManager": Does.MANAGE,
-    r"(learning|training)\.train|evaluat\w+": Does.MANAGE,
-    r"local_variables_initializer|initialize_local_variables|local_variables": Does.LOCAL_INITIALIZER,
-    r"Variable|get_variable": Does.VARIABLE,
-    r"Graph|reset_default_graph|clear_session": Does.NEW_GRAPH,
-    r"disable_eager_execution|disable_v2_behavior": Does.GRAPH_MODE,
-    r"enable_eager_execution|enable_v2_behavior": Does.EAGER_MODE,
+    r"(Interactive)?Session": EventKind.SESSION,
+    r"Supervisor|\w*Monitored\w*Session|Estimator|SessionManager": EventKind.MANAGE,
+    r"(learning|training)\.train|evaluat\w+": EventKind.MANAGE,
+    r"local_variables_initializer|initialize_local_variables|local_variables": EventKind.LOCAL_INITIALIZER,
+    r"Variable|get_variable": EventKind.VARIABLE,
+    r"Graph|reset_default_graph|clear_session": EventKind.NEW_GRAPH,
+    r"disable_eager_execution|disable_v2_behavior": EventKind.GRAPH_MODE,
+    r"enable_eager_execution|enable_v2_behavior": EventKind.EAGER_MODE,
 }
 _COMPUTING = ("tf.", "tf_slim.", "numpy.", "builtins.", "os.", "math.")
 _STARTS = ("start_queue_runners", "create_threads", "QueueRunners", "start_standard_services")
@@ -51,7 +51,7 @@ _STARTS = ("start_queue_runners", "create_threads", "QueueRunners", "start_stand
 
 @dataclass(frozen=True)
 class Event:
-    does: Does
+    kind: EventKind
     # The calls and imports that lead to it, from the script down, and then its own node.
     path: tuple[ast.expr | ast.stmt, ...]
     # It is in a function that was handed to other code, which may or may not call it.
@@ -95,7 +95,7 @@ class Timelines:
 
     def _with_imports(self, events: list[Event], loaded: set[Path]) -> Iterator[Event]:
         for event in events:
-            if event.does is not Does.IMPORT:
+            if event.kind is not EventKind.IMPORT:
                 yield event
                 continue
             for module in self._imported(event.path[-1]):
@@ -135,25 +135,25 @@ class Timelines:
 
     def _at(self, node: ast.Call | ast.Import | ast.ImportFrom) -> Iterator[Event]:
         if not isinstance(node, ast.Call):
-            yield Event(Does.IMPORT, (node,))
-        elif does := self._does(node):
-            yield Event(does, (node,))
+            yield Event(EventKind.IMPORT, (node,))
+        elif kind := self._kind_of(node):
+            yield Event(kind, (node,))
         else:
             for function, is_callback in self._run_by(node):
                 for each in self._in(function):
-                    yield Event(each.does, (node, *each.path), is_callback or each.is_callback)
+                    yield Event(each.kind, (node, *each.path), is_callback or each.is_callback)
 
-    def _does(self, call: ast.Call) -> Does | None:
+    def _kind_of(self, call: ast.Call) -> EventKind | None:
         last, name = tree.last_name(call.func), self.origins.external(call.func)
         if last in _STARTS or name.endswith(_STARTS):
-            return Does.START
+            return EventKind.START
         if (api := legacy_calls.api_name(self.origins, call.func)) and APIS[api].kind is not Kind.READER:
-            return Does.BUILD
+            return EventKind.BUILD
         if name.startswith(("tf.", "tf_slim.")):
             return _by_name(name)
         is_method = isinstance(call.func, ast.Attribute) and not name and last in ("run", "eval")
         return (
-            Does.FETCH
+            EventKind.FETCH
             if is_method and not any(not c.guessed for c in self.origins.calls.callees(call))
             else None
         )
@@ -181,8 +181,8 @@ class Timelines:
 
 
 @cache
-def _by_name(name: str) -> Does | None:
-    return next((does for key, does in _BY_NAME.items() if re.search(rf"\.({key})$", name)), None)
+def _by_name(name: str) -> EventKind | None:
+    return next((kind for key, kind in _BY_NAME.items() if re.search(rf"\.({key})$", name)), None)
 
 
 def _is_main_guard(statement: ast.stmt) -> bool:

@@ -3,28 +3,32 @@
 from collections.abc import Iterator
 
 from migrate.rules.script import Fault, Script
-from migrate.rules.timeline import Does
+from migrate.rules.timeline import EventKind
 from migrate.semantic import arguments, tree
 
 _INITIALIZERS = ("global_variables_initializer", "initialize_all_variables")
 
 
 def check(script: Script) -> Iterator[Fault]:
-    for event in script.doing(Does.VARIABLE) if script.doing(Does.BUILD) else ():
+    for event in script.doing(EventKind.VARIABLE) if script.doing(EventKind.BUILD) else ():
         call = event.call
         is_plain = tree.last_name(call.func) == "Variable"
         value = arguments.argument(call, *((0, "initial_value") if is_plain else (3, "initializer")))
         makers = script.makers(value) if value and not arguments.argument(call, 9, "collections") else set()
         builds = [
-            each for each in script.doing(Does.BUILD) if each.call in makers and script.precedes(each, event)
+            each
+            for each in script.doing(EventKind.BUILD)
+            if each.call in makers and script.precedes(each, event)
         ]
-        later = [each for each in script.doing(Does.FETCH) if builds and script.precedes(event, each)]
+        later = [each for each in script.doing(EventKind.FETCH) if builds and script.precedes(event, each)]
         runs = [
             each
             for each in later
             if any(tree.last_name(c.func) in _INITIALIZERS for c in script.run_by(each))
         ]
-        if runs and not any(script.precedes(each, runs[0]) for each in script.doing(Does.START, Does.MANAGE)):
+        if runs and not any(
+            script.precedes(each, runs[0]) for each in script.doing(EventKind.START, EventKind.MANAGE)
+        ):
             yield Fault(
                 "variable-from-queue",
                 call,

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from migrate.semantic import scopes, tree
 from migrate.semantic.origins import ANY, Origins, key_of, same_key
-from migrate.semantic.scopes import Binding, How
+from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 from migrate.semantic.values import UNKNOWN, Instance
 
@@ -119,7 +119,7 @@ class _Follower:
     def _pass(self, call: ast.AST, node: ast.expr, wrapping: Wrapping) -> bool:
         assert isinstance(call, ast.Call)
         if tree.last_name(call.func) == "append" and (name := scopes.name_of(tree.receiver(call))):
-            self._hold(Binding(name, tree.receiver(call), How.MUTATED), (ANY, *wrapping))
+            self._hold(Binding(name, tree.receiver(call), BindingKind.MUTATED), (ANY, *wrapping))
             return True
         if self.origins.external(call.func) in ("builtins.print", *["builtins.len"] * bool(wrapping)):
             return True
@@ -144,13 +144,15 @@ def all_reads(origins: Origins, binding: Binding) -> list[ast.expr]:
 
 def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
     """Reads that `uses_of` cannot see: of an attribute in other methods, of a global in other modules."""
-    if binding.how is How.PARAMETER or not (home := tree.scope_of(binding.node)):
+    if binding.kind is BindingKind.PARAMETER or not (home := tree.scope_of(binding.node)):
         return
     if binding.is_attribute:
         attribute = binding.name.partition(".")[2]
         for module in origins.program.mentioning(attribute, near=home):
             for node in module.attributes.get(attribute, ()):
-                local = scopes.name_of(node) and How.OUTSIDE not in {b.how for b in scopes.bindings_of(node)}
+                local = scopes.name_of(node) and BindingKind.OUTSIDE not in {
+                    b.kind for b in scopes.bindings_of(node)
+                }
                 if scopes.is_read(node) and not local and _may_read(origins, node, binding):
                     yield node
     elif isinstance(home, ast.Module):

@@ -14,7 +14,7 @@ from migrate.semantic.calls import Calls
 from migrate.semantic.classes import Classes
 from migrate.semantic.memo import Memo
 from migrate.semantic.program import Program
-from migrate.semantic.scopes import Binding, How
+from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 from migrate.semantic.values import (
     UNKNOWN,
@@ -83,7 +83,7 @@ class Origins:
         return frozenset(each for node in nodes for each in self.with_mutations(node))
 
     def _read(self, binding: Binding, node: scopes.Variable) -> Iterable[Value]:
-        if binding.how is not How.OUTSIDE:
+        if binding.kind is not BindingKind.OUTSIDE:
             return self.bound(binding)
         if isinstance(node, ast.Attribute):
             return self.attribute(self.with_mutations(node.value), node.attr)
@@ -96,7 +96,7 @@ class Origins:
 
     def _bound(self, binding: Binding) -> Iterable[Value]:
         node = binding.node
-        if binding.how is How.MUTATED:
+        if binding.kind is BindingKind.MUTATED:
             return [Mutation(cast(ast.AST, scopes.mutation_of(node)))]
         if isinstance(node, Function | ast.ClassDef):
             return [node]

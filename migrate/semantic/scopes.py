@@ -23,7 +23,7 @@ _MAY_BIND = {
 }
 
 
-class How(IntEnum):
+class BindingKind(IntEnum):
     ASSIGNED = auto()
     MUTATED = auto()  # Changed in place: earlier bindings still count.
     PARAMETER = auto()
@@ -33,7 +33,7 @@ class How(IntEnum):
 class Binding(NamedTuple):
     name: str
     node: ast.AST
-    how: How
+    kind: BindingKind
 
     @property
     def is_attribute(self) -> bool:
@@ -122,11 +122,11 @@ def _inline_binding(node: ast.Name) -> Binding | None:
         if isinstance(outer, ast.Lambda) and tree.contains(outer.body, node):
             for parameter in parameters_of(outer):
                 if parameter.arg == node.id:
-                    return Binding(node.id, parameter, How.PARAMETER)
+                    return Binding(node.id, parameter, BindingKind.PARAMETER)
         elif isinstance(outer, Comprehension) and not tree.contains(outer.generators[0].iter, node):
             for target in (each for clause in outer.generators for each in ast.walk(clause.target)):
                 if isinstance(target, ast.Name) and target.id == node.id:
-                    return Binding(node.id, target, How.ASSIGNED)
+                    return Binding(node.id, target, BindingKind.ASSIGNED)
     return None
 
 
@@ -140,12 +140,12 @@ class Scope:
         self._reaching: dict[tuple[str, ast.stmt], frozenset[Binding]] = {}
         found = [each for statement in node.body for each in self._find(statement)]
         parameters = parameters_of(node) if isinstance(node, Function) else []
-        self.parameters = {each.arg: Binding(each.arg, each, How.PARAMETER) for each in parameters}
+        self.parameters = {each.arg: Binding(each.arg, each, BindingKind.PARAMETER) for each in parameters}
         imported = {each.name for each in found if isinstance(each.node, ast.alias)}
-        self.local = {each.name for each in found if each.how is How.ASSIGNED} | set(self.parameters)
+        self.local = {each.name for each in found if each.kind is BindingKind.ASSIGNED} | set(self.parameters)
         for binding in found:
             own = binding.name in self.local or binding.is_attribute
-            if binding.how is How.ASSIGNED or (own and binding.name not in imported):
+            if binding.kind is BindingKind.ASSIGNED or (own and binding.name not in imported):
                 self.bindings[binding.name].append(binding)
                 for statement in tree.enclosing(binding.node):
                     self._under[statement][binding.name].append(binding)
@@ -157,15 +157,15 @@ class Scope:
                 continue
             if isinstance(node, Variable):
                 is_stored = isinstance(node.ctx, ast.Store)
-                how = How.ASSIGNED if is_stored else mutation_of(node) and How.MUTATED
-                if not how or not (name := name_of(node)) or name_of(tree.parent(node)):
+                kind = BindingKind.ASSIGNED if is_stored else mutation_of(node) and BindingKind.MUTATED
+                if not kind or not (name := name_of(node)) or name_of(tree.parent(node)):
                     continue
                 if not (isinstance(node, ast.Name) and _inline_binding(node)):
-                    yield Binding(name, node, how)
+                    yield Binding(name, node, kind)
             elif isinstance(node, Function | ast.ClassDef | ast.ExceptHandler) and node.name:
-                yield Binding(node.name, node, How.ASSIGNED)
+                yield Binding(node.name, node, BindingKind.ASSIGNED)
             elif isinstance(node, ast.alias):
-                yield Binding(node.asname or node.name.partition(".")[0], node, How.ASSIGNED)
+                yield Binding(node.asname or node.name.partition(".")[0], node, BindingKind.ASSIGNED)
             elif isinstance(node, ast.Global | ast.Nonlocal):
                 self.declared.update(node.names)
 
@@ -180,7 +180,7 @@ class Scope:
         if (name, statement) not in self._reaching:
             found: set[Binding] = set()
             if not self._look_back(name, statement, found):
-                found.add(self.parameters.get(name) or Binding(name, self.node, How.OUTSIDE))
+                found.add(self.parameters.get(name) or Binding(name, self.node, BindingKind.OUTSIDE))
             self._reaching[name, statement] = frozenset(found)
         return self._reaching[name, statement]
 
@@ -196,7 +196,7 @@ class Scope:
             if each is not statement:
                 if header := self._in_header(name, each):
                     found.update(header)
-                    if any(binding.how is How.ASSIGNED for binding in header):
+                    if any(binding.kind is BindingKind.ASSIGNED for binding in header):
                         return True
                 if isinstance(each, Loop) or (
                     isinstance(each, ast.Try) and not tree.within(statement, each.body)
@@ -226,7 +226,9 @@ class Scope:
         if isinstance(statement, ast.Try):
             ways = [statement.body + statement.orelse, *(handler.body for handler in statement.handlers)]
             return all(tree.jumps(way) or self._scan(name, way, found) for way in ways)
-        return not isinstance(statement, Loop) and any(binding.how is How.ASSIGNED for binding in header)
+        return not isinstance(statement, Loop) and any(
+            binding.kind is BindingKind.ASSIGNED for binding in header
+        )
 
 
 def scope(node: ScopeNode) -> Scope:
@@ -258,7 +260,7 @@ def visible(name: str, node: ast.AST) -> frozenset[Binding]:
         return found | _set_by_functions(name, here.node)
     own = name in here.local and name not in here.declared and not isinstance(here.node, ast.ClassDef)
     is_method = isinstance(tree.scope_of(here.node), ast.ClassDef)
-    if (is_method if "." in name else own) or not any(each.how is How.OUTSIDE for each in found):
+    if (is_method if "." in name else own) or not any(each.kind is BindingKind.OUTSIDE for each in found):
         return found
     # A function may run at any time after its definition.
     holder: ast.stmt = here.node
@@ -266,9 +268,9 @@ def visible(name: str, node: ast.AST) -> frozenset[Binding]:
         holder = outer
     later = {each for each in scope(outer).bindings.get(name, ()) if not _before(each.node, holder)}
     seen = visible(name, holder) | later
-    if any(each.how is How.ASSIGNED for each in later):
-        seen = frozenset(each for each in seen if each.how is not How.OUTSIDE)
-    return seen | {each for each in found if each.how is not How.OUTSIDE}
+    if any(each.kind is BindingKind.ASSIGNED for each in later):
+        seen = frozenset(each for each in seen if each.kind is not BindingKind.OUTSIDE)
+    return seen | {each for each in found if each.kind is not BindingKind.OUTSIDE}
 
 
 def _before(one: ast.AST, other: ast.AST) -> bool:
@@ -286,7 +288,7 @@ def uses_of(binding: Binding) -> list[Variable]:
     _, dot, attribute = binding.name.partition(".")
     named: list[Variable] = [*(index.attributes if dot else index.names).get(attribute or binding.name, ())]
     home = tree.scope_of(binding.node)
-    if binding.how is How.PARAMETER:
+    if binding.kind is BindingKind.PARAMETER:
         home = cast(ScopeNode, tree.parent(tree.parent(binding.node)))
     elif binding.name in scope(home).declared:
         home = index.source.tree
@@ -298,22 +300,22 @@ def uses_of(binding: Binding) -> list[Variable]:
 def binding_at(target: ast.AST) -> Binding:
     """The binding that an assignment target or a parameter makes."""
     if isinstance(target, ast.arg):
-        return Binding(target.arg, target, How.PARAMETER)
-    return Binding(name_of(target) or "", target, How.ASSIGNED)
+        return Binding(target.arg, target, BindingKind.PARAMETER)
+    return Binding(name_of(target) or "", target, BindingKind.ASSIGNED)
 
 
 def rebound_between(name: str, first: ast.AST, last: ast.AST) -> Binding | None:
     """A binding that `last` can see and that comes after the start of `first`."""
     seen = visible(name, last) - visible(name, first)
-    fresh = [each for each in seen if each.how is not How.OUTSIDE]
+    fresh = [each for each in seen if each.kind is not BindingKind.OUTSIDE]
     return min(fresh, key=lambda each: tree.start(each.node), default=None)
 
 
 def home_of(binding: Binding) -> ast.AST:
     """The function, lambda or module that has the variable."""
-    if binding.how is How.PARAMETER:
+    if binding.kind is BindingKind.PARAMETER:
         return tree.parent(tree.parent(binding.node))
-    return binding.node if binding.how is How.OUTSIDE else tree.scope_of(binding.node)
+    return binding.node if binding.kind is BindingKind.OUTSIDE else tree.scope_of(binding.node)
 
 
 def bindings_after(name: str, statement: ast.stmt) -> frozenset[Binding]:
@@ -328,7 +330,7 @@ def definition(node: ast.expr) -> tuple[ast.expr, ast.stmt] | None:
     """The value and statement of the one assignment that a local name can see."""
     bindings = bindings_of(node) if isinstance(node, ast.Name) else frozenset()
     for binding in bindings if len(bindings) == 1 else ():
-        statement = tree.parent(binding.node) if binding.how is How.ASSIGNED else None
+        statement = tree.parent(binding.node) if binding.kind is BindingKind.ASSIGNED else None
         is_local = isinstance(statement, ast.Assign) and tree.scope_of(statement) is tree.scope_of(node)
         if is_local and isinstance(statement, ast.Assign) and tree.assigned_to(statement.value):
             return statement.value, statement

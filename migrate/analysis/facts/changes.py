@@ -2,9 +2,37 @@
 
 import ast
 
-from migrate.semantic import tree
-from migrate.semantic.tree import where
+from migrate.model.findings import Change, ChangeKind
+from migrate.semantic import arguments, tree
 
 
-def no_longer_set(attribute: ast.expr) -> str:
-    return f"{tree.brief(attribute)} ({where(attribute)}) is no longer set. Nothing in the project reads it."
+def change(kind: ChangeKind, node: tree.Located, text: str, name: str = "") -> Change:
+    return Change(kind, tree.source_of(node).place(node), text, name)
+
+
+def no_longer_set(attribute: ast.expr) -> Change:
+    text = f"{tree.brief(attribute)} ({tree.where(attribute)}) is no longer set."
+    name = tree.last_name(attribute)
+    return change(ChangeKind.ATTRIBUTE_LOST, attribute, f"{text} Nothing in the project reads it.", name)
+
+
+def collection_lost(adding: ast.expr | ast.stmt) -> Change:
+    text = f"The collection that {tree.where(adding)} adds to stays empty. Nothing in the project reads it."
+    return change(ChangeKind.COLLECTION_LOST, adding, text, _literal_name(adding))
+
+
+def gauge_lost(summary: ast.stmt) -> Change:
+    text = f"The summary of how full the queue is ({tree.where(summary)}) is gone."
+    return change(ChangeKind.SUMMARY_LOST, summary, text, _literal_name(summary))
+
+
+def new_signature(function: tree.Function, text: str) -> Change:
+    """`text` follows the function's name and place."""
+    whole = f"{function.name}() ({tree.where(function)}) {text}"
+    return change(ChangeKind.SIGNATURE, function, whole, function.name)
+
+
+def _literal_name(node: ast.expr | ast.stmt) -> str:
+    call = node.value if isinstance(node, ast.Expr) else node
+    name = arguments.argument(call, 0, "name") if isinstance(call, ast.Call) else None
+    return name.value if isinstance(name, ast.Constant) and isinstance(name.value, str) else ""

@@ -4,7 +4,7 @@ import ast
 
 from migrate.analysis.facts.structures import constant
 from migrate.model.legacy import LegacyCall
-from migrate.model.pipeline import RecordHelper, Take
+from migrate.model.pipeline import QueueRead, RecordHelper
 from migrate.semantic import tree
 from migrate.semantic.arguments import every_argument
 from migrate.semantic.origins import Origins
@@ -26,10 +26,10 @@ def queue_argument(origins: Origins, call: ast.Call, helper: RecordHelper) -> as
     return next(each for each in found if each)
 
 
-def reader_arguments(origins: Origins, take: Take) -> dict[str, ast.expr]:
+def reader_arguments(origins: Origins, queue_read: QueueRead) -> dict[str, ast.expr]:
     """What the record dataset needs, if the read owns its reader."""
-    found = dataset_arguments(origins, take.readers[0]) if take.readers else {}
-    return found | ({"count": take.count} if take.count else {})
+    found = dataset_arguments(origins, queue_read.readers[0]) if queue_read.readers else {}
+    return found | ({"count": queue_read.count} if queue_read.count else {})
 
 
 def dataset_arguments(origins: Origins, reader: LegacyCall) -> dict[str, ast.expr]:

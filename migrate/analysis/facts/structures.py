@@ -12,7 +12,7 @@ from migrate.semantic.origins import Origins
 from migrate.semantic.values import External, Instance, Mutation, Part, Value
 
 
-class Form(Enum):
+class Structure(Enum):
     TENSOR = auto()
     LIST = auto()
     TUPLE = auto()
@@ -26,61 +26,70 @@ class Form(Enum):
     UNKNOWN = auto()
 
 
-SEQUENCES = {Form.LIST, Form.TUPLE}
+SEQUENCES = {Structure.LIST, Structure.TUPLE}
 _CALLS = {
     r"tf\.(.*\.)?(decode_csv|split|unstack|unpack|slice_input_producer|identity_n|tuple|dynamic_partition"
-    r"|meshgrid|shape_n|Glob|glob|ListDirectory|listdir|get_data_files)": Form.LIST,
-    r"tf\.(.*\.)?(parse_single_example|parse_example)": Form.DICT,
-    r"tf\.(.*\.)?(parse_single_sequence_example|parse_sequence_example|unique|top_k|moments)": Form.TUPLE,
-    r"tf\.(.*\.)?(FLAGS|flags|gfile|datasets)\..*": Form.UNKNOWN,
-    r"tf\..*": Form.TENSOR,
-    r"builtins\.(list|sorted|x?range|map|filter|zip)|glob\.glob|os\.listdir|random\.sample": Form.LIST,
-    r"builtins\.tuple": Form.TUPLE,
-    r"builtins\.dict|collections\.(OrderedDict|defaultdict)": Form.DICT,
-    r"builtins\.(int|len|long)": Form.INTEGER,
-    r"builtins\.float|(math|numpy)\.(ceil|floor)": Form.FLOAT,
-    r"builtins\.str|os\.path\..*": Form.OTHER,
-    r"numpy\..*": Form.ARRAY,
+    r"|meshgrid|shape_n|Glob|glob|ListDirectory|listdir|get_data_files)": Structure.LIST,
+    r"tf\.(.*\.)?(parse_single_example|parse_example)": Structure.DICT,
+    r"tf\.(.*\.)?(parse_single_sequence_example|parse_sequence_example|unique|top_k|moments)": Structure.TUPLE,
+    r"tf\.(.*\.)?(FLAGS|flags|gfile|datasets)\..*": Structure.UNKNOWN,
+    r"tf\..*": Structure.TENSOR,
+    r"builtins\.(list|sorted|x?range|map|filter|zip)|glob\.glob|os\.listdir|random\.sample": Structure.LIST,
+    r"builtins\.tuple": Structure.TUPLE,
+    r"builtins\.dict|collections\.(OrderedDict|defaultdict)": Structure.DICT,
+    r"builtins\.(int|len|long)": Structure.INTEGER,
+    r"builtins\.float|(math|numpy)\.(ceil|floor)": Structure.FLOAT,
+    r"builtins\.str|os\.path\..*": Structure.OTHER,
+    r"numpy\..*": Structure.ARRAY,
 }
 _METHODS = {
-    **dict.fromkeys(("split", "splitlines", "readlines", "tolist", "values", "keys"), Form.LIST),
-    **dict.fromkeys(("as_list", "get_shape", "format", "join"), Form.OTHER),
-    "lookup": Form.TENSOR,
+    **dict.fromkeys(("split", "splitlines", "readlines", "tolist", "values", "keys"), Structure.LIST),
+    **dict.fromkeys(("as_list", "get_shape", "format", "join"), Structure.OTHER),
+    "lookup": Structure.TENSOR,
 }
 _DTYPES = {"string", "bool", "uint8", "int32", "int64", "float32", "float64"}
-_CONSTANTS = {int: Form.INTEGER, bool: Form.INTEGER, float: Form.FLOAT, type(None): Form.NONE}
+_CONSTANTS = {
+    int: Structure.INTEGER,
+    bool: Structure.INTEGER,
+    float: Structure.FLOAT,
+    type(None): Structure.NONE,
+}
 
 
-def forms(origins: Origins, node: ast.expr) -> frozenset[Form]:
-    def find() -> Iterator[Form]:
+def structures_of(origins: Origins, node: ast.expr) -> frozenset[Structure]:
+    def find() -> Iterator[Structure]:
         for value in origins.with_mutations(node):
-            yield from _forms(origins, value)
+            yield from _structures(origins, value)
 
-    return origins.once(("forms", node), find) or frozenset([Form.UNKNOWN])
-
-
-def forms_of(origins: Origins, values: Iterable[Value]) -> set[Form]:
-    return {form for value in values for form in _forms(origins, value)}
+    return origins.once(("forms", node), find) or frozenset([Structure.UNKNOWN])
 
 
-def _forms(origins: Origins, value: Value) -> set[Form] | frozenset[Form]:
+def structures_among(origins: Origins, values: Iterable[Value]) -> set[Structure]:
+    return {form for value in values for form in _structures(origins, value)}
+
+
+def _structures(origins: Origins, value: Value) -> set[Structure] | frozenset[Structure]:
     match value:
         case ast.List() | ast.ListComp():
-            return {Form.LIST}
+            return {Structure.LIST}
         case ast.Tuple():
-            return {Form.TUPLE}
+            return {Structure.TUPLE}
         case ast.Dict() | ast.DictComp():
-            return {Form.DICT}
+            return {Structure.DICT}
         case ast.Constant():
-            return {_CONSTANTS.get(type(value.value), Form.OTHER)}
+            return {_CONSTANTS.get(type(value.value), Structure.OTHER)}
         case ast.Subscript(value=whole) | ast.UnaryOp(operand=whole):
-            return forms(origins, whole)
+            return structures_of(origins, whole)
         case ast.BinOp():
-            return _combined(value, forms(origins, value.left) | forms(origins, value.right))
+            return _combined(value, structures_of(origins, value.left) | structures_of(origins, value.right))
         case ast.Compare():
-            return {Form.TENSOR if Form.TENSOR in forms(origins, value.left) else Form.INTEGER}
+            return {
+                Structure.TENSOR
+                if Structure.TENSOR in structures_of(origins, value.left)
+                else Structure.INTEGER
+            }
         case Mutation(node=ast.AugAssign(value=added)):
-            return forms(origins, added) & {Form.TENSOR}
+            return structures_of(origins, added) & {Structure.TENSOR}
         case Mutation():
             return set()
         case ast.Call():
@@ -88,95 +97,112 @@ def _forms(origins: Origins, value: Value) -> set[Form] | frozenset[Form]:
         case Part():
             return {_part(origins, value)}
         case Instance() | ast.JoinedStr():
-            return {Form.OTHER}
-    return {Form.UNKNOWN}
+            return {Structure.OTHER}
+    return {Structure.UNKNOWN}
 
 
-def _combined(node: ast.BinOp, operands: frozenset[Form]) -> set[Form] | frozenset[Form]:
-    for strongest in (Form.TENSOR, Form.ARRAY, Form.LIST, Form.TUPLE, Form.OTHER, Form.FLOAT):
+def _combined(node: ast.BinOp, operands: frozenset[Structure]) -> set[Structure] | frozenset[Structure]:
+    for strongest in (
+        Structure.TENSOR,
+        Structure.ARRAY,
+        Structure.LIST,
+        Structure.TUPLE,
+        Structure.OTHER,
+        Structure.FLOAT,
+    ):
         if strongest in operands:
             return {strongest}
     source = tree.source_of(node)
     is_true_division = isinstance(node.op, ast.Div) and (
         not source.is_python2 or "import division" in source.text
     )
-    return {Form.FLOAT} if is_true_division else operands
+    return {Structure.FLOAT} if is_true_division else operands
 
 
-def _result(origins: Origins, call: ast.Call) -> set[Form] | frozenset[Form]:
+def _result(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Structure]:
     names = origins.externals(call.func)
     if not names:
         if taken := _taken(origins, call):
             return taken
         makers = [each.func for each in origins.of(call.func) if isinstance(each, ast.Call)]
         if any(origins.external(each) == "collections.namedtuple" for each in makers):
-            return {Form.NAMED_TUPLE}
+            return {Structure.NAMED_TUPLE}
         if method := _METHODS.get(tree.last_name(call.func)):
             return {method}
-        is_on_array = isinstance(call.func, ast.Attribute) and forms(origins, call.func.value) == {Form.ARRAY}
-        return {Form.ARRAY if is_on_array else Form.UNKNOWN}
-    found: set[Form] = set()
+        is_on_array = isinstance(call.func, ast.Attribute) and structures_of(origins, call.func.value) == {
+            Structure.ARRAY
+        }
+        return {Structure.ARRAY if is_on_array else Structure.UNKNOWN}
+    found: set[Structure] = set()
     for name in names:
         if re.fullmatch(r"tf\.(.*\.)?(py_func|py_function|numpy_function)", name):
             types = arguments.argument(call, 2, "Tout")
-            found.add(Form.LIST if types and forms(origins, types) & SEQUENCES else Form.TENSOR)
+            found.add(
+                Structure.LIST if types and structures_of(origins, types) & SEQUENCES else Structure.TENSOR
+            )
         elif (api := legacy_calls.api_name(origins, call.func)) and APIS[api].kind is Kind.BATCHER:
             found |= (
-                {Form.TUPLE}
+                {Structure.TUPLE}
                 if "bucket" in api
                 else _unwrapped(origins, legacy_calls.bind(call, api).get("tensors"))
             )
         elif re.fullmatch(r"tf\.cond", name) and (branch := arguments.argument(call, 1, "true_fn")):
             results = [each.body for each in origins.of(branch) if isinstance(each, ast.Lambda)]
-            found |= {form for each in results for form in forms(origins, each) & SEQUENCES} or {Form.TENSOR}
+            found |= {form for each in results for form in structures_of(origins, each) & SEQUENCES} or {
+                Structure.TENSOR
+            }
         elif re.fullmatch(r"builtins\.(min|max|round|abs)", name):
-            found |= {form for each in call.args for form in forms(origins, each)}
+            found |= {form for each in call.args for form in structures_of(origins, each)}
         else:
-            found.add(next((form for key, form in _CALLS.items() if re.fullmatch(key, name)), Form.UNKNOWN))
+            found.add(
+                next((form for key, form in _CALLS.items() if re.fullmatch(key, name)), Structure.UNKNOWN)
+            )
     return found
 
 
-def _taken(origins: Origins, call: ast.Call) -> set[Form] | frozenset[Form]:
+def _taken(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Structure]:
     """What a method of a legacy object gives; nothing for any other call."""
     method = tree.last_name(call.func)
     if not isinstance(call.func, ast.Attribute) or not method.startswith(("get", "read", "dequeue")):
         return set()
-    found: set[Form] = set()
+    found: set[Structure] = set()
     for maker in legacy_calls.made_by(origins, call.func.value):
         if maker.kind is Kind.READER:
-            found.add(Form.TUPLE)
+            found.add(Structure.TUPLE)
         elif maker.kind is Kind.PRODUCER:
-            found.add(Form.TENSOR)
+            found.add(Structure.TENSOR)
         elif maker.name == "DatasetDataProvider":
-            found.add(Form.LIST)
+            found.add(Structure.LIST)
         elif maker.kind in (Kind.QUEUE, Kind.PREFETCH):
             found |= _unwrapped(origins, maker.get("dtypes") or maker.get("tensors"))
     return found
 
 
-def _unwrapped(origins: Origins, components: ast.expr | None) -> set[Form]:
+def _unwrapped(origins: Origins, components: ast.expr | None) -> set[Structure]:
     """Queues and batchers give a list, but the bare tensor in place of a list of one."""
-    given = forms(origins, components) if components else {Form.UNKNOWN}
-    if not components or given <= {Form.DICT}:
+    given = structures_of(origins, components) if components else {Structure.UNKNOWN}
+    if not components or given <= {Structure.DICT}:
         return set(given)
     is_one = length(origins, components) == 1 or tree.last_name(components) in _DTYPES
-    return {Form.TENSOR} if is_one else {Form.LIST} if given <= SEQUENCES else {Form.UNKNOWN}
+    return {Structure.TENSOR} if is_one else {Structure.LIST} if given <= SEQUENCES else {Structure.UNKNOWN}
 
 
-def _part(origins: Origins, part: Part) -> Form:
+def _part(origins: Origins, part: Part) -> Structure:
     name = origins.external(part.of.func) if isinstance(part.of, ast.Call) else ""
     if {"shape", "dtype", "name"} & set(part.steps):
-        return Form.OTHER
+        return Structure.OTHER
     if part.steps == ("[]",) and name == "builtins.zip":
-        return Form.TUPLE
+        return Structure.TUPLE
     if part.steps == ("[]",) and name.endswith("sequence_example"):
-        return Form.DICT
-    whole = forms(origins, part.of)
-    if Form.TENSOR in whole or (name.startswith("tf.") and not re.search("gfile|flags|FLAGS|datasets", name)):
-        return Form.TENSOR
+        return Structure.DICT
+    whole = structures_of(origins, part.of)
+    if Structure.TENSOR in whole or (
+        name.startswith("tf.") and not re.search("gfile|flags|FLAGS|datasets", name)
+    ):
+        return Structure.TENSOR
     if isinstance(part.of, ast.Call) and _taken(origins, part.of):
-        return Form.TENSOR
-    return Form.ARRAY if whole == {Form.ARRAY} else Form.UNKNOWN
+        return Structure.TENSOR
+    return Structure.ARRAY if whole == {Structure.ARRAY} else Structure.UNKNOWN
 
 
 def items(origins: Origins, node: ast.expr) -> list[list[ast.expr]] | None:

@@ -2,43 +2,45 @@
 
 import ast
 
-from migrate.analysis.slicing.mapped_code import Moved
+from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.model.declined import Declined
-from migrate.model.pipeline import Out
+from migrate.model.pipeline import ExitKind
 from migrate.semantic import scopes, tree
-from migrate.semantic.scopes import How
+from migrate.semantic.scopes import BindingKind
 
 INTO_A_FUNCTION = "Move the pipeline into a function or a method, then run fix again."
 
 
-def check(moved: Moved) -> None:
-    cls, exits = moved.region.scope.node, moved.region.exits
+def check(mapped: MappedCode) -> None:
+    cls, exits = mapped.region.scope.node, mapped.region.exits
     if not isinstance(cls, ast.ClassDef):
         return
     if cls.decorator_list or cls.keywords or any(tree.last_name(each) != "object" for each in cls.bases):
         reason = "the rewrite adds attributes to this class, which a base class or a decorator may act on"
         raise Declined(exits[0].node, reason, INTO_A_FUNCTION)
-    if moved.stream.trunk or any(each.fan or each.way is not Out.BATCH for each in exits):
+    if mapped.stream.shared_body or any(each.replicas or each.kind is not ExitKind.BATCH for each in exits):
         reason = "the pipeline is built in a class body, and is more than one chain to a batcher"
         raise Declined(exits[0].node, reason, INTO_A_FUNCTION)
-    for name in sorted(_changing(moved)):
-        for module in moved.origins.program.mentioning(name, near=cls):
+    for name in sorted(_changing(mapped)):
+        for module in mapped.origins.program.mentioning(name, near=cls):
             for use in module.attributes.get(name, ()):
-                if not moved.origins.externals(use):
+                if not mapped.origins.externals(use):
                     reason = f"this may be the class attribute `{name}`, which the rewrite changes or removes"
                     raise Declined(use, reason, INTO_A_FUNCTION)
-    for read in (each for node in moved.code for each in scopes.reads_in(node)):
-        if isinstance(read, ast.Name) and read.id in moved.region.scope.local and _skips_the_class(read):
+    for read in (each for node in mapped.code for each in scopes.reads_in(node)):
+        if isinstance(read, ast.Name) and read.id in mapped.region.scope.local and _skips_the_class(read):
             reason = f"`{read.id}` is a class attribute too, and in a function this would read that one"
             raise Declined(read, reason, INTO_A_FUNCTION)
 
 
-def _changing(moved: Moved) -> set[str]:
+def _changing(mapped: MappedCode) -> set[str]:
     """The attributes that hold a queue, a reader or a single example."""
-    region = moved.region
-    calls = [each for each in moved.demands.flow.inventory.calls if tree.scope_of(each) is region.scope.node]
+    region = mapped.region
+    calls = [
+        each for each in mapped.contracts.flow.inventory.calls if tree.scope_of(each) is region.scope.node
+    ]
     statements = {*map(tree.statement_of, calls), *region.naming} - {each.statement for each in region.exits}
-    bindings = [*moved.bindings, *(each for unit in statements for each in region.scope.made_in(unit))]
+    bindings = [*mapped.bindings, *(each for unit in statements for each in region.scope.made_in(unit))]
     return {each.name for each in bindings}
 
 
@@ -48,6 +50,6 @@ def _skips_the_class(read: ast.Name) -> bool:
     around = [each for each in tree.lineage(read) if isinstance(each, (*inner, ast.ClassDef))]
     if not isinstance(around[0], ast.ClassDef):
         return True
-    return How.OUTSIDE in {
-        each.how for each in scopes.scope_at(read).reaching(read.id, tree.statement_of(read))
+    return BindingKind.OUTSIDE in {
+        each.kind for each in scopes.scope_at(read).reaching(read.id, tree.statement_of(read))
     }

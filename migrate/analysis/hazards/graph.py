@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from migrate.analysis.facts import effects
 from migrate.analysis.facts.captures import captures_of
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.slicing.mapped_code import Moved
+from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.tracing.stage_inputs import refuse
 from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
 from migrate.semantic import scopes, tree
-from migrate.semantic.scopes import How
+from migrate.semantic.scopes import BindingKind
 from migrate.semantic.values import Instance, Package, Value
 
 _REFUSED = {
@@ -30,43 +30,43 @@ _REFUSED = {
 }
 
 
-def check(moved: Moved) -> None:
+def check(mapped: MappedCode) -> None:
     for effect, (what, next_step) in _REFUSED.items():
-        for node in moved.scan.effects.get(effect, ()):
+        for node in mapped.scan.effects.get(effect, ()):
             raise Declined(node, f"per-example code {what}", next_step)
-    if moved.draws_under_graph_seed:
-        _check_draws_once(moved)
-    region = moved.region
-    for read, seen in (each for node in moved.code for each in region.reads(node)):
-        given = [b for b in seen - region.entering if b.how is How.PARAMETER and region.is_own(b)]
-        if any(map(moved.demands.flow.carries, given)):
+    if mapped.draws_under_graph_seed:
+        _check_draws_once(mapped)
+    region = mapped.region
+    for read, seen in (each for node in mapped.code for each in region.reads(node)):
+        given = [b for b in seen - region.entering if b.kind is BindingKind.PARAMETER and region.is_own(b)]
+        if any(map(mapped.contracts.flow.carries, given)):
             reason = f"per-example code uses {tree.brief(read)}, a part of the example that is not batched"
             raise Declined(read, reason, "Batch it too, or remove this use, then run fix again.")
 
 
-def _check_draws_once(moved: Moved) -> None:
-    own = {each.node for each in moved.region.exits}
-    upstream = moved.demands.links.upstream_of(moved.region.exits[0].node) - own
-    for exit_ in (each for each in moved.demands.entries if each.node in upstream):
-        if effects.scan(moved.origins, [tree.scope_of(exit_.node)]).has(Effect.RANDOM):
+def _check_draws_once(mapped: MappedCode) -> None:
+    own = {each.node for each in mapped.region.exits}
+    upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node) - own
+    for exit_ in (each for each in mapped.contracts.entries if each.node in upstream):
+        if effects.scan(mapped.origins, [tree.scope_of(exit_.node)]).has(Effect.RANDOM):
             reason = "this and an earlier stage are both random, and under a graph seed two maps draw alike"
             next_step = "Move the random ops into one function, then run fix again."
-            raise Declined(moved.scan.effects[Effect.RANDOM][0], reason, next_step)
+            raise Declined(mapped.scan.effects[Effect.RANDOM][0], reason, next_step)
 
 
-def captures_table(moved: Moved) -> bool:
+def captures_table(mapped: MappedCode) -> bool:
     """A one-shot iterator cannot hold a table. Any other capture that can change is declined."""
-    here = {*moved.code, *moved.sources}
-    everywhere = here | set(moved.scan.functions)
-    upstream = moved.demands.links.upstream_of(moved.region.exits[0].node)
-    found = moved.scan.has(Effect.LOOKUP)
-    outer = [(*each, here) for node in moved.code for each in _outer_reads(moved, node, here)]
-    for function in moved.scan.functions:
-        outer += [(*each, everywhere) for each in _outer_reads(moved, function, everywhere)]
+    here = {*mapped.code, *mapped.sources}
+    everywhere = here | set(mapped.scan.functions)
+    upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node)
+    found = mapped.scan.has(Effect.LOOKUP)
+    outer = [(*each, here) for node in mapped.code for each in _outer_reads(mapped, node, here)]
+    for function in mapped.scan.functions:
+        outer += [(*each, everywhere) for each in _outer_reads(mapped, function, everywhere)]
         # Default arguments were evaluated where the function was defined.
-        outer += [(each, moved.origins.with_mutations(each), here) for each in function.args.defaults]
+        outer += [(each, mapped.origins.with_mutations(each), here) for each in function.args.defaults]
     for read, values, inside in outer:
-        for capture in captures_of(moved.origins, values, inside):
+        for capture in captures_of(mapped.origins, values, inside):
             is_own = capture.effect is Effect.STREAM and capture.maker in upstream
             if capture.effect is Effect.TABLE and capture.direct:
                 found = True
@@ -76,22 +76,22 @@ def captures_table(moved: Moved) -> bool:
 
 
 def _outer_reads(
-    moved: Moved, node: ast.AST, inside: set[ast.AST]
+    mapped: MappedCode, node: ast.AST, inside: set[ast.AST]
 ) -> Iterator[tuple[ast.expr, Iterable[Value]]]:
     """The reads of values that were made outside the map, with those values."""
-    flow, origins = moved.demands.flow, moved.origins
+    flow, origins = mapped.contracts.flow, mapped.origins
     for each in ast.walk(node):
         if (
             not isinstance(each, scopes.Variable)
             or not scopes.is_read(each)
-            or tree.within(each, moved.sources)
+            or tree.within(each, mapped.sources)
         ):
             continue
         seen = scopes.bindings_of(each) if scopes.name_of(each) else frozenset()
-        outer = [b for b in seen if b not in moved.region.entering and not tree.within(b.node, inside)]
-        if bound := [b for b in outer if b.how is not How.OUTSIDE]:
+        outer = [b for b in seen if b not in mapped.region.entering and not tree.within(b.node, inside)]
+        if bound := [b for b in outer if b.kind is not BindingKind.OUTSIDE]:
             yield each, [value for b in bound for value in origins.bound(b)]
-        if isinstance(each, ast.Attribute) and (not seen or any(b.how is How.OUTSIDE for b in seen)):
+        if isinstance(each, ast.Attribute) and (not seen or any(b.kind is BindingKind.OUTSIDE for b in seen)):
             is_ours = any(isinstance(owner, Instance | Package) for owner in origins.of(each.value))
             if is_ours and not flow.has_examples(flow.roots(each.value)):
                 yield each, origins.with_mutations(each)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.consequences import is_built_twice
-from migrate.analysis.slicing.mapped_code import Moved
+from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import (
     changed_later,
     is_dynamic,
@@ -14,25 +14,25 @@ from migrate.analysis.slicing.region import (
 )
 from migrate.model.declined import OWN_FUNCTION, Declined
 from migrate.semantic import arguments, destinations, scopes, tree
-from migrate.semantic.scopes import Binding, How
+from migrate.semantic.scopes import Binding, BindingKind
 
 _RETURN_IT = "Return the value instead, then run fix again."
 _SCOPES = ("name_scope", "variable_scope", "arg_scope", "device")
 
 
-def check(moved: Moved) -> None:
-    _check_statements(moved)
-    _check_surroundings(moved)
-    _check_blocks(moved)
-    _check_state(moved)
+def check(mapped: MappedCode) -> None:
+    _check_statements(mapped)
+    _check_surroundings(mapped)
+    _check_blocks(mapped)
+    _check_state(mapped)
 
 
-def _check_statements(moved: Moved) -> None:
-    region = moved.region
-    for node in filter(None, map(unmovable_part, moved.units)):
+def _check_statements(mapped: MappedCode) -> None:
+    region = mapped.region
+    for node in filter(None, map(unmovable_part, mapped.units)):
         reason = f"{tree.brief(node)} is among the per-example code, and cannot move into a function"
         raise Declined(node, reason, OWN_FUNCTION)
-    for binding in sorted(moved.bindings, key=lambda each: tree.start(each.node)):
+    for binding in sorted(mapped.bindings, key=lambda each: tree.start(each.node)):
         if binding.name in region.scope.declared:
             reason = f"`{binding.name}` is global, and would hold a tensor that is of no use outside the map"
             raise Declined(
@@ -43,16 +43,16 @@ def _check_statements(moved: Moved) -> None:
             raise Declined(
                 tree.statement_of(binding.node), reason, "Take the code out of the magic, then run fix again."
             )
-    for read, _ in (each for node in moved.code for each in region.reads(node)):
-        if later := changed_later(region, read, set(moved.units)):
+    for read, _ in (each for node in mapped.code for each in region.reads(node)):
+        if later := changed_later(region, read, set(mapped.units)):
             reason = f"`{later.name}` changes here, after per-example code on line {read.lineno} has read it"
             raise Declined(tree.statement_of(later.node), reason, "Give the second value a name of its own.")
 
 
-def _check_surroundings(moved: Moved) -> None:
-    scope = moved.region.scope.node
-    used = {scopes.name_of(read) for each in moved.code for read in scopes.reads_in(each)}
-    for node in tree.walk_scope(scope, moved.units) if moved.units else ():
+def _check_surroundings(mapped: MappedCode) -> None:
+    scope = mapped.region.scope.node
+    used = {scopes.name_of(read) for each in mapped.code for read in scopes.reads_in(each)}
+    for node in tree.walk_scope(scope, mapped.units) if mapped.units else ():
         if isinstance(node, ast.expr | ast.stmt) and not isinstance(scope, ast.Module) and is_dynamic(node):
             reason = f"{tree.brief(node)} may use variables that would move into a nested function"
             raise Declined(node, reason, OWN_FUNCTION)
@@ -65,10 +65,10 @@ def _check_surroundings(moved: Moved) -> None:
             )
 
 
-def _check_blocks(moved: Moved) -> None:
+def _check_blocks(mapped: MappedCode) -> None:
     """Moved code must not leave or enter a `with` or `try` that does more than name things."""
-    for unit in [*moved.units, *moved.region.scaffolding]:
-        for exit_ in (each for each in moved.region.exits if not tree.exclusive(unit, each.node)):
+    for unit in [*mapped.units, *mapped.region.collecting]:
+        for exit_ in (each for each in mapped.region.exits if not tree.exclusive(unit, each.node)):
             crossed = set(tree.enclosing(unit)[:-1]) ^ set(tree.enclosing(exit_.statement)[:-1])
             for block in sorted(crossed, key=tree.start):
                 if isinstance(block, ast.Try) or not _only_scopes(
@@ -87,60 +87,64 @@ def _only_scopes(block: ast.stmt, entered: bool) -> bool:
     return all(name in _SCOPES or (entered and name.endswith("Session")) for name in names)
 
 
-def _check_state(moved: Moved) -> None:
+def _check_state(mapped: MappedCode) -> None:
     """Python state is changed when `map` traces the function, which is later, and for some rewrites twice."""
-    inside = [*moved.code, *moved.scan.functions]
-    for read in (each for node in inside for each in scopes.reads_in(node) if _is_changed(moved, each)):
-        seen = [b for b in scopes.bindings_of(read) if b.how is not How.MUTATED]
-        own = [b for b in seen if b in moved.region.entering or tree.within(b.node, inside)]
+    inside = [*mapped.code, *mapped.scan.functions]
+    for read in (each for node in inside for each in scopes.reads_in(node) if _is_changed(mapped, each)):
+        seen = [b for b in scopes.bindings_of(read) if b.kind is not BindingKind.MUTATED]
+        own = [b for b in seen if b in mapped.region.entering or tree.within(b.node, inside)]
         outer = [
-            b for b in seen if b not in own and b.how is not How.OUTSIDE and not isinstance(b.node, ast.alias)
+            b
+            for b in seen
+            if b not in own and b.kind is not BindingKind.OUTSIDE and not isinstance(b.node, ast.alias)
         ]
         is_field = isinstance(read, ast.Attribute) and not own
-        if (outer or is_field) and not _is_plain_fill(moved, outer) and not _keeps_its_order(moved, read):
+        if (outer or is_field) and not _is_plain_fill(mapped, outer) and not _keeps_its_order(mapped, read):
             raise Declined(
                 read, f"per-example code changes {tree.brief(read)}, which lives outside it", _RETURN_IT
             )
-    for function in moved.scan.functions:
+    for function in mapped.scan.functions:
         for name in sorted(scopes.scope(function).declared & scopes.scope(function).local):
             raise Declined(function, f"per-example code assigns the global `{name}`", _RETURN_IT)
 
 
-def _is_changed(moved: Moved, read: scopes.Variable) -> bool:
+def _is_changed(mapped: MappedCode, read: scopes.Variable) -> bool:
     """In place, here or by the function that it is passed to."""
-    return any(scopes.changes_contents(each) for each in (read, *_as_parameter(moved, read)))
+    return any(scopes.changes_contents(each) for each in (read, *_as_parameter(mapped, read)))
 
 
-def _as_parameter(moved: Moved, read: scopes.Variable) -> Iterator[scopes.Variable]:
+def _as_parameter(mapped: MappedCode, read: scopes.Variable) -> Iterator[scopes.Variable]:
     if call := arguments.call_given(read):
         for parameter in filter(
-            None, (each.parameter(call, read) for each in moved.origins.calls.callees(call))
+            None, (each.parameter(call, read) for each in mapped.origins.calls.callees(call))
         ):
             yield from scopes.uses_of(scopes.binding_at(parameter))
 
 
-def _is_plain_fill(moved: Moved, outer: list[Binding]) -> bool:
+def _is_plain_fill(mapped: MappedCode, outer: list[Binding]) -> bool:
     """A local container that was begun above, and that nothing outside the map looks at afterwards."""
-    region, inside = moved.region, [*moved.code, *moved.scan.functions]
-    if moved.stream.trunk or moved.scan.has(Effect.SUMMARY, Effect.COLLECTION):  # It would be filled twice.
+    region, inside = mapped.region, [*mapped.code, *mapped.scan.functions]
+    if mapped.stream.shared_body or mapped.scan.has(
+        Effect.SUMMARY, Effect.COLLECTION
+    ):  # It would be filled twice.
         return False
-    if not outer or not all(region.is_own(each) and each.how is How.ASSIGNED for each in outer):
+    if not outer or not all(region.is_own(each) and each.kind is BindingKind.ASSIGNED for each in outer):
         return False
-    uses = [use for b in outer for use in destinations.all_reads(moved.origins, b)]
-    start = min(tree.start(tree.statement_of(each)) for each in moved.code)
+    uses = [use for b in outer for use in destinations.all_reads(mapped.origins, b)]
+    start = min(tree.start(tree.statement_of(each)) for each in mapped.code)
     earlier = [use for use in uses if tree.scope_of(use) is region.scope.node and tree.start(use) < start]
     return all(use in earlier or tree.within(use, inside) for use in uses)
 
 
-def _keeps_its_order(moved: Moved, read: scopes.Variable) -> bool:
+def _keeps_its_order(mapped: MappedCode, read: scopes.Variable) -> bool:
     """Per-example code may add constants to a container outside it, if that still happens once and in order.
 
     `read` is the container, at the place where it is changed.
     """
-    return _adds_constants(moved, read) and _runs_once(moved) and not _is_overtaken(moved, read)
+    return _adds_constants(mapped, read) and _runs_once(mapped) and not _is_overtaken(mapped, read)
 
 
-def _adds_constants(moved: Moved, read: scopes.Variable) -> bool:
+def _adds_constants(mapped: MappedCode, read: scopes.Variable) -> bool:
     """A tensor from inside the map would be of no use outside."""
     change, statement = scopes.mutation_of(read), tree.statement_of(read)
     if isinstance(change, ast.Call) and tree.last_name(change.func) in ("append", "add"):
@@ -149,38 +153,49 @@ def _adds_constants(moved: Moved, read: scopes.Variable) -> bool:
         added = [change.slice, statement.value]
     else:
         return False
-    return all(_is_constant(moved, each) for each in added)
+    return all(_is_constant(mapped, each) for each in added)
 
 
-def _is_constant(moved: Moved, node: ast.expr) -> bool:
-    values = moved.origins.of(node)
+def _is_constant(mapped: MappedCode, node: ast.expr) -> bool:
+    values = mapped.origins.of(node)
     return bool(values) and all(isinstance(each, ast.Constant) for each in values)
 
 
-def _runs_once(moved: Moved) -> bool:
+def _runs_once(mapped: MappedCode) -> bool:
     """A map is traced once, when it is called."""
-    region = moved.region
-    if len(region.exits) > 1 or len(region.inlets) > 1 or moved.stream.trunk or is_built_twice(moved):
+    region = mapped.region
+    if (
+        len(region.exits) > 1
+        or len(region.named_entries) > 1
+        or mapped.stream.shared_body
+        or is_built_twice(mapped)
+    ):
         return False
-    [exit_], [inlet] = region.exits, region.inlets
-    return not exit_.fan and not inlet.fan and all(precedes(unit, exit_) for unit in moved.units)
+    [exit_], [named_entry] = region.exits, region.named_entries
+    return (
+        not exit_.replicas
+        and not named_entry.replicas
+        and all(precedes(unit, exit_) for unit in mapped.units)
+    )
 
 
-def _is_overtaken(moved: Moved, read: scopes.Variable) -> bool:
+def _is_overtaken(mapped: MappedCode, read: scopes.Variable) -> bool:
     """Whether code that ran after the change, and may see it, now runs before it."""
-    region, [exit_] = moved.region, moved.region.exits
-    first = min(map(tree.start, moved.code), default=tree.start(exit_.statement))
-    between = [each for each in region.staying(set(moved.units)) if tree.start(each) > first]
-    if not all(isinstance(each, ast.Assign) and _is_constant(moved, each.value) for each in between):
+    region, [exit_] = mapped.region, mapped.region.exits
+    first = min(map(tree.start, mapped.code), default=tree.start(exit_.statement))
+    between = [each for each in region.staying(set(mapped.units)) if tree.start(each) > first]
+    if not all(isinstance(each, ast.Assign) and _is_constant(mapped, each.value) for each in between):
         return True
     if any(tree.start(each) > first for each in region.opened | region.naming):
         return True
     if region.holding_entries and min(map(tree.start, region.holding_entries)) > first:
         return True
-    container = moved.origins.of(read)
-    rest = tree.walk_scope(exit_.statement, [*moved.code, *region.sources])
+    container = mapped.origins.of(read)
+    rest = tree.walk_scope(exit_.statement, [*mapped.code, *region.sources])
     return any(
-        (isinstance(each, scopes.Variable) and bool(container & moved.origins.of(each)))
-        or (isinstance(each, ast.Call) and each is not exit_.node and bool(moved.origins.calls.callees(each)))
+        (isinstance(each, scopes.Variable) and bool(container & mapped.origins.of(each)))
+        or (
+            isinstance(each, ast.Call) and each is not exit_.node and bool(mapped.origins.calls.callees(each))
+        )
         for each in rest
     )

@@ -4,63 +4,68 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from migrate.analysis.slicing.mapped_code import Moved
+from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.model.declined import ZIP_BY_HAND, Declined
-from migrate.model.pipeline import In, Inlet, Out
+from migrate.model.pipeline import EntryKind, ExitKind, NamedEntry
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.arguments import Callee
 from migrate.semantic.origins import ANY, key_of, same_key
-from migrate.semantic.scopes import Binding, How
+from migrate.semantic.scopes import Binding, BindingKind
 
 _MOST_CALLS = 8
 
 
-def check(moved: Moved) -> None:
-    inlets = moved.stream.inlets
-    for inlet in inlets:
-        node = inlet.entry.node
-        is_odd = inlet.fan or (
-            inlet.entry.way is In.BATCH and any(each.entry.way is not In.BATCH for each in inlets)
+def check(mapped: MappedCode) -> None:
+    named_entries = mapped.stream.named_entries
+    for named_entry in named_entries:
+        node = named_entry.entry.node
+        is_odd = named_entry.replicas or (
+            named_entry.entry.kind is EntryKind.BATCH
+            and any(each.entry.kind is not EntryKind.BATCH for each in named_entries)
         )
-        if len(inlets) > 1 and is_odd:
+        if len(named_entries) > 1 and is_odd:
             reason = "this is combined with another source in a way that has no plain tf.data form"
             raise Declined(node, reason, ZIP_BY_HAND)
-        for part in _parts(moved, inlet):
-            if not _is_always_needed(moved, part):
+        for part in _parts(mapped, named_entry):
+            if not _is_always_needed(mapped, part):
                 reason = (
                     "this source is not always needed by the batch, and a zipped dataset would always read it"
                 )
                 raise Declined(node, reason, "Make each source only where it is used, then run fix again.")
 
 
-def _parts(moved: Moved, inlet: Inlet) -> Iterator[Callable[[ast.AST], bool]]:
+def _parts(mapped: MappedCode, named_entry: NamedEntry) -> Iterator[Callable[[ast.AST], bool]]:
     """For each part of the entry that has to be needed, a test of whether a node is that part."""
-    if inlet.entry.way in (In.LIFTED, In.ATTRIBUTE) and _was_zipped(moved, inlet):
-        for name in inlet.names:
-            yield lambda node, name=name: node in inlet.reads and name.endswith(f".{tree.last_name(node)}")  # type: ignore[misc]
-        for binding in moved.region.entering:
+    if named_entry.entry.kind in (EntryKind.LIFTED, EntryKind.ATTRIBUTE) and _was_zipped(mapped, named_entry):
+        for name in named_entry.names:
+            yield (
+                lambda node, name=name: (
+                    node in named_entry.reads and name.endswith(f".{tree.last_name(node)}")
+                )
+            )  # type: ignore[misc]
+        for binding in mapped.region.entering:
             if (
-                inlet.target
-                and tree.contains(inlet.target, binding.node)
-                and not _is_redundant(moved, inlet, binding)
+                named_entry.target
+                and tree.contains(named_entry.target, binding.node)
+                and not _is_redundant(mapped, named_entry, binding)
             ):
                 yield lambda node, target=binding.node: node is target  # type: ignore[misc]
-    if len(moved.stream.inlets) > 1 and isinstance(inlet.entry.node, ast.Call):
-        yield lambda node: node is inlet.entry.node
+    if len(mapped.stream.named_entries) > 1 and isinstance(named_entry.entry.node, ast.Call):
+        yield lambda node: node is named_entry.entry.node
 
 
-def _was_zipped(moved: Moved, inlet: Inlet) -> bool:
-    demands = moved.demands
-    upstream = demands.links.upstream_of(inlet.entry.node)
-    return any(len(found) > 1 and each.node in upstream for each, found in demands.entries.items())
+def _was_zipped(mapped: MappedCode, named_entry: NamedEntry) -> bool:
+    contracts = mapped.contracts
+    upstream = contracts.links.upstream_of(named_entry.entry.node)
+    return any(len(found) > 1 and each.node in upstream for each, found in contracts.entries.items())
 
 
-def _is_redundant(moved: Moved, inlet: Inlet, binding: Binding) -> bool:
+def _is_redundant(mapped: MappedCode, named_entry: NamedEntry, binding: Binding) -> bool:
     """A field whose sources all also feed another field that has a use."""
-    call, row = inlet.entry.node, tree.parent(binding.node)
+    call, row = named_entry.entry.node, tree.parent(binding.node)
     if not isinstance(call, ast.Call) or not isinstance(row, ast.Tuple | ast.List):
         return False
-    flow = moved.demands.flow
+    flow = mapped.contracts.flow
     for value in (each.value for function in flow.functions(call) for each in tree.returns_of(function)):
         if not isinstance(value, ast.Tuple) or len(value.elts) != len(row.elts):
             return False
@@ -76,10 +81,10 @@ def _is_redundant(moved: Moved, inlet: Inlet, binding: Binding) -> bool:
     return True
 
 
-def _is_always_needed(moved: Moved, is_part: Callable[[ast.AST], bool]) -> bool:
-    for exit_ in moved.region.exits:
-        need = _Need(moved, is_part)
-        if exit_.way in (Out.STORE, Out.MERGE):
+def _is_always_needed(mapped: MappedCode, is_part: Callable[[ast.AST], bool]) -> bool:
+    for exit_ in mapped.region.exits:
+        need = _Need(mapped, is_part)
+        if exit_.kind in (ExitKind.STORE, ExitKind.MERGE):
             bindings = [scopes.bindings_after(name, exit_.statement) for name in exit_.names]
             if not any(need.by_variable(each, _Asked()) for each in bindings):
                 return False
@@ -112,8 +117,8 @@ class _Asked:
 class _Need:
     """Whether computing a value surely evaluates the part."""
 
-    def __init__(self, moved: Moved, is_part: Callable[[ast.AST], bool]) -> None:
-        self.origins, self.is_part = moved.origins, is_part
+    def __init__(self, mapped: MappedCode, is_part: Callable[[ast.AST], bool]) -> None:
+        self.origins, self.is_part = mapped.origins, is_part
         self._known: dict[tuple[ast.AST, _Asked], bool] = {}
 
     def by(self, node: ast.AST, asked: _Asked) -> bool:
@@ -164,10 +169,10 @@ class _Need:
         return all(each and self.by(each, inner) for each in results) and bool(results)
 
     def by_variable(self, bindings: frozenset[Binding], asked: _Asked) -> bool:
-        assigned = [each for each in bindings if each.how in (How.ASSIGNED, How.PARAMETER)]
+        assigned = [each for each in bindings if each.kind in (BindingKind.ASSIGNED, BindingKind.PARAMETER)]
         if assigned and all(self._by_binding(each, asked) for each in assigned):
             return True
-        return any(self._by_change(each, asked) for each in bindings if each.how is How.MUTATED)
+        return any(self._by_change(each, asked) for each in bindings if each.kind is BindingKind.MUTATED)
 
     def _by_change(self, binding: Binding, asked: _Asked) -> bool:
         statement, change = tree.statement_of(binding.node), scopes.mutation_of(binding.node)

@@ -1,4 +1,4 @@
-"""Divides the moved statements between functions: one for each branch, and a trunk that they share."""
+"""Divides the moved statements between functions: one for each branch, and one that they share."""
 
 import ast
 from dataclasses import replace
@@ -6,9 +6,9 @@ from itertools import takewhile
 
 from migrate.analysis.slicing.region import Region, precedes
 from migrate.model.declined import OWN_FUNCTION, Declined
-from migrate.model.pipeline import Body, Branch, Exit, Trunk
+from migrate.model.pipeline import Body, Branch, Exit, SharedBody
 from migrate.semantic import scopes, tree
-from migrate.semantic.scopes import Binding, How
+from migrate.semantic.scopes import Binding, BindingKind
 
 
 class Arrangement:
@@ -16,12 +16,12 @@ class Arrangement:
         self.region, self.exits, self.moved, self.counters = region, region.exits, moved, counters
         self.moving = region.bound_in(moved)
 
-    def arrange(self, outside: list[tuple[ast.AST, Binding]]) -> tuple[Trunk | None, tuple[Branch, ...]]:
+    def arrange(self, outside: list[tuple[ast.AST, Binding]]) -> tuple[SharedBody | None, tuple[Branch, ...]]:
         region, moved = self.region, sorted(self.moved, key=tree.start)
         groups: dict[tuple[object, ...], list[Exit]] = {}
         for exit_ in self.exits:
             path = tuple(unit for unit in moved if precedes(unit, exit_))
-            groups.setdefault((path, exit_.way, *map(ast.dump, exit_.values)), []).append(exit_)
+            groups.setdefault((path, exit_.kind, *map(ast.dump, exit_.values)), []).append(exit_)
         paths = [[unit for unit in moved if precedes(unit, group[0])] for group in groups.values()]
         if stray := [unit for unit in moved if not any(unit in path for path in paths)]:
             raise Declined(stray[0], "per-example code runs only on some ways to the batcher", OWN_FUNCTION)
@@ -31,24 +31,24 @@ class Arrangement:
         limit = min((tree.start(region.unit(use) or use) for use in here), default=(10**9, 0))
         shared = [unit for unit in moved if all(unit in path for path in paths) and tree.start(unit) < limit]
         shared = list(takewhile(lambda unit: all(tree.is_before(unit, use) for use in here), shared))
-        trunk = self._trunk(shared, outside, limit)
+        shared_body = self._shared_body(shared, outside, limit)
         given = region.bound_in(shared)
         leaves = [[unit for unit in path if unit not in shared] for path in paths]
         if twice := [unit for unit in moved if sum(unit in leaf for leaf in leaves) > 1]:
             raise Declined(twice[0], "this per-example code serves some batchers, but not all", OWN_FUNCTION)
         bodies = [self._body(leaf, given, group) for leaf, group in zip(leaves, groups.values(), strict=True)]
-        return trunk, tuple(
+        return shared_body, tuple(
             Branch(tuple(group), body) for group, body in zip(groups.values(), bodies, strict=True)
         )
 
-    def _trunk(
+    def _shared_body(
         self, shared: list[ast.stmt], outside: list[tuple[ast.AST, Binding]], limit: tuple[int, int]
-    ) -> Trunk:
+    ) -> SharedBody:
         region = self.region
         given = region.bound_in(shared)
-        starts = [inlet.statement for inlet in region.inlets if inlet.statement]
+        starts = [named_entry.statement for named_entry in region.named_entries if named_entry.statement]
         for use, binding in outside:
-            too_early = any(tree.start(each) >= limit for each in starts) or region.scaffolding
+            too_early = any(tree.start(each) >= limit for each in starts) or region.collecting
             if (
                 binding not in given
                 or too_early
@@ -76,7 +76,7 @@ class Arrangement:
         unbound = [
             name for name in outputs if last and name not in body.inherited and _may_be_unbound(name, last)
         ]
-        return Trunk(
+        return SharedBody(
             replace(body, after=after),
             outputs,
             tuple(unbound),
@@ -105,7 +105,9 @@ class Arrangement:
     ) -> Body:
         region = self.region
         made = given | {each for unit in units for each in region.scope.made_in(unit)}
-        assigned = {each.name for each in made if each.how is not How.MUTATED and not each.is_attribute}
+        assigned = {
+            each.name for each in made if each.kind is not BindingKind.MUTATED and not each.is_attribute
+        }
         seen = {b for node in units for _, found in region.reads(node) for b in found}
         seen |= {b for name in outputs for b in region.scope.after(name, units[-1:])} if units else set()
         seen |= set() if outputs else {b for each in exits for b in region.needs(each)}
@@ -128,4 +130,4 @@ def _clear_of(unit: ast.stmt | None, nodes: list[ast.AST]) -> ast.stmt | None:
 
 
 def _may_be_unbound(name: str, last: ast.stmt) -> bool:
-    return any(each.how is How.OUTSIDE for each in scopes.bindings_after(name, last))
+    return any(each.kind is BindingKind.OUTSIDE for each in scopes.bindings_after(name, last))

@@ -6,17 +6,20 @@ from collections.abc import Iterator
 from migrate.analysis.facts import effects, sessions
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.region import Region
-from migrate.analysis.tracing.contracts import Demands
+from migrate.analysis.tracing.contracts import Contracts
 from migrate.analysis.tracing.record_helpers import chain
-from migrate.model.pipeline import In, Stream
+from migrate.model.pipeline import EntryKind, Stream
 
 
-class Moved:
-    def __init__(self, demands: Demands, region: Region, stream: Stream, outside: list[ast.AST]) -> None:
-        self.demands, self.origins, self.region, self.stream = demands, demands.origins, region, stream
+class MappedCode:
+    def __init__(self, contracts: Contracts, region: Region, stream: Stream, outside: list[ast.AST]) -> None:
+        self.contracts, self.origins, self.region, self.stream = contracts, contracts.origins, region, stream
         # The uses of moved variables that stay outside the map.
         self.outside = outside
-        bodies = [*([stream.trunk.body] if stream.trunk else []), *(each.body for each in stream.branches)]
+        bodies = [
+            *([stream.shared_body.body] if stream.shared_body else []),
+            *(each.body for each in stream.branches),
+        ]
         self.units = [unit for body in bodies for unit in body.statements]
         self.code: list[ast.AST] = [*self.units, *region.values]
         self.bindings = region.bound_in(self.units)
@@ -29,8 +32,8 @@ class Moved:
         )
 
     def _helper_reads(self) -> Iterator[ast.AST]:
-        helpers = self.demands.record_helpers
-        for inlet in self.stream.inlets:
-            if inlet.entry.way is In.RECORD and isinstance(inlet.entry.node, ast.Call):
-                helper = helpers[self.demands.flow.functions(inlet.entry.node)[0]]
-                yield from (each.take.call for each in chain(helpers, helper))
+        helpers = self.contracts.record_helpers
+        for named_entry in self.stream.named_entries:
+            if named_entry.entry.kind is EntryKind.RECORD and isinstance(named_entry.entry.node, ast.Call):
+                helper = helpers[self.contracts.flow.functions(named_entry.entry.node)[0]]
+                yield from (each.queue_read.call for each in chain(helpers, helper))

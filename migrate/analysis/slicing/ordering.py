@@ -4,7 +4,7 @@ import ast
 import re
 
 from migrate.analysis.facts.effects import Effect, effects_of_call
-from migrate.analysis.slicing.mapped_code import Moved
+from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function
@@ -19,13 +19,13 @@ _METHODS = {
 }
 
 
-def is_all_seen(moved: Moved) -> bool:
-    roots, takes = [*moved.code, *moved.scan.functions], moved.demands.flow.inventory.takes
-    nodes = {each for root in roots for each in tree.walk_scope(root, moved.sources)}
+def is_all_seen(mapped: MappedCode) -> bool:
+    roots, queue_reads = [*mapped.code, *mapped.scan.functions], mapped.contracts.flow.inventory.queue_reads
+    nodes = {each for root in roots for each in tree.walk_scope(root, mapped.sources)}
     # A nested function is listed without its body, unless the scan went into it.
-    scanned = {each for each in nodes if isinstance(each, ast.Lambda)} | set(moved.scan.functions)
-    calls = [each for each in nodes if isinstance(each, ast.Call) and each not in takes]
-    return all(_is_seen(moved.origins, each, scanned) for each in calls)
+    scanned = {each for each in nodes if isinstance(each, ast.Lambda)} | set(mapped.scan.functions)
+    calls = [each for each in nodes if isinstance(each, ast.Call) and each not in queue_reads]
+    return all(_is_seen(mapped.origins, each, scanned) for each in calls)
 
 
 def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Function]) -> bool:

@@ -9,31 +9,38 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from migrate.analysis.facts.reads import key_and_value
-from migrate.analysis.tracing.examples import Flow
-from migrate.model.pipeline import Exit, In, Inlet
+from migrate.analysis.tracing.examples import ExampleFlow
+from migrate.model.pipeline import EntryKind, Exit, NamedEntry
 from migrate.semantic import scopes, tree
-from migrate.semantic.scopes import Binding, How, Variable
+from migrate.semantic.scopes import Binding, BindingKind, Variable
 
 # An attribute that `self.method()` reads counts as read by that call.
 Read = Variable | ast.Call
 
 
 class Region:
-    def __init__(self, flow: Flow, inlets: list[Inlet], exits: list[Exit]) -> None:
-        self.flow, self.inlets, self.exits = flow, inlets, exits
+    def __init__(self, flow: ExampleFlow, named_entries: list[NamedEntry], exits: list[Exit]) -> None:
+        self.flow, self.named_entries, self.exits = flow, named_entries, exits
         self.scope = scopes.scope_at(exits[0].statement)
         self.values = [value for each in exits for value in each.values]
-        self.scaffolding = {statement for each in exits if each.fan for statement in each.fan.scaffolding}
-        starts = {inlet.statement for inlet in inlets if inlet.statement}
+        self.collecting = {
+            statement for each in exits if each.replicas for statement in each.replicas.collecting
+        }
+        starts = {named_entry.statement for named_entry in named_entries if named_entry.statement}
         stops = {each.statement for each in exits if not each.follows_statement}
-        pinned = starts | self.scaffolding | {each.statement for each in exits}
+        pinned = starts | self.collecting | {each.statement for each in exits}
         self.opened = {outer for each in pinned for outer in tree.enclosing(each)[:-1]}
         # These only name the examples, and give way to parameters.
-        self.naming = {i.statement for i in inlets if i.statement and (i.target or i.entry.way is In.MERGE)}
-        self.fixed = self.opened | stops | self.scaffolding | self.naming
+        self.naming = {
+            i.statement
+            for i in named_entries
+            if i.statement and (i.target or i.entry.kind is EntryKind.MERGE)
+        }
+        self.fixed = self.opened | stops | self.collecting | self.naming
         # Evaluated outside the map, to make the dataset.
         self.sources: frozenset[ast.AST] = frozenset(
-            [inlet.value for inlet in inlets if inlet.value] + [r for i in inlets for r in i.reads]
+            [named_entry.value for named_entry in named_entries if named_entry.value]
+            + [r for i in named_entries for r in i.reads]
         )
 
     def unit(self, node: ast.AST) -> ast.stmt | None:
@@ -56,8 +63,15 @@ class Region:
         )
 
     def is_own(self, binding: Binding) -> bool:
-        inline = binding not in self.scope.bindings.get(binding.name, ()) and binding.how is not How.PARAMETER
-        return binding.how is not How.OUTSIDE and not inline and scopes.home_of(binding) is self.scope.node
+        inline = (
+            binding not in self.scope.bindings.get(binding.name, ())
+            and binding.kind is not BindingKind.PARAMETER
+        )
+        return (
+            binding.kind is not BindingKind.OUTSIDE
+            and not inline
+            and scopes.home_of(binding) is self.scope.node
+        )
 
     def reads(self, node: ast.AST) -> list[tuple[Read, frozenset[Binding]]]:
         found: list[tuple[Read, frozenset[Binding]]] = [
@@ -77,13 +91,17 @@ class Region:
         return [(call, frozenset(seen)) for call in calls if (seen := self.flow.read_through_self(call))]
 
     def uses(self, binding: Binding) -> list[Read]:
-        merged = [inlet.statement for inlet in self.inlets if inlet.entry.way is In.MERGE and inlet.statement]
+        merged = [
+            named_entry.statement
+            for named_entry in self.named_entries
+            if named_entry.entry.kind is EntryKind.MERGE and named_entry.statement
+        ]
         found: list[Read] = [each for each in scopes.uses_of(binding) if not tree.within(each, merged)]
         return found + [call for call, seen in self._method_calls if binding in seen]
 
     def is_consumed(self, use: ast.AST, binding: Binding) -> bool:
         """Whether an exit accounts for the use."""
-        if tree.within(use, [*self.values, *self.scaffolding]):
+        if tree.within(use, [*self.values, *self.collecting]):
             return True
         closing = [each for each in self.exits if each.follows_statement and binding.name in each.names]
         return any(tree.start(use) >= tree.end(each.statement) for each in closing)
@@ -98,17 +116,17 @@ class Region:
     def entering(self) -> set[Binding]:
         """The bindings that become parameters."""
         found: set[Binding] = set()
-        for inlet in self.inlets:
-            made = self.scope.made_in(inlet.statement) if inlet.statement else []
-            if inlet.entry.way is In.PARAMETER and inlet.target:
-                names = [each for each in ast.walk(inlet.target) if isinstance(each, ast.Name)]
+        for named_entry in self.named_entries:
+            made = self.scope.made_in(named_entry.statement) if named_entry.statement else []
+            if named_entry.entry.kind is EntryKind.PARAMETER and named_entry.target:
+                names = [each for each in ast.walk(named_entry.target) if isinstance(each, ast.Name)]
                 found |= set(map(scopes.binding_at, names))
-            elif inlet.entry.way is In.PARAMETER:
-                found |= {self.scope.parameters[name] for name in inlet.names}
-            elif inlet.entry.way is In.MERGE:
-                found |= {each for each in made if each.name in inlet.names}
-            elif inlet.target:
-                named = [each for each in made if tree.contains(inlet.target, each.node)]
+            elif named_entry.entry.kind is EntryKind.PARAMETER:
+                found |= {self.scope.parameters[name] for name in named_entry.names}
+            elif named_entry.entry.kind is EntryKind.MERGE:
+                found |= {each for each in made if each.name in named_entry.names}
+            elif named_entry.target:
+                named = [each for each in made if tree.contains(named_entry.target, each.node)]
                 found |= {each for each in named if not self.flow.is_plain_target(each.node)}
         return found
 
@@ -135,9 +153,15 @@ class Region:
         return {unit for unit in units if unit and unit not in self.fixed}
 
     def dropped_keys(self) -> list[ast.expr]:
-        calls = [inlet.value for inlet in self.inlets if isinstance(inlet.value, ast.Call)]
+        calls = [
+            named_entry.value for named_entry in self.named_entries if isinstance(named_entry.value, ast.Call)
+        ]
         pairs = [pair for call in calls if (pair := key_and_value(call))]
-        return [key for key, value in pairs if any(inlet.target is value for inlet in self.inlets)]
+        return [
+            key
+            for key, value in pairs
+            if any(named_entry.target is value for named_entry in self.named_entries)
+        ]
 
 
 def limit_of(exit_: Exit) -> tuple[int, int]:
@@ -148,7 +172,7 @@ def limit_of(exit_: Exit) -> tuple[int, int]:
 def precedes(unit: ast.stmt, exit_: Exit) -> bool:
     """Whether the unit has run, unconditionally, by the time the exit is reached."""
     return tree.start(unit) < limit_of(exit_) and tree.is_before(
-        unit, exit_.statement, exit_.fan.loop if exit_.fan else None
+        unit, exit_.statement, exit_.replicas.loop if exit_.replicas else None
     )
 
 
@@ -182,9 +206,7 @@ def is_dynamic(node: ast.AST) -> bool:
 def changed_later(region: Region, read: Read, units: set[ast.stmt]) -> Binding | None:
     """A statement that stays, and changes the variable between the read and the moment that `map` runs it."""
     for binding in region.scope.bindings.get(scopes.name_of(read) or "", ()):
-        stays = binding not in region.entering and not tree.within(
-            binding.node, [*units, *region.scaffolding]
-        )
+        stays = binding not in region.entering and not tree.within(binding.node, [*units, *region.collecting])
         if stays and tree.start(binding.node) > tree.start(read) and _reads_outer(region, read, units):
             for each in region.exits:
                 if tree.start(binding.node) < limit_of(each) and not tree.exclusive(binding.node, each.node):
@@ -195,5 +217,5 @@ def changed_later(region: Region, read: Read, units: set[ast.stmt]) -> Binding |
 def _reads_outer(region: Region, read: Read, units: set[ast.stmt]) -> bool:
     if not isinstance(read, ast.Name):
         return True
-    seen = [each for each in scopes.bindings_of(read) if each.how is not How.OUTSIDE]
+    seen = [each for each in scopes.bindings_of(read) if each.kind is not BindingKind.OUTSIDE]
     return any(each not in region.entering and not tree.within(each.node, units) for each in seen)

@@ -7,20 +7,20 @@ from migrate.analysis.facts import effects
 from migrate.analysis.facts.captures import captures_of
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.arrangement import Arrangement
-from migrate.analysis.slicing.mapped_code import Moved
+from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import Read, Region, changed_later, unmovable_part
-from migrate.analysis.tracing.contracts import Demands
-from migrate.model.pipeline import Exit, In, Inlet, Stream
+from migrate.analysis.tracing.contracts import Contracts
+from migrate.model.pipeline import EntryKind, Exit, NamedEntry, Stream
 from migrate.semantic import destinations, scopes, tree
-from migrate.semantic.scopes import Binding, How
+from migrate.semantic.scopes import Binding, BindingKind
 
 _GRAPH_LEVEL = (Effect.VARIABLE, Effect.TABLE, Effect.PLACEHOLDER, Effect.SESSION, Effect.STREAM)
 
 
-class Moves:
-    def __init__(self, demands: Demands, inlets: list[Inlet], exits: list[Exit]) -> None:
-        self.demands, self.origins = demands, demands.origins
-        self.region = Region(demands.flow, inlets, exits)
+class Selection:
+    def __init__(self, contracts: Contracts, named_entries: list[NamedEntry], exits: list[Exit]) -> None:
+        self.contracts, self.origins = contracts, contracts.origins
+        self.region = Region(contracts.flow, named_entries, exits)
         self.exits = exits
         self.moved: set[ast.stmt] = set()
         # Plain statements that move only because their variable changes along the way.
@@ -28,16 +28,20 @@ class Moves:
         # Statements that use the examples and stay outside the map.
         self.left_behind: set[ast.stmt] = set()
 
-    def mapped_code(self) -> Moved:
+    def mapped_code(self) -> MappedCode:
         region = self.region
         self._move_needed()
         self._move_dead_ends()
         self._move_plain()
         outside = self._outside_uses()
-        trunk, branches = Arrangement(region, self.moved, self.counters).arrange(outside)
-        inlets = [replace(each, reads=each.reads or self._private_attributes(each)) for each in region.inlets]
-        stream = Stream(tuple(sorted(inlets, key=lambda each: tree.start(each.entry.node))), trunk, branches)
-        return Moved(self.demands, region, stream, [use for use, _ in outside])
+        shared_body, branches = Arrangement(region, self.moved, self.counters).arrange(outside)
+        named_entries = [
+            replace(each, reads=each.reads or self._private_attributes(each)) for each in region.named_entries
+        ]
+        stream = Stream(
+            tuple(sorted(named_entries, key=lambda each: tree.start(each.entry.node))), shared_body, branches
+        )
+        return MappedCode(self.contracts, region, stream, [use for use, _ in outside])
 
     def _move_needed(self) -> None:
         """What the exits need of the examples, and the random tensors and containers that this uses."""
@@ -49,7 +53,7 @@ class Moves:
             pending += [b for unit in self.moved for _, seen in region.reads(unit) for b in seen]
             for binding in pending:
                 unit = region.unit(binding.node) if region.is_own(binding) else None
-                if unit and unit in movable - self.moved and binding.how is not How.PARAMETER:
+                if unit and unit in movable - self.moved and binding.kind is not BindingKind.PARAMETER:
                     self.moved.add(unit)
                     pending += [each for _, seen in region.reads(unit) for each in seen]
             pulled = self._pulled() - movable - region.fixed
@@ -61,7 +65,9 @@ class Moves:
         region, found = self.region, set()
         for read, seen in self._reads():
             staying = [
-                b for b in seen if region.is_own(b) and b.how is not How.PARAMETER and not self._moves(b)
+                b
+                for b in seen
+                if region.is_own(b) and b.kind is not BindingKind.PARAMETER and not self._moves(b)
             ]
             if not staying or isinstance(read, ast.Call):
                 continue
@@ -83,7 +89,7 @@ class Moves:
         return [each for node in nodes for each in self.region.reads(node)]
 
     def _moves(self, binding: Binding) -> bool:
-        is_statement = binding.how not in (How.PARAMETER, How.OUTSIDE)
+        is_statement = binding.kind not in (BindingKind.PARAMETER, BindingKind.OUTSIDE)
         return binding in self.region.entering or (is_statement and tree.within(binding.node, self.moved))
 
     def _move_dead_ends(self) -> None:
@@ -121,9 +127,9 @@ class Moves:
     def _move_plain(self) -> None:
         """Plain statements in the midst of moved ones go along if only those use them."""
         region = self.region
-        starts = [tree.start(each.statement) if each.statement else (0, 0) for each in region.inlets]
+        starts = [tree.start(each.statement) if each.statement else (0, 0) for each in region.named_entries]
         last = max(
-            [*map(tree.start, self.moved), *(tree.start(each) for each in region.scaffolding)], default=(0, 0)
+            [*map(tree.start, self.moved), *(tree.start(each) for each in region.collecting)], default=(0, 0)
         )
         prints = effects.scan(self.origins, self.moved, region.sources).has(Effect.PRINT)
         for unit in sorted(region.staying(self.moved), key=tree.start, reverse=True):
@@ -156,7 +162,7 @@ class Moves:
         return any(each.name in assigned for each in made)
 
     def _is_private(self, unit: ast.stmt, made: list[Binding]) -> bool:
-        region, inventory = self.region, self.demands.flow.inventory
+        region, inventory = self.region, self.contracts.flow.inventory
         if any(each.is_attribute or isinstance(each.node, ast.alias) for each in made):
             return False
         uses = [use for each in made for use in region.uses(each) if not tree.contains(unit, use)]
@@ -164,7 +170,7 @@ class Moves:
             return False
         if not all(self._stays_inside(each, {unit}) for each in made) or unmovable_part(unit):
             return False
-        if any(tree.within(use, region.scaffolding) and not tree.within(use, region.values) for use in uses):
+        if any(tree.within(use, region.collecting) and not tree.within(use, region.values) for use in uses):
             return False
         if any(tree.contains(unit, node) for node in inventory.calls) or self._reads_from(
             unit, self.left_behind
@@ -179,7 +185,7 @@ class Moves:
 
     def _began_among(self, binding: Binding) -> bool:
         """The container is this function's own."""
-        return self.region.is_own(binding) and binding.how is not How.PARAMETER
+        return self.region.is_own(binding) and binding.kind is not BindingKind.PARAMETER
 
     def _outside_uses(self) -> list[tuple[ast.AST, Binding]]:
         region, found = self.region, []
@@ -200,14 +206,18 @@ class Moves:
             found += [(use, binding) for use in uses]
         return found
 
-    def _private_attributes(self, inlet: Inlet) -> tuple[ast.Attribute, ...]:
+    def _private_attributes(self, named_entry: NamedEntry) -> tuple[ast.Attribute, ...]:
         """Attributes that an entry sets and only moved code reads. They become parameters."""
         found: list[ast.Attribute] = []
-        for binding in self.region.entering if inlet.target and inlet.entry.way is not In.MERGE else ():
+        for binding in (
+            self.region.entering
+            if named_entry.target and named_entry.entry.kind is not EntryKind.MERGE
+            else ()
+        ):
             if (
                 isinstance(binding.node, ast.Attribute)
-                and inlet.target
-                and tree.contains(inlet.target, binding.node)
+                and named_entry.target
+                and tree.contains(named_entry.target, binding.node)
             ):
                 uses = self.region.uses(binding)
                 inside = all(tree.within(use, [*self.moved, *self.region.values]) for use in uses)

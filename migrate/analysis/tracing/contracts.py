@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.tracing.examples import Flow, Foreign, Root
+from migrate.analysis.tracing.examples import ExampleFlow, Foreign, Root
 from migrate.analysis.tracing.record_helpers import RecordHelpers
-from migrate.analysis.tracing.replicas import fan_of, picked
+from migrate.analysis.tracing.replicas import picked, replicas_of
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall
-from migrate.model.pipeline import Entry, Exit, Fan, In, Out, RecordHelper, Runner
+from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, RecordHelper, Replicas, Runner
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.tree import Function
 from migrate.semantic.values import UNKNOWN, Instance
@@ -19,8 +19,8 @@ from migrate.semantic.values import UNKNOWN, Instance
 _TOGETHER = "Put the read and the batcher in one function, then run fix again."
 
 
-class Demands:
-    def __init__(self, flow: Flow, runners: list[Runner]) -> None:
+class Contracts:
+    def __init__(self, flow: ExampleFlow, runners: list[Runner]) -> None:
         self.flow, self.origins, self.links = flow, flow.origins, flow.inventory.links
         self.helpers = RecordHelpers(flow)
         self.record_helpers: dict[Function, RecordHelper] = {}
@@ -43,28 +43,30 @@ class Demands:
 
     def _stage_exits(self, call: LegacyCall) -> list[Exit]:
         node, statement = call.node, tree.statement_of(call.node)
-        way = Out.BATCH if call.kind is Kind.BATCHER else Out.PREFETCH
+        kind = ExitKind.BATCH if call.kind is Kind.BATCHER else ExitKind.PREFETCH
         tensors = call.get("tensors") or call.get("tensors_list")
         if not tensors or node in self.links.declined:
-            return [Exit(way, node, statement, tuple(arguments.every_argument(node)))]
+            return [Exit(kind, node, statement, tuple(arguments.every_argument(node)))]
         extra = tuple(each for name in ("keep_input", "input_length") if (each := call.get(name)))
-        if fan := fan_of(tensors) if call.joins else self._picked(tensors):
-            return [Exit(way, node, statement, (fan.item, *extra), fan=fan)]
+        if replicas := replicas_of(tensors) if call.joins else self._picked(tensors):
+            return [Exit(kind, node, statement, (replicas.item, *extra), replicas=replicas)]
         if call.joins and isinstance(tensors, ast.List | ast.Tuple) and not extra:
             for each in tensors.elts:
                 self.links.feeds(each, node)
-            return [Exit(Out.PART, each, statement, (each,)) for each in tensors.elts]
+            return [Exit(ExitKind.PART, each, statement, (each,)) for each in tensors.elts]
         if call.joins:
             self.links.declined.setdefault(node, _not_one_loop(tensors))
-        return [Exit(way, node, statement, (tensors, *extra))]
+        return [Exit(kind, node, statement, (tensors, *extra))]
 
-    def _picked(self, tensors: ast.expr) -> Fan | None:
-        fan = picked(tensors)
-        roots = self.flow.roots(fan.item) if fan else ()
+    def _picked(self, tensors: ast.expr) -> Replicas | None:
+        replicas = picked(tensors)
+        roots = self.flow.roots(replicas.item) if replicas else ()
         inside = (
-            fan and fan.loop and any(isinstance(r, Entry) and tree.contains(fan.loop, r.node) for r in roots)
+            replicas
+            and replicas.loop
+            and any(isinstance(r, Entry) and tree.contains(replicas.loop, r.node) for r in roots)
         )
-        return fan if inside else None
+        return replicas if inside else None
 
     def _contract_exits(self) -> Iterator[Exit]:
         for function, plain in list(self.lifted.items()):
@@ -74,7 +76,7 @@ class Demands:
                 values = [*filter(None, [value])]
                 if plain and isinstance(value, ast.Tuple):
                     values = [item for n, item in enumerate(value.elts) if n not in plain]
-                yield Exit(Out.RETURN, statement, statement, tuple(values))
+                yield Exit(ExitKind.RETURN, statement, statement, tuple(values))
         for function, parameters in list(self.parameters.items()):
             for call, callee in self.origins.calls.callers(function):
                 self.links.feeds(call, function)
@@ -85,20 +87,26 @@ class Demands:
                         call, Declined(call, reason, "Pass them as plain arguments.")
                     )
                 passed = tuple(filter(None, given) if all(given) else arguments.every_argument(call))
-                fan = fan_of(passed[0]) if len(passed) == 1 and self.loop_over(function) else None
-                if self.loop_over(function) and not (fan and fan.loop):
+                replicas = replicas_of(passed[0]) if len(passed) == 1 and self.loop_over(function) else None
+                if self.loop_over(function) and not (replicas and replicas.loop):
                     self.links.declined.setdefault(call, _not_one_loop(call))
-                yield Exit(Out.CALL, call, tree.statement_of(call), (fan.item,) if fan else passed, fan=fan)
+                yield Exit(
+                    ExitKind.CALL,
+                    call,
+                    tree.statement_of(call),
+                    (replicas.item,) if replicas else passed,
+                    replicas=replicas,
+                )
         for function, names in list(self.stored.items()):
             yield self._store_exit(function, names)
 
-    def loop_over(self, function: Function) -> Fan | None:
+    def loop_over(self, function: Function) -> Replicas | None:
         """The join's loop, if the function is given the list of all threads' examples and goes through it."""
         [parameter, *others] = self.parameters[function]
         [use, *more] = scopes.uses_of(scopes.binding_at(parameter))
-        for fan in (each.fan for each in self._stages if each.fan and not others and not more):
-            if fan.loop and fan.clause.iter is use:
-                return fan
+        for replicas in (each.replicas for each in self._stages if each.replicas and not others and not more):
+            if replicas.loop and replicas.clause.iter is use:
+                return replicas
         return None
 
     def _store_exit(self, function: Function, names: set[str]) -> Exit:
@@ -113,7 +121,7 @@ class Demands:
         last = next((each for each in first if isinstance(each, ast.If)), last)
         ordered = dict.fromkeys(each.name for each in stores if each.name in names)
         self.links.feeds(last, function)
-        return Exit(Out.STORE, last, last, names=tuple(ordered))
+        return Exit(ExitKind.STORE, last, last, names=tuple(ordered))
 
     def _follow(self, exit_: Exit) -> set[Entry]:
         found = set()
@@ -137,12 +145,12 @@ class Demands:
             function = tree.parent(tree.parent(root))
             assert isinstance(function, Function)
             self.parameters[function].add(root)
-            return Entry(In.PARAMETER, function)
-        if root.way is not In.LIFTED or not isinstance(root.node, ast.Call):
+            return Entry(EntryKind.PARAMETER, function)
+        if root.kind is not EntryKind.LIFTED or not isinstance(root.node, ast.Call):
             return root
         if helper := self.helpers.called_by(root.node):
             self._take_record(helper)
-            return Entry(In.RECORD, root.node)
+            return Entry(EntryKind.RECORD, root.node)
         for function in self.flow.functions(root.node):
             self._lift(function)
         return root
@@ -153,7 +161,7 @@ class Demands:
         for call in helper.reader_arguments:
             if call not in helper.kept:
                 self._link_call(helper.function, call)
-        if helper.inner is not helper.take.call and (deeper := self.helpers.called_by(helper.inner)):
+        if helper.inner is not helper.queue_read.call and (deeper := self.helpers.called_by(helper.inner)):
             self._take_record(deeper)
 
     def _lift(self, function: Function) -> None:
@@ -180,7 +188,7 @@ class Demands:
             for each in self.flow.of_binding(root.store):
                 self.links.tie(read, each.node if isinstance(each, Entry) else read)
             self.links.declined.setdefault(read, Declined(read, _shared_variable(read), _TOGETHER))
-            return Entry(In.ATTRIBUTE, read)
+            return Entry(EntryKind.ATTRIBUTE, read)
         self.stored[function].add(root.store.name)
         for entry, (known, reads) in self.attribute_reads.items():
             first = next(iter(reads))
@@ -194,8 +202,8 @@ class Demands:
                     raise Declined(read, "these attributes get their examples in several methods", _TOGETHER)
                 return entry
         self.links.feeds(function, read)
-        self.attribute_reads[Entry(In.ATTRIBUTE, read)] = function, {read}
-        return Entry(In.ATTRIBUTE, read)
+        self.attribute_reads[Entry(EntryKind.ATTRIBUTE, read)] = function, {read}
+        return Entry(EntryKind.ATTRIBUTE, read)
 
     def check_contracts(self) -> None:
         """Every caller has to be known before a signature can change."""

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from migrate.analysis.facts import effects
 from migrate.analysis.facts.captures import captures_of
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.facts.structures import Form, forms
+from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.analysis.tracing.inventory import Inventory
 from migrate.model.legacy import Kind
-from migrate.model.pipeline import Entry, Exit, In
+from migrate.model.pipeline import Entry, EntryKind, Exit
 from migrate.semantic import arguments, scopes, tree
-from migrate.semantic.scopes import Binding, How
+from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 from migrate.semantic.values import Instance, Package
 
@@ -31,7 +31,7 @@ class Foreign:
 Root = Entry | Foreign | ast.arg
 
 
-class Flow:
+class ExampleFlow:
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
         self.origins = inventory.origins
@@ -63,18 +63,18 @@ class Flow:
 
     def _of_call(self, call: ast.Call) -> Iterator[Root]:
         legacy = self.inventory.calls.get(call)
-        if call in self.inventory.takes:
-            yield Entry(In.TAKE, call)
+        if call in self.inventory.queue_reads:
+            yield Entry(EntryKind.READ, call)
         elif legacy:
-            if way := {Kind.SOURCE: In.SOURCE, Kind.BATCHER: In.BATCH}.get(legacy.kind):
-                yield Entry(way, call)
+            if kind := {Kind.SOURCE: EntryKind.SOURCE, Kind.BATCHER: EntryKind.BATCH}.get(legacy.kind):
+                yield Entry(kind, call)
         elif Effect.SESSION not in effects.effects_of_call(self.origins, call):
             local = self.read_through_self(call)
             yield from self._below([call.func, *arguments.every_argument(call)])
             yield from (root for binding in local for root in self.of_binding(binding))
             own = [root for function in self.functions(call) for root in self.returned(function)]
             if any(not (isinstance(root, Foreign) and self._is_at_hand(root, call, local)) for root in own):
-                yield Entry(In.LIFTED, call)
+                yield Entry(EntryKind.LIFTED, call)
 
     def _is_at_hand(self, root: Foreign, call: ast.Call, local: set[Binding]) -> bool:
         """The callee reads a variable of its caller, so the examples appear in the caller."""
@@ -100,7 +100,7 @@ class Flow:
 
         def is_plain(item: ast.expr) -> bool:
             own = any(not isinstance(root, ast.arg) for root in self.roots(item))
-            return not own and forms(self.origins, item) != {Form.TENSOR}
+            return not own and structures_of(self.origins, item) != {Structure.TENSOR}
 
         return tuple(n for n, column in enumerate(zip(*rows, strict=True)) if all(map(is_plain, column)))
 
@@ -122,7 +122,7 @@ class Flow:
 
     def _of_variable(self, node: scopes.Variable) -> Iterator[Root]:
         for binding in scopes.bindings_of(node):
-            if binding.how is How.OUTSIDE:
+            if binding.kind is BindingKind.OUTSIDE:
                 yield from self._stored(node) if isinstance(node, ast.Attribute) else ()
             elif isinstance(binding.node, ast.alias):
                 yield from self._imported(node, binding.node)
@@ -138,7 +138,7 @@ class Flow:
 
     def _bound(self, binding: Binding) -> Iterator[Root]:
         node = binding.node
-        if binding.how is How.PARAMETER:
+        if binding.kind is BindingKind.PARAMETER:
             yield from (
                 [node] if isinstance(node, ast.arg) and isinstance(scopes.home_of(binding), Function) else []
             )
@@ -146,7 +146,9 @@ class Flow:
             free = {b for read in scopes.reads_in(node) for b in scopes.bindings_of(read)}
             if not isinstance(tree.scope_of(node), ast.Module):
                 near = [
-                    b for b in free if b.how is not How.OUTSIDE and scopes.home_of(b) is tree.scope_of(node)
+                    b
+                    for b in free
+                    if b.kind is not BindingKind.OUTSIDE and scopes.home_of(b) is tree.scope_of(node)
                 ]
                 yield from (root for each in near for root in self.of_binding(each))
         elif isinstance(node, ast.expr) and not self.is_plain_target(node):
@@ -222,4 +224,4 @@ class Flow:
         functions = effects.scan(self.origins, [call]).functions
         reads = [each for function in functions for each in scopes.reads_in(function)]
         names = {scopes.name_of(each) or "" for each in reads if isinstance(each, ast.Attribute)}
-        return {b for name in names for b in scopes.visible(name, call) if b.how is not How.OUTSIDE}
+        return {b for name in names for b in scopes.visible(name, call) if b.kind is not BindingKind.OUTSIDE}

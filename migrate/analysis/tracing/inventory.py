@@ -10,7 +10,7 @@ from migrate.analysis.facts.reads import key_and_value
 from migrate.analysis.tracing.links import Links
 from migrate.model.declined import Declined
 from migrate.model.legacy import APIS, Kind, LegacyCall
-from migrate.model.pipeline import Take
+from migrate.model.pipeline import QueueRead
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.destinations import Trail
 from migrate.semantic.origins import Origins
@@ -25,7 +25,7 @@ class Inventory:
         self.origins = origins
         self.links = links
         self.calls: dict[ast.AST, LegacyCall] = {}
-        self.takes: dict[ast.AST, Take] = {}
+        self.queue_reads: dict[ast.AST, QueueRead] = {}
         self.trails: dict[LegacyCall, Trail] = {}
         # Legacy calls that are named without being called: the class of a slim reader, or a declined one.
         self.values: dict[ast.expr, str] = {}
@@ -39,9 +39,9 @@ class Inventory:
         for call in self.of_kind(Kind.READER, Kind.FILES, *QUEUES):
             self.trails[call] = destinations.follow(origins, call.node)
             for use in self.trails[call].uses:
-                self._add_take(use)
-        for take in self.takes.values():
-            self.takes[take.call] = replace(take, owns_reader=self._owns_reader(take))
+                self._add_queue_read(use)
+        for queue_read in self.queue_reads.values():
+            self.queue_reads[queue_read.call] = replace(queue_read, owns_reader=self._owns_reader(queue_read))
 
     def of_kind(self, *kinds: Kind) -> list[LegacyCall]:
         return [call for call in self.calls.values() if call.kind in kinds]
@@ -73,17 +73,19 @@ class Inventory:
             call and is_slim_dataset(self.origins, call) and arguments.argument(call, 1, "reader") is use
         )
 
-    def _add_take(self, use: ast.expr) -> None:
-        if not (call := take_at(use)) or call in self.takes:
+    def _add_queue_read(self, use: ast.expr) -> None:
+        if not (call := queue_read_at(use)) or call in self.queue_reads:
             return
         method, owner = tree.last_name(call.func), tree.receiver(call)
         if method in _DEQUEUES:
             count = arguments.argument(call, 0, "n") if method != "dequeue" else None
-            self.takes[call] = Take(call, method, owner, count, self.made_by(owner, *QUEUES), ())
+            self.queue_reads[call] = QueueRead(call, method, owner, count, self.made_by(owner, *QUEUES), ())
         elif queue := arguments.argument(call, 0, "queue"):
             count = arguments.argument(call, 1, "num_records") if method != "read" else None
             makers, readers = self.made_by(queue, *QUEUES), self.made_by(owner, Kind.READER)
-            self.takes[call] = Take(call, method, queue, count, makers, readers, self._uses_key(call))
+            self.queue_reads[call] = QueueRead(
+                call, method, queue, count, makers, readers, self._uses_key(call)
+            )
 
     def _uses_key(self, call: ast.Call) -> bool:
         outer = tree.parent(call)
@@ -108,10 +110,10 @@ class Inventory:
         ]
         return [each for each in named if self.origins.of(each.value) & owners]
 
-    def _owns_reader(self, take: Take) -> bool:
-        if len(take.readers) != 1:
+    def _owns_reader(self, queue_read: QueueRead) -> bool:
+        if len(queue_read.readers) != 1:
             return False
-        [reader], owner = take.readers, tree.receiver(take.call)
+        [reader], owner = queue_read.readers, tree.receiver(queue_read.call)
         if owner is reader.node:
             return True
         holders = self.trails[reader].holders
@@ -124,10 +126,10 @@ class Inventory:
         if any(len(self.origins.of(use)) != 1 for use in self.trails[reader].uses):
             return False
         reads = [each for argument in reader.arguments.values() for each in scopes.reads_in(argument)]
-        if tree.scope_of(reader.node) is not tree.scope_of(take.call):
+        if tree.scope_of(reader.node) is not tree.scope_of(queue_read.call):
             return not reads
         names = [scopes.name_of(each) or "" for each in reads]
-        return not any(scopes.rebound_between(name, reader.node, take.call) for name in names)
+        return not any(scopes.rebound_between(name, reader.node, queue_read.call) for name in names)
 
 
 def is_slim_dataset(origins: Origins, call: ast.Call) -> bool:
@@ -135,7 +137,7 @@ def is_slim_dataset(origins: Origins, call: ast.Call) -> bool:
     return "slim" in name and name.endswith(".Dataset")
 
 
-def take_at(use: ast.expr) -> ast.Call | None:
+def queue_read_at(use: ast.expr) -> ast.Call | None:
     """The read or dequeue in which a queue or reader takes part."""
     if (found := tree.method_call_on(use)) and found[0] in (*_READS, *_DEQUEUES):
         return found[1]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from migrate.model.declined import Declined, fault
+from migrate.model.declined import Declined, internal_error
 
 
 class Links:
@@ -30,7 +30,7 @@ class Links:
         except Declined as declined:
             self.declined.setdefault(node, declined)
         except Exception as error:
-            self.declined.setdefault(node, fault(node, error))
+            self.declined.setdefault(node, internal_error(node, error))
 
     def upstream_of(self, node: ast.AST) -> set[ast.AST]:
         return _reach(node, self._upstream)

@@ -4,14 +4,14 @@ import ast
 from itertools import combinations
 
 from migrate.analysis.facts import sessions
-from migrate.analysis.tracing.inventory import QUEUES, Inventory, is_slim_dataset, take_at
+from migrate.analysis.tracing.inventory import QUEUES, Inventory, is_slim_dataset, queue_read_at
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall
-from migrate.model.pipeline import Take
+from migrate.model.pipeline import QueueRead
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.destinations import Trail
 from migrate.semantic.origins import Origins
-from migrate.semantic.scopes import Binding, How
+from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 from migrate.semantic.values import UNKNOWN
 
@@ -30,7 +30,7 @@ def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -
         reason = f"the {what} goes into {tree.brief(tree.statement_of(node))}, where it cannot be followed"
         raise Declined(node, reason, f"Keep the {what} in a plain variable or attribute, then run fix again.")
     for node in trail.uses:
-        if node not in allowed and take_at(node) not in inventory.takes:
+        if node not in allowed and queue_read_at(node) not in inventory.queue_reads:
             outer = tree.parent(node)
             use = outer if isinstance(outer, ast.expr) else node
             reason = f"a dataset has no counterpart for {tree.brief(use)}"
@@ -39,20 +39,24 @@ def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -
             )
 
 
-def link_take(inventory: Inventory, take: Take, ignored: set[ast.AST]) -> None:
+def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[ast.AST]) -> None:
     """`ignored` made the queues of callers that keep the old helper."""
     origins, links = inventory.origins, inventory.links
     # A queue that is passed in feeds only the call that passes it.
-    passed = isinstance(take.queue, ast.Name) and any(
-        b.how is How.PARAMETER for b in scopes.bindings_of(take.queue)
+    passed = isinstance(queue_read.queue, ast.Name) and any(
+        b.kind is BindingKind.PARAMETER for b in scopes.bindings_of(queue_read.queue)
     )
-    for each in (*take.makers, *take.readers):
+    for each in (*queue_read.makers, *queue_read.readers):
         if each.node not in ignored:
-            (links.tie if passed and each in take.makers else links.feeds)(each.node, take.call)
-    is_nested = passed and isinstance(tree.scope_of(tree.scope_of(take.call)), tree.Function)
+            (links.tie if passed and each in queue_read.makers else links.feeds)(each.node, queue_read.call)
+    is_nested = passed and isinstance(tree.scope_of(tree.scope_of(queue_read.call)), tree.Function)
     for node, known, what in (
-        (take.queue, take.makers, "queue"),
-        (tree.receiver(take.call), take.readers if take.method.startswith("read") else None, "reader"),
+        (queue_read.queue, queue_read.makers, "queue"),
+        (
+            tree.receiver(queue_read.call),
+            queue_read.readers if queue_read.method.startswith("read") else None,
+            "reader",
+        ),
     ):
         strangers = {each for each in origins.of(node) if not isinstance(each, ast.Constant)}
         if is_nested and known:  # Code outside the project cannot call a nested function by name.
@@ -67,21 +71,19 @@ def link_take(inventory: Inventory, take: Take, ignored: set[ast.AST]) -> None:
             raise Declined(
                 node, reason, "Give the other callers a function of their own, then run fix again."
             )
-    prefetched = {each.kind is Kind.PREFETCH for each in take.makers}
-    if True in prefetched and (False in prefetched or take.method != "dequeue"):
-        reason = (
-            f"only plain dequeue() is translated for a prefetch queue, and this is {tree.brief(take.call)}"
-        )
-        raise Declined(take.call, reason, "Replace the prefetch queue with Dataset.prefetch by hand.")
-    if take.uses_key and not take.owns_reader:
+    prefetched = {each.kind is Kind.PREFETCH for each in queue_read.makers}
+    if True in prefetched and (False in prefetched or queue_read.method != "dequeue"):
+        reason = f"only plain dequeue() is translated for a prefetch queue, and this is {tree.brief(queue_read.call)}"
+        raise Declined(queue_read.call, reason, "Replace the prefetch queue with Dataset.prefetch by hand.")
+    if queue_read.uses_key and not queue_read.owns_reader:
         reason = "the key is used, and its form depends on a reader that is made elsewhere"
-        raise Declined(take.call, reason, "Make the reader next to this read, then run fix again.")
+        raise Declined(queue_read.call, reason, "Make the reader next to this read, then run fix again.")
 
 
 def check_sharing(inventory: Inventory, call: LegacyCall, replica_loops: set[ast.AST]) -> None:
     """Consumers of one queue split its items between them; those of one dataset would each get all."""
     trail = inventory.trails[call]
-    takers = {use for use in trail.uses if take_at(use)}
+    takers = {use for use in trail.uses if queue_read_at(use)}
     if call.kind is Kind.PREFETCH or call.name in ("WholeFileReader", "IdentityReader"):
         return
     if read := _shared_at(inventory.origins, trail, takers, replica_loops):
@@ -149,7 +151,7 @@ def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
 def _shared_at(
     origins: Origins, trail: Trail, takers: set[ast.expr], replica_loops: set[ast.AST]
 ) -> ast.expr | None:
-    """A read that may take from the same queue as another. `fans` are loops that are known to do so."""
+    """A read that may take from the same queue as another. `replica_loops` are loops that are known to do so."""
     for binding, reads in trail.holders.items():
         taking = [read for read in reads if takers.intersection(trail.leads_to[read])]
         if binding in trail.in_container:
@@ -167,7 +169,7 @@ def _taken_twice(
             return other
     home = (
         tree.parent(tree.parent(binding.node))
-        if binding.how is How.PARAMETER
+        if binding.kind is BindingKind.PARAMETER
         else tree.scope_of(binding.node)
     )
     for read in reads:

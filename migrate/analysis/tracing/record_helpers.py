@@ -9,14 +9,14 @@ from migrate.analysis.facts.reads import (
     queue_argument,
     reader_arguments,
 )
-from migrate.analysis.facts.structures import Form, forms
-from migrate.analysis.tracing.examples import Flow
+from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.model.legacy import Kind
-from migrate.model.pipeline import Entry, In, RecordHelper, Take
+from migrate.model.pipeline import Entry, EntryKind, QueueRead, RecordHelper
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import Callee
 from migrate.semantic.origins import Origins
-from migrate.semantic.scopes import How
+from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import Function
 from migrate.semantic.values import Package
 
@@ -26,7 +26,7 @@ class _NotSpellable(Exception):
 
 
 class RecordHelpers:
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: ExampleFlow) -> None:
         self.flow = flow
         self.origins = flow.origins
         self._known: dict[Function, RecordHelper | None] = {}
@@ -52,12 +52,12 @@ class RecordHelpers:
             or not isinstance(entry.node, ast.Call)
         ):
             return None
-        inner, takes = entry.node, self.flow.inventory.takes
-        deeper = self.called_by(inner) if entry.way is In.LIFTED else None
-        take = deeper.take if deeper else takes.get(inner)
-        if not take or not self._is_simple(function, inner, take):
+        inner, queue_reads = entry.node, self.flow.inventory.queue_reads
+        deeper = self.called_by(inner) if entry.kind is EntryKind.LIFTED else None
+        queue_read = deeper.queue_read if deeper else queue_reads.get(inner)
+        if not queue_read or not self._is_simple(function, inner, queue_read):
             return None
-        queue = queue_argument(self.origins, inner, deeper) if deeper else take.queue
+        queue = queue_argument(self.origins, inner, deeper) if deeper else queue_read.queue
         bindings = list(scopes.bindings_of(queue)) if isinstance(queue, ast.Name) else []
         if len(bindings) != 1 or not isinstance(parameter := bindings[0].node, ast.arg):
             return None
@@ -68,7 +68,7 @@ class RecordHelpers:
             callee.argument(call, parameter) and len(self.flow.functions(call)) == 1 for call, callee in calls
         ):
             return None
-        needed = deeper.reader_arguments[inner] if deeper else reader_arguments(self.origins, take)
+        needed = deeper.reader_arguments[inner] if deeper else reader_arguments(self.origins, queue_read)
         if self._has_own_settings(function, needed) and self._returns_tensors(function):
             return None  # Lifting leaves the settings where their owner looks for them.
         spelled = {
@@ -76,30 +76,30 @@ class RecordHelpers:
             for call, callee in calls
         }
         kept = [call for call, callee in calls if self._stays_a_queue(callee.argument(call, parameter))]
-        if kept and not deeper and self._only_they_read_key(function, take, kept):
-            take = replace(take, uses_key=False)
-        return RecordHelper(function, parameter, inner, take, spelled, () if deeper else tuple(kept))
+        if kept and not deeper and self._only_they_read_key(function, queue_read, kept):
+            queue_read = replace(queue_read, uses_key=False)
+        return RecordHelper(function, parameter, inner, queue_read, spelled, () if deeper else tuple(kept))
 
-    def _is_simple(self, function: Function, inner: ast.Call, take: Take) -> bool:
+    def _is_simple(self, function: Function, inner: ast.Call, queue_read: QueueRead) -> bool:
         """The read always happens, once, and all else in the function can run inside a map."""
         inventory = self.flow.inventory
-        if take.method.startswith("read") and not take.owns_reader:
+        if queue_read.method.startswith("read") and not queue_read.owns_reader:
             return False
-        if any(each.kind is Kind.PREFETCH for each in take.makers) or tree.loops_around(inner):
+        if any(each.kind is Kind.PREFETCH for each in queue_read.makers) or tree.loops_around(inner):
             return False
         if not all(isinstance(each, ast.With) for each in tree.enclosing(inner)[:-1]):
             return False
         others = [
-            *inventory.takes,
+            *inventory.queue_reads,
             *(node for node, call in inventory.calls.items() if call.kind is not Kind.READER),
         ]
         if any(node is not inner and tree.contains(function, node) for node in others):
             return False
         return not any(map(self.flow.carries, scopes.scope(function).attribute_bindings()))
 
-    def _only_they_read_key(self, function: Function, take: Take, kept: list[ast.Call]) -> bool:
+    def _only_they_read_key(self, function: Function, queue_read: QueueRead, kept: list[ast.Call]) -> bool:
         """The key goes on the returned record, and only callers that keep their queue look at it."""
-        key = key_target(take.call)
+        key = key_target(queue_read.call)
         if not isinstance(key, ast.Attribute) or not isinstance(key.value, ast.Name) or scopes.name_of(key):
             return False
         is_returned = all(
@@ -122,7 +122,7 @@ class RecordHelpers:
         values = [each.value for each in tree.returns_of(function)]
         fields = [item for each in values if isinstance(each, ast.Tuple) for item in each.elts]
         fields += [each for each in values if each and not isinstance(each, ast.Tuple)]
-        return all(forms(self.origins, each) <= {Form.TENSOR, Form.DICT} for each in fields)
+        return all(structures_of(self.origins, each) <= {Structure.TENSOR, Structure.DICT} for each in fields)
 
     def _stays_a_queue(self, queue: ast.expr | None) -> bool:
         inventory = self.flow.inventory
@@ -159,8 +159,14 @@ class _Speller:
             if isinstance(node.value, ast.Name)
             else ()
         )
-        stores = [b for b in owners if b.how is not How.OUTSIDE and scopes.home_of(b) is self.callee.function]
-        if any(b.how is not How.PARAMETER for b in stores):  # A field of a record that the helper fills.
+        stores = [
+            b
+            for b in owners
+            if b.kind is not BindingKind.OUTSIDE and scopes.home_of(b) is self.callee.function
+        ]
+        if any(
+            b.kind is not BindingKind.PARAMETER for b in stores
+        ):  # A field of a record that the helper fills.
             values = [each for each in self.origins.of(node) if isinstance(each, ast.expr)]
             if len(values) != 1 or not all(tree.contains(self.callee.function, each) for each in values):
                 raise _NotSpellable

@@ -4,39 +4,39 @@ import ast
 from dataclasses import replace
 
 from migrate.model.declined import Declined
-from migrate.model.pipeline import Fan
+from migrate.model.pipeline import Replicas
 from migrate.semantic import scopes, tree
-from migrate.semantic.scopes import How
+from migrate.semantic.scopes import BindingKind
 
 
-def fan_of(node: ast.expr) -> Fan | None:
+def replicas_of(node: ast.expr) -> Replicas | None:
     match node:
         case ast.List(elts=[item]) | ast.Tuple(elts=[item]) if not isinstance(item, ast.Starred):
-            return Fan(None, item)
+            return Replicas(None, item)
         case ast.BinOp(left=ast.List(elts=[item]), op=ast.Mult(), right=count):
-            return Fan(None, item, count=count)
+            return Replicas(None, item, count=count)
         case ast.ListComp(generators=[clause]) if not clause.ifs:
-            return Fan(node, node.elt, count=_turns(clause.iter))
+            return Replicas(node, node.elt, count=_turns(clause.iter))
         case ast.Name():
             return _named(node)
     return None
 
 
-def picked(node: ast.expr) -> Fan | None:
+def picked(node: ast.expr) -> Replicas | None:
     """`examples[0]`, where a comprehension made the list."""
     if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
-        fan = fan_of(node.value)
-        if fan and isinstance(fan.loop, ast.ListComp):
-            return replace(fan, pick=node.slice)
+        replicas = replicas_of(node.value)
+        if replicas and isinstance(replicas.loop, ast.ListComp):
+            return replace(replicas, pick=node.slice)
     return None
 
 
-def _named(name: ast.Name) -> Fan | None:
+def _named(name: ast.Name) -> Replicas | None:
     if found := scopes.definition(name):
-        fan = fan_of(found[0])
-        return fan and replace(fan, scaffolding=(*fan.scaffolding, found[1]))
+        replicas = replicas_of(found[0])
+        return replicas and replace(replicas, collecting=(*replicas.collecting, found[1]))
     bindings = sorted(scopes.bindings_of(name), key=lambda each: tree.start(each.node))
-    if [each.how for each in bindings] != [How.ASSIGNED, How.MUTATED]:
+    if [each.kind for each in bindings] != [BindingKind.ASSIGNED, BindingKind.MUTATED]:
         return None
     first, last = (tree.statement_of(each.node) for each in bindings)
     loop = tree.parent(last)
@@ -46,7 +46,7 @@ def _named(name: ast.Name) -> Fan | None:
             ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(), attr="append"), args=[item])),
         ) if isinstance(loop, ast.For) and loop.body[-1] is last and not loop.orelse:
             if not any(isinstance(each, ast.Break | ast.Continue) for each in ast.walk(loop)):
-                return Fan(loop, item, (first, last), _turns(loop.iter))
+                return Replicas(loop, item, (first, last), _turns(loop.iter))
     return None
 
 
@@ -55,8 +55,8 @@ def _turns(source: ast.expr) -> ast.expr | None:
     return source.args[0] if is_range and isinstance(source, ast.Call) and len(source.args) == 1 else None
 
 
-def variable_reads(fan: Fan) -> list[scopes.Variable]:
-    names = [each for each in ast.walk(fan.clause.target) if isinstance(each, ast.Name)]
+def variable_reads(replicas: Replicas) -> list[scopes.Variable]:
+    names = [each for each in ast.walk(replicas.clause.target) if isinstance(each, ast.Name)]
     return [use for name in names for use in scopes.uses_of(scopes.binding_at(name))]
 
 

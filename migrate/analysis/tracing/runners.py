@@ -4,11 +4,11 @@ import ast
 from dataclasses import replace
 
 from migrate.analysis.facts.effects import Effect, effects_of_call
-from migrate.analysis.tracing.inventory import Inventory, take_at
-from migrate.analysis.tracing.replicas import fan_of
+from migrate.analysis.tracing.inventory import Inventory, queue_read_at
+from migrate.analysis.tracing.replicas import replicas_of
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall
-from migrate.model.pipeline import Exit, Out, Runner
+from migrate.model.pipeline import Exit, ExitKind, Runner
 from migrate.semantic import arguments, scopes, tree
 
 _FROM_PYTHON = "Yield the examples from a Python generator and wrap it in Dataset.from_generator."
@@ -23,21 +23,23 @@ def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.
         raise Declined(maker.node, "this queue is filled from Python, not by a queue runner", _FROM_PYTHON)
     call = calls[0]
     queue, operations = arguments.argument(call, 0, "queue"), arguments.argument(call, 1, "enqueue_ops")
-    fan = fan_of(operations) if operations else None
-    if len(calls) > 1 or not fan or not queue or len(arguments.every_argument(call)) > 2:
+    replicas = replicas_of(operations) if operations else None
+    if len(calls) > 1 or not replicas or not queue or len(arguments.every_argument(call)) > 2:
         raise Declined(call, "the queue is filled by several different operations", _BY_HAND)
-    enqueue = fan.item
+    enqueue = replicas.item
     if found := scopes.definition(enqueue):
-        enqueue, fan = found[0], replace(fan, scaffolding=(*fan.scaffolding, found[1]))
+        enqueue, replicas = found[0], replace(replicas, collecting=(*replicas.collecting, found[1]))
     method = tree.last_name(enqueue.func) if isinstance(enqueue, ast.Call) else ""
     values = arguments.argument(enqueue, 0, "vals") if isinstance(enqueue, ast.Call) else None
     if method not in ("enqueue", "enqueue_many") or not values or not isinstance(enqueue, ast.Call):
         raise Declined(enqueue, "the runner does more than enqueue examples", _BY_HAND)
     makers = inventory.made_by(queue, Kind.QUEUE)
-    _check_places(call, queue, makers, [use for use in uses if take_at(use)])
-    fan = replace(fan, item=values, scaffolding=(*fan.scaffolding, *_registration(inventory, call)))
+    _check_places(call, queue, makers, [use for use in uses if queue_read_at(use)])
+    replicas = replace(
+        replicas, item=values, collecting=(*replicas.collecting, *_registration(inventory, call))
+    )
     gauges = {use: tree.statement_of(use) for use in uses if _is_gauge(inventory, use)}
-    exit_ = Exit(Out.RUNNER, call, tree.statement_of(call), (values,), fan=fan)
+    exit_ = Exit(ExitKind.RUNNER, call, tree.statement_of(call), (values,), replicas=replicas)
     runner = Runner(
         call, queue, makers, method == "enqueue_many", exit_, tuple(dict.fromkeys(gauges.values()))
     )

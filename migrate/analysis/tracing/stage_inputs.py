@@ -4,11 +4,11 @@ import ast
 
 from migrate.analysis.facts.captures import Capture, captures
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.facts.structures import Form, forms, items
-from migrate.analysis.tracing.examples import Flow
+from migrate.analysis.facts.structures import Structure, items, structures_of
+from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
 from migrate.model.legacy import APIS, Kind, LegacyCall
-from migrate.model.pipeline import Body, Branch, Exit, Out, Stream
+from migrate.model.pipeline import Body, Branch, Exit, ExitKind, Stream
 from migrate.semantic import destinations, tree
 from migrate.semantic.arguments import Callee
 from migrate.semantic.origins import Origins
@@ -78,13 +78,13 @@ def _is_never_assigned(origins: Origins, maker: ast.Call) -> bool:
     )
 
 
-def check_arrays(flow: Flow, exit_: Exit) -> Stream:
+def check_arrays(flow: ExampleFlow, exit_: Exit) -> Stream:
     """A stage that no source feeds: it must be given plain arrays."""
     origins, call = flow.origins, flow.inventory.calls.get(exit_.node)
     next_step = (
         "If these are examples from other code, migrate both by hand; if the function is dead, delete it."
     )
-    if exit_.way is not Out.BATCH or not call or call.joins or len(exit_.values) > 1:
+    if exit_.kind is not ExitKind.BATCH or not call or call.joins or len(exit_.values) > 1:
         raise Declined(exit_.node, "no producer or reader can be seen to feed this", next_step)
     [value] = exit_.values
     function = tree.scope_of(value)
@@ -118,4 +118,6 @@ def _is_array(origins: Origins, node: ast.expr) -> bool:
             is_cast and isinstance(value, ast.Call) and _is_array(origins, value.args[0])
         )
 
-    return not forms(origins, node) & {Form.TENSOR, Form.UNKNOWN} or all(map(is_constant, origins.of(node)))
+    return not structures_of(origins, node) & {Structure.TENSOR, Structure.UNKNOWN} or all(
+        map(is_constant, origins.of(node))
+    )

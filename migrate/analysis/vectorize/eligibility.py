@@ -8,7 +8,7 @@ from migrate.analysis.facts import effects
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.vectorize.proof import Names, Proof
 from migrate.analysis.vectorize.shapes import PLAIN, NotProven, Rows, Value, items_of, require
-from migrate.model.pipeline import Cluster, In, Inlet, Out, Stream, Take, Vectorized
+from migrate.model.pipeline import Cluster, EntryKind, ExitKind, NamedEntry, QueueRead, Stream, Vectorized
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
@@ -32,32 +32,32 @@ def vectorized(origins: Origins, cluster: Cluster) -> Vectorized:
 
 
 def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:
-    require(len(stream.inlets) == len(stream.branches) == 1 and not stream.trunk)
+    require(len(stream.named_entries) == len(stream.branches) == 1 and not stream.shared_body)
     require(not (stream.rebuilt_for or stream.maps_each_source or stream.loop_variables))
-    [inlet], [branch] = stream.inlets, stream.branches
+    [named_entry], [branch] = stream.named_entries, stream.branches
     for each in branch.exits:
         call = cluster.calls.get(each.node)
-        require(each.way is Out.BATCH and call and not any(map(call.may_set, _NOT_STACKING)))
-    reading = list(_reading(cluster, inlet))
-    take, [tensors] = cluster.takes[reading[-1]], branch.exits[0].values
+        require(each.kind is ExitKind.BATCH and call and not any(map(call.may_set, _NOT_STACKING)))
+    reading = list(_reading(cluster, named_entry))
+    queue_read, [tensors] = cluster.queue_reads[reading[-1]], branch.exits[0].values
     # A statement that only names the examples does not move, since the names become parameters.
-    naming = [inlet.statement] if inlet.statement and inlet.target else []
+    naming = [named_entry.statement] if named_entry.statement and named_entry.target else []
     statements = sorted([*naming, *branch.body.statements], key=tree.start)
-    proof = Proof(origins, {take.call: _taken(take)}, reading)
+    proof = Proof(origins, {queue_read.call: _taken(queue_read)}, reading)
     names: Names = {}
     proof.run(statements, names)
     fields = items_of(proof.value(tensors, names))
     require(proof.uses_an_op and not branch.body.inherited)
     require({c for each in fields for c in each.decoded} <= {c for each in fields for c in each.sized})
-    found = effects.scan(origins, [*statements, tensors], frozenset([take.call]))
+    found = effects.scan(origins, [*statements, tensors], frozenset([queue_read.call]))
     require(found.effects.keys() <= {Effect.PRINT} and not cluster.needs_initializer)
     return proof
 
 
-def _reading(cluster: Cluster, inlet: Inlet) -> Iterator[ast.AST]:
+def _reading(cluster: Cluster, named_entry: NamedEntry) -> Iterator[ast.AST]:
     """The calls that lead to the read, and then the read."""
-    require(inlet.entry.way in (In.TAKE, In.RECORD))
-    node: ast.AST = inlet.entry.node
+    require(named_entry.entry.kind in (EntryKind.READ, EntryKind.RECORD))
+    node: ast.AST = named_entry.entry.node
     while helper := next((h for h in cluster.record_helpers.values() if node in h.reader_arguments), None):
         require(not helper.kept)
         yield node
@@ -65,12 +65,12 @@ def _reading(cluster: Cluster, inlet: Inlet) -> Iterator[ast.AST]:
     yield node
 
 
-def _taken(take: Take) -> Value:
-    require(not take.count)
-    if take.readers:
-        is_fixed = all(each.name == "FixedLengthRecordReader" for each in take.readers)
-        return Rows(0) if take.uses_key else PLAIN, Rows(0, is_fixed)
-    require(all(each.name in ("string_input_producer", "range_input_producer") for each in take.makers))
+def _taken(queue_read: QueueRead) -> Value:
+    require(not queue_read.count)
+    if queue_read.readers:
+        is_fixed = all(each.name == "FixedLengthRecordReader" for each in queue_read.readers)
+        return Rows(0) if queue_read.uses_key else PLAIN, Rows(0, is_fixed)
+    require(all(each.name in ("string_input_producer", "range_input_producer") for each in queue_read.makers))
     return Rows(0)
 
 

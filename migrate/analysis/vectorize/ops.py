@@ -21,7 +21,7 @@ from migrate.analysis.vectorize.shapes import (
     require,
     rows,
 )
-from migrate.model.pipeline import Shift, Shifted
+from migrate.model.pipeline import AxisEdit, AxisEditKind
 from migrate.semantic.origins import Origins
 
 _WIDE = ("float16", "float32", "float64", "int32", "int64", "bool")
@@ -37,7 +37,7 @@ class Site:
     values: Mapping[str, Value]
     # A variable from which the graph can tell the size of the batch, if there is one.
     batch: str
-    edits: list[Shifted] = field(default_factory=list)
+    edits: list[AxisEdit] = field(default_factory=list)
 
     def data(self) -> Value:
         """The first argument. All others must be the same for every example."""
@@ -52,18 +52,18 @@ class Site:
     def lead(self, parameter: str, entry: str) -> list[ast.expr]:
         """Gives a list an entry for the new axis, and returns the old ones."""
         require(entry)
-        self.edits.append(Shifted(self.node(parameter), Shift.LEAD, entry))
+        self.edits.append(AxisEdit(self.node(parameter), AxisEditKind.LEAD, entry))
         return constants.listed(self.origins, self.node(parameter))
 
     def shift(self, node: ast.expr, rank: int) -> None:
         """An axis that counts from the front moves one back."""
         axis = constants.integer(node)
         require(-rank <= axis < rank)
-        self.edits += [Shifted(node, Shift.REPLACE, str(axis + 1))] * (axis >= 0)
+        self.edits += [AxisEdit(node, AxisEditKind.REPLACE, str(axis + 1))] * (axis >= 0)
 
     def shift_axis(self, rank: int, is_first_by_default: bool = False) -> None:
         if "axis" not in self.nodes and is_first_by_default:
-            self.edits.append(Shifted(self.call, Shift.ARGUMENT, "axis=1"))
+            self.edits.append(AxisEdit(self.call, AxisEditKind.ARGUMENT, "axis=1"))
         else:
             self.shift(self.node("axis"), rank)
 
@@ -96,7 +96,7 @@ def _cast(site: Site) -> Value:
 def _parse(site: Site) -> Value:
     record = rows(site.data())
     require(record.rank == 0 and isinstance(site.call.func, ast.Attribute))
-    site.edits.append(Shifted(site.call.func, Shift.RENAME, "parse_example"))
+    site.edits.append(AxisEdit(site.call.func, AxisEditKind.RENAME, "parse_example"))
     ranks = constants.feature_ranks(site.origins, site.node("features"))
     return {key: computed(rank, record) for key, rank in ranks.items()}
 

@@ -4,10 +4,10 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from migrate.analysis.facts.structures import Form, forms
+from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.analysis.vectorize import constants, ops
 from migrate.analysis.vectorize.shapes import PLAIN, Columns, NotProven, Rows, Value, computed, require, rows
-from migrate.model.pipeline import Shift, Shifted
+from migrate.model.pipeline import AxisEdit, AxisEditKind
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function
@@ -23,10 +23,10 @@ class Proof:
         """`given` is what the read gives. `reading` are the read and the calls that lead to it."""
         self.origins, self._given = origins, given
         self._reading = {each for node in reading for each in tree.lineage(node)}
-        self.edits: list[Shifted] = []
+        self.edits: list[AxisEdit] = []
         self.uses_an_op = False
         # The project's functions that get a batch, and the edits that each call of them needs.
-        self.calls: dict[Function, dict[ast.Call, frozenset[Shifted]]] = defaultdict(dict)
+        self.calls: dict[Function, dict[ast.Call, frozenset[AxisEdit]]] = defaultdict(dict)
         self._open: list[Function] = []
 
     def run(self, statements: Sequence[ast.stmt], names: Names) -> None:
@@ -118,8 +118,8 @@ class Proof:
         picks = [each for each in parts if not isinstance(each, ast.Slice)]
         require(len(parts) <= tensor.rank)
         require(not isinstance(index, ast.Tuple) or not tree.text_of(index).startswith("("))
-        require(all(forms(self.origins, each) == {Form.INTEGER} for each in picks))
-        self.edits.append(Shifted(node, Shift.INDEX))
+        require(all(structures_of(self.origins, each) == {Structure.INTEGER} for each in picks))
+        self.edits.append(AxisEdit(node, AxisEditKind.INDEX))
         return computed(tensor.rank - len(picks), tensor)
 
     def _op(self, op: ops.Op, call: ast.Call, positional: Sequence[ast.expr], names: Names) -> Value:

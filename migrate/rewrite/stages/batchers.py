@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 from migrate.analysis.facts import structures
 from migrate.analysis.facts.sparse import sparse
-from migrate.analysis.facts.structures import SEQUENCES, Form
+from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_of
 from migrate.editing.names import first_free
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall
-from migrate.rewrite.context import SO_FAR, Step, Writer
+from migrate.rewrite.context import SO_FAR, Context, Step
 from migrate.rewrite.elements import SINGLE, Element
 from migrate.rewrite.stages.producers import as_int64, as_tuple, seeded
 from migrate.semantic import tree
 
 
 @dataclass(frozen=True)
-class Result:
+class MapOutput:
     """What a mapped function returns: the items of a tuple, or one expression."""
 
     items: tuple[str, ...]
@@ -31,66 +31,68 @@ class Result:
         return as_tuple([*self.items]) if len(self.items) > 1 else self.items[0]
 
 
-def components(writer: Writer, tensors: ast.expr, shapes: ast.expr | None = None) -> Result:
+def components(context: Context, tensors: ast.expr, shapes: ast.expr | None = None) -> MapOutput:
     """The tensors of a batcher or queue as an element. Each item became one tensor, whatever it was."""
-    origins = writer.origins
+    origins = context.origins
     if isinstance(tensors, ast.List | ast.Tuple) and (size := structures.length(origins, tensors)):
-        items = [_one_tensor(writer, each, alone=size == 1) for each in tensors.elts]
+        items = [_one_tensor(context, each, alone=size == 1) for each in tensors.elts]
         if shapes and isinstance(shapes, ast.List | ast.Tuple):
-            tf, pairs = writer.say(tensors).tf, zip(items, shapes.elts, strict=True)
-            items = [f"{tf}.ensure_shape({item}, {writer.text(shape)})" for item, shape in pairs]
-        return Result(tuple(items), SINGLE if size == 1 else Element(True, size, was_list=True))
-    found, code = structures.forms(origins, tensors), writer.text(tensors)
+            tf, pairs = context.spelling(tensors).tf, zip(items, shapes.elts, strict=True)
+            items = [f"{tf}.ensure_shape({item}, {context.text(shape)})" for item, shape in pairs]
+        return MapOutput(tuple(items), SINGLE if size == 1 else Element(True, size, was_list=True))
+    found, code = structures_of(origins, tensors), context.text(tensors)
     for value in origins.of(tensors):
         if isinstance(value, ast.Dict) and any(
-            Form.TUPLE in structures.forms(origins, each) for each in value.values
+            Structure.TUPLE in structures_of(origins, each) for each in value.values
         ):
             reason = "a value of this dictionary is a tuple, which a dataset would not stack"
             raise Declined(value, reason, "Make it a list, then run fix again.")
-    if found <= {Form.DICT, Form.TENSOR}:
-        return Result((code,), SINGLE)
+    if found <= {Structure.DICT, Structure.TENSOR}:
+        return MapOutput((code,), SINGLE)
     if any(
-        Form.TUPLE in structures.forms(origins, each)
+        Structure.TUPLE in structures_of(origins, each)
         for row in structures.items(origins, tensors) or []
         for each in row
     ):
-        code = f"[{writer.say(tensors).tf}.convert_to_tensor(each) for each in {code}]"
-    elif Form.NAMED_TUPLE in found:
-        code = f"{writer.builtin('tuple', tensors)}({code})"
-    is_unknown = not found <= SEQUENCES | {Form.NAMED_TUPLE}
-    return Result(
+        code = f"[{context.spelling(tensors).tf}.convert_to_tensor(each) for each in {code}]"
+    elif Structure.NAMED_TUPLE in found:
+        code = f"{context.builtin('tuple', tensors)}({code})"
+    is_unknown = not found <= SEQUENCES | {Structure.NAMED_TUPLE}
+    return MapOutput(
         (code,), Element(True, structures.length(origins, tensors), True, unwraps=True, is_unknown=is_unknown)
     )
 
 
-def _one_tensor(writer: Writer, node: ast.expr, alone: bool) -> str:
-    found = structures.forms(writer.origins, node)
+def _one_tensor(context: Context, node: ast.expr, alone: bool) -> str:
+    found = structures_of(context.origins, node)
     if (
         isinstance(node, ast.Tuple)
         and not alone
         and not any(isinstance(each, ast.Tuple) for each in node.elts)
     ):
-        return f"[{', '.join(map(writer.text, node.elts))}]"
-    if Form.TUPLE in found or (alone and Form.LIST in found):
-        return f"{writer.say(node).tf}.convert_to_tensor({writer.text(node)})"
-    return writer.text(node)
+        return f"[{', '.join(map(context.text, node.elts))}]"
+    if Structure.TUPLE in found or (alone and Structure.LIST in found):
+        return f"{context.spelling(node).tf}.convert_to_tensor({context.text(node)})"
+    return context.text(node)
 
 
-def spells_shapes(writer: Writer, call: LegacyCall, tensors: ast.expr) -> bool:
+def spells_shapes(context: Context, call: LegacyCall, tensors: ast.expr) -> bool:
     """Whether `shapes=` can be applied to each tensor where it is returned."""
     shapes, literal = call.get("shapes"), ast.List | ast.Tuple
     is_many = call.may_set("enqueue_many")
     if is_many or not isinstance(shapes, literal) or not isinstance(tensors, literal):
         return False
-    branches = (branch for stream in writer.cluster.streams for branch in stream.branches)
+    branches = (branch for stream in context.cluster.streams for branch in stream.branches)
     if any(len(each.exits) > 1 and call.node in [e.node for e in each.exits] for each in branches):
         return False  # The function also serves another batcher, which may have other shapes.
     is_nested = not any(isinstance(each, ast.Constant | ast.Starred) for each in shapes.elts)
     return is_nested and len(shapes.elts) == len(tensors.elts)
 
 
-def result_of(writer: Writer, call: LegacyCall, tensors: ast.expr) -> Result:
-    result = components(writer, tensors, call.get("shapes") if spells_shapes(writer, call, tensors) else None)
+def result_of(context: Context, call: LegacyCall, tensors: ast.expr) -> MapOutput:
+    result = components(
+        context, tensors, call.get("shapes") if spells_shapes(context, call, tensors) else None
+    )
     if length := call.get("input_length"):
         if (
             result.element.is_unknown
@@ -101,21 +103,21 @@ def result_of(writer: Writer, call: LegacyCall, tensors: ast.expr) -> Result:
                 "bucketing is translated only for a plain list or dictionary, without shapes or keep_input"
             )
             raise Declined(call.node, reason, "Use tf.data.experimental.bucket_by_sequence_length by hand.")
-        tf, is_list = writer.say(length).tf, isinstance(tensors, ast.List | ast.Tuple)
-        inner = as_tuple([*result.items]) if is_list else _kept_whole(writer, tensors, result)
-        return Result((f"{tf}.cast({writer.text(length)}, {tf}.int32)", inner), Element(True, 2))
+        tf, is_list = context.spelling(length).tf, isinstance(tensors, ast.List | ast.Tuple)
+        inner = as_tuple([*result.items]) if is_list else _kept_whole(context, tensors, result)
+        return MapOutput((f"{tf}.cast({context.text(length)}, {tf}.int32)", inner), Element(True, 2))
     if keep := call.get("keep_input"):
-        whole = result.whole if len(result.items) > 1 else _kept_whole(writer, tensors, result)
-        return replace(result, items=(whole, writer.text(keep)))
+        whole = result.whole if len(result.items) > 1 else _kept_whole(context, tensors, result)
+        return replace(result, items=(whole, context.text(keep)))
     return result
 
 
-def _kept_whole(writer: Writer, tensors: ast.expr, result: Result) -> str:
+def _kept_whole(context: Context, tensors: ast.expr, result: MapOutput) -> str:
     """Inside a tuple, a list would be stacked."""
     if result.element.is_unknown:
         reason = f"{tree.brief(tensors)} may be a list or a dictionary, and this batcher needs to know which"
         raise Declined(tensors, reason, "Spell the list out in the call, then run fix again.")
-    return f"{writer.builtin('tuple', tensors)}({result.code})" if result.element.is_tuple else result.code
+    return f"{context.builtin('tuple', tensors)}({result.code})" if result.element.is_tuple else result.code
 
 
 def _flag(call: LegacyCall, name: str, default: bool = False) -> bool | ast.expr:
@@ -123,9 +125,9 @@ def _flag(call: LegacyCall, name: str, default: bool = False) -> bool | ast.expr
     return default if node is None else bool(node.value) if isinstance(node, ast.Constant) else node
 
 
-def shape_step(writer: Writer, shapes: ast.expr, element: Element) -> Step:
-    tf, code = writer.say(shapes).tf, writer.operand(shapes)
-    if element.is_unknown or structures.forms(writer.origins, shapes) & {Form.NONE, Form.DICT}:
+def shape_step(context: Context, shapes: ast.expr, element: Element) -> Step:
+    tf, code = context.spelling(shapes).tf, context.operand(shapes)
+    if element.is_unknown or structures_of(context.origins, shapes) & {Structure.NONE, Structure.DICT}:
         reason = "`shapes` cannot be matched to the tensors here"
         raise Declined(shapes, reason, "Call set_shape on each tensor instead, then run fix again.")
     if not element.is_tuple:
@@ -136,12 +138,12 @@ def shape_step(writer: Writer, shapes: ast.expr, element: Element) -> Step:
         )
         is_flat = isinstance(shapes, ast.List | ast.Tuple) and not is_nested
         return Step(f".map(lambda tensor: {tf}.ensure_shape(tensor, {code}{'' if is_flat else '[0]'}))")
-    pairs = f"{writer.builtin('zip', shapes)}(tensors, {code})"
+    pairs = f"{context.builtin('zip', shapes)}(tensors, {code})"
     return Step(f".map(lambda *tensors: [{tf}.ensure_shape(*pair) for pair in {pairs}])")
 
 
 def steps_of(
-    writer: Writer, call: LegacyCall, tensors: ast.expr, element: Element, is_sliced: bool = False
+    context: Context, call: LegacyCall, tensors: ast.expr, element: Element, is_sliced: bool = False
 ) -> list[Step]:
     """All that follows the map. `is_sliced` says that the source has already done `enqueue_many`."""
     steps, many = [], _flag(call, "enqueue_many")
@@ -151,31 +153,33 @@ def steps_of(
             raise Declined(call.node, reason, "Apply tf.boolean_mask to the rows and use a plain batcher.")
         steps += [Step(".filter(lambda example, keep: keep)"), Step(".map(lambda example, keep: example)")]
     if many and not is_sliced:
-        steps.append(Step(".unbatch()", "" if many is True else writer.condition(many)))
-    if (shapes := call.get("shapes")) and not spells_shapes(writer, call, tensors):
-        if structures.forms(writer.origins, tensors) & {Form.DICT}:
+        steps.append(Step(".unbatch()", "" if many is True else context.condition(many)))
+    if (shapes := call.get("shapes")) and not spells_shapes(context, call, tensors):
+        if structures_of(context.origins, tensors) & {Structure.DICT}:
             raise Declined(
                 shapes, "`shapes` is given for a dictionary", "Call set_shape on each tensor instead."
             )
-        steps.append(shape_step(writer, shapes, element))
+        steps.append(shape_step(context, shapes, element))
     if "shuffle" in call.name:
         # The queue is full whenever training is slower than reading, so its capacity is what mixes.
-        steps.append(Step(f".shuffle({as_int64(writer, call.arguments['capacity'])}{seeded(writer, call)})"))
-    size, pads = as_int64(writer, call.arguments["batch_size"]), _flag(call, "dynamic_pad")
-    drops = writer.negation(call.get("allow_smaller_final_batch"))
+        steps.append(
+            Step(f".shuffle({as_int64(context, call.arguments['capacity'])}{seeded(context, call)})")
+        )
+    size, pads = as_int64(context, call.arguments["batch_size"]), _flag(call, "dynamic_pad")
+    drops = context.negation(call.get("allow_smaller_final_batch"))
     rest = "" if drops == "False" else f", drop_remainder={drops}"
-    packing = _sparse_packing(writer, call, tensors) if pads or call.get("input_length") else []
+    packing = _sparse_packing(context, call, tensors) if pads or call.get("input_length") else []
     if call.get("input_length"):
-        return steps + _buckets(writer, call, size, drops)
+        return steps + _buckets(context, call, size, drops)
     if pads:  # Without dynamic_pad all shapes are full, so padding would change nothing.
-        shapes_so_far = f"{writer.say(call.node).v1}.data.get_output_shapes({SO_FAR})"
+        shapes_so_far = f"{context.spelling(call.node).v1}.data.get_output_shapes({SO_FAR})"
         return [*steps, *packing[:1], Step(f".padded_batch({size}, {shapes_so_far}{rest})"), *packing[1:]]
     return [*steps, Step(f".batch({size}{rest})")]
 
 
-def _sparse_packing(writer: Writer, call: LegacyCall, tensors: ast.expr) -> list[Step]:
+def _sparse_packing(context: Context, call: LegacyCall, tensors: ast.expr) -> list[Step]:
     """padded_batch takes only dense tensors, so sparse ones are packed before it and unpacked after."""
-    origins, tf = writer.origins, writer.say(tensors).tf
+    origins, tf = context.origins, context.spelling(tensors).tf
     rows = structures.items(origins, tensors) or []
     given = [tensors, *(item for row in rows for item in row)]
     given += [item for each in origins.of(tensors) if isinstance(each, ast.Dict) for item in each.values]
@@ -203,27 +207,29 @@ def _sparse_packing(writer: Writer, call: LegacyCall, tensors: ast.expr) -> list
                 f"{tf}.io.deserialize_many_sparse({names[position]}, {tf}.{kind.dtype}, rank={kind.rank + 1})"
             )
     return [
-        Step(f".map(lambda {', '.join(names)}: {Result(tuple(each), SINGLE).whole})")
+        Step(f".map(lambda {', '.join(names)}: {MapOutput(tuple(each), SINGLE).whole})")
         for each in (packed, unpacked)
     ]
 
 
-def _buckets(writer: Writer, call: LegacyCall, size: str, drops: str) -> list[Step]:
+def _buckets(context: Context, call: LegacyCall, size: str, drops: str) -> list[Step]:
     node, boundaries = call.node, call.arguments["bucket_boundaries"]
     if (
         drops not in ("True", "False")
-        or structures.forms(writer.origins, call.arguments["batch_size"]) & SEQUENCES
+        or structures_of(context.origins, call.arguments["batch_size"]) & SEQUENCES
     ):
         reason = "the size of the batches varies with a flag or with the bucket"
         raise Declined(node, reason, "Use tf.data.experimental.bucket_by_sequence_length by hand.")
-    limits = writer.text(boundaries)
+    limits = context.text(boundaries)
     if not isinstance(boundaries, ast.Name):
-        limits = writer.names.fresh(node, "boundaries", "bucket_boundaries")
-        writer.draft(node).before(
-            tree.statement_of(node), writer.line(f"{limits} = {writer.text(boundaries)}", node)
+        limits = context.names.fresh(node, "boundaries", "bucket_boundaries")
+        context.draft(node).before(
+            tree.statement_of(node), context.line(f"{limits} = {context.text(boundaries)}", node)
         )
-    sizes = f"[{size}] * ({writer.builtin('len', node)}({limits}) + 1)"
+    sizes = f"[{size}] * ({context.builtin('len', node)}({limits}) + 1)"
     arguments = f"\n    lambda length, tensors: length, {limits},\n    {sizes}, drop_remainder={drops}"
-    steps = [Step(f".apply({writer.say(node).tf}.data.experimental.bucket_by_sequence_length({arguments}))")]
+    steps = [
+        Step(f".apply({context.spelling(node).tf}.data.experimental.bucket_by_sequence_length({arguments}))")
+    ]
     # Batching again gives back the static batch size, which bucketing loses.
     return steps + [Step(".unbatch()"), Step(f".batch({size}, drop_remainder=True)")] * (drops == "True")

@@ -3,14 +3,14 @@
 import ast
 from dataclasses import replace
 
-from migrate.model.pipeline import Exit, Out
-from migrate.rewrite.context import Step, Writer
+from migrate.model.pipeline import Exit, ExitKind
+from migrate.rewrite.context import Context, Step
 from migrate.semantic import tree
 
 
 def between(first: Exit, second: Exit) -> ast.If | ast.IfExp | None:
     one, other = first.statement, second.statement
-    if first.way is not Out.BATCH:
+    if first.kind is not ExitKind.BATCH:
         return None
     if isinstance(expression := tree.parent(first.node), ast.IfExp) and expression.orelse is second.node:
         return expression
@@ -32,14 +32,14 @@ def _targets(statement: ast.stmt) -> list[str]:
     return [ast.dump(each) for each in statement.targets] if isinstance(statement, ast.Assign) else []
 
 
-def merged(writer: Writer, test: ast.expr, first: list[Step], second: list[Step]) -> list[Step]:
+def merged(context: Context, test: ast.expr, first: list[Step], second: list[Step]) -> list[Step]:
     """The steps that both have, around those that depend on the test."""
     lead = _common(first, second)
     tail = _common(first[lead:][::-1], second[lead:][::-1])
     if_true, if_false = (each[lead : len(each) - tail] for each in (first, second))
-    condition = writer.condition(test)
+    condition = context.condition(test)
     # Right after its opposite, "not ..." is written as `else`.
-    opposite = f"not {condition}" if if_true else writer.negation(test)
+    opposite = f"not {condition}" if if_true else context.negation(test)
     chosen = [replace(each, condition=condition) for each in if_true]
     chosen += [replace(each, condition=opposite) for each in if_false]
     return first[:lead] + chosen + first[len(first) - tail :]

@@ -2,11 +2,11 @@
 
 import ast
 
-from migrate.analysis.facts import structures
-from migrate.analysis.facts.structures import Form
+from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.model.findings import ChangeKind
 from migrate.model.legacy import LegacyCall
-from migrate.model.pipeline import Exit, Out, Stream
-from migrate.rewrite.context import Writer
+from migrate.model.pipeline import Exit, ExitKind, Stream
+from migrate.rewrite.context import Context
 from migrate.semantic import tree
 from migrate.semantic.tree import where
 
@@ -14,62 +14,66 @@ from migrate.semantic.tree import where
 _FEWEST = 8
 
 
-def autotune(writer: Writer, node: ast.AST) -> str:
-    return f"{writer.say(node).tf}.data.experimental.AUTOTUNE"
+def autotune(context: Context, node: ast.AST) -> str:
+    return f"{context.spelling(node).tf}.data.experimental.AUTOTUNE"
 
 
-def calls(writer: Writer, stream: Stream, exit_: Exit) -> str:
+def calls(context: Context, stream: Stream, exit_: Exit) -> str:
     """The value of `num_parallel_calls`, or "" for one at a time.
 
     Seeded ops stay paired and repeatable only in order; a py_func runs in parallel only if it did.
     """
-    call = writer.cluster.calls.get(exit_.node)
-    if exit_.fan and exit_.fan.pick:
+    call = context.cluster.calls.get(exit_.node)
+    if exit_.replicas and exit_.replicas.pick:
         return ""
-    threads = (call.get("num_threads") if call else None) or (exit_.fan.count if exit_.fan else None)
-    if stream.is_orderless and call and exit_.way is Out.BATCH and _takes_single_examples(call):
-        return _whole_batch(writer, call, threads)
+    threads = (call.get("num_threads") if call else None) or (
+        exit_.replicas.count if exit_.replicas else None
+    )
+    if stream.is_orderless and call and exit_.kind is ExitKind.BATCH and _takes_single_examples(call):
+        return _whole_batch(context, call, threads)
     if tree.is_constant(threads, 1):
         return ""
     if threads and stream.seeded:
         change = "prepares one example at a time, whatever its threads, so that seeded ops stay in step"
-        writer.changes.append(f"{where(exit_.node)} now {change}.")
+        context.list_change(ChangeKind.ORDER, exit_.node, f"{where(exit_.node)} now {change}.")
     elif threads:
-        return writer.text(threads)
-    had_one_thread = call and not (exit_.fan and exit_.fan.loop)
-    if stream.seeded or stream.needs_order or had_one_thread or not _has_threads(writer):
+        return context.text(threads)
+    had_one_thread = call and not (exit_.replicas and exit_.replicas.loop)
+    if stream.seeded or stream.needs_order or had_one_thread or not _has_threads(context):
         return ""
-    return autotune(writer, exit_.node)
+    return autotune(context, exit_.node)
 
 
 def _takes_single_examples(call: LegacyCall) -> bool:
     return not call.may_set("enqueue_many") and not call.get("input_length")
 
 
-def _whole_batch(writer: Writer, call: LegacyCall, threads: ast.expr | None) -> str:
+def _whole_batch(context: Context, call: LegacyCall, threads: ast.expr | None) -> str:
     """With a batch in flight, threads seldom wait for each other. AUTOTUNE settles on far fewer calls."""
     counts = [
         each for each in (threads, call.arguments["batch_size"]) if each and not tree.is_constant(each, 1)
     ]
     numbers = [each.value for each in counts if isinstance(each, ast.Constant) and type(each.value) is int]
     if len(numbers) == len(counts):
-        return str(most) if (most := max(numbers, default=1)) >= _FEWEST else autotune(writer, call.node)
+        return str(most) if (most := max(numbers, default=1)) >= _FEWEST else autotune(context, call.node)
     are_plain = all(
-        structures.forms(writer.origins, each) <= {Form.INTEGER, Form.UNKNOWN}
+        structures_of(context.origins, each) <= {Structure.INTEGER, Structure.UNKNOWN}
         and not any(isinstance(part, ast.Call) for part in ast.walk(each))
         for each in counts
     )
-    if not are_plain or not writer.has_builtin("max", call.node):
-        return autotune(writer, call.node)
-    spelled = ", ".join(map(writer.text, counts))
+    if not are_plain or not context.has_builtin("max", call.node):
+        return autotune(context, call.node)
+    spelled = ", ".join(map(context.text, counts))
     return f"max({spelled})" if len(counts) > 1 else spelled
 
 
-def _has_threads(writer: Writer) -> bool:
+def _has_threads(context: Context) -> bool:
     """Whether any stage of these pipelines worked on several examples at once."""
-    cluster = writer.cluster
+    cluster = context.cluster
     threaded = any(
         each.joins or (each.get("num_threads") and not tree.is_constant(each.get("num_threads"), 1))
         for each in cluster.calls.values()
     )
-    return threaded or any(each.exit.fan and each.exit.fan.count for each in cluster.runners.values())
+    return threaded or any(
+        each.exit.replicas and each.exit.replicas.count for each in cluster.runners.values()
+    )

@@ -3,16 +3,16 @@
 import ast
 from collections.abc import Mapping
 
-from migrate.analysis.facts import structures
 from migrate.analysis.facts.changes import no_longer_set
 from migrate.analysis.facts.reads import dataset_arguments
-from migrate.analysis.facts.structures import Form
+from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.editing.draft import Lines
 from migrate.editing.names import first_free
 from migrate.model.declined import Declined
+from migrate.model.findings import ChangeKind
 from migrate.model.legacy import LegacyCall
-from migrate.model.pipeline import Take
-from migrate.rewrite.context import SO_FAR, Step, Writer
+from migrate.model.pipeline import QueueRead
+from migrate.rewrite.context import SO_FAR, Context, Step
 from migrate.rewrite.elements import SINGLE, Element
 from migrate.rewrite.stages.producers import Dataset, as_int64
 from migrate.semantic import scopes, tree
@@ -26,45 +26,49 @@ _DATASETS = {
 Arguments = Mapping[str, ast.expr]
 
 
-def write_reader(writer: Writer, reader: LegacyCall) -> None:
+def write_reader(context: Context, reader: LegacyCall) -> None:
     """Removes the reader, or leaves in its place a function from a file's name to its records."""
-    node, draft = reader.node, writer.draft(reader.node)
-    takes = [each for each in writer.cluster.takes.values() if reader in each.readers]
-    if all(each.owns_reader for each in takes):
+    node, draft = reader.node, context.draft(reader.node)
+    queue_reads = [each for each in context.cluster.queue_reads.values() if reader in each.readers]
+    if all(each.owns_reader for each in queue_reads):
         if (target := tree.assigned_to(node)) and scopes.name_of(target):
             draft.drop(tree.statement_of(node))
             if isinstance(target, ast.Attribute):
-                writer.changes.append(no_longer_set(target))
+                context.changes.append(no_longer_set(target))
             return
-        if takes:
+        if queue_reads:
             return
     for read in (each for argument in reader.arguments.values() for each in scopes.reads_in(argument)):
         later = scopes.scope_at(node).bindings.get(scopes.name_of(read) or "", ())
         if any(tree.start(each.node) > tree.start(node) for each in later):
             reason = f"the reader is used elsewhere, and {tree.brief(read)} changes in the meantime"
             raise Declined(read, reason, "Make the reader next to its read, then run fix again.")
-    _, function = _per_file(writer, reader, dataset_arguments(writer.origins, reader), node, False)
-    if takes:
-        writer.changes.append(
-            f"The reader at {where(node)} is now a function from a file's name to its records."
+    _, function = _per_file(context, reader, dataset_arguments(context.origins, reader), node, False)
+    if queue_reads:
+        context.list_change(
+            ChangeKind.READER,
+            node,
+            f"The reader at {where(node)} is now a function from a file's name to its records.",
         )
     is_operand = isinstance(tree.parent(node), ast.IfExp | ast.BoolOp)
     draft.replace(node, f"({function})" if is_operand and function.startswith("lambda") else function)
 
 
-def write_reader_class(writer: Writer, node: ast.expr, name: str) -> None:
-    writer.draft(node).replace(node, f"{writer.say(node).tf}.data.{_DATASETS[name]}")
-    writer.changes.append(f"The slim data set's `reader` ({where(node)}) is now a tf.data class.")
+def write_reader_class(context: Context, node: ast.expr, name: str) -> None:
+    context.draft(node).replace(node, f"{context.spelling(node).tf}.data.{_DATASETS[name]}")
+    context.list_change(
+        ChangeKind.READER, node, f"The slim data set's `reader` ({where(node)}) is now a tf.data class."
+    )
 
 
-def drop_unused_inputs(writer: Writer, reader: LegacyCall) -> None:
+def drop_unused_inputs(context: Context, reader: LegacyCall) -> None:
     """Assignments that only served a reader whose arguments are now spelled elsewhere."""
     gone: list[ast.AST] = [reader.node]
     for read in (each for node in gone for each in scopes.reads_in(node)):
         if (found := scopes.definition(read)) and found[1] not in gone:
             uses = [use for each in scopes.bindings_of(read) for use in scopes.uses_of(each)]
             is_pure = not any(
-                isinstance(e, ast.Call) and not writer.origins.external(e.func).startswith("tf.")
+                isinstance(e, ast.Call) and not context.origins.external(e.func).startswith("tf.")
                 for e in ast.walk(found[0])
             )
             if (
@@ -72,68 +76,70 @@ def drop_unused_inputs(writer: Writer, reader: LegacyCall) -> None:
                 and isinstance(tree.scope_of(read), tree.Function)
                 and all(tree.within(u, gone) for u in uses)
             ):
-                writer.draft(read).drop(found[1])
+                context.draft(read).drop(found[1])
                 gone.append(found[1])
 
 
 def taken(
-    writer: Writer, take: Take, queue: str, at: ast.expr, arguments: Arguments, readers: str = ""
+    context: Context, queue_read: QueueRead, queue: str, at: ast.expr, arguments: Arguments, readers: str = ""
 ) -> Dataset:
     """What the read or dequeue gives. `readers` is how many readers share the queue."""
-    if not take.readers:
-        return _dequeued(writer, take, queue, at, arguments)
-    element = Element(True, 2) if take.uses_key else SINGLE
-    tf, name = writer.say(at).tf, take.readers[0].name
-    if take.owns_reader and name not in _DATASETS and not take.count:
+    if not queue_read.readers:
+        return _dequeued(context, queue_read, queue, at, arguments)
+    element = Element(True, 2) if queue_read.uses_key else SINGLE
+    tf, name = context.spelling(at).tf, queue_read.readers[0].name
+    if queue_read.owns_reader and name not in _DATASETS and not queue_read.count:
         value = f"{tf}.io.read_file(path)" if name == "WholeFileReader" else "path"
-        function = f"lambda path: (path, {value})" if take.uses_key else value.removesuffix("(path)")
+        function = f"lambda path: (path, {value})" if queue_read.uses_key else value.removesuffix("(path)")
         return Dataset(queue, [] if function == "path" else [Step(f".map({function})")], element)
-    if take.owns_reader:
-        setup, function = _per_file(writer, take.readers[0], arguments, at, take.uses_key)
+    if queue_read.owns_reader:
+        setup, function = _per_file(context, queue_read.readers[0], arguments, at, queue_read.uses_key)
     else:
-        setup, function = [], writer.operand(tree.receiver(take.call))
-        if take.count:
-            function = f"lambda filename: {function}(filename).batch({as_int64(writer, take.count)})"
+        setup, function = [], context.operand(tree.receiver(queue_read.call))
+        if queue_read.count:
+            function = f"lambda filename: {function}(filename).batch({as_int64(context, queue_read.count)})"
     is_shared = readers not in ("", "1")
     step = f".interleave({function}, cycle_length={readers})" if is_shared else f".flat_map({function})"
     if (
         function.startswith("lambda")
-        and len(f"dataset = {queue}{step}") > writer.room(at)
+        and len(f"dataset = {queue}{step}") > context.room(at)
         and tree.runs_with_statement(at)
     ):
         parameter, _, body = function.removeprefix("lambda ").partition(": ")
-        setup, named = _define(writer, at, parameter, writer.line(f"return {body}", at, 1))
+        setup, named = _define(context, at, parameter, context.line(f"return {body}", at, 1))
         step = step.replace(function, named)
     return Dataset(queue, [Step(step)], element, setup)
 
 
-def _dequeued(writer: Writer, take: Take, queue: str, at: ast.expr, arguments: Arguments) -> Dataset:
-    found = structures.forms(writer.origins, take.call)
-    if Form.UNKNOWN in found or len(found) > 1:
+def _dequeued(
+    context: Context, queue_read: QueueRead, queue: str, at: ast.expr, arguments: Arguments
+) -> Dataset:
+    found = structures_of(context.origins, queue_read.call)
+    if Structure.UNKNOWN in found or len(found) > 1:
         reason = "the number of components of this queue cannot be seen"
-        raise Declined(take.call, reason, "Spell out its list of dtypes, then run fix again.")
-    dataset = Dataset(queue, element=Element(True, was_list=True) if Form.LIST in found else SINGLE)
+        raise Declined(queue_read.call, reason, "Spell out its list of dtypes, then run fix again.")
+    dataset = Dataset(queue, element=Element(True, was_list=True) if Structure.LIST in found else SINGLE)
     if "count" in arguments:
-        rest = ", drop_remainder=True" if take.method == "dequeue_many" else ""
-        size = _number(writer, arguments["count"])
-        if any(each.name == "PaddingFIFOQueue" for each in take.makers):
-            shapes = f"{writer.say(at).v1}.data.get_output_shapes({SO_FAR})"
+        rest = ", drop_remainder=True" if queue_read.method == "dequeue_many" else ""
+        size = _number(context, arguments["count"])
+        if any(each.name == "PaddingFIFOQueue" for each in queue_read.makers):
+            shapes = f"{context.spelling(at).v1}.data.get_output_shapes({SO_FAR})"
             dataset.steps.append(Step(f".padded_batch({size}, {shapes}{rest})"))
         else:
             dataset.steps.append(Step(f".batch({size}{rest})"))
     return dataset
 
 
-def _number(writer: Writer, node: ast.expr) -> str:
-    return as_int64(writer, node) if tree.is_from_source(node) else writer.text(node)
+def _number(context: Context, node: ast.expr) -> str:
+    return as_int64(context, node) if tree.is_from_source(node) else context.text(node)
 
 
 def _per_file(
-    writer: Writer, reader: LegacyCall, arguments: Arguments, at: ast.expr, keyed: bool
+    context: Context, reader: LegacyCall, arguments: Arguments, at: ast.expr, keyed: bool
 ) -> tuple[Lines, str]:
     """A function from a file's name to the dataset of its records, after the statements that define it."""
-    say = writer.say(at)
-    tf, texts = say.tf, {name: writer.text(value) for name, value in arguments.items()}
+    spelling = context.spelling(at)
+    tf, texts = spelling.tf, {name: context.text(value) for name, value in arguments.items()}
     file = first_free(set(" ".join(texts.values()).split()), "filename", "path")
     options = [
         texts[each] if each == "record_bytes" else f"{each}={texts[each]}" for each in _SIZES if each in texts
@@ -149,15 +155,15 @@ def _per_file(
         records = f"{tf}.data.Dataset.from_tensors({f'({file}, {value})' if keyed else value})"
     steps = []
     if header := arguments.get("skip_header_lines"):
-        may_be_none = not tree.is_from_source(header) or structures.forms(writer.origins, header) & {
-            Form.NONE,
-            Form.UNKNOWN,
+        may_be_none = not tree.is_from_source(header) or structures_of(context.origins, header) & {
+            Structure.NONE,
+            Structure.UNKNOWN,
         }
         guard = " or 0" if may_be_none and not isinstance(header, ast.Constant) else ""
-        steps.append(f".skip({writer.operand(header) if guard else writer.text(header)}{guard})")
-    batch = [f".batch({_number(writer, arguments['count'])})"] if "count" in arguments else []
+        steps.append(f".skip({context.operand(header) if guard else context.text(header)}{guard})")
+    batch = [f".batch({_number(context, arguments['count'])})"] if "count" in arguments else []
     if keyed and reader.name in _DATASETS:
-        return _with_keys(writer, reader, at, file, records, steps, batch)
+        return _with_keys(context, reader, at, file, records, steps, batch)
     if not options and not steps + batch and reader.name in _DATASETS:
         return [], records.removesuffix(f"({file})")
     return [], f"lambda {file}: {records}{''.join(steps + batch)}"
@@ -167,7 +173,7 @@ _SIZES = ("record_bytes", "header_bytes", "footer_bytes")
 
 
 def _with_keys(
-    writer: Writer,
+    context: Context,
     reader: LegacyCall,
     at: ast.expr,
     file: str,
@@ -176,14 +182,14 @@ def _with_keys(
     batch: list[str],
 ) -> tuple[Lines, str]:
     """A key is the file's name and the record's line, number or offset."""
-    tf = writer.say(at).tf
+    tf = context.spelling(at).tf
     key = f"{tf}.strings.join([{file}, ':', {tf}.strings.as_string(position)])"
     body = [
         "def add_key(position, record):",
-        *writer.nested([*writer.line(f"key = {key}", at, 2), "return key, record"], at),
+        *context.nested([*context.line(f"key = {key}", at, 2), "return key, record"], at),
         "",
     ]
-    body += writer.line(f"records = {records}", at, 1)
+    body += context.line(f"records = {records}", at, 1)
     if reader.name == "TFRecordReader":
         size = f"{tf}.cast({tf}.strings.length(record), {tf}.int64)"
         advance = [
@@ -191,7 +197,7 @@ def _with_keys(
             f"size = {size}",
             "return offset + 16 + size, (offset, record)",
         ]
-        body = ["def add_offset(offset, record):", *writer.nested(advance, at), "", *body]
+        body = ["def add_offset(offset, record):", *context.nested(advance, at), "", *body]
         body += [
             f"start = {tf}.constant(0, {tf}.int64)",
             f"records = records.apply({tf}.data.experimental.scan(start, add_offset))",
@@ -200,9 +206,9 @@ def _with_keys(
     else:
         numbering = ".enumerate(1)" if reader.name == "TextLineReader" else ".enumerate()"
     body.append(f"return records{numbering}{''.join(skip)}.map(add_key){''.join(batch)}")
-    return _define(writer, at, file, body)
+    return _define(context, at, file, body)
 
 
-def _define(writer: Writer, at: ast.expr, parameter: str, body: Lines) -> tuple[Lines, str]:
-    name = writer.names.fresh(at, "read_records", "file_records")
-    return ["", f"def {name}({parameter}):", *writer.nested(body, at), ""], name
+def _define(context: Context, at: ast.expr, parameter: str, body: Lines) -> tuple[Lines, str]:
+    name = context.names.fresh(at, "read_records", "file_records")
+    return ["", f"def {name}({parameter}):", *context.nested(body, at), ""], name

@@ -3,25 +3,25 @@
 import ast
 from dataclasses import dataclass, field
 
-from migrate.analysis.facts import structures
-from migrate.analysis.facts.structures import Form
+from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.editing.draft import Lines
 from migrate.model.declined import Declined
+from migrate.model.findings import ChangeKind
 from migrate.model.legacy import LegacyCall
-from migrate.model.pipeline import Exit, In, Out
+from migrate.model.pipeline import EntryKind, Exit, ExitKind
 from migrate.rewrite.context import SO_FAR, Step, needs_statements
 from migrate.rewrite.elements import Element
 from migrate.rewrite.stages import batchers, choices, parallel, producers, queues
-from migrate.rewrite.stages.batchers import Result
+from migrate.rewrite.stages.batchers import MapOutput
 from migrate.rewrite.stages.producers import Dataset, as_int64, as_tuple
-from migrate.rewrite.streams.parameters import Inlets
+from migrate.rewrite.streams.parameters import MapInputs
 from migrate.rewrite.targets import iterators
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import Function, where
 
 
 @dataclass
-class Ending:
+class DatasetAtExit:
     exit: Exit
     # The variable for the dataset, if there is one to go on using.
     name: str
@@ -35,84 +35,86 @@ class Ending:
 
 
 class Exits:
-    def __init__(self, inlets: Inlets) -> None:
-        self.inlets, self.writer, self.signatures = inlets, inlets.writer, inlets.signatures
-        self.cluster = self.writer.cluster
-        self._parts: dict[ast.AST, list[Ending]] = {}
+    def __init__(self, inputs: MapInputs) -> None:
+        self.inputs, self.context, self.signatures = inputs, inputs.context, inputs.signatures
+        self.cluster = self.context.cluster
+        self._parts: dict[ast.AST, list[DatasetAtExit]] = {}
 
     def _call_of(self, exit_: Exit) -> LegacyCall:
         return self.cluster.calls[
             next(
                 each
                 for each in tree.lineage(exit_.node)
-                if each in self.cluster.calls and (exit_.way is not Out.PART or each is not exit_.node)
+                if each in self.cluster.calls and (exit_.kind is not ExitKind.PART or each is not exit_.node)
             )
         ]
 
-    def result(self, exit_: Exit) -> Result:
+    def result(self, exit_: Exit) -> MapOutput:
         """What the map has to return."""
-        writer, values = self.writer, exit_.values
-        if exit_.way in (Out.BATCH, Out.PART):
-            return batchers.result_of(writer, self._call_of(exit_), values[0])
-        if exit_.way is Out.PREFETCH:
-            return batchers.components(writer, values[0])
-        if exit_.way is Out.RUNNER:
-            return queues.enqueued(writer, self.cluster.runners[exit_.node])
+        context, values = self.context, exit_.values
+        if exit_.kind in (ExitKind.BATCH, ExitKind.PART):
+            return batchers.result_of(context, self._call_of(exit_), values[0])
+        if exit_.kind is ExitKind.PREFETCH:
+            return batchers.components(context, values[0])
+        if exit_.kind is ExitKind.RUNNER:
+            return queues.enqueued(context, self.cluster.runners[exit_.node])
         if exit_.follows_statement:
-            return Result(exit_.names, self.inlets.of_names(exit_.names, exit_.statement))
-        element = self.inlets.entries.of_values(list(values))
+            return MapOutput(exit_.names, self.inputs.of_names(exit_.names, exit_.statement))
+        element = self.inputs.entries.of_values(list(values))
         is_spelled = (
             len(values) == 1 and isinstance(values[0], ast.Tuple | ast.List) and (element.size or 0) > 1
         )
         items = values[0].elts if is_spelled and isinstance(values[0], ast.Tuple | ast.List) else values
-        return Result(tuple(map(writer.text, items)), element)
+        return MapOutput(tuple(map(context.text, items)), element)
 
-    def write(self, endings: list[Ending]) -> None:
+    def write(self, endings: list[DatasetAtExit]) -> None:
         for ending in endings:
-            if ending.exit.way is Out.BATCH:
+            if ending.exit.kind is ExitKind.BATCH:
                 ending.steps = self._batched(ending)
         if len(endings) == 2 and self._write_as_one(*endings):
             return
         if not tree.runs_with_statement(endings[0].exit.node):
             raise needs_statements(endings[0].exit.node)
-        ways = {
-            Out.BATCH: self._batch,
-            Out.PART: self._part,
-            Out.RUNNER: self._runner,
-            Out.PREFETCH: self._prefetch,
-            Out.RETURN: self._return,
-            Out.CALL: self._call,
-            Out.STORE: self._store,
-            Out.MERGE: self._merge,
+        writers = {
+            ExitKind.BATCH: self._batch,
+            ExitKind.PART: self._part,
+            ExitKind.RUNNER: self._runner,
+            ExitKind.PREFETCH: self._prefetch,
+            ExitKind.RETURN: self._return,
+            ExitKind.CALL: self._call,
+            ExitKind.STORE: self._store,
+            ExitKind.MERGE: self._merge,
         }
         for ending in endings:
-            ways[ending.exit.way](ending)
+            writers[ending.exit.kind](ending)
 
     def _feeds_stage(self, node: ast.AST) -> bool:
         return any(
-            i.entry.way is In.BATCH and i.entry.node is node for s in self.cluster.streams for i in s.inlets
+            i.entry.kind is EntryKind.BATCH and i.entry.node is node
+            for s in self.cluster.streams
+            for i in s.named_entries
         )
 
-    def _batched(self, ending: Ending, is_sliced: bool = False) -> list[Step]:
+    def _batched(self, ending: DatasetAtExit, is_sliced: bool = False) -> list[Step]:
         """The ending's steps, with those of its batcher."""
         call = self._call_of(ending.exit)
-        own = batchers.steps_of(self.writer, call, ending.exit.values[0], ending.element, is_sliced)
+        own = batchers.steps_of(self.context, call, ending.exit.values[0], ending.element, is_sliced)
         steps = own + ending.steps if ending.maps_batches else ending.steps + own
         if self._feeds_stage(call.node):
             return steps
-        ahead = parallel.autotune(self.writer, call.node) if ending.maps_batches else 1
+        ahead = parallel.autotune(self.context, call.node) if ending.maps_batches else 1
         return [*steps, Step(f".prefetch({ahead})")]
 
-    def _assign(self, ending: Ending) -> Lines:
+    def _assign(self, ending: DatasetAtExit) -> Lines:
         at = ending.exit.statement
-        ending.name = ending.name or self.writer.names.fresh(at, "dataset", "examples", *_named_after(at))
-        return self.writer.assign(ending.name, ending.head, ending.steps, at) + ending.rebuild
+        ending.name = ending.name or self.context.names.fresh(at, "dataset", "examples", *_named_after(at))
+        return self.context.assign(ending.name, ending.head, ending.steps, at) + ending.rebuild
 
-    def _batch(self, ending: Ending) -> None:
+    def _batch(self, ending: DatasetAtExit) -> None:
         node = self._call_of(ending.exit).node
-        draft, lines = self.writer.draft(node), self._assign(ending)
+        draft, lines = self.context.draft(node), self._assign(ending)
         if self._feeds_stage(node):
-            self.inlets.batched[node] = Dataset(ending.name, element=ending.element)
+            self.inputs.batched[node] = Dataset(ending.name, element=ending.element)
             draft.before(ending.exit.statement, lines)
             return
         more, code = self._fetch(ending, node)
@@ -121,21 +123,21 @@ class Exits:
 
     def _put(self, node: ast.Call, code: str) -> None:
         """A backslash that only made room for the old call goes with it."""
-        draft, statement, target = self.writer.draft(node), tree.statement_of(node), tree.assigned_to(node)
-        line = f"{self.writer.text(target) if target else ''} = {code}"
+        draft, statement, target = self.context.draft(node), tree.statement_of(node), tree.assigned_to(node)
+        line = f"{self.context.text(target) if target else ''} = {code}"
         if (
             target
             and node.lineno > statement.lineno
             and "\n" not in line
-            and len(line) <= self.writer.room(node)
+            and len(line) <= self.context.room(node)
         ):
             draft.replace_span(draft.source.end(target), draft.source.end(statement), f" = {code}", statement)
         else:
             draft.replace(node, code)
 
-    def _fetch(self, ending: Ending, node: ast.Call) -> tuple[Lines, str]:
-        writer, call = self.writer, self.cluster.calls[node]
-        lines, code = iterators.fetch(writer, node, ending.name, ending.element)
+    def _fetch(self, ending: DatasetAtExit, node: ast.Call) -> tuple[Lines, str]:
+        context, call = self.context, self.cluster.calls[node]
+        lines, code = iterators.fetch(context, node, ending.name, ending.element)
         target = tree.assigned_to(node)
         is_unpacked = isinstance(target, ast.Tuple | ast.List) and isinstance(
             target.elts[-1], ast.Tuple | ast.List
@@ -143,15 +145,18 @@ class Exits:
         if (
             call.get("input_length")
             and not is_unpacked
-            and Form.DICT not in structures.forms(writer.origins, call.arguments["tensors"])
+            and Structure.DICT not in structures_of(context.origins, call.arguments["tensors"])
         ):
-            lengths, tensors = writer.names.fresh(node, "lengths"), writer.names.fresh(node, "tensors")
-            return [*lines, f"{lengths}, {tensors} = {code}"], f"({lengths}, {writer.as_list(tensors, node)})"
+            lengths, tensors = context.names.fresh(node, "lengths"), context.names.fresh(node, "tensors")
+            return [
+                *lines,
+                f"{lengths}, {tensors} = {code}",
+            ], f"({lengths}, {context.as_list(tensors, node)})"
         return lines, code
 
-    def _write_as_one(self, first: Ending, second: Ending) -> bool:
+    def _write_as_one(self, first: DatasetAtExit, second: DatasetAtExit) -> bool:
         """A condition that only chooses the batcher keeps only the steps that differ."""
-        writer, node = self.writer, first.exit.node
+        context, node = self.context, first.exit.node
         choice = choices.between(first.exit, second.exit)
         is_simple = (
             not any(step.condition for step in first.steps + second.steps) and first.head == second.head
@@ -159,11 +164,11 @@ class Exits:
         if not choice or not is_simple or first.rebuild or self._feeds_stage(node):
             return False
         assert isinstance(node, ast.Call)
-        draft, steps = writer.draft(choice), choices.merged(writer, choice.test, first.steps, second.steps)
-        first.name = first.name or writer.names.fresh(choice, "dataset", "examples")
-        lines = writer.assign(first.name, first.head, steps, choice)
+        draft, steps = context.draft(choice), choices.merged(context, choice.test, first.steps, second.steps)
+        first.name = first.name or context.names.fresh(choice, "dataset", "examples")
+        lines = context.assign(first.name, first.head, steps, choice)
         if isinstance(choice, ast.IfExp):
-            more, code = iterators.fetch(writer, choice, first.name, first.element)
+            more, code = iterators.fetch(context, choice, first.name, first.element)
             draft.before(first.exit.statement, lines + more)
             draft.replace(choice, code)
             return True
@@ -177,107 +182,109 @@ class Exits:
 
     def write_arrays(self, exit_: Exit) -> None:
         """Arrays that go straight to a batcher are enqueued over and over."""
-        writer, call, [tensors] = self.writer, self._call_of(exit_), exit_.values
+        context, call, [tensors] = self.context, self._call_of(exit_), exit_.values
         result = self.result(exit_)
         is_sliced = tree.is_constant(call.get("enqueue_many"), True)
         data = result.whole
         if isinstance(tensors, ast.List | ast.Tuple) and not call.get("shapes"):
-            columns = [producers.as_tensor(writer, each) for each in tensors.elts]
+            columns = [producers.as_tensor(context, each) for each in tensors.elts]
             data = as_tuple(columns) if len(columns) > 1 else columns[0]
         elif result.element.is_unknown:
             raise Declined(
                 tensors, "this may be a list or a dictionary", "Spell it out in the call, then run fix again."
             )
         elif result.element.unwraps:
-            data = producers.each_as_tensor(writer, tensors, writer.text(tensors))
+            data = producers.each_as_tensor(context, tensors, context.text(tensors))
         maker = "from_tensor_slices" if is_sliced else "from_tensors"
-        head = f"{writer.say(tensors).tf}.data.Dataset.{maker}({data})"
-        ending = Ending(exit_, "", head, [Step(".repeat()")], result.element)
+        head = f"{context.spelling(tensors).tf}.data.Dataset.{maker}({data})"
+        ending = DatasetAtExit(exit_, "", head, [Step(".repeat()")], result.element)
         ending.steps = self._batched(ending, is_sliced)
         self._batch(ending)
 
-    def _part(self, ending: Ending) -> None:
-        writer, call = self.writer, self._call_of(ending.exit)
-        writer.draft(call.node).before(ending.exit.statement, self._assign(ending))
+    def _part(self, ending: DatasetAtExit) -> None:
+        context, call = self.context, self._call_of(ending.exit)
+        context.draft(call.node).before(ending.exit.statement, self._assign(ending))
         parts = self._parts.setdefault(call.node, [])
         parts.append(ending)
         if isinstance(call.first, ast.List | ast.Tuple) and len(parts) == len(call.first.elts):
             listed = ", ".join(each.name for each in parts)
-            head = f"{writer.say(call.node).tf}.data.experimental.sample_from_datasets([{listed}])"
-            whole = Ending(ending.exit, "", head, [], ending.element)
+            head = f"{context.spelling(call.node).tf}.data.experimental.sample_from_datasets([{listed}])"
+            whole = DatasetAtExit(ending.exit, "", head, [], ending.element)
             whole.steps = self._batched(whole)
             self._batch(whole)
 
-    def _runner(self, ending: Ending) -> None:
+    def _runner(self, ending: DatasetAtExit) -> None:
         """The queue's variable now holds the dataset."""
-        writer, runner = self.writer, self.cluster.runners[ending.exit.node]
-        ending.steps += queues.steps_of(writer, runner, ending.element)
-        ending.name = writer.text(runner.queue)
-        writer.draft(runner.call).before(ending.exit.statement, self._assign(ending))
-        queues.remove(writer, runner)
+        context, runner = self.context, self.cluster.runners[ending.exit.node]
+        ending.steps += queues.steps_of(context, runner, ending.element)
+        ending.name = context.text(runner.queue)
+        context.draft(runner.call).before(ending.exit.statement, self._assign(ending))
+        queues.remove(context, runner)
 
-    def _prefetch(self, ending: Ending) -> None:
+    def _prefetch(self, ending: DatasetAtExit) -> None:
         """The variable now holds an iterator, and each `dequeue()` is a `get_next()` on it."""
-        writer, call = self.writer, self._call_of(ending.exit)
+        context, call = self.context, self._call_of(ending.exit)
         capacity = call.get("capacity")
-        ending.steps.append(Step(f".prefetch({as_int64(writer, capacity) if capacity else 8})"))
+        ending.steps.append(Step(f".prefetch({as_int64(context, capacity) if capacity else 8})"))
         lines = self._assign(ending)
-        more, iterator = iterators.make_iterator(writer, ending.name, call.node)
-        writer.draft(call.node).before(ending.exit.statement, lines + more)
+        more, iterator = iterators.make_iterator(context, ending.name, call.node)
+        context.draft(call.node).before(ending.exit.statement, lines + more)
         self._put(call.node, iterator)
 
-    def _inline(self, ending: Ending, beside: int) -> str:
+    def _inline(self, ending: DatasetAtExit, beside: int) -> str:
         """The dataset as one expression if that is short, or else by a name that is assigned first."""
         code = ending.head + "".join(step.call for step in ending.steps)
-        if ending.rebuild or SO_FAR in code or beside + len(code) > self.writer.room(ending.exit.node):
-            self.writer.draft(ending.exit.node).before(ending.exit.statement, self._assign(ending))
+        if ending.rebuild or SO_FAR in code or beside + len(code) > self.context.room(ending.exit.node):
+            self.context.draft(ending.exit.node).before(ending.exit.statement, self._assign(ending))
             return ending.name
         return code
 
-    def _return(self, ending: Ending) -> None:
+    def _return(self, ending: DatasetAtExit) -> None:
         statement, function = ending.exit.statement, tree.scope_of(ending.exit.statement)
         assert isinstance(statement, ast.Return)
         assert isinstance(function, Function)
         assert statement.value
         value = statement.value
         plain = (
-            [self.writer.text(value.elts[n]) for n in self.cluster.lifted[function]]
+            [self.context.text(value.elts[n]) for n in self.cluster.lifted[function]]
             if isinstance(value, ast.Tuple)
             else []
         )
         code = ", ".join([self._inline(ending, len("return ")), *plain])
-        draft = self.writer.draft(statement)
+        draft = self.context.draft(statement)
         draft.replace_span(
             draft.source.start(statement), draft.source.end(statement), f"return {code}", statement
         )
 
-    def _call(self, ending: Ending) -> None:
+    def _call(self, ending: DatasetAtExit) -> None:
         assert isinstance(ending.exit.node, ast.Call)
-        self.writer.draft(ending.exit.node).before(ending.exit.statement, self._assign(ending))
+        self.context.draft(ending.exit.node).before(ending.exit.statement, self._assign(ending))
         self.signatures.pass_dataset(ending.exit.node, ending.name)
 
-    def _store(self, ending: Ending) -> None:
-        writer, exit_, function = self.writer, ending.exit, tree.scope_of(ending.exit.statement)
+    def _store(self, ending: DatasetAtExit) -> None:
+        context, exit_, function = self.context, ending.exit, tree.scope_of(ending.exit.statement)
         assert isinstance(function, Function)
         ending.name = f"{scopes.self_name(function)}.{self.signatures.dataset_attribute(function)}"
         lines, names = self._assign(ending), ", ".join(exit_.names)
         if not ending.rebuild:
-            more, code = iterators.next_element(writer, ending.name, exit_.statement, len(names) + 3)
+            more, code = iterators.next_element(context, ending.name, exit_.statement, len(names) + 3)
             lines += [
                 *more,
-                f"{names} = {writer.as_list(code, exit_.statement) if ending.element.was_list else code}",
+                f"{names} = {context.as_list(code, exit_.statement) if ending.element.was_list else code}",
             ]
-            writer.changes.append(
+            context.list_change(
+                ChangeKind.OWN_ITERATOR,
+                exit_.statement,
                 f"{names} ({where(exit_.statement)}) now come from an iterator of their own: fetching"
-                " them no longer takes examples away from the batches."
+                " them no longer takes examples away from the batches.",
             )
         self._follow(exit_, lines)
 
-    def _merge(self, ending: Ending) -> None:
+    def _merge(self, ending: DatasetAtExit) -> None:
         self._follow(ending.exit, self._assign(ending))
 
     def _follow(self, exit_: Exit, lines: Lines) -> None:
-        self.writer.draft(exit_.statement).after(exit_.statement, lines)
+        self.context.draft(exit_.statement).after(exit_.statement, lines)
 
 
 def _named_after(statement: ast.stmt) -> list[str]:

@@ -4,14 +4,14 @@ import ast
 from collections.abc import Sequence
 from itertools import groupby
 
-from migrate.analysis.facts import effects, structures
+from migrate.analysis.facts import effects
 from migrate.analysis.facts.effects import Effect
-from migrate.analysis.facts.structures import SEQUENCES
+from migrate.analysis.facts.structures import SEQUENCES, structures_of
 from migrate.editing.draft import IN_STRING, Lines
 from migrate.model.declined import Declined
 from migrate.model.pipeline import Body
-from migrate.rewrite.context import Writer
-from migrate.rewrite.stages.batchers import Result
+from migrate.rewrite.context import Context
+from migrate.rewrite.stages.batchers import MapOutput
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import every_argument
 
@@ -28,69 +28,74 @@ _CONTROL_FLOW = (
 )
 
 
-class Mapped:
+class MappedFunction:
     """One function, made of parameters, a prologue, moved statements and a result."""
 
     def __init__(
-        self, writer: Writer, body: Body, at: ast.stmt, parameters: Sequence[str], prologue: Lines
+        self, context: Context, body: Body, at: ast.stmt, parameters: Sequence[str], prologue: Lines
     ) -> None:
-        self.writer, self.body, self.at = writer, body, at
+        self.context, self.body, self.at = context, body, at
         self.parameters, self.prologue = list(parameters), prologue
 
-    def is_identity(self, result: Result, takes_tuple: bool) -> bool:
+    def is_identity(self, result: MapOutput, takes_tuple: bool) -> bool:
         names = [each.lstrip("*") for each in self.parameters]
         unwraps = takes_tuple and len(names) == 1 and names == self.parameters
         return not self.body.statements and not self.prologue and names == [*result.items] and not unwraps
 
-    def short_form(self, result: Result, values: Sequence[ast.expr]) -> str:
+    def short_form(self, result: MapOutput, values: Sequence[ast.expr]) -> str:
         """A function that exists already or a small lambda, if one does the job."""
-        writer, statements = self.writer, self.body.statements
+        context, statements = self.context, self.body.statements
         if self.prologue or self.body.inherited or len(statements) > 1:
             return ""
         if not statements and all(item.isidentifier() for item in result.items):
             code = f"lambda {', '.join(self.parameters)}: {result.whole}"
-            return code if len(code) < writer.room(self.at) - 25 else ""
+            return code if len(code) < context.room(self.at) - 25 else ""
         value = self._returned_directly(result) if statements else values[0] if len(values) == 1 else None
         if isinstance(value, ast.List | ast.Tuple) and len(value.elts) == 1 and not statements:
             value = value.elts[0]
         if (
             not isinstance(value, ast.Call)
             or value.keywords
-            or (not statements and writer.text(value) != result.code)
+            or (not statements and context.text(value) != result.code)
         ):
             return ""
-        callees = writer.origins.calls.callees(value)
-        name, _, passed = writer.text(value).removesuffix(")").partition("(")
+        callees = context.origins.calls.callees(value)
+        name, _, passed = context.text(value).removesuffix(")").partition("(")
         is_plain = (
             callees
-            and not needs_plain_python(writer, [value])
+            and not needs_plain_python(context, [value])
             and not any(isinstance(a, ast.Call) for a in every_argument(value))
         )
         if not is_plain or passed != ", ".join(self.parameters):
             return ""
         for statement in statements:
-            writer.draft(statement).drop(statement)
+            context.draft(statement).drop(statement)
         return name
 
-    def _returned_directly(self, result: Result) -> ast.expr | None:
+    def _returned_directly(self, result: MapOutput) -> ast.expr | None:
         """The value of a last statement that only names what is then returned."""
         last = self.body.statements[-1] if self.body.statements else None
         if not isinstance(last, ast.Assign) or len(last.targets) != 1 or self._scopes_of(last):
             return None
-        [target], origins = last.targets, self.writer.origins
+        [target], origins = last.targets, self.context.origins
         is_unpacked = isinstance(target, ast.Tuple | ast.List)
         names = [
-            self.writer.text(each)
+            self.context.text(each)
             for each in (target.elts if isinstance(target, ast.Tuple | ast.List) else [target])
         ]
         if names != [*result.items] or (is_unpacked and len(names) < 2):
             return None
-        return last.value if not is_unpacked or structures.forms(origins, last.value) <= SEQUENCES else None
+        return last.value if not is_unpacked or structures_of(origins, last.value) <= SEQUENCES else None
 
     def define(
-        self, name: str, result: Result, code: Sequence[ast.AST], keeps_stores: bool, is_mapped: bool = True
+        self,
+        name: str,
+        result: MapOutput,
+        code: Sequence[ast.AST],
+        keeps_stores: bool,
+        is_mapped: bool = True,
     ) -> None:
-        writer, draft, body = self.writer, self.writer.draft(self.at), self.body
+        context, draft, body = self.context, self.context.draft(self.at), self.body
         direct = None if keeps_stores else self._returned_directly(result)
         if direct and "\n" not in draft.text(body.statements[-1]):
             last = body.statements[-1]
@@ -103,16 +108,22 @@ class Mapped:
             )
             ending = []
         else:
-            ending = writer.line(f"return {result.code}", self.at, depth=1) if result.items else []
+            ending = context.line(f"return {result.code}", self.at, depth=1) if result.items else []
         moved = self._moved_lines()
         while moved and not moved[0]:
             del moved[0]
         ends_block = ending and body.statements and hasattr(body.statements[-1], "body") and "" in moved
         lines = [*self.prologue, *moved, *[""] * bool(ends_block), *ending]
         is_odd = any(IN_STRING in line for line in lines)
-        plain = is_mapped and (is_odd or needs_plain_python(writer, [*body.statements, *code]))
-        decorator = [f"@{writer.say(self.at).tf}.autograph.experimental.do_not_convert()"] * plain
-        definition = ["", *decorator, f"def {name}({self._signature()}):", *writer.nested(lines, self.at), ""]
+        plain = is_mapped and (is_odd or needs_plain_python(context, [*body.statements, *code]))
+        decorator = [f"@{context.spelling(self.at).tf}.autograph.experimental.do_not_convert()"] * plain
+        definition = [
+            "",
+            *decorator,
+            f"def {name}({self._signature()}):",
+            *context.nested(lines, self.at),
+            "",
+        ]
         if body.after:
             draft.after(body.after, definition)
         else:
@@ -132,19 +143,19 @@ class Mapped:
 
     def _within(self, statements: list[ast.stmt], depth: int) -> Lines:
         """A `with` that was split is opened again inside the function."""
-        writer = self.writer
+        context = self.context
         lines: Lines = []
         for scope, group in groupby(statements, key=lambda each: [*self._scopes_of(each), None][depth]):
             if scope is None:
                 for each in group:
-                    own = writer.draft(each).take(each)
+                    own = context.draft(each).take(each)
                     lines += [""] * (bool(lines and own[0]) and self._begins_paragraph(each)) + own
                 continue
             inner = self._within(list(group), depth + 1)
             while not inner[0]:
                 del inner[0]
-            items = ", ".join(_item(writer, each) for each in scope.items if not _is_device(each))
-            lines += ["", f"with {items}:", *writer.nested(inner, scope)]
+            items = ", ".join(_item(context, each) for each in scope.items if not _is_device(each))
+            lines += ["", f"with {items}:", *context.nested(inner, scope)]
         return lines
 
     def _begins_paragraph(self, statement: ast.stmt) -> bool:
@@ -168,14 +179,14 @@ def _is_device(item: ast.withitem) -> bool:
     return isinstance(item.context_expr, ast.Call) and tree.last_name(item.context_expr.func) == "device"
 
 
-def _item(writer: Writer, item: ast.withitem) -> str:
-    name = f" as {writer.text(item.optional_vars)}" if item.optional_vars else ""
-    return writer.text(item.context_expr) + name
+def _item(context: Context, item: ast.withitem) -> str:
+    name = f" as {context.text(item.optional_vars)}" if item.optional_vars else ""
+    return context.text(item.context_expr) + name
 
 
-def needs_plain_python(writer: Writer, code: Sequence[ast.AST]) -> bool:
+def needs_plain_python(context: Context, code: Sequence[ast.AST]) -> bool:
     """AutoGraph rewrites control flow and prints, slowly, and old code has no need of it."""
-    found = effects.scan(writer.origins, code)
+    found = effects.scan(context.origins, code)
     nodes = [each for root in (*code, *found.functions) for each in ast.walk(root)]
     is_private = any(
         name.startswith("__") for each in nodes if (name := (scopes.name_of(each) or "").partition(".")[2])

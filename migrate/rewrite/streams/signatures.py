@@ -4,13 +4,13 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 
-from migrate.analysis.facts.changes import no_longer_set
+from migrate.analysis.facts.changes import new_signature, no_longer_set
 from migrate.analysis.facts.reads import key_and_value, key_target, queue_argument
 from migrate.editing import syntax
 from migrate.editing.names import first_free
 from migrate.model.declined import Declined
 from migrate.model.pipeline import RecordHelper
-from migrate.rewrite.context import Writer
+from migrate.rewrite.context import Context
 from migrate.rewrite.stages import readers
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import every_argument
@@ -18,19 +18,19 @@ from migrate.semantic.tree import Function, where
 
 
 class Signatures:
-    def __init__(self, writer: Writer) -> None:
-        self.writer = writer
+    def __init__(self, context: Context) -> None:
+        self.context = context
         self._record: dict[Function, list[str]] = {}
         self._dataset: dict[Function, str] = {}
         self._attribute: dict[Function, str] = {}
         self._split: dict[Function, str] = {}
 
     def write(self) -> None:
-        writer, cluster = self.writer, self.writer.cluster
+        context, cluster = self.context, self.context.cluster
         for helper in cluster.record_helpers.values():
             self._write_helper(helper)
         for function, parameters in cluster.dataset_parameters.items():
-            name = self._dataset[function] = writer.names.fresh(function.body[0], "dataset", "examples")
+            name = self._dataset[function] = context.names.fresh(function.body[0], "dataset", "examples")
             self._change(function, {each.arg: () for each in parameters} | {parameters[0].arg: (name,)})
             old = ", ".join(f"`{each.arg}`" for each in parameters)
             self._list(function, f"now takes a dataset in place of {old}")
@@ -39,7 +39,7 @@ class Signatures:
 
     def _list(self, function: Function, change: str) -> None:
         advice = " Its docstring may need to say so." if ast.get_docstring(function) else ""
-        self.writer.changes.append(f"{function.name}() ({where(function)}) {change}.{advice}")
+        self.context.changes.append(new_signature(function, f"{change}.{advice}"))
 
     def dataset_parameter(self, function: Function) -> str:
         return self._dataset[function]
@@ -49,9 +49,9 @@ class Signatures:
         if function not in self._attribute:
             cls = tree.scope_of(function)
             assert isinstance(cls, ast.ClassDef)
-            family = [cls, *self.writer.origins.classes.ancestry(cls)]
+            family = [cls, *self.context.origins.classes.ancestry(cls)]
             modules = {tree.index_of(each) for each in family}
-            modules |= {tree.index_of(each) for each in self.writer.origins.calls.references(cls)}
+            modules |= {tree.index_of(each) for each in self.context.origins.calls.references(cls)}
             taken = {name for each in modules for name in (*each.attributes, *each.definitions)}
             self._attribute[function] = first_free(
                 taken | set(self._attribute.values()), "dataset", "example_dataset"
@@ -61,10 +61,10 @@ class Signatures:
     def record_parameters(self, helper: RecordHelper) -> list[str]:
         """The names that the read assigned, where they are free to be parameters."""
         if helper.function not in self._record:
-            function, taken = helper.function, set(self.writer.names.in_use(helper.function))
+            function, taken = helper.function, set(self.context.names.in_use(helper.function))
             names: list[str] = []
             for target, wish in zip(
-                self._targets(helper), ("key", "record")[not helper.take.uses_key :], strict=True
+                self._targets(helper), ("key", "record")[not helper.queue_read.uses_key :], strict=True
             ):
                 is_free = isinstance(target, ast.Name) and _is_first_mention(
                     target, function, helper.parameter
@@ -76,21 +76,23 @@ class Signatures:
         return self._record[helper.function]
 
     def _targets(self, helper: RecordHelper) -> list[ast.expr | None]:
-        take = helper.take
-        if helper.inner is take.call and (pair := key_and_value(take.call) if take.readers else None):
-            return [*pair[not take.uses_key :]]
-        if helper.inner is take.call and not take.uses_key:
+        queue_read = helper.queue_read
+        if helper.inner is queue_read.call and (
+            pair := key_and_value(queue_read.call) if queue_read.readers else None
+        ):
+            return [*pair[not queue_read.uses_key :]]
+        if helper.inner is queue_read.call and not queue_read.uses_key:
             return [tree.assigned_to(_value_of(helper))]
-        return [None] * (1 + take.uses_key)
+        return [None] * (1 + queue_read.uses_key)
 
     def _write_helper(self, helper: RecordHelper) -> None:
-        writer, function, names = self.writer, helper.function, self.record_parameters(helper)
-        draft, targets = writer.draft(function), self._targets(helper)
+        context, function, names = self.context, helper.function, self.record_parameters(helper)
+        draft, targets = context.draft(function), self._targets(helper)
         self._change(function, {helper.parameter.arg: names})
-        if helper.inner is not helper.take.call:
+        if helper.inner is not helper.queue_read.call:
             deeper = next(
                 each
-                for each in writer.cluster.record_helpers.values()
+                for each in context.cluster.record_helpers.values()
                 if helper.inner in each.reader_arguments
             )
             self.pass_record(deeper, helper.inner, names)
@@ -98,15 +100,15 @@ class Signatures:
             statement, pairs = tree.statement_of(helper.inner), zip(filter(None, targets), names, strict=True)
             draft.drop(statement)
             draft.before(
-                statement, [f"{writer.text(t)} = {name}" for t, name in pairs if writer.text(t) != name]
+                statement, [f"{context.text(t)} = {name}" for t, name in pairs if context.text(t) != name]
             )
         else:
             draft.replace(_value_of(helper), names[0] if len(names) == 1 else f"({', '.join(names)})")
-        if helper.inner is helper.take.call and helper.take.readers:
-            readers.drop_unused_inputs(writer, helper.take.readers[0])
+        if helper.inner is helper.queue_read.call and helper.queue_read.readers:
+            readers.drop_unused_inputs(context, helper.queue_read.readers[0])
             key = key_target(helper.inner)
-            if isinstance(key, ast.Attribute) and not helper.take.uses_key and not helper.kept:
-                writer.changes.append(no_longer_set(key))
+            if isinstance(key, ast.Attribute) and not helper.queue_read.uses_key and not helper.kept:
+                context.changes.append(no_longer_set(key))
         if helper.kept:
             self._keep_for_queues(helper, names)
         else:
@@ -115,8 +117,8 @@ class Signatures:
 
     def pass_record(self, helper: RecordHelper, call: ast.Call, values: Sequence[str]) -> None:
         """Puts the values in place of the call's queue."""
-        draft = self.writer.draft(call)
-        queue = queue_argument(self.writer.origins, call, helper)
+        draft = self.context.draft(call)
+        queue = queue_argument(self.context.origins, call, helper)
         if isinstance(keyword := tree.parent(queue), ast.keyword):
             pairs = zip(self.record_parameters(helper), values, strict=True)
             draft.replace(keyword, ", ".join(f"{name}={value}" for name, value in pairs))
@@ -137,23 +139,23 @@ class Signatures:
         if (
             others
             or not isinstance(statement, ast.ImportFrom)
-            or new in self.writer.names.in_use(tree.source_of(name).tree)
+            or new in self.context.names.in_use(tree.source_of(name).tree)
         ):
             raise _cannot_split(helper)
-        self.writer.add_import(
+        self.context.add_import(
             name, f"from {'.' * statement.level}{statement.module or ''} import {new}", statement
         )
 
     def _split_name(self, helper: RecordHelper) -> str:
         if (function := helper.function) not in self._split:
             stem = re.sub(r"^(_*)(read|load|get)_(and_)?", r"\1parse_", function.name)
-            self._split[function] = self.writer.names.fresh(function, stem, f"{function.name}_record")
+            self._split[function] = self.context.names.fresh(function, stem, f"{function.name}_record")
         return self._split[function]
 
     def _keep_for_queues(self, helper: RecordHelper, names: list[str]) -> None:
         """The body moves to a new name, and the old name still reads a queue."""
-        writer, function, take = self.writer, helper.function, helper.take
-        draft, new = writer.draft(function), self._split_name(helper)
+        context, function, queue_read = self.context, helper.function, helper.queue_read
+        draft, new = context.draft(function), self._split_name(helper)
         spelled = helper.reader_arguments[helper.kept[0]]
         parameters = scopes.parameters_of(function)
         is_constant = not any(
@@ -167,44 +169,42 @@ class Signatures:
             raise _cannot_split(helper)
         if {"key", "reader", "result"} & {each.arg for each in parameters}:
             raise _cannot_split(helper)
-        if take.method not in ("read", "dequeue") or {"options", "encoding"} & set(spelled):
+        if queue_read.method not in ("read", "dequeue") or {"options", "encoding"} & set(spelled):
             raise _cannot_split(helper)
         start, end = _parameter_span(function)
         at = draft.source.text.rindex(function.name, 0, start)
         draft.replace_span(at, at + len(function.name), new, function)
-        if take.readers:
-            options = ", ".join(f"{name}={writer.text(value)}" for name, value in spelled.items())
-            reading = [f"reader = {tree.text_of(take.readers[0].node.func)}({options})"]
+        if queue_read.readers:
+            options = ", ".join(f"{name}={context.text(value)}" for name, value in spelled.items())
+            reading = [f"reader = {tree.text_of(queue_read.readers[0].node.func)}({options})"]
             reading.append(f"{', '.join(['key', *names][-2:])} = reader.read({helper.parameter.arg})")
         else:
             reading = [f"{names[0]} = {helper.parameter.arg}.dequeue()"]
         passed = [name for each in parameters for name in (names if each is helper.parameter else [each.arg])]
         ending = [f"return {new}({', '.join(passed)})"]
-        key = key_target(take.call)
-        if isinstance(key, ast.Attribute) and not take.uses_key:
+        key = key_target(queue_read.call)
+        if isinstance(key, ast.Attribute) and not queue_read.uses_key:
             ending = [ending[0].replace("return", "result =", 1), f"result.{key.attr} = key", "return result"]
         body = ['"""For callers that still have a queue."""', *reading, *ending]
         header = f"def {function.name}({draft.source.text[start:end]}):"
-        draft.after(function, ["", "", header, *writer.nested(body, function)])
-        writer.changes.append(
-            f"{function.name}() ({where(function)}) is split: {new}() takes the record, and the old name"
-            f" still reads a queue, for {where(helper.kept[0])}."
-        )
+        draft.after(function, ["", "", header, *context.nested(body, function)])
+        text = f"is split: {new}() takes the record, and the old name still reads a queue"
+        context.changes.append(new_signature(function, f"{text}, for {where(helper.kept[0])}."))
 
     def _change(self, function: Function, changes: Mapping[str, Sequence[str]]) -> None:
-        draft, (start, end) = self.writer.draft(function), _parameter_span(function)
+        draft, (start, end) = self.context.draft(function), _parameter_span(function)
         draft.replace_span(
             start, end, syntax.change_parameters(draft.span(start, end, function), changes), function
         )
 
     def pass_dataset(self, call: ast.Call, dataset: str) -> None:
-        [callee] = self.writer.origins.calls.callees(call)
+        [callee] = self.context.origins.calls.callees(call)
         function = callee.function
         assert isinstance(function, Function)
-        given = [callee.argument(call, each) for each in self.writer.cluster.dataset_parameters[function]]
+        given = [callee.argument(call, each) for each in self.context.cluster.dataset_parameters[function]]
         spelled = sorted(every_argument(call), key=tree.start)
         positions = [spelled.index(each) for each in given if each]
-        draft = self.writer.draft(call)
+        draft = self.context.draft(call)
         draft.replace(
             call, syntax.merge_arguments(draft.text(call), positions, dataset, self._dataset[function])
         )
@@ -213,7 +213,9 @@ class Signatures:
 def _value_of(helper: RecordHelper) -> ast.expr:
     """The read, with its `[1]` if it has one."""
     outer = tree.parent(helper.inner)
-    is_picked = isinstance(outer, ast.Subscript) and helper.take.readers and not helper.take.uses_key
+    is_picked = (
+        isinstance(outer, ast.Subscript) and helper.queue_read.readers and not helper.queue_read.uses_key
+    )
     return outer if is_picked and isinstance(outer, ast.expr) else helper.inner
 
 

@@ -7,8 +7,9 @@ from migrate.analysis.facts import effects, sessions
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
 from migrate.model.declined import Declined
+from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind
-from migrate.rewrite.context import Writer
+from migrate.rewrite.context import Context
 from migrate.rewrite.targets import iterators
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.tree import where
@@ -17,17 +18,17 @@ _BY_HAND = "Use make_initializable_iterator by hand, and run its initializer in 
 _SUMMARIES = ("scalar", "image", "histogram", "audio", "text", "tensor_summary")
 
 
-def write_initializers(writer: Writer) -> None:
+def write_initializers(context: Context) -> None:
     """Managed sessions run the table initializers. Others run ours where they started the runners."""
-    node = writer.cluster.pipelines[0].node
+    node = context.cluster.pipelines[0].node
     starts, why = (
-        sessions.runner_starts(writer.origins, node),
+        sessions.runner_starts(context.origins, node),
         "a table or variable needs an initializable iterator",
     )
-    if writer.has_managed_session:
+    if context.has_managed_session:
         custom = [
             k
-            for call in sessions.managed_sessions(writer.origins, node)
+            for call in sessions.managed_sessions(context.origins, node)
             for k in call.keywords
             if k.arg in ("local_init_op", "scaffold")
         ]
@@ -37,15 +38,17 @@ def write_initializers(writer: Writer) -> None:
                 f"{why}, and sessions here start up in different ways",
                 _BY_HAND,
             )
-        writer.changes.append(
-            "The iterator is initialized with the tables: running tables_initializer() again rewinds it."
+        context.list_change(
+            ChangeKind.START_UP,
+            node,
+            "The iterator is initialized with the tables: running tables_initializer() again rewinds it.",
         )
         return
     if not starts:
         raise Declined(node, f"{why}, and no place can be found where a session starts its input", _BY_HAND)
     for start in starts:
         session = arguments.argument(start, 0, "sess")
-        code = writer.operand(session) if session else f"{writer.say(start).v1}.get_default_session()"
+        code = context.operand(session) if session else f"{context.spelling(start).v1}.get_default_session()"
         made = [
             b.node
             for each in ast.walk(session or start)
@@ -63,10 +66,12 @@ def write_initializers(writer: Writer) -> None:
             raise Declined(start, f"{why}, and initializing it here could rewind it", _BY_HAND)
         statement = tree.statement_of(start)
         line = f'{code}.run({code}.graph.get_collection("{iterators.INITIALIZERS}"))'
-        writer.draft(start, shared=True).above(statement, writer.line(line, statement))
+        context.draft(start, shared=True).above(statement, context.line(line, statement))
     places = ", ".join(map(where, starts))
-    writer.changes.append(
-        f'Each session has to run the collection "{iterators.INITIALIZERS}"; this is now done at {places}.'
+    context.list_change(
+        ChangeKind.START_UP,
+        starts[0],
+        f'Each session has to run the collection "{iterators.INITIALIZERS}"; this is now done at {places}.',
     )
 
 
@@ -79,13 +84,13 @@ def _same_session(session: ast.expr, start: ast.Call) -> bool:
     )
 
 
-def guard_merge_all(writer: Writer) -> None:
+def guard_merge_all(context: Context) -> None:
     """Queues add summaries of their own, so `merge_all()` was never None."""
-    origins, node = writer.origins, writer.cluster.pipelines[0].node
+    origins, node = context.origins, context.cluster.pipelines[0].node
     merges = sessions.calls_near(origins, node, "merge_all", "merge_all_summaries")
     names = (*_SUMMARIES, *(f"{each}_summary" for each in _SUMMARIES))
     found = sessions.calls_near(origins, node, *names) if merges else []
-    gauges = [each for runner in writer.cluster.runners.values() for each in runner.gauges]
+    gauges = [each for runner in context.cluster.runners.values() for each in runner.gauges]
     summaries = [
         each
         for each in found
@@ -95,7 +100,7 @@ def guard_merge_all(writer: Writer) -> None:
         if any(_surely_before(each, merge) for each in summaries) or _is_guarded(merge):
             continue
         empty, statement, target = (
-            f'{writer.say(merge).tf}.constant("")',
+            f'{context.spelling(merge).tf}.constant("")',
             tree.statement_of(merge),
             tree.assigned_to(merge),
         )
@@ -106,12 +111,12 @@ def guard_merge_all(writer: Writer) -> None:
                 reason = "the queues make the only summaries, so this would become None"
                 raise Declined(merge, reason, "Assign merge_all() to a variable first, then run fix again.")
             continue
-        name = writer.text(target)
+        name = context.text(target)
         lines = [
             f"if {name} is None:  # The input queues made the only summaries.",
-            *writer.nested([f"{name} = {empty}"], merge),
+            *context.nested([f"{name} = {empty}"], merge),
         ]
-        writer.draft(merge, shared=True).after(statement, lines)
+        context.draft(merge, shared=True).after(statement, lines)
 
 
 def _surely_before(summary: ast.Call, merge: ast.Call) -> bool:
@@ -142,14 +147,14 @@ def _is_hook(merge: ast.Call) -> bool:
     )
 
 
-def check_tensor_names(writer: Writer) -> None:
+def check_tensor_names(context: Context) -> None:
     """The batch is no longer called "shuffle_batch:0"."""
-    for call in writer.cluster.calls.values():
+    for call in context.cluster.calls.values():
         given = call.get("name")
         name = given.value if isinstance(given, ast.Constant) else call.name
         if call.kind is Kind.BATCHER and isinstance(name, str):
             pattern = rf"""["'/]{re.escape(name)}(_\d+)?:\d"""
-            for module in writer.origins.program.mentioning(pattern, near=call.node, is_pattern=True):
+            for module in context.origins.program.mentioning(pattern, near=call.node, is_pattern=True):
                 for node in ast.walk(module.source.tree):
                     if isinstance(node, ast.Constant) and re.search(pattern, f'"{node.value!s}'):
                         reason = f"the batch is looked up by its name, {node.value!r}, which would change"
@@ -160,21 +165,27 @@ def check_tensor_names(writer: Writer) -> None:
                         )
 
 
-def list_general_changes(writer: Writer) -> None:
-    origins, cluster = writer.origins, writer.cluster
+def list_general_changes(context: Context) -> None:
+    origins, cluster = context.origins, context.cluster
     for call in cluster.calls.values():
-        if call.kind in (Kind.PRODUCER, Kind.SOURCE) and call.node not in writer.guarded:
+        if call.kind in (Kind.PRODUCER, Kind.SOURCE) and call.node not in context.guarded:
             for capture in captures(origins, call.first):
                 if capture.effect is Effect.ASSERT:
-                    writer.changes.append(
-                        f"The assertion at {where(capture.maker)} no longer guards the input."
+                    context.list_change(
+                        ChangeKind.ASSERTION_LOST,
+                        capture.maker,
+                        f"The assertion at {where(capture.maker)} no longer guards the input.",
                     )
     if sessions.sets_graph_seed(origins, cluster.pipelines[0].node):
-        writer.changes.append(
+        context.list_change(
+            ChangeKind.RANDOM_VALUES,
+            cluster.pipelines[0].node,
             "A graph seed is set. Runs stay repeatable, but the order of examples and later random values,"
-            " such as initial weights, differ from those before."
+            " such as initial weights, differ from those before.",
         )
     if sessions.calls_near(origins, cluster.pipelines[0].node, "import_meta_graph"):
-        writer.changes.append(
-            "Meta graphs that were saved before still hold queues, so start_queue_runners stays."
+        context.list_change(
+            ChangeKind.START_UP,
+            cluster.pipelines[0].node,
+            "Meta graphs that were saved before still hold queues, so start_queue_runners stays.",
         )
