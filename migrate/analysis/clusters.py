@@ -15,7 +15,7 @@ from migrate.analysis.tracing.inventory import QUEUES, Inventory
 from migrate.analysis.tracing.links import Links
 from migrate.analysis.vectorize.eligibility import vectorized
 from migrate.model.declined import internal_error
-from migrate.model.legacy import Kind
+from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Cluster, Entry, EntryKind, ExitKind, Pipeline, Runner
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
@@ -78,7 +78,7 @@ class _Analysis:
         for call in inventory.of_kind(Kind.FILES):
             with self.links.guarding(call.node):
                 queues.check_file_list(inventory, call)
-        providers = [each for each in inventory.of_kind(Kind.SOURCE) if each.name == "DatasetDataProvider"]
+        providers = [each for each in inventory.of_kind(Kind.SOURCE) if each.has(Trait.PROVIDES)]
         for provider in providers:
             with self.links.guarding(provider.node):
                 queues.link_provider(inventory, provider)

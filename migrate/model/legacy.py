@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, Flag, auto
 
 
 class Kind(Enum):
@@ -17,12 +17,39 @@ class Kind(Enum):
     UNSUPPORTED = auto()
 
 
+class Trait(Flag):
+    """How a call differs from the others of its kind. Code asks for these, and never for a call's name."""
+
+    NONE = 0
+    # Producers and sources. With none of these, the call gives the rows of one tensor.
+    FILE_NAMES = auto()
+    RANGE = auto()
+    COLUMNS = auto()  # A list with a row of each of its tensors.
+    UNQUEUED = auto()  # Its whole tensor, again and again, through no queue.
+    PROVIDES = auto()  # Reads a slim data set, and decodes items on request.
+    # Readers. Without a key of either kind, records are counted from 0.
+    FIXED_LENGTH = auto()
+    OPENS_FILE = auto()  # For a reader with no record dataset: the value is the file's content, not its name.
+    KEY_IS_OFFSET = auto()
+    KEY_IS_LINE = auto()
+    # Batchers and queues.
+    SHUFFLES = auto()
+    JOINS = auto()
+    BUCKETS = auto()
+    PADS = auto()
+
+
 @dataclass(frozen=True)
 class Api:
     kind: Kind
+    # In order.
     parameters: str = ""
+    traits: Trait = Trait.NONE
+    # For a reader that cuts a file into records, the class in `tf.data` that does the same.
+    dataset: str = ""
     # Part of the dotted name, for calls whose last name is not the legacy API's alone.
     home: str = ""
+    # For an unsupported call, the next step.
     by_hand: str = ""
 
 
@@ -34,42 +61,51 @@ _MIXED = f"seed enqueue_many shapes {_REST}"
 _RECORDS = "Read the files with tf.data.TFRecordDataset, then shuffle, repeat, batch and parse them."
 
 APIS = {
-    "string_input_producer": Api(Kind.PRODUCER, f"string_tensor {_EPOCHS} name cancel_op"),
+    "string_input_producer": Api(Kind.PRODUCER, f"string_tensor {_EPOCHS} name cancel_op", Trait.FILE_NAMES),
     "input_producer": Api(Kind.PRODUCER, f"input_tensor element_shape {_EPOCHS} summary_name name cancel_op"),
-    "range_input_producer": Api(Kind.PRODUCER, f"limit {_EPOCHS} name"),
-    "slice_input_producer": Api(Kind.SOURCE, f"tensor_list {_EPOCHS} name"),
-    "limit_epochs": Api(Kind.SOURCE, "tensor num_epochs name"),
+    "range_input_producer": Api(Kind.PRODUCER, f"limit {_EPOCHS} name", Trait.RANGE),
+    "slice_input_producer": Api(Kind.SOURCE, f"tensor_list {_EPOCHS} name", Trait.COLUMNS),
+    "limit_epochs": Api(Kind.SOURCE, "tensor num_epochs name", Trait.UNQUEUED),
     "DatasetDataProvider": Api(
         Kind.SOURCE,
         "dataset num_readers reader_kwargs shuffle num_epochs common_queue_capacity common_queue_min"
         " record_key seed scope",
+        Trait.PROVIDES,
     ),
     "match_filenames_once": Api(Kind.FILES, "pattern name"),
-    "TFRecordReader": Api(Kind.READER, "name options"),
-    "TextLineReader": Api(Kind.READER, "skip_header_lines name"),
+    "TFRecordReader": Api(Kind.READER, "name options", Trait.KEY_IS_OFFSET, "TFRecordDataset"),
+    "TextLineReader": Api(Kind.READER, "skip_header_lines name", Trait.KEY_IS_LINE, "TextLineDataset"),
     "FixedLengthRecordReader": Api(
-        Kind.READER, "record_bytes header_bytes footer_bytes hop_bytes name encoding"
+        Kind.READER,
+        "record_bytes header_bytes footer_bytes hop_bytes name encoding",
+        Trait.FIXED_LENGTH,
+        "FixedLengthRecordDataset",
     ),
-    "WholeFileReader": Api(Kind.READER, "name"),
+    "WholeFileReader": Api(Kind.READER, "name", Trait.OPENS_FILE),
     "IdentityReader": Api(Kind.READER, "name"),
     "batch": Api(Kind.BATCHER, f"tensors batch_size num_threads {_PLAIN}", home=".train"),
-    "batch_join": Api(Kind.BATCHER, f"tensors_list batch_size {_PLAIN}"),
-    "shuffle_batch": Api(Kind.BATCHER, f"tensors {_MIXING} num_threads {_MIXED}"),
-    "shuffle_batch_join": Api(Kind.BATCHER, f"tensors_list {_MIXING} {_MIXED}"),
+    "batch_join": Api(Kind.BATCHER, f"tensors_list batch_size {_PLAIN}", Trait.JOINS),
+    "shuffle_batch": Api(Kind.BATCHER, f"tensors {_MIXING} num_threads {_MIXED}", Trait.SHUFFLES),
+    "shuffle_batch_join": Api(Kind.BATCHER, f"tensors_list {_MIXING} {_MIXED}", Trait.SHUFFLES | Trait.JOINS),
     "maybe_batch": Api(Kind.BATCHER, f"tensors keep_input batch_size num_threads {_PLAIN}"),
-    "maybe_batch_join": Api(Kind.BATCHER, f"tensors_list keep_input batch_size {_PLAIN}"),
-    "maybe_shuffle_batch": Api(Kind.BATCHER, f"tensors {_MIXING} keep_input num_threads {_MIXED}"),
-    "maybe_shuffle_batch_join": Api(Kind.BATCHER, f"tensors_list {_MIXING} keep_input {_MIXED}"),
+    "maybe_batch_join": Api(Kind.BATCHER, f"tensors_list keep_input batch_size {_PLAIN}", Trait.JOINS),
+    "maybe_shuffle_batch": Api(
+        Kind.BATCHER, f"tensors {_MIXING} keep_input num_threads {_MIXED}", Trait.SHUFFLES
+    ),
+    "maybe_shuffle_batch_join": Api(
+        Kind.BATCHER, f"tensors_list {_MIXING} keep_input {_MIXED}", Trait.SHUFFLES | Trait.JOINS
+    ),
     "bucket_by_sequence_length": Api(
         Kind.BATCHER,
         "input_length tensors batch_size bucket_boundaries num_threads capacity bucket_capacities shapes"
         " dynamic_pad allow_smaller_final_batch keep_input shared_name name",
+        Trait.BUCKETS,
         home=".training",
     ),
     "FIFOQueue": Api(Kind.QUEUE, "capacity dtypes shapes names shared_name name"),
-    "PaddingFIFOQueue": Api(Kind.QUEUE, "capacity dtypes shapes names shared_name name"),
+    "PaddingFIFOQueue": Api(Kind.QUEUE, "capacity dtypes shapes names shared_name name", Trait.PADS),
     "RandomShuffleQueue": Api(
-        Kind.QUEUE, "capacity min_after_dequeue dtypes shapes names seed shared_name name"
+        Kind.QUEUE, "capacity min_after_dequeue dtypes shapes names seed shared_name name", Trait.SHUFFLES
     ),
     "prefetch_queue": Api(Kind.PREFETCH, "tensors capacity num_threads dynamic_pad shared_name name"),
     "LMDBReader": Api(Kind.UNSUPPORTED, by_hand="Convert the database to TFRecord files first."),
@@ -99,16 +135,20 @@ class LegacyCall:
     given: frozenset[str]
 
     @property
+    def api(self) -> Api:
+        return APIS[self.name]
+
+    @property
     def kind(self) -> Kind:
-        return APIS[self.name].kind
+        return self.api.kind
 
     @property
     def first(self) -> ast.expr:
-        return self.arguments[APIS[self.name].parameters.split()[0]]
+        return self.arguments[self.api.parameters.split()[0]]
 
-    @property
-    def joins(self) -> bool:
-        return self.name.endswith("_join")
+    def has(self, traits: Trait) -> bool:
+        """Any of them."""
+        return bool(self.api.traits & traits)
 
     def get(self, parameter: str) -> ast.expr | None:
         return self.arguments.get(parameter)

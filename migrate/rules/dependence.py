@@ -6,7 +6,7 @@ from collections.abc import Callable
 from migrate.analysis.facts import legacy_calls
 from migrate.analysis.facts.captures import computation, is_static, operands
 from migrate.analysis.facts.effects import Effect, effects_of_call
-from migrate.model.legacy import APIS, Kind
+from migrate.model.legacy import APIS, Kind, Trait
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Mutation, Value
 
@@ -29,7 +29,7 @@ class Dependence:
 
     def _is_stage(self, call: ast.Call) -> bool:
         if name := legacy_calls.api_name(self.origins, call.func):
-            return APIS[name].kind in (Kind.BATCHER, Kind.SOURCE) and name != "limit_epochs"
+            return APIS[name].kind in (Kind.BATCHER, Kind.SOURCE) and not APIS[name].traits & Trait.UNQUEUED
         return Effect.STREAM in effects_of_call(self.origins, call)
 
     def _on(self, what: str, node: ast.expr, is_wanted: Callable[[ast.Call], bool]) -> Found:

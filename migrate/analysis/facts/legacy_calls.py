@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from migrate.model.declined import Declined
-from migrate.model.legacy import APIS, Kind, LegacyCall
+from migrate.model.legacy import APIS, Api, Kind, LegacyCall, Trait
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Index
@@ -30,6 +30,15 @@ def api_name(origins: Origins, node: ast.expr) -> str | None:
         if dotted.startswith(("tf.", "tf_slim.")) and name in APIS and APIS[name].home in dotted:
             return name
     return None
+
+
+def api_called(dotted: str) -> Api | None:
+    """The entry for the last part of a dotted name."""
+    return APIS.get(dotted.rpartition(".")[2])
+
+
+def has_trait(dotted: str, trait: Trait) -> bool:
+    return bool((api := api_called(dotted)) and api.traits & trait)
 
 
 def made_by(origins: Origins, node: ast.expr) -> list[LegacyCall]:
@@ -67,14 +76,14 @@ def bind(call: ast.Call, name: str) -> LegacyCall:
 
 def check(call: LegacyCall) -> None:
     """Declines the calls and arguments that tf.data has nothing for."""
-    node, api = call.node, APIS[call.name]
+    node, api = call.node, call.api
     if api.kind is Kind.UNSUPPORTED:
         raise Declined(node, f"{call.name} has no translation that is sure to behave the same", api.by_hand)
     if arguments.unpacks(node):
         reason = f"the arguments of {call.name} arrive through * or **, so their values cannot be seen"
         raise Declined(node, reason, "Spell the arguments out, then run fix again.")
     parameters = api.parameters.split()
-    required = _REQUIRED.intersection(parameters) - ({"keep_input"} if "bucket" in call.name else set())
+    required = _REQUIRED.intersection(parameters) - ({"keep_input"} if call.has(Trait.BUCKETS) else set())
     required |= {"capacity"} if "min_after_dequeue" in parameters else set()
     required |= set() if api.kind is Kind.READER else {parameters[0]}
     unknown = [k.arg for k in node.keywords if k.arg not in parameters] or node.args[len(parameters) :]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from migrate.analysis.facts import legacy_calls
-from migrate.model.legacy import APIS, Kind
+from migrate.model.legacy import APIS, Kind, Trait
 from migrate.semantic import arguments, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import External, Instance, Mutation, Part, Value
@@ -28,10 +28,11 @@ class Structure(Enum):
 
 SEQUENCES = {Structure.LIST, Structure.TUPLE}
 _CALLS = {
-    r"tf\.(.*\.)?(decode_csv|split|unstack|unpack|slice_input_producer|identity_n|tuple|dynamic_partition"
+    r"tf\.(.*\.)?(decode_csv|split|unstack|unpack|identity_n|tuple|dynamic_partition"
     r"|meshgrid|shape_n|Glob|glob|ListDirectory|listdir|get_data_files)": Structure.LIST,
     r"tf\.(.*\.)?(parse_single_example|parse_example)": Structure.DICT,
-    r"tf\.(.*\.)?(parse_single_sequence_example|parse_sequence_example|unique|top_k|moments)": Structure.TUPLE,
+    r"tf\.(.*\.)?(parse_single_sequence_example|parse_sequence_example"
+    r"|unique|top_k|moments)": Structure.TUPLE,
     r"tf\.(.*\.)?(FLAGS|flags|gfile|datasets)\..*": Structure.UNKNOWN,
     r"tf\..*": Structure.TENSOR,
     r"builtins\.(list|sorted|x?range|map|filter|zip)|glob\.glob|os\.listdir|random\.sample": Structure.LIST,
@@ -143,9 +144,11 @@ def _result(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Stru
         elif (api := legacy_calls.api_name(origins, call.func)) and APIS[api].kind is Kind.BATCHER:
             found |= (
                 {Structure.TUPLE}
-                if "bucket" in api
+                if APIS[api].traits & Trait.BUCKETS
                 else _unwrapped(origins, legacy_calls.bind(call, api).get("tensors"))
             )
+        elif name.startswith("tf.") and legacy_calls.has_trait(name, Trait.COLUMNS):
+            found.add(Structure.LIST)
         elif re.fullmatch(r"tf\.cond", name) and (branch := arguments.argument(call, 1, "true_fn")):
             results = [each.body for each in origins.of(branch) if isinstance(each, ast.Lambda)]
             found |= {form for each in results for form in structures_of(origins, each) & SEQUENCES} or {
@@ -171,7 +174,7 @@ def _taken(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Struc
             found.add(Structure.TUPLE)
         elif maker.kind is Kind.PRODUCER:
             found.add(Structure.TENSOR)
-        elif maker.name == "DatasetDataProvider":
+        elif maker.has(Trait.PROVIDES):
             found.add(Structure.LIST)
         elif maker.kind in (Kind.QUEUE, Kind.PREFETCH):
             found |= _unwrapped(origins, maker.get("dtypes") or maker.get("tensors"))
@@ -244,10 +247,10 @@ def length(origins: Origins, node: ast.expr) -> int | None:
 
 def _counted_by(origins: Origins, call: ast.Call) -> ast.expr | None:
     """The argument that has as many items as the call's result."""
-    name = origins.external(call.func).rpartition(".")[2]
-    if name == "decode_csv":
+    name = origins.external(call.func)
+    if name.rpartition(".")[2] == "decode_csv":
         return arguments.argument(call, 1, "record_defaults")
-    return arguments.argument(call, 0, "tensor_list") if name == "slice_input_producer" else None
+    return arguments.argument(call, 0, "tensor_list") if legacy_calls.has_trait(name, Trait.COLUMNS) else None
 
 
 def constant(origins: Origins, node: ast.expr) -> ast.Constant | External | None:

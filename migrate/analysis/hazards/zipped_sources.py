@@ -34,24 +34,17 @@ def check(mapped: MappedCode) -> None:
                 raise Declined(node, reason, "Make each source only where it is used, then run fix again.")
 
 
-def _parts(mapped: MappedCode, named_entry: NamedEntry) -> Iterator[Callable[[ast.AST], bool]]:
+def _parts(mapped: MappedCode, named: NamedEntry) -> Iterator[Callable[[ast.AST], bool]]:
     """For each part of the entry that has to be needed, a test of whether a node is that part."""
-    if named_entry.entry.kind in (EntryKind.LIFTED, EntryKind.ATTRIBUTE) and _was_zipped(mapped, named_entry):
-        for name in named_entry.names:
-            yield (
-                lambda node, name=name: (
-                    node in named_entry.reads and name.endswith(f".{tree.last_name(node)}")
-                )
-            )  # type: ignore[misc]
+    if named.entry.kind in (EntryKind.LIFTED, EntryKind.ATTRIBUTE) and _was_zipped(mapped, named):
+        for name in named.names:
+            yield {each for each in named.reads if name.endswith(f".{each.attr}")}.__contains__
         for binding in mapped.region.entering:
-            if (
-                named_entry.target
-                and tree.contains(named_entry.target, binding.node)
-                and not _is_redundant(mapped, named_entry, binding)
-            ):
-                yield lambda node, target=binding.node: node is target  # type: ignore[misc]
-    if len(mapped.stream.named_entries) > 1 and isinstance(named_entry.entry.node, ast.Call):
-        yield lambda node: node is named_entry.entry.node
+            is_target = named.target and tree.contains(named.target, binding.node)
+            if is_target and not _is_redundant(mapped, named, binding):
+                yield {binding.node}.__contains__
+    if len(mapped.stream.named_entries) > 1 and isinstance(named.entry.node, ast.Call):
+        yield {named.entry.node}.__contains__
 
 
 def _was_zipped(mapped: MappedCode, named_entry: NamedEntry) -> bool:

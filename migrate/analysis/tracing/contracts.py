@@ -10,7 +10,7 @@ from migrate.analysis.tracing.examples import ExampleFlow, Foreign, Root
 from migrate.analysis.tracing.record_helpers import RecordHelpers
 from migrate.analysis.tracing.replicas import picked, replicas_of
 from migrate.model.declined import Declined
-from migrate.model.legacy import Kind, LegacyCall
+from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, RecordHelper, Replicas, Runner
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.tree import Function
@@ -48,13 +48,13 @@ class Contracts:
         if not tensors or node in self.links.declined:
             return [Exit(kind, node, statement, tuple(arguments.every_argument(node)))]
         extra = tuple(each for name in ("keep_input", "input_length") if (each := call.get(name)))
-        if replicas := replicas_of(tensors) if call.joins else self._picked(tensors):
+        if replicas := replicas_of(tensors) if call.has(Trait.JOINS) else self._picked(tensors):
             return [Exit(kind, node, statement, (replicas.item, *extra), replicas=replicas)]
-        if call.joins and isinstance(tensors, ast.List | ast.Tuple) and not extra:
+        if call.has(Trait.JOINS) and isinstance(tensors, ast.List | ast.Tuple) and not extra:
             for each in tensors.elts:
                 self.links.feeds(each, node)
             return [Exit(ExitKind.PART, each, statement, (each,)) for each in tensors.elts]
-        if call.joins:
+        if call.has(Trait.JOINS):
             self.links.declined.setdefault(node, _not_one_loop(tensors))
         return [Exit(kind, node, statement, (tensors, *extra))]
 

@@ -3,10 +3,10 @@
 import ast
 from itertools import combinations
 
-from migrate.analysis.facts import sessions
+from migrate.analysis.facts import legacy_calls, sessions
 from migrate.analysis.tracing.inventory import QUEUES, Inventory, is_slim_dataset, queue_read_at
 from migrate.model.declined import Declined
-from migrate.model.legacy import Kind, LegacyCall
+from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import QueueRead
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.destinations import Trail
@@ -73,7 +73,8 @@ def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[as
             )
     prefetched = {each.kind is Kind.PREFETCH for each in queue_read.makers}
     if True in prefetched and (False in prefetched or queue_read.method != "dequeue"):
-        reason = f"only plain dequeue() is translated for a prefetch queue, and this is {tree.brief(queue_read.call)}"
+        given = tree.brief(queue_read.call)
+        reason = f"only plain dequeue() is translated for a prefetch queue, and this is {given}"
         raise Declined(queue_read.call, reason, "Replace the prefetch queue with Dataset.prefetch by hand.")
     if queue_read.uses_key and not queue_read.owns_reader:
         reason = "the key is used, and its form depends on a reader that is made elsewhere"
@@ -84,7 +85,8 @@ def check_sharing(inventory: Inventory, call: LegacyCall, replica_loops: set[ast
     """Consumers of one queue split its items between them; those of one dataset would each get all."""
     trail = inventory.trails[call]
     takers = {use for use in trail.uses if queue_read_at(use)}
-    if call.kind is Kind.PREFETCH or call.name in ("WholeFileReader", "IdentityReader"):
+    # A reader that gives one record for each file keeps nothing between reads.
+    if call.kind is Kind.PREFETCH or (call.kind is Kind.READER and not call.api.dataset):
         return
     if read := _shared_at(inventory.origins, trail, takers, replica_loops):
         if call.kind in QUEUES:
@@ -113,6 +115,12 @@ def check_file_list(inventory: Inventory, call: LegacyCall) -> None:
             )
 
 
+def _is_plain_reader(dotted: str) -> bool:
+    """Its record dataset needs nothing but a file's name."""
+    api = legacy_calls.api_called(dotted)
+    return bool(api and api.dataset and not api.traits & Trait.FIXED_LENGTH)
+
+
 def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
     """slim's provider makes its reader from a class that the data set names, so the class changes too."""
     origins = inventory.origins
@@ -128,9 +136,7 @@ def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
     ]
     readers = [arguments.argument(each, 1, "reader") for each in makers]
     known = [origins.externals(each) if each else set() for each in readers]
-    if not known or not all(
-        names and all(n.endswith(("TFRecordReader", "TextLineReader")) for n in names) for names in known
-    ):
+    if not known or not all(names and all(map(_is_plain_reader, names)) for names in known):
         raise Declined(provider.node, "the reader of this data set is not known to be a plain one", by_hand)
     target = tree.assigned_to(provider.node)
     if not isinstance(target, ast.Name) or not scopes.name_of(provider.first):

@@ -7,7 +7,7 @@ from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.structures import Structure, items, structures_of
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
-from migrate.model.legacy import APIS, Kind, LegacyCall
+from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Body, Branch, Exit, ExitKind, Stream
 from migrate.semantic import destinations, tree
 from migrate.semantic.arguments import Callee
@@ -53,7 +53,7 @@ def check_arguments(origins: Origins, call: LegacyCall) -> bool:
     """Returns whether the dataset captures a variable, and so needs an initializer."""
     needs_initializer = False
     is_data = call.kind in (Kind.PRODUCER, Kind.SOURCE)
-    for position, parameter in enumerate(APIS[call.name].parameters.split()):
+    for position, parameter in enumerate(call.api.parameters.split()):
         if (argument := call.get(parameter)) and parameter not in _NOT_CAPTURED:
             needs_initializer |= check_value(origins, argument, is_data and position == 0)
     return needs_initializer
@@ -84,7 +84,7 @@ def check_arrays(flow: ExampleFlow, exit_: Exit) -> Stream:
     next_step = (
         "If these are examples from other code, migrate both by hand; if the function is dead, delete it."
     )
-    if exit_.kind is not ExitKind.BATCH or not call or call.joins or len(exit_.values) > 1:
+    if exit_.kind is not ExitKind.BATCH or not call or call.has(Trait.JOINS) or len(exit_.values) > 1:
         raise Declined(exit_.node, "no producer or reader can be seen to feed this", next_step)
     [value] = exit_.values
     function = tree.scope_of(value)

@@ -8,6 +8,7 @@ from migrate.analysis.facts import effects
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.vectorize.proof import Names, Proof
 from migrate.analysis.vectorize.shapes import PLAIN, NotProven, Rows, Value, items_of, require
+from migrate.model.legacy import Trait
 from migrate.model.pipeline import Cluster, EntryKind, ExitKind, NamedEntry, QueueRead, Stream, Vectorized
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
@@ -68,9 +69,9 @@ def _reading(cluster: Cluster, named_entry: NamedEntry) -> Iterator[ast.AST]:
 def _taken(queue_read: QueueRead) -> Value:
     require(not queue_read.count)
     if queue_read.readers:
-        is_fixed = all(each.name == "FixedLengthRecordReader" for each in queue_read.readers)
+        is_fixed = all(each.has(Trait.FIXED_LENGTH) for each in queue_read.readers)
         return Rows(0) if queue_read.uses_key else PLAIN, Rows(0, is_fixed)
-    require(all(each.name in ("string_input_producer", "range_input_producer") for each in queue_read.makers))
+    require(all(each.has(Trait.FILE_NAMES | Trait.RANGE) for each in queue_read.makers))
     return Rows(0)
 
 

@@ -8,7 +8,7 @@ from migrate.analysis.facts.sparse import sparse
 from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_of
 from migrate.editing.names import first_free
 from migrate.model.declined import Declined
-from migrate.model.legacy import LegacyCall
+from migrate.model.legacy import LegacyCall, Trait
 from migrate.rewrite.context import SO_FAR, Context, Step
 from migrate.rewrite.elements import SINGLE, Element
 from migrate.rewrite.stages.producers import as_int64, as_tuple, seeded
@@ -160,7 +160,7 @@ def steps_of(
                 shapes, "`shapes` is given for a dictionary", "Call set_shape on each tensor instead."
             )
         steps.append(shape_step(context, shapes, element))
-    if "shuffle" in call.name:
+    if call.has(Trait.SHUFFLES):
         # The queue is full whenever training is slower than reading, so its capacity is what mixes.
         steps.append(
             Step(f".shuffle({as_int64(context, call.arguments['capacity'])}{seeded(context, call)})")

@@ -4,7 +4,7 @@ import ast
 
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.model.findings import ChangeKind
-from migrate.model.legacy import LegacyCall
+from migrate.model.legacy import LegacyCall, Trait
 from migrate.model.pipeline import Exit, ExitKind, Stream
 from migrate.rewrite.context import Context
 from migrate.semantic import tree
@@ -71,7 +71,8 @@ def _has_threads(context: Context) -> bool:
     """Whether any stage of these pipelines worked on several examples at once."""
     cluster = context.cluster
     threaded = any(
-        each.joins or (each.get("num_threads") and not tree.is_constant(each.get("num_threads"), 1))
+        each.has(Trait.JOINS)
+        or (each.get("num_threads") and not tree.is_constant(each.get("num_threads"), 1))
         for each in cluster.calls.values()
     )
     return threaded or any(

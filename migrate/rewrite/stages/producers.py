@@ -10,7 +10,7 @@ from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.editing.draft import Lines
 from migrate.model.findings import ChangeKind
-from migrate.model.legacy import LegacyCall
+from migrate.model.legacy import LegacyCall, Trait
 from migrate.rewrite.context import Context, Step, needs_statements
 from migrate.rewrite.elements import SINGLE, Element
 from migrate.semantic import scopes, tree
@@ -49,7 +49,7 @@ def write_producer(context: Context, call: LegacyCall) -> None:
     if name and not mentioned:
         draft.drop(statement)
     else:
-        is_files = call.name == "string_input_producer"
+        is_files = call.has(Trait.FILE_NAMES)
         name = context.names.fresh(node, *(("files", "file_dataset") if is_files else ("indices", "source")))
         draft.replace(node, name)
     draft.before(statement, dataset.setup + context.assign(name, dataset.head, dataset.steps, node))
@@ -90,18 +90,18 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
     """`loop` is a comprehension around the call that is being turned into statements."""
     dataset, node = Dataset("", has_room=tree.runs_with_statement(call.node, loop)), call.node
     tf = context.spelling(node).tf
-    if call.name == "limit_epochs":
+    if call.has(Trait.UNQUEUED):
         return Dataset(
             f"{tf}.data.Dataset.from_tensors({as_tensor(context, call.first)})", [repeat(context, call)]
         )
-    if call.name == "DatasetDataProvider":
+    if call.has(Trait.PROVIDES):
         return _provider(context, call)
-    if call.name == "range_input_producer":
+    if call.has(Trait.RANGE):
         limit = _named(context, call, call.first, dataset, "limit")
         is_tensor = structures_of(context.origins, call.first) & {Structure.TENSOR}
         # Dataset.range would give int64.
         data, size = f"{tf}.range({limit})", f"{tf}.cast({limit}, {tf}.int64)" if is_tensor else limit
-    elif call.name == "slice_input_producer":
+    elif call.has(Trait.COLUMNS):
         data, size = _slices(context, call, dataset)
     else:
         name = _named(context, call, call.first, dataset, "filenames", "paths", "file_list")
@@ -144,7 +144,8 @@ def each_as_tensor(context: Context, node: ast.expr, code: str) -> str:
     rows = structures.items(context.origins, node)
     if rows and not any(_may_be_tuple(context, item) for row in rows for item in row):
         return f"{context.builtin('tuple', node)}({code})"
-    return f"{context.builtin('tuple', node)}({context.spelling(node).tf}.convert_to_tensor(each) for each in {code})"
+    builtin, tf = context.builtin("tuple", node), context.spelling(node).tf
+    return f"{builtin}({tf}.convert_to_tensor(each) for each in {code})"
 
 
 def _may_be_tuple(context: Context, node: ast.expr) -> bool:

@@ -6,6 +6,7 @@ from migrate.analysis.facts import structures
 from migrate.analysis.facts.changes import gauge_lost
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.model.declined import Declined
+from migrate.model.legacy import Trait
 from migrate.model.pipeline import Runner
 from migrate.rewrite.context import Context, Step
 from migrate.rewrite.elements import Element
@@ -58,7 +59,7 @@ def remove(context: Context, runner: Runner) -> None:
 
 
 def _mixing(context: Context, runner: Runner) -> list[Step]:
-    mixing = [each for each in runner.makers if each.name == "RandomShuffleQueue"]
+    mixing = [each for each in runner.makers if each.has(Trait.SHUFFLES)]
     if not mixing:
         return []
     seeds = {producers.seeded(context, each) for each in mixing}

@@ -10,7 +10,7 @@ from migrate.editing.draft import Lines
 from migrate.editing.names import first_free
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
-from migrate.model.legacy import LegacyCall
+from migrate.model.legacy import APIS, LegacyCall, Trait
 from migrate.model.pipeline import QueueRead
 from migrate.rewrite.context import SO_FAR, Context, Step
 from migrate.rewrite.elements import SINGLE, Element
@@ -18,11 +18,6 @@ from migrate.rewrite.stages.producers import Dataset, as_int64
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import where
 
-_DATASETS = {
-    "TFRecordReader": "TFRecordDataset",
-    "TextLineReader": "TextLineDataset",
-    "FixedLengthRecordReader": "FixedLengthRecordDataset",
-}
 Arguments = Mapping[str, ast.expr]
 
 
@@ -55,7 +50,7 @@ def write_reader(context: Context, reader: LegacyCall) -> None:
 
 
 def write_reader_class(context: Context, node: ast.expr, name: str) -> None:
-    context.draft(node).replace(node, f"{context.spelling(node).tf}.data.{_DATASETS[name]}")
+    context.draft(node).replace(node, f"{context.spelling(node).tf}.data.{APIS[name].dataset}")
     context.list_change(
         ChangeKind.READER, node, f"The slim data set's `reader` ({where(node)}) is now a tf.data class."
     )
@@ -87,9 +82,9 @@ def taken(
     if not queue_read.readers:
         return _dequeued(context, queue_read, queue, at, arguments)
     element = Element(True, 2) if queue_read.uses_key else SINGLE
-    tf, name = context.spelling(at).tf, queue_read.readers[0].name
-    if queue_read.owns_reader and name not in _DATASETS and not queue_read.count:
-        value = f"{tf}.io.read_file(path)" if name == "WholeFileReader" else "path"
+    tf, reader = context.spelling(at).tf, queue_read.readers[0]
+    if queue_read.owns_reader and not reader.api.dataset and not queue_read.count:
+        value = f"{tf}.io.read_file(path)" if reader.has(Trait.OPENS_FILE) else "path"
         function = f"lambda path: (path, {value})" if queue_read.uses_key else value.removesuffix("(path)")
         return Dataset(queue, [] if function == "path" else [Step(f".map({function})")], element)
     if queue_read.owns_reader:
@@ -122,7 +117,7 @@ def _dequeued(
     if "count" in arguments:
         rest = ", drop_remainder=True" if queue_read.method == "dequeue_many" else ""
         size = _number(context, arguments["count"])
-        if any(each.name == "PaddingFIFOQueue" for each in queue_read.makers):
+        if any(each.has(Trait.PADS) for each in queue_read.makers):
             shapes = f"{context.spelling(at).v1}.data.get_output_shapes({SO_FAR})"
             dataset.steps.append(Step(f".padded_batch({size}, {shapes}{rest})"))
         else:
@@ -148,10 +143,10 @@ def _per_file(
         options.append(f"compression_type={texts['encoding']}")
     elif "options" in texts:
         options.append(f"{tf}.io.TFRecordOptions.get_compression_type_string({texts['options']})")
-    if reader.name in _DATASETS:
-        records = f"{tf}.data.{_DATASETS[reader.name]}({', '.join([file, *options])})"
+    if reader.api.dataset:
+        records = f"{tf}.data.{reader.api.dataset}({', '.join([file, *options])})"
     else:
-        value = f"{tf}.io.read_file({file})" if reader.name == "WholeFileReader" else file
+        value = f"{tf}.io.read_file({file})" if reader.has(Trait.OPENS_FILE) else file
         records = f"{tf}.data.Dataset.from_tensors({f'({file}, {value})' if keyed else value})"
     steps = []
     if header := arguments.get("skip_header_lines"):
@@ -162,9 +157,9 @@ def _per_file(
         guard = " or 0" if may_be_none and not isinstance(header, ast.Constant) else ""
         steps.append(f".skip({context.operand(header) if guard else context.text(header)}{guard})")
     batch = [f".batch({_number(context, arguments['count'])})"] if "count" in arguments else []
-    if keyed and reader.name in _DATASETS:
+    if keyed and reader.api.dataset:
         return _with_keys(context, reader, at, file, records, steps, batch)
-    if not options and not steps + batch and reader.name in _DATASETS:
+    if not options and not steps + batch and reader.api.dataset:
         return [], records.removesuffix(f"({file})")
     return [], f"lambda {file}: {records}{''.join(steps + batch)}"
 
@@ -190,7 +185,7 @@ def _with_keys(
         "",
     ]
     body += context.line(f"records = {records}", at, 1)
-    if reader.name == "TFRecordReader":
+    if reader.has(Trait.KEY_IS_OFFSET):
         size = f"{tf}.cast({tf}.strings.length(record), {tf}.int64)"
         advance = [
             "# Each record has 16 bytes of framing.",
@@ -204,7 +199,7 @@ def _with_keys(
         ]
         numbering = ""
     else:
-        numbering = ".enumerate(1)" if reader.name == "TextLineReader" else ".enumerate()"
+        numbering = ".enumerate(1)" if reader.has(Trait.KEY_IS_LINE) else ".enumerate()"
     body.append(f"return records{numbering}{''.join(skip)}.map(add_key){''.join(batch)}")
     return _define(context, at, file, body)
 

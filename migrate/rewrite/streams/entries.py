@@ -11,7 +11,7 @@ from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.editing.draft import Lines
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
-from migrate.model.legacy import Kind
+from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Entry, EntryKind, QueueRead, RecordHelper, Replicas
 from migrate.rewrite import elements
 from migrate.rewrite.context import Context, Step, needs_statements
@@ -168,7 +168,7 @@ class Entries:
                 more += [guard, *context.nested([draft.text(statement)], node)]
                 draft.drop(statement)
         draft.before(statement, lines + more)
-        if entry.kind is EntryKind.SOURCE and self.cluster.calls[node].name == "DatasetDataProvider":
+        if entry.kind is EntryKind.SOURCE and self.cluster.calls[node].has(Trait.PROVIDES):
             target = tree.assigned_to(node)
             assert target
             draft.replace(target, self.decode_in_place_of_get(node, context.names.fresh(node, "record")))

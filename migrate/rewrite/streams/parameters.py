@@ -8,6 +8,7 @@ from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_a
 from migrate.editing.draft import Lines
 from migrate.editing.names import claim
 from migrate.model.declined import Declined
+from migrate.model.legacy import Trait
 from migrate.model.pipeline import EntryKind, ExitKind, NamedEntry, Stream
 from migrate.rewrite import elements
 from migrate.rewrite.context import Step
@@ -239,7 +240,7 @@ class MapInputs:
         for read in named_entry.reads:
             context.draft(read).replace(read, start.renamed[tree.text_of(read)])
         call = context.cluster.calls.get(node)
-        if call and call.name == "DatasetDataProvider":
+        if call and call.has(Trait.PROVIDES):
             start.renamed[names[0]] = self.entries.decode_in_place_of_get(node, claim(taken, "record"))
             names = [start.renamed[names[0]]]
         unpacked = len(leaves) > 1 or (
