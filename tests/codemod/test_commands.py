@@ -174,6 +174,15 @@ def test_manual_names_every_legacy_call(request):
     assert [name for name in APIS if f"`{name}`" not in manual] == []
 
 
+def test_only_the_table_names_a_legacy_call(request):
+    """So a new call is one more row. "batch" and "bucket" are also plain words."""
+    paths = [each for each in (request.config.rootpath / "migrate").rglob("*.py") if each.name != "legacy.py"]
+    codemod = [each for each in paths if {"analysis", "rewrite", "rules"} & set(each.parts[-3:])]
+    assert codemod
+    names = APIS.keys() - {"batch", "bucket"}
+    assert [(each.name, name) for each in codemod for name in names if f'"{name}"' in each.read_text()] == []
+
+
 SUMMED = """
     tf.disable_v2_behavior()
     batch = tf.train.batch(tf.train.slice_input_producer([np.arange(6)], 2, False), 2)

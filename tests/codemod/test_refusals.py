@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import migrate
+from migrate.editing.draft import Draft
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall
 
@@ -81,8 +82,13 @@ def error_in_the_analysis(workshop, patch):
     return workshop.write("name = tf.train.string_input_producer(lab.LINES).dequeue()").plan()
 
 
-def error_in_the_rewrite(workshop, patch):
+def error_in_the_proof_for_vectorizing(workshop, patch):
     patch.setattr(LegacyCall, "may_set", broken)
+    return workshop.write(PLAIN).plan()
+
+
+def error_in_the_rewrite(workshop, patch):
+    patch.setattr(Draft, "edits", broken)
     return workshop.write(PLAIN).plan()
 
 
@@ -91,6 +97,7 @@ SITUATIONS = {
     excluded_helper: "also has to change helper.py",
     notebook_magic: "a magic of this notebook may use it",
     error_in_the_analysis: "an internal error stopped the rewrite (KeyError('broken'))",
+    error_in_the_proof_for_vectorizing: "an internal error stopped the rewrite (KeyError('broken'))",
     error_in_the_rewrite: "an internal error stopped the rewrite (KeyError('broken'))",
 }
 

@@ -157,7 +157,7 @@ def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
 def _shared_at(
     origins: Origins, trail: Trail, takers: set[ast.expr], replica_loops: set[ast.AST]
 ) -> ast.expr | None:
-    """A read that may take from the same queue as another. `replica_loops` are loops that are known to do so."""
+    """A read that may take from the same queue as another. The given loops are known to do so."""
     for binding, reads in trail.holders.items():
         taking = [read for read in reads if takers.intersection(trail.leads_to[read])]
         if binding in trail.in_container:
