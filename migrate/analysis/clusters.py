@@ -22,6 +22,8 @@ from migrate.semantic.origins import Origins
 
 K = TypeVar("K", bound=ast.AST)
 V = TypeVar("V")
+# For a legacy call, itself and all that feeds it.
+Upstream = dict[ast.expr, set[ast.AST]]
 
 
 def analyse(origins: Origins, paths: Iterable[Path]) -> list[Cluster]:
@@ -150,34 +152,31 @@ class _Analysis:
 
     def _pipelines(self, nodes: set[ast.AST]) -> Iterator[Pipeline]:
         """One for each last stage. Batchers in the branches of one `if` count once."""
-        calls = {node: call for node, call in self.inventory.calls.items() if node in nodes}
-        names: dict[ast.expr, str] = {call.node: call.name for call in calls.values()}
+        calls = [call for node, call in self.inventory.calls.items() if node in nodes]
+        names: dict[ast.expr, str] = {call.node: call.name for call in calls}
         names |= {node: name for node, name in self.inventory.values.items() if node in nodes}
-        if all(call.kind is Kind.FILES for call in calls.values()) and not nodes & set(self.links.declined):
+        if all(call.kind is Kind.FILES for call in calls) and not nodes & set(self.links.declined):
             return
         upstream = {node: self.links.upstream_of(node) for node in names}
-        last = [
-            node for node in names if not any(node in upstream[other] for other in names if other is not node)
-        ]
-        stages = [
-            node for node in last if node in calls and calls[node].kind in (Kind.BATCHER, Kind.PREFETCH)
-        ]
-        queued = [
-            node for node in last if node in calls and calls[node].kind not in (Kind.READER, Kind.FILES)
-        ]
-        reported: dict[ast.expr, set[ast.AST]] = {}
-        for node in sorted(stages or queued or last[:1] or [*names][:1], key=tree.order):
-            twin = next(
-                (e for e in reported if tree.exclusive(e, node) and _share(upstream, e, node, stages)), node
-            )
-            reported.setdefault(twin, set()).update(upstream[node])
-        unclaimed = set(names) - {each for found in reported.values() for each in found}
+        reported = _last_stages(upstream, {call.node: call.kind for call in calls})
+        unclaimed = set(names).difference(*reported.values())
         for node, found in reported.items():
             members = sorted((each for each in names if each in found | unclaimed), key=tree.order)
             yield Pipeline(node, tuple((each, names[each]) for each in members))
 
 
-def _share(
-    upstream: dict[ast.expr, set[ast.AST]], one: ast.expr, other: ast.expr, stages: list[ast.expr]
-) -> bool:
-    return not stages or bool(upstream[one] & upstream[other])
+def _last_stages(upstream: Upstream, kinds: Mapping[ast.expr, Kind]) -> Upstream:
+    """The calls at which pipelines are reported, each with all that feeds it or its twins."""
+    fed_on = {each for node, found in upstream.items() for each in found if each is not node}
+    last = [node for node in upstream if node not in fed_on]
+    batchers = [node for node in last if kinds.get(node) in (Kind.BATCHER, Kind.PREFETCH)]
+    queued = [node for node in last if kinds.get(node) not in (None, Kind.READER, Kind.FILES)]
+
+    def are_twins(one: ast.expr, other: ast.expr) -> bool:
+        return tree.exclusive(one, other) and (not batchers or bool(upstream[one] & upstream[other]))
+
+    reported: Upstream = {}
+    for node in sorted(batchers or queued or (last or [*upstream])[:1], key=tree.order):
+        twin = next((each for each in reported if are_twins(each, node)), node)
+        reported.setdefault(twin, set()).update(upstream[node])
+    return reported

@@ -78,44 +78,42 @@ class Streams:
         self.found.append(replace(completed(mapped), needs_initializer=graph.captures_table(mapped)))
 
     def _named_entry(self, entry: Entry, replicas: Replicas | None) -> NamedEntry:
-        node = entry.node
-        if isinstance(node, Function) and (over := self.contracts.loop_over(node)) and over.loop:
-            return NamedEntry(entry, None, target=over.clause.target)
-        if isinstance(node, Function):
-            return NamedEntry(
-                entry,
-                None,
-                names=tuple(p.arg for p in sorted(self.contracts.parameters[node], key=tree.start)),
-            )
+        if isinstance(entry.node, Function):
+            return self._named_parameters(entry, entry.node)
         if entry.kind is EntryKind.ATTRIBUTE:
-            function, reads = self.contracts.attribute_reads[entry]
-            [store] = [
-                e
-                for e in self.contracts.entries
-                if e.kind is ExitKind.STORE and tree.scope_of(e.node) is function
-            ]
-            return NamedEntry(
-                entry, None, names=store.names, store=store, reads=tuple(sorted(reads, key=tree.start))
-            )
-        assert isinstance(node, ast.Call)
-        in_loop = replicas if replicas and replicas.loop and tree.contains(replicas.loop, node) else None
-        _check_placement(node, in_loop.loop if in_loop else None)
-        statement, value, queue_read = (
-            tree.statement_of(node),
-            node,
-            self.flow.inventory.queue_reads.get(node),
+            return self._named_attributes(entry)
+        assert isinstance(entry.node, ast.Call)
+        return self._named_call(entry, entry.node, replicas)
+
+    def _named_parameters(self, entry: Entry, function: Function) -> NamedEntry:
+        if (over := self.contracts.loop_over(function)) and over.loop:
+            return NamedEntry(entry, None, target=over.clause.target)
+        parameters = sorted(self.contracts.parameters[function], key=tree.start)
+        return NamedEntry(entry, None, names=tuple(each.arg for each in parameters))
+
+    def _named_attributes(self, entry: Entry) -> NamedEntry:
+        function, reads = self.contracts.attribute_reads[entry]
+        stores = [each for each in self.contracts.entries if each.kind is ExitKind.STORE]
+        [store] = [each for each in stores if tree.scope_of(each.node) is function]
+        return NamedEntry(
+            entry, None, names=store.names, store=store, reads=tuple(sorted(reads, key=tree.start))
         )
+
+    def _named_call(self, entry: Entry, call: ast.Call, replicas: Replicas | None) -> NamedEntry:
+        in_loop = replicas if replicas and replicas.loop and tree.contains(replicas.loop, call) else None
+        _check_placement(call, in_loop.loop if in_loop else None)
+        statement, queue_read = tree.statement_of(call), self.flow.inventory.queue_reads.get(call)
         if entry.kind is EntryKind.RECORD:
-            helper = self.contracts.record_helpers[self.flow.functions(node)[0]]
+            helper = self.contracts.record_helpers[self.flow.functions(call)[0]]
             return NamedEntry(
-                entry, statement, queue_argument(self.flow.origins, node, helper), replicas=in_loop
+                entry, statement, queue_argument(self.flow.origins, call, helper), replicas=in_loop
             )
         if queue_read and queue_read.readers and not queue_read.uses_key:
-            pair, outer = key_and_value(node), tree.parent(node)
+            pair, outer = key_and_value(call), tree.parent(call)
             if isinstance(outer, ast.Subscript):
                 return NamedEntry(entry, statement, outer, tree.assigned_to(outer), replicas=in_loop)
-            return NamedEntry(entry, statement, value, pair[1] if pair else None, replicas=in_loop)
-        return NamedEntry(entry, statement, value, tree.assigned_to(value), replicas=in_loop)
+            return NamedEntry(entry, statement, call, pair[1] if pair else None, replicas=in_loop)
+        return NamedEntry(entry, statement, call, tree.assigned_to(call), replicas=in_loop)
 
     def _shared_queue(self, named_entry: NamedEntry) -> ast.expr | None:
         node, replicas, inventory = named_entry.entry.node, named_entry.replicas, self.flow.inventory
@@ -146,40 +144,48 @@ class Streams:
         names = tuple(dict.fromkeys(each.name for each in carrying if self._is_used_after(each, statement)))
         for block in tree.branches_of(statement):
             inner = {entry for entry in entries if tree.within(entry.node, block)}
-            own = [each for each in carrying if tree.within(each.node, block)]
             if tree.jumps(block) and not inner:
                 continue
-            last = next(
-                (each for each in reversed(block) if any(tree.contains(each, b.node) for b in own)), block[-1]
-            )
-            closing = Exit(ExitKind.MERGE, last, last, names=names)
-            complete = all(
-                any(b.name == name and b.kind is BindingKind.ASSIGNED for b in own) for name in names
-            )
-            if (
-                not inner
-                or not complete
-                or {self.contracts.entry_for(r) for r in self.flow.of_exit(closing)} != inner
-            ):
+            own = [each for each in carrying if tree.within(each.node, block)]
+            closing = _closing_exit(block, own, names)
+            if not self._reads_own_sources(closing, inner, own):
                 reason = (
                     "the branches of this `if` do not each read the same variables from a source of their own"
                 )
                 raise Declined(
                     statement.test, reason, "Choose only the file names in the `if`, then run fix again."
                 )
-            self.links.tie(last, exit_.node)
+            self.links.tie(closing.node, exit_.node)
             self._add([closing], inner)
-        if any(
-            b.kind is not BindingKind.OUTSIDE for name in names for b in scopes.visible(name, statement)
-        ) and not all(
-            tree.within(b.node, [statement]) for n in names for b in scopes.bindings_after(n, statement)
-        ):
+        if _may_keep_earlier_values(statement, names):
             raise Declined(statement.test, "the examples are read only if this holds", _PLAIN_STATEMENTS)
         return NamedEntry(Entry(EntryKind.MERGE, statement), statement, names=names)
+
+    def _reads_own_sources(self, closing: Exit, inner: set[Entry], own: list[scopes.Binding]) -> bool:
+        """Whether a branch assigns all the merged variables, from the entries in it and from no others."""
+        assigned = {each.name for each in own if each.kind is BindingKind.ASSIGNED}
+        if not inner or not assigned.issuperset(closing.names):
+            return False
+        return {self.contracts.entry_for(root) for root in self.flow.of_exit(closing)} == inner
 
     def _is_used_after(self, binding: scopes.Binding, statement: ast.If) -> bool:
         inside = all(tree.contains(statement, use) for use in scopes.uses_of(binding))
         return not inside or any(destinations.foreign_reads(self.flow.origins, binding))
+
+
+def _closing_exit(branch: list[ast.stmt], own: list[scopes.Binding], names: tuple[str, ...]) -> Exit:
+    """It follows the branch's last statement that binds examples."""
+    binders = [each for each in branch if any(tree.contains(each, binding.node) for binding in own)]
+    last = (binders or branch)[-1]
+    return Exit(ExitKind.MERGE, last, last, names=names)
+
+
+def _may_keep_earlier_values(statement: ast.If, names: tuple[str, ...]) -> bool:
+    before = [each for name in names for each in scopes.visible(name, statement)]
+    if all(each.kind is BindingKind.OUTSIDE for each in before):
+        return False
+    after = [each for name in names for each in scopes.bindings_after(name, statement)]
+    return not all(tree.contains(statement, each.node) for each in after)
 
 
 def _inside(exit_: Exit, statement: ast.stmt) -> bool:

@@ -14,7 +14,7 @@ from migrate.model.legacy import APIS, Kind
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function
-from migrate.semantic.values import Method, Package
+from migrate.semantic.values import Method, Package, Value
 
 # Past this many events in one function, the script is not judged at all.
 _MOST_EVENTS = 5000
@@ -159,25 +159,26 @@ class Timelines:
         )
 
     def _run_by(self, call: ast.Call) -> Iterator[tuple[Function, bool]]:
+        """The project's functions that the call leads to, and whether each is a mere callback."""
         callees = [each for each in self.origins.calls.callees(call) if isinstance(each.function, Function)]
         for callee in callees:
-            if isinstance(callee.function, Function):
-                yield (
-                    callee.function,
-                    callee.guessed or bool(callee.function.decorator_list and not callee.bound),
-                )
-        name = self.origins.external(call.func)
-        is_app = name.endswith("app.run")
-        handed = [each for each in arguments.every_argument(call) if isinstance(each, scopes.Variable)]
-        if name.startswith(_COMPUTING) and not is_app:  # Following each tensor back would be slow.
-            handed = [each for each in handed if may_be_function(each)]
-        values = [value for each in handed for value in self.origins.of(each)] if not callees else []
+            if isinstance(function := callee.function, Function):
+                yield function, callee.guessed or bool(function.decorator_list and not callee.bound)
+        is_app = self.origins.external(call.func).endswith("app.run")
+        values = [] if callees else self._handed_to(call, is_app)
         if is_app and not values:
             main = frozenset([Package(tree.source_of(call).path.with_suffix(""))])
             values = list(self.origins.attribute(main, "main"))
         functions = [each.function if isinstance(each, Method) else each for each in values]
         for function in sorted((each for each in functions if isinstance(each, Function)), key=tree.order):
             yield function, not is_app
+
+    def _handed_to(self, call: ast.Call, is_app: bool) -> list[Value]:
+        handed = [each for each in arguments.every_argument(call) if isinstance(each, scopes.Variable)]
+        # Following each tensor back would be slow.
+        if self.origins.external(call.func).startswith(_COMPUTING) and not is_app:
+            handed = [each for each in handed if may_be_function(each)]
+        return [value for each in handed for value in self.origins.of(each)]
 
 
 @cache

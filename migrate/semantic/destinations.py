@@ -52,6 +52,7 @@ class _Follower:
                 self.trail.leads_to[read].append(node)
 
     def _copied(self, node: ast.expr, outer: ast.AST, wrapping: Wrapping) -> bool:
+        """Follows the value on, if `outer` does no more than copy, wrap or ignore it."""
         match outer:
             case ast.Assign(value=value) if value is node:
                 for target in outer.targets:
@@ -64,26 +65,33 @@ class _Follower:
                 self.value(outer, (key_of(key), *wrapping))
             case ast.ListComp(elt=item) if item is node:
                 self.value(outer, (ANY, *wrapping))
-            case ast.Subscript(value=value) if value is node and wrapping:
-                if same_key(wrapping[0], key_of(outer.slice)) and isinstance(outer.ctx, ast.Load):
-                    self.value(
-                        outer, (ANY, *wrapping[1:]) if isinstance(outer.slice, ast.Slice) else wrapping[1:]
-                    )
-            case ast.For(iter=source) | ast.comprehension(iter=source) if source is node and wrapping:
-                self._store(outer.target, wrapping[1:])
             case ast.IfExp() | ast.BoolOp() if node is not getattr(outer, "test", None):
                 self.value(outer, wrapping)
-            case ast.Starred() if wrapping and isinstance(call := tree.parent(outer), ast.Call):
-                return self._spread(call, outer, wrapping)
             case ast.keyword(arg=str()):
                 return self._pass(tree.parent(outer), node, wrapping)
             case ast.Call() if node in outer.args:
                 return self._pass(outer, node, wrapping)
-            case ast.Attribute(attr="append") if wrapping:
+            case ast.Compare():
+                return tree.is_constant(outer.comparators[0], None)
+            case ast.Expr():
                 pass
             case _:
-                is_test = isinstance(outer, ast.Compare) and tree.is_constant(outer.comparators[0], None)
-                return is_test or isinstance(outer, ast.Expr)
+                return bool(wrapping) and self._unwrapped(node, outer, wrapping)
+        return True
+
+    def _unwrapped(self, container: ast.expr, outer: ast.AST, wrapping: Wrapping) -> bool:
+        """Follows the value out of its container, if `outer` indexes, iterates or spreads that."""
+        match outer:
+            case ast.Subscript(value=value) if value is container:
+                if same_key(wrapping[0], key_of(outer.slice)) and isinstance(outer.ctx, ast.Load):
+                    is_slice = isinstance(outer.slice, ast.Slice)
+                    self.value(outer, (ANY, *wrapping[1:]) if is_slice else wrapping[1:])
+            case ast.For(iter=source) | ast.comprehension(iter=source) if source is container:
+                self._store(outer.target, wrapping[1:])
+            case ast.Starred() if isinstance(call := tree.parent(outer), ast.Call):
+                return self._spread(call, outer, wrapping)
+            case _:
+                return isinstance(outer, ast.Attribute) and outer.attr == "append"
         return True
 
     def _store(self, target: ast.expr, wrapping: Wrapping) -> None:
@@ -175,30 +183,33 @@ def _may_read(origins: Origins, node: ast.Attribute, binding: Binding) -> bool:
 def runs_repeatedly(origins: Origins, function: Function, depth: int = 0) -> bool:
     """Whether the project calls the function twice or, for a method, twice on one object."""
     calls = [call for call, _ in origins.calls.callers(function)]
-    on_objects = bool(scopes.self_name(function))
-
-    def same_object(one: ast.Call, other: ast.Call) -> bool:
-        if not on_objects:
+    is_method = bool(scopes.self_name(function))
+    for one, other in combinations(calls, 2):
+        if (not is_method or _on_same_object(one, other)) and not tree.exclusive(one, other):
             return True
-        owners = [ast.dump(call.func) for call in (one, other)]
-        if owners[0] != owners[1] or not isinstance(one.func, ast.Attribute):
-            return False
-        names = [each for call in (one, other) if isinstance(each := tree.receiver(call), ast.Name)]
-        if names and names[0].id != scopes.self_name(one):
-            return bool(scopes.bindings_of(names[0]) & scopes.bindings_of(names[1]))
-        return tree.scope_of(one) is tree.scope_of(other) and not isinstance(tree.receiver(one), ast.Call)
-
-    if any(same_object(*pair) and not tree.exclusive(*pair) for pair in combinations(calls, 2)):
-        return True
     for call in calls:
-        owner = call.func.value if on_objects and isinstance(call.func, ast.Attribute) else None
-        made = [b.node for b in scopes.bindings_of(owner)] if isinstance(owner, ast.Name) else []
-        made += [owner] if isinstance(owner, ast.Call) else []
-        if any(not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(call)):
+        owner = call.func.value if is_method and isinstance(call.func, ast.Attribute) else None
+        if _is_looped(call, owner):
             return True
         caller = tree.scope_of(call)
-        inherits = not on_objects or (isinstance(owner, ast.Name) and owner.id == scopes.self_name(call))
-        is_again = isinstance(caller, Function) and caller.name != "__init__" and inherits and depth < 5
-        if is_again and isinstance(caller, Function) and runs_repeatedly(origins, caller, depth + 1):
+        inherits = not is_method or (isinstance(owner, ast.Name) and owner.id == scopes.self_name(call))
+        may_repeat = inherits and depth < 5 and getattr(caller, "name", "") != "__init__"
+        if may_repeat and isinstance(caller, Function) and runs_repeatedly(origins, caller, depth + 1):
             return True
     return False
+
+
+def _on_same_object(one: ast.Call, other: ast.Call) -> bool:
+    if ast.dump(one.func) != ast.dump(other.func) or not isinstance(one.func, ast.Attribute):
+        return False
+    names = [each for call in (one, other) if isinstance(each := tree.receiver(call), ast.Name)]
+    if names and names[0].id != scopes.self_name(one):
+        return bool(scopes.bindings_of(names[0]) & scopes.bindings_of(names[1]))
+    return tree.scope_of(one) is tree.scope_of(other) and not isinstance(tree.receiver(one), ast.Call)
+
+
+def _is_looped(call: ast.Call, owner: ast.expr | None) -> bool:
+    """Whether a loop repeats the call, and does not make its owner anew on each turn."""
+    made = [each.node for each in scopes.bindings_of(owner)] if isinstance(owner, ast.Name) else []
+    made += [owner] if isinstance(owner, ast.Call) else []
+    return any(not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(call))

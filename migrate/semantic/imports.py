@@ -78,16 +78,23 @@ class Imports:
             return [folder]
         if not parts or parts[0] in _LIBRARIES:
             return []
+        return self._beside_or_above(importer, parts) or self._elsewhere(importer, parts)
+
+    def _beside_or_above(self, importer: Path, parts: Parts) -> list[Parts]:
+        """The nearest module of that name, or else the nearest folder."""
+        folder = importer.parts[:-1]
         nearby = [self._real(folder[:n] + parts) for n in range(len(folder), len(self._root) - 2, -1)]
-        found = [each for each in nearby if self._files.get(each, importer) != importer]
-        if found := found or [each for each in nearby if each in self._folders]:
-            return found[:1]
+        modules = [each for each in nearby if self._files.get(each, importer) != importer]
+        return (modules or [each for each in nearby if each in self._folders])[:1]
+
+    def _elsewhere(self, importer: Path, parts: Parts) -> list[Parts]:
+        """Every place in the project that a changed `sys.path` could lead to."""
         if parts[0] in sys.stdlib_module_names and b"sys.path" not in self._code[importer]:
             return []
         elsewhere = [each for each in self._by_stem.get(parts[-1], ()) if each[-len(parts) :] == parts]
         if not elsewhere and len(parts) > 1:  # The root folder may be the package, renamed.
             return [each for each in [self._real(self._root + parts[1:])] if self._exists(each)]
-        real = dict.fromkeys(map(self._real, _without_twins(folder, elsewhere)))
+        real = dict.fromkeys(map(self._real, _without_twins(importer.parts[:-1], elsewhere)))
         return [each for each in real if self._exists(each) and self._files.get(each) != importer]
 
     def imported_by(self, path: Path) -> frozenset[Path]:

@@ -132,10 +132,7 @@ class Origins:
     def _item(self, container: Value, key: object) -> Iterable[Value]:
         match container:
             case ast.Tuple(elts=items) | ast.List(elts=items):
-                plain = [each for each in items if not isinstance(each, ast.Starred)]
-                if isinstance(key, int) and plain == items and -len(items) <= key < len(items):
-                    return self.with_mutations(items[key])
-                return self._all(plain) | ({UNKNOWN} if plain != items else set())
+                return self._listed_item(items, key)
             case ast.Constant(value=None):
                 return []
             case ast.Dict():
@@ -157,6 +154,12 @@ class Origins:
                     return self.once((call, ANY), lambda: self.item(self.with_mutations(added), ANY))
                 return self.with_mutations(added) if name in ("append", "insert", "setdefault") else []
         return self._part(container, "[]", key)
+
+    def _listed_item(self, items: list[ast.expr], key: object) -> Values:
+        plain = [each for each in items if not isinstance(each, ast.Starred)]
+        if isinstance(key, int) and plain == items and -len(items) <= key < len(items):
+            return self.with_mutations(items[key])
+        return self._all(plain) | ({UNKNOWN} if plain != items else set())
 
     def _part(self, whole: Value, step: str, key: object = None) -> list[Value]:
         match whole:
@@ -271,19 +274,17 @@ class Origins:
             yield UNKNOWN
         default = Callee(function).default(parameter)
         for call, callee in calls:
-            if argument := callee.argument(call, parameter):
-                yield from self.with_mutations(argument)
-            elif (
-                call.args
-                and isinstance(last := call.args[-1], ast.Starred)
-                and parameter in callee.positional
-            ):
-                position = callee.positional.index(parameter) - len(call.args) + 1
-                yield from self.item(self.with_mutations(last.value), position)
-            elif unpacks(call):
-                yield UNKNOWN
+            yield from self._passed_by(call, callee, parameter)
         if default and not (calls and all(callee.argument(call, parameter) for call, callee in calls)):
             yield from self.with_mutations(default)
+
+    def _passed_by(self, call: ast.Call, callee: Callee, parameter: ast.arg) -> Iterable[Value]:
+        if argument := callee.argument(call, parameter):
+            return self.with_mutations(argument)
+        if call.args and isinstance(last := call.args[-1], ast.Starred) and parameter in callee.positional:
+            position = callee.positional.index(parameter) - len(call.args) + 1
+            return self.item(self.with_mutations(last.value), position)
+        return [UNKNOWN] if unpacks(call) else []
 
 
 def _without_mutations(values: Values) -> Values:

@@ -262,15 +262,21 @@ def visible(name: str, node: ast.AST) -> frozenset[Binding]:
     is_method = isinstance(tree.scope_of(here.node), ast.ClassDef)
     if (is_method if "." in name else own) or not any(each.kind is BindingKind.OUTSIDE for each in found):
         return found
-    # A function may run at any time after its definition.
-    holder: ast.stmt = here.node
+    return _seen_from_inside(name, here.node) | {
+        each for each in found if each.kind is not BindingKind.OUTSIDE
+    }
+
+
+def _seen_from_inside(name: str, definition: Function | ast.ClassDef) -> frozenset[Binding]:
+    """The bindings in the scopes around it. A function may run at any time after its definition."""
+    holder: ast.stmt = definition
     while isinstance(outer := tree.scope_of(holder), ast.ClassDef):
         holder = outer
     later = {each for each in scope(outer).bindings.get(name, ()) if not _before(each.node, holder)}
     seen = visible(name, holder) | later
     if any(each.kind is BindingKind.ASSIGNED for each in later):
-        seen = frozenset(each for each in seen if each.kind is not BindingKind.OUTSIDE)
-    return seen | {each for each in found if each.kind is not BindingKind.OUTSIDE}
+        return frozenset(each for each in seen if each.kind is not BindingKind.OUTSIDE)
+    return seen
 
 
 def _before(one: ast.AST, other: ast.AST) -> bool:

@@ -77,28 +77,40 @@ def _effects_of_name(name: str) -> frozenset[Effect]:
 
 def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
     """What the call itself does, if it goes to a library."""
-    names, last = origins.externals(call.func), tree.last_name(call.func)
+    names = origins.externals(call.func)
+    if not names:
+        return set() if origins.calls.callees(call) else _effects_of_unresolved(origins, call)
     found = {effect for name in names for effect in _effects_of_name(name)}
     if (name := legacy_calls.api_name(origins, call.func)) and APIS[name].kind in (Kind.BATCHER, Kind.SOURCE):
         found.add(Effect.STREAM)
-    if Effect.RANDOM in found:
-        position = next((at for word, at in _SEED_AT.items() if word in last), 4)
-        seed = arguments.argument(call, position, "seed")
-        if seed and not all(isinstance(v, ast.Constant) and v.value is None for v in origins.of(seed)):
-            found.add(Effect.SEEDED)
+    if Effect.RANDOM in found and _is_seeded(origins, call):
+        found.add(Effect.SEEDED)
     if "tf.device" in names and call.args and "cpu" not in tree.text_of(call.args[0]).lower():
         found.add(Effect.GPU)
-    branches = [each.body for each in arguments.every_argument(call) if isinstance(each, ast.Lambda)]
-    if "tf.cond" in names and any(isinstance(b, ast.List | ast.Tuple) and len(b.elts) == 1 for b in branches):
+    if "tf.cond" in names and _has_branch_with_list_of_one(call):
         found.add(Effect.LIST_COND)
-    if not names and not origins.calls.callees(call):
-        if not isinstance(call.func, ast.Attribute):
-            found |= {Effect.OPAQUE} if UNKNOWN in origins.of(call.func) else set()
-        elif last in _METHODS:
-            found.add(_METHODS[last])
-        elif last in ("read", "read_up_to") and legacy_calls.is_reader(origins, tree.receiver(call)):
-            found.add(Effect.STREAM)
     return found
+
+
+def _effects_of_unresolved(origins: Origins, call: ast.Call) -> set[Effect]:
+    """A method of an unknown object is judged by its name."""
+    if not isinstance(call.func, ast.Attribute):
+        return {Effect.OPAQUE} if UNKNOWN in origins.of(call.func) else set()
+    if call.func.attr in _METHODS:
+        return {_METHODS[call.func.attr]}
+    is_read = call.func.attr in ("read", "read_up_to") and legacy_calls.is_reader(origins, call.func.value)
+    return {Effect.STREAM} if is_read else set()
+
+
+def _is_seeded(origins: Origins, call: ast.Call) -> bool:
+    position = next((at for word, at in _SEED_AT.items() if word in tree.last_name(call.func)), 4)
+    seed = arguments.argument(call, position, "seed")
+    return bool(seed and not all(isinstance(v, ast.Constant) and v.value is None for v in origins.of(seed)))
+
+
+def _has_branch_with_list_of_one(cond: ast.Call) -> bool:
+    results = [each.body for each in arguments.every_argument(cond) if isinstance(each, ast.Lambda)]
+    return any(isinstance(each, ast.List | ast.Tuple) and len(each.elts) == 1 for each in results)
 
 
 def is_print(node: ast.AST) -> bool:

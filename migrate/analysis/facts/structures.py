@@ -121,46 +121,41 @@ def _combined(node: ast.BinOp, operands: frozenset[Structure]) -> set[Structure]
 
 
 def _result(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Structure]:
-    names = origins.externals(call.func)
-    if not names:
-        if taken := _taken(origins, call):
-            return taken
-        makers = [each.func for each in origins.of(call.func) if isinstance(each, ast.Call)]
-        if any(origins.external(each) == "collections.namedtuple" for each in makers):
-            return {Structure.NAMED_TUPLE}
-        if method := _METHODS.get(tree.last_name(call.func)):
-            return {method}
-        is_on_array = isinstance(call.func, ast.Attribute) and structures_of(origins, call.func.value) == {
-            Structure.ARRAY
-        }
-        return {Structure.ARRAY if is_on_array else Structure.UNKNOWN}
-    found: set[Structure] = set()
-    for name in names:
-        if re.fullmatch(r"tf\.(.*\.)?(py_func|py_function|numpy_function)", name):
-            types = arguments.argument(call, 2, "Tout")
-            found.add(
-                Structure.LIST if types and structures_of(origins, types) & SEQUENCES else Structure.TENSOR
-            )
-        elif (api := legacy_calls.api_name(origins, call.func)) and APIS[api].kind is Kind.BATCHER:
-            found |= (
-                {Structure.TUPLE}
-                if APIS[api].traits & Trait.BUCKETS
-                else _unwrapped(origins, legacy_calls.bind(call, api).get("tensors"))
-            )
-        elif name.startswith("tf.") and legacy_calls.has_trait(name, Trait.COLUMNS):
-            found.add(Structure.LIST)
-        elif re.fullmatch(r"tf\.cond", name) and (branch := arguments.argument(call, 1, "true_fn")):
-            results = [each.body for each in origins.of(branch) if isinstance(each, ast.Lambda)]
-            found |= {form for each in results for form in structures_of(origins, each) & SEQUENCES} or {
-                Structure.TENSOR
-            }
-        elif re.fullmatch(r"builtins\.(min|max|round|abs)", name):
-            found |= {form for each in call.args for form in structures_of(origins, each)}
-        else:
-            found.add(
-                next((form for key, form in _CALLS.items() if re.fullmatch(key, name)), Structure.UNKNOWN)
-            )
-    return found
+    if names := origins.externals(call.func):
+        return {each for name in names for each in _library_result(origins, call, name)}
+    if taken := _taken(origins, call):
+        return taken
+    makers = [each.func for each in origins.of(call.func) if isinstance(each, ast.Call)]
+    if any(origins.external(each) == "collections.namedtuple" for each in makers):
+        return {Structure.NAMED_TUPLE}
+    if method := _METHODS.get(tree.last_name(call.func)):
+        return {method}
+    if isinstance(call.func, ast.Attribute) and structures_of(origins, call.func.value) == {Structure.ARRAY}:
+        return {Structure.ARRAY}
+    return {Structure.UNKNOWN}
+
+
+def _library_result(origins: Origins, call: ast.Call, name: str) -> set[Structure]:
+    if re.fullmatch(r"tf\.(.*\.)?(py_func|py_function|numpy_function)", name):
+        types = arguments.argument(call, 2, "Tout")
+        return {Structure.LIST if types and structures_of(origins, types) & SEQUENCES else Structure.TENSOR}
+    if (api := legacy_calls.api_name(origins, call.func)) and APIS[api].kind is Kind.BATCHER:
+        if APIS[api].traits & Trait.BUCKETS:
+            return {Structure.TUPLE}
+        return _unwrapped(origins, legacy_calls.bind(call, api).get("tensors"))
+    if name.startswith("tf.") and legacy_calls.has_trait(name, Trait.COLUMNS):
+        return {Structure.LIST}
+    if name == "tf.cond" and (branch := arguments.argument(call, 1, "true_fn")):
+        return _branch_result(origins, branch)
+    if re.fullmatch(r"builtins\.(min|max|round|abs)", name):
+        return {each for argument in call.args for each in structures_of(origins, argument)}
+    return {next((each for key, each in _CALLS.items() if re.fullmatch(key, name)), Structure.UNKNOWN)}
+
+
+def _branch_result(origins: Origins, branch: ast.expr) -> set[Structure]:
+    results = [each.body for each in origins.of(branch) if isinstance(each, ast.Lambda)]
+    sequences = {each for result in results for each in structures_of(origins, result) & SEQUENCES}
+    return sequences or {Structure.TENSOR}
 
 
 def _taken(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Structure]:

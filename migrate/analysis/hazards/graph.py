@@ -79,19 +79,22 @@ def _outer_reads(
     mapped: MappedCode, node: ast.AST, inside: set[ast.AST]
 ) -> Iterator[tuple[ast.expr, Iterable[Value]]]:
     """The reads of values that were made outside the map, with those values."""
-    flow, origins = mapped.contracts.flow, mapped.origins
-    for each in ast.walk(node):
-        if (
-            not isinstance(each, scopes.Variable)
-            or not scopes.is_read(each)
-            or tree.within(each, mapped.sources)
-        ):
-            continue
-        seen = scopes.bindings_of(each) if scopes.name_of(each) else frozenset()
+    variables = (each for each in ast.walk(node) if isinstance(each, scopes.Variable))
+    for read in (
+        each for each in variables if scopes.is_read(each) and not tree.within(each, mapped.sources)
+    ):
+        seen = scopes.bindings_of(read) if scopes.name_of(read) else frozenset()
         outer = [b for b in seen if b not in mapped.region.entering and not tree.within(b.node, inside)]
         if bound := [b for b in outer if b.kind is not BindingKind.OUTSIDE]:
-            yield each, [value for b in bound for value in origins.bound(b)]
-        if isinstance(each, ast.Attribute) and (not seen or any(b.kind is BindingKind.OUTSIDE for b in seen)):
-            is_ours = any(isinstance(owner, Instance | Package) for owner in origins.of(each.value))
-            if is_ours and not flow.has_examples(flow.roots(each.value)):
-                yield each, origins.with_mutations(each)
+            yield read, [value for b in bound for value in mapped.origins.bound(b)]
+        if isinstance(read, ast.Attribute) and _is_set_elsewhere(mapped, read, seen):
+            yield read, mapped.origins.with_mutations(read)
+
+
+def _is_set_elsewhere(mapped: MappedCode, read: ast.Attribute, seen: frozenset[scopes.Binding]) -> bool:
+    """An attribute that this function may not have set, of one of the project's objects or modules."""
+    if seen and all(each.kind is not BindingKind.OUTSIDE for each in seen):
+        return False
+    flow = mapped.contracts.flow
+    is_ours = any(isinstance(owner, Instance | Package) for owner in mapped.origins.of(read.value))
+    return is_ours and not flow.has_examples(flow.roots(read.value))

@@ -91,21 +91,25 @@ def _check_state(mapped: MappedCode) -> None:
     """Python state is changed when `map` traces the function, which is later, and for some rewrites twice."""
     inside = [*mapped.code, *mapped.scan.functions]
     for read in (each for node in inside for each in scopes.reads_in(node) if _is_changed(mapped, each)):
-        seen = [b for b in scopes.bindings_of(read) if b.kind is not BindingKind.MUTATED]
-        own = [b for b in seen if b in mapped.region.entering or tree.within(b.node, inside)]
-        outer = [
-            b
-            for b in seen
-            if b not in own and b.kind is not BindingKind.OUTSIDE and not isinstance(b.node, ast.alias)
-        ]
-        is_field = isinstance(read, ast.Attribute) and not own
-        if (outer or is_field) and not _is_plain_fill(mapped, outer) and not _keeps_its_order(mapped, read):
+        if _may_be_seen_outside(mapped, read, inside) and not _keeps_its_order(mapped, read):
             raise Declined(
                 read, f"per-example code changes {tree.brief(read)}, which lives outside it", _RETURN_IT
             )
     for function in mapped.scan.functions:
         for name in sorted(scopes.scope(function).declared & scopes.scope(function).local):
             raise Declined(function, f"per-example code assigns the global `{name}`", _RETURN_IT)
+
+
+def _may_be_seen_outside(mapped: MappedCode, read: scopes.Variable, inside: list[ast.AST]) -> bool:
+    seen = [b for b in scopes.bindings_of(read) if b.kind is not BindingKind.MUTATED]
+    own = [b for b in seen if b in mapped.region.entering or tree.within(b.node, inside)]
+    outer = [
+        b
+        for b in seen
+        if b not in own and b.kind is not BindingKind.OUTSIDE and not isinstance(b.node, ast.alias)
+    ]
+    is_field = isinstance(read, ast.Attribute) and not own
+    return bool(outer or is_field) and not _is_plain_fill(mapped, outer)
 
 
 def _is_changed(mapped: MappedCode, read: scopes.Variable) -> bool:

@@ -97,6 +97,14 @@ def _is_only_append(binding: Binding) -> bool:
     )
 
 
+def _items_at(literal: ast.Tuple | ast.List | ast.Dict, key: object) -> list[ast.expr]:
+    """The items that the key may pick."""
+    if isinstance(literal, ast.Dict):
+        pairs = zip(literal.keys, literal.values, strict=True)
+        return [value for spelled, value in pairs if not spelled or same_key(key_of(spelled), key)]
+    return [each for position, each in enumerate(literal.elts) if same_key(position, key)]
+
+
 @dataclass(frozen=True)
 class _Asked:
     # Only this item of the value is wanted.
@@ -129,28 +137,23 @@ class _Need:
                 return self.by_variable(scopes.bindings_of(node), asked)
             case ast.Attribute(attr="shape" | "get_shape" | "dtype"):
                 return False
-            case ast.Subscript() if not isinstance(node.slice, ast.Slice):
-                return self.by(node.value, replace(asked, key=key_of(node.slice))) or self.by(
-                    node.slice, whole
-                )
-            case ast.Tuple(elts=items) | ast.List(elts=items) if asked.key is not None:
-                return all(
-                    self.by(each, whole) for n, each in enumerate(items) if same_key(n, asked.key)
-                ) and bool(items)
-            case ast.Dict(keys=keys, values=values) if asked.key is not None:
-                picked = [
-                    v for k, v in zip(keys, values, strict=True) if not k or same_key(key_of(k), asked.key)
-                ]
-                return bool(picked) and all(self.by(each, whole) for each in picked)
+            case ast.Subscript(value=container, slice=index) if not isinstance(index, ast.Slice):
+                return self.by(container, replace(asked, key=key_of(index))) or self.by(index, whole)
+            case ast.Tuple() | ast.List() | ast.Dict() if asked.key is not None:
+                picked = _items_at(node, asked.key)
+                # A sequence that is too short raises, so it gives nothing without the part.
+                has_items = bool(picked if isinstance(node, ast.Dict) else node.elts)
+                return has_items and all(self.by(each, whole) for each in picked)
             case ast.ListComp(elt=item, generators=[loop]) if asked.key is not None and not loop.ifs:
                 return self.by(item, replace(whole, turn=(loop, asked.key)))
-            case ast.Call() if (callees := self.origins.calls.callees(node)) and len(
-                asked.calls
-            ) < _MOST_CALLS:
-                return any(map(self.is_part, arguments.every_argument(node))) or all(
-                    self._by_callee(node, each, asked) for each in callees
-                )
+            case ast.Call() if self.origins.calls.callees(node) and len(asked.calls) < _MOST_CALLS:
+                return self._by_call(node, asked)
         return any(self.by(each, whole) for each in ast.iter_child_nodes(node) if each._fields)
+
+    def _by_call(self, call: ast.Call, asked: _Asked) -> bool:
+        if any(map(self.is_part, arguments.every_argument(call))):
+            return True
+        return all(self._by_callee(call, each, asked) for each in self.origins.calls.callees(call))
 
     def _by_callee(self, call: ast.Call, callee: Callee, asked: _Asked) -> bool:
         function, inner = callee.function, replace(asked, calls=(*asked.calls, (call, callee)))

@@ -37,37 +37,53 @@ def completed(mapped: MappedCode) -> Stream:
 
 def _for_each_turn(mapped: MappedCode, rebuilt_for: str) -> Stream:
     """A join's loop ran the Python code once for each source. One map serves all unless that shows."""
-    stream, region, replicas = mapped.stream, mapped.region, mapped.region.exits[0].replicas
+    stream, replicas = mapped.stream, mapped.region.exits[0].replicas
     if not replicas or not (loop := replicas.loop):
         return stream
-
-    def varies(binding: scopes.Binding) -> bool:
-        stays = binding not in region.entering and not tree.within(binding.node, mapped.code)
-        return stays and tree.contains(loop, binding.node)
-
-    varying = [read for node in mapped.code for read, seen in region.reads(node) if any(map(varies, seen))]
+    varying = _reads_that_vary(mapped, loop)
     visible = [
         node for each in (Effect.PRINT, Effect.PYTHON_RANDOM) for node in mapped.scan.effects.get(each, ())
     ]
-    [named_entry, *others], [branch, *more] = stream.named_entries, stream.branches
-    is_separate = named_entry.replicas and not (
-        named_entry.shared_queue or others or more or stream.shared_body or rebuilt_for
-    )
-    if not (varying or visible) or not is_separate or mapped.draws_under_graph_seed:
-        if varying:
-            return _in_turn(mapped, varying)
-        changes = [
-            change(ChangeKind.RUNS_ONCE, each, f"{where(each)} now runs once, not once for each reader.")
-            for each in visible[:1]
-        ]
-        return replace(stream, changes=tuple(changes))
+    can_map_each = _has_separate_sources(stream) and not rebuilt_for
+    if (varying or visible) and can_map_each and not mapped.draws_under_graph_seed:
+        return _mapping_each_source(mapped, loop, varying)
+    if varying:
+        return _in_turn(mapped, varying)
+    changes = [
+        change(ChangeKind.RUNS_ONCE, each, f"{where(each)} now runs once, not once for each reader.")
+        for each in visible[:1]
+    ]
+    return replace(stream, changes=tuple(changes))
+
+
+def _reads_that_vary(mapped: MappedCode, loop: ast.AST) -> list[Read]:
+    """Where the mapped code reads what each turn of the loop binds anew, outside the map."""
+
+    def varies(binding: scopes.Binding) -> bool:
+        stays = binding not in mapped.region.entering and not tree.within(binding.node, mapped.code)
+        return stays and tree.contains(loop, binding.node)
+
+    return [
+        read for node in mapped.code for read, seen in mapped.region.reads(node) if any(map(varies, seen))
+    ]
+
+
+def _has_separate_sources(stream: Stream) -> bool:
+    """Whether each turn has a source of its own, from which one chain leads to the join."""
+    [named_entry, *others] = stream.named_entries
+    is_one_chain = not others and len(stream.branches) == 1 and not stream.shared_body
+    return is_one_chain and bool(named_entry.replicas) and not named_entry.shared_queue
+
+
+def _mapping_each_source(mapped: MappedCode, loop: ast.AST, varying: list[Read]) -> Stream:
+    [branch] = mapped.stream.branches
     if isinstance(loop, ast.For):  # The function is defined in the loop, where it sees each turn's values.
         holders = [each for each in loop.body if any(tree.contains(each, unit) for unit in mapped.units)]
         after, names = holders[-1] if holders else None, []
     else:
         after, names = None, [*dict.fromkeys(scopes.name_of(each) or "" for each in varying)]
     branch = replace(branch, body=replace(branch.body, after=after))
-    return replace(stream, branches=(branch,), maps_each_source=True, loop_variables=tuple(names))
+    return replace(mapped.stream, branches=(branch,), maps_each_source=True, loop_variables=tuple(names))
 
 
 def _in_turn(mapped: MappedCode, varying: list[Read]) -> Stream:

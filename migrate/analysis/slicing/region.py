@@ -31,16 +31,11 @@ class Region:
         pinned = starts | self.collecting | {each.statement for each in exits}
         self.opened = {outer for each in pinned for outer in tree.enclosing(each)[:-1]}
         # These only name the examples, and give way to parameters.
-        self.naming = {
-            i.statement
-            for i in named_entries
-            if i.statement and (i.target or i.entry.kind is EntryKind.MERGE)
-        }
+        self.naming = {each.statement for each in named_entries if each.statement and _only_names(each)}
         self.fixed = self.opened | stops | self.collecting | self.naming
         # Evaluated outside the map, to make the dataset.
         self.sources: frozenset[ast.AST] = frozenset(
-            [named_entry.value for named_entry in named_entries if named_entry.value]
-            + [r for i in named_entries for r in i.reads]
+            node for each in named_entries for node in (each.value, *each.reads) if node
         )
 
     def unit(self, node: ast.AST) -> ast.stmt | None:
@@ -162,6 +157,10 @@ class Region:
             for key, value in pairs
             if any(named_entry.target is value for named_entry in self.named_entries)
         ]
+
+
+def _only_names(named_entry: NamedEntry) -> bool:
+    return bool(named_entry.target) or named_entry.entry.kind is EntryKind.MERGE
 
 
 def limit_of(exit_: Exit) -> tuple[int, int]:

@@ -162,19 +162,25 @@ class Selection:
         return any(each.name in assigned for each in made)
 
     def _is_private(self, unit: ast.stmt, made: list[Binding]) -> bool:
-        region, inventory = self.region, self.contracts.flow.inventory
+        return self._serves_only_moved_code(unit, made) and self._can_wait_for_map(unit)
+
+    def _serves_only_moved_code(self, unit: ast.stmt, made: list[Binding]) -> bool:
+        region = self.region
         if any(each.is_attribute or isinstance(each.node, ast.alias) for each in made):
             return False
         uses = [use for each in made for use in region.uses(each) if not tree.contains(unit, use)]
         if not uses or any(tree.within(use, region.sources) for use in uses):
             return False
-        if not all(self._stays_inside(each, {unit}) for each in made) or unmovable_part(unit):
+        if not all(self._stays_inside(each, {unit}) for each in made):
             return False
-        if any(tree.within(use, region.collecting) and not tree.within(use, region.values) for use in uses):
+        return all(tree.within(use, region.values) for use in uses if tree.within(use, region.collecting))
+
+    def _can_wait_for_map(self, unit: ast.stmt) -> bool:
+        """Whether the statement does the same when it runs later, inside the mapped function."""
+        region, legacy = self.region, self.contracts.flow.inventory.calls
+        if unmovable_part(unit) or any(tree.contains(unit, node) for node in legacy):
             return False
-        if any(tree.contains(unit, node) for node in inventory.calls) or self._reads_from(
-            unit, self.left_behind
-        ):
+        if self._reads_from(unit, self.left_behind):
             return False
         for read, seen in region.reads(unit):
             if scopes.mutation_of(read) and not all(self._began_among(each) for each in seen):

@@ -215,42 +215,39 @@ class Contracts:
                 self._check_object(entry, function, min(reads, key=tree.start))
 
     def _check_callers(self, function: Function) -> None:
-        name = f"{function.name}()"
-        by_hand = f"Change {name} and its callers to use a dataset by hand."
-        for decorator in function.decorator_list:
-            if tree.last_name(decorator) not in ("staticmethod", "classmethod"):
-                raise Declined(
-                    decorator, f"{name} has to change, and its decorator may rely on it as it is", by_hand
-                )
-        if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in tree.walk_scope(function)):
-            raise Declined(function, f"{name} is a generator", by_hand)
+        _check_is_plain(function)
+        self._check_references(function)
+        for call, callee in self.origins.calls.callers(function):
+            self._check_call(function, call, callee.guessed)
+        for path in self.origins.program.may_hide_callers(function):
+            reason = f"{function.name}() has to change, and {path.name}, which may call it, cannot be read"
+            raise Declined(function, reason, f"Mend {path.name}, then run fix again.")
+
+    def _check_references(self, function: Function) -> None:
+        """Each mention of the function has to end in a call that is known."""
         known = {call for call, _ in self.origins.calls.callers(function)}
         for reference in self.origins.calls.references(function):
             trail = destinations.follow(self.origins, reference)
             is_lost = trail.escapes or any(tree.call_of(each) not in known for each in trail.uses)
             if is_lost and self.origins.calls.names(reference, function):
-                reason = f"{name} has to change, but here it is handed on as a value"
+                reason = f"{function.name}() has to change, but here it is handed on as a value"
                 raise Declined(reference, reason, "Call it directly or from a `def`, then run fix again.")
-        for call, callee in self.origins.calls.callers(function):
-            takes_queue = any(
-                self.flow.inventory.made_by(a, Kind.PRODUCER) for a in arguments.every_argument(call)
-            )
-            if (
-                callee.guessed
-                and not takes_queue
-                and not any(e.node is call for f in self.entries.values() for e in f)
-            ):
-                raise Declined(
-                    call, f"{name} has to change, and this may or may not be a call of it", by_hand
-                )
-            is_mixed = bool(self.origins.externals(call.func))
-            if is_mixed or (function in self.parameters and len(self.origins.calls.callees(call)) > 1):
-                raise Declined(
-                    call, f"{name} has to change, and this call may also run another function", by_hand
-                )
-        for path in self.origins.program.may_hide_callers(function):
-            reason = f"{name} has to change, and {path.name}, which may call it, cannot be read"
-            raise Declined(function, reason, f"Mend {path.name}, then run fix again.")
+
+    def _check_call(self, function: Function, call: ast.Call, is_guessed: bool) -> None:
+        """The call has to run this function, and no other that keeps its contract."""
+        if is_guessed and not self._is_in_a_pipeline(call):
+            reason = f"{function.name}() has to change, and this may or may not be a call of it"
+            raise Declined(call, reason, _by_hand(function))
+        is_mixed = bool(self.origins.externals(call.func))
+        if is_mixed or (function in self.parameters and len(self.origins.calls.callees(call)) > 1):
+            reason = f"{function.name}() has to change, and this call may also run another function"
+            raise Declined(call, reason, _by_hand(function))
+
+    def _is_in_a_pipeline(self, call: ast.Call) -> bool:
+        """Whether it is given a queue, or gives a stage its examples."""
+        if any(self.flow.inventory.made_by(each, Kind.PRODUCER) for each in arguments.every_argument(call)):
+            return True
+        return any(each.node is call for found in self.entries.values() for each in found)
 
     def _may_be_of(self, owner: ast.expr, method: Function) -> bool:
         classes = self.origins.classes
@@ -260,26 +257,47 @@ class Contracts:
 
     def _check_object(self, entry: Entry, function: Function, read: ast.Attribute) -> None:
         """Two batchers on one object split its examples; two datasets would each get all."""
-        here = tree.scope_of(read)
-        rivals = [e.node for e, (f, _) in self.attribute_reads.items() if f is function and e != entry]
-        is_own = bool(scopes.name_of(read))
-        again = is_own and isinstance(here, Function) and here.name != "__init__"
-        again = again and isinstance(here, Function) and destinations.runs_repeatedly(self.origins, here)
-        if again or any(
-            tree.scope_of(each) is not here and (is_own or scopes.name_of(each)) for each in rivals
-        ):
+        if self._is_batched_again(entry, function, read):
             reason = (
                 f"{tree.brief(read)} is batched more than once, and the batchers split the examples by timing"
             )
             raise Declined(read, reason, "Batch once and split the batch, then run fix again.")
-        for name in {each.attr for each in self.attribute_reads[entry][1]}:
-            modules = self.origins.program.mentioning(f".{name}", near=read)
-            for store in (each for module in modules for each in module.attributes.get(name, ())):
-                is_foreign = isinstance(store.ctx, ast.Store) and not scopes.name_of(store)
-                if is_foreign and self._may_be_of(store.value, function):
-                    raise Declined(store, f"`{name}` is replaced from outside its object here", _TOGETHER)
-        if here is function or any(isinstance(each, ast.Call) for each in ast.walk(read.value)):
+        for name in sorted({each.attr for each in self.attribute_reads[entry][1]}):
+            for store in self._foreign_stores(name, function, near=read):
+                raise Declined(store, f"`{name}` is replaced from outside its object here", _TOGETHER)
+        if tree.scope_of(read) is function or any(
+            isinstance(each, ast.Call) for each in ast.walk(read.value)
+        ):
             raise Declined(read, f"{tree.brief(read)} may hold examples from an earlier call", _TOGETHER)
+
+    def _is_batched_again(self, entry: Entry, function: Function, read: ast.Attribute) -> bool:
+        here, is_own = tree.scope_of(read), bool(scopes.name_of(read))
+        is_in_method = is_own and getattr(here, "name", "") != "__init__"
+        if is_in_method and isinstance(here, Function) and destinations.runs_repeatedly(self.origins, here):
+            return True
+        rivals = [e.node for e, (f, _) in self.attribute_reads.items() if f is function and e != entry]
+        return any(tree.scope_of(each) is not here and (is_own or scopes.name_of(each)) for each in rivals)
+
+    def _foreign_stores(self, name: str, method: Function, near: ast.AST) -> Iterator[ast.Attribute]:
+        """Where other code assigns that attribute of an object that may have the method."""
+        for module in self.origins.program.mentioning(f".{name}", near=near):
+            for each in module.attributes.get(name, ()):
+                is_foreign = isinstance(each.ctx, ast.Store) and not scopes.name_of(each)
+                if is_foreign and self._may_be_of(each.value, method):
+                    yield each
+
+
+def _check_is_plain(function: Function) -> None:
+    for decorator in function.decorator_list:
+        if tree.last_name(decorator) not in ("staticmethod", "classmethod"):
+            reason = f"{function.name}() has to change, and its decorator may rely on it as it is"
+            raise Declined(decorator, reason, _by_hand(function))
+    if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in tree.walk_scope(function)):
+        raise Declined(function, f"{function.name}() is a generator", _by_hand(function))
+
+
+def _by_hand(function: Function) -> str:
+    return f"Change {function.name}() and its callers to use a dataset by hand."
 
 
 def _not_one_loop(node: ast.expr) -> Declined:

@@ -15,6 +15,7 @@ from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 from migrate.semantic.values import UNKNOWN
 
+_DECODE = "Read dataset.data_sources with a record dataset, and map dataset.decoder.decode over it."
 _SPLIT = "Give each consumer files of its own, or batch once and split the batch; then run fix again."
 
 
@@ -41,36 +42,38 @@ def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -
 
 def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[ast.AST]) -> None:
     """`ignored` made the queues of callers that keep the old helper."""
-    origins, links = inventory.origins, inventory.links
+    call, queue, links = queue_read.call, queue_read.queue, inventory.links
     # A queue that is passed in feeds only the call that passes it.
-    passed = isinstance(queue_read.queue, ast.Name) and any(
-        b.kind is BindingKind.PARAMETER for b in scopes.bindings_of(queue_read.queue)
+    passed = isinstance(queue, ast.Name) and any(
+        b.kind is BindingKind.PARAMETER for b in scopes.bindings_of(queue)
     )
     for each in (*queue_read.makers, *queue_read.readers):
         if each.node not in ignored:
-            (links.tie if passed and each in queue_read.makers else links.feeds)(each.node, queue_read.call)
-    is_nested = passed and isinstance(tree.scope_of(tree.scope_of(queue_read.call)), tree.Function)
-    for node, known, what in (
-        (queue_read.queue, queue_read.makers, "queue"),
-        (
-            tree.receiver(queue_read.call),
-            queue_read.readers if queue_read.method.startswith("read") else None,
-            "reader",
-        ),
-    ):
-        strangers = {each for each in origins.of(node) if not isinstance(each, ast.Constant)}
-        if is_nested and known:  # Code outside the project cannot call a nested function by name.
-            strangers -= {UNKNOWN}
-        if known is not None and strangers - {each.node for each in known}:
-            if not known:
-                reason = f"nothing in this project shows where the {what} {tree.brief(node)} comes from"
-                raise Declined(
-                    node, reason, "Delete the code if it is dead, or migrate it with its callers by hand."
-                )
-            reason = f"{tree.brief(node)} is not always a {what} that this project makes"
-            raise Declined(
-                node, reason, "Give the other callers a function of their own, then run fix again."
-            )
+            (links.tie if passed and each in queue_read.makers else links.feeds)(each.node, call)
+    is_nested = passed and isinstance(tree.scope_of(tree.scope_of(call)), tree.Function)
+    _check_made_here(inventory, queue, queue_read.makers, "queue", is_nested)
+    if queue_read.method.startswith("read"):
+        _check_made_here(inventory, tree.receiver(call), queue_read.readers, "reader", is_nested)
+    _check_form_of_read(queue_read)
+
+
+def _check_made_here(
+    inventory: Inventory, node: ast.expr, makers: tuple[LegacyCall, ...], what: str, is_nested: bool
+) -> None:
+    """Every value of the node has to come from one of the makers."""
+    strangers = {each for each in inventory.origins.of(node) if not isinstance(each, ast.Constant)}
+    strangers -= {each.node for each in makers}
+    if is_nested and makers:  # Code outside the project cannot call a nested function by name.
+        strangers -= {UNKNOWN}
+    if strangers and not makers:
+        reason = f"nothing in this project shows where the {what} {tree.brief(node)} comes from"
+        raise Declined(node, reason, "Delete the code if it is dead, or migrate it with its callers by hand.")
+    if strangers:
+        reason = f"{tree.brief(node)} is not always a {what} that this project makes"
+        raise Declined(node, reason, "Give the other callers a function of their own, then run fix again.")
+
+
+def _check_form_of_read(queue_read: QueueRead) -> None:
     prefetched = {each.kind is Kind.PREFETCH for each in queue_read.makers}
     if True in prefetched and (False in prefetched or queue_read.method != "dequeue"):
         given = tree.brief(queue_read.call)
@@ -123,35 +126,38 @@ def _is_plain_reader(dotted: str) -> bool:
 
 def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
     """slim's provider makes its reader from a class that the data set names, so the class changes too."""
+    related = inventory.origins.program.imports.related(tree.source_of(provider.node).path)
+    for node in inventory.values:
+        if tree.source_of(node).path in related:
+            inventory.links.feeds(node, provider.node)
+    if not _has_plain_readers(inventory, provider):
+        raise Declined(provider.node, "the reader of this data set is not known to be a plain one", _DECODE)
+    _check_provider_uses(provider)
+
+
+def _has_plain_readers(inventory: Inventory, provider: LegacyCall) -> bool:
+    """Any slim data set near the provider may be the one that it is given."""
     origins = inventory.origins
-    by_hand = "Read dataset.data_sources with a record dataset, and map dataset.decoder.decode over it."
-    related = origins.program.imports.related(tree.source_of(provider.node).path)
-    classes = {node: name for node, name in inventory.values.items() if tree.source_of(node).path in related}
-    for node in classes:
-        inventory.links.feeds(node, provider.node)
-    makers = [
-        each
-        for each in sessions.calls_near(origins, provider.node, "Dataset")
-        if is_slim_dataset(origins, each)
-    ]
-    readers = [arguments.argument(each, 1, "reader") for each in makers]
+    calls = sessions.calls_near(origins, provider.node, "Dataset")
+    readers = [arguments.argument(each, 1, "reader") for each in calls if is_slim_dataset(origins, each)]
     known = [origins.externals(each) if each else set() for each in readers]
-    if not known or not all(names and all(map(_is_plain_reader, names)) for names in known):
-        raise Declined(provider.node, "the reader of this data set is not known to be a plain one", by_hand)
-    target = tree.assigned_to(provider.node)
-    if not isinstance(target, ast.Name) or not scopes.name_of(provider.first):
-        raise Declined(provider.node, "the provider or its data set is not held in a plain variable", by_hand)
+    return bool(known) and all(names and all(map(_is_plain_reader, names)) for names in known)
+
+
+def _check_provider_uses(provider: LegacyCall) -> None:
+    """Each `provider.get(...)` becomes a call on the data set's decoder, so that needs a name there."""
+    target, data_set = tree.assigned_to(provider.node), scopes.name_of(provider.first)
+    if not isinstance(target, ast.Name) or not data_set:
+        raise Declined(provider.node, "the provider or its data set is not held in a plain variable", _DECODE)
     for use in scopes.uses_of(scopes.binding_at(target)):
         method, call = tree.method_call_on(use) or ("", None)
         is_local = tree.scope_of(use) is tree.scope_of(target) and len(scopes.bindings_of(use)) == 1
         if not call or method != "get" or not is_local or "record_key" in tree.text_of(call):
-            raise Declined(
-                use, "the provider is used for more than get(), or is asked for its record key", by_hand
-            )
-        if scopes.rebound_between(scopes.name_of(provider.first) or "", provider.node, use):
-            raise Declined(
-                use, f"{tree.brief(provider.first)} no longer names the provider's data set here", by_hand
-            )
+            reason = "the provider is used for more than get(), or is asked for its record key"
+            raise Declined(use, reason, _DECODE)
+        if scopes.rebound_between(data_set, provider.node, use):
+            reason = f"{tree.brief(provider.first)} no longer names the provider's data set here"
+            raise Declined(use, reason, _DECODE)
 
 
 def _shared_at(

@@ -45,40 +45,53 @@ class RecordHelpers:
         return self.of(functions[0]) if len(functions) == 1 else None
 
     def _examine(self, function: Function) -> RecordHelper | None:
-        roots = list(self.flow.returned(function))
-        if (
-            len(roots) != 1
-            or not isinstance(entry := roots[0], Entry)
-            or not isinstance(entry.node, ast.Call)
-        ):
+        entry = self._only_entry(function)
+        if not entry or not isinstance(inner := entry.node, ast.Call):
             return None
-        inner, queue_reads = entry.node, self.flow.inventory.queue_reads
         deeper = self.called_by(inner) if entry.kind is EntryKind.LIFTED else None
-        queue_read = deeper.queue_read if deeper else queue_reads.get(inner)
+        queue_read = deeper.queue_read if deeper else self.flow.inventory.queue_reads.get(inner)
         if not queue_read or not self._is_simple(function, inner, queue_read):
             return None
         queue = queue_argument(self.origins, inner, deeper) if deeper else queue_read.queue
+        if not (parameter := self._queue_parameter(function, queue)):
+            return None
+        needed = deeper.reader_arguments[inner] if deeper else reader_arguments(self.origins, queue_read)
+        if self._has_own_settings(function, needed) and self._returns_tensors(function):
+            return None  # Lifting leaves the settings where their owner looks for them.
+        spelled = self._spelled_by_callers(function, needed)
+        kept = () if deeper else self._calls_that_keep_a_queue(function, parameter)
+        if kept and self._only_they_read_key(function, queue_read, kept):
+            queue_read = replace(queue_read, uses_key=False)
+        return RecordHelper(function, parameter, inner, queue_read, spelled, kept)
+
+    def _only_entry(self, function: Function) -> Entry | None:
+        """Where all the examples that the function returns come from, if that is one place."""
+        roots = list(self.flow.returned(function))
+        return roots[0] if len(roots) == 1 and isinstance(roots[0], Entry) else None
+
+    def _queue_parameter(self, function: Function, queue: ast.expr) -> ast.arg | None:
+        """The parameter that `queue` is the only use of, if every caller plainly passes it."""
         bindings = list(scopes.bindings_of(queue)) if isinstance(queue, ast.Name) else []
         if len(bindings) != 1 or not isinstance(parameter := bindings[0].node, ast.arg):
             return None
         if scopes.home_of(bindings[0]) is not function or scopes.uses_of(bindings[0]) != [queue]:
             return None
-        calls = self.origins.calls.callers(function)
-        if not all(
-            callee.argument(call, parameter) and len(self.flow.functions(call)) == 1 for call, callee in calls
-        ):
-            return None
-        needed = deeper.reader_arguments[inner] if deeper else reader_arguments(self.origins, queue_read)
-        if self._has_own_settings(function, needed) and self._returns_tensors(function):
-            return None  # Lifting leaves the settings where their owner looks for them.
-        spelled = {
+        for call, callee in self.origins.calls.callers(function):
+            if not callee.argument(call, parameter) or len(self.flow.functions(call)) != 1:
+                return None
+        return parameter
+
+    def _spelled_by_callers(
+        self, function: Function, needed: Mapping[str, ast.expr]
+    ) -> dict[ast.Call, dict[str, ast.expr]]:
+        return {
             call: {name: _Speller(self.origins, call, callee).spell(value) for name, value in needed.items()}
-            for call, callee in calls
+            for call, callee in self.origins.calls.callers(function)
         }
-        kept = [call for call, callee in calls if self._stays_a_queue(callee.argument(call, parameter))]
-        if kept and not deeper and self._only_they_read_key(function, queue_read, kept):
-            queue_read = replace(queue_read, uses_key=False)
-        return RecordHelper(function, parameter, inner, queue_read, spelled, () if deeper else tuple(kept))
+
+    def _calls_that_keep_a_queue(self, function: Function, parameter: ast.arg) -> tuple[ast.Call, ...]:
+        calls = self.origins.calls.callers(function)
+        return tuple(call for call, callee in calls if self._stays_a_queue(callee.argument(call, parameter)))
 
     def _is_simple(self, function: Function, inner: ast.Call, queue_read: QueueRead) -> bool:
         """The read always happens, once, and all else in the function can run inside a map."""
@@ -97,7 +110,9 @@ class RecordHelpers:
             return False
         return not any(map(self.flow.carries, scopes.scope(function).attribute_bindings()))
 
-    def _only_they_read_key(self, function: Function, queue_read: QueueRead, kept: list[ast.Call]) -> bool:
+    def _only_they_read_key(
+        self, function: Function, queue_read: QueueRead, kept: tuple[ast.Call, ...]
+    ) -> bool:
         """The key goes on the returned record, and only callers that keep their queue look at it."""
         key = key_target(queue_read.call)
         if not isinstance(key, ast.Attribute) or not isinstance(key.value, ast.Name) or scopes.name_of(key):
