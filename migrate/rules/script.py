@@ -13,6 +13,7 @@ from migrate.model.pipeline import Cluster
 from migrate.rules.dependence import Dependence
 from migrate.rules.timeline import Event, EventKind
 from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Values
 
@@ -124,33 +125,23 @@ class Script:
 
     def run_by(self, event: Event) -> list[ast.Call]:
         """The ops that a fetch names, directly or in lists and groups."""
-        found: list[ast.Call] = []
-        pending = [each for each in [self.fetched_by(event)] if each]
-        for node in pending:
-            computed = [each for value in self.origins.with_mutations(node) if (each := computation(value))]
-            found += [each for each in computed if isinstance(each, ast.Call)]
-            groups = [
-                c
-                for c in computed
-                if not isinstance(c, ast.Call) or tree.last_name(c.func) in ("group", "append")
-            ]
-            pending += [
-                each for group in groups for each in operands(self.origins, group) if each not in pending
-            ]
-        return found
+
+        def computations(node: ast.expr) -> list[ast.AST]:
+            return [each for value in self.origins.with_mutations(node) if (each := computation(value))]
+
+        def members(node: ast.expr) -> Iterator[ast.expr]:
+            for each in computations(node):
+                if not isinstance(each, ast.Call) or tree.last_name(each.func) in ("group", "append"):
+                    yield from operands(self.origins, each)
+
+        named = reachable(filter(None, [self.fetched_by(event)]), members)
+        return [each for node in named for each in computations(node) if isinstance(each, ast.Call)]
 
     def own_builds(self, fetch: Fetch, stage: ast.Call) -> list[Event]:
         """Of the pipelines that a helper builds at one place, those that the fetch may be for."""
         builds = [each for each in fetch.builds if each.call is stage]
-        pending, calls = [fetch.fetched], set()
-        for node in pending:
-            calls |= {each for each in ast.walk(node) if isinstance(each, ast.Call)}
-            bindings = [b for read in scopes.reads_in(node) for b in scopes.bindings_of(read)]
-            statements = [tree.statement_of(b.node) for b in bindings if isinstance(b.node, ast.expr)]
-            values = [
-                each.value for each in statements if isinstance(each, ast.Assign | ast.AugAssign | ast.Expr)
-            ]
-            pending += [each for each in dict.fromkeys(values) if each not in pending]
+        sources = reachable([fetch.fetched], _values_read_by)
+        calls = {each for node in sources for each in ast.walk(node) if isinstance(each, ast.Call)}
         return [each for each in builds if calls.intersection(each.path[:-1])] or builds
 
     def upstream(self, fetch: Fetch) -> list[Event]:
@@ -208,3 +199,10 @@ class Script:
 
 
 _HARMLESS = ("save", "restore", "eval", "run", "print", "set_session", "load")
+
+
+def _values_read_by(node: ast.expr) -> list[ast.expr]:
+    """What was assigned or added to the variables that it reads."""
+    bindings = [each for read in scopes.reads_in(node) for each in scopes.bindings_of(read)]
+    statements = [tree.statement_of(each.node) for each in bindings if isinstance(each.node, ast.expr)]
+    return [each.value for each in statements if isinstance(each, ast.Assign | ast.AugAssign | ast.Expr)]

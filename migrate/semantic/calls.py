@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import Callee, call_given
+from migrate.semantic.graphs import reachable
 from migrate.semantic.tree import Function
 from migrate.semantic.values import UNKNOWN, Instance, Method
 
@@ -73,16 +74,14 @@ class Calls:
         """The calls that may run the function, directly or through a copy of it."""
 
         def find() -> Iterator[tuple[ast.Call, Callee]]:
-            pending = self.references(function)
+            mentions = self.references(function)
             cls = tree.scope_of(function)
             if function.name == "__init__" and isinstance(cls, ast.ClassDef):
                 family = self.origins.classes.possible_classes(Instance(cls, or_subclass=True))
-                pending += [reference for each in family for reference in self.references(each)]
-            for node in pending:
+                mentions += [reference for each in family for reference in self.references(each)]
+            for node in reachable(mentions, lambda each: () if tree.call_of(each) else self._copies(each)):
                 if call := tree.call_of(node):
                     yield from ((call, each) for each in self.callees(call) if each.function is function)
-                else:
-                    pending += [each for each in self._copies(node) if each not in pending]
 
         return sorted(self.origins.once(("callers", function), find), key=lambda pair: tree.order(pair[0]))
 

@@ -3,9 +3,11 @@
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
+
+from migrate.semantic.graphs import reachable
 
 # A module or package, as the parts of its path without the suffix. `Path` is too slow for so many.
 Parts = tuple[str, ...]
@@ -120,15 +122,15 @@ class Imports:
         return found
 
     def loaded_by(self, script: Path) -> frozenset[Path]:
-        return _closure([script], self.imported_by)
+        return frozenset(reachable([script], self.imported_by))
 
     def loaders_of(self, path: Path) -> frozenset[Path]:
-        return _closure([path], self.importers_of)
+        return frozenset(reachable([path], self.importers_of))
 
     def related(self, path: Path) -> frozenset[Path]:
         """The files that some script loads together with this one."""
         if path not in self._related:
-            self._related[path] = _closure(self.loaders_of(path), self.imported_by)
+            self._related[path] = frozenset(reachable(self.loaders_of(path), self.imported_by))
         return self._related[path]
 
     def groups(self, paths: Iterable[Path]) -> Iterator[frozenset[Path]]:
@@ -136,7 +138,7 @@ class Imports:
         seen: set[Path] = set()
         for path in paths:
             if path not in seen:
-                group = _closure([path], lambda each: [*self.imported_by(each), *self.importers_of(each)])
+                group = frozenset(reachable([path], lambda p: [*self.imported_by(p), *self.importers_of(p)]))
                 seen |= group
                 yield group
 
@@ -169,12 +171,3 @@ def _without_twins(folder: Parts, locations: list[Parts]) -> list[Parts]:
     ways = {each: below_fork(each) for each in locations}
     known = set(ways.values())
     return [each for each, way in ways.items() if not any(way[n:] in known for n in range(1, len(way) - 1))]
-
-
-def _closure(paths: Collection[Path], step: Callable[[Path], Iterable[Path]]) -> frozenset[Path]:
-    found, pending = set(paths), list(paths)
-    while pending:
-        fresh = set(step(pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return frozenset(found)

@@ -5,13 +5,14 @@ opened up.
 """
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from migrate.analysis.facts.reads import key_and_value
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.model.pipeline import EntryKind, Exit, NamedEntry
 from migrate.semantic import scopes, tree
+from migrate.semantic.graphs import reachable
 from migrate.semantic.scopes import Binding, BindingKind, Variable
 
 # An attribute that `self.method()` reads counts as read by that call.
@@ -131,15 +132,15 @@ class Region:
 
     def dependents(self, bindings: Iterable[Binding], units: Iterable[ast.stmt] = ()) -> set[ast.stmt]:
         """The units computed from these, up to the exits."""
-        found = set(units)
-        pending = [*bindings, *(each for unit in found for each in self.scope.made_in(unit))]
-        for binding in pending:
+        starts = [*units, *self._users(bindings)]
+        return set(reachable(starts, lambda unit: self._users(self.scope.made_in(unit))))
+
+    def _users(self, bindings: Iterable[Binding]) -> Iterator[ast.stmt]:
+        for binding in bindings:
             for use in self.uses(binding):
                 unit = self.unit(use)
-                if unit and unit not in found | self.fixed and not self.is_consumed(use, binding):
-                    found.add(unit)
-                    pending += self.scope.made_in(unit)
-        return found
+                if unit and unit not in self.fixed and not self.is_consumed(use, binding):
+                    yield unit
 
     @cached_property
     def holding_entries(self) -> set[ast.stmt]:

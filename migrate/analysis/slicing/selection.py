@@ -1,6 +1,7 @@
 """Decides which statements move into `map`, and into which function."""
 
 import ast
+from collections.abc import Iterable
 from dataclasses import replace
 
 from migrate.analysis.facts import effects
@@ -12,6 +13,7 @@ from migrate.analysis.slicing.region import Read, Region, changed_later, unmovab
 from migrate.analysis.tracing.contracts import Contracts
 from migrate.model.pipeline import EntryKind, Exit, NamedEntry, Stream
 from migrate.semantic import destinations, scopes, tree
+from migrate.semantic.graphs import reachable
 from migrate.semantic.scopes import Binding, BindingKind
 
 _GRAPH_LEVEL = (Effect.VARIABLE, Effect.TABLE, Effect.PLACEHOLDER, Effect.SESSION, Effect.STREAM)
@@ -48,18 +50,26 @@ class Selection:
         region = self.region
         movable = region.dependents(region.entering, region.holding_entries)
         while True:
-            self.moved = set(region.holding_entries)
-            pending = [binding for each in self.exits for binding in region.needs(each)]
-            pending += [b for unit in self.moved for _, seen in region.reads(unit) for b in seen]
-            for binding in pending:
-                unit = region.unit(binding.node) if region.is_own(binding) else None
-                if unit and unit in movable - self.moved and binding.kind is not BindingKind.PARAMETER:
-                    self.moved.add(unit)
-                    pending += [each for _, seen in region.reads(unit) for each in seen]
+            self.moved = self._needed_among(movable)
             pulled = self._pulled() - movable - region.fixed
             if not pulled:
                 return
             movable = region.dependents((), movable | pulled)
+
+    def _needed_among(self, movable: set[ast.stmt]) -> set[ast.stmt]:
+        region = self.region
+
+        def binders(bindings: Iterable[Binding]) -> list[ast.stmt]:
+            own = [
+                each for each in bindings if region.is_own(each) and each.kind is not BindingKind.PARAMETER
+            ]
+            return [unit for each in own if (unit := region.unit(each.node)) and unit in movable]
+
+        def inputs(unit: ast.stmt) -> list[ast.stmt]:
+            return binders(each for _, seen in region.reads(unit) for each in seen)
+
+        needed = binders(binding for each in self.exits for binding in region.needs(each))
+        return set(reachable([*region.holding_entries, *needed], inputs))
 
     def _pulled(self) -> set[ast.stmt]:
         region, found = self.region, set()

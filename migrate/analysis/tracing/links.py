@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from migrate.model.declined import Declined, internal_error
+from migrate.semantic.graphs import reachable
 
 
 class Links:
@@ -33,20 +34,11 @@ class Links:
             self.declined.setdefault(node, internal_error(node, error))
 
     def upstream_of(self, node: ast.AST) -> set[ast.AST]:
-        return _reach(node, self._upstream)
+        return set(reachable([node], self._upstream.__getitem__))
 
     def cluster_of(self, node: ast.AST) -> set[ast.AST]:
-        return _reach(node, self._neighbours)
+        return set(reachable([node], self._neighbours.__getitem__))
 
     def first_declined(self, nodes: set[ast.AST]) -> Declined | None:
         """The first one found, since later ones are often its consequences."""
         return next((declined for node, declined in self.declined.items() if node in nodes), None)
-
-
-def _reach(node: ast.AST, edges: dict[ast.AST, set[ast.AST]]) -> set[ast.AST]:
-    found, pending = {node}, [node]
-    while pending:
-        fresh = edges[pending.pop()] - found
-        found |= fresh
-        pending += fresh
-    return found
