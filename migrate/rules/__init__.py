@@ -1,1 +1,1 @@
-"""Faults of queue pipelines that show without running anything: one module for each."""
+"""Faults of queue pipelines that show without running anything. `checks/` finds them; `pages/` explains."""

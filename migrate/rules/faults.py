@@ -1,26 +1,35 @@
 """Runs the rules over each script that can reach a pipeline."""
 
-from collections.abc import Iterator, Sequence
+import pkgutil
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
 
 from migrate.model.findings import Finding, Refusal
+from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import Cluster
-from migrate.rules import eager, inputs, local_variables, loops, runners, split_fetch, variables
+from migrate.rules import checks
 from migrate.rules.script import Fault, Script
 from migrate.rules.timeline import Timelines
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
-_ON_SCRIPTS = (eager, runners, local_variables, variables, loops, split_fetch)
+_MODULES = [import_module(f"{checks.__name__}.{each.name}") for each in pkgutil.iter_modules(checks.__path__)]
+_ON_CALLS: list[Callable[[Origins, LegacyCall], Iterator[Fault]]] = [
+    each.check_call for each in _MODULES if hasattr(each, "check_call")
+]
+_ON_SCRIPTS: list[Callable[[Script], Iterator[Fault]]] = [
+    each.check_script for each in _MODULES if hasattr(each, "check_script")
+]
 
 
 def faults(origins: Origins, clusters: Sequence[Cluster]) -> list[Fault]:
     calls = [call for cluster in clusters for call in cluster.calls.values()]
-    found = [each for call in calls for each in inputs.check(origins, call)]
+    found = [each for call in calls for check in _ON_CALLS for each in check(origins, call)]
     timelines = Timelines(origins)
     for path in _scripts(origins, {tree.source_of(call.node).path for call in calls}):
         script = Script(origins, timelines.of(path), origins.program.imports.loaded_by(path), clusters)
-        found += [each for rule in _ON_SCRIPTS for each in rule.check(script)]
+        found += [each for check in _ON_SCRIPTS for each in check(script)]
     return list({(each.rule, each.node): each for each in reversed(found)}.values())
 
 

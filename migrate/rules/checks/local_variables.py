@@ -10,7 +10,7 @@ from migrate.rules.timeline import Event, EventKind
 from migrate.semantic import scopes, tree
 
 
-def check(script: Script) -> Iterator[Fault]:
+def check_script(script: Script) -> Iterator[Fault]:
     if script.doing(EventKind.MANAGE) or script.mentions("LOCAL_VARIABLES"):
         return
     for fetch in script.fetches:

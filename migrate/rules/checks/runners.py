@@ -8,7 +8,7 @@ from migrate.semantic import tree
 from migrate.semantic.values import Values
 
 
-def check(script: Script) -> Iterator[Fault]:
+def check_script(script: Script) -> Iterator[Fault]:
     if script.doing(EventKind.MANAGE):
         return
     judged: set[Values] = set()

@@ -13,7 +13,7 @@ from migrate.semantic.values import External
 _ONLY_IN_TF1 = ("contrib", "Session", "placeholder", "app", "flags", "logging", "gfile", "get_variable")
 
 
-def check(script: Script) -> Iterator[Fault]:
+def check_script(script: Script) -> Iterator[Fault]:
     for build in script.doing(EventKind.BUILD):
         call = script.legacy_call(build)
         if (

@@ -8,7 +8,7 @@ from migrate.rules.timeline import EventKind
 from migrate.semantic import tree
 
 
-def check(script: Script) -> Iterator[Fault]:
+def check_script(script: Script) -> Iterator[Fault]:
     fresh = script.doing(EventKind.SESSION, EventKind.NEW_GRAPH)
     for fetch in script.fetches:
         for build in (each for b in fetch.builds for each in script.own_builds(fetch, b.call)):

@@ -12,7 +12,7 @@ from migrate.semantic import arguments, tree
 from migrate.semantic.origins import Origins
 
 
-def check(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
+def check_call(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
     if (
         call.kind not in (Kind.PRODUCER, Kind.SOURCE, Kind.BATCHER)
         or arguments.unpacks(call.node)

@@ -9,7 +9,7 @@ from migrate.semantic import arguments, tree
 _INITIALIZERS = ("global_variables_initializer", "initialize_all_variables")
 
 
-def check(script: Script) -> Iterator[Fault]:
+def check_script(script: Script) -> Iterator[Fault]:
     for event in script.doing(EventKind.VARIABLE) if script.doing(EventKind.BUILD) else ():
         call = event.call
         is_plain = tree.last_name(call.func) == "Variable"

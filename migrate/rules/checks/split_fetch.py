@@ -12,7 +12,7 @@ from migrate.semantic.values import Part
 _ABOUT_THE_ARRAY = ("shape", "dtype", "size", "ndim")
 
 
-def check(script: Script) -> Iterator[Fault]:
+def check_script(script: Script) -> Iterator[Fault]:
     for one, other in combinations(script.fetches, 2):
         if _take_from_one_queue(script, one, other) and (meeting := _meeting(script, one, other)):
             first, second = tree.brief(one.fetched), tree.brief(other.fetched)
