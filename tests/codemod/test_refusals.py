@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 
 import migrate
+from migrate.analysis.facts.legacy_calls import _NO_COUNTERPART
+from migrate.analysis.hazards.graph import _REFUSED
+from migrate.analysis.tracing.stage_inputs import _PROBLEMS
 from migrate.editing.draft import Draft
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall
@@ -127,11 +130,20 @@ def refusals_in_source():
     }
 
 
+def refusals_in_tables():
+    """Where one call gives several reasons, the words of each."""
+    return [
+        *(reason for _, reason, _ in _NO_COUNTERPART),
+        *(f"per-example code {what}" for what, _ in _REFUSED.values()),
+        *(f"depends on {what}" for what, _ in _PROBLEMS.values()),
+    ]
+
+
 class Witness:
     """Notes where refusals are made. One counts only if it ends up as the reason that a test names."""
 
     def __init__(self, patch):
-        self.places, self._made = set(), []
+        self.places, self.reasons, self._made = set(), set(), []
         construct = Declined.__init__
 
         def noting(declined, *arguments):
@@ -145,6 +157,7 @@ class Witness:
     def saw(self, migration, words):
         named = {each for each in reasons(migration) if words in each}
         self.places.update(*(places for reason, places in self._made if reason in named))
+        self.reasons |= named
         self._made.clear()
 
 
@@ -163,3 +176,4 @@ def test_every_refusal_has_a_program(workshop, monkeypatch):
             witness.saw(situation(emptied(), patch), words)
     assert witness.places
     assert sorted(refusals_in_source() - witness.places) == [], "add a program to fixtures/refusals.txt"
+    assert [each for each in refusals_in_tables() if not any(each in seen for seen in witness.reasons)] == []
