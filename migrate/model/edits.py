@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from migrate.model.findings import Change
+from migrate.model.findings import Change, PrintedStep
 
 
 @dataclass(frozen=True, order=True)
@@ -34,3 +34,5 @@ class ChangeSet:
 
     edits: tuple[Edit, ...]
     changes: tuple[Change, ...]
+    # For each pipeline of the cluster, what it has become.
+    steps: tuple[tuple[PrintedStep, ...], ...]

@@ -97,6 +97,16 @@ class Change:
 
 
 @dataclass(frozen=True)
+class PrintedStep:
+    """One tf.data call of a rewritten pipeline."""
+
+    name: str
+    arguments: str = ""
+    # The branches that it stands in and other steps do not, such as "if shuffle" and "unless training".
+    conditions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Finding:
     rule: str
     place: Place
@@ -113,6 +123,8 @@ class Finding:
     help: str = ""
     # Whether `fix --vectorize` batches ahead of this pipeline's per-example code.
     vectorizable: bool = False
+    # What takes the place of the stages.
+    steps: tuple[PrintedStep, ...] = ()
 
     @property
     def changes(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from migrate.model.edits import Edit
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import call_given, every_argument
 from migrate.semantic.origins import Origins
+from migrate.semantic.scopes import Binding
 from migrate.source import lexer
 from migrate.source.text import Source
 
@@ -97,32 +98,35 @@ def _is_coordinator(origins: Origins, node: ast.expr) -> bool:
 
 def _idle_coordinator(origins: Origins, start: ast.Call, joins: list[ast.Call]) -> list[ast.stmt]:
     """The statements of a coordinator that does nothing but stop and join these runners."""
-    names = [each for each in every_argument(start) if isinstance(each, ast.Name)]
-    for binding in (
-        b for name in names for b in scopes.bindings_of(name) if len(scopes.bindings_of(name)) == 1
-    ):
-        made = tree.parent(binding.node) if isinstance(binding.node, ast.Name) else None
-        if (
-            not isinstance(made, ast.Assign)
-            or not tree.assigned_to(made.value)
-            or not _is_coordinator(origins, made.value)
-        ):
-            continue
+    for binding, made in _coordinators_given(origins, start):
         uses = [each for each in scopes.uses_of(binding) if not tree.contains(start, each)]
-        calls = [
-            found[1]
-            for each in uses
-            if (found := tree.method_call_on(each)) and len(scopes.bindings_of(each)) == 1
-        ]
-        idle = [
-            c
-            for c in calls
-            if c in joins or (tree.last_name(c.func) in ("request_stop", "join") and not every_argument(c))
-        ]
-        statements = [each for call in idle if isinstance(each := tree.parent(call), ast.Expr)]
+        statements = [found for each in uses if (found := _stop_or_join(each, joins))]
         if len(statements) == len(uses) and all(_can_go(each, statements) for each in statements):
             return [made, *statements]
     return []
+
+
+def _coordinators_given(origins: Origins, start: ast.Call) -> Iterator[tuple[Binding, ast.stmt]]:
+    """Each with the one statement that makes it."""
+    for name in (each for each in every_argument(start) if isinstance(each, ast.Name)):
+        bindings = scopes.bindings_of(name)
+        for binding in bindings if len(bindings) == 1 else ():
+            made = tree.parent(binding.node) if isinstance(binding.node, ast.Name) else None
+            if (
+                isinstance(made, ast.Assign)
+                and len(made.targets) == 1
+                and _is_coordinator(origins, made.value)
+            ):
+                yield binding, made
+
+
+def _stop_or_join(use: scopes.Variable, joins: list[ast.Call]) -> ast.Expr | None:
+    """The statement, if all that it does with the coordinator is to wind the runners down."""
+    method, call = tree.method_call_on(use) or ("", None)
+    if not call or len(scopes.bindings_of(use)) != 1:
+        return None
+    winds_down = call in joins or (method in ("request_stop", "join") and not every_argument(call))
+    return statement if winds_down and isinstance(statement := tree.parent(call), ast.Expr) else None
 
 
 def _can_go(statement: ast.stmt, others: list[ast.Expr]) -> bool:

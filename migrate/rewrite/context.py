@@ -1,21 +1,21 @@
 """What all parts of one change set's rewrite share: drafts, names, and ways to say things."""
 
 import ast
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import groupby, zip_longest
+from itertools import pairwise
 
 from migrate.analysis.facts import sessions
 from migrate.analysis.facts.changes import change
 from migrate.editing import syntax
 from migrate.editing.draft import Draft, Lines
 from migrate.editing.names import Names, first_free
+from migrate.model.dataset import Condition
 from migrate.model.declined import Declined
-from migrate.model.edits import ChangeSet
-from migrate.model.findings import Change, ChangeKind
-from migrate.model.pipeline import Cluster, Vectorized
+from migrate.model.edits import Edit
+from migrate.model.findings import Change, ChangeKind, PrintedStep
+from migrate.model.legacy import LegacyCall
+from migrate.model.pipeline import Cluster, Entry, Stream, Vectorized
 from migrate.rewrite.spelling import Spelling, spelling_at, uses_compat
 from migrate.semantic import scopes, tree
 from migrate.semantic.origins import Origins
@@ -23,21 +23,9 @@ from migrate.semantic.scopes import BindingKind
 from migrate.source import lexer
 from migrate.source.text import Source
 
+# What is written in one go: a producer, a stream, or an entry that no stage follows.
+Part = LegacyCall | Stream | Entry
 _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.Constant, ast.List, ast.Dict, ast.ListComp)
-
-
-@dataclass(frozen=True)
-class Step:
-    """One method call on a dataset, such as ".repeat()"; SO_FAR in it stands for the dataset so far."""
-
-    call: str
-    condition: str = ""
-
-    def on(self, dataset: str) -> str:
-        return dataset + self.call.replace(SO_FAR, dataset)
-
-
-SO_FAR = "\ue002"
 
 
 class Context:
@@ -45,15 +33,16 @@ class Context:
         self.origins, self.cluster, self.names = origins, cluster, names
         self.vectorized = vectorized
         self.changes: list[Change] = []
-        self.uses_initializer = False
+        self.printed: dict[Part, list[PrintedStep]] = {}
+        self._steps: list[PrintedStep] = []
         # The sources whose assertions still run.
         self.guarded: set[ast.AST] = set()
         self._drafts: dict[tuple[Source, bool], Draft] = {}
         self._compat = uses_compat(origins, [call.node.func for call in cluster.calls.values()])
 
     @cached_property
-    def has_managed_session(self) -> bool:
-        return bool(sessions.managed_sessions(self.origins, self.cluster.pipelines[0].node))
+    def managed_sessions(self) -> list[ast.Call]:
+        return sessions.managed_sessions(self.origins, self.cluster.pipelines[0].node)
 
     def draft(self, node: ast.AST, shared: bool = False) -> Draft:
         """Edits that several change sets may need are kept apart, so that they come out the same in each."""
@@ -62,9 +51,17 @@ class Context:
             self._drafts[source, shared] = Draft(source)
         return self._drafts[source, shared]
 
-    def change_set(self) -> ChangeSet:
-        edits = [edit for draft in self._drafts.values() for edit in draft.edits()]
-        return ChangeSet(tuple(edits), tuple({each.text: each for each in self.changes}.values()))
+    def edits(self) -> tuple[Edit, ...]:
+        return tuple(edit for draft in self._drafts.values() for edit in draft.edits())
+
+    def begin(self, part: Part) -> None:
+        """The steps that are printed from now on belong to it."""
+        self._steps = self.printed.setdefault(part, [])
+
+    def record_step(self, name: str, arguments: str, at: ast.AST, condition: Condition | None = None) -> None:
+        branches = [*_branches_around(at), *filter(None, [condition])]
+        words = [f"{'unless' if each.is_else else 'if'} {' '.join(each.test.split())}" for each in branches]
+        self._steps.append(PrintedStep(name, " ".join(arguments.split()), tuple(words)))
 
     def list_change(self, kind: ChangeKind, node: tree.Located, text: str) -> None:
         self.changes.append(change(kind, node, text))
@@ -130,6 +127,11 @@ class Context:
         item = first_free(self.names.in_use(tree.scope_of(node)), "tensor", "each")
         return f"[{item} for {item} in {code}]"
 
+    def as_list_or_only(self, name: str, node: ast.expr | ast.stmt, was_list: bool = True) -> str:
+        """A queue gave the bare tensor in place of a list of one."""
+        whole = self.as_list(name, node) if was_list else name
+        return f"{whole} if {self.builtin('len', node)}({name}) > 1 else {name}[0]"
+
     def room(self, node: ast.AST, depth: int = 0) -> int:
         draft = self.draft(node)
         indent = draft.source.indent(tree.statement_of(node)) + draft.unit * depth
@@ -142,55 +144,11 @@ class Context:
     def line(self, code: str, node: ast.AST, depth: int = 0) -> Lines:
         return syntax.wrapped(code, self.room(node, depth))
 
-    def assign(self, name: str, head: str, steps: Sequence[Step], node: ast.AST, depth: int = 0) -> Lines:
-        """Statements that leave `head`, after the steps, in the variable."""
-        lines: Lines = []
-        value = head
 
-        def flush() -> None:
-            nonlocal value
-            lines.extend(self.line(f"{name} = {value}", node, depth) if value != name else [])
-            value = name
-
-        previous = ""
-        for condition, grouped in groupby(
-            (each for each in steps if each.call), key=lambda step: step.condition
-        ):
-            group = list(grouped)
-            if condition:
-                flush()
-                is_else = previous and condition == f"not {previous}"
-                inner = [
-                    each for step in group for each in self.line(f"{name} = {step.on(name)}", node, depth + 1)
-                ]
-                lines += ["else:" if is_else else f"if {condition}:", *self.nested(inner, node)]
-            plain = [] if condition else group
-            for step, following in zip_longest(plain, plain[1:]):
-                is_name = re.fullmatch(r"[\w.]+(\[\w+\])?", value)
-                # A short last step is not left alone on a line.
-                tail = (
-                    following.call
-                    if following and following.call.startswith((".prefetch", ".repeat"))
-                    else ""
-                )
-                too_long = len(f"{name} = {step.on(value)}{tail}") > self.room(node, depth) or "\n" in value
-                if not is_name and (too_long or SO_FAR in step.call or _stands_alone(value, step)):
-                    flush()
-                value = step.on(value)
-            previous = condition
-        flush()
-        return lines
-
-    def expression(self, head: str, steps: Sequence[Step], node: ast.expr | ast.stmt) -> str:
-        """The same, where no statement can stand."""
-        if any(step.condition or SO_FAR in step.call for step in steps):
-            raise needs_statements(node)
-        return head + "".join(step.call for step in steps)
-
-
-def _stands_alone(value: str, step: Step) -> bool:
-    """A stage that runs a function gets a line to itself; AutoGraph also needs that for lambdas."""
-    return any(re.search(r"\.(map|flat_map|interleave|filter|apply)\(", each) for each in (value, step.call))
+def _branches_around(node: ast.AST) -> Iterator[Condition]:
+    for outer, inner in pairwise(tree.enclosing(node)):
+        if isinstance(outer, ast.If):
+            yield Condition(tree.text_of(outer.test), is_else=inner in outer.orelse)
 
 
 def needs_statements(node: ast.expr | ast.stmt) -> Declined:

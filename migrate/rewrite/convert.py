@@ -8,15 +8,23 @@ from migrate.model.edits import ChangeSet
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Stream, Vectorized
 from migrate.rewrite.context import Context
+from migrate.rewrite.routes import Routes
 from migrate.rewrite.stages import producers, readers, vectorize
 from migrate.rewrite.streams.entries import Entries
 from migrate.rewrite.streams.exits import Exits
 from migrate.rewrite.streams.parameters import MapInputs
 from migrate.rewrite.streams.signatures import Signatures
 from migrate.rewrite.streams.writer import StreamWriter
-from migrate.rewrite.targets import graph
+from migrate.rewrite.targets.graph import GraphTarget
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
+
+# The calls that are rewritten where they stand. The others are parts of streams.
+_IN_PLACE = {
+    Kind.FILES: producers.write_file_list,
+    Kind.PRODUCER: producers.write_producer,
+    Kind.READER: readers.write_reader,
+}
 
 
 def convert(origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized) -> ChangeSet:
@@ -28,37 +36,34 @@ def convert(origins: Origins, cluster: Cluster, names: Names, vectorized: Vector
         raise Declined(
             cluster.pipelines[0].node, reason, "Modernize that line, then run fix again."
         ) from None
-    return context.change_set()
+    changes = {each.text: each for each in context.changes}
+    steps = map(Routes(context).steps_of, cluster.pipelines)
+    return ChangeSet(context.edits(), tuple(changes.values()), tuple(steps))
 
 
 def _write(context: Context) -> None:
     """From the inside out, since outer code quotes inner code as it then reads."""
-    cluster = context.cluster
-    graph.check_tensor_names(context)
+    cluster, target = context.cluster, GraphTarget(context)
+    target.begin()
     vectorize.write(context)
-    for kind, write in (
-        (Kind.FILES, producers.write_file_list),
-        (Kind.PRODUCER, producers.write_producer),
-        (Kind.READER, readers.write_reader),
-    ):
+    for kind, write in _IN_PLACE.items():
         for call in (each for each in cluster.calls.values() if each.kind is kind):
+            context.begin(call)
             write(context, call)
     for node, name in cluster.reader_classes:
         readers.write_reader_class(context, node, name)
     signatures = Signatures(context)
     signatures.write()
-    entries = Entries(context, signatures)
+    entries = Entries(context, signatures, target)
     for entry in sorted(cluster.fetched, key=lambda each: tree.end(each.node)):
+        context.begin(entry)
         entries.write_fetched(entry)
     inputs = MapInputs(entries)
-    exits = Exits(inputs)
+    exits = Exits(inputs, target)
     for stream in sorted(cluster.streams, key=_ending):
+        context.begin(stream)
         StreamWriter(inputs, exits, stream).write()
-    if context.uses_initializer:
-        graph.write_initializers(context)
-    if any(call.kind not in (Kind.READER, Kind.FILES) for call in cluster.calls.values()):
-        graph.guard_merge_all(context)
-        graph.list_general_changes(context)
+    target.finish()
 
 
 def _ending(stream: Stream) -> tuple[tuple[int, int], int]:

@@ -1,32 +1,19 @@
-"""The structure of a dataset's element, and how it turns back into what the old code had."""
+"""Which element carries a value through a dataset unchanged."""
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from migrate.analysis.facts import structures
 from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_of
+from migrate.model.dataset import (
+    SINGLE,
+    Element,
+)
 from migrate.model.declined import Declined
 from migrate.rewrite.context import Context
 from migrate.semantic import tree
 
 _CARRIED = "Return plain tensors, in a tuple or a dictionary, then run fix again."
-
-
-@dataclass(frozen=True)
-class Element:
-    # `map` spreads a tuple over parameters, and passes anything else whole.
-    is_tuple: bool = False
-    size: int | None = None
-    # The old code had a list here.
-    was_list: bool = False
-    # The old code had the bare tensor in place of a list of one.
-    unwraps: bool = False
-    # A tuple or a dictionary: only the running program knows.
-    is_unknown: bool = False
-
-
-SINGLE = Element()
 
 
 def carried(context: Context, node: ast.expr) -> Element:
@@ -65,7 +52,7 @@ def _not_tensors(node: ast.expr | ast.stmt) -> Declined:
     )
 
 
-def same(elements: Iterable[Element], node: ast.expr | ast.stmt) -> Element:
+def common(elements: Iterable[Element], node: ast.expr | ast.stmt) -> Element:
     found = set(elements)
     if len({each.is_tuple for each in found}) != 1:
         raise Declined(

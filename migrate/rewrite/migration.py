@@ -79,8 +79,9 @@ class _Run:
                 listed_changes=change_set.changes,
                 change_set=len(self._change_sets),
                 vectorizable=any(node in batched.batchers for node, _ in each.stages),
+                steps=steps,
             )
-            for each in cluster.pipelines
+            for each, steps in zip(cluster.pipelines, change_set.steps, strict=True)
         ]
 
     def _convert(self, cluster: Cluster) -> tuple[ChangeSet, Vectorized]:

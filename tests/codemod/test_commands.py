@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from migrate.cli import main
+from migrate.model.dataset import step
 from migrate.model.legacy import APIS
 from migrate.rewrite.stages import producers
 
@@ -149,11 +150,9 @@ def test_mistakes_get_one_line(workshop, run, arguments, settings, message):
     assert message in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("step", "reason"), [(".repeat(", "neither Python"), (".repeat(oops)", "`oops` undefined")]
-)
-def test_a_broken_rewrite_is_never_written(workshop, run, monkeypatch, step, reason):
-    monkeypatch.setattr(producers, "repeat", lambda *_: producers.Step(step))
+@pytest.mark.parametrize(("count", "reason"), [("(", "neither Python"), ("oops", "`oops` undefined")])
+def test_a_broken_rewrite_is_never_written(workshop, run, monkeypatch, count, reason):
+    monkeypatch.setattr(producers, "repeat", lambda *_: [step("repeat", count)])
     before = workshop.write(PLAIN).read()
     [finding] = findings(run, "fix")
     assert reason in finding["reason"]
@@ -194,7 +193,7 @@ SUMMED = """
 def test_fix_verify_writes_only_what_is_equivalent(workshop, run, monkeypatch):
     before = workshop.write(SUMMED, header="import numpy as np\nimport tensorflow.compat.v1 as tf\n").read()
     with monkeypatch.context() as spoiled:
-        spoiled.setattr(producers, "repeat", lambda *_: producers.Step(".repeat(3)"))
+        spoiled.setattr(producers, "repeat", lambda *_: [step("repeat", "3")])
         result = run("fix", "--verify", "main.py", "--format", "json")
     assert (result.exit_code, json.loads(result.stdout)["verification"]["verdict"]) == (1, "different")
     assert workshop.read() == before

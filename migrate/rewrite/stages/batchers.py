@@ -4,14 +4,28 @@ import ast
 from dataclasses import dataclass, replace
 
 from migrate.analysis.facts import structures
-from migrate.analysis.facts.sparse import sparse
+from migrate.analysis.facts.sparse import Sparse, sparse
 from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_of
-from migrate.editing.names import first_free
+from migrate.editing.names import claim
+from migrate.model.dataset import (
+    SINGLE,
+    Call,
+    Code,
+    Condition,
+    Datasets,
+    Element,
+    Keyword,
+    Lambda,
+    ShapesSoFar,
+    Source,
+    Step,
+    step,
+)
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall, Trait
-from migrate.rewrite.context import SO_FAR, Context, Step
-from migrate.rewrite.elements import SINGLE, Element
-from migrate.rewrite.stages.producers import as_int64, as_tuple, seeded
+from migrate.rewrite.context import Context
+from migrate.rewrite.printer import as_tuple
+from migrate.rewrite.stages.producers import as_int64, seed_of
 from migrate.semantic import tree
 
 
@@ -28,7 +42,7 @@ class MapOutput:
 
     @property
     def whole(self) -> str:
-        return as_tuple([*self.items]) if len(self.items) > 1 else self.items[0]
+        return as_tuple(self.items) if len(self.items) > 1 else self.items[0]
 
 
 def components(context: Context, tensors: ast.expr, shapes: ast.expr | None = None) -> MapOutput:
@@ -104,7 +118,7 @@ def result_of(context: Context, call: LegacyCall, tensors: ast.expr) -> MapOutpu
             )
             raise Declined(call.node, reason, "Use tf.data.experimental.bucket_by_sequence_length by hand.")
         tf, is_list = context.spelling(length).tf, isinstance(tensors, ast.List | ast.Tuple)
-        inner = as_tuple([*result.items]) if is_list else _kept_whole(context, tensors, result)
+        inner = as_tuple(result.items) if is_list else _kept_whole(context, tensors, result)
         return MapOutput((f"{tf}.cast({context.text(length)}, {tf}.int32)", inner), Element(True, 2))
     if keep := call.get("keep_input"):
         whole = result.whole if len(result.items) > 1 else _kept_whole(context, tensors, result)
@@ -125,6 +139,11 @@ def _flag(call: LegacyCall, name: str, default: bool = False) -> bool | ast.expr
     return default if node is None else bool(node.value) if isinstance(node, ast.Constant) else node
 
 
+def joined(context: Context, datasets: Datasets | Source, node: ast.AST) -> Call:
+    """The threads of a join each put their examples in one queue."""
+    return Call(f"{context.spelling(node).tf}.data.experimental.sample_from_datasets", (datasets,))
+
+
 def shape_step(context: Context, shapes: ast.expr, element: Element) -> Step:
     tf, code = context.spelling(shapes).tf, context.operand(shapes)
     if element.is_unknown or structures_of(context.origins, shapes) & {Structure.NONE, Structure.DICT}:
@@ -137,25 +156,20 @@ def shape_step(context: Context, shapes: ast.expr, element: Element) -> Step:
             and not isinstance(shapes.elts[0], ast.Constant)
         )
         is_flat = isinstance(shapes, ast.List | ast.Tuple) and not is_nested
-        return Step(f".map(lambda tensor: {tf}.ensure_shape(tensor, {code}{'' if is_flat else '[0]'}))")
+        return step(
+            "map", Lambda(("tensor",), f"{tf}.ensure_shape(tensor, {code}{'' if is_flat else '[0]'})")
+        )
     pairs = f"{context.builtin('zip', shapes)}(tensors, {code})"
-    return Step(f".map(lambda *tensors: [{tf}.ensure_shape(*pair) for pair in {pairs}])")
+    return step("map", Lambda(("*tensors",), f"[{tf}.ensure_shape(*pair) for pair in {pairs}]"))
 
 
 def steps_of(
     context: Context, call: LegacyCall, tensors: ast.expr, element: Element, is_sliced: bool = False
 ) -> list[Step]:
     """All that follows the map. `is_sliced` says that the source has already done `enqueue_many`."""
-    steps, many = [], _flag(call, "enqueue_many")
-    if call.get("keep_input") and not call.get("input_length"):
-        if many:
-            reason = "keep_input with enqueue_many may be one flag or one for each row"
-            raise Declined(call.node, reason, "Apply tf.boolean_mask to the rows and use a plain batcher.")
-        steps += [Step(".filter(lambda example, keep: keep)"), Step(".map(lambda example, keep: example)")]
-    if many and not is_sliced:
-        steps.append(Step(".unbatch()", "" if many is True else context.condition(many)))
+    steps = _enqueued(context, call, is_sliced)
     if (shapes := call.get("shapes")) and not spells_shapes(context, call, tensors):
-        if structures_of(context.origins, tensors) & {Structure.DICT}:
+        if Structure.DICT in structures_of(context.origins, tensors):
             raise Declined(
                 shapes, "`shapes` is given for a dictionary", "Call set_shape on each tensor instead."
             )
@@ -163,73 +177,86 @@ def steps_of(
     if call.has(Trait.SHUFFLES):
         # The queue is full whenever training is slower than reading, so its capacity is what mixes.
         steps.append(
-            Step(f".shuffle({as_int64(context, call.arguments['capacity'])}{seeded(context, call)})")
+            step("shuffle", as_int64(context, call.arguments["capacity"]), seed=seed_of(context, call))
         )
+    return steps + _batching(context, call, tensors)
+
+
+def _enqueued(context: Context, call: LegacyCall, is_sliced: bool) -> list[Step]:
+    """From what the map returns to the examples that went into the queue."""
+    many = _flag(call, "enqueue_many")
+    if call.get("keep_input") and not call.get("input_length"):
+        if many:
+            reason = "keep_input with enqueue_many may be one flag or one for each row"
+            raise Declined(call.node, reason, "Apply tf.boolean_mask to the rows and use a plain batcher.")
+        pair = ("example", "keep")
+        return [step("filter", Lambda(pair, "keep")), step("map", Lambda(pair, "example"))]
+    if not many or is_sliced:
+        return []
+    return [Step("unbatch", condition=None if many is True else Condition(context.condition(many)))]
+
+
+def _batching(context: Context, call: LegacyCall, tensors: ast.expr) -> list[Step]:
     size, pads = as_int64(context, call.arguments["batch_size"]), _flag(call, "dynamic_pad")
-    drops = context.negation(call.get("allow_smaller_final_batch"))
-    rest = "" if drops == "False" else f", drop_remainder={drops}"
+    allows_smaller = _flag(call, "allow_smaller_final_batch")
+    drops = None if allows_smaller is True else context.negation(call.get("allow_smaller_final_batch"))
     packing = _sparse_packing(context, call, tensors) if pads or call.get("input_length") else []
     if call.get("input_length"):
-        return steps + _buckets(context, call, size, drops)
+        return _buckets(context, call, size, allows_smaller)
     if pads:  # Without dynamic_pad all shapes are full, so padding would change nothing.
-        shapes_so_far = f"{context.spelling(call.node).v1}.data.get_output_shapes({SO_FAR})"
-        return [*steps, *packing[:1], Step(f".padded_batch({size}, {shapes_so_far}{rest})"), *packing[1:]]
-    return [*steps, Step(f".batch({size}{rest})")]
+        shapes = ShapesSoFar(context.spelling(call.node).v1)
+        return [*packing[:1], step("padded_batch", size, shapes, drop_remainder=drops), *packing[1:]]
+    return [step("batch", size, drop_remainder=drops)]
 
 
 def _sparse_packing(context: Context, call: LegacyCall, tensors: ast.expr) -> list[Step]:
     """padded_batch takes only dense tensors, so sparse ones are packed before it and unpacked after."""
-    origins, tf = context.origins, context.spelling(tensors).tf
-    rows = structures.items(origins, tensors) or []
+    tf, rows = context.spelling(tensors).tf, structures.items(context.origins, tensors) or []
+    if not (found := _sparse_fields(context, tensors, rows)):
+        return []
+    is_known = len(rows) == 1 and all(each.dtype and each.rank for each in found.values())
+    if not is_known or call.get("input_length") or call.get("enqueue_many"):
+        first = next(iter(found))
+        reason = f"{tree.brief(first)} is sparse, and padded_batch takes only dense tensors"
+        raise Declined(first, reason, "Make it dense with tf.sparse.to_dense, then run fix again.")
+    taken = {tf}
+    names = tuple(claim(taken, tree.last_name(each) or "field") for each in rows[0])
+    packed, unpacked = list(names), list(names)
+    for n, (name, each) in enumerate(zip(names, rows[0], strict=True)):
+        if kind := found.get(each):
+            packed[n] = f"{tf}.io.serialize_sparse({name})"
+            unpacked[n] = f"{tf}.io.deserialize_many_sparse({name}, {tf}.{kind.dtype}, rank={kind.rank + 1})"
+    return [step("map", Lambda(names, MapOutput(tuple(each), SINGLE).whole)) for each in (packed, unpacked)]
+
+
+def _sparse_fields(context: Context, tensors: ast.expr, rows: list[list[ast.expr]]) -> dict[ast.expr, Sparse]:
+    origins = context.origins
     given = [tensors, *(item for row in rows for item in row)]
     given += [item for each in origins.of(tensors) if isinstance(each, ast.Dict) for item in each.values]
-    found = {each: kind for each in given if (kind := sparse(origins, each))}
-    if not found:
-        return []
-    if (
-        len(rows) != 1
-        or not all(k.dtype and k.rank for k in found.values())
-        or call.get("input_length")
-        or call.get("enqueue_many")
-    ):
-        reason = f"{tree.brief(next(iter(found)))} is sparse, and padded_batch takes only dense tensors"
-        raise Declined(
-            next(iter(found)), reason, "Make it dense with tf.sparse.to_dense, then run fix again."
-        )
-    names: list[str] = []
-    for each in rows[0]:
-        names.append(first_free({*names, tf}, tree.last_name(each) or "field"))
-    packed, unpacked = list(names), list(names)
-    for position, each in enumerate(rows[0]):
-        if kind := found.get(each):
-            packed[position] = f"{tf}.io.serialize_sparse({names[position]})"
-            unpacked[position] = (
-                f"{tf}.io.deserialize_many_sparse({names[position]}, {tf}.{kind.dtype}, rank={kind.rank + 1})"
-            )
-    return [
-        Step(f".map(lambda {', '.join(names)}: {MapOutput(tuple(each), SINGLE).whole})")
-        for each in (packed, unpacked)
-    ]
+    return {each: kind for each in given if (kind := sparse(origins, each))}
 
 
-def _buckets(context: Context, call: LegacyCall, size: str, drops: str) -> list[Step]:
+def _buckets(context: Context, call: LegacyCall, size: Code, allows_smaller: bool | ast.expr) -> list[Step]:
     node, boundaries = call.node, call.arguments["bucket_boundaries"]
-    if (
-        drops not in ("True", "False")
-        or structures_of(context.origins, call.arguments["batch_size"]) & SEQUENCES
-    ):
+    has_several_sizes = structures_of(context.origins, call.arguments["batch_size"]) & SEQUENCES
+    if not isinstance(allows_smaller, bool) or has_several_sizes:
         reason = "the size of the batches varies with a flag or with the bucket"
         raise Declined(node, reason, "Use tf.data.experimental.bucket_by_sequence_length by hand.")
     limits = context.text(boundaries)
     if not isinstance(boundaries, ast.Name):
         limits = context.names.fresh(node, "boundaries", "bucket_boundaries")
-        context.draft(node).before(
-            tree.statement_of(node), context.line(f"{limits} = {context.text(boundaries)}", node)
-        )
+        line = context.line(f"{limits} = {context.text(boundaries)}", node)
+        context.draft(node).before(tree.statement_of(node), line)
     sizes = f"[{size}] * ({context.builtin('len', node)}({limits}) + 1)"
-    arguments = f"\n    lambda length, tensors: length, {limits},\n    {sizes}, drop_remainder={drops}"
-    steps = [
-        Step(f".apply({context.spelling(node).tf}.data.experimental.bucket_by_sequence_length({arguments}))")
-    ]
+    bucketing = Call(
+        f"{context.spelling(node).tf}.data.experimental.bucket_by_sequence_length",
+        (
+            Lambda(("length", "tensors"), "length"),
+            limits,
+            sizes,
+            Keyword("drop_remainder", str(not allows_smaller)),
+        ),
+    )
     # Batching again gives back the static batch size, which bucketing loses.
-    return steps + [Step(".unbatch()"), Step(f".batch({size}, drop_remainder=True)")] * (drops == "True")
+    again = [] if allows_smaller else [step("unbatch"), step("batch", size, drop_remainder="True")]
+    return [step("apply", bucketing), *again]

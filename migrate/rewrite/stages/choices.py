@@ -1,10 +1,15 @@
 """A condition that only chooses between two batchers."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import replace
 
+from migrate.model.dataset import (
+    Condition,
+    Step,
+)
 from migrate.model.pipeline import Exit, ExitKind
-from migrate.rewrite.context import Context, Step
+from migrate.rewrite.context import Context
 from migrate.semantic import tree
 
 
@@ -32,19 +37,20 @@ def _targets(statement: ast.stmt) -> list[str]:
     return [ast.dump(each) for each in statement.targets] if isinstance(statement, ast.Assign) else []
 
 
-def merged(context: Context, test: ast.expr, first: list[Step], second: list[Step]) -> list[Step]:
+def merged(
+    context: Context, test: ast.expr, first: Sequence[Step], second: Sequence[Step]
+) -> tuple[Step, ...]:
     """The steps that both have, around those that depend on the test."""
     lead = _common(first, second)
     tail = _common(first[lead:][::-1], second[lead:][::-1])
     if_true, if_false = (each[lead : len(each) - tail] for each in (first, second))
-    condition = context.condition(test)
-    # Right after its opposite, "not ..." is written as `else`.
-    opposite = f"not {condition}" if if_true else context.negation(test)
+    condition = Condition(context.condition(test))
+    opposite = replace(condition, is_else=True) if if_true else Condition(context.negation(test))
     chosen = [replace(each, condition=condition) for each in if_true]
     chosen += [replace(each, condition=opposite) for each in if_false]
-    return first[:lead] + chosen + first[len(first) - tail :]
+    return (*first[:lead], *chosen, *first[len(first) - tail :])
 
 
-def _common(one: list[Step], other: list[Step]) -> int:
+def _common(one: Sequence[Step], other: Sequence[Step]) -> int:
     pairs = [*zip(one, other, strict=False)]
     return next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))

@@ -1,32 +1,32 @@
 """Producers become `from_tensor_slices(...).shuffle(...).repeat(...)`."""
 
 import ast
-import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from migrate.analysis.facts import structures
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.structures import Structure, structures_of
-from migrate.editing.draft import Lines
+from migrate.model.dataset import (
+    SINGLE,
+    Assignment,
+    Call,
+    Code,
+    Condition,
+    DatasetPlan,
+    Element,
+    FunctionRef,
+    Lambda,
+    Step,
+    step,
+)
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import LegacyCall, Trait
-from migrate.rewrite.context import Context, Step, needs_statements
-from migrate.rewrite.elements import SINGLE, Element
+from migrate.rewrite import printer
+from migrate.rewrite.context import Context, needs_statements
+from migrate.rewrite.printer import as_tuple
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import where
-
-
-@dataclass
-class Dataset:
-    """A dataset to be spelled out: the statements that it needs first, a start, and steps."""
-
-    head: str
-    steps: list[Step] = field(default_factory=list)
-    element: Element = SINGLE
-    setup: Lines = field(default_factory=list)
-    # Statements can stand where it is made.
-    has_room: bool = True
 
 
 def write_file_list(context: Context, call: LegacyCall) -> None:
@@ -38,105 +38,107 @@ def write_producer(context: Context, call: LegacyCall) -> None:
     node, draft, statement = call.node, context.draft(call.node), tree.statement_of(call.node)
     if _write_as_loop(context, call):
         return
-    dataset, target = source(context, call), tree.assigned_to(node)
+    plan, target = source(context, call), tree.assigned_to(node)
     if not tree.runs_with_statement(node):
-        draft.replace(node, context.expression(dataset.head, dataset.steps, node))
+        draft.replace(node, printer.expression(context, plan, node))
         return
     name = context.text(target) if target and scopes.is_plain_assignment(node) else ""
-    mentioned = any(
-        re.search(rf"(?<![\w.]){re.escape(name)}\b", s.call + " " + s.condition) for s in dataset.steps
-    )
-    if name and not mentioned:
+    if name and not printer.steps_mention(plan, name):
         draft.drop(statement)
     else:
         is_files = call.has(Trait.FILE_NAMES)
         name = context.names.fresh(node, *(("files", "file_dataset") if is_files else ("indices", "source")))
         draft.replace(node, name)
-    draft.before(statement, dataset.setup + context.assign(name, dataset.head, dataset.steps, node))
+    draft.before(statement, printer.assign(context, name, plan, node))
 
 
 def _write_as_loop(context: Context, call: LegacyCall) -> bool:
     """A comprehension of producers becomes a loop when each takes more than a short expression."""
     loop = tree.parent(call.node)
     target = tree.assigned_to(loop) if isinstance(loop, ast.ListComp) and loop.elt is call.node else None
-    if not isinstance(loop, ast.ListComp) or not isinstance(target, ast.Name) or len(loop.generators) > 1:
+    if not isinstance(loop, ast.ListComp) or not isinstance(target, ast.Name):
         return False
-    [clause], statement = loop.generators, tree.statement_of(loop)
-    # In a loop, the variable outlives it and the list's name is assigned first.
-    own = [
-        each
-        for name in ast.walk(clause.target)
-        if isinstance(name, ast.Name)
-        for each in tree.index_of(loop).names[name.id]
-    ]
-    clashes = any(tree.contains(tree.scope_of(loop), each) and not tree.contains(loop, each) for each in own)
-    if clause.ifs or clashes or any(scopes.name_of(each) == target.id for each in scopes.reads_in(loop)):
+    is_short = not _shuffles(call) or (isinstance(call.first, ast.List) and len(call.first.elts) == 1)
+    if is_short or not _can_be_loop(loop, target.id):
         return False
-    if not _shuffles(call) or (isinstance(call.first, ast.List) and len(call.first.elts) == 1):
-        return False
-    dataset, name = source(context, call, loop), context.names.fresh(loop, "files", "file_dataset")
+    [clause], statement, draft = loop.generators, tree.statement_of(loop), context.draft(loop)
+    plan, name = source(context, call, loop), context.names.fresh(loop, "files", "file_dataset")
     body = [
-        *dataset.setup,
-        *context.assign(name, dataset.head, dataset.steps, loop, depth=1),
+        *printer.setup(context, plan, loop),
+        *printer.assign(context, name, replace(plan, setup=()), loop, depth=1),
         f"{target.id}.append({name})",
     ]
-    header = f"for {context.draft(loop).text(clause.target)} in {context.text(clause.iter)}:"
-    context.draft(loop).drop(statement)
-    context.draft(loop).before(statement, [f"{target.id} = []", header, *context.nested(body, loop)])
+    header = f"for {draft.text(clause.target)} in {context.text(clause.iter)}:"
+    draft.drop(statement)
+    draft.before(statement, [f"{target.id} = []", header, *context.nested(body, loop)])
     return True
 
 
-def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> Dataset:
+def _can_be_loop(loop: ast.ListComp, name: str) -> bool:
+    """In a loop, the variable outlives it and the list's name is assigned first."""
+    [clause, *more] = loop.generators
+    variables = [each.id for each in ast.walk(clause.target) if isinstance(each, ast.Name)]
+    spelled = [each for variable in variables for each in tree.index_of(loop).names[variable]]
+    clashes = any(tree.contains(tree.scope_of(loop), e) and not tree.contains(loop, e) for e in spelled)
+    reads_list = any(scopes.name_of(each) == name for each in scopes.reads_in(loop))
+    return not (more or clause.ifs or clashes or reads_list)
+
+
+def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> DatasetPlan:
     """`loop` is a comprehension around the call that is being turned into statements."""
-    dataset, node = Dataset("", has_room=tree.runs_with_statement(call.node, loop)), call.node
-    tf = context.spelling(node).tf
+    node, tf = call.node, context.spelling(call.node).tf
     if call.has(Trait.UNQUEUED):
-        return Dataset(
-            f"{tf}.data.Dataset.from_tensors({as_tensor(context, call.first)})", [repeat(context, call)]
-        )
+        whole = Call(f"{tf}.data.Dataset.from_tensors", (as_tensor(context, call.first),))
+        return DatasetPlan(whole).then(*repeat(context, call))
     if call.has(Trait.PROVIDES):
         return _provider(context, call)
-    if call.has(Trait.RANGE):
-        limit = _named(context, call, call.first, dataset, "limit")
-        is_tensor = structures_of(context.origins, call.first) & {Structure.TENSOR}
-        # Dataset.range would give int64.
-        data, size = f"{tf}.range({limit})", f"{tf}.cast({limit}, {tf}.int64)" if is_tensor else limit
-    elif call.has(Trait.COLUMNS):
-        data, size = _slices(context, call, dataset)
-    else:
-        name = _named(context, call, call.first, dataset, "filenames", "paths", "file_list")
-        data, size = as_tensor(context, call.first, name), _size(context, call.first, name)
-    dataset.head = f"{tf}.data.Dataset.from_tensor_slices({data})"
-    dataset.steps = [*_shuffle(context, call, size, dataset.has_room), repeat(context, call)]
+    has_room = tree.runs_with_statement(node, loop)
+    sliced = _range if call.has(Trait.RANGE) else _columns if call.has(Trait.COLUMNS) else _rows
+    data = sliced(context, call, has_room)
+    steps = [*_shuffle(context, call, data.size, has_room), *repeat(context, call)]
     if shape := call.get("element_shape"):
-        dataset.steps.insert(0, Step(f".map(lambda row: {tf}.ensure_shape(row, {context.text(shape)}))"))
+        steps.insert(0, step("map", Lambda(("row",), f"{tf}.ensure_shape(row, {context.text(shape)})")))
     if any(each.effect is Effect.VARIABLE for each in captures(context.origins, call.first)):
-        context.list_change(
-            ChangeKind.RUNS_ONCE,
-            node,
-            f"{where(node)} reads its variable once, when the iterator is initialized.",
-        )
-    return dataset
+        text = f"{where(node)} reads its variable once, when the iterator is initialized."
+        context.list_change(ChangeKind.RUNS_ONCE, node, text)
+    slices = Call(f"{tf}.data.Dataset.from_tensor_slices", (data.tensors,))
+    return DatasetPlan(slices, tuple(steps), data.element, data.setup)
 
 
-def _slices(context: Context, call: LegacyCall, dataset: Dataset) -> tuple[str, str]:
+@dataclass(frozen=True)
+class _Data:
+    """What is cut into slices, and how many those are."""
+
+    tensors: Code
+    size: Code
+    setup: tuple[Assignment, ...]
+    element: Element = SINGLE
+
+
+def _rows(context: Context, call: LegacyCall, has_room: bool) -> _Data:
+    setup, name = _named(context, call, call.first, has_room, "filenames", "paths", "file_list")
+    return _Data(as_tensor(context, call.first, name), _size(context, call.first, name), setup)
+
+
+def _range(context: Context, call: LegacyCall, has_room: bool) -> _Data:
+    tf, (setup, limit) = context.spelling(call.node).tf, _named(context, call, call.first, has_room, "limit")
+    is_tensor = Structure.TENSOR in structures_of(context.origins, call.first)
+    # Dataset.range would give int64.
+    return _Data(f"{tf}.range({limit})", f"{tf}.cast({limit}, {tf}.int64)" if is_tensor else limit, setup)
+
+
+def _columns(context: Context, call: LegacyCall, has_room: bool) -> _Data:
     given = call.first
-    dataset.element = Element(True, structures.length(context.origins, given), was_list=True)
-    if isinstance(given, ast.List | ast.Tuple) and dataset.element.size:
-        first = _named(context, call, given.elts[0], dataset, "values")
-        columns = [
-            as_tensor(context, given.elts[0], first),
-            *(as_tensor(context, each) for each in given.elts[1:]),
-        ]
-        return as_tuple(columns), _size(context, given.elts[0], first)
-    name = _named(context, call, given, dataset, "columns")
+    element = Element(True, structures.length(context.origins, given), was_list=True)
+    if isinstance(given, ast.List | ast.Tuple) and element.size:
+        first, *rest = given.elts
+        setup, name = _named(context, call, first, has_room, "values")
+        columns = [as_tensor(context, first, name), *(as_tensor(context, each) for each in rest)]
+        return _Data(as_tuple(columns), _size(context, first, name), setup, element)
+    setup, name = _named(context, call, given, has_room, "columns")
     tf = context.spelling(given).tf
     size = f"{tf}.shape({name}[0], out_type={tf}.int64)[0]"
-    return each_as_tensor(context, given, name), size
-
-
-def as_tuple(items: list[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    return _Data(each_as_tensor(context, given, name), size, setup, element)
 
 
 def each_as_tensor(context: Context, node: ast.expr, code: str) -> str:
@@ -173,17 +175,18 @@ def _shuffles(call: LegacyCall) -> bool:
     )
 
 
-def _named(context: Context, call: LegacyCall, node: ast.expr, dataset: Dataset, *wishes: str) -> str:
+def _named(
+    context: Context, call: LegacyCall, node: ast.expr, has_room: bool, *wishes: str
+) -> tuple[tuple[Assignment, ...], Code]:
     """Shuffling needs the data's size too, so the data must not be computed twice."""
     is_cheap = not any(isinstance(each, ast.Call | tree.Comprehension) for each in ast.walk(node))
     is_counted = isinstance(node, ast.List | ast.Tuple) and structures.length(context.origins, node)
     if is_cheap or is_counted or not _shuffles(call):
-        return context.text(node)
-    if not dataset.has_room:
+        return (), context.text(node)
+    if not has_room:
         raise needs_statements(node)
     name = context.names.fresh(node, *wishes)
-    dataset.setup += context.line(f"{name} = {context.text(node)}", node)
-    return name
+    return (Assignment(name, context.text(node)),), name
 
 
 def _size(context: Context, node: ast.expr, code: str) -> str:
@@ -198,20 +201,20 @@ def _size(context: Context, node: ast.expr, code: str) -> str:
     return f"{tf}.shape({code}, out_type={tf}.int64)[0]"
 
 
-def seeded(context: Context, call: LegacyCall) -> str:
-    return f", seed={context.text(seed)}" if (seed := call.get("seed")) else ""
+def seed_of(context: Context, call: LegacyCall) -> Code | None:
+    return context.text(seed) if (seed := call.get("seed")) else None
 
 
-def _shuffle(context: Context, call: LegacyCall, size: str, has_room: bool = True) -> list[Step]:
-    flag, seed = call.get("shuffle"), seeded(context, call)
+def _shuffle(context: Context, call: LegacyCall, size: Code, has_room: bool = True) -> list[Step]:
+    flag, seed = call.get("shuffle"), seed_of(context, call)
     if not _shuffles(call) or size == "1":
         return []
     if flag is None or isinstance(flag, ast.Constant):
-        return [Step(f".shuffle({size}{seed})")]
+        return [step("shuffle", size, seed=seed)]
     if has_room:
-        return [Step(f".shuffle({size}{seed})", context.condition(flag))]
+        return [replace(step("shuffle", size, seed=seed), condition=Condition(context.condition(flag)))]
     # A buffer of one keeps the order.
-    return [Step(f".shuffle({size} if {context.condition(flag)} else 1{seed})")]
+    return [step("shuffle", f"{size} if {context.condition(flag)} else 1", seed=seed)]
 
 
 def as_int64(context: Context, node: ast.expr) -> str:
@@ -226,30 +229,27 @@ def as_int64(context: Context, node: ast.expr) -> str:
     )
 
 
-def repeat(context: Context, call: LegacyCall) -> Step:
-    epochs = call.get("num_epochs")
-    return Step(
-        "" if tree.is_constant(epochs, 1) else f".repeat({as_int64(context, epochs) if epochs else ''})"
-    )
+def repeat(context: Context, call: LegacyCall) -> list[Step]:
+    if not (epochs := call.get("num_epochs")):
+        return [step("repeat")]
+    return [] if tree.is_constant(epochs, 1) else [step("repeat", as_int64(context, epochs))]
 
 
-def _provider(context: Context, call: LegacyCall) -> Dataset:
+def _provider(context: Context, call: LegacyCall) -> DatasetPlan:
     node, given = call.node, context.text(call.first)
     tf, files = context.spelling(node).tf, context.names.fresh(node, "filenames", "data_files")
-    setup = context.line(
-        f"{files} = {_parallel_reader(context, call)}.get_data_files({given}.data_sources)", node
-    )
+    listing = Assignment(files, f"{_parallel_reader(context, call)}.get_data_files({given}.data_sources)")
     readers, capacity = call.get("num_readers"), call.get("common_queue_capacity")
-    reading = f".flat_map({given}.reader)"
+    reader = FunctionRef(f"{given}.reader")
+    reading = step("flat_map", reader)
     if readers and not tree.is_constant(readers, 1):
-        reading = f".interleave({given}.reader, cycle_length={context.text(readers)})"
-    steps = [
+        reading = step("interleave", reader, cycle_length=context.text(readers))
+    return DatasetPlan(Call(f"{tf}.data.Dataset.from_tensor_slices", (files,)), setup=(listing,)).then(
         *_shuffle(context, call, f"{context.builtin('len', node)}({files})"),
-        repeat(context, call),
-        Step(reading),
-    ]
-    steps += _shuffle(context, call, as_int64(context, capacity) if capacity else "256")
-    return Dataset(f"{tf}.data.Dataset.from_tensor_slices({files})", steps, setup=setup)
+        *repeat(context, call),
+        reading,
+        *_shuffle(context, call, as_int64(context, capacity) if capacity else "256"),
+    )
 
 
 def _parallel_reader(context: Context, call: LegacyCall) -> str:

@@ -5,11 +5,15 @@ import ast
 from migrate.analysis.facts import structures
 from migrate.analysis.facts.changes import gauge_lost
 from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.model.dataset import (
+    Element,
+    Step,
+    step,
+)
 from migrate.model.declined import Declined
 from migrate.model.legacy import Trait
 from migrate.model.pipeline import Runner
-from migrate.rewrite.context import Context, Step
-from migrate.rewrite.elements import Element
+from migrate.rewrite.context import Context
 from migrate.rewrite.stages import batchers, producers
 from migrate.rewrite.stages.batchers import MapOutput
 from migrate.rewrite.stages.producers import as_int64
@@ -42,7 +46,7 @@ def _spells_shapes(context: Context, runner: Runner) -> bool:
 
 
 def steps_of(context: Context, runner: Runner, element: Element) -> list[Step]:
-    steps, shapes = [Step(".unbatch()")] * runner.many, [each.get("shapes") for each in runner.makers]
+    steps, shapes = [step("unbatch")] * runner.many, [each.get("shapes") for each in runner.makers]
     if len({each and ast.dump(each) for each in shapes}) > 1:
         reason = "the queues of these branches have different shapes"
         raise Declined(runner.call, reason, "Give them the same `shapes`, then run fix again.")
@@ -62,7 +66,7 @@ def _mixing(context: Context, runner: Runner) -> list[Step]:
     mixing = [each for each in runner.makers if each.has(Trait.SHUFFLES)]
     if not mixing:
         return []
-    seeds = {producers.seeded(context, each) for each in mixing}
+    seeds = {producers.seed_of(context, each) for each in mixing}
     if len(seeds) > 1:
         raise Declined(
             runner.call, "the queues of these branches have different seeds", "Give them one seed."
@@ -71,9 +75,9 @@ def _mixing(context: Context, runner: Runner) -> list[Step]:
     if len(runner.makers) == 1 and not any(
         scopes.rebound_between(n, mixing[0].node, runner.call) for n in names
     ):
-        return [Step(f".shuffle({as_int64(context, mixing[0].first)}{seeds.pop()})")]
+        return [step("shuffle", as_int64(context, mixing[0].first), seed=seeds.pop())]
     name = context.names.fresh(runner.call, "shuffle_buffer", "buffer_size")
     for maker in runner.makers:
         size = as_int64(context, maker.first) if maker in mixing else "1  # Keeps the order."
         context.draft(maker.node).before(tree.statement_of(maker.node), [f"{name} = {size}"])
-    return [Step(f".shuffle({name}{seeds.pop()})")]
+    return [step("shuffle", name, seed=seeds.pop())]

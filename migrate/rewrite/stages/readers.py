@@ -2,23 +2,44 @@
 
 import ast
 from collections.abc import Mapping
+from dataclasses import replace
 
 from migrate.analysis.facts.changes import no_longer_set
 from migrate.analysis.facts.reads import dataset_arguments
 from migrate.analysis.facts.structures import Structure, structures_of
-from migrate.editing.draft import Lines
 from migrate.editing.names import first_free
+from migrate.model.dataset import (
+    SINGLE,
+    Argument,
+    Call,
+    Code,
+    DatasetPlan,
+    Definition,
+    Element,
+    FunctionRef,
+    Keyword,
+    Lambda,
+    ShapesSoFar,
+    Source,
+    Step,
+    Variable,
+    step,
+)
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import APIS, LegacyCall, Trait
 from migrate.model.pipeline import QueueRead
-from migrate.rewrite.context import SO_FAR, Context, Step
-from migrate.rewrite.elements import SINGLE, Element
-from migrate.rewrite.stages.producers import Dataset, as_int64
+from migrate.rewrite import printer
+from migrate.rewrite.context import Context
+from migrate.rewrite.printer import as_tuple
+from migrate.rewrite.stages.producers import as_int64
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import where
 
 Arguments = Mapping[str, ast.expr]
+# From a file's name to the dataset of its records, after the definition that it may need.
+PerFile = tuple[tuple[Definition, ...], FunctionRef | Lambda]
+_FUNCTION_NAMES = ("read_records", "file_records")
 
 
 def write_reader(context: Context, reader: LegacyCall) -> None:
@@ -46,7 +67,8 @@ def write_reader(context: Context, reader: LegacyCall) -> None:
             f"The reader at {where(node)} is now a function from a file's name to its records.",
         )
     is_operand = isinstance(tree.parent(node), ast.IfExp | ast.BoolOp)
-    draft.replace(node, f"({function})" if is_operand and function.startswith("lambda") else function)
+    code = printer.code(function)
+    draft.replace(node, f"({code})" if is_operand and isinstance(function, Lambda) else code)
 
 
 def write_reader_class(context: Context, node: ast.expr, name: str) -> None:
@@ -75,54 +97,58 @@ def drop_unused_inputs(context: Context, reader: LegacyCall) -> None:
                 gone.append(found[1])
 
 
-def taken(
-    context: Context, queue_read: QueueRead, queue: str, at: ast.expr, arguments: Arguments, readers: str = ""
-) -> Dataset:
+def plan_read(
+    context: Context, read: QueueRead, queue: Source, at: ast.expr, arguments: Arguments, readers: Code = ""
+) -> DatasetPlan:
     """What the read or dequeue gives. `readers` is how many readers share the queue."""
-    if not queue_read.readers:
-        return _dequeued(context, queue_read, queue, at, arguments)
-    element = Element(True, 2) if queue_read.uses_key else SINGLE
-    tf, reader = context.spelling(at).tf, queue_read.readers[0]
-    if queue_read.owns_reader and not reader.api.dataset and not queue_read.count:
-        value = f"{tf}.io.read_file(path)" if reader.has(Trait.OPENS_FILE) else "path"
-        function = f"lambda path: (path, {value})" if queue_read.uses_key else value.removesuffix("(path)")
-        return Dataset(queue, [] if function == "path" else [Step(f".map({function})")], element)
-    if queue_read.owns_reader:
-        setup, function = _per_file(context, queue_read.readers[0], arguments, at, queue_read.uses_key)
+    if not read.readers:
+        return _dequeued(context, read, queue, at, arguments)
+    plan, reader = DatasetPlan(queue, element=Element(True, 2) if read.uses_key else SINGLE), read.readers[0]
+    if read.owns_reader and not reader.api.dataset and not read.count:
+        return plan.then(*_one_for_each_file(context, reader, at, read.uses_key))
+    if read.owns_reader:
+        setup, function = _per_file(context, reader, arguments, at, read.uses_key)
     else:
-        setup, function = [], context.operand(tree.receiver(queue_read.call))
-        if queue_read.count:
-            function = f"lambda filename: {function}(filename).batch({as_int64(context, queue_read.count)})"
+        setup, function = (), _reader_made_elsewhere(context, read)
     is_shared = readers not in ("", "1")
-    step = f".interleave({function}, cycle_length={readers})" if is_shared else f".flat_map({function})"
-    if (
-        function.startswith("lambda")
-        and len(f"dataset = {queue}{step}") > context.room(at)
-        and tree.runs_with_statement(at)
-    ):
-        parameter, _, body = function.removeprefix("lambda ").partition(": ")
-        setup, named = _define(context, at, parameter, context.line(f"return {body}", at, 1))
-        step = step.replace(function, named)
-    return Dataset(queue, [Step(step)], element, setup)
+    reading = step("interleave", function, cycle_length=readers) if is_shared else step("flat_map", function)
+    return printer.without_long_lambda(
+        context, replace(plan, setup=setup).then(reading), at, *_FUNCTION_NAMES
+    )
+
+
+def _one_for_each_file(context: Context, reader: LegacyCall, at: ast.expr, keyed: bool) -> list[Step]:
+    read_file, opens = f"{context.spelling(at).tf}.io.read_file", reader.has(Trait.OPENS_FILE)
+    if keyed:
+        return [step("map", Lambda(("path",), as_tuple(["path", f"{read_file}(path)" if opens else "path"])))]
+    return [step("map", FunctionRef(read_file))] if opens else []
+
+
+def _reader_made_elsewhere(context: Context, read: QueueRead) -> FunctionRef | Lambda:
+    """`write_reader` has left a function in the reader's place."""
+    function = context.operand(tree.receiver(read.call))
+    if not read.count:
+        return FunctionRef(function)
+    records = DatasetPlan(Call(function, ("filename",)))
+    return Lambda(("filename",), records.then(step("batch", as_int64(context, read.count))))
 
 
 def _dequeued(
-    context: Context, queue_read: QueueRead, queue: str, at: ast.expr, arguments: Arguments
-) -> Dataset:
-    found = structures_of(context.origins, queue_read.call)
+    context: Context, read: QueueRead, queue: Source, at: ast.expr, arguments: Arguments
+) -> DatasetPlan:
+    found = structures_of(context.origins, read.call)
     if Structure.UNKNOWN in found or len(found) > 1:
         reason = "the number of components of this queue cannot be seen"
-        raise Declined(queue_read.call, reason, "Spell out its list of dtypes, then run fix again.")
-    dataset = Dataset(queue, element=Element(True, was_list=True) if Structure.LIST in found else SINGLE)
-    if "count" in arguments:
-        rest = ", drop_remainder=True" if queue_read.method == "dequeue_many" else ""
-        size = _number(context, arguments["count"])
-        if any(each.has(Trait.PADS) for each in queue_read.makers):
-            shapes = f"{context.spelling(at).v1}.data.get_output_shapes({SO_FAR})"
-            dataset.steps.append(Step(f".padded_batch({size}, {shapes}{rest})"))
-        else:
-            dataset.steps.append(Step(f".batch({size}{rest})"))
-    return dataset
+        raise Declined(read.call, reason, "Spell out its list of dtypes, then run fix again.")
+    plan = DatasetPlan(queue, element=Element(True, was_list=True) if Structure.LIST in found else SINGLE)
+    if "count" not in arguments:
+        return plan
+    size, drops = _number(context, arguments["count"]), "True" if read.method == "dequeue_many" else None
+    if any(each.has(Trait.PADS) for each in read.makers):
+        return plan.then(
+            step("padded_batch", size, ShapesSoFar(context.spelling(at).v1), drop_remainder=drops)
+        )
+    return plan.then(step("batch", size, drop_remainder=drops))
 
 
 def _number(context: Context, node: ast.expr) -> str:
@@ -131,79 +157,73 @@ def _number(context: Context, node: ast.expr) -> str:
 
 def _per_file(
     context: Context, reader: LegacyCall, arguments: Arguments, at: ast.expr, keyed: bool
-) -> tuple[Lines, str]:
-    """A function from a file's name to the dataset of its records, after the statements that define it."""
-    spelling = context.spelling(at)
-    tf, texts = spelling.tf, {name: context.text(value) for name, value in arguments.items()}
+) -> PerFile:
+    tf, texts = context.spelling(at).tf, {name: context.text(value) for name, value in arguments.items()}
     file = first_free(set(" ".join(texts.values()).split()), "filename", "path")
-    options = [
-        texts[each] if each == "record_bytes" else f"{each}={texts[each]}" for each in _SIZES if each in texts
-    ]
+    steps = _skip_header(context, arguments)
+    batch = [step("batch", _number(context, arguments["count"]))] if "count" in arguments else []
+    if not reader.api.dataset:
+        value = f"{tf}.io.read_file({file})" if reader.has(Trait.OPENS_FILE) else file
+        one = Call(f"{tf}.data.Dataset.from_tensors", (as_tuple([file, value]) if keyed else value,))
+        return (), Lambda((file,), DatasetPlan(one).then(*steps, *batch))
+    options = _dataset_options(tf, texts)
+    records = DatasetPlan(Call(dataset := f"{tf}.data.{reader.api.dataset}", (file, *options)))
+    if keyed:
+        return _with_keys(
+            context, reader, at, file, records, [*steps, step("map", FunctionRef("add_key")), *batch]
+        )
+    return (), Lambda((file,), records.then(*steps, *batch)) if options or steps or batch else FunctionRef(
+        dataset
+    )
+
+
+def _dataset_options(tf: str, texts: Mapping[str, Code]) -> list[Argument]:
+    options: list[Argument] = [texts["record_bytes"]] if "record_bytes" in texts else []
+    options += [Keyword(each, texts[each]) for each in ("header_bytes", "footer_bytes") if each in texts]
     if "encoding" in texts:
-        options.append(f"compression_type={texts['encoding']}")
+        options.append(Keyword("compression_type", texts["encoding"]))
     elif "options" in texts:
         options.append(f"{tf}.io.TFRecordOptions.get_compression_type_string({texts['options']})")
-    if reader.api.dataset:
-        records = f"{tf}.data.{reader.api.dataset}({', '.join([file, *options])})"
-    else:
-        value = f"{tf}.io.read_file({file})" if reader.has(Trait.OPENS_FILE) else file
-        records = f"{tf}.data.Dataset.from_tensors({f'({file}, {value})' if keyed else value})"
-    steps = []
-    if header := arguments.get("skip_header_lines"):
-        may_be_none = not tree.is_from_source(header) or structures_of(context.origins, header) & {
-            Structure.NONE,
-            Structure.UNKNOWN,
-        }
-        guard = " or 0" if may_be_none and not isinstance(header, ast.Constant) else ""
-        steps.append(f".skip({context.operand(header) if guard else context.text(header)}{guard})")
-    batch = [f".batch({_number(context, arguments['count'])})"] if "count" in arguments else []
-    if keyed and reader.api.dataset:
-        return _with_keys(context, reader, at, file, records, steps, batch)
-    if not options and not steps + batch and reader.api.dataset:
-        return [], records.removesuffix(f"({file})")
-    return [], f"lambda {file}: {records}{''.join(steps + batch)}"
+    return options
 
 
-_SIZES = ("record_bytes", "header_bytes", "footer_bytes")
+def _skip_header(context: Context, arguments: Arguments) -> list[Step]:
+    """The reader took None for no lines, and `skip` does not."""
+    if not (lines := arguments.get("skip_header_lines")):
+        return []
+    is_number = isinstance(lines, ast.Constant) or (
+        tree.is_from_source(lines)
+        and not structures_of(context.origins, lines) & {Structure.NONE, Structure.UNKNOWN}
+    )
+    return [step("skip", context.text(lines) if is_number else f"{context.operand(lines)} or 0")]
 
 
 def _with_keys(
-    context: Context,
-    reader: LegacyCall,
-    at: ast.expr,
-    file: str,
-    records: str,
-    skip: list[str],
-    batch: list[str],
-) -> tuple[Lines, str]:
-    """A key is the file's name and the record's line, number or offset."""
-    tf = context.spelling(at).tf
+    context: Context, reader: LegacyCall, at: ast.expr, file: str, records: DatasetPlan, steps: list[Step]
+) -> PerFile:
+    """A key is the file's name and the record's line, number or offset. `steps` follow the numbering."""
+    tf, keyed = context.spelling(at).tf, DatasetPlan(Variable("records"))
     key = f"{tf}.strings.join([{file}, ':', {tf}.strings.as_string(position)])"
     body = [
         "def add_key(position, record):",
         *context.nested([*context.line(f"key = {key}", at, 2), "return key, record"], at),
         "",
+        *context.line(f"records = {printer.code(records)}", at, 1),
     ]
-    body += context.line(f"records = {records}", at, 1)
     if reader.has(Trait.KEY_IS_OFFSET):
-        size = f"{tf}.cast({tf}.strings.length(record), {tf}.int64)"
         advance = [
             "# Each record has 16 bytes of framing.",
-            f"size = {size}",
+            f"size = {tf}.cast({tf}.strings.length(record), {tf}.int64)",
             "return offset + 16 + size, (offset, record)",
         ]
+        scan = Call(f"{tf}.data.experimental.scan", ("start", FunctionRef("add_offset")))
         body = ["def add_offset(offset, record):", *context.nested(advance, at), "", *body]
         body += [
             f"start = {tf}.constant(0, {tf}.int64)",
-            f"records = records.apply({tf}.data.experimental.scan(start, add_offset))",
+            f"records = {printer.code(keyed.then(step('apply', scan)))}",
         ]
-        numbering = ""
     else:
-        numbering = ".enumerate(1)" if reader.has(Trait.KEY_IS_LINE) else ".enumerate()"
-    body.append(f"return records{numbering}{''.join(skip)}.map(add_key){''.join(batch)}")
-    return _define(context, at, file, body)
-
-
-def _define(context: Context, at: ast.expr, parameter: str, body: Lines) -> tuple[Lines, str]:
-    name = context.names.fresh(at, "read_records", "file_records")
-    return ["", f"def {name}({parameter}):", *context.nested(body, at), ""], name
+        keyed = keyed.then(step("enumerate", "1") if reader.has(Trait.KEY_IS_LINE) else step("enumerate"))
+    body.append(f"return {printer.code(keyed.then(*steps))}")
+    name = context.names.fresh(at, *_FUNCTION_NAMES)
+    return (Definition(name, (file,), tuple(body)),), FunctionRef(name)

@@ -9,32 +9,42 @@ from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.reads import key_and_value, queue_argument, reader_arguments
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.editing.draft import Lines
+from migrate.model.dataset import (
+    Call,
+    Code,
+    DatasetPlan,
+    Definition,
+    Element,
+    FunctionRef,
+    Variable,
+    quoted,
+    step,
+)
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Entry, EntryKind, QueueRead, RecordHelper, Replicas
-from migrate.rewrite import elements
-from migrate.rewrite.context import Context, Step, needs_statements
-from migrate.rewrite.elements import Element
+from migrate.rewrite import elements, printer
+from migrate.rewrite.context import Context, needs_statements
 from migrate.rewrite.stages import producers, readers
-from migrate.rewrite.stages.producers import Dataset
 from migrate.rewrite.streams.signatures import Signatures
-from migrate.rewrite.targets import iterators
+from migrate.rewrite.targets.graph import GraphTarget
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import every_argument
 from migrate.semantic.tree import Function, where
 
 
 class Entries:
-    def __init__(self, context: Context, signatures: Signatures) -> None:
+    def __init__(self, context: Context, signatures: Signatures, target: GraphTarget) -> None:
         self.context, self.signatures, self.cluster = context, signatures, context.cluster
+        self.target = target
 
     def helper_of(self, call: ast.AST) -> RecordHelper:
         return next(each for each in self.cluster.record_helpers.values() if call in each.reader_arguments)
 
-    def dataset(
+    def plan(
         self, entry: Entry, shared_by: Replicas | None = None, shared: ast.expr | None = None
-    ) -> Dataset:
+    ) -> DatasetPlan:
         """For an entry that is a call. `shared_by` is a loop whose turns all read the queue `shared`."""
         context, node = self.context, entry.node
         assert isinstance(node, ast.Call)
@@ -45,23 +55,18 @@ class Entries:
             return self._lifted(node, count, shared)
         if entry.kind is EntryKind.RECORD:
             helper = self.helper_of(node)
-            queue = context.operand(queue_argument(context.origins, node, helper))
-            return readers.taken(
+            queue = quoted(context.operand(queue_argument(context.origins, node, helper)))
+            return readers.plan_read(
                 context, helper.queue_read, queue, node, helper.reader_arguments[node], count
             )
-        queue_read = self.cluster.queue_reads[node]
-        if any(each.kind is Kind.PREFETCH for each in queue_read.makers):
+        read = self.cluster.queue_reads[node]
+        if any(each.kind is Kind.PREFETCH for each in read.makers):
             reason = "batches from a prefetch queue go into a further stage"
             raise Declined(node, reason, "Remove the prefetch queue, then run fix again.")
-        one_each = (
-            shared_by
-            and shared_by.loop
-            and all(tree.contains(shared_by.loop, r.node) for r in queue_read.readers)
-        )
-        arguments = reader_arguments(context.origins, queue_read)
-        return readers.taken(
-            context, queue_read, context.operand(queue_read.queue), node, arguments, count if one_each else ""
-        )
+        loop = shared_by.loop if shared_by else None
+        one_each = loop and all(tree.contains(loop, each.node) for each in read.readers)
+        queue, arguments = quoted(context.operand(read.queue)), reader_arguments(context.origins, read)
+        return readers.plan_read(context, read, queue, node, arguments, count if one_each else "")
 
     def _turns(self, replicas: Replicas) -> str:
         assert replicas.loop
@@ -74,36 +79,36 @@ class Entries:
         found = [each.function for each in self.context.origins.calls.callees(call)]
         return [each for each in found if isinstance(each, Function) and each in self.cluster.lifted]
 
-    def _lifted(self, call: ast.Call, readers_count: str, queue: ast.expr | None) -> Dataset:
+    def _lifted(self, call: ast.Call, count: Code, queue: ast.expr | None) -> DatasetPlan:
+        """`count` readers shared the queue."""
         context, functions = self.context, self.lifted_functions(call)
-        element = elements.same((self.returned(r) for each in functions for r in tree.returns_of(each)), call)
-        if readers_count in ("", "1") or not queue:
-            return Dataset(context.text(call), element=element)
+        element = elements.common(
+            (self.returned(r) for each in functions for r in tree.returns_of(each)), call
+        )
+        if count in ("", "1") or not queue:
+            return DatasetPlan(context.text(call), element=element)
+        if not self._can_run_for_each_file(functions):
+            text = f"{where(call)} now reads one file at a time, not {count}, and mixes less."
+            context.list_change(ChangeKind.ORDER, call, text)
+            return DatasetPlan(context.text(call), element=element)
+        # Each file goes through the helper by itself, so that several are open at once, as before.
+        files, name = quoted(context.operand(queue)), context.names.fresh(call, "read_file", "read_one_file")
+        parameter = context.names.fresh(call, "filename", "path")
+        one_file = Call(f"{context.spelling(call).tf}.data.Dataset.from_tensors", (parameter,))
+        context.draft(call).replace(queue, printer.code(one_file))
+        body = context.line(f"return {context.text(call)}", call, 1)
+        function = Definition(name, (parameter,), tuple(body), is_plain_python=True)
+        return DatasetPlan(
+            files, (step("interleave", FunctionRef(name), cycle_length=count),), element, (function,)
+        )
+
+    def _can_run_for_each_file(self, functions: list[Function]) -> bool:
         streams = [s for s in self.cluster.streams if tree.scope_of(s.branches[0].exits[0].node) in functions]
         is_plain = not any(each.rebuilt_for or each.shared_body for each in streams)
-        reads_files = any(queue_read.readers for queue_read in self.cluster.queue_reads.values())
-        if not is_plain or not reads_files or effects.scan(context.origins, functions).has(Effect.RANDOM):
-            context.list_change(
-                ChangeKind.ORDER,
-                call,
-                f"{where(call)} now reads one file at a time, not {readers_count}, and mixes less.",
-            )
-            return Dataset(context.text(call), element=element)
-        # Each file goes through the helper by itself, so that several are open at once, as before.
-        files, name = context.operand(queue), context.names.fresh(call, "read_file", "read_one_file")
-        parameter = context.names.fresh(call, "filename", "path")
-        context.draft(call).replace(
-            queue, f"{context.spelling(call).tf}.data.Dataset.from_tensors({parameter})"
+        reads_files = any(each.readers for each in self.cluster.queue_reads.values())
+        return (
+            is_plain and reads_files and not effects.scan(self.context.origins, functions).has(Effect.RANDOM)
         )
-        body = context.nested(context.line(f"return {context.text(call)}", call, 1), call)
-        setup = [
-            "",
-            f"@{context.spelling(call).tf}.autograph.experimental.do_not_convert()",
-            f"def {name}({parameter}):",
-            *body,
-            "",
-        ]
-        return Dataset(files, [Step(f".interleave({name}, cycle_length={readers_count})")], element, setup)
 
     def returned(self, statement: ast.Return) -> Element:
         function, value = tree.scope_of(statement), statement.value
@@ -138,56 +143,57 @@ class Entries:
     def write_fetched(self, entry: Entry) -> None:
         context, node = self.context, entry.node
         assert isinstance(node, ast.Call)
-        draft, statement, queue_read = (
+        draft, statement, read = (
             context.draft(node),
             tree.statement_of(node),
             self.cluster.queue_reads.get(node),
         )
-        if queue_read and any(each.kind is Kind.PREFETCH for each in queue_read.makers):
-            self._write_prefetched(queue_read)
+        queues = {each.kind for each in read.makers} if read else set()
+        if read and Kind.PREFETCH in queues:
+            self._write_prefetched(read)
             return
-        dataset = self.dataset(entry)
-        if queue_read and any(each.kind is Kind.QUEUE for each in queue_read.makers):
-            dataset.steps.append(Step(".prefetch(1)"))
+        plan = self.plan(entry)
+        if Kind.QUEUE in queues:
+            plan = plan.then(step("prefetch", "1"))
         examples, plain = self.plain_targets(node) if entry.kind is EntryKind.LIFTED else ([], [])
-        lines, name = self._spell(dataset, node, plain)
-        value: ast.expr = node
-        if queue_read and queue_read.readers and not queue_read.uses_key:
-            value = self._without_key(queue_read)
+        lines, name = self._spell(plan, node, plain)
         if plain:
-            more, code = iterators.next_element(context, name, node, beside=40)
+            more, code = self.target.next_element(name, node, beside=40)
+            more.append(f"{', '.join(map(context.text, examples))} = {code}")
             draft.drop(statement)
-            draft.before(statement, [*lines, *more, f"{', '.join(map(context.text, examples))} = {code}"])
-            return
-        if entry.kind is EntryKind.RECORD:
+        elif entry.kind is EntryKind.RECORD:
             more = self._fetch_record(node, name)
         else:
-            more, code = iterators.fetch(context, value, name, dataset.element)
-            draft.replace(value, code)
-            if guard := self._guard(entry, statement):
-                more += [guard, *context.nested([draft.text(statement)], node)]
-                draft.drop(statement)
+            more = self._fetch_in_place(entry, node, name, plan.element)
         draft.before(statement, lines + more)
+
+    def _fetch_in_place(self, entry: Entry, node: ast.Call, dataset: str, element: Element) -> Lines:
+        context, statement, read = self.context, tree.statement_of(node), self.cluster.queue_reads.get(node)
+        draft = context.draft(node)
+        value = self._without_key(read) if read and read.readers and not read.uses_key else node
+        lines, code = self.target.deliver(value, dataset, element)
+        draft.replace(value, code)
+        if guard := self._guard(entry, statement):
+            lines += [guard, *context.nested([draft.text(statement)], node)]
+            draft.drop(statement)
         if entry.kind is EntryKind.SOURCE and self.cluster.calls[node].has(Trait.PROVIDES):
             target = tree.assigned_to(node)
             assert target
             draft.replace(target, self.decode_in_place_of_get(node, context.names.fresh(node, "record")))
+        return lines
 
-    def _spell(self, dataset: Dataset, node: ast.Call, plain: list[ast.expr]) -> tuple[Lines, str]:
+    def _spell(self, plan: DatasetPlan, node: ast.Call, plain: list[ast.expr]) -> tuple[Lines, str]:
+        """The statements that make the dataset, and the expression that then has it."""
         context = self.context
         if not tree.runs_with_statement(node):
             # A lambda may be a branch of tf.cond, which is no place for an iterator.
-            if dataset.setup or any(isinstance(each, ast.Lambda) for each in tree.lineage(node)):
+            if plan.setup or any(isinstance(each, ast.Lambda) for each in tree.lineage(node)):
                 raise needs_statements(node)
-            return [], context.expression(dataset.head, dataset.steps, node)
-        if not dataset.steps and dataset.head.replace(".", "").isidentifier():
-            return dataset.setup, dataset.head
+            return [], printer.expression(context, plan, node)
+        if not plan.steps and isinstance(plan.source, Variable):
+            return [], plan.source.name
         name = context.names.fresh(node, "dataset", "examples")
-        if plain:
-            return context.line(
-                f"{', '.join([name, *map(context.text, plain)])} = {dataset.head}", node
-            ), name
-        return dataset.setup + context.assign(name, dataset.head, dataset.steps, node), name
+        return printer.assign(context, ", ".join([name, *map(context.text, plain)]), plan, node), name
 
     def _without_key(self, queue_read: QueueRead) -> ast.expr:
         target, pair = tree.assigned_to(queue_read.call), key_and_value(queue_read.call)
@@ -202,7 +208,7 @@ class Entries:
 
     def _fetch_record(self, call: ast.Call, dataset: str) -> Lines:
         context, helper = self.context, self.helper_of(call)
-        lines, code = iterators.next_element(context, dataset, call, beside=context.room(call))
+        lines, code = self.target.next_element(dataset, call, beside=context.room(call))
         names = [code]
         if helper.queue_read.uses_key:
             names = [context.names.fresh(call, "key"), context.names.fresh(call, "record")]
@@ -212,7 +218,7 @@ class Entries:
 
     def _write_prefetched(self, queue_read: QueueRead) -> None:
         found = structures_of(self.context.origins, queue_read.call)
-        code = f"{self.context.operand(queue_read.queue)}.get_next()"
+        iterator = self.context.operand(queue_read.queue)
         tensors = queue_read.makers[0].first
         is_list = bool(found & {Structure.LIST, Structure.UNKNOWN})
         element = Element(
@@ -222,7 +228,7 @@ class Entries:
             True,
             Structure.UNKNOWN in found,
         )
-        lines, code = iterators.as_before(self.context, queue_read.call, code, element)
+        lines, code = self.target.deliver_from(queue_read.call, iterator, element)
         self.context.draft(queue_read.call).before(tree.statement_of(queue_read.call), lines)
         self.context.draft(queue_read.call).replace(queue_read.call, code)
 
@@ -246,16 +252,11 @@ class Entries:
         """`provider.get(items)` becomes `dataset.decoder.decode(record, items)`."""
         context, target = self.context, tree.assigned_to(provider)
         assert target
+        decode = f"{context.text(self.cluster.calls[provider].first)}.decoder.decode"
         for use in scopes.uses_of(scopes.binding_at(target)):
-            call = tree.parent(tree.parent(use))
+            call, draft = tree.parent(tree.parent(use)), context.draft(use)
             assert isinstance(call, ast.Call)
-            decoder, wanted = (
-                context.text(self.cluster.calls[provider].first),
-                context.text(every_argument(call)[0]),
-            )
-            code = f"{decoder}.decoder.decode({record}, {wanted})"
-            too_long = call.col_offset + len(code) > context.draft(call).width
-            context.draft(call).replace(
-                call, code.replace(f"({record}, ", f"(\n    {record}, ") if too_long else code
-            )
+            given = f"{record}, {context.text(every_argument(call)[0])}"
+            gap = "\n    " * (call.col_offset + len(f"{decode}({given})") > draft.width)
+            draft.replace(call, f"{decode}({gap}{given})")
         return record

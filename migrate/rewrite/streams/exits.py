@@ -1,21 +1,29 @@
 """What becomes of a stream's dataset at each kind of exit."""
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.editing.draft import Lines
+from migrate.model.dataset import (
+    Call,
+    DatasetPlan,
+    Datasets,
+    Variable,
+    step,
+)
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import EntryKind, Exit, ExitKind
-from migrate.rewrite.context import SO_FAR, Step, needs_statements
-from migrate.rewrite.elements import Element
+from migrate.rewrite import printer
+from migrate.rewrite.context import needs_statements
+from migrate.rewrite.printer import as_tuple
 from migrate.rewrite.stages import batchers, choices, parallel, producers, queues
 from migrate.rewrite.stages.batchers import MapOutput
-from migrate.rewrite.stages.producers import Dataset, as_int64, as_tuple
+from migrate.rewrite.stages.producers import as_int64
 from migrate.rewrite.streams.parameters import MapInputs
-from migrate.rewrite.targets import iterators
+from migrate.rewrite.targets.graph import GraphTarget
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import Function, where
 
@@ -25,19 +33,17 @@ class DatasetAtExit:
     exit: Exit
     # The variable for the dataset, if there is one to go on using.
     name: str
-    head: str
-    steps: list[Step]
-    element: Element
+    plan: DatasetPlan
     # Lines that build the per-example code again, after the map.
     rebuild: Lines = field(default_factory=list)
-    # The steps come after the batcher's.
+    # The plan's steps come after the batcher's.
     maps_batches: bool = False
 
 
 class Exits:
-    def __init__(self, inputs: MapInputs) -> None:
+    def __init__(self, inputs: MapInputs, target: GraphTarget) -> None:
         self.inputs, self.context, self.signatures = inputs, inputs.context, inputs.signatures
-        self.cluster = self.context.cluster
+        self.cluster, self.target = self.context.cluster, target
         self._parts: dict[ast.AST, list[DatasetAtExit]] = {}
 
     def _call_of(self, exit_: Exit) -> LegacyCall:
@@ -70,7 +76,7 @@ class Exits:
     def write(self, endings: list[DatasetAtExit]) -> None:
         for ending in endings:
             if ending.exit.kind is ExitKind.BATCH:
-                ending.steps = self._batched(ending)
+                ending.plan = self._batched(ending)
         if len(endings) == 2 and self._write_as_one(*endings):
             return
         if not tree.runs_with_statement(endings[0].exit.node):
@@ -95,26 +101,26 @@ class Exits:
             for i in s.named_entries
         )
 
-    def _batched(self, ending: DatasetAtExit, is_sliced: bool = False) -> list[Step]:
-        """The ending's steps, with those of its batcher."""
-        call = self._call_of(ending.exit)
-        own = batchers.steps_of(self.context, call, ending.exit.values[0], ending.element, is_sliced)
-        steps = own + ending.steps if ending.maps_batches else ending.steps + own
+    def _batched(self, ending: DatasetAtExit, is_sliced: bool = False) -> DatasetPlan:
+        """The ending's plan, with the steps of its batcher."""
+        call, plan = self._call_of(ending.exit), ending.plan
+        own = batchers.steps_of(self.context, call, ending.exit.values[0], plan.element, is_sliced)
+        plan = replace(plan, steps=(*own, *plan.steps)) if ending.maps_batches else plan.then(*own)
         if self._feeds_stage(call.node):
-            return steps
-        ahead = parallel.autotune(self.context, call.node) if ending.maps_batches else 1
-        return [*steps, Step(f".prefetch({ahead})")]
+            return plan
+        ahead = parallel.autotune(self.context, call.node) if ending.maps_batches else "1"
+        return plan.then(step("prefetch", ahead))
 
     def _assign(self, ending: DatasetAtExit) -> Lines:
         at = ending.exit.statement
         ending.name = ending.name or self.context.names.fresh(at, "dataset", "examples", *_named_after(at))
-        return self.context.assign(ending.name, ending.head, ending.steps, at) + ending.rebuild
+        return printer.assign(self.context, ending.name, ending.plan, at) + ending.rebuild
 
     def _batch(self, ending: DatasetAtExit) -> None:
         node = self._call_of(ending.exit).node
         draft, lines = self.context.draft(node), self._assign(ending)
         if self._feeds_stage(node):
-            self.inputs.batched[node] = Dataset(ending.name, element=ending.element)
+            self.inputs.batched[node] = DatasetPlan(Variable(ending.name), element=ending.plan.element)
             draft.before(ending.exit.statement, lines)
             return
         more, code = self._fetch(ending, node)
@@ -137,7 +143,7 @@ class Exits:
 
     def _fetch(self, ending: DatasetAtExit, node: ast.Call) -> tuple[Lines, str]:
         context, call = self.context, self.cluster.calls[node]
-        lines, code = iterators.fetch(context, node, ending.name, ending.element)
+        lines, code = self.target.deliver(node, ending.name, ending.plan.element)
         target = tree.assigned_to(node)
         is_unpacked = isinstance(target, ast.Tuple | ast.List) and isinstance(
             target.elts[-1], ast.Tuple | ast.List
@@ -158,17 +164,16 @@ class Exits:
         """A condition that only chooses the batcher keeps only the steps that differ."""
         context, node = self.context, first.exit.node
         choice = choices.between(first.exit, second.exit)
-        is_simple = (
-            not any(step.condition for step in first.steps + second.steps) and first.head == second.head
-        )
+        one, other = first.plan, second.plan
+        is_simple = one.source == other.source and not any(each.condition for each in one.steps + other.steps)
         if not choice or not is_simple or first.rebuild or self._feeds_stage(node):
             return False
         assert isinstance(node, ast.Call)
-        draft, steps = context.draft(choice), choices.merged(context, choice.test, first.steps, second.steps)
+        draft, steps = context.draft(choice), choices.merged(context, choice.test, one.steps, other.steps)
         first.name = first.name or context.names.fresh(choice, "dataset", "examples")
-        lines = context.assign(first.name, first.head, steps, choice)
+        lines = printer.assign(context, first.name, replace(one, steps=steps), choice)
         if isinstance(choice, ast.IfExp):
-            more, code = iterators.fetch(context, choice, first.name, first.element)
+            more, code = self.target.deliver(choice, first.name, one.element)
             draft.before(first.exit.statement, lines + more)
             draft.replace(choice, code)
             return True
@@ -196,9 +201,9 @@ class Exits:
         elif result.element.unwraps:
             data = producers.each_as_tensor(context, tensors, context.text(tensors))
         maker = "from_tensor_slices" if is_sliced else "from_tensors"
-        head = f"{context.spelling(tensors).tf}.data.Dataset.{maker}({data})"
-        ending = DatasetAtExit(exit_, "", head, [Step(".repeat()")], result.element)
-        ending.steps = self._batched(ending, is_sliced)
+        source = Call(f"{context.spelling(tensors).tf}.data.Dataset.{maker}", (data,))
+        ending = DatasetAtExit(exit_, "", DatasetPlan(source, (step("repeat"),), result.element))
+        ending.plan = self._batched(ending, is_sliced)
         self._batch(ending)
 
     def _part(self, ending: DatasetAtExit) -> None:
@@ -207,16 +212,16 @@ class Exits:
         parts = self._parts.setdefault(call.node, [])
         parts.append(ending)
         if isinstance(call.first, ast.List | ast.Tuple) and len(parts) == len(call.first.elts):
-            listed = ", ".join(each.name for each in parts)
-            head = f"{context.spelling(call.node).tf}.data.experimental.sample_from_datasets([{listed}])"
-            whole = DatasetAtExit(ending.exit, "", head, [], ending.element)
-            whole.steps = self._batched(whole)
+            listed = Datasets(tuple(Variable(each.name) for each in parts), is_list=True)
+            joined = batchers.joined(context, listed, call.node)
+            whole = DatasetAtExit(ending.exit, "", DatasetPlan(joined, element=ending.plan.element))
+            whole.plan = self._batched(whole)
             self._batch(whole)
 
     def _runner(self, ending: DatasetAtExit) -> None:
         """The queue's variable now holds the dataset."""
         context, runner = self.context, self.cluster.runners[ending.exit.node]
-        ending.steps += queues.steps_of(context, runner, ending.element)
+        ending.plan = ending.plan.then(*queues.steps_of(context, runner, ending.plan.element))
         ending.name = context.text(runner.queue)
         context.draft(runner.call).before(ending.exit.statement, self._assign(ending))
         queues.remove(context, runner)
@@ -225,19 +230,19 @@ class Exits:
         """The variable now holds an iterator, and each `dequeue()` is a `get_next()` on it."""
         context, call = self.context, self._call_of(ending.exit)
         capacity = call.get("capacity")
-        ending.steps.append(Step(f".prefetch({as_int64(context, capacity) if capacity else 8})"))
+        ending.plan = ending.plan.then(step("prefetch", as_int64(context, capacity) if capacity else "8"))
         lines = self._assign(ending)
-        more, iterator = iterators.make_iterator(context, ending.name, call.node)
+        more, iterator = self.target.iterator(ending.name, call.node)
         context.draft(call.node).before(ending.exit.statement, lines + more)
         self._put(call.node, iterator)
 
     def _inline(self, ending: DatasetAtExit, beside: int) -> str:
         """The dataset as one expression if that is short, or else by a name that is assigned first."""
-        code = ending.head + "".join(step.call for step in ending.steps)
-        if ending.rebuild or SO_FAR in code or beside + len(code) > self.context.room(ending.exit.node):
-            self.context.draft(ending.exit.node).before(ending.exit.statement, self._assign(ending))
-            return ending.name
-        return code
+        context, node = self.context, ending.exit.node
+        if not ending.rebuild and printer.fits_inline(context, ending.plan, node, beside):
+            return printer.expression(context, ending.plan, node)
+        context.draft(node).before(ending.exit.statement, self._assign(ending))
+        return ending.name
 
     def _return(self, ending: DatasetAtExit) -> None:
         statement, function = ending.exit.statement, tree.scope_of(ending.exit.statement)
@@ -267,11 +272,9 @@ class Exits:
         ending.name = f"{scopes.self_name(function)}.{self.signatures.dataset_attribute(function)}"
         lines, names = self._assign(ending), ", ".join(exit_.names)
         if not ending.rebuild:
-            more, code = iterators.next_element(context, ending.name, exit_.statement, len(names) + 3)
-            lines += [
-                *more,
-                f"{names} = {context.as_list(code, exit_.statement) if ending.element.was_list else code}",
-            ]
+            more, code = self.target.next_aside(ending.name, exit_.statement, len(names) + 3)
+            code = context.as_list(code, exit_.statement) if ending.plan.element.was_list else code
+            lines += [*more, f"{names} = {code}"]
             context.list_change(
                 ChangeKind.OWN_ITERATOR,
                 exit_.statement,

@@ -8,12 +8,17 @@ from migrate.analysis.facts import effects
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.structures import SEQUENCES, structures_of
 from migrate.editing.draft import IN_STRING, Lines
+from migrate.model.dataset import (
+    Definition,
+    FunctionRef,
+    Lambda,
+)
 from migrate.model.declined import Declined
 from migrate.model.pipeline import Body
+from migrate.rewrite import printer
 from migrate.rewrite.context import Context
 from migrate.rewrite.stages.batchers import MapOutput
 from migrate.semantic import scopes, tree
-from migrate.semantic.arguments import every_argument
 
 _CONTROL_FLOW = (
     ast.If,
@@ -42,35 +47,37 @@ class MappedFunction:
         unwraps = takes_tuple and len(names) == 1 and names == self.parameters
         return not self.body.statements and not self.prologue and names == [*result.items] and not unwraps
 
-    def short_form(self, result: MapOutput, values: Sequence[ast.expr]) -> str:
+    def short_form(self, result: MapOutput, values: Sequence[ast.expr]) -> FunctionRef | Lambda | None:
         """A function that exists already or a small lambda, if one does the job."""
         context, statements = self.context, self.body.statements
         if self.prologue or self.body.inherited or len(statements) > 1:
-            return ""
+            return None
         if not statements and all(item.isidentifier() for item in result.items):
-            code = f"lambda {', '.join(self.parameters)}: {result.whole}"
-            return code if len(code) < context.room(self.at) - 25 else ""
-        value = self._returned_directly(result) if statements else values[0] if len(values) == 1 else None
-        if isinstance(value, ast.List | ast.Tuple) and len(value.elts) == 1 and not statements:
-            value = value.elts[0]
-        if (
-            not isinstance(value, ast.Call)
-            or value.keywords
-            or (not statements and context.text(value) != result.code)
-        ):
-            return ""
-        callees = context.origins.calls.callees(value)
-        name, _, passed = context.text(value).removesuffix(")").partition("(")
-        is_plain = (
-            callees
-            and not needs_plain_python(context, [value])
-            and not any(isinstance(a, ast.Call) for a in every_argument(value))
-        )
-        if not is_plain or passed != ", ".join(self.parameters):
-            return ""
+            picking = Lambda(tuple(self.parameters), result.whole)
+            return picking if len(printer.code(picking)) < context.room(self.at) - 25 else None
+        value = self._returned_directly(result) if statements else self._only_value(result, values)
+        if not isinstance(value, ast.Call) or not (function := self._passed_on_to(value)):
+            return None
         for statement in statements:
             context.draft(statement).drop(statement)
-        return name
+        return function
+
+    def _only_value(self, result: MapOutput, values: Sequence[ast.expr]) -> ast.expr | None:
+        """The one expression that is the whole result."""
+        value = values[0] if len(values) == 1 else None
+        if isinstance(value, ast.List | ast.Tuple) and len(value.elts) == 1:
+            value = value.elts[0]
+        return value if value and self.context.text(value) == result.code else None
+
+    def _passed_on_to(self, call: ast.Call) -> FunctionRef | None:
+        """The project's function, if the call gives it just the parameters and `map` can run it as it is."""
+        context = self.context
+        if call.keywords or not context.origins.calls.callees(call) or needs_plain_python(context, [call]):
+            return None
+        # The call may have been edited to pass a record, so its text counts, and not its nodes.
+        name, _, passed = context.text(call).removesuffix(")").partition("(")
+        is_nested = any(isinstance(each, ast.Call) for each in call.args)
+        return FunctionRef(name) if not is_nested and passed == ", ".join(self.parameters) else None
 
     def _returned_directly(self, result: MapOutput) -> ast.expr | None:
         """The value of a last statement that only names what is then returned."""
@@ -116,27 +123,22 @@ class MappedFunction:
         lines = [*self.prologue, *moved, *[""] * bool(ends_block), *ending]
         is_odd = any(IN_STRING in line for line in lines)
         plain = is_mapped and (is_odd or needs_plain_python(context, [*body.statements, *code]))
-        decorator = [f"@{context.spelling(self.at).tf}.autograph.experimental.do_not_convert()"] * plain
-        definition = [
-            "",
-            *decorator,
-            f"def {name}({self._signature()}):",
-            *context.nested(lines, self.at),
-            "",
-        ]
+        definition = printer.definition(
+            context, Definition(name, self._signature(), tuple(lines), plain), self.at
+        )
         if body.after:
             draft.after(body.after, definition)
         else:
             draft.before(self.at, definition)
 
-    def _signature(self) -> str:
+    def _signature(self) -> tuple[str, ...]:
         inherited = [name for name in self.body.inherited if name not in self.parameters]
         if inherited and self.parameters[-1].startswith("*"):
             reason = f"per-example code gives `{inherited[0]}` a new value, after reading the one from above"
             raise Declined(
                 self.body.statements[0], reason, "Give the new value a name of its own, then run fix again."
             )
-        return ", ".join([*self.parameters, *(f"{name}={name}" for name in inherited)])
+        return (*self.parameters, *(f"{name}={name}" for name in inherited))
 
     def _moved_lines(self) -> Lines:
         return self._within(list(self.body.statements), 0)

@@ -7,13 +7,21 @@ from dataclasses import dataclass, field
 from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_among
 from migrate.editing.draft import Lines
 from migrate.editing.names import claim
+from migrate.model.dataset import (
+    SINGLE,
+    Call,
+    DatasetPlan,
+    Datasets,
+    Element,
+    Source,
+    Step,
+    Variable,
+    quoted,
+)
 from migrate.model.declined import Declined
 from migrate.model.legacy import Trait
 from migrate.model.pipeline import EntryKind, ExitKind, NamedEntry, Stream
-from migrate.rewrite import elements
-from migrate.rewrite.context import Step
-from migrate.rewrite.elements import SINGLE, Element
-from migrate.rewrite.stages.producers import Dataset, as_tuple
+from migrate.rewrite import elements, printer
 from migrate.rewrite.streams.entries import Entries
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import Function
@@ -21,23 +29,30 @@ from migrate.semantic.tree import Function
 
 @dataclass
 class MapInput:
-    dataset: str
+    """The dataset that a map is applied to, and how the function gets at its examples."""
+
+    dataset: Source
     parameters: list[str] = field(default_factory=list)
     # What the function does first, to give the examples their old names and structure.
     prologue: Lines = field(default_factory=list)
     is_tuple: bool = False
     # If `dataset` names a list of datasets, this is each of them.
-    each: Dataset | None = None
+    each: DatasetPlan | None = None
     # The variable may be assigned the later stages.
     is_ours: bool = True
     renamed: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def variable(self) -> str:
+        assert isinstance(self.dataset, Variable)
+        return self.dataset.name
 
 
 class MapInputs:
     def __init__(self, entries: Entries) -> None:
         self.entries, self.context, self.signatures = entries, entries.context, entries.signatures
         # The datasets of batchers that feed further stages, and the variable that each `if` leaves one in.
-        self.batched: dict[ast.AST, Dataset] = {}
+        self.batched: dict[ast.AST, DatasetPlan] = {}
         choices = [
             i.entry.node
             for s in self.context.cluster.streams
@@ -59,7 +74,8 @@ class MapInputs:
             parts.append(self._start(named_entry, "", taken, alone=False))
             if any(each.parameters == parts[-1].parameters for each in parts[:-1]):
                 self._rename(stream, named_entry, parts[-1], taken)
-        zipped = f"{context.spelling(at).tf}.data.Dataset.zip({as_tuple([each.dataset for each in parts])})"
+        datasets = Datasets(tuple(each.dataset for each in parts))
+        zipped = Call(f"{context.spelling(at).tf}.data.Dataset.zip", (datasets,))
         parameters = [each.parameters[0] for each in parts]
         renamed = {old: new for each in parts for old, new in each.renamed.items()}
         prologue = [line for each in parts for line in each.prologue]
@@ -85,87 +101,70 @@ class MapInputs:
         for use in uses:
             self.context.draft(use).replace(use, start.parameters[0])
 
-    def _start(self, named_entry: NamedEntry, name: str, taken: set[str], alone: bool) -> MapInput:
-        entry = named_entry.entry
+    def _start(self, named: NamedEntry, name: str, taken: set[str], alone: bool) -> MapInput:
+        entry = named.entry
         if entry.kind in (EntryKind.PARAMETER, EntryKind.ATTRIBUTE, EntryKind.MERGE):
-            return self._given(named_entry, taken, alone)
+            return self._given(named, taken, alone)
         assert isinstance(entry.node, ast.Call)
-        assert named_entry.statement
-        context, draft, target = self.context, self.context.draft(entry.node), named_entry.target
+        assert named.statement
         if entry.kind is EntryKind.BATCH:
-            dataset = self.batched[entry.node]
+            plan = self.batched[entry.node]
         else:
-            dataset = self.entries.dataset(
-                entry, named_entry.replicas if named_entry.shared_queue else None, named_entry.shared_queue
+            plan = self.entries.plan(
+                entry, named.replicas if named.shared_queue else None, named.shared_queue
             )
         examples, plain = (
             self.entries.plain_targets(entry.node) if entry.kind is EntryKind.LIFTED else ([], [])
         )
-        if named_entry.replicas and not named_entry.shared_queue:
-            start = MapInput(
-                context.names.fresh(entry.node, "datasets", "sources"), each=dataset, is_ours=False
-            )
-        elif entry.kind is EntryKind.BATCH or (
-            not dataset.steps and not name and self._lasts(dataset.head, named_entry)
-        ):
-            start = MapInput(dataset.head, is_ours=entry.kind is EntryKind.BATCH)
+        start = self._held(named, plan, name, plain, alone)
+        start.is_tuple = plan.element.is_tuple
+        if named.target:
+            self.context.draft(entry.node).drop(named.statement)
+            self._name(start, named, examples if plain else _leaves(named.target), plan.element, taken, alone)
         else:
-            start = MapInput(name or context.names.fresh(entry.node, *_wishes(named_entry, alone)))
-            head = ", ".join([start.dataset, *map(context.text, plain)])
-            place = (
-                named_entry.replicas.loop
-                if named_entry.replicas and isinstance(named_entry.replicas.loop, ast.For)
-                else named_entry.statement
-            )
-            draft.before(place, dataset.setup + context.assign(head, dataset.head, dataset.steps, place))
-        start.is_tuple = dataset.element.is_tuple
-        if target:
-            draft.drop(named_entry.statement)
-            self._name(
-                start, named_entry, examples if plain else _leaves(target), dataset.element, taken, alone
-            )
-        else:
-            self._substitute(start, named_entry, dataset.element, taken, alone)
+            self._substitute(start, named, plan.element, taken, alone)
         return start
 
-    def _lasts(self, code: str, named_entry: NamedEntry) -> bool:
-        """Whether the code is a variable that keeps its value for as long as the stream needs it."""
-        later = scopes.scope_at(named_entry.entry.node).bindings.get(code, ())
-        is_rebound = any(
-            tree.start(each.node) >= tree.start(named_entry.statement or named_entry.entry.node)
-            for each in later
-        )
-        return code.replace(".", "_").isidentifier() and not is_rebound
+    def _held(
+        self, named: NamedEntry, plan: DatasetPlan, name: str, plain: list[ast.expr], alone: bool
+    ) -> MapInput:
+        """Gives the dataset a variable, unless it has one. `plain` are assigned along with it."""
+        context, node, replicas = self.context, named.entry.node, named.replicas
+        if replicas and not named.shared_queue:
+            return MapInput(
+                Variable(context.names.fresh(node, "datasets", "sources")), each=plan, is_ours=False
+            )
+        is_batched = named.entry.kind is EntryKind.BATCH
+        if is_batched or (not plan.steps and not name and _lasts(plan.source, named)):
+            return MapInput(plan.source, is_ours=is_batched)
+        name = name or context.names.fresh(node, *_wishes(named, alone))
+        place = replicas.loop if replicas and isinstance(replicas.loop, ast.For) else named.statement
+        assert place
+        targets = ", ".join([name, *map(context.text, plain)])
+        context.draft(node).before(place, printer.assign(context, targets, plan, place))
+        return MapInput(Variable(name))
 
-    def write_list(self, start: MapInput, named_entry: NamedEntry, mapping: Sequence[Step]) -> None:
+    def write_list(self, start: MapInput, named: NamedEntry, mapping: Sequence[Step]) -> None:
         """Each turn of the loop has a source of its own, so the loop now collects datasets."""
-        context, draft, dataset = self.context, self.context.draft(named_entry.entry.node), start.each
-        assert named_entry.statement
-        assert named_entry.replicas
-        assert dataset
-        loop, name = named_entry.replicas.loop, start.dataset
+        context, draft, plan = self.context, self.context.draft(named.entry.node), start.each
+        assert named.statement
+        assert named.replicas
+        assert plan
+        loop, name = named.replicas.loop, start.variable
         if isinstance(loop, ast.ListComp):
-            code = context.expression(dataset.head, [*dataset.steps, *mapping], loop)
-            source = (
-                f"for {draft.text(loop.generators[0].target)} in {context.condition(loop.generators[0].iter)}"
-            )
-            gap = (
-                " "
-                if len(f"{name} = [{code} {source}]") <= context.room(loop)
-                else "\n" + " " * (len(name) + 4)
-            )
-            draft.before(named_entry.statement, [*dataset.setup, f"{name} = [{code}{gap}{source}]"])
+            code, clause = printer.expression(context, plan.then(*mapping), loop), named.replicas.clause
+            turns = f"for {draft.text(clause.target)} in {context.condition(clause.iter)}"
+            fits = len(f"{name} = [{code} {turns}]") <= context.room(loop)
+            gap = " " if fits else "\n" + " " * len(f"{name} = [")
+            setup = printer.setup(context, plan, named.statement)
+            draft.before(named.statement, [*setup, f"{name} = [{code}{gap}{turns}]"])
             return
-        one, (first, last) = (
-            context.names.fresh(named_entry.entry.node, "source", "one_source"),
-            named_entry.replicas.collecting[:2],
-        )
+        one = context.names.fresh(named.entry.node, "source", "one_source")
+        first, last = named.replicas.collecting[:2]
         draft.before(first, [f"{name} = []"])
-        draft.before(
-            named_entry.statement,
-            dataset.setup + context.assign(one, dataset.head, dataset.steps, named_entry.statement),
-        )
-        draft.before(last, [f"{name}.append({context.expression(one, mapping, last)})"])
+        draft.before(named.statement, printer.assign(context, one, plan, named.statement))
+        mapped = printer.expression(context, DatasetPlan(Variable(one)).then(*mapping), last)
+        draft.before(last, [f"{name}.append({mapped})"])
 
     def _given(self, named_entry: NamedEntry, taken: set[str], alone: bool) -> MapInput:
         """The dataset is already there: in a parameter, on an object, or left by an `if`."""
@@ -175,17 +174,17 @@ class MapInputs:
             function = tree.scope_of(named_entry.store.statement)
             assert isinstance(function, Function)
             owner = context.text(named_entry.reads[0].value)
-            start = MapInput(f"{owner}.{self.signatures.dataset_attribute(function)}", is_ours=False)
+            start = MapInput(quoted(f"{owner}.{self.signatures.dataset_attribute(function)}"), is_ours=False)
             element = self.of_names(named_entry.names, named_entry.store.statement)
             local = {name: claim(taken, name) for _, _, name in (each.partition(".") for each in names)}
             names = list(local.values())
             for read in named_entry.reads:
                 context.draft(read).replace(read, local[read.attr])
         elif isinstance(node, ast.If):
-            start, element = MapInput(self.merged[node]), self.of_names(named_entry.names, node)
+            start, element = MapInput(Variable(self.merged[node])), self.of_names(named_entry.names, node)
         else:
             assert isinstance(node, Function)
-            start = MapInput(self.signatures.dataset_parameter(node))
+            start = MapInput(Variable(self.signatures.dataset_parameter(node)))
             calls = [call for call, _ in context.origins.calls.callers(node)]
             exits = [
                 e
@@ -194,7 +193,7 @@ class MapInputs:
                 for e in b.exits
                 if e.kind is ExitKind.CALL
             ]
-            element = elements.same(
+            element = elements.common(
                 (self.entries.of_values([*e.values]) for e in exits if e.node in calls), node
             )
             if named_entry.target:
@@ -292,10 +291,9 @@ class MapInputs:
         if element.is_unknown:
             reason = "these batches go into a further stage, and may be a list or a dictionary"
             raise Declined(node, reason, "Spell the list out in the call, then run fix again.")
-        listed = self.context.as_list(name, node) if element.was_list else name
-        if element.unwraps and element.size in (None, 1):
-            return f"{listed} if {self.context.builtin('len', node)}({name}) > 1 else {name}[0]"
-        return listed
+        if _may_be_bare(element):
+            return self.context.as_list_or_only(name, node, element.was_list)
+        return self.context.as_list(name, node) if element.was_list else name
 
     def _only_indexed(self, use: ast.expr, depth: int = 0) -> bool:
         """Whether a tuple does as well as a list here."""
@@ -341,7 +339,20 @@ class MapInputs:
         )
         start.parameters = [f"*{name}" if alone and element.is_tuple else name]
         restored = self._restored(name, element, node)
-        context.draft(node).replace(named_entry.value, f"({restored})" if " if " in restored else restored)
+        context.draft(node).replace(named_entry.value, f"({restored})" if _may_be_bare(element) else restored)
+
+
+def _may_be_bare(element: Element) -> bool:
+    """Whether the old code may have had one tensor here, and not a list."""
+    return element.unwraps and element.size in (None, 1)
+
+
+def _lasts(source: Source, named: NamedEntry) -> bool:
+    """Whether it is a variable that keeps its value for as long as the stream needs it."""
+    if not isinstance(source, Variable):
+        return False
+    bindings = scopes.scope_at(named.entry.node).bindings.get(source.name, ())
+    return all(tree.start(each.node) < tree.start(named.statement or named.entry.node) for each in bindings)
 
 
 def _leaves(target: ast.expr) -> list[ast.expr]:

@@ -181,10 +181,10 @@ class Signatures:
         else:
             reading = [f"{names[0]} = {helper.parameter.arg}.dequeue()"]
         passed = [name for each in parameters for name in (names if each is helper.parameter else [each.arg])]
-        ending = [f"return {new}({', '.join(passed)})"]
-        key = key_target(queue_read.call)
+        parsing, key = f"{new}({', '.join(passed)})", key_target(queue_read.call)
+        ending = [f"return {parsing}"]
         if isinstance(key, ast.Attribute) and not queue_read.uses_key:
-            ending = [ending[0].replace("return", "result =", 1), f"result.{key.attr} = key", "return result"]
+            ending = [f"result = {parsing}", f"result.{key.attr} = key", "return result"]
         body = ['"""For callers that still have a queue."""', *reading, *ending]
         header = f"def {function.name}({draft.source.text[start:end]}):"
         draft.after(function, ["", "", header, *context.nested(body, function)])

@@ -9,15 +9,23 @@ from dataclasses import replace
 from migrate.analysis.facts import effects
 from migrate.editing.draft import Lines
 from migrate.editing.names import first_free
+from migrate.model.dataset import (
+    SINGLE,
+    DatasetPlan,
+    Definition,
+    FunctionRef,
+    Lambda,
+    Source,
+    Step,
+    step,
+)
 from migrate.model.pipeline import Branch, Exit, ExitKind, SharedBody, Stream
-from migrate.rewrite import elements
-from migrate.rewrite.context import Step
-from migrate.rewrite.stages import parallel
+from migrate.rewrite import printer
+from migrate.rewrite.stages import batchers, parallel
 from migrate.rewrite.stages.batchers import MapOutput
 from migrate.rewrite.streams.exits import DatasetAtExit, Exits
 from migrate.rewrite.streams.functions import MappedFunction
 from migrate.rewrite.streams.parameters import MapInput, MapInputs
-from migrate.rewrite.targets import iterators
 from migrate.semantic import tree
 
 
@@ -27,7 +35,7 @@ class StreamWriter:
         self.first = stream.branches[0].exits[0]
         self.is_vectorized = stream in self.context.vectorized.streams
         # The branches for which the shared function does all that is needed.
-        self._served: dict[Branch, str] = {}
+        self._served: dict[Branch, FunctionRef] = {}
 
     def write(self) -> None:
         context, stream, first = self.context, self.stream, self.first
@@ -39,7 +47,7 @@ class StreamWriter:
         source = context.names.fresh(first.node, "records", "raw_dataset") if stream.rebuilt_for else final
         start = self.inputs.start(stream, source)
         is_free = start.is_ours and not stream.rebuilt_for
-        name = final or (start.dataset if is_free else "")
+        name = final or (start.variable if is_free else "")
         prologue = (
             self._write_shared_body(stream.shared_body, start) if stream.shared_body else start.prologue
         )
@@ -84,11 +92,13 @@ class StreamWriter:
                 for each in self.stream.branches
                 if not each.body.statements and not self.stream.rebuilt_for
             ]
-            self._served = {each: name for each in bare if self._result(each, start).items == outputs}
+            self._served = {
+                each: FunctionRef(name) for each in bare if self._result(each, start).items == outputs
+            }
             prologue = start.prologue + [f"{each} = None" for each in shared_body.maybe_unbound]
             mapped = MappedFunction(context, body, at, start.parameters, prologue)
             mapped.define(
-                name, MapOutput(outputs, elements.SINGLE), [], keeps_stores=True, is_mapped=bool(self._served)
+                name, MapOutput(outputs, SINGLE), [], keeps_stores=True, is_mapped=bool(self._served)
             )
         if shared_body.outside:
             place = shared_body.outside_from or at
@@ -102,8 +112,8 @@ class StreamWriter:
         return context.line(f"{targets}{name}({', '.join(start.parameters)})", at, depth=1) if name else []
 
     def _next(self, start: MapInput, at: ast.stmt, beside: str) -> tuple[Lines, str]:
-        source = self._source(start, self.first)
-        return iterators.next_element(self.context, source, at, len(beside) + 3)
+        source = printer.code(self._source(start, self.first))
+        return self.exits.target.next_aside(source, at, len(beside) + 3)
 
     def _fetch_outside(self, start: MapInput, at: ast.stmt) -> Lines:
         is_single = start.is_tuple and len(start.parameters) == 1 and "*" not in start.parameters[0]
@@ -115,30 +125,34 @@ class StreamWriter:
         lines, code = self._next(start, at, targets + function)
         return [*lines, *self.context.line(f"{targets}{function}({'*' * start.is_tuple}{code})", at)]
 
-    def _source(self, start: MapInput, exit_: Exit) -> str:
+    def _source(self, start: MapInput, exit_: Exit) -> Source:
         if not start.each:
             return start.dataset
         if exit_.replicas and exit_.replicas.pick:
-            return f"{start.dataset}[{self.context.text(exit_.replicas.pick)}]"
-        return (
-            f"{self.context.spelling(exit_.node).tf}.data.experimental.sample_from_datasets({start.dataset})"
-        )
+            return f"{start.variable}[{self.context.text(exit_.replicas.pick)}]"
+        return batchers.joined(self.context, start.dataset, exit_.node)
 
     def _write_branch(self, branch: Branch, start: MapInput, prologue: Lines, name: str) -> None:
         stream, result = self.stream, self._result(branch, start)
         function = self._served.get(branch) or self._function(branch, start, prologue, result)
         if stream.maps_each_source:
+            assert function
             self._map_each_source(start, function)
         endings = []
         for exit_ in branch.exits:
             steps = [] if stream.maps_each_source or not function else self._mapping(exit_, start, function)
-            ending = DatasetAtExit(exit_, name, self._source(start, exit_), steps, result.element)
+            ending = DatasetAtExit(
+                exit_, name, DatasetPlan(self._source(start, exit_), tuple(steps), result.element)
+            )
             ending.maps_batches = self.is_vectorized
-            ending.rebuild = self._rebuild(exit_, start, function) if stream.rebuilt_for else []
+            if stream.rebuilt_for:
+                ending.rebuild = self._rebuild(exit_, start, _name_of(function))
             endings.append(ending)
         self.exits.write(endings)
 
-    def _function(self, branch: Branch, start: MapInput, prologue: Lines, result: MapOutput) -> str:
+    def _function(
+        self, branch: Branch, start: MapInput, prologue: Lines, result: MapOutput
+    ) -> FunctionRef | Lambda | None:
         """What to map, after defining it if need be; nothing if the examples are ready as they are."""
         stream, first = self.stream, branch.exits[0]
         around = reversed(tree.enclosing(first.statement))
@@ -155,27 +169,30 @@ class StreamWriter:
         )
         if not stream.rebuilt_for and not stream.loop_variables:
             if mapped.is_identity(result, start.is_tuple) and not stream.maps_each_source:
-                return ""
-            if function := mapped.short_form(result, first.values):
-                return function
+                return None
+            if short := mapped.short_form(result, first.values):
+                return short
         own: list[ast.expr | ast.stmt] = [*branch.body.statements, *first.values]
         function = self._function_name(at, own)
         shared = stream.shared_body.body.statements if stream.shared_body else ()
         mapped.define(function, result, [*shared, *own], keeps_stores=stream.rebuilt_for == "attributes")
-        return function
+        return FunctionRef(function)
 
-    def _map_each_source(self, start: MapInput, function: str) -> None:
+    def _map_each_source(self, start: MapInput, function: FunctionRef | Lambda) -> None:
         if self.stream.loop_variables:
             passed = ", ".join([*self.stream.loop_variables, *start.parameters])
-            function = f"lambda {', '.join(start.parameters)}: {function}({passed})"
+            function = Lambda(tuple(start.parameters), f"{_name_of(function)}({passed})")
         # Prefetching gives each source a thread, as it had.
-        self.inputs.write_list(
-            start, self.stream.named_entries[0], [Step(f".map({function})"), Step(".prefetch(1)")]
-        )
+        mapping = [step("map", function), step("prefetch", "1")]
+        self.inputs.write_list(start, self.stream.named_entries[0], mapping)
 
-    def _mapping(self, exit_: Exit, start: MapInput, function: str) -> list[Step]:
+    def _mapping(self, exit_: Exit, start: MapInput, function: FunctionRef | Lambda) -> list[Step]:
         if not self.stream.loop_variables:
             return [self._map(exit_, function)]
+        return [step("enumerate"), self._map(exit_, self._in_turn(exit_, start, _name_of(function)))]
+
+    def _in_turn(self, exit_: Exit, start: MapInput, function: str) -> FunctionRef:
+        """Defines a function that gives each numbered example the variant of one thread."""
         context, at, [variable] = self.context, exit_.statement, self.stream.loop_variables
         tf, name = context.spelling(at).tf, context.names.fresh(at, f"{function}_in_turn")
         count, header = self._turns(exit_)
@@ -188,11 +205,9 @@ class StreamWriter:
             f"{' ' * (len(variants) + 4)}{header}]",
             f"return {tf}.switch_case({tf}.cast({index} % {count}, {tf}.int32), {variants})",
         ]
-        decorator = f"@{tf}.autograph.experimental.do_not_convert()"
-        context.draft(at).before(
-            at, ["", decorator, f"def {name}({index}, {example}):", *context.nested(body, at), ""]
-        )
-        return [Step(".enumerate()"), self._map(exit_, name)]
+        definition = Definition(name, (index, example), tuple(body), is_plain_python=True)
+        context.draft(at).before(at, printer.definition(context, definition, at))
+        return FunctionRef(name)
 
     def _turns(self, exit_: Exit) -> tuple[str, str]:
         """The number of threads, and a `for` over them."""
@@ -214,12 +229,18 @@ class StreamWriter:
         call = f"{function}({self.stream.loop_variables[0]}, {'*' * start.is_tuple}{code})"
         return [*comment, *lines, f"{self._turns(exit_)[1]}:", *context.nested([call], at)]
 
-    def _map(self, exit_: Exit, function: str) -> Step:
+    def _map(self, exit_: Exit, function: FunctionRef | Lambda) -> Step:
         if self.is_vectorized:
             calls = parallel.autotune(self.context, exit_.node)
         else:
-            calls = "" if function.startswith("lambda") else parallel.calls(self.context, self.stream, exit_)
-        return Step(f".map({function}{f', num_parallel_calls={calls}' * bool(calls)})")
+            calls = "" if isinstance(function, Lambda) else parallel.calls(self.context, self.stream, exit_)
+        return step("map", function, num_parallel_calls=calls)
+
+
+def _name_of(function: FunctionRef | Lambda | None) -> str:
+    """A function that is also called outside `map`, or with a loop's variables, is always defined."""
+    assert isinstance(function, FunctionRef)
+    return function.name
 
 
 def _holds_all(statement: ast.stmt, branch: Branch) -> bool:

@@ -1,191 +1,104 @@
-"""Edits outside the streams: running iterator initializers, and a `merge_all()` that would become None."""
+"""The program stays session code: a dataset ends in an iterator, and `get_next()` gives the old tensors."""
 
 import ast
-import re
 
-from migrate.analysis.facts import effects, sessions
-from migrate.analysis.facts.captures import captures
-from migrate.analysis.facts.effects import Effect
-from migrate.model.declined import Declined
-from migrate.model.findings import ChangeKind
+from migrate.editing.draft import Lines
+from migrate.model.dataset import Element
 from migrate.model.legacy import Kind
-from migrate.rewrite.context import Context
-from migrate.rewrite.targets import iterators
-from migrate.semantic import arguments, scopes, tree
-from migrate.semantic.tree import where
+from migrate.rewrite.context import Context, needs_statements
+from migrate.rewrite.targets import hosts, initializers
+from migrate.semantic import tree
 
-_BY_HAND = "Use make_initializable_iterator by hand, and run its initializer in each session."
-_SUMMARIES = ("scalar", "image", "histogram", "audio", "text", "tensor_summary")
-
-
-def write_initializers(context: Context) -> None:
-    """Managed sessions run the table initializers. Others run ours where they started the runners."""
-    node = context.cluster.pipelines[0].node
-    starts, why = (
-        sessions.runner_starts(context.origins, node),
-        "a table or variable needs an initializable iterator",
-    )
-    if context.has_managed_session:
-        custom = [
-            k
-            for call in sessions.managed_sessions(context.origins, node)
-            for k in call.keywords
-            if k.arg in ("local_init_op", "scaffold")
-        ]
-        if starts or custom:
-            raise Declined(
-                starts[0] if starts else custom[0].value,
-                f"{why}, and sessions here start up in different ways",
-                _BY_HAND,
-            )
-        context.list_change(
-            ChangeKind.START_UP,
-            node,
-            "The iterator is initialized with the tables: running tables_initializer() again rewinds it.",
-        )
-        return
-    if not starts:
-        raise Declined(node, f"{why}, and no place can be found where a session starts its input", _BY_HAND)
-    for start in starts:
-        session = arguments.argument(start, 0, "sess")
-        code = context.operand(session) if session else f"{context.spelling(start).v1}.get_default_session()"
-        made = [
-            b.node
-            for each in ast.walk(session or start)
-            if isinstance(each, ast.Name)
-            for b in scopes.bindings_of(each)
-        ]
-        is_repeated = any(
-            not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(start)
-        )
-        is_again = any(
-            o is not start and session and _same_session(session, o) and not tree.exclusive(o, start)
-            for o in starts
-        )
-        if is_repeated or is_again or not tree.runs_with_statement(start) or isinstance(session, ast.Call):
-            raise Declined(start, f"{why}, and initializing it here could rewind it", _BY_HAND)
-        statement = tree.statement_of(start)
-        line = f'{code}.run({code}.graph.get_collection("{iterators.INITIALIZERS}"))'
-        context.draft(start, shared=True).above(statement, context.line(line, statement))
-    places = ", ".join(map(where, starts))
-    context.list_change(
-        ChangeKind.START_UP,
-        starts[0],
-        f'Each session has to run the collection "{iterators.INITIALIZERS}"; this is now done at {places}.',
-    )
+# The statements to run first, and the expression that then has the value.
+Delivery = tuple[Lines, str]
 
 
-def _same_session(session: ast.expr, start: ast.Call) -> bool:
-    other = arguments.argument(start, 0, "sess")
-    return (
-        isinstance(session, ast.Name)
-        and isinstance(other, ast.Name)
-        and bool(scopes.bindings_of(session) & scopes.bindings_of(other))
-    )
+class GraphTarget:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._uses_initializer = False
 
+    def begin(self) -> None:
+        hosts.check_tensor_names(self.context)
 
-def guard_merge_all(context: Context) -> None:
-    """Queues add summaries of their own, so `merge_all()` was never None."""
-    origins, node = context.origins, context.cluster.pipelines[0].node
-    merges = sessions.calls_near(origins, node, "merge_all", "merge_all_summaries")
-    names = (*_SUMMARIES, *(f"{each}_summary" for each in _SUMMARIES))
-    found = sessions.calls_near(origins, node, *names) if merges else []
-    gauges = [each for runner in context.cluster.runners.values() for each in runner.gauges]
-    summaries = [
-        each
-        for each in found
-        if Effect.SUMMARY in effects.effects_of_call(origins, each) and not tree.within(each, gauges)
-    ]
-    for merge in merges:
-        if any(_surely_before(each, merge) for each in summaries) or _is_guarded(merge):
-            continue
-        empty, statement, target = (
-            f'{context.spelling(merge).tf}.constant("")',
-            tree.statement_of(merge),
-            tree.assigned_to(merge),
-        )
-        if isinstance(tree.parent(merge), ast.Expr):
-            continue
-        if not target or isinstance(target, ast.Tuple):
-            if not _is_hook(merge):
-                reason = "the queues make the only summaries, so this would become None"
-                raise Declined(merge, reason, "Assign merge_all() to a variable first, then run fix again.")
-            continue
-        name = context.text(target)
-        lines = [
-            f"if {name} is None:  # The input queues made the only summaries.",
-            *context.nested([f"{name} = {empty}"], merge),
-        ]
-        context.draft(merge, shared=True).after(statement, lines)
+    def finish(self) -> None:
+        """The edits and changes outside the streams."""
+        context = self.context
+        if self._uses_initializer:
+            initializers.write(context)
+        if any(call.kind not in (Kind.READER, Kind.FILES) for call in context.cluster.calls.values()):
+            hosts.guard_merge_all(context)
+            hosts.list_general_changes(context)
 
+    def deliver(self, node: ast.expr, dataset: str, element: Element) -> Delivery:
+        """What takes the place of the node: the dataset's next element, in the node's old structure."""
+        target = tree.assigned_to(node)
+        beside = len(self.context.text(target)) + 3 if target else len("return list()")
+        lines, code = self.next_element(dataset, node, beside + len("list()") * element.was_list)
+        more, code = self._as_before(node, code, element)
+        return lines + more, code
 
-def _surely_before(summary: ast.Call, merge: ast.Call) -> bool:
-    if tree.scope_of(summary) is not tree.scope_of(merge):
-        return True
-    conditions = [each for each in tree.enclosing(summary) if isinstance(each, ast.If)]
-    return tree.start(summary) < tree.start(merge) and all(tree.contains(each, merge) for each in conditions)
+    def deliver_from(self, node: ast.expr, iterator: str, element: Element) -> Delivery:
+        """The same, from an iterator that is there already."""
+        return self._as_before(node, f"{iterator}.get_next()", element)
 
+    def next_element(self, dataset: str, node: ast.expr | ast.stmt, beside: int) -> Delivery:
+        """`beside` is how much else stands on the line."""
+        self._record(dataset, node)
+        return self.next_aside(dataset, node, beside)
 
-def _is_guarded(merge: ast.Call) -> bool:
-    statement, target = tree.statement_of(merge), tree.assigned_to(merge)
-    block = tree.block_of(statement)
-    following = block[block.index(statement) + 1 :][:1]
-    return bool(target) and any(
-        isinstance(e, ast.If) and tree.text_of(e.test) == f"{tree.text_of(target or e.test)} is None"
-        for e in following
-    )
+    def next_aside(self, dataset: str, node: ast.expr | ast.stmt, beside: int) -> Delivery:
+        """For code beside the pipeline that needs single examples. The iterator is no stage of it."""
+        context, (lines, iterator) = self.context, self._iterator(dataset, node)
+        is_long = beside + len(f"{iterator}.get_next()") > context.room(node)
+        if is_long and not lines and tree.runs_with_statement(node):
+            name = context.names.fresh(node, "iterator", "input_iterator")
+            lines, iterator = context.line(f"{name} = {iterator}", node), name
+        return lines, f"{iterator}.get_next()"
 
+    def iterator(self, dataset: str, node: ast.expr) -> Delivery:
+        """For a dataset that several places take from."""
+        self._record(dataset, node)
+        return self._iterator(dataset, node)
 
-def _is_hook(merge: ast.Call) -> bool:
-    """Supervisor and slim take None to mean "no summaries"."""
-    keyword = tree.parent(merge)
-    call = tree.parent(keyword)
-    return (
-        isinstance(keyword, ast.keyword)
-        and isinstance(call, ast.Call)
-        and "Hook" not in tree.last_name(call.func)
-    )
+    @property
+    def _maker(self) -> str:
+        is_one_shot = not self.context.cluster.needs_initializer
+        return "make_one_shot_iterator" if is_one_shot else "make_initializable_iterator"
 
+    def _record(self, dataset: str, node: ast.AST) -> None:
+        self.context.record_step(self._maker, dataset, node)
 
-def check_tensor_names(context: Context) -> None:
-    """The batch is no longer called "shuffle_batch:0"."""
-    for call in context.cluster.calls.values():
-        given = call.get("name")
-        name = given.value if isinstance(given, ast.Constant) else call.name
-        if call.kind is Kind.BATCHER and isinstance(name, str):
-            pattern = rf"""["'/]{re.escape(name)}(_\d+)?:\d"""
-            for module in context.origins.program.mentioning(pattern, near=call.node, is_pattern=True):
-                for node in ast.walk(module.source.tree):
-                    if isinstance(node, ast.Constant) and re.search(pattern, f'"{node.value!s}'):
-                        reason = f"the batch is looked up by its name, {node.value!r}, which would change"
-                        raise Declined(
-                            node,
-                            reason,
-                            "Name the batch with tf.identity and look that up, then run fix again.",
-                        )
+    def _iterator(self, dataset: str, node: ast.expr | ast.stmt) -> Delivery:
+        context = self.context
+        iterator = f"{context.spelling(node).v1}.data.{self._maker}({dataset})"
+        if not context.cluster.needs_initializer:
+            return [], iterator
+        if not tree.runs_with_statement(node):
+            raise needs_statements(node)
+        self._uses_initializer = True
+        name = context.names.fresh(node, "iterator", "input_iterator")
+        lines = [f"{name} = {iterator}", initializers.registration(context, name, node)]
+        return [each for line in lines for each in context.line(line, node)], name
 
+    def _as_before(self, node: ast.expr, code: str, element: Element) -> Delivery:
+        """Queues gave a list, or the bare tensor for a list of one. A dataset gives a tuple."""
+        target, outer = tree.assigned_to(node), tree.parent(node)
+        is_unpacked = isinstance(target, ast.Tuple | ast.List) or isinstance(outer, ast.Starred)
+        if is_unpacked or not (element.was_list or element.is_unknown):
+            return [], code
+        if element.unwraps and not element.size:
+            return self._unwrapped_at_run_time(node, code, element)
+        return [], f"{code}[0]" if element.unwraps and element.size == 1 else self.context.as_list(code, node)
 
-def list_general_changes(context: Context) -> None:
-    origins, cluster = context.origins, context.cluster
-    for call in cluster.calls.values():
-        if call.kind in (Kind.PRODUCER, Kind.SOURCE) and call.node not in context.guarded:
-            for capture in captures(origins, call.first):
-                if capture.effect is Effect.ASSERT:
-                    context.list_change(
-                        ChangeKind.ASSERTION_LOST,
-                        capture.maker,
-                        f"The assertion at {where(capture.maker)} no longer guards the input.",
-                    )
-    if sessions.sets_graph_seed(origins, cluster.pipelines[0].node):
-        context.list_change(
-            ChangeKind.RANDOM_VALUES,
-            cluster.pipelines[0].node,
-            "A graph seed is set. Runs stay repeatable, but the order of examples and later random values,"
-            " such as initial weights, differ from those before.",
-        )
-    if sessions.calls_near(origins, cluster.pipelines[0].node, "import_meta_graph"):
-        context.list_change(
-            ChangeKind.START_UP,
-            cluster.pipelines[0].node,
-            "Meta graphs that were saved before still hold queues, so start_queue_runners stays.",
-        )
+    def _unwrapped_at_run_time(self, node: ast.expr, code: str, element: Element) -> Delivery:
+        context = self.context
+        if not tree.runs_with_statement(node):
+            raise needs_statements(node)
+        name = context.names.fresh(node, "batch", "tensors", "next_batch")
+        restored = context.as_list_or_only(name, node)
+        if not element.is_unknown:
+            is_whole_value = tree.assigned_to(node) or isinstance(tree.parent(node), ast.Return)
+            return [f"{name} = {code}"], restored if is_whole_value else f"({restored})"
+        test = f"if {context.builtin('isinstance', node)}({name}, {context.builtin('tuple', node)}):"
+        return [f"{name} = {code}", test, *context.nested([f"{name} = {restored}"], node)], name

@@ -1,0 +1,139 @@
+"""A dataset that is to be written, as a value. Only `rewrite/printer.py` makes text of it."""
+
+from dataclasses import dataclass, replace
+
+# An expression that a plan does not look into: the user's own, or a size or shape computed from it.
+Code = str
+
+
+@dataclass(frozen=True)
+class Element:
+    """The structure of one element, and what the old code had in its place."""
+
+    # `map` spreads a tuple over parameters, and passes anything else whole.
+    is_tuple: bool = False
+    size: int | None = None
+    # The old code had a list here.
+    was_list: bool = False
+    # The old code had the bare tensor in place of a list of one.
+    unwraps: bool = False
+    # A tuple or a dictionary: only the running program knows.
+    is_unknown: bool = False
+
+
+SINGLE = Element()
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A name or a dotted name that holds a dataset, or a list of them."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class FunctionRef:
+    """A function or class that a step is given by name."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Lambda:
+    parameters: tuple[str, ...]
+    body: "Code | DatasetPlan"
+
+
+@dataclass(frozen=True)
+class ShapesSoFar:
+    """The shapes of the dataset that the step is applied to, which therefore needs a variable."""
+
+    # How the module spells `tf.compat.v1`.
+    v1: str
+
+
+@dataclass(frozen=True)
+class Datasets:
+    """A tuple or a list of them."""
+
+    items: "tuple[Source, ...]"
+    is_list: bool = False
+
+
+@dataclass(frozen=True)
+class Keyword:
+    name: str
+    value: Code
+
+
+@dataclass(frozen=True)
+class Call:
+    """Of a function that makes or transforms a dataset, by its dotted name."""
+
+    function: str
+    arguments: "tuple[Argument, ...]"
+
+
+Source = Variable | Call | Code
+Argument = Source | FunctionRef | Lambda | ShapesSoFar | Datasets | Keyword
+
+
+@dataclass(frozen=True)
+class Condition:
+    test: Code
+    # The step stands in the `else` of the steps before it, which have the same test.
+    is_else: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """One method call on a dataset."""
+
+    method: str
+    arguments: tuple[Argument, ...] = ()
+    condition: Condition | None = None
+
+    @property
+    def needs_variable(self) -> bool:
+        return any(isinstance(each, ShapesSoFar) for each in self.arguments)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    name: str
+    value: Code
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A new function. Its body is lines of code."""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: tuple[str, ...]
+    # AutoGraph is to leave it alone.
+    is_plain_python: bool = False
+
+
+@dataclass(frozen=True)
+class DatasetPlan:
+    """A stretch of a pipeline that stands in one place. The next stretch has its variable as the source."""
+
+    source: Source
+    steps: tuple[Step, ...] = ()
+    element: Element = SINGLE
+    # The statements that it needs first.
+    setup: tuple[Assignment | Definition, ...] = ()
+
+    def then(self, *steps: Step) -> "DatasetPlan":
+        return replace(self, steps=(*self.steps, *steps))
+
+
+def step(method: str, *arguments: Argument, **keywords: Code | None) -> Step:
+    """Keywords without a value are left out."""
+    return Step(method, (*arguments, *(Keyword(name, value) for name, value in keywords.items() if value)))
+
+
+def quoted(code: Code) -> Source:
+    """The user's own expression for a dataset."""
+    return Variable(code) if code.replace(".", "_").isidentifier() else code
