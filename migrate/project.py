@@ -1,7 +1,7 @@
 """The one entry through which commands reach the codemod. Most of that is imported only for legacy code."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -47,6 +47,19 @@ class Project:
             migration = workers.run(job.Job(program, self.settings, may_edit), sizes, progress)
         unopened = [note for path, note in program.unopened.items() if path in chosen]
         return replace(migration, unreadable=(*unopened, *migration.unreadable))
+
+    def migrate_each_file(self) -> Iterator[tuple[Path, Migration]]:
+        """For each Python file that may be legacy code, what `fix` would do if it were given only that."""
+        from migrate import job, workers
+
+        program = Program(self.root, files.gather(self.root, []))
+        modules = [path for path in program.code if path.suffix == ".py" and self.includes(path)]
+        legacy = program.matching(LEGACY_WORDS, modules)
+        for group in program.imports.groups(legacy):
+            program.forget()
+            for path in sorted(group.intersection(legacy)):
+                alone = job.Job(program, self.settings, partial(_may_edit, {path}.__contains__))
+                yield path, workers.merged([alone.run([path])])
 
     def open(self) -> "Workspace":
         return Workspace(self, Program(self.root, files.gather(self.root, [])))
