@@ -19,6 +19,7 @@ def assert_equivalent(
     timeout: float | None = None,
     device: str = "all",
     synthetic: bool = False,
+    allow_write: Sequence[str | os.PathLike[str]] = (),
 ) -> None:
     """Does what `tfdata-migrate verify` does, from the current folder, with the options of the same names.
 
@@ -36,12 +37,15 @@ def assert_equivalent(
     __tracebackhide__ = True  # pytest then shows the caller's line.
     if isinstance(arguments, str):
         raise ValueError("arguments must be a list of strings, not one string")
+    if isinstance(allow_write, str | os.PathLike):
+        raise ValueError("allow_write must be a list of paths, not one path")
     try:
         request = request_for(
             os.fspath(target),
             arguments,
             None if before is None else os.fspath(before),
             None if python is None else os.fspath(python),
+            allow_write=[os.fspath(each) for each in allow_write],
         )
         limit = request.timeout if timeout is None else timeout
         verification = verify(

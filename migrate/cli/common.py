@@ -1,6 +1,7 @@
 """What the commands share. Slow imports wait until they are needed, so that `--help` needs none."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from migrate.cli.progress import progress_line
-from migrate.model.findings import Migration
+from migrate.model.findings import Migration, UserError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -37,6 +38,24 @@ selection_options = together(
     click.option("--strict", is_flag=True, help="Decline pipelines whose rewrite lists a change."),
     click.option("--vectorize", is_flag=True, help="Batch first, where that gives the same batches."),
 )
+allow_write_option = click.option(
+    "--allow-write",
+    multiple=True,
+    metavar="PATH",
+    help="Keep what your program writes there, such as a download. All else is discarded.",
+)
+
+
+def allowed_writes(given: Sequence[str]) -> tuple[str, ...]:
+    """The command line's places and those of the settings, all from the current folder."""
+    if not all(given):
+        raise UserError("--allow-write needs a path")
+    project = Selection().project()
+    configured = [
+        each if "://" in each else os.path.relpath(project.root / os.path.expanduser(each))
+        for each in project.settings.allow_write
+    ]
+    return tuple(dict.fromkeys([*given, *configured]))
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from migrate.report.formats import FORMATS
     metavar="SECONDS",
     help="Stop the target after this long.",
 )
+@common.allow_write_option
 @outputs.options([each for each in FORMATS if each != "html"])
 @common.interruptible()
 def doctor(
@@ -30,6 +31,7 @@ def doctor(
     arguments: tuple[str, ...],
     python: str | None,
     timeout: float,
+    allow_write: tuple[str, ...],
     output: str,
     files: outputs.Files,
 ) -> None:
@@ -37,7 +39,7 @@ def doctor(
 
     TARGET is script.py or module:function(arguments). It may use queues or tf.data.
 
-    This runs your code, which may write files as it always does. It is stopped at the first fault.
+    This runs your code, and stops it at the first fault. What it writes or deletes is discarded.
 
     Exit status: 0 healthy, 1 faults, 2 could not decide.
     """
@@ -47,7 +49,7 @@ def doctor(
 
     cwd, parsed = Path.cwd().resolve(), Target.parse(target)
     with progress_line("running the program"):
-        diagnosis = examine(parsed, arguments, python, timeout)
+        diagnosis = examine(parsed, arguments, python, timeout, common.allowed_writes(allow_write))
     migration = Migration(diagnosis.findings, ())
     report = Report("doctor", project_root(cwd), migration, diagnosis=diagnosis, target_file=parsed.file(cwd))
     outputs.deliver(report, output, files)

@@ -24,22 +24,36 @@ if TYPE_CHECKING:
     "--verify", "target", metavar="TARGET", help="Run TARGET as `verify` does; write only if equivalent."
 )
 @click.option("--python", metavar="EXE", help="The project's interpreter, for --verify.")
+@common.allow_write_option
 @common.interruptible()
-def fix(output: str, diff: bool, target: str | None, python: str | None, **chosen: Any) -> None:
+def fix(
+    output: str,
+    diff: bool,
+    target: str | None,
+    python: str | None,
+    allow_write: tuple[str, ...],
+    **chosen: Any,
+) -> None:
     """Rewrite the queue pipelines under PATHS to tf.data.
 
     A pipeline is rewritten whole, or left as it is with the reason. Exits 0 if none is left, 1 if some are,
     and 2 if a file cannot be read. With --diff it exits as `check` does.
     """
-    if (diff and target) or (python and not target):
-        raise click.UsageError("--verify does not go with --diff, and --python needs --verify")
+    if (diff and target) or ((python or allow_write) and not target):
+        raise click.UsageError(
+            "--verify does not go with --diff, and --python and --allow-write need --verify"
+        )
     selection = common.Selection(**chosen)
     project = selection.project()
     migration = selection.plan(project) if diff else _plan_afresh(selection, project)
     if diff:
         _show_patch(migration, output, project.settings.vectorize)
         sys.exit(_status(migration, is_left=bool(migration.findings)))
-    more = _verified(migration, target, python, output, selection) if target and migration.files else {}
+    more = (
+        _verified(migration, target, python, allow_write, output, selection)
+        if target and migration.files
+        else {}
+    )
     write(migration.files)
     pipelines = [each for each in migration.findings if each.rule == QUEUE_PIPELINE]
     left = tuple(each for each in migration.findings if each in pipelines or not each.fixable)
@@ -64,12 +78,17 @@ def _status(migration: Migration, is_left: bool) -> int:
 
 
 def _verified(
-    migration: Migration, target: str, python: str | None, output: str, selection: common.Selection
+    migration: Migration,
+    target: str,
+    python: str | None,
+    allow_write: tuple[str, ...],
+    output: str,
+    selection: common.Selection,
 ) -> dict[str, Any]:
     """Exits unless the batches are the same. Returns what the JSON output gains."""
     from migrate.report.formats.verification_json import as_json
 
-    request = verify.request_for(target, (), None, python, migration)
+    request = verify.request_for(target, (), None, python, migration, allow_write)
     result = verify.run(replace(request, vectorize=selection.vectorize)).verification
     more = {"verification": as_json(result)}
     if output == "text":

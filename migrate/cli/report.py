@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @click.option("--python", metavar="EXE", help="The interpreter for targets that name none.")
 @click.option("--before", metavar="REV_OR_DIR", help="The old code for targets that name none.")
 @click.option("--no-verify", is_flag=True, help="Leave the targets out, and so run none of your code.")
+@common.allow_write_option
 @common.interruptible()
 def report(
     output: str,
@@ -34,12 +35,13 @@ def report(
     python: str | None,
     before: str | None,
     no_verify: bool,
+    allow_write: tuple[str, ...],
     **chosen: Any,
 ) -> None:
     """Check the whole project and verify its targets, for CI.
 
     The targets are the [[tool.tfdata-migrate.verify]] tables of pyproject.toml. Verifying runs your
-    programs, which may write files as they always do. No source file is edited.
+    programs. What they write or delete is discarded, and no source file is edited.
 
     Exit status: 0 clean, 1 findings or a difference, 2 something could not be read or decided. With a
     baseline, only new findings count.
@@ -51,22 +53,27 @@ def report(
     if Path.cwd().resolve() != project.root:
         python = os.path.abspath(python) if python and os.sep in python else python
         before = os.path.abspath(before) if before and os.path.isdir(before) else before
+        allow_write = tuple(
+            each if "://" in each or not each else os.path.abspath(each) for each in allow_write
+        )
     with contextlib.chdir(project.root):
         runs = tuple(
-            _run(replace(each, python=each.python or python, before=each.before or before), found)
+            _run(
+                replace(each, python=each.python or python, before=each.before or before), found, allow_write
+            )
             for each in (() if no_verify else targets)
         )
     found = replace(found, command="report", runs=runs, skipped_targets=len(targets) - len(runs))
     outputs.deliver(found, output, files)
 
 
-def _run(target: "VerifyTarget", found: "Report") -> "Run":
+def _run(target: "VerifyTarget", found: "Report", allow_write: tuple[str, ...]) -> "Run":
     from migrate.harness.results import Verification
     from migrate.report.model import Run
 
     try:
         request = verify.request_for(
-            target.target, target.arguments, target.before, target.python, found.migration
+            target.target, target.arguments, target.before, target.python, found.migration, allow_write
         )
         return verify.run(
             replace(

@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     "--synthetic", is_flag=True, help="Read made-up files that fit the old graph, not the real data."
 )
 @click.option("--vectorize", is_flag=True, help="The new code is what `fix --vectorize` would write.")
+@common.allow_write_option
 @outputs.options()
 @common.interruptible()
 def verify(
@@ -62,6 +63,7 @@ def verify(
     device: str,
     synthetic: bool,
     vectorize: bool,
+    allow_write: tuple[str, ...],
     output: str,
     files: outputs.Files,
 ) -> None:
@@ -70,7 +72,7 @@ def verify(
     TARGET is script.py or module:function(arguments). The old code is the files as they stand, and the new
     code is what `fix` would write. With --before, the new code is the files as they stand.
 
-    This runs your program, which may write files as it always does. No source file is edited.
+    This runs your program. What it writes or deletes is discarded, and no source file is edited.
 
     Exit status: 0 equivalent, 1 different, 2 undecided.
     """
@@ -81,7 +83,7 @@ def verify(
     Target.parse(target)  # A slip here should not wait for the analysis.
     migration = Migration((), ()) if before else _planned(vectorize)
     request = replace(
-        request_for(target, arguments, before, python, migration),
+        request_for(target, arguments, before, python, migration, allow_write),
         batches=batches,
         timeout=timeout,
         device=device,
@@ -103,12 +105,14 @@ def request_for(
     before: str | None,
     python: str | None,
     migration: Migration | None = None,
+    allow_write: Sequence[str] = (),
 ) -> Request:
     """Without `before`, the new code is the migration: by default, all that `fix` would write."""
     from migrate.harness.sides.revisions import old_code
 
     cwd, root = Path.cwd().resolve(), common.Selection().project().root
     request = Request(Target.parse(target), root, cwd, arguments=tuple(arguments), python=python)
+    request = replace(request, allow_write=common.allowed_writes(allow_write))
     if before is None:
         return _with_migration(request, migration or _planned(vectorize=False))
     return replace(request, before=before, old=old_code(before, request.target, root, cwd))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from migrate.launch.process import Event, Transcript
 from migrate.model.findings import Finding, Note, Place, Refusal
+from migrate.sandbox.protection import Protection
 
 Verdict = Literal["healthy", "faulty", "undecided"]
 
@@ -33,6 +34,7 @@ class Diagnosis:
     findings: tuple[Finding, ...] = ()
     # How the run went, if it showed no fault.
     detail: str = ""
+    protection: Protection | None = None
 
 
 def read_diagnosis(transcript: Transcript, entry: Path, timeout: float) -> Diagnosis:

@@ -1,27 +1,35 @@
 """Runs a target under the doctor's probe."""
 
 import contextlib
-import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from migrate.doctor.diagnosis import Diagnosis, read_diagnosis
-from migrate.launch.process import IMPORT_SECONDS, Probe
+from migrate.launch.process import IMPORT_SECONDS, Probe, scratch_folder
 from migrate.launch.target import Target
 from migrate.model.findings import UserError
+from migrate.sandbox.client import View
+from migrate.source.files import project_root
 
 # The probe keeps the time limit itself. Beyond it, it may need this long to search the data.
 GRACE_SECONDS = 90
 
 
-def examine(target: Target, arguments: Sequence[str], python: str | None, timeout: float) -> Diagnosis:
+def examine(
+    target: Target,
+    arguments: Sequence[str],
+    python: str | None,
+    timeout: float,
+    allow_write: Sequence[str] = (),
+) -> Diagnosis:
     cwd = Path.cwd().resolve()
     target.check(cwd, "doctor")
     if not 0 < timeout < float("inf"):
         raise UserError("--timeout must be a positive number of seconds")
     with (
-        tempfile.TemporaryDirectory(prefix="tfdata-migrate-", ignore_cleanup_errors=True) as scratch,
-        contextlib.closing(Probe(python, Path(scratch).resolve(), cwd, "doctor")) as probe,
+        scratch_folder() as scratch,
+        contextlib.closing(Probe(python, scratch, cwd, "doctor", allow_write)) as probe,
     ):
         return examine_with(probe, target, arguments, cwd, timeout)
 
@@ -29,7 +37,7 @@ def examine(target: Target, arguments: Sequence[str], python: str | None, timeou
 def examine_with(
     probe: Probe, target: Target, arguments: Sequence[str], cwd: Path, timeout: float
 ) -> Diagnosis:
-    if probe.run({"task": "import"}, IMPORT_SECONDS, lambda event: None).timed_out:
+    if probe.run({"task": "import"}, IMPORT_SECONDS).timed_out:
         raise UserError(f"importing TensorFlow takes more than {IMPORT_SECONDS} s")
     job = {
         "task": "examine",
@@ -37,8 +45,9 @@ def examine_with(
         "module": target.module,
         "call": target.call,
         "arguments": list(arguments),
-        "cwd": str(cwd),
         "seconds": timeout,
     }
     entry = next((cwd / each for each in target.files() if (cwd / each).is_file()), cwd)
-    return read_diagnosis(probe.run(job, timeout + GRACE_SECONDS, lambda event: None), entry, timeout)
+    view = View(project_root(cwd), cwd, code=[entry.resolve()] if entry.is_file() else [])
+    transcript = probe.run(job, timeout + GRACE_SECONDS, view=view)
+    return replace(read_diagnosis(transcript, entry, timeout), protection=transcript.protection)

@@ -45,6 +45,8 @@ class Request:
     timeout: float = DEFAULT_TIMEOUT
     device: str = "all"
     synthetic: bool = False
+    # Where what the program writes is kept: paths from `cwd`, or remote prefixes.
+    allow_write: tuple[str, ...] = ()
     # Whether `new` was made with that option, for the same command.
     vectorize: bool = False
     # Tests name "XLA_CPU" here, to run the device leg on a machine without a GPU.

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from migrate.sandbox.protection import Protection
+
 Verdict = Literal["equivalent", "different", "undecided"]
 Status = Literal["passed", "failed", "skipped"]
 Evidence = Literal["exact", "statistical", "none"]
@@ -94,6 +96,8 @@ class Verification:
     device_notes: dict[str, str] = field(default_factory=dict)
     tensorflow: str | None = None
     reproduce: str | None = None
+    # None if none of the user's code ran.
+    protection: Protection | None = None
 
 
 class Objection(Exception):

@@ -3,9 +3,7 @@
 import contextlib
 import os
 import shlex
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 from migrate.harness import verdicts
 from migrate.harness.judge import judge
@@ -15,15 +13,15 @@ from migrate.harness.samples import pairing
 from migrate.harness.samples.observations import Failure, Side
 from migrate.harness.sides.runs import Progress, Runs
 from migrate.harness.verdicts import Judged
-from migrate.launch.process import Probe
+from migrate.launch.process import Probe, scratch_folder
 from migrate.model.findings import UserError
 
 
 def verify(request: Request, progress: Progress = lambda message: None) -> Verification:
     _validate(request)
-    with tempfile.TemporaryDirectory(prefix="tfdata-migrate-", ignore_cleanup_errors=True) as folder:
-        scratch = Path(folder).resolve()
-        with contextlib.closing(Probe(request.python, scratch, request.cwd)) as probe:
+    with scratch_folder() as scratch:
+        probe = Probe(request.python, scratch, request.cwd, allow_write=request.allow_write)
+        with contextlib.closing(probe):
             return verify_with(request, Runs(request, probe, scratch, progress))
 
 
@@ -52,6 +50,7 @@ def verify_with(request: Request, runs: Runs) -> Verification:
     if runs.device not in (None, "GPU"):
         notes["gpu"] = f"{accelerator} stood in for it"
     result = replace(_compare(request, runs), tensorflow=version, device_notes=notes)
+    result = replace(result, protection=runs.protection)
     return replace(result, reproduce=_command(request)) if result.verdict == "different" else result
 
 
@@ -197,5 +196,6 @@ def _command(request: Request) -> str:
         "--device": None if request.device == "all" else request.device,
     }
     words += [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
+    words += [word for path in request.allow_write for word in ("--allow-write", path)]
     words += ["--synthetic"] * request.synthetic + ["--vectorize"] * request.vectorize
     return shlex.join([*words, "--", *request.arguments] if request.arguments else words)

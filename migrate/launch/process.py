@@ -8,13 +8,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from migrate.model.findings import UserError
+from migrate.sandbox.client import Sandbox, View
+from migrate.sandbox.protection import AT_RISK, Protection, RefusedWrite
 
 Event = dict[str, Any]
 BOOT = Path(__file__).parents[1] / "probe" / "boot.py"
@@ -28,13 +31,28 @@ class Transcript:
     timed_out: bool
     # Set if the process died without a word, as from a signal.
     death: str | None
+    protection: Protection
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tfdata-migrate-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder).resolve()
 
 
 class Probe:
-    """One import of TensorFlow serves every job."""
+    """One import of TensorFlow serves every job, and no job can change a real file."""
 
-    def __init__(self, python: str | None, scratch: Path, cwd: Path, package: str = "verify") -> None:
-        """`package` is the one whose probe does the jobs: "verify" or "doctor"."""
+    def __init__(
+        self,
+        python: str | None,
+        scratch: Path,
+        cwd: Path,
+        package: str = "verify",
+        allow_write: Sequence[str] = (),
+        offline: bool = False,
+    ) -> None:
+        """`package` is the probe that does the jobs: "verify" or "doctor"."""
         found = shutil.which(os.path.expanduser(python)) if python else sys.executable
         if not found:
             raise UserError(f"--python: {python} is not an executable file or a command")
@@ -42,74 +60,110 @@ class Probe:
         self._scratch = scratch
         self._cwd = cwd
         self._package = package
+        self._limits = {"remote": [each for each in allow_write if "://" in each], "offline": offline}
+        local = [cwd / os.path.expanduser(each) for each in allow_write if "://" not in each]
+        self._sandbox = Sandbox(scratch, local, offline)
         self._log = scratch / "probe.log"
         self._process: subprocess.Popen[bytes] | None = None
         self._jobs = 0
 
-    def run(self, job: dict[str, Any], timeout: float, listen: Callable[[Event], None]) -> Transcript:
+    def run(
+        self,
+        job: dict[str, Any],
+        timeout: float,
+        listen: Callable[[Event], None] = lambda event: None,
+        view: View | None = None,
+    ) -> Transcript:
+        """A job that runs the user's code has a `view` of the files."""
         self._jobs += 1
+        process = self._process = self._process or self._start()
         folder = self._scratch / f"job-{self._jobs}"
         folder.mkdir()
-        (folder / "job.json").write_text(json.dumps({**job, "folder": str(folder)}))
-        (folder / "events.jsonl").touch()
-        process = self._process = self._process or self._start()
-        assert process.stdin and process.stdout
-        with contextlib.suppress(BrokenPipeError):  # The missing reply tells of it below.
-            process.stdin.write(json.dumps(str(folder / "job.json")).encode() + b"\n")
-        deadline = time.monotonic() + timeout
-        events: list[Event] = []
-        reply = None
-        with (folder / "events.jsonl").open("rb") as journal:
-            while reply is None and time.monotonic() < deadline:
-                if select.select([process.stdout], [], [], 0.1)[0]:
-                    reply = process.stdout.readline()
-                for event in _complete_lines(journal):
-                    listen(event)
-                    events.append(event)
-        if reply is None:
-            self.close()
-            return Transcript(events, timed_out=True, death=None)
-        if not reply.strip().isdigit():
-            self.close()
-            if self._jobs == 1:
-                raise UserError(
-                    f"{self._python} cannot import TensorFlow ({_last_line(self._log)}); "
-                    "name the project's interpreter with --python"
-                )
-            return Transcript(events, timed_out=False, death="it killed its process group")
-        return Transcript(events, timed_out=False, death=_death(int(reply), folder / "output.txt"))
+        prefix = self._sandbox.begin(view) if view else ""
+        surroundings = self._surroundings(view, prefix) if view else {}
+        (folder / "job.json").write_text(json.dumps({**job, **surroundings, "folder": str(folder)}))
+        events, reply = _converse(process, folder, prefix, timeout, listen)
+        is_alive = reply is not None and reply.strip().isdigit()
+        discarded, kept = self._sandbox.end(everyone=not is_alive) if view else ([], [])
+        refused = tuple(_refused(each) for each in events if each["event"] == "refused")
+        protection = Protection(self._sandbox.mechanism, tuple(discarded), tuple(kept), refused)
+        if reply and is_alive:
+            return Transcript(events, False, _death(int(reply), folder / "output.txt"), protection)
+        self.close()
+        if reply is not None and self._jobs == 1:
+            raise UserError(
+                f"{self._python} cannot import TensorFlow ({_last_line(self._log)}); "
+                "name the project's interpreter with --python"
+            )
+        death = None if reply is None else "it killed its process group"
+        return Transcript(events, reply is None, death, protection)
+
+    def _surroundings(self, view: View, prefix: str) -> dict[str, Any]:
+        return {
+            "root": str(view.root),
+            "cwd": prefix + str(view.cwd),
+            "mirror": prefix,
+            "temporary": str(self._sandbox.temporary),
+            # Only beside a mirror can the real version of a file still be reached.
+            "replaced": [str(path) for path in view.overlay if prefix],
+            **self._limits,
+        }
 
     def _start(self) -> subprocess.Popen[bytes]:
         # The hash seed keeps the order of sets the same on both sides.
         environment = {"TF_CPP_MIN_LOG_LEVEL": "2", "PYTHONHASHSEED": "0", **os.environ}
-        try:
-            with self._log.open("wb") as log:
-                return subprocess.Popen(
-                    [self._python, str(BOOT), self._package],
-                    bufsize=0,
-                    cwd=self._cwd,
-                    env=environment,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=log,
-                    start_new_session=True,
-                )
-        except OSError as error:
-            raise UserError(f"--python: cannot start {self._python}: {error.strerror}") from None
+        environment |= {"PYTHONDONTWRITEBYTECODE": "1", "TMPDIR": str(self._sandbox.temporary)}
+        self._sandbox.temporary.mkdir(exist_ok=True)
+        with self._log.open("wb") as log:
+            command = [self._python, str(BOOT), self._package]
+            process = self._sandbox.start(command, self._cwd, environment, log)
+        if self._sandbox.mechanism == "none" and self._jobs == 1:
+            print(f"warning: {AT_RISK}", file=sys.stderr, flush=True)
+        return process
 
     def close(self) -> None:
         if self._process:
-            with contextlib.suppress(ProcessLookupError), self._process:
-                os.killpg(self._process.pid, signal.SIGKILL)
+            self._sandbox.close()
             self._process = None
 
 
-def _complete_lines(journal: Any) -> Iterator[Event]:
+def _converse(
+    process: subprocess.Popen[bytes],
+    folder: Path,
+    prefix: str,
+    timeout: float,
+    listen: Callable[[Event], None],
+) -> tuple[list[Event], bytes | None]:
+    """Sends a job. Returns its events, and the server's reply unless the time ran out."""
+    assert process.stdin and process.stdout
+    (folder / "events.jsonl").touch()
+    with contextlib.suppress(BrokenPipeError):  # The missing reply tells of it.
+        process.stdin.write(json.dumps(str(folder / "job.json")).encode() + b"\n")
+    deadline = time.monotonic() + timeout
+    events: list[Event] = []
+    reply = None
+    with (folder / "events.jsonl").open("rb") as journal:
+        while reply is None and time.monotonic() < deadline:
+            if select.select([process.stdout], [], [], 0.1)[0]:
+                reply = process.stdout.readline()
+            for line in _complete_lines(journal):
+                # Places and messages speak of the real files, not of a mirror.
+                events.append(json.loads(line.replace(json.dumps(prefix)[1:-1].encode(), b"")))
+                listen(events[-1])
+    return events, reply
+
+
+def _refused(event: Event) -> RefusedWrite:
+    path, line = event["frames"][-1] if event["frames"] else (None, None)
+    return RefusedWrite(event["url"], Path(path) if path else None, line)
+
+
+def _complete_lines(journal: Any) -> Iterator[bytes]:
     while line := journal.readline():
         if not line.endswith(b"\n"):
             journal.seek(-len(line), os.SEEK_CUR)
             return
-        yield json.loads(line)
+        yield line
 
 
 def _death(status: int, output: Path) -> str | None:

@@ -14,9 +14,8 @@ if __name__ == "__main__":
     # Standard output carries the replies, so nothing else may write to it.
     replies = os.dup(1)
     os.dup2(2, 1)
-    # If this fails, the parent reads why on standard error. TensorFlow may cache its bytecode; no one else.
+    # If this fails, the parent reads why on standard error.
     importlib.import_module("tensorflow.compat.v1")
-    sys.dont_write_bytecode = True
     # An empty stand-in, since the real package above the probes needs Python 3.
     package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
     package.__path__ = [here]

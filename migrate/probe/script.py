@@ -1,29 +1,46 @@
-"""Calls and patches that both probes need."""
+"""Sets a target up as its own interpreter would, for either probe."""
 
 from __future__ import absolute_import
 
 import ast
 import importlib
+import os
+import sys
+import tempfile
 
 import tensorflow.compat.v1 as tf
 
+from . import remote
+
 MYPY = False
 if MYPY:
-    from typing import Any, Callable
+    from typing import Any
+
+    from .journal import Journal
 
 
-def wrap(owner, name, wrapper):
-    # type: (Any, str, Callable[..., Any]) -> None
-    """Replaces a function or method. `wrapper` gets the original as its first argument."""
-    original = getattr(owner, name)
+def enter(job, journal):
+    # type: (dict[str, Any], Journal) -> None
+    os.chdir(job["cwd"])
+    os.environ["PWD"] = job["cwd"]
+    tempfile.tempdir = job["temporary"]
+    script = job["script"]
+    if script and os.path.isabs(script):
+        script = job["mirror"] + os.path.realpath(script)
+    sys.argv = [script or job["module"]] + job["arguments"]
+    if job["mirror"]:
+        sys.path[:] = [_mirrored(entry, job) for entry in sys.path]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(script)) if script else job["cwd"])
+    remote.refuse_writes(job["remote"], journal)
 
-    def replacement(*arguments, **options):
-        # type: (Any, Any) -> Any
-        return wrapper(original, *arguments, **options)
 
-    # AutoGraph leaves alone what belongs to TensorFlow, and would try to convert this otherwise.
-    replacement.__module__ = "tensorflow.python"
-    setattr(owner, name, replacement)
+def _mirrored(entry, job):
+    # type: (str, dict[str, Any]) -> str
+    """An import path that points into the project must point into this side's copy."""
+    real = os.path.realpath(entry) + os.sep
+    inside = real.startswith(job["root"].rstrip(os.sep) + os.sep)
+    installed = real.startswith(os.path.realpath(sys.prefix) + os.sep) and "-packages" in real
+    return str(job["mirror"] + real[:-1]) if inside and not installed else entry
 
 
 def call_function(module_name, call, watch):

@@ -1,19 +1,26 @@
-"""Builds the folder that one side runs in: the file system as links, with that side's code laid over it.
+"""Where file calls cannot be intercepted: the file system as links, with one side's code laid over it.
 
 Relative paths, `__file__` and `sys.path` edits then all lead to the same version of the code, on any Python.
 Files that the program creates nearby land in the mirror, so the second side does not find the first one's
-checkpoints.
+checkpoints. The links lead to real files, which only Landlock can protect.
 """
 
 import itertools
 import os
 import shutil
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+
+from migrate.sandbox.keeping import Changes
+from migrate.sandbox.layer import is_folder, is_within
+from migrate.sandbox.protection import Action
 
 # Files that read differently from those on disk, by absolute path. None stands for "absent".
 Overlay = Mapping[Path, bytes | None]
+
+# When each path in a mirror was last written. Folders have no time.
+Contents = dict[str, int | None]
 
 # Beyond this many links, a folder is linked whole.
 MOST_LINKS = 5000
@@ -56,6 +63,32 @@ def build(mirror: Path, root: Path, cwd: Path, overlay: Overlay, code: Collectio
     for path, content in overlay.items():
         if content is not None:
             inside(mirror, path).write_bytes(content)
+
+
+def contents(mirror: Path) -> Contents:
+    found: Contents = {}
+    for folder, folders, files in os.walk(mirror):
+        for path in (os.path.join(folder, name) for name in (*folders, *files)):
+            found[path.removeprefix(str(mirror))] = None if is_folder(path) else os.lstat(path).st_mtime_ns
+    return found
+
+
+def settle(mirror: Path, before: Contents, allowed: Sequence[Path]) -> tuple[Changes, Changes]:
+    """Copies out the files written in allowed places. Returns what was discarded, and what was kept."""
+    after = contents(mirror)
+    discarded: Changes = []
+    kept: Changes = []
+    for path in sorted(before.keys() | after.keys()):
+        if before.get(path, 0) == after.get(path, 0):
+            continue
+        action: Action = "deleted" if path not in after else "changed" if path in before else "created"
+        if after.get(path) and any(Path(path).is_relative_to(each) for each in allowed):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            shutil.copy2(f"{mirror}{path}", path, follow_symlinks=False)
+            kept.append((path, action))
+        elif not any(is_within(path, other) for other, _ in discarded[-1:]):
+            discarded.append((path, action))
+    return [each for each in discarded if not any(is_within(path, each[0]) for path, _ in kept)], kept
 
 
 def _is_stale(path: Path, overlay: Overlay) -> bool:

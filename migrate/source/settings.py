@@ -35,6 +35,8 @@ class Settings:
     vectorize: bool = False
     # A file, from the project's root.
     baseline: str | None = None
+    # Where what a verified program writes is kept: paths from the project's root, or remote prefixes.
+    allow_write: tuple[str, ...] = ()
     verify: tuple[VerifyTarget, ...] = ()
 
     def __post_init__(self) -> None:
@@ -64,6 +66,7 @@ _SETTINGS: dict[str, _Kind] = {
     "strict": _FLAG,
     "vectorize": _FLAG,
     "baseline": _TEXT,
+    "allow-write": ("a list of paths", lambda value: _list_of(str)(value) and all(value)),
     "verify": ("a list of tables; begin each with [[tool.tfdata-migrate.verify]]", _list_of(dict)),
 }
 _TARGET_SETTINGS: dict[str, _Kind] = {
@@ -112,7 +115,10 @@ def _checked(table: dict[str, Any], kinds: Mapping[str, _Kind], where: str) -> d
         wanted, fits = kinds[key]
         if not fits(value):
             raise UserError(f"{where}: the setting {key!r} must be {wanted}")
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in table.items()}
+    return {
+        key.replace("-", "_"): tuple(value) if isinstance(value, list) else value
+        for key, value in table.items()
+    }
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:

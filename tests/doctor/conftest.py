@@ -1,5 +1,7 @@
 """One probe serves all the tests of a runtime, to import TensorFlow only once."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,11 +27,10 @@ def doctor_probe(interpreter, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def data(doctor_probe, tmp_path_factory):
+def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("doctor-data").resolve()
     script = Path(__file__).parent / "fixtures" / "write_data.py"
-    written = examine_with(doctor_probe("tf2"), Target.parse(str(script)), (), folder, 120)
-    assert written.verdict == "healthy", written.detail
+    subprocess.run([sys.executable, script], cwd=folder, check=True, capture_output=True)
     return folder / "data"
 
 

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -117,12 +118,10 @@ def is_running(pid):
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "timeout"])
-def test_no_process_is_left_behind(tmp_path, ending):
-    record = tmp_path / "pids"
+def test_no_process_is_left_behind(ending):
     Path("main.py").write_text(
-        "import os, subprocess, sys, time\n"
-        "child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])\n"
-        f"open({str(record)!r}, 'w').write('%d %d %d\\n' % (os.getppid(), os.getpid(), child.pid))\n"
+        "import subprocess, sys, time\n"
+        "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'], start_new_session=True)\n"
         "time.sleep(600)\n"
     )
     limit = "5" if ending == "timeout" else "600"
@@ -133,14 +132,15 @@ def test_no_process_is_left_behind(tmp_path, ending):
         # A shell starts background jobs with Ctrl-C ignored, and the command would inherit that.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    while process.poll() is None and not (record.exists() and record.read_text().endswith("\n")):
+    # The warden, the probe, the program and its child.
+    while len(pids := [each.pid for each in psutil.Process(process.pid).children(recursive=True)]) < 4:
+        assert process.poll() is None
         time.sleep(0.1)
     if ending == "interrupt":
         os.kill(process.pid, signal.SIGINT)
     output = process.communicate()[0]
     assert process.returncode == {"interrupt": 130, "timeout": 2}[ending]
     assert ending == "interrupt" or "it hangs, or needs a larger --timeout" in output
-    pids = [int(pid) for pid in record.read_text().split()]
     for _ in range(100):  # A killed process takes a moment to go.
         if any(map(is_running, pids)):
             time.sleep(0.1)

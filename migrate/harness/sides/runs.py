@@ -1,7 +1,5 @@
 """Runs either side of a request under the probe."""
 
-import os
-import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +9,8 @@ from migrate.harness.request import Request
 from migrate.harness.samples.observations import Side, read_side
 from migrate.launch.process import IMPORT_SECONDS, Event, Probe
 from migrate.model.findings import UserError
-from migrate.sandbox import mirror
+from migrate.sandbox.client import View
+from migrate.sandbox.protection import Protection
 
 Progress = Callable[[str], None]
 # After its latest new pipeline, the old script may run this long to reach another.
@@ -27,11 +26,12 @@ class Runs:
         self._synthetic = tempfile.mkdtemp(prefix="synthetic-", dir=scratch) if request.synthetic else None
         # The accelerator's kind, if that leg is to run.
         self.device: str | None = None
+        self.protection: Protection | None = None
 
     def survey(self) -> tuple[str, list[str]]:
         """TensorFlow's version, and the kinds of device that it sees."""
         self._progress("importing TensorFlow")
-        transcript = self._probe.run({"task": "devices"}, IMPORT_SECONDS, lambda event: None)
+        transcript = self._probe.run({"task": "devices"}, IMPORT_SECONDS)
         if not transcript.events:
             raise UserError(f"TensorFlow cannot list its devices: {transcript.death or 'no answer'}")
         return transcript.events[0]["version"], transcript.events[0]["kinds"]
@@ -40,29 +40,17 @@ class Runs:
         """With `old`, the script goes as far as it went there."""
         request = self._request
         overlay = request.old if name == "old" else request.new
-        # Both sides get the same paths, since paths can end up in batches.
-        tree, temporary = self._scratch / "tree", self._scratch / "tmp"
-        for folder in (tree, temporary):
-            shutil.rmtree(folder, ignore_errors=True)
-        temporary.mkdir()
         script = request.target.script
         entry = [(request.cwd / script).resolve()] if script else []
-        mirror.build(tree, request.root, request.cwd, overlay, {*request.old, *request.new, *entry})
+        view = View(request.root, request.cwd, overlay, {*request.old, *request.new, *entry})
         job = {
             "task": "watch",
             "side": name,
             "seed": 2 * request.seed + (name == "new"),
-            "script": str(mirror.inside(tree, Path(script).resolve()))
-            if script and os.path.isabs(script)
-            else script,
+            "script": script,
             "module": request.target.module,
             "call": request.target.call,
             "arguments": request.arguments,
-            "root": str(request.root),
-            "cwd": str(mirror.inside(tree, request.cwd)),
-            "mirror": str(tree),
-            "temporary": str(temporary),
-            "replaced": [str(path) for path in overlay],
             "synthetic": self._synthetic,
             "batches": request.batches,
             "deep": deep,
@@ -83,4 +71,6 @@ class Runs:
                 self._progress(f"{name} code: running on")
 
         self._progress(f"{name} code: starting {request.target.text}")
-        return read_side(self._probe.run(job, request.timeout, listen))
+        transcript = self._probe.run(job, request.timeout, listen, view)
+        self.protection = transcript.protection.joined(self.protection or transcript.protection)
+        return read_side(transcript)

@@ -6,8 +6,9 @@ import re
 
 import tensorflow.compat.v1 as tf
 
+from ..places import own
 from . import missing
-from .faults import Fault, own
+from .faults import Fault
 from .words import cause
 
 MYPY = False

@@ -7,8 +7,8 @@ import sys
 import threading
 import time
 
+from ..places import own, stack
 from . import hangs
-from .faults import own, stack
 from .words import count
 
 MYPY = False

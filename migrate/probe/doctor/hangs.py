@@ -8,8 +8,9 @@ import threading
 import tensorflow.compat.v1 as tf
 
 from .. import graphs
+from ..places import own, stack
 from . import missing, scratch, shortage
-from .faults import Fault, made_at, own, stack
+from .faults import Fault, made_at
 from .upstream import Upstream
 from .words import count, described
 

@@ -9,10 +9,9 @@ import traceback
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.data.ops import dataset_ops
-from tensorflow.python.lib.io import file_io
 
-from ..script import wrap
-from .faults import own, stack
+from ..patching import FILE_IO, wrap
+from ..places import own, stack
 from .words import text
 
 MYPY = False
@@ -82,9 +81,7 @@ def _note_patterns(ledger):
             if not found:
                 ledger.empty_patterns.append((text(pathname), own(stack())))
 
-    # The binding that every spelling of `gfile.Glob` ends in moved in TensorFlow 2.
-    binding = file_io._pywrap_file_io if hasattr(file_io, "_pywrap_file_io") else file_io.pywrap_tensorflow
-    wrap(binding, "GetMatchingFiles", expand)
+    wrap(FILE_IO, "GetMatchingFiles", expand)
     wrap(glob, "glob", expand)
 
 

@@ -14,7 +14,7 @@ MYPY = False
 if MYPY:
     from typing import Any
 
-    from .faults import Frame
+    from ..places import Frame
 
 
 class Plan(object):

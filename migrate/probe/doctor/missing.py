@@ -17,7 +17,7 @@ MYPY = False
 if MYPY:
     from typing import Any
 
-    from .faults import Frame
+    from ..places import Frame
     from .ledger import Ledger
     from .upstream import Upstream
 

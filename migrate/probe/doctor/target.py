@@ -12,9 +12,9 @@ import tensorflow.compat.v1 as tf
 
 from .. import graphs
 from ..journal import Journal
-from ..script import call_function
+from ..places import own, stack
+from ..script import call_function, enter
 from . import crashes
-from .faults import own, stack
 from .guard import Guard
 from .watch import Watch
 from .words import described, text
@@ -33,9 +33,7 @@ def run(job):
     journal = Journal(job["folder"])
     if job["task"] == "import":
         os._exit(0)
-    os.chdir(job["cwd"])
-    sys.argv = [job["script"] or job["module"]] + job["arguments"]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(job["script"])) if job["script"] else job["cwd"])
+    enter(job, journal)
     watch = Watch(journal)
     watch.install()
     Guard(watch, job["seconds"]).start()
@@ -44,7 +42,7 @@ def run(job):
             reader = _Reader()  # type: Any
             call_function(job["module"], job["call"], reader)
         else:
-            runpy.run_path(os.path.abspath(job["script"]), run_name="__main__")
+            runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")
     except SystemExit as stop:
         if stop.code:
             watch.finish(

@@ -12,10 +12,11 @@ from tensorflow.python.client import session as session_module
 from tensorflow.python.data.ops import iterator_ops
 
 from .. import graphs
-from ..script import wrap
+from ..patching import wrap
+from ..places import own, stack
 from . import damage, errors, hangs, hooks, scratch, shortage
 from .eager import EagerUpstream
-from .faults import Fault, made_at, own, stack
+from .faults import Fault, made_at
 from .ledger import Call, Ledger, Plan
 from .upstream import Upstream
 from .words import as_op_error, described
@@ -25,7 +26,7 @@ if MYPY:
     from typing import Any, Callable
 
     from ..journal import Journal
-    from .faults import Frame
+    from ..places import Frame
 
 
 class Watch(object):

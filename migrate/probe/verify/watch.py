@@ -15,6 +15,7 @@ from tensorflow.python.client import session as session_module
 from .. import facts, fields, graphs
 from ..journal import describe, describe_run
 from ..pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind
+from ..places import own
 from . import replica
 from .passes import Sampler
 from .patterns import answer_globs, made_up_matches
@@ -246,7 +247,7 @@ class Watch(object):
             used, tail, rank = fields.used_fields(tap, raw, run.needed, run.fetched)
             self._sampled_taps.add(tap)
             names = {field.label for field in used}
-            record = {"step": self._steps, "tail": tail, "frames": self.own_frames(graphs.frames(tap))}
+            record = {"step": self._steps, "tail": tail, "frames": own(graphs.frames(tap))}
             if source in known:
                 uses = self._uses[known[source]]
                 if len(uses) <= MOST_USES and not any(names <= earlier for earlier in uses):
@@ -276,9 +277,7 @@ class Watch(object):
                 lambda tensor: self._read(session, tensor),
             )  # fmt: skip
             stages = [op for op in pipeline.ops if op.op_def.is_stateful or graphs.is_tap(op)]
-            record["stages"] = sorted(
-                {tuple(frame) for op in stages for frame in self.own_frames(graphs.frames(op))}
-            )
+            record["stages"] = sorted({tuple(frame) for op in stages for frame in own(graphs.frames(op))})
             if self._synthetic:
                 pipeline.match = made_up_matches
                 record["synthetic"] = self._synthetic.kinds(pipeline.copy())
@@ -333,21 +332,6 @@ class Watch(object):
                     run.taps = [tap]
                     state = SessionState()
                     self._observe(None, state, run, [self._source(None, state, tap)], "built")
-
-    def own_frames(self, frames):
-        # type: (list[list[Any]]) -> list[list[Any]]
-        """Keeps the frames of the project's code, under their real paths."""
-        mirror = self._job["mirror"]
-        paths = [
-            (os.path.normpath(os.path.join(self._job["cwd"], path)), line)
-            for path, line in frames
-            if path[:1] != "<"
-        ]
-        return [
-            [path[len(mirror) :], line]
-            for path, line in paths
-            if path.startswith(mirror + os.sep) and "-packages" + os.sep not in path
-        ]
 
     def _tell_once(self, event, pipeline, **details):
         # type: (str, int, Any) -> None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from migrate.report import safe, words
+from migrate.report import protection, safe, words
 from migrate.report.formats import findings_json, verification_json
 from migrate.report.model import Report
 
@@ -19,6 +19,7 @@ def render(report: Report) -> str:
     fields = findings_json.as_json(report.migration)
     if report.diagnosis:
         fields |= {"verdict": report.diagnosis.verdict, "detail": report.diagnosis.detail}
+        fields["protection"] = protection.as_json(report.diagnosis.protection)
     if standing := report.standing:
         for found, finding in zip(fields["findings"], report.findings, strict=True):
             found["new"] = finding not in standing.known

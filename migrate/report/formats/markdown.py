@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from migrate.report import advice, limits, safe, words
+from migrate.report import advice, limits, protection, safe, words
 from migrate.report.diffs import Diff, Diffs
 from migrate.report.model import Entry, Report
 from migrate.report.paths import shown, shown_line
@@ -121,6 +121,7 @@ def _targets(report: Report) -> Iterable[list[str]]:
     for run in report.runs:
         verification = run.verification
         verdict = words.verdict(report, run) + (f": {verification.detail}" if verification.detail else "")
+        verdict = "; ".join([verdict, *protection.sentences(verification.protection)])
         yield [
             code(run.name),
             *map(prose, [verdict, verification.tensorflow or "", words.devices(verification)]),

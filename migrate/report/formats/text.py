@@ -5,7 +5,7 @@ from dataclasses import replace
 from rich.console import Console
 from rich.text import Text
 
-from migrate.report import advice, words
+from migrate.report import advice, protection, words
 from migrate.report.formats import findings_text, verification_text
 from migrate.report.model import Report
 from migrate.report.safe import for_terminal
@@ -17,6 +17,8 @@ def print_report(report: Report, console: Console) -> None:
     elif report.diagnosis:
         for finding in report.findings:
             console.print(findings_text.fault_text(finding))
+        for sentence in protection.sentences(report.diagnosis.protection):
+            console.print(_line(sentence))
         console.print(_line(words.headline(report), "bold"))
     else:
         _print_findings(report, console)

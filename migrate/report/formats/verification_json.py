@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from migrate.harness.results import PipelineResult, Verification
-from migrate.report import words
+from migrate.report import protection, words
 from migrate.report.paths import shown
 
 
@@ -18,6 +18,7 @@ def as_json(verification: Verification) -> dict[str, Any]:
         "device_notes": verification.device_notes,
         "tensorflow": verification.tensorflow,
         "reproduce": verification.reproduce,
+        "protection": protection.as_json(verification.protection),
     }
 
 

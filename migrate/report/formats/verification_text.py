@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from migrate.harness.results import PipelineResult, Verification
-from migrate.report import words
+from migrate.report import protection, words
 from migrate.report.paths import shown
 from migrate.report.safe import for_terminal
 
@@ -21,6 +21,7 @@ def lines(verification: Verification) -> list[Text]:
     said = [f"not reached: {shown(each.path)}:{each.line}" for each in verification.not_reached]
     if verification.tensorflow:
         said.append(f"TensorFlow {verification.tensorflow}: {words.devices(verification)}")
+    said += protection.sentences(verification.protection)
     if verification.detail:
         said.append(verification.detail)
     if verification.reproduce:

@@ -1,0 +1,53 @@
+"""Tells the user's code from that of libraries and of this tool."""
+
+from __future__ import absolute_import
+
+import os
+import sys
+import tempfile
+
+MYPY = False
+if MYPY:
+    from typing import Any, Iterable
+
+    # A file and a line.
+    Frame = tuple[str, int]
+
+TOOL = os.path.dirname(os.path.realpath(__file__)) + os.sep
+STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
+# Each look at the file system is slow in the sandbox, and a graph's stacks name the same few files.
+_known = {}  # type: dict[str, str | None]
+
+
+def own(frames):
+    # type: (Iterable[Any]) -> list[Frame]
+    """Keeps the frames of the user's code."""
+    places = [(_own_path(frame[0]), frame[1]) for frame in frames]
+    return [(path, line) for path, line in places if path]
+
+
+def _own_path(path):
+    # type: (str) -> str | None
+    if path not in _known:
+        _known[path] = os.path.abspath(path) if _is_own(path) else None
+    return _known[path]
+
+
+def _is_own(path):
+    # type: (str) -> bool
+    real = os.path.realpath(path)
+    folder, name = os.path.split(real)
+    from_autograph = folder == os.path.realpath(tempfile.gettempdir()) and name.startswith(("tmp", "__auto"))
+    installed = "-packages" + os.sep in real or real.startswith((TOOL, STANDARD_LIBRARY))
+    return os.path.isfile(real) and not installed and not from_autograph
+
+
+def stack(frame=None):
+    # type: (Any) -> list[tuple[str, int, str]]
+    """File, line and function of each call down to `frame`, by default the caller's."""
+    frame = frame or sys._getframe(1)
+    calls = []
+    while frame:
+        calls.append((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
+        frame = frame.f_back
+    return calls[::-1]

@@ -1,0 +1,53 @@
+"""What became of the files that a run wrote, in words and as JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from migrate.report.paths import shown
+from migrate.sandbox.protection import Protection, RefusedWrite, Write
+
+MOST_NAMED = 4
+MOST_IN_JSON = 100
+_LIMITS = {
+    "none": "real files were not protected: this system offers no way to do that",
+    "read-only": "real files were read-only, so a program that changes one fails here",
+}
+
+
+def sentences(protection: Protection | None) -> list[str]:
+    if protection is None:
+        return []
+    said = [_LIMITS[protection.mechanism]] if protection.mechanism in _LIMITS else []
+    said += [f"refused: a write to {each.url}{_at(each)}" for each in protection.refused[:MOST_NAMED]]
+    if protection.kept:
+        said.append(f"kept: {_named(protection.kept)}")
+    if protection.discarded:
+        said.append(f"discarded: {_named(protection.discarded)}; --allow-write PATH keeps what is written")
+    return said
+
+
+def _at(refused: RefusedWrite) -> str:
+    return f" at {shown(refused.path)}:{refused.line}" if refused.path else ""
+
+
+def _named(writes: Sequence[Write]) -> str:
+    names = [f"{shown(each.path)} ({each.action})" for each in writes[:MOST_NAMED]]
+    return ", ".join(names) + f" and {len(writes) - MOST_NAMED:,} more" * (len(writes) > MOST_NAMED)
+
+
+def as_json(protection: Protection | None) -> dict[str, Any] | None:
+    if protection is None:
+        return None
+
+    def listed(writes: Sequence[Write]) -> list[dict[str, str]]:
+        return [{"path": shown(each.path), "action": each.action} for each in writes[:MOST_IN_JSON]]
+
+    return {
+        "mechanism": protection.mechanism,
+        "discarded": listed(protection.discarded),
+        "kept": listed(protection.kept),
+        "refused": [
+            {"url": each.url, "path": shown(each.path) if each.path else None, "line": each.line}
+            for each in protection.refused[:MOST_IN_JSON]
+        ],
+    }

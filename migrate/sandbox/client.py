@@ -1,0 +1,113 @@
+"""Starts a program that cannot change real files, and gives it a fresh view of them for each job."""
+
+import contextlib
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import IO, Any
+
+from migrate.model.findings import UserError
+from migrate.sandbox import mirror
+from migrate.sandbox.mirror import Overlay
+from migrate.sandbox.protection import MECHANISMS, Mechanism, Write
+from migrate.sandbox.warden import Orders
+
+SETTING = "TFDATA_MIGRATE_PROTECTION"
+_WARDEN = "import sys; sys.path.append(sys.argv[1]); from migrate.sandbox.warden import main; main()"
+# Programs write here without meaning to.
+_NOISE = ("/dev/shm/", "/__pycache__", "/.nv")
+
+
+@dataclass(frozen=True)
+class View:
+    """The files as a job is to see them."""
+
+    root: Path
+    cwd: Path
+    overlay: Overlay = field(default_factory=dict)
+    # Files that any job replaces, and scripts. A mirror holds copies of them.
+    code: Collection[Path] = ()
+
+
+class Sandbox:
+    def __init__(self, scratch: Path, allowed: Sequence[Path], offline: bool) -> None:
+        self._scratch = scratch
+        self._allowed = [path.resolve() for path in allowed]
+        self._offline = offline
+        self._tree = scratch / "tree"
+        self._mirrored: mirror.Contents = {}
+        self.mechanism: Mechanism = "none"
+        self.temporary = scratch / "tmp"
+
+    def start(
+        self, command: list[str], cwd: Path, environment: dict[str, str], log: IO[bytes]
+    ) -> subprocess.Popen[bytes]:
+        best = os.environ.get(SETTING) or MECHANISMS[0]
+        if best not in MECHANISMS:
+            raise UserError(f"{SETTING} must be one of {', '.join(MECHANISMS)}, not {best!r}")
+        self._connection, theirs = Pipe()
+        with theirs:
+            # With -P, no module of the project can take the place of one of ours.
+            self._warden = subprocess.Popen(
+                [sys.executable, "-P", "-c", _WARDEN, Path(__file__).parents[2], str(theirs.fileno())],
+                bufsize=0,
+                cwd=cwd,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+                pass_fds=[theirs.fileno()],
+            )
+        allowed = list(map(str, self._allowed))
+        self.mechanism = self._ask(
+            Orders(command, environment, str(self._scratch), allowed, self._offline, best)
+        )
+        return self._warden
+
+    def _ask(self, request: object) -> Any:
+        try:
+            self._connection.send(request)
+            answer = self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise UserError("the process that guards your files has died, so the run was stopped") from None
+        if isinstance(answer, OSError):
+            raise UserError(f"cannot keep or set aside what the program writes: {answer}")
+        return answer
+
+    def begin(self, view: View) -> str:
+        """Returns what the job must put before a real path to reach that file in its view."""
+        # Every job gets the same paths, since paths can end up in batches.
+        for folder in (self._tree, self.temporary):
+            shutil.rmtree(folder, ignore_errors=True)
+        self.temporary.mkdir(exist_ok=True)
+        if self.mechanism != "copy-on-write":
+            mirror.build(self._tree, view.root, view.cwd, view.overlay, view.code)
+            self._mirrored = mirror.contents(self._tree)
+            return str(self._tree)
+        # Python 2 would run stale bytecode, and either Python might within the same second.
+        stale = [
+            each for path in view.overlay for each in (f"{path}c", importlib.util.cache_from_source(path))
+        ]
+        files = {str(path): content for path, content in view.overlay.items()}
+        self._ask(("begin", dict.fromkeys(filter(os.path.exists, stale)) | files))
+        return ""
+
+    def end(self, everyone: bool) -> tuple[list[Write], list[Write]]:
+        """Stops what the job left running, or `everyone`. Returns what was discarded, and what was kept."""
+        discarded, kept = self._ask(("end", everyone))
+        if self.mechanism != "copy-on-write":
+            discarded, kept = mirror.settle(self._tree, self._mirrored, self._allowed)
+        return (
+            [Write(Path(path), action) for path, action in discarded if not any(n in path for n in _NOISE)],
+            [Write(Path(path), action) for path, action in kept],
+        )
+
+    def close(self) -> None:
+        with self._warden, self._connection, contextlib.suppress(ConnectionError):
+            self._connection.send(None)

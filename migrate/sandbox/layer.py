@@ -1,0 +1,238 @@
+"""A private view of the file system: the real files, with one run's changes laid over them.
+
+A file or folder is known by its *backing*, the path at which its content really lies: in the store if the
+run wrote it, and otherwise at its old place, even after a rename. Only the store is ever written to, and
+the scratch folder around it, which belongs to us.
+"""
+
+import errno
+import itertools
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from migrate.sandbox.protection import Action
+
+MOST_LINKS = 40
+
+
+def failure(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+def is_folder(backing: str) -> bool:
+    return os.path.isdir(backing) and not os.path.islink(backing)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+class Entry(NamedTuple):
+    """A name in a folder. `backing` is None if nothing has that name."""
+
+    folder: str
+    name: str
+    backing: str | None
+    # Whether the kernel, which knows only the real files, would arrive elsewhere.
+    diverted: bool = True
+
+    def existing(self) -> str:
+        if self.backing is None:
+            raise failure(errno.ENOENT)
+        return self.backing
+
+
+class Layer:
+    def __init__(self, scratch: str, store: str) -> None:
+        self._scratch = scratch
+        self._store = store
+        self._numbers = itertools.count()
+        # For each folder's backing, the names that differ from what it really holds.
+        self.changed: dict[str, dict[str, str | None]] = {}
+        # Where each backing stands now, if not at its own path.
+        self._homes: dict[str, tuple[str, str]] = {}
+        self._given: set[tuple[str, str, str | None]] = set()
+
+    def give(self, path: str, content: bytes | None) -> None:
+        """Lays a file in before the run, or hides one. That does not count as a change."""
+        folder = os.path.dirname(path)
+        if self.find(folder).backing is None:
+            if content is None:
+                return
+            self._give_folder(folder)
+        entry = self.find(path)
+        backing = None if content is None else self._unused()
+        if backing and content is not None:
+            with open(backing, "wb") as file:
+                file.write(content)
+        self._set(entry, backing)
+        self._given.add((entry.folder, entry.name, backing))
+
+    def _give_folder(self, path: str) -> None:
+        if self.find(os.path.dirname(path)).backing is None:
+            self._give_folder(os.path.dirname(path))
+        entry, backing = self.find(path), self._unused()
+        os.mkdir(backing)
+        self._set(entry, backing)
+        self._given.add((entry.folder, entry.name, backing))
+
+    def find(self, path: str) -> Entry:
+        """As `resolve`, for an absolute path whose folders need not exist."""
+        try:
+            return self.resolve("/", path, follow=True, pid=os.getpid())
+        except OSError:
+            return Entry(*os.path.split(path), None)
+
+    def resolve(self, start: str, path: str, follow: bool, pid: int) -> Entry:
+        """Walks a path as the kernel would. `follow` is for a link at its end."""
+        pending = _parts(path)
+        here = "/" if path.startswith("/") else start
+        diverted, links = False, 0
+        while pending:
+            name = pending.pop()
+            if name == "..":
+                diverted |= here in self._homes
+                here = self.home(here)[0]
+                continue
+            if here == "/proc" and name in ("self", "thread-self") and pending:
+                name = str(pid)
+            diverted |= name in self.changed.get(here, ())
+            backing = self.child(here, name)
+            if backing is None:
+                if pending:
+                    raise failure(errno.ENOENT if os.path.isdir(here) else errno.ENOTDIR)
+                return Entry(here, name, None, diverted)
+            if (pending or follow) and os.path.islink(backing):
+                if (links := links + 1) > MOST_LINKS:
+                    raise failure(errno.ELOOP)
+                goal = os.readlink(backing)
+                if not here.startswith("/proc/"):
+                    pending += _parts(goal)
+                    here = "/" if goal.startswith("/") else here
+                    continue
+                # A link in /proc names an open file by its backing, or a pipe by no path at all.
+                if goal.startswith("/") and os.path.lexists(goal):
+                    here = goal
+                    continue
+            if not pending:
+                return Entry(here, name, backing, diverted)
+            here = backing
+        return Entry(*self.home(here), here, diverted)
+
+    def child(self, folder: str, name: str) -> str | None:
+        names = self.changed.get(folder, {})
+        if name in names:
+            return names[name]
+        path = os.path.join(folder, name)
+        try:
+            os.lstat(path)
+        except FileNotFoundError:
+            return None
+        return path
+
+    def home(self, backing: str) -> tuple[str, str]:
+        return self._homes.get(backing) or os.path.split(backing)
+
+    def path_of(self, backing: str) -> str:
+        """What the program calls it."""
+        folder, name = self.home(backing)
+        return os.path.join(self.path_of(folder), name) if name else backing
+
+    def children(self, folder: str) -> dict[str, str]:
+        found: dict[str, str | None] = {name: os.path.join(folder, name) for name in os.listdir(folder)}
+        found |= self.changed.get(folder, {})
+        return {name: backing for name, backing in found.items() if backing}
+
+    def owns(self, backing: str) -> bool:
+        return is_within(backing, self._scratch)
+
+    def _is_direct(self, entry: Entry) -> bool:
+        """In our scratch folder changes are real, since sockets and the probe's own files must be."""
+        in_scratch = self.owns(entry.folder) and not is_within(entry.folder, self._store)
+        return in_scratch and entry.name not in self.changed.get(entry.folder, ())
+
+    def _unused(self) -> str:
+        return os.path.join(self._store, str(next(self._numbers)))
+
+    def _set(self, entry: Entry, backing: str | None) -> None:
+        self.changed.setdefault(entry.folder, {})[entry.name] = backing
+        if backing:
+            self._homes[backing] = entry.folder, entry.name
+
+    @contextmanager
+    def creating(self, entry: Entry) -> Iterator[str]:
+        """Gives the path at which to make the entry's backing."""
+        if entry.backing is not None:
+            raise failure(errno.EEXIST)
+        if self._is_direct(entry):
+            yield os.path.join(entry.folder, entry.name)
+        else:
+            yield (backing := self._unused())
+            self._set(entry, backing)
+
+    def writable(self, entry: Entry, emptied: bool = False) -> str:
+        """The backing of a file, after copying it to the store if it is real."""
+        backing = entry.existing()
+        if self.owns(backing):
+            return backing
+        copy = self._unused()
+        if emptied:
+            open(copy, "wb").close()
+        else:
+            shutil.copy2(backing, copy, follow_symlinks=False)
+        if not os.path.islink(copy):
+            os.chmod(copy, os.stat(backing).st_mode & 0o777 | 0o600)
+        self._set(entry, copy)
+        return copy
+
+    def remove(self, entry: Entry, as_folder: bool) -> None:
+        backing = entry.existing()
+        if as_folder != is_folder(backing):
+            raise failure(errno.ENOTDIR if as_folder else errno.EISDIR)
+        if as_folder and self.children(backing):
+            raise failure(errno.ENOTEMPTY)
+        if not self._is_direct(entry):
+            self._set(entry, None)
+        elif as_folder:
+            os.rmdir(backing)
+            self.changed.pop(backing, None)
+        if self.owns(backing) and not as_folder:
+            os.unlink(backing)
+
+    def rename(self, source: Entry, goal: Entry) -> None:
+        backing = source.existing()
+        if backing == goal.backing:
+            return
+        if is_within(self.path_of(goal.folder), self.path_of(backing)):
+            raise failure(errno.EINVAL)
+        if goal.backing:
+            self.remove(goal, is_folder(backing))
+        if self._is_direct(source):
+            with self.creating(goal._replace(backing=None)) as moved:
+                os.rename(backing, moved)
+            for folder in [each for each in self.changed if is_within(each, backing)]:
+                for name, inner in self.changed.pop(folder).items():
+                    self._set(Entry(moved + folder[len(backing) :], name, None), inner)
+        else:
+            self._set(source, None)
+            self._set(goal, backing)
+
+    def changes(self) -> Iterator[tuple[str, Action, str | None]]:
+        """The outermost paths that now differ from the real ones, each with its backing."""
+        for folder, names in self.changed.items():
+            if self.owns(folder) or self.find(folder).backing != folder:
+                continue
+            for name, backing in names.items():
+                path = os.path.join(folder, name)
+                existed = os.path.lexists(path)
+                if (folder, name, backing) in self._given or backing == path or not (backing or existed):
+                    continue
+                yield path, "deleted" if backing is None else "changed" if existed else "created", backing
+
+
+def _parts(path: str) -> list[str]:
+    """Last first, to be popped."""
+    return [part for part in reversed(path.split("/")) if part not in ("", ".")]

@@ -1,0 +1,93 @@
+"""Starts a program whose file calls come to us, and answers them."""
+
+import os
+import platform
+import select
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from migrate.sandbox import fence, notices, table
+from migrate.sandbox.calls import Calls, respond
+from migrate.sandbox.layer import Layer
+
+# The layouts of the kernel's structures are those of these machines.
+MACHINES = ("x86_64", "aarch64")
+
+
+class Supervisor:
+    def __init__(self, scratch: str, offline: bool) -> None:
+        self._scratch = scratch
+        self._offline = offline
+        self._numbers = fence.numbers()
+        self._handlers = {number: table.ANSWERED[name] for name, number in self._numbers.items()}
+        self._store = ""
+        # Held while a call is answered.
+        self.lock = threading.Lock()
+        self.renew()
+
+    def renew(self) -> Layer:
+        """Forgets all changes."""
+        if self._store:
+            shutil.rmtree(self._store, ignore_errors=True)
+        self._store = tempfile.mkdtemp(prefix="layer-", dir=self._scratch)
+        self.layer = Layer(self._scratch, self._store)
+        self._calls = Calls(self.layer, self._numbers["newfstatat"])
+        return self.layer
+
+    def start(self, program: Callable[[], object]) -> tuple[int, int | None]:
+        """Runs `program` in a fork. Returns its id, and the descriptor to `serve` if there is one."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            if (pid := os.fork()) == 0:
+                try:
+                    listener = fence.intercept(self._offline)
+                    socket.send_fds(theirs, [b"."], [listener])
+                    os.close(listener)
+                    program()
+                finally:
+                    os._exit(127)
+            theirs.close()
+            return pid, next(iter(socket.recv_fds(ours, 1, 1)[1]), None)
+
+    def serve(self, listener: int, until: int | None = None) -> None:
+        """Ends when no process is left, or when the descriptor `until` can be read."""
+        notices.hasten(listener)
+        poll = select.poll()
+        for descriptor in filter(None, (listener, until)):
+            poll.register(descriptor, select.POLLIN)
+        while poll.poll() == [(listener, select.POLLIN)]:
+            if call := notices.receive(listener):
+                with self.lock:
+                    respond(call, partial(self._handlers[call.number], self._calls, call, call.arguments))
+
+    def works(self) -> bool:
+        """Tries it out, since kernels, containers and security modules each forbid other parts."""
+        path = os.path.join(self._scratch, "trial")
+        self.layer.give(path, b"seen")
+        ended, alive = os.pipe()
+
+        def trial() -> None:
+            os._exit(os.read(os.open(path, os.O_RDONLY), 9) != b"seen" or os.stat(path).st_size != 4)
+
+        pid, listener = self.start(trial)
+        os.close(alive)
+        if listener is not None:
+            self.serve(listener, ended)
+            os.close(listener)
+        os.close(ended)
+        self.renew()
+        return os.waitpid(pid, 0)[1] == 0
+
+
+def available(scratch: str, offline: bool) -> Supervisor | None:
+    if platform.system() != "Linux" or platform.machine() not in MACHINES:
+        return None
+    try:
+        supervisor = Supervisor(scratch, offline)
+    except (ImportError, OSError, RuntimeError):  # No libseccomp.
+        return None
+    return supervisor if supervisor.works() else None
