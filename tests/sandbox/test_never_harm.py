@@ -16,7 +16,21 @@ from migrate.sandbox.mirror import LARGEST_FOLDER
 
 COMMAND = [sys.executable, "-c", "from migrate.cli import main; main()"]
 ENFORCED = ["copy-on-write", "read-only"]
-VICTIMS = ["logs/a/b/events", ".hidden/state", "../runs/best", "results.txt", "history.txt", "../absolute/file", "../target/file", "hard/file", "cut/file", "records/train", "checkpoints/model.index", "graph/out", "mapped/array"]
+VICTIMS = [
+    "logs/a/b/events",
+    ".hidden/state",
+    "../runs/best",
+    "results.txt",
+    "history.txt",
+    "../absolute/file",
+    "../target/file",
+    "hard/file",
+    "cut/file",
+    "records/train",
+    "checkpoints/model.index",
+    "graph/out",
+    "mapped/array",
+]
 TRAINS = """\
 import os
 import tensorflow.compat.v1 as tf

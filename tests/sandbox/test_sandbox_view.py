@@ -31,15 +31,17 @@ COMMANDS = {
     "a database": f"{PYTHON} -c \"import sqlite3; c = sqlite3.connect('d.db');"
     " c.execute('create table t(a)'); print(c.execute('select * from t').fetchall())\"; rm d.db",
     "worker processes": f'{PYTHON} -c "import multiprocessing as m;'
-    ' print(m.Pool(2).map(abs, [-1]), m.Manager().list([1]))"',
+    ' p, s = m.Pool(2), m.Manager(); print(p.map(abs, [-1]), s.list([1])); p.close(); p.join()"',
     "delete while listing": f"{PYTHON} -c \"import os; print(sorted(e.name for e in os.scandir('.')"
     " if e.name != 'x.txt' or os.remove(e)))\"",
     **{f"at random, seed {n}": f"{PYTHON} {FIXTURES / 'random_changes.py'} {n}" for n in range(4)},
 }
 DESTROY = "rm -r runs ../outside/*; echo gone > x.txt; ls . ../outside; cat x.txt"
 BUBBLEWRAP = ["bwrap", "--bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-pid"]
+# This Python may lie in root's home.
+MAY_READ = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
 SURROUNDINGS = {
-    "unprivileged": ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"],
+    "unprivileged": ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *MAY_READ],
     "inside bubblewrap": [*BUBBLEWRAP, "--unshare-net"],
     "without user namespaces": [*BUBBLEWRAP, "--unshare-user", "--disable-userns", "--cap-drop", "ALL"],
 }
