@@ -10,7 +10,7 @@ from functools import cache
 from pyflakes import checker, messages
 
 from migrate.model.edits import Edit
-from migrate.semantic import tree
+from migrate.semantic import scopes, tree
 from migrate.source import files
 from migrate.source.text import Source, Unreadable
 
@@ -34,36 +34,35 @@ def _health(source: Source, edits: tuple[Edit, ...] = ()) -> _Health:
         return frozenset(str(each.message_args[0]) for each in linter.messages if isinstance(each, kinds))
 
     imports = (each.rpartition(" as ")[2].rpartition(".")[2] for each in named(messages.UnusedImport))
-    classes = [each for each in tree.statements(source.tree) if isinstance(each, ast.ClassDef)]
     return _Health(
         source.text,
         source.is_python2,
         named(messages.UndefinedName, messages.UndefinedLocal),
         frozenset(imports),
         named(messages.UnusedVariable),
-        Counter(name for each in classes for name in _past_the_class(each)),
+        Counter(_past_the_class(source)),
     )
 
 
-def _past_the_class(cls: ast.ClassDef) -> Iterator[str]:
+def _past_the_class(source: Source) -> Iterator[str]:
+    classes = [each for each in tree.statements(source.tree) if isinstance(each, ast.ClassDef)]
+    functions = [(cls, function) for cls in classes for function in _functions_for_the_body(cls)]
+    if functions and not tree.is_from_source(source.tree.body[0]):  # Few files need the index.
+        tree.Index(source)
+    for cls, function in functions:
+        yield from (each.id for each in scopes.outer_reads(function) if each.id in scopes.scope(cls).local)
+
+
+def _functions_for_the_body(cls: ast.ClassDef) -> list[tree.Function | ast.Lambda]:
+    """Its lambdas, and the functions that its own statements name."""
     own = [
         each
         for unit in cls.body
         for each in ([unit] if isinstance(unit, tree.Function) else tree.walk_scope(unit))
     ]
-    attributes = _stored(own) | {each.name for each in own if isinstance(each, tree.Function)}
     used = {each.id for each in own if isinstance(each, ast.Name)}
-    mapped = [each for each in own if isinstance(each, tree.Function) and each.name in used]
-    for function in (*mapped, *(each for each in own if isinstance(each, ast.Lambda))):
-        body = function.body if isinstance(function.body, list) else [function.body]
-        inside = [each for part in body for each in ast.walk(part)]
-        local = _stored([*inside, *ast.walk(function.args)])
-        yield from (e.id for e in inside if isinstance(e, ast.Name) and e.id in attributes - local)
-
-
-def _stored(nodes: list[ast.AST]) -> set[str]:
-    names = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
-    return names | {each.arg for each in nodes if isinstance(each, ast.arg)}
+    named = [each for each in own if isinstance(each, tree.Function) and each.name in used]
+    return [*named, *(each for each in own if isinstance(each, ast.Lambda))]
 
 
 class Inspector:

@@ -288,6 +288,14 @@ def _set_by_functions(name: str, module: ast.Module) -> set[Binding]:
     return {b for each in functions if each.node is not module for b in each.bindings.get(name, ())}
 
 
+def outer_reads(function: Function | ast.Lambda) -> Iterator[ast.Name]:
+    """Where its body uses a name that is not the function's own."""
+    for part in function.body if isinstance(function.body, list) else [function.body]:
+        for each in (node for node in ast.walk(part) if isinstance(node, ast.Name) and is_read(node)):
+            if not any(tree.contains(function, b.node) for b in bindings_of(each)):
+                yield each
+
+
 def uses_of(binding: Binding) -> list[Variable]:
     """The reads that can see the binding, in its own module."""
     index = tree.index_of(binding.node)
