@@ -61,6 +61,9 @@ class Draft:
     def drop(self, statement: ast.stmt) -> None:
         self._removed.setdefault(statement, False)
 
+    def is_removed(self, statement: ast.stmt) -> bool:
+        return statement in self._removed
+
     def take(self, statement: ast.stmt) -> Lines:
         """Removes the statement with its comments, and returns it."""
         if statement in self._removed:

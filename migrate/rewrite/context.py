@@ -59,9 +59,14 @@ class Context:
         self._steps = self.printed.setdefault(part, [])
 
     def record_step(self, name: str, arguments: str, at: ast.AST, condition: Condition | None = None) -> None:
-        branches = [*_branches_around(at), *filter(None, [condition])]
+        branches = [*self._branches_around(at), *filter(None, [condition])]
         words = [f"{'unless' if each.is_else else 'if'} {' '.join(each.test.split())}" for each in branches]
         self._steps.append(PrintedStep(name, " ".join(arguments.split()), tuple(words)))
+
+    def _branches_around(self, node: ast.AST) -> Iterator[Condition]:
+        for outer, inner in pairwise(tree.enclosing(node)):
+            if isinstance(outer, ast.If) and not self.draft(outer).is_removed(outer):
+                yield Condition(tree.text_of(outer.test), is_else=inner in outer.orelse)
 
     def list_change(self, kind: ChangeKind, node: tree.Located, text: str) -> None:
         self.changes.append(change(kind, node, text))
@@ -143,12 +148,6 @@ class Context:
 
     def line(self, code: str, node: ast.AST, depth: int = 0) -> Lines:
         return syntax.wrapped(code, self.room(node, depth))
-
-
-def _branches_around(node: ast.AST) -> Iterator[Condition]:
-    for outer, inner in pairwise(tree.enclosing(node)):
-        if isinstance(outer, ast.If):
-            yield Condition(tree.text_of(outer.test), is_else=inner in outer.orelse)
 
 
 def needs_statements(node: ast.expr | ast.stmt) -> Declined:

@@ -17,7 +17,6 @@ from migrate.doctor.diagnosis import Diagnosis
 from migrate.model.findings import Finding, Migration, Note, Place, Refusal
 from migrate.project import Project
 from migrate.report import formats
-from migrate.report.diffs import Diffs
 from migrate.report.formats import junit, markdown, sarif
 from migrate.report.formats.html.stages import Stages
 from migrate.report.model import Report
@@ -258,7 +257,6 @@ def test_pipelines_that_share_a_diff_each_get_their_own_stages(folder):
         "    return tf.train.batch([line(queue)], 8)\n",
     )
     report = Report("check", folder.path, Project.around(folder.path).migrate())
-    stages, diffs = Stages(report), Diffs(report)
-    train, test = (" ".join(s.name for s in stages.new(e.finding, diffs.of(e))) for e in report.entries)
+    train, test = (" ".join(s.name for s in Stages().new(e.finding)) for e in report.entries)
     assert test == "from_tensor_slices repeat flat_map map batch prefetch make_one_shot_iterator"
     assert train == test.replace("batch", "shuffle batch")

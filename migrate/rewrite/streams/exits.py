@@ -177,9 +177,9 @@ class Exits:
             draft.before(first.exit.statement, lines + more)
             draft.replace(choice, code)
             return True
+        draft.drop(choice)
         more, code = self._fetch(first, node)
         target = tree.assigned_to(node)
-        draft.drop(choice)
         draft.before(
             choice, [*lines, *more, f"{draft.text(target)} = {code}" if target else f"return {code}"]
         )

@@ -48,7 +48,7 @@ def render(report: Report) -> str:
         steps=advice.next_steps(report),
         folders=_folders(report),
         diffs=Diffs(report),
-        stages=Stages(report),
+        stages=Stages(),
         version=version("tfdata-migrate"),
         style=Markup(_asset("report.css")),
         script=Markup(script),
