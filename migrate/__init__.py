@@ -46,11 +46,10 @@ def assert_equivalent(
             None if before is None else os.fspath(before),
             None if python is None else os.fspath(python),
             allow_write=[os.fspath(each) for each in allow_write],
+            synthetic=synthetic,
         )
         limit = request.timeout if timeout is None else timeout
-        verification = verify(
-            replace(request, batches=batches, timeout=limit, device=device, synthetic=synthetic)
-        )
+        verification = verify(replace(request, batches=batches, timeout=limit, device=device))
     except UserError as error:
         raise ValueError(str(error)) from None
     if verification.verdict != "equivalent":

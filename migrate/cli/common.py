@@ -46,6 +46,12 @@ allow_write_option = click.option(
 )
 
 
+def configured_python() -> str | None:
+    project = Selection().project()
+    python = project.settings.python
+    return str(project.root / os.path.expanduser(python)) if python and os.sep in python else python
+
+
 def allowed_writes(given: Sequence[str]) -> tuple[str, ...]:
     """The command line's places and those of the settings, all from the current folder."""
     if not all(given):

@@ -49,7 +49,13 @@ def doctor(
 
     cwd, parsed = Path.cwd().resolve(), Target.parse(target)
     with progress_line("running the program"):
-        diagnosis = examine(parsed, arguments, python, timeout, common.allowed_writes(allow_write))
+        diagnosis = examine(
+            parsed,
+            arguments,
+            python or common.configured_python(),
+            timeout,
+            common.allowed_writes(allow_write),
+        )
     migration = Migration(diagnosis.findings, ())
     report = Report("doctor", project_root(cwd), migration, diagnosis=diagnosis, target_file=parsed.file(cwd))
     outputs.deliver(report, output, files)

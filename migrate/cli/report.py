@@ -12,10 +12,10 @@ from migrate.cli import common, outputs, verify
 from migrate.cli.survey import baseline_options, survey
 from migrate.harness.request import DEFAULT_TIMEOUT
 from migrate.model.findings import UserError
+from migrate.source.settings import VerifyTarget
 
 if TYPE_CHECKING:
     from migrate.report.model import Report, Run
-    from migrate.source.settings import VerifyTarget
 
 
 @click.command()
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @click.option("--python", metavar="EXE", help="The interpreter for targets that name none.")
 @click.option("--before", metavar="REV_OR_DIR", help="The old code for targets that name none.")
 @click.option("--no-verify", is_flag=True, help="Leave the targets out, and so run none of your code.")
+@click.option("--synthetic", is_flag=True, help="Also verify every pipeline on made-up data, with no target.")
 @common.allow_write_option
 @common.interruptible()
 def report(
@@ -35,6 +36,7 @@ def report(
     python: str | None,
     before: str | None,
     no_verify: bool,
+    synthetic: bool,
     allow_write: tuple[str, ...],
     **chosen: Any,
 ) -> None:
@@ -49,6 +51,8 @@ def report(
     project = common.Selection(**chosen).project()
     found = survey(project, common.Selection(paths=(project.root,), **chosen), baseline, no_baseline)
     targets = project.settings.verify
+    if (synthetic or project.settings.synthetic) and (before or any(each.stages for each in found.findings)):
+        targets += (VerifyTarget("", synthetic=True),)
     # Targets run in the root, but paths on the command line are from the current folder.
     if Path.cwd().resolve() != project.root:
         python = os.path.abspath(python) if python and os.sep in python else python
@@ -67,13 +71,19 @@ def report(
     outputs.deliver(found, output, files)
 
 
-def _run(target: "VerifyTarget", found: "Report", allow_write: tuple[str, ...]) -> "Run":
+def _run(target: VerifyTarget, found: "Report", allow_write: tuple[str, ...]) -> "Run":
     from migrate.harness.results import Verification
     from migrate.report.model import Run
 
     try:
         request = verify.request_for(
-            target.target, target.arguments, target.before, target.python, found.migration, allow_write
+            target.target or None,
+            target.arguments,
+            target.before,
+            target.python,
+            found.migration,
+            allow_write,
+            target.synthetic,
         )
         return verify.run(
             replace(
@@ -81,7 +91,6 @@ def _run(target: "VerifyTarget", found: "Report", allow_write: tuple[str, ...]) 
                 batches=target.batches,
                 timeout=target.timeout or DEFAULT_TIMEOUT,
                 device=target.device,
-                synthetic=target.synthetic,
                 vectorize="--vectorize" in found.fix_options and not target.before,
             )
         )
@@ -89,5 +98,9 @@ def _run(target: "VerifyTarget", found: "Report", allow_write: tuple[str, ...]) 
         # The other targets still run, and the report is still written.
         verification = Verification("undecided", str(error))
         return Run(
-            target.target, target.arguments, verification, found.root / "pyproject.toml", target.before
+            target.target or "--synthetic",
+            target.arguments,
+            verification,
+            found.root / "pyproject.toml",
+            target.before,
         )

@@ -1,5 +1,6 @@
 """`tfdata-migrate verify`. The harness is imported late, so that other commands start without numpy."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,13 +13,16 @@ from migrate.cli.progress import progress_line
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Claim, Request, Span
 from migrate.launch.target import Target
 from migrate.model.findings import QUEUE_PIPELINE, Migration, Place
+from migrate.sandbox.mirror import Overlay
+from migrate.source.files import gather
 
 if TYPE_CHECKING:
+    from migrate.project import Project
     from migrate.report.model import Run
 
 
 @click.command()
-@click.argument("target")
+@click.argument("target", required=False)
 @click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
 @click.option(
     "--before",
@@ -46,15 +50,13 @@ if TYPE_CHECKING:
     show_default=True,
     help="`all` means all that exist.",
 )
-@click.option(
-    "--synthetic", is_flag=True, help="Read made-up files that fit the old graph, not the real data."
-)
+@click.option("--synthetic", is_flag=True, help="Make up the data, and whatever else is missing.")
 @click.option("--vectorize", is_flag=True, help="The new code is what `fix --vectorize` would write.")
 @common.allow_write_option
 @outputs.options()
 @common.interruptible()
 def verify(
-    target: str,
+    target: str | None,
     arguments: tuple[str, ...],
     before: str | None,
     python: str | None,
@@ -72,22 +74,26 @@ def verify(
     TARGET is script.py or module:function(arguments). The old code is the files as they stand, and the new
     code is what `fix` would write. With --before, the new code is the files as they stand.
 
+    With --synthetic and no TARGET, every pipeline of the project is verified, with no network.
+
     This runs your program. What it writes or deletes is discarded, and no source file is edited.
 
     Exit status: 0 equivalent, 1 different, 2 undecided.
     """
     if before and vectorize:
         raise click.UsageError("--vectorize does not go with --before, which judges the files as they stand")
+    if target is None and not synthetic:
+        raise click.UsageError("name a TARGET, or give --synthetic to verify every pipeline on made-up data")
     from migrate.report.model import Report
 
-    Target.parse(target)  # A slip here should not wait for the analysis.
+    if target is not None:
+        Target.parse(target)  # A slip here should not wait for the analysis.
     migration = Migration((), ()) if before else _planned(vectorize)
     request = replace(
-        request_for(target, arguments, before, python, migration, allow_write),
+        request_for(target, arguments, before, python, migration, allow_write, synthetic),
         batches=batches,
         timeout=timeout,
         device=device,
-        synthetic=synthetic,
         vectorize=vectorize,
     )
     # Another file that cannot be read is not this verdict's business.
@@ -100,22 +106,51 @@ def verify(
 
 
 def request_for(
-    target: str,
+    target: str | None,
     arguments: Sequence[str],
     before: str | None,
     python: str | None,
     migration: Migration | None = None,
     allow_write: Sequence[str] = (),
+    synthetic: bool = False,
 ) -> Request:
     """Without `before`, the new code is the migration: by default, all that `fix` would write."""
     from migrate.harness.sides.revisions import old_code
 
-    cwd, root = Path.cwd().resolve(), common.Selection().project().root
-    request = Request(Target.parse(target), root, cwd, arguments=tuple(arguments), python=python)
-    request = replace(request, allow_write=common.allowed_writes(allow_write))
+    project = common.Selection().project()
+    request = Request(
+        None if target is None else Target.parse(target),
+        project.root,
+        Path.cwd().resolve(),
+        arguments=tuple(arguments),
+        python=python or common.configured_python(),
+        synthetic=synthetic,
+        allow_write=common.allowed_writes(allow_write),
+        values=dict(project.settings.values),
+    )
     if before is None:
-        return _with_migration(request, migration or _planned(vectorize=False))
-    return replace(request, before=before, old=old_code(before, request.target, root, cwd))
+        migration = migration or _planned(vectorize=False)
+        claims = _claims(migration, project.root, project.root)
+        new = {file.path: file.after for file in migration.files}
+        return replace(request, new=new, claims=claims, pipelines=claims)
+    old = old_code(before, request.target, request.root, request.cwd)
+    return replace(
+        request, before=before, old=old, pipelines=_old_pipelines(project, old) if synthetic else ()
+    )
+
+
+def _old_pipelines(project: "Project", old: Overlay) -> tuple[Claim, ...]:
+    """Where `check` would have found pipelines, in a copy of the old code."""
+    with tempfile.TemporaryDirectory(prefix="tfdata-migrate-") as folder:
+        copy = Path(folder).resolve()
+        current = {path: path.read_bytes() for path in gather(project.root, []).files if path.is_file()}
+        for path, raw in {**current, **old}.items():
+            if raw is not None and path.is_relative_to(project.root):
+                (goal := copy / path.relative_to(project.root)).parent.mkdir(parents=True, exist_ok=True)
+                goal.write_bytes(raw)
+        claims = _claims(replace(project, root=copy).migrate(), copy, project.root)
+    # Someone may have done by hand what `fix` declines.
+    return tuple(replace(each, declined=None) for each in claims)
 
 
 def _planned(vectorize: bool) -> Migration:
@@ -123,21 +158,24 @@ def _planned(vectorize: bool) -> Migration:
     return common.Selection(paths=(project.root,)).plan(project)
 
 
-def _with_migration(request: Request, migration: Migration) -> Request:
-    def span(place: Place) -> Span:
-        return Span(place.path, place.line, max(place.line, place.end_line))
+def _claims(migration: Migration, found_in: Path, root: Path) -> tuple[Claim, ...]:
+    def moved(place: Place) -> Place:
+        return replace(place, path=root / place.path.relative_to(found_in))
 
-    claims = tuple(
+    def span(place: Place) -> Span:
+        return Span(moved(place).path, place.line, max(place.line, place.end_line))
+
+    return tuple(
         Claim(
             span(finding.place),
             tuple(span(stage.place) for stage in finding.stages),
-            finding.changes,
+            tuple(replace(each, place=moved(each.place)) for each in finding.listed_changes),
             finding.refusal.reason.text if finding.refusal else None,
+            finding.place.cell,
         )
         for finding in migration.findings
         if finding.rule == QUEUE_PIPELINE
     )
-    return replace(request, new={file.path: file.after for file in migration.files}, claims=claims)
 
 
 def run(request: Request) -> "Run":
@@ -147,4 +185,6 @@ def run(request: Request) -> "Run":
     target = request.target
     with progress_line("importing TensorFlow", in_logs=True) as progress:
         result = verification.verify(request, progress)
+    if target is None:
+        return Run("--synthetic", (), result, request.root / "pyproject.toml", request.before, request.old)
     return Run(target.text, request.arguments, result, target.file(request.cwd), request.before, request.old)

@@ -80,6 +80,19 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
     return judgement
 
 
+def unfit(tap: Tap) -> str | None:
+    """Why made-up values and data show nothing about an old pipeline."""
+    try:
+        sample = _line_up(Match([tap], [tap])).old
+    except Objection as objection:
+        return str(objection).removesuffix("; without data, try --synthetic")
+    for stream in (sample.ordered, sample.pinned):
+        ids = identity.example_ids([stream])[0].tolist()
+        if stream.end == "ended" or (stream.sizes and ids[stream.sizes[0] :] != ids[: -stream.sizes[0]]):
+            return None
+    return "every batch is the same, so a comparison would show nothing"
+
+
 def _line_up(match: Match) -> Pair:
     for name, taps in (("old", match.old), ("new", match.new)):
         for tap in taps:
@@ -213,7 +226,7 @@ def _explain(pair: Pair, judgement: Judgement) -> None:
     judgement.speeds = (_speed(old), _speed(new))
     judgement.notes += structure.races(old.facts)
     phrases = [judgement.shown]
-    if old.facts.shuffles and pair.covered:
+    if pair.covered and all("shuffled" in side.streams for side in (old, new)):
         phrases.append("whole examples, mixed as well")
         judgement.evidence = "statistical" if judgement.evidence == "exact" else judgement.evidence
     elif old.facts.shuffles:

@@ -1,9 +1,11 @@
 """What to verify: the target, the two versions of the code, and the limits."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from migrate.launch.target import Target
+from migrate.model.findings import Change, ChangeKind
 from migrate.sandbox.mirror import Overlay
 
 DEVICES = ("cpu", "gpu", "all")
@@ -16,6 +18,9 @@ class Span:
     first_line: int
     last_line: int
 
+    def holds(self, frames: Iterable[tuple[Path, int]]) -> bool:
+        return any(path == self.path and self.first_line <= line <= self.last_line for path, line in frames)
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -23,20 +28,35 @@ class Claim:
 
     place: Span
     stages: tuple[Span, ...] = ()
-    changes: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
     # Why the pipeline was left as it is, if it was.
     declined: str | None = None
+    # In a notebook, lines count within this cell.
+    cell: int | None = None
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        return self.place, *self.stages
+
+    @property
+    def new_signatures(self) -> set[tuple[Path, str]]:
+        return {(each.place.path, each.name) for each in self.changes if each.kind is ChangeKind.SIGNATURE}
 
 
 @dataclass(frozen=True)
 class Request:
-    target: Target
+    # None stands for every pipeline of the project.
+    target: Target | None
     root: Path
     cwd: Path
     old: Overlay = field(default_factory=dict)
     new: Overlay = field(default_factory=dict)
     # None for a migration done by hand.
     claims: tuple[Claim, ...] | None = None
+    # The old code's pipelines, for a run that must find its own way to them.
+    pipelines: tuple[Claim, ...] = ()
+    # What the user says that names hold in such a run, as Python text.
+    values: Mapping[str, str] = field(default_factory=dict)
     # What `old` was made from, for the command that reproduces a difference.
     before: str | None = None
     arguments: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """What a verification found."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -59,6 +59,22 @@ class Gallery:
 
 
 @dataclass(frozen=True)
+class Staging:
+    """How a pipeline was reached without the user's help."""
+
+    # A script, or a function's call.
+    entry: str
+    # By name, as Python text.
+    values: Mapping[str, str]
+    # The statements that failed on both sides, none of which builds the pipeline.
+    passed_over: tuple[str, ...] = ()
+    # The rewritten lines that ran, in the new code.
+    lines_run: frozenset[tuple[Path, int]] = frozenset()
+    # A line for the settings that may settle an undecided pipeline.
+    needs: str | None = None
+
+
+@dataclass(frozen=True)
 class PipelineResult:
     path: Path
     line: int
@@ -76,6 +92,9 @@ class PipelineResult:
     migrates: bool = False
     # The lines of the old code that were seen to build the pipeline.
     built_at: frozenset[tuple[Path, int]] = frozenset()
+    staging: Staging | None = None
+    # In a notebook, the line counts within this cell.
+    cell: int | None = None
 
 
 @dataclass(frozen=True)

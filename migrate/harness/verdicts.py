@@ -1,12 +1,11 @@
 """Turns judgements into the rows of the result: one for each place in the code that builds a pipeline."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from migrate.harness.checks import surroundings
 from migrate.harness.judge import FailsAlike, Judgement
-from migrate.harness.request import Claim, Request, Span
+from migrate.harness.request import Claim, Request
 from migrate.harness.results import (
     Different,
     Evidence,
@@ -24,13 +23,17 @@ from migrate.harness.samples.pairing import Match
 class Judged:
     match: Match
     judgement: Judgement
+    # Whether the run was made to build this pipeline, with no script to read it.
+    is_visited: bool = False
 
     @property
     def counts(self) -> bool:
         """A pipeline that the script never read, and that cannot be compared, was simply not reached."""
         objection = self.judgement.objection
         taps = self.match.old or self.match.new
-        return not objection or isinstance(objection, Different) or taps[0].reached != "built"
+        return (
+            not objection or isinstance(objection, Different) or taps[0].reached != "built" or self.is_visited
+        )
 
 
 def unpaired(match: Match, old: Side, new: Side) -> Judgement:
@@ -151,24 +154,16 @@ def _frames(taps: list[Tap]) -> set[Frame]:
     return {frame for tap in taps for frame in (*tap.frames, *tap.stages)}
 
 
-def _holds(span: Span, frames: Iterable[Frame]) -> bool:
-    return any(path == span.path and span.first_line <= line <= span.last_line for path, line in frames)
-
-
 def _claims(taps: list[Tap], request: Request) -> list[Claim]:
     frames = _frames(taps)
-    return [
-        claim
-        for claim in request.claims or ()
-        if any(_holds(span, frames) for span in (claim.place, *claim.stages))
-    ]
+    return [claim for claim in request.claims or () if any(span.holds(frames) for span in claim.spans)]
 
 
 def _place(tap: Tap, request: Request) -> Frame:
     """The legacy call that ends the pipeline, at its first line if the codemod knows that."""
     if not tap.frames:
-        return request.cwd / request.target.files()[0], 1
-    spans = [span for claim in request.claims or () for span in claim.stages if _holds(span, tap.frames[-1:])]
+        return (request.cwd / request.target.files()[0] if request.target else request.root), 1
+    spans = [span for claim in request.claims or () for span in claim.stages if span.holds(tap.frames[-1:])]
     return (spans[-1].path, spans[-1].first_line) if spans else tap.frames[-1]
 
 
@@ -181,7 +176,7 @@ def not_reached(judged: list[Judged], request: Request) -> tuple[Unreached, ...]
     for claim in request.claims or ():
         if not claim.declined:
             spans += (
-                [span for span in claim.stages if not _holds(span, frames)]
+                [span for span in claim.stages if not span.holds(frames)]
                 if claim in reached
                 else [claim.place]
             )

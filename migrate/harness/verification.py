@@ -1,26 +1,29 @@
-"""Runs both versions of a target, and draws the verdict together."""
+"""Verifies a target, or with none every pipeline of the project."""
 
 import contextlib
-import os
 import shlex
 from dataclasses import replace
 
-from migrate.harness import verdicts
-from migrate.harness.judge import judge
+from migrate.harness.comparison import compare
+from migrate.harness.proof.proving import Prover, is_runnable, unproven
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Request
-from migrate.harness.results import Different, NeedsDepth, Status, Undecided, Verdict, Verification, worst
-from migrate.harness.samples import pairing
-from migrate.harness.samples.observations import Failure, Side
+from migrate.harness.results import Verification
 from migrate.harness.sides.runs import Progress, Runs
-from migrate.harness.verdicts import Judged
 from migrate.launch.process import Probe, scratch_folder
 from migrate.model.findings import UserError
 
 
 def verify(request: Request, progress: Progress = lambda message: None) -> Verification:
     _validate(request)
+    if request.target is None and not any(map(is_runnable, request.pipelines)):
+        detail = (
+            "" if request.pipelines else "the old code has no queue pipeline, so there is nothing to compare"
+        )
+        return Verification("undecided", detail, tuple(map(unproven, request.pipelines)))
     with scratch_folder() as scratch:
-        probe = Probe(request.python, scratch, request.cwd, allow_write=request.allow_write)
+        probe = Probe(
+            request.python, scratch, request.cwd, "verify", request.allow_write, request.target is None
+        )
         with contextlib.closing(probe):
             return verify_with(request, Runs(request, probe, scratch, progress))
 
@@ -32,7 +35,8 @@ def _validate(request: Request) -> None:
         raise UserError("batches must be at least 1")
     if not 0 < request.timeout < float("inf"):
         raise UserError("timeout must be a positive number of seconds")
-    request.target.check(request.cwd, "verify")
+    if request.target:
+        request.target.check(request.cwd, "verify")
 
 
 def verify_with(request: Request, runs: Runs) -> Verification:
@@ -49,145 +53,28 @@ def verify_with(request: Request, runs: Runs) -> Verification:
         notes["gpu"] = f"TensorFlow sees no {accelerator}"
     if runs.device not in (None, "GPU"):
         notes["gpu"] = f"{accelerator} stood in for it"
-    result = replace(_compare(request, runs), tensorflow=version, device_notes=notes)
+    result = replace(_judge(request, runs), tensorflow=version, device_notes=notes)
     result = replace(result, protection=runs.protection)
     return replace(result, reproduce=_command(request)) if result.verdict == "different" else result
 
 
-def _compare(request: Request, runs: Runs) -> Verification:
+def _judge(request: Request, runs: Runs) -> Verification:
+    if request.target is None:
+        return Prover(request, request.pipelines, runs).prove_all(runs.announce)
     old = runs.run("old", deep=False)
-    if problem := _unusable(old, "old", request):
-        return Verification(
-            "undecided", problem + _hidden_cause(old), verdicts.unjudged(old, problem, request)
-        )
-    if not old.taps:
-        return Verification(
-            "undecided",
-            "the target read no queue or iterator in a session, so there is nothing to compare",
-            not_reached=verdicts.not_reached([], request),
-        )
-    # The old side takes the longer passes unasked where equal seeds cannot give equal values.
-    deep = any("varied" in tap.stream_files for tap in old.taps)
-    new = runs.run("new", deep, old)
-    judged = _judge_all(old, new, False, runs.device)
-    again = None
-    if any(isinstance(each.judgement.objection, NeedsDepth) for each in judged) and new.outcome != "crashed":
-        again, old = old, runs.run("old", True, old)
-        if problem := _unusable(old, "old", request):
-            return Verification(
-                "undecided", f"on its second run, {problem}", verdicts.unjudged(old, problem, request)
-            )
-        new = runs.run("new", True, old)
-        judged = _judge_all(old, new, True, runs.device)
-    if any(_rests_on_values(each) for each in judged):
-        _confirm(judged, old, again or runs.run("old", False, old))
-
-    pipelines = verdicts.build(judged, old, new, request)
-    found: list[Verdict] = [row.verdict for row in pipelines]
-    detail = _unusable(new, "new", request) or ""
-    if detail:
-        # Queues turn a missing file into the end of input, which a script may swallow. tf.data raises it.
-        is_new_fault = new.outcome == "crashed" and not any(tap.failed for tap in old.taps)
-        found.append("different" if is_new_fault else "undecided")
-    elif not pipelines:
-        detail = "the target read no pipeline, and those that it built cannot be compared"
-    verdict = worst(found)
-    if new.escaped:
-        verdict = "undecided"
-    return Verification(
-        verdict,
-        detail,
-        pipelines,
-        verdicts.not_reached(judged, request),
-        _devices(judged, verdict, runs.device),
-    )
-
-
-def _judge_all(old: Side, new: Side, deep: bool, device: str | None) -> list[Judged]:
-    return [
-        Judged(
-            match,
-            judge(match, deep, device) if match.old and match.new else verdicts.unpaired(match, old, new),
-        )
-        for match in pairing.match(old, new)
-    ]
-
-
-def _rests_on_values(judged: Judged) -> bool:
-    objection = judged.judgement.objection
-    return isinstance(objection, Different) and objection.difference is not None
-
-
-def _confirm(judged: list[Judged], old: Side, again: Side) -> None:
-    """A difference in values counts only if the original agrees with itself."""
-    repeats = {match.old[0].number: match for match in pairing.match(old, again) if match.old and match.new}
-    for each in filter(_rests_on_values, judged):
-        match = repeats.get(each.match.old[0].number)
-        objection = judge(match, False, None).objection if match else None
-        if isinstance(objection, NeedsDepth) or (isinstance(objection, Different) and objection.difference):
-            each.judgement.objections = [
-                Undecided(
-                    "two runs of the original differ from each other, so it has a race or a source of chance "
-                    f"that cannot be pinned: {objection}"
-                ),
-                *(
-                    other
-                    for other in each.judgement.objections
-                    if isinstance(other, Different) and not other.difference
-                ),
-            ]
-
-
-def _unusable(side: Side, name: str, request: Request) -> str | None:
-    if side.escaped:
-        return (
-            f"the {name} program imported {side.escaped[0]} from its real place, not the {name} version; "
-            "put the project on PYTHONPATH instead of installing it"
-        )
-    if side.outcome == "hung":
-        doing = "ran on after reading its input" if side.taps else "read no input"
-        return (
-            f"the {name} program {doing} and did not stop within {request.timeout:g} s; "
-            "it hangs, or needs a larger --timeout"
-        )
-    if side.outcome == "died":
-        return f"the {name} program died with {side.error}"
-    if side.outcome == "crashed" and side.error:
-        return f"the {name} program fails{_where(side.error, request)}: {side.error}"
-    return None
-
-
-def _where(error: Failure, request: Request) -> str:
-    if not error.frames:
-        return ""
-    path, line = error.frames[-1]
-    return f" at {os.path.relpath(path, request.cwd)}:{line}"
-
-
-def _hidden_cause(side: Side) -> str:
-    """A runner's error reaches the script only as "queue is closed". The probe's copy saw the real one."""
-    for tap in side.taps:
-        for streams in tap.load().values():
-            if error := streams[0].error:
-                hint = "; without data, try --synthetic" if error.type == "NotFoundError" else ""
-                return f"; its input fails with {error}{hint}"
-    return ""
-
-
-def _devices(judged: list[Judged], verdict: Verdict, device: str | None) -> dict[str, Status]:
-    statuses: dict[Verdict, Status] = {"equivalent": "passed", "different": "failed", "undecided": "skipped"}
-    checked = [each.judgement for each in judged if each.judgement.device_checked]
-    objections = [each.device_objection for each in checked]
-    only_there = any(objections) and not any(each.objections for each in checked)
-    found: dict[str, Status] = {"cpu": "passed" if only_there else statuses[verdict], "gpu": "skipped"}
-    if device:
-        on_device = worst(objection.verdict if objection else verdict for objection in objections)
-        found[device.lower()] = statuses[on_device]
-    return found
+    result, _ = compare(request, runs, old)
+    script = request.target.script
+    if request.synthetic and script and old.outcome == "crashed" and not old.taps:
+        rescued = Prover(request, request.pipelines, runs).rescue((request.cwd / script).resolve())
+        if rescued:
+            note = f"As it stands, {result.detail.partition(';')[0]}. What it lacks was made up."
+            rows = tuple(replace(each, notes=(note, *each.notes)) for each in rescued.pipelines)
+            return replace(rescued, pipelines=rows)
+    return result
 
 
 def _command(request: Request) -> str:
-    words = ["tfdata-migrate", "verify", request.target.text]
+    words = ["tfdata-migrate", "verify", *([request.target.text] if request.target else [])]
     options = {
         "--before": request.before,
         "--python": request.python,

@@ -87,7 +87,7 @@ def _index(node, reference):
     if len(parts) < 3:
         return int(parts[1]) if len(parts) == 2 else 0
     offset = 0
-    graph = tf.Graph()
+    graph = tf.get_default_graph()
     # TensorFlow 2 renamed the method.
     definition = graph.op_def_for_type if hasattr(graph, "op_def_for_type") else graph._get_op_def
     for argument in definition(node.op).output_arg:
@@ -134,7 +134,7 @@ def _content(output, graph):
     ]
     # A conditional of TensorFlow 2 hides its decoders in functions.
     users += [inner for user in users for inner in sorted(user.contents(), key=lambda node: node.name)]
-    for kinds in (PARSERS, ("DecodeCSV",), IMAGE_DECODERS, ("DecodeRaw",), ("StringSplit",)):
+    for kinds in (PARSERS, ("DecodeCSV",), IMAGE_DECODERS, ("DecodeWav",), ("DecodeRaw",), ("StringSplit",)):
         for user in users:
             if user.kind in kinds:
                 return _decoded(user, graph)
@@ -152,21 +152,51 @@ def _decoded(decoder, graph):
         columns = [types[places.index(at)] if at in places else "string" for at in range(max(places) + 1)]
         return {"kind": "CSV", "columns": columns, "delimiter": attrs["field_delim"].s.decode()}
     if decoder.kind == "StringSplit":
-        delimiter = decoder.value(1)
-        return {"kind": "words", "delimiter": (np.ravel([delimiter or b" "])[0] or b" ")[:1].decode()}
-    shape = _shape(decoder, graph)
+        delimiter = np.array(decoder.value(1), object).ravel()[0] or b" "
+        return {"kind": "words", "delimiter": delimiter[:1].decode()}
+    if decoder.kind == "DecodeWav":
+        return {"kind": "sound"}
+    given = _shape(decoder, graph)
+    # `sized` says that the graph leaves no choice.
+    sized = bool(given) and None not in given
+    shape = [length or _side(axis, len(given)) for axis, length in enumerate(given)]
     if decoder.kind == "DecodeRaw":
-        return {"kind": "raw", "dtype": decoder.type_attr("out_type").name, "shape": shape or [SIDE, SIDE, 3]}
-    channels = attrs["channels"].i if "channels" in attrs else 0
-    if len(shape) != 3:
-        shape = [shape[0], shape[1], 1] if len(shape) == 2 else _large_enough(decoder) + [3]
-    return {"kind": "image", "shape": shape[:2] + [int(channels) or shape[2]]}
+        dtype = decoder.type_attr("out_type").name
+        return {"kind": "raw", "dtype": dtype, "shape": shape or [SIDE, SIDE, 3], "sized": sized}
+    channels = int(attrs["channels"].i) if "channels" in attrs else 0
+    if len(shape) == 4 and shape[0] == 1:
+        shape = shape[1:]
+    if len(shape) == 1:  # A flattened square.
+        side = int((shape[0] / (channels or 3.0)) ** 0.5 + 0.5)
+        shape, sized = [side, side, channels or 3], False
+    if len(shape) != 3 or shape[2] > 4:
+        shape, sized = (
+            ([shape[0], shape[1], 1], sized) if len(shape) == 2 else (_large_enough(decoder) + [3], False)
+        )
+    shape = shape[:2] + [channels or shape[2]]
+    return {
+        "kind": "image",
+        "shape": shape,
+        "sized": sized,
+        "channels": channels,
+        "jpeg": "Jpeg" in decoder.op,
+    }
+
+
+def _side(axis, rank):
+    # type: (int, int) -> int
+    """A length for an axis that the graph leaves open."""
+    return 3 if rank >= 3 and axis == rank - 1 else SIDE
 
 
 def _shape(decoder, graph):
-    # type: (Node, Graph) -> list[int]
-    """The shape that the decoded values are given: by a reshape or by `set_shape`."""
+    # type: (Node, Graph) -> list[Any]
+    """The shape that the decoded values are given: by `set_shape` or by a reshape. None is an open length."""
     elementwise = ("Mul", "RealDiv", "Sub", "Add")
+    for node in [decoder] + [user for user, _ in _readers_of((decoder, 0), graph) if user.kind in CARRIERS]:
+        shape = graph.static_shapes.get(node.name) if node.body is graph.top else None
+        if shape and None not in shape:
+            return shape
     for user, slot in _readers_of((decoder, 0), graph, elementwise):
         if user.op == "Reshape" and slot == 0 and user.inputs[1]:
             target = user.inputs[1]
@@ -176,11 +206,7 @@ def _shape(decoder, graph):
                 else target.constant()
             )
             if values is not None:
-                return [SIDE if value is None or value < 0 else int(value) for value in values]
-    for node in [decoder] + [user for user, _ in _readers_of((decoder, 0), graph) if user.kind in CARRIERS]:
-        shape = graph.static_shapes.get(node.name) if node.body is graph.top else None
-        if shape and None not in shape:
-            return shape
+                return [None if value is None or value < 0 else int(value) for value in np.ravel(values)]
     return []
 
 
@@ -212,10 +238,18 @@ def _features(parser, graph):
             if dtype == tf.string:
                 feature["content"] = _content(output, graph)
             else:
-                users = _readers_of(output, graph, ("Reshape",))
-                feature["is_side"] = any(user.op == "Reshape" and slot == 1 for user, slot in users)
+                feature["side"] = _as_side(output, graph)
             features.append(feature)
     return features
+
+
+def _as_side(output, graph):
+    # type: (tuple[Node, int], Graph) -> int | None
+    """What an integer must be, if a reshape takes it for the length of an axis."""
+    users = _readers_of(output, graph, ("Reshape",))
+    if not any(user.op == "Reshape" and slot == 1 for user, slot in users):
+        return None
+    return next((_side(slot, len(user.inputs)) for user, slot in users if user.op == "Pack"), SIDE)
 
 
 def feature_groups(parser):

@@ -6,6 +6,8 @@ import sys
 
 import tensorflow.compat.v1 as tf
 
+from .places import own
+
 MYPY = False
 if MYPY:
     from typing import Any, Callable, Iterable
@@ -127,7 +129,7 @@ def inventory(graph):
     for summary in graph.get_collection(tf.GraphKeys.SUMMARIES):
         op = op_of(summary)
         if not any(other.type.startswith("QueueSize") for other in ancestors([op], is_tap)):
-            tags.append([op.name, [frame for frame in frames(op) if "-packages" not in frame[0]][-1:]])
+            tags.append([op.name, own(frames(op))])
     machinery = (
         "queue_runners", "summaries", "summary_op", "local_variables", "table_initializer", "iterators",
         "cond_context", "while_context", "saveable_objects", "init_op", "local_init_op", "ready_op",
@@ -135,6 +137,6 @@ def inventory(graph):
     )  # fmt: skip
     names = [key for key in graph.get_all_collection_keys() if _is_plain(key) and key not in machinery]
     sizes = [
-        [str(key), len(graph.get_collection(key)), sorted(_additions.get(str(key), ()))] for key in names
+        [str(key), len(graph.get_collection(key)), own(sorted(_additions.get(str(key), ())))] for key in names
     ]
     return {"summaries": tags, "collections": sizes}

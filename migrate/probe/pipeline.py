@@ -49,6 +49,19 @@ def all_runners(graph):
     return [Runner(each) for each in graphs.distinct(found) if isinstance(each, tf.train.QueueRunner)]
 
 
+def unread_taps(graph, read):
+    # type: (Any, set[Any]) -> list[Any]
+    """One tap for each pipeline's end, unless a tap in `read` takes from it."""
+    inner = {tap for runner in all_runners(graph) for tap in runner.taps}
+    sources = {graphs.origin(tap.inputs[0]) for tap in read}
+    found = []
+    for tap in filter(graphs.is_tap, graph.get_operations()):
+        if tap not in inner and graphs.origin(tap.inputs[0]) not in sources:
+            sources.add(graphs.origin(tap.inputs[0]))
+            found.append(tap)
+    return found
+
+
 def runners_behind(taps, runners):
     # type: (list[Any], list[Runner]) -> list[Runner]
     """The runners that must work for these taps to deliver."""

@@ -5,6 +5,8 @@ from __future__ import absolute_import
 import ast
 import importlib
 import os
+import re
+import runpy
 import sys
 import tempfile
 
@@ -43,6 +45,23 @@ def _mirrored(entry, job):
     return str(job["mirror"] + real[:-1]) if inside and not installed else entry
 
 
+def run_script():
+    # type: () -> None
+    """A script that imports relatively runs as `python -m` would run it."""
+    path = os.path.abspath(sys.argv[0])
+    with open(path, "rb") as file:
+        is_relative = re.search(b"(?m)^from +[.]", file.read())
+    if not is_relative:
+        runpy.run_path(path, run_name="__main__")
+        return
+    folder, name = os.path.split(os.path.splitext(path)[0])
+    while "." not in name or os.path.exists(os.path.join(folder, "__init__.py")):
+        folder, package = os.path.split(folder)
+        name = package + "." + name
+    sys.path[0] = folder
+    runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
 def call_function(module_name, call, watch):
     # type: (str, str, Any) -> None
     module = importlib.import_module(module_name)
@@ -50,6 +69,8 @@ def call_function(module_name, call, watch):
     graph = tf.Graph() if tf.executing_eagerly() else tf.get_default_graph()
     with graph.as_default():
         result = eval(code, dict(vars(module)))
+        # The function may have built in a graph of its own.
+        graph = next((each.graph for each in tf.nest.flatten(result) if isinstance(each, tf.Tensor)), graph)
         if hasattr(result, "element_spec") and hasattr(result, "prefetch"):
             result = tf.data.make_initializable_iterator(result).get_next()
         watch.returned(graph, result)

@@ -5,6 +5,8 @@ A request is a line that holds the path of a job file. The reply is a line that 
 
 from __future__ import absolute_import
 
+import importlib
+import inspect
 import json
 import os
 import select
@@ -22,6 +24,7 @@ def serve(replies, run):
     for line in iter(sys.stdin.readline, ""):
         with open(json.loads(line)) as file:
             job = _native(json.load(file))
+        _preload(job.get("preload", ()))
         child = os.fork()
         if child == 0:
             try:
@@ -34,6 +37,18 @@ def serve(replies, run):
                 os._exit(1)
         os.write(replies, ("%d\n" % _wait(child)).encode())
     os.killpg(0, signal.SIGKILL)
+
+
+def _preload(modules):
+    # type: (list[str]) -> None
+    """What takes seconds to import is imported once, for all later jobs."""
+    for name in modules:
+        try:
+            if name not in sys.modules:
+                importlib.import_module(name)
+                inspect.getmodule(_preload.__code__, "<none>")
+        except Exception:  # The target will meet that too, and then it is reported.
+            pass
 
 
 def _wait(child):

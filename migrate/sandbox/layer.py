@@ -54,6 +54,7 @@ class Layer:
         self.changed: dict[str, dict[str, str | None]] = {}
         # Where each backing stands now, if not at its own path.
         self._homes: dict[str, tuple[str, str]] = {}
+        self._walked: dict[tuple[str, str], Entry] = {}
         self._given: set[tuple[str, str, str | None]] = set()
 
     def give(self, path: str, content: bytes | None) -> None:
@@ -87,7 +88,20 @@ class Layer:
             return Entry(*os.path.split(path), None)
 
     def resolve(self, start: str, path: str, follow: bool, pid: int) -> Entry:
-        """Walks a path as the kernel would. `follow` is for a link at its end."""
+        """`follow` is for a link at the path's end."""
+        folder, _, name = path.rpartition("/")
+        if not folder or name in ("", ".", "..") or "proc" in folder or "/dev" in folder:
+            return self._walk(start, path, follow, pid)
+        # Programs ask about the same few folders thousands of times.
+        if (above := self._walked.get((start, folder))) is None:
+            above = self._walk(start, folder, True, pid)
+            if not above.existing().startswith("/proc"):
+                self._walked[start, folder] = above
+        entry = self._walk(above.existing(), name, follow, pid)
+        return entry._replace(diverted=True) if above.diverted else entry
+
+    def _walk(self, start: str, path: str, follow: bool, pid: int) -> Entry:
+        """Goes along a path as the kernel would."""
         pending = _parts(path)
         here = "/" if path.startswith("/") else start
         diverted, links = False, 0
@@ -108,14 +122,9 @@ class Layer:
             if (pending or follow) and os.path.islink(backing):
                 if (links := links + 1) > MOST_LINKS:
                     raise failure(errno.ELOOP)
-                goal = os.readlink(backing)
-                if not here.startswith("/proc/"):
-                    pending += _parts(goal)
-                    here = "/" if goal.startswith("/") else here
-                    continue
-                # A link in /proc names an open file by its backing, or a pipe by no path at all.
-                if goal.startswith("/") and os.path.lexists(goal):
-                    here = goal
+                if onward := _onward(here, backing):
+                    here, more = onward
+                    pending += more
                     continue
             if not pending:
                 return Entry(here, name, backing, diverted)
@@ -158,6 +167,7 @@ class Layer:
         return os.path.join(self._store, str(next(self._numbers)))
 
     def _set(self, entry: Entry, backing: str | None) -> None:
+        self._walked.clear()
         self.changed.setdefault(entry.folder, {})[entry.name] = backing
         if backing:
             self._homes[backing] = entry.folder, entry.name
@@ -194,6 +204,7 @@ class Layer:
             raise failure(errno.ENOTDIR if as_folder else errno.EISDIR)
         if as_folder and self.children(backing):
             raise failure(errno.ENOTEMPTY)
+        self._walked.clear()
         if not self._is_direct(entry):
             self._set(entry, None)
         elif as_folder:
@@ -208,6 +219,7 @@ class Layer:
             return
         if is_within(self.path_of(goal.folder), self.path_of(backing)):
             raise failure(errno.EINVAL)
+        self._walked.clear()
         if goal.backing:
             self.remove(goal, is_folder(backing))
         if self._is_direct(source):
@@ -231,6 +243,15 @@ class Layer:
                 if (folder, name, backing) in self._given or backing == path or not (backing or existed):
                     continue
                 yield path, "deleted" if backing is None else "changed" if existed else "created", backing
+
+
+def _onward(folder: str, link: str) -> tuple[str, list[str]] | None:
+    """Where a link starts a walk again, and the names to take from there."""
+    goal = os.readlink(link)
+    if not folder.startswith("/proc/"):
+        return "/" if goal.startswith("/") else folder, _parts(goal)
+    # A link in /proc names an open file by its backing, or a pipe by no path at all.
+    return (goal, []) if goal.startswith("/") and os.path.lexists(goal) else None
 
 
 def _parts(path: str) -> list[str]:

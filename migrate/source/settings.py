@@ -1,5 +1,6 @@
 """Reads `[tool.tfdata-migrate]` from `pyproject.toml`."""
 
+import ast
 import difflib
 import math
 import tomllib
@@ -37,6 +38,12 @@ class Settings:
     baseline: str | None = None
     # Where what a verified program writes is kept: paths from the project's root, or remote prefixes.
     allow_write: tuple[str, ...] = ()
+    # Whether `report` proves every pipeline on made-up data.
+    synthetic: bool = False
+    # The project's interpreter, where neither a target nor the command line names one.
+    python: str | None = None
+    # What names hold where a pipeline is entered with no target: each name with its Python text.
+    values: tuple[tuple[str, str], ...] = ()
     verify: tuple[VerifyTarget, ...] = ()
 
     def __post_init__(self) -> None:
@@ -56,6 +63,15 @@ def _list_of(kind: type) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, list) and all(isinstance(each, kind) for each in value)
 
 
+def _is_expressions(table: Any) -> bool:
+    try:
+        return isinstance(table, dict) and all(
+            isinstance(e, str) and ast.parse(e, mode="eval") for e in table.values()
+        )
+    except (SyntaxError, ValueError):
+        return False
+
+
 _FLAG: _Kind = ("true or false", lambda value: isinstance(value, bool))
 _TEXT: _Kind = ("a string that is not empty", lambda value: isinstance(value, str) and bool(value))
 _TEXTS: _Kind = ("a list of strings", _list_of(str))
@@ -66,6 +82,9 @@ _SETTINGS: dict[str, _Kind] = {
     "strict": _FLAG,
     "vectorize": _FLAG,
     "baseline": _TEXT,
+    "synthetic": _FLAG,
+    "python": _TEXT,
+    "values": ('a table of Python expressions in strings, as in values.size = "(64, 64)"', _is_expressions),
     "allow-write": ("a list of paths", lambda value: _list_of(str)(value) and all(value)),
     "verify": ("a list of tables; begin each with [[tool.tfdata-migrate.verify]]", _list_of(dict)),
 }
@@ -94,13 +113,14 @@ def read_settings(root: Path) -> Settings:
         if not isinstance(table, dict):
             raise UserError(f"{file}: {key!r} must be a table; put the settings under [tool.tfdata-migrate]")
     values = _checked(table, _SETTINGS, str(file))
+    values["values"] = tuple(values.get("values", {}).items())
     targets = enumerate(values.pop("verify", ()), 1)
     return Settings(**values, verify=tuple(_target(each, f"{file}: verify table {n}") for n, each in targets))
 
 
 def _target(table: dict[str, Any], where: str) -> VerifyTarget:
     # TOML gives a key to the nearest heading above it.
-    if misplaced := [key for key in table if key in _SETTINGS]:
+    if misplaced := [key for key in table if key in _SETTINGS and key not in _TARGET_SETTINGS]:
         raise UserError(f"{where}: move the setting {misplaced[0]!r} up, under [tool.tfdata-migrate]")
     values = _checked(table, _TARGET_SETTINGS, where)
     if "target" not in values:

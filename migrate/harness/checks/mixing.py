@@ -22,7 +22,8 @@ STALE_EPOCHS = 20
 def check(whole: Pair) -> None:
     pair = whole.by_example
     old, new = pair.old, pair.new
-    if not whole.covered or not old.fields or not old.ordered.rows or not new.ordered.rows:
+    is_unshuffled = any(side.facts.shuffles and "shuffled" not in side.streams for side in (old, new))
+    if is_unshuffled or not whole.covered or not old.fields or not old.ordered.rows or not new.ordered.rows:
         check_unmeasured_order(old.facts, new.facts)
         return
     on_disk = old.streams.get("serial", [old.ordered])[0]

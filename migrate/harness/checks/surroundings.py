@@ -9,28 +9,33 @@ from pathlib import Path
 from typing import Literal
 
 from migrate.harness.checks import structure
+from migrate.harness.request import Span
 from migrate.harness.results import Different
-from migrate.harness.samples.observations import Side
+from migrate.harness.samples.observations import Frame, Side
 from migrate.harness.samples.pairing import Match
+from migrate.model.findings import Change, ChangeKind
 
 
 @dataclass(frozen=True)
 class Loss:
     kind: Literal["summary", "collection"]
     name: str
-    # Where the old code makes it, as "file.py:line".
-    places: tuple[str, ...]
+    # Where the old code makes it.
+    places: tuple[Frame, ...]
 
     def __str__(self) -> str:
         return f"the {self.kind} '{self.name}' {'is lost' if self.kind == 'summary' else 'has lost an entry'}"
 
-    def is_listed(self, changes: Sequence[str]) -> bool:
-        stem = {"summary": "summar", "collection": "collection"}[self.kind]
-        names = [
-            f"['\"`]{re.escape(self.name)}['\"`]",
-            *(rf"\b{re.escape(place)}\b" for place in self.places),
-        ]
-        return any(stem in change.lower() and re.search("|".join(names), change) for change in changes)
+    def is_listed(self, changes: Sequence[Change]) -> bool:
+        kind = ChangeKind.SUMMARY_LOST if self.kind == "summary" else ChangeKind.COLLECTION_LOST
+        return any(each.kind is kind and self._is_meant(each) for each in changes)
+
+    def _is_meant(self, change: Change) -> bool:
+        place = change.place
+        span = Span(place.path, place.line, max(place.line, place.end_line))
+        return span.holds(self.places) or (
+            bool(change.name) and _plain_tag(change.name) == _plain_tag(self.name)
+        )
 
 
 def losses(old: Side, new: Side, match: Match) -> list[Loss]:
@@ -52,8 +57,8 @@ def losses(old: Side, new: Side, match: Match) -> list[Loss]:
     ]
 
 
-def _places(frames: list[tuple[str, int]]) -> tuple[str, ...]:
-    return tuple(f"{Path(path).name}:{line}" for path, line in frames)
+def _places(frames: list[tuple[str, int]]) -> tuple[Frame, ...]:
+    return tuple((Path(path), line) for path, line in frames)
 
 
 def _plain_tag(name: str) -> str:

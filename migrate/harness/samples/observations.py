@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,6 +26,9 @@ class Failure:
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
+
+    def where(self, folder: Path) -> str:
+        return "".join(f" at {os.path.relpath(path, folder)}:{line}" for path, line in self.frames[-1:])
 
 
 @dataclass(frozen=True)
@@ -177,6 +181,8 @@ class Side:
     graphs: list[dict[str, Any]] = field(default_factory=list)
     # Replaced files that the program loaded from their real place all the same.
     escaped: list[str] = field(default_factory=list)
+    # For a run that made up its way to a pipeline: see `probe/verify/entry/visit.py`.
+    visit: dict[str, Any] = field(default_factory=dict)
 
 
 def read_side(transcript: Transcript) -> Side:
@@ -202,6 +208,7 @@ def read_side(transcript: Transcript) -> Side:
                     event["steps"],
                     event["graphs"],
                     event["escaped"],
+                    event["visit"] or {},
                 )
     if transcript.timed_out:
         return Side("hung", [*taps.values()])

@@ -13,23 +13,23 @@ CODE = {".py", ".cfg", ".config", ".gin", ".ini", ".json", ".pbtxt", ".toml", ".
 LARGEST_SETTINGS = 1 << 20
 
 
-def old_code(before: str, target: Target, root: Path, cwd: Path) -> Overlay:
+def old_code(before: str, target: Target | None, root: Path, cwd: Path) -> Overlay:
     folder = cwd / before
     if folder.is_dir():
         return _from_folder(folder.resolve(), target, root, cwd)
     return _from_revision(before, target, cwd)
 
 
-def _from_folder(folder: Path, target: Target, root: Path, cwd: Path) -> Overlay:
+def _from_folder(folder: Path, target: Target | None, root: Path, cwd: Path) -> Overlay:
     """The folder is a copy of the project, or of the current folder."""
-    entries = [Path(os.path.normpath(cwd / file)) for file in target.files()]
+    entries = [Path(os.path.normpath(cwd / file)) for file in _files(target)]
     bases = [
         base
         for base in (root, cwd)
         for entry in entries
         if entry.is_relative_to(base) and (folder / entry.relative_to(base)).is_file()
     ]
-    if not bases and any(entry.is_file() for entry in entries):
+    if target and not bases and any(entry.is_file() for entry in entries):
         raise UserError(f"--before: {folder} holds no old version of {target.script or target.module}")
     base = bases[0] if bases else root
     overlay: dict[Path, bytes | None] = {}
@@ -44,7 +44,7 @@ def _from_folder(folder: Path, target: Target, root: Path, cwd: Path) -> Overlay
     return overlay
 
 
-def _from_revision(revision: str, target: Target, cwd: Path) -> Overlay:
+def _from_revision(revision: str, target: Target | None, cwd: Path) -> Overlay:
     try:
         top = Path(os.fsdecode(_git(cwd, "rev-parse", "--show-toplevel").rstrip(b"\n"))).resolve()
         commit = (
@@ -57,8 +57,8 @@ def _from_revision(revision: str, target: Target, cwd: Path) -> Overlay:
     except FileNotFoundError:
         raise UserError(f"--before: {revision} is not a folder, and git is not installed") from None
     tracked = set(_names(_git(top, "ls-tree", "-r", "-z", "--name-only", commit)))
-    entries = [Path(os.path.normpath(cwd / file)) for file in target.files() if (cwd / file).is_file()]
-    if entries and not any(top / name in entries for name in tracked):
+    entries = [Path(os.path.normpath(cwd / file)) for file in _files(target) if (cwd / file).is_file()]
+    if target and entries and not any(top / name in entries for name in tracked):
         raise UserError(f"--before: {target.script or target.module} is not in revision {revision}")
     changed = _names(_git(top, "diff", "-z", "--name-only", "--no-renames", commit, "--"))
     return {
@@ -66,6 +66,10 @@ def _from_revision(revision: str, target: Target, cwd: Path) -> Overlay:
         for name in changed
         if Path(name).suffix == ".py" or (Path(name).suffix in CODE and name in tracked)
     }
+
+
+def _files(target: Target | None) -> list[Path]:
+    return target.files() if target else []
 
 
 def _git(folder: Path, *arguments: str) -> bytes:

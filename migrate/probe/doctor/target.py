@@ -3,7 +3,6 @@
 from __future__ import absolute_import
 
 import os
-import runpy
 import sys
 import threading
 import traceback
@@ -13,7 +12,7 @@ import tensorflow.compat.v1 as tf
 from .. import graphs
 from ..journal import Journal
 from ..places import own, stack
-from ..script import call_function, enter
+from ..script import call_function, enter, run_script
 from . import crashes
 from .guard import Guard
 from .watch import Watch
@@ -42,7 +41,7 @@ def run(job):
             reader = _Reader()  # type: Any
             call_function(job["module"], job["call"], reader)
         else:
-            runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")
+            run_script()
     except SystemExit as stop:
         if stop.code:
             watch.finish(

@@ -3,107 +3,178 @@
 from __future__ import absolute_import
 
 import gzip
+import io
+import re
 import struct
+import wave
 import zlib
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..formats import SIDE
+from .replica import PrivateGraph, Session
 
 MYPY = False
 if MYPY:
     from typing import Any
 
 # Files differ in length, and their total is rarely a multiple of the batch size.
-FEWEST_RECORDS, MOST_RECORDS = 41, 53
+RECORDS, BRIEF_RECORDS = (41, 54), (13, 20)
+# What the name of an integer feature says about the image beside it: the axis whose length it holds.
+AXES = [("height|rows|^h$", 0), ("width|cols|^w$", 1), ("depth|channel|^c$", 2)]
+_encoder = []  # type: list[Any]
 
 
-def write(path, form, rng):
-    # type: (bytes, dict[str, Any], Any) -> None
-    count = rng.randint(FEWEST_RECORDS, MOST_RECORDS + 1)
+def write(path, form, rng, is_brief):
+    # type: (bytes, dict[str, Any], Any, bool) -> None
+    count = rng.randint(*(BRIEF_RECORDS if is_brief else RECORDS))
     compression = str(form.get("compression", ""))
+    maker = Maker(rng, form["choices"])
     if form["file"] == "TFRecord":
         with tf.io.TFRecordWriter(path, compression) as writer:
             for _ in range(count):
-                writer.write(_string(form["content"], rng))
+                writer.write(maker.string(form["content"]))
         return
     if form["file"] == "fixed-length":
-        data = rng.bytes(form["header_bytes"] + count * form["record_bytes"] + form["footer_bytes"])
+        records = [maker.record(form["record_bytes"]) for _ in range(count)]
+        data = rng.bytes(form["header_bytes"]) + b"".join(records) + rng.bytes(form["footer_bytes"])
     elif form["file"] in ("text", "CSV"):
-        lines = [b"header"] * form["skip_header_lines"] + [
-            _string(form["content"], rng) for _ in range(count)
-        ]
-        data = b"\n".join(lines) + b"\n"
+        lines = [maker.string(form["content"]) for _ in range(count)]
+        data = b"\n".join([b"header"] * form["skip_header_lines"] + lines) + b"\n"
     else:
-        data = _string(form["content"], rng)
+        data = maker.string(form["content"])
     with gzip.open(path, "wb") if compression == "GZIP" else open(path, "wb") as file:
         file.write(zlib.compress(data) if compression == "ZLIB" else data)
 
 
-def _string(content, rng):
-    # type: (dict[str, Any], Any) -> bytes
-    kind = content["kind"]
-    if kind == "Example":
-        return _example(content["features"], rng)
-    if kind == "image":
-        return _png(rng.randint(0, 256, content["shape"]).astype(np.uint8))
-    if kind == "raw":
-        dtype = np.dtype(str(content["dtype"]))
-        values = (
-            rng.uniform(-1, 1, content["shape"])
-            if dtype.kind == "f"
-            else rng.randint(0, 256, content["shape"])
+class Maker(object):
+    def __init__(self, rng, choices):
+        # type: (Any, dict[str, Any]) -> None
+        self._rng = rng
+        self._choices = choices
+        self._classes = choices.get("classes", 10)  # type: int
+
+    def record(self, size):
+        # type: (int) -> bytes
+        """Such records start with their label."""
+        return bytes(struct.pack("B", self._rng.randint(self._classes)) + self._rng.bytes(size - 1))
+
+    def _shape(self, content):
+        # type: (dict[str, Any]) -> list[int]
+        chosen = self._choices.get("image")
+        is_open = chosen and content["kind"] == "image" and not content["sized"]
+        return list(
+            chosen[:2] + [content["channels"] or chosen[2]] if chosen and is_open else content["shape"]
         )
-        return bytes(values.astype(dtype).tobytes())
-    if kind == "CSV":
-        cells = [_cell(column, rng) for column in content["columns"]]
-    else:
-        cells = [_cell("string", rng) for _ in range(rng.randint(3, 7) if kind == "words" else 1)]
-    return str(content.get("delimiter", "")).join(cells).encode()
 
-
-def _cell(dtype, rng):
-    # type: (str, Any) -> str
-    if dtype.startswith("float"):
-        return "%.4f" % rng.uniform(-10, 10)
-    # Digits serve as a word, as a number and as the name of a further file.
-    return "%d" % rng.randint(0, 1000 if dtype == "string" else 10)
-
-
-def _example(features, rng):
-    # type: (list[dict[str, Any]], Any) -> bytes
-    # A SequenceExample without lists has the bytes of an Example.
-    record = tf.train.SequenceExample()
-    # One length for the record: features of varying length often belong together, as the sides of boxes do.
-    length = rng.randint(1, 5)
-    for feature in features:
-        name = feature["name"].encode("latin-1")
-        count = feature["count"] * (length if feature["varies"] else 1)
-        if feature["place"] == "context":
-            _fill(record.context.feature[name], feature, count, rng)
+    def string(self, content):
+        # type: (dict[str, Any]) -> bytes
+        kind, rng = content["kind"], self._rng
+        if kind == "Example":
+            return self._example(content["features"])
+        if kind == "image":
+            pixels = _picture(self._shape(content), rng)
+            return _jpeg(pixels) if content["jpeg"] and pixels.shape[2] in (1, 3) else _png(pixels)
+        if kind == "sound":
+            return _wave(rng.randint(-9000, 9000, 16000).astype("<i2").tobytes())
+        if kind == "raw":
+            dtype = np.dtype(str(content["dtype"]))
+            scale = 1 if content["sized"] else self._choices.get("scale", 1)
+            count = max(1, int(np.prod(content["shape"]) * scale + 0.5))
+            bound = 256 if dtype.itemsize == 1 else self._classes
+            values = rng.uniform(-1, 1, count) if dtype.kind == "f" else rng.randint(0, bound, count)
+            return bytes(values.astype(dtype).tobytes())
+        if kind == "CSV":
+            cells = [self._cell(column) for column in content["columns"]]
         else:
-            for _ in range(length):
-                _fill(record.feature_lists.feature_list[name].feature.add(), feature, count, rng)
-    return bytes(record.SerializeToString())
+            count = (self._choices.get("length") or rng.randint(3, 7)) if kind == "words" else 1
+            cells = [self._cell("string") for _ in range(count)]
+        return str(content.get("delimiter", "")).join(cells).encode()
 
+    def _cell(self, dtype):
+        # type: (str) -> str
+        if dtype.startswith("float"):
+            return "%.4f" % self._rng.uniform(-10, 10)
+        # Digits serve as a word, as a number and as the name of a further file.
+        return "%d" % self._rng.randint(0, 1000 if dtype == "string" else self._classes)
 
-def _fill(message, feature, count, rng):
-    # type: (Any, dict[str, Any], int, Any) -> None
-    if feature["dtype"] == "string":
-        message.bytes_list.value.extend(_string(feature["content"], rng) for _ in range(count))
-    elif feature["dtype"] == "float32":
-        message.float_list.value.extend(rng.uniform(0, 1, count).tolist())
-    else:
-        message.int64_list.value.extend(
-            [SIDE] * count if feature["is_side"] else rng.randint(0, 10, count).tolist()
+    def _example(self, features):
+        # type: (list[dict[str, Any]]) -> bytes
+        # A SequenceExample without lists has the bytes of an Example.
+        record = tf.train.SequenceExample()
+        # One length for the record: such features often belong together, as the sides of boxes do.
+        length = self._choices.get("length") or self._rng.randint(1, 5)
+        shapes = [self._shape(each["content"]) for each in features if "shape" in each.get("content", ())]
+        image = max(shapes or [[]], key=len)[-3:]
+        image += [SIDE, SIDE, 3][len(image) :]
+        for feature in features:
+            name = feature["name"].encode("latin-1")
+            count = feature["count"] * (length if feature["varies"] else 1)
+            if feature["place"] == "context":
+                self._fill(record.context.feature[name], feature, count, image)
+            else:
+                for _ in range(length):
+                    self._fill(record.feature_lists.feature_list[name].feature.add(), feature, count, image)
+        return bytes(record.SerializeToString())
+
+    def _fill(self, message, feature, count, image):
+        # type: (Any, dict[str, Any], int, list[int]) -> None
+        name = re.split(r"[/.]", feature["name"].lower())[-1]
+        if feature["dtype"] == "string":
+            message.bytes_list.value.extend(self.string(feature["content"]) for _ in range(count))
+        elif feature["dtype"] == "float32":
+            # The sides of a box come in order.
+            low, high = (0, 0.4) if "min" in name else (0.6, 1) if "max" in name else (0, 1)
+            message.float_list.value.extend(self._rng.uniform(low, high, count).tolist())
+        else:
+            message.int64_list.value.extend(self._integers(feature, name, count, image))
+
+    def _integers(self, feature, name, count, image):
+        # type: (dict[str, Any], str, int, list[int]) -> list[int]
+        axes = [axis for pattern, axis in AXES if re.search(pattern, name)]
+        if count in (2, 3) and re.search("shape|size|dim", name):
+            return image[:count]
+        if axes and count == 1 and feature["side"] in (None, SIDE):
+            return [image[axes[0]]]
+        return (
+            [feature["side"]] * count
+            if feature["side"]
+            else self._rng.randint(0, self._classes, count).tolist()
         )
+
+
+def _picture(shape, rng):
+    # type: (list[int], Any) -> Any
+    """Patches of colour, which are quick to encode and still show a flip or a crop."""
+    step = 1 + max(shape[:2]) // 48
+    coarse = rng.randint(0, 256, [shape[0] // step + 1, shape[1] // step + 1, shape[2]]).astype(np.uint8)
+    return coarse.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]]
+
+
+def _jpeg(pixels):
+    # type: (Any) -> bytes
+    if not _encoder:
+        with PrivateGraph().as_default():
+            given = tf.placeholder(tf.uint8)
+            config = tf.ConfigProto(device_count={"GPU": 0}, use_per_session_threads=True)
+            _encoder.extend([given, tf.image.encode_jpeg(given), Session(config=config)])
+    given, encoded, session = _encoder
+    return bytes(session.run(encoded, {given: pixels}))
+
+
+def _wave(samples):
+    # type: (bytes) -> bytes
+    buffer = io.BytesIO()
+    file = wave.open(buffer, "wb")  # noqa: SIM115
+    file.setparams((1, 2, 16000, 0, "NONE", ""))
+    file.writeframes(samples)
+    file.close()
+    return buffer.getvalue()
 
 
 def _png(pixels):
     # type: (Any) -> bytes
-    """TensorFlow's JPEG and PNG decoders both read this. Its own encoder would need a session."""
-
     def chunk(name, data):
         # type: (bytes, bytes) -> bytes
         return (

@@ -39,6 +39,9 @@ if MYPY:
 MOST_ROWS = 10000
 MOST_SECONDS = 5.0
 FEWEST_BATCHES = 8
+BRIEF_SECONDS = 1.0
+# A brief look waits no longer than this for a shuffle to fill.
+BRIEF_FILL_SECONDS = 2.0
 # How many batches of a pass are kept in full, space permitting.
 WHOLE_BATCHES = {"pinned": MOST_ROWS, "ordered": MOST_ROWS, "device": MOST_ROWS, "levels": 4, "shuffled": 1}
 MIDDLE = 0.5
@@ -59,13 +62,20 @@ class Sampler(object):
         self._patience = job["patience"]  # type: float
         self._salt = 100 * (job["seed"] + 1)  # type: int
         self._told = 0.0
+        # A proof of every pipeline takes a shorter look at each.
+        self._is_brief = bool(job["entry"])
+        self._seconds = BRIEF_SECONDS if self._is_brief else MOST_SECONDS
         self.streams = {}  # type: dict[str, list[str]]
 
     def sample_all(self, soft_placement):
         # type: (bool) -> None
         if self._random:
             # This comes first because Python functions can hold state, which later passes have moved on.
-            pinned = self._run("pinned", self._seeded(1), _until(rows=300, batches=self._job["batches"]))
+            pinned = self._run(
+                "pinned",
+                self._seeded(1),
+                self._until(rows=100 if self._is_brief else 300, batches=self._job["batches"]),
+            )
             if pinned["end"] in ("error", "stalled") and not pinned["sizes"]:
                 return
             # A loop or a filter may wait for a draw that a frozen op never gives.
@@ -75,19 +85,19 @@ class Sampler(object):
         if steps and ordered["end"] != "stalled":
             self._beside(ordered)
             if self._job["device"]:
-                rule = _until(batches=min(steps, FEWEST_BATCHES))
+                rule = self._until(batches=min(steps, FEWEST_BATCHES))
                 self._run(
                     "device", self._frozen(MIDDLE), rule, TURNS, MIDDLE, self._job["device"], soft_placement
                 )
         self._patience = self._job["patience"]
-        if steps or self._random:
-            self._run("live", [], _until(rows=1000, seconds=0.5), THREADS)
+        if (steps or self._random) and self._can_fill(ordered):
+            self._run("live", [], self._until(rows=100 if self._is_brief else 1000, seconds=0.5), THREADS)
 
     def sample_use(self):
         # type: () -> None
         """A short look at a further use of a pipeline that was sampled before."""
         self._patience = min(self._patience, 20)
-        self._run("ordered", self._frozen(MIDDLE), _until(batches=FEWEST_BATCHES), level=MIDDLE)
+        self._run("ordered", self._frozen(MIDDLE), self._until(batches=FEWEST_BATCHES), level=MIDDLE)
 
     def _beside(self, ordered):
         # type: (dict[str, Any]) -> None
@@ -96,29 +106,45 @@ class Sampler(object):
         steps, rows = len(ordered["sizes"]), sum(ordered["sizes"])
         covered = ordered["end"] in ("ended", "repeats")
         if self._random:
-            self._run("again", self._frozen(MIDDLE), _until(batches=min(steps, FEWEST_BATCHES)), level=MIDDLE)
+            self._run(
+                "again",
+                self._frozen(MIDDLE),
+                self._until(batches=min(steps, 3 if self._is_brief else FEWEST_BATCHES)),
+                level=MIDDLE,
+            )
         if facts["joined"] and not facts["merges_batches"]:
-            self._run("serial", self._frozen(MIDDLE), self._to_cover if covered else _until(), SERIAL, MIDDLE)
-        if facts["shuffles"] and covered:
+            self._run(
+                "serial", self._frozen(MIDDLE), self._to_cover if covered else self._until(), SERIAL, MIDDLE
+            )
+        if facts["shuffles"] and covered and self._can_fill(ordered):
             self._repeat(
                 "shuffled", partial(self._shuffled, batch_size=ordered["sizes"][0]), max(1500, rows), MIDDLE
             )
         if self._random and (self._job["deep"] or facts["joined"]):
             for level in LEVELS:
-                rule = self._to_cover if covered else _until(rows=min(rows, 500))
+                rule = self._to_cover if covered else self._until(rows=min(rows, 500))
                 self._run("levels", self._frozen(level), rule, level=level)
             for odd_one in range(len(facts["draws"]) if 1 < len(facts["draws"]) <= MOST_MIRRORED else 0):
                 if self._job["side"] == "new":
-                    self._run("mirrored", self._frozen(LEVELS[0], odd_one), _until(), level=LEVELS[0])
+                    self._run("mirrored", self._frozen(LEVELS[0], odd_one), self._until(), level=LEVELS[0])
             wanted = 1000 if facts["draws_per_example"] else max(1000, 300 * ordered["sizes"][0])
             self._repeat("varied", lambda run: self._seeded(self._salt + run), wanted, None, rows)
+
+    def _can_fill(self, ordered):
+        # type: (dict[str, Any]) -> bool
+        """A shuffle of 10,000 images would take minutes and gigabytes. The graph tells its size anyway."""
+        pool = sum(each["pool"] or 0 for each in self._facts["shuffles"] if not each["whole"])
+        rows = max(sum(ordered["sizes"][1:]), 1)
+        return not self._is_brief or bool(pool * ordered["later_seconds"] / rows < BRIEF_FILL_SECONDS)
 
     def _repeat(self, name, edits_for, rows, level, rows_each=None):
         # type: (str, Callable[[int], Edits], int, float | None, int | None) -> None
         """Samples enough rows for statistics, in several sessions if the input is short."""
-        deadline = time.time() + 2 * MOST_SECONDS
+        deadline = time.time() + (
+            self._seconds if name == "shuffled" and self._is_brief else 2 * MOST_SECONDS
+        )
         for run in range(24):
-            rule = _until(rows=min(rows, rows_each or rows), batches=1, seconds=deadline - time.time())
+            rule = self._until(rows=min(rows, rows_each or rows), batches=1, seconds=deadline - time.time())
             stream = self._run(name, edits_for(run), rule, level=level, salt=self._salt + run)
             rows -= sum(stream["sizes"])
             if stream["end"] not in ("ended", "cut") or rows <= 0 or time.time() > deadline:
@@ -131,14 +157,34 @@ class Sampler(object):
         if asked:
             spent = len(recording.sizes) >= asked
         else:
-            spent = len(recording.sizes) >= FEWEST_BATCHES and (
-                recording.rows >= MOST_ROWS or recording.seconds > MOST_SECONDS
+            spent = len(recording.sizes) >= self._fewest(recording) and (
+                recording.rows >= MOST_ROWS or recording.seconds > self._seconds
             )
         quiet = recording.rows_since_new
         if spent:
             return "repeats" if quiet >= max(recording.distinct, 32) else "cut"
-        settled = quiet >= max(3 * recording.distinct, 200) and len(recording.sizes) >= FEWEST_BATCHES
+        settled = quiet >= max(3 * recording.distinct, 200) // (2 if self._is_brief else 1) and len(
+            recording.sizes
+        ) >= self._fewest(recording)
         return "repeats" if settled and self._facts["endless"] and not asked else None
+
+    def _until(self, rows=0, batches=None, seconds=None):
+        # type: (int, int | None, float | None) -> Rule
+        limit = self._seconds if seconds is None else seconds
+
+        def rule(recording):
+            # type: (Recording) -> str | None
+            steps = len(recording.sizes)
+            enough = recording.rows >= rows and steps >= (batches or self._fewest(recording))
+            return (
+                "cut" if enough or (steps >= self._fewest(recording) and recording.seconds > limit) else None
+            )
+
+        return rule
+
+    def _fewest(self, recording):
+        # type: (Recording) -> int
+        return 3 if self._is_brief and recording.rows >= 24 else FEWEST_BATCHES
 
     def _seeded(self, salt):
         # type: (int) -> Edits
@@ -200,17 +246,6 @@ class Sampler(object):
         return Recording(
             self._pipeline.fields, self._facts["batched"], self._facts["padded"], whole_batches, prefix
         )
-
-
-def _until(rows=0, batches=None, seconds=MOST_SECONDS):
-    # type: (int, int | None, float) -> Rule
-    def rule(recording):
-        # type: (Recording) -> str | None
-        steps = len(recording.sizes)
-        enough = recording.rows >= rows and steps >= (batches or FEWEST_BATCHES)
-        return "cut" if enough or (steps >= FEWEST_BATCHES and recording.seconds > seconds) else None
-
-    return rule
 
 
 @contextlib.contextmanager

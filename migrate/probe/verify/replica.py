@@ -26,6 +26,10 @@ class Session(tf.Session):  # type: ignore[misc]
     """A type of its own, so that the watch can tell it from the script's sessions."""
 
 
+class PrivateGraph(tf.Graph):  # type: ignore[misc]
+    """Likewise."""
+
+
 class Replica(object):
     def __init__(self, pipeline, graph, drive, device=None, soft_placement=True):
         # type: (Pipeline, Graph, str, str | None, bool) -> None
@@ -41,7 +45,7 @@ class Replica(object):
         # Once the input has ended: how many examples were too few for a batch, and a batch that holds them.
         self.dropped = None  # type: int | None
         self.remainder = None  # type: list[list[Any]] | None
-        self._graph = tf.Graph()
+        self._graph = PrivateGraph()
         with self._graph.as_default():
             tf.import_graph_def(graph.graph_def, name="")
             find = self._graph.get_tensor_by_name

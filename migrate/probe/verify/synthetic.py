@@ -6,6 +6,7 @@ that expects another format, or looks in another folder, fails as it would on re
 
 from __future__ import absolute_import
 
+import itertools
 import json
 import os
 import threading
@@ -17,19 +18,28 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.ops import script_ops
 
 from .. import formats
-from . import contents
+from . import contents, fitting, variants
 from .patterns import made_up_matches
+from .replica import TURNS, Replica
 
 MYPY = False
 if MYPY:
     from typing import Any
 
     from ..nodes import Graph, Node
+    from ..pipeline import Pipeline
+
+FITTING_SECONDS = 20
 
 
 class SyntheticFiles(object):
-    def __init__(self, folder, decides_formats):
-        # type: (str, bool) -> None
+    def __init__(self, folder, decides_formats, is_brief):
+        # type: (str, bool, bool) -> None
+        self._is_brief = is_brief
+        # What the graph leaves open, such as the size of an image. See `fitting`.
+        self._choices = {}  # type: dict[str, Any]
+        self._fitted = 0
+        self._written = []  # type: list[bytes]
         self._folder = folder
         self._decides_formats = decides_formats
         self._index = os.path.join(folder, "formats.json")
@@ -50,6 +60,35 @@ class SyntheticFiles(object):
         inputs = formats.file_inputs(graph) if self._decides_formats else []
         return sorted({form()["file"] for _, _, form in inputs})
 
+    def fit(self, pipeline):
+        # type: (Pipeline) -> None
+        """Changes what the graph leaves open until the old pipeline accepts the files."""
+        if not self._decides_formats or not formats.file_inputs(pipeline.copy()):
+            return
+
+        def failure(choices):
+            # type: (dict[str, Any]) -> str | None
+            for path in self._written:
+                os.remove(path)
+            self._choices, self._written = choices, []
+            graph = pipeline.copy()
+            for edit in (variants.serialize, variants.pin_order, self.redirect):
+                edit(graph)
+            variants.place(graph, keep_scopes=False)
+            batches = itertools.count(2)
+            _, error = Replica(pipeline, graph, TURNS).sample(
+                lambda batch: "cut" if next(batches) > 3 else None, FITTING_SECONDS, lambda: None
+            )
+            return error["message"] if error else None
+
+        # A later run of the old side keeps the files that the first one settled on.
+        settled, self._fitted = self._formats.get("choices", []), self._fitted + 1
+        if len(settled) < self._fitted:
+            self._written = []
+            fitting.search(pipeline.copy(), failure)
+            self._note("choices", settled + [self._choices])
+        self._choices = self._formats["choices"][self._fitted - 1]
+
     def redirect(self, graph):
         # type: (Graph) -> None
         for node in graph.of_kind("MatchingFiles"):
@@ -57,7 +96,9 @@ class SyntheticFiles(object):
             node.become("Identity", [names], T=tf.string)
             node.rename_outputs(["filenames"])
         for node, index, form in formats.file_inputs(graph):
-            provide = partial(self._provide, form=form() if self._decides_formats else {})
+            provide = partial(
+                self._provide, form=dict(form(), choices=self._choices) if self._decides_formats else {}
+            )
             node.set_input(index, self._call(node, node.proto.input[index], provide))
 
     def _call(self, node, reference, function):
@@ -86,11 +127,12 @@ class SyntheticFiles(object):
             if family in self._formats:
                 _make_folder(os.path.dirname(path))
                 rng = np.random.RandomState(zlib.crc32(plain) & 0xFFFFFFFF)
-                contents.write(path, self._formats[family], rng)
+                contents.write(path, self._formats[family], rng, self._is_brief)
+                self._written.append(path)
         return path
 
     def _note(self, family, form):
-        # type: (str, dict[str, Any]) -> None
+        # type: (str, Any) -> None
         if self._formats.get(family) != form:
             self._formats[family] = form
             with open(self._index, "w") as file:

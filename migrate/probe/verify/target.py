@@ -4,7 +4,6 @@ from __future__ import absolute_import
 
 import os
 import random
-import runpy
 import sys
 import tempfile
 import traceback
@@ -15,7 +14,8 @@ from tensorflow.python.client import device_lib
 
 from ..journal import Journal, describe
 from ..places import own
-from ..script import call_function, enter
+from ..script import call_function, enter, run_script
+from .entry.visit import Visit
 from .watch import Watch
 
 MYPY = False
@@ -35,11 +35,13 @@ def run(job):
     _pin_chance()
     watch = Watch(job, journal)
     watch.install()
+    if job["entry"]:
+        Visit(job, watch).run()
     try:
         if job["call"]:
             call_function(job["module"], job["call"], watch)
         else:
-            runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")
+            run_script()
     except SystemExit as stop:
         if stop.code:
             watch.finish("crashed", {"type": "SystemExit", "message": "%s" % (stop.code,)})

@@ -14,7 +14,8 @@ from tensorflow.python.client import session as session_module
 
 from .. import facts, fields, graphs
 from ..journal import describe, describe_run
-from ..pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind
+from ..patching import wrap
+from ..pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind, unread_taps
 from ..places import own
 from . import replica
 from .passes import Sampler
@@ -24,11 +25,12 @@ from .synthetic import SyntheticFiles
 
 MYPY = False
 if MYPY:
-    from typing import Any
+    from typing import Any, Callable
 
     from ..fields import Field
     from ..journal import Journal
     from ..pipeline import Runner
+    from .entry.visit import Visit
 
 MOST_PIPELINES = 32
 MOST_USES = 4
@@ -75,11 +77,16 @@ class Watch(object):
         self._plain_run = session_module.BaseSession.run
         self._lock = threading.RLock()
         self._main = threading.current_thread()
-        self._synthetic = SyntheticFiles(job["synthetic"], job["side"] == "old") if job["synthetic"] else None
+        self._synthetic = (
+            SyntheticFiles(job["synthetic"], job["side"] == "old", bool(job["entry"]))
+            if job["synthetic"]
+            else None
+        )
         self._runners = RunnerControl(self._lock, hold_all=bool(self._synthetic))
         self._states = weakref.WeakKeyDictionary()  # type: Any
         self._runs = {}  # type: dict[Any, Run]
-        self._graphs = []  # type: list[Any]
+        self.graphs = []  # type: list[Any]
+        self._sampled_graphs = []  # type: list[Any]
         self._numbers = {}  # type: dict[Any, int]
         self._sampled_taps = set()  # type: set[Any]
         self._uses = {}  # type: dict[int, list[set[str]]]
@@ -89,6 +96,7 @@ class Watch(object):
         # For each thread that is in a run: since when, and the runners that it depends on.
         self._running = {}  # type: dict[Any, tuple[float, list[Runner]]]
         self._latest = (0, time.time())
+        self.visit = None  # type: Visit | None
 
     def install(self):
         # type: () -> None
@@ -96,9 +104,23 @@ class Watch(object):
             # type: (Any, Any, Any, Any, Any) -> Any
             if isinstance(session, replica.Session):
                 return self._plain_run(session, fetches, feed_dict, options, run_metadata)
-            return self._watched_run(session, fetches, feed_dict, options, run_metadata)
+            return self._watched_run(
+                session,
+                fetches,
+                feed_dict,
+                lambda feeds: self._plain_run(session, fetches, feeds, options, run_metadata),
+            )
+
+        def create(original, graph, *arguments, **options):
+            # type: (Any, Any, Any, Any) -> None
+            original(graph, *arguments, **options)
+            if type(graph) is tf.Graph:
+                self.graphs.append(graph)
 
         session_module.BaseSession.run = run
+        wrap(session_module.BaseSession, "_make_callable_from_options", self._watched_callable)
+        self.graphs.append(tf.get_default_graph())
+        wrap(tf.Graph, "__init__", create)
         self._runners.install()
         graphs.note_additions()
         if self._synthetic:
@@ -107,8 +129,21 @@ class Watch(object):
         guard.daemon = True
         guard.start()
 
-    def _watched_run(self, session, fetches, feed_dict, options, run_metadata):
-        # type: (Any, Any, Any, Any, Any) -> Any
+    def _watched_callable(self, original, session, options):
+        # type: (Any, Any, Any) -> Any
+        """Keras runs its steps through these."""
+        call = original(session, options)
+        fetches = list(options.fetch) + list(options.target)
+
+        def watched(*values, **more):
+            # type: (Any, Any) -> Any
+            feeds = dict(zip(options.feed, values))
+            return self._watched_run(session, fetches, feeds, lambda feeds: call(*values, **more))
+
+        return watched
+
+    def _watched_run(self, session, fetches, feed_dict, execute):
+        # type: (Any, Any, Any, Callable[[Any], Any]) -> Any
         with self._lock:
             state = self._states.setdefault(session, SessionState())
             run = self._plan(session.graph, fetches, feed_dict or {}, state)
@@ -120,7 +155,7 @@ class Watch(object):
         with self._lock:
             self._running[threading.current_thread()] = (time.time(), state.runners.get(run, []))
         try:
-            result = self._plain_run(session, fetches, feed_dict, options, run_metadata)
+            result = execute(feed_dict)
         except (tf.errors.OpError, UnicodeDecodeError) as error:
             if isinstance(error, tf.errors.OutOfRangeError):
                 state.ended.update(sources)
@@ -137,8 +172,8 @@ class Watch(object):
 
     def _plan(self, graph, fetches, feed_dict, state):
         # type: (Any, Any, dict[Any, Any], SessionState) -> Run
-        if graph not in self._graphs:
-            self._graphs.append(graph)
+        if graph not in self.graphs:
+            self.graphs.append(graph)
         fed = set()  # type: set[str]
         for key, value in feed_dict.items():
             tensors = graphs.elements(graph, key)
@@ -157,6 +192,8 @@ class Watch(object):
         on_main = threading.current_thread() is self._main
         while self._synthetic and not run.taps and not on_main:
             time.sleep(60)  # A summary thread would fail on the missing data and stop the script.
+        if self.visit:
+            self.visit.before_read()
         with self._lock:
             sources = [self._source(session, state, tap) for tap in run.taps]
             if tuple(sources) not in run.seen:
@@ -262,7 +299,7 @@ class Watch(object):
                 rank=rank,
                 source=self._numbers.setdefault(source, number),
                 reached=reached,
-                graph=self._graphs.index(tap.graph),
+                graph=self._number_of(tap.graph),
                 queue=tap.type.startswith(graphs.QUEUE_READS),
             )
             self._sample(session, state, tap, raw + used, number, "tap", record)
@@ -281,6 +318,7 @@ class Watch(object):
             if self._synthetic:
                 pipeline.match = made_up_matches
                 record["synthetic"] = self._synthetic.kinds(pipeline.copy())
+                self._synthetic.fit(pipeline)
             record["facts"] = facts.gather(pipeline)
             sampler = Sampler(pipeline, record["facts"], number, self._job, self._journal, self._synthetic)
             record["streams"] = sampler.streams
@@ -312,26 +350,25 @@ class Watch(object):
             run = self._plan(graph, result, {}, state)
             self._observe(None, state, run, [self._source(None, state, tap) for tap in run.taps], "returned")
 
+    def _number_of(self, graph):
+        # type: (Any) -> int
+        """Graphs count in the order in which they are sampled."""
+        if graph not in self._sampled_graphs:
+            self._sampled_graphs.append(graph)
+        return self._sampled_graphs.index(graph)
+
     def _sweep(self):
         # type: () -> None
         """Samples the pipelines that were built but not read before the script ended or was stopped."""
-        for graph in graphs.distinct(self._graphs + [tf.get_default_graph()]):
-            if graph not in self._graphs:
-                self._graphs.append(graph)
-            inner = {tap for runner in all_runners(graph) for tap in runner.taps}
-            read = {graphs.origin(tap.inputs[0]) for tap in self._sampled_taps}
-            ops = graph.get_operations()
-            for tap in ops:
-                if graphs.is_tap(tap) and tap not in inner and graphs.origin(tap.inputs[0]) not in read:
-                    if self._count >= MOST_PIPELINES:
-                        return
-                    read.add(graphs.origin(tap.inputs[0]))
-                    run = Run(
-                        [op for op in ops if not any(each.consumers() for each in op.outputs)], frozenset()
-                    )
-                    run.taps = [tap]
-                    state = SessionState()
-                    self._observe(None, state, run, [self._source(None, state, tap)], "built")
+        taps = [tap for graph in list(self.graphs) for tap in unread_taps(graph, self._sampled_taps)]
+        held = self.visit.held(taps) if self.visit else [(tap, []) for tap in taps]
+        for tap, tensors in held[: max(0, MOST_PIPELINES - self._count)]:
+            ops = tap.graph.get_operations()
+            ends = tensors or [op for op in ops if not any(each.consumers() for each in op.outputs)]
+            run = Run(ends, frozenset())
+            run.taps = [tap]
+            state = SessionState()
+            self._observe(None, state, run, [self._source(None, state, tap)], "built")
 
     def _tell_once(self, event, pipeline, **details):
         # type: (str, int, Any) -> None
@@ -339,29 +376,41 @@ class Watch(object):
             self._told.add((event, pipeline))
             self._journal.tell(event, pipeline=pipeline, **details)
 
+    def abandon(self, outcome, report):
+        # type: (str, dict[str, Any]) -> None
+        """Ends the process from any thread, with nothing sampled."""
+        self._journal.tell("end", outcome=outcome, error=None, steps=0, graphs=[], escaped=[], visit=report)
+        os._exit(0)
+
     def finish(self, outcome, error=None):
         # type: (str, dict[str, Any] | None) -> None
         """Ends the process: the script's threads may never stop by themselves."""
         with self._lock:
-            if outcome != "crashed":
+            if self.visit:
+                self.visit.end()
+            if outcome != "crashed" and (not self.visit or self.visit.has_arrived()):
                 self._sweep()
-            modules = [
-                getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
-            ]
-            loaded = {
-                os.path.splitext(os.path.realpath(path))[0] + ".py"
-                for path in modules
-                if isinstance(path, str)
-            }
             self._journal.tell(
                 "end",
                 outcome=outcome,
                 error=error,
                 steps=self._steps,
-                graphs=[graphs.inventory(graph) for graph in self._graphs],
-                escaped=sorted(loaded.intersection(self._job["replaced"])),
+                graphs=[graphs.inventory(graph) for graph in self._sampled_graphs],
+                visit=self.visit and self.visit.report(),
+                escaped=_loaded(self._job["replaced"]),
             )
             for stream in (sys.__stdout__, sys.__stderr__):
                 if stream and not stream.closed:
                     stream.flush()
             os._exit(0)
+
+
+def _loaded(paths):
+    # type: (list[str]) -> list[str]
+    """Those of the files that are imported."""
+    files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+    sources = [os.path.splitext(each)[0] + ".py" for each in files if isinstance(each, str)]
+    names = set(map(os.path.basename, paths))
+    return sorted(
+        {os.path.realpath(each) for each in sources if os.path.basename(each) in names} & set(paths)
+    )

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from migrate.harness.results import PipelineResult, Verification
-from migrate.report import protection, words
+from migrate.report import protection, staging, words
 from migrate.report.paths import shown
 
 
@@ -26,11 +26,13 @@ def _pipeline_json(pipeline: PipelineResult) -> dict[str, Any]:
     speeds = {"old": pipeline.old_speed, "new": pipeline.new_speed}
     return {
         "path": shown(pipeline.path),
+        **({} if pipeline.cell is None else {"cell": pipeline.cell}),
         "line": pipeline.line,
         "verdict": pipeline.verdict,
         "detail": pipeline.detail,
         "evidence": words.evidence(pipeline),
         "batches": pipeline.batches,
+        "made_up": staging.as_json(pipeline.staging),
         "notes": list(pipeline.notes),
         "difference": asdict(pipeline.difference) if pipeline.difference else None,
         "speed": {side: asdict(speed) if speed else None for side, speed in speeds.items()},

@@ -4,8 +4,9 @@ from rich.console import Console
 from rich.text import Text
 
 from migrate.harness.results import PipelineResult, Verification
-from migrate.report import protection, words
-from migrate.report.paths import shown
+from migrate.model.findings import Place
+from migrate.report import protection, staging, words
+from migrate.report.paths import shown, shown_line
 from migrate.report.safe import for_terminal
 
 STYLES = {"equivalent": "bold green", "different": "bold red", "undecided": "bold yellow"}
@@ -31,7 +32,7 @@ def lines(verification: Verification) -> list[Text]:
 
 
 def _pipeline_lines(pipeline: PipelineResult) -> list[Text]:
-    place = for_terminal(f"{shown(pipeline.path)}:{pipeline.line}")
+    place = for_terminal(shown_line(Place(pipeline.path, pipeline.line, cell=pipeline.cell)))
     said = [(pipeline.detail, "")]
     if pipeline.difference and pipeline.difference.old not in pipeline.detail:
         said.append((f"first at {words.difference(pipeline.difference)}", ""))
@@ -39,6 +40,9 @@ def _pipeline_lines(pipeline: PipelineResult) -> list[Text]:
         said.append((f"evidence: {words.evidence(pipeline)}; {pipeline.batches} batches", ""))
     speeds = ("old", pipeline.old_speed), ("new", pipeline.new_speed)
     said += [(f"{side}: {words.speed(speed)}", "dim") for side, speed in speeds if speed]
+    said += [
+        (f"{label[0].lower()}{label[1:]}: {text}", "") for label, text in staging.facts(pipeline.staging)
+    ]
     said += [(f"note: {note}", "") for note in pipeline.notes]
     head = Text.assemble((place, "bold"), ": ", (pipeline.verdict, STYLES[pipeline.verdict]))
     return [head, *(Text(for_terminal(f"  {text}"), style) for text, style in said)]

@@ -1,0 +1,141 @@
+"""Runs the new side as far as the old one went, goes deeper where needed, and draws the verdict together."""
+
+from migrate.harness import verdicts
+from migrate.harness.judge import judge
+from migrate.harness.request import Request
+from migrate.harness.results import Different, NeedsDepth, Status, Undecided, Verdict, Verification, worst
+from migrate.harness.samples import pairing
+from migrate.harness.samples.observations import Side
+from migrate.harness.sides.runs import Runs
+from migrate.harness.verdicts import Judged
+
+
+def compare(request: Request, runs: Runs, old: Side) -> tuple[Verification, Side | None]:
+    """`old` is the first run of that side. Also returns the last run of the new one."""
+    if problem := _unusable(old, "old", request):
+        return Verification(
+            "undecided", problem + _hidden_cause(old), verdicts.unjudged(old, problem, request)
+        ), None
+    if not old.taps:
+        return Verification(
+            "undecided",
+            "the target read no queue or iterator in a session, so there is nothing to compare",
+            not_reached=verdicts.not_reached([], request),
+        ), None
+    # The old side takes the longer passes unasked where equal seeds cannot give equal values.
+    deep = any("varied" in tap.stream_files for tap in old.taps)
+    new = runs.run("new", deep, old)
+    judged = _judge_all(old, new, False, runs.device)
+    again = None
+    if any(isinstance(each.judgement.objection, NeedsDepth) for each in judged) and new.outcome != "crashed":
+        again, old = old, runs.run("old", True, old)
+        if problem := _unusable(old, "old", request):
+            return Verification(
+                "undecided", f"on its second run, {problem}", verdicts.unjudged(old, problem, request)
+            ), new
+        new = runs.run("new", True, old)
+        judged = _judge_all(old, new, True, runs.device)
+    if any(_rests_on_values(each) for each in judged):
+        _confirm(judged, old, again or runs.run("old", False, old))
+    return _conclusion(judged, old, new, request, runs.device), new
+
+
+def _conclusion(
+    judged: list[Judged], old: Side, new: Side, request: Request, device: str | None
+) -> Verification:
+    pipelines = verdicts.build(judged, old, new, request)
+    found: list[Verdict] = [row.verdict for row in pipelines]
+    detail = _unusable(new, "new", request) or ""
+    if detail:
+        # Queues turn a missing file into the end of input, which a script may swallow. tf.data raises it.
+        is_new_fault = new.outcome == "crashed" and not any(tap.failed for tap in old.taps)
+        found.append("different" if is_new_fault else "undecided")
+    elif not pipelines:
+        detail = "the target read no pipeline, and those that it built cannot be compared"
+    verdict = worst(found)
+    if new.escaped:
+        verdict = "undecided"
+    return Verification(
+        verdict,
+        detail,
+        pipelines,
+        verdicts.not_reached(judged, request),
+        _devices(judged, verdict, device),
+    )
+
+
+def _judge_all(old: Side, new: Side, deep: bool, device: str | None) -> list[Judged]:
+    return [
+        Judged(
+            match,
+            judge(match, deep, device) if match.old and match.new else verdicts.unpaired(match, old, new),
+            bool(old.visit and match.old),
+        )
+        for match in pairing.match(old, new)
+    ]
+
+
+def _rests_on_values(judged: Judged) -> bool:
+    objection = judged.judgement.objection
+    return isinstance(objection, Different) and objection.difference is not None
+
+
+def _confirm(judged: list[Judged], old: Side, again: Side) -> None:
+    """A difference in values counts only if the original agrees with itself."""
+    repeats = {match.old[0].number: match for match in pairing.match(old, again) if match.old and match.new}
+    for each in filter(_rests_on_values, judged):
+        match = repeats.get(each.match.old[0].number)
+        objection = judge(match, False, None).objection if match else None
+        if isinstance(objection, NeedsDepth) or (isinstance(objection, Different) and objection.difference):
+            each.judgement.objections = [
+                Undecided(
+                    "two runs of the original differ from each other, so it has a race or a source of chance "
+                    f"that cannot be pinned: {objection}"
+                ),
+                *(
+                    other
+                    for other in each.judgement.objections
+                    if isinstance(other, Different) and not other.difference
+                ),
+            ]
+
+
+def _unusable(side: Side, name: str, request: Request) -> str | None:
+    if side.escaped:
+        return (
+            f"the {name} program imported {side.escaped[0]} from its real place, not the {name} version; "
+            "put the project on PYTHONPATH instead of installing it"
+        )
+    if side.outcome == "hung":
+        doing = "ran on after reading its input" if side.taps else "read no input"
+        return (
+            f"the {name} program {doing} and did not stop within {request.timeout:g} s; "
+            "it hangs, or needs a larger --timeout"
+        )
+    if side.outcome == "died":
+        return f"the {name} program died with {side.error}"
+    if side.outcome == "crashed" and side.error:
+        return f"the {name} program fails{side.error.where(request.cwd)}: {side.error}"
+    return None
+
+
+def _hidden_cause(side: Side) -> str:
+    """A runner's error reaches the script only as "queue is closed". The probe's copy saw the real one."""
+    for tap in side.taps:
+        for streams in tap.load().values():
+            if error := streams[0].error:
+                hint = "; without data, try --synthetic" if error.type == "NotFoundError" else ""
+                return f"; its input fails with {error}{hint}"
+    return ""
+
+
+def _devices(judged: list[Judged], verdict: Verdict, device: str | None) -> dict[str, Status]:
+    statuses: dict[Verdict, Status] = {"equivalent": "passed", "different": "failed", "undecided": "skipped"}
+    checked = [each.judgement for each in judged if each.judgement.device_checked]
+    objections = [each.device_objection for each in checked]
+    only_there = any(objections) and not any(each.objections for each in checked)
+    found: dict[str, Status] = {"cpu": "passed" if only_there else statuses[verdict], "gpu": "skipped"}
+    if device:
+        on_device = worst(objection.verdict if objection else verdict for objection in objections)
+        found[device.lower()] = statuses[on_device]
+    return found

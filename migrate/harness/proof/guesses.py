@@ -1,0 +1,170 @@
+"""For one entry: the values that each name might have, the likeliest first."""
+
+import ast
+import re
+from collections.abc import Mapping
+from functools import cache
+
+from migrate.harness.proof import roles
+from migrate.harness.proof.entries import Entry
+from migrate.harness.proof.literals import Literals, text_of
+from migrate.harness.proof.outline import Outline, Scope
+from migrate.harness.proof.uses import CALLED, COLUMN, Uses
+
+# Which of its candidates each name takes. The others take their first.
+Choices = Mapping[str, int]
+# A larger batch shows nothing more, and takes longer.
+LARGEST_BATCH = 16
+_MADE_UP = ("paths(", "labels(", "numbers(", "module(", "lambda", "unchanged", "None")
+_SUFFIXES = (".jpg", ".png", ".jpeg", ".JPEG", ".tfrecords", ".tfrecord", ".bin", ".wav")
+
+
+class Guesses:
+    def __init__(self, entry: Entry, outline: Outline, given: Mapping[str, str]) -> None:
+        """`given` holds the user's own values."""
+        self._entry = entry
+        self._outline = outline
+        self.given = given
+        paths = dict.fromkeys(each.path for each in (entry.scope, *entry.route[:8]))
+        self._scopes = [
+            entry.scope,
+            *entry.calls,
+            *entry.route,
+            *(s for path in paths for s in outline.scopes(path)),
+        ]
+        self.uses = Uses(self._scopes)
+        self._literals = Literals(outline, entry.scope.path, entry.calls)
+        self._defaults = {
+            name: value for each in entry.calls for name, value in each.parameters.items() if value
+        }
+        self._texts = [
+            n.value
+            for s in self._scopes
+            for n in s.nodes
+            if isinstance(n, ast.Constant) and isinstance(n.value, str)
+        ]
+        self._suffix = next(
+            (each for text in self._texts for each in _SUFFIXES if text.endswith(each)), ".jpg"
+        )
+        nearby = [scope for path in outline.near(entry.scope.path) for scope in outline.scopes(path)]
+        names = {name for each in (*self._scopes, *nearby) for name in (*each.mentions, *each.parameters)}
+        self.names = [*filter(str.isidentifier, names | set(given)), "<listing>", "<files>", "<lines>"]
+        self._in_functions = {
+            name for each in (*self._scopes, *nearby) if each.name for name in each.mentions
+        }
+        self.candidates = cache(self._candidates)
+
+    def value(self, name: str, choices: Choices) -> str:
+        return self.candidates(name)[choices.get(name, 0)]
+
+    def matters(self, name: str) -> bool:
+        """False for a name that only a module's own statements use, if a function is the entry."""
+        return name.startswith("<") or not self._entry.calls or name in self._in_functions
+
+    def passed(self, scope: Scope, choices: Choices) -> list[str]:
+        """The parameters that do not keep their defaults."""
+        return [
+            name
+            for name, default in scope.parameters.items()
+            if default is None or name in self.given or name in choices or self._overrules(name, default)
+        ]
+
+    def _overrules(self, name: str, default: ast.expr) -> bool:
+        is_none = isinstance(default, ast.Constant) and default.value is None
+        is_needed = is_none and re.search("size|dir|path|file|height|width|num_", name)
+        return bool(is_needed or self._is_too_large(name, text_of(default) or ""))
+
+    def call(self, choices: Choices) -> str | None:
+        """None for a script."""
+        scope, maker = self._entry.scope, self._entry.constructor
+
+        def arguments(callee: Scope | None) -> str:
+            names = self.passed(callee, choices) if callee else []
+            return "(" + ", ".join(f"{name}={self.value(name, choices)}" for name in names) + ")"
+
+        if not scope.owner:
+            return scope.name + arguments(scope) if scope.name else None
+        decorators = [getattr(each, "id", "") for each in getattr(scope.node, "decorator_list", ())]
+        is_bound = not {"staticmethod", "classmethod"}.intersection(decorators)
+        method = f".{scope.name}" + ("" if "property" in decorators else arguments(scope))
+        return scope.owner.name + arguments(maker) * is_bound + method * (scope.name != "__init__")
+
+    def _candidates(self, name: str) -> list[str]:
+        if name in self.given:
+            return [self.given[name]]
+        if name.startswith("<"):
+            return self._on_disk(name)
+        suggested, demanded = roles.by_name(name), self.uses.of(name)
+        usual = self._usual(name, suggested, demanded)
+        known = [each for each in self._literals.of(name) if not self._is_too_large(name, each)]
+        if usual[0].startswith("("):
+            known = [each for each in known if not each.startswith("'")]
+        # Real lists of files are too few or too many, and a callable is no literal.
+        is_made_up = usual[0].startswith(_MADE_UP)
+        found = (
+            [usual[0], *known]
+            if is_made_up or (usual[0] == "anything()" and demanded)
+            else [*known[:1], usual[0], *known]
+        )
+        if (default := self._defaults.get(name)) and not self._overrules(name, default):
+            found.insert(0, text_of(default) or "None")
+        found += [*usual[1:], "True", "False"] if found[0] in ("True", "False") else [*usual[1:], "None"]
+        spelled = (each.replace("{name}", name).replace("{suffix}", self._suffix) for each in found)
+        return list(dict.fromkeys(spelled))
+
+    def _usual(self, name: str, suggested: list[str], demanded: list[str]) -> list[str]:
+        found = []
+        for demand in demanded:
+            if demand == COLUMN:
+                columns = [each for each in suggested if each.startswith(("paths", "labels", "numbers"))]
+                found += [*columns, roles.PATHS, "labels()", "numbers(6)"]
+            elif demand == CALLED:
+                results = [] if re.search("fn$|func|process", name) else suggested[:2]
+                found += [
+                    *(f"lambda *_, **__: {each}" for each in results),
+                    "unchanged",
+                    "lambda *_, **__: anything()",
+                ]
+            elif demand == "<path>":
+                found += [each for each in suggested if each.startswith("'")] or [roles.FOLDER]
+            else:
+                found += self._instances(name) if demand == "anything()" else []
+                found.append(demand)
+        return [*found, *(suggested or roles.UNKNOWN)]
+
+    def _instances(self, name: str) -> list[str]:
+        """Objects of the classes that build part of the pipeline in a method called on this name."""
+        found = []
+        for scope in self._entry.route:
+            if (
+                scope.owner
+                and scope.name in self.uses.methods.get(name, ())
+                and scope.owner is not self._entry.scope.owner
+            ):
+                makers = [each for each in self._outline.family(scope) if each.name == "__init__"]
+                needed = [
+                    key for each in makers[:1] for key, default in each.parameters.items() if default is None
+                ]
+                arguments = ", ".join(f"{key}=value({key!r})" for key in needed)
+                found.append(f"module({self._entry.module(scope.path)!r}).{scope.owner.name}({arguments})")
+        return found[:3]
+
+    def _is_too_large(self, name: str, text: str) -> bool:
+        is_batch = roles.by_name(name)[:1] == [roles.SMALL_BATCH] or self.uses.of(name)[:1] == [
+            roles.SMALL_BATCH
+        ]
+        return is_batch and text.isdigit() and int(text) > LARGEST_BATCH
+
+    def _on_disk(self, name: str) -> list[str]:
+        suffixes = list(dict.fromkeys([self._suffix, ".jpg", ".png"]))
+        listings = [f"paths('*{each}')" for each in suffixes]
+        if name == "<files>":
+            return listings
+        if name == "<listing>":
+            return [listings[0], "['0', '1', '2']", *listings[1:]]
+        splits = [text for text in self._texts if text in (" ", ",", "\t", "|", ";")]
+        gap = repr(splits[0] if splits else " ")
+        first = f"paths('made-up/listed/*{self._suffix}')"
+        labelled = f"[path + {gap} + str(label) for path, label in zip({first}, labels())]"
+        paired = f"[path + {gap} + 'other/' + path for path in {first}]"
+        return [labelled, paired, first, "None"] if splits else [first, labelled, paired, "None"]

@@ -1,0 +1,96 @@
+"""The values that a project gives to a name: at calls, in flags, in constants and in settings files."""
+
+import ast
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from migrate.harness.proof.outline import Outline, Scope, name_of
+
+SETTINGS = (".cfg", ".conf", ".ini", ".json", ".yaml", ".yml")
+LARGEST_SETTINGS = 20_000
+LONGEST = 120
+_SETTING = re.compile(r"""(?m)^\s*["']?(\w+)["']?\s*[:=]\s*([^#\n]*?),?\s*$""")
+
+
+def text_of(node: ast.expr | None) -> str | None:
+    """None unless it is a short literal that holds something."""
+    try:
+        value = ast.literal_eval(node) if node else None
+    except (ValueError, TypeError, SyntaxError):
+        return None
+    text = ascii(value)
+    return text if len(text) <= LONGEST and text not in ("None", "''", "[]", "{}", "()") else None
+
+
+class Literals:
+    def __init__(self, outline: Outline, path: Path, calls: Sequence[Scope]) -> None:
+        """`calls` are the functions whose parameters are to be filled."""
+        self._given: dict[str, list[ast.expr]] = defaultdict(list)
+        for callee in calls:
+            for node in (node for caller in outline.callers(callee) for node in caller.nodes):
+                if isinstance(node, ast.Call) and name_of(node.func) == callee.called_as:
+                    self._add(zip(callee.parameters, node.args, strict=False))
+                    self._add((each.arg or "", each.value) for each in node.keywords)
+        for scope in (scope for each in outline.near(path) for scope in outline.scopes(each)):
+            self._add(pair for node in scope.nodes for pair in _bindings(node))
+            self._add((name, default) for name, default in scope.parameters.items() if default)
+            self._add(pair for node in (scope.owner.body if scope.owner else ()) for pair in _bindings(node))
+        self._add(_settings(path, outline.root))
+
+    def _add(self, pairs: Iterator[tuple[str, ast.expr]]) -> None:
+        for name, value in pairs:
+            self._given[name.lower()].append(value)
+
+    @property
+    def names(self) -> set[str]:
+        return set(self._given)
+
+    def of(self, name: str, depth: int = 2) -> list[str]:
+        found: list[str] = []
+        for value in self._given.get(name.lower(), [])[:12]:
+            other = name_of(value) or ""
+            follows = depth and other and other.lower() != name.lower()
+            found += self.of(other, depth - 1) if follows else filter(None, [text_of(value)])
+        return list(dict.fromkeys(found))[:3]
+
+
+def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    match node:
+        case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)):
+            yield from zip((name_of(each) or "" for each in names), values, strict=False)
+        case ast.Assign(targets=[target], value=value):
+            yield name_of(target) or "", value
+        case ast.keyword(arg=str(name), value=value):
+            yield name, value
+        case ast.Dict(keys=keys, values=values):
+            yield from (
+                (str(key.value), value)
+                for key, value in zip(keys, values, strict=True)
+                if isinstance(key, ast.Constant)
+            )
+        case ast.Call(func=callee, args=[ast.Constant(value=str(name)), *rest], keywords=keywords):
+            if (name_of(callee) or "").startswith("DEFINE_"):
+                yield from ((name, value) for value in rest[:1])
+            elif name_of(callee) == "add_argument":
+                longest = max([name, *(str(getattr(each, "value", "")) for each in rest)], key=len)
+                for each in keywords:
+                    options = getattr(each.value, "elts", []) if each.arg == "choices" else [each.value]
+                    for value in options if each.arg in ("default", "choices") else ():
+                        yield longest.lstrip("-").replace("-", "_"), value
+
+
+def _settings(path: Path, root: Path) -> Iterator[tuple[str, ast.expr]]:
+    folders = [each for each in path.parents if each.is_relative_to(root)]
+    for file in (
+        each for folder in folders for pattern in ("*", "conf*/*") for each in sorted(folder.glob(pattern))
+    ):
+        if file.suffix in SETTINGS and file.is_file() and file.stat().st_size <= LARGEST_SETTINGS:
+            for name, text in _SETTING.findall(file.read_text("utf-8", "replace")):
+                with contextlib.suppress(SyntaxError, ValueError):
+                    yield (
+                        name,
+                        ast.parse(text.replace("true", "True").replace("false", "False"), mode="eval").body,
+                    )

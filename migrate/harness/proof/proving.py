@@ -1,0 +1,246 @@
+"""Gives a verdict on every pipeline of a project."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+
+from migrate.harness.comparison import compare
+from migrate.harness.proof.entries import Entry, entries_for, script_entry
+from migrate.harness.proof.guesses import Guesses
+from migrate.harness.proof.outline import Outline, changed_lines
+from migrate.harness.proof.search import Attempt, Search, is_of
+from migrate.harness.request import Claim, Request
+from migrate.harness.results import PipelineResult, Staging, Status, Unreached, Verification, worst
+from migrate.harness.samples.observations import Side
+from migrate.harness.sides.runs import Runs
+
+# How long values are tried for one pipeline.
+SEARCH_SECONDS = 40
+MOST_VARIANTS = 4
+# The new code tripped over a stand-in, which says nothing about real values.
+_STAND_IN = re.compile("made-up object|Anything|Absent|is needed here")
+
+
+@dataclass(frozen=True)
+class Trial:
+    row: PipelineResult
+    devices: dict[str, Status] | None = None
+
+
+class Prover:
+    def __init__(self, request: Request, claims: Sequence[Claim], runs: Runs) -> None:
+        self._request = request
+        self._claims = tuple(claims)
+        self._runs = runs
+        self._old, self._new = Outline(request.root, request.old), Outline(request.root, request.new)
+
+    @cached_property
+    def _fixed(self) -> dict[str, list[int]]:
+        found = {
+            str(path): self._changed(self._old, self._new, path)
+            for path in {*self._request.old, *self._request.new}
+        }
+        for span in (span for claim in self._claims for span in claim.spans):
+            found.setdefault(str(span.path), []).extend(range(span.first_line, span.last_line + 1))
+        return found
+
+    def _changed(self, ours: Outline, theirs: Outline, path: Path) -> list[int]:
+        return changed_lines(ours.code.get(path, b""), theirs.code.get(path, b""))
+
+    def prove_all(self, announce: Callable[[str], None]) -> Verification:
+        trials = []
+        for number, claim in enumerate(self._claims, 1):
+            announce(f"pipeline {number} of {len(self._claims)}, {self._shown(claim.place.path)}")
+            trials.append(
+                self._prove(claim, entries_for(claim, self._old, self._new) if is_runnable(claim) else [])
+            )
+        return self._together(self._claims, trials)
+
+    def rescue(self, script: Path) -> Verification | None:
+        """The pipelines that a script reaches once what it lacks is made up. None if that is none."""
+        entry = script_entry(script, self._claims, self._old)
+        claims = [
+            each for each in self._claims if entry and is_runnable(each) and self._may_reach(script, each)
+        ]
+        trials = {claim: self._prove(claim, [entry]) for claim in claims if entry}
+        reached = {claim: each for claim, each in trials.items() if each.row.built_at}
+        if not reached:
+            return None
+        result = self._together(list(reached), list(reached.values()))
+        others = [each.place for each in self._claims if each not in reached and not each.declined]
+        return replace(
+            result, not_reached=(*result.not_reached, *(Unreached(e.path, e.first_line) for e in others))
+        )
+
+    def _may_reach(self, script: Path, claim: Claim) -> bool:
+        entry = script_entry(script, (claim,), self._old)
+        return (
+            bool(entry and any(each.path == script for each in entry.route[1:])) or claim.place.path == script
+        )
+
+    def _together(self, claims: Sequence[Claim], trials: list[Trial]) -> Verification:
+        rows = tuple(each.row for each in trials)
+        missed = [
+            Unreached(span.path, span.first_line)
+            for claim, row in zip(claims, rows, strict=True)
+            for span in claim.stages
+            if row.verdict == "equivalent" and not span.holds(row.built_at)
+        ]
+        order: list[Status] = ["skipped", "passed", "failed"]
+        legs = [pair for each in trials for pair in (each.devices or {}).items()]
+        devices = dict(
+            sorted([("cpu", order[0]), ("gpu", order[0]), *legs], key=lambda pair: order.index(pair[1]))
+        )
+        verdict = worst(each.verdict for each in rows)
+        return Verification(verdict, "", rows, tuple(dict.fromkeys(missed)), dict(sorted(devices.items())))
+
+    def _prove(self, claim: Claim, entries: Sequence[Entry]) -> Trial:
+        deadline = time.monotonic() + SEARCH_SECONDS
+        doubts: list[tuple[bool, Trial]] = []
+        for entry in entries:
+            guesses = Guesses(entry, self._old, self._request.values)
+            search = Search(claim, entry, guesses, self._runs, self._fixed, deadline)
+            attempt = search.run({})
+            trial = self._undecided(search, attempt) if attempt.problem else self._judged(search, attempt)
+            if trial.row.verdict != "undecided":
+                return self._with_variants(search, attempt, trial)
+            doubts.append((bool(attempt.side.taps), trial))
+            if time.monotonic() > deadline:
+                break
+        if doubts:
+            return max(doubts, key=lambda each: each[0])[1]
+        return Trial(unproven(claim))
+
+    def _with_variants(self, search: Search, attempt: Attempt, first: Trial) -> Trial:
+        """Tries the switches the other way: all at once, and then singly while a stage has not been built."""
+        switches, row = search.switches(attempt), first.row
+        singles = [{name: index} for name, index in switches.items()] if len(switches) > 1 else []
+        for number, flipped in enumerate([switches, *singles][:MOST_VARIANTS] if switches else []):
+            if row.verdict == "different" or (
+                number and all(each.holds(row.built_at) for each in search.claim.stages)
+            ):
+                break
+            other = search.attempt({**attempt.choices, **flipped})
+            found = self._undecided(search, other) if other.problem else self._judged(search, other)
+            setting = ", ".join(f"{name}={search.guesses.value(name, other.choices)}" for name in flipped)
+            if found.row.verdict == "different":
+                return found
+            if found.row.verdict == "undecided":
+                row = replace(
+                    row, notes=(*row.notes, f"With {setting}, nothing was compared: {found.row.detail}")
+                )
+            else:
+                row = _joined(row, found.row, f"It was also compared with {setting}.")
+        return replace(first, row=row)
+
+    def _judged(self, search: Search, attempt: Attempt) -> Trial:
+        result, new = compare(self._request, self._runs, attempt.side)
+        names = attempt.side.visit["names"], new.visit.get("names", []) if new else []
+        if result.verdict != "equivalent" and names[1] and set(names[0]) != set(names[1]):
+            attempt = search.with_names(attempt, sorted(set(names[0]) & set(names[1])))
+            result, new = compare(self._request, self._runs, attempt.side)
+        claim = search.claim
+        ours = {frame for tap in attempt.side.taps if is_of(claim, tap) for frame in tap.frames[-1:]}
+        rows = [
+            each for each in result.pipelines if ours & each.built_at and claim.place.holds(each.built_at)
+        ]
+        verdict = worst(each.verdict for each in rows)
+        row = next((each for each in rows if each.verdict == verdict), None) or unproven(claim)
+        if result.detail:
+            is_fault = new and new.outcome == "crashed" and not _STAND_IN.search(result.detail)
+            row = replace(
+                row, verdict="different" if is_fault else "undecided", detail=result.detail, evidence="none"
+            )
+        elif row.verdict == "equivalent" and not row.migrates:
+            row = replace(row, verdict="undecided", detail="the new code still reads it through queues")
+        row = replace(
+            row,
+            path=claim.place.path,
+            line=claim.place.first_line,
+            synthetic=True,
+            built_at=frozenset(frame for each in rows for frame in each.built_at),
+            staging=self._staging(search, attempt, new),
+        )
+        return Trial(row, result.devices)
+
+    def _undecided(self, search: Search, attempt: Attempt) -> Trial:
+        staging = replace(self._staging(search, attempt, None), needs=self._needs(search, attempt))
+        frames = {frame for tap in attempt.side.taps if is_of(search.claim, tap) for frame in tap.frames}
+        return Trial(
+            replace(
+                unproven(search.claim),
+                detail=attempt.problem or "",
+                staging=staging,
+                built_at=frozenset(frames),
+            )
+        )
+
+    def _needs(self, search: Search, attempt: Attempt) -> str:
+        """The one line of settings that is likeliest to help."""
+        problem = attempt.problem or ""
+        if re.search(
+            "SyntaxError|TabError|IndentationError|is needed here|has no attribute|ImportError", problem
+        ):
+            return 'python = "PATH"  # an interpreter that runs this code, with the packages that it needs'
+        for name in [each for each in search.suspects(attempt) if each.isidentifier()][:1]:
+            return (
+                f"values.{name} = {json.dumps(search.guesses.value(name, attempt.choices))}  # the real value"
+            )
+        return f"verify = [{{ target = {json.dumps(self._target(search, attempt))} }}]  # on the real data"
+
+    def _target(self, search: Search, attempt: Attempt) -> str:
+        call, path = attempt.plan["call"], self._shown(search.entry.scope.path)
+        return f"{path}:{call}" if call else path
+
+    def _staging(self, search: Search, attempt: Attempt, new: Side | None) -> Staging:
+        passed_over = [
+            f"{self._shown(Path(path))}:{line} ({error['type']}: {error['message'][:80]})"
+            for path, line, error in sorted(
+                attempt.side.visit.get("forgiven", {}).values(), key=lambda e: e[:2]
+            )
+        ]
+        values = {name: search.guesses.value(name, attempt.choices) for name in search.made_up(attempt)}
+        lines = frozenset(self._rewritten(new) if new else ())
+        return Staging(self._target(search, attempt), values, tuple(passed_over), lines)
+
+    def _rewritten(self, new: Side) -> Iterator[tuple[Path, int]]:
+        """The lines of the new code that ran, and that the old code lacks."""
+        for name, group in groupby(sorted(new.visit.get("ran", ())), key=lambda each: each[0]):
+            if Path(name) in self._request.old or Path(name) in self._request.new:
+                changed = self._changed(self._new, self._old, Path(name))
+                yield from ((Path(name), line) for _, line in group if line in changed)
+
+    def _shown(self, path: Path) -> str:
+        return os.path.relpath(path, self._request.root)
+
+
+def is_runnable(claim: Claim) -> bool:
+    return not claim.declined and claim.cell is None
+
+
+def unproven(claim: Claim) -> PipelineResult:
+    detail = "no function that builds it takes the same arguments in the old and the new code"
+    if claim.declined:
+        detail = f"fix does not rewrite this pipeline: {claim.declined}"
+    elif claim.cell is not None:
+        detail = "it is in a notebook; export that as a script to verify it"
+    return PipelineResult(claim.place.path, claim.place.first_line, "undecided", detail, cell=claim.cell)
+
+
+def _joined(row: PipelineResult, other: PipelineResult, note: str) -> PipelineResult:
+    staging = row.staging
+    if staging and other.staging:
+        staging = replace(staging, lines_run=staging.lines_run | other.staging.lines_run)
+    return replace(
+        row,
+        notes=(*row.notes, note),
+        batches=row.batches + other.batches,
+        built_at=row.built_at | other.built_at,
+        staging=staging,
+    )

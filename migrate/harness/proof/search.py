@@ -1,0 +1,175 @@
+"""Tries values until the old code builds its pipeline and that delivers."""
+
+import linecache
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from migrate.harness import judge
+from migrate.harness.proof.entries import Entry, by_file
+from migrate.harness.proof.guesses import Choices, Guesses
+from migrate.harness.request import Claim
+from migrate.harness.samples.observations import Side, Tap
+from migrate.harness.sides.runs import Runs
+
+MOST_TRIES = 20
+MOST_IN_VAIN = 9
+MOST_SLOW = 3
+# No other value will help with these.
+_HOPELESS = re.compile(
+    "SyntaxError|TabError|IndentationError|is needed here|unexpected keyword|cannot be sampled"
+    r"|eager execution|(module '?tensorflow\S*|'module' object) has no attribute"
+)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    choices: Choices
+    # What the probe is told, on either side.
+    plan: dict[str, Any]
+    side: Side
+    # Why the pipeline cannot be judged this way.
+    problem: str | None
+
+    @property
+    def progress(self) -> tuple[bool, int]:
+        return bool(self.side.taps), self.side.visit.get("started", 0)
+
+
+@dataclass
+class Search:
+    claim: Claim
+    entry: Entry
+    guesses: Guesses
+    runs: Runs
+    # By file, the lines of the old code whose failure is never passed over.
+    fixed: Mapping[str, list[int]]
+    deadline: float
+    _skipped: list[str] = field(default_factory=list)
+    _stop: str | None = None
+
+    def run(self, start: Choices) -> Attempt:
+        """The attempt that worked, and so was the last, or else the one that got furthest."""
+        best = self.attempt(start)
+        tried, vain = [dict(start)], 0
+        while (
+            best.problem
+            and len(tried) < MOST_TRIES
+            and vain < MOST_IN_VAIN
+            and time.monotonic() < self.deadline
+        ):
+            trial = next((each for each in self._variations(best, start) if each not in tried), None)
+            if trial is None or _HOPELESS.search(best.problem):
+                break
+            tried.append(trial)
+            attempt = self.attempt(trial)
+            vain += 1
+            if not attempt.problem or attempt.progress > best.progress:
+                best, vain = attempt, 0
+        return best
+
+    def attempt(self, choices: Choices) -> Attempt:
+        for _ in range(MOST_SLOW + 1):
+            plan = self._plan(choices)
+            side = self.runs.enter(plan)
+            if not (slow := side.visit.get("slow")):
+                break
+            if side.visit["is_after"]:
+                self._stop = slow
+            else:
+                self._skipped.append(slow)
+        return Attempt(choices, plan, side, self._problem(side))
+
+    def _plan(self, choices: Choices) -> dict[str, Any]:
+        entry, guesses, place = self.entry, self.guesses, self.claim.place
+        values = {name: guesses.value(name, choices) for name in guesses.names}
+        return {
+            "path": str(entry.scope.path),
+            "module": entry.module(entry.scope.path),
+            "roots": list(map(str, entry.roots)),
+            "call": guesses.call(choices),
+            "route": by_file(entry.route),
+            "values": {name: text for name, text in values.items() if text != "anything()"},
+            "forced": [*guesses.given, *choices],
+            "lists": [name for name, text in values.items() if text.startswith(("paths(", "labels("))],
+            "skipped": list(self._skipped),
+            "stop": self._stop,
+            "fixed": self.fixed,
+            "wanted": [str(place.path), place.first_line, place.last_line],
+            "names": None,
+        }
+
+    def _problem(self, side: Side) -> str | None:
+        if taps := [tap for tap in side.taps if is_of(self.claim, tap)]:
+            return next(filter(None, map(judge.unfit, taps)), None)
+        if side.outcome == "hung":
+            return "the old code does not reach the pipeline in time"
+        if side.error:
+            return f"the old code fails{side.error.where(self.entry.root)}: {side.error}"
+        causes = [
+            error for _, _, error in side.visit.get("forgiven", {}).values() if "Syntax" in error["type"]
+        ]
+        return "the old code does not build the pipeline" + "".join(
+            f": {e['type']}: {e['message']}" for e in causes[:1]
+        )
+
+    def made_up(self, attempt: Attempt) -> list[str]:
+        """The names that got a value, in order."""
+        passed = [name for each in self.entry.calls for name in self.guesses.passed(each, attempt.choices)]
+        used = [each for each in attempt.side.visit.get("used", ()) if self.guesses.matters(each)]
+        return list(dict.fromkeys([*passed, *used]))
+
+    def suspects(self, attempt: Attempt) -> list[str]:
+        """The names that may be to blame, the likeliest first."""
+        error = attempt.side.error if not attempt.side.taps else None
+        frames = error.frames[::-1] if error else [(each.path, each.first_line) for each in self.claim.stages]
+        lines = " ".join(_line(path, number) for path, number in frames[:3])
+        names = [each.split(".")[-1] for each in attempt.side.visit.get("reads", ()) if error]
+        names = list(dict.fromkeys(re.findall(r"\w+", lines) + names))
+        for name in names:
+            names += [
+                each for each in dict.fromkeys(self.guesses.uses.sources.get(name, ())) if each not in names
+            ]
+        # A default or a flag can be at fault too.
+        defaults = [name for each in self.entry.calls for name in each.parameters]
+        open_names = [*self.made_up(attempt)[::-1], *defaults]
+        return list(dict.fromkeys([*(each for each in names if each in open_names), *open_names]))
+
+    def _variations(self, attempt: Attempt, start: Choices) -> Iterator[dict[str, int]]:
+        """Deeper into the candidates of likely names than into those of others."""
+        steps = [
+            (rank + 1.5 * index, name, index)
+            for rank, name in enumerate(self.suspects(attempt))
+            for index in range(len(self.guesses.candidates(name)))
+            if index != attempt.choices.get(name, 0) and name not in start
+        ]
+        return ({**attempt.choices, name: index} for _, name, index in sorted(steps))
+
+    def switches(self, attempt: Attempt) -> dict[str, int]:
+        """For each switch that the route tests, its other setting."""
+        names = [*(name for each in self.entry.calls for name in each.parameters), *self.made_up(attempt)]
+        found: dict[str, int] = {}
+        for name in dict.fromkeys([*names, *attempt.side.visit.get("flags", ())]):
+            now = self.guesses.value(name, attempt.choices)
+            texts = [each for each in self.guesses.uses.of(name) if each.startswith("'") and "{" not in each]
+            others = {"True": ["False"], "False": ["True"]}.get(now, [each for each in texts if each != now])
+            options = self.guesses.candidates(name)
+            if others and others[0] in options:
+                found[name] = options.index(others[0])
+        return found
+
+    def with_names(self, attempt: Attempt, names: list[str]) -> Attempt:
+        """Again, comparing only those of the program's tensors that both sides have a name for."""
+        plan = attempt.plan | {"names": names}
+        return replace(attempt, plan=plan, side=self.runs.enter(plan))
+
+
+def is_of(claim: Claim, tap: Tap) -> bool:
+    return claim.place.holds([*tap.frames, *tap.stages])
+
+
+def _line(path: Path, number: int) -> str:
+    return linecache.getline(str(path), number)

@@ -1,0 +1,111 @@
+"""Answers the project's Python code when it looks for data that is not there."""
+
+from __future__ import absolute_import
+
+import codecs
+import io
+import os
+import sys
+import tempfile
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.lib.io import file_io
+
+from ...patching import wrap
+from ...places import own
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable
+
+    from .standins import Values
+
+TEXT_FILES = ("", ".csv", ".list", ".lst", ".tsv", ".txt")
+_exists, _listdir, _open = os.path.exists, os.listdir, io.open
+
+
+def _is_asked_by_project():
+    # type: () -> bool
+    frame = sys._getframe(3)  # type: Any
+    while os.path.basename(frame.f_code.co_filename).startswith(("file_io.", "deprecation.")):
+        frame = frame.f_back
+    return not frame.f_code.co_filename.startswith("<") and bool(own([(frame.f_code.co_filename, 0)]))
+
+
+def _is_path(path):
+    # type: (Any) -> bool
+    return isinstance(path, (str, type(b"".decode())))
+
+
+def make_up(values, is_active):
+    # type: (Values, Callable[[], bool]) -> None
+    """While the batches are sampled nothing is made up here, so that none of it shapes an example."""
+    busy = []  # type: list[bool]
+
+    def answering(is_missing, answer):
+        # type: (Callable[[str], bool], Callable[..., Any]) -> Callable[..., Any]
+        def wrapper(original, *arguments, **options):
+            # type: (Any, Any, Any) -> Any
+            if busy or not arguments or not _is_path(arguments[0]) or not is_active():
+                return original(*arguments, **options)
+            busy.append(True)
+            try:
+                is_ours = _is_asked_by_project() and is_missing(arguments[0])
+            finally:
+                busy.pop()
+            return answer(original, *arguments, **options) if is_ours else original(*arguments, **options)
+
+        return wrapper
+
+    def is_absent(path):
+        # type: (str) -> bool
+        return not _exists(path)
+
+    def is_bare(path):
+        # type: (str) -> bool
+        return not _exists(path) or (os.path.isdir(path) and not _listdir(path))
+
+    def listing(original, path):
+        # type: (Any, str) -> list[str]
+        # A folder of folders, as for classes, has them on its first level only.
+        names = values.get("<listing>")
+        is_inner = any(part in names for part in path.split(os.sep))
+        return list(values.get("<files>") if is_inner else names)
+
+    def walk(original, path, *arguments, **options):
+        # type: (Any, str, Any, Any) -> Any
+        names = listing(None, path)
+        folders = [name for name in names if "." not in name]
+        top = (path, folders, [name for name in names if "." in name])
+        return iter([top] + [(os.path.join(path, each), [], values.get("<files>")) for each in folders])
+
+    def list_file(original, path, *arguments, **options):
+        # type: (Any, str, Any, Any) -> Any
+        mode = arguments[0] if arguments else options.get("mode", "r")
+        lines = values.get("<lines>") if "r" in mode and os.path.splitext(path)[1] in TEXT_FILES else None
+        if lines:
+            path = os.path.join(tempfile.gettempdir(), "made-up-list.txt")
+            with _open(path, "wb") as file:
+                file.write("".join(line + "\n" for line in lines).encode("utf-8"))
+        return original(path, *arguments, **options)
+
+    def is_kind(is_file):
+        # type: (bool) -> Callable[..., bool]
+        return lambda original, path: bool(os.path.splitext(path)[1]) == is_file
+
+    present = answering(is_absent, lambda original, path: True)
+    for owner, name, wrapper in [
+        (os.path, "exists", present),
+        (os.path, "isfile", present),
+        (os.path, "isdir", answering(is_absent, is_kind(False))),
+        (os, "listdir", answering(is_bare, listing)),
+        (os, "walk", answering(is_bare, walk)),
+        (file_io, "file_exists_v2", present),
+        (file_io, "list_directory_v2", answering(is_bare, listing)),
+        (tf.io.gfile, "exists", present),
+        (tf.io.gfile, "listdir", answering(is_bare, listing)),
+        (sys.modules.get("__builtin__") or sys.modules["builtins"], "open", answering(is_absent, list_file)),
+        (io, "open", answering(is_absent, list_file)),
+        (codecs, "open", answering(is_absent, list_file)),
+    ]:
+        wrap(owner, name, wrapper)

@@ -1,0 +1,257 @@
+"""Runs one entry as far as its pipeline, and has the watch sample that."""
+
+from __future__ import absolute_import
+
+import importlib
+import os
+import sys
+import threading
+import time
+import traceback
+import types
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.client import session as session_module
+
+from ... import graphs
+from ...journal import describe
+from ...patching import wrap
+from ...pipeline import all_runners
+from ...places import own
+from . import disk, importing, standins
+from .leniency import Leniency, OtherPipeline, tensors_in
+from .statements import HOOK, Compiler, lines_run
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+    from ..watch import Watch
+    from .statements import Statement
+
+# A statement on the way to the pipeline may take this long, and one after it this long.
+SECONDS_BEFORE, SECONDS_AFTER = 8.0, 1.5
+SECONDS_IN_ALL = 45
+
+
+class Visit(object):
+    def __init__(self, job, watch):
+        # type: (dict[str, Any], Watch) -> None
+        self._plan = plan = dict(job["entry"], mirror=job["mirror"])
+        self._watch = watch
+        self._compiler = Compiler(plan["route"])
+        self._values = standins.Values(plan["values"], plan["forced"])
+        self._leniency = Leniency(plan, self._compiler.statements, self._values, self._stopped)
+        self._main = threading.current_thread()
+        self._frames = []  # type: list[Any]
+        self._result = None  # type: Any
+        self._earlier = set()  # type: set[Any]
+        self._entered_at = 0.0
+        self._report = {"other_reads": 0, "names": []}  # type: dict[str, Any]
+
+    def run(self):
+        # type: () -> None
+        """The process ends here."""
+        self._install()
+        try:
+            if self._plan["call"]:
+                self._call()
+            else:
+                self._run_script()
+        except BaseException as error:
+            traceback.print_exc()
+            trace = sys.exc_info()[2]  # type: Any
+            frames = own(traceback.extract_tb(trace))
+            while trace:
+                self._frames.append(trace.tb_frame)
+                trace = trace.tb_next
+            self._failed(dict(describe(error), frames=frames), error)
+        self._watch.finish("ended")
+
+    def _install(self):
+        # type: () -> None
+        builtins = sys.modules.get("__builtin__") or sys.modules["builtins"]
+        setattr(builtins, HOOK, self._leniency)
+        mirror = self._plan["mirror"]
+        sys.path[:1] = [mirror + root for root in self._plan["roots"]]
+        importing.install(self._compile)
+        standins.answer_command_lines(self._values)
+        disk.make_up(self._values, lambda: self._leniency.active)
+        wrap(session_module.BaseSession, "__init__", self._open_session)
+        self._watch.visit = self
+        timer = threading.Thread(target=self._time)
+        timer.daemon = True
+        timer.start()
+
+    def _compile(self, path):
+        # type: (str) -> Any
+        return self._compiler.compile(path, os.path.abspath(path)[len(self._plan["mirror"]) :])
+
+    def _call(self):
+        # type: () -> None
+        self._leniency.importing = True
+        module = importlib.import_module(self._plan["module"])
+        self._leniency.importing = False
+        self._entered_at = time.time()
+        self._earlier = {op for graph in self._watch.graphs for op in graph.get_operations()}
+        # Where the project spells a name of our vocabulary itself, only the callee must be the project's.
+        names = dict(self._values.vocabulary)
+        callee = self._plan["call"].partition("(")[0].partition(".")[0]
+        names[callee] = getattr(module, callee)
+        graph = tf.Graph() if tf.executing_eagerly() else tf.get_default_graph()
+        with graph.as_default():
+            self._result = eval(self._plan["call"], names)
+
+    def _run_script(self):
+        # type: () -> None
+        path = self._plan["mirror"] + self._plan["path"]
+        package = self._plan["module"].rpartition(".")[0]
+        if package:
+            importlib.import_module(package)
+        self._frames = [sys.modules["__main__"]]  # Python 2 clears a module that nothing holds.
+        module = sys.modules["__main__"] = types.ModuleType("__main__")
+        vars(module).update(__file__=path, __package__=package or None)
+        self._result = module
+        exec(self._compile(path), vars(module))
+
+    def _failed(self, failure, error):
+        # type: (dict[str, Any], BaseException) -> None
+        """What comes after the pipeline may fail, as long as it does so alike on both sides."""
+        statement = self._leniency.failed
+        self._report["halt"] = [statement.key if statement else None, failure["type"]]
+        self._report["reads"] = statement.reads if statement else []
+        if isinstance(error, SystemExit) and not error.code:
+            self._watch.finish("ended")
+        if self._plan["wanted"]:
+            is_after = self.has_arrived() and not (statement and self._leniency.is_fixed(statement))
+        else:
+            is_after = self._report["halt"] == self._plan["halt"]
+        self._watch.finish("stopped" if is_after else "crashed", failure)
+
+    def _stopped(self):
+        # type: () -> None
+        self._watch.finish("stopped")
+
+    def _time(self):
+        # type: () -> None
+        """Names a statement that takes too long. The parent then runs both sides without it."""
+        deadline = time.time() + SECONDS_IN_ALL
+        while self._leniency.active:
+            is_after = bool(self._plan["wanted"]) and self._has_passed()
+            limit = SECONDS_AFTER if is_after else SECONDS_BEFORE
+            slow = [each for each in self._running() if time.time() - each.since > limit and not each.imports]
+            if slow and self._plan["wanted"] and not self._leniency.is_fixed(slow[0]):
+                self._watch.abandon("stopped", dict(self.report(), slow=slow[0].key, is_after=is_after))
+            if time.time() > deadline:
+                self._watch.abandon("hung", self.report())
+            time.sleep(0.25)
+
+    def _open_session(self, original, session, *arguments, **options):
+        # type: (Any, Any, Any, Any) -> None
+        if self._leniency.importing:
+            session._session = None  # Its destructor reads this.
+            raise RuntimeError("no session runs while the module is imported")
+        original(session, *arguments, **options)
+
+    def _running(self):
+        # type: () -> list[Statement]
+        """Innermost first."""
+        frame, found = sys._current_frames().get(self._main.ident or 0), []  # type: Any, list[Statement]
+        started = list(self._leniency.started)
+        while frame:
+            path = os.path.abspath(frame.f_code.co_filename)[len(self._plan["mirror"]) :]
+            here = [
+                each for each in started if each.path == path and each.first <= frame.f_lineno <= each.last
+            ]
+            found += sorted(here, key=lambda each: each.last - each.first)
+            frame = frame.f_back
+        return found
+
+    def _has_passed(self):
+        # type: () -> bool
+        """Whether the statement that ends the pipeline has been run, or is running."""
+        path, first, _ = self._plan["wanted"]
+        statements = [each for each in self._compiler.statements if each.path == path]
+        around = [each for each in statements if each.first <= first <= each.last]
+        innermost = min(around, key=lambda each: each.last - each.first) if around else None
+        return bool(innermost and innermost.since > self._entered_at)
+
+    # The rest is for the watch.
+
+    def has_arrived(self):
+        # type: () -> bool
+        """Whether the pipeline that we came for is built. Only the old side is told where that is."""
+        if not self._plan["wanted"]:
+            return True
+        path, first, last = self._plan["wanted"]
+        ops = [op for graph in self._watch.graphs for op in graph.get_operations() if self.is_ours(op)]
+        places = {place for op in ops if op.op_def.is_stateful for place in own(graphs.frames(op))}
+        is_built = any(name == self._plan["mirror"] + path and first <= line <= last for name, line in places)
+        return is_built and any(map(graphs.is_tap, ops))
+
+    def is_ours(self, op):
+        # type: (Any) -> bool
+        """False for what a module built while it was imported."""
+        return op not in self._earlier
+
+    def before_read(self):
+        # type: () -> None
+        """The program is about to read a batch, which ends the visit unless it comes too soon."""
+        if self._report["other_reads"] < self._plan["other_reads"] or not self.has_arrived():
+            self._report["other_reads"] += 1
+            raise OtherPipeline
+        self.end()
+
+    def end(self):
+        # type: () -> None
+        self._leniency.active = False
+        frame = sys._current_frames().get(self._main.ident or 0)
+        while frame:
+            self._frames.append(frame)
+            frame = frame.f_back
+
+    def held(self, taps):
+        # type: (list[Any]) -> list[tuple[Any, list[Any]]]
+        """The taps worth sampling, each with what the entry returned of its batch, or else has a name for."""
+        taps = list(filter(self.is_ours, taps))
+        found = [(tap, _made_from(tap, self._result)) for tap in taps]
+        if not any(tensors for _, tensors in found):
+            wanted, named = self._plan["names"], self._names()
+            for name in sorted(named if wanted is None else set(named).intersection(wanted)):
+                for tap, tensors in found:
+                    made = _made_from(tap, named[name])
+                    tensors += made
+                    self._report["names"] += [name] * bool(made)
+        return [each for each in found if each[1]] or found
+
+    def _names(self):
+        # type: () -> dict[str, Any]
+        found = {}  # type: dict[str, Any]
+        frames = [each for each in self._frames if isinstance(each, types.FrameType)]
+        scopes = [each.f_locals for each in frames if own([(each.f_code.co_filename, 0)])]
+        for owner in [self._result] + [scope.get("self") for scope in scopes]:
+            found.update(getattr(owner, "__dict__", {}))
+        for scope in scopes:
+            found.update(scope)
+        return {name: value for name, value in found.items() if not name.startswith("_")}
+
+    def report(self):
+        # type: () -> dict[str, Any]
+        started = set(self._leniency.started)
+        return dict(
+            self._report,
+            used=self._values.used,
+            flags=self._values.flags,
+            forgiven=self._leniency.forgiven,
+            started=len(started),
+            ran=[] if self._plan["wanted"] else lines_run(self._compiler.statements, started),
+        )
+
+
+def _made_from(tap, value):
+    # type: (Any, Any) -> list[Any]
+    """The tensors in a value, if they come from this tap and from none within a pipeline."""
+    tensors = [each for each in tensors_in(value) if each.graph is tap.graph]
+    taps = set(filter(graphs.is_tap, graphs.ancestors([each.op for each in tensors], graphs.is_tap)))
+    is_ours = tap in taps and not any(taps.intersection(each.taps) for each in all_runners(tap.graph))
+    return tensors if is_ours else []

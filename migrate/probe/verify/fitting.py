@@ -1,0 +1,87 @@
+"""Searches for made-up data that a pipeline accepts, guided by its errors and its constants.
+
+A choice is one of: `image`, a height, width and channels; `scale`, a factor on the length of raw bytes;
+`length`, how many values a feature or line of varying length holds; `classes`, the bound of integers.
+"""
+
+from __future__ import absolute_import, division
+
+import re
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Iterator
+
+    from ..nodes import Graph
+
+MOST_TRIALS = 14
+LARGEST_SIDE = 2048
+
+
+def search(graph, failure):
+    # type: (Graph, Callable[[dict[str, Any]], str | None]) -> None
+    """`failure` tries some choices. The last ones that it is given stay."""
+    choices = {}  # type: dict[str, Any]
+    error = first = failure(choices)
+    tried = [choices]
+    while error and len(tried) < MOST_TRIALS:
+        fresh = (dict(choices, **each) for each in _remedies(error, choices, graph))
+        trial = next((each for each in fresh if each not in tried), None)
+        if trial is None:
+            break
+        tried.append(trial)
+        outcome = failure(trial)
+        if not outcome or _place(outcome) != _place(error):
+            choices, error = trial, outcome
+    if first and error and tried[-1] != choices:
+        failure(choices)
+
+
+def _place(error):
+    # type: (str) -> str
+    return re.sub(r"[-\d, ]+", "", error)
+
+
+def _remedies(error, choices, graph):
+    # type: (str, dict[str, Any], Graph) -> Iterator[dict[str, Any]]
+    shapes = [[int(each) for each in text.split(",")] for text in re.findall(r"\[(\d+(?:, ?\d+)+)\]", error)]
+    counts = [
+        int(each)
+        for each in re.findall(r"(\d+) values|(?:has|of|requires) (\d+)", error)
+        for each in each
+        if each
+    ]
+    has_images = any(
+        node.op.startswith("Decode") and node.op not in ("DecodeRaw", "DecodeCSV") for node in graph.nodes
+    )
+    if graph.of_kind("DecodeRaw"):
+        sizes = counts if len(counts) == 2 else [int(np.prod(each)) for each in shapes[1::-1]]
+        if len(sizes) == 2 and all(sizes):
+            yield {"scale": choices.get("scale", 1) * sizes[1] / sizes[0]}
+            yield {"scale": choices.get("scale", 1) * sizes[1]} if "multiple" in error else {"scale": 64}
+    if re.search("out of|outside|not in|label|ndices", error):
+        yield {"classes": 2}
+    for length in counts[1:] + [each[-1] for each in shapes] + [24, 1, 2, 4]:
+        if 0 < length < 5000 and (not has_images or "index" in error or "Key" in error):
+            yield {"length": length}
+    for shape in shapes + _sizes(graph) if has_images else []:
+        image = (shape[-3:] if shape[-1] <= 4 else shape[-2:] + [3]) if len(shape) > 2 else shape + [3]
+        if min(image[:2]) > 4 and max(image) <= LARGEST_SIDE:
+            yield {"image": image}
+    yield {"length": 24}
+    yield {"classes": 2}
+
+
+def _sizes(graph):
+    # type: (Graph) -> list[list[int]]
+    """Sizes that an image might have, from the graph's small integer constants."""
+    constants = [node for node in graph.of_kind("Const") if node.type_attr("dtype") == tf.int32]
+    values = [np.ravel(node.constant()).tolist() for node in constants]
+    vectors = [[each for each in value if 8 <= each <= LARGEST_SIDE] for value in values if len(value) <= 4]
+    sides = sorted({each for vector in vectors for each in vector}) or [248]
+    pairs = [vector[-2:] for vector in vectors if len(vector) >= 2]
+    roomy = [[sides[-1] + 32] * 2, [2 * sides[-1] + 32] * 2]
+    return roomy[:1] + pairs[:4] + [[sides[0], times * sides[-1]] for times in (1, 2, 3)] + roomy[1:]
