@@ -3,19 +3,24 @@
 import ast
 import re
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from migrate.analysis import written_cells
 from migrate.analysis.clusters import analyse
+from migrate.analysis.facts import versions
 from migrate.analysis.facts.legacy_calls import LEGACY_WORDS
-from migrate.model.declined import REPORT_IT
-from migrate.model.findings import CHECK_RULES, QUEUE_PIPELINE, Migration, Note, Place
+from migrate.model.declined import REPORT_IT, Declined
+from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration, Note, Place
+from migrate.model.pipeline import Cluster
 from migrate.rules.faults import faults, finding
+from migrate.rules.script import Fault
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.program import Program
 from migrate.source import lexer
+from migrate.source.notebook import Notebook
 from migrate.source.settings import Settings
 
 _IGNORE = re.compile(r"#\s*tfdata-migrate:\s*ignore(?:\[([^\]]*)\])?")
@@ -49,26 +54,38 @@ class Job:
         legacy = program.matching(LEGACY_WORDS, chosen)
         origins = Origins(program)
         clusters = analyse(origins, self._reached_from(legacy))
+        stopped: tuple[Note, ...]
+        try:
+            found, stopped = faults(origins, clusters), ()
+        except Exception as error:
+            found, stopped = [], _stopped("the search for faults", error, legacy[:1])
+        notice = versions.removed_call(origins, legacy) or versions.pinned(program.root, legacy)
         wanted = {}
         for cluster in clusters:
             places = [tree.note(each.node, "").place for each in cluster.pipelines]
             stages = [node for each in cluster.pipelines for node, _ in each.stages]
-            wanted[cluster] = self.only in (None, *places) and is_wanted(QUEUE_PIPELINE, stages)
+            wanted[_in_graph_mode(cluster, found)] = self.only in (None, *places) and is_wanted(
+                QUEUE_PIPELINE, stages
+            )
         migration = Migration((), ())
         if clusters:
             # libcst is slow to import, and many runs have no use for it.
             from migrate.rewrite.migration import plan
 
-            migration = plan(origins, wanted, self.may_edit, settings)
+            migration = plan(origins, wanted, self.may_edit, settings, notice)
         unreadable = [note for path, note in program.unreadable.items() if self.may_edit(path)]
-        migration = replace(migration, unreadable=tuple(unreadable))
-        try:
-            found = faults(origins, clusters) if any(map(settings.reports, CHECK_RULES[1:])) else []
-        except Exception as error:
-            notes = _stopped("the search for faults", error, legacy[:1])
-            return replace(migration, unreadable=(*migration.unreadable, *notes))
         more = [finding(each, migration.findings) for each in found if is_wanted(each.rule, [each.node])]
-        return replace(migration, findings=(*migration.findings, *more))
+        return replace(
+            migration,
+            findings=(*migration.findings, *more, *self._in_written_cells(origins, legacy)),
+            unreadable=(*unreadable, *stopped),
+            notices=(notice,) if notice and migration.findings else (),
+        )
+
+    def _in_written_cells(self, origins: Origins, legacy: list[Path]) -> Iterator[Finding]:
+        for module in filter(None, map(self.program.module, legacy)):
+            if isinstance(module.source, Notebook) and self.settings.reports(QUEUE_PIPELINE):
+                yield from written_cells.findings(origins, module.source)
 
     def _reached_from(self, legacy: list[Path]) -> list[Path]:
         """A helper's other callers have a say in its rewrite, and so have those that they share code with."""
@@ -78,6 +95,16 @@ class Job:
             found.update(fresh)
             pending += fresh
         return sorted(found)
+
+
+def _in_graph_mode(cluster: Cluster, found: Sequence[Fault]) -> Cluster:
+    """In eager mode the queues raised an error. `get_next()` would give one batch, again and again."""
+    for fault in found:
+        if fault.rule == "eager-mode" and fault.stage in cluster.calls and not cluster.declined:
+            reason = "eager execution is on, so the rewrite would give the same batch for ever"
+            next_step = "Call tf.compat.v1.disable_eager_execution() first, then run fix again."
+            return replace(cluster, declined=Declined(fault.node, reason, next_step))
+    return cluster
 
 
 def _stopped(work: str, error: Exception, paths: Sequence[Path]) -> tuple[Note, ...]:

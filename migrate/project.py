@@ -43,7 +43,7 @@ class Project:
 
             groups = program.imports.groups(legacy)
             sizes = {each & chosen: sum(len(program.code[path]) for path in each) for each in groups}
-            may_edit = partial(_may_edit, chosen.__contains__)
+            may_edit = partial(_may_edit, (chosen - program.borrowed).__contains__)
             migration = workers.run(job.Job(program, self.settings, may_edit), sizes, progress)
         unopened = [note for path, note in program.unopened.items() if path in chosen]
         return replace(migration, unreadable=(*unopened, *migration.unreadable))
@@ -53,7 +53,11 @@ class Project:
         from migrate import job, workers
 
         program = Program(self.root, files.gather(self.root, []))
-        modules = [path for path in program.code if path.suffix == ".py" and self.includes(path)]
+        modules = [
+            path
+            for path in program.code
+            if path.suffix == ".py" and self.includes(path) and path not in program.borrowed
+        ]
         legacy = program.matching(LEGACY_WORDS, modules)
         for group in program.imports.groups(legacy):
             program.forget()
@@ -110,7 +114,10 @@ class Workspace:
 
         settings = project.settings if vectorize is None else replace(project.settings, vectorize=vectorize)
         with workers.without_collector():
-            result = job.Job(program, settings, partial(_may_edit, project.includes), only).run([path])
+            may_edit = partial(
+                _may_edit, lambda each: project.includes(each) and each not in program.borrowed
+            )
+            result = job.Job(program, settings, may_edit, only).run([path])
         return workers.merged([result])
 
 

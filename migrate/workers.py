@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from migrate.job import Job
-from migrate.model.findings import FileChange, Finding, Migration
+from migrate.model.findings import Change, ChangeKind, FileChange, Finding, Migration, Note
 
 Group = frozenset[Path]
 # With less code than this outside the largest group, starting processes costs more than it saves.
@@ -112,11 +112,22 @@ def merged(results: Sequence[Migration]) -> Migration:
     def renumbered(each: Finding, result: Migration) -> Finding:
         return replace(each, change_set=numbers[id(result), each.change_set]) if each.change_set else each
 
+    notices = sorted({each for result in results for each in result.notices}, key=lambda n: n.place.order)[:1]
     return Migration(
-        tuple(renumbered(*pair) for pair in pairs),
+        _with_notices([renumbered(*pair) for pair in pairs], notices),
         tuple(sorted((each for result in results for each in result.files), key=lambda each: each.path)),
         tuple(
             sorted({each for result in results for each in result.unreadable}, key=lambda n: n.place.order)
         ),
         tuple(change_sets),
+        tuple(notices),
+    )
+
+
+def _with_notices(findings: list[Finding], notices: list[Note]) -> tuple[Finding, ...]:
+    """The first converted pipeline lists them, for the formats and programs that only know changes."""
+    first = next((each for each in findings if each.fixable and each.stages), None)
+    added = [Change(ChangeKind.VERSION, each.place, each.text) for each in notices]
+    return tuple(
+        replace(e, listed_changes=(*e.listed_changes, *added)) if e is first else e for e in findings
     )

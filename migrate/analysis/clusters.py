@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from migrate.analysis import surroundings
 from migrate.analysis.facts.reads import queue_argument
 from migrate.analysis.streams import Streams
 from migrate.analysis.tracing import queues, runners, stage_inputs
@@ -14,9 +15,9 @@ from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.analysis.tracing.inventory import QUEUES, Inventory
 from migrate.analysis.tracing.links import Links
 from migrate.analysis.vectorize.eligibility import vectorized
-from migrate.model.declined import internal_error
+from migrate.model.declined import Declined, internal_error
 from migrate.model.legacy import Kind, Trait
-from migrate.model.pipeline import Cluster, Entry, EntryKind, ExitKind, Pipeline, Runner
+from migrate.model.pipeline import Cluster, Entry, EntryKind, ExitKind, Pipeline, Runner, Stream
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
@@ -27,13 +28,21 @@ Upstream = dict[ast.expr, set[ast.AST]]
 
 
 def analyse(origins: Origins, paths: Iterable[Path]) -> list[Cluster]:
-    return [_with_proofs(origins, each) for each in _Analysis(origins, paths).clusters()]
+    analysis = _Analysis(origins, paths)
+    return [_completed(origins, each, analysis.streams) for each in analysis.clusters()]
 
 
-def _with_proofs(origins: Origins, cluster: Cluster) -> Cluster:
-    """Adds which of its streams can batch first."""
+def _completed(origins: Origins, cluster: Cluster, streams: list[Stream]) -> Cluster:
+    """Checks it against the program around it, and adds which of its streams can batch first."""
+    if cluster.declined:
+        return cluster
     try:
-        return cluster if cluster.declined else replace(cluster, vectorized=vectorized(origins, cluster))
+        surroundings.check(origins, cluster)
+        reseeded = frozenset(surroundings.reseeded(origins, cluster, streams))
+        changes = tuple(surroundings.changes(origins, cluster))
+        return replace(cluster, vectorized=vectorized(origins, cluster), changes=changes, reseeded=reseeded)
+    except Declined as declined:
+        return replace(cluster, declined=declined)
     except Exception as error:
         return replace(cluster, declined=internal_error(cluster.pipelines[0].node, error))
 

@@ -5,8 +5,17 @@ from dataclasses import replace
 from itertools import combinations
 
 from migrate.analysis.facts.reads import key_and_value, queue_argument
-from migrate.analysis.hazards import class_bodies, graph, python, stale_reads, zipped_sources
-from migrate.analysis.slicing.consequences import completed
+from migrate.analysis.hazards import (
+    class_bodies,
+    graph,
+    op_names,
+    python,
+    stale_reads,
+    unused_ops,
+    zipped_sources,
+)
+from migrate.analysis.slicing.consequences import completed, is_built_twice
+from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import precedes
 from migrate.analysis.slicing.selection import Selection
 from migrate.analysis.tracing.contracts import Contracts
@@ -21,7 +30,7 @@ from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import Function
 
 # The first that declines gives the reason.
-_HAZARDS = (class_bodies, graph, python, stale_reads, zipped_sources)
+_HAZARDS = (class_bodies, graph, python, stale_reads, zipped_sources, unused_ops, op_names)
 _SPLIT = "Batch once and split the batch, or give each batcher a reader of its own; then run fix again."
 _PLAIN_STATEMENTS = "Make the read and the batcher plain statements of one block, then run fix again."
 
@@ -73,6 +82,8 @@ class Streams:
             for each in exits:
                 _check_path(named_entry, each)
         mapped = Selection(self.contracts, named_entries, exits).mapped_code()
+        if any(stale_reads.clashes(mapped)) or any(python.crossed_blocks(mapped)):
+            mapped.stream = replace(mapped.stream, mapped_after=_early_place(mapped))
         for hazard in _HAZARDS:
             hazard.check(mapped)
         self.found.append(replace(completed(mapped), needs_initializer=graph.captures_table(mapped)))
@@ -171,6 +182,25 @@ class Streams:
     def _is_used_after(self, binding: scopes.Binding, statement: ast.If) -> bool:
         inside = all(tree.contains(statement, use) for use in scopes.uses_of(binding))
         return not inside or any(destinations.foreign_reads(self.flow.origins, binding))
+
+
+def _early_place(mapped: MappedCode) -> ast.stmt | None:
+    """The statement after which the map can run in the old order, if the batcher only lists its results."""
+    stream, region = mapped.stream, mapped.region
+    if stream.shared_body or len(region.exits) > 1 or is_built_twice(mapped):
+        return None
+    [exit_], after = region.exits, stream.branches[0].body.after
+    if not after or exit_.kind is not ExitKind.BATCH or exit_.replicas or not precedes(after, exit_):
+        return None
+    parts = [each for value in exit_.values for each in ast.walk(value) if isinstance(each, ast.expr)]
+    is_listing = all(isinstance(e, ast.Name | ast.List | ast.Tuple | ast.Dict | ast.Constant) for e in parts)
+    is_last = all(tree.start(each.entry.node) < tree.end(after) for each in stream.named_entries)
+    has_shapes = mapped.contracts.flow.inventory.calls[exit_.node].get("shapes")
+    return (
+        after
+        if is_listing and is_last and not has_shapes and region.needs(exit_) <= mapped.bindings
+        else None
+    )
 
 
 def _closing_exit(branch: list[ast.stmt], own: list[scopes.Binding], names: tuple[str, ...]) -> Exit:

@@ -6,12 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, count
+from pathlib import Path
 
 from migrate.semantic import tree
+from migrate.semantic.program import Program
 
 
 class Names:
-    def __init__(self) -> None:
+    def __init__(self, program: Program) -> None:
+        self._program = program
         self._words: dict[ast.AST, set[str]] = {}
         self._given: dict[ast.AST, list[tuple[str, ast.AST]]] = defaultdict(list)
 
@@ -33,7 +36,18 @@ class Names:
                 slice(source.start(scope), source.end(scope)) if isinstance(scope, ast.stmt) else slice(None)
             )
             self._words[scope] = set(re.findall(r"(?<![\w.])\w+", source.skeleton[span]))
+            if isinstance(scope, ast.Module):
+                self._words[scope] |= self._of_star_imports(source.path)
         return self._words[scope]
+
+    def _of_star_imports(self, path: Path) -> set[str]:
+        """A new global would reach those who import all names from here, or hide one that came that way."""
+        program = self._program
+        importers = program.matching(r"import\s*\*", program.imports.loaders_of(path) - {path})
+        words = {w for each in importers for w in re.findall(rb"\w+", program.code[each])}
+        for each in program.imports.loaded_by(path) if program.matching(r"import\s*\*", [path]) else ():
+            words.update(re.findall(rb"(?m)^(?:def |class )?(\w+)", program.code[each]))
+        return {each.decode() for each in words}
 
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:

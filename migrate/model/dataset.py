@@ -19,6 +19,8 @@ class Element:
     unwraps: bool = False
     # A tuple or a dictionary: only the running program knows.
     is_unknown: bool = False
+    # The old code had a plain dictionary with sorted keys here, whatever went into the queue.
+    sorts_keys: bool = False
 
 
 SINGLE = Element()

@@ -82,6 +82,11 @@ class ChangeKind(Enum):
     ORDER = auto()  # Which examples come together, or how many are prepared at once.
     RANDOM_VALUES = auto()
     START_UP = auto()  # What a session has to run first.
+    UNKNOWN_CODE = auto()  # Code that could not be followed now runs inside a map.
+    MEMORY = auto()
+    WORKERS = auto()
+    ERRORS = auto()  # What a bad record does to the program.
+    VERSION = auto()  # The project's TensorFlow cannot run the output.
 
 
 @dataclass(frozen=True)
@@ -151,3 +156,5 @@ class Migration:
     unreadable: tuple[Note, ...] = ()
     # What each change set does by itself, without the clean-up after it. Findings count them from 1.
     change_sets: tuple[tuple[FileChange, ...], ...] = ()
+    # What holds for the whole project, and is said once.
+    notices: tuple[Note, ...] = ()

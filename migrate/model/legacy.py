@@ -37,6 +37,8 @@ class Trait(Flag):
     JOINS = auto()
     BUCKETS = auto()
     PADS = auto()
+    # Unsupported calls.
+    RUNS = auto()  # Makes or registers a runner. Where its queue is a legacy call, it is part of that one.
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,37 @@ APIS = {
     "read_batch_record_features": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
     "read_keyed_batch_examples": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
     "read_keyed_batch_features": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
+    **dict.fromkeys(
+        (
+            *("read_keyed_batch_examples_shared_queue", "read_keyed_batch_features_shared_queue"),
+            *("single_pass_read", "RecordInput"),
+        ),
+        Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
+    ),
+    **dict.fromkeys(
+        ("numpy_input_fn", "pandas_input_fn", "enqueue_data", "_enqueue_data"),
+        Api(Kind.UNSUPPORTED, by_hand="Use Dataset.from_tensor_slices, then shuffle, repeat and batch."),
+    ),
+    **dict.fromkeys(
+        ("RandomWindowInputFn", "NumpyReader", "CSVReader", "TFExampleReader"),
+        Api(Kind.UNSUPPORTED, home=".timeseries", by_hand="Cut the series with Dataset.window."),
+    ),
+    "generator_input_fn": Api(Kind.UNSUPPORTED, by_hand="Use Dataset.from_generator."),
+    "queue_parsed_features": Api(Kind.UNSUPPORTED, by_hand="Use Dataset.prefetch."),
+    "rejection_sample": Api(Kind.UNSUPPORTED, by_hand="Use Dataset.filter with a random draw, then batch."),
+    "SequenceQueueingStateSaver": Api(Kind.UNSUPPORTED, by_hand="Cut the sequences with Dataset.window."),
+    "BigQueryReader": Api(Kind.UNSUPPORTED, by_hand="Use the BigQuery dataset of tensorflow-io."),
+    "QueueBase": Api(
+        Kind.UNSUPPORTED, by_hand="Build a dataset for each queue, and choose among the datasets."
+    ),
+    **dict.fromkeys(
+        ("QueueRunner", "FeedingQueueRunner", "add_queue_runner"),
+        Api(
+            Kind.UNSUPPORTED,
+            traits=Trait.RUNS,
+            by_hand="If it feeds examples, use a dataset. If not, mark it with `# tfdata-migrate: ignore`.",
+        ),
+    ),
 }
 
 

@@ -180,6 +180,15 @@ class Stream:
     needs_order: bool = False
     # All that it calls is known, and none of it keeps state.
     is_orderless: bool = False
+    # It calls code that could not be followed, which may keep state.
+    has_unknown_code: bool = False
+    # One of its random ops without a seed, if a graph seed is set.
+    draw_under_graph_seed: ast.expr | ast.stmt | None = None
+    # The map follows this statement, since its code cannot wait for the exit.
+    mapped_after: ast.stmt | None = None
+    # Reads of constant tensors whose values decide shapes, and choices whose branches give a list of one.
+    constants_in_shapes: tuple[ast.expr, ...] = ()
+    lists_of_one: tuple[ast.Call, ...] = ()
     changes: tuple[Change, ...] = ()
 
 
@@ -258,3 +267,7 @@ class Cluster:
     needs_initializer: bool
     # What `--vectorize` may do here.
     vectorized: Vectorized = field(default_factory=Vectorized)
+    # The streams whose maps need a seed of their own.
+    reseeded: frozenset[Stream] = frozenset()
+    # Those that follow from the program around the pipelines.
+    changes: tuple[Change, ...] = ()

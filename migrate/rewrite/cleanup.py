@@ -16,17 +16,6 @@ from migrate.semantic.scopes import Binding
 from migrate.source import lexer
 from migrate.source.text import Source
 
-# Code that may add runners which the analysis does not know of.
-_MAY_ADD_RUNNERS = re.compile(
-    r"import_meta_graph|saved_model\.loader|QUEUE_RUNNERS|QueueRunner\b|_input_fn\b|parallel_reader\.(?!get_data_files)"
-    r"|contrib\.(training|learn|timeseries)|weighted_resample|_producer\b|_batch_examples"
-    r"|\b(tensorlayer|sugartensor|tflearn|tensorpack|prettytensor|object_detection|seq2seq\.data|lmbspecialops)\b"
-)
-
-
-def may_add_runners(code: str) -> bool:
-    return bool(_MAY_ADD_RUNNERS.search(code) and _MAY_ADD_RUNNERS.search(lexer.skeleton(code)))
-
 
 def starts_in(origins: Origins, paths: Iterable[Path]) -> list[ast.Call]:
     modules = filter(

@@ -1,6 +1,7 @@
 """What all parts of one change set's rewrite share: drafts, names, and ways to say things."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -20,18 +21,31 @@ from migrate.rewrite.spelling import Spelling, spelling_at, uses_compat
 from migrate.semantic import scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.scopes import BindingKind
+from migrate.semantic.values import External
 from migrate.source import lexer
 from migrate.source.text import Source
 
 # What is written in one go: a producer, a stream, or an entry that no stage follows.
 Part = LegacyCall | Stream | Entry
+# The builtins that a star import from a library may replace.
+_IN_LIBRARIES = ("max", "min")
+_IN_TENSORFLOW = re.compile(r"tensorflow.*\.(tuple|range)")
 _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.Constant, ast.List, ast.Dict, ast.ListComp)
 
 
 class Context:
-    def __init__(self, origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized) -> None:
+    def __init__(
+        self,
+        origins: Origins,
+        cluster: Cluster,
+        names: Names,
+        vectorized: Vectorized,
+        stores_arrays_once: bool,
+    ) -> None:
         self.origins, self.cluster, self.names = origins, cluster, names
         self.vectorized = vectorized
+        # A one-shot iterator would put a second copy of large arrays in the graph.
+        self.stores_arrays_once = stores_arrays_once
         self.changes: list[Change] = []
         self.printed: dict[Part, list[PrintedStep]] = {}
         self._steps: list[PrintedStep] = []
@@ -39,6 +53,10 @@ class Context:
         self.guarded: set[ast.AST] = set()
         self._drafts: dict[tuple[Source, bool], Draft] = {}
         self._compat = uses_compat(origins, [call.node.func for call in cluster.calls.values()])
+
+    @property
+    def needs_initializer(self) -> bool:
+        return self.cluster.needs_initializer or self.stores_arrays_once
 
     @cached_property
     def managed_sessions(self) -> list[ast.Call]:
@@ -118,7 +136,13 @@ class Context:
                 draft.before(body[bool(ast.get_docstring(tree.source_of(node).tree))], [line, ""])
 
     def has_builtin(self, name: str, node: ast.AST) -> bool:
-        return all(each.kind is BindingKind.OUTSIDE for each in scopes.visible(name, node))
+        if any(each.kind is not BindingKind.OUTSIDE for each in scopes.visible(name, node)):
+            return False
+        stars = self.origins.star_imported(tree.source_of(node).tree, name)
+        return not any(
+            not isinstance(each, External) or name in _IN_LIBRARIES or _IN_TENSORFLOW.fullmatch(each.name)
+            for each in stars
+        )
 
     def builtin(self, name: str, node: ast.expr | ast.stmt) -> str:
         if not self.has_builtin(name, node):

@@ -1,5 +1,7 @@
 """Turns one cluster of pipelines into a change set."""
 
+from contextlib import suppress
+
 from libcst import ParserSyntaxError
 
 from migrate.editing.names import Names
@@ -9,13 +11,14 @@ from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Stream, Vectorized
 from migrate.rewrite.context import Context
 from migrate.rewrite.routes import Routes
-from migrate.rewrite.stages import producers, readers, vectorize
+from migrate.rewrite.stages import producers, readers, static_values, vectorize
 from migrate.rewrite.streams.entries import Entries
 from migrate.rewrite.streams.exits import Exits
 from migrate.rewrite.streams.parameters import MapInputs
 from migrate.rewrite.streams.signatures import Signatures
 from migrate.rewrite.streams.writer import StreamWriter
 from migrate.rewrite.targets.graph import GraphTarget
+from migrate.rewrite.targets.hosts import large_arrays
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
@@ -28,7 +31,14 @@ _IN_PLACE = {
 
 
 def convert(origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized) -> ChangeSet:
-    context = Context(origins, cluster, names, vectorized)
+    if large_arrays(origins, cluster):
+        with suppress(Declined), names.undone_on_error():
+            return _convert(Context(origins, cluster, names, vectorized, stores_arrays_once=True))
+    return _convert(Context(origins, cluster, names, vectorized, stores_arrays_once=False))
+
+
+def _convert(context: Context) -> ChangeSet:
+    cluster = context.cluster
     try:
         _write(context)
     except ParserSyntaxError:
@@ -46,6 +56,9 @@ def _write(context: Context) -> None:
     cluster, target = context.cluster, GraphTarget(context)
     target.begin()
     vectorize.write(context)
+    static_values.write(context)
+    for read in cluster.queue_reads.values():
+        readers.write_result_fields(context, read)
     for kind, write in _IN_PLACE.items():
         for call in (each for each in cluster.calls.values() if each.kind is kind):
             context.begin(call)

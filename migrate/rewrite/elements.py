@@ -36,6 +36,25 @@ def carried(context: Context, node: ast.expr) -> Element:
     raise _not_tensors(node)
 
 
+def has_sorted_keys(context: Context, node: ast.expr) -> bool:
+    """Whether it is always a plain dictionary that is spelled in the order which a queue gave back."""
+    for value in context.origins.with_mutations(node):
+        if not isinstance(value, ast.Dict):
+            return False
+        keys = [
+            each.value
+            for each in value.keys
+            if isinstance(each, ast.Constant) and isinstance(each.value, str)
+        ]
+        if len(keys) < len(value.keys) or keys != sorted(keys):
+            return False
+    return True
+
+
+def with_sorted_keys(context: Context, code: str, node: ast.expr | ast.stmt) -> str:
+    return f"{context.builtin('dict', node)}({context.builtin('sorted', node)}({code}.items()))"
+
+
 def check_field(found: Iterable[Structure], node: ast.expr | ast.stmt) -> None:
     """A dataset would stack a list, make a tensor of a number, and refuse an object."""
     kinds = set(found)

@@ -9,12 +9,13 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from migrate.analysis.facts import runner_sources
 from migrate.editing.draft import Draft
 from migrate.editing.names import Names
 from migrate.editing.safety import Inspector
 from migrate.model.declined import REPORT_IT, Declined, internal_error
 from migrate.model.edits import ChangeSet, Edit
-from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Refusal
+from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Note, Refusal
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Pipeline, Vectorized
 from migrate.rewrite import cleanup
@@ -26,14 +27,18 @@ from migrate.source.text import Source
 
 
 def plan(
-    origins: Origins, clusters: Mapping[Cluster, bool], may_edit: Callable[[Path], bool], settings: Settings
+    origins: Origins,
+    clusters: Mapping[Cluster, bool],
+    may_edit: Callable[[Path], bool],
+    settings: Settings,
+    notice: Note | None,
 ) -> Migration:
-    """`clusters` says which of them to convert.
+    """`clusters` says which of them to convert. `notice` holds for all of them.
 
     Each changed file is inspected once. After a flaw, it is inspected for each cluster, to blame one.
     """
     for inspects_each in (False, True):
-        run = _Run(origins, may_edit, settings, inspects_each)
+        run = _Run(origins, may_edit, settings, notice, inspects_each)
         for cluster, is_wanted in clusters.items():
             if is_wanted:
                 run.add(cluster)
@@ -46,12 +51,17 @@ def plan(
 
 class _Run:
     def __init__(
-        self, origins: Origins, may_edit: Callable[[Path], bool], settings: Settings, inspects_each: bool
+        self,
+        origins: Origins,
+        may_edit: Callable[[Path], bool],
+        settings: Settings,
+        notice: Note | None,
+        inspects_each: bool,
     ) -> None:
         self.origins, self.may_edit, self.settings = origins, may_edit, settings
-        self._inspects_each = inspects_each
-        self._names, self._inspector = Names(), Inspector()
-        self._may_add_runners = cache(cleanup.may_add_runners)
+        self._notice, self._inspects_each = notice, inspects_each
+        self._names, self._inspector = Names(origins.program), Inspector()
+        self._may_add_runners = cache(runner_sources.may_name_one)
         self._findings: list[Finding] = []
         self._edits: dict[Path, list[Edit]] = defaultdict(list)
         self._change_sets: list[tuple[FileChange, ...]] = []
@@ -113,8 +123,8 @@ class _Run:
         ]:
             reason = f"the rewrite also has to change {', '.join(outside)}, which this run leaves out"
             raise Declined(node, reason, "Run fix on the whole project, or name those files too.")
-        if self.settings.strict and change_set.changes:
-            listed = " ".join(each.text for each in change_set.changes)
+        if self.settings.strict and (change_set.changes or self._notice):
+            listed = " ".join(each.text for each in (*change_set.changes, self._notice) if each)
             reason = f"--strict allows no change of behaviour. {listed.removesuffix('.')}"
             raise Declined(node, reason, "If these changes are acceptable, run fix without --strict.")
         if self._overlaps(change_set.edits):
@@ -197,7 +207,11 @@ class _Run:
         related = program.imports.related(tree.source_of(start).path)
         if related & (self._legacy | set(program.unreadable)):
             return True
-        return any(self._may_add_runners(self._text_after(path)) for path in sorted(related))
+        return (
+            runner_sources.is_given_a_graph(self.origins, start)
+            or any(self._may_add_runners(self._text_after(path)) for path in sorted(related))
+            or any(runner_sources.calls_unknown_library(self.origins, path) for path in sorted(related))
+        )
 
     def _text_after(self, path: Path) -> str:
         if path in self._edits or path.suffix == ".ipynb":

@@ -1,6 +1,7 @@
 """Class families: what an attribute of an instance or class can be."""
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -37,6 +38,21 @@ class Classes:
             yield from self.origins.bound(binding)
         if not found and not stores:
             yield UNKNOWN
+        else:
+            yield from self._set_from_outside(instance, name)
+
+    def _set_from_outside(self, instance: Instance, name: str) -> Iterator[Value]:
+        """As in `data.mean = mean` and `Data.MEAN = mean`."""
+        family = {base for each in self.possible_classes(instance) for base in self.ancestry(each)}
+        pattern = rf"\.{re.escape(name)}(?=\s*=[^=])(?<!self\.{re.escape(name)})"
+        for module in self.origins.program.mentioning(pattern, near=instance.of, is_pattern=True):
+            for store in module.attributes.get(name, ()):
+                if isinstance(store.ctx, ast.Store) and not scopes.name_of(store):
+                    owners = {
+                        each.of if isinstance(each, Instance) else each
+                        for each in self.origins.of(store.value)
+                    }
+                    yield from self.origins.assigned(store) if owners & family else ()
 
     def stores(self, instance: Instance, name: str) -> list[Binding]:
         """Where the instance's methods assign or change an attribute."""

@@ -4,8 +4,10 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import cast
 
-from migrate.semantic import scopes, tree
+from migrate.semantic import dispatch, scopes, tree
+from migrate.semantic.arguments import call_given
 from migrate.semantic.origins import ANY, Origins, key_of, same_key
 from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
@@ -180,10 +182,12 @@ def _may_read(origins: Origins, node: ast.Attribute, binding: Binding) -> bool:
     return UNKNOWN in owners and not instances
 
 
-def runs_repeatedly(origins: Origins, function: Function, depth: int = 0) -> bool:
-    """Whether the project calls the function twice or, for a method, twice on one object."""
+def runs_repeatedly(origins: Origins, function: Function, on_one_object: bool = True, depth: int = 0) -> bool:
+    """Whether the function may run twice. For a method, `on_one_object` asks for twice on the same one."""
     calls = [call for call, _ in origins.calls.callers(function)]
-    is_method = bool(scopes.self_name(function))
+    is_method = on_one_object and bool(scopes.self_name(function))
+    if _has_hidden_calls(origins, function, calls):
+        return True
     for one, other in combinations(calls, 2):
         if (not is_method or _on_same_object(one, other)) and not tree.exclusive(one, other):
             return True
@@ -193,19 +197,65 @@ def runs_repeatedly(origins: Origins, function: Function, depth: int = 0) -> boo
             return True
         caller = tree.scope_of(call)
         inherits = not is_method or (isinstance(owner, ast.Name) and owner.id == scopes.self_name(call))
-        may_repeat = inherits and depth < 5 and getattr(caller, "name", "") != "__init__"
-        if may_repeat and isinstance(caller, Function) and runs_repeatedly(origins, caller, depth + 1):
+        is_new_object = on_one_object and getattr(caller, "name", "") == "__init__"
+        may_repeat = inherits and depth < 5 and not is_new_object and isinstance(caller, Function)
+        if may_repeat and runs_repeatedly(origins, cast(Function, caller), on_one_object, depth + 1):
             return True
     return False
 
 
+def _has_hidden_calls(origins: Origins, function: Function, calls: list[ast.Call]) -> bool:
+    """Whether something runs it whose calls cannot be counted: a library, an operator or a wrapper."""
+    if function.name.startswith("__") and function.name.endswith("__"):
+        return function.name != "__init__"
+    references = origins.calls.references(function)
+    if dispatch.is_property(function):
+        modules = origins.program.mentioning(function.name, near=function)
+        reads = [each for module in modules for each in module.attributes.get(function.name, ())]
+        return len(reads) > 1 or any(map(tree.loops_around, reads))
+    if any(dispatch.wrappers(origins, each) for each in function.decorator_list):
+        return True
+    if any(lambdas_around(origins, each) for each in calls):
+        return True
+    handed = [each for each in references if not tree.call_of(each) and origins.calls.names(each, function)]
+    ends = [
+        end for each in handed for trail in [follow(origins, each)] for end in (*trail.uses, *trail.escapes)
+    ]
+    return any(tree.call_of(each) not in calls and not _runs_once(origins, each) for each in ends)
+
+
+def _runs_once(origins: Origins, function: ast.AST) -> bool:
+    """Whether it is handed to a library that calls it once."""
+    call = call_given(function)
+    return bool(call and origins.external(call.func).endswith(("app.run", ".cond", ".while_loop")))
+
+
+def lambdas_around(origins: Origins, node: ast.AST) -> list[ast.Lambda]:
+    """Those that may run the node more than once."""
+    return [
+        each for each in tree.lineage(node) if isinstance(each, ast.Lambda) and not _runs_once(origins, each)
+    ]
+
+
 def _on_same_object(one: ast.Call, other: ast.Call) -> bool:
-    if ast.dump(one.func) != ast.dump(other.func) or not isinstance(one.func, ast.Attribute):
+    """Unless each is called on an object that is made for it."""
+
+    def maker(call: ast.Call) -> ast.AST | None:
+        owner = call.func.value if isinstance(call.func, ast.Attribute) else call
+        if isinstance(owner, ast.Call):
+            return None if tree.last_name(owner.func) == "super" else owner
+        bindings = (
+            scopes.bindings_of(owner) if isinstance(owner, scopes.Variable) and scopes.name_of(owner) else ()
+        )
+        made = [
+            getattr(tree.parent(b.node), "value", None) for b in bindings if b.kind is BindingKind.ASSIGNED
+        ]
+        return made[0] if len(made) == 1 and isinstance(made[0], ast.Call) else None
+
+    if any(tree.last_name(each.func) == "__init__" for each in (one, other)):
         return False
-    names = [each for call in (one, other) if isinstance(each := tree.receiver(call), ast.Name)]
-    if names and names[0].id != scopes.self_name(one):
-        return bool(scopes.bindings_of(names[0]) & scopes.bindings_of(names[1]))
-    return tree.scope_of(one) is tree.scope_of(other) and not isinstance(tree.receiver(one), ast.Call)
+    first, second = maker(one), maker(other)
+    return first is second or not (first and second)
 
 
 def _is_looped(call: ast.Call, owner: ast.expr | None) -> bool:

@@ -13,6 +13,7 @@ from migrate.semantic.arguments import Callee, unpacks
 from migrate.semantic.calls import Calls
 from migrate.semantic.classes import Classes
 from migrate.semantic.memo import Memo
+from migrate.semantic.module_settings import ModuleSettings
 from migrate.semantic.program import Program
 from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
@@ -41,7 +42,7 @@ class Origins:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.once = Memo()
-        self.calls, self.classes = Calls(self), Classes(self)
+        self.calls, self.classes, self.settings = Calls(self), Classes(self), ModuleSettings(self)
         self._plain, self._externals = cache(_without_mutations), cache(_externals)
 
     def of(self, node: ast.expr) -> Values:
@@ -62,7 +63,11 @@ class Origins:
     def _evaluate(self, node: ast.expr) -> Iterable[Value]:
         match node:
             case ast.Name() | ast.Attribute() if scopes.name_of(node):
-                return [each for binding in scopes.bindings_of(node) for each in self._read(binding, node)]
+                bindings = scopes.bindings_of(node)
+                found = [each for binding in bindings for each in self._read(binding, node)]
+                if isinstance(node, ast.Name) and any(map(_is_setting, bindings)):
+                    found += self.settings.of(tree.index_of(node), node.id)
+                return found
             case ast.Attribute():
                 return self.attribute(self.with_mutations(node.value), node.attr)
             case ast.Subscript(slice=ast.Slice()):
@@ -193,8 +198,8 @@ class Origins:
     def _member(self, location: Path, name: str) -> Iterable[Value]:
         module = self.program.at(location)
         bindings = scopes.scope(module.source.tree).bindings.get(name, []) if module else []
-        if found := [each for binding in bindings for each in self.bound(binding)]:
-            return found
+        if module and (found := [each for binding in bindings for each in self.bound(binding)]):
+            return [*found, *self.settings.of(module, name)]
         if self.program.imports.exists(location / name):
             return [Package(location / name)]
         return self._starred(module.source.tree, name, or_builtin=False) if module else [UNKNOWN]
@@ -211,6 +216,12 @@ class Origins:
             possible += found - {UNKNOWN}
         is_builtin = or_builtin and name in _BUILTINS
         return [External(f"builtins.{name}")] if is_builtin else possible or [UNKNOWN]
+
+    def star_imported(self, module: ast.Module, name: str) -> Values:
+        """What the module's star imports may supply under the name."""
+        statements = [tree.parent(each.node) for each in scopes.scope(module).bindings.get("*", [])]
+        modules = [each for s in statements for each in self._imported_from(cast(ast.ImportFrom, s))]
+        return self.attribute(frozenset(modules), name) - {UNKNOWN}
 
     def _imported(self, alias: ast.alias) -> Values:
         statement = tree.parent(alias)
@@ -285,6 +296,11 @@ class Origins:
             position = callee.positional.index(parameter) - len(call.args) + 1
             return self.item(self.with_mutations(last.value), position)
         return [UNKNOWN] if unpacks(call) else []
+
+
+def _is_setting(binding: Binding) -> bool:
+    is_own = binding.kind is BindingKind.ASSIGNED and not isinstance(binding.node, ast.alias)
+    return is_own and isinstance(tree.scope_of(binding.node), ast.Module)
 
 
 def _without_mutations(values: Values) -> Values:

@@ -3,14 +3,16 @@
 import ast
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from migrate.model.findings import Note
 from migrate.semantic import tree
+from migrate.semantic.graphs import reachable
 from migrate.semantic.imports import Imports
 from migrate.semantic.tree import Index
-from migrate.source import files
+from migrate.source import files, ignored
 from migrate.source.text import Unreadable
 
 
@@ -33,8 +35,24 @@ class Program:
             if path.suffix != ".ipynb":
                 self._raw[path] = raw
         self.imports = Imports(root, self.code, self._links)
+        # Git ignores these, and the project imports them. They are followed, but never changed.
+        self.borrowed = self._borrow(listing.ignored)
         self._modules: dict[Path, Index | None] = {}
         self._matches: dict[Path, dict[str, bool]] = {}
+
+    def _borrow(self, skipped: list[Path]) -> frozenset[Path]:
+        own, candidates = [*self.code], {}
+        for path in (each for each in ignored.modules_in(skipped) if each not in self.code):
+            with suppress(Unreadable):
+                candidates[path] = files.read(path)
+        if not candidates:
+            return frozenset()
+        imports = Imports(self.root, self.code | candidates, self._links)
+        found = frozenset(reachable(own, imports.imported_by)).intersection(candidates)
+        for path in found:
+            self._raw[path], self.code[path] = candidates[path], files.searchable(path, candidates[path])
+        self.imports = Imports(self.root, self.code, self._links)
+        return found
 
     def update(self, path: Path, raw: bytes | None) -> None:
         """Gives a file new bytes, or removes it. The other files are not parsed again."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from migrate.source import limits
+from migrate.source import ignored, limits
 from migrate.source.notebook import Notebook
 from migrate.source.text import Source, Unreadable
 from migrate.source.writing import JOURNAL, Unfinished
@@ -28,6 +28,8 @@ class Listing:
     files: list[Path] = field(default_factory=list)
     # Where each symbolic link to a source file or a folder leads.
     links: dict[Path, Path] = field(default_factory=dict)
+    # The files and folders that were left out because git ignores them.
+    ignored: list[Path] = field(default_factory=list)
 
 
 def project_root(folder: Path) -> Path:
@@ -44,9 +46,11 @@ def gather(root: Path, named: Sequence[Path]) -> Listing:
     """
     parts = [listing(each) if each.is_dir() else Listing([each]) for each in dict.fromkeys([root, *named])]
     own = dict.fromkeys(path for each in parts for path in each.files)
+    skipped = [path for each in parts for path in each.ignored if path not in own]
+    own |= dict.fromkeys(ignored.tracked(root) if skipped else ())
     links = {link: target for each in parts for link, target in each.links.items()}
     borrowed = [link for link, target in links.items() if target not in own and target.is_file()]
-    return Listing([*own, *borrowed], {link: links[link] for link in links if link not in borrowed})
+    return Listing([*own, *borrowed], {link: links[link] for link in links if link not in borrowed}, skipped)
 
 
 def listing(top: Path) -> Listing:
@@ -71,8 +75,8 @@ def listing(top: Path) -> Listing:
         for name in sorted(filter(lambda each: _may_be_source(entries[each]), entries), reverse=True):
             entry, child = entries[name], path / name
             if _ignored(child, entry.is_dir(follow_symlinks=False), ignores):
-                continue
-            if entry.is_symlink():
+                found.ignored.extend([child] * (not entry.is_symlink()))
+            elif entry.is_symlink():
                 found.links[child] = child.resolve()
             else:
                 pending.append((child, entry.is_dir(), ignores))

@@ -17,6 +17,7 @@ _MAGIC = re.compile(r"(?m)^[ \t]*+(?:[\w, ]++=[ \t]*+)?(?P<magic>[%!?](?:.*\\\n)
 # IPython takes these without their `%` in a cell of one line.
 _BARE_MAGIC = re.compile(r"\s*+(?:cat|cd|conda|cp|ls|mkdir|mv|pip|rm|run) ++[^\s=(\[][^\n]*+\s*+")
 _PYTHON_CELL_MAGIC = re.compile(r"\s*%%(?:time|capture|prun)\b")
+_WRITES_FILE = re.compile(r"\s*%%(?:write)?file\b.*\.py\b.*")
 _DECODER = json.JSONDecoder()
 
 
@@ -48,6 +49,12 @@ class Notebook(Source):
         magics = [line for line, parsed in zip(self.lines, code.split("\n"), strict=True) if line != parsed]
         self.hidden_words = set(re.findall(r"(?<![\w%!])\w+", "\n".join(magics)))
         return code
+
+    def written_cells(self) -> Iterator[tuple[int, str]]:
+        """The number and the code of each cell that is saved as a Python file."""
+        for number, cell in self._cells.items():
+            if magic := _WRITES_FILE.match(cell):
+                yield number + 1, _blanked(magic[0]) + cell[magic.end() :]
 
     def _cell_at(self, line: int) -> tuple[int, int]:
         """The number of the cell that holds a line of the text, and the line of its break."""

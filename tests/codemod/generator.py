@@ -37,6 +37,13 @@ STEPS = [
     "x = x + 1; y = y + 2",
     "y = y + tf.random_uniform([], 0, 1, tf.int64)",
     'print("step {i}")',
+    "depth{i} = tf.constant({k})\nx = x + tf.reduce_sum(tf.one_hot(y, depth{i}, dtype=tf.int64))",
+    "x = tf.cond(x > {k}, lambda: [x + y], lambda: [x])\nx = tf.reshape(x, [])",
+    "def wrap{i}(f):\n    return lambda v: tf.reshape(tf.py_func(f, [v], tf.int64), [])\n"
+    "@wrap{i}\ndef shift{i}(v):\n    return v + {k}\nx = shift{i}(x)",
+    "class Gain{i}(object):\n    def __getitem__(self, v):\n        return v * {k}\ny = Gain{i}()[y]",
+    "x = x + np.random.RandomState({k}).randint(9)",
+    'with tf.name_scope("step"):\n    x = tf.identity(x, name="named{i}")',
 ]
 
 
@@ -75,6 +82,7 @@ class Generator:
         shuffle = self.chance(0.3)
         self.is_ordered &= not shuffle
         epochs = self.value(self.random.choice([1, 2, 3]))
+        epochs = f"float({epochs})" if self.chance(0.2) else epochs
         return self.call(name, [data], num_epochs=epochs, shuffle=self.value(shuffle))
 
     def steps(self):
@@ -126,7 +134,11 @@ class Generator:
         # With a size that divides the data, no example is dropped, whatever the order.
         smaller = self.chance()
         size = self.value(self.random.choice([5, 7] if smaller else [2, 3, 4, 6]))
-        more = {"capacity": "20", "min_after_dequeue": "5"} if shuffles else {}
+        more = (
+            {"capacity": self.random.choice(["20", "2e1", "10 ** 8"]), "min_after_dequeue": "5"}
+            if shuffles
+            else {}
+        )
         more |= {} if is_join else {"num_threads": threads and self.value(threads)}
         more |= {"seed" if shuffles else "capacity": None, "allow_smaller_final_batch": self.value(smaller)}
         return self.call(
@@ -142,7 +154,9 @@ class Generator:
     def program(self):
         source, reading = ([line for each in part for line in each.split("\n")] for part in self.reading())
         reading += self.steps()
-        tensors = self.random.choice(["[x, y]", "(y, x)", "[x]", '{"x": x, "y": y}', "[x + y, x, [x, y]]"])
+        tensors = self.random.choice(
+            ["[x, y]", "(y, x)", "[x]", '{"x": x, "y": y}', "dict(y=y, x=x)", "[x + y, x, [x, y]]"]
+        )
         if source and self.chance(0.25):
             source = [f"queue = {self.function('make_queue', '', [*source, 'return queue'])}()"]
         if source and self.chance(0.45):
@@ -177,6 +191,11 @@ class Generator:
             body = [f"batch = {self.function('inputs', '', [*body, 'return batch'], may_leave=False)}()"]
         ending = "lab.show(batch, 40)" if self.is_ordered else "lab.show_set(batch)"
         self.modules["main"] = [f"lab.SETTINGS = {self.settings}", *self.modules["main"], *body, ending]
+        if self.chance(0.3):
+            self.modules["main"].insert(
+                0, self.random.choice(["from numpy import *", "tf.set_random_seed(1)"])
+            )
+        self.modules["main"].append("print(list(batch) if isinstance(batch, dict) else None)")
         others = [
             f"--- {name}.py\n" + "\n".join(lines) for name, lines in self.modules.items() if name != "main"
         ]

@@ -100,6 +100,8 @@ def test_coordinator_stays_if_the_program_asks_it(workshop):
         "tf.train.batch(tf.train.slice_input_producer([[1]]), 2, shared_name='s')",
         "tf.train.string_input_producer(['a']).dequeue()  # tfdata-migrate: ignore",
         "tf.train.import_meta_graph('old.meta')",
+        "lab.add_a_runner()",
+        "tf.train.SyncReplicasOptimizer(lab.optimizer, 1)",
         "tensorlayer.files.read_and_decode('data')",
     ],
 )

@@ -10,7 +10,10 @@ from migrate.semantic import arguments, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Mutation, Part, Value
 
-_CHANGING = {Effect.RANDOM, Effect.PY_FUNC, Effect.STREAM, Effect.PLACEHOLDER, Effect.VARIABLE, Effect.TABLE}
+_CHANGING = {
+    *(Effect.RANDOM, Effect.PY_FUNC, Effect.STREAM, Effect.PLACEHOLDER),
+    *(Effect.VARIABLE, Effect.TABLE, Effect.GRAPH),
+}
 # What these give does not follow their arguments.
 _SELF_CONTAINED = {
     Effect.STREAM,

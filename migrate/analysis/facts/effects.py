@@ -4,64 +4,21 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
-from functools import cache, partial
+from functools import partial
 
-from migrate.analysis.facts import legacy_calls
-from migrate.model.legacy import APIS, Kind
-from migrate.semantic import arguments, scopes, tree
+from migrate.analysis.facts import legacy_calls, library
+from migrate.analysis.facts.library import Effect
+from migrate.model.legacy import APIS, Kind, Trait
+from migrate.semantic import arguments, dispatch, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function
-from migrate.semantic.values import UNKNOWN, Method
+from migrate.semantic.values import UNKNOWN, Instance, Method, Part, Value
 
+__all__ = ["Effect", "Scan", "effects_of_call", "is_print", "may_be_function", "scan"]
 
-class Effect(Enum):
-    RANDOM = auto()
-    SEEDED = auto()
-    PY_FUNC = auto()
-    SUMMARY = auto()
-    COLLECTION = auto()
-    VARIABLE = auto()
-    TABLE = auto()
-    LOOKUP = auto()  # Uses a table, wherever that was made.
-    PLACEHOLDER = auto()
-    ASSERT = auto()
-    SESSION = auto()
-    PRINT = auto()
-    PYTHON_RANDOM = auto()
-    GPU = auto()
-    STREAM = auto()  # Takes the next element of a queue or iterator.
-    OPAQUE = auto()  # A call that could not be followed.
-    LIST_COND = auto()  # A tf.cond that unwraps a list of one outside a map, but not inside.
-
-
-_PURE_LAYERS = r"(?!.*\.(flatten|Flatten|one_hot_encoding|arg_scope|softmax|\w*[pP]ool\w*)$)"
-_TABLE = {
-    r"tf\.(?!.*(set_random_seed|set_seed|stateless_|initializer))"
-    r".*(random|truncated_normal|multinomial|dropout"
-    r"|sample_distorted_bounding_box|distributions\.).*": Effect.RANDOM,
-    r"tf\.(.*\.)?(py_func|py_function|numpy_function)": Effect.PY_FUNC,
-    r"tf\.(summary\.(scalar|image|histogram|audio|text|tensor_summary)"
-    r"|(.*\.)?(scalar|image|histogram|audio)_summary)": Effect.SUMMARY,
-    r"tf\.(add_to_collections?|losses\.\w+)": Effect.COLLECTION,
-    r"tf\.(.*\.)?(Variable|get_variable|get_local_variable|model_variable|local_variable|\w*global_step"
-    r"|assign|assign_add|assign_sub|scatter_update|count_up_to)": Effect.VARIABLE,
-    rf"{_PURE_LAYERS}(tf\.(.*\.)?(layers|metrics)\.\w+|(tf\.contrib\.slim|tf_slim)\."
-    r"(conv\w+|fully_connected|batch_norm|separable_conv\w+|variable))": Effect.VARIABLE,
-    r"tf\.(.*\.)?(\w*HashTable\w*|\w*VocabularyTable|\w+_table_from_\w+)": Effect.TABLE,
-    r"tf\.(.*\.)?(placeholder\w*|sparse_placeholder|learning_phase)": Effect.PLACEHOLDER,
-    r"tf\.(.*\.)?(Assert|assert_\w+)": Effect.ASSERT,
-    r"tf\.(.*\.)?(\w*Session|Supervisor|start_queue_runners)": Effect.SESSION,
-    r"(numpy\.)?random\.(?!seed).*": Effect.PYTHON_RANDOM,
-    r"builtins\.print|(tf\.)?logging\.\w+|sys\.std(out|err)\.write": Effect.PRINT,
-}
-_METHODS = {
-    **dict.fromkeys(("run", "eval"), Effect.SESSION),
-    **dict.fromkeys(("get_next", "dequeue", "dequeue_many", "dequeue_up_to"), Effect.STREAM),
-    **dict.fromkeys(("assign", "assign_add", "assign_sub", "minimize", "apply_gradients"), Effect.VARIABLE),
-    "add_to_collection": Effect.COLLECTION,
-    "lookup": Effect.LOOKUP,
-}
+# An effect and where it is or, without an effect, a function that runs.
+_Fact = tuple[Effect | None, ast.expr | ast.stmt]
+_TAKES_FUNCTIONS = re.compile(r".*\.(\w*cond|\w*case|while_loop|\w*map\w*|scan|fold[lr]|reduce|partial)")
 # Where the seed stands, for the ops that people give one by position.
 _SEED_AT = {
     **dict.fromkeys(("flip", "shuffle"), 1),
@@ -70,47 +27,56 @@ _SEED_AT = {
 }
 
 
-@cache
-def _effects_of_name(name: str) -> frozenset[Effect]:
-    return frozenset(effect for key, effect in _TABLE.items() if re.fullmatch(key, name))
-
-
 def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
     """What the call itself does, if it goes to a library."""
     names = origins.externals(call.func)
-    if not names:
-        return set() if origins.calls.callees(call) else _effects_of_unresolved(origins, call)
-    found = {effect for name in names for effect in _effects_of_name(name)}
-    if (name := legacy_calls.api_name(origins, call.func)) and APIS[name].kind in (Kind.BATCHER, Kind.SOURCE):
-        found.add(Effect.STREAM)
+    if name := legacy_calls.api_name(origins, call.func):
+        gives_examples = APIS[name].kind in (Kind.BATCHER, Kind.SOURCE, Kind.UNSUPPORTED)
+        return {Effect.STREAM} if gives_examples and not APIS[name].traits & Trait.RUNS else set()
+    found = {effect for name in names for effect in library.effects_of(name)}
+    if not names and not origins.calls.callees(call):
+        found = _effects_of_unresolved(origins, call)
+    elif UNKNOWN in origins.of(call.func) and not isinstance(call.func, ast.Attribute):
+        found.add(Effect.UNKNOWN)
     if Effect.RANDOM in found and _is_seeded(origins, call):
         found.add(Effect.SEEDED)
     if "tf.device" in names and call.args and "cpu" not in tree.text_of(call.args[0]).lower():
         found.add(Effect.GPU)
-    if "tf.cond" in names and _has_branch_with_list_of_one(call):
-        found.add(Effect.LIST_COND)
     return found
 
 
 def _effects_of_unresolved(origins: Origins, call: ast.Call) -> set[Effect]:
-    """A method of an unknown object is judged by its name."""
-    if not isinstance(call.func, ast.Attribute):
-        return {Effect.OPAQUE} if UNKNOWN in origins.of(call.func) else set()
-    if call.func.attr in _METHODS:
-        return {_METHODS[call.func.attr]}
-    is_read = call.func.attr in ("read", "read_up_to") and legacy_calls.is_reader(origins, call.func.value)
-    return {Effect.STREAM} if is_read else set()
+    """A method of an object that is not the project's, or a function that another call made."""
+    values, method = origins.of(call.func), call.func.attr if isinstance(call.func, ast.Attribute) else ""
+    if method in library.METHOD_EFFECTS:
+        return {library.METHOD_EFFECTS[method]}
+    if method in ("read", "read_up_to") and legacy_calls.is_reader(origins, tree.receiver(call)):
+        return {Effect.STREAM}
+    if method in library.READING_METHODS or method in scopes.MUTATORS:
+        return set()
+    return {effect for each in values for effect in _effects_of_calling(origins, each)}
+
+
+def _effects_of_calling(origins: Origins, value: Value) -> set[Effect]:
+    maker = value.of if isinstance(value, Part) else value
+    if isinstance(maker, ast.ClassDef | ast.Constant | ast.List | ast.Dict | ast.Set):
+        return set()
+    name = origins.external(maker.func) if isinstance(maker, ast.Call) else ""
+    if name == "functools.partial" and isinstance(maker, ast.Call):
+        return {Effect.SEEDED} if any(each.arg == "seed" for each in maker.keywords) else set()
+    if (
+        name
+        and library.builds_no_graph(name)
+        and not name.startswith(("functools.", "operator.", "builtins.getattr"))
+    ):
+        return set(library.effects_of(name) & {Effect.SYSTEM})
+    return {Effect.UNKNOWN, *library.effects_of(name) & {Effect.RANDOM, Effect.VARIABLE}}
 
 
 def _is_seeded(origins: Origins, call: ast.Call) -> bool:
     position = next((at for word, at in _SEED_AT.items() if word in tree.last_name(call.func)), 4)
     seed = arguments.argument(call, position, "seed")
     return bool(seed and not all(isinstance(v, ast.Constant) and v.value is None for v in origins.of(seed)))
-
-
-def _has_branch_with_list_of_one(cond: ast.Call) -> bool:
-    results = [each.body for each in arguments.every_argument(cond) if isinstance(each, ast.Lambda)]
-    return any(isinstance(each, ast.List | ast.Tuple) and len(each.elts) == 1 for each in results)
 
 
 def is_print(node: ast.AST) -> bool:
@@ -124,13 +90,15 @@ class Scan:
     effects: dict[Effect, list[ast.expr | ast.stmt]]
     # The project's functions that the code may run while it builds the graph.
     functions: list[Function]
+    # The same for lambdas that stand elsewhere.
+    lambdas: list[ast.Lambda]
 
     def has(self, *effects: Effect) -> bool:
         return any(each in self.effects for each in effects)
 
 
 def scan(origins: Origins, nodes: Iterable[ast.AST], skip: frozenset[ast.AST] = frozenset()) -> Scan:
-    found = Scan({}, [])
+    found = Scan({}, [], [])
     pending = list(nodes)
     for each in pending:
         facts = origins.once(("facts", each, skip), partial(_facts, origins, each, skip))
@@ -140,29 +108,101 @@ def scan(origins: Origins, nodes: Iterable[ast.AST], skip: frozenset[ast.AST] = 
             elif isinstance(node, Function) and node not in pending:
                 found.functions.append(node)
                 pending.append(node)
+            elif isinstance(node, ast.Lambda) and not tree.within(node, pending):
+                found.lambdas.append(node)
+                pending.append(node)
     return found
 
 
-def _facts(
-    origins: Origins, root: ast.AST, skip: frozenset[ast.AST]
-) -> Iterator[tuple[Effect | None, ast.expr | ast.stmt]]:
-    """The effects under the node and, without an effect, each function that it calls or hands on."""
-    for node in tree.walk_scope(root, skip):
+def _facts(origins: Origins, root: ast.AST, skip: frozenset[ast.AST]) -> Iterator[_Fact]:
+    decorators = root.decorator_list if isinstance(root, Function) else []
+    for each in decorators:
+        yield from _of_decorator(origins, each)
+    for node in tree.walk_scope(root, skip.union(decorators)):
+        yield from ((None, each) for each in dispatch.implicit_callees(origins, node))
         if isinstance(node, ast.Expr) and is_print(node):
             yield Effect.PRINT, node
-        if not isinstance(node, ast.Call):
-            continue
-        effects = effects_of_call(origins, node)
-        yield from ((effect, node) for effect in effects)
-        yield from (
-            (None, c.function) for c in origins.calls.callees(node) if isinstance(c.function, Function)
-        )
-        if Effect.PY_FUNC in effects:  # Its function runs later, on arrays.
-            continue
-        handed = [each for each in arguments.every_argument(node) if may_be_function(each)]
-        for value in (value for each in handed for value in origins.of(each)):
-            if isinstance(value, Function | Method):
-                yield None, value.function if isinstance(value, Method) else value
+        elif isinstance(node, ast.Call):
+            yield from _of_call(origins, node)
+        elif isinstance(node, ast.If | ast.Try) and _fills_attribute_once(node):
+            yield Effect.CACHE, node
+
+
+def _of_decorator(origins: Origins, decorator: ast.expr) -> Iterator[_Fact]:
+    name = dispatch.decorator_name(decorator)
+    if library.CACHING_DECORATORS.fullmatch(tree.last_name(name)):
+        yield Effect.CACHE, decorator
+    elif wrappers := dispatch.wrappers(origins, decorator):
+        yield from ((None, each) for each in wrappers)
+    elif not library.PLAIN_DECORATORS.fullmatch(origins.external(name)) and tree.last_name(name) != "setter":
+        yield Effect.UNKNOWN, decorator
+
+
+def _fills_attribute_once(statement: ast.If | ast.Try) -> bool:
+    """`if self.mean is None: self.mean = ...`, or the same with `try`."""
+    if isinstance(statement, ast.Try):
+        question: ast.AST = statement.body[0]
+        block = [each for handler in statement.handlers for each in handler.body]
+    elif isinstance(statement.test, ast.Compare | ast.UnaryOp):
+        question, block = statement.test, statement.body
+    else:
+        return False
+    asked = {
+        getattr(each, "attr", None) or getattr(each, "value", None)
+        for each in ast.walk(question)
+        if isinstance(each, ast.Attribute | ast.Constant)
+    }
+    stores = [each for each in block if isinstance(each, ast.Assign) and isinstance(each.value, ast.Call)]
+    return any(isinstance(each, ast.Attribute) and each.attr in asked for s in stores for each in s.targets)
+
+
+def _of_call(origins: Origins, call: ast.Call) -> Iterator[_Fact]:
+    effects = effects_of_call(origins, call)
+    yield from ((effect, call) for effect in effects)
+    yield from ((None, each.function) for each in origins.calls.callees(call))
+    if Effect.PY_FUNC in effects:  # Its function runs later, on arrays.
+        return
+    given = arguments.every_argument(call)
+    if _TAKES_FUNCTIONS.fullmatch(origins.external(call.func)):
+        handed = [each for argument in given for each in _possible_functions(argument)]
+    else:
+        handed = [each for each in given if may_be_function(each)]
+    for each in handed:
+        yield from _of_function(origins, each, call)
+    if any(_is_partial(origins, each) for each in origins.of(call.func)):
+        yield from _of_function(origins, call.func, call)
+
+
+def _possible_functions(node: ast.expr) -> Iterator[ast.expr]:
+    """The node, or the items of the list or dictionary that it spells."""
+    if isinstance(node, ast.List | ast.Tuple | ast.Dict):
+        for each in node.values if isinstance(node, ast.Dict) else node.elts:
+            yield from _possible_functions(each)
+    else:
+        yield node
+
+
+def _is_partial(origins: Origins, value: Value) -> bool:
+    return isinstance(value, ast.Call) and origins.external(value.func) == "functools.partial"
+
+
+def _of_function(origins: Origins, node: ast.expr, call: ast.Call, depth: int = 0) -> Iterator[_Fact]:
+    """For a value that the call may run."""
+    for name in origins.externals(node):
+        if name.startswith("tf."):
+            yield from ((effect, call) for effect in library.effects_of(name) - {Effect.UNKNOWN})
+        elif not library.builds_no_graph(name) and _TAKES_FUNCTIONS.fullmatch(origins.external(call.func)):
+            yield Effect.UNKNOWN, call
+    for value in origins.of(node):
+        if isinstance(value, Instance):
+            methods = origins.attribute(frozenset([value]), "__call__")
+            yield from ((None, each.function) for each in methods if isinstance(each, Method))
+        elif isinstance(value, Function | ast.Lambda | Method):
+            yield None, value.function if isinstance(value, Method) else value
+        elif isinstance(value, ast.Call | ast.List | ast.Tuple | ast.Dict) and depth < 3:
+            inner = value.args[:1] * _is_partial(origins, value) if isinstance(value, ast.Call) else [value]
+            for each in (item for whole in inner for item in _possible_functions(whole)):
+                yield from _of_function(origins, each, call, depth + 1)
 
 
 def may_be_function(node: ast.expr) -> bool:

@@ -58,7 +58,8 @@ def mentions(origins: Origins, module: Index) -> Iterator[tuple[ast.expr, str]]:
         names = APIS if alias.name == "*" else [alias.asname or alias.name] if alias.name in APIS else []
         nodes += [each for name in names for each in module.names.get(name, ())]
     for node in sorted(set(nodes), key=tree.start):
-        is_module = isinstance(tree.parent(node), ast.Attribute)  # slim.prefetch_queue.prefetch_queue
+        outer = tree.parent(node)  # As in slim.prefetch_queue.prefetch_queue.
+        is_module = isinstance(outer, ast.Attribute) and outer.attr != "from_list"
         if not is_module and _is_load(node) and (name := api_name(origins, node)):
             yield node, name
 

@@ -3,8 +3,11 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import partial
+from itertools import combinations
 
-from migrate.semantic import arguments, tree
+from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Index
 
@@ -45,8 +48,74 @@ def managed_sessions(origins: Origins, node: ast.AST) -> list[ast.Call]:
 
 
 def sets_graph_seed(origins: Origins, node: ast.AST) -> bool:
-    pattern = r"set_random_seed|random\.set_seed|tf_random_seed|graph\w*(\(\))?\.seed"
-    return any(origins.program.mentioning(pattern, near=node, is_pattern=True))
+    pattern = r"set_random_seed|set_seed|tf_random_seed|\.seed(?=\s*=[^=])"
+    modules = origins.program.mentioning(pattern, near=node, is_pattern=True)
+    return any(origins.once(("seeds", each), partial(_graph_seeds, origins, each)) for each in modules)
+
+
+def _graph_seeds(origins: Origins, module: Index) -> Iterator[ast.AST]:
+    yield from calls_in(origins, module, "set_random_seed", "set_seed")
+    for store in (each for each in module.attributes.get("seed", ()) if isinstance(each.ctx, ast.Store)):
+        makers = [tree.last_name(each.func) for each in origins.of(store.value) if isinstance(each, ast.Call)]
+        if re.search(r"(?i)graph|as_default", " ".join([tree.text_of(store.value), *makers])):
+            yield store
+    if "tf_random_seed" in module.source.skeleton:
+        yield module.source.tree
+
+
+def blocks_around(origins: Origins, node: ast.AST, name: str) -> list[ast.Call]:
+    """The calls of this name that open a `with` around the node, or around a call that leads to it."""
+
+    def callers(inner: ast.AST) -> list[ast.AST]:
+        function = tree.scope_of(inner)
+        found = origins.calls.callers(function) if isinstance(function, tree.Function) else []
+        return [call for call, callee in found if not callee.guessed]
+
+    if not any(origins.program.mentioning(name, near=node)):
+        return []
+    blocks = [each for place in reachable([node], callers) for each in tree.enclosing(place)[:-1]]
+    opened = [item.context_expr for each in blocks if isinstance(each, ast.With) for item in each.items]
+    return [each for each in opened if isinstance(each, ast.Call) and tree.last_name(each.func) == name]
+
+
+def may_start_again(start: ast.Call, starts: list[ast.Call]) -> bool:
+    """Whether the runners of one session may be started here a second time."""
+    session = arguments.argument(start, 0, "sess")
+    names = [each for each in ast.walk(session or start) if isinstance(each, ast.Name)]
+    made = [binding.node for each in names for binding in scopes.bindings_of(each)]
+    if any(not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(start)):
+        return True
+    own = scopes.bindings_of(session) if isinstance(session, ast.Name) else frozenset()
+    rivals = [each for each in starts if each is not start and not tree.exclusive(each, start)]
+    others = [arguments.argument(each, 0, "sess") for each in rivals]
+    return any(isinstance(each, ast.Name) and own & scopes.bindings_of(each) for each in others)
+
+
+def is_restarted(origins: Origins, start: ast.Call, starts: list[ast.Call]) -> bool:
+    """The same, also through a function that is given the session and runs more than once."""
+    function, session = tree.scope_of(start), arguments.argument(start, 0, "sess")
+    if may_start_again(start, starts):
+        return True
+    if not session or not isinstance(function, tree.Function):
+        return False
+    makers = [each for each in origins.of(session) if isinstance(each, ast.Call)]
+    calls = [call for call, _ in origins.calls.callers(function)]
+    for maker in (each for each in makers if not tree.contains(function, each)):
+        beside = [each for each in calls if tree.scope_of(each) is tree.scope_of(maker)]
+        if any(not tree.contains(loop, maker) for each in beside for loop in tree.loops_around(each)):
+            return True
+        if len(makers) == 1 and any(not tree.exclusive(*pair) for pair in combinations(beside, 2)):
+            return True
+    return False
+
+
+def local_variable_lists(origins: Origins, node: ast.AST) -> list[ast.Call]:
+    asked = [
+        arguments.call_given(key)
+        for key in collections_read(origins, node)
+        if tree.last_name(key) == "LOCAL_VARIABLES"
+    ]
+    return [*calls_near(origins, node, "local_variables", "get_local_variables"), *filter(None, asked)]
 
 
 def collections_read(origins: Origins, node: ast.AST) -> list[ast.expr]:

@@ -245,6 +245,8 @@ def _counted_by(origins: Origins, call: ast.Call) -> ast.expr | None:
     name = origins.external(call.func)
     if name.rpartition(".")[2] == "decode_csv":
         return arguments.argument(call, 1, "record_defaults")
+    if name.rpartition(".")[2] in ("py_func", "py_function", "numpy_function"):
+        return arguments.argument(call, 2, "Tout")
     return arguments.argument(call, 0, "tensor_list") if legacy_calls.has_trait(name, Trait.COLUMNS) else None
 
 

@@ -4,6 +4,7 @@ import ast
 
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.model.declined import Declined
+from migrate.model.legacy import Kind
 from migrate.model.pipeline import ExitKind
 from migrate.semantic import scopes, tree
 from migrate.semantic.scopes import BindingKind
@@ -31,6 +32,29 @@ def check(mapped: MappedCode) -> None:
         if isinstance(read, ast.Name) and read.id in mapped.region.scope.local and _skips_the_class(read):
             reason = f"`{read.id}` is a class attribute too, and in a function this would read that one"
             raise Declined(read, reason, INTO_A_FUNCTION)
+    for read in _read_by_new_lambdas(mapped):
+        reason = f"the class attribute `{read.id}` would go into a function, which cannot see it"
+        raise Declined(read, reason, INTO_A_FUNCTION)
+
+
+def _read_by_new_lambdas(mapped: MappedCode) -> list[ast.Name]:
+    """The class's attributes among the settings of readers, and among shapes."""
+    scope, inventory = mapped.region.scope, mapped.contracts.flow.inventory
+    upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node)
+    calls = [
+        each
+        for node, each in inventory.calls.items()
+        if node in upstream and tree.scope_of(node) is scope.node
+    ]
+    given = [
+        value
+        for call in calls
+        for name, value in call.arguments.items()
+        if name in ("shapes", "element_shape") or (call.kind is Kind.READER and name != "name")
+    ]
+    return [
+        e for each in given for e in scopes.reads_in(each) if isinstance(e, ast.Name) and e.id in scope.local
+    ]
 
 
 def _changing(mapped: MappedCode) -> set[str]:

@@ -1,6 +1,7 @@
 """Checks that moved code builds a graph that behaves inside `map` as it did outside."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 
 from migrate.analysis.facts import effects
@@ -13,6 +14,7 @@ from migrate.semantic import scopes, tree
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.values import Instance, Package, Value
 
+_BRANCHES = re.compile(r"tf\.(cond|case|switch_case|while_loop|map_fn)")
 _REFUSED = {
     Effect.VARIABLE: ("makes or assigns a variable", ON_THE_BATCH),
     Effect.TABLE: ("makes a lookup table, which nothing would initialize", "Make it first and pass it in."),
@@ -23,9 +25,13 @@ _REFUSED = {
         "Remove the device scope, then run fix again.",
     ),
     Effect.STREAM: ("takes from another queue or iterator", ZIP_BY_HAND),
-    Effect.LIST_COND: (
-        "has a tf.cond that returns a list of one",
-        "Return the bare tensor, then run fix again.",
+    Effect.GRAPH: (
+        "takes something from the graph, which may be a variable or a placeholder",
+        "Pass the tensor itself, or apply it to the batch; then run fix again.",
+    ),
+    Effect.CACHE: (
+        "keeps a result for later calls, and a tensor from inside a map is of no use outside",
+        "Make the value above the read and pass it in, then run fix again.",
     ),
 }
 
@@ -36,6 +42,7 @@ def check(mapped: MappedCode) -> None:
             raise Declined(node, f"per-example code {what}", next_step)
     if mapped.draws_under_graph_seed:
         _check_draws_once(mapped)
+        _check_draws_in_branches(mapped)
     region = mapped.region
     for read, seen in (each for node in mapped.code for each in region.reads(node)):
         given = [b for b in seen - region.entering if b.kind is BindingKind.PARAMETER and region.is_own(b)]
@@ -54,14 +61,39 @@ def _check_draws_once(mapped: MappedCode) -> None:
             raise Declined(mapped.scan.effects[Effect.RANDOM][0], reason, next_step)
 
 
+def _check_draws_in_branches(mapped: MappedCode) -> None:
+    """Inside a map each branch and loop body is a graph of its own, which numbers its random ops afresh."""
+    origins, found = mapped.origins, mapped.scan.effects
+    draws = [each for each in found[Effect.RANDOM] if each not in found.get(Effect.SEEDED, ())]
+    for call in (each for each in mapped.calls if _BRANCHES.fullmatch(origins.external(each.func))):
+        handed = effects.scan(origins, [call])
+        bodies = [
+            *handed.functions,
+            *handed.lambdas,
+            *(e for e in ast.walk(call) if isinstance(e, ast.Lambda)),
+        ]
+        home = tree.scope_of(call)
+        is_repeated = tree.loops_around(call) or (
+            home in mapped.scan.functions
+            and sum(each.function is home for other in mapped.calls for each in origins.calls.callees(other))
+            > 1
+        )
+        for draw in (each for each in draws if tree.within(each, bodies)):
+            if is_repeated or len(draws) > 1:
+                reason = (
+                    "under a graph seed, this draw in a branch or loop would repeat another one in the map"
+                )
+                raise Declined(draw, reason, "Draw the value before the branch, then run fix again.")
+
+
 def captures_table(mapped: MappedCode) -> bool:
     """A one-shot iterator cannot hold a table. Any other capture that can change is declined."""
     here = {*mapped.code, *mapped.sources}
-    everywhere = here | set(mapped.scan.functions)
+    everywhere = here | {*mapped.scan.functions, *mapped.scan.lambdas}
     upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node)
     found = mapped.scan.has(Effect.LOOKUP)
     outer = [(*each, here) for node in mapped.code for each in _outer_reads(mapped, node, here)]
-    for function in mapped.scan.functions:
+    for function in (*mapped.scan.functions, *mapped.scan.lambdas):
         outer += [(*each, everywhere) for each in _outer_reads(mapped, function, everywhere)]
         # Default arguments were evaluated where the function was defined.
         outer += [(each, mapped.origins.with_mutations(each), here) for each in function.args.defaults]

@@ -17,7 +17,7 @@ from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.scopes import Binding, BindingKind
 
 _RETURN_IT = "Return the value instead, then run fix again."
-_SCOPES = ("name_scope", "variable_scope", "arg_scope", "device")
+_SCOPES = ("name_scope", "variable_scope", "device")
 
 
 def check(mapped: MappedCode) -> None:
@@ -67,24 +67,30 @@ def _check_surroundings(mapped: MappedCode) -> None:
 
 def _check_blocks(mapped: MappedCode) -> None:
     """Moved code must not leave or enter a `with` or `try` that does more than name things."""
+    for block in crossed_blocks(mapped):
+        reason = "this block holds only a part of the pipeline, and does more than set a scope"
+        raise Declined(block, reason, "Put the whole pipeline inside or outside it, then run fix again.")
+
+
+def crossed_blocks(mapped: MappedCode) -> Iterator[ast.stmt]:
     for unit in [*mapped.units, *mapped.region.collecting]:
         for exit_ in (each for each in mapped.region.exits if not tree.exclusive(unit, each.node)):
-            crossed = set(tree.enclosing(unit)[:-1]) ^ set(tree.enclosing(exit_.statement)[:-1])
+            place = mapped.stream.mapped_after or exit_.statement
+            crossed = set(tree.enclosing(unit)[:-1]) ^ set(tree.enclosing(place)[:-1])
             for block in sorted(crossed, key=tree.start):
                 if isinstance(block, ast.Try) or not _only_scopes(
                     block, entered=not tree.contains(block, unit)
                 ):
-                    reason = "this block holds only a part of the pipeline, and does more than set a scope"
-                    raise Declined(
-                        block, reason, "Put the whole pipeline inside or outside it, then run fix again."
-                    )
+                    yield block
 
 
 def _only_scopes(block: ast.stmt, entered: bool) -> bool:
     opened = [each.context_expr for each in block.items] if isinstance(block, ast.With) else []
     names = [tree.last_name(each.func) if isinstance(each, ast.Call) else "" for each in opened]
-    # Code may move into a session's block, which only sets a default.
-    return all(name in _SCOPES or (entered and name.endswith("Session")) for name in names)
+    # A session's block only sets a default. An arg_scope that code leaves is opened again inside the map.
+    return all(
+        name in _SCOPES or (name.endswith("Session") if entered else name == "arg_scope") for name in names
+    )
 
 
 def _check_state(mapped: MappedCode) -> None:
@@ -103,6 +109,8 @@ def _check_state(mapped: MappedCode) -> None:
 def _may_be_seen_outside(mapped: MappedCode, read: scopes.Variable, inside: list[ast.AST]) -> bool:
     seen = [b for b in scopes.bindings_of(read) if b.kind is not BindingKind.MUTATED]
     own = [b for b in seen if b in mapped.region.entering or tree.within(b.node, inside)]
+    if any(map(_has_lasting_default, own)):
+        return True
     outer = [
         b
         for b in seen
@@ -110,6 +118,14 @@ def _may_be_seen_outside(mapped: MappedCode, read: scopes.Variable, inside: list
     ]
     is_field = isinstance(read, ast.Attribute) and not own
     return bool(outer or is_field) and not _is_plain_fill(mapped, outer)
+
+
+def _has_lasting_default(binding: Binding) -> bool:
+    """As in `def mean(cache=[])`."""
+    function = scopes.home_of(binding)
+    if not isinstance(binding.node, ast.arg) or not isinstance(function, tree.Function):
+        return False
+    return isinstance(arguments.Callee(function).default(binding.node), ast.List | ast.Dict | ast.Call)
 
 
 def _is_changed(mapped: MappedCode, read: scopes.Variable) -> bool:
@@ -137,7 +153,12 @@ def _is_plain_fill(mapped: MappedCode, outer: list[Binding]) -> bool:
     uses = [use for b in outer for use in destinations.all_reads(mapped.origins, b)]
     start = min(tree.start(tree.statement_of(each)) for each in mapped.code)
     earlier = [use for use in uses if tree.scope_of(use) is region.scope.node and tree.start(use) < start]
-    return all(use in earlier or tree.within(use, inside) for use in uses)
+    private = [
+        e
+        for e in mapped.scan.functions
+        if all(tree.within(r, inside) for r in mapped.origins.calls.references(e))
+    ]
+    return all(use in earlier or tree.within(use, [*mapped.code, *private]) for use in uses)
 
 
 def _keeps_its_order(mapped: MappedCode, read: scopes.Variable) -> bool:

@@ -1,66 +1,167 @@
-"""Moved code runs at `map`, after the statements that stay. Those must not change what it reads."""
+"""Moved code runs at `map`, after the statements that stay. Neither may change what the other uses."""
 
 import ast
+import re
 from collections.abc import Hashable, Iterable, Iterator
 
-from migrate.analysis.facts import effects
+from migrate.analysis.facts import effects, library
 from migrate.analysis.facts.effects import Effect
+from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.analysis.slicing.consequences import is_built_twice
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import limit_of
 from migrate.model.declined import Declined
-from migrate.semantic import scopes, tree
+from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.scopes import BindingKind
+from migrate.semantic.values import Instance, Part, Value
 
+_ANYTHING = "variables that it does not name"
+_REFLECTION = ("globals", "vars", "exec", "execfile", "reload")
 _RANDOM_STATE = "the state of Python's random numbers"
+_SHARED_STATE = {Effect.SYSTEM: "files or the environment", Effect.UNKNOWN: "the state of unknown code"}
+_CHANGES_ARGUMENT = re.compile(
+    r"builtins\.(setattr|delattr|next)|numpy\.(copyto|put\w*|place|fill_diagonal|\w+\.at)|.*\.shuffle"
+    r"|(heapq|bisect|operator|itertools|json|c?[pP]ickle|csv)\..*"
+)
+_IMMUTABLE = {Structure.TENSOR, Structure.INTEGER, Structure.FLOAT, Structure.TUPLE, Structure.NONE}
 
 
 def check(mapped: MappedCode) -> None:
-    region = mapped.region
-    for unit in region.staying(set(mapped.units)):
-        waits = [each for each in region.exits if tree.start(unit) < limit_of(each)]
-        delayed = [each for each in mapped.code if tree.start(each) < tree.start(unit)]
-        if waits and delayed and (clash := set(_writes(mapped, unit)) & set(_reads(mapped, delayed))):
-            what = min(each if isinstance(each, str) else "a container or iterator" for each in clash)
-            reason = f"this changes {what}, after per-example code has read it"
-            raise Declined(
-                unit, reason, "Move this statement above the read or below the batcher, then run fix again."
-            )
+    for unit, what in clashes(mapped):
+        reason = f"this changes {what}, after per-example code has read it"
+        raise Declined(
+            unit, reason, "Move this statement above the read or below the batcher, then run fix again."
+        )
     shared_body = mapped.stream.shared_body
     if shared_body and shared_body.outside and not shared_body.outside_from:
-        for node in effects.scan(mapped.origins, shared_body.body.statements).effects.get(
-            Effect.PYTHON_RANDOM, ()
-        ):
+        _check_draws_nothing(mapped, [*shared_body.body.statements], Effect.PYTHON_RANDOM)
+    elif is_built_twice(mapped):
+        _check_draws_nothing(mapped, mapped.code)
+
+
+def _check_draws_nothing(mapped: MappedCode, code: list[ast.AST], *more: Effect) -> None:
+    for counter in _counters(mapped, code):
+        reason = "this would count twice, since the code is built for the batches and again outside them"
+        raise Declined(counter, reason, "Count above the read, then run fix again.")
+    for node in _with_callees(mapped, code):
+        found = effects.effects_of_call(mapped.origins, node) if isinstance(node, ast.Call) else set()
+        is_drawn = found.intersection(more) or _RANDOM_STATE in _shared_state(mapped, node)
+        if isinstance(node, ast.expr) and (is_drawn or _advances(mapped, node, code)):
             reason = "this Python random value would be drawn twice: for the batches and outside them"
             raise Declined(node, reason, "Draw it above the read, then run fix again.")
 
 
+def _counters(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.Attribute]:
+    """The attributes that the code's callees count up or change in place."""
+    for node in _with_callees(mapped, code):
+        if (
+            isinstance(node, ast.Attribute)
+            and isinstance(node.ctx, ast.Store)
+            and not tree.within(node, code)
+        ):
+            statement = tree.statement_of(node)
+            reads = [e for e in ast.walk(statement) if isinstance(e, ast.Attribute) and scopes.is_read(e)]
+            if any(
+                e.attr == node.attr and Structure.TENSOR not in structures_of(mapped.origins, e)
+                for e in reads
+            ):
+                yield node
+
+
+def _advances(mapped: MappedCode, node: ast.expr, code: list[ast.AST]) -> bool:
+    """Whether it is a generator of random numbers, or an open file, from outside the code."""
+    if (
+        not isinstance(node, scopes.Variable)
+        or not tree.method_call_on(node)
+        or not _may_change(mapped, node)
+    ):
+        return False
+    makers = [
+        each for each in _objects(mapped, node) if isinstance(each, ast.Call) and not tree.within(each, code)
+    ]
+    return any(
+        effects.effects_of_call(mapped.origins, e) & {Effect.PYTHON_RANDOM, Effect.SYSTEM} for e in makers
+    )
+
+
+def clashes(mapped: MappedCode) -> Iterator[tuple[ast.stmt, str]]:
+    """The statements that moved code cannot wait for, each with what is at stake."""
+    region, early = mapped.region, mapped.stream.mapped_after
+    limit = tree.end(early) if early else max(map(limit_of, region.exits))
+    staying: list[ast.expr | ast.stmt] = [*region.staying(set(mapped.units))]
+    # The batcher's other arguments, and sources further down, are evaluated outside the map too.
+    calls = [each.node for each in region.exits if isinstance(each.node, ast.Call) and not early]
+    staying += [
+        a
+        for c in calls
+        for a in arguments.every_argument(c)
+        if not any(tree.contains(a, v) or tree.contains(v, a) for v in region.values)
+    ]
+    for unit in staying:
+        delayed = [each for each in mapped.code if tree.start(each) < tree.start(unit)]
+        if delayed and tree.start(tree.statement_of(unit)) <= limit and not isinstance(unit, tree.Function):
+            clash = set(_writes(mapped, [unit])) & set(_reads(mapped, delayed))
+            changed = {each for each in _writes(mapped, delayed) if not isinstance(each, str)}
+            changed |= {f"the attribute `{each.attr}`" for each in _counters(mapped, delayed)}
+            clash |= changed.intersection(_reads(mapped, [unit])) if changed else set()
+            if clash:
+                yield (
+                    tree.statement_of(unit),
+                    min(e if isinstance(e, str) else "a container or iterator" for e in clash),
+                )
+
+
 def _with_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.AST]:
     """Constructors are left out: what they store goes on a new object."""
-    functions = [
-        each
-        for each in effects.scan(mapped.origins, code, mapped.sources).functions
-        if each.name != "__init__"
-    ]
-    return (node for root in (*code, *functions) for node in tree.walk_scope(root, mapped.sources))
+    found = effects.scan(mapped.origins, code, mapped.sources)
+    functions = [each for each in found.functions if each.name != "__init__"]
+    roots = (*code, *functions, *found.lambdas)
+    return (node for root in roots for node in tree.walk_scope(root, mapped.sources))
 
 
-def _writes(mapped: MappedCode, unit: ast.stmt) -> Iterator[Hashable]:
-    for node in () if isinstance(unit, tree.Function | ast.ClassDef) else _with_callees(mapped, [unit]):
+def _writes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
+    for node in _with_callees(mapped, [each for each in code if not isinstance(each, ast.ClassDef)]):
         if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
             yield f"the attribute `{node.attr}`"
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             scope = scopes.scope_at(node)
             if scope is mapped.region.scope or node.id in scope.declared:
                 yield f"`{node.id}`"
-        if isinstance(node, scopes.Variable) and scopes.changes_contents(node):
-            is_field = isinstance(scopes.mutation_of(node), ast.Attribute)
-            yield from () if is_field else _objects(mapped, node)
-        yield from _draws(mapped, node)
+        elif isinstance(node, ast.Call) and tree.last_name(node.func) == "setattr" and node.args[1:]:
+            names = [each.value for each in mapped.origins.of(node.args[1]) if isinstance(each, ast.Constant)]
+            yield from (form.format(name) for name in names for form in ("the attribute `{}`", "`{}`"))
+        elif isinstance(node, ast.Call) and tree.last_name(node.func) in _REFLECTION:
+            yield _ANYTHING
+        if isinstance(node, scopes.Variable) and _may_change(mapped, node):
+            yield from _objects(mapped, node)
+        yield from _shared_state(mapped, node)
+
+
+def _may_change(mapped: MappedCode, node: scopes.Variable) -> bool:
+    """Unless what is done with the object is known to leave it as it is."""
+    origins, outer = mapped.origins, tree.parent(node)
+    if scopes.changes_contents(node):
+        return not isinstance(scopes.mutation_of(node), ast.Attribute)
+    if isinstance(outer, ast.AugAssign) and outer.target is node:
+        return not structures_of(origins, node) <= _IMMUTABLE
+    if method := tree.method_call_on(node):
+        is_followed = origins.calls.callees(method[1]) or origins.externals(method[1].func)
+        is_known = is_followed or method[0] in library.READING_METHODS
+        return not is_known and structures_of(origins, node) != {Structure.TENSOR}
+    if isinstance(outer, ast.For | ast.comprehension) and outer.iter is node:
+        return not structures_of(origins, node) - {Structure.UNKNOWN}
+    call = arguments.call_given(node)
+    if not call or structures_of(origins, node) <= _IMMUTABLE:
+        return False
+    is_output = isinstance(outer, ast.keyword) and outer.arg == "out"
+    is_changer = is_output or bool(_CHANGES_ARGUMENT.fullmatch(origins.external(call.func)))
+    return is_changer or Effect.UNKNOWN in effects.effects_of_call(origins, call)
 
 
 def _reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
+    yield _ANYTHING
     for node in _with_callees(mapped, code):
-        if isinstance(node, ast.Attribute) and not mapped.origins.externals(node):
+        if isinstance(node, ast.Attribute) and not tree.call_of(node):
             yield f"the attribute `{node.attr}`"
         if isinstance(node, ast.Name):
             seen = [
@@ -72,20 +173,45 @@ def _reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
                 scopes.home_of(each) is not tree.scope_of(node) or tree.within(node, code) for each in seen
             ):
                 yield f"`{node.id}`"
-        if isinstance(node, scopes.Variable) and scopes.name_of(node) and scopes.is_read(node):
-            yield from (each for each in _objects(mapped, node) if not tree.within(each, mapped.code))
-        yield from _draws(mapped, node)
+        if isinstance(node, scopes.Variable) and scopes.is_read(node):
+            yield from (each for each in _objects(mapped, node) if not _is_made_in(mapped, each))
+        if isinstance(node, ast.Attribute) and node.attr == "environ":
+            yield _SHARED_STATE[Effect.SYSTEM]
+        yield from _shared_state(mapped, node)
 
 
-def _objects(mapped: MappedCode, node: ast.expr) -> Iterable[ast.expr]:
-    return [
-        each
-        for each in mapped.origins.of(node)
-        if isinstance(each, ast.expr) and not isinstance(each, ast.Constant)
-    ]
+def _is_made_in(mapped: MappedCode, made: ast.expr | Instance) -> bool:
+    return isinstance(made, ast.expr) and tree.within(made, [*mapped.code, *mapped.scan.functions])
 
 
-def _draws(mapped: MappedCode, node: ast.AST) -> Iterator[Hashable]:
-    """The order of draws matters only if they are meant to repeat."""
-    if isinstance(node, ast.Call) and Effect.PYTHON_RANDOM in effects.effects_of_call(mapped.origins, node):
-        yield from [_RANDOM_STATE] * any(mapped.origins.program.mentioning("random.seed", near=node))
+def _objects(mapped: MappedCode, node: ast.expr, depth: int = 0) -> Iterable[ast.expr | Instance]:
+    """What makes the object. A slice or a reshaped array shares its memory with the whole."""
+    found: list[ast.expr | Instance] = []
+    for each in mapped.origins.of(node):
+        if isinstance(each, Instance):
+            found.append(Instance(each.of))
+        elif isinstance(each, ast.expr) and not isinstance(each, ast.Constant):
+            found.append(each)
+        if (whole := _viewed(each)) and depth < 3:
+            found += _objects(mapped, whole, depth + 1)
+    return found
+
+
+def _viewed(value: Value) -> ast.expr | None:
+    match value:
+        case ast.Subscript(value=whole) | ast.Call(func=ast.Attribute(whole, "ravel" | "view" | "reshape")):
+            return whole
+        case ast.Call(func=ast.Attribute(attr="asarray"), args=[whole, *_]) | Part(of=whole):
+            return whole
+    return None
+
+
+def _shared_state(mapped: MappedCode, node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Subscript) and tree.last_name(node.value) == "environ":
+        yield _SHARED_STATE[Effect.SYSTEM]
+    found = effects.effects_of_call(mapped.origins, node) if isinstance(node, ast.Call) else set()
+    yield from (words for effect, words in _SHARED_STATE.items() if effect in found)
+    # The order of draws matters only if they are meant to repeat.
+    seeds = r"(?<!\w)seed(?=\()"
+    if Effect.PYTHON_RANDOM in found and any(mapped.origins.program.mentioning(seeds, node, is_pattern=True)):
+        yield _RANDOM_STATE

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from migrate.analysis.facts import effects, sessions
+from migrate.analysis.facts import effects, graph_names, sessions
 from migrate.analysis.facts.changes import change, collection_lost, no_longer_set
 from migrate.analysis.facts.effects import Effect
+from migrate.analysis.slicing import static_values
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.ordering import is_all_seen
 from migrate.analysis.slicing.region import Read
@@ -17,20 +18,28 @@ from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import where
 
+_NAMES = "names that number later variables"
 _OWN_ITERATOR = "from an iterator of their own, and are no longer taken away from the batches"
 
 
 def completed(mapped: MappedCode) -> Stream:
     rebuilt_for = _rebuilt_for(mapped)
     stream = _for_each_turn(mapped, rebuilt_for)
-    seeded = mapped.scan.has(Effect.SEEDED)
-    needs_order = mapped.scan.has(Effect.PY_FUNC, Effect.OPAQUE) or mapped.draws_under_graph_seed
+    seeded, found = mapped.scan.has(Effect.SEEDED), mapped.scan.effects
+    unseeded = [each for each in found.get(Effect.RANDOM, ()) if each not in found.get(Effect.SEEDED, ())]
+    needs_order = (
+        mapped.scan.has(Effect.PY_FUNC, Effect.UNKNOWN, Effect.OUTPUT) or mapped.draws_under_graph_seed
+    )
     return replace(
         stream,
         rebuilt_for=rebuilt_for,
         seeded=seeded,
         needs_order=needs_order,
         is_orderless=not (seeded or needs_order) and is_all_seen(mapped),
+        has_unknown_code=mapped.scan.has(Effect.UNKNOWN),
+        draw_under_graph_seed=unseeded[0] if unseeded and mapped.draws_under_graph_seed else None,
+        constants_in_shapes=static_values.constants_in_shapes(mapped),
+        lists_of_one=static_values.lists_of_one(mapped),
         changes=(*stream.changes, *_changes(mapped, rebuilt_for)),
     )
 
@@ -124,7 +133,27 @@ def _rebuilt_for(mapped: MappedCode) -> str:
     if scan.has(Effect.SUMMARY):
         return "summaries"
     added = scan.effects.get(Effect.COLLECTION, ())
-    return "collections" if any(_is_collected(mapped, each) for each in added) else ""
+    if any(_is_collected(mapped, each) for each in added):
+        return "collections"
+    return _NAMES if renamed_variables(mapped) else ""
+
+
+def claimed_names(mapped: MappedCode) -> set[str]:
+    """The names that the mapped code gives to scopes and ops."""
+    blocks = {each for unit in mapped.units for each in tree.enclosing(unit) if isinstance(each, ast.With)}
+    left = [b for b in blocks if not any(tree.contains(b, each.node) for each in mapped.region.exits)]
+    opened = [
+        item.context_expr for each in left for item in each.items if isinstance(item.context_expr, ast.Call)
+    ]
+    return {
+        name for call in (*mapped.calls, *opened) for name in graph_names.claimed_by(mapped.origins, call)
+    }
+
+
+def renamed_variables(mapped: MappedCode) -> list[ast.Call]:
+    """The scopes and variables whose numbers count on a name that the mapped code has used."""
+    names = claimed_names(mapped)
+    return [*graph_names.variables_named(mapped.origins, names, mapped.region.scope.node, mapped.calls)]
 
 
 def _leaves_attributes(mapped: MappedCode) -> bool:
@@ -155,6 +184,7 @@ def _is_collected(mapped: MappedCode, node: ast.expr | ast.stmt) -> bool:
 def _changes(mapped: MappedCode, rebuilt_for: str) -> Iterator[Change]:
     yield from _outside_the_map(mapped, rebuilt_for)
     yield from _newly_run(mapped)
+    yield from _unknown_code(mapped)
     gone = [each for named in mapped.stream.named_entries if named.target for each in named.reads]
     for target in (*gone, *mapped.region.dropped_keys()):
         if isinstance(target, ast.Attribute) and isinstance(target.ctx, ast.Store):
@@ -167,6 +197,8 @@ def _outside_the_map(mapped: MappedCode, rebuilt_for: str) -> Iterator[Change]:
         user = tree.statement_of(mapped.outside[0])
         text = f"The single examples used at {where(user)} now come {_OWN_ITERATOR}."
         yield change(ChangeKind.OWN_ITERATOR, user, text)
+    if rebuilt_for == _NAMES:
+        return
     if rebuilt_for:
         stage = mapped.region.exits[0].node
         text = f"The examples for the per-example {rebuilt_for} of {where(stage)} now come {_OWN_ITERATOR}."
@@ -175,11 +207,30 @@ def _outside_the_map(mapped: MappedCode, rebuilt_for: str) -> Iterator[Change]:
         yield from map(collection_lost, mapped.scan.effects.get(Effect.COLLECTION, ()))
 
 
+def _unknown_code(mapped: MappedCode) -> Iterator[Change]:
+    if nodes := mapped.scan.effects.get(Effect.UNKNOWN):
+        named = {
+            tree.brief(each.func if isinstance(each, ast.Call) else each): each for each in reversed(nodes)
+        }
+        listed = [f"{name} ({where(node)})" for name, node in reversed(named.items())]
+        more = f" and {len(listed) - 3} more" if len(listed) > 3 else ""
+        text = f"{', '.join(listed[:3])}{more} could not be followed, and now runs in a map."
+        yield change(
+            ChangeKind.UNKNOWN_CODE,
+            nodes[0],
+            f"{text} No threads are added; its summaries and collections are lost.",
+        )
+
+
 def _newly_run(mapped: MappedCode) -> Iterator[Change]:
     found = mapped.scan.effects
-    for node in (*found.get(Effect.ASSERT, ()), *found.get(Effect.PY_FUNC, ())):
+    for node in (
+        *found.get(Effect.ASSERT, ()),
+        *found.get(Effect.PY_FUNC, ()),
+        *found.get(Effect.OUTPUT, ()),
+    ):
         if isinstance(tree.parent(node), ast.Expr):
-            text = f"{where(node)} never ran, because nothing depends on it. Inside the map it will."
+            text = f"{where(node)} never ran, because its result is unused. Inside the map it will."
             yield change(ChangeKind.NOW_RUNS, node, text)
     for named in mapped.stream.named_entries:
         if named.entry.kind is EntryKind.LIFTED and named.target:

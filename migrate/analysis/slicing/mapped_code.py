@@ -9,6 +9,7 @@ from migrate.analysis.slicing.region import Region
 from migrate.analysis.tracing.contracts import Contracts
 from migrate.analysis.tracing.record_helpers import chain
 from migrate.model.pipeline import EntryKind, Stream
+from migrate.semantic import tree
 
 
 class MappedCode:
@@ -26,6 +27,9 @@ class MappedCode:
         # Within the code, but evaluated outside the map.
         self.sources = region.sources | frozenset(self._helper_reads())
         self.scan = effects.scan(self.origins, self.code, self.sources)
+        roots = (*self.code, *self.scan.functions, *self.scan.lambdas)
+        nodes = (each for root in roots for each in tree.walk_scope(root, self.sources))
+        self.calls = [each for each in nodes if isinstance(each, ast.Call)]
         # Under a graph seed, each map numbers its random ops afresh, so two maps draw the same values.
         self.draws_under_graph_seed = self.scan.has(Effect.RANDOM) and sessions.sets_graph_seed(
             self.origins, region.scope.node

@@ -23,9 +23,11 @@ def is_all_seen(mapped: MappedCode) -> bool:
     roots, queue_reads = [*mapped.code, *mapped.scan.functions], mapped.contracts.flow.inventory.queue_reads
     nodes = {each for root in roots for each in tree.walk_scope(root, mapped.sources)}
     # A nested function is listed without its body, unless the scan went into it.
-    scanned = {each for each in nodes if isinstance(each, ast.Lambda)} | set(mapped.scan.functions)
+    scanned = {each for each in nodes if isinstance(each, ast.Lambda)} | {*mapped.scan.functions}
     calls = [each for each in nodes if isinstance(each, ast.Call) and each not in queue_reads]
-    return all(_is_seen(mapped.origins, each, scanned) for each in calls)
+    return not mapped.scan.has(Effect.UNKNOWN, Effect.OUTPUT) and all(
+        _is_seen(mapped.origins, each, scanned) for each in calls
+    )
 
 
 def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Function]) -> bool:

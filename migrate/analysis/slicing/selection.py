@@ -16,7 +16,14 @@ from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.scopes import Binding, BindingKind
 
-_GRAPH_LEVEL = (Effect.VARIABLE, Effect.TABLE, Effect.PLACEHOLDER, Effect.SESSION, Effect.STREAM)
+_GRAPH_LEVEL = (
+    Effect.VARIABLE,
+    Effect.TABLE,
+    Effect.PLACEHOLDER,
+    Effect.SESSION,
+    Effect.STREAM,
+    Effect.GRAPH,
+)
 
 
 class Selection:
@@ -122,7 +129,7 @@ class Selection:
     def _is_harmless(self, unit: ast.stmt, together: set[ast.stmt]) -> bool:
         # An assertion or py_func that nothing depends on never ran; inside a map it would.
         found = effects.scan(self.origins, [unit])
-        if found.has(*_GRAPH_LEVEL, Effect.ASSERT, Effect.PY_FUNC) or unmovable_part(unit):
+        if found.has(*_GRAPH_LEVEL, Effect.ASSERT, Effect.PY_FUNC, Effect.OUTPUT) or unmovable_part(unit):
             return False
         changed = [seen for read, seen in self.region.reads(unit) if scopes.mutation_of(read)]
         return all(self._moves(b) or tree.within(b.node, together) for seen in changed for b in seen)
@@ -197,7 +204,9 @@ class Selection:
                 return False
             if changed_later(region, read, self.moved | {unit}):
                 return False
-        return not effects.scan(self.origins, [unit]).has(*_GRAPH_LEVEL, Effect.SUMMARY, Effect.COLLECTION)
+        return not effects.scan(self.origins, [unit]).has(
+            *_GRAPH_LEVEL, Effect.SUMMARY, Effect.COLLECTION, Effect.UNKNOWN, Effect.CACHE
+        )
 
     def _began_among(self, binding: Binding) -> bool:
         """The container is this function's own."""

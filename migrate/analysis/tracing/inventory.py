@@ -9,7 +9,7 @@ from migrate.analysis.facts import legacy_calls
 from migrate.analysis.facts.reads import key_and_value
 from migrate.analysis.tracing.links import Links
 from migrate.model.declined import Declined
-from migrate.model.legacy import APIS, Kind, LegacyCall
+from migrate.model.legacy import APIS, Kind, LegacyCall, Trait
 from migrate.model.pipeline import QueueRead
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.destinations import Trail
@@ -33,6 +33,8 @@ class Inventory:
             for node, name in legacy_calls.mentions(origins, module):
                 with links.guarding(node):
                     self._add(node, name)
+        for call in [each for each in self.of_kind(Kind.UNSUPPORTED) if self._serves_a_known_queue(each)]:
+            del self.calls[call.node]
         for call in self.of_kind(*Kind):
             with links.guarding(call.node):
                 legacy_calls.check(call)
@@ -49,6 +51,10 @@ class Inventory:
     def made_by(self, node: ast.expr, *kinds: Kind) -> tuple[LegacyCall, ...]:
         found = (self.calls.get(each) for each in self.origins.of(node) if isinstance(each, ast.Call))
         return tuple(sorted((c for c in found if c and c.kind in kinds), key=lambda c: tree.order(c.node)))
+
+    def _serves_a_known_queue(self, call: LegacyCall) -> bool:
+        given = arguments.every_argument(call.node)
+        return call.has(Trait.RUNS) and any(legacy_calls.made_by(self.origins, each) for each in given)
 
     def _add(self, node: ast.expr, name: str) -> None:
         trail = Trail([node]) if tree.call_of(node) else destinations.follow(self.origins, node)

@@ -190,11 +190,13 @@ def _taken_twice(
             for loop in tree.loops_around(read)
         ):
             return read
+        if any(not tree.contains(each, binding.node) for each in destinations.lambdas_around(origins, read)):
+            return read
         function = tree.scope_of(read)
         if (
             function is not home
             and isinstance(function, Function)
-            and destinations.runs_repeatedly(origins, function)
+            and destinations.runs_repeatedly(origins, function, on_one_object=binding.is_attribute)
         ):
             return read
     return None

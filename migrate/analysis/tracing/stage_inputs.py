@@ -37,6 +37,10 @@ _PROBLEMS = {
         "a lookup made outside the per-example code, which may run before its table is ready",
         "Move the lookup next to the code that uses it, then run fix again.",
     ),
+    Effect.GRAPH: (
+        "something taken from the graph, which may be a variable or a placeholder",
+        "Pass the tensor itself, or apply it to the batch; then run fix again.",
+    ),
     Effect.STREAM: (
         "another input pipeline, in a way that cannot be followed",
         ZIP_BY_HAND,
@@ -89,7 +93,7 @@ def check_arrays(flow: ExampleFlow, exit_: Exit) -> Stream:
     [value] = exit_.values
     function = tree.scope_of(value)
     is_given = any(isinstance(root, ast.arg) and not _is_setting(root) for root in flow.roots(value))
-    if is_given and isinstance(function, Function) and not origins.calls.callers(function):
+    if is_given and isinstance(function, Function) and not origins.calls.references(function):
         reason = f"nothing in this project calls {function.name}(), so what it batches cannot be seen"
         raise Declined(exit_.node, reason, next_step)
     needs_initializer = check_value(origins, value, is_data=True)

@@ -35,6 +35,7 @@ def vectorized(origins: Origins, cluster: Cluster) -> Vectorized:
 def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:
     require(len(stream.named_entries) == len(stream.branches) == 1 and not stream.shared_body)
     require(not (stream.rebuilt_for or stream.maps_each_source or stream.loop_variables))
+    require(not (stream.mapped_after or stream.constants_in_shapes))
     [named_entry], [branch] = stream.named_entries, stream.branches
     for each in branch.exits:
         call = cluster.calls.get(each.node)
@@ -51,7 +52,7 @@ def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:
     require(proof.uses_an_op and not branch.body.inherited)
     require({c for each in fields for c in each.decoded} <= {c for each in fields for c in each.sized})
     found = effects.scan(origins, [*statements, tensors], frozenset([queue_read.call]))
-    require(found.effects.keys() <= {Effect.PRINT} and not cluster.needs_initializer)
+    require(found.effects.keys() <= {Effect.PRINT, Effect.SYSTEM} and not cluster.needs_initializer)
     return proof
 
 

@@ -5,7 +5,7 @@ from collections.abc import Container
 from rich.console import Console
 from rich.text import Text
 
-from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration, Note, Place
+from migrate.model.findings import QUEUE_PIPELINE, ChangeKind, Finding, Migration, Note, Place
 from migrate.report.paths import shown_place
 from migrate.report.safe import for_terminal
 from migrate.report.words import VECTORIZABLE, count
@@ -26,6 +26,9 @@ def print_findings(
             seen.add(finding.change_set)
         else:
             console.print(fault_text(finding))
+    for notice in migration.notices:
+        heading = Text.assemble(("warning", "bold yellow"), (for_terminal(f": {notice.text}") + "\n", "bold"))
+        console.print(heading + _excerpt(notice.place, notice.source_line, "yellow"))
     console.print(Text(_tally(migration, written), style="bold"))
 
 
@@ -70,8 +73,9 @@ def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
     if refusal := finding.refusal:
         text += _labelled("reason", refusal.reason.text) + _elsewhere(refusal.reason, finding.place, colour)
         text += _labelled("next step", refusal.next_step)
-    for change in finding.changes if with_changes else ():
-        text += _labelled("change", change)
+    for change in finding.listed_changes if with_changes else ():
+        if change.kind is not ChangeKind.VERSION:  # That is said at the end.
+            text += _labelled("change", change.text)
     return text
 
 

@@ -24,8 +24,9 @@ from migrate.model.dataset import (
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall, Trait
 from migrate.rewrite.context import Context
+from migrate.rewrite.elements import has_sorted_keys
 from migrate.rewrite.printer import as_tuple
-from migrate.rewrite.stages.producers import as_int64, seed_of
+from migrate.rewrite.stages.producers import as_int64, buffer_size, seed_of
 from migrate.semantic import tree
 
 
@@ -62,7 +63,9 @@ def components(context: Context, tensors: ast.expr, shapes: ast.expr | None = No
             reason = "a value of this dictionary is a tuple, which a dataset would not stack"
             raise Declined(value, reason, "Make it a list, then run fix again.")
     if found <= {Structure.DICT, Structure.TENSOR}:
-        return MapOutput((code,), SINGLE)
+        return MapOutput(
+            (code,), Element(sorts_keys=Structure.DICT in found and not has_sorted_keys(context, tensors))
+        )
     if any(
         Structure.TUPLE in structures_of(origins, each)
         for row in structures.items(origins, tensors) or []
@@ -176,9 +179,7 @@ def steps_of(
         steps.append(shape_step(context, shapes, element))
     if call.has(Trait.SHUFFLES):
         # The queue is full whenever training is slower than reading, so its capacity is what mixes.
-        steps.append(
-            step("shuffle", as_int64(context, call.arguments["capacity"]), seed=seed_of(context, call))
-        )
+        steps.append(step("shuffle", buffer_size(context, call), seed=seed_of(context, call)))
     return steps + _batching(context, call, tensors)
 
 

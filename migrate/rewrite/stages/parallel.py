@@ -2,6 +2,7 @@
 
 import ast
 
+from migrate.analysis.facts.numbers import may_be_float
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import LegacyCall, Trait
@@ -24,7 +25,10 @@ def calls(context: Context, stream: Stream, exit_: Exit) -> str:
     Seeded ops stay paired and repeatable only in order; a py_func runs in parallel only if it did.
     """
     call = context.cluster.calls.get(exit_.node)
-    if exit_.replicas and exit_.replicas.pick:
+    if stream.mapped_after or (exit_.replicas and exit_.replicas.pick):
+        return ""
+    # The threads of a join each had ops of their own, so only `num_threads` shows that one op can be shared.
+    if stream.has_unknown_code and not (call and call.get("num_threads")):
         return ""
     threads = (call.get("num_threads") if call else None) or (
         exit_.replicas.count if exit_.replicas else None
@@ -59,6 +63,7 @@ def _whole_batch(context: Context, call: LegacyCall, threads: ast.expr | None) -
     are_plain = all(
         structures_of(context.origins, each) <= {Structure.INTEGER, Structure.UNKNOWN}
         and not any(isinstance(part, ast.Call) for part in ast.walk(each))
+        and not may_be_float(context.origins, each)
         for each in counts
     )
     if not are_plain or not context.has_builtin("max", call.node):

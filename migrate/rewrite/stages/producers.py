@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass, replace
 
-from migrate.analysis.facts import structures
+from migrate.analysis.facts import numbers, structures
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.structures import Structure, structures_of
@@ -27,6 +27,9 @@ from migrate.rewrite.context import Context, needs_statements
 from migrate.rewrite.printer import as_tuple
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import where
+
+# A capacity above the first is taken as "no limit", and gives way to the second, plus the queue's minimum.
+_ROOMY, _ENOUGH = 200_000, 10_000
 
 
 def write_file_list(context: Context, call: LegacyCall) -> None:
@@ -133,8 +136,14 @@ def _columns(context: Context, call: LegacyCall, has_room: bool) -> _Data:
     if isinstance(given, ast.List | ast.Tuple) and element.size:
         first, *rest = given.elts
         setup, name = _named(context, call, first, has_room, "values")
-        columns = [as_tensor(context, first, name), *(as_tensor(context, each) for each in rest)]
-        return _Data(as_tuple(columns), _size(context, first, name), setup, element)
+        size = _size(context, first, name)
+        # The first column decided how many rows there are.
+        cuts = [f"[:{size}]" * numbers.may_be_longer(context.origins, each, first) for each in rest]
+        columns = [
+            f"{context.operand(e)}{cut}" if cut else as_tensor(context, e)
+            for e, cut in zip(rest, cuts, strict=True)
+        ]
+        return _Data(as_tuple([as_tensor(context, first, name), *columns]), size, setup, element)
     setup, name = _named(context, call, given, has_room, "columns")
     tf = context.spelling(given).tf
     size = f"{tf}.shape({name}[0], out_type={tf}.int64)[0]"
@@ -202,7 +211,7 @@ def _size(context: Context, node: ast.expr, code: str) -> str:
 
 
 def seed_of(context: Context, call: LegacyCall) -> Code | None:
-    return context.text(seed) if (seed := call.get("seed")) else None
+    return as_int(context, seed, may_be_none=True) if (seed := call.get("seed")) else None
 
 
 def _shuffle(context: Context, call: LegacyCall, size: Code, has_room: bool = True) -> list[Step]:
@@ -222,17 +231,41 @@ def as_int64(context: Context, node: ast.expr) -> str:
     found, code = structures_of(context.origins, node), context.text(node)
     if Structure.TENSOR in found and not found & {Structure.NONE}:
         return f"{context.spelling(node).tf}.cast({code}, {context.spelling(node).tf}.int64)"
+    return as_int(context, node)
+
+
+def as_int(context: Context, node: ast.expr, may_be_none: bool = False) -> str:
+    """For an attribute of an op, which took any number."""
+    found, code = structures_of(context.origins, node), context.text(node)
+    is_open = bool(found & {Structure.UNKNOWN, Structure.ARRAY})
+    if Structure.FLOAT not in found and not (is_open and numbers.may_be_float(context.origins, node)):
+        return code
+    whole = f"{context.builtin('int', node)}({code})"
     return (
-        f"{context.builtin('int', node)}({code})"
-        if Structure.FLOAT in found and Structure.NONE not in found
-        else code
+        f"{context.operand(node)} and {whole}"
+        if Structure.NONE in found or (is_open and may_be_none)
+        else whole
     )
+
+
+def buffer_size(context: Context, call: LegacyCall) -> str:
+    """A queue gave its first batch long before it was full. A shuffle waits for its whole buffer."""
+    origins, capacity, least = context.origins, call.arguments["capacity"], call.get("min_after_dequeue")
+    size, kept = numbers.value_of(origins, capacity), numbers.value_of(origins, least) if least else 0
+    if size is None or 0 <= size <= max(_ROOMY, 10 * (kept or 0)):
+        return as_int64(context, capacity)
+    code = (
+        f"{as_int64(context, least)} + {_ENOUGH}" if least and kept is None else str(int(kept or 0) + _ENOUGH)
+    )
+    text = f"{where(call.node)} now mixes {code} examples, since a shuffle waits for its whole buffer."
+    context.list_change(ChangeKind.MEMORY, call.node, text)
+    return code
 
 
 def repeat(context: Context, call: LegacyCall) -> list[Step]:
     if not (epochs := call.get("num_epochs")):
         return [step("repeat")]
-    return [] if tree.is_constant(epochs, 1) else [step("repeat", as_int64(context, epochs))]
+    return [] if tree.is_constant(epochs, 1) else [step("repeat", as_int(context, epochs, may_be_none=True))]
 
 
 def _provider(context: Context, call: LegacyCall) -> DatasetPlan:

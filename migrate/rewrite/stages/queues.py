@@ -16,7 +16,7 @@ from migrate.model.pipeline import Runner
 from migrate.rewrite.context import Context
 from migrate.rewrite.stages import batchers, producers
 from migrate.rewrite.stages.batchers import MapOutput
-from migrate.rewrite.stages.producers import as_int64
+from migrate.rewrite.stages.producers import buffer_size
 from migrate.semantic import scopes, tree
 
 
@@ -75,9 +75,9 @@ def _mixing(context: Context, runner: Runner) -> list[Step]:
     if len(runner.makers) == 1 and not any(
         scopes.rebound_between(n, mixing[0].node, runner.call) for n in names
     ):
-        return [step("shuffle", as_int64(context, mixing[0].first), seed=seeds.pop())]
+        return [step("shuffle", buffer_size(context, mixing[0]), seed=seeds.pop())]
     name = context.names.fresh(runner.call, "shuffle_buffer", "buffer_size")
     for maker in runner.makers:
-        size = as_int64(context, maker.first) if maker in mixing else "1  # Keeps the order."
+        size = buffer_size(context, maker) if maker in mixing else "1  # Keeps the order."
         context.draft(maker.node).before(tree.statement_of(maker.node), [f"{name} = {size}"])
     return [step("shuffle", name, seed=seeds.pop())]

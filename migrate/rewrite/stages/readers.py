@@ -32,8 +32,8 @@ from migrate.model.pipeline import QueueRead
 from migrate.rewrite import printer
 from migrate.rewrite.context import Context
 from migrate.rewrite.printer import as_tuple
-from migrate.rewrite.stages.producers import as_int64
-from migrate.semantic import scopes, tree
+from migrate.rewrite.stages.producers import as_int, as_int64
+from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.tree import where
 
 Arguments = Mapping[str, ast.expr]
@@ -69,6 +69,16 @@ def write_reader(context: Context, reader: LegacyCall) -> None:
     is_operand = isinstance(tree.parent(node), ast.IfExp | ast.BoolOp)
     code = printer.code(function)
     draft.replace(node, f"({code})" if is_operand and isinstance(function, Lambda) else code)
+
+
+def write_result_fields(context: Context, read: QueueRead) -> None:
+    """A read gave a named tuple, and a dataset gives a plain one."""
+    for use in destinations.follow(context.origins, read.call).uses if read.readers else ():
+        if isinstance(outer := tree.parent(use), ast.Attribute) and outer.attr in ("key", "value"):
+            draft = context.draft(outer)
+            end = draft.source.end(outer)
+            dot = draft.source.skeleton.rindex(".", 0, end)
+            draft.replace_span(dot, end, f"[{int(outer.attr == 'value')}]", tree.statement_of(outer))
 
 
 def write_reader_class(context: Context, node: ast.expr, name: str) -> None:
@@ -155,10 +165,26 @@ def _number(context: Context, node: ast.expr) -> str:
     return as_int64(context, node) if tree.is_from_source(node) else context.text(node)
 
 
+def _argument(context: Context, name: str, node: ast.expr) -> str:
+    if not name.endswith(("_bytes", "_lines")):
+        return context.text(node)
+    if tree.is_from_source(node):
+        return as_int(context, node)
+    # Spelled in a caller's words, out of parts that come from the source.
+    parts = [each for each in ast.walk(node) if isinstance(each, ast.expr) and tree.is_from_source(each)]
+    is_float = any(isinstance(each, ast.Div) for each in ast.walk(node)) or any(
+        Structure.FLOAT in structures_of(context.origins, each) for each in parts
+    )
+    return f"int({context.text(node)})" if is_float else context.text(node)
+
+
 def _per_file(
     context: Context, reader: LegacyCall, arguments: Arguments, at: ast.expr, keyed: bool
 ) -> PerFile:
-    tf, texts = context.spelling(at).tf, {name: context.text(value) for name, value in arguments.items()}
+    tf, texts = (
+        context.spelling(at).tf,
+        {name: _argument(context, name, value) for name, value in arguments.items()},
+    )
     file = first_free(set(" ".join(texts.values()).split()), "filename", "path")
     steps = _skip_header(context, arguments)
     batch = [step("batch", _number(context, arguments["count"]))] if "count" in arguments else []
@@ -195,7 +221,12 @@ def _skip_header(context: Context, arguments: Arguments) -> list[Step]:
         tree.is_from_source(lines)
         and not structures_of(context.origins, lines) & {Structure.NONE, Structure.UNKNOWN}
     )
-    return [step("skip", context.text(lines) if is_number else f"{context.operand(lines)} or 0")]
+    return [
+        step(
+            "skip",
+            _argument(context, "skip_header_lines", lines) if is_number else f"{context.operand(lines)} or 0",
+        )
+    ]
 
 
 def _with_keys(

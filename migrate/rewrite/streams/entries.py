@@ -70,10 +70,10 @@ class Entries:
 
     def _turns(self, replicas: Replicas) -> str:
         assert replicas.loop
-        source = replicas.clause.iter
-        return (
-            self.context.text(replicas.count) if replicas.count else f"len(list({self.context.text(source)}))"
-        )
+        context, source = self.context, replicas.clause.iter
+        if replicas.count:
+            return context.text(replicas.count)
+        return f"{context.builtin('len', source)}({context.as_list(context.text(source), source)})"
 
     def lifted_functions(self, call: ast.Call) -> list[Function]:
         found = [each.function for each in self.context.origins.calls.callees(call)]
@@ -227,6 +227,7 @@ class Entries:
             is_list,
             True,
             Structure.UNKNOWN in found,
+            Structure.DICT in found and not elements.has_sorted_keys(self.context, tensors),
         )
         lines, code = self.target.deliver_from(queue_read.call, iterator, element)
         self.context.draft(queue_read.call).before(tree.statement_of(queue_read.call), lines)

@@ -18,6 +18,7 @@ from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import EntryKind, Exit, ExitKind
 from migrate.rewrite import printer
 from migrate.rewrite.context import needs_statements
+from migrate.rewrite.elements import has_sorted_keys, with_sorted_keys
 from migrate.rewrite.printer import as_tuple
 from migrate.rewrite.stages import batchers, choices, parallel, producers, queues
 from migrate.rewrite.stages.batchers import MapOutput
@@ -148,17 +149,12 @@ class Exits:
         is_unpacked = isinstance(target, ast.Tuple | ast.List) and isinstance(
             target.elts[-1], ast.Tuple | ast.List
         )
-        if (
-            call.get("input_length")
-            and not is_unpacked
-            and Structure.DICT not in structures_of(context.origins, call.arguments["tensors"])
-        ):
-            lengths, tensors = context.names.fresh(node, "lengths"), context.names.fresh(node, "tensors")
-            return [
-                *lines,
-                f"{lengths}, {tensors} = {code}",
-            ], f"({lengths}, {context.as_list(tensors, node)})"
-        return lines, code
+        if not call.get("input_length") or is_unpacked or has_sorted_keys(context, call.arguments["tensors"]):
+            return lines, code
+        lengths, tensors = context.names.fresh(node, "lengths"), context.names.fresh(node, "tensors")
+        is_dict = Structure.DICT in structures_of(context.origins, call.arguments["tensors"])
+        inner = with_sorted_keys(context, tensors, node) if is_dict else context.as_list(tensors, node)
+        return [*lines, f"{lengths}, {tensors} = {code}"], f"({lengths}, {inner})"
 
     def _write_as_one(self, first: DatasetAtExit, second: DatasetAtExit) -> bool:
         """A condition that only chooses the batcher keeps only the steps that differ."""

@@ -37,10 +37,30 @@ class MappedFunction:
     """One function, made of parameters, a prologue, moved statements and a result."""
 
     def __init__(
-        self, context: Context, body: Body, at: ast.stmt, parameters: Sequence[str], prologue: Lines
+        self,
+        context: Context,
+        body: Body,
+        at: ast.stmt,
+        parameters: Sequence[str],
+        prologue: Lines,
+        reseeds: bool,
     ) -> None:
         self.context, self.body, self.at = context, body, at
         self.parameters, self.prologue = list(parameters), prologue
+        # What stands right above the definition.
+        self._lead: Lines = []
+        if reseeds:
+            v1, seeds = context.spelling(at).v1, context.names.fresh(at, "seeds", "map_seeds")
+            self._lead = [
+                "# Under a graph seed, maps draw alike unless each has its own.",
+                f"{seeds} = {v1}.get_seed(None)",
+            ]
+            total = f"{seeds}[0] + {seeds}[1]"
+            self.prologue = [
+                f"if {seeds}[0] is not None:",
+                *context.nested([f"{v1}.set_random_seed({total})"], at),
+                *prologue,
+            ]
 
     def is_identity(self, result: MapOutput, takes_tuple: bool) -> bool:
         names = [each.lstrip("*") for each in self.parameters]
@@ -127,9 +147,9 @@ class MappedFunction:
             context, Definition(name, self._signature(), tuple(lines), plain), self.at
         )
         if body.after:
-            draft.after(body.after, definition)
+            draft.after(body.after, self._lead + definition)
         else:
-            draft.before(self.at, definition)
+            draft.before(self.at, self._lead + definition)
 
     def _signature(self) -> tuple[str, ...]:
         inherited = [name for name in self.body.inherited if name not in self.parameters]
@@ -195,6 +215,6 @@ def needs_plain_python(context: Context, code: Sequence[ast.AST]) -> bool:
     )
     return (
         is_private
-        or found.has(Effect.PRINT, Effect.OPAQUE)
+        or found.has(Effect.PRINT, Effect.UNKNOWN)
         or any(isinstance(each, _CONTROL_FLOW) for each in nodes)
     )

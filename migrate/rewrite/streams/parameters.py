@@ -291,6 +291,8 @@ class MapInputs:
         if element.is_unknown:
             reason = "these batches go into a further stage, and may be a list or a dictionary"
             raise Declined(node, reason, "Spell the list out in the call, then run fix again.")
+        if element.sorts_keys:
+            return elements.with_sorted_keys(self.context, name, node)
         if _may_be_bare(element):
             return self.context.as_list_or_only(name, node, element.was_list)
         return self.context.as_list(name, node) if element.was_list else name

@@ -17,6 +17,7 @@ from migrate.model.dataset import (
     Lambda,
     Source,
     Step,
+    Variable,
     step,
 )
 from migrate.model.pipeline import Branch, Exit, ExitKind, SharedBody, Stream
@@ -34,6 +35,7 @@ class StreamWriter:
         self.context, self.inputs, self.exits, self.stream = inputs.context, inputs, exits, stream
         self.first = stream.branches[0].exits[0]
         self.is_vectorized = stream in self.context.vectorized.streams
+        self._reseeds = stream in self.context.cluster.reseeded
         # The branches for which the shared function does all that is needed.
         self._served: dict[Branch, FunctionRef] = {}
 
@@ -96,7 +98,7 @@ class StreamWriter:
                 each: FunctionRef(name) for each in bare if self._result(each, start).items == outputs
             }
             prologue = start.prologue + [f"{each} = None" for each in shared_body.maybe_unbound]
-            mapped = MappedFunction(context, body, at, start.parameters, prologue)
+            mapped = MappedFunction(context, body, at, start.parameters, prologue, self._reseeds)
             mapped.define(
                 name, MapOutput(outputs, SINGLE), [], keeps_stores=True, is_mapped=bool(self._served)
             )
@@ -141,9 +143,12 @@ class StreamWriter:
         endings = []
         for exit_ in branch.exits:
             steps = [] if stream.maps_each_source or not function else self._mapping(exit_, start, function)
-            ending = DatasetAtExit(
-                exit_, name, DatasetPlan(self._source(start, exit_), tuple(steps), result.element)
-            )
+            plan = DatasetPlan(self._source(start, exit_), tuple(steps), result.element)
+            if after := stream.mapped_after:
+                name = name or self.context.names.fresh(after, "dataset", "examples")
+                self.context.draft(after).after(after, printer.assign(self.context, name, plan, after))
+                plan = DatasetPlan(Variable(name), element=plan.element)
+            ending = DatasetAtExit(exit_, name, plan)
             ending.maps_batches = self.is_vectorized
             if stream.rebuilt_for:
                 ending.rebuild = self._rebuild(exit_, start, _name_of(function))
@@ -165,7 +170,12 @@ class StreamWriter:
                 else tree.statement_of(stream.named_entries[0].entry.node)
             )
         mapped = MappedFunction(
-            self.context, branch.body, at, [*stream.loop_variables, *start.parameters], prologue
+            self.context,
+            branch.body,
+            at,
+            [*stream.loop_variables, *start.parameters],
+            prologue,
+            self._reseeds,
         )
         if not stream.rebuilt_for and not stream.loop_variables:
             if mapped.is_identity(result, start.is_tuple) and not stream.maps_each_source:
@@ -213,10 +223,10 @@ class StreamWriter:
         """The number of threads, and a `for` over them."""
         assert exit_.replicas
         assert exit_.replicas.count
-        count = self.context.operand(exit_.replicas.count)
+        count, builtin = self.context.operand(exit_.replicas.count), self.context.builtin("range", exit_.node)
         return (
             count,
-            f"for {self.stream.loop_variables[0]} in range({self.context.text(exit_.replicas.count)})",
+            f"for {self.stream.loop_variables[0]} in {builtin}({self.context.text(exit_.replicas.count)})",
         )
 
     def _rebuild(self, exit_: Exit, start: MapInput, function: str) -> Lines:

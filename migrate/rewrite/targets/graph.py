@@ -5,9 +5,10 @@ import ast
 from migrate.editing.draft import Lines
 from migrate.model.dataset import Element
 from migrate.model.legacy import Kind
+from migrate.rewrite import elements
 from migrate.rewrite.context import Context, needs_statements
 from migrate.rewrite.targets import hosts, initializers
-from migrate.semantic import tree
+from migrate.semantic import destinations, tree
 
 # The statements to run first, and the expression that then has the value.
 Delivery = tuple[Lines, str]
@@ -17,9 +18,10 @@ class GraphTarget:
     def __init__(self, context: Context) -> None:
         self.context = context
         self._uses_initializer = False
+        self._names: dict[ast.AST, str] = {}
 
     def begin(self) -> None:
-        hosts.check_tensor_names(self.context)
+        self._names = hosts.names_to_keep(self.context)
 
     def finish(self) -> None:
         """The edits and changes outside the streams."""
@@ -29,12 +31,15 @@ class GraphTarget:
         if any(call.kind not in (Kind.READER, Kind.FILES) for call in context.cluster.calls.values()):
             hosts.guard_merge_all(context)
             hosts.list_general_changes(context)
+        context.changes += context.cluster.changes
 
     def deliver(self, node: ast.expr, dataset: str, element: Element) -> Delivery:
         """What takes the place of the node: the dataset's next element, in the node's old structure."""
         target = tree.assigned_to(node)
         beside = len(self.context.text(target)) + 3 if target else len("return list()")
         lines, code = self.next_element(dataset, node, beside + len("list()") * element.was_list)
+        if name := self._names.get(node):
+            code = f'{code.removesuffix(")")}name="{name}")'
         more, code = self._as_before(node, code, element)
         return lines + more, code
 
@@ -63,7 +68,7 @@ class GraphTarget:
 
     @property
     def _maker(self) -> str:
-        is_one_shot = not self.context.cluster.needs_initializer
+        is_one_shot = not self.context.needs_initializer
         return "make_one_shot_iterator" if is_one_shot else "make_initializable_iterator"
 
     def _record(self, dataset: str, node: ast.AST) -> None:
@@ -72,7 +77,7 @@ class GraphTarget:
     def _iterator(self, dataset: str, node: ast.expr | ast.stmt) -> Delivery:
         context = self.context
         iterator = f"{context.spelling(node).v1}.data.{self._maker}({dataset})"
-        if not context.cluster.needs_initializer:
+        if not context.needs_initializer:
             return [], iterator
         if not tree.runs_with_statement(node):
             raise needs_statements(node)
@@ -85,11 +90,31 @@ class GraphTarget:
         """Queues gave a list, or the bare tensor for a list of one. A dataset gives a tuple."""
         target, outer = tree.assigned_to(node), tree.parent(node)
         is_unpacked = isinstance(target, ast.Tuple | ast.List) or isinstance(outer, ast.Starred)
+        if element.sorts_keys and self._shows_key_order(node):
+            return self._with_sorted_keys(node, code)
         if is_unpacked or not (element.was_list or element.is_unknown):
             return [], code
         if element.unwraps and not element.size:
             return self._unwrapped_at_run_time(node, code, element)
         return [], f"{code}[0]" if element.unwraps and element.size == 1 else self.context.as_list(code, node)
+
+    def _shows_key_order(self, node: ast.expr) -> bool:
+        """Unless the batch is only ever indexed, and a missing key raises as it did."""
+        if any(self.context.origins.program.mentioning("defaultdict", near=node)):
+            return True
+        trail = destinations.follow(self.context.origins, node)
+        outers = [(each, tree.parent(each)) for each in trail.uses]
+        return bool(trail.escapes) or not all(
+            isinstance(o, ast.Subscript) and o.value is e for e, o in outers
+        )
+
+    def _with_sorted_keys(self, node: ast.expr, code: str) -> Delivery:
+        context = self.context
+        whole = elements.with_sorted_keys(context, code, node)
+        if len(whole) < context.room(node) - 20 or not tree.runs_with_statement(node):
+            return [], whole
+        name = context.names.fresh(node, "batch", "tensors", "next_batch")
+        return [f"{name} = {code}"], elements.with_sorted_keys(context, name, node)
 
     def _unwrapped_at_run_time(self, node: ast.expr, code: str, element: Element) -> Delivery:
         context = self.context
@@ -101,4 +126,10 @@ class GraphTarget:
             is_whole_value = tree.assigned_to(node) or isinstance(tree.parent(node), ast.Return)
             return [f"{name} = {code}"], restored if is_whole_value else f"({restored})"
         test = f"if {context.builtin('isinstance', node)}({name}, {context.builtin('tuple', node)}):"
-        return [f"{name} = {code}", test, *context.nested([f"{name} = {restored}"], node)], name
+        lines = [f"{name} = {code}", test, *context.nested([f"{name} = {restored}"], node)]
+        if self._shows_key_order(node):
+            lines += [
+                "else:",
+                *context.nested([f"{name} = {elements.with_sorted_keys(context, name, node)}"], node),
+            ]
+        return lines, name

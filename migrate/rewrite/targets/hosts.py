@@ -1,16 +1,18 @@
 """What the program around the streams loses with its queues: their summaries, their names and their seeds."""
 
 import ast
-import re
 
-from migrate.analysis.facts import effects, sessions
+from migrate.analysis.facts import effects, graph_names, numbers, sessions, structures
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
+from migrate.analysis.facts.sparse import sparse
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
-from migrate.model.legacy import Kind
+from migrate.model.legacy import Kind, LegacyCall, Trait
+from migrate.model.pipeline import Cluster
 from migrate.rewrite.context import Context
 from migrate.semantic import tree
+from migrate.semantic.origins import Origins
 from migrate.semantic.tree import where
 
 _SUMMARIES = ("scalar", "image", "histogram", "audio", "text", "tensor_summary")
@@ -79,22 +81,58 @@ def _is_hook(merge: ast.Call) -> bool:
     )
 
 
-def check_tensor_names(context: Context) -> None:
-    """The batch is no longer called "shuffle_batch:0"."""
+def names_to_keep(context: Context) -> dict[ast.AST, str]:
+    """The batchers whose names something relies on. `get_next()` takes them over, with the same outputs."""
+    origins = context.origins
+    kept: dict[ast.AST, str] = {}
     for call in context.cluster.calls.values():
-        given = call.get("name")
-        name = given.value if isinstance(given, ast.Constant) else call.name
-        if call.kind is Kind.BATCHER and isinstance(name, str):
-            pattern = rf"""["'/]{re.escape(name)}(_\d+)?:\d"""
-            for module in context.origins.program.mentioning(pattern, near=call.node, is_pattern=True):
-                for node in ast.walk(module.source.tree):
-                    if isinstance(node, ast.Constant) and re.search(pattern, f'"{node.value!s}'):
-                        reason = f"the batch is looked up by its name, {node.value!r}, which would change"
-                        raise Declined(
-                            node,
-                            reason,
-                            "Name the batch with tf.identity and look that up, then run fix again.",
-                        )
+        names = graph_names.claimed_by(origins, call.node) if call.get("name") else {_default_name(call)}
+        looks = [
+            (node, parts) for node, parts in graph_names.looked_up(origins, call.node) if names & {*parts}
+        ]
+        variables = [*graph_names.variables_named(origins, names, call.node, [call.node])]
+        if not looks and not variables:
+            continue
+        can_keep = len(names) == 1 and _gives_plain_outputs(context, call)
+        for node in [n for n, parts in looks if not can_keep or parts[-1] not in names] + variables * (
+            not can_keep
+        ):
+            reason = f"{tree.brief(node)} relies on the name of {call.name} in the graph, which would change"
+            raise Declined(
+                node, reason, "Name the batch with tf.identity and look that up, then run fix again."
+            )
+        kept[call.node] = min(names)
+    return kept
+
+
+def _default_name(call: LegacyCall) -> str:
+    is_rows = call.has(Trait.FILE_NAMES | Trait.RANGE | Trait.COLUMNS)
+    return "input_producer" if is_rows else call.name
+
+
+def _gives_plain_outputs(context: Context, call: LegacyCall) -> bool:
+    """Whether it is a last stage, and no output is a packed sparse tensor."""
+    streams, tensors = context.cluster.streams, call.get("tensors")
+    feeds_stage = any(each.entry.node is call.node for stream in streams for each in stream.named_entries)
+    is_alone = any([e.node for b in each.branches for e in b.exits] == [call.node] for each in streams)
+    if call.kind is not Kind.BATCHER or call.has(Trait.BUCKETS) or feeds_stage or not is_alone or not tensors:
+        return False
+    rows = structures.items(context.origins, tensors)
+    return bool(rows) and not any(sparse(context.origins, each) for row in rows or () for each in row)
+
+
+def large_arrays(origins: Origins, cluster: Cluster) -> list[ast.expr]:
+    """The data in memory that may be large."""
+    sources = [
+        e.first
+        for e in cluster.calls.values()
+        if e.kind in (Kind.PRODUCER, Kind.SOURCE)
+        and not e.has(Trait.FILE_NAMES | Trait.RANGE | Trait.PROVIDES)
+    ]
+    sources += [
+        v for each in cluster.streams if not each.named_entries for v in each.branches[0].exits[0].values
+    ]
+    return [each for each in sources if numbers.may_be_large(origins, each)]
 
 
 def list_general_changes(context: Context) -> None:
@@ -108,6 +146,11 @@ def list_general_changes(context: Context) -> None:
                         capture.maker,
                         f"The assertion at {where(capture.maker)} no longer guards the input.",
                     )
+    for array in [] if context.needs_initializer else large_arrays(origins, cluster)[:1]:
+        text = f"The arrays of {where(array)} are now stored twice in the graph, whose limit is 2 GB."
+        context.list_change(
+            ChangeKind.MEMORY, array, f"{text} If they are large, feed them to an initializable iterator."
+        )
     if sessions.sets_graph_seed(origins, cluster.pipelines[0].node):
         context.list_change(
             ChangeKind.RANDOM_VALUES,

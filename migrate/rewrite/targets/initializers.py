@@ -3,10 +3,13 @@
 import ast
 
 from migrate.analysis.facts import sessions
+from migrate.analysis.facts.captures import captures
+from migrate.analysis.facts.effects import Effect
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
+from migrate.model.legacy import Kind
 from migrate.rewrite.context import Context
-from migrate.semantic import arguments, scopes, tree
+from migrate.semantic import arguments, tree
 
 _COLLECTION = "iterator_initializers"
 _WHY = "a table or variable needs an initializable iterator"
@@ -23,8 +26,10 @@ def write(context: Context) -> None:
     """Managed sessions run the table initializers. Others run ours where they started the runners."""
     node = context.cluster.pipelines[0].node
     starts = sessions.runner_starts(context.origins, node)
+    _check_devices(context)
     if context.managed_sessions:
         _check_all_managed(context, starts)
+        _check_no_local_variable(context)
         text = "The iterator is initialized with the tables: running tables_initializer() again rewinds it."
         context.list_change(ChangeKind.START_UP, node, text)
         return
@@ -44,25 +49,31 @@ def _check_all_managed(context: Context, starts: list[ast.Call]) -> None:
         raise Declined(others[0], f"{_WHY}, and sessions here start up in different ways", _BY_HAND)
 
 
+def _check_devices(context: Context) -> None:
+    """TensorFlow 1.15 does not keep such an iterator on the device of its dataset."""
+    for each in context.cluster.pipelines:
+        for block in sessions.blocks_around(context.origins, each.node, "device")[-1:]:
+            if "gpu" in tree.text_of(block).lower():
+                reason = f"{_WHY}, which under this device would not be placed with its dataset"
+                raise Declined(
+                    block, reason, 'Build the input under tf.device("/cpu:0"), then run fix again.'
+                )
+
+
+def _check_no_local_variable(context: Context) -> None:
+    """A managed session initializes them in the same run as the iterator, in any order."""
+    sources = [each for each in context.cluster.calls.values() if each.kind in (Kind.PRODUCER, Kind.SOURCE)]
+    for capture in (found for each in sources for found in captures(context.origins, each.first)):
+        if capture.effect is Effect.VARIABLE and "local" in tree.text_of(capture.maker).lower():
+            reason = f"{_WHY}, which a managed session may initialize before this local variable"
+            raise Declined(capture.maker, reason, "Make it a global variable, then run fix again.")
+
+
 def _run_before(context: Context, start: ast.Call, starts: list[ast.Call]) -> None:
     session, statement = arguments.argument(start, 0, "sess"), tree.statement_of(start)
     has_no_place = not tree.runs_with_statement(start) or isinstance(session, ast.Call)
-    if has_no_place or _repeats(start, session) or _starts_again(start, session, starts):
+    if has_no_place or sessions.is_restarted(context.origins, start, starts):
         raise Declined(start, f"{_WHY}, and initializing it here could rewind it", _BY_HAND)
     code = context.operand(session) if session else f"{context.spelling(start).v1}.get_default_session()"
     line = f'{code}.run({code}.graph.get_collection("{_COLLECTION}"))'
     context.draft(start, shared=True).above(statement, context.line(line, statement))
-
-
-def _repeats(start: ast.Call, session: ast.expr | None) -> bool:
-    """Whether it stands in a loop that does not make the session."""
-    names = [each for each in ast.walk(session or start) if isinstance(each, ast.Name)]
-    made = [binding.node for each in names for binding in scopes.bindings_of(each)]
-    return any(not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(start))
-
-
-def _starts_again(start: ast.Call, session: ast.expr | None, starts: list[ast.Call]) -> bool:
-    own = scopes.bindings_of(session) if isinstance(session, ast.Name) else frozenset()
-    rivals = [each for each in starts if each is not start and not tree.exclusive(each, start)]
-    others = [arguments.argument(each, 0, "sess") for each in rivals]
-    return any(isinstance(each, ast.Name) and own & scopes.bindings_of(each) for each in others)

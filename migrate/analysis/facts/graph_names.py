@@ -1,0 +1,72 @@
+"""Names in the graph. Checkpoints and look-ups rely on them, and a name is numbered if it was used before."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+
+from migrate.analysis.facts import effects, sessions
+from migrate.analysis.facts.effects import Effect
+from migrate.semantic import arguments, tree
+from migrate.semantic.origins import Origins
+
+_SCOPES = ("name_scope", "variable_scope", "op_scope")
+_LOOK_UPS = ("get_tensor_by_name", "get_operation_by_name", "as_graph_element")
+
+
+def claimed_by(origins: Origins, call: ast.Call) -> set[str]:
+    """The names that a TensorFlow call spells for its scope or its op."""
+    if not origins.external(call.func).startswith("tf."):
+        return set()
+    given = [each.value for each in call.keywords if each.arg in ("name", "default_name", "name_or_scope")]
+    given += call.args[:3] if tree.last_name(call.func) in _SCOPES else []
+    return {name for each in given for name in _texts(origins, each)}
+
+
+def _texts(origins: Origins, node: ast.expr) -> list[str]:
+    return [
+        each.value
+        for each in origins.of(node)
+        if isinstance(each, ast.Constant) and isinstance(each.value, str)
+    ]
+
+
+def variables_named(
+    origins: Origins, names: set[str], near: ast.AST, skip: Iterable[ast.AST]
+) -> Iterator[ast.Call]:
+    """Other calls that claim one of the names, and pass its number on to a variable."""
+    skipped = set(skip)
+    for call in sessions.calls_near(origins, near, *_SCOPES, "Variable") if names else ():
+        if names & claimed_by(origins, call) and not tree.within(call, skipped):
+            made = effects.scan(origins, [tree.statement_of(call)]).effects.get(Effect.VARIABLE, ())
+            # get_variable takes no notice of name scopes.
+            if any(re.search(r"Variable\(|keras|minimize|apply_grad", tree.text_of(each)) for each in made):
+                yield call
+
+
+def default_names(origins: Origins, call: ast.Call) -> list[str]:
+    """Those of a variable scope. They are counted across maps too."""
+    given = arguments.argument(call, 1, "default_name")
+    return _texts(origins, given) if given and origins.external(call.func) == "tf.variable_scope" else []
+
+
+def looked_up(origins: Origins, near: ast.AST) -> Iterator[tuple[ast.Constant, list[str]]]:
+    """The strings that may name an op or a tensor, each with its parts, without their numbers."""
+    pattern = rf"""\w:\d+(?=["'])|{"|".join(_LOOK_UPS)}|\.run(?=\(\s*\[?["'])"""
+    for module in origins.program.mentioning(pattern, near=near, is_pattern=True):
+        for node in origins.once(("looked up", module), lambda module=module: _names_in(origins, module)):  # type: ignore[misc]
+            path = str(node.value).partition(":")[0].strip("/")
+            yield node, [re.sub(r"_\d+$", "", each) for each in path.split("/")]
+
+
+def _names_in(origins: Origins, module: tree.Index) -> Iterator[ast.Constant]:
+    for node in ast.walk(module.source.tree):
+        if isinstance(node, ast.Constant) and re.fullmatch(r"[\w./%{}-]*\w:\d+", str(node.value)):
+            yield from [] if re.search(r"(?i)[cgt]pu:|task:|host:|\d\.\d", str(node.value)) else [node]
+        elif isinstance(node, ast.Call) and tree.last_name(node.func) in (*_LOOK_UPS, "run"):
+            given = [e for each in arguments.every_argument(node)[:1] for e in getattr(each, "elts", [each])]
+            if tree.last_name(node.func) != "run":  # The name may be put together.
+                given = [e for each in given for e in ast.walk(each) if isinstance(e, ast.expr)]
+            values = [value for each in given for value in origins.of(each)]
+            yield from (
+                each for each in values if isinstance(each, ast.Constant) and isinstance(each.value, str)
+            )

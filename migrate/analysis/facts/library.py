@@ -1,0 +1,114 @@
+"""The calls outside the project that are understood, and what each does. Any other call is unknown."""
+
+import re
+import sys
+from enum import Enum, auto
+from functools import cache
+
+
+class Effect(Enum):
+    RANDOM = auto()
+    SEEDED = auto()
+    PY_FUNC = auto()
+    SUMMARY = auto()
+    COLLECTION = auto()
+    VARIABLE = auto()
+    TABLE = auto()
+    LOOKUP = auto()  # Uses a table, wherever that was made.
+    PLACEHOLDER = auto()
+    ASSERT = auto()
+    OUTPUT = auto()  # An op that prints, writes a file or reads the clock.
+    SESSION = auto()
+    PRINT = auto()
+    PYTHON_RANDOM = auto()
+    SYSTEM = auto()  # Python code that uses files, the environment or the clock.
+    GPU = auto()
+    STREAM = auto()  # Takes the next element of a queue or iterator.
+    GRAPH = auto()  # Asks the graph for what it holds, which may be anything.
+    CACHE = auto()  # Keeps its result for the next call.
+    CHOICE = auto()  # tf.cond and its kin, which unwrap a list of one outside a map, but not inside.
+    UNKNOWN = auto()  # A call that is in no table, and could not be followed.
+
+
+_PURE_LAYERS = r"(?!.*\.(flatten|Flatten|one_hot_encoding|arg_scope|softmax|\w*[pP]ool\w*)$)"
+_EFFECTS = {
+    r"tf\.(?!.*(set_random_seed|set_seed|stateless_|initializer))"
+    r".*(random|truncated_normal|multinomial|dropout|candidate_sampler|sampled_softmax_loss|nce_loss"
+    r"|fractional_\w+_pool|sample_distorted_bounding_box|distributions\.).*": Effect.RANDOM,
+    r"tf\.(.*\.)?(py_func|py_function|numpy_function)": Effect.PY_FUNC,
+    r"tf\.(summary\.(scalar|image|histogram|audio|text|tensor_summary)"
+    r"|(.*\.)?(scalar|image|histogram|audio)_summary)": Effect.SUMMARY,
+    r"tf\.(add_to_collections?|losses\.\w+)": Effect.COLLECTION,
+    r"tf\.(.*\.)?(Variable|get_variable|get_local_variable|model_variable|local_variable|\w*global_step"
+    r"|assign|assign_add|assign_sub|scatter_(nd_)?(update|add|sub|mul|div|min|max)|count_up_to"
+    r"|backend\.(\w*variable|zeros|ones|eye|update\w*)"
+    r"|make_template|input_layer|linear_model|\w+_partitioned_variables)": Effect.VARIABLE,
+    rf"{_PURE_LAYERS}(tf\.(.*\.)?(layers|metrics)\.\w+|(tf\.contrib\.slim|tf_slim)\."
+    r"(conv\w+|fully_connected|batch_norm|separable_conv\w+|variable))": Effect.VARIABLE,
+    r"tf\.(.*\.)?(\w*HashTable\w*|\w*VocabularyTable|\w+_table_from_\w+)": Effect.TABLE,
+    r"tf\.(.*\.)?(placeholder\w*|sparse_placeholder|learning_phase|in_train_phase)": Effect.PLACEHOLDER,
+    r"tf\.(.*\.)?(Assert|assert_\w+|check_numerics|verify_tensor_all_finite)": Effect.ASSERT,
+    r"tf\.(.*\.)?([Pp]rint|write_file|timestamp)": Effect.OUTPUT,
+    r"tf\.(.*\.)?(\w*Session|Supervisor|start_queue_runners)": Effect.SESSION,
+    r"tf\.(.*\.)?(get_collection(_ref)?|(all|global|local|model|trainable)_variables|get_variables\w*"
+    r"|import_graph_def)": Effect.GRAPH,
+    r"tf\.(.*\.)?(cond|case|switch_case|smart_cond)": Effect.CHOICE,
+    r"(numpy\.)?random\..*": Effect.PYTHON_RANDOM,
+    r"builtins\.print|(tf\.)?logging\.\w+|sys\.std(out|err)\.write": Effect.PRINT,
+    r"builtins\.(open|input)|(os(?!\.path\.(join|split\w*|\w+name)$)|io|glob|shutil|subprocess|time)\..*"
+    r"|numpy\.(load\w*|save\w*|fromfile|genfromtxt)|tf\.(io\.)?gfile\..*": Effect.SYSTEM,
+}
+# Apart from the calls above, these only compute a result from their arguments.
+_PLAIN = re.compile(
+    r"tf\.(?!load_|function$|wrap_function$|custom_gradient$)\w+(\.\w+)?"
+    r"|tf\.(python\.(ops|framework)|contrib\.(image|signal|ffmpeg|framework|layers|lookup)|io|image|random"
+    r"|keras\.backend|nn|python_io)\..*"
+    r"|(tf\.contrib\.slim|tf_slim)\.(\w+|tfexample_decoder\..*)"
+    r"|builtins\.(?!(eval|exec|execfile|__import__)$)\w+"
+)
+_UNKNOWN_PARTS = re.compile(r"tf\.(contrib|data|estimator|keras|raw_ops|saved_model|train|user_ops)\.\w+")
+# These build no graph.
+_WITHOUT_TENSORFLOW = {
+    *sys.stdlib_module_names,
+    *("__builtin__", "cPickle", "ConfigParser", "Queue", "StringIO", "cStringIO", "urllib2", "builtins"),
+    *("numpy", "scipy", "pandas", "sklearn", "skimage", "h5py", "PIL", "cv2", "imageio", "librosa", "nltk"),
+    *("matplotlib", "pylab", "seaborn", "IPython", "tqdm", "progressbar", "termcolor", "yaml", "six"),
+    *("absl", "gflags", "click", "easydict", "google", "requests", "joblib", "future", "past"),
+} - {"importlib", "imp", "runpy"}
+
+# A method of an object that cannot be seen is judged by its name.
+METHOD_EFFECTS = {
+    **dict.fromkeys(("run", "eval"), Effect.SESSION),
+    **dict.fromkeys(("get_next", "dequeue", "dequeue_many", "dequeue_up_to"), Effect.STREAM),
+    **dict.fromkeys(("assign", "assign_add", "assign_sub", "minimize", "apply_gradients"), Effect.VARIABLE),
+    **dict.fromkeys(("get_collection", "get_tensor_by_name", "get_operation_by_name"), Effect.GRAPH),
+    "add_to_collection": Effect.COLLECTION,
+    "lookup": Effect.LOOKUP,
+}
+# Of tensors, shapes, strings, containers and arrays. They leave their object's contents as they are.
+READING_METHODS = frozenset(
+    """set_shape get_shape as_list is_compatible_with assert_is_compatible_with assert_has_rank with_rank
+    with_rank_at_least is_fully_defined num_elements concatenate merge_with lookup
+    format join split rsplit strip lstrip rstrip lower upper startswith endswith replace encode decode find
+    splitlines zfill items keys values iteritems iterkeys itervalues get has_key copy index count list_items
+    astype reshape tolist transpose flatten ravel squeeze mean std sum min max dot item _asdict _replace
+    """.split()  # noqa: SIM905
+)
+# Decorators that change nothing about what a function builds.
+PLAIN_DECORATORS = re.compile(
+    r"builtins\.(staticmethod|classmethod|property)|abc\..*|functools\.wraps|contextlib\.contextmanager"
+    r"|(tf|tf_slim)\..*(add_arg_scope|do_not_convert)"
+)
+CACHING_DECORATORS = re.compile(r"(?i).*(cache|memo|lazy).*")
+
+
+@cache
+def effects_of(name: str) -> frozenset[Effect]:
+    found = frozenset(effect for key, effect in _EFFECTS.items() if re.fullmatch(key, name))
+    is_plain = _PLAIN.fullmatch(name) and not _UNKNOWN_PARTS.fullmatch(name)
+    is_known = found or is_plain or (builds_no_graph(name) and not name.startswith("builtins."))
+    return found if is_known else frozenset([Effect.UNKNOWN])
+
+
+def builds_no_graph(name: str) -> bool:
+    return name.partition(".")[0] in _WITHOUT_TENSORFLOW

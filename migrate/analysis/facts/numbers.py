@@ -1,0 +1,143 @@
+"""What can be known of sizes and counts before the program runs."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Iterator
+
+from migrate.analysis.facts.captures import computation, operands
+from migrate.semantic import arguments, tree
+from migrate.semantic.graphs import reachable
+from migrate.semantic.origins import Origins
+from migrate.semantic.values import Value
+
+_OPERATORS: dict[type, Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Pow: math.pow,
+}
+_WHOLE = re.compile(r"builtins\.(int|long|len)|numpy\.u?int\d*|tf\..*")
+_LOOSE = re.compile(
+    r"builtins\.(float|eval)|(json|yaml|toml\w*|c?[pP]ickle|ast|math|scipy|pandas)\..*"
+    r"|numpy\.(?!prod|sum|m(in|ax)).*"
+)
+_LOADS_ARRAYS = re.compile(
+    r"numpy\.(load|loadtxt|genfromtxt|fromfile|frombuffer|fromstring|memmap)|.*\.(loadmat|imread)"
+    r"|h5py\.File|pandas\.read_\w+|.*\.(load_data|read_data_sets)"
+)
+_MAKES_ARRAYS = re.compile(r"zeros|ones|empty|full|arange|rand\w*|uniform|normal|standard_normal")
+_MANY = 1_000_000
+
+
+def value_of(origins: Origins, node: ast.expr, depth: int = 0) -> float | None:
+    """The number that it always is."""
+    found = origins.with_mutations(node)
+    match next(iter(found)) if len(found) == 1 and depth < 10 else None:
+        case ast.Constant(value=int() | float() as number):
+            return number
+        case ast.UnaryOp(ast.USub(), operand):
+            inner = value_of(origins, operand, depth + 1)
+            return inner and -inner
+        case ast.BinOp(left, kind, right) if type(kind) in _OPERATORS:
+            one, other = value_of(origins, left, depth + 1), value_of(origins, right, depth + 1)
+            try:
+                return None if one is None or other is None else _OPERATORS[type(kind)](one, other)
+            except (ArithmeticError, ValueError):
+                return None
+        case ast.Call(func=function, args=[inner]) if origins.external(function) == "builtins.int":
+            whole = value_of(origins, inner, depth + 1)
+            return whole and whole // 1
+    return None
+
+
+def _ingredients(origins: Origins, node: ast.expr, ends: re.Pattern[str]) -> list[ast.AST]:
+    """The computations that lead to the value, but not through the calls that `ends` matches."""
+
+    def made_by(each: ast.expr) -> list[ast.AST]:
+        return [found for value in origins.with_mutations(each) if (found := computation(value))]
+
+    def inputs(each: ast.AST) -> Iterator[ast.AST]:
+        if not (isinstance(each, ast.Call) and ends.fullmatch(origins.external(each.func))):
+            yield from (found for operand in operands(origins, each) for found in made_by(operand))
+
+    return reachable(made_by(node), inputs)
+
+
+def may_be_float(origins: Origins, node: ast.expr) -> bool:
+    """Whether a float, a file of settings or a flag for floats leads to it."""
+    found = _ingredients(origins, node, _WHOLE)
+    if any(isinstance(each, ast.Call) and _LOOSE.fullmatch(origins.external(each.func)) for each in found):
+        return True
+    if any(isinstance(each, ast.Constant) and isinstance(each.value, float) for each in found):
+        return True
+    sums = [node, *(each for each in found if isinstance(each, ast.BinOp))]
+    names = {each.attr for whole in sums for each in ast.walk(whole) if isinstance(each, ast.Attribute)}
+    names |= {name.rpartition(".")[2] for name in origins.externals(node)}
+    return any(_is_float_flag(origins, name, node) for name in names)
+
+
+def _is_float_flag(origins: Origins, name: str, near: ast.AST) -> bool:
+    word = re.escape(name).replace("_", "[-_]")
+    is_float = r"type\s*=\s*float|default\s*=\s*\d+(\.\d*|e\d+)"
+    pattern = rf"""DEFINE_float\(\s*['"]{word}|['"]--{word}['"][^()]*({is_float})"""
+    return any(origins.program.mentioning(pattern, near=near, is_pattern=True))
+
+
+def may_be_large(origins: Origins, node: ast.expr) -> bool:
+    """Whether it may be an array that was loaded from a file, or made with a million elements or more."""
+    for call in _ingredients(origins, node, re.compile(r"builtins\.len|os\..*|glob\..*")):
+        if isinstance(call, ast.Call):
+            if _LOADS_ARRAYS.fullmatch(origins.external(call.func)):
+                return True
+            is_made = _MAKES_ARRAYS.fullmatch(tree.last_name(call.func))
+            if is_made and _elements(origins, call) >= _MANY:
+                return True
+    return False
+
+
+def _elements(origins: Origins, call: ast.Call) -> float:
+    given = arguments.every_argument(call)
+    shapes = [v.elts for each in given for v in origins.of(each) if isinstance(v, ast.List | ast.Tuple)]
+    is_spread = tree.last_name(call.func) in ("rand", "randn", "arange", "zeros", "ones", "empty")
+    shapes = shapes or [call.args if is_spread else given[2:]]
+    return max(math.prod(value_of(origins, each) or 1 for each in shape) for shape in shapes)
+
+
+def row_count(origins: Origins, node: ast.expr) -> float | None:
+    """The length that it always has."""
+    counts = {_row_count(origins, each) for each in origins.with_mutations(node)}
+    return counts.pop() if len(counts) == 1 else None
+
+
+def _row_count(origins: Origins, value: Value) -> float | None:
+    match value:
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return None if any(isinstance(each, ast.Starred) for each in items) else len(items)
+        case ast.Call(func=function, args=[first, *rest]):
+            name = origins.external(function).rpartition(".")[2]
+            if name in ("arange", "range", "xrange") and not rest:
+                return value_of(origins, first)
+            if name in ("array", "asarray", "constant", "convert_to_tensor", "list"):
+                return row_count(origins, first)
+            if name in ("zeros", "ones", "empty", "full"):
+                return value_of(
+                    origins,
+                    first.elts[0] if isinstance(first, ast.List | ast.Tuple) and first.elts else first,
+                )
+    return None
+
+
+def may_be_longer(origins: Origins, column: ast.expr, first: ast.expr) -> bool:
+    """Whether the code shows that a column may have more rows than the first: by counts, or by a cut."""
+    own, wanted = row_count(origins, column), row_count(origins, first)
+    if own is not None and wanted is not None:
+        return own > wanted
+
+    def cuts(node: ast.expr) -> set[str]:
+        return {ast.dump(each.slice) for each in origins.of(node) if isinstance(each, ast.Subscript)}
+
+    return bool(cuts(first) and not cuts(column))

@@ -1,0 +1,71 @@
+"""Signs that a project is written for a TensorFlow older than 1.15, which the output needs."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from migrate.model.findings import Note, Place
+from migrate.semantic import tree
+from migrate.semantic.origins import Origins
+
+_NEEDS = "The output needs TensorFlow 1.15 or later"
+_PINNING = ("*requirements*.txt", "requirements/*.txt", "setup.py", "setup.cfg", "pyproject.toml", "Pipfile")
+_PINNING_TOO = ("environment*.y*ml", "Dockerfile*", "README*", "readme*")
+_PIN = re.compile(
+    r"""(?i)\btensorflow(?:[-_][gc]pu)?[\s"'`*:(\]]*(?P<how>[<~=]=?=?|version|[-vr])?[\s"'=]*"""
+    r"(?:>=?[\d.]+\s*,\s*(?P<upper><=?))?(?P<major>[01])\.(?P<minor>\d+)"
+    r"(?P<rest>[\d.x]*\s*\(?(?:\+|(?:or|and) (?:later|newer|higher|above|greater|up)))?"
+)
+_REMOVED_NAMES = (
+    *("pack", "unpack", "mul", "sub", "neg", "select", "inv", "list_diff", "complex_abs", "concat_v2"),
+    *("batch_matmul", "batch_fft", "batch_cholesky", "per_image_whitening", "SummaryWriter"),
+    *(f"{kind}_summary" for kind in ("scalar", "image", "histogram", "audio", "merge")),
+    "merge_all_summaries",
+)
+
+
+def pinned(root: Path, near: Iterable[Path]) -> Note | None:
+    """In the folders of these files, or above them within the project."""
+    folders = {each for path in near for each in path.parents if each.is_relative_to(root)}
+    for pattern in (*_PINNING, *_PINNING_TOO):
+        for path in sorted(each for folder in folders for each in folder.glob(pattern) if each.is_file()):
+            with suppress(OSError):
+                for note in _pins(path):
+                    return note
+    return None
+
+
+def _pins(path: Path) -> Iterator[Note]:
+    with open(path, encoding="utf-8", errors="replace") as file:
+        lines = file.read(200_000).splitlines()
+    for number, line in enumerate(lines, 1):
+        is_comment = line.lstrip().startswith("#") and not path.name.lower().startswith("readme")
+        if not is_comment and (pin := _PIN.search(line)) and not pin["rest"]:
+            version, is_below = (int(pin["major"]), int(pin["minor"])), "<" in (pin["how"], pin["upper"])
+            is_open = pin["how"] == "~=" and not re.match(r"\.\d", line[pin.end() :])
+            if version < (1, 15 + is_below) and not is_open:
+                text = f"{_NEEDS}, and {path.name}:{number} names an older one. Upgrade it first."
+                yield Note(Place(path, number, pin.start() + 1), text, line)
+
+
+def removed_call(origins: Origins, near: Iterable[Path]) -> Note | None:
+    """In the programs that these files are part of."""
+    program = origins.program
+    related = {each for path in near for each in program.imports.related(path)}
+    pattern = rf"\.(?:{'|'.join(_REMOVED_NAMES)})\(|\.concat\(\d"
+    for module in filter(None, map(program.module, program.matching(pattern, related))):
+        nodes = [each for name in (*_REMOVED_NAMES, "concat") for each in module.attributes.get(name, ())]
+        for node in sorted(nodes, key=tree.start):
+            if _is_removed(origins.external(node), node):
+                what = f"{tree.brief(node)} as it is called at {tree.where(node)}"
+                return tree.note(node, f"{_NEEDS}, which does not have {what}. Run tf_upgrade.py first.")
+    return None
+
+
+def _is_removed(name: str, node: ast.Attribute) -> bool:
+    call = tree.call_of(node)
+    if name == "tf.concat":  # The axis used to come first.
+        return bool(call and call.args and isinstance(call.args[0], ast.Constant))
+    return bool(re.fullmatch(r"tf\.((train|image)\.)?\w+", name))

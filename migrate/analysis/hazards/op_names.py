@@ -1,0 +1,54 @@
+"""What is built inside a map has no name in the graph, and no longer numbers the names that follow."""
+
+import ast
+
+from migrate.analysis.facts import effects, graph_names, sessions
+from migrate.analysis.slicing.consequences import claimed_names, is_built_twice, renamed_variables
+from migrate.analysis.slicing.mapped_code import MappedCode
+from migrate.model.declined import Declined
+from migrate.semantic import tree
+
+_OF_OPERATORS = {"add", "sub", "mul", "truediv", "stridedslice", "const"}
+
+
+def check(mapped: MappedCode) -> None:
+    _check_look_ups(mapped)
+    for call in (*_renamed_in_between(mapped), *_counted_twice(mapped)):
+        reason = "this would get another name in the graph, so that old checkpoints would no longer load"
+        raise Declined(call, reason, "Give it a name that nothing else uses, then run fix again.")
+
+
+def _check_look_ups(mapped: MappedCode) -> None:
+    origins, near = mapped.origins, mapped.region.scope.node
+    if not (looks := sorted(graph_names.looked_up(origins, near), key=lambda each: tree.order(each[0]))):
+        return
+    # An op that is given no name is called after its function. An imported graph brings its names along.
+    ops = _OF_OPERATORS | {tree.last_name(each.func).replace("_", "") for each in mapped.calls}
+    if sessions.calls_near(origins, near, "import_graph_def", "import_meta_graph"):
+        ops = set()
+    names = claimed_names(mapped)
+    for node, parts in looks:
+        if names.intersection(parts) or (len(parts) == 1 and parts[0].lower().replace("_", "") in ops):
+            reason = f"{node.value!r} may name an op of the per-example code, or be numbered after one"
+            raise Declined(node, reason, "Keep the tensor in a variable and use that, then run fix again.")
+
+
+def _renamed_in_between(mapped: MappedCode) -> list[ast.Call]:
+    """Building the code again after the map claims its names in time only for what comes later."""
+    if not (renamed := renamed_variables(mapped)):
+        return []
+    first = min(map(tree.start, mapped.code))
+    between: list[ast.AST] = [e for e in mapped.region.staying(set(mapped.units)) if tree.start(e) > first]
+    between += effects.scan(mapped.origins, between).functions
+    return [each for each in renamed if tree.within(each, between)]
+
+
+def _counted_twice(mapped: MappedCode) -> list[ast.Call]:
+    origins, shared = mapped.origins, mapped.stream.shared_body
+    own = {name for each in mapped.calls for name in graph_names.default_names(origins, each)}
+    if not own or not (is_built_twice(mapped) or (shared and shared.outside)):
+        return []
+    others = sessions.calls_near(origins, mapped.region.scope.node, "variable_scope")
+    return [
+        e for e in others if e not in mapped.calls and own.intersection(graph_names.default_names(origins, e))
+    ]

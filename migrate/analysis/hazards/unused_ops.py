@@ -1,0 +1,131 @@
+"""A session ran only the ops that a batch needs. A map runs every op that has an effect."""
+
+import ast
+from collections.abc import Sequence
+
+from migrate.analysis.facts import effects
+from migrate.analysis.facts.effects import Effect
+from migrate.analysis.slicing.mapped_code import MappedCode
+from migrate.model.declined import Declined
+from migrate.model.pipeline import Exit
+from migrate.semantic import destinations, scopes, tree
+from migrate.semantic.graphs import reachable
+from migrate.semantic.scopes import BindingKind
+
+_ABOUT_THE_TENSOR = ("set_shape", "get_shape", "shape", "dtype", "name")
+
+
+def check(mapped: MappedCode) -> None:
+    """One that is a statement by itself is listed as a change instead."""
+    found = mapped.scan.effects
+    for node in (
+        *found.get(Effect.PY_FUNC, ()),
+        *found.get(Effect.ASSERT, ()),
+        *found.get(Effect.OUTPUT, ()),
+    ):
+        if not isinstance(node, ast.Call) or isinstance(tree.parent(node), ast.Expr):
+            continue
+        for exit_ in mapped.region.exits:
+            if _is_built_for(mapped, node, exit_) and not _is_needed(mapped, node, exit_):
+                reason = "the batch leaves this op unused, so it never ran, and inside a map it would"
+                raise Declined(node, reason, "Build it only where its result is used, then run fix again.")
+
+
+def _is_built_for(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
+    """With several exits, an op in a helper may belong to another branch."""
+    if exit_.follows_statement:
+        return False
+    if len(mapped.region.exits) == 1 or tree.within(node, mapped.code):
+        return not tree.exclusive(node, exit_.node)
+    own = [each for each in mapped.code if not tree.exclusive(each, exit_.node)]
+    return tree.scope_of(node) in effects.scan(mapped.origins, own, mapped.sources).functions
+
+
+def _is_needed(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
+    inside = [*mapped.code, *mapped.scan.functions, *mapped.scan.lambdas]
+    starts: list[ast.expr] = [node]
+
+    def ends(value: ast.expr) -> list[ast.expr]:
+        if _may_be_dropped(value):
+            return []
+        trail = destinations.follow(mapped.origins, value)
+        return [
+            each
+            for each in (value, *trail.uses, *trail.escapes, *trail.leads_to)
+            if tree.within(each, inside)
+        ]
+
+    def computed_from(value: ast.expr) -> list[ast.expr]:
+        trail = destinations.follow(mapped.origins, value)
+        uses = [each for each in ends(value) if each in trail.uses or each in trail.escapes]
+        return [each for use in uses for each in _consumers(use, inside)]
+
+    return any(
+        tree.within(end, exit_.values) or _goes_to_a_library(mapped, end)
+        for each in reachable(starts, computed_from)
+        for end in ends(each)
+    )
+
+
+def _consumers(use: ast.expr, inside: list[ast.AST]) -> list[ast.expr]:
+    outer, statement = tree.parent(use), tree.statement_of(use)
+    outer = tree.parent(outer) if isinstance(outer, ast.keyword | ast.comprehension) else outer
+    if isinstance(outer, ast.withitem) and isinstance(statement, ast.With):  # Control dependencies.
+        return [
+            e
+            for each in statement.body
+            for e in ast.walk(each)
+            if isinstance(e, ast.Call | ast.BinOp | ast.Subscript)
+        ]
+    if isinstance(use, ast.Attribute) and isinstance(use.ctx, ast.Store):
+        nodes = (each for root in inside for each in ast.walk(root) if isinstance(each, ast.Attribute))
+        return [each for each in nodes if each.attr == use.attr and scopes.is_read(each)]
+    if isinstance(statement, ast.AugAssign | ast.For | ast.Expr) or isinstance(
+        getattr(use, "ctx", None), ast.Store
+    ):
+        made = scopes.scope_at(statement).made_in(statement)
+        return [
+            *(e for e in [outer] if isinstance(e, ast.Call)),
+            *(e for b in made for e in scopes.uses_of(b)),
+        ]
+    return [outer] if isinstance(outer, ast.expr) and tree.last_name(outer) not in _ABOUT_THE_TENSOR else []
+
+
+def _goes_to_a_library(mapped: MappedCode, use: ast.expr) -> bool:
+    """As the result of a function that is handed to `tf.cond`, or that a decorator puts in place."""
+    function = tree.scope_of(use)
+    is_returned = isinstance(tree.parent(use), ast.Return | ast.Yield)
+    return is_returned and isinstance(function, tree.Function) and not mapped.origins.calls.callers(function)
+
+
+def _may_be_dropped(value: ast.expr) -> bool:
+    """Whether it is assigned to a variable that some way through the function does not use."""
+    target, statement = tree.assigned_to(value), tree.statement_of(value)
+    if not isinstance(target, ast.Name):
+        return False
+    uses = [
+        e
+        for e in scopes.uses_of(scopes.binding_at(target))
+        if tree.last_name(tree.parent(e)) not in _ABOUT_THE_TENSOR
+    ]
+    if tree.loops_around(statement):
+        return not uses
+    around = reversed(tree.enclosing(statement))
+    later = [e for each in around for block in [tree.block_of(each)] for e in block[block.index(each) + 1 :]]
+    return not _surely_uses(later, target.id, uses)
+
+
+def _surely_uses(block: list[ast.stmt], name: str, uses: Sequence[ast.expr]) -> bool:
+    for position, each in enumerate(block):
+        rest = block[position + 1 :]
+        mentions = any(isinstance(e, ast.Return) or getattr(e, "id", "") == name for e in ast.walk(each))
+        if isinstance(each, ast.If) and mentions and not any(tree.contains(each.test, use) for use in uses):
+            return all(_surely_uses([*branch, *rest], name, uses) for branch in (each.body, each.orelse))
+        if isinstance(each, ast.Raise) or any(tree.contains(each, use) for use in uses):
+            return True
+        made = scopes.scope_at(each).made_in(each)
+        if isinstance(each, ast.Return) or any(
+            b.name == name and b.kind is BindingKind.ASSIGNED for b in made
+        ):
+            return False
+    return False

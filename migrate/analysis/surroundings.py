@@ -1,0 +1,166 @@
+"""Checks on a whole cluster and the program around it: sessions, seeds, devices and local variables."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from migrate.analysis.facts import effects, sessions
+from migrate.analysis.facts.changes import change
+from migrate.model.declined import Declined
+from migrate.model.findings import Change, ChangeKind
+from migrate.model.legacy import Kind, LegacyCall, Trait
+from migrate.model.pipeline import Cluster, Stream
+from migrate.semantic import arguments, destinations, tree
+from migrate.semantic.origins import Origins
+
+
+def check(origins: Origins, cluster: Cluster) -> None:
+    _check_control_dependencies(origins, cluster)
+    _check_threads(origins, cluster)
+    for call in cluster.calls.values():
+        _check_local_variables(origins, call)
+        if _counts_epochs(origins, call):
+            _check_one_pass(origins, call)
+
+
+def _counts_epochs(origins: Origins, call: LegacyCall) -> bool:
+    epochs = call.get("num_epochs")
+    return bool(
+        epochs and not all(isinstance(v, ast.Constant) and v.value is None for v in origins.of(epochs))
+    )
+
+
+def _check_control_dependencies(origins: Origins, cluster: Cluster) -> None:
+    """They ran for each example that a queue took in. A dataset would run them for each batch."""
+    stages = [each.node for each in cluster.calls.values() if each.kind not in (Kind.READER, Kind.FILES)]
+    entries = [each.entry.node for stream in cluster.streams for each in stream.named_entries]
+    for node in (*stages, *entries):
+        for block in sessions.blocks_around(origins, node, "control_dependencies"):
+            if not (block.args and tree.is_constant(block.args[0], None)):
+                reason = (
+                    "these control dependencies ran for each example, and a dataset would not run them so"
+                )
+                raise Declined(
+                    block, reason, "Put them around the per-example code only, then run fix again."
+                )
+
+
+def _check_threads(origins: Origins, cluster: Cluster) -> None:
+    for start in sessions.runner_starts(origins, cluster.pipelines[0].node):
+        for use in destinations.follow(origins, start).uses:
+            asks = "alive" in ast.dump(tree.parent(tree.parent(use))).lower() and not isinstance(
+                tree.parent(use), ast.For
+            )
+            if asks or isinstance(tree.parent(use), ast.Subscript):
+                reason = "the program watches the runners' threads, and there would be none"
+                raise Declined(use, reason, "End the loop on OutOfRangeError instead, then run fix again.")
+
+
+def reseeded(origins: Origins, cluster: Cluster, streams: Sequence[Stream]) -> Iterator[Stream]:
+    """Under a graph seed each map numbers its random ops afresh, so two maps in one graph would draw alike.
+
+    These need a seed of their own. `streams` are those of all clusters.
+    """
+    drawing = [each for each in streams if each.draw_under_graph_seed]
+    for stream in cluster.streams:
+        if (draw := stream.draw_under_graph_seed) and _has_rival(origins, stream, drawing):
+            if stream.seeded:  # Those draws follow the graph's seed, and may be paired with another map's.
+                reason = (
+                    "under a graph seed several maps draw alike, and only some of the ops have their own seed"
+                )
+                raise Declined(draw, reason, "Give every random op a seed, or none; then run fix again.")
+            yield stream
+
+
+def _has_rival(origins: Origins, stream: Stream, drawing: list[Stream]) -> bool:
+    end = stream.branches[0].exits[0].node
+    near, function = origins.program.imports.related(tree.source_of(end).path), tree.scope_of(end)
+    others = [each.branches[0].exits[0].node for each in drawing if each is not stream]
+    return (
+        any(tree.source_of(each).path in near and _may_share_a_run(origins, end, each) for each in others)
+        or (isinstance(function, tree.Function) and destinations.runs_repeatedly(origins, function, False))
+        or any(origins.program.mentioning(r"\.data\.\w*Dataset", near=end, is_pattern=True))
+        or any(each is not _loop_of(stream) for each in tree.loops_around(end))
+    )
+
+
+def _loop_of(stream: Stream) -> ast.AST | None:
+    replicas = stream.branches[0].exits[0].replicas
+    return replicas.loop if replicas else None
+
+
+def _may_share_a_run(origins: Origins, one: ast.AST, other: ast.AST) -> bool:
+    def places(node: ast.AST) -> list[ast.AST]:
+        function = tree.scope_of(node)
+        calls = origins.calls.callers(function) if isinstance(function, tree.Function) else []
+        return [call for call, _ in calls] or [node]
+
+    apart = all(tree.exclusive(a, b) for a in places(one) for b in places(other))
+    return not tree.exclusive(one, other) and not apart
+
+
+def _local_variable_uses(origins: Origins, call: LegacyCall) -> Iterator[ast.expr]:
+    """The count of epochs and the list of files were local variables. Initializing those is left out."""
+    has_variable = _counts_epochs(origins, call) or call.kind is Kind.FILES
+    for asked in sessions.local_variable_lists(origins, call.node) if has_variable else ():
+        trail = destinations.follow(origins, asked)
+        yield from (
+            e for e in (*trail.uses, *trail.escapes) if "initializ" not in tree.text_of(tree.statement_of(e))
+        )
+
+
+def _check_local_variables(origins: Origins, call: LegacyCall) -> None:
+    for use in _local_variable_uses(origins, call):
+        if isinstance(tree.parent(use), ast.Subscript) or "Saver" in tree.text_of(tree.statement_of(use)):
+            reason = f"this saves or picks local variables, and that of {call.name} would be gone"
+            raise Declined(use, reason, "Name the variables that are meant, then run fix again.")
+
+
+def _check_one_pass(origins: Origins, call: LegacyCall) -> None:
+    starts = sessions.runner_starts(origins, call.node)
+    for start in starts:
+        if sessions.is_restarted(origins, start, starts) and not _is_built_anew(origins, call, start, starts):
+            reason = "the input is started again in one session, and a second pass would find no examples"
+            raise Declined(
+                start, reason, "Use make_initializable_iterator by hand, and initialize it for each pass."
+            )
+
+
+def _is_built_anew(origins: Origins, call: LegacyCall, start: ast.Call, starts: list[ast.Call]) -> bool:
+    """Whether the start may be for a pipeline that was built since the one before."""
+    earlier = [
+        e for e in starts if tree.scope_of(e) is tree.scope_of(start) and tree.start(e) < tree.start(start)
+    ]
+    around = [*tree.loops_around(start), tree.scope_of(start)][0]
+    if not tree.loops_around(start) and sessions.may_start_again(start, starts):
+        if not earlier:
+            return True
+        first, last = tree.start(earlier[-1]), tree.start(start)
+        since = [
+            e for e in tree.walk_scope(around) if isinstance(e, ast.Call) and first < tree.start(e) < last
+        ]
+        return any(e in since for e in sessions.calls_near(origins, start, call.name)) or (
+            tree.scope_of(call.node) in effects.scan(origins, since).functions
+        )
+    return tree.within(call.node, [around, *effects.scan(origins, [around]).functions])
+
+
+def changes(origins: Origins, cluster: Cluster) -> Iterator[Change]:
+    for call in cluster.calls.values():
+        here = tree.where(call.node)
+        for use in islice(_local_variable_uses(origins, call), 1):
+            text = f"The local variables that {tree.where(use)} goes through no longer hold the input's."
+            yield change(ChangeKind.START_UP, use, text)
+        if _counts_epochs(origins, call) and sessions.calls_near(origins, call.node, "replica_device_setter"):
+            text = f"Workers under replica_device_setter shared the epochs of {here}. Each worker now runs"
+            yield change(ChangeKind.WORKERS, call.node, f"{text} them all; divide them with Dataset.shard.")
+        if call.kind is Kind.BATCHER and _has_threads(call) and cluster.queue_reads:
+            starts = sessions.runner_starts(origins, call.node)
+            for start in [each for each in starts if not arguments.argument(each, 1, "coord")][:1]:
+                text = f"A bad record now raises an error. With no coordinator ({tree.where(start)})"
+                yield change(ChangeKind.ERRORS, start, f"{text} it ended one thread, and the others went on.")
+
+
+def _has_threads(call: LegacyCall) -> bool:
+    threads = call.get("num_threads")
+    return call.has(Trait.JOINS) or bool(threads and not tree.is_constant(threads, 1))

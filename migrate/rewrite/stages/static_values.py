@@ -1,0 +1,28 @@
+"""Small edits that let per-example code see inside a map what it saw outside."""
+
+import ast
+
+from migrate.rewrite.context import Context
+from migrate.semantic import arguments, tree
+
+
+def write(context: Context) -> None:
+    streams = context.cluster.streams
+    for read in dict.fromkeys(each for stream in streams for each in stream.constants_in_shapes):
+        tf = context.spelling(read).tf
+        value = f"{tf}.get_static_value({context.text(read)})"
+        context.draft(read).replace(
+            read, value if _goes_to_an_op(context, read) else f"{tf}.constant({value})"
+        )
+    for call in sorted({each for stream in streams for each in stream.lists_of_one}, key=tree.end):
+        draft, end = context.draft(call), tree.source_of(call).end(call)
+        comma = "" if draft.source.skeleton[: end - 1].rstrip().endswith(",") else ","
+        draft.replace_span(end - 1, end, f"{comma} strict=True)[0]", tree.statement_of(call))
+
+
+def _goes_to_an_op(context: Context, read: ast.AST) -> bool:
+    """An op takes an array as it takes a tensor."""
+    while isinstance(tree.parent(read), ast.List | ast.Tuple):
+        read = tree.parent(read)
+    call = arguments.call_given(read)
+    return bool(call and context.origins.external(call.func).startswith("tf."))
