@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from migrate.harness import galleries
 from migrate.harness.checks import content, devices, mixing, structure, values
@@ -58,10 +59,12 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
     attempt(check_content)
     for check in (
         structure.check_length,
-        structure.check_shuffles,
+        partial(structure.check_shuffles, is_made_up=bool(set(match.old[0].synthetic) - {"image", "whole"})),
         mixing.check,
         structure.check_threads,
+        structure.check_chances,
         _check_live,
+        _check_file_ends,
     ):
         attempt(check, pair)
     attempt(_check_restarts, match, pair)
@@ -71,7 +74,7 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
     if device:
         judgement.device_checked = True
         try:
-            devices.check(pair, device)
+            judgement.notes += devices.check(pair, device)
         except Objection as objection:
             judgement.device_objection = objection
     if any(isinstance(each, _Restarted) for each in judgement.objections):
@@ -146,6 +149,11 @@ def _check_wiring(match: Match, judgement: Judgement) -> None:
         judgement.notes.append(
             "The old program fails when it first reads this pipeline; the new one does not."
         )
+    ours, theirs = (sorted({key for tap in taps for key in tap.keys}) for taps in (match.old, match.new))
+    if ours and theirs and ours != theirs:
+        raise Different(
+            f"the batch has the keys {', '.join(ours)} in the old code, and {', '.join(theirs)} in the new"
+        )
     for tap in match.new:
         if tap.unstarted and not any(old.unstarted for old in match.old):
             raise Different("the new program reads a queue whose runners it has not started, and would hang")
@@ -200,6 +208,18 @@ def _check_live(pair: Pair) -> None:
         )
 
 
+def _check_file_ends(pair: Pair) -> None:
+    """A sample of long files never sees what happens where one ends and the next begins."""
+    old, new = pair.steady.old, pair.steady.new
+    if "heads" not in old.streams or "heads" not in new.streams or old.facts.joined:
+        return
+    ours, theirs = old.streams["heads"][0], new.streams["heads"][0]
+    is_comparable = not ours.error and not values.in_order(old.ordered, new.ordered, old.fields)
+    if is_comparable and (theirs.error or (found := values.in_order(ours, theirs, old.fields))):
+        cause = f"the new pipeline fails: {theirs.error}" if theirs.error else found
+        raise Different(f"where one file ends and the next begins (each was cut short to show that), {cause}")
+
+
 def _check_uses(match: Match, pair: Pair) -> None:
     """Later runs of the script may take other tensors from the pipeline."""
     if len(match.old) != 1 or len(match.new) != 1 or pair.old.facts.merges_batches:
@@ -224,7 +244,7 @@ def _explain(pair: Pair, judgement: Judgement) -> None:
         for ours, theirs in ((old.ordered, new.ordered), (old.pinned, new.pinned))
     )
     judgement.speeds = (_speed(old), _speed(new))
-    judgement.notes += structure.races(old.facts)
+    judgement.notes += structure.races(old.facts) + structure.memory(old.facts, new.facts)
     phrases = [judgement.shown]
     if pair.covered and all("shuffled" in side.streams for side in (old, new)):
         phrases.append("whole examples, mixed as well")
@@ -250,7 +270,7 @@ def _explain(pair: Pair, judgement: Judgement) -> None:
 
 
 def _speed(sample: Sample) -> Speed | None:
-    live = sample.streams.get("live", [None])[0]
+    live = next(iter(sample.streams.get("timed") or sample.streams.get("live", [])), None)
     if not live or not live.sizes:
         return None
     rate = sum(live.sizes[1:]) / live.later_seconds if live.later_seconds else None

@@ -68,7 +68,9 @@ def build(judged: list[Judged], old: Side, new: Side, request: Request) -> tuple
     for each in judged:
         match = each.match
         if match.old and match.new:
-            each.judgement.objections += filter(None, [between.get(match.old[0].number)])
+            each.judgement.objections += filter(
+                None, [between.get(match.old[0].number), surroundings.renamed_variable(old, new, match)]
+            )
             if each.counts and new.outcome != "crashed":
                 _weigh_losses(each, old, new, request)
             _weigh_claims(each, request)

@@ -8,6 +8,7 @@ from migrate.harness.comparison import compare
 from migrate.harness.proof.proving import Prover, is_runnable, unproven
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Request
 from migrate.harness.results import Verification
+from migrate.harness.sides.later import later_calls
 from migrate.harness.sides.runs import Progress, Runs
 from migrate.launch.process import Probe, scratch_folder
 from migrate.model.findings import UserError
@@ -62,7 +63,11 @@ def _judge(request: Request, runs: Runs) -> Verification:
     if request.target is None:
         return Prover(request, request.pipelines, runs).prove_all(runs.announce)
     old = runs.run("old", deep=False)
+    if not request.synthetic and later_calls(old, request):
+        runs.coast = True
+        old = runs.run("old", deep=False)
     result, _ = compare(request, runs, old)
+    result = replace(result, not_reached=tuple(dict.fromkeys(result.not_reached + later_calls(old, request))))
     script = request.target.script
     if request.synthetic and script and old.outcome == "crashed" and not old.taps:
         rescued = Prover(request, request.pipelines, runs).rescue((request.cwd / script).resolve())

@@ -9,6 +9,7 @@ import os
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from . import chances
 from .nodes import DRAWS, PYTHON_CALLS, closure
 
 MYPY = False
@@ -57,6 +58,8 @@ def gather(pipeline):
         "shuffles": [_shuffle(node, graph) for node in shuffles(graph)],
         "orders": _orders(graph),
         "draws": [node.kind for node in found],
+        "chances": chances.of(graph),
+        "draw_seeds": ["%s %s" % (node.kind, seed_of(node)) for node in found if seed_of(node)],
         "seed_groups": [group for group, _ in seed_groups(found)],
         "parallel_seeds": _parallel_seeds(found, graph),
         "parallel_python": any(
@@ -167,6 +170,7 @@ def _shuffle(node, graph):
     return {
         "level": level,
         "pool": _pool(node),
+        "room": int(attrs["capacity"].i) if node.kind == "RandomShuffleQueue" else _pool(node),
         "whole": _is_whole(node),
         "fresh": spans_epochs or not (once or _cached([node], graph)),
         "spans_epochs": spans_epochs,

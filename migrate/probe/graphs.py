@@ -85,6 +85,20 @@ def elements(graph, fetches):
         return []
 
 
+def keys_of(structure, tap):
+    # type: (Any, Any) -> list[str]
+    """The keys under which a structure holds tensors that come from a tap."""
+    if isinstance(structure, (list, tuple)):
+        return [key for item in structure[:100] for key in keys_of(item, tap)]
+    found = []
+    for key in filter(_is_plain, structure if isinstance(structure, dict) else ()):
+        value = structure[key]
+        if isinstance(value, tf.Tensor) and tap in ancestors([value.op], is_tap):
+            found.append("%s" % (key,))
+        found += keys_of(value, tap)
+    return found
+
+
 def _is_plain(key):
     # type: (Any) -> bool
     return type(key).__name__ in ("str", "unicode", "bytes", "int")
@@ -139,4 +153,5 @@ def inventory(graph):
     sizes = [
         [str(key), len(graph.get_collection(key)), own(sorted(_additions.get(str(key), ())))] for key in names
     ]
-    return {"summaries": tags, "collections": sizes}
+    variables = [each.op.name for each in graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)]
+    return {"summaries": tags, "collections": sizes, "variables": variables}

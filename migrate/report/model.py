@@ -207,6 +207,16 @@ def _state(finding: Finding, trials: tuple[Trial, ...], unreached: tuple[Unreach
 
 def _findings_for(result: PipelineResult, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
     """Those with the most stages among the lines that built the pipeline."""
+    if result.staging or not result.built_at:
+        # With no target, each result is for one finding, and has its place.
+        place = result.path, result.line, result.cell
+        own = [
+            each
+            for each in findings
+            if each.stages and (each.place.path, each.place.line, each.place.cell) == place
+        ]
+        if own:
+            return tuple(own)
     lines = result.built_at | {(result.path, result.line)}
 
     def is_built(place: Place) -> bool:

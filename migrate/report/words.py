@@ -8,6 +8,7 @@ from pathlib import Path
 
 from migrate.harness.results import Difference, PipelineResult, Speed, Verification
 from migrate.model.findings import Finding, Place
+from migrate.report import staging
 from migrate.report.model import Entry, Report, Run, State, Trial
 from migrate.report.paths import shown, shown_line
 
@@ -118,6 +119,7 @@ def facts_of_trial(trial: Trial) -> list[tuple[str, str]]:
     facts += [("Evidence", proof(trial)), (f"Devices{whole}", devices(verification))]
     speeds = ("Old speed", result.old_speed), ("New speed", result.new_speed)
     facts += [(label, speed(each)) for label, each in speeds if each]
+    facts += [(label, f"`{text}`") for label, text in staging.facts(result.staging)]
     facts += [("Note", each) for each in result.notes]
     if result.verdict == "different" and verification.reproduce:
         facts.append(("Reproduce", f"`{verification.reproduce}`"))

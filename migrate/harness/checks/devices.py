@@ -8,7 +8,8 @@ from migrate.harness.samples.alignment import Pair
 RELATIVE_TOLERANCE = 1e-4
 
 
-def check(whole: Pair, device: str) -> None:
+def check(whole: Pair, device: str) -> list[str]:
+    """Returns notes."""
     pair = whole.steady
     fields = pair.old.fields
     for name, side in (("old", pair.old), ("new", pair.new)):
@@ -21,17 +22,23 @@ def check(whole: Pair, device: str) -> None:
         if not stream.placed or not all(f"/device:{device}:" in each for each in stream.placed):
             where = ", ".join(stream.placed) or "no device"
             raise Undecided(f"the run metadata shows the {name} side's consumer on {where}, not on {device}")
-        if not side.facts.merges_batches and (
-            found := values.in_order(side.ordered, stream, fields, RELATIVE_TOLERANCE)
-        ):
-            assert found.difference
-            raise Different(
-                f"the {name} pipeline gives {found.difference.old} on CPU "
-                f"and {found.difference.new} on {device} "
-                f"(batch {found.difference.batch}, {found.difference.field})"
-            )
+    if pair.old.facts.merges_batches:
+        return []
+    olds, news = (side.streams["device"][0] for side in (pair.old, pair.new))
+    ours = values.in_order(pair.old.ordered, olds, fields, RELATIVE_TOLERANCE)
+    theirs = values.in_order(pair.new.ordered, news, fields, RELATIVE_TOLERANCE)
+    if theirs and not ours:
+        raise Different(
+            f"the new pipeline {_drift(theirs, device)}, where the old one gives the same on both"
+        )
     # Where the order is open, each side agreeing with its own CPU run is all that can be asked.
-    if not values.in_order(pair.old.ordered, pair.new.ordered, fields) and not pair.old.facts.merges_batches:
-        old, new = (side.streams["device"][0] for side in (pair.old, pair.new))
-        if found := values.in_order(old, new, fields, RELATIVE_TOLERANCE):
-            raise Different(f"on {device}, {found}", found.difference)
+    is_ordered = not values.in_order(pair.old.ordered, pair.new.ordered, fields)
+    if theirs and (not is_ordered or values.in_order(olds, news, fields, RELATIVE_TOLERANCE)):
+        raise Undecided(f"both pipelines give other values on {device} than on CPU, and not the same ones")
+    return [f"The old pipeline itself {_drift(ours, device)}."] if ours else []
+
+
+def _drift(found: Different, device: str) -> str:
+    assert found.difference
+    where = f"batch {found.difference.batch}, {found.difference.field}"
+    return f"gives {found.difference.old} on CPU and {found.difference.new} on {device} ({where})"

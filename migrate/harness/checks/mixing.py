@@ -84,8 +84,15 @@ def _check_examples(
         )
         row = int(np.argmax(np.isin(ids, strangers)))
         shown = values.describe_example(stream, row, old.fields)
+        olds_fields, new_fields = identity.field_ids([old.ordered, stream])
+        is_mixed = all(value in olds_fields[:, at] for at, value in enumerate(new_fields[row]))
+        cause = (
+            "fields no longer stay together"
+            if is_mixed
+            else "other examples are chosen, as by a later `shard`"
+        )
         raise Different(
-            f"once shuffled, fields no longer stay together: new batch {stream.batch_of(row) + 1} "
+            f"once shuffled, {cause}: new batch {stream.batch_of(row) + 1} "
             f"holds an example that the old pipeline never gives: {shown}",
             Difference(stream.batch_of(row) + 1, "the whole example", "absent", shown),
         )

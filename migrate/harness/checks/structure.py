@@ -6,6 +6,9 @@ from migrate.harness.results import Different, DifferentEnd, Undecided
 from migrate.harness.samples.alignment import Pair
 from migrate.harness.samples.observations import Facts, Field, Shuffle
 
+# A shuffle this many times as large gets a note.
+MORE_MEMORY = 4
+
 
 def check_fields(pair: Pair) -> None:
     for old, new in zip(pair.old.fields, pair.new.fields, strict=True):
@@ -103,10 +106,11 @@ def example_pool(facts: Facts) -> float | None:
     return None if None in pools else sum(pool or 0 for pool in pools)
 
 
-def check_shuffles(pair: Pair) -> None:
+def check_shuffles(pair: Pair, is_made_up: bool) -> None:
     old, new = pair.old.facts, pair.new.facts
-    size = pair.examples or math.inf
-    if size == 1:
+    # Made-up files are short, and say nothing about how much real ones need.
+    size = math.inf if is_made_up else pair.examples or math.inf
+    if pair.examples == 1:
         return
     pool = example_pool(new)
     for shuffle in _working(old, "examples"):
@@ -127,7 +131,12 @@ def check_shuffles(pair: Pair) -> None:
                 f"the old pipeline shuffles among at least {needed} examples, the new one among {pool}"
             )
     several_files = any((each.pool or len(old.files)) > 1 for each in _working(old, "files"))
-    if several_files and not _working(new, "files") and pool is not None and pool < size * 0.8:
+    if (
+        several_files
+        and not _working(new, "files")
+        and pool is not None
+        and pool < (pair.examples or math.inf) * 0.8
+    ):
         raise Different("the old pipeline reads its files in a new order in each epoch; the new one does not")
     if new.orders < old.orders:
         raise Different("the old pipeline shuffles its sources independently; the new one keeps them in step")
@@ -175,6 +184,28 @@ def check_threads(pair: Pair) -> None:
         raise Different(
             "the new pipeline lets a parallel stage reorder examples; the old one keeps their order"
         )
+
+
+def check_chances(pair: Pair) -> None:
+    old, new = pair.old.facts, pair.new.facts
+    # The branches of a join repeat each choice.
+    ours, theirs = (sorted({round(each, 6) for each in facts.chances}) for facts in (old, new))
+    if len(old.chances) == len(new.chances) and not old.joined:
+        ours, theirs = old.chances, new.chances
+    for was, now in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
+        if not math.isclose(was, now, rel_tol=1e-3, abs_tol=1e-6):
+            raise Different(
+                f"a random choice has a chance of {was:.3g} in the old code and {now:.3g} in the new"
+            )
+
+
+def memory(old: Facts, new: Facts) -> list[str]:
+    ours, theirs = (
+        sum(each.room or 0 for each in _working(facts, "examples") if not each.whole) for facts in (old, new)
+    )
+    if ours > 0 and theirs > MORE_MEMORY * ours:
+        return [f"The new shuffle holds up to {theirs:,} examples in memory; the old one held {ours:,}."]
+    return []
 
 
 def races(old: Facts) -> list[str]:

@@ -57,6 +57,19 @@ def losses(old: Side, new: Side, match: Match) -> list[Loss]:
     ]
 
 
+def renamed_variable(old: Side, new: Side, match: Match) -> Different | None:
+    """One side may have been stopped with more built, so it takes a name that each lacks."""
+    if match.old[0].graph >= len(old.graphs) or match.new[0].graph >= len(new.graphs):
+        return None
+    ours, theirs = old.graphs[match.old[0].graph]["variables"], new.graphs[match.new[0].graph]["variables"]
+    lost, gained = sorted(set(ours) - set(theirs)), sorted(set(theirs) - set(ours))
+    if not (lost and gained):
+        return None
+    return Different(
+        f"the variable '{lost[0]}' is gone and '{gained[0]}' is new, so old checkpoints do not load"
+    )
+
+
 def _places(frames: list[tuple[str, int]]) -> tuple[Frame, ...]:
     return tuple((Path(path), line) for path, line in frames)
 
@@ -71,7 +84,18 @@ def between_pipelines(matches: Sequence[Match]) -> dict[int, Different]:
     found = {}
     simple = [(each.old[0], each.new[0]) for each in matches if len(each.old) == len(each.new) == 1]
     for (old_a, new_a), (old_b, new_b) in combinations(simple, 2):
-        if old_a.group != old_b.group or not (old_a.facts and old_b.facts and new_a.facts and new_b.facts):
+        if not (old_a.facts and old_b.facts and new_a.facts and new_b.facts) or old_a.graph != old_b.graph:
+            continue
+        alike = [
+            bool(set(a.draw_seeds) & set(b.draw_seeds))
+            for a, b in ((old_a.facts, old_b.facts), (new_a.facts, new_b.facts))
+        ]
+        if alike[0] != alike[1] and old_a.source != old_b.source:
+            one, other = ("old", "new") if alike[0] else ("new", "old")
+            found[old_b.number] = Different(
+                f"two pipelines draw the same random numbers in the {one} code, and not in the {other}"
+            )
+        if old_a.group != old_b.group:
             continue
         shared = old_a.source == old_b.source, new_a.source == new_b.source
         linked = structure.in_step(old_a.facts, old_b.facts), structure.in_step(new_a.facts, new_b.facts)

@@ -10,15 +10,19 @@ from migrate.harness.results import Difference, Different, DifferentEnd
 from migrate.harness.samples import identity
 from migrate.harness.samples.observations import Array, Field, Stream
 
+# The factor on the tolerance for values that need more digits than float32 has.
+DOUBLE_PRECISION = 1e-6
+
 
 def in_order(
     old: Stream, new: Stream, fields: Sequence[Field], tolerance: float = identity.RELATIVE_TOLERANCE
 ) -> Different | None:
     """The first difference in the batches that both streams hold."""
     whole = min(len(old.values), len(new.values))
+    columns = [_column_sizes([batch[at] for batch in old.values[:whole]]) for at in range(len(fields))]
     for batch in range(whole):
-        for field, ours, theirs in zip(fields, old.values[batch], new.values[batch], strict=True):
-            if found := compare_parts(ours, theirs, tolerance):
+        for at, field in enumerate(fields):
+            if found := compare_parts(old.values[batch][at], new.values[batch][at], tolerance, columns[at]):
                 where, old_text, new_text = found
                 return _different(Difference(batch + 1, field.label + where, old_text, new_text))
     for batch, sizes in enumerate(zip(old.sizes, new.sizes, strict=False)):
@@ -45,7 +49,10 @@ def _different(difference: Difference) -> Different:
 
 
 def compare_parts(
-    ours: list[Array], theirs: list[Array], tolerance: float = identity.RELATIVE_TOLERANCE
+    ours: list[Array],
+    theirs: list[Array],
+    tolerance: float = identity.RELATIVE_TOLERANCE,
+    columns: Array | None = None,
 ) -> tuple[str, str, str] | None:
     if len(ours) != len(theirs):
         return "", *("a sparse tensor" if len(parts) == 3 else "a dense tensor" for parts in (ours, theirs))  # type: ignore[return-value]
@@ -54,9 +61,7 @@ def compare_parts(
         if one.shape != other.shape:
             return name, f"shape {list(one.shape)}", f"shape {list(other.shape)}"
         if one.dtype.kind in "fc" and other.dtype.kind in "fc":
-            # Near zero, rounding is relative to the values that cancelled, not to the result.
-            floor = 0.1 * tolerance * float(np.abs(one[np.isfinite(one)]).max(initial=0))
-            equal = np.isclose(other, one, rtol=tolerance, atol=floor, equal_nan=True)
+            equal = _close(one, other, tolerance, columns)
         else:
             equal = np.asarray(one == other)
         if not equal.all():
@@ -65,9 +70,34 @@ def compare_parts(
     return None
 
 
+def _magnitudes(array: Array) -> Array:
+    return np.asarray(np.abs(np.where(np.isfinite(array), array, 0)))
+
+
+def _column_sizes(batches: list[list[Array]]) -> Array | None:
+    """For a dense field of floats, the largest value at each place of its last axis."""
+    arrays = [
+        parts[0] for parts in batches if len(parts) == 1 and parts[0].dtype.kind in "fc" and parts[0].size
+    ]
+    if len({each.shape[-1:] for each in arrays}) != 1 or not arrays[0].ndim:
+        return None
+    return np.asarray(np.max([_magnitudes(each).reshape(-1, each.shape[-1]).max(0) for each in arrays], 0))
+
+
+def _close(one: Array, other: Array, tolerance: float, columns: Array | None) -> Array:
+    if one.dtype == np.float64 and not np.array_equal(one, one.astype(np.float32), equal_nan=True):
+        tolerance *= DOUBLE_PRECISION
+    # Near zero, rounding is relative to the values that cancelled, which the rest of the column shows.
+    largest = float(_magnitudes(one).max(initial=0))
+    scale = largest if columns is None or not one.size else np.maximum(columns, 0.1 * min(largest, 1))
+    return np.asarray(np.isclose(other, one, rtol=tolerance, atol=0.1 * tolerance * scale, equal_nan=True))
+
+
 def _show(value: object) -> str:
     array = np.asarray(value, object if isinstance(value, bytes) else None)
-    text = np.array2string(array.ravel(), threshold=8, edgeitems=3, separator=", ", max_line_width=10**6)
+    text = np.array2string(
+        array.ravel(), threshold=8, edgeitems=3, separator=", ", max_line_width=10**6, precision=17
+    )
     return (text if array.ndim else text[1:-1])[:200]
 
 

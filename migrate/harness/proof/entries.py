@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from migrate.harness.proof.outline import Outline, Scope
 from migrate.harness.request import Claim
+from migrate.harness.sides.outline import Outline, Scope
 
 DEEPEST = 5
 MOST_CALLERS = 10

@@ -8,8 +8,8 @@ from functools import cache
 from migrate.harness.proof import roles
 from migrate.harness.proof.entries import Entry
 from migrate.harness.proof.literals import Literals, text_of
-from migrate.harness.proof.outline import Outline, Scope
 from migrate.harness.proof.uses import CALLED, COLUMN, Uses
+from migrate.harness.sides.outline import Outline, Scope
 
 # Which of its candidates each name takes. The others take their first.
 Choices = Mapping[str, int]
@@ -25,6 +25,8 @@ class Guesses:
         self._entry = entry
         self._outline = outline
         self.given = given
+        # The project's functions that a value may call.
+        self.helpers: list[Scope] = []
         paths = dict.fromkeys(each.path for each in (entry.scope, *entry.route[:8]))
         self._scopes = [
             entry.scope,
@@ -96,6 +98,9 @@ class Guesses:
             return self._on_disk(name)
         suggested, demanded = roles.by_name(name), self.uses.of(name)
         usual = self._usual(name, suggested, demanded)
+        # Where the project computes a value in one call, so can we.
+        at = next((at for at, each in enumerate(usual) if each in ("anything()", "unchanged")), len(usual))
+        usual[at:at] = self._computed(name)
         known = [each for each in self._literals.of(name) if not self._is_too_large(name, each)]
         if usual[0].startswith("("):
             known = [each for each in known if not each.startswith("'")]
@@ -131,6 +136,28 @@ class Guesses:
                 found += self._instances(name) if demand == "anything()" else []
                 found.append(demand)
         return [*found, *(suggested or roles.UNKNOWN)]
+
+    def _computed(self, name: str) -> list[str]:
+        found = []
+        for call, path in self._literals.calls_for(name):
+            callee = name_of(call.func) or ""
+            homes = [s for each in self._outline.near(path, callee) for s in self._outline.scopes(each)]
+            for scope in [
+                each
+                for each in homes
+                if each.called_as == callee and (not each.owner or each.name == "__init__")
+            ][:1]:
+                given = {
+                    **dict(zip(scope.parameters, call.args, strict=False)),
+                    **{e.arg: e.value for e in call.keywords},
+                }
+                names = [key for key, default in scope.parameters.items() if default is None or key in given]
+                arguments = [
+                    f"{key}={text_of(given.get(key)) or f'value({key!r})'}" for key in names if key != name
+                ]
+                found.append(f"module({self._entry.module(scope.path)!r}).{callee}({', '.join(arguments)})")
+                self.helpers.append(scope)
+        return found[:2]
 
     def _instances(self, name: str) -> list[str]:
         """Objects of the classes that build part of the pipeline in a method called on this name."""

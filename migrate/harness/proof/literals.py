@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from migrate.harness.proof.outline import Outline, Scope, name_of
+from migrate.harness.sides.outline import Outline, Scope, name_of
 
 SETTINGS = (".cfg", ".conf", ".ini", ".json", ".yaml", ".yml")
 LARGEST_SETTINGS = 20_000
@@ -29,24 +29,36 @@ class Literals:
     def __init__(self, outline: Outline, path: Path, calls: Sequence[Scope]) -> None:
         """`calls` are the functions whose parameters are to be filled."""
         self._given: dict[str, list[ast.expr]] = defaultdict(list)
+        self._calls: dict[str, list[tuple[ast.Call, Path]]] = defaultdict(list)
         for callee in calls:
-            for node in (node for caller in outline.callers(callee) for node in caller.nodes):
-                if isinstance(node, ast.Call) and name_of(node.func) == callee.called_as:
-                    self._add(zip(callee.parameters, node.args, strict=False))
-                    self._add((each.arg or "", each.value) for each in node.keywords)
+            for caller in outline.callers(callee):
+                for node in caller.nodes:
+                    if isinstance(node, ast.Call) and name_of(node.func) == callee.called_as:
+                        self._add_call(node, callee, caller)
         for scope in (scope for each in outline.near(path) for scope in outline.scopes(each)):
             self._add(pair for node in scope.nodes for pair in _bindings(node))
             self._add((name, default) for name, default in scope.parameters.items() if default)
             self._add(pair for node in (scope.owner.body if scope.owner else ()) for pair in _bindings(node))
         self._add(_settings(path, outline.root))
 
+    def _add_call(self, call: ast.Call, callee: Scope, caller: Scope) -> None:
+        pairs = [
+            *zip(callee.parameters, call.args, strict=False),
+            *((e.arg or "", e.value) for e in call.keywords),
+        ]
+        self._add(iter(pairs))
+        bound = [pair for node in caller.nodes if isinstance(node, ast.Assign) for pair in _bindings(node)]
+        for name, value in pairs:
+            values = [value, *(each for other, each in bound if other == name_of(value))]
+            self._calls[name] += [(each, caller.path) for each in values if isinstance(each, ast.Call)]
+
+    def calls_for(self, name: str) -> list[tuple[ast.Call, Path]]:
+        """The calls whose results a parameter is given, each with its file."""
+        return self._calls.get(name, [])[:3]
+
     def _add(self, pairs: Iterator[tuple[str, ast.expr]]) -> None:
         for name, value in pairs:
             self._given[name.lower()].append(value)
-
-    @property
-    def names(self) -> set[str]:
-        return set(self._given)
 
     def of(self, name: str, depth: int = 2) -> list[str]:
         found: list[str] = []

@@ -13,11 +13,11 @@ from pathlib import Path
 from migrate.harness.comparison import compare
 from migrate.harness.proof.entries import Entry, entries_for, script_entry
 from migrate.harness.proof.guesses import Guesses
-from migrate.harness.proof.outline import Outline, changed_lines
 from migrate.harness.proof.search import Attempt, Search, is_of
 from migrate.harness.request import Claim, Request
 from migrate.harness.results import PipelineResult, Staging, Status, Unreached, Verification, worst
 from migrate.harness.samples.observations import Side
+from migrate.harness.sides.outline import Outline, changed_lines
 from migrate.harness.sides.runs import Runs
 
 # How long values are tried for one pipeline.

@@ -1,5 +1,6 @@
 """Tries values until the old code builds its pipeline and that delivers."""
 
+import ast
 import linecache
 import re
 import time
@@ -13,6 +14,7 @@ from migrate.harness.proof.entries import Entry, by_file
 from migrate.harness.proof.guesses import Choices, Guesses
 from migrate.harness.request import Claim
 from migrate.harness.samples.observations import Side, Tap
+from migrate.harness.sides.outline import name_of
 from migrate.harness.sides.runs import Runs
 
 MOST_TRIES = 20
@@ -91,7 +93,8 @@ class Search:
             "module": entry.module(entry.scope.path),
             "roots": list(map(str, entry.roots)),
             "call": guesses.call(choices),
-            "route": by_file(entry.route),
+            "route": by_file((*entry.route, *guesses.helpers)),
+            "leads": [each.called_as for each in entry.route],
             "values": {name: text for name, text in values.items() if text != "anything()"},
             "forced": [*guesses.given, *choices],
             "lists": [name for name, text in values.items() if text.startswith(("paths(", "labels("))],
@@ -128,7 +131,8 @@ class Search:
         frames = error.frames[::-1] if error else [(each.path, each.first_line) for each in self.claim.stages]
         lines = " ".join(_line(path, number) for path, number in frames[:3])
         names = [each.split(".")[-1] for each in attempt.side.visit.get("reads", ()) if error]
-        names = list(dict.fromkeys(re.findall(r"\w+", lines) + names))
+        is_bypassed = not error and not attempt.side.taps
+        names = list(dict.fromkeys(self._guards() * is_bypassed + re.findall(r"\w+", lines) + names))
         for name in names:
             names += [
                 each for each in dict.fromkeys(self.guesses.uses.sources.get(name, ())) if each not in names
@@ -136,7 +140,22 @@ class Search:
         # A default or a flag can be at fault too.
         defaults = [name for each in self.entry.calls for name in each.parameters]
         open_names = [*self.made_up(attempt)[::-1], *defaults]
-        return list(dict.fromkeys([*(each for each in names if each in open_names), *open_names]))
+        flags = attempt.side.visit.get("flags", ())
+        return list(
+            dict.fromkeys([*(each for each in names if each in open_names or each in flags), *open_names])
+        )
+
+    def _guards(self) -> list[str]:
+        """The names in the conditions around the pipeline, and around the calls that lead to it."""
+        onward, place = {each.called_as for each in self.entry.route}, self.claim.place
+        found = []
+        for node in (node for scope in self.entry.route for node in scope.nodes if isinstance(node, ast.If)):
+            inside = list(ast.walk(node))
+            if node.lineno <= place.first_line <= (node.end_lineno or 0) or onward.intersection(
+                map(name_of, inside)
+            ):
+                found += [name for each in ast.walk(node.test) if (name := name_of(each))]
+        return found
 
     def _variations(self, attempt: Attempt, start: Choices) -> Iterator[dict[str, int]]:
         """Deeper into the candidates of likely names than into those of others."""

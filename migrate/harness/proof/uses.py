@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from migrate.harness.proof import roles
-from migrate.harness.proof.outline import Scope, name_of
+from migrate.harness.sides.outline import Scope, name_of
 
 # Stand-ins, to be replaced by what the name suggests.
 COLUMN, CALLED = "<column>", "<called>"

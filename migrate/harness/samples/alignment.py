@@ -118,6 +118,7 @@ def _zipped(samples: list[Sample]) -> Sample:
         shuffles=max((fact.shuffles for fact in facts), key=len),
         orders=max(len(seeds), *(fact.orders for fact in facts)),
         draws=[draw for fact in facts for draw in fact.draws],
+        chances=sorted(each for fact in facts for each in fact.chances),
         python=any(fact.python for fact in facts),
         files={name: count for fact in facts for name, count in fact.files.items()},
         tables=sorted({table for fact in facts for table in fact.tables}),

@@ -49,6 +49,8 @@ class Shuffle:
     level: Literal["files", "examples", "batches"]
     # How many items it chooses from, at the least. None if the graph does not tell.
     pool: int | None
+    # How many it may hold.
+    room: int | None
     whole: bool
     fresh: bool
     spans_epochs: bool
@@ -72,6 +74,8 @@ class Facts:
     shuffles: list[Shuffle]
     orders: int
     draws: list[str]
+    chances: list[float]
+    draw_seeds: list[str]
     seed_groups: list[int]
     parallel_seeds: bool
     parallel_python: bool
@@ -154,6 +158,8 @@ class Tap:
     queue: bool = False
     facts: Facts | None = None
     problem: str | None = None
+    # Of the dictionaries in which the script takes the batch.
+    keys: list[str] = field(default_factory=list)
     synthetic: list[str] = field(default_factory=list)
     stream_files: dict[str, list[str]] = field(default_factory=dict)
     # Later runs that take something else from the same pipeline.
@@ -181,6 +187,8 @@ class Side:
     graphs: list[dict[str, Any]] = field(default_factory=list)
     # Replaced files that the program loaded from their real place all the same.
     escaped: list[str] = field(default_factory=list)
+    # Where the script was when it was stopped.
+    stack: tuple[Frame, ...] = ()
     # For a run that made up its way to a pipeline: see `probe/verify/entry/visit.py`.
     visit: dict[str, Any] = field(default_factory=dict)
 
@@ -208,6 +216,7 @@ def read_side(transcript: Transcript) -> Side:
                     event["steps"],
                     event["graphs"],
                     event["escaped"],
+                    _frames(event.get("stack", [])),
                     event["visit"] or {},
                 )
     if transcript.timed_out:
@@ -227,7 +236,7 @@ def _failure(error: Event | None) -> Failure | None:
 
 
 def _tap(event: Event) -> Tap:
-    plain = ("tail", "step", "group", "rank", "source", "graph", "reached", "queue", "problem", "synthetic")
+    plain = ("tail", "step", "group", "rank", "source", "graph", "reached", "queue", "problem", "synthetic", "keys")
     return Tap(
         number=event["pipeline"],
         frames=_frames(event["frames"]),

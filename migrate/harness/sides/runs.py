@@ -32,6 +32,8 @@ class Runs:
         self._synthetic = tempfile.mkdtemp(prefix="synthetic-", dir=scratch) if request.synthetic else None
         # The accelerator's kind, if that leg is to run.
         self.device: str | None = None
+        # Whether scripts are hurried through their loops, to reach later pipelines.
+        self.coast = False
         self._subject = ""
         self._entry: dict[str, Any] | None = None
         self.protection: Protection | None = None
@@ -76,6 +78,7 @@ class Runs:
             "synthetic": self._synthetic,
             "batches": request.batches,
             "deep": deep,
+            "coast": self.coast,
             "device": self.device,
             "patience": min(request.timeout / 2, BRIEF_PATIENCE) if self._entry else request.timeout / 2,
             "start_runners": name == "old",

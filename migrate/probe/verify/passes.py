@@ -6,13 +6,15 @@ shuffled  random ops frozen, shuffles at work
 levels    like `ordered`, frozen at other points of the ops' ranges
 mirrored  like `levels`, with one op at the opposite end of its range
 varied    like `pinned`, with other seeds on each side
-live      as written
+live      as written; `timed` is the same with the accelerator in use
+heads     like `ordered`, on the first lines of each text file
 device    like `ordered`, with the program's device scopes and a consumer on the accelerator
 """
 
 from __future__ import absolute_import
 
 import contextlib
+import os
 import random
 import time
 from functools import partial
@@ -23,6 +25,7 @@ from tensorflow.python.ops import script_ops
 from . import variants
 from .recording import Recording
 from .replica import SERIAL, THREADS, TURNS, Replica
+from .substitutes import HEAD_LINES, Heads, Substitutes
 
 MYPY = False
 if MYPY:
@@ -57,7 +60,7 @@ class Sampler(object):
         self._number = number
         self._job = job
         self._journal = journal
-        self._synthetic = synthetic
+        self._files = synthetic  # type: Substitutes | None
         self._random = bool(facts["draws"] or facts["python"])
         self._patience = job["patience"]  # type: float
         self._salt = 100 * (job["seed"] + 1)  # type: int
@@ -67,8 +70,9 @@ class Sampler(object):
         self._seconds = BRIEF_SECONDS if self._is_brief else MOST_SECONDS
         self.streams = {}  # type: dict[str, list[str]]
 
-    def sample_all(self, soft_placement):
-        # type: (bool) -> None
+    def sample_all(self, config):
+        # type: (Any) -> None
+        """`config` is that of the script's session."""
         if self._random:
             # This comes first because Python functions can hold state, which later passes have moved on.
             pinned = self._run(
@@ -86,12 +90,12 @@ class Sampler(object):
             self._beside(ordered)
             if self._job["device"]:
                 rule = self._until(batches=min(steps, FEWEST_BATCHES))
-                self._run(
-                    "device", self._frozen(MIDDLE), rule, TURNS, MIDDLE, self._job["device"], soft_placement
-                )
+                self._run("device", self._frozen(MIDDLE), rule, TURNS, MIDDLE, self._job["device"], config)
         self._patience = self._job["patience"]
         if (steps or self._random) and self._can_fill(ordered):
             self._run("live", [], self._until(rows=100 if self._is_brief else 1000, seconds=0.5), THREADS)
+            if self._job["device"]:
+                self._run("timed", [], self._until(rows=1000, seconds=0.5), THREADS, config=config)
 
     def sample_use(self):
         # type: () -> None
@@ -112,6 +116,10 @@ class Sampler(object):
                 self._until(batches=min(steps, 3 if self._is_brief else FEWEST_BATCHES)),
                 level=MIDDLE,
             )
+        if not covered and not self._files and len(facts["files"]) > 1 and Heads.fits(self._pipeline.copy()):
+            self._files = Heads(os.path.join(self._job["temporary"], "heads"))
+            self._run("heads", self._frozen(MIDDLE), self._until(rows=3 * HEAD_LINES), level=MIDDLE)
+            self._files = None
         if facts["joined"] and not facts["merges_batches"]:
             self._run(
                 "serial", self._frozen(MIDDLE), self._to_cover if covered else self._until(), SERIAL, MIDDLE
@@ -205,15 +213,15 @@ class Sampler(object):
         )
         return [variants.serialize, order, partial(variants.freeze_draws, point=MIDDLE)]
 
-    def _run(self, name, edits, rule, drive=TURNS, level=None, device=None, soft_placement=True, salt=0):
-        # type: (str, Edits, Rule, str, float | None, str | None, bool, int) -> dict[str, Any]
+    def _run(self, name, edits, rule, drive=TURNS, level=None, device=None, config=None, salt=0):
+        # type: (str, Edits, Rule, str, float | None, str | None, Any, int) -> dict[str, Any]
         graph = self._pipeline.copy()
         for edit in edits:
             edit(graph)
-        variants.place(graph, keep_scopes=bool(device))
-        if self._synthetic:
-            self._synthetic.redirect(graph)
-        replica = Replica(self._pipeline, graph, drive, device, soft_placement)
+        variants.place(graph, keep_scopes=config is not None)
+        if self._files:
+            self._files.redirect(graph)
+        replica = Replica(self._pipeline, graph, drive, device, config)
         recording = self._recording(WHOLE_BATCHES.get(name, 0))
 
         def take(batch):
@@ -242,9 +250,14 @@ class Sampler(object):
 
     def _recording(self, whole_batches):
         # type: (int) -> Recording
-        prefix = self._synthetic.prefix if self._synthetic else b""
+        prefix = self._files.prefix if self._files else b""
         return Recording(
-            self._pipeline.fields, self._facts["batched"], self._facts["padded"], whole_batches, prefix
+            self._pipeline.fields,
+            self._facts["batched"],
+            self._facts["padded"],
+            whole_batches,
+            prefix,
+            self._is_brief,
         )
 
 

@@ -20,17 +20,19 @@ WHOLE_BYTES = 16 << 20
 LONGEST_STRING = 200
 # Of an example's values: the mean magnitude, the mean, the spread, and three fixed random projections.
 SKETCH = 6
+# An example with no more values than this is taken for a row of a table.
+NARROW = 256
 _weights = {}  # type: dict[str, Any]
 
 
 class Recording(object):
-    def __init__(self, fields, batched, padded, whole_batches, hidden_prefix=b""):
-        # type: (list[Field], bool, bool, float, bytes) -> None
+    def __init__(self, fields, batched, padded, whole_batches, hidden_prefix, is_brief):
+        # type: (list[Field], bool, bool, float, bytes, bool) -> None
         self._fields = fields
         self._batched = batched
         self._padded = padded
         self._whole_batches = whole_batches
-        self._room = WHOLE_BYTES
+        self._room = WHOLE_BYTES // 8 if is_brief else WHOLE_BYTES
         self._hidden_prefix = hidden_prefix
         self._values = []  # type: list[Any]
         self._keys = [[] for _ in fields]  # type: list[list[int]]
@@ -162,9 +164,20 @@ def _rows(array, salt=b""):
                 for row, mask in zip(flat, odd)
             ]
             flat = np.where(odd, 0, flat)
+        if flat.dtype == np.float64 and flat.shape[1] <= NARROW:
+            keys = [key ^ _fine_key(row) for key, row in zip(keys, flat)]
     else:
         keys = [_key(salt + row.tobytes()) for row in flat]
     return keys, _sketch(flat.astype(np.float64))
+
+
+def _fine_key(row):
+    # type: (Any) -> int
+    """The digits of a float64 that a sketch is too coarse for."""
+    if (row == row.astype(np.float32)).all():
+        return 0
+    fractions, exponents = np.frexp(row)
+    return _key((np.ldexp(np.round(fractions * 2.0**33), exponents) + 0.0).tobytes())
 
 
 def _sketch(flat):
@@ -175,7 +188,11 @@ def _sketch(flat):
     if len(_weights.get("all", ())) < width:
         _weights["all"] = np.random.RandomState(0).uniform(-1, 1, [width, SKETCH - 3])
     moments = np.stack([np.abs(flat).mean(1), flat.mean(1), flat.std(1)], 1)
-    return np.concatenate([moments, flat.dot(_weights["all"][:width]) / width], 1)
+    projections = flat.dot(_weights["all"][:width]) / width
+    if width <= NARROW:
+        # On a logarithmic scale a small column shows beside a large one.
+        projections[:, -1] = moments[:, 0] * np.arcsinh(flat).dot(_weights["all"][:width, -1]) / (10 * width)
+    return np.concatenate([moments, projections], 1)
 
 
 def _key(content):

@@ -31,9 +31,12 @@ class PrivateGraph(tf.Graph):  # type: ignore[misc]
 
 
 class Replica(object):
-    def __init__(self, pipeline, graph, drive, device=None, soft_placement=True):
-        # type: (Pipeline, Graph, str, str | None, bool) -> None
-        """With a `device`, each batch also goes through a consumer that is placed there."""
+    def __init__(self, pipeline, graph, drive, device=None, config=None):
+        # type: (Pipeline, Graph, str, str | None, Any) -> None
+        """With a `device`, each batch also goes through a consumer that is placed there.
+
+        `config` is the script's. Without one, the copy runs on the CPU alone.
+        """
         self._pipeline = pipeline
         self._drive = drive
         self._device = device
@@ -54,8 +57,13 @@ class Replica(object):
             self._consumers = self._consume() if device else []
             self._tap = self._graph.get_operation_by_name(pipeline.tap.name)
             self._rest = self._leftover_ops() if self._tap.type == "QueueDequeueManyV2" else None
-        config = tf.ConfigProto(allow_soft_placement=soft_placement)
-        if not device:
+        theirs, config = (
+            config,
+            tf.ConfigProto(allow_soft_placement=not config or config.allow_soft_placement),
+        )
+        if theirs:
+            config.gpu_options.CopyFrom(theirs.gpu_options)
+        else:
             config.device_count["GPU"] = 0
         # A pool of its own, with room for ops that block, such as a read that waits for a file name.
         config.use_per_session_threads = True

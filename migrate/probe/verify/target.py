@@ -11,8 +11,10 @@ import traceback
 import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.python.client import device_lib
+from tensorflow.python.client import session as session_module
 
 from ..journal import Journal, describe
+from ..patching import wrap
 from ..places import own
 from ..script import call_function, enter, run_script
 from .entry.visit import Visit
@@ -33,6 +35,8 @@ def run(job):
         os._exit(0)
     enter(job, journal)
     _pin_chance()
+    if job["device"]:
+        _keep_accelerator()
     watch = Watch(job, journal)
     watch.install()
     if job["entry"]:
@@ -57,3 +61,21 @@ def _pin_chance():
     tempfile._get_candidate_names().rng.seed(0)  # type: ignore[attr-defined]
     random.seed(0)
     np.random.seed(0)
+
+
+def _keep_accelerator():
+    # type: () -> None
+    """The device that was found stays visible, whichever the script names, and computes in full precision."""
+    name = "CUDA_VISIBLE_DEVICES"
+    visible = os.environ.get(name)
+
+    def open_session(original, *arguments, **options):
+        # type: (Any, Any, Any) -> None
+        os.environ.pop(name, None)
+        os.environ.update({} if visible is None else {name: visible})
+        original(*arguments, **options)
+
+    wrap(session_module.BaseSession, "__init__", open_session)
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
+    if hasattr(tf.config.experimental, "enable_tensor_float_32_execution"):
+        tf.config.experimental.enable_tensor_float_32_execution(False)

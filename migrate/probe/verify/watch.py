@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 import weakref
+from functools import partial
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.client import session as session_module
@@ -16,8 +17,9 @@ from .. import facts, fields, graphs
 from ..journal import describe, describe_run
 from ..patching import wrap
 from ..pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind, unread_taps
-from ..places import own
+from ..places import own, stack
 from . import replica
+from .coasting import Coaster
 from .passes import Sampler
 from .patterns import answer_globs, made_up_matches
 from .runners import RunnerControl
@@ -53,6 +55,8 @@ class Run(object):
         # Summaries are often written on a timer, so what they read is not the same from run to run.
         self.needed = graphs.ancestors(roots, lambda op: graphs.is_tap(op) or graphs.is_summary(op), fed)
         self.taps = [op for op in self.needed if graphs.is_tap(op)]
+        # The fetches as the script gave them.
+        self.structure = None  # type: Any
         self.seen = set()  # type: set[Any]
 
 
@@ -96,6 +100,7 @@ class Watch(object):
         # For each thread that is in a run: since when, and the runners that it depends on.
         self._running = {}  # type: dict[Any, tuple[float, list[Runner]]]
         self._latest = (0, time.time())
+        self._coaster = Coaster() if job["coast"] else None
         self.visit = None  # type: Visit | None
 
     def install(self):
@@ -155,7 +160,11 @@ class Watch(object):
         with self._lock:
             self._running[threading.current_thread()] = (time.time(), state.runners.get(run, []))
         try:
-            result = execute(feed_dict)
+            result = (
+                self._coaster.run(run, partial(execute, feed_dict))
+                if self._coaster and sources
+                else execute(feed_dict)
+            )
         except (tf.errors.OpError, UnicodeDecodeError) as error:
             if isinstance(error, tf.errors.OutOfRangeError):
                 state.ended.update(sources)
@@ -184,6 +193,7 @@ class Watch(object):
         key = (graph, tuple(element.name for element in fetched), frozenset(fed))
         if key not in self._runs:
             self._runs[key] = Run(fetched, frozenset(fed))
+            self._runs[key].structure = fetches
         return self._runs[key]
 
     def _before(self, session, state, run):
@@ -256,6 +266,8 @@ class Watch(object):
     def _is_spent(self):
         # type: () -> bool
         steps, moment = self._latest
+        if self._coaster:
+            return self._count >= MOST_PIPELINES or self._coaster.is_spent
         if self._count >= MOST_PIPELINES or (self._job["steps"] and self._steps >= self._job["steps"]):
             return True
         return bool(self._steps - steps >= MOST_STEPS or time.time() - moment > self._job["seconds"])
@@ -297,6 +309,7 @@ class Watch(object):
             record.update(
                 group=group,
                 rank=rank,
+                keys=graphs.keys_of(run.structure, tap),
                 source=self._numbers.setdefault(source, number),
                 reached=reached,
                 graph=self._number_of(tap.graph),
@@ -304,6 +317,7 @@ class Watch(object):
             )
             self._sample(session, state, tap, raw + used, number, "tap", record)
             self._latest = (self._steps, time.time())
+            self._coaster = self._coaster and Coaster()
 
     def _sample(self, session, state, tap, chosen, number, event, record):
         # type: (Any, SessionState, Any, list[fields.Field], int, str, dict[str, Any]) -> None
@@ -325,8 +339,8 @@ class Watch(object):
             if event == "use":
                 sampler.sample_use()
             else:
-                config = getattr(session, "_config", None)
-                sampler.sample_all(session is None or bool(config and config.allow_soft_placement))
+                default = tf.ConfigProto(allow_soft_placement=session is None)
+                sampler.sample_all(getattr(session, "_config", None) or default)
         except Unsupported as error:
             record["problem"] = str(error)
         except Exception as error:
@@ -366,7 +380,7 @@ class Watch(object):
             ops = tap.graph.get_operations()
             ends = tensors or [op for op in ops if not any(each.consumers() for each in op.outputs)]
             run = Run(ends, frozenset())
-            run.taps = [tap]
+            run.taps, run.structure = [tap], self.visit and self.visit.result
             state = SessionState()
             self._observe(None, state, run, [self._source(None, state, tap)], "built")
 
@@ -388,6 +402,8 @@ class Watch(object):
         with self._lock:
             if self.visit:
                 self.visit.end()
+            if self._coaster and self._coaster.has_interrupted:
+                outcome, error = "stopped", None
             if outcome != "crashed" and (not self.visit or self.visit.has_arrived()):
                 self._sweep()
             self._journal.tell(
@@ -396,6 +412,7 @@ class Watch(object):
                 error=error,
                 steps=self._steps,
                 graphs=[graphs.inventory(graph) for graph in self._sampled_graphs],
+                stack=own(stack(sys._current_frames()[self._main.ident or 0])),
                 visit=self.visit and self.visit.report(),
                 escaped=_loaded(self._job["replaced"]),
             )

@@ -62,9 +62,16 @@ class Leniency(object):
             self._stop()
         if statement.key in self._plan["skipped"]:
             raise Skipped("it takes too long")
+        if self.importing and self._starts_work(statement):
+            raise Skipped
         statement.since = time.time()
         self.started.add(statement)
         return True
+
+    def _starts_work(self, statement):
+        # type: (Statement) -> bool
+        """Whether a module's statement calls towards the pipeline, as a bare `main()` does."""
+        return bool(statement.calls.intersection(self._plan["leads"]))
 
     def _has_tap(self):
         # type: () -> bool
@@ -85,9 +92,9 @@ class Leniency(object):
         else:
             is_own = self._plan["forgiven"] is None and self._is_the_pipelines(statement, trace)
             may = error is not self._refused and self._may_pass(statement) and not is_own
-        if may and error:
+        if may and error and not (self.importing and isinstance(error, Skipped)):
             self.forgiven.setdefault(statement.key, [statement.path, statement.first, describe(error)])
-        elif error is not self._refused:
+        elif not may and error is not self._refused:
             self._refused, self.failed = error, statement
         return may
 

@@ -53,7 +53,7 @@ class Values(object):
         # type: (str, Any) -> Any
         if name in self._forced or value is None or (isinstance(value, str) and not value):
             return self.get(name)
-        if isinstance(value, (bool, str)) and name not in self.flags:
+        if name not in self.flags:
             self.flags.append(name)
         return value
 

@@ -42,6 +42,8 @@ class Statement(object):
             isinstance(node, ast.Assign) and isinstance(node.value, (ast.Call, ast.ListComp))
         )
         self.defines = node.name if isinstance(node, ast.FunctionDef) else None
+        calls = [] if isinstance(node, (ast.FunctionDef, ast.ClassDef)) else list(ast.walk(node))
+        self.calls = {getattr(each.func, "id", None) for each in calls if isinstance(each, ast.Call)}
         self.since = 0.0
 
 

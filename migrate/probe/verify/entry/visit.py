@@ -44,7 +44,7 @@ class Visit(object):
         self._leniency = Leniency(plan, self._compiler.statements, self._values, self._stopped)
         self._main = threading.current_thread()
         self._frames = []  # type: list[Any]
-        self._result = None  # type: Any
+        self.result = None  # type: Any
         self._earlier = set()  # type: set[Any]
         self._entered_at = 0.0
         self._report = {"other_reads": 0, "names": []}  # type: dict[str, Any]
@@ -100,7 +100,7 @@ class Visit(object):
         names[callee] = getattr(module, callee)
         graph = tf.Graph() if tf.executing_eagerly() else tf.get_default_graph()
         with graph.as_default():
-            self._result = eval(self._plan["call"], names)
+            self.result = eval(self._plan["call"], names)
 
     def _run_script(self):
         # type: () -> None
@@ -111,7 +111,7 @@ class Visit(object):
         self._frames = [sys.modules["__main__"]]  # Python 2 clears a module that nothing holds.
         module = sys.modules["__main__"] = types.ModuleType("__main__")
         vars(module).update(__file__=path, __package__=package or None)
-        self._result = module
+        self.result = module
         exec(self._compile(path), vars(module))
 
     def _failed(self, failure, error):
@@ -214,7 +214,7 @@ class Visit(object):
         # type: (list[Any]) -> list[tuple[Any, list[Any]]]
         """The taps worth sampling, each with what the entry returned of its batch, or else has a name for."""
         taps = list(filter(self.is_ours, taps))
-        found = [(tap, _made_from(tap, self._result)) for tap in taps]
+        found = [(tap, _made_from(tap, self.result)) for tap in taps]
         if not any(tensors for _, tensors in found):
             wanted, named = self._plan["names"], self._names()
             for name in sorted(named if wanted is None else set(named).intersection(wanted)):
@@ -229,7 +229,7 @@ class Visit(object):
         found = {}  # type: dict[str, Any]
         frames = [each for each in self._frames if isinstance(each, types.FrameType)]
         scopes = [each.f_locals for each in frames if own([(each.f_code.co_filename, 0)])]
-        for owner in [self._result] + [scope.get("self") for scope in scopes]:
+        for owner in [self.result] + [scope.get("self") for scope in scopes]:
             found.update(getattr(owner, "__dict__", {}))
         for scope in scopes:
             found.update(scope)

@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from migrate.report import advice, protection, safe, words
+from migrate.report import advice, protection, safe, staging, words
 from migrate.report.diffs import Diffs
 from migrate.report.formats.html import png
 from migrate.report.formats.html.highlight import highlighted
@@ -42,6 +42,7 @@ def render(report: Report) -> str:
     return environment.get_template("report.html").render(
         report=report,
         words=words,
+        staging=staging,
         protection=protection,
         counts=words.tally(report),
         listed=Counter(each.state for each in report.entries),
