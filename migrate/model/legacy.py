@@ -179,6 +179,11 @@ class LegacyCall:
     def first(self) -> ast.expr:
         return self.arguments[self.api.parameters.split()[0]]
 
+    @property
+    def default_name(self) -> str:
+        """What it is called in the graph, unless it is given a name."""
+        return "input_producer" if self.has(Trait.FILE_NAMES | Trait.RANGE | Trait.COLUMNS) else self.name
+
     def has(self, traits: Trait) -> bool:
         """Any of them."""
         return bool(self.api.traits & traits)

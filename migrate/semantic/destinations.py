@@ -107,7 +107,7 @@ class _Follower:
             self.trail.escapes.append(target)
 
     def _hold(self, binding: Binding, wrapping: Wrapping) -> None:
-        reads = all_reads(self.origins, binding)
+        reads = [*all_reads(self.origins, binding), *_reads_through_class(self.origins, binding)]
         self.trail.holders[binding] = reads
         if wrapping:
             self.trail.in_container.add(binding)
@@ -122,6 +122,9 @@ class _Follower:
         calls = self.origins.calls.callers(function) if isinstance(function, Function) else []
         if not calls:
             self.trail.escapes.append(node)
+        # A cache hands one value to all callers.
+        decorators = function.decorator_list if isinstance(function, Function) else []
+        self.trail.escapes += [each for each in decorators if dispatch.is_cache(each)]
         # Each call makes a value of its own, unless the value came from outside the function.
         for call, _ in calls:
             self.value(call, wrapping)
@@ -146,6 +149,15 @@ class _Follower:
             for parameter in callee.positional[call.args.index(starred) + position :][:1]:
                 self._hold(scopes.binding_at(parameter), wrapping[1:])
         return True
+
+
+def _reads_through_class(origins: Origins, binding: Binding) -> list[ast.expr]:
+    """Of a variable of a class body, as `self.name`."""
+    if binding.kind is not BindingKind.ASSIGNED or not isinstance(tree.scope_of(binding.node), ast.ClassDef):
+        return []
+    modules, stored = origins.program.mentioning(binding.name, near=binding.node), origins.bound(binding)
+    named = [each for module in modules for each in module.attributes.get(binding.name, ())]
+    return [each for each in named if scopes.is_read(each) and stored & origins.of(each)]
 
 
 def all_reads(origins: Origins, binding: Binding) -> list[ast.expr]:
@@ -212,6 +224,7 @@ def _has_hidden_calls(origins: Origins, function: Function, calls: list[ast.Call
     if dispatch.is_property(function):
         modules = origins.program.mentioning(function.name, near=function)
         reads = [each for module in modules for each in module.attributes.get(function.name, ())]
+        reads = [each for each in reads if not origins.externals(each)]
         return len(reads) > 1 or any(map(tree.loops_around, reads))
     if any(dispatch.wrappers(origins, each) for each in function.decorator_list):
         return True

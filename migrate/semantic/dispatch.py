@@ -1,6 +1,7 @@
 """The project's code that runs with no call in sight: properties, operators and decorators."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from migrate.semantic import scopes, tree
@@ -74,6 +75,9 @@ def _properties(origins: Origins, node: ast.Attribute) -> Iterator[Function]:
     for owner in origins.of(node.value):
         if isinstance(owner, Instance):
             yield from filter(is_property, _methods(origins, owner, node.attr))
+            for made in origins.attribute(frozenset([owner]), node.attr):
+                if isinstance(made, ast.Call) and tree.last_name(made.func) == "property":
+                    yield from (e for each in made.args for e in origins.of(each) if isinstance(e, Function))
             if UNKNOWN in origins.classes.field(owner, node.attr):
                 yield from _methods(origins, owner, "__getattr__")
 
@@ -85,6 +89,10 @@ def is_property(function: Function) -> bool:
 def decorator_name(decorator: ast.expr) -> ast.expr:
     """The `cache` of `@cache` and of `@cache(8)`."""
     return decorator.func if isinstance(decorator, ast.Call) else decorator
+
+
+def is_cache(decorator: ast.expr) -> bool:
+    return bool(re.search(r"(?i)cache|memo|lazy", tree.last_name(decorator_name(decorator))))
 
 
 def wrappers(origins: Origins, decorator: ast.expr) -> list[Function]:

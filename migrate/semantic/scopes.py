@@ -16,6 +16,7 @@ Variable = ast.Name | ast.Attribute
 MUTATORS = {
     *("append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"),
     *("add", "update", "setdefault", "set_shape"),
+    *("appendleft", "extendleft", "popleft", "popitem", "discard", "put"),
 }
 _MAY_BIND = {
     *(ast.Name, ast.Attribute, ast.alias, ast.Global, ast.Nonlocal),
@@ -93,6 +94,8 @@ def mutation_of(variable: ast.AST) -> ast.AST | None:
     if not isinstance(outer, ast.Call) or node not in outer.args:
         return None
     shuffles = tree.last_name(outer.func) == "shuffle" and isinstance(tree.parent(outer), ast.Expr)
+    if tree.last_name(outer.func) == "setattr":
+        return outer if node is outer.args[0] else None
     return outer if shuffles or (isinstance(outer.func, ast.Name) and outer.func.id == "next") else None
 
 

@@ -14,7 +14,7 @@ from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function
 from migrate.semantic.values import UNKNOWN, Instance, Method, Part, Value
 
-__all__ = ["Effect", "Scan", "effects_of_call", "is_print", "may_be_function", "scan"]
+__all__ = ["Effect", "Scan", "effects_of_call", "is_print", "may_be_function", "scan", "unseeded_draws"]
 
 # An effect and where it is or, without an effect, a function that runs.
 _Fact = tuple[Effect | None, ast.expr | ast.stmt]
@@ -38,7 +38,7 @@ def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
         found = _effects_of_unresolved(origins, call)
     elif UNKNOWN in origins.of(call.func) and not isinstance(call.func, ast.Attribute):
         found.add(Effect.UNKNOWN)
-    if Effect.RANDOM in found and _is_seeded(origins, call):
+    if Effect.RANDOM in found and True in _seeds(origins, call):
         found.add(Effect.SEEDED)
     if "tf.device" in names and call.args and "cpu" not in tree.text_of(call.args[0]).lower():
         found.add(Effect.GPU)
@@ -70,13 +70,23 @@ def _effects_of_calling(origins: Origins, value: Value) -> set[Effect]:
         and not name.startswith(("functools.", "operator.", "builtins.getattr"))
     ):
         return set(library.effects_of(name) & {Effect.SYSTEM})
+    if re.fullmatch(r"tf\..*(random|normal|uniform).*", name):  # An initializer.
+        return {Effect.UNKNOWN, Effect.RANDOM}
     return {Effect.UNKNOWN, *library.effects_of(name) & {Effect.RANDOM, Effect.VARIABLE}}
 
 
-def _is_seeded(origins: Origins, call: ast.Call) -> bool:
+def _seeds(origins: Origins, call: ast.Call) -> set[bool]:
+    """For each value that the op's seed may have, whether that is one."""
     position = next((at for word, at in _SEED_AT.items() if word in tree.last_name(call.func)), 4)
     seed = arguments.argument(call, position, "seed")
-    return bool(seed and not all(isinstance(v, ast.Constant) and v.value is None for v in origins.of(seed)))
+    values = origins.of(seed) if seed else [ast.Constant(None)]
+    return {not (isinstance(each, ast.Constant) and each.value is None) for each in values}
+
+
+def unseeded_draws(origins: Origins, found: "Scan") -> list[ast.expr | ast.stmt]:
+    """The random ops that may have no seed of their own."""
+    draws = found.effects.get(Effect.RANDOM, ())
+    return [each for each in draws if not isinstance(each, ast.Call) or False in _seeds(origins, each)]
 
 
 def is_print(node: ast.AST) -> bool:
@@ -130,7 +140,7 @@ def _facts(origins: Origins, root: ast.AST, skip: frozenset[ast.AST]) -> Iterato
 
 def _of_decorator(origins: Origins, decorator: ast.expr) -> Iterator[_Fact]:
     name = dispatch.decorator_name(decorator)
-    if library.CACHING_DECORATORS.fullmatch(tree.last_name(name)):
+    if dispatch.is_cache(decorator):
         yield Effect.CACHE, decorator
     elif wrappers := dispatch.wrappers(origins, decorator):
         yield from ((None, each) for each in wrappers)

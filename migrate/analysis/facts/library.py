@@ -99,7 +99,6 @@ PLAIN_DECORATORS = re.compile(
     r"builtins\.(staticmethod|classmethod|property)|abc\..*|functools\.wraps|contextlib\.contextmanager"
     r"|(tf|tf_slim)\..*(add_arg_scope|do_not_convert)"
 )
-CACHING_DECORATORS = re.compile(r"(?i).*(cache|memo|lazy).*")
 
 
 @cache

@@ -23,7 +23,7 @@ _OPERATORS: dict[type, Callable[[float, float], float]] = {
 _WHOLE = re.compile(r"builtins\.(int|long|len)|numpy\.u?int\d*|tf\..*")
 _LOOSE = re.compile(
     r"builtins\.(float|eval)|(json|yaml|toml\w*|c?[pP]ickle|ast|math|scipy|pandas)\..*"
-    r"|numpy\.(?!prod|sum|m(in|ax)).*"
+    r"|time\..*|random\.(random|uniform)|numpy\.(?!prod|sum|m(in|ax)).*"
 )
 _LOADS_ARRAYS = re.compile(
     r"numpy\.(load|loadtxt|genfromtxt|fromfile|frombuffer|fromstring|memmap)|.*\.(loadmat|imread)"
@@ -70,7 +70,8 @@ def _ingredients(origins: Origins, node: ast.expr, ends: re.Pattern[str]) -> lis
 def may_be_float(origins: Origins, node: ast.expr) -> bool:
     """Whether a float, a file of settings or a flag for floats leads to it."""
     found = _ingredients(origins, node, _WHOLE)
-    if any(isinstance(each, ast.Call) and _LOOSE.fullmatch(origins.external(each.func)) for each in found):
+    called = [each.func for each in found if isinstance(each, ast.Call)]
+    if any(_LOOSE.fullmatch(origins.external(each)) or tree.last_name(each) == "getfloat" for each in called):
         return True
     if any(isinstance(each, ast.Constant) and isinstance(each.value, float) for each in found):
         return True

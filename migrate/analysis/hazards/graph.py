@@ -63,8 +63,8 @@ def _check_draws_once(mapped: MappedCode) -> None:
 
 def _check_draws_in_branches(mapped: MappedCode) -> None:
     """Inside a map each branch and loop body is a graph of its own, which numbers its random ops afresh."""
-    origins, found = mapped.origins, mapped.scan.effects
-    draws = [each for each in found[Effect.RANDOM] if each not in found.get(Effect.SEEDED, ())]
+    origins = mapped.origins
+    draws = effects.unseeded_draws(origins, mapped.scan)
     for call in (each for each in mapped.calls if _BRANCHES.fullmatch(origins.external(each.func))):
         handed = effects.scan(origins, [call])
         bodies = [

@@ -15,6 +15,7 @@ from migrate.analysis.slicing.region import (
 from migrate.model.declined import OWN_FUNCTION, Declined
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.scopes import Binding, BindingKind
+from migrate.semantic.values import Package
 
 _RETURN_IT = "Return the value instead, then run fix again."
 _SCOPES = ("name_scope", "variable_scope", "device")
@@ -111,6 +112,14 @@ def _may_be_seen_outside(mapped: MappedCode, read: scopes.Variable, inside: list
     own = [b for b in seen if b in mapped.region.entering or tree.within(b.node, inside)]
     if any(map(_has_lasting_default, own)):
         return True
+    if any(
+        isinstance(each, Package | tree.Function | ast.ClassDef)
+        and not (isinstance(each, ast.AST) and tree.within(each, mapped.code))
+        for each in mapped.origins.of(read)
+    ):
+        return not isinstance(scopes.mutation_of(read), ast.Call) or tree.parent(read) is scopes.mutation_of(
+            read
+        )
     outer = [
         b
         for b in seen

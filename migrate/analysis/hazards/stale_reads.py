@@ -13,10 +13,10 @@ from migrate.analysis.slicing.region import limit_of
 from migrate.model.declined import Declined
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.scopes import BindingKind
-from migrate.semantic.values import Instance, Part, Value
+from migrate.semantic.values import Instance, Package, Part, Value
 
 _ANYTHING = "variables that it does not name"
-_REFLECTION = ("globals", "vars", "exec", "execfile", "reload")
+_REFLECTION = ("globals", "vars", "exec", "execfile", "reload", "FLAGS", "parse_args")
 _RANDOM_STATE = "the state of Python's random numbers"
 _SHARED_STATE = {Effect.SYSTEM: "files or the environment", Effect.UNKNOWN: "the state of unknown code"}
 _CHANGES_ARGUMENT = re.compile(
@@ -112,17 +112,23 @@ def clashes(mapped: MappedCode) -> Iterator[tuple[ast.stmt, str]]:
 
 
 def _with_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.AST]:
-    """Constructors are left out: what they store goes on a new object."""
+    """What a constructor stores on its new object is left out."""
     found = effects.scan(mapped.origins, code, mapped.sources)
-    functions = [each for each in found.functions if each.name != "__init__"]
-    roots = (*code, *functions, *found.lambdas)
-    return (node for root in roots for node in tree.walk_scope(root, mapped.sources))
+    fresh = {
+        b.node
+        for each in found.functions
+        if each.name == "__init__"
+        for b in scopes.scope(each).attribute_bindings()
+    }
+    roots = (*code, *found.functions, *found.lambdas)
+    return (node for root in roots for node in tree.walk_scope(root, mapped.sources | fresh))
 
 
 def _writes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
     for node in _with_callees(mapped, [each for each in code if not isinstance(each, ast.ClassDef)]):
         if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
             yield f"the attribute `{node.attr}`"
+            yield from [f"`{node.attr}`"] * any(isinstance(e, Package) for e in mapped.origins.of(node.value))
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             scope = scopes.scope_at(node)
             if scope is mapped.region.scope or node.id in scope.declared:
@@ -130,11 +136,15 @@ def _writes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
         elif isinstance(node, ast.Call) and tree.last_name(node.func) == "setattr" and node.args[1:]:
             names = [each.value for each in mapped.origins.of(node.args[1]) if isinstance(each, ast.Constant)]
             yield from (form.format(name) for name in names for form in ("the attribute `{}`", "`{}`"))
-        elif isinstance(node, ast.Call) and tree.last_name(node.func) in _REFLECTION:
+        elif isinstance(node, ast.Call) and _called(mapped, node) in _REFLECTION:
             yield _ANYTHING
         if isinstance(node, scopes.Variable) and _may_change(mapped, node):
             yield from _objects(mapped, node)
         yield from _shared_state(mapped, node)
+
+
+def _called(mapped: MappedCode, call: ast.Call) -> str:
+    return mapped.origins.external(call.func).rpartition(".")[2] or tree.last_name(call.func)
 
 
 def _may_change(mapped: MappedCode, node: scopes.Variable) -> bool:
@@ -173,7 +183,7 @@ def _reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
                 scopes.home_of(each) is not tree.scope_of(node) or tree.within(node, code) for each in seen
             ):
                 yield f"`{node.id}`"
-        if isinstance(node, scopes.Variable) and scopes.is_read(node):
+        if isinstance(node, ast.Subscript) or (isinstance(node, scopes.Variable) and scopes.is_read(node)):
             yield from (each for each in _objects(mapped, node) if not _is_made_in(mapped, each))
         if isinstance(node, ast.Attribute) and node.attr == "environ":
             yield _SHARED_STATE[Effect.SYSTEM]

@@ -7,7 +7,7 @@ from migrate.analysis.facts import effects
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.model.declined import Declined
-from migrate.model.pipeline import Exit
+from migrate.model.pipeline import Exit, ExitKind
 from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.scopes import BindingKind
@@ -46,24 +46,41 @@ def _is_needed(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
     starts: list[ast.expr] = [node]
 
     def ends(value: ast.expr) -> list[ast.expr]:
-        if _may_be_dropped(value):
-            return []
+        """Where it is used in a way that is no mere copy."""
         trail = destinations.follow(mapped.origins, value)
-        return [
-            each
-            for each in (value, *trail.uses, *trail.escapes, *trail.leads_to)
-            if tree.within(each, inside)
-        ]
+        is_optional = any(
+            reads and all(_is_chosen(e, reads) for e in reads) for reads in trail.holders.values()
+        )
+        if is_optional or _may_be_dropped(value) or any(map(_takes_items_out, trail.escapes)):
+            return []
+        return [e for e in (*trail.uses, *trail.escapes) if tree.within(e, inside) or e in exit_.values]
 
     def computed_from(value: ast.expr) -> list[ast.expr]:
-        trail = destinations.follow(mapped.origins, value)
-        uses = [each for each in ends(value) if each in trail.uses or each in trail.escapes]
-        return [each for use in uses for each in _consumers(use, inside)]
+        return [each for use in ends(value) for each in _consumers(use, inside)]
 
+    def arrives(value: ast.expr) -> bool:
+        reads = destinations.follow(mapped.origins, value).leads_to if ends(value) else ()
+        # A function that is to return a dataset, or to take one, hands its examples on.
+        is_handed_on = exit_.kind is not ExitKind.BATCH and any(
+            tree.within(e, exit_.values) for e in (value, *reads)
+        )
+        return is_handed_on or any(
+            tree.within(e, exit_.values) or _goes_to_a_library(mapped, e) for e in ends(value)
+        )
+
+    return any(map(arrives, reachable(starts, computed_from)))
+
+
+def _takes_items_out(container: ast.expr) -> bool:
+    is_cut = isinstance(container, ast.Subscript) and isinstance(container.slice, ast.Slice)
+    return is_cut or tree.last_name(tree.parent(container)) in ("pop", "remove", "clear")
+
+
+def _is_chosen(use: ast.expr, uses: Sequence[ast.expr]) -> bool:
+    """Whether it stands in one arm of a conditional expression, and nothing like it in the other."""
+    choices = [each for each in tree.lineage(use) if isinstance(each, ast.IfExp)]
     return any(
-        tree.within(end, exit_.values) or _goes_to_a_library(mapped, end)
-        for each in reachable(starts, computed_from)
-        for end in ends(each)
+        not any(tree.contains(arm, e) for e in uses) for each in choices for arm in (each.body, each.orelse)
     )
 
 
@@ -108,6 +125,7 @@ def _may_be_dropped(value: ast.expr) -> bool:
         for e in scopes.uses_of(scopes.binding_at(target))
         if tree.last_name(tree.parent(e)) not in _ABOUT_THE_TENSOR
     ]
+    uses = [each for each in uses if not _is_chosen(each, uses)]
     if tree.loops_around(statement):
         return not uses
     around = reversed(tree.enclosing(statement))

@@ -25,8 +25,8 @@ _OWN_ITERATOR = "from an iterator of their own, and are no longer taken away fro
 def completed(mapped: MappedCode) -> Stream:
     rebuilt_for = _rebuilt_for(mapped)
     stream = _for_each_turn(mapped, rebuilt_for)
-    seeded, found = mapped.scan.has(Effect.SEEDED), mapped.scan.effects
-    unseeded = [each for each in found.get(Effect.RANDOM, ()) if each not in found.get(Effect.SEEDED, ())]
+    seeded = mapped.scan.has(Effect.SEEDED)
+    unseeded = effects.unseeded_draws(mapped.origins, mapped.scan)
     needs_order = (
         mapped.scan.has(Effect.PY_FUNC, Effect.UNKNOWN, Effect.OUTPUT) or mapped.draws_under_graph_seed
     )

@@ -16,7 +16,7 @@ from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.model.declined import Declined
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable
-from migrate.semantic.origins import Origins
+from migrate.semantic.origins import ANY, Origins
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import Function
 from migrate.semantic.values import External, Method, Part
@@ -28,6 +28,12 @@ _SHAPE_IS_FIXED = re.compile(
     r"|Print|print|Assert|assert_\w+|decode_csv|adjust_\w+|random_(brightness|contrast|hue|saturation)|gather\w*)"
 )
 _FIRST_IS_SHAPE = re.compile(r".*\.(fill|zeros|ones|eye|range|(random_|truncated_)?(uniform|normal))")
+_INTEGER_OPS = re.compile(
+    r"stack|pack|concat|cast|to_int32|to_int64|identity|list|tuple|add|subtract|multiply|div"
+    r"|floordiv|maximum|minimum"
+)
+# `tf.shape` is left out: ops read a shape from it inside a map too.
+_OF_SHAPES = re.compile(r"size|rank")
 _CONSTANTS = ("tf.constant", "tf.convert_to_tensor")
 
 
@@ -40,9 +46,10 @@ def constants_in_shapes(mapped: MappedCode) -> tuple[ast.expr, ...]:
     sizes += [each for cut in cuts for each in (cut.lower, cut.upper, cut.step) if each]
     found = []
     for read in reachable(sizes, lambda each: _ingredients(mapped, each, inside)):
-        if isinstance(read, scopes.Variable) and _is_outer_tensor(mapped, read, inside):
+        if isinstance(read, scopes.Variable | ast.Subscript) and _is_outer_tensor(mapped, read, inside):
             makers = [each for each in origins.of(read) if isinstance(each, ast.Call)]
-            if all(_is_constant(origins, each) for each in origins.of(read)):
+            is_default = isinstance(tree.parent(read), ast.arguments)  # That is evaluated outside the map.
+            if not is_default and all(_is_constant(origins, each) for each in origins.of(read)):
                 found += [read] * (not all(_is_no_size(each) for each in makers))
             else:
                 reason = (
@@ -73,28 +80,36 @@ def _ingredients(mapped: MappedCode, node: ast.expr, inside: list[ast.AST]) -> I
             if isinstance(binding.node, ast.arg) and isinstance(home, Function) and home in inside:
                 for call, callee in origins.calls.callers(home):
                     given = callee.argument(call, binding.node) if tree.within(call, inside) else None
-                    yield from filter(None, [given])
+                    yield from filter(None, [given or callee.default(binding.node)])
             elif isinstance(statement, ast.Assign) and tree.within(statement, inside):
                 yield statement.value
     elif isinstance(node, ast.Call):
-        if tree.last_name(node.func) in ("stack", "pack", "concat", "cast", "to_int32", "list", "tuple"):
-            yield from node.args[:1]
+        if _INTEGER_OPS.fullmatch(tree.last_name(node.func)):
+            yield from node.args
+        for callee in origins.calls.callees(node):
+            yield from _results(callee.function)
     elif isinstance(node, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp | ast.Subscript | ast.IfExp):
         yield from (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
 
 
-def _is_outer_tensor(mapped: MappedCode, read: scopes.Variable, inside: list[ast.AST]) -> bool:
-    """One that is made of constants alone, so that the graph knew its value."""
-    seen = scopes.bindings_of(read) if scopes.name_of(read) else frozenset()
-    own = [b for b in seen if b.kind is not BindingKind.OUTSIDE and tree.within(b.node, inside)]
-    if own or seen & mapped.region.entering or Structure.TENSOR not in structures_of(mapped.origins, read):
+def _is_outer_tensor(mapped: MappedCode, read: ast.expr, inside: list[ast.AST]) -> bool:
+    """One that is made of constants alone, so that the graph knew its value. Or a list that holds one."""
+    origins = mapped.origins
+    if isinstance(read, ast.Subscript) and not all(_is_constant(origins, each) for each in origins.of(read)):
         return False
-    tensors = [
-        v for v in mapped.origins.of(read) if Structure.TENSOR in structures_among(mapped.origins, [v])
-    ]
+    seen = (
+        scopes.bindings_of(read)
+        if isinstance(read, scopes.Variable) and scopes.name_of(read)
+        else frozenset()
+    )
+    own = [b for b in seen if b.kind is not BindingKind.OUTSIDE and tree.within(b.node, inside)]
+    if own or seen & mapped.region.entering:
+        return False
+    lists = [each for each in origins.of(read) if isinstance(each, ast.List | ast.Tuple)]
+    values = origins.of(read) | origins.item(frozenset(lists), ANY)
+    tensors = [each for each in values if Structure.TENSOR in structures_among(origins, [each])]
     return any(
-        (made := computation(each)) and not tree.within(made, inside) and _is_folded(mapped.origins, each)
-        for each in tensors
+        (made := computation(e)) and not tree.within(made, inside) and _is_folded(origins, e) for e in tensors
     )
 
 
@@ -102,7 +117,9 @@ def _is_folded(origins: Origins, value: object, depth: int = 0) -> bool:
     if _is_constant(origins, value) or isinstance(value, ast.Constant):
         return True
     parts = [value.of] if isinstance(value, Part) else []
-    if isinstance(value, ast.Call) and tree.last_name(value.func) in ("stack", "concat", "cast", "to_int32"):
+    if isinstance(value, ast.Call) and _OF_SHAPES.fullmatch(tree.last_name(value.func)):
+        return True
+    if isinstance(value, ast.Call) and _INTEGER_OPS.fullmatch(tree.last_name(value.func)):
         parts = value.args[:1]
     elif isinstance(value, ast.BinOp | ast.List | ast.Tuple):
         parts = [each for each in ast.iter_child_nodes(value) if isinstance(each, ast.expr)]
@@ -138,7 +155,7 @@ def lists_of_one(mapped: MappedCode) -> tuple[ast.Call, ...]:
         ]
         if not any(may_be_single) or any(each.arg == "strict" for each in call.keywords):
             continue
-        is_plain = origins.external(call.func) in ("tf.cond", "tf.case") and tree.within(call, mapped.code)
+        is_plain = origins.external(call.func) in ("tf.cond", "tf.case")
         if not (is_plain and all(are_single) and _has_old_control_flow(origins, call)):
             reason = f"per-example code has a tf.{tree.last_name(call.func)} that may return a list of one"
             raise Declined(call, reason, "Return the bare tensor, then run fix again.")

@@ -167,6 +167,18 @@ def _shared_at(
     for binding, reads in trail.holders.items():
         taking = [read for read in reads if takers.intersection(trail.leads_to[read])]
         if binding in trail.in_container:
+            picks = [
+                (each, outer.slice)
+                for each in taking
+                if isinstance(outer := tree.parent(each), ast.Subscript)
+            ]
+            for (one, key), (other, same) in combinations(picks, 2):
+                if (
+                    isinstance(key, ast.Constant)
+                    and ast.dump(key) == ast.dump(same)
+                    and not tree.exclusive(one, other)
+                ):
+                    return other
             taking = [read for read in taking if not isinstance(tree.parent(read), ast.Subscript)]
         if read := _taken_twice(origins, binding, taking, replica_loops):
             return read

@@ -4,10 +4,11 @@ import ast
 from dataclasses import replace
 
 from migrate.analysis.facts.effects import Effect, effects_of_call
+from migrate.analysis.facts.legacy_calls import has_trait
 from migrate.analysis.tracing.inventory import Inventory, queue_read_at
 from migrate.analysis.tracing.replicas import replicas_of
 from migrate.model.declined import Declined
-from migrate.model.legacy import Kind, LegacyCall
+from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Exit, ExitKind, Runner
 from migrate.semantic import arguments, scopes, tree
 
@@ -91,7 +92,7 @@ def _registration(inventory: Inventory, call: ast.Call) -> list[ast.stmt]:
     target = tree.assigned_to(call)
     uses = scopes.uses_of(scopes.binding_at(target)) if isinstance(target, ast.Name) else [call]
     adder = arguments.call_given(uses[0]) if len(uses) == 1 else None
-    if adder and inventory.origins.external(adder.func).endswith("add_queue_runner"):
+    if adder and has_trait(inventory.origins.external(adder.func), Trait.RUNS):
         statement = tree.parent(adder)
         if isinstance(statement, ast.Expr) and len(arguments.every_argument(adder)) == 1:
             return [statement] if target else []

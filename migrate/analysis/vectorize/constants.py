@@ -17,6 +17,8 @@ _FURTHEST = 20
 def rank(origins: Origins, node: ast.expr, depth: int = 0) -> int:
     """The most axes that it may have."""
     require(depth < _FURTHEST)
+    if isinstance(node, ast.Name | ast.Attribute):  # These can set a variable without naming it.
+        require(not any(origins.program.mentioning(r"__dict__|(globals|vars|setattr)(?=\()", node, True)))
     return max(_rank(origins, each, depth + 1) for each in origins.with_mutations(node) or [node])
 
 

@@ -86,7 +86,7 @@ def names_to_keep(context: Context) -> dict[ast.AST, str]:
     origins = context.origins
     kept: dict[ast.AST, str] = {}
     for call in context.cluster.calls.values():
-        names = graph_names.claimed_by(origins, call.node) if call.get("name") else {_default_name(call)}
+        names = graph_names.claimed_by(origins, call.node) if call.get("name") else {call.default_name}
         looks = [
             (node, parts) for node, parts in graph_names.looked_up(origins, call.node) if names & {*parts}
         ]
@@ -103,11 +103,6 @@ def names_to_keep(context: Context) -> dict[ast.AST, str]:
             )
         kept[call.node] = min(names)
     return kept
-
-
-def _default_name(call: LegacyCall) -> str:
-    is_rows = call.has(Trait.FILE_NAMES | Trait.RANGE | Trait.COLUMNS)
-    return "input_producer" if is_rows else call.name
 
 
 def _gives_plain_outputs(context: Context, call: LegacyCall) -> bool:
