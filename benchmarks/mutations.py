@@ -26,6 +26,7 @@ from migrate.launch.target import Target
 from migrate.project import Project
 
 SAMPLES = Path(__file__).resolve().parent.parent / "samples"
+FINE_PRINT = Path(__file__).resolve().parent / "fixtures" / "fine_print" / "train.py"
 CALL = r"\((?:[^()]|\([^()]*\))*\)"
 
 # A pattern and its replacement. Each is applied, once, to every rewrite that holds the pattern.
@@ -54,6 +55,14 @@ MUTATIONS = {
     "crop fixed": (r"tf\.random_crop\(image, \[CROP, CROP, 3\]\)", "image[1:-1, 1:-1]"),
     "initializer never run": (r"make_one_shot_iterator", "make_initializable_iterator"),
     "summary dropped": (r'tf\.summary\.image\("tiles", images\)', "pass"),
+    "small column doubled": (r"rooms / 8", "rooms / 4"),
+    "times a minute late": (r"1600000000\.5", "1600000060.5"),
+    "two pipelines draw alike": (r"tf\.random_normal\(\[\]\)", "tf.random_normal([], seed=5)"),
+    "rare event rarer": (r"< 0\.01,", "< 0.009,"),
+    "variable renamed": (r'name="weight"', 'name="weights"'),
+    "key renamed": (r'"noisy":', '"noise":'),
+    "header skipped once": (r"(TextLineDataset\(\w+\))\.skip\(1\)\)(?=[\s\S]*1600000000)", r"\1).skip(1)"),
+    "later pipeline wrong": (r"stock\(2\)", "stock(3)"),
 }
 
 
@@ -70,7 +79,7 @@ class Sample:
 
 
 def samples(scratch: Path, stack: ExitStack) -> Iterator[Sample]:
-    for script in sorted(SAMPLES.glob("*/train.py")):
+    for script in [*sorted(SAMPLES.glob("*/train.py")), FINE_PRINT]:
         name = script.parent.name
         python = os.environ.get("TFDATA_MIGRATE_PY2_PYTHON") if name.endswith("_py2") else sys.executable
         if not python:

@@ -6,7 +6,16 @@ from functools import partial
 
 from migrate.harness import galleries
 from migrate.harness.checks import content, devices, mixing, structure, values
-from migrate.harness.results import Different, DifferentEnd, Evidence, Gallery, Objection, Speed, Undecided
+from migrate.harness.results import (
+    Different,
+    DifferentEnd,
+    Evidence,
+    Gallery,
+    Objection,
+    Speed,
+    Undecided,
+    Verdict,
+)
 from migrate.harness.samples import alignment, identity
 from migrate.harness.samples.alignment import Pair, Sample
 from migrate.harness.samples.observations import Stream, Tap
@@ -30,6 +39,10 @@ class Judgement:
     galleries: tuple[Gallery, ...] = ()
 
     @property
+    def verdict(self) -> Verdict:
+        return self.objection.verdict if self.objection else "equivalent"
+
+    @property
     def objection(self) -> Objection | None:
         """The weightiest: a difference before a doubt, and one with values before one without."""
         found = [*self.objections, *filter(None, [self.device_objection])]
@@ -45,7 +58,9 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
         except Objection as objection:
             judgement.objections.append(objection)
 
-    attempt(_check_wiring, match, judgement)
+    _note_wiring(match, judgement)
+    attempt(_check_wiring, match)
+    attempt(_check_keys, match)
     try:
         pair = _line_up(match)
     except Objection as objection:
@@ -134,7 +149,7 @@ def _how_it_fails(stream: Stream) -> str:
     return f"fails {when}: {stream.error}" if stream.error else f"stalls {when}"
 
 
-def _check_wiring(match: Match, judgement: Judgement) -> None:
+def _note_wiring(match: Match, judgement: Judgement) -> None:
     """What the script itself did with the pipeline. The samples come from a copy, which the probe sets up."""
     old_failed = any(tap.failed for tap in match.old)
     if any(tap.unstarted for tap in match.old):
@@ -149,11 +164,18 @@ def _check_wiring(match: Match, judgement: Judgement) -> None:
         judgement.notes.append(
             "The old program fails when it first reads this pipeline; the new one does not."
         )
+
+
+def _check_keys(match: Match) -> None:
     ours, theirs = (sorted({key for tap in taps for key in tap.keys}) for taps in (match.old, match.new))
     if ours and theirs and ours != theirs:
         raise Different(
             f"the batch has the keys {', '.join(ours)} in the old code, and {', '.join(theirs)} in the new"
         )
+
+
+def _check_wiring(match: Match) -> None:
+    old_failed = any(tap.failed for tap in match.old)
     for tap in match.new:
         if tap.unstarted and not any(old.unstarted for old in match.old):
             raise Different("the new program reads a queue whose runners it has not started, and would hang")

@@ -109,22 +109,13 @@ def _row(place: Frame, found: list[Judged], request: Request) -> PipelineResult:
     """A function may build its pipeline several times. The worst of them speaks for the place."""
     judgements = [each.judgement for each in found]
     notes = [note for judgement in judgements for note in judgement.notes]
-    refusing = [each for each in judgements if isinstance(each.objection, FailsAlike)]
-    if len(refusing) < len(judgements):
-        notes += [f"Both versions refuse one input alike: {each.objection}." for each in refusing]
-        judgements = [each for each in judgements if each not in refusing]
-    verdict = worst(each.objection.verdict if each.objection else "equivalent" for each in judgements)
-    telling = [
-        each for each in judgements if (each.objection.verdict if each.objection else "equivalent") == verdict
-    ]
+    judgements, remarks = _without_refusals(judgements)
+    notes += remarks
+    verdict = worst(each.verdict for each in judgements)
+    telling = [each for each in judgements if each.verdict == verdict]
     chosen = max(telling, key=lambda each: each.evidence == "statistical")
     kinds = sorted({kind for each in found for tap in each.match.old for kind in tap.synthetic})
-    if kinds:
-        notes.append(f"The data was synthetic: {' and '.join(kinds)} files made to fit the old graph.")
-    elif request.synthetic:
-        notes.append("This pipeline reads no file, so no synthetic data was needed.")
-    if len(found) > 1:
-        notes.append(f"The target builds this pipeline {len(found)} times, and each was compared.")
+    notes += _circumstances(found, kinds, request)
     row = PipelineResult(
         *place,
         verdict,
@@ -145,6 +136,26 @@ def _row(place: Frame, found: list[Judged], request: Request) -> PipelineResult:
             row, detail=str(chosen.objection), difference=chosen.objection.difference, evidence=evidence
         )
     return replace(row, detail=str(chosen.objection), evidence="none") if chosen.objection else row
+
+
+def _without_refusals(judgements: list[Judgement]) -> tuple[list[Judgement], list[str]]:
+    """An input that both sides refuse is only a note, if another was compared."""
+    refusing = [each for each in judgements if isinstance(each.objection, FailsAlike)]
+    if len(refusing) == len(judgements):
+        return judgements, []
+    notes = [f"Both versions refuse one input alike: {each.objection}." for each in refusing]
+    return [each for each in judgements if each not in refusing], notes
+
+
+def _circumstances(found: list[Judged], kinds: list[str], request: Request) -> list[str]:
+    notes = []
+    if kinds:
+        notes.append(f"The data was synthetic: {' and '.join(kinds)} files made to fit the old graph.")
+    elif request.synthetic:
+        notes.append("This pipeline reads no file, so no synthetic data was needed.")
+    if len(found) > 1:
+        notes.append(f"The target builds this pipeline {len(found)} times, and each was compared.")
+    return notes
 
 
 def _migrates(match: Match) -> bool:

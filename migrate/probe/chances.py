@@ -44,16 +44,7 @@ def _chance(comparison, side):
     """Undoes what was added to a draw or multiplied with it, on the threshold."""
     node, limit = comparison.inputs[side], _scalar(comparison, 1 - side)
     while node and limit is not None and node.op not in SOURCES:
-        if node.op in ("Identity", "Reshape", "Squeeze", "StridedSlice"):
-            node = node.inputs[0]
-            continue
-        if node.kind not in ("Add", "Mul"):
-            return None
-        known = [at for at in (0, 1) if _scalar(node, at) is not None]
-        value = _scalar(node, known[0]) if known else None
-        if value is None or (node.kind == "Mul" and not value):
-            return None
-        node, limit = node.inputs[1 - known[0]], limit - value if node.kind == "Add" else limit / value
+        node, limit = _undone(node, limit)
     if not node or limit is None:
         return None
     if node.op == "RandomUniformInt":
@@ -61,6 +52,17 @@ def _chance(comparison, side):
     if comparison.op in ("Equal", "NotEqual"):
         return None
     return min(max(limit, 0), 1) if node.op == "RandomUniform" else (1 + math.erf(limit / math.sqrt(2))) / 2
+
+
+def _undone(node, limit):
+    # type: (Node, float) -> tuple[Node | None, float]
+    if node.op in ("Identity", "Reshape", "Squeeze", "StridedSlice"):
+        return node.inputs[0], limit
+    for at in (0, 1) if node.kind in ("Add", "Mul") else ():
+        value = _scalar(node, at)
+        if value is not None and (value or node.kind == "Add"):
+            return node.inputs[1 - at], limit - value if node.kind == "Add" else limit / value
+    return None, limit
 
 
 def _of_integers(draw, comparison, side, limit):

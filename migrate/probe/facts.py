@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from . import chances
-from .nodes import DRAWS, PYTHON_CALLS, closure
+from .graphs import closure
+from .nodes import DRAWS, PYTHON_CALLS
 
 MYPY = False
 if MYPY:
@@ -62,9 +63,7 @@ def gather(pipeline):
         "draw_seeds": ["%s %s" % (node.kind, seed_of(node)) for node in found if seed_of(node)],
         "seed_groups": [group for group, _ in seed_groups(found)],
         "parallel_seeds": _parallel_seeds(found, graph),
-        "parallel_python": any(
-            each.op in PYTHON_CALLS for node in graph.nodes if _is_parallel(node) for each in node.contents()
-        ),
+        "parallel_python": _parallel_python(graph),
         "cached_draws": _cached(found, graph),
         "draws_per_example": _draws_per_example(found, inside, graph),
         "sloppy": any(_is_sloppy(node) for node in graph.nodes),
@@ -359,6 +358,13 @@ def _parallel_seeds(found, graph):
     sizes = collections.Counter(group for group, _ in groups)
     shared = {node for group, node in groups if sizes[group] > 1}
     return any(_is_parallel(node) and shared & node.contents() for node in graph.nodes)
+
+
+def _parallel_python(graph):
+    # type: (Graph) -> bool
+    return any(
+        each.op in PYTHON_CALLS for node in graph.nodes if _is_parallel(node) for each in node.contents()
+    )
 
 
 def _cached(nodes, graph):

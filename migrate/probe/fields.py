@@ -8,7 +8,7 @@ from __future__ import absolute_import
 
 import tensorflow.compat.v1 as tf
 
-from .graphs import ancestors, distinct, is_summary, is_tap
+from .graphs import ancestors, closure, distinct, is_summary, is_tap
 from .nodes import DRAWS, PYTHON_CALLS
 
 MYPY = False
@@ -93,6 +93,13 @@ def used_fields(tap, raw, needed, fetched):
     edge = [tensor for tensor in consumed if tensor.op in derived]
     tensors = distinct(outer for tensor in edge for outer in _outside_control_flow(tensor, derived))
     tensors = [tensor for tensor in tensors if _is_data(tensor)][:MAX_USED]
+    tail = _note_tails(tap, raw, tensors, derived)
+    return [Field("used", "tensor '%s'" % tensor.name, [tensor]) for tensor in tensors], tail, rank
+
+
+def _note_tails(tap, raw, tensors, derived):
+    # type: (Any, list[Field], list[Any], set[Any]) -> list[str]
+    """Tells each raw field which ops follow it, and returns them all."""
     between = ancestors([tensor.op for tensor in tensors], is_tap)
     # Decoding a sparse batch is the tap's business, and is spelled differently on the two sides.
     plumbing = ALIASES + SPARSE_DECODERS + ("Squeeze",)
@@ -100,8 +107,7 @@ def used_fields(tap, raw, needed, fetched):
     for field in raw:
         users = [op for tensor in field.tensors for op in tensor.consumers() if op in inner]
         field.tail = sorted(op.type for op in _descendants(users, inner) if op.type not in plumbing)
-    tail = sorted(op.type for op in inner if op.type not in plumbing)
-    return [Field("used", "tensor '%s'" % tensor.name, [tensor]) for tensor in tensors], tail, rank
+    return sorted(op.type for op in inner if op.type not in plumbing)
 
 
 def _first_use(needed, derived):
@@ -138,15 +144,12 @@ def _is_foreign(op, known):
 
 def _descendants(roots, known, barrier=None):
     # type: (list[Any], set[Any], Any) -> set[Any]
-    seen = set(roots)
-    pending = list(roots)
-    while pending:
-        op = pending.pop()
-        for other in [user for tensor in op.outputs for user in tensor.consumers()] + op._control_outputs:
-            if other in known and other not in seen and other is not barrier:
-                seen.add(other)
-                pending.append(other)
-    return seen
+    def later(op):
+        # type: (Any) -> list[Any]
+        users = [user for tensor in op.outputs for user in tensor.consumers()] + op._control_outputs
+        return [each for each in users if each in known and each is not barrier]
+
+    return closure(roots, later)
 
 
 def _outside_control_flow(tensor, derived):

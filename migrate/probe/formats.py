@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .facts import RECORD_DATASETS
-from .nodes import closure
+from .graphs import closure
 
 MYPY = False
 if MYPY:
@@ -163,6 +163,12 @@ def _decoded(decoder, graph):
     if decoder.kind == "DecodeRaw":
         dtype = decoder.type_attr("out_type").name
         return {"kind": "raw", "dtype": dtype, "shape": shape or [SIDE, SIDE, 3], "sized": sized}
+    return _image(decoder, shape, sized)
+
+
+def _image(decoder, shape, sized):
+    # type: (Node, list[int], bool) -> dict[str, Any]
+    attrs = decoder.proto.attr
     channels = int(attrs["channels"].i) if "channels" in attrs else 0
     if len(shape) == 4 and shape[0] == 1:
         shape = shape[1:]

@@ -43,20 +43,28 @@ def source_of(tap):
     return origin(tap.inputs[1 if tap.type.startswith("ReaderRead") else 0])
 
 
-def ancestors(roots, stop=None, fed=()):
-    # type: (Iterable[Any], Callable[[Any], bool] | None, Any) -> list[Any]
-    """The ops that running `roots` needs, oldest first. Those that meet `stop` are included, not entered."""
+def closure(roots, neighbours):
+    # type: (Iterable[Any], Callable[[Any], Iterable[Any]]) -> set[Any]
     seen = set(roots)
     pending = list(seen)
     while pending:
-        op = pending.pop()
-        if stop and stop(op):
-            continue
-        for other in [tensor.op for tensor in op.inputs if tensor.name not in fed] + op.control_inputs:
+        for other in neighbours(pending.pop()):
             if other not in seen:
                 seen.add(other)
                 pending.append(other)
-    return sorted(seen, key=lambda op: op._id)
+    return seen
+
+
+def ancestors(roots, stop=None, fed=()):
+    # type: (Iterable[Any], Callable[[Any], bool] | None, Any) -> list[Any]
+    """The ops that running `roots` needs, oldest first. Those that meet `stop` are included, not entered."""
+
+    def earlier(op):
+        # type: (Any) -> list[Any]
+        inputs = [tensor.op for tensor in op.inputs if tensor.name not in fed]
+        return [] if stop and stop(op) else inputs + list(op.control_inputs)
+
+    return sorted(closure(roots, earlier), key=lambda op: op._id)
 
 
 def op_of(element):

@@ -5,6 +5,8 @@ from __future__ import absolute_import
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from .graphs import closure
+
 MYPY = False
 if MYPY:
     from typing import Any, Callable, Iterable, Iterator
@@ -215,18 +217,6 @@ def matching_files(patterns):
     # type: (Any) -> Any
     found = [sorted(tf.io.gfile.glob(tf.compat.as_str(pattern))) for pattern in np.ravel(patterns)]
     return np.array([tf.compat.as_bytes(name) for names in found for name in names], object)
-
-
-def closure(roots, neighbours):
-    # type: (Iterable[Node], Any) -> set[Node]
-    seen = set(roots)
-    pending = list(seen)
-    while pending:
-        for other in neighbours(pending.pop()):
-            if other not in seen:
-                seen.add(other)
-                pending.append(other)
-    return seen
 
 
 def _earlier(node):

@@ -42,12 +42,6 @@ class Diff:
         return [list(each) for each in matcher.get_grouped_opcodes(CONTEXT_LINES)]
 
     @cached_property
-    def replaced(self) -> dict[int, tuple[int, int]]:
-        """For each added line, the first and the last of the old lines in whose place it stands."""
-        edits = (each for group in self._groups for each in group if each[0] != "equal")
-        return {at: (i, max(i, i_end - 1)) for _, i, i_end, j, j_end in edits for at in range(j, j_end)}
-
-    @cached_property
     def hunks(self) -> list[list[Line]]:
         old, new = self._lines
         hunks = []

@@ -48,7 +48,7 @@ def build(mirror: Path, root: Path, cwd: Path, overlay: Overlay, code: Collectio
     while pending:
         folder = pending.popleft()
         for path in _entries(folder):
-            if path in required or path in overlay or path.name == "__pycache__" or _is_stale(path, overlay):
+            if path in required or _is_replaced(path, overlay):
                 continue
             room -= 1
             if path.is_symlink() and (goal := Path(os.path.realpath(path))).is_relative_to(root):
@@ -91,8 +91,9 @@ def settle(mirror: Path, before: Contents, allowed: Sequence[Path]) -> tuple[Cha
     return [each for each in discarded if not any(is_within(path, each[0]) for path, _ in kept)], kept
 
 
-def _is_stale(path: Path, overlay: Overlay) -> bool:
-    return path.suffix == ".pyc" and path.with_suffix(".py") in overlay
+def _is_replaced(path: Path, overlay: Overlay) -> bool:
+    is_stale = path.suffix == ".pyc" and path.with_suffix(".py") in overlay
+    return is_stale or path in overlay or path.name == "__pycache__"
 
 
 def _entries(folder: Path) -> list[Path]:

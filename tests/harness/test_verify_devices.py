@@ -54,3 +54,31 @@ def test_without_a_gpu_the_leg_is_skipped_or_refused(compare, program, visible):
     assert result.device_notes == {"gpu": "TensorFlow sees no GPU"}
     with pytest.raises(UserError, match="sees no GPU"):
         compare(program(OLD), program(NEW), device="gpu")
+
+
+def test_a_script_that_hides_the_devices_still_gets_the_leg(compare, program, expect, leg):
+    hiding = (
+        "import os\nseen = os.environ.get('CUDA_VISIBLE_DEVICES')\nos.environ['CUDA_VISIBLE_DEVICES'] = '7'\n"
+    )
+    check = "\nassert os.environ.get('CUDA_VISIBLE_DEVICES') == seen"
+    result = compare(program(hiding + OLD + check), program(hiding + NEW + check), **leg)
+    expect(result, "equivalent")
+    assert result.devices[leg["accelerator"].lower()] == "passed"
+
+
+def test_an_original_that_rounds_otherwise_on_the_device_is_only_noted(compare, program, expect, leg):
+    # A kernel's rounding cannot be ordered, so a function that knows its pass stands in for it.
+    drift = """
+import gc
+def on_device():
+    return any(type(each).__name__ == "Replica" and each._device and not each._closed for each in gc.get_objects())
+def drift(line):
+    return [tf.reshape(tf.py_func(lambda x: x + np.float32(on_device()), [parse(line)[1]], tf.float32), [])]
+"""
+    old = drift + "train(tf.train.batch(drift(lines(FILES[:1], shuffle=False, num_epochs=1)), 4), 1)"
+    new = drift + "train(first(tf.data.TextLineDataset(FILES[:1]).map(drift).batch(4, True)), 1)"
+    expect(
+        compare(program(old), program(new), **leg),
+        "equivalent",
+        "The old pipeline itself gives 0. on CPU and 1.",
+    )

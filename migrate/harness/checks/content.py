@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from migrate.harness.checks import augmentation, values
-from migrate.harness.results import Different, Evidence, NeedsDepth, Undecided
+from migrate.harness.results import Difference, Different, Evidence, NeedsDepth, Undecided
 from migrate.harness.samples import identity
 from migrate.harness.samples.alignment import Pair, Sample
 from migrate.harness.samples.observations import Stream
@@ -42,11 +42,7 @@ def _check_random(pair: Pair, middle: Different | None, seeded: Different | None
     # Code may use `u > 0.5` where the original had `u < 0.5`.
     mismatch = straight if straight and _first(pair, olds, news[::-1]) else None
     if mismatch:
-        fixed = _fixed_fields(pair)
-        if fixed and (
-            found := _frozen(pair.select(fixed), *(side.ordered.select(fixed) for side in (old, new)))
-        ):
-            raise found
+        _check_fixed_fields(pair)
     aligned = not old.facts.joined and not _in_order(pair, old.ordered, new.ordered)
     positional = aligned or (
         bool(mismatch) and not old.facts.joined and old.facts.interleaved == new.facts.interleaved
@@ -65,6 +61,19 @@ def _check_random(pair: Pair, middle: Different | None, seeded: Different | None
         raise Undecided(
             f"the random ops were replaced by others, which statistics cannot tell apart; frozen, {mismatch}"
         )
+    _check_leftover_doubts(pair, seeded, shown)
+
+
+def _check_fixed_fields(pair: Pair) -> None:
+    fixed = _fixed_fields(pair)
+    streams = (side.ordered.select(fixed) for side in (pair.old, pair.new))
+    if fixed and (found := _frozen(pair.select(fixed), *streams)):
+        raise found
+
+
+def _check_leftover_doubts(pair: Pair, seeded: Different | None, shown: Difference | None) -> None:
+    """What can be wrong although the augmentation varies alike."""
+    old, new = pair.old, pair.new
     if (
         old.facts.draws == new.facts.draws
         and old.facts.shares_seeds != new.facts.shares_seeds
@@ -131,11 +140,15 @@ def _frozen(pair: Pair, old: Stream, new: Stream) -> Different | None:
     loose = values.as_collections(ours, theirs, pair.by_example.old.fields, facts.merges_batches)
     if not loose and old.end == new.end == "repeats" and not (facts.joined or facts.interleaved):
         loose = values.same_shares(ours, theirs)
-    if not loose:
-        return None
-    old_ids, new_ids = (set(ids.tolist()) for ids in identity.example_ids([ours, theirs]))
+    return _weighed(pair, ours, theirs, found, loose) if loose else None
+
+
+def _weighed(pair: Pair, old: Stream, new: Stream, found: Different, loose: Different) -> Different:
+    """The streams differ both in order (`found`) and as collections (`loose`). The sample may be to blame."""
+    facts, new_facts = pair.old.facts, pair.new.facts
+    old_ids, new_ids = (set(ids.tolist()) for ids in identity.example_ids([old, new]))
     if old.covered and new.covered:
-        if facts.joined and new_ids < old_ids and _branches_disagree(ours, theirs):
+        if facts.joined and new_ids < old_ids and _branches_disagree(old, new):
             raise Undecided(
                 "the branches of the join treat an example differently, and the new code has fewer variants"
             )

@@ -45,6 +45,14 @@ def check(whole: Pair) -> None:
     )
     if old.facts.joined:
         _check_join(pair, position, old_ordered, new_ordered)
+    _check_shuffling(pair, position, (old_ordered, new_ordered), old_ids, new_ids)
+
+
+def _check_shuffling(
+    pair: Pair, position: Array, ordered: tuple[Array, Array], old_ids: list[Array], new_ids: list[Array]
+) -> None:
+    old, new = pair.old, pair.new
+    old_ordered, new_ordered = ordered
     if not old.facts.shuffles:
         if not old.facts.joined and not all(_starts_alike(ids, new_ordered) for ids in new_ids):
             raise Different("the new pipeline shuffles; the old one keeps its order")

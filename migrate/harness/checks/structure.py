@@ -116,16 +116,9 @@ def check_shuffles(pair: Pair, is_made_up: bool) -> None:
     for shuffle in _working(old, "examples"):
         needed = min(shuffle.pool or 2, size)
         if pool == 0:
-            stale = any(each.level == "examples" for each in new.shuffles)
-            batches = any(each.level == "batches" for each in new.shuffles)
-            does = (
-                "repeats one order in every epoch"
-                if stale
-                else "shuffles whole batches"
-                if batches
-                else "does not"
+            raise Different(
+                f"the old pipeline shuffles its examples; the new one {_in_place_of_shuffling(new)}"
             )
-            raise Different(f"the old pipeline shuffles its examples; the new one {does}")
         if pool is not None and 2 * pool < needed:
             raise Different(
                 f"the old pipeline shuffles among at least {needed} examples, the new one among {pool}"
@@ -140,6 +133,13 @@ def check_shuffles(pair: Pair, is_made_up: bool) -> None:
         raise Different("the old pipeline reads its files in a new order in each epoch; the new one does not")
     if new.orders < old.orders:
         raise Different("the old pipeline shuffles its sources independently; the new one keeps them in step")
+
+
+def _in_place_of_shuffling(new: Facts) -> str:
+    levels = {each.level for each in new.shuffles}
+    if "examples" in levels:
+        return "repeats one order in every epoch"
+    return "shuffles whole batches" if "batches" in levels else "does not"
 
 
 def check_unmeasured_order(old: Facts, new: Facts) -> None:

@@ -9,7 +9,7 @@ from migrate.harness.proof import roles
 from migrate.harness.proof.entries import Entry
 from migrate.harness.proof.literals import Literals, text_of
 from migrate.harness.proof.uses import CALLED, COLUMN, Uses
-from migrate.harness.sides.outline import Outline, Scope
+from migrate.harness.sides.outline import Outline, Scope, name_of
 
 # Which of its candidates each name takes. The others take their first.
 Choices = Mapping[str, int]
@@ -39,12 +39,7 @@ class Guesses:
         self._defaults = {
             name: value for each in entry.calls for name, value in each.parameters.items() if value
         }
-        self._texts = [
-            n.value
-            for s in self._scopes
-            for n in s.nodes
-            if isinstance(n, ast.Constant) and isinstance(n.value, str)
-        ]
+        self._texts = _texts(self._scopes)
         self._suffix = next(
             (each for text in self._texts for each in _SUFFIXES if text.endswith(each)), ".jpg"
         )
@@ -149,7 +144,7 @@ class Guesses:
             ][:1]:
                 given = {
                     **dict(zip(scope.parameters, call.args, strict=False)),
-                    **{e.arg: e.value for e in call.keywords},
+                    **{e.arg or "": e.value for e in call.keywords},
                 }
                 names = [key for key, default in scope.parameters.items() if default is None or key in given]
                 arguments = [
@@ -195,3 +190,8 @@ class Guesses:
         labelled = f"[path + {gap} + str(label) for path, label in zip({first}, labels())]"
         paired = f"[path + {gap} + 'other/' + path for path in {first}]"
         return [labelled, paired, first, "None"] if splits else [first, labelled, paired, "None"]
+
+
+def _texts(scopes: list[Scope]) -> list[str]:
+    constants = (node.value for scope in scopes for node in scope.nodes if isinstance(node, ast.Constant))
+    return [each for each in constants if isinstance(each, str)]

@@ -145,29 +145,8 @@ class Prover:
         if result.verdict != "equivalent" and names[1] and set(names[0]) != set(names[1]):
             attempt = search.with_names(attempt, sorted(set(names[0]) & set(names[1])))
             result, new = compare(self._request, self._runs, attempt.side)
-        claim = search.claim
-        ours = {frame for tap in attempt.side.taps if is_of(claim, tap) for frame in tap.frames[-1:]}
-        rows = [
-            each for each in result.pipelines if ours & each.built_at and claim.place.holds(each.built_at)
-        ]
-        verdict = worst(each.verdict for each in rows)
-        row = next((each for each in rows if each.verdict == verdict), None) or unproven(claim)
-        if result.detail:
-            is_fault = new and new.outcome == "crashed" and not _STAND_IN.search(result.detail)
-            row = replace(
-                row, verdict="different" if is_fault else "undecided", detail=result.detail, evidence="none"
-            )
-        elif row.verdict == "equivalent" and not row.migrates:
-            row = replace(row, verdict="undecided", detail="the new code still reads it through queues")
-        row = replace(
-            row,
-            path=claim.place.path,
-            line=claim.place.first_line,
-            synthetic=True,
-            built_at=frozenset(frame for each in rows for frame in each.built_at),
-            staging=self._staging(search, attempt, new),
-        )
-        return Trial(row, result.devices)
+        row = _row_of(search.claim, attempt.side, new, result)
+        return Trial(replace(row, staging=self._staging(search, attempt, new)), result.devices)
 
     def _undecided(self, search: Search, attempt: Attempt) -> Trial:
         staging = replace(self._staging(search, attempt, None), needs=self._needs(search, attempt))
@@ -218,6 +197,28 @@ class Prover:
 
     def _shown(self, path: Path) -> str:
         return os.path.relpath(path, self._request.root)
+
+
+def _row_of(claim: Claim, old: Side, new: Side | None, result: Verification) -> PipelineResult:
+    """One claim's share of a run, which may have built other pipelines too."""
+    ours = {frame for tap in old.taps if is_of(claim, tap) for frame in tap.frames[-1:]}
+    rows = [each for each in result.pipelines if ours & each.built_at and claim.place.holds(each.built_at)]
+    verdict = worst(each.verdict for each in rows)
+    row = next((each for each in rows if each.verdict == verdict), None) or unproven(claim)
+    if result.detail:
+        is_fault = new and new.outcome == "crashed" and not _STAND_IN.search(result.detail)
+        row = replace(
+            row, verdict="different" if is_fault else "undecided", detail=result.detail, evidence="none"
+        )
+    elif row.verdict == "equivalent" and not row.migrates:
+        row = replace(row, verdict="undecided", detail="the new code still reads it through queues")
+    return replace(
+        row,
+        path=claim.place.path,
+        line=claim.place.first_line,
+        synthetic=True,
+        built_at=frozenset(frame for each in rows for frame in each.built_at),
+    )
 
 
 def is_runnable(claim: Claim) -> bool:

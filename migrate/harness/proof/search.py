@@ -131,6 +131,10 @@ class Search:
         frames = error.frames[::-1] if error else [(each.path, each.first_line) for each in self.claim.stages]
         lines = " ".join(_line(path, number) for path, number in frames[:3])
         names = [each.split(".")[-1] for each in attempt.side.visit.get("reads", ()) if error]
+        # A statement that was passed over may have been needed.
+        lines += "".join(
+            _line(Path(path), at) for path, at, _ in attempt.side.visit.get("forgiven", {}).values()
+        )
         is_bypassed = not error and not attempt.side.taps
         names = list(dict.fromkeys(self._guards() * is_bypassed + re.findall(r"\w+", lines) + names))
         for name in names:

@@ -99,6 +99,8 @@ def _demands(node: ast.AST) -> Iterator[tuple[ast.expr, str]]:
                 if attribute in _OF_ARRAYS
                 else "anything()",
             )
+        case ast.BoolOp(op=ast.Or(), values=[first, *_]):
+            yield first, "None"
         case ast.Subscript(value=value, slice=ast.Constant(value=str())):
             yield value, "anything()"
 

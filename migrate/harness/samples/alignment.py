@@ -111,9 +111,18 @@ def load(taps: list[Tap]) -> Sample:
 
 def _zipped(samples: list[Sample]) -> Sample:
     """Pipelines that one run reads, side by side as if they were one."""
-    facts = [sample.facts for sample in samples]
+    streams = {}
+    for name in {name for sample in samples for name in sample.streams}:
+        # A pipeline lacks a pass that would have changed nothing in it.
+        lists = [sample.streams.get(name) or repeat(sample.ordered) for sample in samples]
+        streams[name] = [_zip_streams(parts) for parts in zip(*lists, strict=False)]
+    fields = [field for sample in samples for field in sample.fields]
+    return Sample(_merged([each.facts for each in samples]), fields, sorted(op for sample in samples for op in sample.tail), streams)
+
+
+def _merged(facts: list[Facts]) -> Facts:
     seeds = {str([each.seed or id(fact) for each in fact.shuffles]) for fact in facts}
-    merged = replace(
+    return replace(
         facts[0],
         shuffles=max((fact.shuffles for fact in facts), key=len),
         orders=max(len(seeds), *(fact.orders for fact in facts)),
@@ -123,13 +132,6 @@ def _zipped(samples: list[Sample]) -> Sample:
         files={name: count for fact in facts for name, count in fact.files.items()},
         tables=sorted({table for fact in facts for table in fact.tables}),
     )
-    streams = {}
-    for name in {name for sample in samples for name in sample.streams}:
-        # A pipeline lacks a pass that would have changed nothing in it.
-        lists = [sample.streams.get(name) or repeat(sample.ordered) for sample in samples]
-        streams[name] = [_zip_streams(parts) for parts in zip(*lists, strict=False)]
-    fields = [field for sample in samples for field in sample.fields]
-    return Sample(merged, fields, sorted(op for sample in samples for op in sample.tail), streams)
 
 
 def _zip_streams(parts: Sequence[Stream]) -> Stream:

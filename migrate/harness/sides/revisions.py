@@ -22,16 +22,7 @@ def old_code(before: str, target: Target | None, root: Path, cwd: Path) -> Overl
 
 def _from_folder(folder: Path, target: Target | None, root: Path, cwd: Path) -> Overlay:
     """The folder is a copy of the project, or of the current folder."""
-    entries = [Path(os.path.normpath(cwd / file)) for file in _files(target)]
-    bases = [
-        base
-        for base in (root, cwd)
-        for entry in entries
-        if entry.is_relative_to(base) and (folder / entry.relative_to(base)).is_file()
-    ]
-    if target and not bases and any(entry.is_file() for entry in entries):
-        raise UserError(f"--before: {folder} holds no old version of {target.script or target.module}")
-    base = bases[0] if bases else root
+    base = _copied_from(folder, target, root, cwd)
     overlay: dict[Path, bytes | None] = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not is_tooling(Path(parent, name))]
@@ -42,6 +33,19 @@ def _from_folder(folder: Path, target: Target | None, root: Path, cwd: Path) -> 
                 if not current.is_file() or current.read_bytes() != content:
                     overlay[current] = content
     return overlay
+
+
+def _copied_from(folder: Path, target: Target | None, root: Path, cwd: Path) -> Path:
+    entries = [Path(os.path.normpath(cwd / file)) for file in _files(target)]
+    bases = [
+        base
+        for base in (root, cwd)
+        for entry in entries
+        if entry.is_relative_to(base) and (folder / entry.relative_to(base)).is_file()
+    ]
+    if target and not bases and any(entry.is_file() for entry in entries):
+        raise UserError(f"--before: {folder} holds no old version of {target.script or target.module}")
+    return bases[0] if bases else root
 
 
 def _from_revision(revision: str, target: Target | None, cwd: Path) -> Overlay:

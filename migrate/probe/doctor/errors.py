@@ -40,17 +40,23 @@ def failing_op(error, upstream):
     # type: (Any, Upstream) -> Any
     names = NODE.findall(whole_message(error)) + ([error.op.name] if error.op is not None else [])
     iterators = [op for op in upstream.ops if "Iterator" in op.type and op.name in names]
+    ops = _suspects(upstream, iterators)
+    kinds = _complainers(error)
+    named = [op for name in names for op in ops if op.name == name]
+    likely = [op for op in named if op.name == named[0].name] or [op for op in ops if kind(op) in kinds]
+    guilty = (op for op in likely if likely[1:] and culprit.failing(op, error, upstream))
+    return next(guilty, None) or (likely or iterators or [None])[0]
+
+
+def _suspects(upstream, iterators):
+    # type: (Upstream, list[Any]) -> list[Any]
     # Names are unique only within one function, and the model may use the same ones.
     ops = [op for op in upstream.ops if "Iterator" not in op.type]
     if iterators:
         ops = [op for op in upstream.of(iterators[0]).ops if "Iterator" not in op.type]
     elif upstream.find(*graphs.ITERATOR_READS):
         ops.sort(key=lambda op: bool(op.graph.building_function))
-    kinds = _complainers(error)
-    named = [op for name in names for op in ops if op.name == name]
-    likely = [op for op in named if op.name == named[0].name] or [op for op in ops if kind(op) in kinds]
-    guilty = (op for op in likely if likely[1:] and culprit.failing(op, error, upstream))
-    return next(guilty, None) or (likely or iterators or [None])[0]
+    return ops
 
 
 def _complainers(error):

@@ -98,6 +98,18 @@ def _dry_queue(tap, session, ledger, path):
     size, closed = scratch.queue_size(session, queue)
     if closed or size > queue.node_def.attr["min_after_dequeue"].i:
         return None
+    dry = queue
+    for taps in _fillers(queue, session, ledger):
+        causes = [_dry_queue(each, session, ledger, path + (queue,)) for each in taps if is_certain(each)]
+        dry = next((each for each in causes if each is not None), None)
+        if dry is None:
+            return None
+    return dry
+
+
+def _fillers(queue, session, ledger):
+    # type: (Any, Any, Ledger) -> list[list[Any]]
+    """For each thread that may add to a queue, the taps that it reads first."""
     working = [each for each in ledger.runners_of(queue) if _is_working(each.runner, session, ledger)]
     fillers = [
         [op for op in graphs.ancestors([branch]) if graphs.is_tap(op)]
@@ -109,13 +121,7 @@ def _dry_queue(tap, session, ledger, path):
         for each in ledger.calls.values()
         if each.session is session and queue in each.plan.fills and not working
     ]
-    dry = queue
-    for taps in fillers:
-        causes = [_dry_queue(each, session, ledger, path + (queue,)) for each in taps if is_certain(each)]
-        dry = next((each for each in causes if each is not None), None)
-        if dry is None:
-            return None
-    return dry
+    return fillers
 
 
 def _is_working(runner, session, ledger):

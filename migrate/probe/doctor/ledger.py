@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 
-from .. import graphs
+from .. import graphs, runs
 from ..pipeline import Runner
 
 MYPY = False
@@ -17,16 +17,12 @@ if MYPY:
     from ..places import Frame
 
 
-class Plan(object):
-    """What one kind of `Session.run` executes."""
-
+class Plan(runs.Plan):
     def __init__(self, fetched, fed):
         # type: (list[Any], frozenset[str]) -> None
-        self.roots = [graphs.op_of(element) for element in fetched if element.name not in fed]
-        self.ops = graphs.ancestors(self.roots, None, fed)
+        runs.Plan.__init__(self, fetched, fed)
         self.taps = [op for op in self.ops if graphs.is_tap(op)]
         self.enqueues = [op for op in self.ops if op.type.startswith("QueueEnqueue")]
-        self.makers = [op for op in self.ops if op.type == "MakeIterator"]
         self.sources = [graphs.source_of(tap) for tap in self.taps]
         self.fills = [graphs.origin(op.inputs[0]) for op in self.enqueues]
 

@@ -55,25 +55,28 @@ class Upstream(object):
 
     def _earlier(self, op):
         # type: (Any) -> list[Any]
-        found = [tensor.op for tensor in op.inputs] + list(op.control_inputs)
-        users = op.outputs[0].consumers() if op.outputs else []
-        if kind(op).endswith("Queue"):
-            found += [user for user in users if user.type.startswith("QueueEnqueue")]
-        elif kind(op) == "Iterator":
-            makers = [user for user in users if user.type == "MakeIterator"]
-            found += [self.history.makers[op]] if op in self.history.makers else makers
-        elif op.type in VARIABLES and op.outputs[0].dtype.base_dtype in (tf.string, tf.resource):
-            # `match_filenames_once` keeps its names in a variable.
-            assigned = [graphs.origin(user.inputs[1]) for user in users if user.type in scratch.ASSIGNMENTS]
-            found += [each for each in assigned if each.type == "MatchingFiles"]
-        elif op in self.ledger.one_shots:
-            found.append(self.ledger.one_shots[op])
+        found = [tensor.op for tensor in op.inputs] + list(op.control_inputs) + self._fillers(op)
         for graph in self._functions(op):
             found += [tensor.op for tensor in graph.outputs]
         if op.type == "Placeholder":
             # An argument of a dataset function comes from the dataset before it.
             found += [caller.inputs[0].op for caller in self._callers(op.graph) if caller.inputs]
         return found
+
+    def _fillers(self, op):
+        # type: (Any) -> list[Any]
+        """What gives a queue, an iterator or a variable its content."""
+        users = op.outputs[0].consumers() if op.outputs else []
+        if kind(op).endswith("Queue"):
+            return [user for user in users if user.type.startswith("QueueEnqueue")]
+        if kind(op) == "Iterator":
+            makers = [user for user in users if user.type == "MakeIterator"]
+            return [self.history.makers[op]] if op in self.history.makers else makers
+        if op.type in VARIABLES and op.outputs[0].dtype.base_dtype in (tf.string, tf.resource):
+            # `match_filenames_once` keeps its names in a variable.
+            assigned = [graphs.origin(user.inputs[1]) for user in users if user.type in scratch.ASSIGNMENTS]
+            return [each for each in assigned if each.type == "MatchingFiles"]
+        return [self.ledger.one_shots[op]] if op in self.ledger.one_shots else []
 
     def _functions(self, op):
         # type: (Any) -> list[Any]

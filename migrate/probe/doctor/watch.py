@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.client import session as session_module
 from tensorflow.python.data.ops import iterator_ops
 
-from .. import graphs
+from .. import graphs, runs
 from ..patching import wrap
 from ..places import own, stack
 from . import damage, errors, hangs, hooks, scratch, shortage
@@ -36,7 +36,7 @@ class Watch(object):
         # It is held during a diagnosis, so that the script cannot go on to close sessions or delete files.
         self.lock = threading.RLock()
         self._journal = journal
-        self._plans = {}  # type: dict[Any, Plan]
+        self._plans = runs.Plans(Plan)
         # In a runner's thread: the runner and its coordinator.
         self._thread = threading.local()
         # Inputs that ended before their first batch. Each is a fault unless the queue delivers after all.
@@ -46,7 +46,7 @@ class Watch(object):
     def install(self):
         # type: () -> None
         hooks.install(self.ledger)
-        wrap(session_module.BaseSession, "run", self._run)
+        runs.watch(self._watched, scratch.Session)
         wrap(session_module.BaseSession, "make_callable", self._make_callable)
         wrap(tf.train.QueueRunner, "_run", self._work)
         # The class was renamed in TensorFlow 2.
@@ -82,24 +82,14 @@ class Watch(object):
         fault.frames = fault.frames or own(stack())
         return fault
 
-    def _run(self, original, session, fetches, feed_dict=None, options=None, run_metadata=None):
-        # type: (Any, Any, Any, Any, Any, Any) -> Any
-        def execute():
-            # type: () -> Any
-            return original(session, fetches, feed_dict, options, run_metadata)
-
-        return (
-            execute()
-            if isinstance(session, scratch.Session)
-            else self._watched(session, fetches, feed_dict or {}, execute)
-        )
-
     def _make_callable(self, original, session, fetches, feed_list=None, accept_options=False):
         # type: (Any, Any, Any, Any, bool) -> Any
         function = original(session, fetches, feed_list, accept_options)
         if feed_list:
             return function  # It goes through `run`.
-        return lambda *given, **named: self._watched(session, fetches, {}, lambda: function(*given, **named))
+        return lambda *given, **named: self._watched(
+            session, fetches, {}, lambda feeds: function(*given, **named)
+        )
 
     def _work(self, original, runner, sess, enqueue_op, coord=None):
         # type: (Any, Any, Any, Any, Any) -> None
@@ -115,14 +105,16 @@ class Watch(object):
                 threads[runner] -= 1
 
     def _watched(self, session, fetches, feed_dict, execute):
-        # type: (Any, Any, dict[Any, Any], Callable[[], Any]) -> Any
+        # type: (Any, Any, dict[Any, Any], Callable[[Any], Any]) -> Any
         thread = threading.current_thread()
         with self.lock:
-            call = self.ledger.calls[thread] = Call(
-                session, self._plan(session.graph, fetches, feed_dict), stack()
+            plan, feeds = self._plans.of(session.graph, fetches, feed_dict)
+            self.ledger.feeds.update(
+                (tensor.op, value) for tensor, value in feeds if tensor.op.type.startswith("Placeholder")
             )
+            call = self.ledger.calls[thread] = Call(session, plan, stack())
         try:
-            result = execute()
+            result = execute(feed_dict)
         except (tf.errors.OpError, UnicodeDecodeError) as error:
             with self.lock:
                 self.examine(self._failure, call, as_op_error(error))
@@ -133,20 +125,6 @@ class Watch(object):
         with self.lock:
             self._count(call)
         return result
-
-    def _plan(self, graph, fetches, feed_dict):
-        # type: (Any, Any, dict[Any, Any]) -> Plan
-        fed = set()  # type: set[str]
-        for key, value in feed_dict.items():
-            tensors = graphs.elements(graph, key)
-            fed.update(tensor.name for tensor in tensors)
-            if len(tensors) == 1 and tensors[0].op.type.startswith("Placeholder"):
-                self.ledger.feeds[tensors[0].op] = value
-        fetched = graphs.elements(graph, fetches)
-        key = (graph, tuple(element.name for element in fetched), frozenset(fed))
-        if key not in self._plans:
-            self._plans[key] = Plan(fetched, frozenset(fed))
-        return self._plans[key]
 
     def _count(self, call):
         # type: (Call) -> None

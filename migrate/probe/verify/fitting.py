@@ -11,6 +11,8 @@ import re
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ..formats import IMAGE_DECODERS
+
 MYPY = False
 if MYPY:
     from typing import Any, Callable, Iterator
@@ -19,6 +21,7 @@ if MYPY:
 
 MOST_TRIALS = 14
 LARGEST_SIDE = 2048
+LONGEST = 5000
 
 
 def search(graph, failure):
@@ -48,31 +51,34 @@ def _place(error):
 def _remedies(error, choices, graph):
     # type: (str, dict[str, Any], Graph) -> Iterator[dict[str, Any]]
     shapes = [[int(each) for each in text.split(",")] for text in re.findall(r"\[(\d+(?:, ?\d+)+)\]", error)]
-    counts = [
-        int(each)
-        for each in re.findall(r"(\d+) values|(?:has|of|requires) (\d+)", error)
-        for each in each
-        if each
-    ]
-    has_images = any(
-        node.op.startswith("Decode") and node.op not in ("DecodeRaw", "DecodeCSV") for node in graph.nodes
-    )
-    if graph.of_kind("DecodeRaw"):
-        sizes = counts if len(counts) == 2 else [int(np.prod(each)) for each in shapes[1::-1]]
-        if len(sizes) == 2 and all(sizes):
-            yield {"scale": choices.get("scale", 1) * sizes[1] / sizes[0]}
-            yield {"scale": choices.get("scale", 1) * sizes[1]} if "multiple" in error else {"scale": 64}
+    counts = [int("".join(each)) for each in re.findall(r"(\d+) values|(?:has|of|requires) (\d+)", error)]
+    has_images = bool(graph.of_kind(*IMAGE_DECODERS))
+    for scale in _scales(error, shapes, counts) if graph.of_kind("DecodeRaw") else ():
+        yield {"scale": choices.get("scale", 1) * scale}
     if re.search("out of|outside|not in|label|ndices", error):
         yield {"classes": 2}
-    for length in counts[1:] + [each[-1] for each in shapes] + [24, 1, 2, 4]:
-        if 0 < length < 5000 and (not has_images or "index" in error or "Key" in error):
-            yield {"length": length}
-    for shape in shapes + _sizes(graph) if has_images else []:
-        image = (shape[-3:] if shape[-1] <= 4 else shape[-2:] + [3]) if len(shape) > 2 else shape + [3]
-        if min(image[:2]) > 4 and max(image) <= LARGEST_SIDE:
-            yield {"image": image}
+    if not has_images or re.search("index|Key", error):
+        for length in counts[1:] + [each[-1] for each in shapes] + [24, 1, 2, 4]:
+            yield {"length": length if 0 < length < LONGEST else 24}
+    for image in _images(shapes + _sizes(graph)) if has_images else ():
+        yield {"image": image}
     yield {"length": 24}
     yield {"classes": 2}
+
+
+def _scales(error, shapes, counts):
+    # type: (str, list[list[int]], list[int]) -> list[float]
+    """A reshape's error says how many values it got and wanted. A queue's names the wanted shape first."""
+    sizes = counts if len(counts) == 2 else [int(np.prod(each)) for each in shapes[1::-1]]
+    if len(sizes) != 2 or not all(sizes):
+        return [64]
+    return [sizes[1] / sizes[0], sizes[1] if "multiple" in error else 64]
+
+
+def _images(shapes):
+    # type: (list[list[int]]) -> list[list[int]]
+    images = [each[-3:] if len(each) > 2 and each[-1] <= 4 else each[-2:] + [3] for each in shapes]
+    return [each for each in images if min(each[:2]) > 4 and max(each) <= LARGEST_SIDE]
 
 
 def _sizes(graph):

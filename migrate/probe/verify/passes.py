@@ -129,14 +129,20 @@ class Sampler(object):
                 "shuffled", partial(self._shuffled, batch_size=ordered["sizes"][0]), max(1500, rows), MIDDLE
             )
         if self._random and (self._job["deep"] or facts["joined"]):
-            for level in LEVELS:
-                rule = self._to_cover if covered else self._until(rows=min(rows, 500))
-                self._run("levels", self._frozen(level), rule, level=level)
-            for odd_one in range(len(facts["draws"]) if 1 < len(facts["draws"]) <= MOST_MIRRORED else 0):
-                if self._job["side"] == "new":
-                    self._run("mirrored", self._frozen(LEVELS[0], odd_one), self._until(), level=LEVELS[0])
-            wanted = 1000 if facts["draws_per_example"] else max(1000, 300 * ordered["sizes"][0])
-            self._repeat("varied", lambda run: self._seeded(self._salt + run), wanted, None, rows)
+            self._at_depth(ordered, covered)
+
+    def _at_depth(self, ordered, covered):
+        # type: (dict[str, Any], bool) -> None
+        """The passes that compare random ops which draw other numbers."""
+        facts, rows = self._facts, sum(ordered["sizes"])
+        for level in LEVELS:
+            rule = self._to_cover if covered else self._until(rows=min(rows, 500))
+            self._run("levels", self._frozen(level), rule, level=level)
+        for odd_one in range(len(facts["draws"]) if 1 < len(facts["draws"]) <= MOST_MIRRORED else 0):
+            if self._job["side"] == "new":
+                self._run("mirrored", self._frozen(LEVELS[0], odd_one), self._until(), level=LEVELS[0])
+        wanted = 1000 if facts["draws_per_example"] else max(1000, 300 * ordered["sizes"][0])
+        self._repeat("varied", lambda run: self._seeded(self._salt + run), wanted, None, rows)
 
     def _can_fill(self, ordered):
         # type: (dict[str, Any]) -> bool

@@ -13,7 +13,7 @@ from functools import partial
 import tensorflow.compat.v1 as tf
 from tensorflow.python.client import session as session_module
 
-from .. import facts, fields, graphs
+from .. import facts, fields, graphs, runs
 from ..journal import describe, describe_run
 from ..patching import wrap
 from ..pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind, unread_taps
@@ -41,19 +41,15 @@ MOST_STEPS = 2000
 STUCK_SECONDS = 3
 
 
-class Run(object):
-    """What a call of `Session.run` will execute."""
-
+class Run(runs.Plan):
     def __init__(self, fetched, fed):
         # type: (list[Any], frozenset[str]) -> None
-        self.fetched = [element for element in fetched if element.name not in fed]
-        roots = [graphs.op_of(element) for element in self.fetched]
-        everything = graphs.ancestors(roots, graphs.is_tap, fed)
+        runs.Plan.__init__(self, fetched, fed)
+        everything = graphs.ancestors(self.roots, graphs.is_tap, fed)
         self.all_taps = [op for op in everything if graphs.is_tap(op)]
         self.matchers = [op for op in everything if op.type == "MatchingFiles"]
-        self.makers = [op for op in everything if op.type == "MakeIterator"]
         # Summaries are often written on a timer, so what they read is not the same from run to run.
-        self.needed = graphs.ancestors(roots, lambda op: graphs.is_tap(op) or graphs.is_summary(op), fed)
+        self.needed = graphs.ancestors(self.roots, lambda op: graphs.is_tap(op) or graphs.is_summary(op), fed)
         self.taps = [op for op in self.needed if graphs.is_tap(op)]
         # The fetches as the script gave them.
         self.structure = None  # type: Any
@@ -88,7 +84,7 @@ class Watch(object):
         )
         self._runners = RunnerControl(self._lock, hold_all=bool(self._synthetic))
         self._states = weakref.WeakKeyDictionary()  # type: Any
-        self._runs = {}  # type: dict[Any, Run]
+        self._plans = runs.Plans(Run)
         self.graphs = []  # type: list[Any]
         self._sampled_graphs = []  # type: list[Any]
         self._numbers = {}  # type: dict[Any, int]
@@ -105,25 +101,13 @@ class Watch(object):
 
     def install(self):
         # type: () -> None
-        def run(session, fetches, feed_dict=None, options=None, run_metadata=None):
-            # type: (Any, Any, Any, Any, Any) -> Any
-            if isinstance(session, replica.Session):
-                return self._plain_run(session, fetches, feed_dict, options, run_metadata)
-            return self._watched_run(
-                session,
-                fetches,
-                feed_dict,
-                lambda feeds: self._plain_run(session, fetches, feeds, options, run_metadata),
-            )
-
         def create(original, graph, *arguments, **options):
             # type: (Any, Any, Any, Any) -> None
             original(graph, *arguments, **options)
             if type(graph) is tf.Graph:
                 self.graphs.append(graph)
 
-        session_module.BaseSession.run = run
-        wrap(session_module.BaseSession, "_make_callable_from_options", self._watched_callable)
+        runs.watch(self._watched_run, replica.Session)
         self.graphs.append(tf.get_default_graph())
         wrap(tf.Graph, "__init__", create)
         self._runners.install()
@@ -133,19 +117,6 @@ class Watch(object):
         guard = threading.Thread(target=self._guard)
         guard.daemon = True
         guard.start()
-
-    def _watched_callable(self, original, session, options):
-        # type: (Any, Any, Any) -> Any
-        """Keras runs its steps through these."""
-        call = original(session, options)
-        fetches = list(options.fetch) + list(options.target)
-
-        def watched(*values, **more):
-            # type: (Any, Any) -> Any
-            feeds = dict(zip(options.feed, values))
-            return self._watched_run(session, fetches, feeds, lambda feeds: call(*values, **more))
-
-        return watched
 
     def _watched_run(self, session, fetches, feed_dict, execute):
         # type: (Any, Any, Any, Callable[[Any], Any]) -> Any
@@ -183,18 +154,10 @@ class Watch(object):
         # type: (Any, Any, dict[Any, Any], SessionState) -> Run
         if graph not in self.graphs:
             self.graphs.append(graph)
-        fed = set()  # type: set[str]
-        for key, value in feed_dict.items():
-            tensors = graphs.elements(graph, key)
-            fed.update(tensor.name for tensor in tensors)
-            if len(tensors) == 1:
-                state.feeds[tensors[0].name] = value
-        fetched = graphs.elements(graph, fetches)
-        key = (graph, tuple(element.name for element in fetched), frozenset(fed))
-        if key not in self._runs:
-            self._runs[key] = Run(fetched, frozenset(fed))
-            self._runs[key].structure = fetches
-        return self._runs[key]
+        run, feeds = self._plans.of(graph, fetches, feed_dict)  # type: Run, list[tuple[Any, Any]]
+        state.feeds.update((tensor.name, value) for tensor, value in feeds)
+        run.structure = fetches
+        return run
 
     def _before(self, session, state, run):
         # type: (Any, SessionState, Run) -> list[Any]

@@ -57,7 +57,7 @@ class Visit(object):
             if self._plan["call"]:
                 self._call()
             else:
-                self._run_script()
+                self._execute("__main__")
         except BaseException as error:
             traceback.print_exc()
             trace = sys.exc_info()[2]  # type: Any
@@ -90,7 +90,8 @@ class Visit(object):
     def _call(self):
         # type: () -> None
         self._leniency.importing = True
-        module = importlib.import_module(self._plan["module"])
+        is_importable = os.path.basename(self._plan["path"]).count(".") == 1
+        module = importlib.import_module(self._plan["module"]) if is_importable else self._execute("entry")
         self._leniency.importing = False
         self._entered_at = time.time()
         self._earlier = {op for graph in self._watch.graphs for op in graph.get_operations()}
@@ -102,17 +103,17 @@ class Visit(object):
         with graph.as_default():
             self.result = eval(self._plan["call"], names)
 
-    def _run_script(self):
-        # type: () -> None
+    def _execute(self, name):
+        # type: (str) -> Any
         path = self._plan["mirror"] + self._plan["path"]
-        package = self._plan["module"].rpartition(".")[0]
+        package = self._plan["module"].rpartition(".")[0] if os.path.basename(path).count(".") == 1 else ""
         if package:
             importlib.import_module(package)
-        self._frames = [sys.modules["__main__"]]  # Python 2 clears a module that nothing holds.
-        module = sys.modules["__main__"] = types.ModuleType("__main__")
+        self._frames = [sys.modules.get(name)]  # Python 2 clears a module that nothing holds.
+        module = self.result = sys.modules[name] = types.ModuleType(name)
         vars(module).update(__file__=path, __package__=package or None)
-        self.result = module
         exec(self._compile(path), vars(module))
+        return module
 
     def _failed(self, failure, error):
         # type: (dict[str, Any], BaseException) -> None

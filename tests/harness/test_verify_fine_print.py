@@ -1,0 +1,128 @@
+"""Slips that a plain comparison of sampled values would overlook."""
+
+import pytest
+
+TABLE = """
+def prepare(n):
+    size = tf.to_float(n % 5)
+    noise = tf.where(tf.random_uniform([]) < 0.01, 0.0, tf.random_normal([]))
+    return {"row": tf.stack([5e6 + size, size / 8]), "time": tf.to_double(n) + 1.6e9 + 0.5, "noise": noise}
+
+weight = tf.Variable(1.0, name="weight")
+"""
+OLD = TABLE + (
+    "inputs = lambda: tf.train.batch(prepare(tf.train.range_input_producer(20, shuffle=False).dequeue()), 4)\n"
+    "train([inputs(), inputs()])\n"
+)
+NEW = TABLE + (
+    "inputs = lambda: first(Dataset.from_tensor_slices(tf.range(20)).repeat().map(prepare).batch(4, True))\n"
+    "train([inputs(), inputs()])\n"
+)
+SLIPS = {
+    "small column": (("size / 8", "size / 4"), "at [1, 1]: old 0.125, new 0.25"),
+    "float64": (("+ 0.5", "+ 1.5"), "1.6000000015e+09"),
+    "shared draws": (
+        ("normal([])", "normal([], seed=3)"),
+        "two pipelines draw the same random numbers in the new",
+    ),
+    "rare event": (("< 0.01", "< 0.009"), "a chance of 0.01 in the old code and 0.009 in the new"),
+    "variable": (('"weight"', '"weights"'), "the variable 'weight' is gone"),
+    "key": (('"noise":', '"noisy":'), "the keys noise, row, time in the old code"),
+}
+
+
+@pytest.mark.parametrize("name", SLIPS)
+def test_a_slip_is_named(compare, program, expect, name):
+    edit, phrase = SLIPS[name]
+    expect(compare(program(OLD), program(NEW, *edit)), "different", phrase)
+
+
+def test_rounding_and_a_mirrored_choice_are_no_slips(compare, program, expect):
+    mirrored = (
+        "tf.random_uniform([]) < 0.01, 0.0, tf.random_normal([])",
+        "tf.random_uniform([]) >= 0.01, tf.random_normal([]), 0.0",
+    )
+    expect(compare(program(OLD), program(NEW, "size / 8", "size / 24 * 3", *mirrored)), "equivalent")
+
+
+def test_a_small_column_is_compared_where_the_order_is_open(compare, program, expect):
+    row = "def row(line):\n    return [tf.stack([5e6, parse(line)[1] / 64])]\n"
+    old = row + "queue = tf.train.string_input_producer(FILES)\n"
+    old += "train(tf.train.batch_join([row(tf.TextLineReader().read(queue)[1]) for _ in range(2)], 4))"
+    new = row + "files = Dataset.from_tensor_slices(FILES).shuffle(3).repeat()\n"
+    new += "train(first(files.interleave(tf.data.TextLineDataset, 2).map(row).batch(4, True)))"
+    expect(compare(program(old), program(new)), "equivalent")
+    expect(compare(program(old), program(new, "/ 64", "/ 32")), "different")
+
+
+@pytest.mark.parametrize(
+    ("skips", "verdict"), [("(f).skip(1))", "equivalent"), ("(f)).skip(1)", "different")]
+)
+def test_the_end_of_a_file_is_seen_beyond_the_sample(compare, program, expect, project, skips, verdict):
+    for name in "abc":
+        (project / "data" / f"{name}.csv").write_text(
+            "0,0,0\n" + "".join(f"{n},1,2\n" for n in range(1, 500))
+        )
+    old = "queue = tf.train.string_input_producer(FILES, shuffle=False)\n"
+    old += "train(tf.train.batch(parse(tf.TextLineReader(1).read(queue)[1]), 4))"
+    new = f"lines = Dataset.from_tensor_slices(FILES).repeat().flat_map(lambda f: tf.data.TextLineDataset{skips}\n"
+    new += "train(first(lines.map(parse).batch(4, True)))"
+    result = compare(program(old), program(new), batches=10)
+    expect(result, verdict, "where one file ends" * (verdict == "different"))
+
+
+def test_a_pipeline_built_after_a_long_loop_is_reached(compare, program, expect):
+    use = "train(inputs(FILES), 10**7)\nwith tf.Graph().as_default():\n    train(inputs(FILES[:2]))\n"
+    old = "def inputs(names):\n    return tf.train.batch(parse(lines(names, shuffle=False)), 4)\n" + use
+    new = "def inputs(names):\n    return first(tf.data.TextLineDataset(FILES).repeat().map(parse).batch(4, True))\n"
+    expect(compare(program(old), program(new + use)), "different", "builds this pipeline 2 times")
+
+
+def test_a_much_larger_shuffle_gets_a_note(compare, program, expect):
+    old = "train(tf.train.shuffle_batch(parse(lines(FILES, shuffle=False)), 4, 30, 20))"
+    new = "train(first(tf.data.TextLineDataset(FILES).repeat().map(parse).shuffle(900).batch(4, True)))"
+    expect(
+        compare(program(old), program(new)),
+        "equivalent",
+        "holds up to 900 examples in memory; the old one held 30",
+    )
+
+
+def test_a_shard_after_a_shuffle_is_not_called_parted_fields(compare, program, expect):
+    old = "train(tf.train.batch(parse(lines(FILES[::2])), 4))"
+    new = "files = Dataset.from_tensor_slices(FILES).shuffle(3).shard(2, 0).repeat()\n"
+    new += "train(first(files.flat_map(tf.data.TextLineDataset).map(parse).batch(4, True)))"
+    expect(compare(program(old), program(new)), "different", "other examples are chosen")
+
+
+def test_batches_that_keras_reads(compare, program, expect):
+    fit = """
+model = tf.keras.Sequential([tf.keras.layers.InputLayer(input_tensor=x[:, None]), tf.keras.layers.Dense(1)])
+model.compile("sgd", "mse", target_tensors=[y[:, None]])
+tf.train.start_queue_runners(tf.keras.backend.get_session())
+model.fit(steps_per_epoch=3, verbose=0)
+"""
+    old = "_, x, y = tf.train.batch(parse(lines(FILES, shuffle=False)), 4)" + fit
+    new = "_, y, x = first(tf.data.TextLineDataset(FILES).repeat().map(parse).batch(4, True))" + fit
+    result = compare(program(old), program(new), runtime="tf1")
+    expect(result, "different")
+    assert not any("not seen to read" in note for note in result.pipelines[0].notes)
+
+
+def test_a_function_with_a_graph_of_its_own(compare, program, expect):
+    text = "def inputs():\n    with tf.Graph().as_default():\n        return {}\n"
+    old = text.format("tf.train.batch(parse(lines(FILES, shuffle=False)), 4)")
+    new = text.format("first(tf.data.TextLineDataset(FILES).repeat().map(parse).batch(4, True))")
+    expect(compare(program(old), program(new), target="main:inputs()"), "equivalent")
+
+
+def test_a_script_that_imports_relatively_runs_as_a_module(compare, program, expect, project):
+    (project / "package").mkdir()
+    (project / "package" / "sizes.py").write_text("BATCH = 4\n")
+    head = "from .sizes import BATCH\n"
+    script = project / "package" / "train.py"
+    script.write_text(program(head + "train(tf.train.batch(parse(lines(FILES, shuffle=False)), BATCH))"))
+    new = program(
+        head + "train(first(tf.data.TextLineDataset(FILES).repeat().map(parse).batch(BATCH, True)))"
+    )
+    expect(compare("", "", target="package/train.py", overlay={script: new.encode()}), "equivalent")

@@ -1,0 +1,152 @@
+"""`--synthetic` with no target, on a project that cannot be run as it stands."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from migrate.cli import main
+from migrate.cli.verify import request_for
+from migrate.harness.verification import verify_with
+
+FIXTURE = Path(__file__).parent / "fixtures" / "unrunnable"
+HEAD = "import tensorflow.compat.v1 as tf\n"
+NUMBERS = """
+def inputs(batch_size):
+    {before}
+    number = tf.train.range_input_producer(20, shuffle=False).dequeue()
+    {between}
+    return tf.train.batch([number, -number], batch_size)
+"""
+BY_HAND = """
+def inputs(batch_size):
+    {before}
+    dataset = tf.data.Dataset.from_tensor_slices(tf.range(20)).repeat().map(lambda n: (n, -n))
+    return tf.data.make_one_shot_iterator(dataset.batch(batch_size, True)).get_next(){after}
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    return Path.cwd()
+
+
+@pytest.fixture
+def unrunnable(folder):
+    shutil.copytree(FIXTURE, folder, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def prove(runs_for):
+    def run(before=None, runtime="tf2", target=None):
+        request = replace(request_for(target, (), before, None, synthetic=True), device="cpu")
+        return verify_with(request, runs_for(request, runtime))
+
+    return run
+
+
+@pytest.fixture
+def by_hand(folder, prove):
+    def run(old, new):
+        (folder.parent / "old").mkdir(exist_ok=True)
+        (folder.parent / "old" / "data.py").write_text(HEAD + old)
+        (folder / "data.py").write_text(HEAD + new)
+        [row] = prove(before="../old").pipelines
+        return row
+
+    return run
+
+
+@pytest.mark.parametrize("runtime", ["tf2", "py2"])
+def test_every_pipeline_is_proven_and_says_how(unrunnable, prove, folder, runtime):
+    result = prove(runtime=runtime)
+    records, images = result.pipelines
+    assert [each.verdict for each in result.pipelines] == ["equivalent"] * 2, [records.detail, images.detail]
+    assert (records.path, records.line) == (folder / "text/records.py", 13)
+    assert records.staging.entry == "text/records.py:inputs(config=anything())"
+    assert set(records.staging.values) == {"config", "train_file", "batch_size"}
+    assert "size=(12, 12), is_training=True).batches(batch_size=4)" in images.staging.entry
+    assert [each.split()[0] for each in images.staging.passed_over] == [
+        "vision/loader.py:4",
+        "vision/loader.py:15",
+    ]
+    assert "It was also compared with is_training=False." in images.notes
+    assert {path for path, _ in images.staging.lines_run} == {folder / "vision/loader.py"}
+
+
+def test_a_slip_on_the_other_side_of_a_switch_is_found(unrunnable, prove, folder):
+    shutil.rmtree("text")
+    shutil.copytree(folder, "../old")
+    CliRunner().invoke(main, ["fix", "."])
+    loader = Path("vision/loader.py")
+    loader.write_text(loader.read_text().replace("255.0", "256.0"))
+    [row] = prove(before="../old").pipelines
+    assert (row.verdict, row.line) == ("different", 26)
+    assert "is_training=False" in row.staging.entry
+
+
+def test_a_script_that_dies_before_its_pipeline_is_rescued(unrunnable, prove):
+    result = prove(target="train.py")
+    [row] = result.pipelines
+    assert row.verdict == "equivalent", row.detail
+    assert "No module named 'fancy_plots'" in row.notes[0]
+    assert [each.path.name for each in result.not_reached] == ["records.py"]
+
+
+def test_swapped_fields_are_found(by_hand):
+    old = NUMBERS.format(before="", between="")
+    assert by_hand(old, BY_HAND.format(before="", after="")).verdict == "equivalent"
+    assert by_hand(old, BY_HAND.format(before="", after="[::-1]")).verdict == "different"
+
+
+def test_a_failure_of_the_new_code_alone_is_never_passed_over(by_hand):
+    row = by_hand(
+        NUMBERS.format(before="print(1)", between=""), BY_HAND.format(before="print(gone)", after="")
+    )
+    assert (row.verdict, "NameError" in row.detail) == ("different", True)
+
+
+def test_a_missing_module_that_shapes_the_examples_leaves_it_undecided(by_hand):
+    old = "import imaging\n" + NUMBERS.format(before="", between="number = imaging.blur(number)")
+    row = by_hand(old, "import imaging\n" + BY_HAND.format(before="", after=""))
+    assert (row.verdict, "No module named 'imaging'" in row.detail) == ("undecided", True)
+    assert row.staging.needs.startswith("python = ")
+
+
+def test_batches_that_are_all_alike_prove_nothing(by_hand):
+    old = NUMBERS.format(before="", between="number *= 0")
+    row = by_hand(old, BY_HAND.format(before="", after="").replace("(n, -n)", "(0 * n, 0 * n)"))
+    assert (row.verdict, row.detail) == (
+        "undecided",
+        "every batch is the same, so a comparison would show nothing",
+    )
+
+
+def test_the_suggested_setting_decides_it(folder, prove):
+    text = NUMBERS.format(before="", between="number = tf.reshape(tf.fill([77], number), layout)")
+    Path("data.py").write_text(HEAD + text.replace("(batch_size)", "(batch_size, layout)"))
+    [row] = prove().pipelines
+    assert (row.verdict, row.staging.needs.split(" = ")[0]) == ("undecided", "values.layout")
+    Path("pyproject.toml").write_text('[tool.tfdata-migrate]\nvalues.layout = "[7, 11]"\n')
+    assert prove().verdict == "equivalent"
+
+
+def test_report_gives_each_row_its_evidence_with_no_network(folder):
+    offline = "import socket\ntry:\n    socket.socket()\n    STEP = None\nexcept OSError:\n    STEP = 1\n"
+    Path("data.py").write_text(HEAD + offline + NUMBERS.format(before="", between="number += STEP"))
+    Path("pyproject.toml").write_text("[tool.tfdata-migrate]\nsynthetic = true\n")
+    result = json.loads(CliRunner().invoke(main, ["report", "--format", "json"]).stdout)
+    assert [each["state"] for each in result["findings"]] == ["verified"]
+    [row] = result["targets"][0]["pipelines"]
+    assert row["made_up"]["entry"] == "data.py:inputs(batch_size=4)"
+
+
+def test_with_nothing_to_run_no_interpreter_is_started(folder):
+    done = CliRunner().invoke(main, ["verify", "--synthetic", "--python", "absent"])
+    assert (done.exit_code, "no queue pipeline" in done.stdout) == (2, True)
+    assert "name a TARGET" in CliRunner().invoke(main, ["verify"]).stderr
