@@ -41,7 +41,8 @@ STEPS = [
     "x = tf.cond(x > {k}, lambda: [x + y], lambda: [x])\nx = tf.reshape(x, [])",
     "def wrap{i}(f):\n    return lambda v: tf.reshape(tf.py_func(f, [v], tf.int64), [])\n"
     "@wrap{i}\ndef shift{i}(v):\n    return v + {k}\nx = shift{i}(x)",
-    "class Gain{i}(object):\n    def __getitem__(self, v):\n        return v * {k}\ny = tf.identity(Gain{i}()[y])",
+    "class Gain{i}(object):\n    def __getitem__(self, v):\n        return v * {k}\n"
+    "y = tf.identity(Gain{i}()[y])",
     "x = x + np.random.RandomState({k}).randint(9)",
     'with tf.name_scope("step"):\n    x = tf.identity(x, name="named{i}")',
 ]

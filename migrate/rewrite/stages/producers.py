@@ -251,12 +251,16 @@ def as_int(context: Context, node: ast.expr, may_be_none: bool = False) -> str:
 def buffer_size(context: Context, call: LegacyCall) -> str:
     """A queue gave its first batch long before it was full. A shuffle waits for its whole buffer."""
     origins, capacity, least = context.origins, call.arguments["capacity"], call.get("min_after_dequeue")
-    size, kept = numbers.value_of(origins, capacity), numbers.value_of(origins, least) if least else 0
-    if size is None or 0 <= size <= max(_ROOMY, 10 * (kept or 0)):
+    kept = numbers.value_of(origins, least) if least else 0
+    sizes = [numbers.value_of(origins, each) for each in origins.of(capacity) if isinstance(each, ast.expr)]
+    roomy = [each for each in sizes if each is not None and not 0 <= each <= max(_ROOMY, 10 * (kept or 0))]
+    if not roomy:
         return as_int64(context, capacity)
     code = (
         f"{as_int64(context, least)} + {_ENOUGH}" if least and kept is None else str(int(kept or 0) + _ENOUGH)
     )
+    if len(roomy) < len(origins.of(capacity)) and min(roomy) > 0:  # It is roomy for some callers only.
+        code = f"{context.builtin('min', capacity)}({as_int64(context, capacity)}, {code})"
     text = f"{where(call.node)} now mixes {code} examples, since a shuffle waits for its whole buffer."
     context.list_change(ChangeKind.MEMORY, call.node, text)
     return code
