@@ -26,7 +26,18 @@ READERS = {
 IMAGE_DECODERS = ("DecodeJpeg", "DecodePng", "DecodeImage", "DecodeGif", "DecodeBmp", "DecodeAndCropJpeg")
 PARSERS = ("ParseExample", "ParseSingleExample", "ParseSingleSequenceExample", "ParseSequenceExample")
 # Ops that hand the values of their first input on.
-CARRIERS = ("Identity", "Switch", "Merge", "Enter", "ExpandDims", "Squeeze", "Pack", "EnsureShape", "Cast")
+CARRIERS = (
+    "Identity",
+    "Switch",
+    "Merge",
+    "Enter",
+    "ExpandDims",
+    "Squeeze",
+    "Pack",
+    "EnsureShape",
+    "Cast",
+    "Print",
+)
 
 
 def file_inputs(graph):

@@ -69,9 +69,10 @@ def test_a_script_that_hides_the_devices_still_gets_the_leg(compare, program, ex
 def test_an_original_that_rounds_otherwise_on_the_device_is_only_noted(compare, program, expect, leg):
     # A kernel's rounding cannot be ordered, so a function that knows its pass stands in for it.
     drift = """
-import gc
+import sys, traceback
 def on_device():
-    return any(type(each).__name__ == "Replica" and each._device and not each._closed for each in gc.get_objects())
+    frames = [each for top in sys._current_frames().values() for each, _ in traceback.walk_stack(top)]
+    return any(each.f_code.co_name == "_run" and each.f_locals.get("device") for each in frames)
 def drift(line):
     return [tf.reshape(tf.py_func(lambda x: x + np.float32(on_device()), [parse(line)[1]], tf.float32), [])]
 """

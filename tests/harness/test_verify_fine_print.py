@@ -11,7 +11,8 @@ def prepare(n):
 weight = tf.Variable(1.0, name="weight")
 """
 OLD = TABLE + (
-    "inputs = lambda: tf.train.batch(prepare(tf.train.range_input_producer(20, shuffle=False).dequeue()), 4)\n"
+    "number = lambda: tf.train.range_input_producer(20, shuffle=False).dequeue()\n"
+    "inputs = lambda: tf.train.batch(prepare(number()), 4)\n"
     "train([inputs(), inputs()])\n"
 )
 NEW = TABLE + (
@@ -65,7 +66,8 @@ def test_the_end_of_a_file_is_seen_beyond_the_sample(compare, program, expect, p
         )
     old = "queue = tf.train.string_input_producer(FILES, shuffle=False)\n"
     old += "train(tf.train.batch(parse(tf.TextLineReader(1).read(queue)[1]), 4))"
-    new = f"lines = Dataset.from_tensor_slices(FILES).repeat().flat_map(lambda f: tf.data.TextLineDataset{skips}\n"
+    new = "files = Dataset.from_tensor_slices(FILES).repeat()\n"
+    new += f"lines = files.flat_map(lambda f: tf.data.TextLineDataset{skips}\n"
     new += "train(first(lines.map(parse).batch(4, True)))"
     result = compare(program(old), program(new), batches=10)
     expect(result, verdict, "where one file ends" * (verdict == "different"))
@@ -74,7 +76,8 @@ def test_the_end_of_a_file_is_seen_beyond_the_sample(compare, program, expect, p
 def test_a_pipeline_built_after_a_long_loop_is_reached(compare, program, expect):
     use = "train(inputs(FILES), 10**7)\nwith tf.Graph().as_default():\n    train(inputs(FILES[:2]))\n"
     old = "def inputs(names):\n    return tf.train.batch(parse(lines(names, shuffle=False)), 4)\n" + use
-    new = "def inputs(names):\n    return first(tf.data.TextLineDataset(FILES).repeat().map(parse).batch(4, True))\n"
+    new = "def inputs(names):\n"
+    new += "    return first(tf.data.TextLineDataset(FILES).repeat().map(parse).batch(4, True))\n"
     expect(compare(program(old), program(new + use)), "different", "builds this pipeline 2 times")
 
 

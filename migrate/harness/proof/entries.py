@@ -86,13 +86,13 @@ def entries_for(claim: Claim, old: Outline, new: Outline) -> list[Entry]:
     return sorted(found, key=rank)[:MOST_ENTRIES]
 
 
-def script_entry(script: Path, claims: tuple[Claim, ...], old: Outline) -> Entry | None:
-    homes = [
-        old.scope_at(span.path, span.first_line) for each in claims for span in (each.place, *each.stages)
-    ]
-    route = [scope for home in dict.fromkeys(filter(None, homes)) for scope in _distances(home, old)]
-    scopes = old.scopes(script)
-    return Entry(scopes[0], None, tuple(dict.fromkeys([scopes[0], *route])), old.root) if scopes else None
+def script_entry(script: Path, claim: Claim, old: Outline) -> Entry | None:
+    """None if nothing in the script seems to lead to the pipeline."""
+    homes = dict.fromkeys(filter(None, (old.scope_at(each.path, each.first_line) for each in claim.spans)))
+    route = [scope for home in homes for scope in _distances(home, old)]
+    if not any(each.path == script for each in route):
+        return None
+    return Entry(old.scopes(script)[0], None, tuple(dict.fromkeys(route)), old.root)
 
 
 def _is_inherited(scope: Scope, among: dict[Scope, int]) -> bool:

@@ -64,11 +64,8 @@ class Prover:
 
     def rescue(self, script: Path) -> Verification | None:
         """The pipelines that a script reaches once what it lacks is made up. None if that is none."""
-        entry = script_entry(script, self._claims, self._old)
-        claims = [
-            each for each in self._claims if entry and is_runnable(each) and self._may_reach(script, each)
-        ]
-        trials = {claim: self._prove(claim, [entry]) for claim in claims if entry}
+        entries = {each: script_entry(script, each, self._old) for each in filter(is_runnable, self._claims)}
+        trials = {claim: self._prove(claim, [entry]) for claim, entry in entries.items() if entry}
         reached = {claim: each for claim, each in trials.items() if each.row.built_at}
         if not reached:
             return None
@@ -76,12 +73,6 @@ class Prover:
         others = [each.place for each in self._claims if each not in reached and not each.declined]
         return replace(
             result, not_reached=(*result.not_reached, *(Unreached(e.path, e.first_line) for e in others))
-        )
-
-    def _may_reach(self, script: Path, claim: Claim) -> bool:
-        entry = script_entry(script, (claim,), self._old)
-        return (
-            bool(entry and any(each.path == script for each in entry.route[1:])) or claim.place.path == script
         )
 
     def _together(self, claims: Sequence[Claim], trials: list[Trial]) -> Verification:

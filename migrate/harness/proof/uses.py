@@ -39,7 +39,8 @@ class Uses:
         self.methods: dict[str, set[str]] = defaultdict(set)
         for node in (node for scope in self._scopes for node in scope.nodes):
             for value, demand in _demands(node):
-                self._demands[name_of(value) or ""].append(demand)
+                if not _is_of_library(value):
+                    self._demands[name_of(value) or ""].append(demand)
             self._note_flow(node)
 
     def of(self, name: str) -> list[str]:
@@ -73,6 +74,12 @@ class Uses:
     def _alias(self, value: ast.expr, other: str | None) -> None:
         if (name := name_of(value)) and other:
             self._aliases[name].append(other)
+
+
+def _is_of_library(node: ast.expr) -> bool:
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return name_of(node) in ("tf", "np", "os", "slim", "random", "math")
 
 
 def _demands(node: ast.AST) -> Iterator[tuple[ast.expr, str]]:

@@ -100,7 +100,8 @@ class Leniency(object):
 
     def _encloses(self, outer, inner):
         # type: (Statement, Statement) -> bool
-        return outer.path == inner.path and outer.first < inner.first and inner.last <= outer.last
+        is_around = outer.path == inner.path and not outer.is_definition
+        return is_around and outer.first < inner.first and inner.last <= outer.last
 
     def _may_pass(self, statement):
         # type: (Statement) -> bool

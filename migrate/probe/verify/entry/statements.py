@@ -42,7 +42,8 @@ class Statement(object):
             isinstance(node, ast.Assign) and isinstance(node.value, (ast.Call, ast.ListComp))
         )
         self.defines = node.name if isinstance(node, ast.FunctionDef) else None
-        calls = [] if isinstance(node, (ast.FunctionDef, ast.ClassDef)) else list(ast.walk(node))
+        self.is_definition = isinstance(node, (ast.FunctionDef, ast.ClassDef))
+        calls = [] if self.is_definition else list(ast.walk(node))
         self.calls = {getattr(each.func, "id", None) for each in calls if isinstance(each, ast.Call)}
         self.since = 0.0
 
@@ -121,6 +122,9 @@ class Compiler(object):
         guard = ast.parse(text).body[0]  # type: Any
         for each in ast.walk(guard):
             ast.copy_location(each, node)
+        # On Python 2, line numbers must not fall within a function.
+        for each in (each for part in guard.handlers + guard.orelse for each in ast.walk(part)):
+            each.lineno = statement.last  # type: ignore[attr-defined]
         guard.body[0].body = [node]
         return guard
 

@@ -30,7 +30,7 @@ if MYPY:
     from .statements import Statement
 
 # A statement on the way to the pipeline may take this long, and one after it this long.
-SECONDS_BEFORE, SECONDS_AFTER = 8.0, 1.5
+SECONDS_BEFORE, SECONDS_AFTER = 5.0, 1.5
 SECONDS_IN_ALL = 45
 
 
@@ -158,7 +158,7 @@ class Visit(object):
         # type: () -> list[Statement]
         """Innermost first."""
         frame, found = sys._current_frames().get(self._main.ident or 0), []  # type: Any, list[Statement]
-        started = list(self._leniency.started)
+        started = [each for each in list(self._leniency.started) if not each.is_definition]
         while frame:
             path = os.path.abspath(frame.f_code.co_filename)[len(self._plan["mirror"]) :]
             here = [
