@@ -82,9 +82,8 @@ def _verifying(report: Report, pipelines: str) -> Step:
     if report.skipped_targets:
         return Step(f"Verify {pipelines}: this run left the targets out.", "tfdata-migrate report", "fixable")
     return Step(
-        f"Verify {pipelines}, then run `fix`. Try each script that builds one, and list it under "
-        "`[[tool.tfdata-migrate.verify]]` in pyproject.toml.",
-        "tfdata-migrate verify SCRIPT --python EXE --synthetic",
+        f"Verify {pipelines} on made-up data, and convert those that are proven.",
+        "tfdata-migrate fix --verify --python EXE",
         "fixable",
     )
 

@@ -189,7 +189,10 @@ class Guesses:
         first = f"paths('made-up/listed/*{self._suffix}')"
         labelled = f"[path + {gap} + str(label) for path, label in zip({first}, labels())]"
         paired = f"[path + {gap} + 'other/' + path for path in {first}]"
-        return [labelled, paired, first, "None"] if splits else [first, labelled, paired, "None"]
+        found = [labelled, paired, first] if splits else [first, labelled, paired]
+        # A table of classes, as slim's datasets have.
+        named = ["[str(label) + ':class' + str(label) for label in range(10)]"] * (":" in self._texts)
+        return [*found, *named, "None"] if splits else [*named, *found, "None"]
 
 
 def _texts(scopes: list[Scope]) -> list[str]:

@@ -62,15 +62,15 @@ class Leniency(object):
             self._stop()
         if statement.key in self._plan["skipped"]:
             raise Skipped("it takes too long")
-        if self.importing and self._starts_work(statement):
+        if self.importing and self.leads_on(statement):
             raise Skipped
         statement.since = time.time()
         self.started.add(statement)
         return True
 
-    def _starts_work(self, statement):
+    def leads_on(self, statement):
         # type: (Statement) -> bool
-        """Whether a module's statement calls towards the pipeline, as a bare `main()` does."""
+        """Whether a statement calls towards the pipeline, as a bare `main()` does."""
         return bool(statement.calls.intersection(self._plan["leads"]))
 
     def _has_tap(self):

@@ -44,7 +44,8 @@ class Statement(object):
         self.defines = node.name if isinstance(node, ast.FunctionDef) else None
         self.is_definition = isinstance(node, (ast.FunctionDef, ast.ClassDef))
         calls = [] if self.is_definition else list(ast.walk(node))
-        self.calls = {getattr(each.func, "id", None) for each in calls if isinstance(each, ast.Call)}
+        callees = [each.func for each in calls if isinstance(each, ast.Call)]
+        self.calls = {getattr(each, "id", None) or getattr(each, "attr", None) for each in callees}
         self.since = 0.0
 
 

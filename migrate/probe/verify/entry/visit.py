@@ -138,14 +138,22 @@ class Visit(object):
         """Names a statement that takes too long. The parent then runs both sides without it."""
         deadline = time.time() + SECONDS_IN_ALL
         while self._leniency.active:
-            is_after = bool(self._plan["wanted"]) and self._has_passed()
-            limit = SECONDS_AFTER if is_after else SECONDS_BEFORE
-            slow = [each for each in self._running() if time.time() - each.since > limit and not each.imports]
-            if slow and self._plan["wanted"] and not self._leniency.is_fixed(slow[0]):
-                self._watch.abandon("stopped", dict(self.report(), slow=slow[0].key, is_after=is_after))
+            built_at = self._built_at() if self._plan["wanted"] else None
+            for statement in self._running() if self._plan["wanted"] else ():
+                if self._is_slow(statement, built_at):
+                    report = dict(self.report(), slow=statement.key, is_after=bool(built_at))
+                    self._watch.abandon("stopped", report)
             if time.time() > deadline:
                 self._watch.abandon("hung", self.report())
             time.sleep(0.25)
+
+    def _is_slow(self, statement, built_at):
+        # type: (Statement, float | None) -> bool
+        if statement.imports or self._leniency.is_fixed(statement):
+            return False
+        if built_at:
+            return statement.since > built_at and time.time() - statement.since > SECONDS_AFTER
+        return time.time() - statement.since > SECONDS_BEFORE and not self._leniency.leads_on(statement)
 
     def _open_session(self, original, session, *arguments, **options):
         # type: (Any, Any, Any, Any) -> None
@@ -168,14 +176,14 @@ class Visit(object):
             frame = frame.f_back
         return found
 
-    def _has_passed(self):
-        # type: () -> bool
-        """Whether the statement that ends the pipeline has been run, or is running."""
+    def _built_at(self):
+        # type: () -> float | None
+        """When the statement that ends the pipeline began, if it has."""
         path, first, _ = self._plan["wanted"]
         statements = [each for each in self._compiler.statements if each.path == path]
         around = [each for each in statements if each.first <= first <= each.last]
         innermost = min(around, key=lambda each: each.last - each.first) if around else None
-        return bool(innermost and innermost.since > self._entered_at)
+        return innermost.since if innermost and innermost.since > self._entered_at else None
 
     # The rest is for the watch.
 
