@@ -14,12 +14,12 @@ _LOOK_UPS = ("get_tensor_by_name", "get_operation_by_name", "as_graph_element")
 
 
 def claimed_by(origins: Origins, call: ast.Call) -> set[str]:
-    """The names that a TensorFlow call spells for its scope or its op."""
+    """The names that a TensorFlow call spells for its scope or its op. "a/b" counts as both."""
     if not origins.external(call.func).startswith("tf."):
         return set()
     given = [each.value for each in call.keywords if each.arg in ("name", "default_name", "name_or_scope")]
     given += call.args[:3] if tree.last_name(call.func) in _SCOPES else []
-    return {name for each in given for name in _texts(origins, each)}
+    return {part for each in given for name in _texts(origins, each) for part in name.split("/") if part}
 
 
 def _texts(origins: Origins, node: ast.expr) -> list[str]:
