@@ -33,6 +33,8 @@ class Job:
     may_edit: Callable[[Path], bool]
     # The place of a finding, to convert just its change set.
     only: Place | None = None
+    # The places of findings whose change sets are to be left alone.
+    held_back: frozenset[Place] = frozenset()
 
     def run(self, chosen: Collection[Path]) -> Migration:
         """For the pipelines that have a stage in the chosen files, and the faults there."""
@@ -64,9 +66,8 @@ class Job:
         for cluster in clusters:
             places = [tree.note(each.node, "").place for each in cluster.pipelines]
             stages = [node for each in cluster.pipelines for node, _ in each.stages]
-            wanted[_in_graph_mode(cluster, found)] = self.only in (None, *places) and is_wanted(
-                QUEUE_PIPELINE, stages
-            )
+            is_chosen = self.only in (None, *places) and self.held_back.isdisjoint(places)
+            wanted[_in_graph_mode(cluster, found)] = is_chosen and is_wanted(QUEUE_PIPELINE, stages)
         migration = Migration((), ())
         if clusters:
             # libcst is slow to import, and many runs have no use for it.

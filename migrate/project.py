@@ -19,6 +19,8 @@ from migrate.source.settings import Settings, read_settings
 class Project:
     root: Path
     settings: Settings
+    # The places of pipelines that `migrate` leaves alone.
+    held_back: frozenset[Place] = frozenset()
 
     @classmethod
     def around(cls, folder: Path) -> "Project":
@@ -44,7 +46,9 @@ class Project:
             groups = program.imports.groups(legacy)
             sizes = {each & chosen: sum(len(program.code[path]) for path in each) for each in groups}
             may_edit = partial(_may_edit, (chosen - program.borrowed).__contains__)
-            migration = workers.run(job.Job(program, self.settings, may_edit), sizes, progress)
+            migration = workers.run(
+                job.Job(program, self.settings, may_edit, held_back=self.held_back), sizes, progress
+            )
         unopened = [note for path, note in program.unopened.items() if path in chosen]
         return replace(migration, unreadable=(*unopened, *migration.unreadable))
 

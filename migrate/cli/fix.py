@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,6 +13,7 @@ from migrate.report.formats.patch import patch
 from migrate.source.writing import Unfinished, recover, write
 
 if TYPE_CHECKING:
+    from migrate.harness.request import Request
     from migrate.project import Project
 
 
@@ -21,7 +23,12 @@ if TYPE_CHECKING:
 @common.selection_options
 @click.option("--diff", is_flag=True, help="Print a patch for `git apply` and write nothing.")
 @click.option(
-    "--verify", "target", metavar="TARGET", help="Run TARGET as `verify` does; write only if equivalent."
+    "--verify",
+    "target",
+    is_flag=False,
+    flag_value="",
+    metavar="[TARGET]",
+    help="Write only what `verify TARGET` proves, or with no TARGET, `verify --synthetic`.",
 )
 @click.option("--python", metavar="EXE", help="The project's interpreter, for --verify.")
 @common.allow_write_option
@@ -39,7 +46,10 @@ def fix(
     A pipeline is rewritten whole, or left as it is with the reason. Exits 0 if none is left, 1 if some are,
     and 2 if a file cannot be read. With --diff it exits as `check` does.
     """
-    if (diff and target) or ((python or allow_write) and not target):
+    if target and Path(target).is_dir():  # As in `fix --verify .`
+        chosen["paths"], target = (Path(target), *chosen["paths"]), ""
+    verifies = target is not None
+    if (diff and verifies) or ((python or allow_write) and not verifies):
         raise click.UsageError(
             "--verify does not go with --diff, and --python and --allow-write need --verify"
         )
@@ -49,11 +59,10 @@ def fix(
     if diff:
         _show_patch(migration, output, project.settings.vectorize)
         sys.exit(_status(migration, is_left=bool(migration.findings)))
-    more = (
-        _verified(migration, target, python, allow_write, output, selection)
-        if target and migration.files
-        else {}
-    )
+    more: dict[str, Any] = {}
+    if verifies and migration.files:
+        request = verify.request_for(target or None, (), None, python, migration, allow_write, not target)
+        migration, more = _proven(migration, request, output, selection)
     write(migration.files)
     pipelines = [each for each in migration.findings if each.rule == QUEUE_PIPELINE]
     left = tuple(each for each in migration.findings if each in pipelines or not each.fixable)
@@ -77,30 +86,30 @@ def _status(migration: Migration, is_left: bool) -> int:
     return 2 if migration.unreadable else int(is_left)
 
 
-def _verified(
-    migration: Migration,
-    target: str,
-    python: str | None,
-    allow_write: tuple[str, ...],
-    output: str,
-    selection: common.Selection,
-) -> dict[str, Any]:
-    """Exits unless the batches are the same. Returns what the JSON output gains."""
+def _proven(
+    migration: Migration, request: "Request", output: str, selection: common.Selection
+) -> tuple[Migration, dict[str, Any]]:
+    """What may be written, and what the JSON output gains. Exits unless a target is equivalent."""
+    from migrate.cli.proven import held_back
     from migrate.report.formats.verification_json import as_json
+    from migrate.report.formats.verification_text import print_text
+    from migrate.report.model import Report
 
-    request = verify.request_for(target, (), None, python, migration, allow_write)
-    result = verify.run(replace(request, vectorize=selection.vectorize)).verification
-    more = {"verification": as_json(result)}
+    project = selection.project()
+    run = verify.run(replace(request, vectorize=project.settings.vectorize))
+    result, more = run.verification, {"verification": as_json(run.verification)}
     if output == "text":
-        from migrate.report.formats.verification_text import print_text
-
         print_text(result, common.console())
-    if result.verdict != "equivalent":
+    if request.target and result.verdict != "equivalent":
         if output == "json":
             _print_json(replace(migration, files=()), more)
         click.echo(f"The verdict is {result.verdict}, so nothing was written.", err=True)
         sys.exit(1 if result.verdict == "different" else 2)
-    return more
+    if held := held_back(Report("verify", project.root, migration, (run,))):
+        rest = selection.plan(replace(project, held_back=frozenset(each.place for each in held)))
+        findings = sorted((*rest.findings, *held), key=lambda each: each.place.order)
+        migration = replace(rest, findings=tuple(findings))
+    return migration, more
 
 
 def _show_patch(migration: Migration, output: str, vectorize: bool) -> None:

@@ -143,6 +143,9 @@ def _content(output, graph):
         for user, slot in _readers_of(output, graph, ("Reshape", "StridedSlice"))
         if slot == 0 or user.bodies
     ]
+    cuts = [user for user in users if user.op == "Substr" and "DecodeRaw" in [each.op for each in user.users]]
+    if cuts:
+        return _packed(cuts)
     # A conditional of TensorFlow 2 hides its decoders in functions.
     users += [inner for user in users for inner in sorted(user.contents(), key=lambda node: node.name)]
     for kinds in (PARSERS, ("DecodeCSV",), IMAGE_DECODERS, ("DecodeWav",), ("DecodeRaw",), ("StringSplit",)):
@@ -150,6 +153,22 @@ def _content(output, graph):
             if user.kind in kinds:
                 return _decoded(user, graph)
     return {"kind": "text"}
+
+
+def _packed(cuts):
+    # type: (list[Node]) -> dict[str, Any]
+    """A binary format: integers at fixed places, taken for lengths, and an array behind them."""
+    parts = [
+        (cut.number(1), cut.number(2), user.type_attr("out_type").name)
+        for cut in cuts
+        for user in cut.users
+        if user.op == "DecodeRaw"
+    ]
+    header = [
+        [at, dtype] for at, size, dtype in parts if at is not None and size in (2, 4, 8) and "int" in dtype
+    ]
+    arrays = [dtype for at, _, dtype in parts if [at, dtype] not in header]
+    return {"kind": "packed", "header": header, "dtype": (arrays + ["uint8"])[0]}
 
 
 def _decoded(decoder, graph):
@@ -229,13 +248,13 @@ def _shape(decoder, graph):
 
 def _large_enough(decoder):
     # type: (Node) -> list[int]
-    """A side that any constant crop of the image fits in."""
-    side = SIDE
+    """A height and width that every constant crop of the image fits in."""
+    sides = np.array([SIDE, SIDE])
     for node in closure([decoder], lambda node: node.users):
-        size = node.value(2) if node.op == "Slice" else None
+        begin, size = (node.value(1), node.value(2)) if node.op == "Slice" else (None, None)
         if size is not None and len(size) == 3:
-            side = max(side, int(max(size[:2])) + 8)
-    return [side, side]
+            sides = np.maximum(sides, size[:2] + 8 if begin is None else size[:2] + begin[:2])
+    return [int(each) for each in sides]
 
 
 def _features(parser, graph):

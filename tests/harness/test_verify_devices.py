@@ -73,6 +73,7 @@ import sys, traceback
 def on_device():
     frames = [each for top in sys._current_frames().values() for each, _ in traceback.walk_stack(top)]
     return any(each.f_code.co_name == "_run" and each.f_locals.get("device") for each in frames)
+@tf.autograph.experimental.do_not_convert
 def drift(line):
     return [tf.reshape(tf.py_func(lambda x: x + np.float32(on_device()), [parse(line)[1]], tf.float32), [])]
 """

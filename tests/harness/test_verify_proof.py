@@ -150,3 +150,17 @@ def test_with_nothing_to_run_no_interpreter_is_started(folder):
     done = CliRunner().invoke(main, ["verify", "--synthetic", "--python", "absent"])
     assert (done.exit_code, "no queue pipeline" in done.stdout) == (2, True)
     assert "name a TARGET" in CliRunner().invoke(main, ["verify"]).stderr
+
+
+def test_fix_writes_what_is_proven_and_lists_the_rest(folder):
+    unprovable = (
+        HEAD + "import imaging\n" + NUMBERS.format(before="", between="number = imaging.blur(number)")
+    )
+    Path("blurred.py").write_text(unprovable)
+    Path("plain.py").write_text(HEAD + NUMBERS.format(before="", between=""))
+    done = CliRunner().invoke(main, ["fix", "--verify", ".", "--format", "json"])
+    held, written = json.loads(done.stdout)["findings"]
+    assert (done.exit_code, held["fixable"], written["fixable"]) == (1, False, True)
+    assert "not proven (undecided)" in held["reason"]
+    assert Path("blurred.py").read_text() == unprovable
+    assert "tf.data" in Path("plain.py").read_text()

@@ -68,7 +68,7 @@ def entries_for(claim: Claim, old: Outline, new: Outline) -> list[Entry]:
     if not homes:
         return []
     distances = [_distances(home, old) for home in homes]
-    route = tuple(dict.fromkeys(scope for each in distances for scope in each))
+    route = _with_constructors([scope for each in distances for scope in each], old)
 
     def rank(entry: Entry) -> tuple[int, int]:
         covered = sum(
@@ -92,7 +92,13 @@ def script_entry(script: Path, claim: Claim, old: Outline) -> Entry | None:
     route = [scope for home in homes for scope in _distances(home, old)]
     if not any(each.path == script for each in route):
         return None
-    return Entry(old.scopes(script)[0], None, tuple(dict.fromkeys(route)), old.root)
+    return Entry(old.scopes(script)[0], None, _with_constructors(route, old), old.root)
+
+
+def _with_constructors(route: list[Scope], outline: Outline) -> tuple[Scope, ...]:
+    classes = {each.owner: each for each in route if each.owner}.values()
+    makers = [method for each in classes for method in outline.family(each) if method.name == "__init__"]
+    return tuple(dict.fromkeys([*route, *makers]))
 
 
 def _is_inherited(scope: Scope, among: dict[Scope, int]) -> bool:

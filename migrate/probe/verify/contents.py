@@ -78,6 +78,12 @@ class Maker(object):
             return _jpeg(pixels) if content["jpeg"] and pixels.shape[2] in (1, 3) else _png(pixels)
         if kind == "sound":
             return _wave(rng.randint(-9000, 9000, 16000).astype("<i2").tobytes())
+        if kind == "packed":
+            data = bytearray(rng.uniform(0, 100, 8 * SIDE * SIDE).astype(str(content["dtype"])).tobytes())
+            for at, dtype in content["header"]:
+                length = np.array(SIDE, str(dtype)).tobytes()
+                data[at : at + len(length)] = length
+            return bytes(data)
         if kind == "raw":
             dtype = np.dtype(str(content["dtype"]))
             scale = 1 if content["sized"] else self._choices.get("scale", 1)

@@ -7,6 +7,7 @@ A choice is one of: `image`, a height, width and channels; `scale`, a factor on 
 from __future__ import absolute_import, division
 
 import re
+import time
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -20,6 +21,7 @@ if MYPY:
     from ..nodes import Graph
 
 MOST_TRIALS = 14
+SECONDS = 10
 LARGEST_SIDE = 2048
 LONGEST = 5000
 
@@ -30,7 +32,8 @@ def search(graph, failure):
     choices = {}  # type: dict[str, Any]
     error = first = failure(choices)
     tried = [choices]
-    while error and len(tried) < MOST_TRIALS:
+    deadline = time.time() + SECONDS
+    while error and len(tried) < MOST_TRIALS and time.time() < deadline:
         fresh = (dict(choices, **each) for each in _remedies(error, choices, graph))
         trial = next((each for each in fresh if each not in tried), None)
         if trial is None:

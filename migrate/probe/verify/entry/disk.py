@@ -13,6 +13,7 @@ from tensorflow.python.lib.io import file_io
 
 from ...patching import wrap
 from ...places import own
+from .standins import EXAMPLES
 
 MYPY = False
 if MYPY:
@@ -109,3 +110,8 @@ def make_up(values, is_active):
         (codecs, "open", answering(is_absent, list_file)),
     ]:
         wrap(owner, name, wrapper)
+    # Scripts count their records. TensorFlow has several modules that export this function.
+    records = answering(is_absent, lambda original, *arguments, **options: iter([b""] * EXAMPLES))
+    for name, module in list(sys.modules.items()):
+        if name.startswith("tensorflow") and "tf_record_iterator" in getattr(module, "__dict__", ()):
+            wrap(module, "tf_record_iterator", records)

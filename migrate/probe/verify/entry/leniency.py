@@ -112,7 +112,9 @@ class Leniency(object):
     def _is_the_pipelines(self, statement, trace):
         # type: (Statement, Any) -> bool
         mirror = len(self._plan["mirror"])
-        if any(call[1] in self._fixed.get(call[0][mirror:], ()) for call in traceback.extract_tb(trace)):
+        if self.leads_on(statement) or any(
+            call[1] in self._fixed.get(call[0][mirror:], ()) for call in traceback.extract_tb(trace)
+        ):
             return True
         return any(_holds_examples(_current(trace.tb_frame, name)) for name in statement.reads)
 
