@@ -92,7 +92,9 @@ class Sampler(object):
                 rule = self._until(batches=min(steps, FEWEST_BATCHES))
                 self._run("device", self._frozen(MIDDLE), rule, TURNS, MIDDLE, self._job["device"], config)
         self._patience = self._job["patience"]
-        if (steps or self._random) and self._can_fill(ordered):
+        # Only a pipeline without chance can be compared live. For the others this pass just times them.
+        is_telling = not (self._is_brief and (self._facts["shuffles"] or self._facts["draws"]))
+        if (steps or self._random) and is_telling:
             self._run("live", [], self._until(rows=100 if self._is_brief else 1000, seconds=0.5), THREADS)
             if self._job["device"]:
                 self._run("timed", [], self._until(rows=1000, seconds=0.5), THREADS, config=config)
@@ -198,7 +200,7 @@ class Sampler(object):
 
     def _fewest(self, recording):
         # type: (Recording) -> int
-        return 3 if self._is_brief and recording.rows >= 24 else FEWEST_BATCHES
+        return 3 if self._is_brief and (recording.rows >= 24 or recording.seconds > BRIEF_SECONDS) else FEWEST_BATCHES
 
     def _seeded(self, salt):
         # type: (int) -> Edits
