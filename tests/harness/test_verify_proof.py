@@ -164,3 +164,14 @@ def test_fix_writes_what_is_proven_and_lists_the_rest(folder):
     assert "not proven (undecided)" in held["reason"]
     assert Path("blurred.py").read_text() == unprovable
     assert "tf.data" in Path("plain.py").read_text()
+
+
+def test_made_up_files_are_long_enough_for_the_batch(folder, prove):
+    Path("data.py").write_text(
+        HEAD + "def inputs():\n"
+        "    queue = tf.train.string_input_producer(['rows.csv'], num_epochs=1)\n"
+        "    _, line = tf.TextLineReader().read(queue)\n"
+        "    return tf.train.batch(tf.decode_csv(line, [[0], [0.0]]), 100)\n"
+    )
+    [row] = prove().pipelines
+    assert (row.verdict, row.batches) == ("equivalent", 2)

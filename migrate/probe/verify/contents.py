@@ -28,7 +28,7 @@ _encoder = []  # type: list[Any]
 
 def write(path, form, rng, is_brief):
     # type: (bytes, dict[str, Any], Any, bool) -> None
-    count = rng.randint(*(BRIEF_RECORDS if is_brief else RECORDS))
+    count = rng.randint(*(BRIEF_RECORDS if is_brief else RECORDS)) + form["choices"].get("records", 0)
     compression = str(form.get("compression", ""))
     maker = Maker(rng, form["choices"])
     if form["file"] == "TFRecord":

@@ -1,7 +1,8 @@
 """Searches for made-up data that a pipeline accepts, guided by its errors and its constants.
 
 A choice is one of: `image`, a height, width and channels; `scale`, a factor on the length of raw bytes;
-`length`, how many values a feature or line of varying length holds; `classes`, the bound of integers.
+`length`, how many values a feature or line of varying length holds; `classes`, the bound of integers;
+`records`, how many more each file holds.
 """
 
 from __future__ import absolute_import, division
@@ -24,6 +25,8 @@ MOST_TRIALS = 14
 SECONDS = 10
 LARGEST_SIDE = 2048
 LONGEST = 5000
+LARGEST_BATCH = 600
+TOO_FEW = "the input ends before its second batch"
 
 
 def search(graph, failure):
@@ -53,6 +56,11 @@ def _place(error):
 
 def _remedies(error, choices, graph):
     # type: (str, dict[str, Any], Graph) -> Iterator[dict[str, Any]]
+    if error == TOO_FEW:
+        sizes = [node.number(1) or 0 for node in graph.of_kind("QueueDequeueMany", "QueueDequeueUpTo")]
+        for size in [each for each in sorted(sizes)[-1:] if 4 < each <= LARGEST_BATCH]:
+            yield {"records": 2 * size + 1}
+        return
     shapes = [[int(each) for each in text.split(",")] for text in re.findall(r"\[(\d+(?:, ?\d+)+)\]", error)]
     counts = [int("".join(each)) for each in re.findall(r"(\d+) values|(?:has|of|requires) (\d+)", error)]
     has_images = bool(graph.of_kind(*IMAGE_DECODERS))

@@ -200,7 +200,11 @@ class Sampler(object):
 
     def _fewest(self, recording):
         # type: (Recording) -> int
-        return 3 if self._is_brief and (recording.rows >= 24 or recording.seconds > BRIEF_SECONDS) else FEWEST_BATCHES
+        return (
+            3
+            if self._is_brief and (recording.rows >= 24 or recording.seconds > BRIEF_SECONDS)
+            else FEWEST_BATCHES
+        )
 
     def _seeded(self, salt):
         # type: (int) -> Edits

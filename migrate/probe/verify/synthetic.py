@@ -68,9 +68,11 @@ class SyntheticFiles(Substitutes):
                 edit(graph)
             variants.place(graph, keep_scopes=False)
             batches = itertools.count(2)
-            _, error = Replica(pipeline, graph, TURNS).sample(
+            end, error = Replica(pipeline, graph, TURNS).sample(
                 lambda batch: "cut" if next(batches) > 3 else None, FITTING_SECONDS, lambda: None
             )
+            if end == "ended" and next(batches) < 4:
+                return fitting.TOO_FEW
             return error["message"] if error else None
 
         # A later run of the old side keeps the files that the first one settled on.
