@@ -1,7 +1,6 @@
 """Starts a probe in an interpreter where this tool is not installed. The argument names its package."""
 
 import importlib
-import inspect
 import os
 import sys
 import types
@@ -17,8 +16,6 @@ if __name__ == "__main__":
     os.dup2(2, 1)
     # If this fails, the parent reads why on standard error.
     importlib.import_module("tensorflow.compat.v1")
-    # AutoGraph asks which module a file is. The first answer looks at them all, so get it before any fork.
-    inspect.getmodule(sys._getframe())
     # An empty stand-in, since the real package above the probes needs Python 3.
     package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
     package.__path__ = [here]

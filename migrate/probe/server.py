@@ -44,11 +44,13 @@ def _preload(modules):
     """What takes seconds to import is imported once, for all later jobs."""
     for name in modules:
         try:
-            if name not in sys.modules:
-                importlib.import_module(name)
-                inspect.getmodule(_preload.__code__, "<none>")
+            importlib.import_module(name)
         except Exception:  # The target will meet that too, and then it is reported.
             pass
+    # AutoGraph asks which module a file is. The first answer resolves the path of each, which is slow here.
+    realpath, os.path.realpath = os.path.realpath, os.path.abspath  # type: ignore[assignment]
+    inspect.getmodule(_preload.__code__, "<none>")
+    os.path.realpath = realpath
 
 
 def _wait(child):

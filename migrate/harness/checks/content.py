@@ -24,6 +24,8 @@ def check(pair: Pair, deep: bool) -> tuple[Evidence, str]:
         return "exact", "the same values with equal seeds" if old.facts.draws else "the same values"
 
     frozen = _frozen(pair, old.ordered, new.ordered)
+    if random and frozen:
+        _check_nothing_lost(pair.by_example)
     if not random:
         if frozen:
             raise frozen
@@ -32,6 +34,17 @@ def check(pair: Pair, deep: bool) -> tuple[Evidence, str]:
         raise NeedsDepth(f"with equal seeds: {seeded or frozen}")
     _check_random(pair, frozen, seeded)
     return "statistical", "the same values with random ops frozen, and augmentation that varies as much"
+
+
+def _check_nothing_lost(pair: Pair) -> None:
+    """No other way of drawing explains that most examples are gone, so that takes no longer passes."""
+    if not pair.old.fields or pair.new.ordered.end != "repeats" or pair.old.facts.joined:
+        return
+    ours, theirs = (set(ids.tolist()) for ids in identity.example_ids([pair.old.ordered, pair.new.ordered]))
+    if theirs < ours and 2 * len(theirs) <= len(ours):
+        raise Different(
+            f"the new pipeline repeats {len(theirs)} examples, of at least {len(ours)} that the old one gives"
+        )
 
 
 def _check_random(pair: Pair, middle: Different | None, seeded: Different | None) -> None:

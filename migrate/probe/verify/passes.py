@@ -42,7 +42,8 @@ if MYPY:
 MOST_ROWS = 10000
 MOST_SECONDS = 5.0
 FEWEST_BATCHES = 8
-BRIEF_SECONDS = 1.0
+BRIEF_SECONDS = 0.5
+BRIEF_REPEAT_SECONDS = {"shuffled": 0.5, "varied": 4.0}
 # A brief look waits no longer than this for a shuffle to fill.
 BRIEF_FILL_SECONDS = 2.0
 # How many batches of a pass are kept in full, space permitting.
@@ -156,9 +157,7 @@ class Sampler(object):
     def _repeat(self, name, edits_for, rows, level, rows_each=None):
         # type: (str, Callable[[int], Edits], int, float | None, int | None) -> None
         """Samples enough rows for statistics, in several sessions if the input is short."""
-        deadline = time.time() + (
-            self._seconds if name == "shuffled" and self._is_brief else 2 * MOST_SECONDS
-        )
+        deadline = time.time() + (BRIEF_REPEAT_SECONDS[name] if self._is_brief else 2 * MOST_SECONDS)
         for run in range(24):
             rule = self._until(rows=min(rows, rows_each or rows), batches=1, seconds=deadline - time.time())
             stream = self._run(name, edits_for(run), rule, level=level, salt=self._salt + run)
@@ -178,7 +177,11 @@ class Sampler(object):
             )
         quiet = recording.rows_since_new
         if spent:
-            return "repeats" if quiet >= max(recording.distinct, 32) else "cut"
+            return (
+                "repeats"
+                if quiet >= max(2 * recording.distinct if self._is_brief else 32, recording.distinct)
+                else "cut"
+            )
         settled = quiet >= max(3 * recording.distinct, 200) // (2 if self._is_brief else 1) and len(
             recording.sizes
         ) >= self._fewest(recording)
