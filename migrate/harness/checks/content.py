@@ -38,9 +38,11 @@ def check(pair: Pair, deep: bool) -> tuple[Evidence, str]:
 
 def _check_nothing_lost(pair: Pair) -> None:
     """No other way of drawing explains that most examples are gone, so that takes no longer passes."""
-    if not pair.old.fields or pair.new.ordered.end != "repeats" or pair.old.facts.joined:
+    old, new = pair.old.ordered, pair.new.ordered
+    if not pair.old.fields or pair.old.facts.joined:
         return
-    ours, theirs = (set(ids.tolist()) for ids in identity.example_ids([pair.old.ordered, pair.new.ordered]))
+    rows = None if new.end == "repeats" else min(old.rows, new.rows)
+    ours, theirs = (set(ids[:rows].tolist()) for ids in identity.example_ids([old, new]))
     if theirs < ours and 2 * len(theirs) <= len(ours):
         raise Different(
             f"the new pipeline repeats {len(theirs)} examples, of at least {len(ours)} that the old one gives"

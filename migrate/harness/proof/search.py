@@ -17,8 +17,8 @@ from migrate.harness.samples.observations import Side, Tap
 from migrate.harness.sides.outline import name_of
 from migrate.harness.sides.runs import Runs
 
-MOST_TRIES = 20
-MOST_IN_VAIN = 9
+MOST_TRIES = 16
+MOST_IN_VAIN = 7
 MOST_SLOW = 3
 # No other value will help with these.
 _HOPELESS = re.compile(

@@ -45,7 +45,7 @@ FEWEST_BATCHES = 8
 BRIEF_SECONDS = 0.5
 BRIEF_REPEAT_SECONDS = {"shuffled": 0.5, "varied": 4.0}
 # A brief look waits no longer than this for a shuffle to fill.
-BRIEF_FILL_SECONDS = 2.0
+BRIEF_FILL_SECONDS = 0.7
 # How many batches of a pass are kept in full, space permitting.
 WHOLE_BATCHES = {"pinned": MOST_ROWS, "ordered": MOST_ROWS, "device": MOST_ROWS, "levels": 4, "shuffled": 1}
 MIDDLE = 0.5

@@ -134,7 +134,9 @@ class Leniency(object):
         is_fault = known is not None and sys.exc_info()[1] is not None and statement.key not in known
         if statement.imports or (is_fault and self.importing):
             return Absent(name, self.forgiven.get(statement.key, [None])[-1])
-        return self._values.get(name.split(".")[-1])
+        # What a module would have made of the pipeline is of no use to the entry.
+        is_idle = self.importing and self.leads_on(statement)
+        return Absent(name, None) if is_idle else self._values.get(name.split(".")[-1])
 
 
 def _current(frame, name):
