@@ -104,10 +104,10 @@ def unfit(tap: Tap) -> str | None:
         sample = _line_up(Match([tap], [tap])).old
     except Objection as objection:
         return str(objection).removesuffix("; without data, try --synthetic")
-    for stream in (sample.ordered, sample.pinned):
-        ids = identity.example_ids([stream])[0].tolist()
-        if stream.end == "ended" or (stream.sizes and ids[stream.sizes[0] :] != ids[: -stream.sizes[0]]):
-            return None
+    if any(
+        each.end == "ended" or not identity.is_one_batch(each) for each in (sample.ordered, sample.pinned)
+    ):
+        return None
     return "every batch is the same, so a comparison would show nothing"
 
 

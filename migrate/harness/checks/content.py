@@ -8,6 +8,9 @@ from migrate.harness.samples import identity
 from migrate.harness.samples.alignment import Pair, Sample
 from migrate.harness.samples.observations import Stream
 
+# Of a sample that was cut, only a quarter can be looked for in the other.
+FEWEST_UNORDERED = 24
+
 
 def check(pair: Pair, deep: bool) -> tuple[Evidence, str]:
     """Returns the evidence, and a phrase for what was shown."""
@@ -23,9 +26,9 @@ def check(pair: Pair, deep: bool) -> tuple[Evidence, str]:
     if not seeded and not _in_order(pair, old.ordered, new.ordered):
         return "exact", "the same values with equal seeds" if old.facts.draws else "the same values"
 
-    frozen = _frozen(pair, old.ordered, new.ordered)
-    if random and frozen:
+    if random or old.facts.shuffles or old.facts.joined or old.facts.interleaved:
         _check_nothing_lost(pair.by_example)
+    frozen = _frozen(pair, old.ordered, new.ordered)
     if not random:
         if frozen:
             raise frozen
@@ -39,7 +42,11 @@ def check(pair: Pair, deep: bool) -> tuple[Evidence, str]:
 def _check_nothing_lost(pair: Pair) -> None:
     """No other way of drawing explains that most examples are gone, so that takes no longer passes."""
     old, new = pair.old.ordered, pair.new.ordered
-    if not pair.old.fields or pair.old.facts.joined:
+    if not pair.old.fields:
+        return
+    if len(new.sizes) > 2 and identity.is_one_batch(new) and not identity.is_one_batch(old):
+        raise Different("the new pipeline gives its first batch again and again")
+    if pair.old.facts.joined:
         return
     rows = None if new.end == "repeats" else min(old.rows, new.rows)
     ours, theirs = (set(ids[:rows].tolist()) for ids in identity.example_ids([old, new]))
@@ -155,6 +162,8 @@ def _frozen(pair: Pair, old: Stream, new: Stream) -> Different | None:
     loose = values.as_collections(ours, theirs, pair.by_example.old.fields, facts.merges_batches)
     if not loose and old.end == new.end == "repeats" and not (facts.joined or facts.interleaved):
         loose = values.same_shares(ours, theirs)
+    if not loose and not (old.covered and new.covered) and min(old.rows, new.rows) < FEWEST_UNORDERED:
+        raise Undecided(f"the sample is too short to be compared in another order; in order, {found}")
     return _weighed(pair, ours, theirs, found, loose) if loose else None
 
 

@@ -59,3 +59,9 @@ def period(ids: Array) -> int | None:
         if 2 * length <= len(ids) + length // 2 and np.array_equal(ids[length:], ids[:-length]):
             return int(length)
     return None
+
+
+def is_one_batch(stream: Stream) -> bool:
+    """Whether every batch is the first."""
+    ids, size = example_ids([stream])[0], stream.sizes[0] if stream.sizes else 0
+    return not size or np.array_equal(ids[size:], ids[:-size])
