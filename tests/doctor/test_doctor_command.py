@@ -54,7 +54,7 @@ def test_the_migrated_program_shows_the_same_fault(command, project):
 
 def test_a_healthy_program_exits_0_and_leaves_no_process(command, project):
     (project / "main.py").write_text(LEGACY + "import os\nopen('pid', 'w').write(str(os.getppid()))\n")
-    result = command("doctor", "main.py", "--format", "json", "--", "data/a.rec")
+    result = command("doctor", "main.py", "--allow-write", "pid", "--format", "json", "--", "data/a.rec")
     report = json.loads(result.stdout)
     assert (result.exit_code, report["verdict"], report["findings"]) == (0, "healthy", [])
     with pytest.raises(ProcessLookupError):

@@ -129,3 +129,18 @@ def test_a_script_that_imports_relatively_runs_as_a_module(compare, program, exp
         head + "train(first(tf.data.TextLineDataset(FILES).repeat().map(parse).batch(BATCH, True)))"
     )
     expect(compare("", "", target="package/train.py", overlay={script: new.encode()}), "equivalent")
+
+
+@pytest.mark.parametrize(
+    ("slip", "verdict", "phrase"),
+    [
+        (".take(1).repeat()", "different", "its first batch again and again"),
+        (".filter(lambda n, x, y: tf.not_equal(n[0], 1))", "undecided", "too short"),
+    ],
+)
+def test_a_short_shuffled_sample_passes_nothing_by_its_first_example(
+    compare, program, expect, slip, verdict, phrase
+):
+    old = "train(tf.train.shuffle_batch(parse(lines(FILES, shuffle=False)), 1, 30, 20))"
+    new = f"train(first(tf.data.TextLineDataset(FILES).repeat().map(parse).shuffle(30).batch(1, True){slip}))"
+    expect(compare(program(old), program(new), batches=3), verdict, phrase)

@@ -2,7 +2,10 @@
 
 import pytest
 
-from migrate.harness.request import Claim, Span
+from migrate.harness.request import Claim, Request, Span
+from migrate.harness.verification import verify
+from migrate.launch.target import Target
+from migrate.model.findings import Change, ChangeKind, Place
 
 OLD = "batch = tf.train.batch(parse(lines(FILES, shuffle=False)), 4)\n"
 NEW = "batch = first(tf.data.TextLineDataset(FILES).repeat().map(parse).batch(4, True))\n"
@@ -134,10 +137,11 @@ def test_a_declined_pipeline_is_undecided(compare, program, project, expect):
 
 
 @pytest.mark.parametrize(
-    ("changes", "verdict"), [((), "different"), (("The summary 'x' is gone.",), "equivalent")]
+    ("kind", "verdict"), [(ChangeKind.ATTRIBUTE_LOST, "different"), (ChangeKind.SUMMARY_LOST, "equivalent")]
 )
-def test_a_lost_summary_passes_only_if_fix_listed_it(compare, program, project, expect, changes, verdict):
+def test_a_lost_summary_passes_only_if_fix_listed_it(compare, program, project, expect, kind, verdict):
     old = program(OLD + "tf.summary.histogram('x', batch[1])\n" + TRAIN)
+    changes = (Change(kind, Place(project / "main.py", 1), "The summary 'x' is gone.", "x"),)
     claim = Claim(span(project, old, OLD), changes=changes)
     expect(compare(old, program(NEW + TRAIN), claims=(claim,)), verdict, "the summary 'x' is lost")
 
@@ -145,9 +149,8 @@ def test_a_lost_summary_passes_only_if_fix_listed_it(compare, program, project, 
 def test_fix_may_list_a_lost_collection_by_its_place(compare, program, project, expect):
     old = program(OLD + "tf.add_to_collection('kept', batch[1])\n" + TRAIN)
     line = span(project, old, "tf.add_to_collection").first_line
-    claim = Claim(
-        span(project, old, OLD), changes=(f"The collection that main.py:{line} adds to stays empty.",)
-    )
+    change = Change(ChangeKind.COLLECTION_LOST, Place(project / "main.py", line), "It stays empty.")
+    claim = Claim(span(project, old, OLD), changes=(change,))
     expect(
         compare(old, program(NEW + TRAIN), claims=(claim,)),
         "equivalent",
@@ -175,7 +178,7 @@ def test_files_that_the_program_creates_stay_out_of_the_project(compare, program
     ("folder", "verdict", "reason"),
     [
         ("str(pathlib.Path(__file__).resolve().parent / 'lib')", "different", "batch 1"),
-        ("{project!r} + '/lib'", "undecided", "from its real place"),
+        ("{project!r} + '/lib'", "different", "batch 1"),
     ],
     ids=["beside the script", "absolute"],
 )
@@ -186,3 +189,17 @@ def test_the_new_side_never_passes_on_old_code(compare, program, project, expect
     main = f"import pathlib, sys\nsys.path.insert(0, {path})\nfrom inputs import *\n" + TRAIN
     spoiled = {project / "lib" / "inputs.py": program(NEW, "(FILES)", "(FILES[1:])").encode()}
     expect(compare(main, main, overlay=spoiled), verdict, reason)
+
+
+def test_in_a_mirror_old_code_from_its_real_place_is_noticed(program, project, expect, monkeypatch):
+    monkeypatch.setenv("TFDATA_MIGRATE_PROTECTION", "read-only")
+    (project / "inputs.py").write_text(program(OLD))
+    (project / "main.py").write_text(
+        f"import sys\nsys.path[0] = {str(project)!r}\nfrom inputs import *\n" + TRAIN
+    )
+    new = {project / "inputs.py": program(NEW).encode()}
+    expect(
+        verify(Request(Target.parse("main.py"), project, project, new=new)),
+        "undecided",
+        "from its real place",
+    )

@@ -137,7 +137,7 @@ def _features(draws: Draws, labels: dict[int, str], positional: bool) -> Iterato
 
     traits, repeats = {}, {}
     for at in moving:
-        old, new = (side[at] for side in draws.changes)
+        old, new = (side[at][:, : len(SKETCH_NAMES)] for side in draws.changes)
         tolerance = draws.tolerances[at]
         for column, name in enumerate(SKETCH_NAMES):
             ours, theirs = _ranks(old[:, column], new[:, column], tolerance)

@@ -43,6 +43,7 @@ MOST_ROWS = 10000
 MOST_SECONDS = 5.0
 FEWEST_BATCHES = 8
 BRIEF_SECONDS = 0.5
+BRIEF_ROWS = 24
 BRIEF_REPEAT_SECONDS = {"shuffled": 0.5, "varied": 4.0}
 # A brief look waits no longer than this for a shuffle to fill.
 BRIEF_FILL_SECONDS = 0.7
@@ -203,11 +204,11 @@ class Sampler(object):
 
     def _fewest(self, recording):
         # type: (Recording) -> int
-        return (
-            3
-            if self._is_brief and (recording.rows >= 24 or recording.seconds > BRIEF_SECONDS)
-            else FEWEST_BATCHES
-        )
+        # A join is compared in any order, which takes more examples.
+        is_slow = recording.seconds > BRIEF_SECONDS and not self._facts["joined"]
+        if self._is_brief and (recording.rows >= BRIEF_ROWS or is_slow):
+            return 3
+        return BRIEF_ROWS if self._is_brief and self._facts["joined"] else FEWEST_BATCHES
 
     def _seeded(self, salt):
         # type: (int) -> Edits

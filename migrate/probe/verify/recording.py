@@ -18,8 +18,8 @@ if MYPY:
 
 WHOLE_BYTES = 16 << 20
 LONGEST_STRING = 200
-# Of an example's values: the mean magnitude, the mean, the spread, and three fixed random projections.
-SKETCH = 6
+# Of an example's values: the mean magnitude, the mean, the spread, and four fixed random projections.
+SKETCH = 7
 # An example with no more values than this is taken for a row of a table.
 NARROW = 256
 _weights = {}  # type: dict[str, Any]
@@ -186,13 +186,12 @@ def _sketch(flat):
     if not width:
         return np.zeros([count, SKETCH])
     if len(_weights.get("all", ())) < width:
-        _weights["all"] = np.random.RandomState(0).uniform(-1, 1, [width, SKETCH - 3])
+        _weights["all"] = np.random.RandomState(0).uniform(-1, 1, [width, 3])
     moments = np.stack([np.abs(flat).mean(1), flat.mean(1), flat.std(1)], 1)
     projections = flat.dot(_weights["all"][:width]) / width
-    if width <= NARROW:
-        # On a logarithmic scale a small column shows beside a large one.
-        projections[:, -1] = moments[:, 0] * np.arcsinh(flat).dot(_weights["all"][:width, -1]) / (10 * width)
-    return np.concatenate([moments, projections], 1)
+    # On a logarithmic scale a small column shows beside a large one.
+    fine = np.arcsinh(flat).dot(_weights["all"][:width, 0]) / (10 * width) if width <= NARROW else 0
+    return np.concatenate([moments, projections, (moments[:, 0] * fine)[:, None]], 1)
 
 
 def _key(content):
