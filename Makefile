@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: setup benchmark-setup demo test lint rules record
+.PHONY: setup benchmark-setup demo test test-long lint rules record
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
@@ -22,6 +22,10 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses 2
+
+# The remaining combinations of command, interpreter and protection.
+test-long: setup
+	$(BIN)/pytest --numprocesses 2 -m long
 
 # The rules' manual is made from the pages that `explain` prints.
 rules: setup

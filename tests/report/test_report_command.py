@@ -61,7 +61,8 @@ def test_the_advice_converts_only_what_is_verified(known, harness):
     known.write("other.py", known.pipeline())
     assert "tfdata-migrate fix --strict main.py\n" in known.run("report", "--strict").stdout
     known.write("main.py", known.pipeline(), known.pipeline("untried"))
-    assert "tfdata-migrate fix" not in known.run("report").stdout
+    advice = known.run("report").stdout
+    assert advice.count("tfdata-migrate fix") == advice.count("tfdata-migrate fix --verify") == 1
 
 
 def test_the_advice_names_the_script_that_starts_the_runners(known, harness):
@@ -198,7 +199,7 @@ def test_ctrl_c_exits_130(folder, monkeypatch, command):
 )
 def test_the_reproduce_command_keeps_vectorize(known, monkeypatch, arguments):
     monkeypatch.setattr(verification.Runs, "survey", lambda runs: ("2.0", []))
-    monkeypatch.setattr(verification, "_compare", lambda request, runs: Verification("different"))
+    monkeypatch.setattr(verification, "_judge", lambda request, runs: Verification("different"))
     assert (
         "reproduce: tfdata-migrate verify main.py --vectorize\n"
         in known.run(*arguments, "--vectorize").stdout

@@ -45,6 +45,10 @@ with tf.train.MonitoredSession() as sess:
 """
 
 
+def long(*values):
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
 @pytest.fixture
 def around(tmp_path):
     return tmp_path.resolve() / "around"
@@ -85,7 +89,8 @@ def wait_until(is_done):
 
 @pytest.mark.parametrize("mechanism", ENFORCED)
 @pytest.mark.parametrize(
-    ("command", "runtime"), [("verify", "tf2"), ("doctor", "tf2"), ("report", "tf2"), ("verify", "py2")]
+    ("command", "runtime"),
+    [("verify", "tf2"), ("doctor", "tf2"), long("report", "tf2"), long("verify", "py2")],
 )
 def test_no_way_changes_a_real_file(
     project, around, fingerprint, monkeypatch, interpreter, command, runtime, mechanism
@@ -102,7 +107,7 @@ def test_no_way_changes_a_real_file(
 
 
 @pytest.mark.parametrize("mechanism", ENFORCED)
-@pytest.mark.parametrize("command", ["verify", "doctor", "report"])
+@pytest.mark.parametrize("command", ["verify", long("doctor"), long("report")])
 def test_a_killed_run_leaves_nothing(project, around, fingerprint, monkeypatch, command, mechanism):
     monkeypatch.setenv("TFDATA_MIGRATE_PROTECTION", mechanism)
     line = words(command, around, f"{mechanism} wait")
@@ -115,7 +120,7 @@ def test_a_killed_run_leaves_nothing(project, around, fingerprint, monkeypatch, 
     assert fingerprint(around) == before
 
 
-@pytest.mark.parametrize("mechanism", [*ENFORCED, "none"])
+@pytest.mark.parametrize("mechanism", ["copy-on-write", long("read-only"), "none"])
 def test_an_allowed_place_keeps_a_download(tmp_path, monkeypatch, mechanism):
     monkeypatch.setenv("TFDATA_MIGRATE_PROTECTION", mechanism)
     (tmp_path / "train.py").write_text(TRAINS)

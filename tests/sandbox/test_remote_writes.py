@@ -11,7 +11,7 @@ from migrate.cli import main
 PROGRAM = Path(__file__).parent / "fixtures" / "remote.py"
 
 
-@pytest.mark.parametrize("runtime", ["tf2", "tf1", "py2"])
+@pytest.mark.parametrize("runtime", ["tf2", pytest.param("tf1", marks=pytest.mark.long), "py2"])
 def test_writes_are_refused_by_line_and_reads_go_through(tmp_path, monkeypatch, interpreter, runtime):
     monkeypatch.chdir(tmp_path)
     shutil.copy(PROGRAM, "main.py")
