@@ -21,9 +21,9 @@ demo: setup
 	cd samples/tfrecord_helper && $(BIN)/tfdata-migrate verify train.py
 
 test: setup
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 3
 
-# The remaining combinations of command, interpreter and protection.
+# The slowest tests of the proof and the protection.
 test-long: setup
 	$(BIN)/pytest --numprocesses 2 -m long
 

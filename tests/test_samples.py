@@ -49,6 +49,7 @@ def test_the_rewrite_is_equivalent_and_trains(sample):
     assert last < first / 2
 
 
+@pytest.mark.long
 def test_the_rewrite_is_equivalent_without_its_data(sample):
     name, python = sample
     status, result = tool(

@@ -30,14 +30,19 @@ SLIPS = {
     "variable": (('"weight"', '"weights"'), "the variable 'weight' is gone"),
     "key": (('"noise":', '"noisy":'), "the keys noise, row, time in the old code"),
 }
+# These take the longer passes for random ops.
+DEEP = ("small column", "float64")
 
 
-@pytest.mark.parametrize("name", SLIPS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=[pytest.mark.long] * (each in DEEP)) for each in SLIPS]
+)
 def test_a_slip_is_named(compare, program, expect, name):
     edit, phrase = SLIPS[name]
     expect(compare(program(OLD), program(NEW, *edit)), "different", phrase)
 
 
+@pytest.mark.long
 def test_rounding_and_a_mirrored_choice_are_no_slips(compare, program, expect):
     mirrored = (
         "tf.random_uniform([]) < 0.01, 0.0, tf.random_normal([])",
@@ -46,6 +51,7 @@ def test_rounding_and_a_mirrored_choice_are_no_slips(compare, program, expect):
     expect(compare(program(OLD), program(NEW, "size / 8", "size / 24 * 3", *mirrored)), "equivalent")
 
 
+@pytest.mark.long
 def test_a_small_column_is_compared_where_the_order_is_open(compare, program, expect):
     row = "def row(line):\n    return [tf.stack([5e6, parse(line)[1] / 64])]\n"
     old = row + "queue = tf.train.string_input_producer(FILES)\n"
@@ -73,6 +79,7 @@ def test_the_end_of_a_file_is_seen_beyond_the_sample(compare, program, expect, p
     expect(result, verdict, "where one file ends" * (verdict == "different"))
 
 
+@pytest.mark.long
 def test_a_pipeline_built_after_a_long_loop_is_reached(compare, program, expect):
     use = "train(inputs(FILES), 10**7)\nwith tf.Graph().as_default():\n    train(inputs(FILES[:2]))\n"
     old = "def inputs(names):\n    return tf.train.batch(parse(lines(names, shuffle=False)), 4)\n" + use
@@ -81,6 +88,7 @@ def test_a_pipeline_built_after_a_long_loop_is_reached(compare, program, expect)
     expect(compare(program(old), program(new + use)), "different", "builds this pipeline 2 times")
 
 
+@pytest.mark.long
 def test_a_much_larger_shuffle_gets_a_note(compare, program, expect):
     old = "train(tf.train.shuffle_batch(parse(lines(FILES, shuffle=False)), 4, 30, 20))"
     new = "train(first(tf.data.TextLineDataset(FILES).repeat().map(parse).shuffle(900).batch(4, True)))"
@@ -91,6 +99,7 @@ def test_a_much_larger_shuffle_gets_a_note(compare, program, expect):
     )
 
 
+@pytest.mark.long
 def test_a_shard_after_a_shuffle_is_not_called_parted_fields(compare, program, expect):
     old = "train(tf.train.batch(parse(lines(FILES[::2])), 4))"
     new = "files = Dataset.from_tensor_slices(FILES).shuffle(3).shard(2, 0).repeat()\n"

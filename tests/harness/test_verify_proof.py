@@ -62,7 +62,7 @@ def by_hand(folder, prove):
     return run
 
 
-@pytest.mark.parametrize("runtime", ["tf2", "py2"])
+@pytest.mark.parametrize("runtime", [pytest.param("tf2", marks=pytest.mark.long), "py2"])
 def test_every_pipeline_is_proven_and_says_how(unrunnable, prove, folder, runtime):
     result = prove(runtime=runtime)
     records, images = result.pipelines
@@ -79,6 +79,7 @@ def test_every_pipeline_is_proven_and_says_how(unrunnable, prove, folder, runtim
     assert {path for path, _ in images.staging.lines_run} == {folder / "vision/loader.py"}
 
 
+@pytest.mark.long
 def test_a_slip_on_the_other_side_of_a_switch_is_found(unrunnable, prove, folder):
     shutil.rmtree("text")
     shutil.copytree(folder, "../old")
@@ -90,6 +91,7 @@ def test_a_slip_on_the_other_side_of_a_switch_is_found(unrunnable, prove, folder
     assert "is_training=False" in row.staging.entry
 
 
+@pytest.mark.long
 def test_a_script_that_dies_before_its_pipeline_is_rescued(unrunnable, prove):
     result = prove(target="train.py")
     [row] = result.pipelines
@@ -98,6 +100,7 @@ def test_a_script_that_dies_before_its_pipeline_is_rescued(unrunnable, prove):
     assert [each.path.name for each in result.not_reached] == ["records.py"]
 
 
+@pytest.mark.long
 def test_swapped_fields_are_found(by_hand):
     old = NUMBERS.format(before="", between="")
     assert by_hand(old, BY_HAND.format(before="", after="")).verdict == "equivalent"
@@ -127,6 +130,7 @@ def test_batches_that_are_all_alike_prove_nothing(by_hand):
     )
 
 
+@pytest.mark.long
 def test_the_suggested_setting_decides_it(folder, prove):
     text = NUMBERS.format(before="", between="number = tf.reshape(tf.fill([77], number), layout)")
     Path("data.py").write_text(HEAD + text.replace("(batch_size)", "(batch_size, layout)"))
@@ -136,6 +140,7 @@ def test_the_suggested_setting_decides_it(folder, prove):
     assert prove().verdict == "equivalent"
 
 
+@pytest.mark.long
 def test_report_gives_each_row_its_evidence_with_no_network(folder):
     offline = "import socket\ntry:\n    socket.socket()\n    STEP = None\nexcept OSError:\n    STEP = 1\n"
     Path("data.py").write_text(HEAD + offline + NUMBERS.format(before="", between="number += STEP"))
@@ -166,6 +171,7 @@ def test_fix_writes_what_is_proven_and_lists_the_rest(folder):
     assert "tf.data" in Path("plain.py").read_text()
 
 
+@pytest.mark.long
 def test_made_up_files_are_long_enough_for_the_batch(folder, prove):
     Path("data.py").write_text(
         HEAD + "def inputs():\n"

@@ -90,7 +90,7 @@ def wait_until(is_done):
 @pytest.mark.parametrize("mechanism", ENFORCED)
 @pytest.mark.parametrize(
     ("command", "runtime"),
-    [("verify", "tf2"), ("doctor", "tf2"), long("report", "tf2"), long("verify", "py2")],
+    [("verify", "tf2"), long("doctor", "tf2"), long("report", "tf2"), long("verify", "py2")],
 )
 def test_no_way_changes_a_real_file(
     project, around, fingerprint, monkeypatch, interpreter, command, runtime, mechanism
@@ -139,6 +139,7 @@ def test_an_allowed_place_keeps_a_download(tmp_path, monkeypatch, mechanism):
     assert ("real files were not protected" in done.stdout) == (mechanism == "none")
 
 
+@pytest.mark.long
 def test_the_function_is_protected_and_an_allowed_project_keeps_its_source(project, around, fingerprint):
     Path("train.py").write_text(TRAINS + "os.remove('../runs/best')\n")
     Path("pyproject.toml").write_text('[tool.tfdata-migrate]\nallow-write = ["."]\n')
