@@ -63,11 +63,13 @@ def _judge(request: Request, runs: Runs) -> Verification:
     if request.target is None:
         return Prover(request, request.pipelines, runs).prove_all(runs.announce)
     old = runs.run("old", deep=False)
-    if not request.synthetic and later_calls(old, request):
+    later = later_calls(old, request)
+    if later and not request.synthetic:
         runs.coast = True
         old = runs.run("old", deep=False)
+        later = later_calls(old, request)
     result, _ = compare(request, runs, old)
-    result = replace(result, not_reached=tuple(dict.fromkeys(result.not_reached + later_calls(old, request))))
+    result = replace(result, not_reached=tuple(dict.fromkeys(result.not_reached + later)))
     script = request.target.script
     if request.synthetic and script and old.outcome == "crashed" and not old.taps:
         rescued = Prover(request, request.pipelines, runs).rescue((request.cwd / script).resolve())

@@ -97,7 +97,7 @@ class Prover:
         for entry in entries:
             guesses = Guesses(entry, self._old, self._request.values)
             search = Search(claim, entry, guesses, self._runs, self._fixed, deadline)
-            attempt = search.run({})
+            attempt = search.run()
             trial = self._undecided(search, attempt) if attempt.problem else self._judged(search, attempt)
             if trial.row.verdict != "undecided":
                 return self._with_variants(search, attempt, trial)

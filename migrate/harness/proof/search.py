@@ -53,17 +53,17 @@ class Search:
     _skipped: list[str] = field(default_factory=list)
     _stop: str | None = None
 
-    def run(self, start: Choices) -> Attempt:
+    def run(self) -> Attempt:
         """The attempt that worked, and so was the last, or else the one that got furthest."""
-        best = self.attempt(start)
-        tried, vain = [dict(start)], 0
+        best = self.attempt({})
+        tried, vain = [best.choices], 0
         while (
             best.problem
             and len(tried) < MOST_TRIES
             and vain < MOST_IN_VAIN
             and time.monotonic() < self.deadline
         ):
-            trial = next((each for each in self._variations(best, start) if each not in tried), None)
+            trial = next((each for each in self._variations(best) if each not in tried), None)
             if trial is None or _HOPELESS.search(best.problem):
                 break
             tried.append(trial)
@@ -161,13 +161,13 @@ class Search:
                 found += [name for each in ast.walk(node.test) if (name := name_of(each))]
         return found
 
-    def _variations(self, attempt: Attempt, start: Choices) -> Iterator[dict[str, int]]:
+    def _variations(self, attempt: Attempt) -> Iterator[dict[str, int]]:
         """Deeper into the candidates of likely names than into those of others."""
         steps = [
             (rank + 1.5 * index, name, index)
             for rank, name in enumerate(self.suspects(attempt))
             for index in range(len(self.guesses.candidates(name)))
-            if index != attempt.choices.get(name, 0) and name not in start
+            if index != attempt.choices.get(name, 0)
         ]
         return ({**attempt.choices, name: index} for _, name, index in sorted(steps))
 

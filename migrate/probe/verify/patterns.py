@@ -7,7 +7,8 @@ import re
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from tensorflow.python.lib.io import file_io
+
+from ..patching import FILE_IO
 
 MYPY = False
 if MYPY:
@@ -41,9 +42,7 @@ def _instance(pattern, number):
 def answer_globs():
     # type: () -> None
     """From now on, `glob.glob` and `gfile.Glob` give made-up names for a pattern that matches nothing."""
-    # The binding that every spelling of `gfile.Glob` ends in moved in TensorFlow 2.
-    binding = file_io._pywrap_file_io if hasattr(file_io, "_pywrap_file_io") else file_io.pywrap_tensorflow
-    python_glob, tensorflow_glob = glob.glob, binding.GetMatchingFiles
+    python_glob, tensorflow_glob = glob.glob, FILE_IO.GetMatchingFiles
 
     def made_up(pattern):
         # type: (Any) -> list[Any]
@@ -63,4 +62,4 @@ def answer_globs():
             return made_up(pattern)
 
     glob.glob = patched_python_glob
-    binding.GetMatchingFiles = patched_tensorflow_glob
+    FILE_IO.GetMatchingFiles = patched_tensorflow_glob
