@@ -77,14 +77,15 @@ def test_a_program_sees_its_changes_and_nobody_else_does(tmp_path, fingerprint, 
     before = fingerprint(top)
     result = sandboxed(project, command)
     assert fingerprint(top) == before
-    (tmp_path / "tmp").mkdir()
-    really = subprocess.run(
-        ["bash", "-c", f"exec 2>&1\n{command}"],
-        cwd=project,
-        env={**os.environ, "TMPDIR": str(tmp_path / "tmp")},
-        capture_output=True,
-        text=True,
-    )
+    # Under pytest's own folders, a socket's path would be too long.
+    with tempfile.TemporaryDirectory() as temporary:
+        really = subprocess.run(
+            ["bash", "-c", f"exec 2>&1\n{command}"],
+            cwd=project,
+            env={**os.environ, "TMPDIR": temporary},
+            capture_output=True,
+            text=True,
+        )
     assert (result["mechanism"], result["output"]) == ("copy-on-write", really.stdout)
 
 
