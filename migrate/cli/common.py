@@ -37,6 +37,7 @@ selection_options = together(
     click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out files, as .gitignore would."),
     click.option("--strict", is_flag=True, help="Decline pipelines whose rewrite lists a change."),
     click.option("--vectorize", is_flag=True, help="Batch first, where that gives the same batches."),
+    click.option("--tf2", is_flag=True, help="Return datasets, in code that runs on TensorFlow 2 too."),
 )
 allow_write_option = click.option(
     "--allow-write",
@@ -74,6 +75,7 @@ class Selection:
     exclude: tuple[str, ...] = ()
     strict: bool = False
     vectorize: bool = False
+    tf2: bool = False
 
     def project(self) -> "Project":
         from migrate.project import Project
@@ -86,6 +88,7 @@ class Selection:
             exclude=project.settings.exclude + self.exclude,
             strict=project.settings.strict or self.strict,
             vectorize=project.settings.vectorize or self.vectorize,
+            tf2=project.settings.tf2 or self.tf2,
         )
         return replace(project, settings=settings)
 
@@ -100,7 +103,8 @@ class Selection:
     @property
     def fix_options(self) -> tuple[str, ...]:
         excluded = (word for pattern in self.exclude for word in ("--exclude", pattern))
-        return (*["--strict"] * self.strict, *["--vectorize"] * self.vectorize, *excluded)
+        flags = {"--strict": self.strict, "--vectorize": self.vectorize, "--tf2": self.tf2}
+        return (*(flag for flag, is_set in flags.items() if is_set), *excluded)
 
 
 def _rules(given: tuple[str, ...]) -> tuple[str, ...]:

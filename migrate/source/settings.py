@@ -34,6 +34,7 @@ class Settings:
     exclude: tuple[str, ...] = ()
     strict: bool = False
     vectorize: bool = False
+    tf2: bool = False
     # A file, from the project's root.
     baseline: str | None = None
     # Where what a verified program writes is kept: paths from the project's root, or remote prefixes.
@@ -81,6 +82,7 @@ _SETTINGS: dict[str, _Kind] = {
     "exclude": _TEXTS,
     "strict": _FLAG,
     "vectorize": _FLAG,
+    "tf2": _FLAG,
     "baseline": _TEXT,
     "synthetic": _FLAG,
     "python": _TEXT,
