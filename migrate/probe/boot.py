@@ -1,5 +1,6 @@
 """Starts a probe in an interpreter where this tool is not installed. The argument names its package."""
 
+import gc
 import importlib
 import os
 import sys
@@ -14,6 +15,8 @@ if __name__ == "__main__":
     # Standard output carries the replies, so nothing else may write to it.
     replies = os.dup(1)
     os.dup2(2, 1)
+    # What the imports make is no garbage, and collecting would take a quarter of their time.
+    gc.disable()
     # If this fails, the parent reads why on standard error.
     importlib.import_module("tensorflow.compat.v1")
     # An empty stand-in, since the real package above the probes needs Python 3.

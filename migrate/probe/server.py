@@ -5,6 +5,7 @@ A request is a line that holds the path of a job file. The reply is a line that 
 
 from __future__ import absolute_import
 
+import gc
 import importlib
 import inspect
 import json
@@ -29,6 +30,7 @@ def serve(replies, run):
         if child == 0:
             try:
                 os.close(replies)
+                _resume_collecting()
                 _redirect(os.path.join(job["folder"], "output.txt"))
                 run(job)
             except BaseException:
@@ -51,6 +53,15 @@ def _preload(modules):
     realpath, os.path.realpath = os.path.realpath, os.path.abspath  # type: ignore[assignment]
     inspect.getmodule(_preload.__code__, "<none>")
     os.path.realpath = realpath
+
+
+def _resume_collecting():
+    # type: () -> None
+    """A collection that walks TensorFlow's objects would copy every page that the fork shares."""
+    if hasattr(gc, "freeze"):
+        gc.freeze()
+    gc.set_threshold(50000, 20, 100)
+    gc.enable()
 
 
 def _wait(child):
