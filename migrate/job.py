@@ -14,7 +14,7 @@ from migrate.analysis.facts.legacy_calls import LEGACY_WORDS
 from migrate.model.declined import REPORT_IT, Declined
 from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration, Note, Place
 from migrate.model.pipeline import Cluster
-from migrate.rules.faults import faults, finding
+from migrate.rules.faults import faults, faults_in_files, finding
 from migrate.rules.script import Fault
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
@@ -75,6 +75,11 @@ class Job:
 
             migration = plan(origins, wanted, self.may_edit, settings, notice)
         unreadable = [note for path, note in program.unreadable.items() if self.may_edit(path)]
+        try:
+            # Last, so that a file which is parsed only for this is not reported as unreadable.
+            found += faults_in_files(origins, chosen)
+        except Exception as error:
+            stopped += _stopped("the search for faults", error, sorted(chosen)[:1])
         more = [finding(each, migration.findings) for each in found if is_wanted(each.rule, [each.node])]
         return replace(
             migration,

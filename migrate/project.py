@@ -14,6 +14,9 @@ from migrate.semantic.program import Program
 from migrate.source import files
 from migrate.source.settings import Settings, read_settings
 
+# Some rules are about tf.data, for the slips of a migration by hand. PyTorch has datasets too.
+_INPUT_WORDS = rf"{LEGACY_WORDS}|\.data(?<!utils\.data)(?:\.\w*Dataset|\.experimental|\s+import\b.*Dataset)"
+
 
 @dataclass(frozen=True)
 class Project:
@@ -40,7 +43,7 @@ class Project:
             if any(path.parts[: n + 1] in tops for n in range(len(path.parts))) and self.includes(path)
         }
         migration = Migration((), ())
-        if legacy := program.matching(LEGACY_WORDS, chosen - program.unopened.keys()):
+        if legacy := program.matching(_INPUT_WORDS, chosen - program.unopened.keys()):
             from migrate import job, workers
 
             groups = program.imports.groups(legacy)
@@ -111,7 +114,7 @@ class Workspace:
         if (
             path not in program.code
             or not project.includes(path)
-            or not program.matching(LEGACY_WORDS, [path])
+            or not program.matching(_INPUT_WORDS, [path])
         ):
             return Migration((), ())
         from migrate import job, workers
@@ -126,8 +129,8 @@ class Workspace:
 
 
 def may_be_legacy(text: str) -> bool:
-    """A quick search that misses no legacy call."""
-    return bool(re.search(LEGACY_WORDS, text))
+    """A quick search that misses no legacy call, and no file that makes a dataset."""
+    return bool(re.search(_INPUT_WORDS, text))
 
 
 def _may_edit(is_chosen: Callable[[Path], bool], path: Path) -> bool:

@@ -16,6 +16,10 @@ CHECK_RULES = (
     "eager-mode",
     "variable-from-queue",
     "placeholder-upstream",
+    "batch-outside-cond",
+    "crossed-sources",
+    "closed-queue-reused",
+    "dataset-result-unused",
 )
 DOCTOR_RULES = (
     "no-files",

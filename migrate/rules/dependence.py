@@ -20,14 +20,14 @@ class Dependence:
 
     def stages(self, node: ast.expr) -> Found:
         """The batchers, slice producers, reads and dequeues that evaluating the node takes from."""
-        return self._on("stages", node, self._is_stage)
+        return self._on("stages", node, self.is_stage)
 
     def placeholders(self, node: ast.expr) -> Found:
         return self._on(
             "placeholders", node, lambda call: self.origins.external(call.func) == "tf.placeholder"
         )
 
-    def _is_stage(self, call: ast.Call) -> bool:
+    def is_stage(self, call: ast.Call) -> bool:
         if name := legacy_calls.api_name(self.origins, call.func):
             return APIS[name].kind in (Kind.BATCHER, Kind.SOURCE) and not APIS[name].traits & Trait.UNQUEUED
         return Effect.STREAM in effects_of_call(self.origins, call)
@@ -37,7 +37,7 @@ class Dependence:
             computed = computation(value)
             if isinstance(computed, ast.Call) and is_wanted(computed):
                 return frozenset([computed])
-            if computed is None or (isinstance(computed, ast.Call) and self._hides_inputs(computed)):
+            if computed is None or (isinstance(computed, ast.Call) and self.hides_inputs(computed)):
                 return _NOTHING
             return _NOTHING.union(
                 *(self._on(what, each, is_wanted) for each in operands(self.origins, computed))
@@ -55,12 +55,12 @@ class Dependence:
 
         return self.origins.once((what, node), find)
 
-    def _hides_inputs(self, call: ast.Call) -> bool:
+    def hides_inputs(self, call: ast.Call) -> bool:
         name = self.origins.external(call.func)
-        is_other_code = bool(name) and not name.startswith(("tf.", "tf_slim.", "builtins."))
+        is_other_code = bool(name) and not name.startswith(("tf.", "tf_slim.", "keras.", "builtins."))
         if is_other_code or name.endswith(
             (".Variable", ".get_variable", "cond", "case", "placeholder_with_default")
         ):
             return True
         # The shape of a batch is often folded into a constant.
-        return name in ("tf.shape", "tf.size") or is_static(self.origins, call) or self._is_stage(call)
+        return name in ("tf.shape", "tf.size") or is_static(self.origins, call) or self.is_stage(call)

@@ -1,7 +1,7 @@
 """Runs the rules over each script that can reach a pipeline."""
 
 import pkgutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from migrate.rules.script import Fault, Script
 from migrate.rules.timeline import Timelines
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
+from migrate.semantic.tree import Index
 
 _MODULES = [import_module(f"{checks.__name__}.{each.name}") for each in pkgutil.iter_modules(checks.__path__)]
 _ON_CALLS: list[Callable[[Origins, LegacyCall], Iterator[Fault]]] = [
@@ -20,6 +21,9 @@ _ON_CALLS: list[Callable[[Origins, LegacyCall], Iterator[Fault]]] = [
 ]
 _ON_SCRIPTS: list[Callable[[Script], Iterator[Fault]]] = [
     each.check_script for each in _MODULES if hasattr(each, "check_script")
+]
+_ON_MODULES: list[tuple[str, Callable[[Origins, Index], Iterator[Fault]]]] = [
+    (each.WORDS, each.check_module) for each in _MODULES if hasattr(each, "check_module")
 ]
 
 
@@ -31,6 +35,17 @@ def faults(origins: Origins, clusters: Sequence[Cluster]) -> list[Fault]:
         script = Script(origins, timelines.of(path), origins.program.imports.loaded_by(path), clusters)
         found += [each for check in _ON_SCRIPTS for each in check(script)]
     return list({(each.rule, each.node): each for each in reversed(found)}.values())
+
+
+def faults_in_files(origins: Origins, paths: Collection[Path]) -> list[Fault]:
+    """Those that need no legacy call, and so can outlast a migration."""
+    program = origins.program
+    return [
+        each
+        for words, check in _ON_MODULES
+        for module in filter(None, map(program.module, program.matching(words, paths)))
+        for each in check(origins, module)
+    ]
 
 
 def _scripts(origins: Origins, legacy: set[Path]) -> Iterator[Path]:

@@ -10,6 +10,7 @@ from migrate.analysis.facts import legacy_calls
 from migrate.analysis.facts.captures import computation, operands
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Cluster
+from migrate.rules import keras
 from migrate.rules.dependence import Dependence
 from migrate.rules.timeline import Event, EventKind
 from migrate.semantic import arguments, scopes, tree
@@ -82,8 +83,20 @@ class Script:
 
     def _plain(self, node: ast.expr) -> Values:
         opened = {each.call for each in self.doing(EventKind.SESSION)}
-        found = frozenset(each for each in self.origins.of(node) if not isinstance(each, ast.Constant))
-        return found if found <= opened else frozenset()
+        found = frozenset(
+            each
+            for each in self.origins.of(_as_yielded(self.origins, node))
+            if not isinstance(each, ast.Constant)
+        )
+        if not found <= opened:
+            return frozenset()
+        # Keras hands out one session, and that may be any of the others.
+        return frozenset(opened) if found & self._keras_sessions else found
+
+    @cached_property
+    def _keras_sessions(self) -> Values:
+        calls = [each.call for each in self.doing(EventKind.SESSION)]
+        return frozenset(each for each in calls if self.origins.external(each.func).endswith("get_session"))
 
     def _default_session(self, event: Event) -> Values:
         for block in reversed(event.around()):
@@ -111,9 +124,9 @@ class Script:
         return [] if not self.doing(EventKind.BUILD) else list(self._fetches())
 
     def _fetches(self) -> Iterator[Fetch]:
-        for event in self.doing(EventKind.FETCH):
-            session, fetched = self.session_of(event), self.fetched_by(event)
-            if session and fetched and not event.is_callback and self._feeds_only_placeholders(event):
+        for event in self.doing(EventKind.FETCH, EventKind.FIT):
+            session, fetched = self._of_keras(event) if event.kind is EventKind.FIT else self._of_run(event)
+            if session and fetched and not event.is_callback:
                 makers = self.makers(fetched)
                 builds = [
                     each
@@ -122,6 +135,21 @@ class Script:
                 ]
                 if builds:
                     yield Fetch(event, fetched, session, tuple(builds))
+
+    def _of_run(self, event: Event) -> tuple[Values, ast.expr | None]:
+        session = self.session_of(event)
+        return session, self.fetched_by(event) if session and self._feeds_only_placeholders(event) else None
+
+    def _of_keras(self, event: Event) -> tuple[Values, ast.expr | None]:
+        """The model stands for the session that Keras opens by itself."""
+        session = (
+            keras.model_of(self.origins, event.call) | self._keras_sessions | self._default_session(event)
+        )
+        if self.mentions("set_session"):
+            session |= {each.call for each in self.doing(EventKind.SESSION)}
+        if self.mentions(r"Callback\b") and self.mentions("start_queue_runners"):
+            return session, None  # A callback may start them.
+        return session, next(filter(self.makers, keras.inputs_of(self.origins, event.call)), None)
 
     def run_by(self, event: Event) -> list[ast.Call]:
         """The ops that a fetch names, directly or in lists and groups."""
@@ -199,6 +227,21 @@ class Script:
 
 
 _HARMLESS = ("save", "restore", "eval", "run", "print", "set_session", "load")
+
+
+def _as_yielded(origins: Origins, node: ast.expr) -> ast.expr:
+    """For the `sess` of `with running() as sess`, what the project's context manager yields."""
+    bindings = list(scopes.bindings_of(node)) if isinstance(node, ast.Name) else []
+    item = (
+        tree.parent(bindings[0].node)
+        if len(bindings) == 1 and isinstance(bindings[0].node, ast.Name)
+        else None
+    )
+    if not isinstance(item, ast.withitem) or not isinstance(item.context_expr, ast.Call):
+        return node
+    managers = [each.function for each in origins.calls.callees(item.context_expr)]
+    given = [each.value for f in managers for each in tree.walk_scope(f) if isinstance(each, ast.Yield)]
+    return given[0] if len(given) == 1 and given[0] else node
 
 
 def _values_read_by(node: ast.expr) -> list[ast.expr]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from migrate.analysis.facts import legacy_calls
 from migrate.analysis.facts.effects import may_be_function
 from migrate.model.legacy import APIS, Kind
+from migrate.rules import keras
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function
@@ -26,7 +27,10 @@ class EventKind(Enum):
     # A managed session, which initializes and starts everything itself.
     MANAGE = auto()
     START = auto()
+    STOP = auto()
     FETCH = auto()
+    # Keras runs a model.
+    FIT = auto()
     LOCAL_INITIALIZER = auto()
     VARIABLE = auto()
     NEW_GRAPH = auto()
@@ -127,7 +131,11 @@ class Timelines:
                 for node in tree.walk_scope(each, guards)
                 if isinstance(node, (ast.Call, ast.Import, ast.ImportFrom))
             ]
-            found = [event for node in sorted(acting, key=tree.end) for event in self._at(node)]
+            found = [
+                replace(event, is_callback=True) if _is_in_a_lambda(node) else event
+                for node in sorted(acting, key=tree.end)
+                for event in self._at(node)
+            ]
             if len(found) > _MOST_EVENTS:
                 raise _TooLong
             self._events[scope, is_main] = found
@@ -149,8 +157,14 @@ class Timelines:
             return EventKind.START
         if (api := legacy_calls.api_name(self.origins, call.func)) and APIS[api].kind is not Kind.READER:
             return EventKind.BUILD
+        if name.endswith("backend.get_session"):
+            return EventKind.SESSION
         if name.startswith(("tf.", "tf_slim.")):
             return _by_name(name)
+        if last == "request_stop" and isinstance(call.func, ast.Attribute):
+            return EventKind.STOP
+        if keras.runs_a_model(self.origins, call):
+            return EventKind.FIT
         is_method = isinstance(call.func, ast.Attribute) and not name and last in ("run", "eval")
         return (
             EventKind.FETCH
@@ -184,6 +198,10 @@ class Timelines:
 @cache
 def _by_name(name: str) -> EventKind | None:
     return next((kind for key, kind in _BY_NAME.items() if re.search(rf"\.({key})$", name)), None)
+
+
+def _is_in_a_lambda(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Lambda) for each in tree.lineage(node))
 
 
 def _is_main_guard(statement: ast.stmt) -> bool:

@@ -34,6 +34,8 @@ QUEUE = "tf.compat.v1.train.string_input_producer(['a']).dequeue()"
         (f"tf.compat.v1.disable_eager_execution()\n{QUEUE}", False),
         (f"with tf.Graph().as_default():\n    {QUEUE}", False),
         (f"def input_fn():\n    return {QUEUE}\nlab.estimator.train(input_fn)", False),
+        (f"def input_fn(n):\n    return {QUEUE}\nlab.estimator.train(lambda: input_fn(2))", False),
+        (f"spec = tf.estimator.TrainSpec(input_fn=lambda: {QUEUE})", False),
         (f"{QUEUE}\ntf.Session()", False),
         (f"tf.enable_eager_execution()\n{QUEUE.replace('compat.v1.', '')}", True),
     ],

@@ -13,7 +13,7 @@ CHECKS = {path.name: ast.parse(path.read_text("utf-8")) for path in FOLDER.glob(
 def test_each_module_of_checks_has_an_entry():
     for name, module in CHECKS.items():
         functions = {each.name for each in module.body if isinstance(each, ast.FunctionDef)}
-        assert functions & {"check_script", "check_call"}, name
+        assert functions & {"check_script", "check_call", "check_module"}, name
 
 
 def test_the_checks_give_exactly_the_listed_rules():

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.model.legacy import Kind
 from migrate.rules.script import Fault, Fetch, Script
+from migrate.rules.sites import Chain, as_passed
 from migrate.rules.timeline import Event, EventKind
-from migrate.semantic import scopes, tree
+from migrate.semantic import tree
 
 
 def check_script(script: Script) -> Iterator[Fault]:
@@ -38,29 +39,21 @@ def _cause(script: Script, build: Event) -> str:
     if call.kind is Kind.FILES:
         return call.name
     epochs = call.get("num_epochs")
-    is_number = epochs and structures_of(script.origins, _as_passed(script, epochs, build)) == {
+    is_number = epochs and structures_of(script.origins, as_passed(epochs, _chain(script, build))) == {
         Structure.INTEGER
     }
     return "num_epochs" if is_number else ""
 
 
-def _as_passed(script: Script, node: ast.expr, build: Event) -> ast.expr:
-    """A parameter, as this very chain of calls gives it."""
-    for call in reversed(build.path[:-1]):
-        bindings = list(scopes.bindings_of(node)) if isinstance(node, ast.Name) else []
-        if (
-            len(bindings) != 1
-            or not isinstance(parameter := bindings[0].node, ast.arg)
-            or not isinstance(call, ast.Call)
-        ):
-            break
-        owners = [
-            each for each in script.origins.calls.callees(call) if tree.contains(each.function, parameter)
-        ]
-        if not owners or not (given := owners[0].argument(call, parameter) or owners[0].default(parameter)):
-            break
-        node = given
-    return node
+def _chain(script: Script, build: Event) -> Chain:
+    steps = zip(build.path, build.path[1:], strict=False)
+    return tuple(
+        (call, callee)
+        for call, inner in steps
+        if isinstance(call, ast.Call)
+        for callee in script.origins.calls.callees(call)
+        if tree.contains(callee.function, inner)
+    )
 
 
 def _is_initialized(script: Script, build: Event, start: Event, fetch: Fetch) -> bool:

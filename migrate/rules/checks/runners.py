@@ -31,11 +31,12 @@ def _never(script: Script, fetch: Fetch, starts: list[Event]) -> Fault | None:
     related += [
         (each.call, "this is for another session") for each in script.doing(EventKind.START)[:1] if not starts
     ]
+    session = "tf.keras.backend.get_session()" if fetch.event.kind is EventKind.FIT else "sess"
     return Fault(
         "runners-never-started",
         fetch.event.call,
         "this waits for ever: start_queue_runners has not been called for its session",
-        "Call tf.train.start_queue_runners(sess) above this line, after the pipeline is built.",
+        f"Call tf.train.start_queue_runners({session}) above this line, after the pipeline is built.",
         build.call,
         tuple(related),
     )

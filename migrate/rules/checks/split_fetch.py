@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from migrate.rules.script import Fault, Fetch, Script
-from migrate.rules.timeline import Event
+from migrate.rules.timeline import Event, EventKind
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.values import Part
 
@@ -13,7 +13,8 @@ _ABOUT_THE_ARRAY = ("shape", "dtype", "size", "ndim")
 
 
 def check_script(script: Script) -> Iterator[Fault]:
-    for one, other in combinations(script.fetches, 2):
+    runs = [each for each in script.fetches if each.event.kind is EventKind.FETCH]
+    for one, other in combinations(runs, 2):
         if _take_from_one_queue(script, one, other) and (meeting := _meeting(script, one, other)):
             first, second = tree.brief(one.fetched), tree.brief(other.fetched)
             together = ", ".join(

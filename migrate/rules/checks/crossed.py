@@ -1,0 +1,157 @@
+"""crossed-sources: the parts of an example travel apart, and nothing keeps them in step."""
+
+import ast
+import re
+from collections.abc import Iterator
+from itertools import combinations, product
+
+from migrate.analysis.facts import legacy_calls, structures
+from migrate.model.legacy import APIS, Kind, LegacyCall, Trait
+from migrate.rules.dependence import Dependence
+from migrate.rules.script import Fault
+from migrate.rules.sites import Site, Sites, as_passed
+from migrate.semantic import arguments, tree
+from migrate.semantic.origins import Origins
+
+# Independent sources may be meant, as for unpaired images. A label always belongs to one example.
+_LABEL = re.compile(r"(?i)label|mask|annot|ground_?truth|(?<![a-z])(gt|lbl)s?(?![a-z])")
+_ONE_PRODUCER = "Give both lists to one slice_input_producer, and read the files with tf.read_file."
+
+
+def check_call(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
+    if call.kind is Kind.BATCHER and not arguments.unpacks(call.node):
+        batcher = _Batcher(origins, call)
+        yield from batcher.crossed_within() or batcher.crossed_with_another()
+
+
+class _Batcher:
+    def __init__(self, origins: Origins, call: LegacyCall) -> None:
+        self.origins, self.call, self.dependence = origins, call, Dependence(origins)
+        self._stages = Sites(self.dependence, self.dependence.is_stage)
+        self.fields, self.is_threaded = self._fields(call), self._is_threaded(call)
+
+    def crossed_within(self) -> list[Fault]:
+        sources = [(each, self._producers(each)) for each in self.fields] if self.fields[1:] else []
+        for (one, firsts), (other, seconds) in combinations(sources, 2):
+            for first, second in product(firsts, seconds):
+                if first in seconds or second in firsts or first.excludes(second):
+                    continue
+                names = f"{tree.brief(one)} and {tree.brief(other)} come from two producers"
+                related = tuple((each.path[0], "this has an order of its own") for each in (first, second))
+                orders = {self._order(first), self._order(second)}
+                if len(orders) == 1 and orders.isdisjoint(["random", "unknown"]):
+                    if self.is_threaded:
+                        threads = "the threads of the join" if self.call.has(Trait.JOINS) else "its threads"
+                        why = f"{names}, and with num_threads above 1 {threads} cross the pairs"
+                        return [self._fault(why, f"{_ONE_PRODUCER} Or use one thread.", related, "")]
+                elif "unknown" not in orders and _is_label(one) != _is_label(other):
+                    why = f"{names} that shuffle apart, so the pairs are crossed whatever num_threads is"
+                    return [self._fault(why, _ONE_PRODUCER, related, "two datasets would shuffle apart too")]
+        return []
+
+    def crossed_with_another(self) -> list[Fault]:
+        """Labels in a batcher of their own."""
+        if not self.fields or not all(map(_is_label, self.fields)):
+            return []
+        taken = {site for each in self.fields for site in self._stages.of(each)}
+        for other in self._neighbours():
+            fields = self._fields(other)
+            if not taken or not fields or any(map(_is_label, fields)):
+                continue
+            if taken.intersection(site for each in fields for site in self._stages.of(each)):
+                cause = "each batcher takes examples of its own from their source, whatever num_threads is"
+            elif self.is_threaded or self._is_threaded(other):
+                cause = "with num_threads above 1 each batcher has an order of its own"
+            else:
+                continue
+            why = f"{tree.brief(self.fields[0])} and {tree.brief(fields[0])} are batched apart, and {cause}"
+            related = ((other.node, "the other batcher"),)
+            return [self._fault(why, "Pass both to one batcher.", related, "they would be batched apart too")]
+        return []
+
+    def _fault(self, why: str, help: str, related: tuple[tuple[ast.Call, str], ...], outlives: str) -> Fault:
+        return Fault("crossed-sources", self.call.node, why, help, self.call.node, related, outlives)
+
+    def _neighbours(self) -> Iterator[LegacyCall]:
+        for statement in tree.block_of(tree.statement_of(self.call.node)):
+            for node in tree.walk_scope(statement) if isinstance(statement, ast.Assign | ast.Return) else ():
+                if isinstance(node, ast.Call) and self._kind(node) is Kind.BATCHER:
+                    yield self._bound(node)
+
+    def _fields(self, call: LegacyCall) -> list[ast.expr]:
+        data = call.get("tensors") or next(iter(self._joined(call)), None)
+        if isinstance(data, ast.Dict):
+            return data.values
+        rows = structures.items(self.origins, data) if data else None
+        return rows[0] if rows and len(rows) == 1 else []
+
+    def _joined(self, call: LegacyCall) -> list[ast.expr]:
+        """A comprehension counts as two examples."""
+        given = call.get("tensors_list")
+        for value in self.origins.of(given) if given else ():
+            if isinstance(value, ast.ListComp):
+                return [value.elt] * 2
+            if isinstance(value, ast.BinOp) and isinstance(value.left, ast.List):
+                return value.left.elts * 2
+        return []
+
+    def _is_threaded(self, call: LegacyCall) -> bool:
+        if call.has(Trait.JOINS):
+            # Producers that each turn of a comprehension makes for itself are read by one thread.
+            made = [site for each in self._fields(call) for site in self._producers(each)]
+            return not any(tree.within(each.path[0], self._joined(call)) for each in made)
+        threads = call.get("num_threads")
+        return bool(threads) and any(map(self._is_several, self.origins.of(threads) if threads else ()))
+
+    def _is_several(self, value: object) -> bool:
+        if isinstance(value, ast.Call):
+            return tree.last_name(value.func) == "cpu_count"
+        if isinstance(value, ast.Constant):
+            return isinstance(value.value, int) and value.value > 1
+        return any(each > 1 for each in self._flag_defaults())
+
+    def _flag_defaults(self) -> Iterator[int]:
+        threads = self.call.get("num_threads")
+        name, program = tree.last_name(threads) if threads else "", self.origins.program
+        pattern = rf"""["'](?:--)?{name}["']\s*,(?:[^()]*?default\s*=)?\s*(\d+)""".encode()
+        for path in program.imports.related(tree.source_of(self.call.node).path) if name else ():
+            yield from map(int, re.findall(pattern, program.code[path]))
+
+    def _producers(self, field: ast.expr) -> list[Site]:
+        queues = Sites(self.dependence, lambda call: self._kind(call) is Kind.PRODUCER)
+        found = []
+        for site in self._stages.of(field):
+            if self._kind(site.call) is Kind.SOURCE:
+                found.append(site)
+            elif not self._kind(site.call) and isinstance(site.call.func, ast.Attribute):
+                is_read = "read" in site.call.func.attr
+                queue = arguments.argument(site.call, 0, "queue") if is_read else site.call.func.value
+                found += queues.of(queue, site.chain) if queue else []
+        return found
+
+    def _order(self, producer: Site) -> str:
+        """The same word for producers that give their items in the same order."""
+        call = self._bound(producer.call)
+        given = {name: as_passed(node, producer.chain) for name, node in call.arguments.items()}
+        if arguments.unpacks(call.node) or call.has(Trait.PROVIDES):
+            return "unknown"
+        shuffle = self._literal(given["shuffle"]) if "shuffle" in given else True
+        if not shuffle and shuffle is not None:
+            return "listed"
+        if "seed" in given and not tree.is_constant(given["seed"], None):
+            return f"seed {self._literal(given['seed']) or tree.text_of(given['seed'])}"
+        return "random" if shuffle else "unknown"
+
+    def _literal(self, node: ast.expr) -> object:
+        return getattr(structures.constant(self.origins, node), "value", None)
+
+    def _kind(self, call: ast.Call) -> Kind | None:
+        name = legacy_calls.api_name(self.origins, call.func)
+        return APIS[name].kind if name else None
+
+    def _bound(self, call: ast.Call) -> LegacyCall:
+        return legacy_calls.bind(call, legacy_calls.api_name(self.origins, call.func) or "")
+
+
+def _is_label(node: ast.expr) -> bool:
+    return bool(_LABEL.search(tree.text_of(node)))

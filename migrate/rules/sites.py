@@ -1,0 +1,176 @@
+"""Which pipeline a tensor comes from, where one helper builds several."""
+
+import ast
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from migrate.analysis.facts.captures import operands
+from migrate.rules.dependence import Dependence
+from migrate.semantic import scopes, tree
+from migrate.semantic.arguments import Callee
+from migrate.semantic.graphs import reachable
+from migrate.semantic.origins import ANY, key_of, same_key
+from migrate.semantic.scopes import Binding, BindingKind
+from migrate.semantic.values import Instance
+
+# The calls that were entered, outermost first.
+Chain = tuple[tuple[ast.Call, Callee], ...]
+_MOST_CALLS = 6
+_MOST_KEYS = 3
+
+
+class Site(NamedTuple):
+    """A call, as one chain of calls reaches it."""
+
+    chain: Chain
+    call: ast.Call
+
+    @property
+    def path(self) -> tuple[ast.Call, ...]:
+        return (*(call for call, _ in self.chain), self.call)
+
+    def excludes(self, other: "Site") -> bool:
+        fork = next(((a, b) for a, b in zip(self.path, other.path, strict=False) if a is not b), None)
+        return bool(fork and tree.exclusive(*fork))
+
+
+class _Question(NamedTuple):
+    node: ast.expr
+    chain: Chain
+    # Only this item of the value is wanted, outermost key first.
+    keys: tuple[object, ...] = ()
+
+
+class Sites:
+    def __init__(self, dependence: Dependence, is_wanted: Callable[[ast.Call], bool]) -> None:
+        self._origins, self._dependence, self._is_wanted = dependence.origins, dependence, is_wanted
+
+    def of(self, node: ast.expr, chain: Chain = ()) -> list[Site]:
+        """The nearest wanted calls that the node may be computed from."""
+        asked = reachable([_Question(node, chain)], self._earlier)
+        found = {
+            Site(each.chain, each.node)
+            for each in asked
+            if isinstance(each.node, ast.Call) and self._is_wanted(each.node)
+        }
+        return sorted(found, key=lambda site: [tree.order(each) for each in site.path])
+
+    def _earlier(self, question: _Question) -> Iterator[_Question]:
+        node, chain, keys = question
+        match node:
+            case ast.Name() | ast.Attribute() if scopes.name_of(node):
+                for binding in scopes.bindings_of(node):
+                    yield from self._bound(binding, question)
+            case ast.Attribute():
+                yield from self._field(node, chain)
+            case ast.Subscript():
+                is_item = not isinstance(node.slice, ast.Slice) and len(keys) < _MOST_KEYS
+                yield _Question(node.value, chain, (key_of(node.slice), *keys) if is_item else ())
+            case ast.Tuple() | ast.List() | ast.Dict() if keys:
+                yield from (_Question(each, chain, keys[1:]) for each in _items_at(node, keys[0]))
+            case ast.IfExp():
+                yield from (_Question(each, chain, keys) for each in (node.body, node.orelse))
+            case ast.Call():
+                yield from self._result(node, chain, keys)
+            case _:
+                yield from (_Question(each, chain) for each in operands(self._origins, node))
+
+    def _result(self, call: ast.Call, chain: Chain, keys: tuple[object, ...]) -> Iterator[_Question]:
+        if self._is_wanted(call) or self._dependence.hides_inputs(call):
+            return
+        callees = [each for each in self._origins.calls.callees(call) if not each.guessed]
+        for callee in callees if len(chain) < _MOST_CALLS else ():
+            yield from (_Question(each, (*chain, (call, callee)), keys) for each in results(callee.function))
+        if not callees:
+            yield from (_Question(each, chain) for each in operands(self._origins, call))
+
+    def _bound(self, binding: Binding, question: _Question) -> Iterator[_Question]:
+        node, keys = binding.node, question.keys
+        if isinstance(node, ast.arg):
+            for given, chain in self._passed(node, question.chain):
+                yield _Question(given, chain, keys)
+        elif binding.kind is BindingKind.MUTATED:
+            change = scopes.mutation_of(node)
+            for each in operands(self._origins, change) if change else ():
+                yield _Question(each, _within(tree.scope_of(node), question.chain))
+        elif binding.kind is BindingKind.ASSIGNED and isinstance(node, ast.expr):
+            yield from _assigned(node, _within(tree.scope_of(node), question.chain), keys)
+        else:  # An import, or an attribute that another method sets.
+            yield from self._as_told(question.node, ())
+
+    def _passed(self, parameter: ast.arg, chain: Chain) -> Iterator[tuple[ast.expr, Chain]]:
+        function = tree.parent(tree.parent(parameter))
+        chain = _within(function, chain)
+        callers = self._origins.calls.callers(function) if isinstance(function, tree.Function) else []
+        # With several callers, their arguments would be mixed up.
+        for call, callee in chain[-1:] or (callers if len(callers) == 1 else []):
+            if given := callee.argument(call, parameter):
+                yield given, chain[:-1]
+
+    def _field(self, node: ast.Attribute, chain: Chain) -> Iterator[_Question]:
+        """Each object has pipelines of its own, which its constructor's call tells apart."""
+        origins = self._origins
+        if not any(isinstance(each, Instance) for each in origins.of(node.value)):
+            if node.attr not in ("shape", "dtype"):
+                yield _Question(node.value, chain)
+                yield from () if tree.call_of(node) else self._as_told(node, ())
+            return
+
+        def constructs(call: ast.Call) -> bool:
+            return any(isinstance(each, ast.ClassDef) for each in origins.of(call.func))
+
+        for made in Sites(self._dependence, constructs).of(node.value, chain):
+            for callee in origins.calls.callees(made.call):
+                yield from self._as_told(node, (*made.chain, (made.call, callee)))
+
+    def _as_told(self, node: ast.expr, chain: Chain) -> Iterator[_Question]:
+        """For what cannot be followed call by call: the one stage that it surely takes from."""
+        stages = self._dependence.stages(node)
+        return (_Question(each, chain) for each in stages if len(stages) == 1)
+
+
+def results(function: tree.Function | ast.Lambda) -> list[ast.expr]:
+    if isinstance(function, ast.Lambda):
+        return [function.body]
+    return [each.value for each in tree.returns_of(function) if each.value]
+
+
+def as_passed(node: ast.expr, chain: Chain) -> ast.expr:
+    """A parameter, as this very chain of calls gives it."""
+    for call, callee in reversed(chain):
+        bindings = list(scopes.bindings_of(node)) if isinstance(node, ast.Name) else []
+        parameter = bindings[0].node if len(bindings) == 1 else None
+        if not isinstance(parameter, ast.arg) or not tree.contains(callee.function, parameter):
+            break
+        if not (given := callee.argument(call, parameter) or callee.default(parameter)):
+            break
+        node = given
+    return node
+
+
+def _within(scope: ast.AST, chain: Chain) -> Chain:
+    """The part of the chain that leads to the scope. A function may read the variables of an outer one."""
+    while chain and chain[-1][1].function is not scope:
+        chain = chain[:-1]
+    return chain
+
+
+def _assigned(target: ast.expr, chain: Chain, keys: tuple[object, ...]) -> Iterator[_Question]:
+    holder = tree.parent(target)
+    if isinstance(holder, ast.Tuple | ast.List):
+        key = ANY if any(isinstance(each, ast.Starred) for each in holder.elts) else holder.elts.index(target)
+        yield from _assigned(holder, chain, (key, *keys)[:_MOST_KEYS])
+    elif isinstance(holder, ast.Assign | ast.AnnAssign) and holder.value:
+        yield _Question(holder.value, chain, keys)
+    elif isinstance(holder, ast.AugAssign):
+        yield _Question(holder.value, chain)
+        for earlier in scopes.visible(scopes.name_of(target) or "", holder):
+            if isinstance(earlier.node, ast.expr) and isinstance(tree.parent(earlier.node), ast.Assign):
+                yield from _assigned(earlier.node, chain, ())
+
+
+def _items_at(literal: ast.Tuple | ast.List | ast.Dict, key: object) -> list[ast.expr]:
+    if isinstance(literal, ast.Dict):
+        pairs = zip(literal.keys, literal.values, strict=True)
+        return [value for spelled, value in pairs if not spelled or same_key(key_of(spelled), key)]
+    return [each for position, each in enumerate(literal.elts) if same_key(position, key)]
