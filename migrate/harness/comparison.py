@@ -122,7 +122,7 @@ def _unusable(side: Side, name: str, request: Request) -> str | None:
 def _hidden_cause(side: Side) -> str:
     """A runner's error reaches the script only as "queue is closed". The probe's copy saw the real one."""
     for tap in side.taps:
-        for streams in tap.load().values():
+        for streams in tap.streams.values():
             if error := streams[0].error:
                 hint = "; without data, try --synthetic" if error.type == "NotFoundError" else ""
                 return f"; its input fails with {error}{hint}"

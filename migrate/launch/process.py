@@ -112,6 +112,7 @@ class Probe:
     def _start(self) -> subprocess.Popen[bytes]:
         # The hash seed keeps the order of sets the same on both sides.
         environment = {"TF_CPP_MIN_LOG_LEVEL": "2", "PYTHONHASHSEED": "0", **os.environ}
+        environment.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin.
         environment |= {"PYTHONDONTWRITEBYTECODE": "1", "TMPDIR": str(self._sandbox.temporary)}
         self._sandbox.temporary.mkdir(exist_ok=True)
         with self._log.open("wb") as log:

@@ -105,7 +105,7 @@ def load(taps: list[Tap]) -> Sample:
     samples = []
     for tap in taps:
         assert tap.facts
-        samples.append(Sample(tap.facts, tap.fields, tap.tail, tap.load()))
+        samples.append(Sample(tap.facts, tap.fields, tap.tail, tap.streams))
     return samples[0] if len(samples) == 1 else _zipped(samples)
 
 

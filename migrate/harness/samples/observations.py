@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -169,7 +170,8 @@ class Tap:
     unstarted: bool = False
     rewound: tuple[int, bool] | None = None
 
-    def load(self) -> dict[str, list[Stream]]:
+    @cached_property
+    def streams(self) -> dict[str, list[Stream]]:
         return {
             name: [_stream(json.loads(Path(path).read_text())) for path in paths]
             for name, paths in self.stream_files.items()

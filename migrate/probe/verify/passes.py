@@ -113,7 +113,8 @@ class Sampler(object):
         facts = self._facts
         steps, rows = len(ordered["sizes"]), sum(ordered["sizes"])
         covered = ordered["end"] in ("ended", "repeats")
-        if self._random:
+        # Frozen ops repeat themselves, so a brief look spares this pass where no Python runs.
+        if facts["python"] or (self._random and not self._is_brief):
             self._run(
                 "again",
                 self._frozen(MIDDLE),

@@ -22,6 +22,7 @@ LONGEST_STRING = 200
 SKETCH = 7
 # An example with no more values than this is taken for a row of a table.
 NARROW = 256
+CACHED_VALUES = 1 << 16
 _weights = {}  # type: dict[str, Any]
 
 
@@ -168,7 +169,7 @@ def _rows(array, salt=b""):
             keys = [key ^ _fine_key(row) for key, row in zip(keys, flat)]
     else:
         keys = [_key(salt + row.tobytes()) for row in flat]
-    return keys, _sketch(flat.astype(np.float64))
+    return keys, _sketch(flat)
 
 
 def _fine_key(row):
@@ -187,6 +188,11 @@ def _sketch(flat):
         return np.zeros([count, SKETCH])
     if len(_weights.get("all", ())) < width:
         _weights["all"] = np.random.RandomState(0).uniform(-1, 1, [width, 3])
+    # Row by row, an image stays in the cache.
+    step = max(1, CACHED_VALUES // width)
+    if count > step:
+        return np.concatenate([_sketch(flat[at : at + step]) for at in range(0, count, step)])
+    flat = flat.astype(np.float64)
     moments = np.stack([np.abs(flat).mean(1), flat.mean(1), flat.std(1)], 1)
     projections = flat.dot(_weights["all"][:width]) / width
     # On a logarithmic scale a small column shows beside a large one.

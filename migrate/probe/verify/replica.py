@@ -65,6 +65,8 @@ class Replica(object):
             config.gpu_options.CopyFrom(theirs.gpu_options)
         else:
             config.device_count["GPU"] = 0
+            # For a few batches, optimizing the graph takes longer than running it.
+            config.graph_options.rewrite_options.disable_meta_optimizer = True
         # A pool of its own, with room for ops that block, such as a read that waits for a file name.
         config.use_per_session_threads = True
         config.inter_op_parallelism_threads = 4 + sum(

@@ -30,6 +30,7 @@ class Substitutes(object):
         self._lock = threading.Lock()
         # TensorFlow holds Python functions weakly.
         self._functions = []  # type: list[Any]
+        self._provided = set()  # type: set[bytes]
         # It stands before each name, and is removed from what is sampled.
         self.prefix = self._folder + b"files/nest/nest/nest/nest/"  # type: bytes
         _make_folder(self.prefix)
@@ -67,9 +68,10 @@ class Substitutes(object):
         path = self.prefix + name
         if not os.path.normpath(path).startswith(self._folder):
             raise ValueError("cannot make a synthetic file for %r: it is too many folders up" % name)
-        if not os.path.exists(path):
+        if path not in self._provided and not os.path.exists(path):
             _make_folder(os.path.dirname(path))
             self._write(name, path, form)
+        self._provided.add(path)
         return path
 
     def _form(self, describe):

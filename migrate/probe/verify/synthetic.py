@@ -63,6 +63,7 @@ class SyntheticFiles(Substitutes):
             for path in self._written:
                 os.remove(path)
             self._choices, self._written = choices, []
+            self._provided.clear()
             graph = pipeline.copy()
             for edit in (variants.serialize, variants.pin_order, self.redirect):
                 edit(graph)

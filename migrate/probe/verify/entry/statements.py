@@ -31,20 +31,21 @@ class Statement(object):
         # type: (Any, str) -> None
         self.path = path
         self.first = node.lineno  # type: int
-        self.last = max(getattr(each, "lineno", 0) for each in ast.walk(node))  # type: int
-        # The same on both sides if the statement is.
-        self.key = hashlib.sha256((os.path.basename(path) + ast.dump(node)).encode("utf-8")).hexdigest()[:16]
+        self.is_definition = isinstance(node, (ast.FunctionDef, ast.ClassDef))
+        parts = list(ast.walk(node))
+        self.last = max(getattr(each, "lineno", 0) for each in parts)  # type: int
+        # The same on both sides if the statement is. A definition does not run its body.
+        text = os.path.basename(path) + (node.name if self.is_definition else ast.dump(node))
+        self.key = hashlib.sha256(text.encode("utf-8")).hexdigest()[:16]
         self.imports = isinstance(node, (ast.Import, ast.ImportFrom))
         self.binds = sorted(set(_bound(node)))
-        self.reads = sorted({name for name in map(_spelled, ast.walk(node)) if name})
+        self.reads = sorted({name for name in map(_spelled, parts) if name})
         # An empty list that such a statement leaves was not meant to be empty.
         self.gathers = isinstance(node, (ast.For, ast.With)) or (
             isinstance(node, ast.Assign) and isinstance(node.value, (ast.Call, ast.ListComp))
         )
         self.defines = node.name if isinstance(node, ast.FunctionDef) else None
-        self.is_definition = isinstance(node, (ast.FunctionDef, ast.ClassDef))
-        calls = [] if self.is_definition else list(ast.walk(node))
-        callees = [each.func for each in calls if isinstance(each, ast.Call)]
+        callees = [each.func for each in parts if isinstance(each, ast.Call) and not self.is_definition]
         self.calls = {getattr(each, "id", None) or getattr(each, "attr", None) for each in callees}
         self.since = 0.0
 

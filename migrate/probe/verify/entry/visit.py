@@ -30,7 +30,7 @@ if MYPY:
     from .statements import Statement
 
 # A statement on the way to the pipeline may take this long, and one after it this long.
-SECONDS_BEFORE, SECONDS_AFTER = 5.0, 1.5
+SECONDS_BEFORE, SECONDS_AFTER = 5.0, 0.75
 SECONDS_IN_ALL = 45
 
 
