@@ -24,6 +24,9 @@ OUTLOOKS = {
     "no-files": "does not cure this: a dataset would look for the same files",
     "too-few-examples": "does not cure this: a dataset would drop the short batch too",
     "input-error": "does not cure this: a dataset would meet the same error",
+    "closed-queue-reused": "does not cure this: a one-shot iterator ends for good too",
+    "batch-outside-cond": "does not cure this: each get_next() would stand outside it too",
+    "dataset-result-unused": "does not cure this: it leaves tf.data code alone",
     "empty-queue": "does not cure this: a dataset would have nothing to deliver either",
 }
 

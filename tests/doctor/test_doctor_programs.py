@@ -17,6 +17,7 @@ class Program:
     name: str
     expected: str
     runtimes: tuple[str, ...]
+    is_long: bool
     phrases: list[str]
     marker: str
     code: str
@@ -24,11 +25,12 @@ class Program:
 
 def parse(block):
     heading, _, body = block.partition("\n")
-    name, expected, everywhere = re.fullmatch(r"(.*): ([a-z-]+)(, every runtime)?", heading).groups()
+    name, expected, everywhere = re.fullmatch(r"(.*): ([a-z-]+)(, every runtime.*)?", heading).groups()
     return Program(
         name,
         expected,
         ("tf2", "tf1", "py2") if everywhere else ("tf2",),
+        heading.endswith("when long"),
         re.findall(r"(?m)^says (.*)", body),
         (re.findall(r"(?m)^at (.*)", body) or ["here"])[0],
         PRELUDE + re.sub(r"(?m)^(says|at) .*\n", "", body),
@@ -40,7 +42,13 @@ PROGRAMS = [parse(each) for each in (FIXTURES / "programs.txt").read_text("utf-8
 
 @pytest.mark.parametrize(
     ("program", "runtime"),
-    [pytest.param(each, name, id=f"{name}-{each.name}") for each in PROGRAMS for name in each.runtimes],
+    [
+        pytest.param(
+            each, name, id=f"{name}-{each.name}", marks=[pytest.mark.long] * (each.is_long and name != "tf2")
+        )
+        for each in PROGRAMS
+        for name in each.runtimes
+    ],
 )
 def test_diagnosis(diagnose, program, runtime):
     diagnosis = diagnose(program.code, runtime)
@@ -75,3 +83,13 @@ def test_a_function_target_is_read_from(diagnose, runtime, name, rules):
     diagnosis = diagnose(PRELUDE, runtime, target=f"main:records('{name}', num_epochs=1)")
     assert [each.rule for each in diagnosis.findings] == rules
     assert rules or "read 9 batches" in diagnosis.detail
+
+
+@pytest.mark.parametrize(
+    "reading", ["train(first(dataset))", pytest.param("list(dataset)", marks=pytest.mark.long)]
+)
+def test_a_filter_that_drops_everything_is_named(diagnose, reading):
+    switch = "tf.enable_eager_execution()\n" * reading.startswith("list")
+    code = f"{switch}dataset = Dataset.range(9).repeat().filter(lambda number: number > 9)\n{reading}"
+    [finding] = diagnose(PRELUDE + code, timeout=5).findings
+    assert (finding.rule, ".filter(" in finding.source_line) == ("empty-queue", True)

@@ -2,16 +2,22 @@
 
 from __future__ import absolute_import
 
+import re
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from . import errors
 from .ledger import History
 from .upstream import Upstream, function_graphs
+from .words import whole_message
 
 MYPY = False
 if MYPY:
     from typing import Any
 
+    from ..places import Frame
+    from .faults import Fault
     from .ledger import Ledger
 
 
@@ -19,14 +25,14 @@ class EagerUpstream(Upstream):
     def __init__(self, dataset, ledger, roots=None):
         # type: (Any, Ledger, list[Any] | None) -> None
         self._dataset = dataset
-        super(EagerUpstream, self).__init__(roots or _results(_chain(dataset)), ledger, History())
+        super(EagerUpstream, self).__init__(roots or _results(chain(dataset)), ledger, History())
 
     def _earlier(self, op):
         # type: (Any) -> list[Any]
         found = super(EagerUpstream, self)._earlier(op)
-        for dataset in _chain(self._dataset) if op.type == "Placeholder" else []:
+        for dataset in chain(self._dataset) if op.type == "Placeholder" else []:
             if op.graph in function_graphs(dataset):
-                found += [each for each in _results(_chain(dataset)) if each.graph is not op.graph]
+                found += [each for each in _results(chain(dataset)) if each.graph is not op.graph]
         return found
 
     def of(self, op):
@@ -35,19 +41,36 @@ class EagerUpstream(Upstream):
 
     def lists(self):
         # type: () -> list[tuple[Any, Any]]
-        tensors = [each for dataset in _chain(self._dataset) for each in getattr(dataset, "_tensors", [])]
+        tensors = [each for dataset in chain(self._dataset) for each in getattr(dataset, "_tensors", [])]
         names = [np.array(each.numpy(), object).ravel() for each in tensors if each.dtype == tf.string]
         return [(None, each) for each in names] + super(EagerUpstream, self).lists()
 
 
-def _chain(dataset):
+def failure(dataset, error, frames, ledger):
+    # type: (Any, Any, list[Frame], Ledger) -> Fault
+    upstream = EagerUpstream(dataset, ledger)
+    fault = errors.diagnose(errors.failing_op(error, upstream), error, upstream)
+    fault.frames = fault.frames or frames
+    return fault
+
+
+def within_a_graph(error, frames, ledger):
+    # type: (BaseException, list[Frame], Ledger) -> Fault | None
+    """For the error of a dataset that Keras or a `tf.function` reads."""
+    is_input = isinstance(error, tf.errors.OpError) and re.search(r"IteratorGetNext", whole_message(error))
+    if not is_input or ledger.iterated is None or isinstance(error, tf.errors.OutOfRangeError):
+        return None
+    return failure(ledger.iterated, error, frames, ledger)
+
+
+def chain(dataset):
     # type: (Any) -> list[Any]
     """A dataset and all that it is made from. The datasets of records wrap the one that does the work."""
     inner = getattr(dataset, "_impl", None)
     if inner is None:
         inner = getattr(dataset, "_dataset", None)
     earlier = dataset._inputs() if inner is None else [inner]
-    return [dataset] + [each for other in earlier for each in _chain(other)]
+    return [dataset] + [each for other in earlier for each in chain(other)]
 
 
 def _results(datasets):

@@ -7,8 +7,10 @@ import sys
 import threading
 import time
 
+from .. import graphs
 from ..places import own, stack
-from . import hangs
+from . import eager, hangs, stalls
+from .upstream import Upstream
 from .words import count
 
 MYPY = False
@@ -34,7 +36,7 @@ class Guard(object):
         self._ledger = watch.ledger
         self._main = threading.current_thread()
         self._seconds = seconds
-        self._asked = set()  # type: set[tuple[str, Call]]
+        self._asked = set()  # type: set[tuple[str, Call | None]]
 
     def start(self):
         # type: () -> None
@@ -53,6 +55,9 @@ class Guard(object):
                     busy = time.time()
                 for thread, call in self._waiting():
                     self._watch.examine(self._look, call, thread is self._main, busy)
+                if time.time() - busy > QUIET_SECONDS and self._is_new("idle %f" % busy, None):
+                    self._watch.examine(stalls.deadlock, self._main, self._ledger)
+                self._watch.examine(self._look_at_loop, self._ledger.first_step)
         with self._watch.lock:
             self._time_up()
 
@@ -77,10 +82,41 @@ class Guard(object):
             fault = hangs.starved(call, ledger)
         if not fault and on_main and now - call.since > LONG_SECONDS and self._is_new("long", call):
             fault = hangs.starved(call, ledger, unstarted_only=True) or hangs.all_filtered(call, ledger)
-        return fault
+        return fault or self._look_at_iterators(call)
+
+    def _look_at_iterators(self, call):
+        # type: (Call) -> Fault | None
+        history, is_overdue = self._ledger.history(call.session), self._is_overdue(call)
+        for tap in call.plan.taps if self._is_new("barren %s" % is_overdue, call) else []:
+            if tap.type in graphs.ITERATOR_READS and not history.taken[graphs.source_of(tap)]:
+                upstream = Upstream([tap], self._ledger, history)
+                datasets = [self._ledger.datasets[op] for op in upstream.ops if op in self._ledger.datasets]
+                fault = stalls.barren(upstream, datasets, is_overdue)
+                if fault:
+                    return fault.note("this waits for ever", own(call.stack))
+        return None
+
+    def _look_at_loop(self, step):
+        # type: (Call | None) -> Fault | None
+        """The plan of an eager step is its dataset."""
+        if not step or time.time() - step.since < QUIET_SECONDS:
+            return None
+        is_overdue = self._is_overdue(step)
+        if not self._is_new("barren %s" % is_overdue, step):
+            return None
+        fault = stalls.barren(
+            eager.EagerUpstream(step.plan, self._ledger), eager.chain(step.plan), is_overdue
+        )
+        if fault:
+            fault.frames = fault.frames or own(step.stack)
+        return fault and fault.note("this waits for ever", own(step.stack))
+
+    def _is_overdue(self, call):
+        # type: (Call) -> bool
+        return time.time() - call.since > min(LONG_SECONDS, self._seconds / 2.0)
 
     def _is_new(self, question, call):
-        # type: (str, Call) -> bool
+        # type: (str, Call | None) -> bool
         is_new = (question, call) not in self._asked
         self._asked.add((question, call))
         return is_new

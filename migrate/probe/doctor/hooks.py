@@ -55,6 +55,9 @@ def _note_datasets(ledger):
     def create(original, dataset, variant_tensor):
         # type: (Any, Any, Any) -> None
         original(dataset, variant_tensor)
+        frames = ledger.dataset_places[id(dataset)] = own(stack())
+        if frames:
+            ledger.dataset_lines[frames[-1]] = frames
         if hasattr(variant_tensor, "op"):
             ledger.datasets.setdefault(variant_tensor.op, dataset)
 
@@ -98,6 +101,7 @@ def _note_thread_deaths(ledger):
     def start(original, thread):
         # type: (Any, Any) -> None
         wrap(thread, "run", run)
+        ledger.thread_starts[thread] = own(stack())
         original(thread)
 
     wrap(threading.Thread, "start", start)

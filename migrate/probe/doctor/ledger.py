@@ -24,6 +24,7 @@ class Plan(runs.Plan):
         self.taps = [op for op in self.ops if graphs.is_tap(op)]
         self.enqueues = [op for op in self.ops if op.type.startswith("QueueEnqueue")]
         self.sources = [graphs.source_of(tap) for tap in self.taps]
+        self.closes = [op for op in self.roots if op.type.startswith("QueueClose")]
         self.fills = [graphs.origin(op.inputs[0]) for op in self.enqueues]
 
 
@@ -31,7 +32,7 @@ class Call(object):
     """A run in progress."""
 
     def __init__(self, session, plan, calls):
-        # type: (Any, Plan, list[Any]) -> None
+        # type: (Any, Any, list[Any]) -> None
         self.session = session
         self.plan = plan
         self.stack = calls
@@ -54,6 +55,11 @@ class History(object):
         self.starts = []  # type: list[tuple[list[Frame], int]]
         # The op that last initialized each iterator.
         self.makers = {}  # type: dict[Any, Any]
+        # The queues that were closed, and those that a coordinator closed, with the number of starts by then.
+        self.closed = {}  # type: dict[Any, int]
+        self.cancelled = {}  # type: dict[Any, int]
+        # For each source whose last read met its end: the thread, the place, and the number of starts.
+        self.ended = {}  # type: dict[Any, tuple[Any, list[Frame], int]]
 
 
 class Ledger(object):
@@ -70,6 +76,15 @@ class Ledger(object):
         self.empty_patterns = []  # type: list[tuple[str, list[Frame]]]
         # The errors that ended the script's own threads.
         self.thread_deaths = []  # type: list[tuple[BaseException, list[Frame]]]
+        self.thread_starts = weakref.WeakKeyDictionary()  # type: Any
+        # Where each dataset was made, by its `id`; and those stacks by their last line.
+        self.dataset_places = {}  # type: dict[int, list[Frame]]
+        self.dataset_lines = {}  # type: dict[Frame, list[Frame]]
+        # The dataset that was last iterated eagerly, and the loop's wait for its first batch.
+        self.iterated = None  # type: Any
+        self.first_step = None  # type: Call | None
+        # The latest errors of runs.
+        self.run_errors = collections.deque(maxlen=20)  # type: collections.deque[BaseException]
         self.queue_runners = []  # type: list[Any]
         self.batches = 0
         self.last_batch = 0.0

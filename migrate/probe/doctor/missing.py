@@ -80,6 +80,12 @@ def missing_file(path, op, named_by, upstream):
     return fault
 
 
+def missing_path(path, frames):
+    # type: (str, list[Frame]) -> Fault
+    """For what the Python code around a pipeline opens or lists."""
+    return Fault("no-files", frames, "'%s' does not exist%s" % (path, _surroundings(path)), HELP % "path")
+
+
 def _matches(pattern):
     # type: (str) -> bool
     try:

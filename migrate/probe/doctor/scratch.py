@@ -6,6 +6,7 @@ import contextlib
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+from tensorflow.python.eager import context
 
 from .. import graphs
 from ..nodes import DRAWS, PYTHON_CALLS
@@ -19,6 +20,8 @@ if MYPY:
 ASSIGNMENTS = ("Assign", "AssignVariableOp")
 # Stateful ops that a copy can run without waiting for, or touching, anything of the target's.
 SELF_CONTAINED = DRAWS + ("Assert", "If", "Case", "While", "Print", "PrintV2", "ReadFile", "MatchingFiles")
+
+eager_mode = context.eager_mode
 
 
 class Session(tf.Session):  # type: ignore[misc]

@@ -13,7 +13,7 @@ from .. import graphs
 from ..journal import Journal
 from ..places import own, stack
 from ..script import call_function, enter, run_script
-from . import crashes
+from . import stalls
 from .guard import Guard
 from .watch import Watch
 from .words import described, text
@@ -44,16 +44,17 @@ def run(job):
             run_script()
     except SystemExit as stop:
         if stop.code:
+            watch.died(stop, sys.exc_info()[2])
             watch.finish(
                 "crashed", "SystemExit: " + text(stop.code), own(traceback.extract_tb(sys.exc_info()[2]))
             )
     except BaseException as error:
-        calls = traceback.extract_tb(sys.exc_info()[2])
+        trace = sys.exc_info()[2]
+        calls = traceback.extract_tb(trace)
         traceback.print_exc()
+        watch.died(error, trace)
         if isinstance(error, tf.errors.OutOfRangeError) and watch.ledger.batches:
             watch.finish("exhausted", frames=own(calls))
-        with watch.lock:
-            watch.examine(crashes.diagnose, error, calls, watch.ledger)
         watch.finish("crashed", described(error), own(calls))
     _join_threads()
     watch.finish("ended")
@@ -64,7 +65,8 @@ def _join_threads():
     """Python would wait for the threads that the script leaves running."""
     for thread in threading.enumerate():
         top = sys._current_frames().get(thread.ident or 0)
-        if not thread.daemon and thread is not threading.current_thread() and top and own(stack(top)):
+        is_awaited = top and not thread.daemon and thread is not threading.current_thread()
+        if is_awaited and (own(stack(top)) or stalls.is_runner(thread)):
             thread.join()
 
 

@@ -14,8 +14,7 @@ from tensorflow.python.data.ops import iterator_ops
 from .. import graphs, runs
 from ..patching import wrap
 from ..places import own, stack
-from . import damage, errors, hangs, hooks, scratch, shortage
-from .eager import EagerUpstream
+from . import crashes, damage, eager, endings, errors, hangs, hooks, scratch, shortage
 from .faults import Fault, made_at
 from .ledger import Call, Ledger, Plan
 from .upstream import Upstream
@@ -42,6 +41,8 @@ class Watch(object):
         # Inputs that ended before their first batch. Each is a fault unless the queue delivers after all.
         self._shortages = {}  # type: dict[Any, Fault]
         self._delivered = set()  # type: set[Any]
+        # The latest end of an input, and the fault that it is if the script dies of it.
+        self._last_end = (None, None)  # type: tuple[Any, Fault | None]
 
     def install(self):
         # type: () -> None
@@ -57,6 +58,9 @@ class Watch(object):
     def _iterate(self, original, iterator, dataset):
         # type: (Any, Any, Any) -> None
         iterator._examined_dataset = dataset
+        iterator._has_delivered = False
+        if tf.executing_eagerly():
+            self.ledger.iterated = dataset
         original(iterator, dataset)
 
     def _next(self, original, iterator):
@@ -64,23 +68,22 @@ class Watch(object):
         """A step of a loop over a dataset."""
         if not tf.executing_eagerly() or not hasattr(iterator, "_examined_dataset"):
             return original(iterator)
+        if not iterator._has_delivered:
+            self.ledger.first_step = Call(None, iterator._examined_dataset, stack())
         try:
             batch = original(iterator)
         except tf.errors.OutOfRangeError:
             raise
         except (tf.errors.OpError, UnicodeDecodeError) as error:
             with self.lock:
-                self.examine(self._eager_failure, iterator._examined_dataset, as_op_error(error))
+                dataset = iterator._examined_dataset
+                self.examine(eager.failure, dataset, as_op_error(error), own(stack()), self.ledger)
             raise
+        finally:
+            self.ledger.first_step = None
+        iterator._has_delivered = True
         self.ledger.count_batch()
         return batch
-
-    def _eager_failure(self, dataset, error):
-        # type: (Any, Any) -> Fault
-        upstream = EagerUpstream(dataset, self.ledger)
-        fault = errors.diagnose(errors.failing_op(error, upstream), error, upstream)
-        fault.frames = fault.frames or own(stack())
-        return fault
 
     def _make_callable(self, original, session, fetches, feed_list=None, accept_options=False):
         # type: (Any, Any, Any, Any, bool) -> Any
@@ -113,10 +116,13 @@ class Watch(object):
                 (tensor.op, value) for tensor, value in feeds if tensor.op.type.startswith("Placeholder")
             )
             call = self.ledger.calls[thread] = Call(session, plan, stack())
+            self._note_closes(call)
         try:
             result = execute(feed_dict)
         except (tf.errors.OpError, UnicodeDecodeError) as error:
             with self.lock:
+                if own(call.stack):
+                    self.ledger.run_errors.append(error)
                 self.examine(self._failure, call, as_op_error(error))
             raise
         finally:
@@ -126,10 +132,21 @@ class Watch(object):
             self._count(call)
         return result
 
+    def _note_closes(self, call):
+        # type: (Call) -> None
+        """Before the run, because a reader may feel it before it returns."""
+        history = self.ledger.history(call.session)
+        for op in call.plan.closes:
+            history.closed.setdefault(graphs.origin(op.inputs[0]), len(history.starts))
+            if any(op is each.cancel_op for each in self.ledger.queue_runners):
+                history.cancelled.setdefault(graphs.origin(op.inputs[0]), len(history.starts))
+
     def _count(self, call):
         # type: (Call) -> None
         history, plan = self.ledger.history(call.session), call.plan
         history.taken.update(plan.sources)
+        for source in plan.sources + [graphs.origin(maker.inputs[1]) for maker in plan.makers]:
+            history.ended.pop(source, None)
         runner = getattr(self._thread, "runner", None)
         history.added.update(plan.fills)
         # An enqueue op within a function, as in a conditional of TensorFlow 2, is not among the plan's.
@@ -155,19 +172,17 @@ class Watch(object):
         # type: (Call, Any) -> Fault | None
         runner, coord = getattr(self._thread, "runner", None), getattr(self._thread, "coord", None)
         # Shutting down makes runs fail in many ways.
-        if (
-            isinstance(error, tf.errors.CancelledError)
-            or call.session._closed
-            or (coord and coord.should_stop())
-        ):
+        if call.session._closed or (coord and coord.should_stop()):
             return None
+        if isinstance(error, tf.errors.CancelledError):
+            return endings.restarted(runner, self.ledger.history(call.session)) if coord else None
         if runner and isinstance(error, runner.queue_closed_exception_types):
             return None
         if isinstance(error, tf.errors.DeadlineExceededError) and not runner:
             return None if hangs.is_at_work(self.ledger) else hangs.starved(call, self.ledger)
         if isinstance(error, tf.errors.OutOfRangeError) and not runner:
             self._note_end(call, error)
-            return None
+            return self._unmeant_end(call, error)
         upstream = Upstream(call.plan.roots, self.ledger, self.ledger.history(call.session))
         op = errors.failing_op(error, upstream)
         if not runner and not errors.is_input(op, error):
@@ -178,6 +193,32 @@ class Watch(object):
             fault.frames or own(call.stack) or next((made_at(op) for op in upstream.ops if made_at(op)), [])
         )
         return fault
+
+    def _unmeant_end(self, call, error):
+        # type: (Call, Any) -> Fault | None
+        history, taps = self.ledger.history(call.session), call.plan.taps
+        named = [each for each in taps if len(taps) == 1 or getattr(error.op, "name", None) == each.name]
+        if not named or not own(call.stack):
+            return None
+        source = graphs.source_of(named[0])
+        fault = endings.reused(call, source, history, False) or endings.drained(call, named[0])
+        self._last_end = (error, endings.reused(call, source, history, True))
+        if source in self._delivered:
+            history.ended[source] = (threading.current_thread(), own(call.stack), len(history.starts))
+        return fault
+
+    def died(self, error, trace):
+        # type: (BaseException, Any) -> None
+        """Ends the process if the input is to blame for the exception that ends the script."""
+        with self.lock:
+            ended_by, fault = self._last_end
+            self.examine(lambda: fault if ended_by is error else None)
+            for each in crashes.dropped_results(self.ledger, own(traceback.extract_tb(trace))):
+                each.message += ". The program then fails with " + described(error)
+                self._tell(each)
+                self.finish("faulty")
+            self.ledger.dataset_lines.clear()
+            self.examine(crashes.diagnose, error, trace, self.ledger)
 
     def _note_end(self, call, error):
         # type: (Call, Any) -> None
@@ -207,6 +248,8 @@ class Watch(object):
             self.finish("undecided", "the diagnosis failed%s: %s" % (seen, described(error)))
         if fault:
             self._tell(fault)
+            for each in crashes.dropped_results(self.ledger, fault.frames + own(stack())):
+                self._tell(each)
             self.finish("faulty")
 
     def _tell(self, fault):
