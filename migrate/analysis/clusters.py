@@ -82,7 +82,9 @@ class _Analysis:
             with self.links.guarding(queue_read.call):
                 queues.link_queue_read(inventory, queue_read, ignored)
                 if queue_read.count:
-                    stage_inputs.check_value(self.origins, queue_read.count, is_data=False)
+                    stage_inputs.check_is_not_fed(self.origins, queue_read.count)
+                    if stage_inputs.check_value(self.origins, queue_read.count, is_data=False):
+                        self.capturing.add(queue_read.call)
         for call in inventory.of_kind(Kind.PRODUCER, Kind.SOURCE):
             for files in inventory.made_by(call.first, Kind.FILES) if call.arguments else ():
                 self.links.feeds(files.node, call.node)

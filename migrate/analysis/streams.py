@@ -86,7 +86,9 @@ class Streams:
             mapped.stream = replace(mapped.stream, mapped_after=_early_place(mapped))
         for hazard in _HAZARDS:
             hazard.check(mapped)
-        self.found.append(replace(completed(mapped), needs_initializer=graph.captures_table(mapped)))
+        stream = completed(mapped)
+        changes = (*stream.changes, *unused_ops.changes(mapped), *op_names.changes(mapped))
+        self.found.append(replace(stream, needs_initializer=graph.needs_initializer(mapped), changes=changes))
 
     def _named_entry(self, entry: Entry, replicas: Replicas | None) -> NamedEntry:
         if isinstance(entry.node, Function):

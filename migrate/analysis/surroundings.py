@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from migrate.analysis.facts import effects, sessions
+from migrate.analysis.facts import effects, graph_names, sessions
 from migrate.analysis.facts.changes import change
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
@@ -13,10 +13,16 @@ from migrate.model.pipeline import Cluster, Stream
 from migrate.semantic import arguments, destinations, tree
 from migrate.semantic.origins import Origins
 
+_DATASET_NAMES = {
+    *("count", "batch_size", "buffer_size", "seed", "drop_remainder", "num_parallel_calls", "cycle_length"),
+    *("block_length", "padding_value", "optimizations"),
+}
+
 
 def check(origins: Origins, cluster: Cluster) -> None:
     _check_control_dependencies(origins, cluster)
     _check_threads(origins, cluster)
+    _check_new_names(origins, cluster)
     for call in cluster.calls.values():
         _check_local_variables(origins, call)
         if _counts_epochs(origins, call):
@@ -54,6 +60,41 @@ def _check_threads(origins: Origins, cluster: Cluster) -> None:
             if asks or isinstance(tree.parent(use), ast.Subscript):
                 reason = "the program watches the runners' threads, and there would be none"
                 raise Declined(use, reason, "End the loop on OutOfRangeError instead, then run fix again.")
+
+
+def _check_new_names(origins: Origins, cluster: Cluster) -> None:
+    """A dataset's constants take names in the graph, and what has one of them later gets a number."""
+    node = cluster.pipelines[0].node
+    relied_on: list[ast.expr] = [
+        text for text, parts in graph_names.looked_up(origins, node) if parts[-1] in _DATASET_NAMES
+    ]
+    for call in sessions.calls_near(origins, node, "Variable", "get_variable"):
+        name = arguments.argument(call, 0 if tree.last_name(call.func) == "get_variable" else 5, "name")
+        relied_on += [call] if name and _DATASET_NAMES.intersection(graph_names.texts(origins, name)) else []
+    if relied_on and not all(_has_own_scope(origins, each.node) for each in cluster.pipelines):
+        for each in (each for each in relied_on if not _is_named_first(origins, each, node)):
+            reason = f"{tree.brief(each)} relies on a name in the graph that tf.data would take first"
+            raise Declined(each, reason, 'Build the input under tf.name_scope("input"), then run fix again.')
+
+
+def _has_own_scope(origins: Origins, node: ast.AST) -> bool:
+    return any(sessions.blocks_around(origins, node, each) for each in ("name_scope", "variable_scope"))
+
+
+def _is_named_first(origins: Origins, relying: ast.expr, stage: ast.expr) -> bool:
+    """Whether what it relies on is seen to be made above the stage, or in a scope."""
+    makers = [relying]
+    if isinstance(relying, ast.Constant):
+        name = str(relying.value).partition(":")[0]
+        made = sessions.calls_near(
+            origins, stage, "placeholder", "placeholder_with_default", "constant", "identity"
+        )
+        makers = [each for each in made if name in graph_names.claimed_by(origins, each)]
+    return all(
+        _has_own_scope(origins, each)
+        or (tree.scope_of(each) is tree.scope_of(stage) and tree.start(each) < tree.start(stage))
+        for each in makers
+    )
 
 
 def reseeded(origins: Origins, cluster: Cluster, streams: Sequence[Stream]) -> Iterator[Stream]:

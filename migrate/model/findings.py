@@ -91,6 +91,8 @@ class ChangeKind(Enum):
     WORKERS = auto()
     ERRORS = auto()  # What a bad record does to the program.
     VERSION = auto()  # The project's TensorFlow cannot run the output.
+    SHAPES = auto()  # A static shape is lost.
+    NAMES = auto()  # Of ops and summaries.
 
 
 @dataclass(frozen=True)

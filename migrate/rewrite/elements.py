@@ -39,7 +39,7 @@ def carried(context: Context, node: ast.expr) -> Element:
 def has_sorted_keys(context: Context, node: ast.expr) -> bool:
     """Whether it is always a plain dictionary that is spelled in the order which a queue gave back."""
     for value in context.origins.with_mutations(node):
-        if not isinstance(value, ast.Dict):
+        if not isinstance(value, ast.Dict) or structures.is_changed_in_place(context.origins, value):
             return False
         keys = [
             each.value

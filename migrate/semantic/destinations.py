@@ -29,9 +29,10 @@ class Trail:
     in_container: set[Binding] = field(default_factory=set)
 
 
-def follow(origins: Origins, node: ast.expr) -> Trail:
+def follow(origins: Origins, node: ast.expr, wrapping: Wrapping = ()) -> Trail:
+    """With a wrapping, the node is a container, and the value is in it."""
     follower = _Follower(origins)
-    follower.value(node, ())
+    follower.value(node, wrapping)
     return follower.trail
 
 
@@ -222,10 +223,7 @@ def _has_hidden_calls(origins: Origins, function: Function, calls: list[ast.Call
         return function.name != "__init__"
     references = origins.calls.references(function)
     if dispatch.is_property(function):
-        modules = origins.program.mentioning(function.name, near=function)
-        reads = [each for module in modules for each in module.attributes.get(function.name, ())]
-        reads = [each for each in reads if not origins.externals(each)]
-        return len(reads) > 1 or any(map(tree.loops_around, reads))
+        return _is_read_repeatedly(origins, function)
     if any(dispatch.wrappers(origins, each) for each in function.decorator_list):
         return True
     if any(lambdas_around(origins, each) for each in calls):
@@ -235,6 +233,13 @@ def _has_hidden_calls(origins: Origins, function: Function, calls: list[ast.Call
         end for each in handed for trail in [follow(origins, each)] for end in (*trail.uses, *trail.escapes)
     ]
     return any(tree.call_of(each) not in calls and not _runs_once(origins, each) for each in ends)
+
+
+def _is_read_repeatedly(origins: Origins, getter: Function) -> bool:
+    modules = origins.program.mentioning(getter.name, near=getter)
+    reads = [each for module in modules for each in module.attributes.get(getter.name, ())]
+    reads = [each for each in reads if not origins.externals(each)]
+    return len(reads) > 1 or any(map(tree.loops_around, reads))
 
 
 def _runs_once(origins: Origins, function: ast.AST) -> bool:

@@ -60,6 +60,14 @@ def test_a_trap_has_one_outcome(workshop, program):
         assert not migration.files
 
 
+@pytest.mark.programs("listed.txt")
+def test_a_change_of_behaviour_is_listed(workshop, program):
+    code, _, words = program
+    migration = workshop.write(code).plan()
+    assert set(reasons(migration)) == {"converted"}
+    assert words and any(words in each for finding in migration.findings for each in finding.changes)
+
+
 # The refusals that take more than a program.
 def strict(workshop, patch):
     return workshop.write(SPREAD).plan(strict=True)

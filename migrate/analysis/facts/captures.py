@@ -5,14 +5,14 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from migrate.analysis.facts.effects import Effect, effects_of_call
+from migrate.analysis.facts.effects import Effect, effects_of_call, scan
 from migrate.semantic import arguments, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Mutation, Part, Value
 
 _CHANGING = {
     *(Effect.RANDOM, Effect.PY_FUNC, Effect.STREAM, Effect.PLACEHOLDER),
-    *(Effect.VARIABLE, Effect.TABLE, Effect.GRAPH),
+    *(Effect.VARIABLE, Effect.TABLE, Effect.GRAPH, Effect.CONTROL_FLOW),
 }
 # What these give does not follow their arguments.
 _SELF_CONTAINED = {
@@ -51,6 +51,7 @@ def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[as
             effects = effects_of_call(origins, computed)
             lasting = effects & (_CHANGING | {Effect.ASSERT})
             found += [Capture(effect, computed, direct and value is computed) for effect in lasting]
+            found += _in_branches(origins, computed) if Effect.CONTROL_FLOW in effects else []
             if effects & _SELF_CONTAINED or is_static(origins, computed):
                 continue
         holds = direct and isinstance(computed, ast.List | ast.Tuple | ast.Dict)
@@ -62,6 +63,17 @@ def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[as
     return sorted(
         set(found), key=lambda capture: (tree.order(capture.maker), capture.effect.value, capture.direct)
     )
+
+
+def _in_branches(origins: Origins, call: ast.Call) -> list[Capture]:
+    """What the functions that are handed to `tf.cond` and its kin make."""
+    made = scan(origins, [call]).effects
+    return [
+        Capture(effect, node, direct=False)
+        for effect in _CHANGING.intersection(made)
+        for node in made[effect]
+        if isinstance(node, ast.Call) and not tree.contains(call, node)
+    ]
 
 
 def is_static(origins: Origins, call: ast.Call) -> bool:

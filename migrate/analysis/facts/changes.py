@@ -26,6 +26,11 @@ def gauge_lost(summary: ast.stmt) -> Change:
     return change(ChangeKind.SUMMARY_LOST, summary, text, _literal_name(summary))
 
 
+def tag_renumbered(summary: ast.Call) -> Change:
+    text = f"The tag of {tree.where(summary)} may lose a number, since the input no longer claims that name."
+    return change(ChangeKind.NAMES, summary, text, _literal_name(summary))
+
+
 def new_signature(function: tree.Function, text: str) -> Change:
     """`text` follows the function's name and place."""
     whole = f"{function.name}() ({tree.where(function)}) {text}"

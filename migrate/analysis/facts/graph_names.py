@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 
 from migrate.analysis.facts import effects, sessions
 from migrate.analysis.facts.effects import Effect
-from migrate.semantic import arguments, tree
-from migrate.semantic.origins import Origins
+from migrate.semantic import arguments, destinations, tree
+from migrate.semantic.origins import ANY, Origins
 
 _SCOPES = ("name_scope", "variable_scope", "op_scope")
+_SUMMARIES = ("scalar", "image", "histogram", "audio", "text", "tensor_summary")
 _LOOK_UPS = ("get_tensor_by_name", "get_operation_by_name", "as_graph_element")
 
 
@@ -19,10 +20,10 @@ def claimed_by(origins: Origins, call: ast.Call) -> set[str]:
         return set()
     given = [each.value for each in call.keywords if each.arg in ("name", "default_name", "name_or_scope")]
     given += call.args[:3] if tree.last_name(call.func) in _SCOPES else []
-    return {part for each in given for name in _texts(origins, each) for part in name.split("/") if part}
+    return {part for each in given for name in texts(origins, each) for part in name.split("/") if part}
 
 
-def _texts(origins: Origins, node: ast.expr) -> list[str]:
+def texts(origins: Origins, node: ast.expr) -> list[str]:
     return [
         each.value
         for each in origins.of(node)
@@ -43,10 +44,35 @@ def variables_named(
                 yield call
 
 
+def summaries_named(
+    origins: Origins, names: set[str], near: ast.AST, skip: Iterable[ast.AST]
+) -> Iterator[ast.Call]:
+    """The summaries whose tags have one of the names, as their own or as that of a scope around them."""
+    skipped = set(skip)
+    for call in sessions.calls_near(origins, near, *_SCOPES, *_SUMMARIES) if names else ():
+        is_scope = tree.last_name(call.func) in _SCOPES
+        tags = [
+            part for given in call.args[:1] for name in texts(origins, given) for part in name.split("/")[:1]
+        ]
+        if names & claimed_by(origins, call) or (not is_scope and names.intersection(tags)):
+            made = effects.scan(origins, [tree.statement_of(call) if is_scope else call]).effects
+            if not tree.within(call, skipped):
+                yield from (e for e in made.get(Effect.SUMMARY, ()) if isinstance(e, ast.Call))
+
+
+def name_reads(origins: Origins, batcher: ast.Call) -> Iterator[ast.expr]:
+    """Where the program asks a batch for its name or its op."""
+    for wrapping in ((), (ANY,)):
+        for use in destinations.follow(origins, batcher, wrapping).uses:
+            outer = tree.parent(use)
+            if isinstance(outer, ast.Attribute) and outer.attr in ("name", "op"):
+                yield outer
+
+
 def default_names(origins: Origins, call: ast.Call) -> list[str]:
     """Those of a variable scope. They are counted across maps too."""
     given = arguments.argument(call, 1, "default_name")
-    return _texts(origins, given) if given and origins.external(call.func) == "tf.variable_scope" else []
+    return texts(origins, given) if given and origins.external(call.func) == "tf.variable_scope" else []
 
 
 def looked_up(origins: Origins, near: ast.AST) -> Iterator[tuple[ast.Constant, list[str]]]:

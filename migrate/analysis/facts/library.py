@@ -17,6 +17,7 @@ class Effect(Enum):
     LOOKUP = auto()  # Uses a table, wherever that was made.
     PLACEHOLDER = auto()
     ASSERT = auto()
+    CHECKS = auto()  # An op that builds assertions about the size of its input.
     OUTPUT = auto()  # An op that prints, writes a file or reads the clock.
     SESSION = auto()
     PRINT = auto()
@@ -27,6 +28,7 @@ class Effect(Enum):
     GRAPH = auto()  # Asks the graph for what it holds, which may be anything.
     CACHE = auto()  # Keeps its result for the next call.
     CHOICE = auto()  # tf.cond and its kin, which unwrap a list of one outside a map, but not inside.
+    CONTROL_FLOW = auto()  # A one-shot iterator copies its ops, and gets their result wrong or refuses them.
     UNKNOWN = auto()  # A call that is in no table, and could not be followed.
 
 
@@ -53,6 +55,9 @@ _EFFECTS = {
     r"tf\.(.*\.)?(get_collection(_ref)?|(all|global|local|model|trainable)_variables|get_variables\w*"
     r"|import_graph_def)": Effect.GRAPH,
     r"tf\.(.*\.)?(cond|case|switch_case|smart_cond)": Effect.CHOICE,
+    r"tf\.(.*\.)?(cond|case|switch_case|while_loop|map_fn|scan|fold[lr]|TensorArray"
+    r"|decode_image|rot90)": Effect.CONTROL_FLOW,
+    r"tf\.(.*\.)?(random_crop|(crop|pad)_to_bounding_box)": Effect.CHECKS,
     r"(numpy\.)?random\..*": Effect.PYTHON_RANDOM,
     r"builtins\.print|(tf\.)?logging\.\w+|sys\.std(out|err)\.write": Effect.PRINT,
     r"builtins\.(open|input)|(os(?!\.path\.(join|split\w*|\w+name)$)|io|glob|shutil|subprocess|time)\..*"

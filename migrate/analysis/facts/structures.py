@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from migrate.analysis.facts import legacy_calls
 from migrate.model.legacy import APIS, Kind, Trait
-from migrate.semantic import arguments, tree
+from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import External, Instance, Mutation, Part, Value
 
@@ -211,8 +211,26 @@ def items(origins: Origins, node: ast.expr) -> list[list[ast.expr]] | None:
             continue
         if not isinstance(value, ast.List | ast.Tuple) or any(isinstance(e, ast.Starred) for e in value.elts):
             return None
+        if is_changed_in_place(origins, value):
+            return None
         found.append(value.elts)
     return sorted(found, key=lambda each: [tree.order(item) for item in each]) or None
+
+
+def is_changed_in_place(origins: Origins, container: ast.expr) -> bool:
+    """Whether items may be added to it or removed, under any name that it gets."""
+
+    def changes() -> Iterator[ast.AST]:
+        for use in destinations.follow(origins, container).uses:
+            outer = tree.parent(use)
+            change = (
+                outer if isinstance(outer, ast.AugAssign) and outer.target is use else scopes.mutation_of(use)
+            )
+            if change and (isinstance(container, ast.Dict) or not _keeps_length(change)):
+                yield change
+
+    is_named = isinstance(tree.parent(container), ast.Assign) and not isinstance(container, ast.Tuple)
+    return is_named and bool(origins.once(("changed", container), changes))
 
 
 def _keeps_length(change: ast.AST) -> bool:
@@ -230,9 +248,8 @@ def length(origins: Origins, node: ast.expr) -> int | None:
     lengths: set[int | None] = set()
     for value in origins.with_mutations(node):
         if isinstance(value, ast.List | ast.Tuple):
-            lengths.add(
-                None if any(isinstance(each, ast.Starred) for each in value.elts) else len(value.elts)
-            )
+            is_open = any(isinstance(each, ast.Starred) for each in value.elts)
+            lengths.add(None if is_open or is_changed_in_place(origins, value) else len(value.elts))
         elif isinstance(value, ast.Call) and (counted := _counted_by(origins, value)):
             lengths.add(length(origins, counted))
         elif not (isinstance(value, Mutation) and _keeps_length(value.node)):

@@ -22,6 +22,10 @@ def check(mapped: MappedCode) -> None:
     if mapped.stream.shared_body or any(each.replicas or each.kind is not ExitKind.BATCH for each in exits):
         reason = "the pipeline is built in a class body, and is more than one chain to a batcher"
         raise Declined(exits[0].node, reason, INTO_A_FUNCTION)
+    _check_attributes(mapped, cls)
+
+
+def _check_attributes(mapped: MappedCode, cls: ast.ClassDef) -> None:
     for name in sorted(_changing(mapped)):
         for module in mapped.origins.program.mentioning(name, near=cls):
             for use in module.attributes.get(name, ()):

@@ -8,7 +8,7 @@ from migrate.analysis.facts import effects
 from migrate.analysis.facts.captures import captures_of
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.mapped_code import MappedCode
-from migrate.analysis.tracing.stage_inputs import refuse
+from migrate.analysis.tracing.stage_inputs import is_computed_once, refuse
 from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
 from migrate.semantic import scopes, tree
 from migrate.semantic.scopes import BindingKind
@@ -86,8 +86,8 @@ def _check_draws_in_branches(mapped: MappedCode) -> None:
                 raise Declined(draw, reason, "Draw the value before the branch, then run fix again.")
 
 
-def captures_table(mapped: MappedCode) -> bool:
-    """A one-shot iterator cannot hold a table. Any other capture that can change is declined."""
+def needs_initializer(mapped: MappedCode) -> bool:
+    """A one-shot iterator cannot hold a table or control flow. Any capture that can change is declined."""
     here = {*mapped.code, *mapped.sources}
     everywhere = here | {*mapped.scan.functions, *mapped.scan.lambdas}
     upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node)
@@ -100,7 +100,7 @@ def captures_table(mapped: MappedCode) -> bool:
     for read, values, inside in outer:
         for capture in captures_of(mapped.origins, values, inside):
             is_own = capture.effect is Effect.STREAM and capture.maker in upstream
-            if capture.effect is Effect.TABLE and capture.direct:
+            if (capture.effect is Effect.TABLE and capture.direct) or is_computed_once(capture):
                 found = True
             elif capture.effect is not Effect.ASSERT and not is_own:
                 raise refuse(read, capture)

@@ -1,11 +1,15 @@
 """What is built inside a map has no name in the graph, and no longer numbers the names that follow."""
 
 import ast
+from collections.abc import Iterator
+from itertools import islice
 
 from migrate.analysis.facts import effects, graph_names, sessions
+from migrate.analysis.facts.changes import tag_renumbered
 from migrate.analysis.slicing.consequences import claimed_names, is_built_twice, renamed_variables
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.model.declined import Declined
+from migrate.model.findings import Change
 from migrate.semantic import tree
 
 _OF_OPERATORS = {"add", "sub", "mul", "truediv", "stridedslice", "const"}
@@ -16,6 +20,15 @@ def check(mapped: MappedCode) -> None:
     for call in (*_renamed_in_between(mapped), *_counted_twice(mapped)):
         reason = "this would get another name in the graph, so that old checkpoints would no longer load"
         raise Declined(call, reason, "Give it a name that nothing else uses, then run fix again.")
+
+
+def changes(mapped: MappedCode) -> Iterator[Change]:
+    if is_built_twice(mapped):  # That claims the names again.
+        return
+    blocks = [each for unit in mapped.units for each in tree.enclosing(unit) if isinstance(each, ast.With)]
+    own = [*mapped.calls, *(item.context_expr for each in blocks for item in each.items)]
+    named = graph_names.summaries_named(mapped.origins, claimed_names(mapped), mapped.region.scope.node, own)
+    yield from map(tag_renumbered, islice(named, 1))
 
 
 def _check_look_ups(mapped: MappedCode) -> None:

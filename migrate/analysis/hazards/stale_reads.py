@@ -86,29 +86,32 @@ def _advances(mapped: MappedCode, node: ast.expr, code: list[ast.AST]) -> bool:
 
 def clashes(mapped: MappedCode) -> Iterator[tuple[ast.stmt, str]]:
     """The statements that moved code cannot wait for, each with what is at stake."""
-    region, early = mapped.region, mapped.stream.mapped_after
-    limit = tree.end(early) if early else max(map(limit_of, region.exits))
-    staying: list[ast.expr | ast.stmt] = [*region.staying(set(mapped.units))]
-    # The batcher's other arguments, and sources further down, are evaluated outside the map too.
-    calls = [each.node for each in region.exits if isinstance(each.node, ast.Call) and not early]
-    staying += [
-        a
-        for c in calls
-        for a in arguments.every_argument(c)
-        if not any(tree.contains(a, v) or tree.contains(v, a) for v in region.values)
-    ]
-    for unit in staying:
+    early = mapped.stream.mapped_after
+    limit = tree.end(early) if early else max(map(limit_of, mapped.region.exits))
+    for unit in _outside_the_map(mapped):
         delayed = [each for each in mapped.code if tree.start(each) < tree.start(unit)]
-        if delayed and tree.start(tree.statement_of(unit)) <= limit and not isinstance(unit, tree.Function):
-            clash = set(_writes(mapped, [unit])) & set(_reads(mapped, delayed))
-            changed = {each for each in _writes(mapped, delayed) if not isinstance(each, str)}
-            changed |= {f"the attribute `{each.attr}`" for each in _counters(mapped, delayed)}
-            clash |= changed.intersection(_reads(mapped, [unit])) if changed else set()
-            if clash:
-                yield (
-                    tree.statement_of(unit),
-                    min(e if isinstance(e, str) else "a container or iterator" for e in clash),
-                )
+        is_overtaking = delayed and tree.start(tree.statement_of(unit)) <= limit
+        if is_overtaking and (shared := _at_stake(mapped, unit, delayed)):
+            words = (each if isinstance(each, str) else "a container or iterator" for each in shared)
+            yield tree.statement_of(unit), min(words)
+
+
+def _outside_the_map(mapped: MappedCode) -> Iterator[ast.expr | ast.stmt]:
+    """The statements that stay, and the batcher's other arguments."""
+    region = mapped.region
+    yield from (each for each in region.staying(set(mapped.units)) if not isinstance(each, tree.Function))
+    for call in (each.node for each in region.exits if not mapped.stream.mapped_after):
+        for given in arguments.every_argument(call) if isinstance(call, ast.Call) else ():
+            if not any(tree.contains(given, each) or tree.contains(each, given) for each in region.values):
+                yield given
+
+
+def _at_stake(mapped: MappedCode, unit: ast.AST, delayed: list[ast.AST]) -> set[Hashable]:
+    """What one of the two changes and the other reads."""
+    found = set(_writes(mapped, [unit])) & set(_reads(mapped, delayed))
+    changed = {each for each in _writes(mapped, delayed) if not isinstance(each, str)}
+    changed |= {f"the attribute `{each.attr}`" for each in _counters(mapped, delayed)}
+    return found | changed.intersection(_reads(mapped, [unit])) if changed else found
 
 
 def _with_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.AST]:
@@ -126,21 +129,25 @@ def _with_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.AST]:
 
 def _writes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
     for node in _with_callees(mapped, [each for each in code if not isinstance(each, ast.ClassDef)]):
-        if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
-            yield f"the attribute `{node.attr}`"
-            yield from [f"`{node.attr}`"] * any(isinstance(e, Package) for e in mapped.origins.of(node.value))
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            scope = scopes.scope_at(node)
-            if scope is mapped.region.scope or node.id in scope.declared:
-                yield f"`{node.id}`"
-        elif isinstance(node, ast.Call) and tree.last_name(node.func) == "setattr" and node.args[1:]:
-            names = [each.value for each in mapped.origins.of(node.args[1]) if isinstance(each, ast.Constant)]
-            yield from (form.format(name) for name in names for form in ("the attribute `{}`", "`{}`"))
-        elif isinstance(node, ast.Call) and _called(mapped, node) in _REFLECTION:
-            yield _ANYTHING
+        yield from _names_assigned(mapped, node)
         if isinstance(node, scopes.Variable) and _may_change(mapped, node):
             yield from _objects(mapped, node)
         yield from _shared_state(mapped, node)
+
+
+def _names_assigned(mapped: MappedCode, node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
+        yield f"the attribute `{node.attr}`"
+        yield from [f"`{node.attr}`"] * any(isinstance(e, Package) for e in mapped.origins.of(node.value))
+    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        scope = scopes.scope_at(node)
+        if scope is mapped.region.scope or node.id in scope.declared:
+            yield f"`{node.id}`"
+    elif isinstance(node, ast.Call) and tree.last_name(node.func) == "setattr" and node.args[1:]:
+        names = [each.value for each in mapped.origins.of(node.args[1]) if isinstance(each, ast.Constant)]
+        yield from (form.format(name) for name in names for form in ("the attribute `{}`", "`{}`"))
+    elif isinstance(node, ast.Call) and _called(mapped, node) in _REFLECTION:
+        yield _ANYTHING
 
 
 def _called(mapped: MappedCode, call: ast.Call) -> str:

@@ -1,12 +1,14 @@
 """A session ran only the ops that a batch needs. A map runs every op that has an effect."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from migrate.analysis.facts import effects
+from migrate.analysis.facts.changes import change
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.model.declined import Declined
+from migrate.model.findings import Change, ChangeKind
 from migrate.model.pipeline import Exit, ExitKind
 from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.graphs import reachable
@@ -29,6 +31,18 @@ def check(mapped: MappedCode) -> None:
             if _is_built_for(mapped, node, exit_) and not _is_needed(mapped, node, exit_):
                 reason = "the batch leaves this op unused, so it never ran, and inside a map it would"
                 raise Declined(node, reason, "Build it only where its result is used, then run fix again.")
+
+
+def changes(mapped: MappedCode) -> Iterator[Change]:
+    """For ops that check their input with assertions of their own, and may never have run."""
+    for node in mapped.scan.effects.get(Effect.CHECKS, ()):
+        assert isinstance(node, ast.Call)
+        built_for = [each for each in mapped.region.exits if _is_built_for(mapped, node, each)]
+        if not all(_is_needed(mapped, node, each) for each in built_for):
+            text = (
+                f"{tree.where(node)} now checks the size of each image, even if the batch leaves it unused."
+            )
+            yield change(ChangeKind.NOW_RUNS, node, text)
 
 
 def _is_built_for(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
@@ -87,25 +101,25 @@ def _is_chosen(use: ast.expr, uses: Sequence[ast.expr]) -> bool:
 def _consumers(use: ast.expr, inside: list[ast.AST]) -> list[ast.expr]:
     outer, statement = tree.parent(use), tree.statement_of(use)
     outer = tree.parent(outer) if isinstance(outer, ast.keyword | ast.comprehension) else outer
+    is_stored = isinstance(getattr(use, "ctx", None), ast.Store)
     if isinstance(outer, ast.withitem) and isinstance(statement, ast.With):  # Control dependencies.
-        return [
-            e
-            for each in statement.body
-            for e in ast.walk(each)
-            if isinstance(e, ast.Call | ast.BinOp | ast.Subscript)
-        ]
-    if isinstance(use, ast.Attribute) and isinstance(use.ctx, ast.Store):
-        nodes = (each for root in inside for each in ast.walk(root) if isinstance(each, ast.Attribute))
-        return [each for each in nodes if each.attr == use.attr and scopes.is_read(each)]
-    if isinstance(statement, ast.AugAssign | ast.For | ast.Expr) or isinstance(
-        getattr(use, "ctx", None), ast.Store
-    ):
-        made = scopes.scope_at(statement).made_in(statement)
-        return [
-            *(e for e in [outer] if isinstance(e, ast.Call)),
-            *(e for b in made for e in scopes.uses_of(b)),
-        ]
+        return _ops_in(statement.body)
+    if isinstance(use, ast.Attribute) and is_stored:
+        return _reads_of_attribute(use.attr, inside)
+    if is_stored or isinstance(statement, ast.AugAssign | ast.For | ast.Expr):
+        uses = [e for each in scopes.scope_at(statement).made_in(statement) for e in scopes.uses_of(each)]
+        return [outer, *uses] if isinstance(outer, ast.Call) else [*uses]
     return [outer] if isinstance(outer, ast.expr) and tree.last_name(outer) not in _ABOUT_THE_TENSOR else []
+
+
+def _ops_in(block: list[ast.stmt]) -> list[ast.expr]:
+    nodes = (each for statement in block for each in ast.walk(statement))
+    return [each for each in nodes if isinstance(each, ast.Call | ast.BinOp | ast.Subscript)]
+
+
+def _reads_of_attribute(name: str, inside: list[ast.AST]) -> list[ast.expr]:
+    nodes = (each for root in inside for each in ast.walk(root) if isinstance(each, ast.Attribute))
+    return [each for each in nodes if each.attr == name and scopes.is_read(each)]
 
 
 def _goes_to_a_library(mapped: MappedCode, use: ast.expr) -> bool:

@@ -185,6 +185,7 @@ def _changes(mapped: MappedCode, rebuilt_for: str) -> Iterator[Change]:
     yield from _outside_the_map(mapped, rebuilt_for)
     yield from _newly_run(mapped)
     yield from _unknown_code(mapped)
+    yield from static_values.changes(mapped)
     gone = [each for named in mapped.stream.named_entries if named.target for each in named.reads]
     for target in (*gone, *mapped.region.dropped_keys()):
         if isinstance(target, ast.Attribute) and isinstance(target.ctx, ast.Store):

@@ -188,9 +188,22 @@ class Selection:
         uses = [use for each in made for use in region.uses(each) if not tree.contains(unit, use)]
         if not uses or any(tree.within(use, region.sources) for use in uses):
             return False
-        if not all(self._stays_inside(each, {unit}) for each in made):
+        if not all(self._stays_inside(each, {unit}) for each in made) or any(
+            map(self._sees_later_value, uses)
+        ):
             return False
         return all(tree.within(use, region.values) for use in uses if tree.within(use, region.collecting))
+
+    def _sees_later_value(self, use: Read) -> bool:
+        """A function that runs with the session, as a py_func's does, reads the variable's last value."""
+        region = self.region
+        is_deferred = tree.scope_of(use) is not region.scope.node or any(
+            isinstance(each, ast.Lambda) for each in tree.lineage(use)
+        )
+        bindings = region.scope.bindings.get(scopes.name_of(use) or "", ())
+        return is_deferred and any(
+            tree.start(b.node) > tree.start(use) and not self._moves(b) for b in bindings
+        )
 
     def _can_wait_for_map(self, unit: ast.stmt) -> bool:
         """Whether the statement does the same when it runs later, inside the mapped function."""

@@ -10,16 +10,18 @@ from collections.abc import Iterator
 
 from migrate.analysis.facts import sessions, structures
 from migrate.analysis.facts.captures import computation
-from migrate.analysis.facts.effects import Effect
+from migrate.analysis.facts.changes import change
+from migrate.analysis.facts.effects import Effect, effects_of_call
 from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_among, structures_of
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.model.declined import Declined
+from migrate.model.findings import Change, ChangeKind
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import ANY, Origins
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import Function
-from migrate.semantic.values import External, Method, Part
+from migrate.semantic.values import External, Method, Part, Value
 
 # The result of these has the same shape whatever the values of the arguments are.
 _SHAPE_IS_FIXED = re.compile(
@@ -32,43 +34,82 @@ _INTEGER_OPS = re.compile(
     r"stack|pack|concat|cast|to_int32|to_int64|identity|list|tuple|add|subtract|multiply|div"
     r"|floordiv|maximum|minimum"
 )
-# `tf.shape` is left out: ops read a shape from it inside a map too.
-_OF_SHAPES = re.compile(r"size|rank")
+_OF_FLOATS = re.compile(r"to_float|to_double|sqrt|exp|log|sin|cos|linspace|lin_space|truediv|matrix_inverse")
+_SPELL_IT = "Make it a Python value or a plain tf.constant, then run fix again."
+_PYTHON_VALUE = "Make it a Python value, then run fix again."
 _CONSTANTS = ("tf.constant", "tf.convert_to_tensor")
 
 
-def constants_in_shapes(mapped: MappedCode) -> tuple[ast.expr, ...]:
-    """The reads of constant tensors from outside the map that may decide a shape."""
+def _deciding_shapes(mapped: MappedCode) -> list[ast.expr]:
+    """The variables and items that may decide a shape."""
     origins, inside = mapped.origins, [*mapped.code, *mapped.scan.functions]
     calls = [e for root in inside for e in tree.walk_scope(root, mapped.sources) if isinstance(e, ast.Call)]
     sizes = [each for call in calls for each in _sizes(origins, call)]
     cuts = [e for root in inside for e in tree.walk_scope(root, mapped.sources) if isinstance(e, ast.Slice)]
     sizes += [each for cut in cuts for each in (cut.lower, cut.upper, cut.step) if each]
-    found = []
-    for read in reachable(sizes, lambda each: _ingredients(mapped, each, inside)):
-        if isinstance(read, scopes.Variable | ast.Subscript) and _is_outer_tensor(mapped, read, inside):
-            makers = [each for each in origins.of(read) if isinstance(each, ast.Call)]
-            is_default = isinstance(tree.parent(read), ast.arguments)  # That is evaluated outside the map.
-            if not is_default and all(_is_constant(origins, each) for each in origins.of(read)):
-                found += [read] * (not all(_is_no_size(each) for each in makers))
-            else:
-                reason = (
-                    f"{tree.brief(read)} may give the examples their shape, and a map cannot see its value"
-                )
-                raise Declined(
-                    read, reason, "Make it a Python value or a plain tf.constant, then run fix again."
-                )
+    reads = reachable(sizes, lambda each: _ingredients(mapped, each, inside))
+    return [each for each in reads if isinstance(each, scopes.Variable | ast.Subscript)]
+
+
+def constants_in_shapes(mapped: MappedCode) -> tuple[ast.expr, ...]:
+    """The reads of constant tensors from outside the map that may decide a shape."""
+    origins, found = mapped.origins, []
+    for read in (each for each in _deciding_shapes(mapped) if _is_outer_tensor(mapped, each)):
+        values = origins.of(read)
+        if all(_is_no_size(origins, each) for each in values):
+            continue
+        # A default is evaluated outside the map, and what a dataset carries has no value until it runs.
+        is_at_hand = not isinstance(tree.parent(read), ast.arguments) and not _is_carried(mapped, read)
+        if not is_at_hand or not all(_is_constant(origins, each) for each in values):
+            reason = f"{tree.brief(read)} may give the examples their shape, and a map cannot see its value"
+            raise Declined(read, reason, _SPELL_IT if is_at_hand else _PYTHON_VALUE)
+        found.append(read)
+    for read in (each for node in mapped.code for each in scopes.reads_in(node)):
+        if any(_is_sparse_constant(mapped, each) for each in origins.of(read)):
+            reason = f"the sparse tensor {tree.brief(read)} is made outside, and a map cannot see its shape"
+            raise Declined(read, reason, "Make it next to the code that uses it, then run fix again.")
     return tuple(sorted(found, key=tree.order))
+
+
+def _is_sparse_constant(mapped: MappedCode, value: object) -> bool:
+    return (
+        isinstance(value, ast.Call)
+        and mapped.origins.external(value.func).endswith(".SparseTensor")
+        and not tree.within(value, [*mapped.code, *mapped.scan.functions])
+        and all(_are_folded(mapped.origins, each) for each in arguments.every_argument(value))
+    )
+
+
+def _is_carried(mapped: MappedCode, read: ast.expr) -> bool:
+    """Whether it comes out of the dataset's element."""
+    name = read.value if isinstance(read, ast.Subscript) else read
+    return isinstance(name, ast.Name) and bool(scopes.bindings_of(name) & mapped.region.entering)
+
+
+def changes(mapped: MappedCode) -> Iterator[Change]:
+    """Whether the graph knew a shape that an earlier map measured cannot be told from the code."""
+    origins = mapped.origins
+    for read in (each for each in _deciding_shapes(mapped) if _is_carried(mapped, each)):
+        if any(_measures(origins, each.of if isinstance(each, Part) else each) for each in origins.of(read)):
+            text = f"Shapes that come from {tree.brief(read)} ({tree.where(read)}) are no longer static."
+            yield change(ChangeKind.SHAPES, read, text)
+            return
+
+
+def _measures(origins: Origins, value: object) -> bool:
+    return _is_call_of(origins, value, "tf.shape", "tf.size", "tf.rank")
 
 
 def _sizes(origins: Origins, call: ast.Call) -> list[ast.expr]:
     name = origins.external(call.func)
-    if not name.startswith("tf.") or _SHAPE_IS_FIXED.fullmatch(name):
+    if not name.startswith("tf."):
         return []
+    if _SHAPE_IS_FIXED.fullmatch(name):
+        return [*filter(None, [arguments.argument(call, 4, "axis")])] if name == "tf.gather" else []
     given = arguments.every_argument(call)
     if _FIRST_IS_SHAPE.fullmatch(name):
         return given if name.endswith("range") else [*filter(None, [arguments.argument(call, 0, "shape")])]
-    return given[1:]
+    return given[bool(call.args) :]
 
 
 def _ingredients(mapped: MappedCode, node: ast.expr, inside: list[ast.AST]) -> Iterator[ast.expr]:
@@ -92,39 +133,60 @@ def _ingredients(mapped: MappedCode, node: ast.expr, inside: list[ast.AST]) -> I
         yield from (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
 
 
-def _is_outer_tensor(mapped: MappedCode, read: ast.expr, inside: list[ast.AST]) -> bool:
+def _is_outer_tensor(mapped: MappedCode, read: ast.expr) -> bool:
     """One that is made of constants alone, so that the graph knew its value. Or a list that holds one."""
-    origins = mapped.origins
+    origins, inside = mapped.origins, [*mapped.code, *mapped.scan.functions]
     if isinstance(read, ast.Subscript) and not all(_is_constant(origins, each) for each in origins.of(read)):
         return False
-    seen = (
-        scopes.bindings_of(read)
-        if isinstance(read, scopes.Variable) and scopes.name_of(read)
-        else frozenset()
-    )
-    own = [b for b in seen if b.kind is not BindingKind.OUTSIDE and tree.within(b.node, inside)]
-    if own or seen & mapped.region.entering:
+    if isinstance(read, scopes.Variable) and _is_assigned_in(read, inside):
         return False
     lists = [each for each in origins.of(read) if isinstance(each, ast.List | ast.Tuple)]
     values = origins.of(read) | origins.item(frozenset(lists), ANY)
     tensors = [each for each in values if Structure.TENSOR in structures_among(origins, [each])]
-    return any(
-        (made := computation(e)) and not tree.within(made, inside) and _is_folded(origins, e) for e in tensors
-    )
+    outer = [each for each in tensors if (made := computation(each)) and not tree.within(made, inside)]
+    if _is_carried(mapped, read):
+        return bool(outer) and all(_is_constant(origins, each) for each in values)
+    # Ops read a whole `tf.shape` inside a map too.
+    return any(_is_folded(origins, each) for each in outer if not _is_call_of(origins, each, "tf.shape"))
 
 
-def _is_folded(origins: Origins, value: object, depth: int = 0) -> bool:
-    if _is_constant(origins, value) or isinstance(value, ast.Constant):
+def _is_assigned_in(read: scopes.Variable, code: list[ast.AST]) -> bool:
+    seen = scopes.bindings_of(read) if scopes.name_of(read) else frozenset()
+    return any(each.kind is not BindingKind.OUTSIDE and tree.within(each.node, code) for each in seen)
+
+
+def _is_call_of(origins: Origins, value: object, *names: str) -> bool:
+    return isinstance(value, ast.Call) and origins.external(value.func) in names
+
+
+def _are_folded(origins: Origins, node: ast.expr, depth: int = 0) -> bool:
+    return all(_is_folded(origins, each, depth) for each in origins.of(node))
+
+
+def _is_folded(origins: Origins, value: Value, depth: int = 0) -> bool:
+    """Whether the graph may have worked it out while it was built."""
+    if _is_constant(origins, value) or _measures(origins, value):
         return True
-    parts = [value.of] if isinstance(value, Part) else []
-    if isinstance(value, ast.Call) and _OF_SHAPES.fullmatch(tree.last_name(value.func)):
-        return True
-    if isinstance(value, ast.Call) and _INTEGER_OPS.fullmatch(tree.last_name(value.func)):
-        parts = value.args[:1]
-    elif isinstance(value, ast.BinOp | ast.List | ast.Tuple):
+    if isinstance(value, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp):
         parts = [each for each in ast.iter_child_nodes(value) if isinstance(each, ast.expr)]
-    inner = [each for part in parts for each in origins.of(part)]
-    return bool(inner) and depth < 5 and all(_is_folded(origins, each, depth + 1) for each in inner)
+    elif Structure.TENSOR not in structures_among(origins, [value]):
+        return depth > 0
+    elif isinstance(value, Part | ast.Subscript):
+        parts = [value.of if isinstance(value, Part) else value.value]
+    elif isinstance(value, ast.Call) and _is_pure_op(origins, value):
+        parts = arguments.every_argument(value)
+    else:
+        return False
+    return depth < 6 and all(_are_folded(origins, each, depth + 1) for each in parts)
+
+
+def _is_pure_op(origins: Origins, call: ast.Call) -> bool:
+    name = origins.external(call.func)
+    return (
+        name.startswith("tf.")
+        and not effects_of_call(origins, call)
+        and not re.search("read_|parse_|decode_", name)
+    )
 
 
 def _is_constant(origins: Origins, value: object) -> bool:
@@ -133,13 +195,21 @@ def _is_constant(origins: Origins, value: object) -> bool:
     return Structure.TENSOR not in structures_of(origins, arguments.every_argument(value)[0])
 
 
-def _is_no_size(constant: ast.Call) -> bool:
-    spelled = [
-        each.value
-        for each in ast.walk(constant.args[0] if constant.args else constant)
-        if isinstance(each, ast.Constant)
-    ]
-    return any(isinstance(each, float | str | bytes) for each in spelled) or "float" in tree.text_of(constant)
+def _is_no_size(origins: Origins, value: Value, depth: int = 0) -> bool:
+    """Whether it is seen to hold floats or text."""
+    if isinstance(value, ast.Constant):
+        return isinstance(value.value, float | str | bytes)
+    parts = [value.of] if isinstance(value, Part) else []
+    if isinstance(value, ast.Call):
+        name, types = tree.last_name(value.func), [tree.last_name(e) for e in arguments.every_argument(value)]
+        if _measures(origins, value) or any(re.match(r"(to_)?int\d", each) for each in (name, *types)):
+            return False
+        if name in ("zeros", "ones", "eye") or _OF_FLOATS.fullmatch(name) or "float" in " ".join(types):
+            return True
+        parts = value.args[:1]
+    elif isinstance(value, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp | ast.Subscript):
+        parts = [each for each in ast.iter_child_nodes(value) if isinstance(each, ast.expr)]
+    return depth < 6 and any(_is_no_size(origins, e, depth + 1) for each in parts for e in origins.of(each))
 
 
 def lists_of_one(mapped: MappedCode) -> tuple[ast.Call, ...]:

@@ -3,19 +3,21 @@
 import ast
 
 from migrate.analysis.facts.captures import Capture, captures
-from migrate.analysis.facts.effects import Effect
+from migrate.analysis.facts.effects import Effect, scan
 from migrate.analysis.facts.structures import Structure, items, structures_of
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Body, Branch, Exit, ExitKind, Stream
-from migrate.semantic import destinations, tree
+from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.arguments import Callee
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function
 
 # These go into the mapped function, or are not used at all.
 _NOT_CAPTURED = {"tensors", "tensors_list", "keep_input", "input_length", "name", "dataset", "dtypes"}
+# The rewrite leaves these out, or spells them twice.
+_NOT_EVALUATED_ONCE = {"batch_size", "capacity", "min_after_dequeue", "num_threads", "seed", "name"}
 _PROBLEMS = {
     Effect.PLACEHOLDER: (
         "a placeholder, and a dataset would not see what is fed to it",
@@ -41,6 +43,10 @@ _PROBLEMS = {
         "something taken from the graph, which may be a variable or a placeholder",
         "Pass the tensor itself, or apply it to the batch; then run fix again.",
     ),
+    Effect.CONTROL_FLOW: (
+        "a TensorArray made elsewhere, which lasts for one run of the session only",
+        "Use a plain tensor and tf.gather instead, then run fix again.",
+    ),
     Effect.STREAM: (
         "another input pipeline, in a way that cannot be followed",
         ZIP_BY_HAND,
@@ -53,6 +59,11 @@ def refuse(node: ast.expr, capture: Capture) -> Declined:
     return Declined(node, f"{tree.brief(node)} depends on {what} ({tree.where(capture.maker)})", next_step)
 
 
+def is_computed_once(capture: Capture) -> bool:
+    """Whether it is a result of control flow, which an initializer can work out beforehand."""
+    return capture.effect is Effect.CONTROL_FLOW and tree.last_name(capture.maker.func) != "TensorArray"
+
+
 def check_arguments(origins: Origins, call: LegacyCall) -> bool:
     """Returns whether the dataset captures a variable, and so needs an initializer."""
     needs_initializer = False
@@ -60,12 +71,50 @@ def check_arguments(origins: Origins, call: LegacyCall) -> bool:
     for position, parameter in enumerate(call.api.parameters.split()):
         if (argument := call.get(parameter)) and parameter not in _NOT_CAPTURED:
             needs_initializer |= check_value(origins, argument, is_data and position == 0)
+        if argument and parameter in _NOT_EVALUATED_ONCE:
+            _check_changes_nothing(origins, argument)
+        if argument and parameter == "batch_size":
+            check_is_not_fed(origins, argument)
     return needs_initializer
+
+
+def _check_changes_nothing(origins: Origins, node: ast.expr) -> None:
+    found = scan(origins, [node])
+    nodes = [each for root in (node, *found.functions) for each in tree.walk_scope(root)]
+    for each in (each for each in nodes if isinstance(each, scopes.Variable)):
+        if _changes_outer_state(each):
+            reason = (
+                f"evaluating {tree.brief(node)} changes {tree.brief(each)}, and may now happen twice or never"
+            )
+            raise Declined(node, reason, "Assign it to a variable first, then run fix again.")
+
+
+def _changes_outer_state(node: scopes.Variable) -> bool:
+    here = scopes.scope_at(node)
+    if getattr(here.node, "name", "") == "__init__":
+        return False
+    if isinstance(node.ctx, ast.Store):
+        return isinstance(node, ast.Attribute) or node.id in here.declared
+    is_own = scopes.name_of(node) in here.local and isinstance(here.node, Function)
+    return scopes.changes_contents(node) and (
+        not is_own or tree.last_name(getattr(tree.parent(node), "func", node)) == "next"
+    )
+
+
+def check_is_not_fed(origins: Origins, count: ast.expr) -> None:
+    """The number of examples to take was an input of each run, so even a constant could be fed."""
+    makers = [each for each in origins.of(count) if isinstance(each, ast.Call)]
+    for maker in (each for each in makers if origins.external(each.func).startswith("tf.")):
+        for use in destinations.follow(origins, maker).uses:
+            outer = tree.parent(use)
+            is_stored = isinstance(outer, ast.Subscript) and isinstance(outer.ctx, ast.Store)
+            if is_stored or (isinstance(outer, ast.Dict) and use in outer.keys):
+                raise refuse(count, Capture(Effect.PLACEHOLDER, maker, direct=True))
 
 
 def check_value(origins: Origins, node: ast.expr, is_data: bool) -> bool:
     found = [each for each in captures(origins, node) if each.effect is not Effect.ASSERT]
-    for capture in found:
+    for capture in (each for each in found if not is_computed_once(each)):
         if not (is_data and capture.effect is Effect.VARIABLE and _is_never_assigned(origins, capture.maker)):
             raise refuse(node, capture)
     return bool(found)
