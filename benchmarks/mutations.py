@@ -37,7 +37,7 @@ MUTATIONS = {
     "no example shuffle": (rf"\.shuffle(?!\(len\((?:self\.)?filenames){CALL}", ".skip(0)"),
     "tiny shuffle buffer": (rf"\.shuffle(?!\(len\((?:self\.)?filenames){CALL}", ".shuffle(3)"),
     "one order for every epoch": (r"\.shuffle\(len\(paths\)\)", ".shuffle(len(paths), 1, False)"),
-    "epochs blurred": (r"(\.shuffle\(len\(paths\)\))(\.repeat\(\))", r"\2\1"),
+    "epochs blurred": (r"(\.shuffle\(len\(paths\)\))\s*(\.repeat\(\))", r"\2\1"),
     "first item of the source lost": (rf"(from_tensor_slices(?!\(\[name\]){CALL})", r"\1.skip(1)"),
     "a header too many skipped": (r"\.skip\(1\)", ".skip(2)"),
     "fields shuffled apart": (
@@ -61,7 +61,7 @@ MUTATIONS = {
     "rare event rarer": (r"< 0\.01,", "< 0.009,"),
     "variable renamed": (r'name="weight"', 'name="weights"'),
     "key renamed": (r'"noisy":', '"noise":'),
-    "header skipped once": (r"(TextLineDataset\(\w+\))\.skip\(1\)\)(?=[\s\S]*1600000000)", r"\1).skip(1)"),
+    "header skipped once": (r"(TextLineDataset\(\w+\))\.skip\(1\)\)(?=[\s\S]*def stock)", r"\1).skip(1)"),
     "later pipeline wrong": (r"stock\(2\)", "stock(3)"),
 }
 

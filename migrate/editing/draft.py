@@ -7,8 +7,9 @@ string is held as another character meanwhile, so that indenting never changes a
 import ast
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from migrate.model.declined import Declined
 from migrate.model.edits import Edit
@@ -20,6 +21,14 @@ from migrate.source.text import Source
 Lines = list[str]
 IN_STRING = "\ue000"
 Span = tuple[int, int, str]
+# A shebang, a coding line, a notebook's break between cells.
+_IS_FOR_TOOLS = re.compile(rf"#!|#.*coding[:=]|{re.escape(CELL_BREAK)}|#\s*(%%|In\s?\[)")
+
+
+class Comment(NamedTuple):
+    start: int
+    end: int
+    text: str
 
 
 class Draft:
@@ -28,11 +37,18 @@ class Draft:
         self._text, self.unit, self.width = _layout(source)
         self._replaced: dict[tuple[int, int], tuple[str, ast.stmt]] = {}
         self._above: dict[ast.stmt, Lines] = defaultdict(list)
-        self._before: dict[ast.stmt, Lines] = defaultdict(list)
+        self._before: dict[ast.stmt, list[Lines]] = defaultdict(list)
         self._after: dict[ast.stmt, Lines] = defaultdict(list)
         self.added_imports: set[str] = set()
         # True where the statement's comments went along with it.
         self._removed: dict[ast.stmt, bool] = {}
+        # What the comment at each offset has become. Empty if it is gone from there.
+        self._comments: dict[int, str] = {}
+
+    @property
+    def hang(self) -> str:
+        """The indentation of a continued line."""
+        return "\t" if self.unit == "\t" else "    "
 
     def replace(self, node: ast.expr | ast.arg | ast.keyword, text: str) -> None:
         self.replace_span(self.source.start(node), self.source.end(node), text, tree.statement_of(node))
@@ -53,7 +69,16 @@ class Draft:
         self._above[_head(statement)] += lines
 
     def before(self, statement: ast.stmt, lines: Lines) -> None:
-        self._before[_head(statement)] += lines
+        self.reserve(statement).extend(lines)
+
+    def reserve(self, statement: ast.stmt) -> Lines:
+        """A place before the statement, for lines that are not known yet."""
+        lines: Lines = []
+        self._before[_head(statement)].append(lines)
+        return lines
+
+    def _lines_before(self, statement: ast.stmt) -> Lines:
+        return [line for lines in self._before.get(statement, ()) for line in lines]
 
     def after(self, statement: ast.stmt, lines: Lines) -> None:
         self._after[_head(statement)] += lines
@@ -63,6 +88,55 @@ class Draft:
 
     def is_removed(self, statement: ast.stmt) -> bool:
         return statement in self._removed
+
+    def is_dropped(self, statement: ast.stmt) -> bool:
+        """Removed, and not moved elsewhere."""
+        return self._removed.get(statement) is False
+
+    def comments_above(self, statement: ast.stmt, blanks: bool = False) -> list[Comment]:
+        """With `blanks`, also those that blank lines part from it."""
+        if not self._stands_alone(statement):
+            return []
+        found = self._comments_in(self._trivia_start(statement, blanks), self._line_start(statement))
+        return [each for each in found if not _IS_FOR_TOOLS.match(each.text)]
+
+    def comments_on(self, statement: ast.stmt) -> list[Comment]:
+        """On the statement's own lines. Those of a block are not its own."""
+        if hasattr(statement, "body") or not self._stands_alone(statement):
+            return []
+        return self._comments_in(self._line_start(statement), self._line_end(statement))
+
+    def _comments_in(self, start: int, end: int) -> list[Comment]:
+        found = [(start + each.start(), each[0]) for each in lexer.comments(self._text[start:end])]
+        now = [Comment(at, at + len(text), self._comments.get(at, text)) for at, text in found]
+        return [each for each in now if each.text]
+
+    def reword(self, comment: Comment, text: str, statement: ast.stmt) -> None:
+        """Without a text the comment goes, and so does its line if nothing else is on it."""
+        self._comments[comment.start] = text
+        start, end = comment.start, comment.end
+        self._replaced.pop((start, end), None)
+        if not text:
+            line = self.source.line_starts[self.source.line_of(start)]
+            start = line + len(self._text[line:start].rstrip(" \t"))
+            end = min(end + (start == line), len(self._text))
+        self._replaced[start, end] = text, statement
+
+    def take_comments(self, statement: ast.stmt, own: Sequence[Comment] | None = None) -> Lines:
+        """Removes those above the statement and on it, or its `own` among the latter, and returns them."""
+        found = [*self.comments_above(statement), *(self.comments_on(statement) if own is None else own)]
+        for each in found:
+            self.reword(each, "", statement)
+        return [each.text.rstrip() for each in found]
+
+    def take_between(self, before: ast.expr | ast.stmt, statement: ast.stmt) -> Lines:
+        """Removes the comments on the lines between the two, and returns them."""
+        found = self._comments_in(
+            self.source.line_starts[before.end_lineno or 0], self._line_start(statement)
+        )
+        for each in found:
+            self.reword(each, "", statement)
+        return [each.text.rstrip() for each in found]
 
     def take(self, statement: ast.stmt) -> Lines:
         """Removes the statement with its comments, and returns it."""
@@ -136,9 +210,7 @@ class Draft:
     def _close_empty_blocks(self) -> None:
         for statement in (pending := sorted(self._removed, key=_innermost_first)):
             block, owner = tree.block_of(statement), tree.parent(statement)
-            inserted = any(
-                found.get(each) for each in block for found in (self._above, self._before, self._after)
-            )
+            inserted = any(self._above.get(e) or self._lines_before(e) or self._after.get(e) for e in block)
             if inserted or not all(each in self._removed for each in block) or isinstance(owner, ast.Module):
                 continue
             is_scope = isinstance(owner, ast.With) and not any(item.optional_vars for item in owner.items)
@@ -150,7 +222,7 @@ class Draft:
                 start = self.source.line_starts[self.source.line_of(start)]
                 self._replaced[start, self._line_end(block[-1])] = "", owner
             else:
-                self._before[block[-1]].append("pass")
+                self._before[block[-1]].append(["pass"])
 
     def _row(self, statement: ast.stmt) -> tuple[ast.stmt, ...]:
         """The statements that share a line through semicolons."""
@@ -170,7 +242,10 @@ class Draft:
         )
         moved = self._removed.get(statement, False)
         top = self._trivia_start(statement, blanks=moved)
-        for at, lines in ((top, self._above[statement]), (top if moved else start, self._before[statement])):
+        for at, lines in (
+            (top, self._above[statement]),
+            (top if moved else start, self._lines_before(statement)),
+        ):
             if lines:
                 gap = (
                     "\n"
@@ -188,7 +263,7 @@ class Draft:
         lines: Lines = []
         for each in row:
             own = [] if each in self._removed else self.text(each).split("\n")
-            lines += [*self._above[each], *self._before[each], *own, *self._after[each]]
+            lines += [*self._above[each], *self._lines_before(each), *own, *self._after[each]]
         start, end, indent = self.source.start(row[0]), self.source.end(row[-1]), self.source.indent(row[0])
         lead = self._text[self._line_start(row[0]) : start]
         if lead.strip():  # The row follows the colon of its `if` or `for`.
@@ -203,7 +278,7 @@ class Draft:
         written = Counter(c[0].rstrip() for (_, _, text), _ in spans for c in lexer.comments(text))
         for (start, end, _), statement in spans:
             lost = []
-            for comment in (each[0].rstrip() for each in lexer.comments(self._text[start:end])):
+            for comment in (each.text.rstrip() for each in self._comments_in(start, end)):
                 written[comment] -= 1
                 lost += [comment] * (written[comment] < 0)
             if lost:
@@ -230,7 +305,18 @@ class Draft:
                 end += len(below) + 1
             else:
                 text = ""
-        return start, end, text
+        return start, end, self._spaced(start, text)
+
+    def _spaced(self, start: int, text: str) -> str:
+        """A new function of the module gets two blank lines on each side, if the file has that habit."""
+        if not re.search(r"(?m)^def ", text) or re.search(r"\S\n\n?def ", self.source.skeleton):
+            return text
+        text = re.sub(r"(?<=[^\n])\n\n(?=def |@)", "\n\n\n", text)
+        text = re.sub(r"(?m)^(def .*\n(?:\n?[ \t].*\n)+)\n(?=\S|\Z)", r"\1\n\n", text)
+        blanks = len(self._text[:start]) - len(self._text[:start].rstrip("\n")) - 1
+        if start and re.match(r"\n*(def |@)", text) and (blanks or text[0] == "\n"):
+            text = "\n" * (2 - blanks) + text.lstrip("\n")
+        return text
 
 
 @lru_cache(maxsize=8)

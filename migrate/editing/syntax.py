@@ -1,6 +1,8 @@
 """Edits of comma lists, and line breaks. libcst keeps the commas, brackets and comments right."""
 
+import ast
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -59,6 +61,16 @@ def without_imports(statement: str, positions: Sequence[int]) -> str:
     )
 
 
+def parsed(code: str) -> ast.expr | None:
+    """The expression, unless it is Python 2's own."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return ast.parse(f"({code}\n)", mode="eval").body
+        except (SyntaxError, ValueError):
+            return None
+
+
 def on_one_line(code: str) -> str:
     code = re.sub(r"\s*\\?\n\s*", "\n", code)
     return re.sub(r"(?<=[(\[{])\n|,?\n(?=[\]}])|\n(?=\))", "", code).replace("\n", " ")
@@ -74,7 +86,7 @@ def is_broken(code: str) -> bool:
     return False
 
 
-def wrapped(line: str, room: int) -> list[str]:
+def wrapped(line: str, room: int, hang: str = "    ") -> list[str]:
     """A statement that is too long, with its last bracket's items on hanging lines."""
     if len(line) <= room or "\n" in line or "lambda" in line:
         return [line]
@@ -98,4 +110,4 @@ def wrapped(line: str, room: int) -> list[str]:
     for item in items[1:]:
         fits = len(f"    {rows[-1]}, {item})") <= room
         rows[-1:] = [f"{rows[-1]}, {item}"] if fits else [f"{rows[-1]},", item]
-    return [opening, *(f"    {row}" for row in rows[:-1]), f"    {rows[-1]}{closing}"]
+    return [opening, *(f"{hang}{row}" for row in rows[:-1]), f"{hang}{rows[-1]}{closing}"]

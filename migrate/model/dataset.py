@@ -1,6 +1,7 @@
 """A dataset that is to be written, as a value. Only `rewrite/printer.py` makes text of it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 # An expression that a plan does not look into: the user's own, or a size or shape computed from it.
 Code = str
@@ -94,6 +95,10 @@ class Step:
     method: str
     arguments: tuple[Argument, ...] = ()
     condition: Condition | None = None
+    # The owner's comments, to stand above it.
+    comments: tuple[str, ...] = field(default=(), compare=False)
+    # Ours, to stand at the end of its line.
+    remark: str = field(default="", compare=False)
 
     @property
     def needs_variable(self) -> bool:
@@ -113,8 +118,8 @@ class Definition:
     name: str
     parameters: tuple[str, ...]
     body: tuple[str, ...]
-    # AutoGraph is to leave it alone.
-    is_plain_python: bool = False
+    # Why AutoGraph is to leave it alone, if it is.
+    unconverted: str = ""
 
 
 @dataclass(frozen=True)
@@ -126,6 +131,16 @@ class DatasetPlan:
     element: Element = SINGLE
     # The statements that it needs first.
     setup: tuple[Assignment | Definition, ...] = ()
+    # The owner's comments on the source.
+    comments: tuple[str, ...] = ()
+
+    def commented(self, lines: Sequence[str], last: int | None = None) -> "DatasetPlan":
+        """With comments above its `last` steps, or above it all."""
+        if not last:
+            return replace(self, comments=(*self.comments, *lines))
+        steps = list(self.steps)
+        steps[-last] = replace(steps[-last], comments=(*lines, *steps[-last].comments))
+        return replace(self, steps=tuple(steps))
 
     def then(self, *steps: Step) -> "DatasetPlan":
         return replace(self, steps=(*self.steps, *steps))

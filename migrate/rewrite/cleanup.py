@@ -9,10 +9,10 @@ from migrate.analysis.facts import sessions
 from migrate.editing import syntax
 from migrate.editing.draft import Draft
 from migrate.model.edits import Edit
+from migrate.rewrite import comments, coordinators
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import call_given, every_argument
 from migrate.semantic.origins import Origins
-from migrate.semantic.scopes import Binding
 from migrate.source import lexer
 from migrate.source.text import Source
 
@@ -34,15 +34,17 @@ def remove_start(origins: Origins, draft: Draft, start: ast.Call) -> bool:
     if len(joins) < len(uses) or any(len(scopes.bindings_of(use)) > 1 for use in uses):
         return False
     if any(
-        isinstance(each, ast.Call) and each is not start and not _is_coordinator(origins, each)
+        isinstance(each, ast.Call) and each is not start and not coordinators.is_coordinator(origins, each)
         for each in ast.walk(start)
     ):
         return False
-    draft.drop(statement)
-    idle = _idle_coordinator(origins, start, joins)
-    for each in idle:
+    idle = coordinators.remove_idle(origins, draft, start, joins)
+    for each in [statement, *idle]:
         draft.drop(each)
-    _explain_comment(draft, statement, idle)
+        comments.revise(draft, each, is_gone=True)
+    for maker in coordinators.makers(origins, start):
+        if tree.source_of(maker) is draft.source and not draft.is_removed(tree.statement_of(maker)):
+            comments.drop_starting(draft, tree.statement_of(maker))
     for join in (each for each in joins if tree.statement_of(each) not in idle):
         # It still raises the error that the coordinator was given.
         rest = [
@@ -55,74 +57,11 @@ def remove_start(origins: Origins, draft: Draft, start: ast.Call) -> bool:
     return True
 
 
-def _explain_comment(draft: Draft, start: ast.stmt, idle: list[ast.stmt]) -> None:
-    """The owner's comment stays, so it must not be left to announce something that no longer happens."""
-    block = tree.block_of(start)
-    first = block.index(start)
-    while first and block[first - 1] in idle and not _comment_on(block[first]):
-        first -= 1
-    if re.search(r"(?i)queue|thread|runner|coord|队列|线程", _comment_on(block[first])):
-        draft.before(start, ["# No longer needed: tf.data runs its own threads."])
-
-
-def _comment_on(statement: ast.stmt) -> str:
-    """The comments right above the statement and at its end."""
-    lines = tree.source_of(statement).lines
-    first = statement.lineno - 1
-    while first and lines[first - 1].lstrip().startswith("#"):
-        first -= 1
-    return " ".join(each[0] for each in lexer.comments("\n".join(lines[first : statement.end_lineno])))
-
-
 def _join_of(use: ast.expr) -> ast.Call | None:
     call = call_given(use)
     if call and isinstance(call.func, ast.Attribute) and call.func.attr == "join":
         return call if every_argument(call)[0] is use and len(call.args) < 3 else None
     return None
-
-
-def _is_coordinator(origins: Origins, node: ast.expr) -> bool:
-    return isinstance(node, ast.Call) and origins.external(node.func).endswith(".Coordinator")
-
-
-def _idle_coordinator(origins: Origins, start: ast.Call, joins: list[ast.Call]) -> list[ast.stmt]:
-    """The statements of a coordinator that does nothing but stop and join these runners."""
-    for binding, made in _coordinators_given(origins, start):
-        uses = [each for each in scopes.uses_of(binding) if not tree.contains(start, each)]
-        statements = [found for each in uses if (found := _stop_or_join(each, joins))]
-        if len(statements) == len(uses) and all(_can_go(each, statements) for each in statements):
-            return [made, *statements]
-    return []
-
-
-def _coordinators_given(origins: Origins, start: ast.Call) -> Iterator[tuple[Binding, ast.stmt]]:
-    """Each with the one statement that makes it."""
-    for name in (each for each in every_argument(start) if isinstance(each, ast.Name)):
-        bindings = scopes.bindings_of(name)
-        for binding in bindings if len(bindings) == 1 else ():
-            made = tree.parent(binding.node) if isinstance(binding.node, ast.Name) else None
-            if (
-                isinstance(made, ast.Assign)
-                and len(made.targets) == 1
-                and _is_coordinator(origins, made.value)
-            ):
-                yield binding, made
-
-
-def _stop_or_join(use: scopes.Variable, joins: list[ast.Call]) -> ast.Expr | None:
-    """The statement, if all that it does with the coordinator is to wind the runners down."""
-    method, call = tree.method_call_on(use) or ("", None)
-    if not call or len(scopes.bindings_of(use)) != 1:
-        return None
-    winds_down = call in joins or (method in ("request_stop", "join") and not every_argument(call))
-    return statement if winds_down and isinstance(statement := tree.parent(call), ast.Expr) else None
-
-
-def _can_go(statement: ast.stmt, others: list[ast.Expr]) -> bool:
-    """A `try` with nothing but a `finally` cannot lose that, and a comment would be left with no subject."""
-    owner, block = tree.parent(statement), tree.block_of(statement)
-    is_only_clause = isinstance(owner, ast.Try) and block is owner.finalbody and not owner.handlers
-    return not (is_only_clause and all(each in others for each in block)) and not _comment_on(statement)
 
 
 def remove_imports(draft: Draft, unused: set[str]) -> None:
@@ -146,10 +85,27 @@ def settings_of_queues(source: Source, unused: Iterable[str], edits: list[Edit])
 
     for name in (each for word in sorted(unused) for each in tree.index_of(source.tree).names.get(word, ())):
         statement = tree.parent(name)
-        if not isinstance(statement, ast.Assign) or statement.targets != [name] or _comment_on(statement):
+        if not isinstance(statement, ast.Assign) or statement.targets != [name] or is_edited(name):
             continue
-        uses = scopes.uses_of(scopes.binding_at(name))
-        written = any(re.search(rf"\b{name.id}\b(?!\s*=[^=])", lexer.skeleton(edit.text)) for edit in edits)
-        is_pure = not any(isinstance(each, ast.Call) for each in ast.walk(statement))
-        if uses and all(map(is_edited, uses)) and is_pure and not written:
+        uses, scope = scopes.uses_of(scopes.binding_at(name)), tree.scope_of(name)
+        start, end = (
+            (source.start(scope), source.end(scope)) if isinstance(scope, ast.stmt) else (0, len(source.text))
+        )
+        near = [lexer.skeleton(edit.text) for edit in edits if start <= edit.start <= end + 1]
+        written = any(re.search(rf"(?<![\w.]){name.id}\b(?!\s*=[^=])", each) for each in near)
+        calls = [tree.last_name(each.func) for each in ast.walk(statement) if isinstance(each, ast.Call)]
+        if uses and all(map(is_edited, uses)) and set(calls) <= {"int", "min", "max", "len"} and not written:
             yield statement
+
+
+def remove_setting(draft: Draft, statement: ast.stmt) -> None:
+    """Unless a comment would be left without its subject."""
+    comments.revise(draft, statement, is_gone=True)
+    if not draft.comments_on(statement) and not draft.comments_above(statement):
+        draft.drop(statement)
+
+
+def global_settings(source: Source) -> Iterator[str]:
+    """The variables of a script that are named after a setting of the queues."""
+    names = scopes.scope(source.tree).bindings
+    return (each for each in names if re.search("capacity|threads|dequeue|queue_(size|examples)", each))

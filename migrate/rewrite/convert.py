@@ -9,6 +9,7 @@ from migrate.model.declined import Declined
 from migrate.model.edits import ChangeSet
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Stream, Vectorized
+from migrate.rewrite import chains, comments, renames
 from migrate.rewrite.context import Context
 from migrate.rewrite.routes import Routes
 from migrate.rewrite.stages import producers, readers, static_values, vectorize
@@ -55,6 +56,8 @@ def _write(context: Context) -> None:
     """From the inside out, since outer code quotes inner code as it then reads."""
     cluster, target = context.cluster, GraphTarget(context)
     target.begin()
+    comments.update(context)
+    renames.write(context)
     vectorize.write(context)
     static_values.write(context)
     for read in cluster.queue_reads.values():
@@ -76,6 +79,7 @@ def _write(context: Context) -> None:
     for stream in sorted(cluster.streams, key=_ending):
         context.begin(stream)
         StreamWriter(inputs, exits, stream).write()
+    chains.finish(context)
     target.finish()
 
 

@@ -18,7 +18,7 @@ from migrate.model.edits import ChangeSet, Edit
 from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Note, Refusal
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Pipeline, Vectorized
-from migrate.rewrite import cleanup
+from migrate.rewrite import cleanup, leftovers
 from migrate.rewrite.convert import convert
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
@@ -177,14 +177,26 @@ class _Run:
                 cleanup.remove_start(self.origins, draft, call)
             self._accept_if_sound(draft)
         for path in list(self._edits):
-            imports, variables = self._inspector.newly_unused(self._source(path), self._edits[path])
+            while self._remove_settings(path):  # One setting may have been the last use of another.
+                pass
+            imports, _ = self._inspector.newly_unused(self._source(path), self._edits[path])
             draft = Draft(self._source(path))
             cleanup.remove_imports(draft, {name for name in imports if not self._is_imported(path, name)})
             self._accept_if_sound(draft)
-            for statement in cleanup.settings_of_queues(self._source(path), variables, self._edits[path]):
-                draft = Draft(self._source(path))
-                draft.drop(statement)
+            if path in self._converted - self._legacy:
+                leftovers.reword(draft := Draft(self._source(path)), self._edits[path])
                 self._accept_if_sound(draft)
+
+    def _remove_settings(self, path: Path) -> bool:
+        source, before = self._source(path), len(self._edits[path])
+        _, variables = self._inspector.newly_unused(source, self._edits[path])
+        variables |= {each for each in cleanup.global_settings(source) if not self._is_imported(path, each)}
+        for statement in [*cleanup.settings_of_queues(source, variables, self._edits[path])]:
+            draft = Draft(source)
+            cleanup.remove_setting(draft, statement)
+            if draft.is_removed(statement):
+                self._accept_if_sound(draft)
+        return len(self._edits[path]) > before
 
     def _is_imported(self, path: Path, name: str) -> bool:
         """Whether another module may get the name from this one."""

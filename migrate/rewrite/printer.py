@@ -2,10 +2,11 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, zip_longest
+from itertools import groupby
 
+from migrate.editing import syntax
 from migrate.editing.draft import Lines
 from migrate.model.dataset import (
     Argument,
@@ -26,11 +27,11 @@ from migrate.model.dataset import (
     quoted,
 )
 from migrate.rewrite.context import Context, needs_statements
-from migrate.semantic import tree
+from migrate.rewrite.drafting import Drafting
+from migrate.rewrite.simplify import simplified
+from migrate.source import lexer
 
-_RUN_FUNCTIONS = ("map", "flat_map", "interleave", "filter", "apply")
-_RUNS_FUNCTION = re.compile(rf"\.({'|'.join(_RUN_FUNCTIONS)})\(")
-_SHORT_ENDINGS = ("prefetch", "repeat")
+READER_NAMES = ("read_records", "file_records", "records_in")
 
 
 def code(value: Argument | DatasetPlan, so_far: str = "") -> str:
@@ -79,67 +80,105 @@ def expression(context: Context, plan: DatasetPlan, at: ast.expr | ast.stmt) -> 
     """For where no statement can stand."""
     if any(each.condition or each.needs_variable for each in plan.steps):
         raise needs_statements(at)
+    plan = simplified(plan)
     _record(context, plan, at)
     return code(plan)
 
 
-def fits_inline(context: Context, plan: DatasetPlan, at: ast.AST, beside: int) -> bool:
-    """`beside` is how much else stands on the line."""
-    is_expression = not any(each.condition or each.needs_variable for each in plan.steps)
-    return is_expression and beside + len(code(plan)) <= context.room(at)
-
-
-def assign(context: Context, name: str, plan: DatasetPlan, at: ast.AST, depth: int = 0) -> Lines:
-    """The plan's setup, and then statements that leave the dataset in the variable."""
+def assign(
+    context: Context, name: str, plan: DatasetPlan, at: ast.AST, depth: int = 0, returns: bool = False
+) -> Lines:
+    """The plan's setup, and then statements that leave the dataset in the variable, or return it."""
+    plan = without_long_lambdas(context, simplified(plan), at, name)
     chain, previous = _Chain(context, name, plan.source, at, depth), None
     for condition, group in groupby(plan.steps, key=lambda each: each.condition):
         if condition:
             chain.add_branch(condition, list(group), previous)
         else:
-            chain.add_steps(list(group))
+            chain.add_steps(group)
         previous = condition
-    chain.end_statement()
+    chain.end("return " if returns else "")
     _record(context, plan, at, name)
-    return [*setup(context, plan, at), *chain.lines]
+    definitions = tuple(each for each in plan.setup if isinstance(each, Definition))
+    if definitions == plan.setup:
+        return [*setup(context, plan, at), *plan.comments, *chain.lines]
+    return [*plan.comments, *setup(context, plan, at), *chain.lines]
 
 
 class _Chain:
-    """Puts as many steps in a statement as read well."""
+    """One statement for as many steps as can share one."""
 
     def __init__(self, context: Context, name: str, source: Source, at: ast.AST, depth: int) -> None:
         self.context, self.name, self.at, self.depth = context, name, at, depth
         self.lines: Lines = []
         # The statement in the making.
         self._open = DatasetPlan(source)
-        self._text = code(source)
 
-    def add_steps(self, steps: list[Step]) -> None:
-        for step, following in zip_longest(steps, steps[1:]):
-            if not _is_name(self._open) and not self._has_room(step, following):
-                self.end_statement()
-            self._open, self._text = self._open.then(step), self._text + _method(step, self._text)
-
-    def _has_room(self, step: Step, following: Step | None) -> bool:
-        if step.needs_variable or "\n" in self._text or _runs_function(self._open.then(step)):
-            return False
-        # A short last step is not left alone on a line.
-        tail = _method(following) if following and following.method in _SHORT_ENDINGS else ""
-        line = f"{self.name} = {self._text}{_method(step)}{tail}"
-        return len(line) <= self.context.room(self.at, self.depth)
+    def add_steps(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            # AutoGraph reads a lambda from its line, which therefore has to be a whole statement.
+            is_alone = _has_lambda(step)
+            if (is_alone or step.needs_variable) and not _is_name(self._open):
+                self.end()
+            self._open = self._open.then(step)
+            if is_alone:
+                self.end()
 
     def add_branch(self, condition: Condition, steps: list[Step], previous: Condition | None) -> None:
         context, name = self.context, self.name
         assert not condition.is_else or previous == Condition(condition.test)
-        self.end_statement()
-        statements = [f"{name} = {name}{_method(each, name)}" for each in steps]
-        inner = [line for each in statements for line in context.line(each, self.at, self.depth + 1)]
+        self.end()
+        inner = _Chain(context, name, quoted(name), self.at, self.depth + 1)
+        inner.add_steps(replace(each, comments=()) for each in steps)
+        inner.end()
         header = "else:" if condition.is_else else f"if {condition.test}:"
-        self.lines += [header, *context.nested(inner, self.at)]
+        comments = [line for each in steps for line in each.comments]
+        if condition.is_else:
+            self.lines += [header, *context.nested(comments + inner.lines, self.at)]
+        else:
+            self.lines += [*comments, header, *context.nested(inner.lines, self.at)]
 
-    def end_statement(self) -> None:
-        if self._text != self.name:
-            self.lines += self.context.line(f"{self.name} = {self._text}", self.at, self.depth)
-        self._open, self._text = DatasetPlan(quoted(self.name)), self.name
+    def end(self, lead: str = "") -> None:
+        plan, self._open = self._open, DatasetPlan(quoted(self.name))
+        if lead or code(plan.source) != self.name or plan.steps:
+            self.lines += self._statement(lead or f"{self.name} = ", plan)
+
+    def _statement(self, lead: str, plan: DatasetPlan) -> Lines:
+        context, source, steps = self.context, code(plan.source), plan.steps
+        rows = [source, *(_method(each, source) for each in steps)]
+        above: Lines = []
+        if steps and _is_name(DatasetPlan(plan.source)):  # A line for the variable alone would say nothing.
+            rows, above = [source + rows[1], *rows[2:]], list(steps[0].comments)
+        else:
+            steps = (Step(""), *steps)
+        line, room = lead + "".join(rows), context.room(self.at, self.depth)
+        if len(rows) == 1:
+            return [*above, *_remarked(context.line(line, self.at, self.depth), steps[0].remark, room)]
+        is_bare = not any(each.comments for each in steps[1:]) and not any(each.remark for each in steps)
+        if is_bare and len(line) <= room and "\n" not in line:
+            return [*above, line]
+        hang, body = context.draft(self.at).hang, []
+        for n, (row, step) in enumerate(zip(rows, steps, strict=True)):
+            body += [
+                *(step.comments if n else ()),
+                *_remarked(_row(row, room - 4, hang), step.remark, room - 4),
+            ]
+        return [*above, f"{lead}(", *(hang + each for row in body for each in row.split("\n")), ")"]
+
+
+def _row(row: str, room: int, hang: str) -> Lines:
+    """One link of a chain, with its arguments on hanging lines if it is long."""
+    stub = "_" * row.startswith(".")
+    first, *rest = syntax.wrapped(stub + row, room + len(stub), hang)
+    return [first.removeprefix(stub), *rest]
+
+
+def _remarked(lines: Lines, remark: str, room: int) -> Lines:
+    if not remark:
+        return lines
+    if len(lines) == 1 and len(f"{lines[0]}  # {remark}") <= room:
+        return [f"{lines[0]}  # {remark}"]
+    return [f"# {remark}", *lines]
 
 
 def _is_name(plan: DatasetPlan) -> bool:
@@ -148,10 +187,15 @@ def _is_name(plan: DatasetPlan) -> bool:
     return not plan.steps and (isinstance(plan.source, Variable) or bool(is_item))
 
 
-def _runs_function(plan: DatasetPlan) -> bool:
-    """Such a step gets a line to itself; AutoGraph also needs that for lambdas."""
-    is_ours = any(each.method in _RUN_FUNCTIONS for each in plan.steps)
-    return is_ours or any(map(_RUNS_FUNCTION.search, _quotes(plan)))
+def _has_lambda(step: Step) -> bool:
+    return "lambda " in _listed(step.arguments)
+
+
+def code_in(plan: DatasetPlan) -> str:
+    """All that it runs or reads, without the text of strings."""
+    tests = [each.condition.test for each in plan.steps if each.condition]
+    first = [e.value if isinstance(e, Assignment) else "\n".join(e.body) for e in plan.setup]
+    return lexer.skeleton("\n".join([*first, code(plan), *tests]))
 
 
 def steps_mention(plan: DatasetPlan, name: str) -> bool:
@@ -191,27 +235,25 @@ def setup(context: Context, plan: DatasetPlan, at: ast.AST) -> Lines:
     return lines
 
 
-def definition(context: Context, function: Definition, at: ast.AST) -> Lines:
+def definition(context: Drafting, function: Definition, at: ast.AST) -> Lines:
     """With a blank line on each side."""
     header = [f"def {function.name}({', '.join(function.parameters)}):"]
-    if function.is_plain_python:
-        header.insert(0, f"@{context.spelling(at).tf}.autograph.experimental.do_not_convert()")
+    if why := function.unconverted:
+        header.insert(0, f"@{context.spelling(at).tf}.autograph.experimental.do_not_convert()  # {why}")
     return ["", *header, *context.nested(function.body, at), ""]
 
 
-def without_long_lambda(context: Context, plan: DatasetPlan, at: ast.expr, *wishes: str) -> DatasetPlan:
-    """For a plan of one step. If its lambda would not fit on the line, a `def` takes its place."""
-    [step] = plan.steps
-    function, *rest = step.arguments
-    is_short = fits_inline(context, plan, at, len("dataset = "))
-    if is_short or not isinstance(function, Lambda) or not tree.runs_with_statement(at):
-        return plan
-    name, body = context.names.fresh(at, *wishes), context.line(f"return {code(function.body)}", at, 1)
-    return replace(
-        plan,
-        steps=(replace(step, arguments=(FunctionRef(name), *rest)),),
-        setup=(*plan.setup, Definition(name, function.parameters, tuple(body))),
-    )
+def without_long_lambdas(context: Context, plan: DatasetPlan, at: ast.AST, name: str) -> DatasetPlan:
+    """Where the lambda that reads a file would not fit on its line, a `def` takes its place."""
+    steps, setup = list(plan.steps), list(plan.setup)
+    for n, each in enumerate(steps):
+        function = each.arguments[0] if each.method in ("flat_map", "interleave") else None
+        if isinstance(function, Lambda) and len(f"{name} = {name}{_method(each)}") > context.room(at):
+            new = context.names.fresh(at, *READER_NAMES)
+            body = context.line(f"return {code(function.body)}", at, 1)
+            setup.append(Definition(new, function.parameters, tuple(body)))
+            steps[n] = replace(each, arguments=(FunctionRef(new), *each.arguments[1:]))
+    return replace(plan, steps=tuple(steps), setup=tuple(setup))
 
 
 def _record(context: Context, plan: DatasetPlan, at: ast.AST, name: str = "") -> None:

@@ -91,7 +91,8 @@ def test_idle_coordinator_goes_with_the_runners(workshop):
 def test_coordinator_stays_if_the_program_asks_it(workshop):
     workshop.write(SESSION.format("coord.should_stop()")).check_migrates()
     assert "start_queue_runners" not in workshop.read()
-    assert "coord.join()" in workshop.read()
+    assert "coord.request_stop()" in workshop.read()
+    assert "coord.join" not in workshop.read()
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def test_look_alikes_are_untouched(workshop, code):
     ("code", "threads", "calls"),
     [
         ("n + tf.random_uniform([], 0, 1, tf.int64)", 1, "12"),
-        ("n + 1", "len(lab.SHARDS)", "tf.data.experimental.AUTOTUNE"),
+        ("n + 1", "len(lab.SHARDS)", "12"),
         ("n + tf.random_uniform([], 0, 1, tf.int64, seed=1)", 2, None),
         ("n + tf.random_uniform([], 0, 1, tf.int64, **{'seed': 1})", 1, None),
         ("tf.reshape(tf.py_func(abs, [n], tf.int64), [])", 1, None),

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
+from migrate.editing.draft import Draft
 from migrate.model.dataset import (
     Condition,
     Step,
@@ -49,6 +50,18 @@ def merged(
     chosen = [replace(each, condition=condition) for each in if_true]
     chosen += [replace(each, condition=opposite) for each in if_false]
     return (*first[:lead], *chosen, *first[len(first) - tail :])
+
+
+def commented(draft: Draft, choice: ast.If, steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """The comments above each batcher go to the first step of its own."""
+    firsts = {each.condition: n for n, each in reversed([*enumerate(steps)]) if each.condition}
+    if len(firsts) != 2:
+        return steps
+    found, [one], [other] = list(steps), choice.body, choice.orelse
+    ends: list[ast.expr | ast.stmt] = [choice.test, one]
+    for n, before, statement in zip(sorted(firsts.values()), ends, (one, other), strict=True):
+        found[n] = replace(found[n], comments=tuple(draft.take_between(before, statement)))
+    return tuple(found)
 
 
 def _common(one: Sequence[Step], other: Sequence[Step]) -> int:

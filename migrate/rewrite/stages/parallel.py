@@ -1,9 +1,13 @@
 """How many examples a map works on at once."""
 
 import ast
+import re
+from collections.abc import Iterator
+from dataclasses import replace
 
-from migrate.analysis.facts.numbers import may_be_float
+from migrate.analysis.facts.numbers import may_be_float, value_of
 from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.model.dataset import FunctionRef, Step, step
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import LegacyCall, Trait
 from migrate.model.pipeline import Exit, ExitKind, Stream
@@ -19,7 +23,14 @@ def autotune(context: Context, node: ast.AST) -> str:
     return f"{context.spelling(node).tf}.data.experimental.AUTOTUNE"
 
 
-def calls(context: Context, stream: Stream, exit_: Exit) -> str:
+def mapping(context: Context, stream: Stream, exit_: Exit, function: FunctionRef) -> Step:
+    count, call = _calls(context, stream, exit_), context.cluster.calls.get(exit_.node)
+    size = call.get("batch_size") if call and stream.is_orderless else None
+    remark = "a whole batch at once" if size and count == context.text(size) else ""
+    return replace(step("map", function, num_parallel_calls=count), remark=remark)
+
+
+def _calls(context: Context, stream: Stream, exit_: Exit) -> str:
     """The value of `num_parallel_calls`, or "" for one at a time.
 
     Seeded ops stay paired and repeatable only in order; a py_func runs in parallel only if it did.
@@ -34,7 +45,7 @@ def calls(context: Context, stream: Stream, exit_: Exit) -> str:
         exit_.replicas.count if exit_.replicas else None
     )
     if stream.is_orderless and call and exit_.kind is ExitKind.BATCH and _takes_single_examples(call):
-        return _whole_batch(context, call, threads)
+        return _whole_batch(context, call)
     if tree.is_constant(threads, 1):
         return ""
     if threads and stream.seeded:
@@ -52,24 +63,29 @@ def _takes_single_examples(call: LegacyCall) -> bool:
     return not call.may_set("enqueue_many") and not call.get("input_length")
 
 
-def _whole_batch(context: Context, call: LegacyCall, threads: ast.expr | None) -> str:
+def _whole_batch(context: Context, call: LegacyCall) -> str:
     """With a batch in flight, threads seldom wait for each other. AUTOTUNE settles on far fewer calls."""
-    counts = [
-        each for each in (threads, call.arguments["batch_size"]) if each and not tree.is_constant(each, 1)
-    ]
-    numbers = [each.value for each in counts if isinstance(each, ast.Constant) and type(each.value) is int]
-    if len(numbers) == len(counts):
-        return str(most) if (most := max(numbers, default=1)) >= _FEWEST else autotune(context, call.node)
-    are_plain = all(
-        structures_of(context.origins, each) <= {Structure.INTEGER, Structure.UNKNOWN}
-        and not any(isinstance(part, ast.Call) for part in ast.walk(each))
-        and not may_be_float(context.origins, each)
-        for each in counts
+    size = call.arguments["batch_size"]
+    is_plain = (
+        structures_of(context.origins, size) <= {Structure.INTEGER, Structure.UNKNOWN}
+        and not any(isinstance(part, ast.Call) for part in ast.walk(size))
+        and not may_be_float(context.origins, size)
     )
-    if not are_plain or not context.has_builtin("max", call.node):
-        return autotune(context, call.node)
-    spelled = ", ".join(map(context.text, counts))
-    return f"max({spelled})" if len(counts) > 1 else spelled
+    is_small = any(each < _FEWEST for each in _likely_values(context, size))
+    return context.text(size) if is_plain and not is_small else autotune(context, call.node)
+
+
+def _likely_values(context: Context, node: ast.expr) -> Iterator[float]:
+    """The numbers that it can be, and the default of a flag or setting of its name."""
+    origins = context.origins
+    for value in origins.of(node):
+        if isinstance(value, ast.expr) and (number := value_of(origins, value)) is not None:
+            yield number
+            continue
+        name = tree.last_name(node)
+        for module in origins.program.mentioning(name, near=node) if name else ():
+            default = rf"""\b{name}(?:["'],\s*(?:[^()]*?default\s*=\s*)?|["']?\s*[=:]\s*)(\d+)\b"""
+            yield from map(int, re.findall(default, module.source.text))
 
 
 def _has_threads(context: Context) -> bool:

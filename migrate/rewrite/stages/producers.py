@@ -16,16 +16,17 @@ from migrate.model.dataset import (
     DatasetPlan,
     Element,
     FunctionRef,
+    Keyword,
     Lambda,
     Step,
     step,
 )
 from migrate.model.findings import ChangeKind
-from migrate.model.legacy import LegacyCall, Trait
-from migrate.rewrite import printer
+from migrate.model.legacy import Kind, LegacyCall, Trait
+from migrate.rewrite import chains, printer
 from migrate.rewrite.context import Context, needs_statements
 from migrate.rewrite.printer import as_tuple
-from migrate.semantic import scopes, tree
+from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.tree import where
 
 # A capacity above the first is taken as "no limit", and gives way to the second, plus the queue's minimum.
@@ -48,11 +49,23 @@ def write_producer(context: Context, call: LegacyCall) -> None:
     name = context.text(target) if target and scopes.is_plain_assignment(node) else ""
     if name and not printer.steps_mention(plan, name):
         draft.drop(statement)
+        has_one_taker = isinstance(target, ast.Name) and _is_read_once(context, target)
     else:
         is_files = call.has(Trait.FILE_NAMES)
         name = context.names.fresh(node, *(("files", "file_dataset") if is_files else ("indices", "source")))
         draft.replace(node, name)
-    draft.before(statement, printer.assign(context, name, plan, node))
+        has_one_taker = not target
+    if has_one_taker:
+        chains.hold(context, name, plan, statement)
+    else:
+        draft.before(statement, printer.assign(context, name, plan, node))
+
+
+def _is_read_once(context: Context, target: ast.Name) -> bool:
+    reads = destinations.all_reads(context.origins, scopes.binding_at(target))
+    if isinstance(tree.scope_of(target), ast.ClassDef) or len(reads) != 1:
+        return False
+    return isinstance(reads[0], ast.Name) and len(scopes.bindings_of(reads[0])) == 1
 
 
 def _write_as_loop(context: Context, call: LegacyCall) -> bool:
@@ -69,11 +82,11 @@ def _write_as_loop(context: Context, call: LegacyCall) -> bool:
     body = [
         *printer.setup(context, plan, loop),
         *printer.assign(context, name, replace(plan, setup=()), loop, depth=1),
-        f"{target.id}.append({name})",
+        f"{context.text(target)}.append({name})",
     ]
     header = f"for {draft.text(clause.target)} in {context.text(clause.iter)}:"
     draft.drop(statement)
-    draft.before(statement, [f"{target.id} = []", header, *context.nested(body, loop)])
+    draft.before(statement, [f"{context.text(target)} = []", header, *context.nested(body, loop)])
     return True
 
 
@@ -95,6 +108,8 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
         return DatasetPlan(whole).then(*repeat(context, call))
     if call.has(Trait.PROVIDES):
         return _provider(context, call)
+    if listing := _listing(context, call):
+        return DatasetPlan(listing).then(*repeat(context, call))
     has_room = tree.runs_with_statement(node, loop)
     sliced = _range if call.has(Trait.RANGE) else _columns if call.has(Trait.COLUMNS) else _rows
     data = sliced(context, call, has_room)
@@ -106,6 +121,18 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
         context.list_change(ChangeKind.RUNS_ONCE, node, text)
     slices = Call(f"{tf}.data.Dataset.from_tensor_slices", (data.tensors,))
     return DatasetPlan(slices, tuple(steps), data.element, data.setup)
+
+
+def _listing(context: Context, call: LegacyCall) -> Call | None:
+    """`list_files` matches a pattern, and shuffles the names anew for each epoch."""
+    matching, flag = context.cluster.calls.get(call.first), call.get("shuffle")
+    if not matching or matching.kind is not Kind.FILES or not call.has(Trait.FILE_NAMES):
+        return None
+    if (flag and not isinstance(flag, ast.Constant)) or call.get("seed"):
+        return None
+    options = [] if _shuffles(call) else [Keyword("shuffle", "False")]
+    tf = context.spelling(call.node).tf
+    return Call(f"{tf}.data.Dataset.list_files", (context.text(matching.first), *options))
 
 
 @dataclass(frozen=True)
@@ -120,7 +147,7 @@ class _Data:
 
 def _rows(context: Context, call: LegacyCall, has_room: bool) -> _Data:
     setup, name = _named(context, call, call.first, has_room, "filenames", "paths", "file_list")
-    return _Data(as_tensor(context, call.first, name), _size(context, call.first, name), setup)
+    return _Data(as_tensor(context, call.first, name), _size(context, call, call.first, name), setup)
 
 
 def _range(context: Context, call: LegacyCall, has_room: bool) -> _Data:
@@ -136,18 +163,26 @@ def _columns(context: Context, call: LegacyCall, has_room: bool) -> _Data:
     if isinstance(given, ast.List | ast.Tuple) and element.size:
         first, *rest = given.elts
         setup, name = _named(context, call, first, has_room, "values")
-        size = _size(context, first, name)
+        size = _size(context, call, first, name)
         # The first column decided how many rows there are.
         cuts = [f"[:{size}]" * numbers.may_be_longer(context.origins, each, first) for each in rest]
         columns = [
-            f"{context.operand(e)}{cut}" if cut else as_tensor(context, e)
+            f"{_sliceable(context, e, size)}{cut}" if cut else as_tensor(context, e)
             for e, cut in zip(rest, cuts, strict=True)
         ]
         return _Data(as_tuple([as_tensor(context, first, name), *columns]), size, setup, element)
     setup, name = _named(context, call, given, has_room, "columns")
     tf = context.spelling(given).tf
-    size = f"{tf}.shape({name}[0], out_type={tf}.int64)[0]"
+    size = f"{tf}.cast({tf}.shape({name}[0])[0], {tf}.int64)"
     return _Data(each_as_tensor(context, given, name), size, setup, element)
+
+
+def _sliceable(context: Context, node: ast.expr, size: Code) -> str:
+    """Only a tensor can be cut at a tensor."""
+    tf = context.spelling(node).tf
+    if not size.startswith(f"{tf}.") or structures_of(context.origins, node) == {Structure.TENSOR}:
+        return context.operand(node)
+    return f"{tf}.convert_to_tensor({context.text(node)})"
 
 
 def each_as_tensor(context: Context, node: ast.expr, code: str) -> str:
@@ -198,16 +233,37 @@ def _named(
     return (Assignment(name, context.text(node)),), name
 
 
-def _size(context: Context, node: ast.expr, code: str) -> str:
+def _size(context: Context, call: LegacyCall, node: ast.expr, code: str) -> str:
     if isinstance(node, ast.List | ast.Tuple) and (count := structures.length(context.origins, node)):
         return str(count)
     tf = context.spelling(node).tf
-    if not structures_of(context.origins, node) & {
-        Structure.TENSOR,
-        Structure.UNKNOWN,
-    } and context.has_builtin("len", node):
+    if _is_python_data(context, node) and context.has_builtin("len", node):
         return f"len({code})"
-    return f"{tf}.shape({code}, out_type={tf}.int64)[0]"
+    if _is_constant_tensor(context, node):
+        return f"{code}.shape[0]"
+    if call.has(Trait.FILE_NAMES):
+        return f"{tf}.size({code}, out_type={tf}.int64)"
+    return f"{tf}.cast({tf}.shape({code})[0], {tf}.int64)"
+
+
+def _is_python_data(context: Context, node: ast.expr) -> bool:
+    return not structures_of(context.origins, node) & {Structure.TENSOR, Structure.UNKNOWN}
+
+
+def _is_constant_tensor(context: Context, node: ast.expr, depth: int = 0) -> bool:
+    """Whether it is made of Python's data, so that the graph knows its length."""
+
+    def is_constant(value: object) -> bool:
+        if not isinstance(value, ast.Call) or not (data := arguments.argument(value, 0, "value")):
+            return False
+        maker = context.origins.external(value.func)
+        converts = maker == "tf.cast" or (maker.startswith("tf.") and maker.endswith(".convert_to_tensor"))
+        is_known = converts and (
+            _is_python_data(context, data) or _is_constant_tensor(context, data, depth + 1)
+        )
+        return maker == "tf.constant" or is_known
+
+    return depth < 5 and all(map(is_constant, context.origins.of(node)))
 
 
 def seed_of(context: Context, call: LegacyCall) -> Code | None:

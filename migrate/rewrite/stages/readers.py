@@ -39,7 +39,6 @@ from migrate.semantic.tree import where
 Arguments = Mapping[str, ast.expr]
 # From a file's name to the dataset of its records, after the definition that it may need.
 PerFile = tuple[tuple[Definition, ...], FunctionRef | Lambda]
-_FUNCTION_NAMES = ("read_records", "file_records")
 
 
 def write_reader(context: Context, reader: LegacyCall) -> None:
@@ -122,9 +121,7 @@ def plan_read(
         setup, function = (), _reader_made_elsewhere(context, read)
     is_shared = readers not in ("", "1")
     reading = step("interleave", function, cycle_length=readers) if is_shared else step("flat_map", function)
-    return printer.without_long_lambda(
-        context, replace(plan, setup=setup).then(reading), at, *_FUNCTION_NAMES
-    )
+    return replace(plan, setup=setup).then(reading)
 
 
 def _one_for_each_file(context: Context, reader: LegacyCall, at: ast.expr, keyed: bool) -> list[Step]:
@@ -234,7 +231,7 @@ def _with_keys(
 ) -> PerFile:
     """A key is the file's name and the record's line, number or offset. `steps` follow the numbering."""
     tf, keyed = context.spelling(at).tf, DatasetPlan(Variable("records"))
-    key = f"{tf}.strings.join([{file}, ':', {tf}.strings.as_string(position)])"
+    key = f"{tf}.strings.join([{file}, {context.string(':', at)}, {tf}.strings.as_string(position)])"
     body = [
         "def add_key(position, record):",
         *context.nested([*context.line(f"key = {key}", at, 2), "return key, record"], at),
@@ -256,5 +253,5 @@ def _with_keys(
     else:
         keyed = keyed.then(step("enumerate", "1") if reader.has(Trait.KEY_IS_LINE) else step("enumerate"))
     body.append(f"return {printer.code(keyed.then(*steps))}")
-    name = context.names.fresh(at, *_FUNCTION_NAMES)
+    name = context.names.fresh(at, *printer.READER_NAMES)
     return (Definition(name, (file,), tuple(body)),), FunctionRef(name)

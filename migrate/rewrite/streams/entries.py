@@ -24,7 +24,7 @@ from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Entry, EntryKind, QueueRead, RecordHelper, Replicas
-from migrate.rewrite import elements, printer
+from migrate.rewrite import chains, elements, naming, printer
 from migrate.rewrite.context import Context, needs_statements
 from migrate.rewrite.stages import producers, readers
 from migrate.rewrite.streams.signatures import Signatures
@@ -97,7 +97,7 @@ class Entries:
         one_file = Call(f"{context.spelling(call).tf}.data.Dataset.from_tensors", (parameter,))
         context.draft(call).replace(queue, printer.code(one_file))
         body = context.line(f"return {context.text(call)}", call, 1)
-        function = Definition(name, (parameter,), tuple(body), is_plain_python=True)
+        function = Definition(name, (parameter,), tuple(body), unconverted="It builds a dataset.")
         return DatasetPlan(
             files, (step("interleave", FunctionRef(name), cycle_length=count),), element, (function,)
         )
@@ -192,7 +192,10 @@ class Entries:
             return [], printer.expression(context, plan, node)
         if not plan.steps and isinstance(plan.source, Variable):
             return [], plan.source.name
-        name = context.names.fresh(node, "dataset", "examples")
+        statement = tree.statement_of(node)
+        context.role = naming.role([statement], has_siblings=False)
+        name = context.names.fresh(node, *naming.for_dataset([statement], context.role))
+        plan = chains.joined_in_order(context, plan, statement)
         return printer.assign(context, ", ".join([name, *map(context.text, plain)]), plan, node), name
 
     def _without_key(self, queue_read: QueueRead) -> ast.expr:

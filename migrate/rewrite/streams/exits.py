@@ -2,8 +2,10 @@
 
 import ast
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.editing import remarks
 from migrate.editing.draft import Lines
 from migrate.model.dataset import (
     Call,
@@ -16,7 +18,7 @@ from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import EntryKind, Exit, ExitKind
-from migrate.rewrite import printer
+from migrate.rewrite import chains, comments, naming, printer
 from migrate.rewrite.context import needs_statements
 from migrate.rewrite.elements import has_sorted_keys, with_sorted_keys
 from migrate.rewrite.printer import as_tuple
@@ -39,6 +41,8 @@ class DatasetAtExit:
     rebuild: Lines = field(default_factory=list)
     # The plan's steps come after the batcher's.
     maps_batches: bool = False
+    # The statements that went into the map, if nothing but this exit takes the dataset from before it.
+    moved: tuple[ast.stmt, ...] | None = None
 
 
 class Exits:
@@ -93,6 +97,7 @@ class Exits:
             ExitKind.MERGE: self._merge,
         }
         for ending in endings:
+            ending.moved = ending.moved if len(endings) == 1 else None
             writers[ending.exit.kind](ending)
 
     def _feeds_stage(self, node: ast.AST) -> bool:
@@ -112,10 +117,24 @@ class Exits:
         ahead = parallel.autotune(self.context, call.node) if ending.maps_batches else "1"
         return plan.then(step("prefetch", ahead))
 
-    def _assign(self, ending: DatasetAtExit) -> Lines:
-        at = ending.exit.statement
-        ending.name = ending.name or self.context.names.fresh(at, "dataset", "examples", *_named_after(at))
-        return printer.assign(self.context, ending.name, ending.plan, at) + ending.rebuild
+    def _assign(self, ending: DatasetAtExit, returns: bool = False) -> Lines:
+        at, context = ending.exit.statement, self.context
+        ending.name = ending.name or context.names.fresh(at, *naming.for_dataset([at], context.role))
+        plan = self._whole(ending, ending.plan, at)
+        return printer.assign(context, ending.name, plan, at, returns=returns) + ending.rebuild
+
+    def _whole(self, ending: DatasetAtExit, plan: DatasetPlan, at: ast.stmt) -> DatasetPlan:
+        """With the stretches that wait for it, and with each comment at the step that it is about."""
+        context, node = self.context, ending.exit.node
+        whole = plan if ending.moved is None else chains.joined(context, plan, at, ending.moved)
+        if ending.exit.kind is not ExitKind.BATCH or tree.is_elif(at):
+            return whole
+        assert isinstance(node, ast.Call)
+        own = len([*dropwhile(lambda each: each.method == "map", plan.steps)])
+        inner = comments.between_arguments(context, node) if at is ending.exit.statement else []
+        has_code = any(map(remarks.is_code, context.draft(at).comments_above(at)))
+        is_inside = whole is not plan and not has_code
+        return whole.commented(context.draft(at).take_comments(at, inner), own if is_inside else None)
 
     def _batch(self, ending: DatasetAtExit) -> None:
         node = self._call_of(ending.exit).node
@@ -166,8 +185,11 @@ class Exits:
             return False
         assert isinstance(node, ast.Call)
         draft, steps = context.draft(choice), choices.merged(context, choice.test, one.steps, other.steps)
-        first.name = first.name or context.names.fresh(choice, "dataset", "examples")
-        lines = printer.assign(context, first.name, replace(one, steps=steps), choice)
+        at = tree.statement_of(choice)
+        if isinstance(choice, ast.If):
+            steps = choices.commented(draft, choice, steps)
+        first.name = first.name or context.names.fresh(choice, *naming.for_dataset([at], context.role))
+        lines = printer.assign(context, first.name, self._whole(first, replace(one, steps=steps), at), choice)
         if isinstance(choice, ast.IfExp):
             more, code = self.target.deliver(choice, first.name, one.element)
             draft.before(first.exit.statement, lines + more)
@@ -232,14 +254,6 @@ class Exits:
         context.draft(call.node).before(ending.exit.statement, lines + more)
         self._put(call.node, iterator)
 
-    def _inline(self, ending: DatasetAtExit, beside: int) -> str:
-        """The dataset as one expression if that is short, or else by a name that is assigned first."""
-        context, node = self.context, ending.exit.node
-        if not ending.rebuild and printer.fits_inline(context, ending.plan, node, beside):
-            return printer.expression(context, ending.plan, node)
-        context.draft(node).before(ending.exit.statement, self._assign(ending))
-        return ending.name
-
     def _return(self, ending: DatasetAtExit) -> None:
         statement, function = ending.exit.statement, tree.scope_of(ending.exit.statement)
         assert isinstance(statement, ast.Return)
@@ -251,8 +265,13 @@ class Exits:
             if isinstance(value, ast.Tuple)
             else []
         )
-        code = ", ".join([self._inline(ending, len("return ")), *plain])
         draft = self.context.draft(statement)
+        if not plain and not ending.rebuild:
+            draft.before(statement, self._assign(ending, returns=True))
+            draft.drop(statement)
+            return
+        draft.before(statement, self._assign(ending))
+        code = ", ".join([ending.name, *plain])
         draft.replace_span(
             draft.source.start(statement), draft.source.end(statement), f"return {code}", statement
         )
@@ -284,12 +303,3 @@ class Exits:
 
     def _follow(self, exit_: Exit, lines: Lines) -> None:
         self.context.draft(exit_.statement).after(exit_.statement, lines)
-
-
-def _named_after(statement: ast.stmt) -> list[str]:
-    names = [
-        tree.last_name(each)
-        for each in ast.walk(statement)
-        if isinstance(getattr(each, "ctx", None), ast.Store)
-    ]
-    return [f"{name.strip('_')}_dataset" for name in names if name.strip("_")][:1]

@@ -1,11 +1,10 @@
 """Writes the functions that hold the per-example code."""
 
 import ast
+import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from migrate.analysis.facts import effects
-from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.structures import SEQUENCES, structures_of
 from migrate.editing.draft import IN_STRING, Lines
 from migrate.model.dataset import (
@@ -18,19 +17,9 @@ from migrate.model.pipeline import Body
 from migrate.rewrite import printer
 from migrate.rewrite.context import Context
 from migrate.rewrite.stages.batchers import MapOutput
-from migrate.semantic import scopes, tree
-
-_CONTROL_FLOW = (
-    ast.If,
-    ast.IfExp,
-    ast.For,
-    ast.While,
-    ast.Try,
-    ast.BoolOp,
-    ast.Raise,
-    ast.Assert,
-    ast.Global,
-)
+from migrate.rewrite.streams.autograph import why_unconverted
+from migrate.semantic import tree
+from migrate.semantic.arguments import every_argument
 
 
 class MappedFunction:
@@ -65,7 +54,11 @@ class MappedFunction:
     def is_identity(self, result: MapOutput, takes_tuple: bool) -> bool:
         names = [each.lstrip("*") for each in self.parameters]
         unwraps = takes_tuple and len(names) == 1 and names == self.parameters
-        return not self.body.statements and not self.prologue and names == [*result.items] and not unwraps
+        # A map gives a tuple for a list anyway.
+        is_bare = self.prologue in ([], [f"{names[0]} = list({names[0]})"])
+        is_starred = self.parameters == [f"*{names[0]}"]
+        passes_on = [*result.items] == names or (is_starred and result.items == (f"list({names[0]})",))
+        return not self.body.statements and is_bare and passes_on and not unwraps
 
     def short_form(self, result: MapOutput, values: Sequence[ast.expr]) -> FunctionRef | Lambda | None:
         """A function that exists already or a small lambda, if one does the job."""
@@ -92,11 +85,15 @@ class MappedFunction:
     def _passed_on_to(self, call: ast.Call) -> FunctionRef | None:
         """The project's function, if the call gives it just the parameters and `map` can run it as it is."""
         context = self.context
-        if call.keywords or not context.origins.calls.callees(call) or needs_plain_python(context, [call]):
+        callees = context.origins.calls.callees(call)
+        if not callees or why_unconverted(context, [call]):
             return None
         # The call may have been edited to pass a record, so its text counts, and not its nodes.
         name, _, passed = context.text(call).removesuffix(")").partition("(")
-        is_nested = any(isinstance(each, ast.Call) for each in call.args)
+        is_nested = any(isinstance(each, ast.Call) for each in every_argument(call))
+        if len(callees) == 1:  # Keywords that stand in the order of the parameters say nothing more.
+            for parameter, value in zip(callees[0].positional, self.parameters, strict=False):
+                passed = re.sub(rf"\b{parameter.arg}\s*=\s*{re.escape(value)}\b", value, passed)
         return FunctionRef(name) if not is_nested and passed == ", ".join(self.parameters) else None
 
     def _returned_directly(self, result: MapOutput) -> ast.expr | None:
@@ -142,14 +139,16 @@ class MappedFunction:
         ends_block = ending and body.statements and hasattr(body.statements[-1], "body") and "" in moved
         lines = [*self.prologue, *moved, *[""] * bool(ends_block), *ending]
         is_odd = any(IN_STRING in line for line in lines)
-        plain = is_mapped and (is_odd or needs_plain_python(context, [*body.statements, *code]))
+        why = (
+            "It would reindent the string." if is_odd else why_unconverted(context, [*body.statements, *code])
+        )
         definition = printer.definition(
-            context, Definition(name, self._signature(), tuple(lines), plain), self.at
+            context, Definition(name, self._signature(), tuple(lines), why * is_mapped), self.at
         )
         if body.after:
             draft.after(body.after, self._lead + definition)
         else:
-            draft.before(self.at, self._lead + definition)
+            draft.above(self.at, self._lead + definition)
 
     def _signature(self) -> tuple[str, ...]:
         inherited = [name for name in self.body.inherited if name not in self.parameters]
@@ -204,17 +203,3 @@ def _is_device(item: ast.withitem) -> bool:
 def _item(context: Context, item: ast.withitem) -> str:
     name = f" as {context.text(item.optional_vars)}" if item.optional_vars else ""
     return context.text(item.context_expr) + name
-
-
-def needs_plain_python(context: Context, code: Sequence[ast.AST]) -> bool:
-    """AutoGraph rewrites control flow and prints, slowly, and old code has no need of it."""
-    found = effects.scan(context.origins, code)
-    nodes = [each for root in (*code, *found.functions) for each in ast.walk(root)]
-    is_private = any(
-        name.startswith("__") for each in nodes if (name := (scopes.name_of(each) or "").partition(".")[2])
-    )
-    return (
-        is_private
-        or found.has(Effect.PRINT, Effect.UNKNOWN)
-        or any(isinstance(each, _CONTROL_FLOW) for each in nodes)
-    )

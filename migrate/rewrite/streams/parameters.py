@@ -21,10 +21,13 @@ from migrate.model.dataset import (
 from migrate.model.declined import Declined
 from migrate.model.legacy import Trait
 from migrate.model.pipeline import EntryKind, ExitKind, NamedEntry, Stream
-from migrate.rewrite import elements, printer
+from migrate.rewrite import chains, elements, naming, printer
+from migrate.rewrite.context import Context
 from migrate.rewrite.streams.entries import Entries
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import Function
+
+_VAGUE = ("key", "value", "record", "line", "contents", "serialized_example")
 
 
 @dataclass
@@ -41,6 +44,8 @@ class MapInput:
     # The variable may be assigned the later stages.
     is_ours: bool = True
     renamed: dict[str, str] = field(default_factory=dict)
+    # Statements that only gave a name to what is now a parameter.
+    absorbed: set[ast.stmt] = field(default_factory=set)
 
     @property
     def variable(self) -> str:
@@ -135,14 +140,27 @@ class MapInputs:
                 Variable(context.names.fresh(node, "datasets", "sources")), each=plan, is_ours=False
             )
         is_batched = named.entry.kind is EntryKind.BATCH
-        if is_batched or (not plan.steps and not name and _lasts(plan.source, named)):
+        if is_batched or (not plan.steps and not name and _lasts(context, plan.source, named)):
             return MapInput(plan.source, is_ours=is_batched)
-        name = name or context.names.fresh(node, *_wishes(named, alone))
+        name = name or context.names.fresh(node, *self._wishes(named, alone))
         place = replicas.loop if replicas and isinstance(replicas.loop, ast.For) else named.statement
         assert place
         targets = ", ".join([name, *map(context.text, plain)])
-        context.draft(node).before(place, printer.assign(context, targets, plan, place))
+        if plain or place is not named.statement:
+            context.draft(node).before(place, printer.assign(context, targets, plan, place))
+        else:
+            chains.hold(context, name, plan, place, joins=True)
         return MapInput(Variable(name))
+
+    def _wishes(self, named: NamedEntry, alone: bool) -> list[str]:
+        assert named.statement
+        if alone:
+            return naming.for_dataset([named.statement], self.context.role)
+        given = [tree.last_name(each) for each in ast.walk(named.entry.node)]
+        queues = [naming.in_place_of_queue(each) for each in given if naming.says_queue(each)]
+        own = [f"{each}_dataset" for each in naming.stored_in(named.statement) if each not in _VAGUE]
+        roles = [f"{each}_dataset" for each in naming.telling(given)]
+        return [*own[:1], *roles[:1], *queues, *naming.for_dataset([]), "other_dataset"]
 
     def write_list(self, start: MapInput, named: NamedEntry, mapping: Sequence[Step]) -> None:
         """Each turn of the loop has a source of its own, so the loop now collects datasets."""
@@ -152,6 +170,7 @@ class MapInputs:
         assert plan
         loop, name = named.replicas.loop, start.variable
         if isinstance(loop, ast.ListComp):
+            plan = printer.without_long_lambdas(context, plan, loop, name)
             code, clause = printer.expression(context, plan.then(*mapping), loop), named.replicas.clause
             turns = f"for {draft.text(clause.target)} in {context.condition(clause.iter)}"
             fits = len(f"{name} = [{code} {turns}]") <= context.room(loop)
@@ -349,19 +368,15 @@ def _may_be_bare(element: Element) -> bool:
     return element.unwraps and element.size in (None, 1)
 
 
-def _lasts(source: Source, named: NamedEntry) -> bool:
+def _lasts(context: Context, source: Source, named: NamedEntry) -> bool:
     """Whether it is a variable that keeps its value for as long as the stream needs it."""
     if not isinstance(source, Variable):
         return False
-    bindings = scopes.scope_at(named.entry.node).bindings.get(source.name, ())
+    bindings = scopes.scope_at(named.entry.node).bindings.get(
+        context.old_names.get(source.name, source.name), ()
+    )
     return all(tree.start(each.node) < tree.start(named.statement or named.entry.node) for each in bindings)
 
 
 def _leaves(target: ast.expr) -> list[ast.expr]:
     return list(target.elts) if isinstance(target, ast.Tuple | ast.List) else [target]
-
-
-def _wishes(named_entry: NamedEntry, alone: bool) -> list[str]:
-    names = [tree.last_name(each) for each in _leaves(named_entry.target)] if named_entry.target else []
-    own = [f"{name.strip('_')}_dataset" for name in names if name.strip("_")][:1]
-    return ["dataset", "examples", *own] if alone else [*own, "dataset"]

@@ -20,14 +20,18 @@ from migrate.model.dataset import (
     Variable,
     step,
 )
+from migrate.model.legacy import APIS, Kind
 from migrate.model.pipeline import Branch, Exit, ExitKind, SharedBody, Stream
-from migrate.rewrite import printer
+from migrate.rewrite import naming, printer
 from migrate.rewrite.stages import batchers, parallel
 from migrate.rewrite.stages.batchers import MapOutput
+from migrate.rewrite.streams import fields
 from migrate.rewrite.streams.exits import DatasetAtExit, Exits
 from migrate.rewrite.streams.functions import MappedFunction
 from migrate.rewrite.streams.parameters import MapInput, MapInputs
 from migrate.semantic import tree
+
+_BATCHERS = [name for name, api in APIS.items() if api.kind is Kind.BATCHER]
 
 
 class StreamWriter:
@@ -44,10 +48,12 @@ class StreamWriter:
         if not stream.named_entries:
             self.exits.write_arrays(first)
             return
+        context.role = self._role(self._has_siblings())
         final = self._merged_name() if first.kind is ExitKind.MERGE else ""
         # Code that is built a second time needs the dataset from before the map.
         source = context.names.fresh(first.node, "records", "raw_dataset") if stream.rebuilt_for else final
         start = self.inputs.start(stream, source)
+        fields.spread(context, stream, start)
         is_free = start.is_ours and not stream.rebuilt_for
         name = final or (start.variable if is_free else "")
         prologue = (
@@ -64,6 +70,21 @@ class StreamWriter:
                 context.draft(statement).drop(statement)
         context.changes += stream.changes
 
+    def _role(self, has_siblings: bool) -> str:
+        exits = [each.statement for branch in self.stream.branches for each in branch.exits[:1]]
+        entries = [each.statement for each in self.stream.named_entries if each.statement]
+        return naming.role([*exits, *entries] if len(exits) == 1 else entries, has_siblings)
+
+    def _has_siblings(self) -> bool:
+        """Whether its function makes other batches in the same run."""
+        node = self.first.node
+        if self.first.kind is not ExitKind.BATCH:
+            return False
+        named = (tree.index_of(node).attributes.get(name, ()) for name in _BATCHERS)
+        own = [each.node for branch in self.stream.branches for each in branch.exits]
+        others = [e for found in named for e in found if (call := tree.call_of(e)) and call not in own]
+        return any(tree.scope_of(e) is tree.scope_of(node) and not tree.exclusive(e, node) for e in others)
+
     def _merged_name(self) -> str:
         """The variable in which the `if` around this stream leaves its dataset."""
         around = reversed(tree.enclosing(self.first.statement)[:-1])
@@ -73,9 +94,7 @@ class StreamWriter:
         if self.is_vectorized:
             return self.context.names.fresh(at, "parse_batch", "prepare_batch")
         text = " ".join(map(tree.text_of, [*code, *effects.scan(self.context.origins, code).functions]))
-        wishes = ["parse_record", "parse_example"] if re.search("parse_|decode_raw|decode_csv", text) else []
-        wishes += ["load_example"] if re.search("decode_|read_file", text) else []
-        return self.context.names.fresh(at, *wishes, "preprocess", "prepare_example")
+        return self.context.names.fresh(at, *naming.for_function(text, self.context.role, self._role(True)))
 
     def _result(self, branch: Branch, start: MapInput) -> MapOutput:
         result = self.exits.result(branch.exits[0])
@@ -135,7 +154,10 @@ class StreamWriter:
         return batchers.joined(self.context, start.dataset, exit_.node)
 
     def _write_branch(self, branch: Branch, start: MapInput, prologue: Lines, name: str) -> None:
-        stream, result = self.stream, self._result(branch, start)
+        stream, result, moved = self.stream, self._result(branch, start), branch.body.statements
+        if start.absorbed:
+            rest = tuple(each for each in moved if each not in start.absorbed)
+            branch = replace(branch, body=replace(branch.body, statements=rest))
         function = self._served.get(branch) or self._function(branch, start, prologue, result)
         if stream.maps_each_source:
             assert function
@@ -150,6 +172,8 @@ class StreamWriter:
                 plan = DatasetPlan(Variable(name), element=plan.element)
             ending = DatasetAtExit(exit_, name, plan)
             ending.maps_batches = self.is_vectorized
+            is_alone = len(stream.branches) == 1 and not (stream.shared_body or stream.rebuilt_for or after)
+            ending.moved = moved if is_alone and not exit_.follows_statement else None
             if stream.rebuilt_for:
                 ending.rebuild = self._rebuild(exit_, start, _name_of(function))
             endings.append(ending)
@@ -215,7 +239,7 @@ class StreamWriter:
             f"{' ' * (len(variants) + 4)}{header}]",
             f"return {tf}.switch_case({tf}.cast({index} % {count}, {tf}.int32), {variants})",
         ]
-        definition = Definition(name, (index, example), tuple(body), is_plain_python=True)
+        definition = Definition(name, (index, example), tuple(body), unconverted="Its lambdas share a line.")
         context.draft(at).before(at, printer.definition(context, definition, at))
         return FunctionRef(name)
 
@@ -241,10 +265,10 @@ class StreamWriter:
 
     def _map(self, exit_: Exit, function: FunctionRef | Lambda) -> Step:
         if self.is_vectorized:
-            calls = parallel.autotune(self.context, exit_.node)
-        else:
-            calls = "" if isinstance(function, Lambda) else parallel.calls(self.context, self.stream, exit_)
-        return step("map", function, num_parallel_calls=calls)
+            return step("map", function, num_parallel_calls=parallel.autotune(self.context, exit_.node))
+        if isinstance(function, Lambda):
+            return step("map", function)
+        return parallel.mapping(self.context, self.stream, exit_, function)
 
 
 def _name_of(function: FunctionRef | Lambda | None) -> str:

@@ -1,11 +1,12 @@
 """The program stays session code: a dataset ends in an iterator, and `get_next()` gives the old tensors."""
 
 import ast
+import re
 
 from migrate.editing.draft import Lines
 from migrate.model.dataset import Element
 from migrate.model.legacy import Kind
-from migrate.rewrite import elements
+from migrate.rewrite import elements, naming
 from migrate.rewrite.context import Context, needs_statements
 from migrate.rewrite.targets import hosts, initializers
 from migrate.semantic import destinations, tree
@@ -39,7 +40,7 @@ class GraphTarget:
         beside = len(self.context.text(target)) + 3 if target else len("return list()")
         lines, code = self.next_element(dataset, node, beside + len("list()") * element.was_list)
         if name := self._names.get(node):
-            code = f'{code.removesuffix(")")}name="{name}")'
+            code = f"{code.removesuffix(')')}name={self.context.string(name, node)})"
         more, code = self._as_before(node, code, element)
         return lines + more, code
 
@@ -57,7 +58,7 @@ class GraphTarget:
         context, (lines, iterator) = self.context, self._iterator(dataset, node)
         is_long = beside + len(f"{iterator}.get_next()") > context.room(node)
         if is_long and not lines and tree.runs_with_statement(node):
-            name = context.names.fresh(node, "iterator", "input_iterator")
+            name = self._iterator_name(dataset, node)
             lines, iterator = context.line(f"{name} = {iterator}", node), name
         return lines, f"{iterator}.get_next()"
 
@@ -65,6 +66,12 @@ class GraphTarget:
         """For a dataset that several places take from."""
         self._record(dataset, node)
         return self._iterator(dataset, node)
+
+    def _iterator_name(self, dataset: str, node: ast.AST) -> str:
+        own = re.fullmatch(r"(\w+_)dataset", dataset)
+        role = naming.role([tree.statement_of(node)], has_siblings=True)
+        first, other = [f"{own[1]}iterator"] if own else [], [f"{role}_iterator"] * bool(role)
+        return self.context.names.fresh(node, *first, "iterator", *other, "input_iterator", "batch_iterator")
 
     @property
     def _maker(self) -> str:
@@ -82,7 +89,7 @@ class GraphTarget:
         if not tree.runs_with_statement(node):
             raise needs_statements(node)
         self._uses_initializer = True
-        name = context.names.fresh(node, "iterator", "input_iterator")
+        name = self._iterator_name(dataset, node)
         lines = [f"{name} = {iterator}", initializers.registration(context, name, node)]
         return [each for line in lines for each in context.line(line, node)], name
 

@@ -11,7 +11,7 @@ from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Cluster
 from migrate.rewrite.context import Context
-from migrate.semantic import tree
+from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import where
 
@@ -34,7 +34,7 @@ def guard_merge_all(context: Context) -> None:
         if any(_surely_before(each, merge) for each in summaries) or _is_guarded(merge):
             continue
         empty, statement, target = (
-            f'{context.spelling(merge).tf}.constant("")',
+            f"{context.spelling(merge).tf}.constant({context.string('', merge)})",
             tree.statement_of(merge),
             tree.assigned_to(merge),
         )
@@ -44,6 +44,8 @@ def guard_merge_all(context: Context) -> None:
             if not _is_hook(merge):
                 reason = "the queues make the only summaries, so this would become None"
                 raise Declined(merge, reason, "Assign merge_all() to a variable first, then run fix again.")
+            continue
+        if scopes.name_of(target) and not destinations.all_reads(origins, scopes.binding_at(target)):
             continue
         name = context.text(target)
         lines = [

@@ -18,7 +18,11 @@ _BY_HAND = "Use make_initializable_iterator by hand, and run its initializer in 
 
 def registration(context: Context, iterator: str, node: ast.AST) -> str:
     v1 = context.spelling(node).v1
-    key = f"{v1}.GraphKeys.TABLE_INITIALIZERS" if context.managed_sessions else f'"{_COLLECTION}"'
+    key = (
+        f"{v1}.GraphKeys.TABLE_INITIALIZERS"
+        if context.managed_sessions
+        else context.string(_COLLECTION, node)
+    )
     return f"{v1}.add_to_collection({key}, {iterator}.initializer)"
 
 
@@ -75,5 +79,5 @@ def _run_before(context: Context, start: ast.Call, starts: list[ast.Call]) -> No
     if has_no_place or sessions.is_restarted(context.origins, start, starts):
         raise Declined(start, f"{_WHY}, and initializing it here could rewind it", _BY_HAND)
     code = context.operand(session) if session else f"{context.spelling(start).v1}.get_default_session()"
-    line = f'{code}.run({code}.graph.get_collection("{_COLLECTION}"))'
+    line = f"{code}.run({code}.graph.get_collection({context.string(_COLLECTION, start)}))"
     context.draft(start, shared=True).above(statement, context.line(line, statement))

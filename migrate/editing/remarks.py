@@ -1,0 +1,57 @@
+"""Reads the comments of a statement as sentences, so that one can go or change and the others stay."""
+
+import ast
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+
+from migrate.editing.draft import Comment, Draft
+
+_ENDS = re.compile(r"[.!?:。\uff01]\s*$")
+_SENTENCE = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[A-Z])|(?<=[。\uff01])(?=.)")
+_IS_CODE = re.compile(
+    r"#+\s*([\w.,\[\]() ]+[-+*/]?=(?!=)|[\w.]+\(|(for|if|while|with|def) .*:\s*$|return\b|print )"
+)
+_IS_KEPT = re.compile(r"TODO|FIXME|XXX|HACK|noqa|pylint:|type:|tfdata-migrate:|https?://")
+
+
+def is_code(comment: Comment) -> bool:
+    return bool(_IS_CODE.match(comment.text))
+
+
+def remarks(draft: Draft, comments: list[Comment]) -> Iterator[list[Comment]]:
+    """The lines that belong together, since a sentence runs on from one to the next. Code is left out."""
+    lines: list[Comment] = []
+    for each in comments:
+        words = each.text.lstrip("#").strip()
+        is_prose = bool(re.search(r"\w", words)) and not is_code(each)
+        is_next = lines and draft.source.line_of(each.start) == draft.source.line_of(lines[-1].start) + 1
+        is_open = (
+            lines
+            and not _ENDS.search(lines[-1].text)
+            and (not words[:1].isupper() or len(lines[-1].text) > 60)
+        )
+        if lines and not (is_prose and is_next and is_open):
+            yield lines
+            lines = []
+        lines += [each] * is_prose
+    if lines:
+        yield lines
+
+
+def revise(draft: Draft, lines: list[Comment], statement: ast.stmt, revised: Callable[[str], str]) -> None:
+    """`revised` gives what a sentence becomes, which may be nothing."""
+    if any(_IS_KEPT.search(each.text) for each in lines):
+        return
+    old = _SENTENCE.split(" ".join(each.text.lstrip("#").strip() for each in lines))
+    new = [found for each in old if (found := revised(each))]
+    if new == old:
+        return
+    lead = lines[0].text[: len(lines[0].text) - len(lines[0].text.lstrip("# "))]
+    width = max(len(each.text) for each in lines) + 8 if len(lines) > 1 else 1000
+    rows = textwrap.wrap(
+        " ".join(new), width, initial_indent=lead, subsequent_indent=lead, break_long_words=False
+    )
+    if len(rows) <= len(lines):
+        for n, each in enumerate(lines):
+            draft.reword(each, rows[n] if n < len(rows) else "", statement)

@@ -1,0 +1,57 @@
+"""Shorter plans that give the same elements."""
+
+import ast
+import re
+from dataclasses import replace
+
+from migrate.editing import syntax
+from migrate.model.dataset import Call, Code, DatasetPlan, FunctionRef, Lambda, Step
+
+_READS_FILES = re.compile(r"[\w.]+\.data\.(TFRecord|TextLine|FixedLengthRecord)Dataset")
+_CONVERTED = re.compile(r"[\w.]+\.convert_to_tensor\(([\w.]+)\)")
+
+
+def simplified(plan: DatasetPlan) -> DatasetPlan:
+    return _without_names(plan) or plan
+
+
+def _without_names(plan: DatasetPlan) -> DatasetPlan | None:
+    """Files that are read in their order need no dataset of their names."""
+    source, steps = plan.source, plan.steps
+    if not isinstance(source, Call) or not source.function.endswith(".from_tensor_slices"):
+        return None
+    repeats = steps[:1] if steps and steps[0].method == "repeat" else ()
+    reading, *rest = steps[len(repeats) :] or (Step(""),)
+    [names] = source.arguments
+    if reading.method != "flat_map" or not isinstance(names, str) or not (one_file := _per_file(reading)):
+        return None
+    maker, each_file = one_file
+    only = _only_item(names)
+    if each_file and not only:  # Each file has a header of its own.
+        return None
+    files = only or (found[1] if (found := _CONVERTED.fullmatch(names)) else names)
+    return replace(
+        plan,
+        source=replace(maker, arguments=(files, *maker.arguments[1:])),
+        steps=(*each_file, *repeats, *rest),
+        comments=(*plan.comments, *reading.comments),
+    )
+
+
+def _per_file(reading: Step) -> tuple[Call, tuple[Step, ...]] | None:
+    """The record dataset that the step makes of each name, and what it does to that."""
+    match reading.arguments[0]:
+        case FunctionRef(name) if _READS_FILES.fullmatch(name):
+            return Call(name, ()), ()
+        case Lambda(body=DatasetPlan(source=Call() as maker, steps=steps)):
+            return (maker, steps) if _READS_FILES.fullmatch(maker.function) else None
+    return None
+
+
+def _only_item(names: Code) -> Code:
+    """The `path` of `[path]`."""
+    match syntax.parsed(names):
+        case ast.List(elts=[item]) if not isinstance(item, ast.Starred) and "#" not in names:
+            code = names[1:-1].strip().removesuffix(",")
+            return "" if syntax.is_broken(code) else code
+    return ""

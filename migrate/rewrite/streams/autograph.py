@@ -1,0 +1,77 @@
+"""Whether AutoGraph, which `map` applies, could make per-example code behave differently.
+
+Code that ran under queues never had a tensor in a test or a loop, so AutoGraph leaves its plain `if` and
+`for` as they are. What is listed here it refuses, or gets wrong, on 1.15 or on 2.x.
+"""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from migrate.analysis.facts import effects
+from migrate.analysis.facts.effects import Effect
+from migrate.rewrite.drafting import Drafting
+from migrate.semantic import scopes, tree
+
+_STATEMENTS: dict[type[ast.AST], str] = {
+    ast.Try: "try",
+    ast.While: "while",
+    ast.Break: "break",
+    ast.Continue: "continue",
+    ast.Global: "global",
+    ast.Nonlocal: "nonlocal",
+    ast.Delete: "del",
+    ast.Yield: "yield",
+    ast.YieldFrom: "yield",
+}
+_READS_ITS_FRAME = ("super", "locals", "globals", "vars", "eval", "exec")
+
+
+def why_unconverted(context: Drafting, code: Sequence[ast.AST]) -> str:
+    """A few words for the owner, or nothing if AutoGraph may have the code."""
+    found = effects.scan(context.origins, code)
+    reasons = [
+        why for body in (code, *([each] for each in found.functions)) for why in _reasons(context, body)
+    ]
+    return next(iter(reasons), "Calls code not written for it." * found.has(Effect.UNKNOWN))
+
+
+def _reasons(context: Drafting, body: Sequence[ast.AST]) -> Iterator[str]:
+    nodes = [each for root in body for each in ast.walk(root)]
+    for node in nodes:
+        if word := _STATEMENTS.get(type(node)):
+            yield f"Keeps `{word}` plain Python."
+        elif isinstance(node, ast.For) and (node.orelse or _has_comprehension(node)):
+            yield "Keeps `for` plain Python."
+        elif isinstance(node, ast.Raise) and not _raises_builtin(context, node):
+            yield "Keeps the exception's type."
+        elif isinstance(node, ast.Call) and scopes.name_of(node.func) in _READS_ITS_FRAME:
+            yield f"Keeps `{scopes.name_of(node.func)}()` working."
+        elif isinstance(node, ast.Attribute) and node.attr.startswith("__") and not node.attr.endswith("__"):
+            yield "Keeps private names working."
+    if _closes_over_a_branch(nodes, body):
+        yield "Keeps closures working."
+
+
+def _has_comprehension(loop: ast.For) -> bool:
+    return any(
+        isinstance(each, tree.Comprehension) for statement in loop.body for each in ast.walk(statement)
+    )
+
+
+def _raises_builtin(context: Drafting, node: ast.Raise) -> bool:
+    """AutoGraph raises these again with the same type."""
+    maker = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
+    kinds = ("Exception", "ValueError", "TypeError", "RuntimeError", "NotImplementedError", "AssertionError")
+    return maker is not None and context.origins.external(maker).removeprefix("builtins.") in kinds
+
+
+def _closes_over_a_branch(nodes: list[ast.AST], body: Sequence[ast.AST]) -> bool:
+    """AutoGraph makes a function of each branch, so an inner function would not see what that assigns."""
+    blocks = [each for each in nodes if isinstance(each, ast.If | ast.For)]
+    stores = [
+        e for block in blocks for e in ast.walk(block) if isinstance(getattr(e, "ctx", None), ast.Store)
+    ]
+    assigned = {each.id for each in stores if isinstance(each, ast.Name)}
+    is_function = len(body) == 1 and isinstance(body[0], tree.Function)
+    inner = [each for each in nodes[is_function:] if isinstance(each, tree.Function | ast.Lambda)]
+    return any(read.id in assigned for each in inner for read in scopes.outer_reads(each))

@@ -1,0 +1,111 @@
+"""Gives each column of a slice producer a parameter of its own, in place of one list of them all."""
+
+import ast
+import keyword
+
+from migrate.editing.names import claim
+from migrate.model.legacy import Trait
+from migrate.model.pipeline import NamedEntry, Stream
+from migrate.rewrite import naming
+from migrate.rewrite.context import Context
+from migrate.rewrite.streams.parameters import MapInput
+from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.origins import key_of
+
+
+def spread(context: Context, stream: Stream, start: MapInput) -> None:
+    named, call = stream.named_entries[0], context.cluster.calls.get(stream.named_entries[0].entry.node)
+    is_starred = len(start.parameters) == 1 and start.parameters[0].startswith("*")
+    if not is_starred or stream.shared_body or not call or not call.has(Trait.COLUMNS):
+        return
+    columns = call.first.elts if isinstance(call.first, ast.List | ast.Tuple) else []
+    moved = [each for branch in stream.branches for each in branch.body.statements]
+    uses = _uses(stream, named, moved)
+    if not uses or not moved or not columns or any(isinstance(each, ast.Starred) for each in columns):
+        return
+    picks = {use: n for use in uses if (n := _index(use, len(columns))) is not None}
+    whole = [each for each in uses if each not in picks]
+    if whole and (len(uses) > 1 or tree.loops_around(whole[0]) != tree.loops_around(named.entry.node)):
+        return  # The list may be changed in place, and has to stay one list.
+    names = _assigned(context, stream, start, uses, picks, len(columns))
+    taken = {*context.names.in_use(tree.scope_of(call.node)), *keyword.kwlist, *names.values()}
+    for n, column in enumerate(columns):
+        if n not in names:
+            own = [tree.parent(use) for use, each in picks.items() if each == n]
+            names[n] = claim(taken, *_wishes(context, column, own))
+    start.parameters, start.prologue = [names[n] for n in range(len(columns))], []
+    for use in uses:
+        item = tree.parent(use) if use in picks else use
+        assert isinstance(item, ast.expr)
+        code = names[picks[use]] if use in picks else f"[{', '.join(start.parameters)}]"
+        context.draft(use).replace(item, code)
+
+
+def _uses(stream: Stream, named: NamedEntry, moved: list[ast.stmt]) -> list[scopes.Variable]:
+    """Of the list, if they are all in the mapped code and can see nothing else."""
+    if not named.target or not (name := scopes.name_of(named.target)):
+        return []
+    exits = [each for branch in stream.branches for each in branch.exits]
+    uses = scopes.uses_of(scopes.binding_at(named.target))
+    inside = [*moved, *(value for each in exits for value in each.values)]
+    are_clear = all(
+        tree.within(each, inside)
+        and len(scopes.bindings_of(each)) == 1
+        and isinstance(each.ctx, ast.Load)
+        and not scopes.changes_contents(each)
+        and not any(isinstance(outer, ast.Lambda) for outer in tree.lineage(each))
+        and tree.scope_of(each) is tree.scope_of(named.target)
+        for each in uses
+    )
+    is_result = any(name in each.names or not set(uses).isdisjoint(each.values) for each in exits)
+    return uses if are_clear and not is_result else []
+
+
+def _index(use: ast.expr, size: int) -> int | None:
+    outer = tree.parent(use)
+    key = key_of(outer.slice) if isinstance(outer, ast.Subscript) and outer.value is use else None
+    return key % size if type(key) is int and -size <= key < size else None
+
+
+def _assigned(
+    context: Context,
+    stream: Stream,
+    start: MapInput,
+    uses: list[scopes.Variable],
+    picks: dict[scopes.Variable, int],
+    size: int,
+) -> dict[int, str]:
+    """The names that statements such as `label = fields[1]` give. Those statements go."""
+    body = stream.branches[0].body
+    names: dict[int, str] = {}
+    for use in uses if len(stream.branches) == 1 else ():
+        statement, value = tree.statement_of(use), tree.parent(use) if use in picks else use
+        target, draft = tree.assigned_to(value) if isinstance(value, ast.expr) else None, context.draft(use)
+        if not target or statement not in body.statements or statement is body.after:
+            continue
+        given = {picks[use]: target} if use in picks else dict(enumerate(getattr(target, "elts", ())))
+        is_only_use = list(picks.values()).count(picks[use]) == 1 if use in picks else len(given) == size
+        words = {n: each.id for n, each in given.items() if isinstance(each, ast.Name)}
+        earlier = body.statements[: body.statements.index(statement)]
+        spelled = {tree.last_name(e) for each in earlier for e in ast.walk(each)} | {*body.inherited}
+        are_free = len({*words.values()} - spelled - {*names.values()}) == len(given)
+        if is_only_use and are_free and not draft.comments_above(statement) + draft.comments_on(statement):
+            names |= words
+            start.absorbed.add(statement)
+            draft.drop(statement)
+    return names
+
+
+def _wishes(context: Context, column: ast.expr, uses: list[ast.AST]) -> list[str]:
+    while isinstance(column, ast.Call) and column.args:
+        column = column.args[0]
+    stem = naming.singular(tree.last_name(column)) or "field"
+    calls = [call for each in uses if (call := arguments.call_given(each))]
+    made = [tree.text_of(each) for each in context.origins.of(column) if isinstance(each, ast.Call)]
+    is_path = any(tree.last_name(each.func) == "read_file" for each in calls)
+    if any(word in stem for word in ("path", "file", "name")):
+        return [stem, "path", f"one_{stem}"]
+    if is_path:
+        return [f"{stem}_path", "path", f"{stem}_file"]
+    is_text = any(".string" in each for each in made)
+    return [stem, *[f"{stem}_name"] * is_text, f"raw_{stem}", f"{stem}_value"]
