@@ -19,6 +19,9 @@ inputs:
   verify:
     description: Whether to run the targets, true or false.
     default: "true"
+  tool-python-version:
+    description: The Python that runs the tool, 3.11 or later. It reads code up to its own version.
+    default: "3.11"
 runs:
   using: composite
   steps:
@@ -26,13 +29,18 @@ runs:
     - id: python
       uses: actions/setup-python@v6
       with:
-        python-version: "3.11"
+        python-version: ${{ inputs.tool-python-version }}
         update-environment: false
     - name: Install tfdata-migrate
       shell: bash
       env:
         TOOL_PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # In a container, this Python may not find its own library.
+        if ! "$TOOL_PYTHON" -c "" 2> /dev/null; then
+          export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${TOOL_PYTHON%/bin/*}/lib"
+          declare -p LD_LIBRARY_PATH > "$RUNNER_TEMP/tfdata-migrate.env"
+        fi
         "$TOOL_PYTHON" -m venv "$RUNNER_TEMP/tfdata-migrate"
         "$RUNNER_TEMP/tfdata-migrate/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH"
     # Inputs arrive as variables, so the shell never reads them as code.
@@ -57,4 +65,5 @@ runs:
           false) options+=(--no-verify) ;;
           *) echo "::error::The input verify must be true or false."; exit 2 ;;
         esac
+        if [[ -e $RUNNER_TEMP/tfdata-migrate.env ]]; then source "$RUNNER_TEMP/tfdata-migrate.env"; fi
         "$RUNNER_TEMP/tfdata-migrate/bin/tfdata-migrate" report "${options[@]}"

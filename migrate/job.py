@@ -49,9 +49,8 @@ class Job:
     def _run(self, chosen: Collection[Path]) -> Migration:
         program, settings = self.program, self.settings
 
-        def is_wanted(rule: str, nodes: Sequence[ast.expr]) -> bool:
-            is_ours = settings.reports(rule) and any(tree.source_of(each).path in chosen for each in nodes)
-            return is_ours and not any(_is_ignored(rule, each) for each in nodes)
+        def is_ours(rule: str, nodes: Sequence[ast.expr]) -> bool:
+            return settings.reports(rule) and any(tree.source_of(each).path in chosen for each in nodes)
 
         legacy = program.matching(LEGACY_WORDS, chosen)
         origins = Origins(program)
@@ -62,12 +61,16 @@ class Job:
         except Exception as error:
             found, stopped = [], _stopped("the search for faults", error, legacy[:1])
         notice = versions.removed_call(origins, legacy) or versions.pinned(program.root, legacy)
-        wanted = {}
+        wanted, silenced = {}, set[Place]()
         for cluster in clusters:
             places = [tree.note(each.node, "").place for each in cluster.pipelines]
             stages = [node for each in cluster.pipelines for node, _ in each.stages]
             is_chosen = self.only in (None, *places) and self.held_back.isdisjoint(places)
-            wanted[_in_graph_mode(cluster, found)] = is_chosen and is_wanted(QUEUE_PIPELINE, stages)
+            ignored = [each for each in stages if _is_ignored(QUEUE_PIPELINE, each)]
+            silenced |= {tree.note(each, "").place for each in ignored}
+            obstacle = _beside_ignored(ignored) or _in_frozen_cell(stages) or _in_eager_mode(cluster, found)
+            cluster = replace(cluster, declined=cluster.declined or obstacle) if obstacle else cluster
+            wanted[cluster] = is_chosen and is_ours(QUEUE_PIPELINE, stages)
         migration = Migration((), ())
         if clusters:
             # libcst is slow to import, and many runs have no use for it.
@@ -80,10 +83,12 @@ class Job:
             found += faults_in_files(origins, chosen)
         except Exception as error:
             stopped += _stopped("the search for faults", error, sorted(chosen)[:1])
-        more = [finding(each, migration.findings) for each in found if is_wanted(each.rule, [each.node])]
+        shown = [each for each in migration.findings if silenced.isdisjoint(s.place for s in each.stages)]
+        found = [each for each in found if is_ours(each.rule, [each.node])]
+        more = [finding(each, shown) for each in found if not _is_ignored(each.rule, each.node)]
         return replace(
             migration,
-            findings=(*migration.findings, *more, *self._in_written_cells(origins, legacy)),
+            findings=(*shown, *more, *self._in_written_cells(origins, legacy)),
             unreadable=(*unreadable, *stopped),
             notices=(notice,) if notice and migration.findings else (),
         )
@@ -103,14 +108,29 @@ class Job:
         return sorted(found)
 
 
-def _in_graph_mode(cluster: Cluster, found: Sequence[Fault]) -> Cluster:
+def _beside_ignored(ignored: Sequence[ast.expr]) -> Declined | None:
+    reason = "it shares code with this pipeline, which a comment tells fix to ignore"
+    next_step = "Remove the comment to convert them together, or give each its own copy of that code."
+    return Declined(ignored[0], reason, next_step) if ignored else None
+
+
+def _in_frozen_cell(stages: Sequence[ast.expr]) -> Declined | None:
+    for node in stages:
+        source = tree.source_of(node)
+        if any(source.start(node) in span for span in source.frozen):
+            reason = "the cell has pasted prompts, or is indented as a whole"
+            return Declined(node, reason, "Remove the prompts or the indentation, then run fix again.")
+    return None
+
+
+def _in_eager_mode(cluster: Cluster, found: Sequence[Fault]) -> Declined | None:
     """In eager mode the queues raised an error. `get_next()` would give one batch, again and again."""
     for fault in found:
-        if fault.rule == "eager-mode" and fault.stage in cluster.calls and not cluster.declined:
+        if fault.rule == "eager-mode" and fault.stage in cluster.calls:
             reason = "eager execution is on, so the rewrite would give the same batch for ever"
             next_step = "Call tf.compat.v1.disable_eager_execution() first, then run fix again."
-            return replace(cluster, declined=Declined(fault.node, reason, next_step))
-    return cluster
+            return Declined(fault.node, reason, next_step)
+    return None
 
 
 def _stopped(work: str, error: Exception, paths: Sequence[Path]) -> tuple[Note, ...]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from migrate.analysis.facts.legacy_calls import LEGACY_WORDS
-from migrate.model.findings import Migration, Place, UserError
+from migrate.model.findings import Migration, Note, Place, UserError
 from migrate.semantic.program import Program
 from migrate.source import files
 from migrate.source.settings import Settings, read_settings
@@ -101,9 +101,11 @@ class Workspace:
     project: Project
     _program: Program
 
-    def put(self, path: Path, raw: bytes | None) -> None:
-        """Gives a file these bytes, whatever the disk holds. None removes it."""
-        self._program.update(path, raw)
+    def put(self, path: Path, raw: bytes | Note | None) -> None:
+        """Gives a file these bytes, whatever the disk holds. None removes it. A note makes it unreadable."""
+        self._program.update(path, None if isinstance(raw, Note) else raw)
+        if isinstance(raw, Note):
+            self._program.unopened[path] = raw
 
     def migrate(self, path: Path, only: Place | None = None, vectorize: bool | None = None) -> Migration:
         """Converts the pipelines that have a stage in the file, in whatever files that takes.

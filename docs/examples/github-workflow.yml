@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
 permissions:
+  # The upload to code scanning needs this in a private repository.
+  actions: read
   contents: read
   security-events: write
 jobs:

@@ -1,5 +1,6 @@
-"""Pipelines in notebook cells that `%%writefile` saves. They are reported, and not rewritten."""
+"""Pipelines in cells such as `%%writefile` and `%%timeit`. They are reported, and not rewritten."""
 
+import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,13 +11,24 @@ from migrate.semantic.origins import Origins
 from migrate.source.notebook import Notebook
 from migrate.source.text import Source, Unreadable
 
-_REASON = "the cell is written to a file, whose callers cannot be seen"
-_NEXT_STEP = "Run the cell, run fix on the file that it writes, and copy the result back."
+_WRITTEN = (
+    "the cell is written to a file, whose callers cannot be seen",
+    "Run the cell, run fix on the file that it writes, and copy the result back.",
+)
+_RUN_APART = (
+    "the cell's magic runs it apart from the rest of the notebook",
+    "Take the magic's line out, run fix, and put it back.",
+)
 
 
 def findings(origins: Origins, notebook: Notebook) -> Iterator[Finding]:
     """One for each cell, at its last legacy call."""
-    for cell, code in notebook.written_cells():
+    cells = [(cell, code, _WRITTEN) for cell, code in notebook.written_cells()]
+    # These see the notebook's imports, which take the magic's line.
+    imports = [each for each in notebook.tree.body if isinstance(each, ast.Import | ast.ImportFrom)]
+    own = "; ".join(map(ast.unparse, imports))
+    cells += [(cell, own + code.lstrip("#"), _RUN_APART) for cell, code in notebook.cells_run_apart()]
+    for cell, code, (reason, next_step) in cells:
         try:
             module = tree.Index(Source(notebook.path, code.encode()))
         except Unreadable:
@@ -24,5 +36,5 @@ def findings(origins: Origins, notebook: Notebook) -> Iterator[Finding]:
         notes = [tree.note(node, name) for node, name in legacy_calls.mentions(origins, module)]
         if stages := tuple(replace(each, place=replace(each.place, cell=cell)) for each in notes):
             message = "queue pipeline: " + " -> ".join(dict.fromkeys(each.text for each in stages))
-            refusal = Refusal(replace(stages[-1], text=_REASON), _NEXT_STEP)
+            refusal = Refusal(replace(stages[-1], text=reason), next_step)
             yield Finding(QUEUE_PIPELINE, stages[-1].place, message, stages[-1].source_line, stages, refusal)

@@ -76,8 +76,11 @@ class Inspector:
 
     def flaw(self, source: Source, edits: Iterable[Edit]) -> str:
         """What would be wrong with the edited file, or ""."""
+        edits = tuple(edits)
+        if any(each.start < span.stop and span.start < each.end for each in edits for span in source.frozen):
+            return "it would edit a cell that has prompts or is indented as a whole; remove those first"
         try:
-            new = self._health(source, tuple(edits))
+            new = self._health(source, edits)
         except Unreadable as error:
             return f"the result {error}"
         except UnicodeError:

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import re
 import sys
 import types
 
@@ -18,6 +19,9 @@ if __name__ == "__main__":
     # What the imports make is no garbage, and collecting would take a quarter of their time.
     gc.disable()
     # If this fails, the parent reads why on standard error.
+    version = getattr(importlib.import_module("tensorflow"), "__version__", "")
+    if re.match(r"0\.|1\.(\d|1[0-3])\.", version):
+        sys.exit("has TensorFlow %s, and 1.15 or later is needed" % version)
     importlib.import_module("tensorflow.compat.v1")
     # An empty stand-in, since the real package above the probes needs Python 3.
     package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from migrate.analysis.facts.reads import queue_argument
 from migrate.model.findings import PrintedStep
@@ -31,12 +32,42 @@ class Routes:
         ends = {each.node for each in calls if each.kind in (Kind.BATCHER, Kind.PREFETCH)}
         ends = ends or {each.node for each in calls}
         ours = [route for route, passed in zip(self._routes, self._calls, strict=True) if ends & passed]
-        parts: list[LegacyCall | Leg] = [*calls, *dict.fromkeys(leg for route in ours for leg in route)]
-        steps = [each for part in parts for each in self.context.printed.get(part, ())]
+        legs = list(dict.fromkeys(leg for route in ours for leg in route))
+        # Each producer stands before the leg that reads it, so that alternatives do not interleave.
+        readers = {each: next((leg for leg in legs if self._reads(leg, each)), None) for each in calls}
+        steps = [step for each in calls if not readers[each] for step in self.context.printed.get(each, ())]
+        for leg in legs:
+            parts: list[LegacyCall | Leg] = [*(each for each in calls if readers[each] is leg), leg]
+            steps += [
+                replace(step, conditions=tuple(dict.fromkeys([*self._chosen(leg, legs), *step.conditions])))
+                for part in parts
+                for step in self.context.printed.get(part, ())
+            ]
         shared = set.intersection(*(set(each.conditions) for each in steps)) if steps else set()
         return tuple(
             replace(each, conditions=tuple(c for c in each.conditions if c not in shared)) for each in steps
         )
+
+    def _reads(self, leg: Leg, call: LegacyCall) -> bool:
+        return any(call.node in (entry.node, *self._queues(entry)) for entry in _entries(leg))
+
+    def _chosen(self, leg: Leg, legs: list[Leg]) -> list[str]:
+        """The branches in which a lifted function is called, if it is called in one place."""
+        calls = [
+            (later, entry.node)
+            for later in legs[legs.index(leg) + 1 :]
+            for entry in _entries(later)
+            if entry.kind is EntryKind.LIFTED and any(self._leads_to(each, entry) for each in _exits(leg))
+        ]
+        if len(calls) != 1:
+            return []
+        [(later, call)] = calls
+        branches = [
+            f"{'unless' if inner in outer.orelse else 'if'} {' '.join(tree.text_of(outer.test).split())}"
+            for outer, inner in pairwise(tree.enclosing(call))
+            if isinstance(outer, ast.If)
+        ]
+        return [*self._chosen(later, legs), *branches]
 
     def _route(self, leg: Leg, seen: set[Leg]) -> Iterator[Leg]:
         if leg not in seen:

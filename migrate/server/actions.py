@@ -37,7 +37,7 @@ def actions(
         if offer.obstacle:
             found.append(_declined(offer, abilities))
             continue
-        asked = list(offer.warnings) if abilities.asks_in_dialog else []
+        asked = list(offer.briefing) if abilities.asks_in_dialog else []
         ticket = Ticket(uri, params.range, _digest(view, offer), asked)
         command = types.Command(_title(offer, abilities), APPLY, arguments=[ticket])
         if abilities.commands_only:
@@ -49,7 +49,7 @@ def actions(
         elif abilities.resolves_edits:
             action.data = ticket
         else:
-            action.edit = workspace_edit(offer.edits, offer.warnings, abilities)
+            action.edit = workspace_edit(offer.edits, offer.briefing, abilities)
         found.append(action)
     return found
 
@@ -71,7 +71,7 @@ def redeem(view: View, ticket: Ticket) -> Offer | None:
 
 
 def _digest(view: View, offer: Offer) -> str:
-    shown = offer.title, offer.warnings, [each.range for each in offer.diagnostics]
+    shown = offer.title, offer.briefing, [each.range for each in offer.diagnostics]
     return hashlib.sha256(view.buffer.raw + ascii(shown).encode()).hexdigest()
 
 

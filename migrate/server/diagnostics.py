@@ -1,6 +1,7 @@
 """Findings as the editor's underlines."""
 
 import logging
+from dataclasses import replace
 
 from lsprotocol import types
 
@@ -11,6 +12,7 @@ from migrate.server.projects import Projects
 from migrate.server.view import View
 
 SOURCE = "tfdata-migrate"
+_MOST_LINKS = 3
 
 Found = list[tuple[Document, types.Diagnostic]]
 
@@ -48,8 +50,13 @@ def underline(view: View, finding: Finding) -> tuple[Document, types.Diagnostic]
     document, span = view.buffer.locate(place)
     notes = [each for each in (*finding.stages, *finding.related) if each.place != place]
     if finding.rule == QUEUE_PIPELINE:
+        # It is kept short, because editors show it above the hover's diff.
         severity, details = types.DiagnosticSeverity.Warning, outlook(view, finding)
-        notes += [finding.refusal.reason] if finding.refusal else []
+        notes = notes[:_MOST_LINKS]
+        if finding.refusal:
+            notes.append(replace(finding.refusal.reason, text="declined here"))
+        elif details:
+            details = [f"The rewrite lists {len(details)} change{'s' * (len(details) > 1)} of behaviour."]
     else:
         severity, details = types.DiagnosticSeverity.Error, [f"Help: {finding.help}"]
     return document, types.Diagnostic(

@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from lsprotocol import types
 
 from migrate.model.findings import QUEUE_PIPELINE, FileChange
+from migrate.server.abilities import Abilities
 from migrate.server.buffers import cell_texts, saved_text
 from migrate.server.diagnostics import outlook
 from migrate.server.documents import split_lines
 from migrate.server.edits import hunks
+from migrate.server.offers import reach
 from migrate.server.view import View
 
 # A span of code, which is left as it is, or a character that Markdown would act on.
 _MARKUP = re.compile(r"((?<!`)`[^`]+`(?!`))|[\\`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def hover(view: View, params: types.HoverParams, markdown: bool) -> types.Hover | None:
+def hover(view: View, params: types.HoverParams, abilities: Abilities) -> types.Hover | None:
     calls = [
         (finding, span)
         for finding, span in view.ranges_in(params.text_document.uri)
@@ -26,13 +28,18 @@ def hover(view: View, params: types.HoverParams, markdown: bool) -> types.Hover 
     if not calls:
         return None
     pipeline, span = max(calls, key=lambda each: each[1].start)  # The innermost.
+    # VS Code puts the diagnostic, which has the reason, in the same pop-up.
+    is_underlined = span == view.buffer.locate(view.places(pipeline)[0])[1]
+    if pipeline.refusal and is_underlined and abilities.asks_in_dialog:
+        return None
+    markdown = abilities.markdown
     prose, code = (_escaped, _fenced) if markdown else (str, str)
+    changes = view.overlay.migrate(view.path, pipeline.place).files if pipeline.fixable else ()
     parts = []
-    if pipeline.change_set:
-        for change in view.migration.change_sets[pipeline.change_set - 1]:
-            for cell, diff in _diffs(change):
-                parts += [prose(f"With tf.data, in {view.name(change.path, cell)}:"), code(diff)]
-    parts += map(prose, outlook(view, pipeline))
+    for change in sorted(changes, key=lambda each: each.path != view.path):
+        for cell, diff in _diffs(change):
+            parts += [prose(f"With tf.data, in {view.name(change.path, cell)}:"), code(diff)]
+    parts += map(prose, [*reach(view, changes), *outlook(view, pipeline)])
     kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
     return types.Hover(types.MarkupContent(kind, "\n\n".join(parts)), span)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lsprotocol import types
 
-from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration
+from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration
 from migrate.server.diagnostics import underline
 from migrate.server.edits import Edits, text_edits
 from migrate.server.encodings import obstacle_to, obstacle_to_comment
@@ -28,6 +28,13 @@ class Offer:
     is_preferred: bool = False
     # Why the editor must not make the edits, and what to do instead.
     obstacle: str = ""
+    # What the edits do out of sight.
+    reach: Sequence[str] = ()
+
+    @property
+    def briefing(self) -> Sequence[str]:
+        """What to show when the user is asked. Only warnings are a reason to ask."""
+        return [*self.warnings, *self.reach] if self.warnings else []
 
 
 def offers(view: View, uri: str, span: types.Range) -> Iterator[Offer]:
@@ -61,6 +68,9 @@ def _rewrites(view: View, number: int | None, touched: Sequence[Finding], is_alo
     pipelines = [f for f in view.migration.findings if f.change_set == number and f.rule == QUEUE_PIPELINE]
     cured = [underline(view, each)[1] for each in touched if each.change_set == number]
     subject = "this pipeline" if is_alone else f"the pipeline on line {cured[0].range.start.line + 1}"
+    if not any(each in touched for each in pipelines):  # A fault, which several pipelines may feed.
+        last = pipelines[0].place
+        subject = f"the pipeline at {view.name(last.path, last.cell)}:{last.line}"
     linked = f" and {len(pipelines) - 1} linked to it" if len(pipelines) > 1 else ""
     title, place = f"Migrate {subject}{linked} to tf.data", pipelines[0].place
     plain = view.overlay.migrate(view.path, place)
@@ -82,4 +92,12 @@ def _offer(
 ) -> Offer:
     warnings = list(dict.fromkeys(each for finding in migration.findings for each in finding.changes))
     edits, obstacle = text_edits(view, migration.files), obstacle_to(view, migration.files)
-    return Offer(title, kind, edits, warnings, cured, is_preferred, obstacle)
+    return Offer(title, kind, edits, warnings, cured, is_preferred, obstacle, reach(view, migration.files))
+
+
+def reach(view: View, changes: Sequence[FileChange]) -> list[str]:
+    others = [view.name(each.path) for each in changes if each.path != view.path]
+    start = b"start_queue_runners"
+    tidied = [view.name(each.path) for each in changes if each.after.count(start) < each.before.count(start)]
+    said = [(others, "Also edits {}."), (tidied, "Removes `start_queue_runners` from {}.")]
+    return [sentence.format(", ".join(names)) for names, sentence in said if names]

@@ -1,10 +1,11 @@
 """One project: its files as they are on disk, with the editor's buffers laid over them."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from migrate.model.findings import Migration, Place
+from migrate.model.findings import Migration, Note, Place
 from migrate.project import Project
 from migrate.server.buffers import Buffer
 from migrate.source import files
@@ -43,18 +44,18 @@ class Overlay:
         changed = {path for path, _ in old.items() ^ self._stamps.items()} - self.buffers.keys()
         return self._put({path: self._saved(path) for path in changed})
 
-    def _put(self, contents: Mapping[Path, bytes | None]) -> bool:
+    def _put(self, contents: Mapping[Path, bytes | Note | None]) -> bool:
         for path, raw in contents.items():
             self._workspace.put(path, raw)
             self._migrations.clear()
         return bool(contents)
 
-    def _saved(self, path: Path) -> bytes | None:
+    def _saved(self, path: Path) -> bytes | Note | None:
         """A file that git ignores belongs to the project only while it is open."""
         try:
             return files.read(path) if path in self._stamps else None
-        except Unreadable:
-            return None
+        except Unreadable as error:
+            return error.note if os.path.lexists(path) else None
 
 
 def _stamps(root: Path) -> Iterator[tuple[Path, tuple[int, ...]]]:

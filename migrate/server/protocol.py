@@ -43,7 +43,12 @@ def serve() -> None:
     _follow_notebooks(server, session)
     _follow_disk(server, session)
     _answer_requests(server, session)
+    told = set()
+    for method in (types.SHUTDOWN, types.EXIT):
+        server.feature(method)(lambda *_, method=method: told.add(method))
     server.start_io()
+    if told == {types.EXIT}:  # The protocol asks for this status, and pygls swallows it.
+        sys.exit(1)
 
 
 def _follow_texts(server: LanguageServer, session: Session) -> None:
@@ -122,16 +127,14 @@ def _answer_requests(server: LanguageServer, session: Session) -> None:
     async def edit_for(ticket: Ticket) -> types.WorkspaceEdit:
         offer = await session.ask(ticket.uri, lambda view: redeem(view, ticket), rescan=True)
         if offer and not offer.obstacle:
-            return workspace_edit(offer.edits, offer.warnings, abilities())
+            return workspace_edit(offer.edits, offer.briefing, abilities())
         message = f"{_UNCHANGED} {offer.obstacle if offer else _STALE}"
         _warn(server, message)  # Editors do not show this kind of error.
         raise JsonRpcContentModified(message)
 
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     async def hovered(params: types.HoverParams) -> types.Hover | None:
-        return await session.ask(
-            params.text_document.uri, lambda view: hover(view, params, abilities().markdown)
-        )
+        return await session.ask(params.text_document.uri, lambda view: hover(view, params, abilities()))
 
     options = types.CodeActionOptions([QUICK_FIX, FIX_ALL], resolve_provider=True)
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 from migrate.model.findings import Place
@@ -13,11 +14,18 @@ from migrate.source.text import Source, Unreadable
 
 # A comment line that opens each cell in the text. Edits never move or remove it.
 CELL_BREAK = "#\ue001"
-_MAGIC = re.compile(r"(?m)^[ \t]*+(?:[\w, ]++=[ \t]*+)?(?P<magic>[%!?](?:.*\\\n)*.*|[\w.]++\?\??$)")
+_MAGIC = re.compile(
+    r"(?m)^[ \t]*+(?:(?:[\w, .*]|\([\w, .*]*+\)|\[[^\]=\n]*+\])++=[ \t]*+)?"
+    r"(?P<magic>[%!?](?:.*\\\n)*.*|[\w.*%]++\?\??[ \t]*+$)"
+)
+_PROMPT = re.compile(r"(?m)^[ \t]*+(?:>>>|\.\.\.:?|In \[\d*\]:)(?: |$)")
+_FIRST_CODE = re.compile(r"(?m)^([ \t]*+)[^#\s]")
 # IPython takes these without their `%` in a cell of one line.
 _BARE_MAGIC = re.compile(r"\s*+(?:cat|cd|conda|cp|ls|mkdir|mv|pip|rm|run) ++[^\s=(\[][^\n]*+\s*+")
 _PYTHON_CELL_MAGIC = re.compile(r"\s*%%(?:time|capture|prun)\b")
 _WRITES_FILE = re.compile(r"\s*%%(?:write)?file\b.*\.py\b.*")
+# These run their cell as Python, but apart from the notebook's own names.
+_RUNS_APART = re.compile(r"\s*%%(?:timeit|memit|debug|(?:script )?(?:python|pypy)[\d.]*)\b.*")
 _DECODER = json.JSONDecoder()
 
 
@@ -27,7 +35,7 @@ class Notebook(Source):
         for statement in self.tree.body:
             lines = self.lines[statement.lineno : statement.end_lineno]
             if CELL_BREAK in lines:
-                cause = "continues a statement of the cell before; remove the indentation, or join the cells"
+                cause = "continues a statement of the cell before; join the cells"
                 raise self._unreadable(cause, statement.lineno + lines.index(CELL_BREAK) + 2)
 
     def _decode(self) -> str:
@@ -45,16 +53,32 @@ class Notebook(Source):
         return "".join(f"{CELL_BREAK}\n{cell}{_ending(cell)}" for cell in self._cells.values())
 
     def _code(self) -> str:
-        code = CELL_BREAK.join(map(_without_magics, self.text.split(CELL_BREAK)))
-        magics = [line for line, parsed in zip(self.lines, code.split("\n"), strict=True) if line != parsed]
+        cells = self.text.split(CELL_BREAK)
+        plain = list(map(_without_margin, cells))
+        ends = accumulate(len(each) + len(CELL_BREAK) for each in cells)
+        self.frozen = [
+            range(end - len(cell) - len(CELL_BREAK), end - len(CELL_BREAK))
+            for cell, bare, end in zip(cells, plain, ends, strict=True)
+            if cell != bare
+        ]
+        code = CELL_BREAK.join(map(_without_magics, plain))
+        lines = zip(CELL_BREAK.join(plain).split("\n"), code.split("\n"), strict=True)
+        magics = [line for line, parsed in lines if line != parsed]
         self.hidden_words = set(re.findall(r"(?<![\w%!])\w+", "\n".join(magics)))
         return code
 
     def written_cells(self) -> Iterator[tuple[int, str]]:
         """The number and the code of each cell that is saved as a Python file."""
+        return self._cells_under(_WRITES_FILE)
+
+    def cells_run_apart(self) -> Iterator[tuple[int, str]]:
+        """The same for cells such as `%%timeit`."""
+        return self._cells_under(_RUNS_APART)
+
+    def _cells_under(self, header: re.Pattern[str]) -> Iterator[tuple[int, str]]:
         for number, cell in self._cells.items():
-            if magic := _WRITES_FILE.match(cell):
-                yield number + 1, _blanked(magic[0]) + cell[magic.end() :]
+            if magic := header.match(cell):
+                yield number + 1, _blanked(magic[0]) + _without_magics(cell[magic.end() :])
 
     def _cell_at(self, line: int) -> tuple[int, int]:
         """The number of the cell that holds a line of the text, and the line of its break."""
@@ -90,6 +114,16 @@ class Notebook(Source):
 def _ending(cell: str) -> str:
     """What ends a cell in the text. A line feed would merge with a carriage return of the cell's own."""
     return "\r\n" if cell.endswith("\r") else "\n"
+
+
+def _without_margin(cell: str) -> str:
+    """IPython drops the indentation of a cell's first line from every line, and pasted prompts too."""
+    first = _FIRST_CODE.search(cell)
+    if not first or cell.lstrip().startswith("%%"):
+        return cell
+    if _PROMPT.match(cell, first.start()) and not cell.startswith("...", first.end(1)):
+        return _PROMPT.sub("", cell)
+    return re.sub(f"(?m)^{first[1]}", "", cell) if first[1] else cell
 
 
 def _without_magics(cell: str) -> str:

@@ -3,6 +3,7 @@
 import ast
 import bisect
 import re
+import sys
 import tokenize
 import warnings
 from collections.abc import Iterable
@@ -15,6 +16,11 @@ from migrate.model.findings import Note, Place
 from migrate.source import lexer, limits, python2
 
 _NEWLINE = re.compile(r"\r\n|\r|\n")
+# libcst's parser can overflow its stack on a huge expression.
+_LONGEST_LINE = 1000
+_NEWER_SYNTAX = re.compile(
+    r"""\b(?i:[ft]r?|r[ft])["']|^\s*(?:type\s+\w|(?:async\s+)?(?:def|class)\s+\w+\s*\[)"""
+)
 
 
 class Unreadable(Exception):
@@ -39,6 +45,8 @@ class Source:
         self.is_python2 = False
         # Words of code that the parser was not shown.
         self.hidden_words: set[str] = set()
+        # Stretches of the text that are read, but must not be edited.
+        self.frozen: list[range] = []
         self._parsed_lines = self.lines
         self.tree = self._parse(self._code())
         if excess := limits.first_excess(self.tree, self.text, self.line_starts):
@@ -87,6 +95,10 @@ class Source:
                     raise Unreadable(self.path, f"cannot be parsed: {error}") from None
         # The attempt that got further is the one in the file's language.
         last = max(reversed(errors), key=lambda each: each.lineno or 1)
+        if _is_newer_python(code, errors[0]):
+            version = "{}.{}".format(*sys.version_info)
+            cause = f"has syntax that Python {version} cannot read; install this tool with a newer Python"
+            raise self._unreadable(cause, errors[0].lineno or 1)
         raise self._unreadable(f"is neither Python 3 nor Python 2: {last.msg}", last.lineno or 1)
 
     def _parse_python2(self, code: str) -> ast.Module:
@@ -156,3 +168,19 @@ class Source:
             pieces += [self._saved[done : in_saved(edit.start)], edit.text.replace("\n", newline)]
             done = in_saved(edit.end)
         return self._encode("".join(pieces) + self._saved[done:])
+
+
+def _is_newer_python(code: str, error: SyntaxError) -> bool:
+    """libcst has a grammar of its own. It is slow, so it is asked only where the line gives cause."""
+    line = "".join(code.split("\n")[(error.lineno or 1) - 1 :][:1])
+    if "f-string" not in error.msg and not _NEWER_SYNTAX.search(line):
+        return False
+    if "too many" in error.msg or max(map(len, code.split("\n"))) > _LONGEST_LINE:
+        return False
+    import libcst
+
+    try:
+        libcst.parse_module(code)
+    except (libcst.ParserSyntaxError, libcst.CSTValidationError, RecursionError):
+        return False
+    return True

@@ -180,7 +180,7 @@ def test_workers_give_the_result_of_one_process(project, monkeypatch):
 def test_libcst_is_imported_only_for_legacy_code(project, arguments):
     (project / "modern").mkdir()
     (project / "modern" / "train.py").write_text(
-        "import tensorflow as tf\ntf.data.Dataset.range(4).batch(2)\n"
+        "import tensorflow as tf\ndataset = tf.data.Dataset.range(4).batch(2)\n"
     )
     code = "from migrate.cli import main; main()"
     command = [sys.executable, "-X", "importtime", "-c", code, *arguments]

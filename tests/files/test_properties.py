@@ -138,7 +138,7 @@ def test_damaged_notebook_is_refused_or_comes_back(texts, at, junk):
     ("raw", "cell", "line", "cause"),
     [
         (saved([("code", "a\nb"), ("raw", ""), ("code", "c\nd d")]), 3, 2, "invalid syntax"),
-        (saved([("code", "if a:\n  b"), ("code", "  c")]), 2, 1, "continues a statement"),
+        (saved([("code", "if a:\n  b"), ("code", "else: c")]), 2, 1, "continues a statement"),
         (saved([("code", "#\ue001")]), 1, 1, "remove it"),
         (b'{"worksheets": []}', None, 1, "it has no 'cells'"),
         (b"[" * 30_000, None, 1, "not a notebook"),

@@ -1,13 +1,17 @@
 """The layout of the file that users commit."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from migrate.cli import main
 from migrate.model.findings import UserError
 from migrate.project import Project
 from migrate.report import baseline
+from migrate.source.settings import Settings, VerifyTarget
 
 PROJECT = Path(__file__).parent.resolve() / "fixtures" / "baseline-v1"
 STORED = (PROJECT / "baseline.json").read_text()
@@ -45,3 +49,21 @@ def test_other_files_are_refused(tmp_path, text, message):
     (tmp_path / "baseline.json").write_text(text)
     with pytest.raises(UserError, match=message):
         baseline.read(tmp_path / "baseline.json")
+
+
+def test_what_the_release_50fd19e_stored_opens_unchanged(tmp_path, monkeypatch):
+    folder = shutil.copytree(PROJECT.with_name("release-50fd19e"), tmp_path.resolve() / "project")
+    monkeypatch.chdir(folder)
+    assert Project.around(folder).settings == Settings(
+        select=("queue-pipeline", "runners-never-started", "split-fetch", "unsliced-arrays"),
+        ignore=("split-fetch",),
+        exclude=("old/",),
+        vectorize=True,
+        baseline="baseline.json",
+        verify=(VerifyTarget("train.py", ("--steps", "3"), "python2", True, "v1", 5, 30.5, "cpu"),),
+    )
+    stored = (folder / "baseline.json").read_bytes()
+    done = CliRunner().invoke(main, ["check", "--format", "json"])
+    assert (done.exit_code, json.loads(done.stdout)["baseline"]["known"]) == (0, 6)
+    assert CliRunner().invoke(main, ["check", "--update-baseline"]).exit_code == 0
+    assert (folder / "baseline.json").read_bytes() == stored

@@ -93,3 +93,51 @@ def test_pre_commit_installs_the_hook_and_stops_new_queue_code(folder, tmp_path)
     assert done.returncode == 1, done.stdout + done.stderr
     assert "new.py:5:12" in done.stdout
     assert "Baseline: 1 new, 1 known" in done.stdout
+
+
+def test_the_action_finds_the_library_of_a_python_that_cannot(tmp_path):
+    python = tmp_path / "tool" / "bin" / "python"
+    python.parent.mkdir(parents=True)
+    starts = f'[[ $LD_LIBRARY_PATH == "/own:{tmp_path}/tool/lib" ]] || exit 127'
+    makes = """[[ $2 != venv ]] || { mkdir -p "$3/bin"; tee "$3"/bin/{python,tfdata-migrate} < "$0"; }"""
+    makes += """\n[[ $2 != venv ]] || chmod +x "$3"/bin/*"""
+    python.write_text(f"#!/bin/bash\n{starts}\n{makes}\n")
+    python.chmod(0o755)
+    given = {
+        "TOOL_PYTHON": str(python),
+        "RUNNER_TEMP": str(tmp_path),
+        "LD_LIBRARY_PATH": "/own",
+        "VERIFY": "true",
+    }
+    for step in ACTION["runs"]["steps"][1:]:
+        subprocess.run(["bash", "-eo", "pipefail", "-c", step["run"]], env=os.environ | given, check=True)
+
+
+def test_the_example_may_upload_from_a_private_repository():
+    example = yaml.safe_load((REPOSITORY / "docs/examples/github-workflow.yml").read_text())
+    assert example["permissions"] == {"actions": "read", "contents": "read", "security-events": "write"}
+
+
+def test_an_unreadable_file_does_not_spoil_the_sarif_upload(folder, validate_sarif):
+    folder.write("old.py", folder.pipeline())
+    folder.write("broken.py", folder.pipeline(), "(")
+    done = folder.run("check", "--format", "sarif")
+    validate_sarif(json.loads(done.stdout))
+    [run] = json.loads(done.stdout)["runs"]
+    assert (done.exit_code, run["invocations"][0]["executionSuccessful"]) == (2, True)
+    assert [each["ruleId"] for each in run["results"]] == ["unreadable-file", "queue-pipeline"]
+    assert {key for each in run["results"] for key in each["partialFingerprints"]} == {"tfdataMigrate/v1"}
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python reads it")
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('name = f"{names["a"]}"', "install this tool with a newer Python"),
+        ("type Pair = tuple[int, int]", "install this tool with a newer Python"),
+        ('name = f"{names[', "neither Python 3 nor Python 2"),
+    ],
+)
+def test_newer_syntax_is_told_from_broken_syntax(folder, line, cause):
+    folder.write("new.py", folder.pipeline(), line)
+    assert cause in folder.run("check").output

@@ -69,7 +69,9 @@ def test_the_advice_names_the_script_that_starts_the_runners(known, harness):
     harness("equivalent")
     known.write("other.py", known.pipeline("untried"))
     known.write("run.py", "import main\n\nbatch = main.inputs([1])\ntf.train.start_queue_runners()\n")
-    assert "tfdata-migrate fix main.py run.py\n" in known.run("report").stdout
+    advice = known.run("report").stdout
+    assert "tfdata-migrate fix main.py run.py\n" in advice
+    assert "also names `run.py`, where it only adapts calls" in " ".join(advice.split())
     known.run("fix", "main.py", "run.py")
     assert "start_queue_runners" not in Path("run.py").read_text()
 

@@ -40,7 +40,8 @@ def render(report: Report) -> str:
         cut = f"Cut to {count:,} of {len(found):,} results. The JSON and HTML reports have them all."
         notes = [{"level": "warning", "message": {"text": cut}}] if count < len(found) else []
         invocation = {
-            "executionSuccessful": report.status != 2,
+            # GitHub rejects the whole upload otherwise. What could not be read or decided is a result.
+            "executionSuccessful": True,
             "exitCode": report.status,
             "toolExecutionNotifications": notes,
         }
@@ -86,8 +87,8 @@ def _result(problem: Problem, report: Report, top: Path) -> dict[str, Any]:
         "level": problem.level,
         "message": _message(problem.text),
         "locations": [_location(problem.place, top)],
-        # GitHub reads no other key.
-        "partialFingerprints": {"primaryLocationLineHash": problem.fingerprint},
+        # GitHub's upload adds `primaryLocationLineHash` itself, and warns of any other value there.
+        "partialFingerprints": {"tfdataMigrate/v1": problem.fingerprint},
     }
     if report.standing:
         result["baselineState"] = "unchanged" if problem.is_known else "new"

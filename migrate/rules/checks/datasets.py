@@ -13,7 +13,7 @@ from migrate.semantic.values import Value
 
 _METHODS = (
     *("map", "flat_map", "interleave", "filter", "apply", "shuffle", "repeat", "take", "skip", "shard"),
-    *("batch", "padded_batch", "unbatch", "window", "bucket_by_sequence_length", "concatenate", "enumerate"),
+    *("batch", "padded_batch", "unbatch", "window", "concatenate", "enumerate"),
     *("cache", "prefetch", "with_options", "ignore_errors"),
 )
 _SOURCE = re.compile(r"tf\.(contrib\.)?data\.(experimental\.)?(\w*Dataset(\.\w+)?|\w+_datasets?)")

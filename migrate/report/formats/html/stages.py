@@ -1,14 +1,18 @@
 """The stages of a pipeline, to be drawn: its legacy calls, and the tf.data steps that were planned."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from migrate.model.findings import Finding, Place
+from migrate.model.legacy import APIS, Kind
 from migrate.report.diffs import Diff
 from migrate.source.text import Source
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef)
+_SIDE_BY_SIDE = (Kind.FILES, Kind.PRODUCER, Kind.SOURCE, Kind.READER)
+_SOURCES = ("from_tensor_slices", "from_tensors", "range", "list_files")
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class Stage:
     # The branch that it stands in, if the pipeline has others.
     condition: str = ""
     place: Place | None = None
+    # "or" or "and" if it stands beside the stage before it, and does not follow that.
+    joint: str = ""
 
 
 @dataclass(frozen=True)
@@ -41,20 +47,37 @@ class Stages:
         calls = {each.source.place(each.node): each for each in legacy}
         found = [(note, calls.get(note.place)) for note in finding.stages]
         shared = _shared([call for _, call in found if call])
-        return [
+        stages = [
             replace(_stage(note.text, call, shared), place=note.place)
             if call
             else Stage(note.text, place=note.place)
             for note, call in found
         ]
+        return _joined(stages, lambda one, other: _kind(one) in _SIDE_BY_SIDE and _kind(one) is _kind(other))
 
     def new(self, finding: Finding) -> list[Stage]:
-        return [Stage(each.name, each.arguments, ", ".join(each.conditions)) for each in finding.steps]
+        stages = [Stage(each.name, each.arguments, ", ".join(each.conditions)) for each in finding.steps]
+        return _joined(stages, lambda _, other: other.name in _SOURCES)
 
     def _calls_in(self, source: Source) -> list[_Call]:
         if source not in self._calls:
             self._calls[source] = list(_calls(source, source.tree, ()))
         return self._calls[source]
+
+
+def _joined(stages: list[Stage], is_beside: Callable[[Stage, Stage], bool]) -> list[Stage]:
+    def joint(one: Stage, other: Stage) -> str:
+        taken = {each.removeprefix("if ") for each in one.condition.split(", ")}
+        left = {
+            each.removeprefix("unless ") for each in other.condition.split(", ") if each.startswith("unless ")
+        }
+        return "or" if taken & left else "and" * is_beside(one, other)
+
+    return stages[:1] + [replace(other, joint=joint(one, other)) for one, other in pairwise(stages)]
+
+
+def _kind(stage: Stage) -> Kind | None:
+    return APIS[stage.name].kind if stage.name in APIS else None
 
 
 def _calls(source: Source, node: ast.AST, conditions: tuple[str, ...]) -> Iterator[_Call]:

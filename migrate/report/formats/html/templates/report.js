@@ -14,16 +14,21 @@ function textOf(entry) {
 }
 
 function filter() {
-  const { words, state, folder, fresh, shown } = form.elements;
+  const { words, state, folder, fresh, clear, shown } = form.elements;
   const wanted = words.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const counts = new Map();
   for (const entry of entries) {
-    entry.hidden = !(
-      ["", entry.dataset.state].includes(state.value) &&
+    const passesTheRest =
       ["", entry.dataset.folder].includes(folder.value) &&
       (!fresh.checked || "new" in entry.dataset) &&
-      wanted.every((word) => textOf(entry).includes(word))
-    );
+      wanted.every((word) => textOf(entry).includes(word));
+    counts.set(entry.dataset.state, (counts.get(entry.dataset.state) ?? 0) + passesTheRest);
+    entry.hidden = !(passesTheRest && ["", entry.dataset.state].includes(state.value));
   }
+  for (const option of state.querySelectorAll("[data-label]")) {
+    option.textContent = `${option.dataset.label} (${counts.get(option.value)})`;
+  }
+  clear.hidden = !(words.value || state.value || folder.value || fresh.checked);
   shown.value = `${visible().length} of ${entries.length}`;
 }
 
@@ -34,7 +39,23 @@ function visible() {
 function move(step) {
   const shown = visible();
   const at = shown.indexOf(document.activeElement.closest(".entry"));
-  shown[Math.max(0, at + step)]?.querySelector("summary").focus();
+  shown[Math.max(0, at + step)]?.querySelector("summary").focus({ preventScroll: true });
+  keepInSight();
+}
+
+// The bar of filters lies over the top of the list, and its height depends on the window's width.
+function makeRoom() {
+  document.documentElement.style.setProperty("--filters", `${form.offsetHeight + 8}px`);
+}
+
+function keepInSight() {
+  makeRoom();
+  if (document.activeElement.closest(".entry")) document.activeElement.scrollIntoView({ block: "nearest" });
+}
+
+function showAll() {
+  showOnly();
+  keepInSight();
 }
 
 function showOnly(state = "", folder = "") {
@@ -62,6 +83,10 @@ function onClick({ target }) {
     showOnly(showState, showFolder);
     document.getElementById("list").scrollIntoView();
     visible()[0]?.querySelector("summary").focus({ preventScroll: true });
+    keepInSight();
+  } else if (target.name === "clear") {
+    showAll();
+    form.elements.words.focus();
   } else if (target.matches(".copy")) {
     copy(target);
   }
@@ -70,8 +95,8 @@ function onClick({ target }) {
 function onKey(event) {
   const isTyping = event.target.matches("input[type=search], select");
   const actions = isTyping
-    ? { Escape: showOnly, Enter: event.target.matches("input") && (() => move(1)) }
-    : { Escape: showOnly, "/": () => form.elements.words.focus(), j: () => move(1), k: () => move(-1) };
+    ? { Escape: showAll, Enter: event.target.matches("input") && (() => move(1)) }
+    : { Escape: showAll, "/": () => form.elements.words.focus(), j: () => move(1), k: () => move(-1) };
   if (actions[event.key] && !(event.ctrlKey || event.metaKey || event.altKey)) {
     event.preventDefault();
     actions[event.key]();
@@ -84,5 +109,8 @@ if (form) {
   form.addEventListener("input", filter);
   form.addEventListener("submit", (event) => event.preventDefault());
   document.addEventListener("keydown", onKey);
+  // After Back, the browser fills the controls in again only once this script has run.
+  addEventListener("pageshow", () => setTimeout(filter));
+  new ResizeObserver(makeRoom).observe(form);
   filter();
 }
