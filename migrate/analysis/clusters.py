@@ -9,7 +9,7 @@ from typing import TypeVar
 from migrate.analysis import surroundings
 from migrate.analysis.facts.reads import queue_argument
 from migrate.analysis.streams import Streams
-from migrate.analysis.tracing import queues, runners, stage_inputs
+from migrate.analysis.tracing import queues, runners, sharing, stage_inputs
 from migrate.analysis.tracing.contracts import Contracts
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.analysis.tracing.inventory import QUEUES, Inventory
@@ -102,7 +102,7 @@ class _Analysis:
         }
         for call in self.inventory.of_kind(Kind.READER, *QUEUES):
             with self.links.guarding(call.node):
-                queues.check_sharing(self.inventory, call, replica_loops)
+                sharing.check(self.inventory, call, replica_loops)
 
     def clusters(self) -> Iterator[Cluster]:
         seen: set[ast.AST] = set()

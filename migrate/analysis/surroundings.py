@@ -22,6 +22,7 @@ _DATASET_NAMES = {
 def check(origins: Origins, cluster: Cluster) -> None:
     _check_control_dependencies(origins, cluster)
     _check_threads(origins, cluster)
+    _check_graphs(origins, cluster)
     _check_new_names(origins, cluster)
     for call in cluster.calls.values():
         _check_local_variables(origins, call)
@@ -51,6 +52,18 @@ def _check_control_dependencies(origins: Origins, cluster: Cluster) -> None:
                 )
 
 
+def _check_graphs(origins: Origins, cluster: Cluster) -> None:
+    """A read went into the graph of its queue. An iterator goes into the default one."""
+    for read in cluster.queue_reads.values():
+        for maker in (
+            each.node for each in read.makers if tree.scope_of(each.node) is tree.scope_of(read.call)
+        ):
+            blocks = sessions.blocks_around(origins, maker, "as_default")
+            if blocks and not sessions.blocks_around(origins, read.call, "as_default"):
+                reason = "the queue is made in a graph that is no longer the default here"
+                raise Declined(read.call, reason, "Move this into the graph's block, then run fix again.")
+
+
 def _check_threads(origins: Origins, cluster: Cluster) -> None:
     for start in sessions.runner_starts(origins, cluster.pipelines[0].node):
         for use in destinations.follow(origins, start).uses:
@@ -71,14 +84,10 @@ def _check_new_names(origins: Origins, cluster: Cluster) -> None:
     for call in sessions.calls_near(origins, node, "Variable", "get_variable"):
         name = arguments.argument(call, 0 if tree.last_name(call.func) == "get_variable" else 5, "name")
         relied_on += [call] if name and _DATASET_NAMES.intersection(graph_names.texts(origins, name)) else []
-    if relied_on and not all(_has_own_scope(origins, each.node) for each in cluster.pipelines):
+    if relied_on and not all(graph_names.is_in_a_scope(origins, each.node) for each in cluster.pipelines):
         for each in (each for each in relied_on if not _is_named_first(origins, each, node)):
             reason = f"{tree.brief(each)} relies on a name in the graph that tf.data would take first"
             raise Declined(each, reason, 'Build the input under tf.name_scope("input"), then run fix again.')
-
-
-def _has_own_scope(origins: Origins, node: ast.AST) -> bool:
-    return any(sessions.blocks_around(origins, node, each) for each in ("name_scope", "variable_scope"))
 
 
 def _is_named_first(origins: Origins, relying: ast.expr, stage: ast.expr) -> bool:
@@ -91,7 +100,7 @@ def _is_named_first(origins: Origins, relying: ast.expr, stage: ast.expr) -> boo
         )
         makers = [each for each in made if name in graph_names.claimed_by(origins, each)]
     return all(
-        _has_own_scope(origins, each)
+        graph_names.is_in_a_scope(origins, each)
         or (tree.scope_of(each) is tree.scope_of(stage) and tree.start(each) < tree.start(stage))
         for each in makers
     )

@@ -36,6 +36,10 @@ class Callee:
         named = [*self.positional, *self.function.args.kwonlyargs]
         return next((each for each in named if self.argument(call, each) is argument), None)
 
+    def surplus(self, call: ast.Call) -> list[ast.expr]:
+        """The arguments that go into `*args` and `**kwargs`."""
+        return [each for each in every_argument(call) if not self.parameter(call, each)]
+
     def default(self, parameter: ast.arg) -> ast.expr | None:
         arguments = self.function.args
         pairs = [

@@ -202,7 +202,7 @@ def runs_repeatedly(origins: Origins, function: Function, on_one_object: bool = 
     if _has_hidden_calls(origins, function, calls):
         return True
     for one, other in combinations(calls, 2):
-        if (not is_method or _on_same_object(one, other)) and not tree.exclusive(one, other):
+        if (not is_method or on_same_object(origins, one, other)) and not tree.exclusive(one, other):
             return True
     for call in calls:
         owner = call.func.value if is_method and isinstance(call.func, ast.Attribute) else None
@@ -255,25 +255,36 @@ def lambdas_around(origins: Origins, node: ast.AST) -> list[ast.Lambda]:
     ]
 
 
-def _on_same_object(one: ast.Call, other: ast.Call) -> bool:
+def on_same_object(origins: Origins, one: ast.Call, other: ast.Call) -> bool:
     """Unless each is called on an object that is made for it."""
 
     def maker(call: ast.Call) -> ast.AST | None:
         owner = call.func.value if isinstance(call.func, ast.Attribute) else call
         if isinstance(owner, ast.Call):
-            return None if tree.last_name(owner.func) == "super" else owner
+            return owner if owner is call or makes_an_object(origins, owner) else None
         bindings = (
             scopes.bindings_of(owner) if isinstance(owner, scopes.Variable) and scopes.name_of(owner) else ()
         )
         made = [
             getattr(tree.parent(b.node), "value", None) for b in bindings if b.kind is BindingKind.ASSIGNED
         ]
-        return made[0] if len(made) == 1 and isinstance(made[0], ast.Call) else None
+        return made[0] if len(made) == 1 and makes_an_object(origins, made[0]) else None
 
     if any(tree.last_name(each.func) == "__init__" for each in (one, other)):
         return False
     first, second = maker(one), maker(other)
     return first is second or not (first and second)
+
+
+def makes_an_object(origins: Origins, node: ast.AST | None, depth: int = 0) -> bool:
+    """Whether it is a call that gives a new one each time. Code that cannot be followed is taken to."""
+    if not isinstance(node, ast.Call) or tree.last_name(node.func) == "super":
+        return False
+    functions = [each.function for each in origins.calls.callees(node)]
+    ours = [each for each in functions if isinstance(each, Function) and each.name != "__init__"]
+    results = [each.value for function in ours for each in tree.returns_of(function) if each.value]
+    made = [found[0] if (found := scopes.definition(each)) else each for each in results]
+    return depth < 3 and all(makes_an_object(origins, each, depth + 1) for each in made)
 
 
 def _is_looped(call: ast.Call, owner: ast.expr | None) -> bool:

@@ -18,6 +18,7 @@ from migrate.semantic.program import Program
 from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 from migrate.semantic.values import (
+    AMONG,
     UNKNOWN,
     External,
     Instance,
@@ -171,7 +172,7 @@ class Origins:
             case ast.expr():
                 return [Part(whole, (step,), key)]
             case Part():
-                return [Part(whole.of, (whole.steps[-1], step), key)]
+                return [whole if AMONG in whole.steps else Part(whole.of, (whole.steps[-1], step), key)]
             case Mutation(node=ast.AugAssign(value=value)):
                 return [Part(value, (step,))]
         return [] if isinstance(whole, Mutation) else [whole if isinstance(whole, External) else UNKNOWN]
@@ -267,7 +268,8 @@ class Origins:
             ("ends", function), lambda: (n for n in tree.walk_scope(function) if type(n) in _ENDS)
         )
         if not all(isinstance(each, ast.Return) for each in ends):
-            return frozenset([UNKNOWN])
+            yielded = [each.value for each in ends if isinstance(each, ast.Yield) and each.value]
+            return frozenset([UNKNOWN, *(Part(each, (AMONG,)) for each in yielded)])
         return self._all(v for each in sorted(ends, key=tree.start) if (v := getattr(each, "value", None)))
 
     def _passed(self, parameter: ast.arg) -> Iterator[Value]:
@@ -283,6 +285,7 @@ class Origins:
         calls = self.calls.callers(function) if isinstance(function, Function) else []
         if not calls or parameter in (function.args.vararg, function.args.kwarg):
             yield UNKNOWN
+            yield from (Part(e, (AMONG,)) for call, callee in calls for e in callee.surplus(call))
         default = Callee(function).default(parameter)
         for call, callee in calls:
             yield from self._passed_by(call, callee, parameter)

@@ -192,12 +192,16 @@ class Scope:
         found: set[Binding] = set()
         return frozenset(found if self._scan(name, block, found) else found | self.reaching(name, block[0]))
 
+    def assigns(self, name: str, block: list[ast.stmt]) -> bool:
+        """On every way through it."""
+        return self._scan(name, block, set())
+
     def _look_back(self, name: str, statement: ast.stmt, found: set[Binding]) -> bool:
         if name not in self.bindings:
             return False
         for each in reversed(tree.enclosing(statement)):
             if each is not statement:
-                if header := self._in_header(name, each):
+                if header := self.in_header(name, each):
                     found.update(header)
                     if any(binding.kind is BindingKind.ASSIGNED for binding in header):
                         return True
@@ -210,7 +214,7 @@ class Scope:
                 return True
         return False
 
-    def _in_header(self, name: str, statement: ast.stmt) -> list[Binding]:
+    def in_header(self, name: str, statement: ast.stmt) -> list[Binding]:
         return [b for b in self._under[statement].get(name, ()) if tree.statement_of(b.node) is statement]
 
     def _scan(self, name: str, block: list[ast.stmt], found: set[Binding]) -> bool:
@@ -224,7 +228,7 @@ class Scope:
             return all(assigned)
         if isinstance(statement, ast.With) and self._scan(name, statement.body, found):
             return True
-        header = self._in_header(name, statement)
+        header = self.in_header(name, statement)
         found.update(header if isinstance(statement, ast.With) else self._under[statement][name])
         if isinstance(statement, ast.Try):
             ways = [statement.body + statement.orelse, *(handler.body for handler in statement.handlers)]
@@ -326,6 +330,23 @@ def rebound_between(name: str, first: ast.AST, last: ast.AST) -> Binding | None:
     seen = visible(name, last) - visible(name, first)
     fresh = [each for each in seen if each.kind is not BindingKind.OUTSIDE]
     return min(fresh, key=lambda each: tree.start(each.node), default=None)
+
+
+def is_assigned_first(name: str, node: ast.AST, start: ast.AST) -> bool:
+    """Whether every way from the top of a loop or function to the node assigns the name."""
+    if not isinstance(start, ast.stmt):  # A comprehension's own variable.
+        return True
+    here = scope_at(node)
+    for statement in reversed(tree.enclosing(node)):
+        header = here.in_header(name, statement) if isinstance(statement, Loop | ast.With) else []
+        if any(each.kind is BindingKind.ASSIGNED for each in header):
+            return True
+        if statement is start:
+            break
+        block = tree.block_of(statement)
+        if here.assigns(name, block[: block.index(statement)]):
+            return True
+    return isinstance(node, ast.Name) and bool(_inline_binding(node))
 
 
 def home_of(binding: Binding) -> ast.AST:

@@ -64,3 +64,5 @@ Value = (
     ast.expr | Function | ast.ClassDef | External | Package | Instance | Method | Part | Mutation | Unknown
 )
 Values = frozenset[Value]
+# The step of a Part that is somewhere among the items of a generator, of `*args` or of `**kwargs`.
+AMONG = "*"

@@ -12,7 +12,7 @@ from migrate.semantic.values import Mutation, Part, Value
 
 _CHANGING = {
     *(Effect.RANDOM, Effect.PY_FUNC, Effect.STREAM, Effect.PLACEHOLDER),
-    *(Effect.VARIABLE, Effect.TABLE, Effect.GRAPH, Effect.CONTROL_FLOW),
+    *(Effect.VARIABLE, Effect.TABLE, Effect.GRAPH, Effect.CONTROL_FLOW, Effect.OUTPUT),
 }
 # What these give does not follow their arguments.
 _SELF_CONTAINED = {
@@ -58,11 +58,19 @@ def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[as
         fresh = {
             (each, holds) for node in operands(origins, computed) for each in origins.with_mutations(node)
         }
+        fresh |= {(each, direct) for each in reflected(origins, computed)}
         pending += fresh - seen
         seen |= fresh
     return sorted(
         set(found), key=lambda capture: (tree.order(capture.maker), capture.effect.value, capture.direct)
     )
+
+
+def reflected(origins: Origins, node: ast.AST) -> Iterator[Value]:
+    """What `getattr` may give."""
+    if isinstance(node, ast.Call) and origins.external(node.func) == "builtins.getattr" and node.args[1:]:
+        for name in (each.value for each in origins.of(node.args[1]) if isinstance(each, ast.Constant)):
+            yield from origins.attribute(origins.with_mutations(node.args[0]), str(name))
 
 
 def _in_branches(origins: Origins, call: ast.Call) -> list[Capture]:

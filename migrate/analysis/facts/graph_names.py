@@ -44,6 +44,23 @@ def variables_named(
                 yield call
 
 
+def variables_named_like_ops(origins: Origins, calls: list[ast.Call], near: ast.AST) -> Iterator[ast.Call]:
+    """An op without a name is called after its function, and names that differ in case count as one."""
+    bare = [each for each in calls if not is_in_a_scope(origins, each)]
+    ops = {
+        tree.last_name(e.func).removeprefix("reduce_")
+        for e in bare
+        if origins.external(e.func).startswith("tf.")
+    }
+    for call in sessions.calls_near(origins, near, "Variable") if ops else ():
+        if ops & {each.lower() for each in claimed_by(origins, call)} and not is_in_a_scope(origins, call):
+            yield call
+
+
+def is_in_a_scope(origins: Origins, node: ast.AST) -> bool:
+    return any(sessions.blocks_around(origins, node, each) for each in _SCOPES)
+
+
 def summaries_named(
     origins: Origins, names: set[str], near: ast.AST, skip: Iterable[ast.AST]
 ) -> Iterator[ast.Call]:

@@ -9,7 +9,7 @@ from migrate.analysis.facts import legacy_calls
 from migrate.model.legacy import APIS, Kind, Trait
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.origins import Origins
-from migrate.semantic.values import External, Instance, Mutation, Part, Value
+from migrate.semantic.values import AMONG, External, Instance, Mutation, Part, Value
 
 
 class Structure(Enum):
@@ -187,6 +187,8 @@ def _unwrapped(origins: Origins, components: ast.expr | None) -> set[Structure]:
 
 def _part(origins: Origins, part: Part) -> Structure:
     name = origins.external(part.of.func) if isinstance(part.of, ast.Call) else ""
+    if AMONG in part.steps:
+        return Structure.UNKNOWN
     if {"shape", "dtype", "name"} & set(part.steps):
         return Structure.OTHER
     if part.steps == ("[]",) and name == "builtins.zip":

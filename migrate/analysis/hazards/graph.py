@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from migrate.analysis.facts import effects
-from migrate.analysis.facts.captures import captures_of
+from migrate.analysis.facts.captures import captures_of, reflected
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.tracing.stage_inputs import is_computed_once, refuse
@@ -111,6 +111,7 @@ def _outer_reads(
     mapped: MappedCode, node: ast.AST, inside: set[ast.AST]
 ) -> Iterator[tuple[ast.expr, Iterable[Value]]]:
     """The reads of values that were made outside the map, with those values."""
+    yield from _reflections(mapped, node)
     variables = (each for each in ast.walk(node) if isinstance(each, scopes.Variable))
     for read in (
         each for each in variables if scopes.is_read(each) and not tree.within(each, mapped.sources)
@@ -121,6 +122,12 @@ def _outer_reads(
             yield read, [value for b in bound for value in mapped.origins.bound(b)]
         if isinstance(read, ast.Attribute) and _is_set_elsewhere(mapped, read, seen):
             yield read, mapped.origins.with_mutations(read)
+
+
+def _reflections(mapped: MappedCode, node: ast.AST) -> Iterator[tuple[ast.expr, Iterable[Value]]]:
+    for call in ast.walk(node):
+        if isinstance(call, ast.Call) and (found := [*reflected(mapped.origins, call)]):
+            yield call, found
 
 
 def _is_set_elsewhere(mapped: MappedCode, read: ast.Attribute, seen: frozenset[scopes.Binding]) -> bool:

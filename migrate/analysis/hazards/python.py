@@ -15,7 +15,7 @@ from migrate.analysis.slicing.region import (
 from migrate.model.declined import OWN_FUNCTION, Declined
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.scopes import Binding, BindingKind
-from migrate.semantic.values import Package
+from migrate.semantic.values import UNKNOWN, Package
 
 _RETURN_IT = "Return the value instead, then run fix again."
 _SCOPES = ("name_scope", "variable_scope", "device")
@@ -24,6 +24,7 @@ _SCOPES = ("name_scope", "variable_scope", "device")
 def check(mapped: MappedCode) -> None:
     _check_statements(mapped)
     _check_surroundings(mapped)
+    _check_leaks(mapped)
     _check_blocks(mapped)
     _check_state(mapped)
 
@@ -64,6 +65,23 @@ def _check_surroundings(mapped: MappedCode) -> None:
             raise Declined(
                 node, "this deletes a name that per-example code uses", "Remove it, then run fix again."
             )
+
+
+def _check_leaks(mapped: MappedCode) -> None:
+    """In Python 2 the variable of a list comprehension outlives it."""
+    loops = [each for node in mapped.code for each in tree.walk_scope(node) if isinstance(each, ast.ListComp)]
+    names = [e for each in loops for e in ast.walk(each.generators[0].target) if isinstance(e, ast.Name)]
+    for name in names:
+        for read in tree.index_of(name).names[name.id]:
+            is_later = tree.scope_of(read) is tree.scope_of(name) and tree.start(read) > tree.start(name)
+            is_outside = is_later and scopes.is_read(read) and not tree.within(read, mapped.code)
+            if is_outside and mapped.origins.of(read) == {UNKNOWN} and not _is_bound(read):
+                reason = f"`{name.id}` is left over from a comprehension that would move into a function"
+                raise Declined(read, reason, "Assign it here, then run fix again.")
+
+
+def _is_bound(read: ast.Name) -> bool:
+    return any(each.kind is not BindingKind.OUTSIDE for each in scopes.bindings_of(read))
 
 
 def _check_blocks(mapped: MappedCode) -> None:

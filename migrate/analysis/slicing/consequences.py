@@ -152,8 +152,11 @@ def claimed_names(mapped: MappedCode) -> set[str]:
 
 def renamed_variables(mapped: MappedCode) -> list[ast.Call]:
     """The scopes and variables whose numbers count on a name that the mapped code has used."""
-    names = claimed_names(mapped)
-    return [*graph_names.variables_named(mapped.origins, names, mapped.region.scope.node, mapped.calls)]
+    origins, near = mapped.origins, mapped.region.scope.node
+    return [
+        *graph_names.variables_named(origins, claimed_names(mapped), near, mapped.calls),
+        *graph_names.variables_named_like_ops(origins, mapped.calls, near),
+    ]
 
 
 def _leaves_attributes(mapped: MappedCode) -> bool:

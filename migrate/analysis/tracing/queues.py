@@ -1,22 +1,17 @@
 """Links queues and readers to their reads, and declines those that are used in any other way."""
 
 import ast
-from itertools import combinations
 
 from migrate.analysis.facts import legacy_calls, sessions
-from migrate.analysis.tracing.inventory import QUEUES, Inventory, is_slim_dataset, queue_read_at
+from migrate.analysis.tracing.inventory import Inventory, is_slim_dataset, queue_read_at
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import QueueRead
-from migrate.semantic import arguments, destinations, scopes, tree
-from migrate.semantic.destinations import Trail
-from migrate.semantic.origins import Origins
-from migrate.semantic.scopes import Binding, BindingKind
-from migrate.semantic.tree import Function
+from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.scopes import BindingKind
 from migrate.semantic.values import UNKNOWN
 
 _DECODE = "Read dataset.data_sources with a record dataset, and map dataset.decoder.decode over it."
-_SPLIT = "Give each consumer files of its own, or batch once and split the batch; then run fix again."
 
 
 def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -> None:
@@ -84,21 +79,6 @@ def _check_form_of_read(queue_read: QueueRead) -> None:
         raise Declined(queue_read.call, reason, "Make the reader next to this read, then run fix again.")
 
 
-def check_sharing(inventory: Inventory, call: LegacyCall, replica_loops: set[ast.AST]) -> None:
-    """Consumers of one queue split its items between them; those of one dataset would each get all."""
-    trail = inventory.trails[call]
-    takers = {use for use in trail.uses if queue_read_at(use)}
-    # A reader that gives one record for each file keeps nothing between reads.
-    if call.kind is Kind.PREFETCH or (call.kind is Kind.READER and not call.api.dataset):
-        return
-    if read := _shared_at(inventory.origins, trail, takers, replica_loops):
-        if call.kind in QUEUES:
-            reason = f"{tree.brief(read)} is read more than once, and the reads split its items by timing"
-            raise Declined(read, reason, _SPLIT)
-        reason = f"the reader {tree.brief(read)} serves several reads, which split its records by timing"
-        raise Declined(read, reason, "Make one reader and one queue for each read, then run fix again.")
-
-
 def check_file_list(inventory: Inventory, call: LegacyCall) -> None:
     """`match_filenames_once` made a variable; `matching_files` makes a tensor."""
     trail = inventory.trails[call]
@@ -158,65 +138,3 @@ def _check_provider_uses(provider: LegacyCall) -> None:
         if scopes.rebound_between(data_set, provider.node, use):
             reason = f"{tree.brief(provider.first)} no longer names the provider's data set here"
             raise Declined(use, reason, _DECODE)
-
-
-def _shared_at(
-    origins: Origins, trail: Trail, takers: set[ast.expr], replica_loops: set[ast.AST]
-) -> ast.expr | None:
-    """A read that may take from the same queue as another. The given loops are known to do so."""
-    for binding, reads in trail.holders.items():
-        taking = [read for read in reads if takers.intersection(trail.leads_to[read])]
-        if binding in trail.in_container:
-            picks = [
-                (each, outer.slice)
-                for each in taking
-                if isinstance(outer := tree.parent(each), ast.Subscript)
-            ]
-            for (one, key), (other, same) in combinations(picks, 2):
-                if (
-                    isinstance(key, ast.Constant)
-                    and ast.dump(key) == ast.dump(same)
-                    and not tree.exclusive(one, other)
-                ):
-                    return other
-            taking = [read for read in taking if not isinstance(tree.parent(read), ast.Subscript)]
-        if read := _taken_twice(origins, binding, taking, replica_loops):
-            return read
-    return None
-
-
-def _taken_twice(
-    origins: Origins, binding: Binding, reads: list[ast.expr], replica_loops: set[ast.AST]
-) -> ast.expr | None:
-    for one, other in combinations(reads, 2):
-        if not tree.exclusive(one, other) and not _overriding(one, other):
-            return other
-    home = (
-        tree.parent(tree.parent(binding.node))
-        if binding.kind is BindingKind.PARAMETER
-        else tree.scope_of(binding.node)
-    )
-    for read in reads:
-        if any(
-            loop not in replica_loops and not tree.contains(loop, binding.node)
-            for loop in tree.loops_around(read)
-        ):
-            return read
-        if any(not tree.contains(each, binding.node) for each in destinations.lambdas_around(origins, read)):
-            return read
-        function = tree.scope_of(read)
-        if (
-            function is not home
-            and isinstance(function, Function)
-            and destinations.runs_repeatedly(origins, function, on_one_object=binding.is_attribute)
-        ):
-            return read
-    return None
-
-
-def _overriding(one: ast.AST, other: ast.AST) -> bool:
-    first, second = tree.scope_of(one), tree.scope_of(other)
-    are_methods = scopes.self_name(first) and scopes.self_name(second)
-    return bool(
-        are_methods and first is not second and getattr(first, "name", 0) == getattr(second, "name", 1)
-    )

@@ -43,6 +43,10 @@ _PROBLEMS = {
         "something taken from the graph, which may be a variable or a placeholder",
         "Pass the tensor itself, or apply it to the batch; then run fix again.",
     ),
+    Effect.OUTPUT: (
+        "an op made elsewhere that prints, writes or reads the clock, which a dataset would run only once",
+        "Make it next to the code that uses it, then run fix again.",
+    ),
     Effect.CONTROL_FLOW: (
         "a TensorArray made elsewhere, which lasts for one run of the session only",
         "Use a plain tensor and tf.gather instead, then run fix again.",

@@ -1,0 +1,100 @@
+"""Consumers of one queue split its items between them; those of one dataset would each get all."""
+
+import ast
+from collections.abc import Iterator
+from itertools import combinations
+
+from migrate.analysis.tracing.inventory import QUEUES, Inventory, queue_read_at
+from migrate.model.declined import Declined
+from migrate.model.legacy import Kind, LegacyCall
+from migrate.semantic import destinations, scopes, tree
+from migrate.semantic.origins import Origins
+from migrate.semantic.scopes import Binding, BindingKind
+from migrate.semantic.tree import Function
+
+_SPLIT = "Give each consumer files of its own, or batch once and split the batch; then run fix again."
+
+
+def check(inventory: Inventory, call: LegacyCall, known_loops: set[ast.AST]) -> None:
+    # A reader that gives one record for each file keeps nothing between reads.
+    if call.kind is Kind.PREFETCH or (call.kind is Kind.READER and not call.api.dataset):
+        return
+    if read := shared_at(inventory, call, known_loops):
+        if call.kind in QUEUES:
+            reason = f"{tree.brief(read)} is read more than once, and the reads split its items by timing"
+            raise Declined(read, reason, _SPLIT)
+        reason = f"the reader {tree.brief(read)} serves several reads, which split its records by timing"
+        raise Declined(read, reason, "Make one reader and one queue for each read, then run fix again.")
+
+
+def shared_at(inventory: Inventory, call: LegacyCall, known_loops: set[ast.AST]) -> ast.expr | None:
+    """A read that may take from the same queue or reader as another. The given loops are known to do so."""
+    trail = inventory.trails[call]
+    takers = {use for use in trail.uses if queue_read_at(use)}
+    taking = {
+        binding: [read for read in reads if takers.intersection(trail.leads_to[read])]
+        for binding, reads in trail.holders.items()
+    }
+    for binding, reads in taking.items():
+        # As in `a = b = queue`.
+        aliases = [e for other in taking if _are_assigned_together(binding, other) for e in taking[other]]
+        groups = _by_item(reads) if binding in trail.in_container else [[*reads, *aliases]]
+        for group in groups:
+            if read := _taken_twice(inventory.origins, binding, group, known_loops):
+                return read
+    return None
+
+
+def _are_assigned_together(one: Binding, other: Binding) -> bool:
+    statement = tree.parent(one.node)
+    return one != other and isinstance(statement, ast.Assign) and statement is tree.parent(other.node)
+
+
+def _by_item(reads: list[ast.expr]) -> Iterator[list[ast.expr]]:
+    """Of a container of queues: the reads that may reach the same item."""
+    keys = {read: ast.dump(key) for read in reads if (key := _key_of(read))}
+    whole = [read for read in reads if read not in keys]
+    yield whole
+    for spelled in dict.fromkeys(keys.values()):
+        yield [*whole, *(read for read in keys if keys[read] == spelled)]
+
+
+def _key_of(read: ast.expr) -> ast.expr | None:
+    outer = tree.parent(read)
+    return outer.slice if isinstance(outer, ast.Subscript) and outer.value is read else None
+
+
+def _taken_twice(
+    origins: Origins, binding: Binding, reads: list[ast.expr], known_loops: set[ast.AST]
+) -> ast.expr | None:
+    for one, other in combinations(reads, 2):
+        if not tree.exclusive(one, other) and not _overriding(one, other):
+            return other
+    return next((each for each in reads if _repeats(origins, binding, each, known_loops)), None)
+
+
+def _repeats(origins: Origins, binding: Binding, read: ast.expr, known_loops: set[ast.AST]) -> bool:
+    """Whether the read may run twice for one value of the variable."""
+    key, function = _key_of(read), tree.scope_of(read)
+    choosers = [b for each in (scopes.reads_in(key) if key else ()) for b in scopes.bindings_of(each)]
+    for loop in (each for each in tree.loops_around(read) if each not in known_loops):
+        is_fresh = tree.contains(loop, binding.node) and scopes.is_assigned_first(binding.name, read, loop)
+        if not is_fresh and not any(tree.contains(loop, each.node) for each in choosers):
+            return True
+    if any(not tree.contains(each, binding.node) for each in destinations.lambdas_around(origins, read)):
+        return True
+    if not isinstance(function, Function) or any(b.kind is BindingKind.PARAMETER for b in choosers):
+        return False
+    lasts = binding.is_attribute or binding.name in scopes.scope(function).declared
+    is_made_here = scopes.home_of(binding) is function
+    if is_made_here and (not lasts or scopes.is_assigned_first(binding.name, read, function)):
+        return False
+    return destinations.runs_repeatedly(origins, function, on_one_object=binding.is_attribute)
+
+
+def _overriding(one: ast.AST, other: ast.AST) -> bool:
+    first, second = tree.scope_of(one), tree.scope_of(other)
+    are_methods = scopes.self_name(first) and scopes.self_name(second)
+    return bool(
+        are_methods and first is not second and getattr(first, "name", 0) == getattr(second, "name", 1)
+    )
