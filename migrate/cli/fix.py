@@ -96,7 +96,7 @@ def _proven(
     from migrate.report.model import Report
 
     project = selection.project()
-    run = verify.run(replace(request, vectorize=project.settings.vectorize))
+    run = verify.run(replace(request, vectorize=project.settings.vectorize, tf2=project.settings.tf2))
     result, more = run.verification, {"verification": as_json(run.verification)}
     if output == "text":
         print_text(result, common.console())

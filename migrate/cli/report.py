@@ -92,6 +92,7 @@ def _run(target: VerifyTarget, found: "Report", allow_write: tuple[str, ...]) ->
                 timeout=target.timeout or DEFAULT_TIMEOUT,
                 device=target.device,
                 vectorize="--vectorize" in found.fix_options and not target.before,
+                tf2="--tf2" in found.fix_options and not target.before,
             )
         )
     except UserError as error:

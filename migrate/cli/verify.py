@@ -10,7 +10,7 @@ import click
 
 from migrate.cli import common, outputs
 from migrate.cli.progress import progress_line
-from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Claim, Request, Span
+from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, MOST_WORKERS, Claim, Request, Span
 from migrate.launch.target import Target
 from migrate.model.findings import QUEUE_PIPELINE, Migration, Place
 from migrate.sandbox.mirror import Overlay
@@ -52,6 +52,14 @@ if TYPE_CHECKING:
 )
 @click.option("--synthetic", is_flag=True, help="Make up the data, and whatever else is missing.")
 @click.option("--vectorize", is_flag=True, help="The new code is what `fix --vectorize` would write.")
+@click.option("--tf2", is_flag=True, help="The new code returns datasets, as after `fix --tf2`.")
+@click.option("--new-python", metavar="EXE", help="The interpreter for the new code.  [default: --python]")
+@click.option(
+    "--workers",
+    type=click.IntRange(2, MOST_WORKERS),
+    metavar="N",
+    help="Also split each new dataset among N local workers, and count an epoch.",
+)
 @common.allow_write_option
 @outputs.options()
 @common.interruptible()
@@ -65,6 +73,9 @@ def verify(
     device: str,
     synthetic: bool,
     vectorize: bool,
+    tf2: bool,
+    new_python: str | None,
+    workers: int | None,
     allow_write: tuple[str, ...],
     output: str,
     files: outputs.Files,
@@ -88,17 +99,21 @@ def verify(
 
     if target is not None:
         Target.parse(target)  # A slip here should not wait for the analysis.
-    migration = Migration((), ()) if before else _planned(vectorize)
+    tf2 = tf2 or (not before and common.Selection().project().settings.tf2)
+    migration = Migration((), ()) if before else _planned(vectorize, tf2)
     request = replace(
         request_for(target, arguments, before, python, migration, allow_write, synthetic),
         batches=batches,
         timeout=timeout,
         device=device,
         vectorize=vectorize,
+        tf2=tf2,
+        new_python=new_python,
+        workers=workers,
     )
     # Another file that cannot be read is not this verdict's business.
     migration = replace(migration, unreadable=())
-    options = ("--vectorize",) * vectorize
+    options = ("--vectorize",) * vectorize + ("--tf2",) * (tf2 and not before)
     report = Report(
         "verify", request.root, migration, (run(request),), vectorize=vectorize, fix_options=options
     )
@@ -153,8 +168,8 @@ def _old_pipelines(project: "Project", old: Overlay) -> tuple[Claim, ...]:
     return tuple(replace(each, declined=None) for each in claims)
 
 
-def _planned(vectorize: bool) -> Migration:
-    project = common.Selection(vectorize=vectorize).project()
+def _planned(vectorize: bool, tf2: bool = False) -> Migration:
+    project = common.Selection(vectorize=vectorize, tf2=tf2).project()
     return common.Selection(paths=(project.root,)).plan(project)
 
 

@@ -1,10 +1,20 @@
 """Runs the new side as far as the old one went, goes deeper where needed, and draws the verdict together."""
 
-from migrate.harness import verdicts
+from migrate.harness import verdicts, versions
+from migrate.harness.checks import spread
 from migrate.harness.judge import judge
 from migrate.harness.request import Request
-from migrate.harness.results import Different, NeedsDepth, Status, Undecided, Verdict, Verification, worst
-from migrate.harness.samples import pairing
+from migrate.harness.results import (
+    Different,
+    NeedsDepth,
+    Objection,
+    Status,
+    Undecided,
+    Verdict,
+    Verification,
+    worst,
+)
+from migrate.harness.samples import handover, pairing
 from migrate.harness.samples.observations import Side
 from migrate.harness.sides.runs import Runs
 from migrate.harness.verdicts import Judged
@@ -25,7 +35,7 @@ def compare(request: Request, runs: Runs, old: Side) -> tuple[Verification, Side
     # The old side takes the longer passes unasked where equal seeds cannot give equal values.
     deep = any("varied" in tap.stream_files for tap in old.taps)
     new = runs.run("new", deep, old)
-    judged = _judge_all(old, new, False, runs.device)
+    judged = _judge_all(request, runs, old, new, False)
     again = None
     if any(isinstance(each.judgement.objection, NeedsDepth) for each in judged) and new.outcome != "crashed":
         again, old = old, runs.run("old", True, old)
@@ -34,9 +44,11 @@ def compare(request: Request, runs: Runs, old: Side) -> tuple[Verification, Side
                 "undecided", f"on its second run, {problem}", verdicts.unjudged(old, problem, request)
             ), new
         new = runs.run("new", True, old)
-        judged = _judge_all(old, new, True, runs.device)
+        judged = _judge_all(request, runs, old, new, True)
     if any(_rests_on_values(each) for each in judged):
         _confirm(judged, old, again or runs.run("old", False, old))
+    if request.workers:
+        _spread(judged, request, runs, old)
     return _conclusion(judged, old, new, request, runs.device), new
 
 
@@ -49,6 +61,7 @@ def _conclusion(
     if detail:
         # Queues turn a missing file into the end of input, which a script may swallow. tf.data raises it.
         is_new_fault = new.outcome == "crashed" and not any(tap.failed for tap in old.taps)
+        is_new_fault = is_new_fault and not request.new_python
         found.append("different" if is_new_fault else "undecided")
     elif not pipelines:
         detail = "the target read no pipeline, and those that it built cannot be compared"
@@ -64,15 +77,34 @@ def _conclusion(
     )
 
 
-def _judge_all(old: Side, new: Side, deep: bool, device: str | None) -> list[Judged]:
-    return [
-        Judged(
-            match,
-            judge(match, deep, device) if match.old and match.new else verdicts.unpaired(match, old, new),
-            bool(old.visit and match.old),
-        )
-        for match in pairing.match(old, new)
-    ]
+def _judge_all(request: Request, runs: Runs, old: Side, new: Side, deep: bool) -> list[Judged]:
+    found = []
+    for match in handover.match(old, new, request.claims) if request.hands_over else pairing.match(old, new):
+        if match.old and match.new:
+            judgement = judge(match, deep, runs.device)
+            versions.weigh_runtimes(judgement, runs.runtimes["old"], runs.runtimes["new"])
+        else:
+            judgement = verdicts.unpaired(match, old, new)
+        if request.hands_over:
+            versions.weigh_handover(judgement, match, old, new, request)
+        found.append(Judged(match, judgement, bool(old.visit and match.old)))
+    return found
+
+
+def _spread(judged: list[Judged], request: Request, runs: Runs, old: Side) -> None:
+    """Runs the new code once for each worker, if there is a pipeline for which that is still of interest."""
+    open_ones = [each for each in judged if not each.judgement.objection]
+    sides = [runs.run("new", False, old, worker) for worker in range(request.workers or 0) if open_ones]
+    matches = [match for side in sides for match in handover.match(old, side, request.claims)]
+    for each in open_ones:
+        source = each.match.old[0].source
+        taps = [tap for match in matches if source in (e.source for e in match.old) for tap in match.new]
+        try:
+            if len(taps) != len(sides):
+                raise Undecided("a worker did not get as far as this dataset")
+            each.judgement.notes += spread.check(taps, request.synthetic)
+        except Objection as objection:
+            each.judgement.objections.append(objection)
 
 
 def _rests_on_values(judged: Judged) -> bool:

@@ -16,7 +16,7 @@ from migrate.harness.results import (
     Undecided,
     Verdict,
 )
-from migrate.harness.samples import alignment, identity
+from migrate.harness.samples import alignment, handover, identity
 from migrate.harness.samples.alignment import Pair, Sample
 from migrate.harness.samples.observations import Stream, Tap
 from migrate.harness.samples.pairing import Match
@@ -37,6 +37,7 @@ class Judgement:
     notes: list[str] = field(default_factory=list)
     speeds: tuple[Speed | None, Speed | None] = (None, None)
     galleries: tuple[Gallery, ...] = ()
+    pair: Pair | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -62,7 +63,7 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
     attempt(_check_wiring, match)
     attempt(_check_keys, match)
     try:
-        pair = _line_up(match)
+        pair = judgement.pair = _line_up(match)
     except Objection as objection:
         judgement.objections.append(objection)
         return judgement
@@ -132,6 +133,8 @@ def _line_up(match: Match) -> Pair:
         raise Undecided("both pipelines end before their first batch, so there is nothing to compare")
     if end := not new.pinned.sizes and values.same_end(old.pinned, new.pinned):
         raise end
+    if match.new[0].reader is not None:
+        return handover.line_up(old, new, handover.input_function(match.old[0], match.new[0]))
     return alignment.line_up(old, new, zipped=len(match.old) != len(match.new))
 
 
@@ -156,7 +159,7 @@ def _note_wiring(match: Match, judgement: Judgement) -> None:
         judgement.notes.append(
             "The old program never starts these queue runners and would hang; they were started for it."
         )
-    if any(tap.reached == "built" for tap in match.old + match.new):
+    if match.new[0].reader is None and any(tap.reached == "built" for tap in match.old + match.new):
         judgement.notes.append(
             "The script built this pipeline but was not seen to read it, so its set-up is unchecked."
         )
@@ -168,7 +171,7 @@ def _note_wiring(match: Match, judgement: Judgement) -> None:
 
 def _check_keys(match: Match) -> None:
     ours, theirs = (sorted({key for tap in taps for key in tap.keys}) for taps in (match.old, match.new))
-    if ours and theirs and ours != theirs:
+    if ours and theirs and ours != theirs and not match.new[0].reader:
         raise Different(
             f"the batch has the keys {', '.join(ours)} in the old code, and {', '.join(theirs)} in the new"
         )

@@ -10,6 +10,7 @@ from migrate.sandbox.mirror import Overlay
 
 DEVICES = ("cpu", "gpu", "all")
 DEFAULT_TIMEOUT = 280.0
+MOST_WORKERS = 16
 
 
 @dataclass(frozen=True)
@@ -74,3 +75,15 @@ class Request:
     # Of the shuffles and draws in the samples. It is fixed, so that a rerun gives the same verdict; the
     # benchmark varies it to count false alarms.
     seed: int = 0
+    # The new code is what `fix --tf2` writes, or like it: its input functions return datasets.
+    tf2: bool = False
+    # The interpreter of the new side, if that is another.
+    new_python: str | None = None
+    # Into how many shards each new dataset is to be split, if at all.
+    workers: int | None = None
+
+    @property
+    def hands_over(self) -> bool:
+        """Whether the new side is judged by its datasets. A script that still runs whole is not."""
+        runs_whole = self.target and self.target.script and not (self.new_python or self.before)
+        return self.tf2 and not runs_whole

@@ -117,6 +117,12 @@ class Verification:
     reproduce: str | None = None
     # None if none of the user's code ran.
     protection: Protection | None = None
+    # The version that ran the new code.
+    new_tensorflow: str | None = None
+
+    @property
+    def versions(self) -> str:
+        return " to ".join(dict.fromkeys(filter(None, (self.tensorflow, self.new_tensorflow))))
 
 
 class Objection(Exception):

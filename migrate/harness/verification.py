@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from migrate.harness.comparison import compare
 from migrate.harness.proof.proving import Prover, is_runnable, unproven
-from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, Request
+from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, MOST_WORKERS, Request
 from migrate.harness.results import Verification
 from migrate.harness.sides.later import later_calls
 from migrate.harness.sides.runs import Progress, Runs
@@ -21,12 +21,17 @@ def verify(request: Request, progress: Progress = lambda message: None) -> Verif
             "" if request.pipelines else "the old code has no queue pipeline, so there is nothing to compare"
         )
         return Verification("undecided", detail, tuple(map(unproven, request.pipelines)))
-    with scratch_folder() as scratch:
-        probe = Probe(
-            request.python, scratch, request.cwd, "verify", request.allow_write, request.target is None
-        )
-        with contextlib.closing(probe):
-            return verify_with(request, Runs(request, probe, scratch, progress))
+    with scratch_folder() as scratch, contextlib.ExitStack() as stack:
+
+        def probe(python: str | None, flag: str) -> Probe:
+            found = Probe(
+                python, scratch, request.cwd, "verify", request.allow_write, not request.target, flag
+            )
+            return stack.enter_context(contextlib.closing(found))
+
+        old = probe(request.python, "--python")
+        new = probe(request.new_python, "--new-python") if request.new_python else None
+        return verify_with(request, Runs(request, old, scratch, progress, new))
 
 
 def _validate(request: Request) -> None:
@@ -36,12 +41,20 @@ def _validate(request: Request) -> None:
         raise UserError("batches must be at least 1")
     if not 0 < request.timeout < float("inf"):
         raise UserError("timeout must be a positive number of seconds")
+    if request.workers is not None and not 2 <= request.workers <= MOST_WORKERS:
+        raise UserError(f"workers must be from 2 to {MOST_WORKERS}")
     if request.target:
         request.target.check(request.cwd, "verify")
 
 
 def verify_with(request: Request, runs: Runs) -> Verification:
-    version, kinds = runs.survey()
+    runs.survey()
+    old, new = runs.runtimes["old"], runs.runtimes["new"]
+    version, kinds = old.version, set(old.kinds) & set(new.kinds)
+    if request.workers and new.major < 2:
+        raise UserError(
+            f"--workers needs TensorFlow 2 for the new code, not {new.version}; give --new-python"
+        )
     accelerator = request.accelerator
     notes = {}
     if request.device == "cpu":
@@ -55,7 +68,7 @@ def verify_with(request: Request, runs: Runs) -> Verification:
     if runs.device not in (None, "GPU"):
         notes["gpu"] = f"{accelerator} stood in for it"
     result = replace(_judge(request, runs), tensorflow=version, device_notes=notes)
-    result = replace(result, protection=runs.protection)
+    result = replace(result, protection=runs.protection, new_tensorflow=new.version)
     return replace(result, reproduce=_command(request)) if result.verdict == "different" else result
 
 
@@ -85,11 +98,15 @@ def _command(request: Request) -> str:
     options = {
         "--before": request.before,
         "--python": request.python,
+        "--new-python": request.new_python,
+        "--workers": request.workers,
         "--batches": request.batches,
         "--timeout": None if request.timeout == DEFAULT_TIMEOUT else request.timeout,
         "--device": None if request.device == "all" else request.device,
     }
     words += [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
     words += [word for path in request.allow_write for word in ("--allow-write", path)]
-    words += ["--synthetic"] * request.synthetic + ["--vectorize"] * request.vectorize
+    words += (
+        ["--synthetic"] * request.synthetic + ["--vectorize"] * request.vectorize + ["--tf2"] * request.tf2
+    )
     return shlex.join([*words, "--", *request.arguments] if request.arguments else words)

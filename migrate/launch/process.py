@@ -51,19 +51,22 @@ class Probe:
         package: str = "verify",
         allow_write: Sequence[str] = (),
         offline: bool = False,
+        flag: str = "--python",
     ) -> None:
-        """`package` is the probe that does the jobs: "verify" or "doctor"."""
+        """`package` is the probe that does the jobs: "verify" or "doctor". `flag` named the interpreter."""
         found = shutil.which(os.path.expanduser(python)) if python else sys.executable
         if not found:
-            raise UserError(f"--python: {python} is not an executable file or a command")
+            raise UserError(f"{flag}: {python} is not an executable file or a command")
         self._python = os.path.abspath(found)
-        self._scratch = scratch
+        self._flag = flag
         self._cwd = cwd
         self._package = package
         self._limits = {"remote": [each for each in allow_write if "://" in each], "offline": offline}
         local = [cwd / os.path.expanduser(each) for each in allow_write if "://" not in each]
         self._sandbox = Sandbox(scratch, local, offline)
-        self._log = scratch / "probe.log"
+        # Two probes may share the scratch folder, so that their programs see the same paths.
+        self._home = Path(tempfile.mkdtemp(prefix="probe-", dir=scratch))
+        self._log = self._home / "probe.log"
         self._process: subprocess.Popen[bytes] | None = None
         self._jobs = 0
 
@@ -76,8 +79,8 @@ class Probe:
     ) -> Transcript:
         """A job that runs the user's code has a `view` of the files."""
         self._jobs += 1
-        process = self._process = self._process or self._start()
-        folder = self._scratch / f"job-{self._jobs}"
+        process = self.start()
+        folder = self._home / f"job-{self._jobs}"
         folder.mkdir()
         prefix = self._sandbox.begin(view) if view else ""
         surroundings = self._surroundings(view, prefix) if view else {}
@@ -93,7 +96,7 @@ class Probe:
         if reply is not None and self._jobs == 1:
             raise UserError(
                 f"{self._python} cannot import TensorFlow ({_last_line(self._log)}); "
-                "name the project's interpreter with --python"
+                f"name the project's interpreter with {self._flag}"
             )
         death = None if reply is None else "it killed its process group"
         return Transcript(events, reply is None, death, protection)
@@ -109,6 +112,11 @@ class Probe:
             **self._limits,
         }
 
+    def start(self) -> subprocess.Popen[bytes]:
+        """Begins to import TensorFlow, unless that is done."""
+        self._process = self._process or self._start()
+        return self._process
+
     def _start(self) -> subprocess.Popen[bytes]:
         # The hash seed keeps the order of sets the same on both sides.
         environment = {"TF_CPP_MIN_LOG_LEVEL": "2", "PYTHONHASHSEED": "0", **os.environ}
@@ -118,7 +126,7 @@ class Probe:
         with self._log.open("wb") as log:
             command = [self._python, str(BOOT), self._package]
             process = self._sandbox.start(command, self._cwd, environment, log)
-        if self._sandbox.mechanism == "none" and self._jobs == 1:
+        if self._sandbox.mechanism == "none" and self._jobs <= 1 and self._flag == "--python":
             print(f"warning: {AT_RISK}", file=sys.stderr, flush=True)
         return process
 

@@ -48,6 +48,8 @@ def gather(pipeline):
     return {
         "queues": bool(kinds.intersection(QUEUE_TAPS)),
         "batched": _is_batched(tap),
+        "batch_size": _size_before_maps(tap),
+        "jpeg": any(node.op in ("DecodeJpeg", "DecodeAndCropJpeg", "DecodeImage") for node in graph.nodes),
         "padded": bool(kinds & {"PaddingFIFOQueue", "PaddedBatchDataset"}),
         "endless": None if epochs is None else epochs == ENDLESS,
         "epochs": None if epochs in (None, 0, ENDLESS) else epochs,
@@ -231,6 +233,24 @@ def _is_batched(node):
     return any(map(_is_batched, _streams_into(node)))
 
 
+def _size_before_maps(node):
+    # type: (Node) -> int | None
+    """A map behind the batcher may reshape the batch, so that its own shapes no longer tell its size."""
+    passed = []
+    while node.kind not in BATCHERS and len(_streams_into(node)) == 1:
+        passed.append(node.kind)
+        node = _streams_into(node)[0]
+    is_mapped = "MapDataset" in passed or "ParallelMapDataset" in passed
+    if (
+        not is_mapped
+        or node.kind not in BATCHERS
+        or {"UnbatchDataset", "FlatMapDataset"}.intersection(passed)
+    ):
+        return None
+    sizes = [dim.size for shape in node.proto.attr["output_shapes"].list.shape for dim in shape.dim[:1]]
+    return sizes[0] if sizes and sizes[0] > 0 else None
+
+
 def _inner_datasets(node):
     # type: (Node) -> list[Node]
     """The datasets that a `flat_map` or its kin builds for each element."""
@@ -287,7 +307,7 @@ def _orders(graph):
     """The most orders that meet in one example. With more than one, its fields are paired by chance."""
     found = shuffles(graph)
     meetings = [
-        [each for each in _streams_into(node) if _carries_data(each)]
+        [each for each in _streams_into(node) if carries_data(each)]
         for node in graph.of_kind("ZipDataset")
         if node.body.runs_once
     ]
@@ -303,7 +323,7 @@ def _orders(graph):
     return most
 
 
-def _carries_data(node):
+def carries_data(node):
     # type: (Node) -> bool
     """False for a counter or a repeated constant."""
     return any(each.kind in RECORD_DATASETS + ("TensorSliceDataset",) for each in node.upstream() | {node})

@@ -36,6 +36,8 @@ class Field(object):
         self.needed = needed
         # For a raw field, the types of the ops between it and the used fields.
         self.tail = []  # type: list[str]
+        # The functions that give it back, each with its position among what they return.
+        self.exits = []  # type: list[list[Any]]
         self.sparse = len(tensors) == 3
         values = tensors[1 if self.sparse else 0]
         self.dtype = values.dtype.base_dtype
@@ -51,6 +53,7 @@ class Field(object):
             "sparse": self.sparse,
             "needed": self.needed,
             "tail": self.tail,
+            "exits": self.exits,
         }
 
 
@@ -95,6 +98,23 @@ def used_fields(tap, raw, needed, fetched):
     tensors = [tensor for tensor in tensors if _is_data(tensor)][:MAX_USED]
     tail = _note_tails(tap, raw, tensors, derived)
     return [Field("used", "tensor '%s'" % tensor.name, [tensor]) for tensor in tensors], tail, rank
+
+
+def made_from(tap, values):
+    # type: (Any, list[Any]) -> list[tuple[int, list[Any]]]
+    """The position and the parts of each value that follows from the tap's batch alone."""
+    found = [
+        (at, [each.indices, each.values, each.dense_shape] if isinstance(each, tf.SparseTensor) else [each])
+        for at, each in enumerate(values)
+        if isinstance(each, (tf.Tensor, tf.SparseTensor)) and not hasattr(each, "numpy")
+    ]
+    ops = [tensor.op for _, parts in found for tensor in parts if tensor.graph is tap.graph]
+    derived = _derived(tap, ancestors(ops + [tap], is_tap))
+    return [
+        (at, parts)
+        for at, parts in found
+        if parts[0].op in derived and _is_data(parts[0]) and _is_fetchable(parts[0].op)
+    ]
 
 
 def _note_tails(tap, raw, tensors, derived):

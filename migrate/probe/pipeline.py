@@ -86,6 +86,8 @@ class Pipeline(object):
         self.tap = tap
         self.fields = fields
         self.match = matching_files  # type: Callable[[Any], Any]
+        # The structure of the elements, if the program's own dataset is eager.
+        self.eager_spec = None  # type: Any
         self.runners = runners_behind([tap], runners)
         self.feeders = {}  # type: dict[str, list[str]]
         self.values = {}  # type: dict[str, Any]

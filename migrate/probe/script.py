@@ -9,6 +9,7 @@ import re
 import runpy
 import sys
 import tempfile
+import types
 
 import tensorflow.compat.v1 as tf
 
@@ -16,7 +17,7 @@ from . import remote
 
 MYPY = False
 if MYPY:
-    from typing import Any
+    from typing import Any, Callable
 
     from .journal import Journal
 
@@ -45,12 +46,17 @@ def _mirrored(entry, job):
     return str(job["mirror"] + real[:-1]) if inside and not installed else entry
 
 
-def run_script():
-    # type: () -> None
+def run_script(compile_file=None):
+    # type: (Callable[[str], Any] | None) -> None
     """A script that imports relatively runs as `python -m` would run it."""
     path = os.path.abspath(sys.argv[0])
     with open(path, "rb") as file:
         is_relative = re.search(b"(?m)^from +[.]", file.read())
+    if compile_file and not is_relative:
+        module = sys.modules["__main__"] = types.ModuleType("__main__")
+        module.__file__ = path
+        exec(compile_file(path), vars(module))
+        return
     if not is_relative:
         runpy.run_path(path, run_name="__main__")
         return
@@ -62,13 +68,19 @@ def run_script():
     runpy.run_module(name, run_name="__main__", alter_sys=True)
 
 
-def call_function(module_name, call, watch):
-    # type: (str, str, Any) -> None
+def load_call(module_name, call):
+    # type: (str, str) -> Callable[[], Any]
     module = importlib.import_module(module_name)
     code = compile(ast.parse(call, mode="eval"), "<target>", "eval")
+    return lambda: eval(code, dict(vars(module)))
+
+
+def call_function(module_name, call, watch):
+    # type: (str, str, Any) -> None
+    function = load_call(module_name, call)
     graph = tf.Graph() if tf.executing_eagerly() else tf.get_default_graph()
     with graph.as_default():
-        result = eval(code, dict(vars(module)))
+        result = function()
         # The function may have built in a graph of its own.
         graph = next((each.graph for each in tf.nest.flatten(result) if isinstance(each, tf.Tensor)), graph)
         if hasattr(result, "element_spec") and hasattr(result, "prefetch"):

@@ -68,20 +68,20 @@ def program():
 def runs_for(interpreter, tmp_path_factory):
     probes = {}
 
-    def runs(request, runtime):
-        if runtime not in probes:
-            scratch = tmp_path_factory.mktemp(f"probe-{runtime}").resolve()
-            probes[runtime] = Probe(interpreter(runtime), scratch, scratch), scratch
-        with pytest.MonkeyPatch.context() as patch:
-            if runtime == "tf2":
-                # TensorFlow 1.15 has the stand-in device anyway, and aborts on this flag.
-                patch.setitem(os.environ, "TF_XLA_FLAGS", "--tf_xla_enable_xla_devices")
-            found = Runs(request, *probes[runtime], lambda message: None)
-            found.survey()
-        return found
+    scratch = tmp_path_factory.mktemp("probes").resolve()
+
+    def runs(request, runtime, new_runtime=None):
+        for name in {runtime, new_runtime or runtime} - set(probes):
+            with pytest.MonkeyPatch.context() as patch:
+                if name == "tf2":
+                    # TensorFlow 1.15 has the stand-in device anyway, and aborts on this flag.
+                    patch.setitem(os.environ, "TF_XLA_FLAGS", "--tf_xla_enable_xla_devices")
+                probes[name] = Probe(interpreter(name), scratch, scratch)
+                probes[name].start()
+        return Runs(request, probes[runtime], scratch, lambda message: None, probes.get(new_runtime))
 
     yield runs
-    for probe, _ in probes.values():
+    for probe in probes.values():
         probe.close()
 
 
@@ -89,12 +89,12 @@ def runs_for(interpreter, tmp_path_factory):
 def compare(project, runs_for):
     """Verifies `new` against `old`, each the text of main.py. `overlay` holds further new files."""
 
-    def run(old, new, runtime="tf2", target="main.py", overlay=None, **options):
+    def run(old, new, runtime="tf2", target="main.py", overlay=None, new_runtime=None, **options):
         (project / "main.py").write_text(old)
         overlay = {project / "main.py": new.encode(), **(overlay or {})}
-        options = {"timeout": 120, "device": "cpu", **options}
+        options = {"timeout": 120, "device": "cpu", "new_python": new_runtime, **options}
         request = Request(Target.parse(target), project, project, new=overlay, **options)
-        return verify_with(request, runs_for(request, runtime))
+        return verify_with(request, runs_for(request, runtime, new_runtime))
 
     return run
 

@@ -197,7 +197,8 @@ def _row_of(claim: Claim, old: Side, new: Side | None, result: Verification) -> 
     verdict = worst(each.verdict for each in rows)
     row = next((each for each in rows if each.verdict == verdict), None) or unproven(claim)
     if result.detail:
-        is_fault = new and new.outcome == "crashed" and not _STAND_IN.search(result.detail)
+        is_fault = result.verdict == "different" and not _STAND_IN.search(result.detail)
+        is_fault = is_fault and new is not None and new.outcome == "crashed"
         row = replace(
             row, verdict="different" if is_fault else "undecided", detail=result.detail, evidence="none"
         )

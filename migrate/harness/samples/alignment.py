@@ -158,7 +158,7 @@ def line_up(old: Sample, new: Sample, zipped: bool = False) -> Pair:
     has moved across the tap, and only what the script makes of the outputs can be compared.
     """
     raw = _match_raw(old, new)
-    used = _match(old, new, _indices(old, "used"), _indices(new, "used"), by_values=zipped)
+    used = match_fields(old, new, _indices(old, "used"), _indices(new, "used"), by_values=zipped)
     if raw and used is None:
         # An unknown dimension makes the model ask for shapes at run time, which is why the uses differ.
         for first, second in raw:
@@ -203,17 +203,20 @@ def _match_raw(old: Sample, new: Sample) -> list[tuple[int, int]] | None:
     olds, news = _indices(old, "raw"), _indices(new, "raw")
     # A field that nothing uses, such as a reader's key, may be dropped.
     needed = [at for at in olds if old.fields[at].needed], [at for at in news if new.fields[at].needed]
-    matched = _match(old, new, olds, news, by_values=True) or _match(old, new, *needed, by_values=True)
+    matched = match_fields(old, new, olds, news, by_values=True) or match_fields(old, new, *needed, by_values=True)
     if matched is None and old.tail == new.tail and needed[0] and not needed[1]:
         raise Different("the script no longer uses the batch")
     return matched
 
 
-def _match(
-    old: Sample, new: Sample, olds: list[int], news: list[int], by_values: bool
+def match_fields(
+    old: Sample, new: Sample, olds: list[int], news: list[int], by_values: bool, spare: int = 0
 ) -> list[tuple[int, int]] | None:
-    """Fields of one type and shape pair up in order, or by what they hold. The rest pair up as they can."""
-    if len(olds) != len(news):
+    """Fields of one type and shape pair up in order, or by what they hold. The rest pair up as they can.
+
+    So many old fields may be left over as are `spare`.
+    """
+    if len(olds) != len(news) + spare:
         return None
 
     def likeness(first: int, second: int) -> tuple[bool, bool, bool, float]:

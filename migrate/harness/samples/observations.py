@@ -20,6 +20,19 @@ Frame = tuple[Path, int]
 
 
 @dataclass(frozen=True)
+class Runtime:
+    version: str
+    # The kinds of device that it sees.
+    kinds: list[str]
+    python: int
+    jpeg: str | None
+
+    @property
+    def major(self) -> int:
+        return int(self.version.partition(".")[0])
+
+
+@dataclass(frozen=True)
 class Failure:
     type: str
     message: str
@@ -43,6 +56,8 @@ class Field:
     needed: bool
     # For a raw field, the types of the ops that the script applies to it.
     tail: list[str]
+    # The functions that give it back, each with its position in the result. An attribute's is negative.
+    exits: list[tuple[str, int]]
 
 
 @dataclass(frozen=True)
@@ -64,6 +79,8 @@ class Facts:
 
     queues: bool
     batched: bool
+    batch_size: int | None
+    jpeg: bool
     padded: bool
     endless: bool | None
     epochs: int | None
@@ -165,6 +182,13 @@ class Tap:
     stream_files: dict[str, list[str]] = field(default_factory=dict)
     # Later runs that take something else from the same pipeline.
     uses: list["Tap"] = field(default_factory=list)
+    # Orders the pipelines by when they were built.
+    created: list[int] = field(default_factory=list)
+    # The functions that were running when the old code built it, and when the new code took its dataset.
+    calls: list[str] = field(default_factory=list)
+    reader: list[str] | None = None
+    # What one worker of several got: see `probe/verify/workers.py`.
+    spread: dict[str, Any] = field(default_factory=dict)
     # What became of the script's own reads.
     failed: Failure | None = None
     unstarted: bool = False
@@ -176,6 +200,16 @@ class Tap:
             name: [_stream(json.loads(Path(path).read_text())) for path in paths]
             for name, paths in self.stream_files.items()
         }
+
+
+@dataclass(frozen=True)
+class Lack:
+    """A place where the new code does not run as it stands, on the way to its datasets."""
+
+    kind: Literal["import", "failed", "lent"]
+    error: Failure
+    # The functions that were running.
+    calls: list[str]
 
 
 @dataclass(frozen=True)
@@ -193,6 +227,7 @@ class Side:
     stack: tuple[Frame, ...] = ()
     # For a run that made up its way to a pipeline: see `probe/verify/entry/visit.py`.
     visit: dict[str, Any] = field(default_factory=dict)
+    lacks: tuple[Lack, ...] = ()
 
 
 def read_side(transcript: Transcript) -> Side:
@@ -220,6 +255,7 @@ def read_side(transcript: Transcript) -> Side:
                     event["escaped"],
                     _frames(event.get("stack", [])),
                     event["visit"] or {},
+                    tuple(map(_lack, event.get("lacks", ()))),
                 )
     if transcript.timed_out:
         return Side("hung", [*taps.values()])
@@ -237,8 +273,17 @@ def _failure(error: Event | None) -> Failure | None:
     return Failure(error["type"], error["message"], _frames(error.get("frames", []))) if error else None
 
 
+def _lack(lack: Event) -> Lack:
+    error = _failure(lack["error"])
+    assert error
+    return Lack(lack["kind"], error, lack["calls"])
+
+
 def _tap(event: Event) -> Tap:
-    plain = ("tail", "step", "group", "rank", "source", "graph", "reached", "queue", "problem", "synthetic", "keys")
+    plain = (
+        "tail", "step", "group", "rank", "source", "graph", "reached", "queue", "problem", "synthetic", "keys",
+        "created", "calls", "reader", "spread",
+    )  # fmt: skip
     return Tap(
         number=event["pipeline"],
         frames=_frames(event["frames"]),

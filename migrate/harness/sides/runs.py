@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from migrate.harness.request import Request
-from migrate.harness.samples.observations import Side, read_side
+from migrate.harness.samples import handover
+from migrate.harness.samples.observations import Runtime, Side, read_side
 from migrate.launch.process import IMPORT_SECONDS, Event, Probe
 from migrate.launch.target import Target
 from migrate.model.findings import UserError
@@ -24,9 +25,17 @@ BRIEF_PATIENCE = 30
 
 
 class Runs:
-    def __init__(self, request: Request, probe: Probe, scratch: Path, progress: Progress) -> None:
+    def __init__(
+        self,
+        request: Request,
+        probe: Probe,
+        scratch: Path,
+        progress: Progress,
+        new_probe: Probe | None = None,
+    ) -> None:
         self._request = request
-        self._probe = probe
+        self._probes = {"old": probe, "new": new_probe or probe}
+        self.runtimes: dict[str, Runtime] = {}
         self._scratch = scratch
         self._progress = progress
         self._synthetic = tempfile.mkdtemp(prefix="synthetic-", dir=scratch) if request.synthetic else None
@@ -38,13 +47,14 @@ class Runs:
         self._entry: dict[str, Any] | None = None
         self.protection: Protection | None = None
 
-    def survey(self) -> tuple[str, list[str]]:
-        """TensorFlow's version, and the kinds of device that it sees."""
+    def survey(self) -> None:
+        """Asks each interpreter about its TensorFlow."""
         self._progress("importing TensorFlow")
-        transcript = self._probe.run({"task": "devices"}, IMPORT_SECONDS)
-        if not transcript.events:
-            raise UserError(f"TensorFlow cannot list its devices: {transcript.death or 'no answer'}")
-        return transcript.events[0]["version"], transcript.events[0]["kinds"]
+        probes = set(self._probes.values())
+        for probe in probes:
+            probe.start()
+        found = {probe: _runtime(probe, is_compared=len(probes) > 1) for probe in probes}
+        self.runtimes = {name: found[probe] for name, probe in self._probes.items()}
 
     def announce(self, subject: str) -> None:
         """Names what the next runs are about."""
@@ -58,9 +68,12 @@ class Runs:
             os.mkdir(self._synthetic)
         return self.run("old", deep=False)
 
-    def run(self, name: Literal["old", "new"], deep: bool, old: Side | None = None) -> Side:
-        """With `old`, the script goes as far as it went there."""
+    def run(
+        self, name: Literal["old", "new"], deep: bool, old: Side | None = None, worker: int | None = None
+    ) -> Side:
+        """With `old`, the script goes as far as it went there. A `worker` takes its share of each dataset."""
         request = self._request
+        hands_over = name == "new" and (request.hands_over or worker is not None)
         target = Target(self._entry["path"], self._entry["path"]) if self._entry else request.target
         assert target
         overlay = request.old if name == "old" else request.new
@@ -83,11 +96,16 @@ class Runs:
             "patience": min(request.timeout / 2, BRIEF_PATIENCE) if self._entry else request.timeout / 2,
             "start_runners": name == "old",
             "steps": old.steps if old and old.outcome == "stopped" else None,
+            "exits": name == "old" and request.hands_over,
+            "datasets": max(1, len(handover.expected(old, request.claims))) if old and hands_over else None,
+            "workers": None if worker is None else [request.workers, worker],
             "seconds": SCRIPT_SECONDS * (4 if old else 1),
         }
 
         def say(text: str) -> None:
-            self._progress(f"{self._subject}{name} code{text}")
+            self._progress(
+                f"{self._subject}{name} code{'' if worker is None else f', worker {worker + 1}'}{text}"
+            )
 
         def listen(event: Event) -> None:
             if event["event"] == "progress":
@@ -97,11 +115,18 @@ class Runs:
                 say(": running on")
 
         say(": looking for a way in" if self._entry and not old else f": starting {target.text}")
-        transcript = self._probe.run(
+        transcript = self._probes[name].run(
             job, request.timeout, listen, View(request.root, request.cwd, overlay, code)
         )
         self.protection = transcript.protection.joined(self.protection or transcript.protection)
         return read_side(transcript)
+
+
+def _runtime(probe: Probe, is_compared: bool) -> Runtime:
+    transcript = probe.run({"task": "devices", "jpeg": is_compared}, IMPORT_SECONDS)
+    if not transcript.events:
+        raise UserError(f"TensorFlow cannot list its devices: {transcript.death or 'no answer'}")
+    return Runtime(*(transcript.events[0][name] for name in ("version", "kinds", "python", "jpeg")))
 
 
 def _following(name: str, old: Side | None) -> dict[str, Any]:

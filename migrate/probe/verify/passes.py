@@ -23,6 +23,7 @@ import numpy as np
 from tensorflow.python.ops import script_ops
 
 from . import variants
+from .eager.loop import Loop
 from .recording import Recording
 from .replica import SERIAL, THREADS, TURNS, Replica
 from .substitutes import HEAD_LINES, Heads, Substitutes
@@ -238,7 +239,10 @@ class Sampler(object):
         variants.place(graph, keep_scopes=config is not None)
         if self._files:
             self._files.redirect(graph)
-        replica = Replica(self._pipeline, graph, drive, device, config)
+        is_eager = self._pipeline.eager_spec is not None and config is None
+        replica = (
+            Loop(self._pipeline, graph) if is_eager else Replica(self._pipeline, graph, drive, device, config)
+        )
         recording = self._recording(WHOLE_BATCHES.get(name, 0))
 
         def take(batch):
@@ -255,7 +259,7 @@ class Sampler(object):
                 )
 
         tick()
-        with _python_randomness(level, salt):
+        with python_randomness(level, salt):
             stream = recording.result(*replica.sample(take, self._patience, tick))
         stream.update(placed=replica.placed, dropped=replica.dropped)
         if replica.remainder:
@@ -275,11 +279,12 @@ class Sampler(object):
             whole_batches,
             prefix,
             self._is_brief,
+            self._facts["batch_size"],
         )
 
 
 @contextlib.contextmanager
-def _python_randomness(level, salt):
+def python_randomness(level, salt):
     # type: (float | None, int) -> Iterator[None]
     """Seeds what a `py_func` draws: once, or before every call when random ops are frozen at a level."""
     states = random.getstate(), np.random.get_state()

@@ -4,11 +4,12 @@ from __future__ import absolute_import
 
 import glob
 import re
+import sys
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..patching import FILE_IO
+from ..patching import FILE_IO, wrap
 
 MYPY = False
 if MYPY:
@@ -63,3 +64,18 @@ def answer_globs():
 
     glob.glob = patched_python_glob
     FILE_IO.GetMatchingFiles = patched_tensorflow_glob
+
+
+def answer_eager_matches():
+    # type: () -> None
+    """Eagerly, the op that matches a pattern runs at once, before any copy of the graph can be edited."""
+
+    def match(original, pattern, name=None):
+        # type: (Any, Any, str | None) -> Any
+        if not tf.executing_eagerly():
+            return original(pattern, name)
+        return tf.constant(made_up_matches(tf.convert_to_tensor(pattern).numpy()), tf.string)
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith("tensorflow") and "matching_files" in getattr(module, "__dict__", ()):
+            wrap(module, "matching_files", match)

@@ -27,8 +27,9 @@ _weights = {}  # type: dict[str, Any]
 
 
 class Recording(object):
-    def __init__(self, fields, batched, padded, whole_batches, hidden_prefix, is_brief):
-        # type: (list[Field], bool, bool, float, bytes, bool) -> None
+    def __init__(self, fields, batched, padded, whole_batches, hidden_prefix, is_brief, batch_size):
+        # type: (list[Field], bool, bool, float, bytes, bool, int | None) -> None
+        self._batch_size = batch_size
         self._fields = fields
         self._batched = batched
         self._padded = padded
@@ -96,7 +97,7 @@ class Recording(object):
         # type: (list[list[Any]]) -> int
         lengths = [_length(parts) for field, parts in zip(self._fields, batch) if field.role == "raw"]
         counts = collections.Counter(length for length in lengths if length is not None)
-        return counts.most_common(1)[0][0] if self._batched and counts else 1
+        return self._batch_size or (counts.most_common(1)[0][0] if self._batched and counts else 1)
 
     def _summarize(self, index, parts, size):
         # type: (int, list[Any], int) -> tuple[list[int], Any]

@@ -30,24 +30,99 @@ class PrivateGraph(tf.Graph):  # type: ignore[misc]
     """Likewise."""
 
 
-class Replica(object):
+class Copy(object):
+    """Takes batches from a copy of a pipeline, on a thread, so that a stalled one can be given up."""
+
+    def __init__(self):
+        # type: () -> None
+        self._failure = None  # type: BaseException | None
+        self._closed = False
+        self._threads = []  # type: list[threading.Thread]
+        self.placed = []  # type: list[str]
+        # Once the input has ended: how many examples were too few for a batch, and a batch that holds them.
+        self.dropped = None  # type: int | None
+        self.remainder = None  # type: list[list[Any]] | None
+
+    def sample(self, take, patience, tick):
+        # type: (Callable[[list[list[Any]]], str | None], float, Callable[[], None]) -> tuple[str, Any]
+        """Hands each batch to `take` until that names an end. Returns the end and, for "error", the cause.
+
+        It gives up when no batch comes for `patience` seconds, and calls `tick` while it waits.
+        """
+        outcome = []  # type: list[tuple[str, Any]]
+        last = [time.time()]
+
+        def consume():
+            # type: () -> None
+            try:
+                self._set_up()
+                outcome.append((self._drain(take, last), None))
+            except Exception as error:
+                outcome.append(("error", describe_run(self._failure or error)))
+
+        worker = self._start(consume)
+        while worker.is_alive() and time.time() - last[0] < patience:
+            worker.join(0.25)
+            tick()
+        result = outcome[0] if outcome else ("stalled", None)
+        self._closed = True
+        # Closing waits for the pipeline, which may be stuck in an op that cannot be cancelled.
+        self._start(self._close).join(5)
+        for thread in self._threads:
+            thread.join(0.5)
+        return result
+
+    def _drain(self, take, last):
+        # type: (Callable[[list[list[Any]]], str | None], list[float]) -> str
+        end = None
+        try:
+            while not end and not self._closed:
+                end = take(self._next())
+                last[0] = time.time()
+        except tf.errors.OutOfRangeError:
+            if self._failure:
+                raise
+            self._take_leftovers()
+            return "ended"
+        return end or "cut"
+
+    def _start(self, function, *arguments):
+        # type: (Callable[..., None], Any) -> threading.Thread
+        thread = threading.Thread(target=function, args=arguments)
+        thread.daemon = True
+        self._threads.append(thread)
+        thread.start()
+        return thread
+
+    def _set_up(self):
+        # type: () -> None
+        raise NotImplementedError
+
+    def _next(self):
+        # type: () -> list[list[Any]]
+        raise NotImplementedError
+
+    def _close(self):
+        # type: () -> None
+        raise NotImplementedError
+
+    def _take_leftovers(self):
+        # type: () -> None
+        """Only a queue has any."""
+
+
+class Replica(Copy):
     def __init__(self, pipeline, graph, drive, device=None, config=None):
         # type: (Pipeline, Graph, str, str | None, Any) -> None
         """With a `device`, each batch also goes through a consumer that is placed there.
 
         `config` is the script's. Without one, the copy runs on the CPU alone.
         """
+        Copy.__init__(self)
         self._pipeline = pipeline
         self._drive = drive
         self._device = device
-        self._failure = None  # type: BaseException | None
-        self._closed = False
         self._feeds = dict(pipeline.feeds)
-        self._threads = []  # type: list[threading.Thread]
-        self.placed = []  # type: list[str]
-        # Once the input has ended: how many examples were too few for a batch, and a batch that holds them.
-        self.dropped = None  # type: int | None
-        self.remainder = None  # type: list[list[Any]] | None
         self._graph = PrivateGraph()
         with self._graph.as_default():
             tf.import_graph_def(graph.graph_def, name="")
@@ -73,6 +148,10 @@ class Replica(object):
             len(runner.threads) if drive == THREADS else 1 for runner in pipeline.runners
         )
         self._session = Session(graph=self._graph, config=config)
+
+    def _close(self):
+        # type: () -> None
+        self._session.close()
 
     def _assign(self, name, value):
         # type: (str, Any) -> tuple[Any, dict[Any, Any]]
@@ -113,57 +192,6 @@ class Replica(object):
         hosted = [tf.cast(tensor, tf.float32) for tensor in numbers]
         with tf.device("/device:%s:0" % self._device):
             return [(each, tf.multiply(each, one, name="probe_consumer")) for each in hosted]
-
-    def sample(self, take, patience, tick):
-        # type: (Callable[[list[list[Any]]], str | None], float, Callable[[], None]) -> tuple[str, Any]
-        """Hands each batch to `take` until that names an end. Returns the end and, for "error", the cause.
-
-        It gives up when no batch comes for `patience` seconds, and calls `tick` while it waits.
-        """
-        outcome = []  # type: list[tuple[str, Any]]
-        last = [time.time()]
-
-        def consume():
-            # type: () -> None
-            try:
-                self._set_up()
-                outcome.append((self._drain(take, last), None))
-            except Exception as error:
-                outcome.append(("error", describe_run(self._failure or error)))
-
-        worker = self._start(consume)
-        while worker.is_alive() and time.time() - last[0] < patience:
-            worker.join(0.25)
-            tick()
-        result = outcome[0] if outcome else ("stalled", None)
-        self._closed = True
-        # Closing waits for the pipeline, which may be stuck in an op that cannot be cancelled.
-        self._start(self._session.close).join(5)
-        for thread in self._threads:
-            thread.join(0.5)
-        return result
-
-    def _drain(self, take, last):
-        # type: (Callable[[list[list[Any]]], str | None], list[float]) -> str
-        end = None
-        try:
-            while not end and not self._closed:
-                end = take(self._next())
-                last[0] = time.time()
-        except tf.errors.OutOfRangeError:
-            if self._failure:
-                raise
-            self._take_leftovers()
-            return "ended"
-        return end or "cut"
-
-    def _start(self, function, *arguments):
-        # type: (Callable[..., None], Any) -> threading.Thread
-        thread = threading.Thread(target=function, args=arguments)
-        thread.daemon = True
-        self._threads.append(thread)
-        thread.start()
-        return thread
 
     def _set_up(self):
         # type: () -> None

@@ -35,11 +35,15 @@ class Substitutes(object):
         self.prefix = self._folder + b"files/nest/nest/nest/nest/"  # type: bytes
         _make_folder(self.prefix)
 
-    def redirect(self, graph):
-        # type: (Graph) -> None
+    def redirect(self, graph, is_written=False):
+        # type: (Graph, bool) -> None
+        """Once every file `is_written`, the graph needs no Python to find them."""
         for node, index, describe in formats.file_inputs(graph):
             form = self._form(describe)
-            if form is not None:
+            if is_written:
+                parts = [node.add_constant(self.prefix, tf.string), node.proto.input[index]]
+                node.set_input(index, node.add("Add", parts, T=tf.string))
+            elif form is not None:
                 provide = partial(self._provide, form=form)
                 node.set_input(index, self._call(node, node.proto.input[index], provide))
         # A reader's key names its file, and programs take labels from it.

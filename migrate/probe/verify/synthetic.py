@@ -84,13 +84,13 @@ class SyntheticFiles(Substitutes):
             self._note("choices", settled + [self._choices])
         self._choices = self._formats["choices"][self._fitted - 1]
 
-    def redirect(self, graph):
-        # type: (Graph) -> None
+    def redirect(self, graph, is_written=False):
+        # type: (Graph, bool) -> None
         for node in graph.of_kind("MatchingFiles"):
             names = self._call(node, node.references[0], made_up_matches)
             node.become("Identity", [names], T=tf.string)
             node.rename_outputs(["filenames"])
-        Substitutes.redirect(self, graph)
+        Substitutes.redirect(self, graph, is_written)
 
     def _form(self, describe):
         # type: (Callable[[], dict[str, Any]]) -> dict[str, Any]

@@ -2,6 +2,7 @@
 
 from __future__ import absolute_import
 
+import hashlib
 import os
 import random
 import sys
@@ -16,13 +17,17 @@ from tensorflow.python.client import session as session_module
 from ..journal import Journal, describe
 from ..patching import wrap
 from ..places import own
-from ..script import call_function, enter, run_script
+from ..script import call_function, enter, load_call, run_script
+from .eager.porting import Porting
+from .entry import importing
+from .entry.standins import Values
+from .entry.statements import Compiler
 from .entry.visit import Visit
 from .watch import Watch
 
 MYPY = False
 if MYPY:
-    from typing import Any
+    from typing import Any, Callable
 
 
 def run(job):
@@ -31,7 +36,13 @@ def run(job):
     journal = Journal(job["folder"])
     if job["task"] == "devices":
         kinds = sorted({device.device_type for device in device_lib.list_local_devices()})
-        journal.tell("devices", kinds=kinds, version=tf.__version__)
+        journal.tell(
+            "devices",
+            kinds=kinds,
+            version=tf.__version__,
+            python=sys.version_info[0],
+            jpeg=_jpeg_digest() if job["jpeg"] else None,
+        )
         os._exit(0)
     enter(job, journal)
     _pin_chance()
@@ -42,10 +53,13 @@ def run(job):
     if job["entry"]:
         Visit(job, watch).run()
     try:
-        if job["call"]:
-            call_function(job["module"], job["call"], watch)
+        compile_file = _port(job, watch) if watch.handover else None
+        if not job["call"]:
+            run_script(compile_file)
+        elif watch.handover:
+            watch.handover.returned(load_call(job["module"], job["call"])())
         else:
-            run_script()
+            call_function(job["module"], job["call"], watch)
     except SystemExit as stop:
         if stop.code:
             watch.finish("crashed", {"type": "SystemExit", "message": "%s" % (stop.code,)})
@@ -53,6 +67,38 @@ def run(job):
         traceback.print_exc()
         watch.finish("crashed", dict(describe(error), frames=own(traceback.extract_tb(sys.exc_info()[2]))))
     watch.finish("ended")
+
+
+def _port(job, watch):
+    # type: (dict[str, Any], Watch) -> Callable[[str], Any]
+    """Returns what compiles a script so that it reaches its datasets, though its model is not converted."""
+    plan = dict.fromkeys(("forgiven", "skipped", "leads", "lists"), ())  # type: dict[str, Any]
+    compiler = Compiler(None)
+    porting = Porting(
+        dict(plan, fixed={}, stop=None, mirror=job["mirror"]),
+        compiler.statements,
+        Values({}, []),
+        lambda: None,
+    )
+    porting.install()
+    porting.lend_names()
+    watch.lacks = porting.lacks
+
+    def compile_file(path):
+        # type: (str) -> Any
+        return compiler.compile(path, path)
+
+    importing.install(compile_file)
+    return compile_file
+
+
+def _jpeg_digest():
+    # type: () -> str
+    """Equal for two versions that treat JPEG alike."""
+    noise = np.random.RandomState(0).randint(0, 256, [48, 48, 3]).astype(np.uint8)
+    with tf.Graph().as_default(), tf.Session() as session:
+        pixels = session.run(tf.image.decode_jpeg(tf.image.encode_jpeg(noise)))
+    return hashlib.sha256(pixels.tobytes()).hexdigest()
 
 
 def _pin_chance():

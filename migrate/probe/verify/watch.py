@@ -20,10 +20,13 @@ from ..pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_
 from ..places import own, stack
 from . import replica
 from .coasting import Coaster
+from .eager.exits import Exits
+from .eager.handover import Handover
 from .passes import Sampler
-from .patterns import answer_globs, made_up_matches
+from .patterns import answer_eager_matches, answer_globs, made_up_matches
 from .runners import RunnerControl
 from .synthetic import SyntheticFiles
+from .workers import Spread
 
 MYPY = False
 if MYPY:
@@ -32,6 +35,7 @@ if MYPY:
     from ..fields import Field
     from ..journal import Journal
     from ..pipeline import Runner
+    from .eager.handover import Handed
     from .entry.visit import Visit
 
 MOST_PIPELINES = 32
@@ -98,6 +102,12 @@ class Watch(object):
         self._latest = (0, time.time())
         self._coaster = Coaster() if job["coast"] else None
         self.visit = None  # type: Visit | None
+        # Where the new code hands over datasets, the old side has `exits` and the new one a `handover`.
+        self.exits = Exits() if job["exits"] else None
+        self.handover = Handover(self._take) if job["datasets"] else None
+        self._handed = None  # type: Handed | None
+        self._spread = Spread(job) if job["workers"] else None
+        self.lacks = []  # type: list[dict[str, Any]]
 
     def install(self):
         # type: () -> None
@@ -114,12 +124,19 @@ class Watch(object):
         graphs.note_additions()
         if self._synthetic:
             answer_globs()
+            answer_eager_matches()
+        if self.exits:
+            self.exits.install()
+        if self.handover:
+            self.handover.install()
         guard = threading.Thread(target=self._guard)
         guard.daemon = True
         guard.start()
 
     def _watched_run(self, session, fetches, feed_dict, execute):
         # type: (Any, Any, Any, Callable[[Any], Any]) -> Any
+        if self.handover and self._count:
+            raise RuntimeError("the session has no batches, because the dataset was taken for sampling")
         with self._lock:
             state = self._states.setdefault(session, SessionState())
             run = self._plan(session.graph, fetches, feed_dict or {}, state)
@@ -257,6 +274,8 @@ class Watch(object):
         for tap, source in zip(run.taps, sources):
             raw = fields.raw_fields(tap, run.needed, run.fetched)
             used, tail, rank = fields.used_fields(tap, raw, run.needed, run.fetched)
+            if self.exits or self.handover:
+                used, tail = self.exits.fields(tap, raw) if self.exits else [], []
             self._sampled_taps.add(tap)
             names = {field.label for field in used}
             record = {"step": self._steps, "tail": tail, "frames": own(graphs.frames(tap))}
@@ -277,7 +296,12 @@ class Watch(object):
                 reached=reached,
                 graph=self._number_of(tap.graph),
                 queue=tap.type.startswith(graphs.QUEUE_READS),
+                created=[self.graphs.index(tap.graph), tap._id],
+                calls=self.exits.names(tap) if self.exits else [],
             )
+            if self._handed:
+                handed = self._handed
+                record.update(created=[0, handed.created], reader=handed.reader, frames=handed.frames)
             self._sample(session, state, tap, raw + used, number, "tap", record)
             self._latest = (self._steps, time.time())
             self._coaster = self._coaster and Coaster()
@@ -297,9 +321,13 @@ class Watch(object):
                 record["synthetic"] = self._synthetic.kinds(pipeline.copy())
                 self._synthetic.fit(pipeline)
             record["facts"] = facts.gather(pipeline)
+            if self._handed and self._handed.is_eager:
+                pipeline.eager_spec = self._handed.dataset.element_spec
             sampler = Sampler(pipeline, record["facts"], number, self._job, self._journal, self._synthetic)
             record["streams"] = sampler.streams
-            if event == "use":
+            if self._spread:
+                record["spread"] = self._spread.sample(pipeline, self._synthetic, record["facts"]["python"])
+            elif event == "use":
                 sampler.sample_use()
             else:
                 default = tf.ConfigProto(allow_soft_placement=session is None)
@@ -327,6 +355,13 @@ class Watch(object):
             run = self._plan(graph, result, {}, state)
             self._observe(None, state, run, [self._source(None, state, tap) for tap in run.taps], "returned")
 
+    def _take(self, handed):
+        # type: (Handed) -> None
+        self._handed = handed
+        self.returned(handed.graph, handed.batch)
+        if self._count >= self._job["datasets"]:
+            self.finish("stopped")
+
     def _number_of(self, graph):
         # type: (Any) -> int
         """Graphs count in the order in which they are sampled."""
@@ -338,7 +373,7 @@ class Watch(object):
         # type: () -> None
         """Samples the pipelines that were built but not read before the script ended or was stopped."""
         taps = [tap for graph in list(self.graphs) for tap in unread_taps(graph, self._sampled_taps)]
-        held = self.visit.held(taps) if self.visit else [(tap, []) for tap in taps]
+        held = self.visit.held(taps, bool(self.exits)) if self.visit else [(tap, []) for tap in taps]
         for tap, tensors in held[: max(0, MOST_PIPELINES - self._count)]:
             ops = tap.graph.get_operations()
             ends = tensors or [op for op in ops if not any(each.consumers() for each in op.outputs)]
@@ -367,14 +402,15 @@ class Watch(object):
                 self.visit.end()
             if self._coaster and self._coaster.has_interrupted:
                 outcome, error = "stopped", None
-            if outcome != "crashed" and (not self.visit or self.visit.has_arrived()):
+            if outcome != "crashed" and not self.handover and (not self.visit or self.visit.has_arrived()):
                 self._sweep()
             self._journal.tell(
                 "end",
                 outcome=outcome,
                 error=error,
                 steps=self._steps,
-                graphs=[graphs.inventory(graph) for graph in self._sampled_graphs],
+                graphs=[graphs.inventory(graph) for graph in self._sampled_graphs if not self.handover],
+                lacks=self.lacks,
                 stack=own(stack(sys._current_frames()[self._main.ident or 0])),
                 visit=self.visit and self.visit.report(),
                 escaped=_loaded(self._job["replaced"]),

@@ -17,6 +17,7 @@ def as_json(verification: Verification) -> dict[str, Any]:
         "devices": verification.devices,
         "device_notes": verification.device_notes,
         "tensorflow": verification.tensorflow,
+        "new_tensorflow": verification.new_tensorflow,
         "reproduce": verification.reproduce,
         "protection": protection.as_json(verification.protection),
     }

@@ -21,7 +21,7 @@ def lines(verification: Verification) -> list[Text]:
     found = [line for pipeline in verification.pipelines for line in (*_pipeline_lines(pipeline), Text())]
     said = [f"not reached: {shown(each.path)}:{each.line}" for each in verification.not_reached]
     if verification.tensorflow:
-        said.append(f"TensorFlow {verification.tensorflow}: {words.devices(verification)}")
+        said.append(f"TensorFlow {verification.versions}: {words.devices(verification)}")
     said += protection.sentences(verification.protection)
     if verification.detail:
         said.append(verification.detail)

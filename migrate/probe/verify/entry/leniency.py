@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 from ... import graphs
 from ...journal import describe
 from .standins import Absent
+from .statements import HOOK
 
 MYPY = False
 if MYPY:
@@ -46,6 +47,10 @@ class Leniency(object):
         self.forgiven = {}  # type: dict[str, list[Any]]
         # The innermost statement of the failure that was not passed over.
         self.failed = None  # type: Statement | None
+
+    def install(self):
+        # type: () -> None
+        setattr(sys.modules.get("__builtin__") or sys.modules["builtins"], HOOK, self)
 
     def is_fixed(self, statement):
         # type: (Statement) -> bool

@@ -22,6 +22,7 @@ except BaseException:
 {bindings}
 """
 GROWING = ("append", "extend", "add", "update", "insert")
+WORDS = ("id", "attr", "arg", "name", "asname", "module", "value", "n", "s")
 # A short `try` is about the error that it expects, so that must reach it.
 SHORT_TRY = 3
 
@@ -35,7 +36,7 @@ class Statement(object):
         parts = list(ast.walk(node))
         self.last = max(getattr(each, "lineno", 0) for each in parts)  # type: int
         # The same on both sides if the statement is. A definition does not run its body.
-        text = os.path.basename(path) + (node.name if self.is_definition else ast.dump(node))
+        text = os.path.basename(path) + (node.name if self.is_definition else _words(node, parts))
         self.key = hashlib.sha256(text.encode("utf-8")).hexdigest()[:16]
         self.imports = isinstance(node, (ast.Import, ast.ImportFrom))
         self.binds = sorted(set(_bound(node)))
@@ -48,6 +49,15 @@ class Statement(object):
         callees = [each.func for each in parts if isinstance(each, ast.Call) and not self.is_definition]
         self.calls = {getattr(each, "id", None) or getattr(each, "attr", None) for each in callees}
         self.since = 0.0
+
+
+def _words(node, parts):
+    # type: (Any, list[Any]) -> str
+    """Unlike a dump of the tree, this is the same in every version of Python."""
+    values = [value for each in parts for name, value in ast.iter_fields(each) if name in WORDS]
+    words = [repr(each).lstrip("ub").strip("'") for each in values if not isinstance(each, (ast.AST, list))]
+    signs = [type(each).__name__ for each in parts if isinstance(each, (ast.operator, ast.cmpop))]
+    return " ".join([type(node).__name__] + sorted(each for each in words + signs if each != "None"))
 
 
 def _spelled(node):
@@ -76,8 +86,8 @@ def _bound(node):
 
 class Compiler(object):
     def __init__(self, route):
-        # type: (dict[str, list[str]]) -> None
-        """Guards what runs at import, and for each file the functions that `route` names."""
+        # type: (dict[str, list[str]] | None) -> None
+        """Guards what runs at import, and for each file the functions that `route` names, or else all."""
         self._route = route
         self.statements = []  # type: list[Statement]
 
@@ -99,7 +109,7 @@ class Compiler(object):
             statement = Statement(node, path) if is_guarded and _can_be_guarded(node) else None
             inside = is_guarded
             if isinstance(node, ast.FunctionDef):
-                inside = node.name in self._route.get(path, ())
+                inside = self._route is None or node.name in self._route.get(path, ())
             handlers = list(getattr(node, "handlers", ()))
             for owner in [node] + handlers:
                 for part in ("body", "orelse", "finalbody"):

@@ -18,9 +18,10 @@ from ...journal import describe
 from ...patching import wrap
 from ...pipeline import all_runners
 from ...places import own
+from ..eager.porting import Porting
 from . import disk, importing, standins
 from .leniency import Leniency, OtherPipeline, tensors_in
-from .statements import HOOK, Compiler, lines_run
+from .statements import Compiler, lines_run
 
 MYPY = False
 if MYPY:
@@ -41,7 +42,8 @@ class Visit(object):
         self._watch = watch
         self._compiler = Compiler(plan["route"])
         self._values = standins.Values(plan["values"], plan["forced"])
-        self._leniency = Leniency(plan, self._compiler.statements, self._values, self._stopped)
+        kind = Porting if watch.handover else Leniency
+        self._leniency = kind(plan, self._compiler.statements, self._values, self._stopped)
         self._main = threading.current_thread()
         self._frames = []  # type: list[Any]
         self.result = None  # type: Any
@@ -70,8 +72,7 @@ class Visit(object):
 
     def _install(self):
         # type: () -> None
-        builtins = sys.modules.get("__builtin__") or sys.modules["builtins"]
-        setattr(builtins, HOOK, self._leniency)
+        self._leniency.install()
         mirror = self._plan["mirror"]
         sys.path[:1] = [mirror + root for root in self._plan["roots"]]
         importing.install(self._compile)
@@ -79,6 +80,11 @@ class Visit(object):
         disk.make_up(self._values, lambda: self._leniency.active)
         wrap(session_module.BaseSession, "__init__", self._open_session)
         self._watch.visit = self
+        if isinstance(self._leniency, Porting):
+            self._leniency.lend_names()
+            self._watch.lacks = self._leniency.lacks
+        if self._watch.handover:
+            self._watch.handover.is_wanted = lambda: not self._leniency.importing
         timer = threading.Thread(target=self._time)
         timer.daemon = True
         timer.start()
@@ -99,6 +105,9 @@ class Visit(object):
         names = dict(self._values.vocabulary)
         callee = self._plan["call"].partition("(")[0].partition(".")[0]
         names[callee] = getattr(module, callee)
+        if self._watch.handover:
+            self._watch.handover.returned(eval(self._plan["call"], names))
+            return
         graph = tf.Graph() if tf.executing_eagerly() else tf.get_default_graph()
         with graph.as_default():
             self.result = eval(self._plan["call"], names)
@@ -219,11 +228,13 @@ class Visit(object):
             self._frames.append(frame)
             frame = frame.f_back
 
-    def held(self, taps):
-        # type: (list[Any]) -> list[tuple[Any, list[Any]]]
+    def held(self, taps, wants_all):
+        # type: (list[Any], bool) -> list[tuple[Any, list[Any]]]
         """The taps worth sampling, each with what the entry returned of its batch, or else has a name for."""
         taps = list(filter(self.is_ours, taps))
         found = [(tap, _made_from(tap, self.result)) for tap in taps]
+        if wants_all:
+            return found
         if not any(tensors for _, tensors in found):
             wanted, named = self._plan["names"], self._names()
             for name in sorted(named if wanted is None else set(named).intersection(wanted)):

@@ -1,0 +1,80 @@
+"""Checks that several workers together get an epoch: each example once, with its fields together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from migrate.harness.results import Different, Undecided
+from migrate.harness.samples.observations import Tap
+
+Rows = Counter[tuple[str, ...]]
+# A pattern matches this many made-up files.
+MADE_UP_FILES = 3
+
+
+def check(workers: Sequence[Tap], is_synthetic: bool) -> list[str]:
+    """`workers` holds the dataset as each worker built it. Returns notes on what was shown."""
+    epoch, count = _epoch(workers), len(workers)
+    shards = [each.spread["shard"] for each in workers]
+    engine = f"under auto-sharding on {count} workers"
+    for number, shard in enumerate(shards, 1):
+        if not shard["rows"] and is_synthetic and count > MADE_UP_FILES:
+            raise Undecided(f"{engine}, the made-up files are too few to go round")
+        _check_end(shard, engine)
+        if not shard["rows"] and epoch.total() >= count:
+            raise Different(
+                f"{engine}, worker {number} gets no part of an epoch, so with repeat() all read the same"
+            )
+    _compare(epoch, sum(map(_rows, shards), Rows()), engine)
+    shown = f"On {count} workers, an epoch holds each of its {epoch.total()} examples once, fields together"
+    if service := workers[0].spread.get("service"):
+        engine = f"on the tf.data service with {count} workers"
+        _check_end(service, engine)
+        _compare(epoch, _rows(service), engine)
+        return [f"{shown}: under auto-sharding, and on the tf.data service."]
+    calls_python = workers[0].facts and workers[0].facts.python
+    reason = (
+        "its workers cannot run this pipeline's Python function"
+        if calls_python
+        else "it needs sockets, and a run with no target has none"
+    )
+    return [f"{shown}: under auto-sharding.", f"The tf.data service was skipped: {reason}."]
+
+
+def _epoch(workers: Sequence[Tap]) -> Rows:
+    for tap in workers:
+        if tap.problem:
+            raise Undecided(f"the dataset cannot be given to workers: {tap.problem}")
+        if error := tap.spread["whole"]["error"]:
+            raise Undecided(f"a whole epoch cannot be read for the workers: {error['message']}")
+        if tap.spread["whole"]["end"] == "cut":
+            raise Undecided(
+                "an epoch is too long to be counted for the workers; try fewer files, or --synthetic"
+            )
+    first, *others = (_rows(each.spread["whole"]) for each in workers)
+    if any(each != first for each in others):
+        raise Undecided("each worker's own epoch holds other examples, so their shares cannot be counted")
+    return first
+
+
+def _rows(part: dict[str, Any]) -> Rows:
+    return Counter(map(tuple, part["rows"]))
+
+
+def _check_end(part: dict[str, Any], engine: str) -> None:
+    if part["error"]:
+        raise Different(f"{engine}, the dataset fails: {part['error']['message']}")
+    if part["end"] == "cut":
+        raise Undecided(f"{engine}, the epoch does not end in time")
+
+
+def _compare(epoch: Rows, got: Rows, engine: str) -> None:
+    if strangers := sum(count for row, count in got.items() if row not in epoch):
+        raise Different(
+            f"{engine}, {strangers} of {got.total()} examples have fields that do not belong together"
+        )
+    if got != epoch:
+        raise Different(
+            f"{engine}, an epoch of {epoch.total()} examples loses {(epoch - got).total()} "
+            f"and repeats {(got - epoch).total()}"
+        )

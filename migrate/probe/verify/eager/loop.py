@@ -1,0 +1,48 @@
+"""Runs an edited copy of a dataset in an eager loop."""
+
+from __future__ import absolute_import
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.eager import context
+
+from ..replica import Copy
+from . import lifting
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+    from ...nodes import Graph
+    from ...pipeline import Pipeline
+
+
+class Loop(Copy):
+    def __init__(self, pipeline, graph):
+        # type: (Pipeline, Graph) -> None
+        Copy.__init__(self)
+        self._pipeline = pipeline
+        self._graph = graph
+        self._iterator = None  # type: Any
+
+    def _set_up(self):
+        # type: () -> None
+        pipeline, graph = self._pipeline, self._graph
+        with context.eager_mode():
+            name = lifting.source_name(pipeline, graph)
+            self._iterator = iter(lifting.as_dataset(pipeline, graph, name, pipeline.eager_spec))
+
+    def _next(self):
+        # type: () -> list[list[Any]]
+        with context.eager_mode():
+            values = tf.nest.flatten(self._iterator.get_next())
+        return [
+            [part.numpy() for part in (each.indices, each.values, each.dense_shape)]
+            if isinstance(each, tf.SparseTensor)
+            else [each.numpy()]
+            for each in values
+            if not isinstance(each, tf.RaggedTensor)
+        ]
+
+    def _close(self):
+        # type: () -> None
+        self._iterator = None

@@ -1,0 +1,56 @@
+"""`verify --workers`: datasets that are right in one process, and wrong among several."""
+
+import pytest
+
+TEXT = "tf.data.TextLineDataset"
+SLICES = "Dataset.from_tensor_slices"
+NUMBERS = "np.arange(400)"
+# The old pipeline, the new one, and what the workers show.
+FORMS = {
+    "one file as a dataset of names": (
+        "lines(FILES[:1])",
+        f"{SLICES}(FILES[:1]).repeat().flat_map({TEXT})",
+        "under auto-sharding on 2 workers",
+    ),
+    "interleave on one thread": (
+        "lines(FILES)",
+        f"{SLICES}(FILES).shuffle(3).repeat().interleave({TEXT}, cycle_length=1)",
+        "on the tf.data service with 2 workers",
+    ),
+    "slices shuffled without a seed": (
+        f"tf.train.slice_input_producer([{NUMBERS}])[0]",
+        f"{SLICES}({NUMBERS}).shuffle(400).repeat()",
+        "under auto-sharding on 2 workers, an epoch of 400 examples loses",
+    ),
+    "zip of two sources": (
+        f"*tf.train.slice_input_producer([{NUMBERS}, -{NUMBERS}], shuffle=False)",
+        f"Dataset.zip(({SLICES}({NUMBERS}), {SLICES}(-{NUMBERS}))).repeat()",
+        "fields that do not belong together",
+    ),
+}
+
+
+@pytest.fixture
+def among_two(compare, program):
+    def run(old, new):
+        old, new = f"train(tf.train.batch([{old}], 4))", f"train(first({new}.batch(4, True)))"
+        return compare(program(old), program(new), workers=2)
+
+    return run
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_form_that_breaks_among_workers_is_caught(among_two, expect, name):
+    old, new, phrase = FORMS[name]
+    expect(among_two(old, new), "different", phrase)
+
+
+def test_files_that_are_read_in_turn_pass_both_engines(among_two, expect):
+    result = among_two("lines(FILES)", f"{SLICES}(FILES).shuffle(3).repeat().flat_map({TEXT})")
+    expect(result, "equivalent", "24 examples once, fields together: under auto-sharding, and on the tf.data")
+
+
+def test_python_in_the_pipeline_skips_the_service_visibly(among_two, expect):
+    call = "tf.reshape(tf.py_func(bytes.upper, [{}], tf.string), [])"
+    new = f"{TEXT}(FILES).repeat().map(lambda line: {call.format('line')})"
+    expect(among_two(call.format("lines(FILES, shuffle=False)"), new), "equivalent", "service was skipped")
