@@ -188,8 +188,8 @@ def _decoded(decoder, graph):
         return {"kind": "sound"}
     given = _shape(decoder, graph)
     # `sized` says that the graph leaves no choice.
-    sized = bool(given) and None not in given
-    shape = [length or _side(axis, len(given)) for axis, length in enumerate(given)]
+    sized = bool(given) and min(given) > 0
+    shape = [abs(length) for length in given]
     if decoder.kind == "DecodeRaw":
         dtype = decoder.type_attr("out_type").name
         return {"kind": "raw", "dtype": dtype, "shape": shape or [SIDE, SIDE, 3], "sized": sized}
@@ -227,7 +227,10 @@ def _side(axis, rank):
 
 def _shape(decoder, graph):
     # type: (Node, Graph) -> list[Any]
-    """The shape that the decoded values are given: by `set_shape` or by a reshape. None is an open length."""
+    """The shape that the decoded values are given: by `set_shape` or by a reshape.
+
+    A length that the graph leaves open is negative, and says what to take for it.
+    """
     elementwise = ("Mul", "RealDiv", "Sub", "Add")
     for node in [decoder] + [user for user, _ in _readers_of((decoder, 0), graph) if user.kind in CARRIERS]:
         shape = graph.static_shapes.get(node.name) if node.body is graph.top else None
@@ -242,8 +245,23 @@ def _shape(decoder, graph):
                 else target.constant()
             )
             if values is not None:
-                return [None if value is None or value < 0 else int(value) for value in np.ravel(values)]
+                parts = target.inputs if target.op == "Pack" else [None] * np.size(values)
+                return [
+                    -_open_length(part, axis, len(parts), graph) if value is None or value < 0 else int(value)
+                    for axis, (part, value) in enumerate(zip(parts, np.ravel(values)))
+                ]
     return []
+
+
+def _open_length(part, axis, rank, graph):
+    # type: (Node | None, int, int, Graph) -> int
+    """One feature may give a length to several arrays, and must fit them all."""
+    while part and part.kind in CARRIERS + ("Reshape",) and part.inputs[0]:
+        if part.inputs[0].kind in PARSERS:
+            output = part.inputs[0], _index(part.inputs[0], part.references[0])
+            return _as_side(output, graph) or _side(axis, rank)
+        part = part.inputs[0]
+    return _side(axis, rank)
 
 
 def _large_enough(decoder):
@@ -285,7 +303,7 @@ def _as_side(output, graph):
     users = _readers_of(output, graph, ("Reshape",))
     if not any(user.op == "Reshape" and slot == 1 for user, slot in users):
         return None
-    return next((_side(slot, len(user.inputs)) for user, slot in users if user.op == "Pack"), SIDE)
+    return max([_side(slot, len(user.inputs)) for user, slot in users if user.op == "Pack"] or [SIDE])
 
 
 def feature_groups(parser):

@@ -7,7 +7,7 @@ from functools import cache
 
 from migrate.harness.proof import roles
 from migrate.harness.proof.entries import Entry
-from migrate.harness.proof.literals import Literals, text_of
+from migrate.harness.proof.literals import Literals, rivals, text_of
 from migrate.harness.proof.uses import CALLED, COLUMN, Uses
 from migrate.harness.sides.outline import Outline, Scope, name_of
 
@@ -50,6 +50,7 @@ class Guesses:
             name for each in (*self._scopes, *nearby) if each.name for name in each.mentions
         }
         self.candidates = cache(self._candidates)
+        self.rivals = cache(self._rivals)
 
     def value(self, name: str, choices: Choices) -> str:
         return self.candidates(name)[choices.get(name, 0)]
@@ -108,9 +109,16 @@ class Guesses:
         )
         if (default := self._defaults.get(name)) and not self._overrules(name, default):
             found.insert(0, text_of(default) or "None")
+        found[1:1] = self.rivals(name)
         found += [*usual[1:], "True", "False"] if found[0] in ("True", "False") else [*usual[1:], "None"]
         spelled = (each.replace("{name}", name).replace("{suffix}", self._suffix) for each in found)
         return list(dict.fromkeys(spelled))
+
+    def _rivals(self, name: str) -> list[str]:
+        """What else a name may be that picks one of several ways."""
+        is_choice = re.search("name|type|data|mode|set|source|kind", name.lower())
+        known = self._literals.of(name)[:1] if is_choice else []
+        return [each for text in known for each in rivals(self._outline, self._entry.scope.path, text)]
 
     def _usual(self, name: str, suggested: list[str], demanded: list[str]) -> list[str]:
         found = []

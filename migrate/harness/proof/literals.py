@@ -12,6 +12,7 @@ from migrate.harness.sides.outline import Outline, Scope, name_of
 SETTINGS = (".cfg", ".conf", ".ini", ".json", ".yaml", ".yml")
 LARGEST_SETTINGS = 20_000
 LONGEST = 120
+MOST_RIVALS = 3
 _SETTING = re.compile(r"""(?m)^\s*["']?(\w+)["']?\s*[:=]\s*([^#\n]*?),?\s*$""")
 
 
@@ -67,6 +68,19 @@ class Literals:
             follows = depth and other and other.lower() != name.lower()
             found += self.of(other, depth - 1) if follows else filter(None, [text_of(value)])
         return list(dict.fromkeys(found))[:3]
+
+
+def rivals(outline: Outline, path: Path, text: str) -> list[str]:
+    """The other keys of the tables that have this one, as a table of datasets or of networks does."""
+    word = text.strip("'")
+    if not word.isidentifier() or word == text:
+        return []
+    nodes = (
+        node for each in outline.near(path, word) for scope in outline.scopes(each) for node in scope.nodes
+    )
+    tables = ([text_of(key) or "" for key in node.keys] for node in nodes if isinstance(node, ast.Dict))
+    keys = [key for table in tables if text in table for key in table if key != text]
+    return list(dict.fromkeys(filter(None, keys)))[:MOST_RIVALS]
 
 
 def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:

@@ -20,6 +20,8 @@ from migrate.harness.sides.runs import Runs
 MOST_TRIES = 16
 MOST_IN_VAIN = 7
 MOST_SLOW = 3
+# Another entry of the project's own table is so much likelier to help than a guess.
+RIVAL_ODDS = 4
 # No other value will help with these.
 _HOPELESS = re.compile(
     "SyntaxError|TabError|IndentationError|is needed here|unexpected keyword|cannot be sampled"
@@ -68,7 +70,8 @@ class Search:
                 break
             tried.append(trial)
             attempt = self.attempt(trial)
-            vain += 1
+            # Where the made-up data is at fault, more tries cost much and seldom help.
+            vain += 3 if attempt.side.taps and attempt.problem == best.problem else 1
             if not attempt.problem or attempt.progress > best.progress:
                 best, vain = attempt, 0
         return best
@@ -164,9 +167,9 @@ class Search:
     def _variations(self, attempt: Attempt) -> Iterator[dict[str, int]]:
         """Deeper into the candidates of likely names than into those of others."""
         steps = [
-            (rank + 1.5 * index, name, index)
+            ((rank + 1.5 * index) / (RIVAL_ODDS if value in self.guesses.rivals(name) else 1), name, index)
             for rank, name in enumerate(self.suspects(attempt))
-            for index in range(len(self.guesses.candidates(name)))
+            for index, value in enumerate(self.guesses.candidates(name))
             if index != attempt.choices.get(name, 0)
         ]
         return ({**attempt.choices, name: index} for _, name, index in sorted(steps))

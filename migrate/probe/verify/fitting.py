@@ -61,11 +61,14 @@ def _remedies(error, choices, graph):
         for size in [each for each in sorted(sizes)[-1:] if 4 < each <= LARGEST_BATCH]:
             yield {"records": 2 * size + 1}
         return
-    shapes = [[int(each) for each in text.split(",")] for text in re.findall(r"\[(\d+(?:, ?\d+)+)\]", error)]
+    shapes = [[int(each) for each in text.split(",")] for text in re.findall(r"\[(\d+(?:, ?\d+)*)\]", error)]
     counts = [int("".join(each)) for each in re.findall(r"(\d+) values|(?:has|of|requires) (\d+)", error)]
     has_images = bool(graph.of_kind(*IMAGE_DECODERS))
     for scale in _scales(error, shapes, counts) if graph.of_kind("DecodeRaw") else ():
         yield {"scale": choices.get("scale", 1) * scale}
+    # Where the images fit, a vector's length is still open.
+    for length in [each[0] for each in shapes[:1] if len(each) == 1 and 0 < each[0] < LONGEST]:
+        yield {"length": length}
     if re.search("out of|outside|not in|label|ndices", error):
         yield {"classes": 2}
     if not has_images or re.search("index|Key", error):
@@ -89,6 +92,7 @@ def _scales(error, shapes, counts):
 def _images(shapes):
     # type: (list[list[int]]) -> list[list[int]]
     images = [each[-3:] if len(each) > 2 and each[-1] <= 4 else each[-2:] + [3] for each in shapes]
+    images = [each for each in images if len(each) == 3]
     return [each for each in images if min(each[:2]) > 4 and max(each) <= LARGEST_SIDE]
 
 

@@ -270,8 +270,12 @@ class Visit(object):
 
 def _made_from(tap, value):
     # type: (Any, Any) -> list[Any]
-    """The tensors in a value, if they come from this tap and from none within a pipeline."""
-    tensors = [each for each in tensors_in(value) if each.graph is tap.graph]
-    taps = set(filter(graphs.is_tap, graphs.ancestors([each.op for each in tensors], graphs.is_tap)))
-    is_ours = tap in taps and not any(taps.intersection(each.taps) for each in all_runners(tap.graph))
-    return tensors if is_ours else []
+    """The tensors in a value that come from no tap within a pipeline, if any of them comes from this one."""
+    inner = {each for runner in all_runners(tap.graph) for each in runner.taps}
+    sources = [
+        (each, set(filter(graphs.is_tap, graphs.ancestors([each.op], graphs.is_tap))))
+        for each in tensors_in(value)
+        if each.graph is tap.graph
+    ]
+    outer = [(each, taps) for each, taps in sources if not taps & inner]
+    return [each for each, _ in outer] if any(tap in taps for _, taps in outer) else []
