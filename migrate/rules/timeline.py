@@ -69,7 +69,7 @@ class Event:
 
     def excludes(self, other: "Event") -> bool:
         fork = next(((a, b) for a, b in zip(self.path, other.path, strict=False) if a is not b), None)
-        return bool(fork and tree.exclusive(*fork))
+        return bool(fork and (tree.exclusive(*fork) or _in_rival_methods(*fork)))
 
     def around(self) -> list[ast.stmt]:
         """The statements that hold it, outermost first, across calls."""
@@ -198,6 +198,14 @@ class Timelines:
 @cache
 def _by_name(name: str) -> EventKind | None:
     return next((kind for key, kind in _BY_NAME.items() if re.search(rf"\.({key})$", name)), None)
+
+
+def _in_rival_methods(one: ast.AST, other: ast.AST) -> bool:
+    """One call runs only one of the methods that it may lead to."""
+    first, second = tree.scope_of(one), tree.scope_of(other)
+    if not isinstance(first, Function) or not isinstance(second, Function):
+        return False
+    return first is not second and first.name == second.name
 
 
 def _is_in_a_lambda(node: ast.AST) -> bool:
