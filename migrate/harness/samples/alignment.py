@@ -226,9 +226,11 @@ def match_fields(
         shared = _overlap(old.ordered, first, new.ordered, second) if by_values and same_type else 0.0
         return same_type and same_rank, same_rank, one.shape == other.shape, shared
 
+    # A table may have hundreds of columns. Those that agree where they stand need no search.
+    chosen = {a: b for a, b in zip(olds, news, strict=False) if likeness(a, b) == (True, True, True, 3.0)}
+    pairs = [(a, b) for a in olds if a not in chosen for b in news if b not in chosen.values()]
     # The sort is stable, so ties keep the order of the fields.
-    candidates = sorted(((a, b) for a in olds for b in news), key=lambda each: likeness(*each), reverse=True)
-    chosen: dict[int, int] = {}
+    candidates = sorted(pairs, key=lambda each: likeness(*each), reverse=True)
     for first, second in candidates:
         if first not in chosen and second not in chosen.values():
             chosen[first] = second
