@@ -47,9 +47,9 @@ allow_write_option = click.option(
 )
 
 
-def configured_python() -> str | None:
+def configured_python(is_for_new_code: bool = False) -> str | None:
     project = Selection().project()
-    python = project.settings.python
+    python = project.settings.new_python if is_for_new_code else project.settings.python
     return str(project.root / os.path.expanduser(python)) if python and os.sep in python else python
 
 

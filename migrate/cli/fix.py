@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     help="Write only what `verify TARGET` proves, or with no TARGET, `verify --synthetic`.",
 )
 @click.option("--python", metavar="EXE", help="The project's interpreter, for --verify.")
+@click.option("--new-python", metavar="EXE", help="Another interpreter for the new code, for --verify.")
 @common.allow_write_option
 @common.interruptible()
 def fix(
@@ -38,6 +39,7 @@ def fix(
     diff: bool,
     target: str | None,
     python: str | None,
+    new_python: str | None,
     allow_write: tuple[str, ...],
     **chosen: Any,
 ) -> None:
@@ -49,9 +51,9 @@ def fix(
     if target and Path(target).is_dir():  # As in `fix --verify .`
         chosen["paths"], target = (Path(target), *chosen["paths"]), ""
     verifies = target is not None
-    if (diff and verifies) or ((python or allow_write) and not verifies):
+    if (diff and verifies) or ((python or new_python or allow_write) and not verifies):
         raise click.UsageError(
-            "--verify does not go with --diff, and --python and --allow-write need --verify"
+            "--verify does not go with --diff, and --python, --new-python and --allow-write need --verify"
         )
     selection = common.Selection(**chosen)
     project = selection.project()
@@ -62,6 +64,7 @@ def fix(
     more: dict[str, Any] = {}
     if verifies and migration.files:
         request = verify.request_for(target or None, (), None, python, migration, allow_write, not target)
+        request = replace(request, new_python=new_python or request.new_python)
         migration, more = _proven(migration, request, output, selection)
     write(migration.files)
     pipelines = [each for each in migration.findings if each.rule == QUEUE_PIPELINE]

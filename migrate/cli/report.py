@@ -91,6 +91,7 @@ def _run(target: VerifyTarget, found: "Report", allow_write: tuple[str, ...]) ->
                 batches=target.batches,
                 timeout=target.timeout or DEFAULT_TIMEOUT,
                 device=target.device,
+                workers=target.workers,
                 vectorize="--vectorize" in found.fix_options and not target.before,
                 tf2="--tf2" in found.fix_options and not target.before,
             )

@@ -108,7 +108,7 @@ def verify(
         device=device,
         vectorize=vectorize,
         tf2=tf2,
-        new_python=new_python,
+        new_python=new_python or common.configured_python(is_for_new_code=True),
         workers=workers,
     )
     # Another file that cannot be read is not this verdict's business.
@@ -139,6 +139,7 @@ def request_for(
         Path.cwd().resolve(),
         arguments=tuple(arguments),
         python=python or common.configured_python(),
+        new_python=common.configured_python(is_for_new_code=True),
         synthetic=synthetic,
         allow_write=common.allowed_writes(allow_write),
         values=dict(project.settings.values),

@@ -24,6 +24,7 @@ class VerifyTarget:
     batches: int | None = None
     timeout: float | None = None
     device: str = "all"
+    workers: int | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Settings:
     # What names hold where a pipeline is entered with no target: each name with its Python text.
     values: tuple[tuple[str, str], ...] = ()
     verify: tuple[VerifyTarget, ...] = ()
+    # The interpreter for the new code, if that is another.
+    new_python: str | None = None
 
     def __post_init__(self) -> None:
         for rule in (*self.select, *self.ignore):
@@ -86,6 +89,7 @@ _SETTINGS: dict[str, _Kind] = {
     "baseline": _TEXT,
     "synthetic": _FLAG,
     "python": _TEXT,
+    "new-python": _TEXT,
     "values": ('a table of Python expressions in strings, as in values.size = "(64, 64)"', _is_expressions),
     "allow-write": ("a list of paths", lambda value: _list_of(str)(value) and all(value)),
     "verify": ("a list of tables; begin each with [[tool.tfdata-migrate.verify]]", _list_of(dict)),
@@ -98,6 +102,7 @@ _TARGET_SETTINGS: dict[str, _Kind] = {
     "before": _TEXT,
     "batches": ("a whole number, 1 or more", lambda value: type(value) is int and value > 0),
     "timeout": ("a positive number of seconds", lambda v: type(v) in (int, float) and 0 < v < math.inf),
+    "workers": ("a whole number, 2 or more", lambda value: type(value) is int and value > 1),
     "device": ('"cpu", "gpu" or "all"', lambda value: value in ("cpu", "gpu", "all")),
 }
 

@@ -4,7 +4,7 @@ import pytest
 
 TEXT = "tf.data.TextLineDataset"
 SLICES = "Dataset.from_tensor_slices"
-NUMBERS = "np.arange(400)"
+NUMBERS = "np.arange(200)"
 # The old pipeline, the new one, and what the workers show.
 FORMS = {
     "one file as a dataset of names": (
@@ -19,8 +19,8 @@ FORMS = {
     ),
     "slices shuffled without a seed": (
         f"tf.train.slice_input_producer([{NUMBERS}])[0]",
-        f"{SLICES}({NUMBERS}).shuffle(400).repeat()",
-        "under auto-sharding on 2 workers, an epoch of 400 examples loses",
+        f"{SLICES}({NUMBERS}).shuffle(200).repeat()",
+        "under auto-sharding on 2 workers, an epoch of 200 examples loses",
     ),
     "zip of two sources": (
         f"*tf.train.slice_input_producer([{NUMBERS}, -{NUMBERS}], shuffle=False)",
