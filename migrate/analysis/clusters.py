@@ -16,6 +16,7 @@ from migrate.analysis.tracing.inventory import QUEUES, Inventory
 from migrate.analysis.tracing.links import Links
 from migrate.analysis.vectorize.eligibility import vectorized
 from migrate.model.declined import Declined, internal_error
+from migrate.model.findings import Change
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Cluster, Entry, EntryKind, ExitKind, Pipeline, Runner, Stream
 from migrate.semantic import tree
@@ -39,7 +40,7 @@ def _completed(origins: Origins, cluster: Cluster, streams: list[Stream]) -> Clu
     try:
         surroundings.check(origins, cluster)
         reseeded = frozenset(surroundings.reseeded(origins, cluster, streams))
-        changes = tuple(surroundings.changes(origins, cluster))
+        changes = (*cluster.changes, *surroundings.changes(origins, cluster))
         return replace(cluster, vectorized=vectorized(origins, cluster), changes=changes, reseeded=reseeded)
     except Declined as declined:
         return replace(cluster, declined=declined)
@@ -53,6 +54,7 @@ class _Analysis:
         self.inventory = Inventory(origins, self.links, paths)
         self.runners: dict[ast.AST, Runner] = {}
         self.capturing: set[ast.AST] = set()
+        self.changes: dict[ast.AST, list[Change]] = {}
         self._check_queues()
         self.contracts = Contracts(ExampleFlow(self.inventory), list(self.runners.values()))
         self._link()
@@ -91,10 +93,14 @@ class _Analysis:
         for call in inventory.of_kind(Kind.FILES):
             with self.links.guarding(call.node):
                 queues.check_file_list(inventory, call)
-        providers = [each for each in inventory.of_kind(Kind.SOURCE) if each.has(Trait.PROVIDES)]
-        for provider in providers:
-            with self.links.guarding(provider.node):
-                queues.link_provider(inventory, provider)
+        for call in (
+            each for each in inventory.of_kind(Kind.SOURCE) if each.get("dataset") or each.get("reader_class")
+        ):
+            with self.links.guarding(call.node):
+                if call.has(Trait.PROVIDES):
+                    queues.link_provider(inventory, call)
+                elif call.has(Trait.READS_FILES):
+                    queues.link_parallel_read(inventory, call)
 
     def _check_sharing(self) -> None:
         replica_loops: set[ast.AST] = {
@@ -102,7 +108,7 @@ class _Analysis:
         }
         for call in self.inventory.of_kind(Kind.READER, *QUEUES):
             with self.links.guarding(call.node):
-                sharing.check(self.inventory, call, replica_loops)
+                self.changes[call.node] = [*sharing.check(self.contracts, call, replica_loops)]
 
     def clusters(self) -> Iterator[Cluster]:
         seen: set[ast.AST] = set()
@@ -137,6 +143,7 @@ class _Analysis:
             fetched=tuple(self._fetched(nodes)),
             reader_classes=tuple(ours(self.inventory.values).items()),
             needs_initializer=needs_initializer,
+            changes=tuple(each for found in ours(self.changes).values() for each in found),
         )
 
     def _fetched(self, nodes: set[ast.AST]) -> Iterator[Entry]:

@@ -23,6 +23,7 @@ from migrate.analysis.tracing.inventory import QUEUES
 from migrate.analysis.tracing.replicas import readers_differ, shares_queue, variable_reads
 from migrate.analysis.tracing.stage_inputs import check_arrays
 from migrate.model.declined import Declined
+from migrate.model.legacy import Trait
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, NamedEntry, Replicas, Stream
 from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.arguments import every_argument
@@ -121,7 +122,10 @@ class Streams:
             return NamedEntry(
                 entry, statement, queue_argument(self.flow.origins, call, helper), replicas=in_loop
             )
-        if queue_read and queue_read.readers and not queue_read.uses_key:
+        source = self.flow.inventory.calls.get(call)
+        if (queue_read and queue_read.readers and not queue_read.uses_key) or (
+            source and source.has(Trait.READS_FILES)
+        ):
             pair, outer = key_and_value(call), tree.parent(call)
             if isinstance(outer, ast.Subscript):
                 return NamedEntry(entry, statement, outer, tree.assigned_to(outer), replicas=in_loop)

@@ -26,8 +26,50 @@ def check(origins: Origins, cluster: Cluster) -> None:
     _check_new_names(origins, cluster)
     for call in cluster.calls.values():
         _check_local_variables(origins, call)
+        _check_is_not_shared(origins, call)
+        if call.has(Trait.STRATIFIES | Trait.REJECTS) and sessions.sets_graph_seed(origins, call.node):
+            reason = "under a graph seed, the filter that samples would draw the same numbers as a map"
+            raise Declined(call.node, reason, "Use Dataset.filter with a draw that has a seed of its own.")
         if _counts_epochs(origins, call):
             _check_one_pass(origins, call)
+
+
+def _shared_name(call: LegacyCall) -> ast.expr | None:
+    name = call.get("shared_name")
+    return None if tree.is_constant(name, "") else name
+
+
+def _check_is_not_shared(origins: Origins, call: LegacyCall) -> None:
+    """A name is shared with another call that gives it, or with another session of the same server."""
+    if not (name := _shared_name(call)):
+        return
+    function = tree.scope_of(call.node)
+    is_repeated = tree.loops_around(call.node) or (
+        isinstance(function, tree.Function) and destinations.runs_repeatedly(origins, function, False)
+    )
+    rivals = [
+        each
+        for each in _shared_names(origins, call.node)
+        if each is not name and not tree.exclusive(each, name)
+    ]
+    texts = graph_names.texts(origins, name)
+    is_unique = all(
+        (theirs := graph_names.texts(origins, each)) and texts and set(texts).isdisjoint(theirs)
+        for each in rivals
+    )
+    if is_repeated or not is_unique or not sessions.are_all_local(origins, call.node):
+        reason = "shared_name may let several sessions or calls take from one queue, which no dataset allows"
+        next_step = (
+            "If nothing shares it, remove shared_name and run fix again. Otherwise give each a Dataset.shard."
+        )
+        raise Declined(name, reason, next_step)
+
+
+def _shared_names(origins: Origins, near: ast.AST) -> Iterator[ast.expr]:
+    for module in origins.program.mentioning("shared_name", near=near):
+        for node in ast.walk(module.source.tree):
+            if isinstance(node, ast.keyword) and node.arg == "shared_name":
+                yield node.value
 
 
 def _counts_epochs(origins: Origins, call: LegacyCall) -> bool:
@@ -198,6 +240,9 @@ def _is_built_anew(origins: Origins, call: LegacyCall, start: ast.Call, starts: 
 def changes(origins: Origins, cluster: Cluster) -> Iterator[Change]:
     for call in cluster.calls.values():
         here = tree.where(call.node)
+        if name := _shared_name(call):
+            text = f"Nothing can share the queue of {here} by name any more. The project is not seen to."
+            yield change(ChangeKind.WORKERS, name, text)
         for use in islice(_local_variable_uses(origins, call), 1):
             text = f"The local variables that {tree.where(use)} goes through no longer hold the input's."
             yield change(ChangeKind.START_UP, use, text)

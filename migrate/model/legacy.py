@@ -27,6 +27,7 @@ class Trait(Flag):
     COLUMNS = auto()  # A list with a row of each of its tensors.
     UNQUEUED = auto()  # Its whole tensor, again and again, through no queue.
     PROVIDES = auto()  # Reads a slim data set, and decodes items on request.
+    READS_FILES = auto()  # Makes its own readers from a class, and gives a key and a record.
     # Readers. Without a key of either kind, records are counted from 0.
     FIXED_LENGTH = auto()
     OPENS_FILE = auto()  # For a reader with no record dataset: the value is the file's content, not its name.
@@ -37,6 +38,8 @@ class Trait(Flag):
     JOINS = auto()
     BUCKETS = auto()
     PADS = auto()
+    STRATIFIES = auto()  # Drops examples so that each class has a given share, and returns the labels apart.
+    REJECTS = auto()  # Keeps each example with the chance that a function gives it.
     # Unsupported calls.
     RUNS = auto()  # Makes or registers a runner. Where its queue is a legacy call, it is part of that one.
 
@@ -74,6 +77,12 @@ APIS = {
         " record_key seed scope",
         Trait.PROVIDES,
     ),
+    "parallel_read": Api(
+        Kind.SOURCE,
+        "data_sources reader_class num_epochs num_readers reader_kwargs shuffle dtypes capacity"
+        " min_after_dequeue seed scope",
+        Trait.READS_FILES,
+    ),
     "match_filenames_once": Api(Kind.FILES, "pattern name"),
     "TFRecordReader": Api(Kind.READER, "name options", Trait.KEY_IS_OFFSET, "TFRecordDataset"),
     "TextLineReader": Api(Kind.READER, "skip_header_lines name", Trait.KEY_IS_LINE, "TextLineDataset"),
@@ -104,6 +113,18 @@ APIS = {
         Trait.BUCKETS,
         home=".training",
     ),
+    "stratified_sample": Api(
+        Kind.BATCHER,
+        "tensors labels target_probs batch_size init_probs enqueue_many queue_capacity"
+        " threads_per_queue name",
+        Trait.STRATIFIES,
+    ),
+    "rejection_sample": Api(
+        Kind.BATCHER,
+        "tensors accept_prob_fn batch_size queue_threads enqueue_many prebatch_capacity prebatch_threads"
+        " runtime_checks name",
+        Trait.REJECTS,
+    ),
     "FIFOQueue": Api(Kind.QUEUE, "capacity dtypes shapes names shared_name name"),
     "PaddingFIFOQueue": Api(Kind.QUEUE, "capacity dtypes shapes names shared_name name", Trait.PADS),
     "RandomShuffleQueue": Api(
@@ -116,8 +137,6 @@ APIS = {
     ),
     "bucket": Api(Kind.UNSUPPORTED, home=".training", by_hand="Use tf.data.experimental.group_by_window."),
     "batch_sequences_with_states": Api(Kind.UNSUPPORTED, by_hand="Cut the sequences with Dataset.window."),
-    "stratified_sample": Api(Kind.UNSUPPORTED, by_hand="Use tf.data.experimental.rejection_resample."),
-    "parallel_read": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
     "ParallelReader": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
     "read_batch_examples": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
     "read_batch_features": Api(Kind.UNSUPPORTED, home=".learn", by_hand=_RECORDS),
@@ -141,7 +160,6 @@ APIS = {
     ),
     "generator_input_fn": Api(Kind.UNSUPPORTED, by_hand="Use Dataset.from_generator."),
     "queue_parsed_features": Api(Kind.UNSUPPORTED, by_hand="Use Dataset.prefetch."),
-    "rejection_sample": Api(Kind.UNSUPPORTED, by_hand="Use Dataset.filter with a random draw, then batch."),
     "SequenceQueueingStateSaver": Api(Kind.UNSUPPORTED, by_hand="Cut the sequences with Dataset.window."),
     "BigQueryReader": Api(Kind.UNSUPPORTED, by_hand="Use the BigQuery dataset of tensorflow-io."),
     "QueueBase": Api(

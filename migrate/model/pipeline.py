@@ -233,6 +233,9 @@ class Runner:
     exit: Exit
     # Summaries of how full the queue is.
     gauges: tuple[ast.stmt, ...]
+    # The queue's shapes are those of the tensors, and the statements that only pass shapes and types along.
+    copies_shapes: bool = False
+    idle: tuple[ast.stmt, ...] = ()
 
 
 @dataclass(frozen=True)

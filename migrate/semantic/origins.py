@@ -34,7 +34,8 @@ ANY = object()  # As a key: whichever item.
 _ENDS = {ast.Return, ast.Yield, ast.YieldFrom}
 # These may hand back the project's own objects.
 _REFLECTION = re.compile(r"builtins\.(getattr|eval|next|globals|locals|vars|__import__)$|importlib\.|copy\.")
-_TENSORFLOW = re.compile(r"^tensorflow(_core)?(\._api\.v[12])?(\.compat\.v[12])*(?=\.|$)")
+# sugartensor hands on all of TensorFlow's names, and adds its own under `sg_`.
+_TENSORFLOW = re.compile(r"^(tensorflow(_core)?|sugartensor)(\._api\.v[12])?(\.compat\.v[12])*(?=\.|$)")
 
 
 class Origins:

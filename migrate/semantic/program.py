@@ -111,7 +111,13 @@ class Program:
         yield from self.unopened
         home, cls = tree.source_of(function).path, tree.scope_of(function)
         name = cls.name if function.name == "__init__" and isinstance(cls, ast.ClassDef) else function.name
-        near = self.imports.related(home).union(self.imports.beside(home))
+        beside = set(self.imports.beside(home))
+        # One that has a function of that name, and never names this module, calls its own.
+        with_own = set(self.matching(rf"(?m)^(def|class)\s+{name}\b", beside))
+        with_own.difference_update(self.matching(_whole_word(home.stem), with_own))
+        near = self.imports.related(home) | (
+            beside - with_own if tree.scope_of(function) is tree.source_of(function).tree else beside
+        )
         yield from (path for path in self.matching(_whole_word(name), near) if not self.module(path))
 
 

@@ -98,7 +98,7 @@ def test_coordinator_stays_if_the_program_asks_it(workshop):
 @pytest.mark.parametrize(
     "other",
     [
-        "tf.train.batch(tf.train.slice_input_producer([[1]]), 2, shared_name='s')",
+        "tf.train.batch(tf.train.slice_input_producer([[1]]), tf.placeholder(tf.int32))",
         "tf.train.string_input_producer(['a']).dequeue()  # tfdata-migrate: ignore",
         "tf.train.import_meta_graph('old.meta')",
         "lab.add_a_runner()",

@@ -144,6 +144,8 @@ def _of_decorator(origins: Origins, decorator: ast.expr) -> Iterator[_Fact]:
         yield Effect.CACHE, decorator
     elif wrappers := dispatch.wrappers(origins, decorator):
         yield from ((None, each) for each in wrappers)
+    elif Effect.STREAM in library.effects_of(origins.external(name)):
+        yield Effect.STREAM, decorator
     elif not library.PLAIN_DECORATORS.fullmatch(origins.external(name)) and tree.last_name(name) != "setter":
         yield Effect.UNKNOWN, decorator
 

@@ -21,6 +21,7 @@ LEGACY_WORDS = "|".join(
     ]
 )
 _REQUIRED = {"record_bytes", "batch_size", "keep_input", "tensors", "bucket_boundaries"}
+_REQUIRED |= {"reader_class", "labels", "target_probs", "accept_prob_fn"}
 
 
 def api_name(origins: Origins, node: ast.expr) -> str | None:
@@ -85,23 +86,21 @@ def check(call: LegacyCall) -> None:
         raise Declined(node, reason, "Spell the arguments out, then run fix again.")
     parameters = api.parameters.split()
     required = _REQUIRED.intersection(parameters) - ({"keep_input"} if call.has(Trait.BUCKETS) else set())
-    required |= {"capacity"} if "min_after_dequeue" in parameters else set()
+    required |= {"capacity"} if call.has(Trait.SHUFFLES) else set()
     required |= set() if api.kind is Kind.READER else {parameters[0]}
     unknown = [k.arg for k in node.keywords if k.arg not in parameters] or node.args[len(parameters) :]
     if unknown or required - set(call.arguments):
         reason = f"these arguments do not fit {call.name}, so the call fails as it stands"
         raise Declined(node, reason, "Correct the call, then run fix again.")
+    if call.has(Trait.STRATIFIES) and not call.get("init_probs"):
+        reason = "without init_probs the classes' shares are estimated while the program runs"
+        raise Declined(node, reason, "Pass the shares that the data has as init_probs, then run fix again.")
     for name, reason, next_step in _NO_COUNTERPART:
         if (argument := call.get(name)) and not tree.is_constant(argument, 0, ""):
             raise Declined(argument, reason, next_step)
 
 
 _NO_COUNTERPART = [
-    (
-        "shared_name",
-        "shared_name lets several sessions take from one queue, and a dataset cannot be shared that way",
-        "If one session reads it, remove shared_name and run fix again. Otherwise give each a Dataset.shard.",
-    ),
     ("cancel_op", "a dataset has nothing like cancel_op", "Remove cancel_op, then run fix again."),
     (
         "hop_bytes",
@@ -112,10 +111,5 @@ _NO_COUNTERPART = [
         "names",
         "a queue with named components is not translated",
         "Enqueue a list instead of a dictionary, then run fix again.",
-    ),
-    (
-        "reader_kwargs",
-        "the reader's options are passed as a dictionary, so their values cannot be seen",
-        "Build the record dataset by hand and map dataset.decoder.decode over it.",
     ),
 ]

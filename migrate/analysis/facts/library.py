@@ -58,6 +58,7 @@ _EFFECTS = {
     r"tf\.(.*\.)?(cond|case|switch_case|while_loop|map_fn|scan|fold[lr]|TensorArray"
     r"|decode_image|rot90)": Effect.CONTROL_FLOW,
     r"tf\.(.*\.)?(random_crop|(crop|pad)_to_bounding_box)": Effect.CHECKS,
+    r"tf\.sg_producer_func": Effect.STREAM,
     r"(numpy\.)?random\..*": Effect.PYTHON_RANDOM,
     r"builtins\.print|(tf\.)?logging\.\w+|sys\.std(out|err)\.write": Effect.PRINT,
     r"builtins\.(open|input)|(os(?!\.path\.(join|split\w*|\w+name)$)|io|glob|shutil|subprocess|time)\..*"
@@ -65,7 +66,7 @@ _EFFECTS = {
 }
 # Apart from the calls above, these only compute a result from their arguments.
 _PLAIN = re.compile(
-    r"tf\.(?!load_|function$|wrap_function$|custom_gradient$)\w+(\.\w+)?"
+    r"tf\.(?!load_|sg_|function$|wrap_function$|custom_gradient$)\w+(\.\w+)?"
     r"|tf\.(python\.(ops|framework)|contrib\.(image|signal|ffmpeg|framework|layers|lookup)|io|image|random"
     r"|keras\.backend|nn|python_io)\..*"
     r"|(tf\.contrib\.slim|tf_slim)\.(\w+|tfexample_decoder\..*)"

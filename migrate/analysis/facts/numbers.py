@@ -54,6 +54,31 @@ def value_of(origins: Origins, node: ast.expr, depth: int = 0) -> float | None:
     return None
 
 
+def least_value(origins: Origins, node: ast.expr) -> float | None:
+    """For a size. What cannot be seen in a sum or a product counts as 1."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult):
+        one, other = (least_value(origins, each) or 1 for each in (node.left, node.right))
+        return _OPERATORS[type(node.op)](one, other)
+    return value_of(origins, node)
+
+
+def flag_defaults(origins: Origins, node: ast.expr) -> list[float]:
+    """Of the command-line flags that have the attribute's name."""
+    if not isinstance(node, ast.Attribute):
+        return []
+    word = re.escape(node.attr).replace("_", "[-_]")
+    pattern = rf"""(?:DEFINE_integer\(\s*['"]{word}['"],|['"]--{word}['"][^()]*?default\s*=)\s*(\d+)"""
+    modules = origins.program.mentioning(pattern, near=node, is_pattern=True)
+    return [int(each) for module in modules for each in re.findall(pattern, module.source.text)]
+
+
+def comes_from_a_file(origins: Origins, node: ast.expr) -> bool:
+    """Whether it is a setting that was loaded as it is, so that the code says nothing of its size."""
+    makers = [computation(each) for each in origins.of(node)]
+    names = [origins.external(each.func) for each in makers if isinstance(each, ast.Call)]
+    return any(re.match(r"(json|yaml|toml\w*|c?[pP]ickle|[cC]onfig[pP]arser)\.", each) for each in names)
+
+
 def _ingredients(origins: Origins, node: ast.expr, ends: re.Pattern[str]) -> list[ast.AST]:
     """The computations that lead to the value, but not through the calls that `ends` matches."""
 

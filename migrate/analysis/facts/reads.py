@@ -2,7 +2,7 @@
 
 import ast
 
-from migrate.analysis.facts.structures import constant
+from migrate.analysis.facts.structures import constant, is_changed_in_place
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import QueueRead, RecordHelper
 from migrate.semantic import tree
@@ -37,6 +37,29 @@ def dataset_arguments(origins: Origins, reader: LegacyCall) -> dict[str, ast.exp
     if "options" in found and (name := _compression(origins, found["options"])) is not None:
         del found["options"]
         found |= {"encoding": ast.Constant(name)} if name else {}
+    return found
+
+
+def reader_settings(origins: Origins, call: LegacyCall) -> dict[str, ast.expr] | None:
+    """What slim's `reader_kwargs` ask of the record dataset, as constants. None if that cannot be seen."""
+    if not (given := call.get("reader_kwargs")):
+        return {}
+    match [*origins.with_mutations(given)]:
+        case [ast.Dict(keys=keys, values=values) as spelled] if not is_changed_in_place(origins, spelled):
+            pairs = [
+                (key.value if isinstance(key, ast.Constant) else None, each)
+                for key, each in zip(keys, values, strict=True)
+            ]
+        case _:
+            return None
+    found: dict[str, ast.expr] = {}
+    for name, value in pairs:
+        if name == "options" and (kind := _compression(origins, value)) is not None:
+            found["encoding"] = ast.Constant(kind)
+        elif name == "skip_header_lines" and isinstance(lines := constant(origins, value), ast.Constant):
+            found[name] = ast.Constant(lines.value or 0)
+        elif name != "name":
+            return None
     return found
 
 

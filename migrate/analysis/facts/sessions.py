@@ -47,6 +47,16 @@ def managed_sessions(origins: Origins, node: ast.AST) -> list[ast.Call]:
     ]
 
 
+def are_all_local(origins: Origins, node: ast.AST) -> bool:
+    """Whether sessions are seen to be opened, and none of them on a server."""
+    opened = calls_near(origins, node, "Session", "InteractiveSession", *_MANAGED)
+    has_target = any(each.args or any(k.arg in ("target", None) for k in each.keywords) for each in opened)
+    words = r"\b(master|Server|ClusterSpec|grpc|replica_device_setter)"
+    modules = origins.program.mentioning(words, near=node, is_pattern=True)
+    is_distributed = any(re.search(rf"{words}\b", each.source.skeleton) for each in modules)
+    return bool(opened) and not has_target and not is_distributed
+
+
 def sets_graph_seed(origins: Origins, node: ast.AST) -> bool:
     pattern = r"set_random_seed|set_seed|tf_random_seed|\.seed(?=\s*=[^=])"
     modules = origins.program.mentioning(pattern, near=node, is_pattern=True)

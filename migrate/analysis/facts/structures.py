@@ -140,11 +140,15 @@ def _library_result(origins: Origins, call: ast.Call, name: str) -> set[Structur
         types = arguments.argument(call, 2, "Tout")
         return {Structure.LIST if types and structures_of(origins, types) & SEQUENCES else Structure.TENSOR}
     if (api := legacy_calls.api_name(origins, call.func)) and APIS[api].kind is Kind.BATCHER:
-        if APIS[api].traits & Trait.BUCKETS:
+        if APIS[api].traits & (Trait.BUCKETS | Trait.STRATIFIES):
             return {Structure.TUPLE}
+        if APIS[api].traits & Trait.REJECTS:
+            return {Structure.LIST}
         return _unwrapped(origins, legacy_calls.bind(call, api).get("tensors"))
     if name.startswith("tf.") and legacy_calls.has_trait(name, Trait.COLUMNS):
         return {Structure.LIST}
+    if legacy_calls.has_trait(name, Trait.READS_FILES):
+        return {Structure.TUPLE}
     if name == "tf.cond" and (branch := arguments.argument(call, 1, "true_fn")):
         return _branch_result(origins, branch)
     if re.fullmatch(r"builtins\.(min|max|round|abs)", name):
@@ -252,11 +256,24 @@ def length(origins: Origins, node: ast.expr) -> int | None:
         if isinstance(value, ast.List | ast.Tuple):
             is_open = any(isinstance(each, ast.Starred) for each in value.elts)
             lengths.add(None if is_open or is_changed_in_place(origins, value) else len(value.elts))
+        elif isinstance(value, ast.ListComp) and (source := _source_of(value)):
+            lengths.add(None if is_changed_in_place(origins, value) else _length_once(origins, source))
         elif isinstance(value, ast.Call) and (counted := _counted_by(origins, value)):
             lengths.add(length(origins, counted))
         elif not (isinstance(value, Mutation) and _keeps_length(value.node)):
             return None
     return lengths.pop() if len(lengths) == 1 else None
+
+
+def _source_of(loop: ast.ListComp) -> ast.expr | None:
+    """What it has one item for each item of."""
+    [clause, *more] = loop.generators
+    return None if more or clause.ifs else clause.iter
+
+
+def _length_once(origins: Origins, node: ast.expr) -> int | None:
+    """A list may be made from an earlier value of itself."""
+    return next(iter(origins.once(("length", node), lambda: [length(origins, node)])), None)
 
 
 def _counted_by(origins: Origins, call: ast.Call) -> ast.expr | None:

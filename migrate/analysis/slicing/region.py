@@ -33,7 +33,7 @@ class Region:
         self.opened = {outer for each in pinned for outer in tree.enclosing(each)[:-1]}
         # These only name the examples, and give way to parameters.
         self.naming = {each.statement for each in named_entries if each.statement and _only_names(each)}
-        self.fixed = self.opened | stops | self.collecting | self.naming
+        self.fixed = self.opened | stops | self.collecting | self.naming | flow.inventory.idle
         # Evaluated outside the map, to make the dataset.
         self.sources: frozenset[ast.AST] = frozenset(
             node for each in named_entries for node in (each.value, *each.reads) if node
@@ -92,7 +92,8 @@ class Region:
             for named_entry in self.named_entries
             if named_entry.entry.kind is EntryKind.MERGE and named_entry.statement
         ]
-        found: list[Read] = [each for each in scopes.uses_of(binding) if not tree.within(each, merged)]
+        gone = [*merged, *self.flow.inventory.idle]
+        found: list[Read] = [each for each in scopes.uses_of(binding) if not tree.within(each, gone)]
         return found + [call for call, seen in self._method_calls if binding in seen]
 
     def is_consumed(self, use: ast.AST, binding: Binding) -> bool:

@@ -47,7 +47,7 @@ class Contracts:
         tensors = call.get("tensors") or call.get("tensors_list")
         if not tensors or node in self.links.declined:
             return [Exit(kind, node, statement, tuple(arguments.every_argument(node)))]
-        extra = tuple(each for name in ("keep_input", "input_length") if (each := call.get(name)))
+        extra = tuple(each for name in ("keep_input", "input_length", "labels") if (each := call.get(name)))
         if replicas := replicas_of(tensors) if call.has(Trait.JOINS) else self._picked(tensors):
             return [Exit(kind, node, statement, (replicas.item, *extra), replicas=replicas)]
         if call.has(Trait.JOINS) and isinstance(tensors, ast.List | ast.Tuple) and not extra:

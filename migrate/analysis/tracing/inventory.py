@@ -27,6 +27,8 @@ class Inventory:
         self.calls: dict[ast.AST, LegacyCall] = {}
         self.queue_reads: dict[ast.AST, QueueRead] = {}
         self.trails: dict[LegacyCall, Trail] = {}
+        # Statements that only served a queue's shapes or types, and go with it.
+        self.idle: set[ast.stmt] = set()
         # Legacy calls that are named without being called: the class of a slim reader, or a declined one.
         self.values: dict[ast.expr, str] = {}
         for module in filter(None, map(origins.program.module, paths)):
@@ -75,6 +77,8 @@ class Inventory:
 
     def _is_slim_reader(self, use: ast.expr) -> bool:
         call = next((each for each in tree.lineage(tree.parent(use)) if isinstance(each, ast.Call)), None)
+        if call and legacy_calls.has_trait(self.origins.external(call.func), Trait.READS_FILES):
+            return arguments.argument(call, 1, "reader_class") is use
         return bool(
             call and is_slim_dataset(self.origins, call) and arguments.argument(call, 1, "reader") is use
         )
@@ -90,10 +94,10 @@ class Inventory:
             count = arguments.argument(call, 1, "num_records") if method != "read" else None
             makers, readers = self.made_by(queue, *QUEUES), self.made_by(owner, Kind.READER)
             self.queue_reads[call] = QueueRead(
-                call, method, queue, count, makers, readers, self._uses_key(call)
+                call, method, queue, count, makers, readers, self.uses_key(call)
             )
 
-    def _uses_key(self, call: ast.Call) -> bool:
+    def uses_key(self, call: ast.Call) -> bool:
         outer = tree.parent(call)
         if isinstance(outer, ast.Subscript):
             return not tree.is_constant(outer.slice, 1)

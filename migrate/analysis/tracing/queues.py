@@ -3,11 +3,12 @@
 import ast
 
 from migrate.analysis.facts import legacy_calls, sessions
+from migrate.analysis.facts.reads import key_and_value, reader_settings
 from migrate.analysis.tracing.inventory import Inventory, is_slim_dataset, queue_read_at
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import QueueRead
-from migrate.semantic import arguments, scopes, tree
+from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.values import UNKNOWN
 
@@ -17,7 +18,7 @@ _DECODE = "Read dataset.data_sources with a record dataset, and map dataset.deco
 def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -> None:
     """`allowed` are the uses that a queue runner accounts for."""
     trail, what = inventory.trails[call], "reader" if call.kind is Kind.READER else "queue"
-    for node in trail.escapes:
+    for node in (each for each in trail.escapes if not _only_picks_the_graph(inventory, each)):
         if isinstance(tree.parent(node), ast.Return):
             reason = f"the {what} is returned to callers that are not in this project"
             raise Declined(
@@ -33,6 +34,13 @@ def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -
             raise Declined(
                 node, reason, f"Remove this use of the {what} and run fix again, or migrate by hand."
             )
+
+
+def _only_picks_the_graph(inventory: Inventory, values: ast.expr) -> bool:
+    """As the list in `tf.name_scope(name, "default", [queue])`, which passes over what is no tensor."""
+    call = arguments.call_given(values)
+    name = inventory.origins.external(call.func) if call else ""
+    return name in ("tf.name_scope", "tf.variable_scope", "tf.op_scope") and isinstance(values, ast.List)
 
 
 def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[ast.AST]) -> None:
@@ -112,7 +120,32 @@ def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
             inventory.links.feeds(node, provider.node)
     if not _has_plain_readers(inventory, provider):
         raise Declined(provider.node, "the reader of this data set is not known to be a plain one", _DECODE)
+    _check_reader_settings(inventory, provider)
     _check_provider_uses(provider)
+
+
+def link_parallel_read(inventory: Inventory, call: LegacyCall) -> None:
+    origins, reader = inventory.origins, call.arguments["reader_class"]
+    for node in (each for each in inventory.values if origins.externals(each) & origins.externals(reader)):
+        if reader in destinations.follow(origins, node).uses:
+            inventory.links.feeds(node, call.node)
+    values = origins.of(reader)
+    if len(values) != len(origins.externals(reader)) or not all(
+        map(_is_plain_reader, origins.externals(reader))
+    ):
+        reason = f"{tree.brief(reader)} is not known to be TFRecordReader or TextLineReader"
+        raise Declined(reader, reason, "Pass one of those two, then run fix again.")
+    _check_reader_settings(inventory, call)
+    if inventory.uses_key(call.node) or not key_and_value(call.node):
+        reason = f"the key that {call.name} gives may be used"
+        raise Declined(call.node, reason, "Write `_, record = ...` if it is not, then run fix again.")
+
+
+def _check_reader_settings(inventory: Inventory, call: LegacyCall) -> None:
+    if reader_settings(inventory.origins, call) is None:
+        reason = "the values of the reader's options cannot be seen"
+        next_step = "Spell them out as constants, in a dictionary, then run fix again."
+        raise Declined(call.arguments["reader_kwargs"], reason, next_step)
 
 
 def _has_plain_readers(inventory: Inventory, provider: LegacyCall) -> bool:
@@ -127,14 +160,14 @@ def _has_plain_readers(inventory: Inventory, provider: LegacyCall) -> bool:
 def _check_provider_uses(provider: LegacyCall) -> None:
     """Each `provider.get(...)` becomes a call on the data set's decoder, so that needs a name there."""
     target, data_set = tree.assigned_to(provider.node), scopes.name_of(provider.first)
-    if not isinstance(target, ast.Name) or not data_set:
-        raise Declined(provider.node, "the provider or its data set is not held in a plain variable", _DECODE)
+    if not isinstance(target, ast.Name):
+        raise Declined(provider.node, "the provider is not held in a plain variable", _DECODE)
     for use in scopes.uses_of(scopes.binding_at(target)):
         method, call = tree.method_call_on(use) or ("", None)
         is_local = tree.scope_of(use) is tree.scope_of(target) and len(scopes.bindings_of(use)) == 1
         if not call or method != "get" or not is_local or "record_key" in tree.text_of(call):
             reason = "the provider is used for more than get(), or is asked for its record key"
             raise Declined(use, reason, _DECODE)
-        if scopes.rebound_between(data_set, provider.node, use):
+        if data_set and scopes.rebound_between(data_set, provider.node, use):
             reason = f"{tree.brief(provider.first)} no longer names the provider's data set here"
             raise Declined(use, reason, _DECODE)

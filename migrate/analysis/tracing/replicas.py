@@ -44,10 +44,17 @@ def _named(name: ast.Name) -> Replicas | None:
         case (
             ast.Assign(targets=[ast.Name()], value=ast.List(elts=[])),
             ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(), attr="append"), args=[item])),
-        ) if isinstance(loop, ast.For) and loop.body[-1] is last and not loop.orelse:
-            if not any(isinstance(each, ast.Break | ast.Continue) for each in ast.walk(loop)):
+        ):
+            if last in tree.block_of(first):
+                return Replicas(None, item, (first, last))
+            if isinstance(loop, ast.For) and _ends_each_turn(last, loop):
                 return Replicas(loop, item, (first, last), _turns(loop.iter))
     return None
+
+
+def _ends_each_turn(statement: ast.stmt, loop: ast.For) -> bool:
+    jumps = any(isinstance(each, ast.Break | ast.Continue) for each in ast.walk(loop))
+    return loop.body[-1] is statement and not loop.orelse and not jumps
 
 
 def _turns(source: ast.expr) -> ast.expr | None:

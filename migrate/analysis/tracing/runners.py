@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from migrate.analysis.facts.effects import Effect, effects_of_call
 from migrate.analysis.facts.legacy_calls import has_trait
+from migrate.analysis.tracing import shapes
 from migrate.analysis.tracing.inventory import Inventory, queue_read_at
 from migrate.analysis.tracing.replicas import replicas_of
 from migrate.model.declined import Declined
@@ -44,7 +45,17 @@ def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.
     runner = Runner(
         call, queue, makers, method == "enqueue_many", exit_, tuple(dict.fromkeys(gauges.values()))
     )
-    return runner, {queue, tree.receiver(enqueue), *gauges}
+    return _with_idle_code(inventory, runner, uses), {queue, tree.receiver(enqueue), *gauges}
+
+
+def _with_idle_code(inventory: Inventory, runner: Runner, uses: list[ast.expr]) -> Runner:
+    [values] = runner.exit.values
+    copies = not runner.many and all(shapes.are_copied(each.get("shapes"), values) for each in runner.makers)
+    idle = [each for maker in runner.makers for each in shapes.describing(maker, copies)]
+    if not runner.many:
+        idle += [each for use in uses for each in shapes.restoring(queue_read_at(use), values)]
+    inventory.idle.update(idle)
+    return replace(runner, copies_shapes=copies, idle=tuple(idle))
 
 
 def _check_places(
@@ -87,14 +98,20 @@ def _runner_call(inventory: Inventory, use: ast.expr) -> ast.Call | None:
     return call if call and inventory.origins.external(call.func).endswith(".QueueRunner") else None
 
 
+def _registers(inventory: Inventory, call: ast.Call) -> bool:
+    """In the collection that `start_queue_runners` starts."""
+    name, given = inventory.origins.external(call.func), arguments.every_argument(call)
+    if name == "tf.add_to_collection":
+        return any(tree.last_name(each) == "QUEUE_RUNNERS" for each in given)
+    return has_trait(name, Trait.RUNS) and len(given) == 1
+
+
 def _registration(inventory: Inventory, call: ast.Call) -> list[ast.stmt]:
     """The `add_queue_runner` statement, unless that is the runner's own."""
     target = tree.assigned_to(call)
     uses = scopes.uses_of(scopes.binding_at(target)) if isinstance(target, ast.Name) else [call]
     adder = arguments.call_given(uses[0]) if len(uses) == 1 else None
-    if adder and has_trait(inventory.origins.external(adder.func), Trait.RUNS):
-        statement = tree.parent(adder)
-        if isinstance(statement, ast.Expr) and len(arguments.every_argument(adder)) == 1:
-            return [statement] if target else []
+    if adder and _registers(inventory, adder) and isinstance(statement := tree.parent(adder), ast.Expr):
+        return [statement] if target else []
     reason = "the program starts this runner's threads itself"
     raise Declined(call, reason, "Register it with tf.train.add_queue_runner, then run fix again.")

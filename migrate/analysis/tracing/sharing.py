@@ -4,8 +4,12 @@ import ast
 from collections.abc import Iterator
 from itertools import combinations
 
+from migrate.analysis.facts import sessions
+from migrate.analysis.facts.changes import change
+from migrate.analysis.tracing.contracts import Contracts
 from migrate.analysis.tracing.inventory import QUEUES, Inventory, queue_read_at
 from migrate.model.declined import Declined
+from migrate.model.findings import Change, ChangeKind
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.origins import Origins
@@ -15,16 +19,32 @@ from migrate.semantic.tree import Function
 _SPLIT = "Give each consumer files of its own, or batch once and split the batch; then run fix again."
 
 
-def check(inventory: Inventory, call: LegacyCall, known_loops: set[ast.AST]) -> None:
+def check(contracts: Contracts, call: LegacyCall, known_loops: set[ast.AST]) -> Iterator[Change]:
+    inventory = contracts.flow.inventory
     # A reader that gives one record for each file keeps nothing between reads.
     if call.kind is Kind.PREFETCH or (call.kind is Kind.READER and not call.api.dataset):
         return
-    if read := shared_at(inventory, call, known_loops):
-        if call.kind in QUEUES:
-            reason = f"{tree.brief(read)} is read more than once, and the reads split its items by timing"
-            raise Declined(read, reason, _SPLIT)
+    if not (read := shared_at(inventory, call, known_loops)):
+        return
+    if call.kind in QUEUES:
+        reason = f"{tree.brief(read)} is read more than once, and the reads split its items by timing"
+        raise Declined(read, reason, _SPLIT)
+    reads = [each.call for each in inventory.queue_reads.values() if call in each.readers]
+    staged = {entry.node for found in contracts.entries.values() for entry in found}
+    if not staged.issuperset(reads) and not _have_own_sessions(inventory.origins, reads):
         reason = f"the reader {tree.brief(read)} serves several reads, which split its records by timing"
         raise Declined(read, reason, "Make one reader and one queue for each read, then run fix again.")
+    text = f"The reader at {tree.where(call.node)} could give one read the records of another's files."
+    yield change(ChangeKind.ORDER, call.node, f"{text} Each read now gets those of its own queue.")
+
+
+def _have_own_sessions(origins: Origins, reads: list[ast.Call]) -> bool:
+    """Whether each read, and each turn of its loop, has a new session. There the reader is new too."""
+    made = sessions.calls_near(origins, reads[0], "Session", "InteractiveSession", "MonitoredSession")
+    spans = [(tree.loops_around(each) or tree.enclosing(each))[0] for each in reads]
+    return len(set(spans)) == len(spans) and all(
+        any(tree.contains(span, each) for each in made) for span in spans
+    )
 
 
 def shared_at(inventory: Inventory, call: LegacyCall, known_loops: set[ast.AST]) -> ast.expr | None:

@@ -16,6 +16,7 @@ from migrate.semantic.tree import Function
 
 # These go into the mapped function, or are not used at all.
 _NOT_CAPTURED = {"tensors", "tensors_list", "keep_input", "input_length", "name", "dataset", "dtypes"}
+_NOT_CAPTURED |= {"labels", "accept_prob_fn"}
 # The rewrite leaves these out, or spells them twice.
 _NOT_EVALUATED_ONCE = {"batch_size", "capacity", "min_after_dequeue", "num_threads", "seed", "name"}
 _PROBLEMS = {
@@ -77,9 +78,23 @@ def check_arguments(origins: Origins, call: LegacyCall) -> bool:
             needs_initializer |= check_value(origins, argument, is_data and position == 0)
         if argument and parameter in _NOT_EVALUATED_ONCE:
             _check_changes_nothing(origins, argument)
+        if argument and parameter == "accept_prob_fn":
+            _check_only_computes(origins, argument)
         if argument and parameter == "batch_size":
             check_is_not_fed(origins, argument)
     return needs_initializer
+
+
+def _check_only_computes(origins: Origins, function: ast.expr) -> None:
+    """For a function that is to run in a filter."""
+    bodies = [each for each in origins.of(function) if isinstance(each, Function | ast.Lambda)]
+    found = scan(origins, bodies)
+    if len(bodies) < len(origins.of(function)) or set(found.effects) - {Effect.CHOICE, Effect.CONTROL_FLOW}:
+        reason = f"{tree.brief(function)} may do more than compute a chance from the example"
+        raise Declined(function, reason, "Use Dataset.filter with a random draw, then batch.")
+    for read in (each for body in (*bodies, *found.functions) for each in scopes.outer_reads(body)):
+        for capture in captures(origins, read):
+            raise refuse(read, capture)
 
 
 def _check_changes_nothing(origins: Origins, node: ast.expr) -> None:

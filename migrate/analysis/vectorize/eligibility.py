@@ -40,6 +40,7 @@ def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:
     for each in branch.exits:
         call = cluster.calls.get(each.node)
         require(each.kind is ExitKind.BATCH and call and not any(map(call.may_set, _NOT_STACKING)))
+        require(call and not call.has(Trait.STRATIFIES | Trait.REJECTS))
     reading = list(_reading(cluster, named_entry))
     queue_read, [tensors] = cluster.queue_reads[reading[-1]], branch.exits[0].values
     # A statement that only names the examples does not move, since the names become parameters.

@@ -26,6 +26,7 @@ from migrate.model.legacy import LegacyCall, Trait
 from migrate.rewrite.context import Context
 from migrate.rewrite.elements import has_sorted_keys
 from migrate.rewrite.printer import as_tuple
+from migrate.rewrite.stages import sampling
 from migrate.rewrite.stages.producers import as_int64, buffer_size, seed_of
 from migrate.semantic import tree
 
@@ -123,6 +124,18 @@ def result_of(context: Context, call: LegacyCall, tensors: ast.expr) -> MapOutpu
         tf, is_list = context.spelling(length).tf, isinstance(tensors, ast.List | ast.Tuple)
         inner = as_tuple(result.items) if is_list else _kept_whole(context, tensors, result)
         return MapOutput((f"{tf}.cast({context.text(length)}, {tf}.int32)", inner), Element(True, 2))
+    if call.has(Trait.REJECTS):  # It gives a list even of one.
+        if result.element.is_tuple:
+            return replace(result, element=replace(result.element, unwraps=False))
+        if isinstance(tensors, ast.List | ast.Tuple):
+            return MapOutput((as_tuple(result.items),), Element(True, 1, was_list=True))
+    if labels := call.get("labels"):
+        inner = (
+            as_tuple(result.items)
+            if isinstance(tensors, ast.List | ast.Tuple)
+            else _kept_whole(context, tensors, result)
+        )
+        return MapOutput((inner, context.text(labels)), Element(True, 2))
     if keep := call.get("keep_input"):
         whole = result.whole if len(result.items) > 1 else _kept_whole(context, tensors, result)
         return replace(result, items=(whole, context.text(keep)))
@@ -170,7 +183,7 @@ def steps_of(
     context: Context, call: LegacyCall, tensors: ast.expr, element: Element, is_sliced: bool = False
 ) -> list[Step]:
     """All that follows the map. `is_sliced` says that the source has already done `enqueue_many`."""
-    steps = _enqueued(context, call, is_sliced)
+    steps = _enqueued(context, call, is_sliced) + sampling.steps_of(context, call, element)
     if (shapes := call.get("shapes")) and not spells_shapes(context, call, tensors):
         if Structure.DICT in structures_of(context.origins, tensors):
             raise Declined(

@@ -41,11 +41,16 @@ def _calls(context: Context, stream: Stream, exit_: Exit) -> str:
     # The threads of a join each had ops of their own, so only `num_threads` shows that one op can be shared.
     if stream.has_unknown_code and not (call and call.get("num_threads")):
         return ""
+    if stream.is_orderless and call and exit_.kind is ExitKind.BATCH and _takes_single_examples(call):
+        return _whole_batch(context, call)
+    return _as_before(context, stream, exit_, call)
+
+
+def _as_before(context: Context, stream: Stream, exit_: Exit, call: LegacyCall | None) -> str:
+    """As many as the old stage had threads."""
     threads = (call.get("num_threads") if call else None) or (
         exit_.replicas.count if exit_.replicas else None
     )
-    if stream.is_orderless and call and exit_.kind is ExitKind.BATCH and _takes_single_examples(call):
-        return _whole_batch(context, call)
     if tree.is_constant(threads, 1):
         return ""
     if threads and stream.seeded:

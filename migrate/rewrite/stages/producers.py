@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from migrate.analysis.facts import numbers, structures
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
+from migrate.analysis.facts.reads import reader_settings
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.model.dataset import (
     SINGLE,
@@ -106,8 +107,8 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
     if call.has(Trait.UNQUEUED):
         whole = Call(f"{tf}.data.Dataset.from_tensors", (as_tensor(context, call.first),))
         return DatasetPlan(whole).then(*repeat(context, call))
-    if call.has(Trait.PROVIDES):
-        return _provider(context, call)
+    if call.has(Trait.PROVIDES | Trait.READS_FILES):
+        return _slim_files(context, call)
     if listing := _listing(context, call):
         return DatasetPlan(listing).then(*repeat(context, call))
     has_room = tree.runs_with_statement(node, loop)
@@ -308,14 +309,24 @@ def buffer_size(context: Context, call: LegacyCall) -> str:
     """A queue gave its first batch long before it was full. A shuffle waits for its whole buffer."""
     origins, capacity, least = context.origins, call.arguments["capacity"], call.get("min_after_dequeue")
     kept = numbers.value_of(origins, least) if least else 0
-    sizes = [numbers.value_of(origins, each) for each in origins.of(capacity) if isinstance(each, ast.expr)]
+    sizes = [
+        numbers.least_value(origins, each) for each in origins.of(capacity) if isinstance(each, ast.expr)
+    ]
+    sizes += numbers.flag_defaults(origins, capacity)
     roomy = [each for each in sizes if each is not None and not 0 <= each <= max(_ROOMY, 10 * (kept or 0))]
+    if not roomy and numbers.comes_from_a_file(origins, capacity):
+        most = (
+            f"{as_int64(context, least)} + {_ROOMY}"
+            if least and kept is None
+            else str(int(kept or 0) + _ROOMY)
+        )
+        return f"{context.builtin('min', capacity)}({as_int64(context, capacity)}, {most})"
     if not roomy:
         return as_int64(context, capacity)
     code = (
         f"{as_int64(context, least)} + {_ENOUGH}" if least and kept is None else str(int(kept or 0) + _ENOUGH)
     )
-    if len(roomy) < len(origins.of(capacity)) and min(roomy) > 0:  # It is roomy for some callers only.
+    if numbers.value_of(origins, capacity) is None and min(roomy) > 0:  # It is roomy for some callers only.
         code = f"{context.builtin('min', capacity)}({as_int64(context, capacity)}, {code})"
     text = f"{where(call.node)} now mixes {code} examples, since a shuffle waits for its whole buffer."
     context.list_change(ChangeKind.MEMORY, call.node, text)
@@ -328,26 +339,49 @@ def repeat(context: Context, call: LegacyCall) -> list[Step]:
     return [] if tree.is_constant(epochs, 1) else [step("repeat", as_int(context, epochs, may_be_none=True))]
 
 
-def _provider(context: Context, call: LegacyCall) -> DatasetPlan:
-    node, given = call.node, context.text(call.first)
-    tf, files = context.spelling(node).tf, context.names.fresh(node, "filenames", "data_files")
-    listing = Assignment(files, f"{_parallel_reader(context, call)}.get_data_files({given}.data_sources)")
-    readers, capacity = call.get("num_readers"), call.get("common_queue_capacity")
-    reader = FunctionRef(f"{given}.reader")
-    reading = step("flat_map", reader)
-    if readers and not tree.is_constant(readers, 1):
-        reading = step("interleave", reader, cycle_length=context.text(readers))
-    return DatasetPlan(Call(f"{tf}.data.Dataset.from_tensor_slices", (files,)), setup=(listing,)).then(
+def _slim_files(context: Context, call: LegacyCall) -> DatasetPlan:
+    """slim's provider and its parallel_read: files, several readers, and a queue that mixes their records."""
+    node, tf, setup = call.node, context.spelling(call.node).tf, []
+    files = context.names.fresh(node, "filenames", "data_files")
+    if call.has(Trait.PROVIDES):
+        if not scopes.name_of(call.first):  # Its decoder is needed later.
+            setup.append(
+                Assignment(context.names.fresh(node, "data_set", "slim_dataset"), context.text(call.first))
+            )
+            context.draft(node).replace(call.first, setup[0].name)
+        patterns, reader = (f"{context.text(call.first)}.{each}" for each in ("data_sources", "reader"))
+    else:
+        patterns, reader = context.text(call.first), context.operand(call.arguments["reader_class"])
+    setup.append(Assignment(files, f"{_parallel_reader(context, call)}.get_data_files({patterns})"))
+    readers, capacity = call.get("num_readers"), call.get("common_queue_capacity") or call.get("capacity")
+    count = context.text(readers) if readers else "1" if call.has(Trait.PROVIDES) else "4"
+    function = _with_settings(context, call, reader)
+    return DatasetPlan(Call(f"{tf}.data.Dataset.from_tensor_slices", (files,)), setup=tuple(setup)).then(
         *_shuffle(context, call, f"{context.builtin('len', node)}({files})"),
         *repeat(context, call),
-        reading,
+        step("flat_map", function) if count == "1" else step("interleave", function, cycle_length=count),
         *_shuffle(context, call, as_int64(context, capacity) if capacity else "256"),
     )
 
 
+def _with_settings(context: Context, call: LegacyCall, reader: str) -> FunctionRef | Lambda:
+    settings = {
+        name: ast.literal_eval(each) for name, each in (reader_settings(context.origins, call) or {}).items()
+    }
+    if not any(settings.values()):
+        return FunctionRef(reader)
+    kind, lines = settings.get("encoding"), settings.get("skip_header_lines")
+    options = [Keyword("compression_type", context.string(kind, call.node))] if kind else []
+    records = DatasetPlan(Call(reader, ("filename", *options)))
+    return Lambda(("filename",), records.then(step("skip", str(lines))) if lines else records)
+
+
 def _parallel_reader(context: Context, call: LegacyCall) -> str:
     """slim's own way to list the files keeps their order."""
-    slim, found, _ = context.text(call.node.func).rpartition(".dataset_data_provider.")
+    module, _, name = context.text(call.node.func).rpartition(".")
+    if module and call.has(Trait.READS_FILES):
+        return module
+    slim, found, _ = f"{module}.{name}".rpartition(".dataset_data_provider.")
     if found:
         return f"{slim}.parallel_reader"
     is_standalone = context.origins.external(call.node.func).startswith("tf_slim")

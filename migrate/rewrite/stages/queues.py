@@ -7,6 +7,7 @@ from migrate.analysis.facts.changes import gauge_lost
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.model.dataset import (
     Element,
+    Lambda,
     Step,
     step,
 )
@@ -40,6 +41,7 @@ def enqueued(context: Context, runner: Runner) -> MapOutput:
 def _spells_shapes(context: Context, runner: Runner) -> bool:
     return (
         not runner.many
+        and not runner.copies_shapes
         and len(runner.makers) == 1
         and batchers.spells_shapes(context, runner.makers[0], runner.exit.values[0])
     )
@@ -50,14 +52,16 @@ def steps_of(context: Context, runner: Runner, element: Element) -> list[Step]:
     if len({each and ast.dump(each) for each in shapes}) > 1:
         reason = "the queues of these branches have different shapes"
         raise Declined(runner.call, reason, "Give them the same `shapes`, then run fix again.")
-    if shapes[0] and not _spells_shapes(context, runner):
+    if shapes[0] and not runner.copies_shapes and not _spells_shapes(context, runner):
         steps.append(batchers.shape_step(context, shapes[0], element))
+    if element.is_tuple and element.size == 1:  # A queue of one component gives the bare tensor.
+        steps.append(step("map", Lambda(("tensor",), "tensor")))
     return steps + _mixing(context, runner)
 
 
 def remove(context: Context, runner: Runner) -> None:
     makers = [tree.statement_of(each.node) for each in runner.makers]
-    for statement in (runner.exit.statement, *runner.gauges, *makers):
+    for statement in (runner.exit.statement, *runner.gauges, *makers, *runner.idle):
         context.draft(statement).drop(statement)
     context.changes += map(gauge_lost, runner.gauges)
 

@@ -82,6 +82,8 @@ def write_result_fields(context: Context, read: QueueRead) -> None:
 
 def write_reader_class(context: Context, node: ast.expr, name: str) -> None:
     context.draft(node).replace(node, f"{context.spelling(node).tf}.data.{APIS[name].dataset}")
+    if any(each.get("reader_class") is node for each in context.cluster.calls.values()):
+        return
     context.list_change(
         ChangeKind.READER, node, f"The slim data set's `reader` ({where(node)}) is now a tf.data class."
     )

@@ -170,7 +170,11 @@ class Entries:
     def _fetch_in_place(self, entry: Entry, node: ast.Call, dataset: str, element: Element) -> Lines:
         context, statement, read = self.context, tree.statement_of(node), self.cluster.queue_reads.get(node)
         draft = context.draft(node)
-        value = self._without_key(read) if read and read.readers and not read.uses_key else node
+        source = self.cluster.calls.get(node)
+        has_idle_key = (read and read.readers and not read.uses_key) or (
+            source and source.has(Trait.READS_FILES)
+        )
+        value = self._without_key(node) if has_idle_key else node
         lines, code = self.target.deliver(value, dataset, element)
         draft.replace(value, code)
         if guard := self._guard(entry, statement):
@@ -198,16 +202,16 @@ class Entries:
         plan = chains.joined_in_order(context, plan, statement)
         return printer.assign(context, ", ".join([name, *map(context.text, plain)]), plan, node), name
 
-    def _without_key(self, queue_read: QueueRead) -> ast.expr:
-        target, pair = tree.assigned_to(queue_read.call), key_and_value(queue_read.call)
+    def _without_key(self, read: ast.Call) -> ast.expr:
+        target, pair = tree.assigned_to(read), key_and_value(read)
         if not (target and pair):
-            outer = tree.parent(queue_read.call)
+            outer = tree.parent(read)
             assert isinstance(outer, ast.Subscript)
             return outer
         self.context.draft(target).replace(target, self.context.text(pair[1]))
         if isinstance(pair[0], ast.Attribute):
             self.context.changes.append(no_longer_set(pair[0]))
-        return queue_read.call
+        return read
 
     def _fetch_record(self, call: ast.Call, dataset: str) -> Lines:
         context, helper = self.context, self.helper_of(call)

@@ -165,6 +165,14 @@ class Exits:
         context, call = self.context, self.cluster.calls[node]
         lines, code = self.target.deliver(node, ending.name, ending.plan.element)
         target = tree.assigned_to(node)
+        if call.get("labels") and not (
+            isinstance(target, ast.Tuple) and isinstance(target.elts[0], ast.Tuple | ast.List)
+        ):
+            tensors, labels = (
+                context.names.fresh(node, "tensors"),
+                context.names.fresh(node, "labels", "classes"),
+            )
+            return [*lines, f"{tensors}, {labels} = {code}"], f"({context.as_list(tensors, node)}, {labels})"
         is_unpacked = isinstance(target, ast.Tuple | ast.List) and isinstance(
             target.elts[-1], ast.Tuple | ast.List
         )

@@ -4,6 +4,7 @@ import ast
 
 from migrate.analysis.facts import effects, graph_names, numbers, sessions, structures
 from migrate.analysis.facts.captures import captures
+from migrate.analysis.facts.changes import tag_renumbered
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.sparse import sparse
 from migrate.model.declined import Declined
@@ -30,8 +31,9 @@ def guard_merge_all(context: Context) -> None:
         for each in found
         if Effect.SUMMARY in effects.effects_of_call(origins, each) and not tree.within(each, gauges)
     ]
+    _check_merges_of_collection(origins, node, gauges)
     for merge in merges:
-        if any(_surely_before(each, merge) for each in summaries) or _is_guarded(merge):
+        if any(_surely_before(origins, each, merge) for each in summaries) or _is_guarded(merge):
             continue
         empty, statement, target = (
             f"{context.spelling(merge).tf}.constant({context.string('', merge)})",
@@ -55,9 +57,21 @@ def guard_merge_all(context: Context) -> None:
         context.draft(merge, shared=True).after(statement, lines)
 
 
-def _surely_before(summary: ast.Call, merge: ast.Call) -> bool:
-    if tree.scope_of(summary) is not tree.scope_of(merge):
-        return True
+def _check_merges_of_collection(origins: Origins, node: ast.AST, gauges: list[ast.stmt]) -> None:
+    """`merge` refuses an empty list."""
+    if not any(tree.last_name(each) == "SUMMARIES" for each in sessions.collections_read(origins, node)):
+        return
+    names = (*_SUMMARIES, *(f"{each}_summary" for each in _SUMMARIES))
+    if all(tree.within(each, gauges) for each in sessions.calls_near(origins, node, *names)):
+        for merge in sessions.calls_near(origins, node, "merge", "merge_summary"):
+            reason = "the queues make the only summaries, so this would have none to merge"
+            raise Declined(merge, reason, "Use merge_all(), assigned to a variable, then run fix again.")
+
+
+def _surely_before(origins: Origins, summary: ast.Call, merge: ast.Call) -> bool:
+    if (home := tree.scope_of(summary)) is not tree.scope_of(merge):
+        is_function = isinstance(home, tree.Function) and not scopes.self_name(home)
+        return not (is_function and isinstance(home, tree.Function) and not origins.calls.references(home))
     conditions = [each for each in tree.enclosing(summary) if isinstance(each, ast.If)]
     return tree.start(summary) < tree.start(merge) and all(tree.contains(each, merge) for each in conditions)
 
@@ -93,9 +107,10 @@ def names_to_keep(context: Context) -> dict[ast.AST, str]:
             (node, parts) for node, parts in graph_names.looked_up(origins, call.node) if names & {*parts}
         ]
         variables = [*graph_names.variables_named(origins, names, call.node, [call.node])]
-        if not looks and not variables:
-            continue
         can_keep = len(names) == 1 and _gives_plain_outputs(context, call)
+        if not looks and not variables:
+            kept |= {call.node: min(names)} if _shows_its_name(context, call, names, can_keep) else {}
+            continue
         for node in [n for n, parts in looks if not can_keep or parts[-1] not in names] + variables * (
             not can_keep
         ):
@@ -107,12 +122,33 @@ def names_to_keep(context: Context) -> dict[ast.AST, str]:
     return kept
 
 
+def _shows_its_name(context: Context, call: LegacyCall, names: set[str], can_keep: bool) -> bool:
+    """Whether a tag or the program's own text has the name, and it can be kept. If not, that is listed."""
+    if call.kind is not Kind.BATCHER:
+        return False
+    summaries = [*graph_names.summaries_named(context.origins, names, call.node, [call.node])]
+    reads = [*graph_names.name_reads(context.origins, call.node)]
+    if not can_keep:
+        context.changes += map(tag_renumbered, summaries[:1])
+        for read in reads[:1]:
+            context.list_change(
+                ChangeKind.NAMES, read, f"The batch has another name in the graph at {where(read)}."
+            )
+    return can_keep and bool(summaries or reads)
+
+
 def _gives_plain_outputs(context: Context, call: LegacyCall) -> bool:
     """Whether it is a last stage, and no output is a packed sparse tensor."""
     streams, tensors = context.cluster.streams, call.get("tensors")
     feeds_stage = any(each.entry.node is call.node for stream in streams for each in stream.named_entries)
     is_alone = any([e.node for b in each.branches for e in b.exits] == [call.node] for each in streams)
-    if call.kind is not Kind.BATCHER or call.has(Trait.BUCKETS) or feeds_stage or not is_alone or not tensors:
+    if (
+        call.kind is not Kind.BATCHER
+        or call.has(Trait.BUCKETS | Trait.STRATIFIES)
+        or feeds_stage
+        or not is_alone
+        or not tensors
+    ):
         return False
     rows = structures.items(context.origins, tensors)
     return bool(rows) and not any(sparse(context.origins, each) for row in rows or () for each in row)
@@ -124,7 +160,7 @@ def large_arrays(origins: Origins, cluster: Cluster) -> list[ast.expr]:
         e.first
         for e in cluster.calls.values()
         if e.kind in (Kind.PRODUCER, Kind.SOURCE)
-        and not e.has(Trait.FILE_NAMES | Trait.RANGE | Trait.PROVIDES)
+        and not e.has(Trait.FILE_NAMES | Trait.RANGE | Trait.PROVIDES | Trait.READS_FILES)
     ]
     sources += [
         v for each in cluster.streams if not each.named_entries for v in each.branches[0].exits[0].values

@@ -1,0 +1,95 @@
+"""Code that tells a hand-made queue the types and shapes of its tensors. A dataset knows them by itself."""
+
+import ast
+from collections.abc import Iterator
+
+from migrate.model.legacy import LegacyCall
+from migrate.semantic import scopes, tree
+
+
+def are_copied(shapes: ast.expr | None, enqueued: ast.expr) -> bool:
+    """Whether the queue's shapes are just those that the enqueued tensors have."""
+    shapes = _spelled(shapes) if shapes else None
+    if isinstance(shapes, ast.ListComp):
+        [clause, *more] = shapes.generators
+        is_plain = not more and not clause.ifs and _are_same(clause.iter, enqueued)
+        return is_plain and scopes.name_of(_measured(shapes.elt) or shapes) == scopes.name_of(clause.target)
+    pairs = _pairs(shapes, enqueued) if shapes else []
+    return bool(pairs) and all(_are_same(_measured(shape), tensor) for shape, tensor in pairs)
+
+
+def describing(maker: LegacyCall, with_shapes: bool) -> Iterator[ast.stmt]:
+    """The queue's statement if it looks at the tensors, and the assignments that only do so for it."""
+    given = [maker.get("dtypes"), *[maker.get("shapes")] * with_shapes]
+    for argument in filter(None, given):
+        if any(
+            tree.last_name(each) in ("dtype", "shape", "get_shape") for each in ast.walk(_spelled(argument))
+        ):
+            yield tree.statement_of(maker.node)
+            if (found := scopes.definition(argument)) and _is_only_use(argument):
+                yield found[1]
+
+
+def restoring(dequeue: ast.Call | None, enqueued: ast.expr) -> Iterator[ast.stmt]:
+    """The statements right after a `dequeue()` that give each tensor the shape it went in with."""
+    target = tree.assigned_to(dequeue) if dequeue and tree.last_name(dequeue.func) == "dequeue" else None
+    if not target:
+        return
+    statement, pairs = tree.statement_of(target), _pairs(target, enqueued)
+    block = tree.block_of(statement)
+    for each in block[block.index(statement) + 1 :]:
+        if not _restores_all(each, target, enqueued) and not any(_restores(each, *pair) for pair in pairs):
+            return
+        yield each
+
+
+def _restores_all(statement: ast.stmt, dequeued: ast.expr, enqueued: ast.expr) -> bool:
+    match statement:
+        case ast.For(ast.Tuple([one, other]), ast.Call(ast.Name("zip"), [first, second]), [only], []):
+            if _are_same(second, enqueued) and scopes.name_of(first) == scopes.name_of(dequeued):
+                return _restores(only, one, other)
+            is_swapped = _are_same(first, enqueued) and scopes.name_of(second) == scopes.name_of(dequeued)
+            return is_swapped and _restores(only, other, one)
+    return False
+
+
+def _restores(statement: ast.stmt, after: ast.expr, before: ast.expr) -> bool:
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "set_shape"), [shape])):
+            measured = _measured(shape)
+            is_turn = isinstance(getattr(before, "ctx", None), ast.Store)
+            is_source = (
+                measured and scopes.name_of(measured) == scopes.name_of(before)
+                if is_turn
+                else _are_same(measured, before)
+            )
+            return name == scopes.name_of(after) and bool(is_source)
+    return False
+
+
+def _measured(shape: ast.expr) -> ast.expr | None:
+    """The `x` of `x.shape` and of `x.get_shape()`."""
+    match shape:
+        case ast.Attribute(tensor, "shape") | ast.Call(ast.Attribute(tensor, "get_shape"), []):
+            return tensor
+    return None
+
+
+def _pairs(one: ast.expr, other: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
+    rows = [each.elts if isinstance(each, ast.List | ast.Tuple) else [each] for each in (one, other)]
+    return list(zip(rows[0], rows[1], strict=True)) if len(rows[0]) == len(rows[1]) else []
+
+
+def _are_same(one: ast.expr | None, other: ast.expr) -> bool:
+    """Whether both read one variable, while it has one value."""
+    if not isinstance(one, ast.Name) or not isinstance(other, ast.Name):
+        return False
+    return one.id == other.id and scopes.bindings_of(one) == scopes.bindings_of(other)
+
+
+def _spelled(node: ast.expr) -> ast.expr:
+    return found[0] if (found := scopes.definition(node)) else node
+
+
+def _is_only_use(node: ast.expr) -> bool:
+    return isinstance(node, ast.Name) and all(scopes.uses_of(b) == [node] for b in scopes.bindings_of(node))
