@@ -102,7 +102,8 @@ def facts_of(finding: Finding) -> list[tuple[str, str]]:
             ("Next step", refusal.next_step),
         ]
     changes = [("Change", each) for each in finding.changes]
-    return [("Next step", "Run `tfdata-migrate fix`, which converts it."), *changes]
+    left = [("Left to you", each.text + at(each.place)) for each in finding.leftovers]
+    return [("Next step", "Run `tfdata-migrate fix`, which converts it."), *changes, *left]
 
 
 def facts_of_trial(trial: Trial) -> list[tuple[str, str]]:

@@ -154,6 +154,8 @@ class _Run:
 
     def migration(self) -> Migration:
         self._clean_up()
+        for path in sorted(self._edits):
+            self._list_leftovers(path)
         changed = self._applied([edit for edits in self._edits.values() for edit in edits])
         return Migration(tuple(self._findings), changed, change_sets=tuple(self._change_sets))
 
@@ -186,6 +188,24 @@ class _Run:
             if path in self._converted - self._legacy:
                 leftovers.reword(draft := Draft(self._source(path)), self._edits[path])
                 self._accept_if_sound(draft)
+
+    def _list_leftovers(self, path: Path) -> None:
+        """Each goes to the nearest converted pipeline."""
+        source, edits, related = (
+            self._source(path),
+            self._edits[path],
+            self.origins.program.imports.related(path),
+        )
+
+        def is_read(name: str) -> bool:
+            return any(re.search(rf"\.{name}\b", self._text_after(each)) for each in related)
+
+        notes = [*leftovers.unused(source, edits, is_read)]
+        notes += () if path in self._legacy else leftovers.words(source, edits, self._text_after(path))
+        near = [n for n, each in enumerate(self._findings) if each.fixable and each.place.path in related]
+        for note in sorted(notes, key=lambda each: each.place.order) if near else ():
+            n = min(near, key=lambda n: _distance(self._findings[n], note))
+            self._findings[n] = replace(self._findings[n], leftovers=(*self._findings[n].leftovers, note))
 
     def _remove_settings(self, path: Path) -> bool:
         source, before = self._source(path), len(self._edits[path])
@@ -234,6 +254,11 @@ class _Run:
                 else ""
             )
         return self.origins.program.code[path].decode("latin-1")
+
+
+def _distance(finding: Finding, note: Note) -> tuple[bool, int]:
+    places = [each.place for each in finding.stages]
+    return min((each.path != note.place.path, abs(each.line - note.place.line)) for each in places)
 
 
 def _by_file(calls: list[ast.Call]) -> dict[Path, list[ast.Call]]:

@@ -25,6 +25,7 @@ def said(finding, folder):
     if finding.fixable:
         yield f"  change set {finding.change_set}{', can be vectorized' * finding.vectorizable}"
     yield from (f"  change: {each}" for each in finding.changes)
+    yield from (f"  left at {where(each.place, folder)}: {each.text}" for each in finding.leftovers)
     if finding.refusal:
         yield f"  reason at {where(finding.refusal.reason.place, folder)}: {finding.refusal.reason.text}"
         yield f"  next step: {finding.refusal.next_step}"

@@ -42,6 +42,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         }
     return found | {
         "changes": list(finding.changes),
+        "leftovers": [_note(each) for each in finding.leftovers],
         "change_set": finding.change_set,
         "vectorizable": finding.vectorizable,
     }

@@ -76,6 +76,8 @@ def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
     for change in finding.listed_changes if with_changes else ():
         if change.kind is not ChangeKind.VERSION:  # That is said at the end.
             text += _labelled("change", change.text)
+    for note in finding.leftovers:
+        text += _labelled("left to you", f"{shown_place(note.place)}: {note.text}")
     return text
 
 
