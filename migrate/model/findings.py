@@ -92,8 +92,6 @@ class ChangeKind(Enum):
     ERRORS = auto()  # What a bad record does to the program.
     RETURNS_DATASET = auto()  # A function or object gives the dataset in place of its batches.
     EAGER = auto()  # What the code does under eager execution.
-    RETURNS_DATASET = auto()  # A function or object gives the dataset in place of its batches.
-    EAGER = auto()  # What the code does under eager execution.
     VERSION = auto()  # The project's TensorFlow cannot run the output.
     SHAPES = auto()  # A static shape is lost.
     NAMES = auto()  # Of ops and summaries.
@@ -140,8 +138,6 @@ class Finding:
     vectorizable: bool = False
     # What takes the place of the stages.
     steps: tuple[PrintedStep, ...] = ()
-    # What the rewrite leaves to the owner, though it changes no behaviour.
-    leftovers: tuple[Note, ...] = ()
     # What the rewrite leaves to the owner, though it changes no behaviour.
     leftovers: tuple[Note, ...] = ()
 
