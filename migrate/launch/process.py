@@ -94,10 +94,9 @@ class Probe:
             return Transcript(events, False, _death(int(reply), folder / "output.txt"), protection)
         self.close()
         if reply is not None and self._jobs == 1:
-            raise UserError(
-                f"{self._python} cannot import TensorFlow ({_last_line(self._log)}); "
-                f"name the project's interpreter with {self._flag}"
-            )
+            said = _last_line(self._log)
+            cause = said if said.startswith("has TensorFlow") else f"cannot import TensorFlow ({said})"
+            raise UserError(f"{self._python} {cause}; name the project's interpreter with {self._flag}")
         death = None if reply is None else "it killed its process group"
         return Transcript(events, reply is None, death, protection)
 

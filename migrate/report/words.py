@@ -66,7 +66,14 @@ def proof(trial: Trial) -> str:
         return "none"
     data = "synthetic" if result.synthetic else "real"
     version = trial.run.verification.tensorflow
-    return f"{result.evidence}, {count(result.batches, 'batch')}, {data} data, TensorFlow {version}"
+    # "Exact" alone would read like a pass.
+    how = f"differs in the {result.evidence} comparison" if result.verdict == "different" else result.evidence
+    return f"{how}, {count(result.batches, 'batch')}, {data} data, TensorFlow {version}"
+
+
+def telling(entry: Entry) -> Trial:
+    """The trial that gave the entry its state."""
+    return max(entry.trials, key=lambda each: each.result.verdict == entry.state)
 
 
 def verdict(report: Report, run: Run) -> str:
@@ -83,7 +90,7 @@ def where(entry: Entry) -> str:
 def summary_of(entry: Entry) -> str:
     if entry.finding:
         return entry.finding.message.removeprefix("queue pipeline: ")
-    return max(entry.trials, key=lambda each: each.result.verdict == entry.state).result.detail
+    return telling(entry).result.detail
 
 
 def facts_of(finding: Finding) -> list[tuple[str, str]]:
@@ -131,7 +138,11 @@ def tally(report: Report) -> Counter[State]:
     counts = Counter(each.state for each in report.entries)
     if report.standing and report.standing.migrated:
         # Those that a run compared with old code have gone from the baseline's count too.
-        counts["migrated"] = max(counts["migrated"], report.standing.migrated)
+        failed = [each for each in report.entries if not each.finding and each.state != "migrated"]
+        gone = sum(
+            any(trial.run.before and trial.result.migrates for trial in each.trials) for each in failed
+        )
+        counts["migrated"] = max(counts["migrated"], report.standing.migrated - gone)
     return counts
 
 

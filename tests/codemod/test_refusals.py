@@ -84,6 +84,13 @@ def notebook_magic(workshop, patch):
     return workshop.plan()
 
 
+def notebook_prompts(workshop, patch):
+    cells = ["import tensorflow as tf, lab", ">>> " + PLAIN.strip().replace("\n", "\n>>> ")]
+    notebook = {"cells": [{"cell_type": "code", "source": each} for each in cells]}
+    (workshop.folder / "main.ipynb").write_text(json.dumps(notebook))
+    return workshop.plan()
+
+
 def broken(*_):
     raise KeyError("broken")
 
@@ -107,6 +114,7 @@ SITUATIONS = {
     strict: "--strict allows no change of behaviour",
     excluded_helper: "also has to change helper.py",
     notebook_magic: "a magic of this notebook may use it",
+    notebook_prompts: "the cell has pasted prompts",
     error_in_the_analysis: "an internal error stopped the rewrite (KeyError('broken'))",
     error_in_the_proof_for_vectorizing: "an internal error stopped the rewrite (KeyError('broken'))",
     error_in_the_rewrite: "an internal error stopped the rewrite (KeyError('broken'))",

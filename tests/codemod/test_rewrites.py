@@ -118,7 +118,7 @@ def test_runners_are_still_started_while_one_may_remain(workshop, other):
         '"""tf.train.batch([x], 2)"""\n# tf.train.string_input_producer(files)',
         "import textfeed as tf\ntf.train.batch([1], 2)",
         "import tensorflow as tf\ndef f(tf):\n    return tf.train.shuffle_batch([1], 2, 3, 4)",
-        "import tensorflow as tf\ntrain = tf.data.Dataset.range(3)\ntrain.batch(2)",
+        "import tensorflow as tf\ntrain = tf.data.Dataset.range(3)\ntrain = train.batch(2)",
         "import tensorflow as tf\ntf.data.experimental.bucket_by_sequence_length(len, [1], [1, 1])",
         "import tensorflow as tf\ntf.train.start_queue_runners()\nopen('f').read(5)",
         "from tensorflow.train import *\ndef batch(a, b):\n    return a\nbatch([1], 2)",

@@ -91,3 +91,15 @@ def test_an_interpreter_without_tensorflow_is_named(command, project):
     result = command("doctor", "main.py", "--python", str(bare))
     assert result.exit_code == 2
     assert "cannot import TensorFlow" in result.stderr
+
+
+@pytest.mark.parametrize("version", ["1.12.3", "1.13.1"])
+def test_an_old_tensorflow_is_told_which_is_needed(tmp_path, monkeypatch, version):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old" / "tensorflow.py").write_text(f"__version__ = {version!r}")
+    (tmp_path / "main.py").touch()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "old"), prepend=":")
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(main, ["doctor", "main.py"])
+    assert result.exit_code == 2
+    assert f"python has TensorFlow {version}, and 1.15 or later is needed; name" in result.stderr

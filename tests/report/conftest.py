@@ -1,11 +1,13 @@
 import gzip
 import json
+import shutil
 from importlib.resources import files
 from pathlib import Path
 
 import jsonschema
 import pytest
 from click.testing import CliRunner
+from playwright.sync_api import sync_playwright
 
 from migrate.cli import main
 from migrate.harness import verification
@@ -115,3 +117,12 @@ def harness(monkeypatch):
         return requests
 
     return answer
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("put chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from junitparser import JUnitXml
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 SETTINGS = '[[tool.tfdata-migrate.verify]]\ntarget = "pictures/main.py"\n'
 PIXELS = """image => {
@@ -34,15 +34,6 @@ def verified(new_folder):
         )
     assert done.exit_code == 1, done.output
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("put chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="module")
