@@ -124,10 +124,8 @@ def test_alternative_readers_are_not_chained(page):
     row = page.locator(".entry", has_text="readers.py")
     joints = "all => all.map(e => `${e.dataset.joint ?? ''} ${e.querySelector('b').textContent}`.trim())"
     old, new = (", ".join(row.locator(f".chain.{each} li").evaluate_all(joints)) for each in ("old", "new"))
-    assert (
-        old
-        == "string_input_producer, and string_input_producer, TextLineReader, and TFRecordReader, shuffle_batch"
-    )
+    producers = "string_input_producer, and string_input_producer"
+    assert old == f"{producers}, TextLineReader, and TFRecordReader, shuffle_batch"
     reading = "from_tensor_slices, shuffle, repeat, flat_map"
     assert new.startswith(f"{reading}, or {reading}, shuffle, batch")
 
