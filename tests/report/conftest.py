@@ -31,7 +31,7 @@ class Folder:
 
     hostile, hostile_name = HOSTILE, HOSTILE_NAME
     pipeline = staticmethod(pipeline_text)
-    declined = "tf.train.string_input_producer(['a'], shared_name='files').dequeue()\n"
+    declined = "for _ in 'ab': tf.train.string_input_producer(['a'], shared_name='files').dequeue()\n"
     faulty = "tf.Session().run(inputs([1, 2]))\n"
 
     def __init__(self, path):

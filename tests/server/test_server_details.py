@@ -42,7 +42,7 @@ def test_the_dialog_names_the_other_files(editor, project):
 
 @pytest.mark.parametrize("editor", ["vscode"], indirect=True)
 def test_a_reason_stands_once_in_the_pop_up(editor, project):
-    uri = editor.open(project({}) / "a.py", SCRIPT.replace('"]', '"], shared_name="a"'))
+    uri = editor.open(project({}) / "a.py", f"{SCRIPT}import lab; lab.keep(files)\n")
     (found,) = editor.diagnostics(uri)
     reason = found.message.splitlines()[1].split(": ", 1)[1]
     assert reason not in [each.message for each in found.related_information]
