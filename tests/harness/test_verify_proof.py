@@ -181,3 +181,35 @@ def test_made_up_files_are_long_enough_for_the_batch(folder, prove):
     )
     [row] = prove().pipelines
     assert (row.verdict, row.batches) == ("equivalent", 2)
+
+
+@pytest.mark.long
+def test_a_slow_statement_that_shapes_the_examples_is_waited_for(folder, prove):
+    slow = "import time\ndef double(value):\n    time.sleep(6)\n    return 2 * value\n"
+    Path("data.py").write_text(HEAD + slow + NUMBERS.format(before="", between="number = double(number)"))
+    [row] = prove().pipelines
+    assert (row.verdict, row.staging.passed_over) == ("equivalent", ())
+
+
+@pytest.mark.long
+def test_a_branch_that_is_broken_in_the_original_is_listed_as_not_reached(folder, prove):
+    broken = "if batch_size > 99:\n        return tf.train.shuffle_batch([number], batch_size, 9, gone)"
+    Path("data.py").write_text(HEAD + NUMBERS.format(before="", between=broken))
+    result = prove()
+    assert (result.verdict, [each.line for each in result.not_reached]) == ("equivalent", [7])
+
+
+@pytest.mark.long
+def test_another_key_of_the_projects_table_is_tried(folder, prove):
+    table = "STEPS = {'huge': None, 'small': 3}\nDATASET = 'huge'\n"
+    text = NUMBERS.format(before="", between="number *= STEPS[dataset]")
+    Path("data.py").write_text(HEAD + table + text.replace("(batch_size)", "(batch_size, dataset)"))
+    [row] = prove().pipelines
+    assert (row.verdict, row.staging.values["dataset"]) == ("equivalent", "'small'")
+
+
+@pytest.mark.long
+def test_a_batch_that_is_returned_beside_a_single_example_is_compared(folder, prove):
+    text = NUMBERS.format(before="", between="").replace("batch_size)\n", "batch_size), number\n")
+    Path("data.py").write_text(HEAD + text)
+    assert prove().verdict == "equivalent"

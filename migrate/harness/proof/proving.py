@@ -57,10 +57,25 @@ class Prover:
         trials = []
         for number, claim in enumerate(self._claims, 1):
             announce(f"pipeline {number} of {len(self._claims)}, {self._shown(claim.place.path)}")
-            trials.append(
-                self._prove(claim, entries_for(claim, self._old, self._new) if is_runnable(claim) else [])
-            )
+            trials.append(self._prove_any_branch(claim) if is_runnable(claim) else Trial(unproven(claim)))
         return self._together(self._claims, trials)
+
+    def _prove_any_branch(self, claim: Claim) -> Trial:
+        """The branch at the claim's place may be broken in the original. It is then listed as not reached."""
+        entries = entries_for(claim, self._old, self._new)
+        trial = self._prove(claim, entries)
+        shared = {span for each in self._claims if each != claim for span in each.spans}
+        later = [
+            span
+            for span in claim.stages
+            if span not in shared
+            and span.path == claim.place.path
+            and span.first_line > claim.place.last_line
+        ]
+        if trial.row.built_at or not later:
+            return trial
+        other = self._prove(replace(claim, place=later[-1]), entries[:1])
+        return replace(other, row=replace(other.row, line=trial.row.line)) if other.row.built_at else trial
 
     def rescue(self, script: Path) -> Verification | None:
         """The pipelines that a script reaches once what it lacks is made up. None if that is none."""

@@ -167,3 +167,11 @@ def _holds_examples(value):
     if isinstance(value, (tf.QueueBase, tf.ReaderBase, tf.data.Dataset)):
         return True
     return any(map(graphs.is_tap, graphs.ancestors([each.op for each in tensors_in(value)], graphs.is_tap)))
+
+
+def shapes_examples(statement, frame):
+    # type: (Statement, Any) -> bool
+    """Whether a statement works on an example that is not yet batched. No stand-in may take its place."""
+    ops = [each.op for name in statement.reads for each in tensors_in(_current(frame, name))]
+    taps = filter(graphs.is_tap, graphs.ancestors(ops, graphs.is_tap))
+    return any(not tap.type.startswith(("QueueDequeueMany", "QueueDequeueUpTo")) for tap in taps)

@@ -20,7 +20,7 @@ from ...pipeline import all_runners
 from ...places import own
 from ..eager.porting import Porting
 from . import disk, importing, standins
-from .leniency import Leniency, OtherPipeline, tensors_in
+from .leniency import Leniency, OtherPipeline, shapes_examples, tensors_in
 from .statements import Compiler, lines_run
 
 MYPY = False
@@ -148,8 +148,8 @@ class Visit(object):
         deadline = time.time() + SECONDS_IN_ALL
         while self._leniency.active:
             built_at = self._built_at() if self._plan["wanted"] else None
-            for statement in self._running() if self._plan["wanted"] else ():
-                if self._is_slow(statement, built_at):
+            for statement, frame in self._running() if self._plan["wanted"] else ():
+                if self._is_slow(statement, built_at) and (built_at or not shapes_examples(statement, frame)):
                     report = dict(self.report(), slow=statement.key, is_after=bool(built_at))
                     self._watch.abandon("stopped", report)
             if time.time() > deadline:
@@ -172,16 +172,16 @@ class Visit(object):
         original(session, *arguments, **options)
 
     def _running(self):
-        # type: () -> list[Statement]
-        """Innermost first."""
-        frame, found = sys._current_frames().get(self._main.ident or 0), []  # type: Any, list[Statement]
+        # type: () -> list[tuple[Statement, Any]]
+        """Each with its frame, innermost first."""
+        frame, found = sys._current_frames().get(self._main.ident or 0), []  # type: Any, list[Any]
         started = [each for each in list(self._leniency.started) if not each.is_definition]
         while frame:
             path = os.path.abspath(frame.f_code.co_filename)[len(self._plan["mirror"]) :]
             here = [
                 each for each in started if each.path == path and each.first <= frame.f_lineno <= each.last
             ]
-            found += sorted(here, key=lambda each: each.last - each.first)
+            found += [(each, frame) for each in sorted(here, key=lambda each: each.last - each.first)]
             frame = frame.f_back
         return found
 
