@@ -9,7 +9,7 @@ from typing import TypeVar
 from migrate.analysis import surroundings
 from migrate.analysis.facts.reads import queue_argument
 from migrate.analysis.streams import Streams
-from migrate.analysis.tracing import queues, runners, sharing, stage_inputs
+from migrate.analysis.tracing import queues, runners, sharing, stage_inputs, towers
 from migrate.analysis.tracing.contracts import Contracts
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.analysis.tracing.inventory import QUEUES, Inventory
@@ -54,6 +54,8 @@ class _Analysis:
         self.inventory = Inventory(origins, self.links, paths)
         self.runners: dict[ast.AST, Runner] = {}
         self.capturing: set[ast.AST] = set()
+        self.in_place: dict[ast.AST, list[ast.expr]] = {}
+        self.iterated: set[ast.AST] = set()
         self.changes: dict[ast.AST, list[Change]] = {}
         self._check_queues()
         self.contracts = Contracts(ExampleFlow(self.inventory), list(self.runners.values()))
@@ -74,7 +76,8 @@ class _Analysis:
         for call in self.inventory.of_kind(*Kind):
             with self.links.guarding(call.node):
                 if call.node not in self.links.declined and stage_inputs.check_arguments(self.origins, call):
-                    self.capturing.add(call.node)
+                    self.in_place[call.node] = stage_inputs.variables_in_place(self.origins, call)
+                    self.capturing |= set() if self.in_place[call.node] else {call.node}
 
     def _link(self) -> None:
         inventory, helpers = self.inventory, self.contracts.record_helpers.values()
@@ -106,8 +109,15 @@ class _Analysis:
         replica_loops: set[ast.AST] = {
             each.replicas.loop for each in self.contracts.entries if each.replicas and each.replicas.loop
         }
+        entries = self.contracts.entries
+        replica_loops |= {
+            loop for each in entries if (loop := towers.loop_of(self.contracts, each, entries[each]))
+        }
         for call in self.inventory.of_kind(Kind.READER, *QUEUES):
             with self.links.guarding(call.node):
+                if sharing.needs_one_iterator(self.contracts, call):
+                    self.iterated.add(call.node)
+                    continue
                 self.changes[call.node] = [*sharing.check(self.contracts, call, replica_loops)]
 
     def clusters(self) -> Iterator[Cluster]:
@@ -143,6 +153,8 @@ class _Analysis:
             fetched=tuple(self._fetched(nodes)),
             reader_classes=tuple(ours(self.inventory.values).items()),
             needs_initializer=needs_initializer,
+            initial_values=tuple(each for found in ours(self.in_place).values() for each in found),
+            iterated=frozenset(self.iterated & nodes),
             changes=tuple(each for found in ours(self.changes).values() for each in found),
         )
 

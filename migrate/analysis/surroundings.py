@@ -155,13 +155,29 @@ def reseeded(origins: Origins, cluster: Cluster, streams: Sequence[Stream]) -> I
     """
     drawing = [each for each in streams if each.draw_under_graph_seed]
     for stream in cluster.streams:
-        if (draw := stream.draw_under_graph_seed) and _has_rival(origins, stream, drawing):
+        rivals = [
+            each for each in drawing if not (stream.seeded and _are_alternatives(origins, stream, each))
+        ]
+        if (draw := stream.draw_under_graph_seed) and _has_rival(origins, stream, rivals):
             if stream.seeded:  # Those draws follow the graph's seed, and may be paired with another map's.
                 reason = (
                     "under a graph seed several maps draw alike, and only some of the ops have their own seed"
                 )
                 raise Declined(draw, reason, "Give every random op a seed, or none; then run fix again.")
             yield stream
+
+
+def _are_alternatives(origins: Origins, one: Stream, other: Stream) -> bool:
+    """Whether their functions are called from the same one place, as methods that override each other are."""
+    functions = [tree.scope_of(each.branches[0].exits[0].node) for each in (one, other)]
+    calls = [
+        {call for call, _ in origins.calls.callers(each)}
+        for each in functions
+        if isinstance(each, tree.Function)
+    ]
+    return (
+        functions[0] is not functions[1] and len(calls) == 2 and len(calls[0]) == 1 and calls[0] == calls[1]
+    )
 
 
 def _has_rival(origins: Origins, stream: Stream, drawing: list[Stream]) -> bool:
@@ -238,6 +254,14 @@ def _is_built_anew(origins: Origins, call: LegacyCall, start: ast.Call, starts: 
 
 
 def changes(origins: Origins, cluster: Cluster) -> Iterator[Change]:
+    for stream in (each for each in cluster.streams if each.seeded):
+        if (draw := stream.draw_under_graph_seed) and any(
+            _are_alternatives(origins, stream, e) for e in cluster.streams
+        ):
+            text = (
+                f"If this input is built twice in one graph, {tree.where(draw)} now draws the same in both."
+            )
+            yield change(ChangeKind.RANDOM_VALUES, draw, text)
     for call in cluster.calls.values():
         here = tree.where(call.node)
         if name := _shared_name(call):

@@ -14,6 +14,7 @@ class Kind(Enum):
     BATCHER = auto()
     QUEUE = auto()
     PREFETCH = auto()
+    CHOOSER = auto()  # Picks one of several queues while the program runs.
     UNSUPPORTED = auto()
 
 
@@ -131,6 +132,7 @@ APIS = {
         Kind.QUEUE, "capacity min_after_dequeue dtypes shapes names seed shared_name name", Trait.SHUFFLES
     ),
     "prefetch_queue": Api(Kind.PREFETCH, "tensors capacity num_threads dynamic_pad shared_name name"),
+    "from_list": Api(Kind.CHOOSER, "index queues", home="Queue"),
     "LMDBReader": Api(Kind.UNSUPPORTED, by_hand="Convert the database to TFRecord files first."),
     "PriorityQueue": Api(
         Kind.UNSUPPORTED, by_hand="Sort the examples in Python and use Dataset.from_generator."

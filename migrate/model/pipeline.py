@@ -30,6 +30,8 @@ class QueueRead:
     uses_key: bool = False
     # The reader is made only for this, so the record dataset can be spelled in its place.
     owns_reader: bool = False
+    # The `QueueBase.from_list` call that chooses among the makers.
+    chosen_by: ast.Call | None = None
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,13 @@ class EntryKind(Enum):
     PARAMETER = auto()  # The function is to take the dataset.
     ATTRIBUTE = auto()  # The object is to keep the dataset.
     MERGE = auto()  # An `if` whose branches each start the stream.
+    BRANCH = auto()  # A branch that goes on with the examples from above its `if`.
 
 
 @dataclass(frozen=True)
 class Entry:
     kind: EntryKind
-    # PARAMETER: the function. ATTRIBUTE: the first read.
+    # PARAMETER: the function. ATTRIBUTE: the first read. BRANCH: its first statement.
     node: ast.expr | ast.stmt
 
 
@@ -74,6 +77,7 @@ class ExitKind(Enum):
     CALL = auto()
     STORE = auto()
     MERGE = auto()
+    CHOICE = auto()  # An `if` that adds a source or a stage to the examples from above it.
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,23 @@ class Replicas:
         return self.loop if isinstance(self.loop, ast.For) else self.loop.generators[0]
 
 
+class TowersKind(Enum):
+    LOOP = auto()  # The iterator is made above the loop.
+    TWINS = auto()  # Where the first of several equal batchers stands.
+    FIRST_TURN = auto()  # At the end of the branch that makes the source.
+    METHOD = auto()  # At the first call of the method, and kept on the object.
+
+
+@dataclass(frozen=True)
+class Towers:
+    """Consumers that split the examples of one stream. They take their batches from one iterator."""
+
+    kind: TowersKind
+    # The statement that the dataset is built next to.
+    home: ast.stmt
+    twins: tuple[ast.Call, ...] = ()
+
+
 @dataclass(frozen=True)
 class Exit:
     kind: ExitKind
@@ -104,10 +125,16 @@ class Exit:
     values: tuple[ast.expr, ...] = ()
     names: tuple[str, ...] = ()
     replicas: Replicas | None = None
+    towers: Towers | None = None
+    # MERGE: the variables that only other branches assign.
+    absent: tuple[str, ...] = ()
 
     @property
     def follows_statement(self) -> bool:
-        return self.kind in (ExitKind.STORE, ExitKind.MERGE)
+        return self.kind in (ExitKind.STORE, ExitKind.MERGE) or self.has_towers(TowersKind.FIRST_TURN)
+
+    def has_towers(self, kind: TowersKind) -> bool:
+        return self.towers is not None and self.towers.kind is kind
 
 
 @dataclass(frozen=True)
@@ -122,13 +149,15 @@ class NamedEntry:
     target: ast.expr | None = None
     # PARAMETER, MERGE and ATTRIBUTE: the variables, in the order of the element.
     names: tuple[str, ...] = ()
-    # ATTRIBUTE: the exit that stores them.
+    # ATTRIBUTE: the exit that stores them. BRANCH, and a MERGE of such: the exit at the `if`.
     store: Exit | None = None
     # Attributes that become parameters, wherever they are spelled.
     reads: tuple[ast.Attribute, ...] = ()
     # The loop that it stands in, and the queue if all turns of that loop read the same one.
     replicas: Replicas | None = None
     shared_queue: ast.expr | None = None
+    # The loop of towers that it stands in. Its dataset is built above that.
+    hoisted_above: ast.stmt | None = None
 
 
 @dataclass(frozen=True)
@@ -186,6 +215,8 @@ class Stream:
     draw_under_graph_seed: ast.expr | ast.stmt | None = None
     # The map follows this statement, since its code cannot wait for the exit.
     mapped_after: ast.stmt | None = None
+    # Several of its exits are reached in one run, and each reads the source for itself.
+    forks: bool = False
     # Reads of constant tensors whose values decide shapes, and choices whose branches give a list of one.
     constants_in_shapes: tuple[ast.expr, ...] = ()
     lists_of_one: tuple[ast.Call, ...] = ()
@@ -268,6 +299,10 @@ class Cluster:
     reader_classes: tuple[tuple[ast.expr, str], ...]
     # A dataset holds a variable or a table, which a one-shot iterator cannot.
     needs_initializer: bool
+    # Reads of variables whose initial values are sliced in their place.
+    initial_values: tuple[ast.expr, ...] = ()
+    # The queues whose variables are to hold an iterator, since several reads take from each.
+    iterated: frozenset[ast.AST] = frozenset()
     # What `--vectorize` may do here.
     vectorized: Vectorized = field(default_factory=Vectorized)
     # The streams whose maps need a seed of their own.

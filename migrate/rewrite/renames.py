@@ -21,7 +21,7 @@ def write(context: Context) -> None:
     variables: dict[tuple[ast.AST, str, str], set[Binding]] = defaultdict(set)
     for call in cluster.calls.values():
         if call.kind in (Kind.PRODUCER, Kind.QUEUE, Kind.PREFETCH) and not call.has(Trait.COLUMNS):
-            word = "iterator" if call.kind is Kind.PREFETCH else "dataset"
+            word = "iterator" if call.kind is Kind.PREFETCH or call.node in cluster.iterated else "dataset"
             for each in destinations.follow(context.origins, call.node).holders:
                 if naming.says_queue(each.name) and not each.is_attribute:
                     variables[scopes.home_of(each), each.name, word].add(each)

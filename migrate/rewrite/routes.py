@@ -91,6 +91,8 @@ class Routes:
                 return any(each.entry == entry and each.store == exit_ for each in named)
             case (ExitKind.MERGE, EntryKind.MERGE) | (ExitKind.PART, EntryKind.BATCH):
                 return tree.contains(entry.node, exit_.node)
+            case ExitKind.CHOICE, EntryKind.BRANCH | EntryKind.MERGE:
+                return tree.contains(exit_.statement, entry.node)
             case ExitKind.BATCH, EntryKind.BATCH:
                 return exit_.node is entry.node
             case ExitKind.RUNNER, _:
@@ -118,6 +120,7 @@ class Routes:
             yield from (entry.node, *self._queues(entry))
         for exit_ in _exits(leg):  # A part of a join stands within its batcher.
             yield from (each for each in tree.lineage(exit_.node) if each in self.cluster.calls)
+            yield from exit_.towers.twins if exit_.towers else ()
 
 
 def _entries(leg: Leg) -> list[Entry]:

@@ -42,7 +42,12 @@ class Calls:
         for module in self.origins.program.mentioning(f"def {name}", near=call):
             for function in module.definitions.get(name, ()):
                 if isinstance(function, Function):
-                    callee = Callee(function, bound=bool(scopes.self_name(function)), guessed=True)
+                    callee = Callee(
+                        function,
+                        bound=bool(scopes.self_name(function))
+                        and isinstance(tree.scope_of(function), ast.ClassDef),
+                        guessed=True,
+                    )
                     if callee.accepts(call) and not isinstance(tree.scope_of(function), Function):
                         yield callee
 

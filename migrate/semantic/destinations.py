@@ -189,6 +189,8 @@ def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
 
 def _may_read(origins: Origins, node: ast.Attribute, binding: Binding) -> bool:
     owners = origins.of(node.value)
+    if isinstance(tree.scope_of(tree.scope_of(binding.node)), ast.Module):  # The class is not known.
+        return not origins.externals(node)
     instances = [each for each in owners if isinstance(each, Instance)]
     if any(binding in origins.classes.stores(each, node.attr) for each in instances):
         return True
@@ -199,14 +201,14 @@ def runs_repeatedly(origins: Origins, function: Function, on_one_object: bool = 
     """Whether the function may run twice. For a method, `on_one_object` asks for twice on the same one."""
     calls = [call for call, _ in origins.calls.callers(function)]
     is_method = on_one_object and bool(scopes.self_name(function))
-    if _has_hidden_calls(origins, function, calls):
+    if has_hidden_calls(origins, function, calls):
         return True
     for one, other in combinations(calls, 2):
         if (not is_method or on_same_object(origins, one, other)) and not tree.exclusive(one, other):
             return True
     for call in calls:
         owner = call.func.value if is_method and isinstance(call.func, ast.Attribute) else None
-        if _is_looped(call, owner):
+        if is_looped(call, owner):
             return True
         caller = tree.scope_of(call)
         inherits = not is_method or (isinstance(owner, ast.Name) and owner.id == scopes.self_name(call))
@@ -217,7 +219,7 @@ def runs_repeatedly(origins: Origins, function: Function, on_one_object: bool = 
     return False
 
 
-def _has_hidden_calls(origins: Origins, function: Function, calls: list[ast.Call]) -> bool:
+def has_hidden_calls(origins: Origins, function: Function, calls: list[ast.Call]) -> bool:
     """Whether something runs it whose calls cannot be counted: a library, an operator or a wrapper."""
     if function.name.startswith("__") and function.name.endswith("__"):
         return function.name != "__init__"
@@ -257,23 +259,35 @@ def lambdas_around(origins: Origins, node: ast.AST) -> list[ast.Lambda]:
 
 def on_same_object(origins: Origins, one: ast.Call, other: ast.Call) -> bool:
     """Unless each is called on an object that is made for it."""
-
-    def maker(call: ast.Call) -> ast.AST | None:
-        owner = call.func.value if isinstance(call.func, ast.Attribute) else call
-        if isinstance(owner, ast.Call):
-            return owner if owner is call or makes_an_object(origins, owner) else None
-        bindings = (
-            scopes.bindings_of(owner) if isinstance(owner, scopes.Variable) and scopes.name_of(owner) else ()
-        )
-        made = [
-            getattr(tree.parent(b.node), "value", None) for b in bindings if b.kind is BindingKind.ASSIGNED
-        ]
-        return made[0] if len(made) == 1 and makes_an_object(origins, made[0]) else None
-
     if any(tree.last_name(each.func) == "__init__" for each in (one, other)):
         return False
-    first, second = maker(one), maker(other)
+    first, second = (
+        each.func.value if isinstance(each.func, ast.Attribute) else each for each in (one, other)
+    )
+    return may_be_one_object(origins, first, second)
+
+
+def may_be_one_object(origins: Origins, one: ast.expr, other: ast.expr) -> bool:
+    first, second = _maker(origins, one), _maker(origins, other)
     return first is second or not (first and second)
+
+
+def _maker(origins: Origins, node: ast.expr) -> ast.AST | None:
+    """The call that makes the object, if the node is that call or the one variable it is assigned to."""
+    made: list[ast.AST | None] = [node]
+    if isinstance(node, scopes.Variable) and scopes.name_of(node):
+        bindings = scopes.bindings_of(node)
+        made = [_assigned_value(each.node) for each in bindings if each.kind is BindingKind.ASSIGNED]
+    return made[0] if len(made) == 1 and makes_an_object(origins, made[0]) else None
+
+
+def _assigned_value(target: ast.AST) -> ast.AST | None:
+    row = tree.parent(target)
+    if not isinstance(row, ast.Tuple):
+        return getattr(row, "value", None)
+    values = getattr(tree.parent(row), "value", None)
+    is_parallel = isinstance(values, ast.Tuple) and len(values.elts) == len(row.elts)
+    return values.elts[row.elts.index(target)] if is_parallel else None  # type: ignore[union-attr, arg-type]
 
 
 def makes_an_object(origins: Origins, node: ast.AST | None, depth: int = 0) -> bool:
@@ -287,7 +301,7 @@ def makes_an_object(origins: Origins, node: ast.AST | None, depth: int = 0) -> b
     return depth < 3 and all(makes_an_object(origins, each, depth + 1) for each in made)
 
 
-def _is_looped(call: ast.Call, owner: ast.expr | None) -> bool:
+def is_looped(call: ast.Call, owner: ast.expr | None) -> bool:
     """Whether a loop repeats the call, and does not make its owner anew on each turn."""
     made = [each.node for each in scopes.bindings_of(owner)] if isinstance(owner, ast.Name) else []
     made += [owner] if isinstance(owner, ast.Call) else []

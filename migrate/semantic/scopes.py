@@ -50,6 +50,8 @@ def self_name(scope: ast.AST) -> str | None:
             parameters = each.args.posonlyargs or each.args.args
             plain = not any(tree.last_name(d) in ("staticmethod", "classmethod") for d in each.decorator_list)
             return parameters[0].arg if parameters and plain else None
+        if isinstance(outer, ast.Module) and isinstance(each, Function):  # As in `Model.build = build`.
+            return "self" if each.args.args and each.args.args[0].arg == "self" else None
         each = outer
     return None
 
@@ -266,7 +268,7 @@ def visible(name: str, node: ast.AST) -> frozenset[Binding]:
     if isinstance(here.node, ast.Module):
         return found | _set_by_functions(name, here.node)
     own = name in here.local and name not in here.declared and not isinstance(here.node, ast.ClassDef)
-    is_method = isinstance(tree.scope_of(here.node), ast.ClassDef)
+    is_method = isinstance(tree.scope_of(here.node), ast.ClassDef | ast.Module)
     if (is_method if "." in name else own) or not any(each.kind is BindingKind.OUTSIDE for each in found):
         return found
     return _seen_from_inside(name, here.node) | {

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from migrate.model.declined import Declined
 from migrate.model.legacy import APIS, Api, Kind, LegacyCall, Trait
 from migrate.semantic import arguments, scopes, tree
-from migrate.semantic.origins import Origins
+from migrate.semantic.origins import ANY, Origins
 from migrate.semantic.tree import Index
 
 # Most files hold the words "batch" and "bucket", so those two count only where they look like TensorFlow's.
-_TELLING = [name for name in APIS if name not in ("batch", "bucket")]
+_TELLING = [
+    name for name, api in APIS.items() if name not in ("batch", "bucket") and api.kind is not Kind.CHOOSER
+]
 LEGACY_WORDS = "|".join(
     [
         # A name that holds another is found by that one, and each choice slows the search.
@@ -21,7 +23,7 @@ LEGACY_WORDS = "|".join(
     ]
 )
 _REQUIRED = {"record_bytes", "batch_size", "keep_input", "tensors", "bucket_boundaries"}
-_REQUIRED |= {"reader_class", "labels", "target_probs", "accept_prob_fn"}
+_REQUIRED |= {"reader_class", "labels", "target_probs", "accept_prob_fn", "queues"}
 
 
 def api_name(origins: Origins, node: ast.expr) -> str | None:
@@ -48,6 +50,16 @@ def made_by(origins: Origins, node: ast.expr) -> list[LegacyCall]:
     return [bind(call, name) for call in calls if (name := api_name(origins, call.func))]
 
 
+def queues_behind(origins: Origins, node: ast.expr) -> Iterator[LegacyCall]:
+    """The same, with the queues that `from_list` chooses among in place of that call."""
+    for call in made_by(origins, node):
+        if call.kind is not Kind.CHOOSER or not (listed := call.get("queues")):
+            yield call
+            continue
+        for item in origins.item(origins.with_mutations(listed), ANY):
+            yield from made_by(origins, item) if isinstance(item, ast.Call) else ()
+
+
 def is_reader(origins: Origins, node: ast.expr) -> bool:
     return any(call.kind is Kind.READER for call in made_by(origins, node))
 
@@ -60,7 +72,7 @@ def mentions(origins: Origins, module: Index) -> Iterator[tuple[ast.expr, str]]:
         nodes += [each for name in names for each in module.names.get(name, ())]
     for node in sorted(set(nodes), key=tree.start):
         outer = tree.parent(node)  # As in slim.prefetch_queue.prefetch_queue.
-        is_module = isinstance(outer, ast.Attribute) and outer.attr != "from_list"
+        is_module = isinstance(outer, ast.Attribute)
         if not is_module and _is_load(node) and (name := api_name(origins, node)):
             yield node, name
 

@@ -4,10 +4,11 @@ import ast
 
 from migrate.analysis.facts.structures import constant, is_changed_in_place
 from migrate.model.legacy import LegacyCall
-from migrate.model.pipeline import QueueRead, RecordHelper
-from migrate.semantic import tree
+from migrate.model.pipeline import Exit, ExitKind, QueueRead, RecordHelper
+from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import every_argument
 from migrate.semantic.origins import Origins
+from migrate.semantic.scopes import Binding
 from migrate.semantic.values import External
 
 
@@ -79,3 +80,10 @@ def _compression(origins: Origins, options: ast.expr) -> str | None:
     value = constant(origins, every_argument(call)[0])
     name = value.name.rpartition(".")[2] if isinstance(value, External) else value and value.value
     return {"GZIP": "GZIP", "ZLIB": "ZLIB", "NONE": "", "": ""}.get(str(name))
+
+
+def bindings_at(exit_: Exit, name: str) -> frozenset[Binding]:
+    """What one of the exit's variables can hold there."""
+    if exit_.kind is ExitKind.CHOICE:
+        return scopes.visible(name, exit_.statement)
+    return scopes.bindings_after(name, exit_.statement)

@@ -168,7 +168,7 @@ def _taken(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Struc
     if not isinstance(call.func, ast.Attribute) or not method.startswith(("get", "read", "dequeue")):
         return set()
     found: set[Structure] = set()
-    for maker in legacy_calls.made_by(origins, call.func.value):
+    for maker in legacy_calls.queues_behind(origins, call.func.value):
         if maker.kind is Kind.READER:
             found.add(Structure.TUPLE)
         elif maker.kind is Kind.PRODUCER:

@@ -10,6 +10,7 @@ from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.tracing.stage_inputs import is_computed_once, refuse
 from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
+from migrate.model.pipeline import TowersKind
 from migrate.semantic import scopes, tree
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.values import Instance, Package, Value
@@ -133,6 +134,8 @@ def _reflections(mapped: MappedCode, node: ast.AST) -> Iterator[tuple[ast.expr, 
 def _is_set_elsewhere(mapped: MappedCode, read: ast.Attribute, seen: frozenset[scopes.Binding]) -> bool:
     """An attribute that this function may not have set, of one of the project's objects or modules."""
     if seen and all(each.kind is not BindingKind.OUTSIDE for each in seen):
+        return False
+    if seen & mapped.bindings and mapped.region.exits[0].has_towers(TowersKind.FIRST_TURN):
         return False
     flow = mapped.contracts.flow
     is_ours = any(isinstance(owner, Instance | Package) for owner in mapped.origins.of(read.value))

@@ -94,7 +94,7 @@ def _check_blocks(mapped: MappedCode) -> None:
 def crossed_blocks(mapped: MappedCode) -> Iterator[ast.stmt]:
     for unit in [*mapped.units, *mapped.region.collecting]:
         for exit_ in (each for each in mapped.region.exits if not tree.exclusive(unit, each.node)):
-            place = mapped.stream.mapped_after or exit_.statement
+            place = mapped.stream.mapped_after or (exit_.towers.home if exit_.towers else exit_.statement)
             crossed = set(tree.enclosing(unit)[:-1]) ^ set(tree.enclosing(place)[:-1])
             for block in sorted(crossed, key=tree.start):
                 if isinstance(block, ast.Try) or not _only_scopes(

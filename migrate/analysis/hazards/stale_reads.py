@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from migrate.analysis.facts import effects, library
 from migrate.analysis.facts.effects import Effect
@@ -91,7 +91,7 @@ def clashes(mapped: MappedCode) -> Iterator[tuple[ast.stmt, str]]:
     for unit in _outside_the_map(mapped):
         delayed = [each for each in mapped.code if tree.start(each) < tree.start(unit)]
         is_overtaking = delayed and tree.start(tree.statement_of(unit)) <= limit
-        if is_overtaking and (shared := _at_stake(mapped, unit, delayed)):
+        if is_overtaking and (shared := at_stake(mapped, [unit], delayed)):
             words = (each if isinstance(each, str) else "a container or iterator" for each in shared)
             yield tree.statement_of(unit), min(words)
 
@@ -106,12 +106,12 @@ def _outside_the_map(mapped: MappedCode) -> Iterator[ast.expr | ast.stmt]:
                 yield given
 
 
-def _at_stake(mapped: MappedCode, unit: ast.AST, delayed: list[ast.AST]) -> set[Hashable]:
+def at_stake(mapped: MappedCode, staying: Sequence[ast.AST], delayed: list[ast.AST]) -> set[Hashable]:
     """What one of the two changes and the other reads."""
-    found = set(_writes(mapped, [unit])) & set(_reads(mapped, delayed))
+    found = set(_writes(mapped, [*staying])) & set(_reads(mapped, delayed))
     changed = {each for each in _writes(mapped, delayed) if not isinstance(each, str)}
     changed |= {f"the attribute `{each.attr}`" for each in _counters(mapped, delayed)}
-    return found | changed.intersection(_reads(mapped, [unit])) if changed else found
+    return found | changed.intersection(_reads(mapped, [*staying])) if changed else found
 
 
 def _with_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.AST]:

@@ -47,7 +47,7 @@ def changes(mapped: MappedCode) -> Iterator[Change]:
 
 def _is_built_for(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
     """With several exits, an op in a helper may belong to another branch."""
-    if exit_.follows_statement:
+    if exit_.names:
         return False
     if len(mapped.region.exits) == 1 or tree.within(node, mapped.code):
         return not tree.exclusive(node, exit_.node)

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from migrate.analysis.facts.reads import bindings_at
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.model.declined import ZIP_BY_HAND, Declined
-from migrate.model.pipeline import EntryKind, ExitKind, NamedEntry
+from migrate.model.pipeline import EntryKind, NamedEntry
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.arguments import Callee
 from migrate.semantic.origins import ANY, key_of, same_key
@@ -77,8 +78,8 @@ def _is_redundant(mapped: MappedCode, named_entry: NamedEntry, binding: Binding)
 def _is_always_needed(mapped: MappedCode, is_part: Callable[[ast.AST], bool]) -> bool:
     for exit_ in mapped.region.exits:
         need = _Need(mapped, is_part)
-        if exit_.kind in (ExitKind.STORE, ExitKind.MERGE):
-            bindings = [scopes.bindings_after(name, exit_.statement) for name in exit_.names]
+        if exit_.names:
+            bindings = [bindings_at(exit_, name) for name in exit_.names]
             if not any(need.by_variable(each, _Asked()) for each in bindings):
                 return False
         elif not any(need.by(each, _Asked()) for each in exit_.values):

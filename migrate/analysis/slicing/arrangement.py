@@ -64,7 +64,7 @@ class Arrangement:
         """The shared body is called once more for them, so it has to give all that they use, in time."""
         given = self.region.bound_in(shared)
         is_too_early = any(tree.start(each) >= limit for each in self._starts) or self.region.collecting
-        has_no_room = is_too_early or any(each.follows_statement for each in self.exits)
+        has_no_room = is_too_early or any(each.follows_statement or each.names for each in self.exits)
         for use, binding in outside:
             if has_no_room or binding not in given or tree.within(binding.node, self.counters):
                 reason = f"`{binding.name}` is made among the per-example code, and is also needed here"
@@ -87,7 +87,8 @@ class Arrangement:
         after = _clear_of(last, [*users, *(each.node for each in self.exits)])
         if not after and not isinstance(self.region.scope.node, ast.Module):
             raise Declined(self.exits[0].node, "the examples are also used outside the batcher", OWN_FUNCTION)
-        own = [name for name in outputs if name not in body.inherited]
+        given = {each.name for each in self.region.entering}
+        own = [name for name in outputs if name not in body.inherited and name not in given]
         unbound = tuple(name for name in own if shared and _may_be_unbound(name, shared[-1]))
         return SharedBody(
             replace(body, after=after), outputs, unbound, bool(outside), self._own_branch(users, outside)

@@ -8,9 +8,9 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from migrate.analysis.facts.reads import key_and_value
+from migrate.analysis.facts.reads import bindings_at, key_and_value
 from migrate.analysis.tracing.examples import ExampleFlow
-from migrate.model.pipeline import EntryKind, Exit, NamedEntry
+from migrate.model.pipeline import EntryKind, Exit, ExitKind, NamedEntry
 from migrate.semantic import scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.scopes import Binding, BindingKind, Variable
@@ -54,9 +54,37 @@ class Region:
         units = [
             each for block in blocks for each in ast.iter_child_nodes(block) if isinstance(each, ast.stmt)
         ]
-        return sorted(
-            (u for u in units if u not in moved | self.fixed and self.is_on_the_way(u)), key=tree.start
-        )
+        free = [each for each in units if each not in moved | self.fixed and tree.start(each) >= self._floor]
+        return sorted(filter(self.is_on_the_way, free), key=tree.start)
+
+    @cached_property
+    def _floor(self) -> tuple[int, int]:
+        """What stands above an `if` that examples pass through belongs to the stream before it."""
+        return max((tree.start(each.statement) for each in self._choices), default=(0, 0))
+
+    @cached_property
+    def _choices(self) -> list[Exit]:
+        return [
+            each.store for each in self.named_entries if each.store and each.store.kind is ExitKind.CHOICE
+        ]
+
+    def _is_in_reach(self, use: ast.AST, binding: Binding) -> bool:
+        """Each branch, and what follows the `if`, sees only its own uses of the examples from above."""
+        for named in self.named_entries:
+            if (
+                named.store in self._choices
+                and named.store
+                and binding in bindings_at(named.store, binding.name)
+                and binding.name in named.store.names
+            ):
+                first = tree.statement_of(named.entry.node)
+                is_branch = named.entry.kind is EntryKind.BRANCH
+                return (
+                    tree.within(use, tree.block_of(first))
+                    if is_branch
+                    else tree.start(use) >= tree.end(first)
+                )
+        return True
 
     def is_own(self, binding: Binding) -> bool:
         inline = (
@@ -94,20 +122,19 @@ class Region:
         ]
         gone = [*merged, *self.flow.inventory.idle]
         found: list[Read] = [each for each in scopes.uses_of(binding) if not tree.within(each, gone)]
-        return found + [call for call, seen in self._method_calls if binding in seen]
+        found += [call for call, seen in self._method_calls if binding in seen]
+        return [each for each in found if self._is_in_reach(each, binding)]
 
     def is_consumed(self, use: ast.AST, binding: Binding) -> bool:
         """Whether an exit accounts for the use."""
-        if tree.within(use, [*self.values, *self.collecting]):
+        twins = [twin for each in self.exits if each.towers for twin in each.towers.twins]
+        if tree.within(use, [*self.values, *self.collecting, *twins]):
             return True
-        closing = [each for each in self.exits if each.follows_statement and binding.name in each.names]
-        return any(tree.start(use) >= tree.end(each.statement) for each in closing)
+        return any(binding.name in each.names and tree.start(use) >= limit_of(each) for each in self.exits)
 
     def needs(self, exit_: Exit) -> set[Binding]:
         found = {binding for value in exit_.values for _, seen in self.reads(value) for binding in seen}
-        return found | {
-            binding for name in exit_.names for binding in scopes.bindings_after(name, exit_.statement)
-        }
+        return found | {binding for name in exit_.names for binding in bindings_at(exit_, name)}
 
     @cached_property
     def entering(self) -> set[Binding]:
@@ -120,8 +147,9 @@ class Region:
                 found |= set(map(scopes.binding_at, names))
             elif named_entry.entry.kind is EntryKind.PARAMETER:
                 found |= {self.scope.parameters[name] for name in named_entry.names}
-            elif named_entry.entry.kind is EntryKind.MERGE:
+            elif named_entry.entry.kind in (EntryKind.MERGE, EntryKind.BRANCH):
                 found |= {each for each in made if each.name in named_entry.names}
+                found |= _from_above(named_entry)
             elif named_entry.target:
                 named = [each for each in made if tree.contains(named_entry.target, each.node)]
                 found |= {each for each in named if not self.flow.is_plain_target(each.node)}
@@ -159,6 +187,12 @@ class Region:
             for key, value in pairs
             if any(named_entry.target is value for named_entry in self.named_entries)
         ]
+
+
+def _from_above(named: NamedEntry) -> set[Binding]:
+    """The examples that an `if` was given."""
+    choice = named.store
+    return {b for name in choice.names for b in bindings_at(choice, name)} if choice else set()
 
 
 def _only_names(named_entry: NamedEntry) -> bool:

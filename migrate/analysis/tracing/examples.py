@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from migrate.analysis.facts import effects
 from migrate.analysis.facts.captures import captures_of
 from migrate.analysis.facts.effects import Effect
+from migrate.analysis.facts.reads import bindings_at
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.analysis.tracing.inventory import Inventory
 from migrate.model.legacy import Kind
@@ -40,7 +41,7 @@ class ExampleFlow:
         """The roots of the exit's examples. Parameters count only if some caller passes examples."""
         found: set[Root] = {root for value in exit_.values for root in self.roots(value)}
         for name in exit_.names:
-            for binding in scopes.bindings_after(name, exit_.statement):
+            for binding in bindings_at(exit_, name):
                 found |= self.of_binding(binding)
         return {root for root in found if not isinstance(root, ast.arg) or self.receives(root)}
 
@@ -123,7 +124,9 @@ class ExampleFlow:
     def _of_variable(self, node: scopes.Variable) -> Iterator[Root]:
         for binding in scopes.bindings_of(node):
             if binding.kind is BindingKind.OUTSIDE:
-                yield from self._stored(node) if isinstance(node, ast.Attribute) else ()
+                stored = self._stored(node) if isinstance(node, ast.Attribute) else ()
+                # What an earlier call of this function has left shows among its own bindings.
+                yield from (each for each in stored if each.store not in scopes.bindings_of(node))
             elif isinstance(binding.node, ast.alias):
                 yield from self._imported(node, binding.node)
             elif scopes.home_of(binding) is tree.scope_of(node) or isinstance(

@@ -13,7 +13,7 @@ from migrate.model.legacy import APIS, Kind, LegacyCall, Trait
 from migrate.model.pipeline import QueueRead
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.destinations import Trail
-from migrate.semantic.origins import Origins
+from migrate.semantic.origins import ANY, Origins
 
 QUEUES = (Kind.PRODUCER, Kind.QUEUE, Kind.PREFETCH)
 _READS = ("read", "read_up_to")
@@ -44,6 +44,9 @@ class Inventory:
             self.trails[call] = destinations.follow(origins, call.node)
             for use in self.trails[call].uses:
                 self._add_queue_read(use)
+        for call in [each for each in self.of_kind(Kind.CHOOSER) if each.node not in links.declined]:
+            with links.guarding(call.node):
+                self._add_chosen_read(call)
         for queue_read in self.queue_reads.values():
             self.queue_reads[queue_read.call] = replace(queue_read, owns_reader=self._owns_reader(queue_read))
 
@@ -97,6 +100,36 @@ class Inventory:
                 call, method, queue, count, makers, readers, self.uses_key(call)
             )
 
+    def _add_chosen_read(self, chooser: LegacyCall) -> None:
+        """The dequeue of `QueueBase.from_list(index, queues)`."""
+        listed = chooser.arguments["queues"]
+        items = self.origins.item(self.origins.with_mutations(listed), ANY)
+        makers = sorted(
+            (self.calls[e] for e in items if e in self.calls), key=lambda each: tree.order(each.node)
+        )
+        for each in makers:
+            self.links.feeds(each.node, chooser.node)
+        trail = destinations.follow(self.origins, chooser.node)
+        found = [tree.method_call_on(each) for each in trail.uses]
+        method, call = (found[0] if len(found) == 1 and not trail.escapes else None) or ("", None)
+        are_queues = len(makers) == len(items) and len({each.kind for each in makers} - {Kind.PREFETCH}) == 1
+        if (
+            not call
+            or method not in _DEQUEUES
+            or not are_queues
+            or makers[0].kind not in QUEUES
+            or not _runs_as_often(call, chooser.node)
+        ):
+            reason = "the chosen queue is used for more than one dequeue, or the queues cannot all be seen"
+            raise Declined(
+                chooser.node, reason, "Dequeue from it once, right after from_list; then run fix again."
+            )
+        count = arguments.argument(call, 0, "n") if method != "dequeue" else None
+        self.queue_reads[call] = QueueRead(
+            call, method, tree.receiver(call), count, tuple(makers), (), chosen_by=chooser.node
+        )
+        self.links.feeds(chooser.node, call)
+
     def uses_key(self, call: ast.Call) -> bool:
         outer = tree.parent(call)
         if isinstance(outer, ast.Subscript):
@@ -140,6 +173,19 @@ class Inventory:
             return not reads
         names = [scopes.name_of(each) or "" for each in reads]
         return not any(scopes.rebound_between(name, reader.node, queue_read.call) for name in names)
+
+
+def _runs_as_often(read: ast.Call, chooser: ast.Call) -> bool:
+    """And the index still has its value there."""
+    names = [scopes.name_of(each) or "" for each in scopes.reads_in(chooser)]
+    is_near = tree.scope_of(read) is tree.scope_of(chooser) and tree.loops_around(read) == tree.loops_around(
+        chooser
+    )
+    return (
+        is_near
+        and tree.runs_with_statement(read)
+        and not any(scopes.rebound_between(each, chooser, read) for each in names)
+    )
 
 
 def is_slim_dataset(origins: Origins, call: ast.Call) -> bool:

@@ -18,7 +18,7 @@ _DECODE = "Read dataset.data_sources with a record dataset, and map dataset.deco
 def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -> None:
     """`allowed` are the uses that a queue runner accounts for."""
     trail, what = inventory.trails[call], "reader" if call.kind is Kind.READER else "queue"
-    for node in (each for each in trail.escapes if not _only_picks_the_graph(inventory, each)):
+    for node in (each for each in trail.escapes if not _is_harmless_list(inventory, each)):
         if isinstance(tree.parent(node), ast.Return):
             reason = f"the {what} is returned to callers that are not in this project"
             raise Declined(
@@ -36,9 +36,11 @@ def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -
             )
 
 
-def _only_picks_the_graph(inventory: Inventory, values: ast.expr) -> bool:
-    """As the list in `tf.name_scope(name, "default", [queue])`, which passes over what is no tensor."""
+def _is_harmless_list(inventory: Inventory, values: ast.expr) -> bool:
+    """That of `from_list`, or of `tf.name_scope(name, "default", [queue])`, which passes over a dataset."""
     call = arguments.call_given(values)
+    if call in inventory.calls and inventory.calls[call].kind is Kind.CHOOSER:
+        return True
     name = inventory.origins.external(call.func) if call else ""
     return name in ("tf.name_scope", "tf.variable_scope", "tf.op_scope") and isinstance(values, ast.List)
 
@@ -54,7 +56,8 @@ def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[as
         if each.node not in ignored:
             (links.tie if passed and each in queue_read.makers else links.feeds)(each.node, call)
     is_nested = passed and isinstance(tree.scope_of(tree.scope_of(call)), tree.Function)
-    _check_made_here(inventory, queue, queue_read.makers, "queue", is_nested)
+    if not queue_read.chosen_by:
+        _check_made_here(inventory, queue, queue_read.makers, "queue", is_nested)
     if queue_read.method.startswith("read"):
         _check_made_here(inventory, tree.receiver(call), queue_read.readers, "reader", is_nested)
     _check_form_of_read(queue_read)

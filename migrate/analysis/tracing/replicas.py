@@ -67,7 +67,7 @@ def variable_reads(replicas: Replicas) -> list[scopes.Variable]:
     return [use for name in names for use in scopes.uses_of(scopes.binding_at(name))]
 
 
-def shares_queue(loop: ast.ListComp | ast.For, queue: ast.expr) -> bool:
+def shares_queue(loop: ast.AST, queue: ast.expr) -> bool:
     """Whether every turn of the loop reads the same queue."""
     if any(isinstance(each, ast.Call) for each in ast.walk(queue)):
         return False

@@ -6,12 +6,15 @@ from itertools import combinations
 
 from migrate.analysis.facts import sessions
 from migrate.analysis.facts.changes import change
+from migrate.analysis.facts.steady import are_alike, is_steady
 from migrate.analysis.tracing.contracts import Contracts
 from migrate.analysis.tracing.inventory import QUEUES, Inventory, queue_read_at
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
 from migrate.model.legacy import Kind, LegacyCall
+from migrate.model.pipeline import QueueRead
 from migrate.semantic import destinations, scopes, tree
+from migrate.semantic.arguments import call_given
 from migrate.semantic.origins import Origins
 from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
@@ -38,6 +41,41 @@ def check(contracts: Contracts, call: LegacyCall, known_loops: set[ast.AST]) -> 
     yield change(ChangeKind.ORDER, call.node, f"{text} Each read now gets those of its own queue.")
 
 
+def needs_one_iterator(contracts: Contracts, call: LegacyCall) -> bool:
+    """Whether its variable can hold an iterator, and has to: for several dequeues, or for one in a branch."""
+    inventory = contracts.flow.inventory
+    reads = [each for each in inventory.queue_reads.values() if call in each.makers]
+    if call.kind not in (Kind.PRODUCER, Kind.QUEUE) or not reads or not tree.runs_with_statement(call.node):
+        return False
+    staged = {entry.node for found in contracts.entries.values() for entry in found}
+    staged |= {each.inner for each in contracts.record_helpers.values()}
+    are_plain = all(
+        each.makers == (call,)
+        and each.method == reads[0].method
+        and not (each.readers or each.chosen_by or each.call in staged)
+        for each in reads
+    )
+    if not are_plain or not all(_is_known_at(inventory.origins, each, reads[0], call) for each in reads):
+        return False
+    return bool(shared_at(inventory, call, set())) or any(_is_in_a_branch(e.call) for e in reads)
+
+
+def _is_known_at(origins: Origins, read: QueueRead, first: QueueRead, maker: LegacyCall) -> bool:
+    """Whether the read takes as many as the first, and that number can be spelled where the queue is made."""
+    if not read.count:
+        return True
+    is_there = all(
+        scopes.bindings_of(each) == scopes.visible(scopes.name_of(each) or "", maker.node)
+        for each in scopes.reads_in(read.count)
+    )
+    return is_there and are_alike(read.count, first.count) and is_steady(origins, read.count)
+
+
+def _is_in_a_branch(read: ast.Call) -> bool:
+    """A function for `tf.cond` is no place for a dataset."""
+    return any(isinstance(each, ast.Lambda) for each in tree.lineage(read))
+
+
 def _have_own_sessions(origins: Origins, reads: list[ast.Call]) -> bool:
     """Whether each read, and each turn of its loop, has a new session. There the reader is new too."""
     made = sessions.calls_near(origins, reads[0], "Session", "InteractiveSession", "MonitoredSession")
@@ -51,6 +89,7 @@ def shared_at(inventory: Inventory, call: LegacyCall, known_loops: set[ast.AST])
     """A read that may take from the same queue or reader as another. The given loops are known to do so."""
     trail = inventory.trails[call]
     takers = {use for use in trail.uses if queue_read_at(use)}
+    takers |= {each for each in trail.escapes if call_given(each) in inventory.calls}  # By `from_list`.
     taking = {
         binding: [read for read in reads if takers.intersection(trail.leads_to[read])]
         for binding, reads in trail.holders.items()

@@ -2,6 +2,7 @@
 
 import ast
 
+from migrate.analysis.facts import sessions
 from migrate.analysis.facts.captures import Capture, captures
 from migrate.analysis.facts.effects import Effect, scan
 from migrate.analysis.facts.structures import Structure, items, structures_of
@@ -16,7 +17,7 @@ from migrate.semantic.tree import Function
 
 # These go into the mapped function, or are not used at all.
 _NOT_CAPTURED = {"tensors", "tensors_list", "keep_input", "input_length", "name", "dataset", "dtypes"}
-_NOT_CAPTURED |= {"labels", "accept_prob_fn"}
+_NOT_CAPTURED |= {"labels", "accept_prob_fn", "index", "queues"}
 # The rewrite leaves these out, or spells them twice.
 _NOT_EVALUATED_ONCE = {"batch_size", "capacity", "min_after_dequeue", "num_threads", "seed", "name"}
 _PROBLEMS = {
@@ -67,6 +68,33 @@ def refuse(node: ast.expr, capture: Capture) -> Declined:
 def is_computed_once(capture: Capture) -> bool:
     """Whether it is a result of control flow, which an initializer can work out beforehand."""
     return capture.effect is Effect.CONTROL_FLOW and tree.last_name(capture.maker.func) != "TensorArray"
+
+
+def variables_in_place(origins: Origins, call: LegacyCall) -> list[ast.expr]:
+    """The columns of a source whose variables can give way to their initial values.
+
+    That is for programs in which no session is seen that could run an initializer.
+    """
+    if not call.has(Trait.COLUMNS) or not isinstance(call.get("tensor_list"), ast.List | ast.Tuple):
+        return []
+    if sessions.runner_starts(origins, call.node) or sessions.managed_sessions(origins, call.node):
+        return []
+    columns = {
+        each: found
+        for each in ast.iter_child_nodes(call.first)
+        if isinstance(each, ast.expr) and (found := captures(origins, each))
+    }
+    are_plain = all(
+        each.direct and len(origins.of(column)) == 1 and _holds_constant_data(origins, each.maker)
+        for column, found in columns.items()
+        for each in found
+    )
+    return [*columns] if are_plain else []
+
+
+def _holds_constant_data(origins: Origins, maker: ast.Call) -> bool:
+    is_variable = origins.external(maker.func) == "tf.Variable" and _is_never_assigned(origins, maker)
+    return is_variable and bool(maker.args) and not captures(origins, maker.args[0])
 
 
 def check_arguments(origins: Origins, call: LegacyCall) -> bool:

@@ -41,7 +41,7 @@ def write_file_list(context: Context, call: LegacyCall) -> None:
 def write_producer(context: Context, call: LegacyCall) -> None:
     """The queue's variable now holds the dataset."""
     node, draft, statement = call.node, context.draft(call.node), tree.statement_of(call.node)
-    if _write_as_loop(context, call):
+    if node in context.cluster.iterated or _write_as_loop(context, call):
         return
     plan, target = source(context, call), tree.assigned_to(node)
     if not tree.runs_with_statement(node):
@@ -117,7 +117,9 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
     steps = [*_shuffle(context, call, data.size, has_room), *repeat(context, call)]
     if shape := call.get("element_shape"):
         steps.insert(0, step("map", Lambda(("row",), f"{tf}.ensure_shape(row, {context.text(shape)})")))
-    if any(each.effect is Effect.VARIABLE for each in captures(context.origins, call.first)):
+    if context.needs_initializer and any(
+        each.effect is Effect.VARIABLE for each in captures(context.origins, call.first)
+    ):
         text = f"{where(node)} reads its variable once, when the iterator is initialized."
         context.list_change(ChangeKind.RUNS_ONCE, node, text)
     slices = Call(f"{tf}.data.Dataset.from_tensor_slices", (data.tensors,))

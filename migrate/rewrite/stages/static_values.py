@@ -2,6 +2,7 @@
 
 import ast
 
+from migrate.model.findings import ChangeKind
 from migrate.rewrite.context import Context
 from migrate.semantic import arguments, tree
 
@@ -14,6 +15,10 @@ def write(context: Context) -> None:
         context.draft(read).replace(
             read, value if _goes_to_an_op(context, read) else f"{tf}.constant({value})"
         )
+    for read in context.cluster.initial_values:
+        text = f"{tree.where(read)} now slices the initial value of {tree.brief(read)}, not a restored one."
+        context.draft(read).replace(read, f"{context.operand(read)}.initial_value")
+        context.list_change(ChangeKind.RUNS_ONCE, read, text)
     for call in sorted({each for stream in streams for each in stream.lists_of_one}, key=tree.end):
         draft, end = context.draft(call), tree.source_of(call).end(call)
         comma = "" if draft.source.skeleton[: end - 1].rstrip().endswith(",") else ","

@@ -28,6 +28,7 @@ from migrate.rewrite import chains, elements, naming, printer
 from migrate.rewrite.context import Context, needs_statements
 from migrate.rewrite.stages import producers, readers
 from migrate.rewrite.streams.signatures import Signatures
+from migrate.rewrite.streams.towers import TowerWriter
 from migrate.rewrite.targets.graph import GraphTarget
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import every_argument
@@ -37,7 +38,7 @@ from migrate.semantic.tree import Function, where
 class Entries:
     def __init__(self, context: Context, signatures: Signatures, target: GraphTarget) -> None:
         self.context, self.signatures, self.cluster = context, signatures, context.cluster
-        self.target = target
+        self.target, self.towers = target, TowerWriter(context, signatures, target)
 
     def helper_of(self, call: ast.AST) -> RecordHelper:
         return next(each for each in self.cluster.record_helpers.values() if call in each.reader_arguments)
@@ -63,6 +64,11 @@ class Entries:
         if any(each.kind is Kind.PREFETCH for each in read.makers):
             reason = "batches from a prefetch queue go into a further stage"
             raise Declined(node, reason, "Remove the prefetch queue, then run fix again.")
+        if read.chosen_by:
+            reason = (
+                "what the chosen queue gives goes into a further stage, which would not see the index change"
+            )
+            raise Declined(node, reason, "Batch each queue's examples before choosing, then run fix again.")
         loop = shared_by.loop if shared_by else None
         one_each = loop and all(tree.contains(loop, each.node) for each in read.readers)
         queue, arguments = quoted(context.operand(read.queue)), reader_arguments(context.origins, read)
@@ -151,6 +157,9 @@ class Entries:
         queues = {each.kind for each in read.makers} if read else set()
         if read and Kind.PREFETCH in queues:
             self._write_prefetched(read)
+            return
+        if read and (read.chosen_by or (read.makers and read.makers[0].node in self.cluster.iterated)):
+            (self.towers.write_chosen if read.chosen_by else self.towers.write_dequeue)(read)
             return
         plan = self.plan(entry)
         if Kind.QUEUE in queues:

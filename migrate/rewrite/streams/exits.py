@@ -17,7 +17,7 @@ from migrate.model.dataset import (
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import LegacyCall
-from migrate.model.pipeline import EntryKind, Exit, ExitKind
+from migrate.model.pipeline import EntryKind, Exit, ExitKind, TowersKind
 from migrate.rewrite import chains, comments, naming, printer
 from migrate.rewrite.context import needs_statements
 from migrate.rewrite.elements import has_sorted_keys, with_sorted_keys
@@ -49,6 +49,7 @@ class Exits:
     def __init__(self, inputs: MapInputs, target: GraphTarget) -> None:
         self.inputs, self.context, self.signatures = inputs, inputs.context, inputs.signatures
         self.cluster, self.target = self.context.cluster, target
+        self.towers = inputs.entries.towers
         self._parts: dict[ast.AST, list[DatasetAtExit]] = {}
 
     def _call_of(self, exit_: Exit) -> LegacyCall:
@@ -69,8 +70,8 @@ class Exits:
             return batchers.components(context, values[0])
         if exit_.kind is ExitKind.RUNNER:
             return queues.enqueued(context, self.cluster.runners[exit_.node])
-        if exit_.follows_statement:
-            return MapOutput(exit_.names, self.inputs.of_names(exit_.names, exit_.statement))
+        if exit_.names:
+            return MapOutput(self.inputs.fields_of(exit_), self.inputs.of_names(exit_))
         element = self.inputs.entries.of_values(list(values))
         is_spelled = (
             len(values) == 1 and isinstance(values[0], ast.Tuple | ast.List) and (element.size or 0) > 1
@@ -82,6 +83,16 @@ class Exits:
         for ending in endings:
             if ending.exit.kind is ExitKind.BATCH:
                 ending.plan = self._batched(ending)
+        if endings[0].exit.towers:
+            for ending in endings:
+                ending.moved = (
+                    ending.moved
+                    if len(endings) == 1 and not ending.exit.has_towers(TowersKind.METHOD)
+                    else None
+                )
+                lines = self._assign(ending)
+                self.towers.write_batchers(ending.exit, ending.name, lines, ending.plan.element)
+            return
         if len(endings) == 2 and self._write_as_one(*endings):
             return
         if not tree.runs_with_statement(endings[0].exit.node):
@@ -95,6 +106,7 @@ class Exits:
             ExitKind.CALL: self._call,
             ExitKind.STORE: self._store,
             ExitKind.MERGE: self._merge,
+            ExitKind.CHOICE: self._choice,
         }
         for ending in endings:
             ending.moved = ending.moved if len(endings) == 1 else None
@@ -113,6 +125,11 @@ class Exits:
         own = batchers.steps_of(self.context, call, ending.exit.values[0], plan.element, is_sliced)
         plan = replace(plan, steps=(*own, *plan.steps)) if ending.maps_batches else plan.then(*own)
         if self._feeds_stage(call.node):
+            if ending.exit.towers:
+                reason = "several consumers split these batches, and they go into a further stage"
+                raise Declined(
+                    call.node, reason, "Build both stages once, above the towers, then run fix again."
+                )
             return plan
         ahead = parallel.autotune(self.context, call.node) if ending.maps_batches else "1"
         return plan.then(step("prefetch", ahead))
@@ -127,7 +144,12 @@ class Exits:
         """With the stretches that wait for it, and with each comment at the step that it is about."""
         context, node = self.context, ending.exit.node
         whole = plan if ending.moved is None else chains.joined(context, plan, at, ending.moved)
-        if ending.exit.kind is not ExitKind.BATCH or tree.is_elif(at):
+        if (
+            ending.exit.kind is not ExitKind.BATCH
+            or tree.is_elif(at)
+            or not tree.contains(at, node)
+            or hasattr(at, "iter")
+        ):
             return whole
         assert isinstance(node, ast.Call)
         own = len([*dropwhile(lambda each: each.method == "map", plan.steps)])
@@ -249,7 +271,13 @@ class Exits:
         context, runner = self.context, self.cluster.runners[ending.exit.node]
         ending.plan = ending.plan.then(*queues.steps_of(context, runner, ending.plan.element))
         ending.name = context.text(runner.queue)
-        context.draft(runner.call).before(ending.exit.statement, self._assign(ending))
+        if runner.makers[0].node in self.cluster.iterated:
+            whole = self._whole(ending, ending.plan, ending.exit.statement)
+            lines, iterator = self.towers.shared(runner.makers[0], whole, ending.exit.statement)
+            lines += [*context.line(f"{ending.name} = {iterator}", runner.call), *ending.rebuild]
+        else:
+            lines = self._assign(ending)
+        context.draft(runner.call).before(ending.exit.statement, lines)
         queues.remove(context, runner)
 
     def _prefetch(self, ending: DatasetAtExit) -> None:
@@ -304,10 +332,13 @@ class Exits:
                 f"{names} ({where(exit_.statement)}) now come from an iterator of their own: fetching"
                 " them no longer takes examples away from the batches.",
             )
-        self._follow(exit_, lines)
+        self._follow(exit_, lines + self.towers.resets(exit_))
 
     def _merge(self, ending: DatasetAtExit) -> None:
         self._follow(ending.exit, self._assign(ending))
+
+    def _choice(self, ending: DatasetAtExit) -> None:
+        self.context.draft(ending.exit.statement).before(ending.exit.statement, self._assign(ending))
 
     def _follow(self, exit_: Exit, lines: Lines) -> None:
         self.context.draft(exit_.statement).after(exit_.statement, lines)

@@ -190,7 +190,7 @@ class MappedFunction:
         around = [
             each
             for each in tree.enclosing(statement)[:-1]
-            if isinstance(each, ast.With) and each not in place
+            if isinstance(each, ast.With) and each not in place and not tree.contains(self.at, each)
         ]
         return [each for each in around if not all(map(_is_device, each.items))]
 

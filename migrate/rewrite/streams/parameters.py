@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from migrate.analysis.facts.reads import bindings_at
 from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_among
 from migrate.editing.draft import Lines
 from migrate.editing.names import claim
@@ -20,12 +21,14 @@ from migrate.model.dataset import (
 )
 from migrate.model.declined import Declined
 from migrate.model.legacy import Trait
-from migrate.model.pipeline import EntryKind, ExitKind, NamedEntry, Stream
+from migrate.model.pipeline import EntryKind, Exit, ExitKind, NamedEntry, Stream
 from migrate.rewrite import chains, elements, naming, printer
 from migrate.rewrite.context import Context
 from migrate.rewrite.streams.entries import Entries
 from migrate.semantic import scopes, tree
+from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import Function
+from migrate.semantic.values import Value
 
 _VAGUE = ("key", "value", "record", "line", "contents", "serialized_example")
 
@@ -108,7 +111,7 @@ class MapInputs:
 
     def _start(self, named: NamedEntry, name: str, taken: set[str], alone: bool) -> MapInput:
         entry = named.entry
-        if entry.kind in (EntryKind.PARAMETER, EntryKind.ATTRIBUTE, EntryKind.MERGE):
+        if entry.kind in (EntryKind.PARAMETER, EntryKind.ATTRIBUTE, EntryKind.MERGE, EntryKind.BRANCH):
             return self._given(named, taken, alone)
         assert isinstance(entry.node, ast.Call)
         assert named.statement
@@ -144,9 +147,10 @@ class MapInputs:
             return MapInput(plan.source, is_ours=is_batched)
         name = name or context.names.fresh(node, *self._wishes(named, alone))
         place = replicas.loop if replicas and isinstance(replicas.loop, ast.For) else named.statement
+        place = named.hoisted_above or place
         assert place
         targets = ", ".join([name, *map(context.text, plain)])
-        if plain or place is not named.statement:
+        if plain or place not in (named.statement, named.hoisted_above):
             context.draft(node).before(place, printer.assign(context, targets, plan, place))
         else:
             chains.hold(context, name, plan, place, joins=True)
@@ -189,18 +193,18 @@ class MapInputs:
         """The dataset is already there: in a parameter, on an object, or left by an `if`."""
         context, node, names = self.context, named_entry.entry.node, list(named_entry.names)
         unpacked = len(names) > 1
+        if named_entry.entry.kind in (EntryKind.MERGE, EntryKind.BRANCH):
+            return self._at_choice(named_entry, taken, alone)
         if named_entry.store:
             function = tree.scope_of(named_entry.store.statement)
             assert isinstance(function, Function)
             owner = context.text(named_entry.reads[0].value)
             start = MapInput(quoted(f"{owner}.{self.signatures.dataset_attribute(function)}"), is_ours=False)
-            element = self.of_names(named_entry.names, named_entry.store.statement)
+            element = self.of_names(named_entry.store)
             local = {name: claim(taken, name) for _, _, name in (each.partition(".") for each in names)}
             names = list(local.values())
             for read in named_entry.reads:
                 context.draft(read).replace(read, local[read.attr])
-        elif isinstance(node, ast.If):
-            start, element = MapInput(Variable(self.merged[node])), self.of_names(named_entry.names, node)
         else:
             assert isinstance(node, Function)
             start = MapInput(Variable(self.signatures.dataset_parameter(node)))
@@ -222,21 +226,63 @@ class MapInputs:
         self._bind(start, names, element, node, taken, alone, unpacked)
         return start
 
-    def of_names(self, names: tuple[str, ...], statement: ast.stmt) -> Element:
-        origins = self.context.origins
+    def _at_choice(self, named: NamedEntry, taken: set[str], alone: bool) -> MapInput:
+        """For a branch, what its `if` was given. After the `if`, what the branches have left."""
+        node, given = named.entry.node, named.store if named.entry.kind is EntryKind.BRANCH else None
+        given = given or Exit(ExitKind.MERGE, node, tree.statement_of(node), names=named.names)
+        start, element = MapInput(Variable(self.merged[given.statement])), self.of_names(given)
+        start.is_tuple = element.is_tuple
+        self._bind(start, [*named.names], element, node, taken, alone, unpacked=len(named.names) > 1)
+        lists = [each for each in self._lists(given) if not self._is_only_indexed(given, each)]
+        start.prologue += [f"{each} = {self.context.as_list(each, node)}" for each in lists]
+        return start
+
+    def _values(self, exit_: Exit, name: str) -> list[Value]:
+        bound = [each for each in bindings_at(exit_, name) if each.kind is not BindingKind.OUTSIDE]
+        return [each for binding in bound for each in self.context.origins.bound(binding)]
+
+    def _lists(self, exit_: Exit) -> list[str]:
+        """Among several variables, those with the list that a slice producer or a queue gave."""
+        origins, cluster = self.context.origins, self.context.cluster
+        found = {name: self._values(exit_, name) for name in exit_.names if exit_.kind is not ExitKind.STORE}
+        return [
+            name
+            for name, values in found.items()
+            if len(found) > 1
+            and structures_among(origins, values) == {Structure.LIST}
+            and all(each in cluster.calls or each in cluster.queue_reads for each in values)
+        ]
+
+    def _is_only_indexed(self, exit_: Exit, name: str) -> bool:
+        return all(
+            self._only_indexed(use) for each in bindings_at(exit_, name) for use in scopes.uses_of(each)
+        )
+
+    def fields_of(self, exit_: Exit) -> tuple[str, ...]:
+        """How a map returns the exit's variables. An empty tuple stands in for one that is not assigned."""
+        lists, node = self._lists(exit_), exit_.node
+        return tuple(
+            "()"
+            if each in exit_.absent
+            else f"{self.context.builtin('tuple', node)}({each})"
+            if each in lists
+            else each
+            for each in exit_.names
+        )
+
+    def of_names(self, exit_: Exit) -> Element:
+        names, lists = exit_.names, self._lists(exit_)
         found = [
-            structures_among(
-                origins, (v for b in scopes.bindings_after(n, statement) for v in origins.bound(b))
-            )
-            for n in names
+            structures_among(self.context.origins, self._values(exit_, each))
+            for each in names
+            if each not in lists
         ]
         if len(names) == 1 and found[0] <= SEQUENCES:
             return Element(True, was_list=Structure.LIST in found[0])
         for each in found:
+            is_spread = len(names) == 1 and Structure.TUPLE in each
             elements.check_field(
-                each - {Structure.TUPLE}
-                | ({Structure.LIST} if len(names) == 1 and Structure.TUPLE in each else set()),
-                statement,
+                each - {Structure.TUPLE} | ({Structure.LIST} if is_spread else set()), exit_.statement
             )
         return Element(True, len(names)) if len(names) > 1 else SINGLE
 

@@ -22,7 +22,7 @@ class Signatures:
         self.context = context
         self._record: dict[Function, list[str]] = {}
         self._dataset: dict[Function, str] = {}
-        self._attribute: dict[Function, str] = {}
+        self._attribute: dict[tuple[ast.AST, str], str] = {}
         self._split: dict[Function, str] = {}
 
     def write(self) -> None:
@@ -46,17 +46,22 @@ class Signatures:
 
     def dataset_attribute(self, function: Function) -> str:
         """Where the object keeps its dataset."""
-        if function not in self._attribute:
-            cls = tree.scope_of(function)
-            assert isinstance(cls, ast.ClassDef)
-            family = [cls, *self.context.origins.classes.ancestry(cls)]
-            modules = {tree.index_of(each) for each in family}
-            modules |= {tree.index_of(each) for each in self.context.origins.calls.references(cls)}
+        return self.attribute(function, "dataset", "example_dataset")
+
+    def attribute(self, method: ast.AST, *wishes: str) -> str:
+        """A new attribute of the method's object. It is the same one for the same first wish."""
+        if (method, wishes[0]) not in self._attribute:
+            modules = self.context.origins.program.mentioning("|".join(wishes), near=method, is_pattern=True)
+            cls = tree.scope_of(method)
+            if isinstance(cls, ast.ClassDef):
+                nodes = [
+                    *self.context.origins.classes.ancestry(cls),
+                    *self.context.origins.calls.references(cls),
+                ]
+                modules = map(tree.index_of, nodes)
             taken = {name for each in modules for name in (*each.attributes, *each.definitions)}
-            self._attribute[function] = first_free(
-                taken | set(self._attribute.values()), "dataset", "example_dataset"
-            )
-        return self._attribute[function]
+            self._attribute[method, wishes[0]] = first_free(taken | set(self._attribute.values()), *wishes)
+        return self._attribute[method, wishes[0]]
 
     def record_parameters(self, helper: RecordHelper) -> list[str]:
         """The names that the read assigned, where they are free to be parameters."""

@@ -49,12 +49,12 @@ class StreamWriter:
             self.exits.write_arrays(first)
             return
         context.role = self._role(self._has_siblings())
-        final = self._merged_name() if first.kind is ExitKind.MERGE else ""
+        final = self._merged_name() if first.kind in (ExitKind.MERGE, ExitKind.CHOICE) else ""
         # Code that is built a second time needs the dataset from before the map.
         source = context.names.fresh(first.node, "records", "raw_dataset") if stream.rebuilt_for else final
         start = self.inputs.start(stream, source)
         fields.spread(context, stream, start)
-        is_free = start.is_ours and not stream.rebuilt_for
+        is_free = start.is_ours and not stream.rebuilt_for and not stream.forks
         name = final or (start.variable if is_free else "")
         prologue = (
             self._write_shared_body(stream.shared_body, start) if stream.shared_body else start.prologue
@@ -87,7 +87,9 @@ class StreamWriter:
 
     def _merged_name(self) -> str:
         """The variable in which the `if` around this stream leaves its dataset."""
-        around = reversed(tree.enclosing(self.first.statement)[:-1])
+        around = reversed(
+            tree.enclosing(self.first.statement)[: None if self.first.kind is ExitKind.CHOICE else -1]
+        )
         return next(self.inputs.merged[each] for each in around if each in self.inputs.merged)
 
     def _function_name(self, at: ast.stmt, code: Sequence[ast.expr | ast.stmt]) -> str:

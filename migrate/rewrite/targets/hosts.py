@@ -141,7 +141,10 @@ def _gives_plain_outputs(context: Context, call: LegacyCall) -> bool:
     """Whether it is a last stage, and no output is a packed sparse tensor."""
     streams, tensors = context.cluster.streams, call.get("tensors")
     feeds_stage = any(each.entry.node is call.node for stream in streams for each in stream.named_entries)
-    is_alone = any([e.node for b in each.branches for e in b.exits] == [call.node] for each in streams)
+    is_alone = any(
+        [(e.node, e.towers) for b in each.branches for e in b.exits] == [(call.node, None)]
+        for each in streams
+    )
     if (
         call.kind is not Kind.BATCHER
         or call.has(Trait.BUCKETS | Trait.STRATIFIES)
