@@ -1,6 +1,6 @@
 """What to verify: the target, the two versions of the code, and the limits."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,6 +34,11 @@ class Claim:
     declined: str | None = None
     # In a notebook, lines count within this cell.
     cell: int | None = None
+    # Where it ends in other branches than that of `place`.
+    branches: tuple[Span, ...] = ()
+
+    def ends_at(self, frames: Collection[tuple[Path, int]]) -> bool:
+        return any(each.holds(frames) for each in (self.place, *self.branches))
 
     @property
     def spans(self) -> tuple[Span, ...]:

@@ -200,10 +200,18 @@ def test_a_branch_that_is_broken_in_the_original_is_listed_as_not_reached(folder
 
 
 @pytest.mark.long
-def test_another_key_of_the_projects_table_is_tried(folder, prove):
-    table = "STEPS = {'huge': None, 'small': 3}\nDATASET = 'huge'\n"
-    text = NUMBERS.format(before="", between="number *= STEPS[dataset]")
-    Path("data.py").write_text(HEAD + table + text.replace("(batch_size)", "(batch_size, dataset)"))
+@pytest.mark.parametrize(
+    ("head", "between"),
+    [
+        ("STEPS = {'huge': None, 'small': 3}\nDATASET = 'huge'\n", "number *= STEPS[dataset]"),
+        ("STEPS = {'small': 3}\n", "number *= STEPS[dataset]"),
+        ("DATASET = 'huge'\n", "if 'small' in dataset.lower():\n        step = 3\n    number *= step"),
+    ],
+    ids=["another key", "any key", "a condition"],
+)
+def test_a_choice_that_the_project_knows_is_tried(folder, prove, head, between):
+    text = NUMBERS.format(before="", between=between)
+    Path("data.py").write_text(HEAD + head + text.replace("(batch_size)", "(batch_size, dataset)"))
     [row] = prove().pipelines
     assert (row.verdict, row.staging.values["dataset"]) == ("equivalent", "'small'")
 

@@ -13,6 +13,7 @@ import pytest
 from migrate.cli import progress
 from migrate.harness import verification
 from migrate.harness.results import Unreached, Verification
+from migrate.harness.samples.observations import Runtime
 from migrate.project import Project
 
 TARGET = '[[tool.tfdata-migrate.verify]]\ntarget = "main.py"\n'
@@ -200,7 +201,8 @@ def test_ctrl_c_exits_130(folder, monkeypatch, command):
     "arguments", [["verify", "main.py"], ["fix", "--verify", "main.py"], ["report"]], ids=lambda each: each[0]
 )
 def test_the_reproduce_command_keeps_vectorize(known, monkeypatch, arguments):
-    monkeypatch.setattr(verification.Runs, "survey", lambda runs: ("2.0", []))
+    tf2 = Runtime("2.0", [], 3, None)
+    monkeypatch.setattr(verification.Runs, "survey", lambda runs: runs.runtimes.update(old=tf2, new=tf2))
     monkeypatch.setattr(verification, "_judge", lambda request, runs: Verification("different"))
     assert (
         "reproduce: tfdata-migrate verify main.py --vectorize\n"

@@ -7,7 +7,7 @@ from functools import cache
 
 from migrate.harness.proof import roles
 from migrate.harness.proof.entries import Entry
-from migrate.harness.proof.literals import Literals, rivals, text_of
+from migrate.harness.proof.literals import MOST_RIVALS, Literals, rivals, text_of
 from migrate.harness.proof.uses import CALLED, COLUMN, Uses
 from migrate.harness.sides.outline import Outline, Scope, name_of
 
@@ -98,6 +98,7 @@ class Guesses:
         at = next((at for at, each in enumerate(usual) if each in ("anything()", "unchanged")), len(usual))
         usual[at:at] = self._computed(name)
         known = [each for each in self._literals.of(name) if not self._is_too_large(name, each)]
+        known += self._literals.keys_for(name)
         if usual[0].startswith("("):
             known = [each for each in known if not each.startswith("'")]
         # Real lists of files are too few or too many, and a callable is no literal.
@@ -118,7 +119,9 @@ class Guesses:
         """What else a name may be that picks one of several ways."""
         is_choice = re.search("name|type|data|mode|set|source|kind", name.lower())
         known = self._literals.of(name)[:1] if is_choice else []
-        return [each for text in known for each in rivals(self._outline, self._entry.scope.path, text)]
+        tested = [each for each in self.uses.of(name) if each.startswith("'") and "{" not in each]
+        others = [each for text in known for each in rivals(self._outline, self._entry.scope.path, text)]
+        return others + tested[:MOST_RIVALS] * bool(known)
 
     def _usual(self, name: str, suggested: list[str], demanded: list[str]) -> list[str]:
         found = []

@@ -31,6 +31,8 @@ class Literals:
         """`calls` are the functions whose parameters are to be filled."""
         self._given: dict[str, list[ast.expr]] = defaultdict(list)
         self._calls: dict[str, list[tuple[ast.Call, Path]]] = defaultdict(list)
+        # The tables in which each name is looked up.
+        self._tables: dict[str, list[str]] = defaultdict(list)
         for callee in calls:
             for caller in outline.callers(callee):
                 for node in caller.nodes:
@@ -39,6 +41,8 @@ class Literals:
         for scope in (scope for each in outline.near(path) for scope in outline.scopes(each)):
             self._add(pair for node in scope.nodes for pair in _bindings(node))
             self._add((name, default) for name, default in scope.parameters.items() if default)
+            for key, table in filter(None, map(_lookup, scope.nodes)):
+                self._tables[name_of(key) or ""].append(name_of(table) or "")
             self._add(pair for node in (scope.owner.body if scope.owner else ()) for pair in _bindings(node))
         self._add(_settings(path, outline.root))
 
@@ -56,6 +60,13 @@ class Literals:
     def calls_for(self, name: str) -> list[tuple[ast.Call, Path]]:
         """The calls whose results a parameter is given, each with its file."""
         return self._calls.get(name, [])[:3]
+
+    def keys_for(self, name: str) -> list[str]:
+        tables = [
+            value for table in self._tables.get(name, ()) for value in self._given.get(table.lower(), ())
+        ]
+        keys = (text_of(key) for each in tables if isinstance(each, ast.Dict) for key in each.keys)
+        return list(dict.fromkeys(filter(None, keys)))[:MOST_RIVALS]
 
     def _add(self, pairs: Iterator[tuple[str, ast.expr]]) -> None:
         for name, value in pairs:
@@ -81,6 +92,15 @@ def rivals(outline: Outline, path: Path, text: str) -> list[str]:
     tables = ([text_of(key) or "" for key in node.keys] for node in nodes if isinstance(node, ast.Dict))
     keys = [key for table in tables if text in table for key in table if key != text]
     return list(dict.fromkeys(filter(None, keys)))[:MOST_RIVALS]
+
+
+def _lookup(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
+    match node:
+        case ast.Subscript(value=table, slice=key, ctx=ast.Load()):
+            return key, table
+        case ast.Compare(left=key, ops=[ast.In() | ast.NotIn()], comparators=[table]):
+            return key, table
+    return None
 
 
 def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:

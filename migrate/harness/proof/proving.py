@@ -14,7 +14,7 @@ from migrate.harness.comparison import compare
 from migrate.harness.proof.entries import Entry, entries_for, script_entry
 from migrate.harness.proof.guesses import Guesses
 from migrate.harness.proof.search import Attempt, Search, is_of
-from migrate.harness.request import Claim, Request
+from migrate.harness.request import Claim, Request, Span
 from migrate.harness.results import PipelineResult, Staging, Status, Unreached, Verification, worst
 from migrate.harness.samples.observations import Side
 from migrate.harness.sides.outline import Outline, changed_lines
@@ -25,6 +25,7 @@ SEARCH_SECONDS = 40
 MOST_VARIANTS = 4
 # The new code tripped over a stand-in, which says nothing about real values.
 _STAND_IN = re.compile("made-up object|Anything|Absent|is needed here")
+_BATCHER = re.compile(rb"(batch|batch_join|bucket\w*)\s*\(")
 
 
 @dataclass(frozen=True)
@@ -57,25 +58,21 @@ class Prover:
         trials = []
         for number, claim in enumerate(self._claims, 1):
             announce(f"pipeline {number} of {len(self._claims)}, {self._shown(claim.place.path)}")
-            trials.append(self._prove_any_branch(claim) if is_runnable(claim) else Trial(unproven(claim)))
+            trials.append(
+                self._prove(claim, entries_for(claim, self._old, self._new) if is_runnable(claim) else [])
+            )
         return self._together(self._claims, trials)
 
-    def _prove_any_branch(self, claim: Claim) -> Trial:
-        """The branch at the claim's place may be broken in the original. It is then listed as not reached."""
-        entries = entries_for(claim, self._old, self._new)
-        trial = self._prove(claim, entries)
+    def _with_branches(self, claim: Claim) -> Claim:
+        """An `if` may choose between batchers. Each of them ends this pipeline, unless it ends another too."""
         shared = {span for each in self._claims if each != claim for span in each.spans}
-        later = [
-            span
-            for span in claim.stages
-            if span not in shared
-            and span.path == claim.place.path
-            and span.first_line > claim.place.last_line
-        ]
-        if trial.row.built_at or not later:
-            return trial
-        other = self._prove(replace(claim, place=later[-1]), entries[:1])
-        return replace(other, row=replace(other.row, line=trial.row.line)) if other.row.built_at else trial
+        others = [each for each in claim.stages if each not in shared and each != claim.place]
+        return replace(claim, branches=tuple(each for each in others if _BATCHER.search(self._text(each))))
+
+    def _text(self, span: Span) -> bytes:
+        return b"".join(
+            self._old.code.get(span.path, b"").splitlines()[span.first_line - 1 : span.first_line]
+        )
 
     def rescue(self, script: Path) -> Verification | None:
         """The pipelines that a script reaches once what it lacks is made up. None if that is none."""
@@ -107,7 +104,7 @@ class Prover:
         return Verification(verdict, "", rows, tuple(dict.fromkeys(missed)), dict(sorted(devices.items())))
 
     def _prove(self, claim: Claim, entries: Sequence[Entry]) -> Trial:
-        deadline = time.monotonic() + SEARCH_SECONDS
+        claim, deadline = self._with_branches(claim), time.monotonic() + SEARCH_SECONDS
         doubts: list[tuple[bool, Trial]] = []
         for entry in entries:
             guesses = Guesses(entry, self._old, self._request.values)
@@ -208,7 +205,7 @@ class Prover:
 def _row_of(claim: Claim, old: Side, new: Side | None, result: Verification) -> PipelineResult:
     """One claim's share of a run, which may have built other pipelines too."""
     ours = {frame for tap in old.taps if is_of(claim, tap) for frame in tap.frames[-1:]}
-    rows = [each for each in result.pipelines if ours & each.built_at and claim.place.holds(each.built_at)]
+    rows = [each for each in result.pipelines if ours & each.built_at and claim.ends_at(each.built_at)]
     verdict = worst(each.verdict for each in rows)
     row = next((each for each in rows if each.verdict == verdict), None) or unproven(claim)
     if result.detail:

@@ -89,7 +89,7 @@ class Search:
         return Attempt(choices, plan, side, self._problem(side))
 
     def _plan(self, choices: Choices) -> dict[str, Any]:
-        entry, guesses, place = self.entry, self.guesses, self.claim.place
+        entry, guesses, ends = self.entry, self.guesses, (self.claim.place, *self.claim.branches)
         values = {name: guesses.value(name, choices) for name in guesses.names}
         return {
             "path": str(entry.scope.path),
@@ -104,7 +104,7 @@ class Search:
             "skipped": list(self._skipped),
             "stop": self._stop,
             "fixed": self.fixed,
-            "wanted": [str(place.path), place.first_line, place.last_line],
+            "wanted": [[str(each.path), each.first_line, each.last_line] for each in ends],
             "names": None,
         }
 
@@ -194,7 +194,7 @@ class Search:
 
 
 def is_of(claim: Claim, tap: Tap) -> bool:
-    return claim.place.holds([*tap.frames, *tap.stages])
+    return claim.ends_at([*tap.frames, *tap.stages])
 
 
 def _line(path: Path, number: int) -> str:

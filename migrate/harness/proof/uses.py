@@ -62,6 +62,12 @@ class Uses:
                 value = value.args[0]
             if isinstance(node, ast.Assign):
                 self._alias(value, name_of(targets[0]))
+        elif isinstance(node, ast.If):
+            # Whether a name is bound at all may hang on a condition.
+            tested = list(filter(None, map(name_of, ast.walk(node.test))))
+            for each in ast.walk(node):
+                for bound in each.targets if isinstance(each, ast.Assign) else ():
+                    self.sources[name_of(bound) or ""] += tested
         elif isinstance(node, ast.Call):
             callee = self._functions.get(name_of(node.func) or "?")
             pairs = [*zip(callee.parameters if callee else (), node.args, strict=False)]
@@ -86,12 +92,16 @@ def _demands(node: ast.AST) -> Iterator[tuple[ast.expr, str]]:
     match node:
         case ast.Call():
             yield from _of_call(node)
+        case ast.Compare(left=ast.Constant(value=str(part)), ops=[ast.In()], comparators=[text]) if (
+            _uncased(text) is not text
+        ):
+            yield _uncased(text), repr(part)
         case ast.Compare(
             left=left, ops=[ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()], comparators=[right]
         ):
             for each in getattr(right, "elts", [right]):
                 if isinstance(each, ast.Constant) and isinstance(each.value, str):
-                    yield left, repr(each.value)
+                    yield _uncased(left), repr(each.value)
         case ast.Assign(targets=[ast.Tuple(elts=parts) | ast.List(elts=parts)], value=value) if len(
             parts
         ) in (2, 3):
@@ -110,6 +120,13 @@ def _demands(node: ast.AST) -> Iterator[tuple[ast.expr, str]]:
             yield first, "None"
         case ast.Subscript(value=value, slice=ast.Constant(value=str())):
             yield value, "anything()"
+
+
+def _uncased(node: ast.expr) -> ast.expr:
+    match node:
+        case ast.Call(func=ast.Attribute(value=text, attr="lower" | "upper" | "strip")):
+            return text
+    return node
 
 
 def _of_call(call: ast.Call) -> Iterator[tuple[ast.expr, str]]:

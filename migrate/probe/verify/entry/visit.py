@@ -188,11 +188,13 @@ class Visit(object):
     def _built_at(self):
         # type: () -> float | None
         """When the statement that ends the pipeline began, if it has."""
-        path, first, _ = self._plan["wanted"]
-        statements = [each for each in self._compiler.statements if each.path == path]
-        around = [each for each in statements if each.first <= first <= each.last]
-        innermost = min(around, key=lambda each: each.last - each.first) if around else None
-        return innermost.since if innermost and innermost.since > self._entered_at else None
+        for path, first, _ in self._plan["wanted"]:
+            statements = [each for each in self._compiler.statements if each.path == path]
+            around = [each for each in statements if each.first <= first <= each.last]
+            innermost = min(around, key=lambda each: each.last - each.first) if around else None
+            if innermost and innermost.since > self._entered_at:
+                return innermost.since
+        return None
 
     # The rest is for the watch.
 
@@ -201,10 +203,13 @@ class Visit(object):
         """Whether the pipeline that we came for is built. Only the old side is told where that is."""
         if not self._plan["wanted"]:
             return True
-        path, first, last = self._plan["wanted"]
         ops = [op for graph in self._watch.graphs for op in graph.get_operations() if self.is_ours(op)]
         places = {place for op in ops if op.op_def.is_stateful for place in own(graphs.frames(op))}
-        is_built = any(name == self._plan["mirror"] + path and first <= line <= last for name, line in places)
+        is_built = any(
+            name == self._plan["mirror"] + path and first <= line <= last
+            for path, first, last in self._plan["wanted"]
+            for name, line in places
+        )
         return is_built and any(map(graphs.is_tap, ops))
 
     def is_ours(self, op):
