@@ -64,7 +64,7 @@ class Prover:
         return self._together(self._claims, trials)
 
     def _with_branches(self, claim: Claim) -> Claim:
-        """An `if` may choose between batchers. Each of them ends this pipeline, unless it ends another too."""
+        """An `if` may choose between batchers. Each ends this pipeline, unless it ends another too."""
         shared = {span for each in self._claims if each != claim for span in each.spans}
         others = [each for each in claim.stages if each not in shared and each != claim.place]
         return replace(claim, branches=tuple(each for each in others if _BATCHER.search(self._text(each))))
