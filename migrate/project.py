@@ -107,7 +107,9 @@ class Workspace:
         if isinstance(raw, Note):
             self._program.unopened[path] = raw
 
-    def migrate(self, path: Path, only: Place | None = None, vectorize: bool | None = None) -> Migration:
+    def migrate(
+        self, path: Path, only: Place | None = None, vectorize: bool | None = None, tf2: bool = False
+    ) -> Migration:
         """Converts the pipelines that have a stage in the file, in whatever files that takes.
 
         With `only`, the place of a finding, just that finding's change set is converted.
@@ -122,6 +124,7 @@ class Workspace:
         from migrate import job, workers
 
         settings = project.settings if vectorize is None else replace(project.settings, vectorize=vectorize)
+        settings = replace(settings, tf2=settings.tf2 or tf2)
         with workers.without_collector():
             may_edit = partial(
                 _may_edit, lambda each: project.includes(each) and each not in program.borrowed

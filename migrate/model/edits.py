@@ -29,6 +29,23 @@ class Edit:
 
 
 @dataclass(frozen=True)
+class MadeIterator:
+    """One that an edit makes, and what its text does not show."""
+
+    path: Path
+    # Of the code that it replaces.
+    position: tuple[int, int]
+    dataset: str
+    is_tuple: bool
+    # It serves code beside the pipeline, or its elements have a structure that only the program knows.
+    is_aside: bool = False
+    is_unknown: bool = False
+    # It stands in a caller of the function that made the batches.
+    is_callers: bool = False
+    change_set: int = 0
+
+
+@dataclass(frozen=True)
 class ChangeSet:
     """Edits that are applied whole or not at all."""
 
@@ -36,3 +53,6 @@ class ChangeSet:
     changes: tuple[Change, ...]
     # For each pipeline of the cluster, what it has become.
     steps: tuple[tuple[PrintedStep, ...], ...]
+    iterators: tuple[MadeIterator, ...] = ()
+    # The queues were spelled with `compat.v1`.
+    is_upgraded: bool = False

@@ -12,6 +12,7 @@ from migrate.editing.draft import Lines
 from migrate.editing.names import Names
 from migrate.model.dataset import Condition, DatasetPlan
 from migrate.model.declined import Declined
+from migrate.model.edits import MadeIterator
 from migrate.model.findings import Change, ChangeKind, PrintedStep
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import Cluster, Entry, Stream, Vectorized
@@ -58,6 +59,9 @@ class Context(Drafting):
         self.changes: list[Change] = []
         self.printed: dict[Part, list[PrintedStep]] = {}
         self.steps: list[PrintedStep] = []
+        self.iterators: list[MadeIterator] = []
+        # How many shuffles have been given a seed.
+        self.seeds = 0
         self.waiting: list[Stretch] = []
         # The old name of each variable that has a new one.
         self.old_names: dict[str, str] = {}

@@ -9,7 +9,7 @@ from migrate.model.declined import Declined
 from migrate.model.edits import ChangeSet
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Stream, Vectorized
-from migrate.rewrite import chains, comments, renames
+from migrate.rewrite import chains, comments, renames, sharding
 from migrate.rewrite.context import Context
 from migrate.rewrite.routes import Routes
 from migrate.rewrite.stages import producers, readers, static_values, vectorize
@@ -31,11 +31,13 @@ _IN_PLACE = {
 }
 
 
-def convert(origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized) -> ChangeSet:
+def convert(
+    origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized, tf2: bool = False
+) -> ChangeSet:
     if large_arrays(origins, cluster):
         with suppress(Declined), names.undone_on_error():
-            return _convert(Context(origins, cluster, names, vectorized, stores_arrays_once=True))
-    return _convert(Context(origins, cluster, names, vectorized, stores_arrays_once=False))
+            return _convert(Context(origins, cluster, names, vectorized, stores_arrays_once=True, tf2=tf2))
+    return _convert(Context(origins, cluster, names, vectorized, stores_arrays_once=False, tf2=tf2))
 
 
 def _convert(context: Context) -> ChangeSet:
@@ -49,7 +51,9 @@ def _convert(context: Context) -> ChangeSet:
         ) from None
     changes = {each.text: each for each in context.changes}
     steps = map(Routes(context).steps_of, cluster.pipelines)
-    return ChangeSet(context.edits(), tuple(changes.values()), tuple(steps))
+    return ChangeSet(
+        context.edits(), tuple(changes.values()), tuple(steps), tuple(context.iterators), context.uses_compat
+    )
 
 
 def _write(context: Context) -> None:
@@ -80,6 +84,7 @@ def _write(context: Context) -> None:
         context.begin(stream)
         StreamWriter(inputs, exits, stream).write()
     chains.finish(context)
+    sharding.finish(context)
     target.finish()
 
 

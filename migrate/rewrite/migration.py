@@ -20,6 +20,7 @@ from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Pipeline, Vectorized
 from migrate.rewrite import cleanup, leftovers
 from migrate.rewrite.convert import convert
+from migrate.rewrite.tf2.porting import Port
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 from migrate.source.settings import Settings
@@ -64,7 +65,7 @@ class _Run:
         self._may_add_runners = cache(runner_sources.may_name_one)
         self._findings: list[Finding] = []
         self._edits: dict[Path, list[Edit]] = defaultdict(list)
-        self._change_sets: list[tuple[FileChange, ...]] = []
+        self._change_sets: list[ChangeSet] = []
         self._converted: set[Path] = set()
         # The files in which a queue remains.
         self._legacy: set[Path] = set()
@@ -81,7 +82,7 @@ class _Run:
             self._findings += [_finding(cluster, each, refusal=refusal) for each in cluster.pipelines]
             return
         self._accept(change_set.edits)
-        self._change_sets.append(self._applied(change_set.edits))
+        self._change_sets.append(change_set)
         self._converted |= _paths(cluster)
         self._findings += [
             replace(
@@ -112,7 +113,7 @@ class _Run:
 
     def _attempt(self, cluster: Cluster, batched: Vectorized) -> ChangeSet:
         with self._names.undone_on_error():
-            change_set = convert(self.origins, cluster, self._names, batched)
+            change_set = convert(self.origins, cluster, self._names, batched, self.settings.tf2)
             self._check(change_set, cluster.pipelines[0].node)
         return change_set
 
@@ -156,8 +157,25 @@ class _Run:
         self._clean_up()
         for path in sorted(self._edits):
             self._list_leftovers(path)
-        changed = self._applied([edit for edits in self._edits.values() for edit in edits])
-        return Migration(tuple(self._findings), changed, change_sets=tuple(self._change_sets))
+        edits = [edit for edits in self._edits.values() for edit in edits]
+        if self.settings.tf2 and self._change_sets:
+            return self._for_tf2(edits)
+        alone = tuple(self._applied(each.edits) for each in self._change_sets)
+        return Migration(tuple(self._findings), self._applied(edits), change_sets=alone)
+
+    def _for_tf2(self, edits: list[Edit]) -> Migration:
+        def port(numbered: Mapping[int, ChangeSet], edits: Sequence[Edit]) -> Port:
+            return Port(self.origins.program, self.may_edit, numbered, self.settings.strict).run(edits)
+
+        numbered = dict(enumerate(self._change_sets, 1))
+        whole = port(numbered, edits)
+        self._findings = [
+            replace(each, listed_changes=(*each.listed_changes, *whole.changes[each.change_set or 0]))
+            for each in self._findings
+        ]
+        self._attach(whole.leftovers)
+        alone = tuple(port({n: each}, each.edits).revision.files() for n, each in numbered.items())
+        return Migration(tuple(self._findings), whole.revision.files(), change_sets=alone)
 
     def _applied(self, edits: Sequence[Edit]) -> tuple[FileChange, ...]:
         sources = map(self._source, sorted({edit.path for edit in edits}))
@@ -190,7 +208,6 @@ class _Run:
                 self._accept_if_sound(draft)
 
     def _list_leftovers(self, path: Path) -> None:
-        """Each goes to the nearest converted pipeline."""
         source, edits, related = (
             self._source(path),
             self._edits[path],
@@ -202,9 +219,13 @@ class _Run:
 
         notes = [*leftovers.unused(source, edits, is_read)]
         notes += () if path in self._legacy else leftovers.words(source, edits, self._text_after(path))
-        near = [n for n, each in enumerate(self._findings) if each.fixable and each.place.path in related]
-        for note in sorted(notes, key=lambda each: each.place.order) if near else ():
-            n = min(near, key=lambda n: _distance(self._findings[n], note))
+        self._attach(notes)
+
+    def _attach(self, leftovers: Sequence[Note]) -> None:
+        """Each goes to the nearest converted pipeline."""
+        converted = [n for n, each in enumerate(self._findings) if each.fixable]
+        for note in sorted(leftovers, key=lambda each: each.place.order):
+            _, n = min((_distance(self._findings[n], note), n) for n in converted)
             self._findings[n] = replace(self._findings[n], leftovers=(*self._findings[n].leftovers, note))
 
     def _remove_settings(self, path: Path) -> bool:

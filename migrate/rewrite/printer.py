@@ -28,6 +28,7 @@ from migrate.model.dataset import (
 )
 from migrate.rewrite.context import Context, needs_statements
 from migrate.rewrite.drafting import Drafting
+from migrate.rewrite.sharding import for_workers
 from migrate.rewrite.simplify import simplified
 from migrate.source import lexer
 
@@ -80,7 +81,7 @@ def expression(context: Context, plan: DatasetPlan, at: ast.expr | ast.stmt) -> 
     """For where no statement can stand."""
     if any(each.condition or each.needs_variable for each in plan.steps):
         raise needs_statements(at)
-    plan = simplified(plan)
+    plan = for_workers(context, simplified(plan))
     _record(context, plan, at)
     return code(plan)
 
@@ -89,7 +90,7 @@ def assign(
     context: Context, name: str, plan: DatasetPlan, at: ast.AST, depth: int = 0, returns: bool = False
 ) -> Lines:
     """The plan's setup, and then statements that leave the dataset in the variable, or return it."""
-    plan = without_long_lambdas(context, simplified(plan), at, name)
+    plan = without_long_lambdas(context, for_workers(context, simplified(plan)), at, name)
     chain, previous = _Chain(context, name, plan.source, at, depth), None
     for condition, group in groupby(plan.steps, key=lambda each: each.condition):
         if condition:

@@ -64,7 +64,7 @@ def offers(view: View, uri: str, span: types.Range) -> Iterator[Offer]:
 
 
 def _rewrites(view: View, number: int | None, touched: Sequence[Finding], is_alone: bool) -> Iterator[Offer]:
-    """A change set in its plain form, and in its vectorized form if it has one."""
+    """A change set in its plain form, for TensorFlow 2, and vectorized if it can be."""
     pipelines = [f for f in view.migration.findings if f.change_set == number and f.rule == QUEUE_PIPELINE]
     cured = [underline(view, each)[1] for each in touched if each.change_set == number]
     subject = "this pipeline" if is_alone else f"the pipeline on line {cured[0].range.start.line + 1}"
@@ -76,6 +76,11 @@ def _rewrites(view: View, number: int | None, touched: Sequence[Finding], is_alo
     plain = view.overlay.migrate(view.path, place)
     if plain.files:
         yield _offer(view, title, QUICK_FIX, plain, cured, is_preferred=True)
+    for_tf2 = (
+        view.overlay.migrate(view.path, place, tf2=True) if not view.overlay.project.settings.tf2 else plain
+    )
+    if for_tf2.files and for_tf2.files != plain.files:
+        yield _offer(view, f"{title}, for TensorFlow 2", QUICK_FIX, for_tf2, cured)
     if any(each.vectorizable for each in pipelines):
         vectorized = view.overlay.migrate(view.path, place, vectorize=True)
         if vectorized.files and vectorized.files != plain.files:

@@ -19,11 +19,13 @@ class Overlay:
         # Taken first, so that a file written while the project is read counts as changed.
         self._stamps = dict(_stamps(project.root))
         self._workspace = project.open()
-        self._migrations: dict[tuple[Path, Place | None, bool | None], Migration] = {}
+        self._migrations: dict[tuple[Path, Place | None, bool | None, bool], Migration] = {}
 
-    def migrate(self, path: Path, only: Place | None = None, vectorize: bool | None = None) -> Migration:
+    def migrate(
+        self, path: Path, only: Place | None = None, vectorize: bool | None = None, tf2: bool = False
+    ) -> Migration:
         """Remembered until a file changes: editors ask for actions whenever the cursor moves."""
-        key = path, only, vectorize
+        key = path, only, vectorize, tf2
         if key not in self._migrations:
             self._migrations[key] = self._workspace.migrate(*key)
         return self._migrations[key]

@@ -4,7 +4,8 @@ import ast
 import re
 
 from migrate.editing.draft import Lines
-from migrate.model.dataset import Element
+from migrate.model.dataset import SINGLE, Element
+from migrate.model.edits import MadeIterator
 from migrate.model.legacy import Kind
 from migrate.rewrite import elements, naming
 from migrate.rewrite.context import Context, needs_statements
@@ -13,6 +14,10 @@ from migrate.semantic import destinations, tree
 
 # The statements to run first, and the expression that then has the value.
 Delivery = tuple[Lines, str]
+# These turn eager execution off, or fail on an eager tensor.
+_BUILDS_A_GRAPH = (
+    "disable_v2_behavior|disable_eager_execution|Session|Supervisor|Estimator|as_default|learning"
+)
 
 
 class GraphTarget:
@@ -38,7 +43,7 @@ class GraphTarget:
         """What takes the place of the node: the dataset's next element, in the node's old structure."""
         target = tree.assigned_to(node)
         beside = len(self.context.text(target)) + 3 if target else len("return list()")
-        lines, code = self.next_element(dataset, node, beside + len("list()") * element.was_list)
+        lines, code = self.next_element(dataset, node, beside + len("list()") * element.was_list, element)
         if name := self._names.get(node):
             code = f"{code.removesuffix(')')}name={self.context.string(name, node)})"
         more, code = self._as_before(node, code, element)
@@ -48,24 +53,43 @@ class GraphTarget:
         """The same, from an iterator that is there already."""
         return self._as_before(node, f"{iterator}.get_next()", element)
 
-    def next_element(self, dataset: str, node: ast.expr | ast.stmt, beside: int) -> Delivery:
+    def next_element(
+        self, dataset: str, node: ast.expr | ast.stmt, beside: int, element: Element = SINGLE
+    ) -> Delivery:
         """`beside` is how much else stands on the line."""
-        self._record(dataset, node)
-        return self.next_aside(dataset, node, beside)
+        self._record(dataset, node, element)
+        return self._next(dataset, node, beside)
 
     def next_aside(self, dataset: str, node: ast.expr | ast.stmt, beside: int) -> Delivery:
         """For code beside the pipeline that needs single examples. The iterator is no stage of it."""
+        made = MadeIterator(tree.source_of(node).path, tree.start(node), dataset, False, is_aside=True)
+        self.context.iterators.append(made)
+        return self._next(dataset, node, beside)
+
+    def _next(self, dataset: str, node: ast.expr | ast.stmt, beside: int) -> Delivery:
         context, (lines, iterator) = self.context, self._iterator(dataset, node)
         is_long = beside + len(f"{iterator}.get_next()") > context.room(node)
         if is_long and not lines and tree.runs_with_statement(node):
             name = self._iterator_name(dataset, node)
             lines, iterator = context.line(f"{name} = {iterator}", node), name
-        return lines, f"{iterator}.get_next()"
+        return [*self._guard(node), *lines], f"{iterator}.get_next()"
+
+    def _guard(self, node: ast.AST) -> Lines:
+        """In eager mode the queues raised an error, and `get_next()` would give one batch for ever."""
+        context = self.context
+        if context.tf2 or not context.uses_compat or context.needs_initializer:
+            return []
+        if any(context.origins.program.mentioning(_BUILDS_A_GRAPH, near=node, is_pattern=True)):
+            return []
+        text = context.string("This needs a graph. In eager mode, loop over the dataset.", node)
+        test = f"if {context.spelling(node).tf}.executing_eagerly():"
+        return [test, *context.nested(context.line(f"raise RuntimeError({text})", node, depth=1), node)]
 
     def iterator(self, dataset: str, node: ast.expr) -> Delivery:
         """For a dataset that several places take from."""
-        self._record(dataset, node)
-        return self._iterator(dataset, node)
+        self._record(dataset, node, Element(is_unknown=True))
+        lines, code = self._iterator(dataset, node)
+        return [*self._guard(node), *lines], code
 
     def _iterator_name(self, dataset: str, node: ast.AST) -> str:
         own = re.fullmatch(r"(\w+_)dataset", dataset)
@@ -78,7 +102,10 @@ class GraphTarget:
         is_one_shot = not self.context.needs_initializer
         return "make_one_shot_iterator" if is_one_shot else "make_initializable_iterator"
 
-    def _record(self, dataset: str, node: ast.AST) -> None:
+    def _record(self, dataset: str, node: ast.AST, element: Element) -> None:
+        is_unknown = element.is_unknown or (element.unwraps and not element.size)
+        place = tree.source_of(node).path, tree.start(node)
+        self.context.iterators.append(MadeIterator(*place, dataset, element.is_tuple, is_unknown=is_unknown))
         self.context.record_step(self._maker, dataset, node)
 
     def _iterator(self, dataset: str, node: ast.expr | ast.stmt) -> Delivery:
