@@ -74,7 +74,7 @@ def worker(interpreter):
     def get(runtime):
         if runtime not in workers:
             workers[runtime] = subprocess.Popen(
-                [interpreter(runtime), "-B", FIXTURES / "worker.py"],
+                [interpreter(runtime.replace("eager", "tf2")), "-B", FIXTURES / "worker.py", runtime],
                 env={**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

@@ -103,9 +103,10 @@ class GraphTarget:
         return "make_one_shot_iterator" if is_one_shot else "make_initializable_iterator"
 
     def _record(self, dataset: str, node: ast.AST, element: Element) -> None:
-        is_unknown = element.is_unknown or (element.unwraps and not element.size)
         place = tree.source_of(node).path, tree.start(node)
-        self.context.iterators.append(MadeIterator(*place, dataset, element.is_tuple, is_unknown=is_unknown))
+        self.context.iterators.append(
+            MadeIterator(*place, dataset, element.is_tuple, is_unknown=element.is_unknown)
+        )
         self.context.record_step(self._maker, dataset, node)
 
     def _iterator(self, dataset: str, node: ast.expr | ast.stmt) -> Delivery:

@@ -94,7 +94,7 @@ def _goes_to_an_estimator(origins: Origins, node: ast.expr, function: tree.Funct
 
 
 def _check_call(call: ast.Call, function: tree.Function, contract: Contract) -> None:
-    needs_lines = contract.plain or contract.collection or contract.attributes
+    needs_lines = contract.plain or contract.needs_lines or contract.attributes
     is_in_lambda = any(isinstance(each, ast.Lambda) for each in tree.lineage(call))
     is_inner = any(
         isinstance(each, ast.Call) and tree.end(each) < tree.start(call)
@@ -138,7 +138,7 @@ class Writer:
             self._assigned(call, target, contract, like)
         elif contract.plain:
             self._taken_apart(call, contract, like)
-        elif contract.collection:
+        elif contract.needs_lines:
             dataset = self._dataset_name(call)
             lines, code = self._next(call, dataset, contract, like)
             draft.before(statement, [f"{dataset} = {drafting.text(call)}", *lines])
@@ -215,6 +215,11 @@ class Writer:
             lines += drafting.line(f"{iterator} = {v1}.data.make_initializable_iterator({dataset})", call)
             lines += drafting.line(f"{v1}.add_to_collection({key}, {iterator}.initializer)", call)
         code = f"{iterator}.get_next()"
+        if contract.restored is Restored.LIST_OR_ONLY_ITEM and not unpacks:
+            name = drafting.names.fresh(call, "batch", "tensors", "next_batch")
+            choice = drafting.as_list_or_only(name, call)
+            is_whole_value = tree.assigned_to(call) or isinstance(tree.parent(call), ast.Return)
+            return [*lines, f"{name} = {code}"], choice if is_whole_value else f"({choice})"
         if contract.restored is Restored.SORTED:
             return (
                 lines,

@@ -236,6 +236,9 @@ class _Way:
         names = [drafting.text(each) for each in _targets(site)]
         if isinstance(tree.assigned_to(site.value), ast.Tuple | ast.List) and names:
             return names, []
+        if site.restored is Restored.LIST_OR_ONLY_ITEM:
+            whole = tree.last_name(tree.assigned_to(site.next_call) or site.next_call)
+            return [f"*{whole}"], [f"{each} = {drafting.text(site.value)}" for each in names]
         name = names[0] if names else claim(self._taken, "batch", "tensors")
         is_spread = site.made.is_tuple and site.restored is not Restored.ONLY_ITEM
         self.draft.replace(site.value if site.restored is Restored.ONLY_ITEM else site.next_call, name)

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from migrate.analysis.facts import effects
 from migrate.analysis.facts.captures import computation
@@ -12,29 +13,33 @@ from migrate.semantic.origins import Origins
 from migrate.semantic.values import Method
 
 _OF_A_MODEL = (Effect.SESSION, Effect.VARIABLE, Effect.PLACEHOLDER)
+_MODELS = re.compile(r"tf\.(contrib\.(rnn|learn|\w*seq2seq)|train|keras|estimator)\.")
+_BUILDS = re.compile(r"Dataset\b|\.(map|flat_map|batch|padded_batch)\(")
 _SETS_UP = re.compile(r"tf\.((app\.)?flags|logging|gfile)\b.*")
 
 
 def find(origins: Origins, datasets: Iterable[ast.expr], functions: Iterable[tree.Function]) -> set[ast.AST]:
     """All the nodes of that code. `functions` are known to be input code from end to end."""
-    search = _Search(origins)
-    search.add([*datasets, *functions], upwards=True)
+    search, roots = _Search(origins), [*datasets, *functions]
+    search.add(roots, upwards=True)
     imports = origins.program.imports
-    paths = {tree.source_of(each).path for each in search.found}
+    paths = {tree.source_of(each).path for each in roots} | search.paths
     for path in sorted({loaded for each in paths for loaded in (each, *imports.loaded_by(each))}):
         if module := origins.program.module(path):
             search.add(_at_import(origins, module.source.tree), upwards=False)
     return search.found
 
 
-def _is_of_a_model(origins: Origins, code: Iterable[ast.AST]) -> bool:
-    return effects.scan(origins, code).has(*_OF_A_MODEL)
+def is_of_a_model(origins: Origins, code: Iterable[ast.AST]) -> bool:
+    found = effects.scan(origins, code)
+    unknown = [each.func for each in found.effects.get(Effect.UNKNOWN, ()) if isinstance(each, ast.Call)]
+    return found.has(*_OF_A_MODEL) or any(_MODELS.match(origins.external(each)) for each in unknown)
 
 
 def _at_import(origins: Origins, module: ast.Module) -> Iterator[ast.AST]:
     """Of a script that also builds its model there, only what sets up flags and logs."""
     run = [*_run_at_import(module.body)]
-    is_script = _is_of_a_model(origins, run)
+    is_script = is_of_a_model(origins, run)
     for each in run:
         names = [e for e in tree.walk_scope(each) if isinstance(e, ast.Attribute)] if is_script else []
         yield from [e for e in names if _SETS_UP.fullmatch(origins.external(e))] if is_script else [each]
@@ -56,6 +61,8 @@ class _Search:
     def __init__(self, origins: Origins) -> None:
         self.origins = origins
         self.found: set[ast.AST] = set()
+        # The files with helpers, settings or datasets. A caller that only passes an argument is none.
+        self.paths: set[Path] = set()
         self._seen: set[tuple[ast.AST, bool]] = set()
 
     def add(self, roots: Iterable[ast.AST], upwards: bool) -> None:
@@ -64,7 +71,12 @@ class _Search:
             if (root, up) in self._seen:
                 continue
             self._seen.add((root, up))
-            pending += [(each, up) for each in self._around(root)]
+            builds = (
+                bool(_BUILDS.search(tree.text_of(root))) if isinstance(root, ast.expr | ast.stmt) else False
+            )
+            if builds or not up:
+                self.paths.add(tree.source_of(root).path)
+            pending += [(each, up) for each in self._around(root, builds)]
             for node in ast.walk(root):
                 if isinstance(node, ast.expr):
                     self.found.add(node)
@@ -77,17 +89,17 @@ class _Search:
                         if not each.guessed
                     ]
 
-    def _around(self, node: ast.AST) -> Iterator[ast.AST]:
-        """The function that it stands in or, if that is more than input code, the blocks around it."""
+    def _around(self, node: ast.AST, builds: bool) -> Iterator[ast.AST]:
+        """The blocks around it. Where it `builds` a dataset, the whole function, unless that is a model's."""
         if isinstance(node, tree.Function):
             cls = tree.scope_of(node)
             makers = [
                 e for e in getattr(cls, "body", ()) if isinstance(e, tree.Function) and e.name == "__init__"
             ]
-            yield from (each for each in makers if not _is_of_a_model(self.origins, [each]))
+            yield from (each for each in makers if not is_of_a_model(self.origins, [each]))
             return
         scope = tree.scope_of(node)
-        if isinstance(scope, tree.Function) and not _is_of_a_model(self.origins, [scope]):
+        if builds and isinstance(scope, tree.Function) and not is_of_a_model(self.origins, [scope]):
             yield scope
             return
         for each in tree.enclosing(node)[:-1]:

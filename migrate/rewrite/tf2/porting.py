@@ -17,7 +17,7 @@ from migrate.model.edits import ChangeSet, Edit, MadeIterator
 from migrate.model.findings import Change, ChangeKind, Note
 from migrate.rewrite import cleanup
 from migrate.rewrite.drafting import Drafting
-from migrate.rewrite.tf2 import callers, handovers, input_code, respelling, sites
+from migrate.rewrite.tf2 import callers, contrib, graph_mode, handovers, input_code, respelling, sites
 from migrate.rewrite.tf2.handovers import Handover
 from migrate.rewrite.tf2.revision import Revision, in_edits
 from migrate.rewrite.tf2.sites import Stays
@@ -45,7 +45,7 @@ class Port:
         self.changes: dict[int, list[Change]] = defaultdict(list)
         self.leftovers: list[Note] = []
         self._reasons: dict[ast.AST, str] = {}
-        self._handing_over: list[tuple[Path, str, int]] = []
+        self._handing_over: list[tuple[Path, str, int, MadeIterator]] = []
 
     def run(self, edits: Sequence[Edit]) -> "Port":
         """`edits` are those of the change sets, and of the clean-up after them."""
@@ -57,6 +57,7 @@ class Port:
             if not self._move_iterators():
                 break
         self._list_session_code()
+        self._leave_graph_mode_to_callers()
         self._respell()
         return self
 
@@ -176,7 +177,9 @@ class Port:
     def _list(self, handover: Handover) -> None:
         function, contract = handover.function, handover.contract
         path, twins = tree.source_of(function).path, tree.index_of(function).definitions[function.name]
-        self._handing_over.append((path, function.name, sorted(twins, key=tree.start).index(function)))
+        self._handing_over.append(
+            (path, function.name, sorted(twins, key=tree.start).index(function), handover.sites[0].made)
+        )
         if contract.attributes:
             names = ", ".join(f"`{each}`" for each in contract.attributes)
             text = f"now keeps the dataset in `self.{contract.holder}`. Its callers set {names}."
@@ -210,14 +213,24 @@ class Port:
                 f"{text} one batch; loop over {tree.brief(call.args[0])} instead.",
             )
 
+    def _leave_graph_mode_to_callers(self) -> None:
+        revision = self.revision
+        for path, made in {path: made for path, _, _, made in self._handing_over}.items():
+            drafting = Drafting(revision.origins, revision.names, compat=True)
+            moved = graph_mode.move_out(drafting, tree.index_of(revision.source(path).tree), self._may_edit)
+            if moved and not self._flaw(edits := drafting.edits()):
+                text = "This module (@) no longer turns eager execution off. Its callers with sessions do."
+                self._add(made, ChangeKind.EAGER, moved[0], text)
+                revision.apply(edits, {})
+
     def _respell(self) -> None:
         revision = self.revision
         origins, drafting = revision.origins, Drafting(revision.origins, revision.names, compat=True)
         functions = [
             sorted(tree.index_of(revision.source(path).tree).definitions[name], key=tree.start)[n]
-            for path, name, n in self._handing_over
+            for path, name, n, _ in self._handing_over
         ]
-        datasets = [call.args[0] for call, _ in revision.iterators()]
+        datasets = [call.args[0] for call, made in revision.iterators() if not made.is_callers]
         by_file: dict[Path, set[ast.AST]] = defaultdict(set)
         for each in input_code.find(
             origins, datasets, [e for e in functions if isinstance(e, tree.Function)]
@@ -226,7 +239,10 @@ class Port:
         for path, nodes in sorted(by_file.items()):
             if self._may_edit(path):
                 gone = respelling.respell(drafting, nodes, self._is_upgraded(path))
-                self.leftovers += self._left_in(path, nodes, gone)
+                dropped = contrib.drop_unused(drafting, revision.source(path))
+                self.leftovers += self._left_in(
+                    path, nodes, [e for e in gone if not tree.within(e, dropped)], dropped
+                )
             elif any(_is_old(respelling.dotted(origins, each)) for each in nodes):
                 self.leftovers.append(
                     self._at_top(path, "This input code is left out of the run, and keeps its old names.")
@@ -240,21 +256,18 @@ class Port:
     def _at_top(self, path: Path, text: str) -> Note:
         return self.revision.note(self.revision.source(path).tree.body[0], text)
 
-    def _left_in(self, path: Path, nodes: set[ast.AST], gone: list[ast.expr]) -> Iterator[Note]:
+    def _left_in(
+        self, path: Path, nodes: set[ast.AST], gone: list[ast.expr], dropped: list[ast.stmt]
+    ) -> Iterator[Note]:
         """What still keeps the file from running eagerly on TensorFlow 2."""
         revision, index = self.revision, tree.index_of(self.revision.source(path).tree)
-        imports = [
-            each
-            for each in index.imports
-            if re.search(r"tensorflow\.contrib|import contrib", tree.text_of(each))
-        ]
-        for each in {tree.brief(e): e for e in reversed([*imports, *gone])}.values():
+        imports = [each for each in contrib.imports_in(index.source) if each not in dropped]
+        missing: list[ast.expr | ast.stmt] = [*imports, *gone]
+        for each in {tree.brief(e): e for e in reversed(missing)}.values():
             yield revision.note(
                 each, f"The input code needs {tree.brief(each)}, which TensorFlow 2 does not have."
             )
-        for call in sessions.calls_in(
-            revision.origins, index, "disable_v2_behavior", "disable_eager_execution"
-        ):
+        for call in sessions.calls_in(revision.origins, index, *graph_mode.SWITCHES):
             if call in nodes:
                 yield revision.note(
                     call, "This turns eager execution off. Move it to the scripts that use sessions."

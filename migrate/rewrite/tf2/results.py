@@ -29,6 +29,11 @@ class Contract:
     # What the function called its results.
     names: tuple[str, ...] = field(default=(), compare=False)
 
+    @property
+    def needs_lines(self) -> bool:
+        """Whether one expression cannot take a batch."""
+        return bool(self.collection) or self.restored is Restored.LIST_OR_ONLY_ITEM
+
 
 def returned(origins: Origins, tail: Tail) -> tuple[list[ast.expr], Contract]:
     """The parts of the `return` that make the element."""
@@ -41,6 +46,8 @@ def returned(origins: Origins, tail: Tail) -> tuple[list[ast.expr], Contract]:
     forms = Forms(origins, tail)
     if not isinstance(value, ast.Tuple | ast.List):
         form = forms.of(value)
+        if form is Structure.LIST and site.restored is Restored.LIST_OR_ONLY_ITEM:
+            raise _not_tensors(value)
         restored = Restored.LIST if form is Structure.LIST else Restored.AS_IT_IS
         return [value], Contract(restored, form in (Structure.LIST, Structure.TUPLE), site.collection)
     items = [each for each in value.elts if tail.has_batch(each)]
@@ -95,7 +102,7 @@ class Forms:
     def _forms(self, value: Value, node: ast.expr) -> Iterator[Structure]:
         if site := self._site(value):
             whole = Structure.TUPLE if site.made.is_tuple else Structure.TENSOR
-            yield Structure.LIST if site.restored is Restored.LIST else whole
+            yield Structure.LIST if site.restored in (Restored.LIST, Restored.LIST_OR_ONLY_ITEM) else whole
         elif isinstance(value, Part) and self._site(value.of) and set(value.steps) == {"[]"}:
             yield Structure.TENSOR
         elif isinstance(value, Mutation):

@@ -15,6 +15,8 @@ class Restored(Enum):
     LIST = auto()
     ONLY_ITEM = auto()
     SORTED = auto()
+    # A list, or the bare tensor for a list of one: only the running program knows.
+    LIST_OR_ONLY_ITEM = auto()
 
 
 class Stays(Exception):
@@ -25,8 +27,9 @@ class Stays(Exception):
 class Site:
     made: MadeIterator
     dataset: ast.expr
-    next_call: ast.Call
-    # That call with what restores the structure.
+    # The `get_next()`, or the one use of a variable that only holds its result.
+    next_call: ast.expr
+    # That, with what restores the structure.
     value: ast.expr
     restored: Restored
     # The statements that only make the iterator, and the collection that holds its initializer, if any.
@@ -62,10 +65,24 @@ def read(maker: ast.Call, made: MadeIterator) -> Site:
         raise Stays("the program relies on the batch's name in the graph")
     if not tree.runs_with_statement(call) or tree.loops_around(call):
         raise Stays("it takes the batches in a loop or a condition")
+    name = tree.assigned_to(call)
+    uses = [*scopes.uses_of(scopes.binding_at(name))] if isinstance(name, ast.Name) else []
+    if len(uses) == 1 and _restored(uses[0])[1] is Restored.SORTED and tree.runs_with_statement(uses[0]):
+        setup.append(tree.statement_of(call))
+        return Site(made, maker.args[0], uses[0], *_restored(uses[0]), tuple(setup), collection)
+    if choice := _choice_by_length(tree.last_name(name or call), uses):
+        setup.append(tree.statement_of(call))
+        return Site(made, maker.args[0], call, choice, Restored.LIST_OR_ONLY_ITEM, tuple(setup), collection)
     return Site(made, maker.args[0], call, *_restored(call), tuple(setup), collection)
 
 
-def _restored(call: ast.Call) -> tuple[ast.expr, Restored]:
+def _choice_by_length(name: str, uses: list[ast.expr]) -> ast.IfExp | None:
+    choices = [each for use in uses[:1] for each in tree.lineage(use) if isinstance(each, ast.IfExp)]
+    text = f"list({name}) if len({name}) > 1 else {name}[0]"
+    return choices[0] if len(uses) == 3 and choices and tree.text_of(choices[0]) == text else None
+
+
+def _restored(call: ast.expr) -> tuple[ast.expr, Restored]:
     outers = [each for each in tree.lineage(call) if isinstance(each, ast.expr)]
     for each in outers[1:5]:
         match each:

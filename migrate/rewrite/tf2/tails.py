@@ -151,6 +151,13 @@ def check_mapped(origins: Origins, tail: Tail, code: Sequence[ast.AST], at: ast.
         if is_store or isinstance(inner, ast.Global | ast.Nonlocal):
             raise Stays("a helper that it gives the batch to keeps what it builds")
     nodes = [each for root in (*code, *found.functions) for each in tree.walk_scope(root, skip)]
+    for each in nodes:
+        if isinstance(each, scopes.Variable) and scopes.name_of(each) and scopes.changes_contents(each):
+            made = [b.node for b in scopes.bindings_of(each) if b.kind is not scopes.BindingKind.MUTATED]
+            if not all(
+                tree.within(e, [*tail.code, *found.functions]) and not isinstance(e, ast.arg) for e in made
+            ):
+                raise Stays(f"it also keeps the batch in {tree.brief(each)}")
     if any(isinstance(e, ast.keyword) and e.arg == "name" for e in nodes) and any(
         graph_names.looked_up(origins, at)
     ):

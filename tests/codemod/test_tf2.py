@@ -1,0 +1,125 @@
+"""`fix --tf2`: session code gets the batches that it got, and an eager loop gets them too."""
+
+import pytest
+
+from migrate.model.findings import ChangeKind
+
+PLAIN = "import sys\nimport numpy as np\nimport tensorflow as tf\nimport lab\n"
+NUMBER = "def number():\n    return tf.train.range_input_producer(8, 1, False).dequeue()\n"
+
+
+def listed(migration, kind):
+    return [
+        each.text for finding in migration.findings for each in finding.listed_changes if each.kind is kind
+    ]
+
+
+@pytest.mark.programs("tf2.programs")
+def test_an_eager_loop_gets_the_batches_of_the_old_session(workshop, program):
+    code, _, dataset = program
+    expected, _ = workshop.write(f"import pipeline\n{code}", PLAIN).run("tf1")
+    migration = workshop.check_migrates("tf1", tf2=True)
+    assert "iterator" not in " ".join(listed(migration, ChangeKind.EAGER))
+    assert "_iterator" not in workshop.read("pipeline.py")
+    loop = f"print([lab.plain(each) for each in {dataset}.take(8)])"
+    eager, _ = workshop.write(f"import pipeline\nassert tf.executing_eagerly()\n{loop}", PLAIN).run("eager")
+    assert len(eager) > 10 and expected.endswith(eager)
+
+
+@pytest.mark.programs("tf2_sessions.programs")
+def test_an_iterator_that_cannot_move_stays_and_is_listed(workshop, program):
+    code, _, reason = program
+    migration = workshop.write(NUMBER * ("number()" in code) + code).check_migrates(tf2=True)
+    assert reason in " ".join(listed(migration, ChangeKind.EAGER))
+    assert not listed(migration, ChangeKind.RETURNS_DATASET)
+
+
+@pytest.mark.long
+@pytest.mark.programs("converted.txt")
+def test_every_rewrite_still_prints_the_same_in_a_session(workshop, program):
+    code, runtime, _ = program
+    workshop.write(code).check_migrates(runtime, tf2=True)
+
+
+def test_an_estimator_takes_the_dataset(workshop):
+    workshop.write("""
+        def input_fn(size):
+            n = tf.train.batch([tf.train.range_input_producer(6, 1, False).dequeue()], size)
+            return {"n": n}, n * 2
+        def model_fn(features, mode):
+            return tf.estimator.EstimatorSpec(mode, predictions=features["n"] + 1)
+        print(list(tf.estimator.Estimator(model_fn, "model").predict(lambda: input_fn(3))))
+    """)
+    expected, _ = workshop.run("tf1")
+    workshop.fix(tf2=True)
+    assert "_iterator" not in workshop.read() and "Dataset" in workshop.read()
+    assert workshop.run("tf1")[0] == expected == "[1, 2, 3, 4, 5, 6]\n"
+
+
+def test_the_model_keeps_its_names_and_what_is_left_is_said(workshop):
+    code = """
+        import tensorflow.contrib.slim as slim
+        def inputs():
+            n = tf.train.range_input_producer(6).dequeue()
+            return tf.train.batch([tf.contrib.image.rotate(tf.log(n), 1)], 2)
+        def model(x):
+            return slim.flatten(tf.log(x))
+    """
+    [finding] = workshop.write(code, PLAIN).fix(tf2=True).findings
+    assert "tf.math.log(n)" in workshop.read() and "tf.log(x)" in workshop.read()
+    words = ["contrib.slim as slim`, which", "rotate`, which", "tf_upgrade_v2"]
+    assert [each.place.line for each in finding.leftovers] == [5, 8, 10]
+    assert all(word in each.text for word, each in zip(words, finding.leftovers, strict=True))
+
+
+def test_a_caller_that_is_left_out_keeps_its_tensors(workshop):
+    data = f"{NUMBER}def inputs():\n    return tf.train.batch([number()], 2)"
+    workshop.write(f"import data\nlab.show(data.inputs())\n--- data.py\n{data}")
+    migration = workshop.check_migrates(tf2=True, exclude=("main.py",))
+    assert "main.py are left out" in listed(migration, ChangeKind.EAGER)[0]
+
+
+def test_strict_keeps_the_summary_of_a_batch(workshop):
+    code = (
+        "def inputs():\n    n = tf.train.batch([tf.train.range_input_producer(8, 1, False).dequeue()], 2)\n"
+    )
+    workshop.write(f"{code}    tf.summary.histogram('n', n)\n    return n")
+    assert listed(workshop.plan(tf2=True), ChangeKind.SUMMARY_LOST)
+    assert b"histogram" in workshop.plan(tf2=True, strict=True).files[0].after
+
+
+def test_without_tf2_eager_execution_still_raises(workshop):
+    code = "import data\ndata.inputs()\n--- data.py\ndef inputs():\n    train = tf.compat.v1.train\n"
+    workshop.write(f"{code}    return train.batch([train.range_input_producer(8).dequeue()], 2)", PLAIN)
+    caller = workshop.read()
+    (workshop.folder / "main.py").unlink()
+    assert workshop.fix().files
+    (workshop.folder / "main.py").write_text(caller)
+    with pytest.raises(AssertionError, match=r"RuntimeError: This needs a graph"):
+        workshop.run("eager")
+    workshop.run("tf2")
+
+
+@pytest.mark.parametrize(
+    ("example", "words"),
+    [
+        ("tf.TextLineReader().read(tf.train.string_input_producer(['a.txt']))[1]", "reads one file"),
+        (", ".join(["tf.train.range_input_producer(8, shuffle=False).dequeue()"] * 2), "zips several"),
+        (
+            "tf.py_func(abs, [tf.train.range_input_producer(8, 1, False).dequeue()], tf.int32)",
+            "Python function",
+        ),
+    ],
+)
+def test_a_form_that_cannot_be_sharded_is_listed(workshop, example, words):
+    workshop.write(f"def inputs():\n    return tf.train.batch([{example}], 2)")
+    assert words in " ".join(listed(workshop.plan(tf2=True), ChangeKind.WORKERS))
+    assert not listed(workshop.plan(), ChangeKind.WORKERS)
+
+
+def test_two_calls_of_one_function_do_not_share_a_seed(workshop):
+    code = "def inputs():\n    return tf.train.batch([tf.train.range_input_producer(99).dequeue()], 9)\n"
+    migration = workshop.write(
+        f"{code}[(a, b)] = lab.fetch([inputs(), inputs()], 1)\nprint(a == b)"
+    ).check_migrates(tf2=True)
+    assert "without a seed" in listed(migration, ChangeKind.WORKERS)[0]
