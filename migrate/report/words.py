@@ -65,7 +65,7 @@ def proof(trial: Trial) -> str:
     if result.evidence == "none":
         return "none"
     data = "synthetic" if result.synthetic else "real"
-    version = trial.run.verification.tensorflow
+    version = trial.run.verification.versions
     # "Exact" alone would read like a pass.
     how = f"differs in the {result.evidence} comparison" if result.verdict == "different" else result.evidence
     return f"{how}, {count(result.batches, 'batch')}, {data} data, TensorFlow {version}"

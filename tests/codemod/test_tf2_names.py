@@ -29,14 +29,16 @@ def used(value):
         return value.lookup(tf.constant(["b", "z"]))
     if hasattr(value, "readline"):
         return tf.constant(value.read())
-    return tf.constant(value) if isinstance(value, bool) or value == ["./words.vocab"] else value
+    is_python = type(value) is bool or (type(value) is list and type(value[0]) is str)
+    return tf.constant(value) if is_python else value
 def inputs():
     n = tf.train.range_input_producer(1, 1, False).dequeue()
     return tf.train.batch([n], 1), [%s]
 """
 SHOW = """
 arrays = [map(np.asarray, tf.nest.flatten(each)) for each in values]
-print(json.dumps([[[str(each.dtype), each.tolist()] for each in value] for value in arrays], default=str))
+shown = [[[each.dtype.kind in "SO" or str(each.dtype), each.tolist()] for each in value] for value in arrays]
+print(json.dumps(shown, default=str))
 """
 
 
@@ -66,12 +68,25 @@ print(json.dumps([
     assert run(workshop, code, "tf1") == [[], []]
 
 
+@pytest.mark.parametrize("runtime", ["tf1", "eager"])
+def test_twins_take_the_arguments_that_the_table_allows(workshop, runtime):
+    twins = {each.new: (each.first.split(), [*each.keywords.values()]) for each in table().twins.values()}
+    code = f"""
+functions = [each.__init__ if inspect.isclass(each) else each for each in map(find, {[*twins]!r})]
+print(json.dumps([[p for p in inspect.signature(each).parameters if p != "self"] for each in functions]))"""
+    for (name, (first, keywords)), found in zip(twins.items(), run(workshop, code, runtime), strict=True):
+        assert set(keywords) - {"_"} <= set(found), name
+        # 1.15 may have an older name for the first one.
+        assert first[1:] == found[1 : len(first)], name
+
+
 def test_calls_give_the_same_values_after_they_are_respelled(workshop):
     entries = [*table().twins.items(), *((each.old, each) for each in table().rebuilt)]
     calls = "".join(f"\n        tf.{old}({each.example})," for old, each in entries)
     session = f"""
 import data
-values = [data.used(each) for each in data.inputs()[1]]
+_, made = data.inputs()
+values = [data.used(each) for each in made]
 with tf.Session() as sess:
     sess.run(tf.tables_initializer())
     values = sess.run(values)

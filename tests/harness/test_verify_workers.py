@@ -1,6 +1,11 @@
 """`verify --workers`: datasets that are right in one process, and wrong among several."""
 
+import re
+
 import pytest
+
+from migrate.project import Project
+from migrate.source.settings import Settings
 
 TEXT = "tf.data.TextLineDataset"
 SLICES = "Dataset.from_tensor_slices"
@@ -54,3 +59,21 @@ def test_python_in_the_pipeline_skips_the_service_visibly(among_two, expect):
     call = "tf.reshape(tf.py_func(bytes.upper, [{}], tf.string), [])"
     new = f"{TEXT}(FILES).repeat().map(lambda line: {call.format('line')})"
     expect(among_two(call.format("lines(FILES, shuffle=False)"), new), "equivalent", "service was skipped")
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [
+        "batch([lines(FILES)], 4)",
+        pytest.param("batch_join([[lines(queue)] for _ in range(2)], 4)", marks=pytest.mark.long),
+        f"shuffle_batch(tf.train.slice_input_producer([{NUMBERS}, -{NUMBERS}]), 4, 40, 20)",
+    ],
+    ids=["files", "interleave", "shuffled pairs"],
+)
+def test_what_fix_writes_with_tf2_passes(project, program, compare, expect, batch):
+    queue = "queue = tf.train.string_input_producer(FILES)\n" * ("queue" in batch or "FILES" in batch)
+    reading = re.sub(r"lines\(\w+\)", "tf.TextLineReader().read(queue)[1]", batch)
+    old = re.sub(r"def lines.*\n.*\n", "", program(f"{queue}train(tf.train.{reading})"))
+    (project / "main.py").write_text(old)
+    [new] = Project(project, Settings(tf2=True)).migrate().files
+    expect(compare(old, new.after.decode(), workers=2), "equivalent", "examples once, fields together")

@@ -113,6 +113,15 @@ def test_the_vectorized_form(editor, project):
     assert_as_fixed(editor, folder, "--vectorize")
 
 
+def test_the_form_for_tensorflow_2(editor, project):
+    folder = project(SPREAD)
+    plain, for_tf2, _ = editor.actions(uri := editor.open(folder / "inputs.py"), only=["quickfix"])
+    assert plain.is_preferred and "to tf.data, for TensorFlow 2" in for_tf2.title
+    editor.choose(for_tf2)
+    assert "get_next" not in editor.texts[uri]
+    assert_as_fixed(editor, folder, "--tf2")
+
+
 def test_only_the_kinds_asked_for(editor, project):
     uri = editor.open(project({"train.py": SCRIPT}) / "train.py")
     assert [each.kind for each in editor.actions(uri, only=["quickfix"])] == ["quickfix"] * 2
@@ -158,7 +167,7 @@ def test_an_edit_that_the_editor_refuses_is_reported(editor, project):
 @pytest.mark.parametrize("editor", ["bare", "commands"], indirect=True)
 def test_without_confirmation_the_title_lists_the_changes(editor, project):
     uri = editor.open(project(SPREAD) / "inputs.py")
-    migrate, _, fix_all = editor.actions(uri)
+    migrate, _, _, fix_all = editor.actions(uri)
     assert "read() (helper.py:4) now takes" in migrate.title and "now takes" in fix_all.title
     on_saving = types.CodeActionTriggerKind.Automatic
     assert editor.actions(uri, only=["source.fixAll"], trigger_kind=on_saving) == []

@@ -26,7 +26,7 @@ def assert_declined(editor, action, cause):
 @pytest.mark.parametrize("name", ["helper.py", "train.py"])
 def test_a_closed_file_in_latin_1_is_left_to_fix(editor, project, name):
     folder = project({**SPREAD, name: saved_as("latin-1", SPREAD[name])})
-    quick_fix, _, fix_all = editor.actions(editor.open(folder / "inputs.py"))
+    quick_fix, *_, fix_all = editor.actions(editor.open(folder / "inputs.py"))
     assert_declined(editor, quick_fix, f"{name} is not in UTF-8")
     assert_declined(editor, fix_all, f"{name} is not in UTF-8")
     after = (fixed(folder) / name).read_bytes()

@@ -85,7 +85,7 @@ class GraphTarget:
         test = f"if {context.spelling(node).tf}.executing_eagerly():"
         return [test, *context.nested(context.line(f"raise RuntimeError({text})", node, depth=1), node)]
 
-    def iterator(self, dataset: str, node: ast.expr) -> Delivery:
+    def iterator(self, dataset: str, node: ast.expr | ast.stmt) -> Delivery:
         """For a dataset that several places take from."""
         self._record(dataset, node, Element(is_unknown=True))
         lines, code = self._iterator(dataset, node)

@@ -47,15 +47,15 @@ def returned(origins: Origins, tail: Tail) -> tuple[list[ast.expr], Contract]:
     if not isinstance(value, ast.Tuple | ast.List):
         form = forms.of(value)
         if form is Structure.LIST and site.restored is Restored.LIST_OR_ONLY_ITEM:
-            raise _not_tensors(value)
+            raise _no_element(value)
         restored = Restored.LIST if form is Structure.LIST else Restored.AS_IT_IS
         return [value], Contract(restored, form in (Structure.LIST, Structure.TUPLE), site.collection)
     items = [each for each in value.elts if tail.has_batch(each)]
     plain = tuple(n for n, each in enumerate(value.elts) if each not in items)
     if (plain and isinstance(value, ast.List)) or any(isinstance(each, ast.Starred) for each in value.elts):
-        raise _not_tensors(value)
+        raise _no_element(value)
     if {forms.field(each) for each in items} & {Structure.TUPLE} and len(items) == 1:
-        raise _not_tensors(value)
+        raise _no_element(value)
     restored = Restored.LIST if isinstance(value, ast.List) else Restored.AS_IT_IS
     names, is_tuple = tuple(map(tree.last_name, value.elts)), len(items) > 1 or not plain
     return items, Contract(restored, is_tuple, site.collection, plain, len(names) * bool(plain), names=names)
@@ -78,7 +78,7 @@ class Forms:
 
     def field(self, node: ast.expr) -> Structure:
         if (found := self.of(node)) is Structure.LIST:
-            raise _not_tensors(node)
+            raise _no_element(node)
         return found
 
     def of(self, node: ast.expr) -> Structure:
@@ -93,7 +93,7 @@ class Forms:
     def among(self, values: frozenset[Value], node: ast.expr) -> Structure:
         found = {form for each in values for form in self._forms(each, node)}
         if len(found) != 1:
-            raise _not_tensors(node)
+            raise _no_element(node)
         return found.pop()
 
     def _site(self, value: object) -> Site | None:
@@ -129,7 +129,7 @@ class Forms:
             not isinstance(change, ast.AugAssign)
             and tree.last_name(getattr(change, "func", change)) != "set_shape"
         ):
-            raise _not_tensors(node)
+            raise _no_element(node)
 
     def _computed(self, node: ast.BinOp | ast.UnaryOp | ast.Subscript) -> Structure:
         """One tensor among the operands makes the result a tensor."""
@@ -139,7 +139,7 @@ class Forms:
             with suppress(Stays):
                 if self.of(each) is Structure.TENSOR:
                     return Structure.TENSOR
-        raise _not_tensors(node)
+        raise _no_element(node)
 
     def _built(self, value: Value, node: ast.expr) -> Structure:
         [form, *others] = structures_among(self.origins, [value]) or [Structure.UNKNOWN]
@@ -153,11 +153,11 @@ class Forms:
         maker = value.of if isinstance(value, Part) else value
         is_an_op = isinstance(maker, ast.Call) and self.origins.external(maker.func).startswith("tf.")
         if others or (items is None and not is_an_op) or form in (Structure.OTHER, Structure.UNKNOWN):
-            raise _not_tensors(node)
+            raise _no_element(node)
         for each in items or ():
             self.field(each)
         return form
 
 
-def _not_tensors(node: ast.expr) -> Stays:
+def _no_element(node: ast.expr) -> Stays:
     return Stays(f"{tree.brief(node)} may hold other things than tensors, or an inner list")
