@@ -67,7 +67,7 @@ class TowerWriter:
         return [f"{scopes.self_name(method)}.{self.signatures.attribute(method, *_ITERATOR)} = None"]
 
     def _iterator(self, name: str, dataset: str, at: ast.stmt) -> Lines:
-        lines, iterator = self.target.iterator(dataset, at)  # type: ignore[arg-type]
+        lines, iterator = self.target.iterator(dataset, at)
         return lines + self.context.line(f"{name} = {iterator}", at)
 
     def _take(self, node: ast.Call, iterator: str, element: Element) -> None:
@@ -92,7 +92,7 @@ class TowerWriter:
         read = next(each for each in context.cluster.queue_reads.values() if maker in each.makers)
         name = context.names.fresh(at, "dataset", "examples")
         lines = printer.assign(context, name, plan.then(*self._taken(read, name).steps), at)
-        more, iterator = self.target.iterator(name, at)  # type: ignore[arg-type]
+        more, iterator = self.target.iterator(name, at)
         return lines + more, iterator
 
     def _taken(self, read: QueueRead, dataset: str) -> DatasetPlan:
