@@ -92,7 +92,7 @@ def _run_adopted(group: Group) -> Migration:
 def _run_one(job: Job, group: Group) -> Migration:
     job.program.forget()
     if gc.get_count()[0] > _MOST_GARBAGE:
-        gc.collect()
+        gc.collect(0)  # The collector has been off, so all that the groups left is still young.
     return job.run(group)
 
 

@@ -8,12 +8,12 @@ from migrate.semantic import arguments, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Values
 
-_RUNS = re.compile(r"(fit|evaluate|predict)(_generator)?|(train|test|predict)_on_batch")
+RUNS = re.compile(r"(fit|evaluate|predict)(_generator)?|(train|test|predict)_on_batch")
 _MODEL = re.compile(r"(tf\.(\w+\.)*)?keras\.(\w+\.)*(Model|Sequential)")
 
 
 def runs_a_model(origins: Origins, call: ast.Call) -> bool:
-    if not isinstance(call.func, ast.Attribute) or not _RUNS.fullmatch(call.func.attr):
+    if not isinstance(call.func, ast.Attribute) or not RUNS.fullmatch(call.func.attr):
         return False
     return all(
         isinstance(each, ast.Call) and _MODEL.fullmatch(origins.external(each.func))

@@ -1,7 +1,7 @@
 """What the rules ask of one script's timeline."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -50,6 +50,7 @@ class Script:
         self.files, self._pipelines = files, [each for cluster in clusters for each in cluster.pipelines]
         self.origins, self.events, self.dependence = origins, events, Dependence(origins)
         self._doing: dict[tuple[EventKind, ...], list[Event]] = {}
+        self._fetches: dict[int, Fetch | None] = {}
         self._positions = {id(event): n for n, event in enumerate(events)}
 
     def doing(self, *kinds: EventKind) -> list[Event]:
@@ -119,22 +120,24 @@ class Script:
         call = event.call
         return arguments.argument(call, int(self.fetched_by(event) is not tree.receiver(call)), "feed_dict")
 
-    @cached_property
-    def fetches(self) -> list[Fetch]:
-        return [] if not self.doing(EventKind.BUILD) else list(self._fetches())
+    def fetches(self, is_suspect: Callable[[Event], object] = lambda _: True) -> list[Fetch]:
+        """Following a run back through the model is slow, so a rule first says which could be at fault."""
+        events = self.doing(EventKind.FETCH, EventKind.FIT) if self.doing(EventKind.BUILD) else []
+        suspects = [each for each in events if not each.is_callback and is_suspect(each)]
+        for each in suspects:
+            if id(each) not in self._fetches:
+                self._fetches[id(each)] = self._fetch(each)
+        return [found for each in suspects if (found := self._fetches[id(each)])]
 
-    def _fetches(self) -> Iterator[Fetch]:
-        for event in self.doing(EventKind.FETCH, EventKind.FIT):
-            session, fetched = self._of_keras(event) if event.kind is EventKind.FIT else self._of_run(event)
-            if session and fetched and not event.is_callback:
-                makers = self.makers(fetched)
-                builds = [
-                    each
-                    for each in self.doing(EventKind.BUILD)
-                    if each.call in makers and self.precedes(each, event)
-                ]
-                if builds:
-                    yield Fetch(event, fetched, session, tuple(builds))
+    def _fetch(self, event: Event) -> Fetch | None:
+        session, fetched = self._of_keras(event) if event.kind is EventKind.FIT else self._of_run(event)
+        if not session or not fetched:
+            return None
+        makers = self.makers(fetched)
+        builds = [
+            each for each in self.doing(EventKind.BUILD) if each.call in makers and self.precedes(each, event)
+        ]
+        return Fetch(event, fetched, session, tuple(builds)) if builds else None
 
     def _of_run(self, event: Event) -> tuple[Values, ast.expr | None]:
         session = self.session_of(event)

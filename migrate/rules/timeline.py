@@ -49,7 +49,7 @@ _BY_NAME = {
     r"disable_eager_execution|disable_v2_behavior": EventKind.GRAPH_MODE,
     r"enable_eager_execution|enable_v2_behavior": EventKind.EAGER_MODE,
 }
-_COMPUTING = ("tf.", "tf_slim.", "numpy.", "builtins.", "os.", "math.")
+_CALLBACK = re.compile(r"(?i)target|callback|func|hook|(?<![a-z])(fn|f|cb)(?![a-z])")
 _STARTS = ("start_queue_runners", "create_threads", "QueueRunners", "start_standard_services")
 
 
@@ -84,6 +84,7 @@ class Timelines:
     def __init__(self, origins: Origins) -> None:
         self.origins = origins
         self._events: dict[tuple[ast.AST, bool], list[Event]] = {}
+        self._names: dict[Path, frozenset[str]] = {}
 
     def of(self, script: Path) -> list[Event]:
         module = self.origins.program.module(script)
@@ -144,12 +145,25 @@ class Timelines:
     def _at(self, node: ast.Call | ast.Import | ast.ImportFrom) -> Iterator[Event]:
         if not isinstance(node, ast.Call):
             yield Event(EventKind.IMPORT, (node,))
-        elif kind := self._kind_of(node):
+        elif (may_act := self._may_act(node.func)) and (kind := self._kind_of(node)):
             yield Event(kind, (node,))
         else:
-            for function, is_callback in self._run_by(node):
+            for function, is_callback in self._run_by(node, may_act):
                 for each in self._in(function):
                     yield Event(each.kind, (node, *each.path), is_callback or each.is_callback)
+
+    def _may_act(self, function: ast.expr) -> bool:
+        """Finding out what a call is takes long. Most are shown to do nothing here by their last name."""
+        if not isinstance(function, ast.Attribute):
+            return True
+        return _is_of_note(function.attr) or self._may_be_ours(function)
+
+    def _may_be_ours(self, node: ast.Attribute) -> bool:
+        """Whether a program that has the node defines or assigns its last name."""
+        program, path = self.origins.program, tree.source_of(node).path
+        if path not in self._names:
+            self._names[path] = frozenset().union(*map(program.bound_words, program.imports.related(path)))
+        return node.attr in self._names[path] or not node.attr.isascii()
 
     def _kind_of(self, call: ast.Call) -> EventKind | None:
         last, name = tree.last_name(call.func), self.origins.external(call.func)
@@ -172,13 +186,14 @@ class Timelines:
             else None
         )
 
-    def _run_by(self, call: ast.Call) -> Iterator[tuple[Function, bool]]:
+    def _run_by(self, call: ast.Call, may_act: bool) -> Iterator[tuple[Function, bool]]:
         """The project's functions that the call leads to, and whether each is a mere callback."""
-        callees = [each for each in self.origins.calls.callees(call) if isinstance(each.function, Function)]
+        found = self.origins.calls.callees(call) if may_act else []
+        callees = [each for each in found if isinstance(each.function, Function)]
         for callee in callees:
             if isinstance(function := callee.function, Function):
                 yield function, callee.guessed or bool(function.decorator_list and not callee.bound)
-        is_app = self.origins.external(call.func).endswith("app.run")
+        is_app = may_act and self.origins.external(call.func).endswith("app.run")
         values = [] if callees else self._handed_to(call, is_app)
         if is_app and not values:
             main = frozenset([Package(tree.source_of(call).path.with_suffix(""))])
@@ -188,11 +203,31 @@ class Timelines:
             yield function, not is_app
 
     def _handed_to(self, call: ast.Call, is_app: bool) -> list[Value]:
-        handed = [each for each in arguments.every_argument(call) if isinstance(each, scopes.Variable)]
         # Following each tensor back would be slow.
-        if self.origins.external(call.func).startswith(_COMPUTING) and not is_app:
-            handed = [each for each in handed if may_be_function(each)]
+        named = [each.value for each in call.keywords if _CALLBACK.search(each.arg or "")]
+        handed = [
+            each
+            for each in arguments.every_argument(call)
+            if isinstance(each, scopes.Variable)
+            if is_app or each in named or _CALLBACK.search(tree.last_name(each)) or self._names_one(each)
+        ]
         return [value for each in handed for value in self.origins.of(each)]
+
+    def _names_one(self, node: scopes.Variable) -> bool:
+        """Whether it is spelled as one of the project's functions or methods."""
+        if isinstance(node, ast.Name):
+            return may_be_function(node)
+        return (
+            any(self.origins.program.mentioning(f"def {node.attr}", node))
+            if self._may_be_ours(node)
+            else False
+        )
+
+
+@cache
+def _is_of_note(name: str) -> bool:
+    is_method = name in (*_STARTS, "run", "eval", "request_stop", "get_session", "train")
+    return is_method or name in APIS or bool(_by_name(f".{name}") or keras.RUNS.fullmatch(name))
 
 
 @cache

@@ -45,8 +45,11 @@ class _Follower:
 
     def value(self, node: ast.expr, wrapping: Wrapping) -> None:
         if (node, wrapping) in self._seen or len(wrapping) > 3:
-            for read in self._route:
-                self.trail.leads_to[read] += self.trail.leads_to.get(node, [])
+            # Each use is listed once. Where ways part and meet again, the lists would double each time.
+            for read in self._route if self.trail.leads_to.get(node) else ():
+                self.trail.leads_to[read] = [
+                    *dict.fromkeys(self.trail.leads_to[read] + self.trail.leads_to[node])
+                ]
             return
         self._seen.add((node, wrapping))
         if not self._copied(node, tree.parent(node), wrapping):

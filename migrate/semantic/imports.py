@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from migrate.semantic import offers
 from migrate.semantic.graphs import reachable
 
 # A module or package, as the parts of its path without the suffix. `Path` is too slow for so many.
@@ -39,10 +40,18 @@ class Imports:
             self._by_stem[location[-1]].append(location)
         self._imported: dict[Path, frozenset[Path]] = {}
         self._related: dict[Path, frozenset[Path]] = {}
+        self._far: dict[tuple[Path, Parts], list[Parts]] = {}
+        self._names: dict[Path, frozenset[str] | None] = {}
 
     def reread(self, path: Path) -> None:
         """For a file whose code has changed. Most edits leave its imports as they were."""
-        if self._imported.pop(path, None) != self.imported_by(path):
+        stale = {path}
+        if path in self._names:  # Which imports lead here depends on the names that it has.
+            stale.update(importer for importer, _ in self._far)
+            self._names.clear()
+        self._far = {key: found for key, found in self._far.items() if key[0] not in stale}
+        old = {each: self._imported.pop(each, None) for each in stale}
+        if any(found != self.imported_by(each) for each, found in old.items()):
             self._related.clear()
             vars(self).pop("_importers", None)
 
@@ -97,7 +106,49 @@ class Imports:
         if not elsewhere and len(parts) > 1:  # The root folder may be the package, renamed.
             return [each for each in [self._real(self._root + parts[1:])] if self._exists(each)]
         real = dict.fromkeys(map(self._real, _without_twins(importer.parts[:-1], elsewhere)))
-        return [each for each in real if self._exists(each) and self._files.get(each) != importer]
+        found = [each for each in real if self._exists(each) and self._files.get(each) != importer]
+        if found and (importer, parts) not in self._far:
+            self._far[importer, parts] = found  # For a circle of star imports.
+            self._far[importer, parts] = self._fitting(importer, ".".join(parts), found)
+        return self._far.get((importer, parts), [])
+
+    def _fitting(self, importer: Path, name: str, locations: list[Parts]) -> list[Parts]:
+        """A namesake that lacks what the importer takes from it belongs to another program."""
+        text = self._code[importer].decode(errors="replace")
+        ways = [taken for each, level, taken in _imports(self._code[importer]) if (each, level) == (name, 0)]
+        wanted = {word for taken in ways for word in taken}
+        attributes = offers.attributes_of(name, text) if () in ways else set()
+        if attributes is None or re.search(r"import_module|__import__", text):
+            return locations
+        if not (wanted := wanted | attributes):  # It is imported for its effects, or only in a comment.
+            return locations if offers.is_imported(name, text) else []
+        if "*" in wanted:
+            words = set(re.findall(r"\w+", text))
+            return [each for each in locations if self._has(each, words) != set()]
+        # An old script may ask for a name that has gone since, and still be a caller.
+        has = {each: self._has(each, wanted) for each in locations}
+        return [each for each, found in has.items() if found is None or 2 * len(found) >= len(wanted)]
+
+    def _has(self, location: Parts, wanted: set[str]) -> set[str] | None:
+        names = self._names_in(self._files[location]) if location in self._files else frozenset()
+        if names is None:
+            return None
+        return {each for each in wanted if each in names or self._exists(self._real((*location, each)))}
+
+    def _names_in(self, path: Path) -> frozenset[str] | None:
+        """None if it may have any."""
+        if path not in self._names:
+            self._names[path], text = None, self._code[path].decode(errors="replace")
+            names = offers.defined(text) | set(re.findall(r"\bas\s+(\w+)", text))
+            for name, level, taken in _imports(self._code[path]):
+                names.update(taken or name.split(".")[:1])
+                starred = map(self._files.get, self._locate(path, name, level)) if "*" in taken else ()
+                inherited = [self._names_in(each) for each in starred if each]
+                if None in inherited:
+                    return None
+                names.update(*filter(None, inherited))
+            self._names[path] = None if offers.MAKES_NAMES.search(text) else frozenset(names)
+        return self._names[path]
 
     def imported_by(self, path: Path) -> frozenset[Path]:
         if path not in self._imported:
@@ -149,11 +200,11 @@ def _imports(code: bytes) -> Iterator[Import]:
         if match["named"]:
             yield match["named"], 0, ()
             continue
-        names = re.findall(r"([\w.]+)(?:\s+as\s+\w+)?", re.sub(r"#.*", "", match["names"]))
+        names = re.findall(r"([\w.]+|\*)(?:\s+as\s+\w+)?", re.sub(r"#.*", "", match["names"]))
         if origin := _FROM.search(text, max(match.start() - _LONGEST_FROM, 0), match.start()):
             yield origin[2], len(origin[1]), tuple(names)
         else:
-            yield from ((name, 0, ()) for name in names)
+            yield from ((name, 0, ()) for name in names if name != "*")
 
 
 def _location(path: Path) -> Parts:

@@ -8,12 +8,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from migrate.model.findings import Note
-from migrate.semantic import tree
+from migrate.semantic import offers, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.imports import Imports
 from migrate.semantic.tree import Index
 from migrate.source import files, ignored
 from migrate.source.text import Unreadable
+
+_MANY = 4
 
 
 class Program:
@@ -39,6 +41,7 @@ class Program:
         self.borrowed = self._borrow(listing.ignored)
         self._modules: dict[Path, Index | None] = {}
         self._matches: dict[Path, dict[str, bool]] = {}
+        self._bound: dict[Path, frozenset[str]] = {}
 
     def _borrow(self, skipped: list[Path]) -> frozenset[Path]:
         own, candidates = [*self.code], {}
@@ -59,7 +62,7 @@ class Program:
         if raw is not None and self._raw.get(path) == raw:
             return
         stays = raw is not None and path in self.code
-        for known in (self._modules, self._matches, self._raw, self.unreadable, self.unopened):
+        for known in (self._modules, self._matches, self._bound, self._raw, self.unreadable, self.unopened):
             known.pop(path, None)
         if raw is None:
             self.code.pop(path, None)
@@ -74,6 +77,7 @@ class Program:
         """Lets go of the trees, which take far more memory than their text."""
         self._modules.clear()
         self._matches.clear()
+        self._bound.clear()
         self.unreadable.clear()
 
     def module(self, path: Path) -> Index | None:
@@ -99,6 +103,12 @@ class Program:
             if known[pattern]:
                 found.append(path)
         return sorted(found, key=str)
+
+    def bound_words(self, path: Path) -> frozenset[str]:
+        """The names that a file may define, assign or import under another name, and some more."""
+        if path not in self._bound:
+            self._bound[path] = frozenset(each.decode() for each in offers.bound_words(self.code[path]))
+        return self._bound[path]
 
     def mentioning(self, word: str, near: ast.AST, is_pattern: bool = False) -> Iterator[Index]:
         """The modules that hold the word, among those that can run in one program with the node."""
@@ -130,4 +140,21 @@ def _whole_word(word: str) -> str:
 @lru_cache(maxsize=4096)
 def _search(pattern: str) -> Callable[[bytes], object]:
     # A word outside ASCII has other bytes in each encoding, so any file may hold it.
-    return re.compile(pattern.encode() if pattern.isascii() else b"").search
+    if not pattern.isascii():
+        return re.compile(b"").search
+    if "(?i" in pattern or "(?m" in pattern or len(parts := _alternatives(pattern)) < _MANY:
+        return re.compile(pattern.encode()).search
+    # `re` skips ahead to a pattern's first letters, but tries alternatives at every byte.
+    searches = [re.compile(each.encode()).search for each in parts]
+    return lambda code: any(each(code) for each in searches)
+
+
+def _alternatives(pattern: str) -> list[str]:
+    parts, depth = [""], 0
+    for token in re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]])*\]|.", pattern):
+        depth += (token == "(") - (token == ")")
+        if token == "|" and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return parts

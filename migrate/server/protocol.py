@@ -1,5 +1,6 @@
 """Connects the messages of the Language Server Protocol to a session."""
 
+import gc
 import logging
 import sys
 import threading
@@ -28,6 +29,7 @@ def serve() -> None:
     threading.stack_size(64 * 2**20)
     # Lets the changes of a burst be read while a check is running.
     sys.setswitchinterval(0.0005)
+    gc.disable()  # The session collects between edits.
     # pygls complains of each partial change to a cell, which `Editor` applies by itself.
     logging.getLogger("pygls.workspace.text_document").disabled = True
     # Without a filter on cells we get them all, and so number them as `check` does.

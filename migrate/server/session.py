@@ -1,6 +1,7 @@
 """Runs the analysis beside the protocol, and lets no result out that the editor has overtaken."""
 
 import asyncio
+import gc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +22,10 @@ T = TypeVar("T")
 
 # How many seconds without a change end a burst.
 _PAUSE = 0.05
+# A full collection walks all the project's trees, so it waits for this many seconds without a check.
+_IDLE = 5
+# It is not put off for longer than this many checks.
+_MOST_UNCOLLECTED = 200
 
 
 class Session:
@@ -33,6 +38,8 @@ class Session:
         self._worker = ThreadPoolExecutor(1)
         self._task: asyncio.Task[None] | None = None
         self._is_due = self._rescan_first = self._rescan_later = False
+        self._collection: asyncio.TimerHandle | None = None
+        self._uncollected = 0
         # What the editor was last told about each open file or cell.
         self._published: dict[str, types.PublishDiagnosticsParams] = {}
 
@@ -93,6 +100,20 @@ class Session:
                 await self._deliver(*checked)
             elif self._rescan_later:
                 self._is_due, self._rescan_first, self._rescan_later = True, True, False
+        self._tidy()
+
+    def _tidy(self) -> None:
+        """Frees memory now that the editor has its answer, and not while it waits for one."""
+        self._uncollected += 1
+        if self._collection:
+            self._collection.cancel()
+        self._worker.submit(gc.collect, 0)
+        wait = 0 if self._uncollected > _MOST_UNCOLLECTED else _IDLE
+        self._collection = asyncio.get_running_loop().call_later(wait, self._collect)
+
+    def _collect(self) -> None:
+        self._uncollected = 0
+        self._worker.submit(gc.collect)
 
     def _check_next(self) -> tuple[Buffer, Found] | None:
         buffer = self._projects.next_outdated()

@@ -10,6 +10,10 @@ from click.testing import CliRunner
 from migrate import job, workers
 from migrate.cli import main
 from migrate.project import Project
+from migrate.semantic import destinations
+from migrate.semantic.imports import Imports
+from migrate.semantic.origins import Origins
+from migrate.semantic.program import Program
 from migrate.source import files, writing
 
 CALLER = "import reading\nreading.next_line(\n"
@@ -186,3 +190,40 @@ def test_libcst_is_imported_only_for_legacy_code(project, arguments):
     command = [sys.executable, "-X", "importtime", "-c", code, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "click" in done.stderr and "libcst" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("importer", "module", "is_joined"),
+    [
+        ("import utils\nutils.load()", "def load(): pass", True),
+        ("import utils as u\nu.load(u.gone)", "def load(): pass", True),
+        ("from utils import SIZE", "if True:\n    SIZE, STEP = 1, 2", True),
+        ("from utils import load", "from more import *", True),
+        ("from utils import *\nload()", "def load(): pass", True),
+        ("import utils\nrun(utils)", "def draw(): pass", True),
+        ("import utils", "def draw(): pass", True),
+        ("import utils\nutils.load()", "globals().update(table)", True),
+        ("import utils\nutils.load()", "def draw(): pass", False),
+        ("from utils import load", "class Net:\n    def load(self): pass", False),
+        ("from utils import *\nload()", "def draw(): pass", False),
+        ("# First import utils by hand.", "def draw(): pass", False),
+    ],
+)
+def test_a_far_namesake_is_joined_only_if_it_may_be_meant(tmp_path, importer, module, is_joined):
+    one, other = tmp_path / "a" / "train.py", tmp_path / "b" / "utils.py"
+    code = {one: importer.encode(), other: module.encode(), other.with_name("more.py"): b"def load(): pass"}
+    imports = Imports(tmp_path, code, {})
+    assert (other in imports.related(one)) == is_joined
+    code[other] = b"def load(): pass"
+    imports.reread(other)
+    assert (other in imports.related(one)) == ("#" not in importer and "SIZE" not in importer)
+
+
+def test_ways_that_part_and_meet_do_not_multiply(tmp_path):
+    steps = "".join(f"x{n + 1} = x{n} if flag else x{n}\n" for n in range(20))
+    (tmp_path / "a.py").write_text(f"x0 = make()\n{steps}use(x20)\n")
+    program = Program(tmp_path, files.gather(tmp_path, []))
+    made = program.module(tmp_path / "a.py").source.tree.body[0].value
+    trail = destinations.follow(Origins(program), made)
+    assert all(len(each) == len(set(each)) for each in trail.leads_to.values())
+    assert [each.id for each in trail.uses] == ["x20"]

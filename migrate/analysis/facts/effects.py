@@ -29,6 +29,12 @@ _SEED_AT = {
 
 def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
     """What the call itself does, if it goes to a library."""
+    key = "effects", call
+    known = origins.once.answers.get(key)
+    return set(origins.once(key, partial(_effects_of_call, origins, call)) if known is None else known)
+
+
+def _effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
     names = origins.externals(call.func)
     if name := legacy_calls.api_name(origins, call.func):
         gives_examples = APIS[name].kind in (Kind.BATCHER, Kind.SOURCE, Kind.UNSUPPORTED)

@@ -46,14 +46,11 @@ def variables_named(
 
 def variables_named_like_ops(origins: Origins, calls: list[ast.Call], near: ast.AST) -> Iterator[ast.Call]:
     """An op without a name is called after its function, and names that differ in case count as one."""
-    bare = [each for each in calls if not is_in_a_scope(origins, each)]
-    ops = {
-        tree.last_name(e.func).removeprefix("reduce_")
-        for e in bare
-        if origins.external(e.func).startswith("tf.")
-    }
+    ops = [each for each in calls if origins.external(each.func).startswith("tf.")]
     for call in sessions.calls_near(origins, near, "Variable") if ops else ():
-        if ops & {each.lower() for each in claimed_by(origins, call)} and not is_in_a_scope(origins, call):
+        names = {each.lower() for each in claimed_by(origins, call)}
+        alike = (e for e in ops if tree.last_name(e.func).removeprefix("reduce_") in names) if names else ()
+        if not all(is_in_a_scope(origins, each) for each in alike) and not is_in_a_scope(origins, call):
             yield call
 
 

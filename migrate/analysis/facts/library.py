@@ -7,6 +7,8 @@ from functools import cache
 
 
 class Effect(Enum):
+    __hash__ = object.__hash__  # Enum's own is Python code, and these are hashed millions of times.
+
     RANDOM = auto()
     SEEDED = auto()
     PY_FUNC = auto()

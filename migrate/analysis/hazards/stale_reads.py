@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 
 from migrate.analysis.facts import effects, library
 from migrate.analysis.facts.effects import Effect
@@ -108,10 +109,21 @@ def _outside_the_map(mapped: MappedCode) -> Iterator[ast.expr | ast.stmt]:
 
 def at_stake(mapped: MappedCode, staying: Sequence[ast.AST], delayed: list[ast.AST]) -> set[Hashable]:
     """What one of the two changes and the other reads."""
-    found = set(_writes(mapped, [*staying])) & set(_reads(mapped, delayed))
-    changed = {each for each in _writes(mapped, delayed) if not isinstance(each, str)}
-    changed |= {f"the attribute `{each.attr}`" for each in _counters(mapped, delayed)}
-    return found | changed.intersection(_reads(mapped, [*staying])) if changed else found
+
+    def of_each(ask: Callable[..., Iterable[Hashable]], pieces: Sequence[ast.AST]) -> set[Hashable]:
+        """The same pieces are asked about for each statement that stays."""
+        answers = (mapped.once((ask, each), partial(ask, mapped, [each])) for each in pieces)
+        return set().union(*answers)
+
+    written = of_each(_writes, staying)
+    found = written & of_each(_reads, delayed) if written else set()
+    changed = of_each(_changes, delayed)
+    return found | changed.intersection(of_each(_reads, staying)) if changed else found
+
+
+def _changes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
+    yield from (each for each in _writes(mapped, code) if not isinstance(each, str))
+    yield from (f"the attribute `{each.attr}`" for each in _counters(mapped, code))
 
 
 def _with_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.AST]:
@@ -226,7 +238,9 @@ def _viewed(value: Value) -> ast.expr | None:
 def _shared_state(mapped: MappedCode, node: ast.AST) -> Iterator[str]:
     if isinstance(node, ast.Subscript) and tree.last_name(node.value) == "environ":
         yield _SHARED_STATE[Effect.SYSTEM]
-    found = effects.effects_of_call(mapped.origins, node) if isinstance(node, ast.Call) else set()
+    if not isinstance(node, ast.Call):
+        return
+    found = effects.effects_of_call(mapped.origins, node)
     yield from (words for effect, words in _SHARED_STATE.items() if effect in found)
     # The order of draws matters only if they are meant to repeat.
     seeds = r"(?<!\w)seed(?=\()"

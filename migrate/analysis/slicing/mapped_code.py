@@ -10,6 +10,7 @@ from migrate.analysis.tracing.contracts import Contracts
 from migrate.analysis.tracing.record_helpers import chain
 from migrate.model.pipeline import EntryKind, Stream
 from migrate.semantic import tree
+from migrate.semantic.memo import Memo
 
 
 class MappedCode:
@@ -17,6 +18,7 @@ class MappedCode:
         self.contracts, self.origins, self.region, self.stream = contracts, contracts.origins, region, stream
         # The uses of moved variables that stay outside the map.
         self.outside = outside
+        self.once = Memo()
         bodies = [
             *([stream.shared_body.body] if stream.shared_body else []),
             *(each.body for each in stream.branches),

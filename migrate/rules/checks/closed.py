@@ -11,7 +11,10 @@ from migrate.semantic import arguments, tree
 def check_script(script: Script) -> Iterator[Fault]:
     if script.mentions(r"Session\.reset"):
         return
-    for fetch in script.fetches:
+    stops, starts = script.doing(EventKind.STOP), script.doing(EventKind.START)
+    may_restart = any(_is_looped(start) or script.precedes(stop, start) for stop in stops for start in starts)
+    may_end = any(script.legacy_call(each).get("num_epochs") for each in script.doing(EventKind.BUILD))
+    for fetch in script.fetches(lambda event: may_restart or (may_end and _drain(event.around()))):
         if fault := _after_the_end(script, fetch) or _after_a_stop(script, fetch):
             yield fault
             return
@@ -81,7 +84,7 @@ def _repeated(script: Script, fetch: Fetch, outside: list[ast.stmt]) -> bool:
 
 def _next_pass(script: Script, fetch: Fetch, drain: ast.stmt) -> Event | None:
     depth = next(n for n, node in enumerate(fetch.event.path) if tree.contains(drain, node))
-    for other in script.fetches:
+    for other in script.fetches():
         is_inside = other.event.path[:depth] == fetch.event.path[:depth] and drain in other.event.around()
         if not is_inside and script.precedes(fetch.event, other.event) and _is_same(script, fetch, other):
             return other.event
@@ -142,6 +145,10 @@ def _after_a_stop(script: Script, fetch: Fetch) -> Fault | None:
                     ),
                 )
     return None
+
+
+def _is_looped(start: Event) -> bool:
+    return any(isinstance(each, tree.Loop) for each in start.around())
 
 
 def _is_guarded(start: Event) -> bool:

@@ -14,7 +14,9 @@ from migrate.semantic import tree
 def check_script(script: Script) -> Iterator[Fault]:
     if script.doing(EventKind.MANAGE) or script.mentions("LOCAL_VARIABLES"):
         return
-    for fetch in script.fetches:
+    if not any(_cause(script, each) for each in script.doing(EventKind.BUILD)):
+        return
+    for fetch in script.fetches():
         starts = [each for each in script.starts_for(fetch.session) if script.precedes(each, fetch.event)]
         for build in script.upstream(fetch) if starts else ():
             cause, start = _cause(script, build), next((s for s in starts if script.precedes(build, s)), None)

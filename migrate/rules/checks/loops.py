@@ -10,7 +10,10 @@ from migrate.semantic import tree
 
 def check_script(script: Script) -> Iterator[Fault]:
     fresh = script.doing(EventKind.SESSION, EventKind.NEW_GRAPH)
-    for fetch in script.fetches:
+    loops = {
+        each for build in script.doing(EventKind.BUILD) for each in build.around() if _counts_steps(each)
+    }
+    for fetch in script.fetches(lambda event: loops.intersection(event.around())) if loops else ():
         for build in (each for b in fetch.builds for each in script.own_builds(fetch, b.call)):
             shared = [each for each in build.around() if each in fetch.event.around() and _counts_steps(each)]
             loop = shared[-1] if shared else None

@@ -12,7 +12,7 @@ def check_script(script: Script) -> Iterator[Fault]:
     if script.doing(EventKind.MANAGE):
         return
     judged: set[Values] = set()
-    for fetch in script.fetches:
+    for fetch in script.fetches(lambda event: not _is_served(script, event)):
         starts = script.starts_for(fetch.session)
         earlier = [each for each in starts if script.precedes(each, fetch.event)]
         fault = _too_early(script, fetch, earlier) if earlier else _never(script, fetch, starts)
@@ -20,6 +20,14 @@ def check_script(script: Script) -> Iterator[Fault]:
         if fault and fetch.session not in judged and not script.is_handed_on(fetch.session):
             judged.add(fetch.session)
             yield fault
+
+
+def _is_served(script: Script, run: Event) -> bool:
+    """Whether every queue before the run has been started for its session, whichever it reads."""
+    session = script.session_of(run) if run.kind is EventKind.FETCH else frozenset()
+    starts = [each for each in script.starts_for(session) if script.precedes(each, run)]
+    builds = [each for each in script.doing(EventKind.BUILD) if script.precedes(each, run)]
+    return all(any(script.precedes(build, start) for start in starts) for build in builds)
 
 
 def _never(script: Script, fetch: Fetch, starts: list[Event]) -> Fault | None:

@@ -1,6 +1,7 @@
 """split-fetch: parts of one batch are fetched in separate runs, and then used together."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 
@@ -13,7 +14,16 @@ _ABOUT_THE_ARRAY = ("shape", "dtype", "size", "ndim")
 
 
 def check_script(script: Script) -> Iterator[Fault]:
-    runs = [each for each in script.fetches if each.event.kind is EventKind.FETCH]
+    turns = defaultdict(list)
+    for each in script.doing(EventKind.FETCH):
+        turns[each.path[:-1], *_loops(each)].append(each)
+    # Two runs can meet only if the result of one is kept.
+    kept = [
+        turn
+        for turn in turns.values()
+        if any(not isinstance(tree.parent(e.call), ast.Expr) for e in turn[:-1])
+    ]
+    runs = script.fetches(lambda each: any(each in turn for turn in kept))
     for one, other in combinations(runs, 2):
         if _take_from_one_queue(script, one, other) and (meeting := _meeting(script, one, other)):
             first, second = tree.brief(one.fetched), tree.brief(other.fetched)
