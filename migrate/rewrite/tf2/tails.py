@@ -152,7 +152,8 @@ def check_mapped(origins: Origins, tail: Tail, code: Sequence[ast.AST], at: ast.
             raise Stays("a helper that it gives the batch to keeps what it builds")
     nodes = [each for root in (*code, *found.functions) for each in tree.walk_scope(root, skip)]
     for each in nodes:
-        if isinstance(each, scopes.Variable) and scopes.name_of(each) and scopes.changes_contents(each):
+        is_variable = scopes.name_of(each) and scopes.name_of(tree.parent(each)) not in tail.names
+        if is_variable and isinstance(each, scopes.Variable) and scopes.changes_contents(each):
             made = [b.node for b in scopes.bindings_of(each) if b.kind is not scopes.BindingKind.MUTATED]
             if not all(
                 tree.within(e, [*tail.code, *found.functions]) and not isinstance(e, ast.arg) for e in made
