@@ -9,7 +9,7 @@ from typing import TypeVar
 from migrate.analysis import surroundings
 from migrate.analysis.facts.reads import queue_argument
 from migrate.analysis.streams import Streams
-from migrate.analysis.tracing import queues, runners, sharing, stage_inputs, towers
+from migrate.analysis.tracing import feeders, queues, runners, sharing, stage_inputs, towers
 from migrate.analysis.tracing.contracts import Contracts
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.analysis.tracing.inventory import QUEUES, Inventory
@@ -18,7 +18,7 @@ from migrate.analysis.vectorize.eligibility import vectorized
 from migrate.model.declined import Declined, internal_error
 from migrate.model.findings import Change
 from migrate.model.legacy import Kind, Trait
-from migrate.model.pipeline import Cluster, Entry, EntryKind, ExitKind, Pipeline, Runner, Stream
+from migrate.model.pipeline import Cluster, Entry, EntryKind, ExitKind, Feeder, Pipeline, Runner, Stream
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
@@ -53,6 +53,7 @@ class _Analysis:
         self.origins, self.links = origins, Links()
         self.inventory = Inventory(origins, self.links, paths)
         self.runners: dict[ast.AST, Runner] = {}
+        self.feeders: dict[ast.AST, Feeder] = {}
         self.capturing: set[ast.AST] = set()
         self.in_place: dict[ast.AST, list[ast.expr]] = {}
         self.iterated: set[ast.AST] = set()
@@ -68,7 +69,9 @@ class _Analysis:
         for call in self.inventory.of_kind(Kind.READER, *QUEUES):
             with self.links.guarding(call.node):
                 allowed: set[ast.expr] = set()
-                if call.kind is Kind.QUEUE:
+                if call.kind is Kind.QUEUE and not runners.has_runner(self.inventory, call):
+                    self.feeders[call.node], allowed = feeders.feeder_of(self.inventory, call)
+                elif call.kind is Kind.QUEUE:
                     runner, allowed = runners.runner_of(self.inventory, call)
                     self.runners[runner.call] = runner
                     self.links.feeds(runner.call, call.node)
@@ -154,6 +157,7 @@ class _Analysis:
             reader_classes=tuple(ours(self.inventory.values).items()),
             needs_initializer=needs_initializer,
             initial_values=tuple(each for found in ours(self.in_place).values() for each in found),
+            feeders=tuple(ours(self.feeders).values()),
             iterated=frozenset(self.iterated & nodes),
             changes=tuple(each for found in ours(self.changes).values() for each in found),
         )

@@ -127,7 +127,9 @@ def _check_new_names(origins: Origins, cluster: Cluster) -> None:
         name = arguments.argument(call, 0 if tree.last_name(call.func) == "get_variable" else 5, "name")
         relied_on += [call] if name and _DATASET_NAMES.intersection(graph_names.texts(origins, name)) else []
     if relied_on and not all(graph_names.is_in_a_scope(origins, each.node) for each in cluster.pipelines):
-        for each in (each for each in relied_on if not _is_named_first(origins, each, node)):
+        for each in (
+            each for each in sorted(relied_on, key=tree.order) if not _is_named_first(origins, each, node)
+        ):
             reason = f"{tree.brief(each)} relies on a name in the graph that tf.data would take first"
             raise Declined(each, reason, 'Build the input under tf.name_scope("input"), then run fix again.')
 

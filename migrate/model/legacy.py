@@ -14,6 +14,7 @@ class Kind(Enum):
     BATCHER = auto()
     QUEUE = auto()
     PREFETCH = auto()
+    INPUT_FUNCTION = auto()  # Makes a function that batches arrays for an estimator.
     CHOOSER = auto()  # Picks one of several queues while the program runs.
     UNSUPPORTED = auto()
 
@@ -41,6 +42,8 @@ class Trait(Flag):
     PADS = auto()
     STRATIFIES = auto()  # Drops examples so that each class has a given share, and returns the labels apart.
     REJECTS = auto()  # Keeps each example with the chance that a function gives it.
+    # Input functions.
+    FRAMES = auto()  # The data is a pandas table.
     # Unsupported calls.
     RUNS = auto()  # Makes or registers a runner. Where its queue is a legacy call, it is part of that one.
 
@@ -64,6 +67,7 @@ _REST = "allow_smaller_final_batch shared_name name"
 _PLAIN = f"capacity enqueue_many shapes dynamic_pad {_REST}"
 _MIXING = "batch_size capacity min_after_dequeue"
 _MIXED = f"seed enqueue_many shapes {_REST}"
+_ARRAYS = "x y batch_size num_epochs shuffle queue_capacity num_threads"
 _RECORDS = "Read the files with tf.data.TFRecordDataset, then shuffle, repeat, batch and parse them."
 
 APIS = {
@@ -132,6 +136,8 @@ APIS = {
         Kind.QUEUE, "capacity min_after_dequeue dtypes shapes names seed shared_name name", Trait.SHUFFLES
     ),
     "prefetch_queue": Api(Kind.PREFETCH, "tensors capacity num_threads dynamic_pad shared_name name"),
+    "numpy_input_fn": Api(Kind.INPUT_FUNCTION, _ARRAYS),
+    "pandas_input_fn": Api(Kind.INPUT_FUNCTION, f"{_ARRAYS} target_column", Trait.FRAMES),
     "from_list": Api(Kind.CHOOSER, "index queues", home="Queue"),
     "LMDBReader": Api(Kind.UNSUPPORTED, by_hand="Convert the database to TFRecord files first."),
     "PriorityQueue": Api(
@@ -153,7 +159,7 @@ APIS = {
         Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
     ),
     **dict.fromkeys(
-        ("numpy_input_fn", "pandas_input_fn", "enqueue_data", "_enqueue_data"),
+        ("enqueue_data", "_enqueue_data"),
         Api(Kind.UNSUPPORTED, by_hand="Use Dataset.from_tensor_slices, then shuffle, repeat and batch."),
     ),
     **dict.fromkeys(

@@ -270,6 +270,38 @@ class Runner:
 
 
 @dataclass(frozen=True)
+class Feed:
+    """A statement that puts Python's values into a queue, and is to yield them."""
+
+    statement: ast.stmt
+    # One for each component or, if `is_row`, one sequence of them all.
+    values: tuple[ast.expr, ...]
+    is_row: bool = False
+
+
+@dataclass(frozen=True)
+class Feeder:
+    """The Python code that fills a queue. It becomes a generator."""
+
+    maker: LegacyCall
+    many: bool
+    size: int
+    feeds: tuple[Feed, ...]
+    # The function that a thread ran, or the statement of the main thread that did all the feeding.
+    body: ast.stmt
+    # How a `Thread` call named the function, and the arguments that it still needs.
+    target: ast.expr | None = None
+    arguments: tuple[ast.expr, ...] = ()
+    dropped_parameters: tuple[ast.arg, ...] = ()
+    # Calls of helpers that feed, and so yield too.
+    delegations: tuple[ast.Expr, ...] = ()
+    # What only served the thread or the queue: statements, and lists of threads that are now empty.
+    gone: tuple[ast.stmt, ...] = ()
+    emptied: tuple[ast.expr, ...] = ()
+    gauges: tuple[ast.stmt, ...] = ()
+
+
+@dataclass(frozen=True)
 class Pipeline:
     """What is reported as one finding: a last stage and the legacy calls that feed it."""
 
@@ -299,6 +331,7 @@ class Cluster:
     reader_classes: tuple[tuple[ast.expr, str], ...]
     # A dataset holds a variable or a table, which a one-shot iterator cannot.
     needs_initializer: bool
+    feeders: tuple[Feeder, ...] = ()
     # Reads of variables whose initial values are sliced in their place.
     initial_values: tuple[ast.expr, ...] = ()
     # The queues whose variables are to hold an iterator, since several reads take from each.

@@ -12,9 +12,10 @@ from migrate.model.pipeline import Cluster, Stream, Vectorized
 from migrate.rewrite import chains, comments, renames, sharding
 from migrate.rewrite.context import Context
 from migrate.rewrite.routes import Routes
-from migrate.rewrite.stages import producers, readers, static_values, vectorize
+from migrate.rewrite.stages import input_functions, producers, readers, static_values, vectorize
 from migrate.rewrite.streams.entries import Entries
 from migrate.rewrite.streams.exits import Exits
+from migrate.rewrite.streams.feeders import FeederWriter
 from migrate.rewrite.streams.parameters import MapInputs
 from migrate.rewrite.streams.signatures import Signatures
 from migrate.rewrite.streams.writer import StreamWriter
@@ -28,6 +29,7 @@ _IN_PLACE = {
     Kind.FILES: producers.write_file_list,
     Kind.PRODUCER: producers.write_producer,
     Kind.READER: readers.write_reader,
+    Kind.INPUT_FUNCTION: input_functions.write,
 }
 
 
@@ -75,6 +77,8 @@ def _write(context: Context) -> None:
     signatures = Signatures(context)
     signatures.write()
     entries = Entries(context, signatures, target)
+    for feeder in cluster.feeders:
+        FeederWriter(entries.towers, feeder).write()
     for entry in sorted(cluster.fetched, key=lambda each: tree.end(each.node)):
         context.begin(entry)
         entries.write_fetched(entry)

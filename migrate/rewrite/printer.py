@@ -43,7 +43,7 @@ def code(value: Argument | DatasetPlan, so_far: str = "") -> str:
         case Variable() | FunctionRef():
             return value.name
         case Lambda():
-            return f"lambda {', '.join(value.parameters)}: {code(value.body)}"
+            return f"{' '.join(['lambda', ', '.join(value.parameters)]).rstrip()}: {code(value.body)}"
         case ShapesSoFar():
             return f"{value.v1}.data.get_output_shapes({so_far})"
         case Datasets():
@@ -67,7 +67,7 @@ def _listed(arguments: Sequence[Argument], so_far: str = "") -> str:
 
 def _call(call: Call) -> str:
     """Arguments that begin with a lambda are long, so they hang, two to a line."""
-    if not isinstance(call.arguments[0], Lambda):
+    if not (isinstance(call.arguments[0], Lambda) and call.arguments[0].parameters):
         return f"{call.function}({_listed(call.arguments)})"
     rows = [f"\n    {_listed(call.arguments[n : n + 2])}" for n in range(0, len(call.arguments), 2)]
     return f"{call.function}({','.join(rows)})"

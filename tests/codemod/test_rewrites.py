@@ -55,6 +55,7 @@ def test_helper_is_split_for_a_caller_that_keeps_its_queue(workshop):
             queue = tf.FIFOQueue(1, [tf.string], [[]])
             with tf.Session() as sess:
                 sess.run(queue.enqueue([lab.LINES[1]]))
+                assert sess.run(queue.size()) == 1
                 return sess.run(read_line(queue).key)
         print(first_key())
         lab.show(tf.train.batch([read_line(tf.train.string_input_producer(lab.LINES, 1, False)).n], 5))

@@ -51,8 +51,7 @@ def test_a_removed_call_is_said_once(workshop, monkeypatch):
 @pytest.mark.parametrize(
     "call",
     [
-        "estimator.inputs.numpy_input_fn",
-        "estimator.inputs.pandas_input_fn",
+        "contrib.learn.io.generator_input_fn",
         "contrib.learn.io.generator_input_fn",
         "contrib.training.enqueue_data",
         "contrib.training.rejection_sample",

@@ -37,7 +37,7 @@ def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
 def _effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
     names = origins.externals(call.func)
     if name := legacy_calls.api_name(origins, call.func):
-        gives_examples = APIS[name].kind in (Kind.BATCHER, Kind.SOURCE, Kind.UNSUPPORTED)
+        gives_examples = APIS[name].kind in (Kind.BATCHER, Kind.SOURCE, Kind.INPUT_FUNCTION, Kind.UNSUPPORTED)
         return {Effect.STREAM} if gives_examples and not APIS[name].traits & Trait.RUNS else set()
     found = {effect for name in names for effect in library.effects_of(name)}
     if not names and not origins.calls.callees(call):

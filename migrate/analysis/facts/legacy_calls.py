@@ -92,13 +92,16 @@ def check(call: LegacyCall) -> None:
     """Declines the calls and arguments that tf.data has nothing for."""
     node, api = call.node, call.api
     if api.kind is Kind.UNSUPPORTED:
-        raise Declined(node, f"{call.name} has no translation that is sure to behave the same", api.by_hand)
+        raise Declined(
+            node, f"{call.name} has no translation that is sure to behave the same", _by_hand(call)
+        )
     if arguments.unpacks(node):
         reason = f"the arguments of {call.name} arrive through * or **, so their values cannot be seen"
         raise Declined(node, reason, "Spell the arguments out, then run fix again.")
     parameters = api.parameters.split()
     required = _REQUIRED.intersection(parameters) - ({"keep_input"} if call.has(Trait.BUCKETS) else set())
     required |= {"capacity"} if call.has(Trait.SHUFFLES) else set()
+    required -= {"batch_size"} if api.kind is Kind.INPUT_FUNCTION else set()
     required |= set() if api.kind is Kind.READER else {parameters[0]}
     unknown = [k.arg for k in node.keywords if k.arg not in parameters] or node.args[len(parameters) :]
     if unknown or required - set(call.arguments):
@@ -110,6 +113,12 @@ def check(call: LegacyCall) -> None:
     for name, reason, next_step in _NO_COUNTERPART:
         if (argument := call.get(name)) and not tree.is_constant(argument, 0, ""):
             raise Declined(argument, reason, next_step)
+
+
+def _by_hand(call: LegacyCall) -> str:
+    """Several such calls take any kind of reader."""
+    is_text = any(tree.last_name(each).startswith("TextLine") for each in ast.walk(call.node))
+    return call.api.by_hand.replace("TFRecordDataset", "TextLineDataset") if is_text else call.api.by_hand
 
 
 _NO_COUNTERPART = [

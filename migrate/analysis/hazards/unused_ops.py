@@ -25,7 +25,7 @@ def check(mapped: MappedCode) -> None:
         *found.get(Effect.ASSERT, ()),
         *found.get(Effect.OUTPUT, ()),
     ):
-        if not isinstance(node, ast.Call) or isinstance(tree.parent(node), ast.Expr):
+        if not isinstance(node, ast.Call) or isinstance(tree.parent(node), ast.Expr) or _only_prints(node):
             continue
         for exit_ in mapped.region.exits:
             if _is_built_for(mapped, node, exit_) and not _is_needed(mapped, node, exit_):
@@ -34,15 +34,24 @@ def check(mapped: MappedCode) -> None:
 
 
 def changes(mapped: MappedCode) -> Iterator[Change]:
-    """For ops that check their input with assertions of their own, and may never have run."""
-    for node in mapped.scan.effects.get(Effect.CHECKS, ()):
+    """For ops that print, or check their input with assertions of their own, and may never have run."""
+    found = mapped.scan.effects
+    prints = [
+        each
+        for each in found.get(Effect.OUTPUT, ())
+        if _only_prints(each) and not isinstance(tree.parent(each), ast.Expr)
+    ]
+    for node in (*found.get(Effect.CHECKS, ()), *prints):
         assert isinstance(node, ast.Call)
+        does = "prints for each example" if node in prints else "checks the size of each image"
         built_for = [each for each in mapped.region.exits if _is_built_for(mapped, node, each)]
         if not all(_is_needed(mapped, node, each) for each in built_for):
-            text = (
-                f"{tree.where(node)} now checks the size of each image, even if the batch leaves it unused."
-            )
+            text = f"{tree.where(node)} now {does}, even if the batch leaves it unused."
             yield change(ChangeKind.NOW_RUNS, node, text)
+
+
+def _only_prints(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and tree.last_name(node.func).lower() == "print"
 
 
 def _is_built_for(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:

@@ -2,7 +2,7 @@
 
 import ast
 
-from migrate.analysis.facts import legacy_calls, sessions
+from migrate.analysis.facts import advice, legacy_calls, sessions
 from migrate.analysis.facts.reads import key_and_value, reader_settings
 from migrate.analysis.tracing.inventory import Inventory, is_slim_dataset, queue_read_at
 from migrate.model.declined import Declined
@@ -21,11 +21,13 @@ def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -
     for node in (each for each in trail.escapes if not _is_harmless_list(inventory, each)):
         if isinstance(tree.parent(node), ast.Return):
             reason = f"the {what} is returned to callers that are not in this project"
-            raise Declined(
-                node, reason, "Delete the function if it is dead, or migrate it with its callers by hand."
-            )
+            raise Declined(node, reason, advice.for_unseen_input(inventory.origins, node, f"the {what}"))
         reason = f"the {what} goes into {tree.brief(tree.statement_of(node))}, where it cannot be followed"
-        raise Declined(node, reason, f"Keep the {what} in a plain variable or attribute, then run fix again.")
+        raise Declined(
+            node,
+            reason,
+            f"Read the {what} through a variable of its own, and not through this; then run fix again.",
+        )
     for node in trail.uses:
         if node not in allowed and queue_read_at(node) not in inventory.queue_reads:
             outer = tree.parent(node)
@@ -73,7 +75,7 @@ def _check_made_here(
         strangers -= {UNKNOWN}
     if strangers and not makers:
         reason = f"nothing in this project shows where the {what} {tree.brief(node)} comes from"
-        raise Declined(node, reason, "Delete the code if it is dead, or migrate it with its callers by hand.")
+        raise Declined(node, reason, advice.for_unseen_input(inventory.origins, node, f"the {what}"))
     if strangers:
         reason = f"{tree.brief(node)} is not always a {what} that this project makes"
         raise Declined(node, reason, "Give the other callers a function of their own, then run fix again.")

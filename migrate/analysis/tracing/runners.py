@@ -13,16 +13,17 @@ from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Exit, ExitKind, Runner
 from migrate.semantic import arguments, scopes, tree
 
-_FROM_PYTHON = "Yield the examples from a Python generator and wrap it in Dataset.from_generator."
 _BY_HAND = "Build the examples in Dataset.map, and put shuffle and batch in place of the queue."
+
+
+def has_runner(inventory: Inventory, maker: LegacyCall) -> bool:
+    return any(_runner_call(inventory, use) for use in inventory.trails[maker].uses)
 
 
 def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.expr]]:
     """The queue's runner, and the uses of the queue that go away with it."""
     uses = inventory.trails[maker].uses
     calls = [call for use in uses if (call := _runner_call(inventory, use))]
-    if not calls:
-        raise Declined(maker.node, "this queue is filled from Python, not by a queue runner", _FROM_PYTHON)
     call = calls[0]
     queue, operations = arguments.argument(call, 0, "queue"), arguments.argument(call, 1, "enqueue_ops")
     replicas = replicas_of(operations) if operations else None
@@ -40,7 +41,7 @@ def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.
     replicas = replace(
         replicas, item=values, collecting=(*replicas.collecting, *_registration(inventory, call))
     )
-    gauges = {use: tree.statement_of(use) for use in uses if _is_gauge(inventory, use)}
+    gauges = {use: tree.statement_of(use) for use in uses if is_gauge(inventory, use)}
     exit_ = Exit(ExitKind.RUNNER, call, tree.statement_of(call), (values,), replicas=replicas)
     runner = Runner(
         call, queue, makers, method == "enqueue_many", exit_, tuple(dict.fromkeys(gauges.values()))
@@ -83,7 +84,7 @@ def _check_places(
             raise Declined(read, reason, "Move this below the runner, then run fix again.")
 
 
-def _is_gauge(inventory: Inventory, use: ast.expr) -> bool:
+def is_gauge(inventory: Inventory, use: ast.expr) -> bool:
     statement = tree.statement_of(use)
     is_summary = (
         isinstance(statement, ast.Expr)

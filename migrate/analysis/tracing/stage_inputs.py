@@ -2,7 +2,7 @@
 
 import ast
 
-from migrate.analysis.facts import sessions
+from migrate.analysis.facts import advice, sessions
 from migrate.analysis.facts.captures import Capture, captures
 from migrate.analysis.facts.effects import Effect, scan
 from migrate.analysis.facts.structures import Structure, items, structures_of
@@ -181,9 +181,7 @@ def _is_never_assigned(origins: Origins, maker: ast.Call) -> bool:
 def check_arrays(flow: ExampleFlow, exit_: Exit) -> Stream:
     """A stage that no source feeds: it must be given plain arrays."""
     origins, call = flow.origins, flow.inventory.calls.get(exit_.node)
-    next_step = (
-        "If these are examples from other code, migrate both by hand; if the function is dead, delete it."
-    )
+    next_step = advice.for_unseen_input(origins, exit_.node, "these examples")
     if exit_.kind is not ExitKind.BATCH or not call or call.has(Trait.JOINS) or len(exit_.values) > 1:
         raise Declined(exit_.node, "no producer or reader can be seen to feed this", next_step)
     [value] = exit_.values

@@ -171,7 +171,11 @@ def shape_step(context: Context, shapes: ast.expr, element: Element) -> Step:
             and shapes.elts
             and not isinstance(shapes.elts[0], ast.Constant)
         )
-        is_flat = isinstance(shapes, ast.List | ast.Tuple) and not is_nested
+        if is_nested and isinstance(shapes, ast.List | ast.Tuple):
+            return step(
+                "map", Lambda(("tensor",), f"{tf}.ensure_shape(tensor, {context.text(shapes.elts[0])})")
+            )
+        is_flat = isinstance(shapes, ast.List | ast.Tuple)
         return step(
             "map", Lambda(("tensor",), f"{tf}.ensure_shape(tensor, {code}{'' if is_flat else '[0]'})")
         )

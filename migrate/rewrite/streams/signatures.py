@@ -31,7 +31,7 @@ class Signatures:
             self._write_helper(helper)
         for function, parameters in cluster.dataset_parameters.items():
             name = self._dataset[function] = context.names.fresh(function.body[0], "dataset", "examples")
-            self._change(function, {each.arg: () for each in parameters} | {parameters[0].arg: (name,)})
+            self.change(function, {each.arg: () for each in parameters} | {parameters[0].arg: (name,)})
             old = ", ".join(f"`{each.arg}`" for each in parameters)
             self._list(function, f"now takes a dataset in place of {old}")
         for function in cluster.lifted:
@@ -93,7 +93,7 @@ class Signatures:
     def _write_helper(self, helper: RecordHelper) -> None:
         context, function, names = self.context, helper.function, self.record_parameters(helper)
         draft, targets = context.draft(function), self._targets(helper)
-        self._change(function, {helper.parameter.arg: names})
+        self.change(function, {helper.parameter.arg: names})
         if helper.inner is not helper.queue_read.call:
             deeper = next(
                 each
@@ -196,7 +196,7 @@ class Signatures:
         text = f"is split: {new}() takes the record, and the old name still reads a queue"
         context.changes.append(new_signature(function, f"{text}, for {where(helper.kept[0])}."))
 
-    def _change(self, function: Function, changes: Mapping[str, Sequence[str]]) -> None:
+    def change(self, function: Function, changes: Mapping[str, Sequence[str]]) -> None:
         draft, (start, end) = self.context.draft(function), _parameter_span(function)
         draft.replace_span(
             start, end, syntax.change_parameters(draft.span(start, end, function), changes), function

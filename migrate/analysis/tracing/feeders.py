@@ -1,0 +1,329 @@
+"""A queue that Python fills, from a thread or from a loop. The code that fills it becomes a generator."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from migrate.analysis.facts import advice, effects, structures
+from migrate.analysis.facts.captures import captures
+from migrate.analysis.facts.effects import Effect
+from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.analysis.tracing import feeds, threads
+from migrate.analysis.tracing.inventory import Inventory
+from migrate.analysis.tracing.runners import is_gauge
+from migrate.model.declined import Declined
+from migrate.model.legacy import LegacyCall
+from migrate.model.pipeline import Feed, Feeder
+from migrate.semantic import arguments, destinations, scopes, tree
+from migrate.semantic.scopes import Binding, BindingKind
+from migrate.semantic.tree import Function
+
+_MOST_HELPERS = 3
+
+
+def feeder_of(inventory: Inventory, maker: LegacyCall) -> tuple[Feeder, set[ast.expr]]:
+    """The queue's feeder, and the uses of the queue that go away with it."""
+    return _Examiner(inventory, maker).feeder()
+
+
+class _Examiner:
+    def __init__(self, inventory: Inventory, maker: LegacyCall) -> None:
+        self.inventory, self.origins, self.maker = inventory, inventory.origins, maker
+        self.uses = inventory.trails[maker].uses
+        self.enqueues = self._calls("enqueue", "enqueue_many")
+        self.gone: list[ast.stmt] = []
+        # The calls of `run` that go.
+        self.runs: list[ast.Call] = []
+
+    def _calls(self, *methods: str) -> list[ast.Call]:
+        return [found[1] for use in self.uses if (found := tree.method_call_on(use)) and found[0] in methods]
+
+    def _declined(self, node: ast.expr | ast.stmt, why: str) -> Declined:
+        next_step = advice.for_queue_without_runner(self.origins, self.maker, self.enqueues)
+        return Declined(node, f"this queue is filled from Python, and {why}", next_step)
+
+    def feeder(self) -> tuple[Feeder, set[ast.expr]]:
+        origins, closes = self.origins, self._calls("close")
+        values = arguments.argument(self.enqueues[0], 0, "vals") if len(self.enqueues) == 1 else None
+        is_whole = all(len(origins.of(each)) == 1 for each in self.uses) and tree.runs_with_statement(
+            self.maker.node
+        )
+        if not values or not is_whole:
+            raise self._declined(self.maker.node, "not by one enqueue op that can be seen")
+        found = tuple(self._feeds(self.enqueues[0], values))
+        for each in closes:
+            self.gone += map(tree.statement_of, self._runs_of(each))
+        gauges = {use: tree.statement_of(use) for use in self.uses if is_gauge(self.inventory, use)}
+        many = tree.last_name(self.enqueues[0].func) == "enqueue_many"
+        feeder = Feeder(
+            self.maker,
+            many,
+            self._size(values, found[0]),
+            found,
+            found[0].statement,
+            gauges=tuple(dict.fromkeys(gauges.values())),
+        )
+        is_in_main = all(tree.scope_of(each.statement) is tree.scope_of(self.maker.node) for each in found)
+        feeder = self._in_main_thread(feeder) if is_in_main else self._in_a_thread(feeder)
+        self._drop_placeholders(feeder, values)
+        allowed = {*gauges, *(tree.receiver(each) for each in (*self.enqueues, *closes))}
+        return replace(feeder, gone=tuple(dict.fromkeys(self.gone))), allowed
+
+    def _size(self, values: ast.expr, feed: Feed) -> int:
+        size, types = (
+            len(feeds.components(self.origins, values)) if feed.is_row else len(feed.values),
+            self.maker.get("dtypes"),
+        )
+        if not types or structures.length(self.origins, types) not in (size, None if size == 1 else size):
+            raise self._declined(self.maker.node, "its types cannot be matched to what is enqueued")
+        return size
+
+    def _runs_of(self, op: ast.Call) -> list[ast.Call]:
+        """The op's own statement goes with them."""
+        runs, statement = feeds.runs_of(self.origins, op), tree.statement_of(op)
+        if runs is None or not (
+            scopes.is_plain_assignment(op) or any(tree.contains(each, op) for each in runs)
+        ):
+            raise self._declined(op, f"{tree.brief(op)} is not only run, by statements of its own")
+        self.gone += [statement] * scopes.is_plain_assignment(op)
+        self.runs += runs
+        return runs
+
+    def _feeds(self, enqueue: ast.Call, values: ast.expr) -> Iterator[Feed]:
+        origins, runs = self.origins, self._runs_of(enqueue)
+        for run in runs or [enqueue]:
+            if found := feeds.feed_of(origins, run, values) if runs else None:
+                feed = found[0]
+                self.gone += found[1]
+            elif runs and tree.contains(run, enqueue) and self._is_python_data(values):
+                feed = Feed(tree.statement_of(run), self._by_component(values))
+            else:
+                raise self._declined(run, "what is fed cannot be matched to its components")
+            for each in feed.values:
+                self._check_is_not_reused(each)
+            yield feed
+
+    def _by_component(self, values: ast.expr) -> tuple[ast.expr, ...]:
+        """A list or a tuple has one item for each component."""
+        return tuple(values.elts) if isinstance(values, ast.List | ast.Tuple) else (values,)
+
+    def _is_python_data(self, values: ast.expr) -> bool:
+        plain = {Structure.INTEGER, Structure.FLOAT, Structure.ARRAY, Structure.OTHER}
+        kinds = [structures_of(self.origins, each) for each in self._by_component(values)]
+        is_spelled = isinstance(values, ast.List | ast.Tuple)
+        is_clear = not any(Structure.TENSOR in each for each in kinds) if is_spelled else kinds[0] <= plain
+        return is_clear and not captures(self.origins, values)
+
+    def _check_is_not_reused(self, value: ast.expr) -> None:
+        """A dataset may hold on to the array's memory while the next one is being made."""
+        seen = (
+            scopes.bindings_of(value) if isinstance(value, scopes.Variable) and scopes.name_of(value) else ()
+        )
+        is_filled = any(each.kind is BindingKind.MUTATED for each in seen)
+        loops = tree.loops_around(value) or [tree.scope_of(value)]
+        if is_filled and not scopes.is_assigned_first(scopes.name_of(value) or "", value, loops[0]):
+            raise Declined(
+                value,
+                f"{tree.brief(value)} is filled again after it was fed",
+                "Feed a copy of it, then run fix again.",
+            )
+
+    def _in_main_thread(self, feeder: Feeder) -> Feeder:
+        """The loop now runs when its examples are needed, so it may only work them out."""
+        first = feeder.feeds[0].statement
+        body = [*(each for each in tree.enclosing(first) if isinstance(each, tree.Loop)), first][0]
+        if not all(tree.contains(body, each.statement) for each in feeder.feeds) or tree.start(
+            body
+        ) < tree.start(self.maker.node):
+            raise self._declined(first, "in several places")
+        self._check_can_yield([body])
+        values = [each for feed in feeder.feeds for each in feed.values]
+        found = effects.scan(self.origins, [body, *values], frozenset(self.runs))
+        has_effects = set(found.effects) - {Effect.SYSTEM} or any(
+            map(_changes_objects, (body, *found.functions))
+        )
+        if has_effects or self._shares_variables(body, feeder):
+            raise self._declined(body, "the code that fills it would not do the same if it ran later")
+        return replace(feeder, body=body)
+
+    def _shares_variables(self, body: ast.stmt, feeder: Feeder) -> bool:
+        """Whether later code reads what it assigns, or changes what it reads."""
+        scope = scopes.scope_at(body)
+        made = scope.made_in(body)
+        if isinstance(scope.node, ast.ClassDef) or any(
+            not tree.contains(body, use) for each in made for use in scopes.uses_of(each)
+        ):
+            return True
+        names = {scopes.name_of(each) or "" for each in scopes.reads_in(body) if not self._goes(each, feeder)}
+        outer = [b for name in names for b in scope.bindings.get(name, ()) if b not in made]
+        assigned = {each.name for each in made}
+        reads_own = any(
+            b not in made and b.kind is not BindingKind.OUTSIDE
+            for each in scopes.reads_in(body)
+            if scopes.name_of(each) in assigned
+            for b in scopes.bindings_of(each)
+        )
+        return reads_own or any(
+            tree.start(each.node) > tree.start(body) and each.name not in assigned for each in outer
+        )
+
+    def _in_a_thread(self, feeder: Feeder) -> Feeder:
+        origins = self.origins
+        functions, delegations = self._generators(feeder)
+        self._check_can_yield([*functions])
+        top = functions[-1]
+        call = threads.call_that_runs(origins, top)
+        remains = threads.of_call(origins, call) if call else threads.of_subclass(origins, top)
+        if not remains:
+            raise self._declined(call or top, "the program watches or keeps the thread that fills it")
+        self._check_runs_once(top, call)
+        self.gone += remains.gone
+        feeder = replace(feeder, body=top, delegations=delegations, emptied=tuple(remains.emptied))
+        if call:
+            return self._with_arguments(feeder, top, call)
+        if tree.scope_of(tree.scope_of(self.maker.node)) is not tree.scope_of(top):
+            raise self._declined(top, "the thread that fills it is not the object that makes it")
+        return feeder
+
+    def _generators(self, feeder: Feeder) -> tuple[list[Function], tuple[ast.Expr, ...]]:
+        """From the function that feeds up to the one that the thread runs, and the calls between them."""
+        origins = self.origins
+        functions: list[Function] = []
+        delegations: list[ast.Expr] = []
+        homes = {tree.scope_of(each.statement) for each in feeder.feeds}
+        while (
+            len(homes) == 1 and isinstance(home := homes.pop(), Function) and len(functions) <= _MOST_HELPERS
+        ):
+            functions.append(home)
+            if threads.call_that_runs(origins, home) or threads.is_run_method(origins, home):
+                return functions, tuple(delegations)
+            calls = [tree.call_of(each) for each in origins.calls.references(home)]
+            statements = [s for each in calls if each and isinstance(s := tree.parent(each), ast.Expr)]
+            is_plain = len(statements) == len(calls) and all(
+                c and len(origins.calls.callees(c)) == 1 for c in calls
+            )
+            delegations += statements
+            homes = set(map(tree.scope_of, statements)) if is_plain else set()
+        raise self._declined(feeder.feeds[0].statement, "not by one thread, or by one loop next to it")
+
+    def _check_can_yield(self, bodies: list[ast.stmt]) -> None:
+        for node in (each for body in bodies for each in tree.walk_scope(body)):
+            is_result = isinstance(node, ast.Return) and (node.value or not isinstance(bodies[0], Function))
+            catches_all = (
+                isinstance(node, ast.ExceptHandler)
+                and tree.last_name(node.type or node) in ("", "BaseException")
+                and not isinstance(node.type, ast.Tuple)
+            )
+            if (
+                is_result
+                or catches_all
+                or isinstance(node, ast.Yield | ast.YieldFrom)
+                or getattr(node, "decorator_list", None)
+            ):
+                raise self._declined(
+                    tree.statement_of(node), "this keeps the code that fills it from being a generator"
+                )
+        for node in effects.scan(self.origins, bodies).effects.get(Effect.SESSION, ()):
+            if node not in self.runs:
+                raise self._declined(node, "the code that fills it also runs the session for something else")
+
+    def _check_runs_once(self, function: Function, call: ast.Call | None) -> None:
+        """Several threads of a feeder that ends gave its examples several times."""
+        here = tree.scope_of(call) if call else None
+        is_repeated = call and (
+            tree.loops_around(call)
+            or (
+                isinstance(here, Function)
+                and destinations.runs_repeatedly(self.origins, here)
+                and here is not tree.scope_of(self.maker.node)
+            )
+        )
+        loops = [each for each in tree.walk_scope(function) if isinstance(each, ast.While)]
+        is_endless = any(
+            not tree.loops_around(e) and not any(isinstance(p, ast.Compare) for p in ast.walk(e.test))
+            for e in loops
+        )
+        if call and is_repeated and not is_endless:
+            raise self._declined(call, "by several threads that each come to an end")
+
+    def _with_arguments(self, feeder: Feeder, function: Function, call: ast.Call) -> Feeder:
+        target, given = arguments.argument(call, 1, "target"), threads.passed(function, call)
+        assert target
+        dropped = [
+            each
+            for each in given
+            if all(self._goes(use, feeder) for use in scopes.uses_of(scopes.binding_at(each)))
+        ]
+        kept = [value for each, value in given.items() if each not in dropped]
+        for each in (target, *kept):
+            if not self._means_the_same_at_the_queue(each):
+                raise self._declined(
+                    each, f"its thread is given {tree.brief(each)}, which is not at hand where it is made"
+                )
+        return replace(feeder, target=target, arguments=tuple(kept), dropped_parameters=tuple(dropped))
+
+    def _goes(self, use: ast.AST, feeder: Feeder) -> bool:
+        is_yielded = tree.within(use, [value for each in feeder.feeds for value in each.values])
+        return not is_yielded and tree.within(
+            use, [*self.gone, *feeder.emptied, *(each.statement for each in feeder.feeds)]
+        )
+
+    def _means_the_same_at_the_queue(self, node: ast.expr) -> bool:
+        """It is evaluated there, when the first example is needed."""
+        here, there = tree.scope_of(self.maker.node), tree.scope_of(node)
+        if tree.index_of(node) is not tree.index_of(here) or any(
+            isinstance(each, ast.Call) for each in ast.walk(node)
+        ):
+            return False
+        for read in scopes.reads_in(node):
+            name = scopes.name_of(read) or ""
+            if name.partition(".")[0] == scopes.self_name(read):
+                if scopes.self_name(here) != scopes.self_name(read) or tree.scope_of(
+                    here
+                ) is not tree.scope_of(there):
+                    return False
+            elif not self._is_shared_variable(name, scopes.bindings_of(read)):
+                return False
+        return True
+
+    def _is_shared_variable(self, name: str, seen: frozenset[Binding]) -> bool:
+        [home, *others] = {scopes.home_of(each) for each in seen}
+        here = scopes.scope_at(self.maker.node)
+        if others or (home is not here.node and (not isinstance(home, ast.Module) or name in here.local)):
+            return False
+        assert isinstance(home, tree.ScopeNode)
+        assigned = [
+            each for each in scopes.scope(home).bindings.get(name, ()) if each.kind is BindingKind.ASSIGNED
+        ]
+        return len(assigned) + (name in scopes.scope(home).parameters) <= 1 and not any(
+            tree.loops_around(e.node) for e in assigned
+        )
+
+    def _drop_placeholders(self, feeder: Feeder, values: ast.expr) -> None:
+        """Those that nothing else reads, and the list that held them."""
+        slots = [feeds.placeholder_of(self.origins, each) for each in feeds.components(self.origins, values)]
+        lists = [each for each in self.origins.of(values) if isinstance(each, ast.List | ast.Tuple)]
+        for made in (*lists, *filter(None, slots)):
+            target = tree.assigned_to(made)
+            if target and scopes.name_of(target) and all(slots):
+                reads = destinations.all_reads(self.origins, scopes.binding_at(target))
+                self.gone += [tree.statement_of(made)] * all(self._goes(each, feeder) for each in reads)
+
+
+def _changes_objects(code: ast.stmt) -> bool:
+    """Or variables that are not its own."""
+    own = (
+        scopes.scope(code).local
+        if isinstance(code, Function)
+        else {b.name for b in scopes.scope_at(code).made_in(code) if b.kind is BindingKind.ASSIGNED}
+    )
+    for each in tree.walk_scope(code):
+        is_stored = isinstance(each, ast.Attribute) and isinstance(each.ctx, ast.Store)
+        is_changed = (
+            isinstance(each, scopes.Variable)
+            and scopes.changes_contents(each)
+            and scopes.name_of(each) not in own
+        )
+        if is_stored or is_changed or isinstance(each, ast.Global | ast.Nonlocal):
+            return True
+    return False

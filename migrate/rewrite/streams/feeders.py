@@ -1,0 +1,153 @@
+"""A queue that Python fills becomes `from_generator`, over the code that filled it."""
+
+import ast
+import re
+
+from migrate.analysis.facts.changes import gauge_lost, new_signature, no_longer_set
+from migrate.editing.draft import Lines
+from migrate.model.dataset import Call, DatasetPlan, Element, FunctionRef, Lambda, step
+from migrate.model.declined import Declined
+from migrate.model.findings import ChangeKind
+from migrate.model.legacy import Trait
+from migrate.model.pipeline import Feed, Feeder
+from migrate.rewrite import comments, printer
+from migrate.rewrite.printer import as_tuple
+from migrate.rewrite.stages import batchers, producers
+from migrate.rewrite.streams.towers import TowerWriter
+from migrate.semantic import scopes, tree
+from migrate.semantic.tree import Function, where
+
+
+class FeederWriter:
+    def __init__(self, towers: TowerWriter, feeder: Feeder) -> None:
+        self.towers, self.context, self.feeder, self.maker = towers, towers.context, feeder, feeder.maker
+
+    def write(self) -> None:
+        context, feeder = self.context, self.feeder
+        context.begin(self.maker)
+        for feed in feeder.feeds:
+            self._replace(feed.statement, f"yield {self._yielded(feed)}")
+        for each in feeder.delegations:
+            item = context.names.fresh(each, "example", "item")
+            context.draft(each).before(
+                each, [f"for {item} in {context.text(each.value)}:", *context.nested([f"yield {item}"], each)]
+            )
+            context.draft(each).drop(each)
+        self._write_dataset(self._generator())
+        self._remove()
+
+    def _replace(self, statement: ast.stmt, code: str) -> None:
+        draft = self.context.draft(statement)
+        lines = "\n".join(self.context.line(code, statement))
+        draft.replace_span(draft.source.start(statement), draft.source.end(statement), lines, statement)
+
+    def _yielded(self, feed: Feed) -> str:
+        context, [first, *_] = self.context, feed.values
+        if not feed.is_row or isinstance(first, ast.Tuple | ast.List):
+            return ", ".join(map(context.text, getattr(first, "elts", ()) if feed.is_row else feed.values))
+        row = f"{context.builtin('tuple', first)}({context.text(first)})"
+        return row if self.feeder.size > 1 else f"{row}[0]"
+
+    def _generator(self) -> FunctionRef | Lambda:
+        """A lambda looks its names up when the first example is needed, so they may be assigned later."""
+        context, feeder, body = self.context, self.feeder, self.feeder.body
+        if not isinstance(body, Function):
+            name, draft = context.names.fresh(body, "examples", "fed_examples"), context.draft(body)
+            draft.before(
+                body, [f"def {name}():", *context.nested(_without_leading_blanks(draft.take(body)), body), ""]
+            )
+            context.list_change(
+                ChangeKind.START_UP,
+                body,
+                f"{where(body)} is now a generator, and runs when its examples are needed.",
+            )
+            return Lambda((), f"{name}()")
+        text = (
+            "is now a generator, and runs when examples are needed. No thread runs it, and nothing closes it."
+        )
+        context.changes.append(new_signature(body, text))
+        if not feeder.target:
+            return FunctionRef(f"{scopes.self_name(self.maker.node)}.{self._rename_run(body)}")
+        if feeder.dropped_parameters:
+            self.towers.signatures.change(body, {each.arg: () for each in feeder.dropped_parameters})
+        is_defined = isinstance(feeder.target, ast.Attribute) or tree.end(body) < tree.start(self.maker.node)
+        if is_defined and not feeder.arguments:
+            return FunctionRef(context.text(feeder.target))
+        return Lambda((), f"{context.text(feeder.target)}({', '.join(map(context.text, feeder.arguments))})")
+
+    def _rename_run(self, method: Function) -> str:
+        draft, name = (
+            self.context.draft(method),
+            self.towers.signatures.attribute(method, "examples", "generate"),
+        )
+        header = re.compile(r"\bdef\s+(run)\b").search(draft.source.skeleton, draft.source.start(method))
+        assert header
+        draft.replace_span(*header.span(1), name, method)
+        return name
+
+    def _write_dataset(self, generator: FunctionRef | Lambda) -> None:
+        context, maker, statement = self.context, self.maker, tree.statement_of(self.maker.node)
+        plan, draft, target = self._plan(generator), context.draft(statement), tree.assigned_to(maker.node)
+        if maker.node in context.cluster.iterated:
+            lines, code = self.towers.shared(maker, plan, statement)
+        elif target and scopes.name_of(target):
+            lines, code = printer.assign(context, context.text(target), plan, statement), ""
+            draft.drop(statement)
+        else:
+            code = context.names.fresh(statement, "dataset", "examples")
+            lines = printer.assign(context, code, plan, statement)
+        draft.before(statement, lines)
+        if code:
+            draft.replace(maker.node, code)
+
+    def _plan(self, generator: FunctionRef | Lambda) -> DatasetPlan:
+        context, maker, size, shapes = self.context, self.maker, self.feeder.size, self.maker.get("shapes")
+        given = [self._for_each_component(maker.arguments["dtypes"], is_shapes=False)]
+        steps = [step("unbatch")] * self.feeder.many
+        if shapes and self.feeder.many:
+            steps.append(batchers.shape_step(context, shapes, Element(size > 1, size)))
+        elif shapes:
+            given.append(self._for_each_component(shapes, is_shapes=True))
+        if maker.has(Trait.SHUFFLES):
+            steps.append(
+                step("shuffle", producers.buffer_size(context, maker), seed=producers.seed_of(context, maker))
+            )
+        source = Call(f"{context.spelling(maker.node).tf}.data.Dataset.from_generator", (generator, *given))
+        return DatasetPlan(source, tuple(steps))
+
+    def _for_each_component(self, node: ast.expr, is_shapes: bool) -> str:
+        """A tuple or, for a queue of one component, that one's alone."""
+        context, size = self.context, self.feeder.size
+        [spelled, *others] = context.origins.with_mutations(node)
+        if others or not isinstance(spelled, ast.List | ast.Tuple):
+            if is_shapes or size > 1 or not context.origins.external(node).startswith("tf."):
+                reason = f"{tree.brief(node)} cannot be matched to the components of the queue"
+                raise Declined(node, reason, "Spell the list out in the call, then run fix again.")
+            return context.text(node)
+        is_flat = is_shapes and all(isinstance(each, ast.Constant) for each in spelled.elts)
+        if is_flat:  # One shape, for all.
+            return context.text(node) if size == 1 else f"({context.text(node)},) * {size}"
+        if spelled is not node:
+            return (
+                f"{context.operand(node)}[0]"
+                if size == 1
+                else f"{context.builtin('tuple', node)}({context.text(node)})"
+            )
+        return context.text(spelled.elts[0]) if size == 1 else as_tuple([*map(context.text, spelled.elts)])
+
+    def _remove(self) -> None:
+        context, feeder = self.context, self.feeder
+        for each in feeder.emptied:
+            context.draft(each).replace(each, "[]")
+        for statement in (*feeder.gone, *feeder.gauges):
+            comments.revise(context.draft(statement), statement, is_gone=True)
+            context.draft(statement).drop(statement)
+            targets = statement.targets if isinstance(statement, ast.Assign) else []
+            context.changes += [
+                no_longer_set(each) for each in targets if "." in (scopes.name_of(each) or "")
+            ]
+        context.changes += map(gauge_lost, feeder.gauges)
+
+
+def _without_leading_blanks(lines: Lines) -> Lines:
+    return lines[next(n for n, each in enumerate(lines) if each) :]
