@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: setup benchmark-setup demo test test-long lint rules record
+.PHONY: setup benchmark-setup demo demo-keras demo-workers test test-long lint rules record
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
@@ -19,6 +19,16 @@ benchmark-setup: $(UV)
 demo: setup
 	cd samples/tfrecord_helper && { $(BIN)/tfdata-migrate fix --diff . || test $$? = 1; }
 	cd samples/tfrecord_helper && $(BIN)/tfdata-migrate verify train.py
+
+# Rewrites a copy of the sample, and runs a script for TensorFlow 2 on it.
+ON_TF2 = copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp -R samples/keras_fit/legacy/. "$$copy" \
+	&& (cd "$$copy" && $(BIN)/tfdata-migrate fix --tf2 .) && PYTHONPATH="$$copy" $(BIN)/python samples/keras_fit
+
+demo-keras: setup
+	$(ON_TF2)/fit.py
+
+demo-workers: setup
+	$(ON_TF2)/serve.py
 
 test: setup
 	$(BIN)/pytest --numprocesses 3

@@ -13,7 +13,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 README = (ROOT / "README.md").read_text("utf-8")
 SCRIPTS = sysconfig.get_path("scripts")
-(DEMO, TEST), MIGRATE = (block.splitlines() for block in re.findall(r"(?s)```sh\n(.*?)```", README))
+(DEMO, KERAS, TEST), MIGRATE = (block.splitlines() for block in re.findall(r"(?s)```sh\n(.*?)```", README))
 
 
 def shell(command, folder):
@@ -33,6 +33,22 @@ def test_demo_shows_the_rewrite_of_the_readme_and_verifies_it():
         done.stdout.splitlines()
     )
     assert "pytest" in shell(f"{TEST} --dry-run", ROOT).stdout
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_sample_goes_from_queues_to_keras():
+    done = shell(f"{KERAS} --assume-old=setup BIN='{SCRIPTS}'", ROOT)
+    assert done.returncode == 0, done.stderr
+    first, last = map(float, re.search(r"model.fit: loss ([\d.]+) -> ([\d.]+)", done.stdout).groups())
+    assert last < first / 2
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_sample_goes_from_queues_to_two_workers():
+    done = shell(f"make demo-workers --assume-old=setup BIN='{SCRIPTS}'", ROOT)
+    assert "2 workers gave 96 examples, 96 of them distinct" in done.stdout, done.stderr
 
 
 def test_commands_migrate_a_project(tmp_path):

@@ -47,6 +47,10 @@ def revise(draft: Draft, lines: list[Comment], statement: ast.stmt, revised: Cal
     new = [found for each in old if (found := revised(each))]
     if new == old:
         return
+    if len(new) == len(old) and all(words := [revised(each.text) for each in lines]):  # The lines can stay.
+        for each, text in zip(lines, words, strict=True):
+            draft.reword(each, text, statement)
+        return
     lead = lines[0].text[: len(lines[0].text) - len(lines[0].text.lstrip("# "))]
     width = max(len(each.text) for each in lines) + 8 if len(lines) > 1 else 1000
     rows = textwrap.wrap(

@@ -169,6 +169,9 @@ class _Chain:
 
 def _row(row: str, room: int, hang: str) -> Lines:
     """One link of a chain, with its arguments on hanging lines if it is long."""
+    pair = re.fullmatch(r"(\.\w+\()([\w.]+,) (\w+=[\w.]+\))", row)
+    if pair and len(pair[1] + pair[3]) <= room < len(row) and hang != "\t":
+        return [pair[1] + pair[2], " " * len(pair[1]) + pair[3]]
     stub = "_" * row.startswith(".")
     first, *rest = syntax.wrapped(stub + row, room + len(stub), hang)
     return [first.removeprefix(stub), *rest]

@@ -89,7 +89,11 @@ def _keywords(context: Context, function: ast.AST, parameter: ast.arg) -> list[a
     callers = [call for call, _ in calls.callers(function)]
     is_plain = all(len(calls.callees(each)) == 1 and all(k.arg for k in each.keywords) for each in callers)
     if not is_plain or not all(map(tree.call_of, calls.references(function))):
-        return None
+        # Calls that cannot be matched up do no harm if none can name the parameter.
+        pattern = rf"[(,]\s*{parameter.arg}(?=\s*=[^=])|[\"']{parameter.arg}"
+        return (
+            None if any(context.origins.program.mentioning(pattern, near=function, is_pattern=True)) else []
+        )
     return [each for call in callers for each in call.keywords if each.arg == parameter.arg]
 
 

@@ -81,7 +81,7 @@ def _assigned(
     for use in uses if len(stream.branches) == 1 else ():
         statement, value = tree.statement_of(use), tree.parent(use) if use in picks else use
         target, draft = tree.assigned_to(value) if isinstance(value, ast.expr) else None, context.draft(use)
-        if not target or statement not in body.statements or statement is body.after:
+        if not target or statement not in body.statements:
             continue
         given = {picks[use]: target} if use in picks else dict(enumerate(getattr(target, "elts", ())))
         is_only_use = list(picks.values()).count(picks[use]) == 1 if use in picks else len(given) == size

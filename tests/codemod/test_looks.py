@@ -1,0 +1,148 @@
+"""What an owner would object to in a rewrite. Each program is also run, before and after."""
+
+import pytest
+
+# A program, what its rewrite has, and what that no longer has.
+PROGRAMS = {
+    "one file needs no dataset of names": (
+        """
+        queue = tf.train.string_input_producer([lab.LINES[0]])
+        lab.show(tf.train.batch([tf.TextLineReader().read(queue)[1]], 2))
+        """,
+        ["TextLineDataset(lab.LINES[0])"],
+        ["from_tensor_slices", "queue", ".map("],
+    ),
+    "datasets are named for their role": (
+        """
+        a, = tf.train.slice_input_producer([np.arange(6)], shuffle=False)
+        train_x = tf.train.batch([a], 2)
+        b, = tf.train.slice_input_producer([np.arange(4)], shuffle=False)
+        test_x = tf.train.batch([b], 2)
+        lab.show([train_x, test_x])
+        """,
+        ["train_dataset", "test_dataset"],
+        ["dataset_2"],
+    ),
+    "columns become parameters": (
+        """
+        pair_queue = tf.train.slice_input_producer([np.arange(6), np.arange(6)], shuffle=False)
+        label = pair_queue[1]
+        lab.show(tf.train.batch([pair_queue[0] * 2, label], 2))
+        """,
+        [", label):"],
+        ["pair_queue", "(*"],
+    ),
+    "a map that does nothing goes": (
+        "lab.show(tf.train.batch(tf.train.slice_input_producer([np.arange(6), np.ones(6)], 1, False), 2))",
+        [".batch(2"],
+        [".map(", "def "],
+    ),
+    "comments follow their subject": (
+        """
+        # Put the names in a queue.
+        names = tf.train.string_input_producer(lab.LINES, shuffle=False)
+        # The reader gives one line at a time.
+        reader = tf.TextLineReader()
+        _, line = reader.read(names)
+        # Labels start at 1.
+        label = tf.string_to_number(line) - 1
+        lab.show(tf.train.batch([label], 2,
+                                capacity=9,  # how many may wait
+                                name=None))
+        """,
+        ["# Put the names in a dataset.\ndataset =", "    # Labels start at 1.\n    return"],
+        ["The reader", "may wait"],
+    ),
+    "a comment stays with its branch": (
+        """
+        n, = tf.train.slice_input_producer([np.arange(6)], shuffle=False)
+        if len(lab.SHARDS) > 5:
+            # Training.
+            batch = tf.train.batch([n], 2)
+        else:
+            # Testing.
+            batch = tf.train.batch([n], 3)
+        lab.show(batch)
+        """,
+        ["# Training.\nif len", "else:\n    # Testing.\n"],
+        [],
+    ),
+    "a loop no longer asks the coordinator": (
+        """
+        batch = tf.train.batch([tf.train.range_input_producer(4, 1, False).dequeue()], 2)
+        with tf.Session() as sess:
+            sess.run(tf.local_variables_initializer())
+            # Start the input threads.
+            coord = tf.train.Coordinator()
+            threads = tf.train.start_queue_runners(sess, coord)
+            try:
+                while not coord.should_stop():
+                    print(sess.run(batch))
+            except tf.errors.OutOfRangeError:
+                pass
+            finally:
+                coord.request_stop()
+            coord.join(threads)
+        """,
+        ["while True:"],
+        ["coord", "threads", "finally"],
+    ),
+    "a plain flag needs no decorator": (
+        """
+        n, = tf.train.slice_input_producer([np.arange(6)], shuffle=False)
+        if len(lab.SHARDS) > 2:
+            n = n * 2
+        lab.show(tf.train.batch([n], 2))
+        """,
+        ["    if len(lab.SHARDS) > 2:"],
+        ["do_not_convert"],
+    ),
+    "the decorator says why": (
+        """
+        def scaled(n):
+            try:
+                return n * {}["scale"]
+            except KeyError:
+                return n
+        n, = tf.train.slice_input_producer([np.arange(6)], shuffle=False)
+        lab.show(tf.train.batch([scaled(n)], 2))
+        """,
+        ["do_not_convert()  # Keeps `try` plain Python."],
+        [],
+    ),
+    "a renamed list is filled under its new name": (
+        """
+        groups = [lab.LINES[:2], lab.LINES[2:]]
+        queues = [tf.train.string_input_producer(group, 1) for group in groups]
+        lab.show_set(tf.train.batch_join([[tf.TextLineReader().read(each)[1]] for each in queues], 2))
+        """,
+        ["source_datasets.append("],
+        ["queues"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("code", "present", "absent"), PROGRAMS.values(), ids=PROGRAMS)
+def test_the_rewrite_reads_well(workshop, code, present, absent):
+    workshop.write(code).check_migrates()
+    assert [each for each in present if each not in workshop.read()] == [], workshop.read()
+    assert [each for each in absent if each in workshop.read()] == [], workshop.read()
+
+
+def test_what_cannot_be_judged_is_listed_by_line(workshop):
+    migration = workshop.write('''
+        def inputs(size, capacity, args):
+            """Start the queue runners before you use it."""
+            # Tuned so that the queue runners keep up.
+            size = size * 2
+            n = tf.train.range_input_producer(8).dequeue()
+            return tf.train.batch([n], size, args.num_threads, capacity)
+    ''').fix(strict=True)
+    [finding] = migration.findings
+    assert [(each.place.line, each.text) for each in finding.leftovers] == [
+        (6, "Nothing uses the parameter `capacity` of inputs() now."),
+        (6, "Nothing uses the parameter `args` of inputs() now."),
+        (7, "The docstring of inputs() still speaks of queues."),
+        (8, "This comment still speaks of queues."),
+        (11, "Nothing uses the setting `args.num_threads` now."),
+    ]
