@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from migrate.analysis.facts import effects, graph_names, sessions
+from migrate.analysis.facts import effects, graph_names, legacy_calls, sessions
 from migrate.analysis.facts.changes import change
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
@@ -23,6 +23,7 @@ def check(origins: Origins, cluster: Cluster) -> None:
     _check_control_dependencies(origins, cluster)
     _check_threads(origins, cluster)
     _check_graphs(origins, cluster)
+    _check_names_of_reads(origins, cluster)
     _check_new_names(origins, cluster)
     for call in cluster.calls.values():
         _check_local_variables(origins, call)
@@ -66,10 +67,12 @@ def _check_is_not_shared(origins: Origins, call: LegacyCall) -> None:
 
 
 def _shared_names(origins: Origins, near: ast.AST) -> Iterator[ast.expr]:
-    for module in origins.program.mentioning("shared_name", near=near):
-        for node in ast.walk(module.source.tree):
-            if isinstance(node, ast.keyword) and node.arg == "shared_name":
-                yield node.value
+    for module in origins.program.mentioning(
+        "_producer|Queue|batch|batch_join|prefetch_queue", near=near, is_pattern=True
+    ):
+        for node, name in legacy_calls.mentions(origins, module):
+            if (call := tree.call_of(node)) and (given := _shared_name(legacy_calls.bind(call, name))):
+                yield given
 
 
 def _counts_epochs(origins: Origins, call: LegacyCall) -> bool:
@@ -104,6 +107,21 @@ def _check_graphs(origins: Origins, cluster: Cluster) -> None:
             if blocks and not sessions.blocks_around(origins, read.call, "as_default"):
                 reason = "the queue is made in a graph that is no longer the default here"
                 raise Declined(read.call, reason, "Move this into the graph's block, then run fix again.")
+
+
+def _check_names_of_reads(origins: Origins, cluster: Cluster) -> None:
+    given = [
+        each.value
+        for call in cluster.queue_reads
+        if isinstance(call, ast.Call)
+        for each in call.keywords
+        if each.arg == "name"
+    ]
+    names = {text for each in given for text in graph_names.texts(origins, each)}
+    looks = graph_names.looked_up(origins, given[0]) if names else ()
+    for node in sorted((node for node, parts in looks if parts[-1] in names), key=tree.order):
+        reason = f"{tree.brief(node)} relies on the name of a read in the graph, which would change"
+        raise Declined(node, reason, "Give the name to a tf.identity of its result, then run fix again.")
 
 
 def _check_threads(origins: Origins, cluster: Cluster) -> None:

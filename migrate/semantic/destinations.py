@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import cast
 
 from migrate.semantic import dispatch, scopes, tree
 from migrate.semantic.arguments import call_given
@@ -213,13 +212,43 @@ def runs_repeatedly(origins: Origins, function: Function, on_one_object: bool = 
         owner = call.func.value if is_method and isinstance(call.func, ast.Attribute) else None
         if is_looped(call, owner):
             return True
-        caller = tree.scope_of(call)
-        inherits = not is_method or (isinstance(owner, ast.Name) and owner.id == scopes.self_name(call))
-        is_new_object = on_one_object and getattr(caller, "name", "") == "__init__"
-        may_repeat = inherits and depth < 5 and not is_new_object and isinstance(caller, Function)
-        if may_repeat and runs_repeatedly(origins, cast(Function, caller), on_one_object, depth + 1):
+        if depth < 5 and _caller_repeats(origins, call, owner, on_one_object, depth + 1):
             return True
     return False
+
+
+def _caller_repeats(
+    origins: Origins, call: ast.Call, owner: ast.expr | None, on_one_object: bool, depth: int
+) -> bool:
+    """`owner` is the object of the call, if it has to be the same one each time."""
+    caller = tree.scope_of(call)
+    if not isinstance(caller, Function):
+        return False
+    if owner and not (isinstance(owner, ast.Name) and owner.id == scopes.self_name(call)):
+        return isinstance(owner, ast.Name) and is_given_twice(origins, caller, owner, depth)
+    is_new_object = on_one_object and caller.name == "__init__"
+    return not is_new_object and runs_repeatedly(origins, caller, on_one_object, depth)
+
+
+def is_given_twice(origins: Origins, function: Function, owner: ast.expr, depth: int = 0) -> bool:
+    """Whether the function may get to see one object on two of its calls."""
+    seen = scopes.bindings_of(owner) if isinstance(owner, scopes.Variable) and scopes.name_of(owner) else ()
+    own = [each for each in seen if scopes.home_of(each) is function]
+    if len(own) == len(seen) and all(
+        each.kind in (BindingKind.ASSIGNED, BindingKind.MUTATED) for each in own
+    ):
+        return False
+    given = _given_for(origins, function, [each.node for each in own if isinstance(each.node, ast.arg)])
+    if not given:
+        return runs_repeatedly(origins, function, isinstance(owner, ast.Attribute), depth)
+    pairs = [pair for pair in combinations(given, 2) if not tree.exclusive(*pair)]
+    is_shared = any(may_be_one_object(origins, given[one], given[other]) for one, other in pairs)
+    return is_shared or any(is_looped(*each) for each in given.items())
+
+
+def _given_for(origins: Origins, function: Function, parameters: list[ast.arg]) -> dict[ast.Call, ast.expr]:
+    calls = origins.calls.callers(function)
+    return {call: each for call, callee in calls for p in parameters if (each := callee.argument(call, p))}
 
 
 def has_hidden_calls(origins: Origins, function: Function, calls: list[ast.Call]) -> bool:

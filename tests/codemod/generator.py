@@ -45,6 +45,15 @@ STEPS = [
     "y = tf.identity(Gain{i}()[y])",
     "x = x + np.random.RandomState({k}).randint(9)",
     'with tf.name_scope("step"):\n    x = tf.identity(x, name="named{i}")',
+    "axis{i} = tf.constant(0)\nx = tf.gather(tf.stack([x, y]), 1, axis=axis{i})",
+    "row{i} = [x]\nalias{i} = row{i}\nalias{i}.append(y)\ny = tf.add_n(row{i})",
+    "y = y + tf.reduce_sum(tf.one_hot(depth={k}, indices=x, dtype=tf.int64))",
+]
+# A second source that never ends and always gives the same, so that no order depends on it.
+OPTIONAL_SOURCE = [
+    "if {flag}:",
+    "    extra, = tf.train.slice_input_producer([np.array([7])])",
+    "    x = x + extra",
 ]
 
 
@@ -169,6 +178,13 @@ class Generator:
                 joined = [f"examples = [{helper}(queue) for _ in range({self.value(2)})]"]
                 return self.finish([*source, *joined, *self.batching("examples", is_join=True)])
         start = source + reading
+        if self.chance(0.15):
+            flag = self.value(self.chance())
+            return self.finish(
+                [*start, *(each.format(flag=flag) for each in OPTIONAL_SOURCE), *self.batching(tensors)]
+            )
+        if self.chance(0.15):
+            return self.towers(start)
         layout = self.random.choice(["flat", "flat", "loader", "batch helper", "class"])
         if layout == "loader":
             helper = self.function("load", "", [*start, "return x, y"], may_leave=not self.modules["main"])
@@ -185,6 +201,26 @@ class Generator:
             start = ['with tf.name_scope("source"):', *indent(start)]
         return self.finish(start + ending)
 
+    def towers(self, start):
+        """Each takes one example at a time, so that between them they see every one."""
+        call = "tf.train.batch([x, y], 1)"
+        loop = self.random.choice(
+            [
+                [f"towers = [{call} for _ in range(2)]"],
+                ["towers = []", "for tower in range(2):", f"    towers.append({call})"],
+                [f"left = {call}", f"right = {call}", "towers = [left, right]"],
+            ]
+        )
+        return self.joined(
+            [
+                f"lab.SETTINGS = {self.settings}",
+                *self.modules["main"],
+                *start,
+                *loop,
+                "lab.show_shared(towers)",
+            ]
+        )
+
     def finish(self, body):
         if self.chance(0.2):
             body = ['with tf.device("/cpu:0"):', *indent(body)]
@@ -197,7 +233,12 @@ class Generator:
                 0, self.random.choice(["from numpy import *", "tf.set_random_seed(1)"])
             )
         self.modules["main"].append("print(list(batch) if isinstance(batch, dict) else None)")
+        # Some steps open a scope of this name, which numbers the variable.
+        self.modules["main"].append('print(tf.Variable(0, name="step").name)')
+        return self.joined(self.modules["main"])
+
+    def joined(self, main):
         others = [
             f"--- {name}.py\n" + "\n".join(lines) for name, lines in self.modules.items() if name != "main"
         ]
-        return "\n".join([*self.modules["main"], *others])
+        return "\n".join([*main, *others])

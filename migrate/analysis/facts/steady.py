@@ -31,7 +31,7 @@ def is_steady(origins: Origins, node: ast.expr, depth: int = 0) -> bool:
 
 
 def _is_set_once(origins: Origins, node: ast.Attribute) -> bool:
-    """By a constructor, or at the top of a module."""
+    """By its object's constructor, or when a module is imported."""
     modules = origins.program.mentioning(f".{node.attr}", near=node)
     named = [each for module in modules for each in module.attributes.get(node.attr, ())]
     stores = [each for each in named if not isinstance(each.ctx, ast.Load) or scopes.mutation_of(each)]
@@ -40,10 +40,16 @@ def _is_set_once(origins: Origins, node: ast.Attribute) -> bool:
         for module in origins.program.mentioning(f"def {node.attr}", near=node)
         for each in module.definitions.get(node.attr, ())
     )
-    return not is_computed and all(
-        getattr(tree.scope_of(each), "name", "__init__") == "__init__" and not tree.loops_around(each)
-        for each in stores
-    )
+    return not is_computed and all(_comes_first(each, node) for each in stores)
+
+
+def _comes_first(store: ast.Attribute, read: ast.AST) -> bool:
+    home = tree.scope_of(store)
+    if isinstance(home, ast.Module):  # As in a module of settings.
+        return (
+            tree.index_of(store) is not tree.index_of(read) and "__main__" not in tree.source_of(store).text
+        )
+    return home.name == "__init__" and scopes.name_of(store) is not None and not tree.loops_around(store)
 
 
 def _is_steady_binding(origins: Origins, binding: Binding, depth: int) -> bool:
@@ -57,7 +63,8 @@ def _is_steady_binding(origins: Origins, binding: Binding, depth: int) -> bool:
     ):
         return False
     if not isinstance(home, Function):
-        return isinstance(home, ast.Module)
+        others = scopes.scope(home).bindings.get(binding.name, ()) if isinstance(home, ast.Module) else None
+        return others is not None and all(e == binding or tree.exclusive(e.node, node) for e in others)
     if binding.name in scopes.scope(home).declared:
         return False
     if binding.name == scopes.self_name(home) or not destinations.runs_repeatedly(origins, home):

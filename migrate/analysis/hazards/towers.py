@@ -89,14 +89,33 @@ def _check_loop(mapped: MappedCode, exit_: Exit) -> None:
 
 
 def _check_turns_agree(mapped: MappedCode, exit_: Exit, loop: ast.stmt, code: list[ast.AST]) -> None:
-    for read in _outer_reads(mapped, code):
+    for read in (*_outer_reads(mapped, code), *_reads_of_callees(mapped, code)):
         if any(tree.contains(loop, each.node) for each in scopes.bindings_of(read)):
             raise _differs(read)
+    for read in (
+        each for node in code for each in scopes.reads_in(node) if _is_from_the_turn_before(each, loop)
+    ):
+        raise _differs(read)
     others = tree.walk_scope(loop, {*mapped.units, *mapped.region.naming, exit_.statement})
     staying = [each for each in others if isinstance(each, ast.stmt) and not hasattr(each, "body")]
     own = {f"`{each.name}`" for each in scopes.scope_at(loop).made_in(loop)}
     if stale_reads.at_stake(mapped, staying, code) - own:
         raise _differs(mapped.contracts.flow.inventory.calls[exit_.node].node)
+
+
+def _is_from_the_turn_before(read: scopes.Variable, loop: ast.stmt) -> bool:
+    is_assigned = any(tree.contains(loop, each.node) for each in scopes.bindings_of(read))
+    return is_assigned and not scopes.is_assigned_first(scopes.name_of(read) or "", read, loop)
+
+
+def _reads_of_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[scopes.Variable]:
+    """What the functions that the code calls take from around them, or from their object."""
+    for function in effects.scan(mapped.origins, code, mapped.sources).functions:
+        yield from scopes.outer_reads(function)
+        own = [each for each in scopes.reads_in(function) if isinstance(each, ast.Attribute)]
+        yield from (
+            each for each in own if any(b.kind is BindingKind.OUTSIDE for b in scopes.bindings_of(each))
+        )
 
 
 def _check_method(mapped: MappedCode, exit_: Exit) -> None:
@@ -108,8 +127,9 @@ def _check_method(mapped: MappedCode, exit_: Exit) -> None:
         raise Declined(
             exit_.node, "the object's examples are batched more than once, in more than one plain step", _ONCE
         )
-    tests = [each.test for each in tree.enclosing(exit_.node) if isinstance(each, ast.If)]
-    for node in (*tests, *_settings(mapped, exit_), *_outer_reads(mapped, mapped.code)):
+    tests = [each.test for each in tree.lineage(exit_.node) if isinstance(each, ast.If | ast.IfExp)]
+    reads = [*_outer_reads(mapped, mapped.code), *_reads_of_callees(mapped, mapped.code)]
+    for node in (*tests, *_settings(mapped, exit_), *reads):
         if not is_steady(mapped.origins, node):
             raise _differs(node)
 
@@ -118,7 +138,11 @@ def _check_first_turn(mapped: MappedCode, exit_: Exit) -> None:
     """The dataset is built in the branch, before the statements between that and the batcher."""
     settings = _settings(mapped, exit_)
     _check_builds_alike(mapped, [*exit_.values])
-    for node in (*settings, *_outer_reads(mapped, [*exit_.values])):
+    for node in (
+        *settings,
+        *_outer_reads(mapped, [*exit_.values]),
+        *_reads_of_callees(mapped, [*exit_.values]),
+    ):
         seen = [b for each in scopes.reads_in(node) for b in scopes.bindings_of(each)]
         is_late = any(
             tree.scope_of(b.node) is tree.scope_of(node) and tree.start(b.node) > tree.start(exit_.statement)

@@ -73,7 +73,15 @@ class _Choice:
             for each in seen
             if scopes.home_of(each) is here and not tree.contains(self.statement, each.node)
         ]
-        return [each for each in own if self.flow.carries(each)]
+        return [each for each in own if self._is_of_this_stream(each)]
+
+    def _is_of_this_stream(self, binding: Binding) -> bool:
+        """Not a batch, nor an example of another pipeline."""
+        entries = {each for found in self.group.values() for each in found}
+        roots = [each for each in self.flow.of_binding(binding) if self.flow.has_examples([each])]
+        is_nested = any(each.kind is EntryKind.BRANCH for each in entries)
+        nodes = {each.node for each in entries}
+        return any(is_nested or not isinstance(each, Entry) or each.node in nodes for each in roots)
 
     def _uses_from(self, binding: Binding, position: tuple[int, int]) -> list[scopes.Variable]:
         uses = [each for each in scopes.uses_of(binding) if tree.start(each) >= position]
@@ -108,7 +116,8 @@ class _Choice:
         above = self.found.exits[self.opening] if self.opening else set()
         for exit_, entries in self.group.items():
             taken = {each for each in entries if each in above or self._has(each)}
-            if tree.start(exit_.statement) >= tree.end(statement) and taken:
+            is_later = tree.start(exit_.statement) >= tree.end(statement) or exit_.statement is statement
+            if is_later and taken:
                 self.found.exits[exit_] = entries - taken | {merge}
             elif not _is_inside(exit_, statement):
                 self.found.exits[exit_] = entries
@@ -128,9 +137,13 @@ class _Choice:
             each for test in tests for each in scopes.reads_in(test) if scopes.name_of(each) in given
         ):
             raise Declined(read, "this `if` brings in examples, and its test looks at others", _ONLY_NAMES)
+        if given and any(each.kind is EntryKind.BRANCH for found in self.group.values() for each in found):
+            reason = "this `if` brings in examples, inside another one that does"
+            raise Declined(statement.test, reason, "Join the two tests in one `if`, then run fix again.")
         fresh = [each for each in self.names if each not in given]
         is_new = any(each.name not in given and self._is_used_after(each) for each in self.carrying)
-        if _may_keep_earlier_values(statement, fresh) or (given and is_new and not self._has_else()):
+        may_be_skipped = not self._has_else() and ((given and is_new) or any("." in each for each in fresh))
+        if may_be_skipped or _may_keep_earlier_values(statement, fresh):
             next_step = "Give the `if` an `else` that assigns the same variables, then run fix again."
             raise Declined(statement.test, "the examples are read only if this holds", next_step)
 
@@ -172,6 +185,8 @@ class _Choice:
             for name in closing.absent
             for each in scopes.bindings_after(name, closing.statement)
         )
+        uses = [use for each in self.carrying if each.name in closing.absent for use in scopes.uses_of(each)]
+        unbound &= not any(isinstance(outer, ast.Try) for use in uses for outer in tree.enclosing(use))
         if not entries or not unbound or (outside and not self.opening) or tree.jumps(block):
             reason = (
                 "the branches of this `if` do not each read the same variables from a source of their own"

@@ -3,7 +3,6 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import combinations
 
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
@@ -14,7 +13,6 @@ from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, RecordHelper, Replicas, Runner
 from migrate.semantic import arguments, destinations, scopes, tree
-from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import Function
 from migrate.semantic.values import UNKNOWN, Instance
 
@@ -264,6 +262,9 @@ class Contracts:
                 f"{tree.brief(read)} is batched more than once, and the batchers split the examples by timing"
             )
             raise Declined(read, reason, "Batch once and split the batch, then run fix again.")
+        if "__slots__" in scopes.scope(tree.scope_of(function)).bindings:
+            reason = "the object has to keep a dataset, and its class has `__slots__`"
+            raise Declined(read, reason, "Remove `__slots__`, then run fix again.")
         for name in sorted({each.attr for each in self.attribute_reads[entry][1]}):
             for store in self._foreign_stores(name, function, near=read):
                 raise Declined(store, f"`{name}` is replaced from outside its object here", _TOGETHER)
@@ -275,7 +276,11 @@ class Contracts:
     def _is_batched_again(self, entry: Entry, function: Function, read: ast.Attribute) -> bool:
         """Other than by a method that is called for each tower."""
         here, is_own = tree.scope_of(read), bool(scopes.name_of(read))
-        if not is_own and isinstance(here, Function) and self._is_given_twice(here, read.value):
+        if (
+            not is_own
+            and isinstance(here, Function)
+            and destinations.is_given_twice(self.origins, here, read.value)
+        ):
             return True
         rivals = [e.node for e, (f, _) in self.attribute_reads.items() if f is function and e != entry]
         return any(
@@ -291,30 +296,6 @@ class Contracts:
         # Two attributes or parameters are taken to hold two objects.
         are_local = all(isinstance(each, ast.Name) and scopes.definition(each) for each in owners)
         return are_local and destinations.may_be_one_object(self.origins, *owners)
-
-    def _is_given_twice(self, function: Function, owner: ast.expr) -> bool:
-        """Whether the function may get to see one object on two of its calls."""
-        bindings = (
-            scopes.bindings_of(owner) if isinstance(owner, scopes.Variable) and scopes.name_of(owner) else ()
-        )
-        if all(b.kind is BindingKind.ASSIGNED and scopes.home_of(b) is function for b in bindings):
-            return False
-        parameters = [
-            each.node
-            for each in bindings
-            if isinstance(each.node, ast.arg) and scopes.home_of(each) is function
-        ]
-        calls = self.origins.calls.callers(function)
-        given = {
-            call: each for call, callee in calls for p in parameters if (each := callee.argument(call, p))
-        }
-        if not given:
-            return destinations.runs_repeatedly(self.origins, function, isinstance(owner, ast.Attribute))
-        return any(destinations.is_looped(*each) for each in given.items()) or any(
-            not tree.exclusive(one, other)
-            and destinations.may_be_one_object(self.origins, given[one], given[other])
-            for one, other in combinations(given, 2)
-        )
 
     def _foreign_stores(self, name: str, method: Function, near: ast.AST) -> Iterator[ast.Attribute]:
         """Where other code assigns that attribute of an object that may have the method."""

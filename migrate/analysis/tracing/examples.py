@@ -125,8 +125,13 @@ class ExampleFlow:
         for binding in scopes.bindings_of(node):
             if binding.kind is BindingKind.OUTSIDE:
                 stored = self._stored(node) if isinstance(node, ast.Attribute) else ()
+                is_set_here = len(scopes.bindings_of(node)) > 1
                 # What an earlier call of this function has left shows among its own bindings.
-                yield from (each for each in stored if each.store not in scopes.bindings_of(node))
+                yield from (
+                    each
+                    for each in stored
+                    if not (is_set_here and tree.scope_of(each.store.node) is tree.scope_of(node))
+                )
             elif isinstance(binding.node, ast.alias):
                 yield from self._imported(node, binding.node)
             elif scopes.home_of(binding) is tree.scope_of(node) or isinstance(

@@ -1,6 +1,7 @@
 """A queue that Python fills, from a thread or from a loop. The code that fills it becomes a generator."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 
 _MOST_HELPERS = 3
+_SIGNALS = ("set", "notify", "notify_all", "notifyAll", "task_done")
 
 
 def feeder_of(inventory: Inventory, maker: LegacyCall) -> tuple[Feeder, set[ast.expr]]:
@@ -142,9 +144,36 @@ class _Examiner:
         has_effects = set(found.effects) - {Effect.SYSTEM} or any(
             map(_changes_objects, (body, *found.functions))
         )
-        if has_effects or self._shares_variables(body, feeder):
+        if has_effects or self._shares_variables(body, feeder) or self._is_overtaken(body):
             raise self._declined(body, "the code that fills it would not do the same if it ran later")
         return replace(feeder, body=body)
+
+    def _is_overtaken(self, body: ast.stmt) -> bool:
+        """Whether it may not run at all, or what follows may change or close what it reads."""
+        blocks = [each for each in tree.enclosing(body)[:-1] if not tree.contains(each, self.maker.node)]
+        items = [item.context_expr for each in blocks for item in getattr(each, "items", ())]
+        are_sessions = all(isinstance(each, ast.With) for each in blocks) and all(
+            re.search("Session|as_default|device|_scope", tree.text_of(each)) for each in items
+        )
+        later = [
+            e
+            for each in tree.enclosing(body)
+            for e in tree.block_of(each)
+            if tree.start(e) > tree.start(body)
+        ]
+        code = [each for each in later if not isinstance(each, Function)]
+        closes = any(self._closes_a_file(node) for each in code for node in ast.walk(each))
+        return (
+            not are_sessions
+            or closes
+            or any(map(_changes_objects, (*code, *effects.scan(self.origins, code).functions)))
+        )
+
+    def _closes_a_file(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Attribute) or node.attr != "close":
+            return False
+        makers = [each for each in self.origins.of(node.value) if isinstance(each, ast.Call)]
+        return not makers or not all(self.origins.external(each.func).startswith("tf.") for each in makers)
 
     def _shares_variables(self, body: ast.stmt, feeder: Feeder) -> bool:
         """Whether later code reads what it assigns, or changes what it reads."""
@@ -177,6 +206,7 @@ class _Examiner:
         if not remains:
             raise self._declined(call or top, "the program watches or keeps the thread that fills it")
         self._check_runs_once(top, call)
+        self._check_nothing_waits(top, remains)
         self.gone += remains.gone
         feeder = replace(feeder, body=top, delegations=delegations, emptied=tuple(remains.emptied))
         if call:
@@ -238,13 +268,21 @@ class _Examiner:
                 and here is not tree.scope_of(self.maker.node)
             )
         )
-        loops = [each for each in tree.walk_scope(function) if isinstance(each, ast.While)]
-        is_endless = any(
-            not tree.loops_around(e) and not any(isinstance(p, ast.Compare) for p in ast.walk(e.test))
-            for e in loops
-        )
-        if call and is_repeated and not is_endless:
+        if call and is_repeated and not _is_endless(function):
             raise self._declined(call, "by several threads that each come to an end")
+
+    def _check_nothing_waits(self, function: Function, remains: threads.Remains) -> None:
+        """A generator runs only when examples are needed, so the program must not wait for what it does."""
+        bodies = [function, *effects.scan(self.origins, [function]).functions]
+        calls = [each for body in bodies for each in tree.walk_scope(body) if isinstance(each, ast.Call)]
+        signals = [
+            each
+            for each in calls
+            if isinstance(each.func, ast.Attribute) and each.func.attr in _SIGNALS and not each.args
+        ]
+        is_awaited = remains.is_joined and not _is_endless(function) and any(map(_changes_objects, bodies))
+        if signals or is_awaited:
+            raise self._declined([*signals, function][0], "the program may wait for what its thread does")
 
     def _with_arguments(self, feeder: Feeder, function: Function, call: ast.Call) -> Feeder:
         target, given = arguments.argument(call, 1, "target"), threads.passed(function, call)
@@ -308,6 +346,16 @@ class _Examiner:
             if target and scopes.name_of(target) and all(slots):
                 reads = destinations.all_reads(self.origins, scopes.binding_at(target))
                 self.gone += [tree.statement_of(made)] * all(self._goes(each, feeder) for each in reads)
+
+
+def _is_endless(function: Function) -> bool:
+    """Whether it goes on until it is told to stop."""
+    loops = [
+        each
+        for each in tree.walk_scope(function)
+        if isinstance(each, ast.While) and not tree.loops_around(each)
+    ]
+    return any(not any(isinstance(part, ast.Compare) for part in ast.walk(each.test)) for each in loops)
 
 
 def _changes_objects(code: ast.stmt) -> bool:

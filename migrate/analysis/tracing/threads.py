@@ -18,6 +18,8 @@ class Remains:
 
     gone: list[ast.stmt] = field(default_factory=list)
     emptied: list[ast.expr] = field(default_factory=list)
+    # Something may wait for its end.
+    is_joined: bool = False
 
 
 def is_thread_call(origins: Origins, node: ast.AST) -> bool:
@@ -83,7 +85,8 @@ def of_subclass(origins: Origins, method: Function) -> Remains | None:
         for each in starts
         if isinstance(s := tree.statement_of(each), ast.Expr) and s.value is tree.call_of(each)
     ]
-    return Remains([] if joins or _is_handed_to_a_coordinator(origins, cls) else [*statements])
+    is_joined = bool(joins) or _is_handed_to_a_coordinator(origins, cls)
+    return Remains([] if is_joined else [*statements], is_joined=is_joined)
 
 
 def _is_handed_to_a_coordinator(origins: Origins, cls: ast.AST) -> bool:
@@ -99,6 +102,7 @@ def of_call(origins: Origins, call: ast.Call) -> Remains | None:
     found, outer = Remains(), tree.parent(call)
     if isinstance(outer, ast.ListComp) and outer.elt is call and (target := tree.assigned_to(outer)):
         found.emptied.append(outer)
+        found.is_joined = True
         return found if _lets_go_of_list(origins, target, found) else None
     if (target := tree.assigned_to(call)) and scopes.name_of(target):
         found.gone.append(tree.statement_of(call))
@@ -110,6 +114,7 @@ def of_call(origins: Origins, call: ast.Call) -> Remains | None:
 
 def _lets_go(origins: Origins, use: ast.expr, found: Remains) -> bool:
     statement, outer, given_to = tree.statement_of(use), tree.parent(use), arguments.call_given(use)
+    found.is_joined |= tree.last_name(outer) == "join" or isinstance(outer, ast.List) or given_to is not None
     if _is_housekeeping(use):
         found.gone.append(statement)
         return True

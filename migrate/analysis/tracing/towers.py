@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from migrate.analysis.facts import sessions
-from migrate.analysis.facts.steady import are_alike
+from migrate.analysis.facts.steady import are_alike, is_steady
 from migrate.analysis.tracing import choices
 from migrate.analysis.tracing.choices import Group
 from migrate.analysis.tracing.contracts import Contracts
@@ -56,7 +56,11 @@ def _twins(contracts: Contracts, first: Exit, group: Group) -> tuple[ast.Call, .
         for each in others
     )
     is_pure = not any(isinstance(e, ast.Call) for each in one.arguments.values() for e in ast.walk(each))
-    return tuple(each.node for each in others) if are_twins and is_pure else ()
+    settings = [e for name, each in one.arguments.items() if name != "tensors" for e in ast.walk(each)]
+    are_steady = all(
+        is_steady(contracts.origins, each) for each in settings if isinstance(each, ast.Attribute)
+    )
+    return tuple(each.node for each in others) if are_twins and is_pure and are_steady else ()
 
 
 def _is_method_for_towers(contracts: Contracts, entries: set[Entry]) -> bool:
