@@ -25,6 +25,8 @@ def weigh_runtimes(judgement: Judgement, old: Runtime, new: Runtime) -> None:
         judgement.evidence = "statistical"
         judgement.shown = "images that agree as far as two JPEG decoders do" + judgement.shown
         _doubt(judgement, "the two versions decode JPEG differently")
+    if pair and pair.old.facts.standardizes_integers and old.major != new.major:
+        _doubt(judgement, "per_image_standardization keeps an integer type only on 1.14 and 1.15")
     if old.python != new.python:
         _doubt(judgement, f"the old code ran on Python {old.python} and the new on Python {new.python}")
 

@@ -50,6 +50,7 @@ def gather(pipeline):
         "batched": _is_batched(tap),
         "batch_size": _size_before_maps(tap),
         "jpeg": any(node.op in ("DecodeJpeg", "DecodeAndCropJpeg", "DecodeImage") for node in graph.nodes),
+        "standardizes_integers": any(map(_standardizes_integers, graph.of_kind("Cast"))),
         "padded": bool(kinds & {"PaddingFIFOQueue", "PaddedBatchDataset"}),
         "endless": None if epochs is None else epochs == ENDLESS,
         "epochs": None if epochs in (None, 0, ENDLESS) else epochs,
@@ -73,6 +74,12 @@ def gather(pipeline):
         "files": _files(graph),
         "tables": _tables(graph),
     }
+
+
+def _standardizes_integers(cast):
+    # type: (Node) -> bool
+    """TensorFlow 1.14 and 1.15 alone turn the standardized image back into its own type."""
+    return "per_image_standardization" in cast.name and cast.type_attr("DstT").is_integer
 
 
 def _readers(taps):

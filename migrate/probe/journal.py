@@ -5,6 +5,7 @@ from __future__ import absolute_import
 import itertools
 import json
 import os
+import re
 import threading
 
 MYPY = False
@@ -56,6 +57,9 @@ def _described(kind, text):
         # TensorFlow 2 puts a stack first, and the cause after it.
         noise = ("Graph execution error", "Detected at node", "Node:", " ", "\t")
         lines = [line for line in lines if not line.startswith(noise)] or lines
+    if re.match(r"in (converted|user) code:", "".join(lines[:1])):
+        # AutoGraph does the same.
+        lines = lines[-1:]
     if lines[1:] and "root error(s) found" in lines[0]:
         lines = lines[1:]
     return {"type": kind, "message": "".join(lines[:1]).strip()[:400]}

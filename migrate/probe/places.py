@@ -33,13 +33,25 @@ def _own_path(path):
     return _known[path]
 
 
+def is_the_programs(frame):
+    # type: (Any) -> bool
+    """Whether a frame runs the user's code, as written or as AutoGraph has rewritten it."""
+    path = frame.f_code.co_filename
+    return not path.startswith("<") and (bool(_own_path(path)) or _is_from_autograph(path))
+
+
+def _is_from_autograph(path):
+    # type: (str) -> bool
+    folder, name = os.path.split(path)
+    is_named_so = name.startswith(("tmp", "__auto"))
+    return is_named_so and os.path.realpath(folder) == os.path.realpath(tempfile.gettempdir())
+
+
 def _is_own(path):
     # type: (str) -> bool
     real = os.path.realpath(path)
-    folder, name = os.path.split(real)
-    from_autograph = folder == os.path.realpath(tempfile.gettempdir()) and name.startswith(("tmp", "__auto"))
     installed = "-packages" + os.sep in real or real.startswith((TOOL, STANDARD_LIBRARY))
-    return os.path.isfile(real) and not installed and not from_autograph
+    return os.path.isfile(real) and not installed and not _is_from_autograph(real)
 
 
 def stack(frame=None):

@@ -169,3 +169,33 @@ images = tf.data.Dataset.from_tensor_slices(NAMES).repeat().map(lambda name: loa
 inputs = lambda: images.batch(2, True)
 """
     expect(across(head + old, head + new, synthetic=True), verdict, phrase)
+
+
+def test_single_examples_beside_the_batches_are_not_taken_for_them(across, expect):
+    old = """\
+import tensorflow as tf
+
+inputs = lambda: tf.train.batch([tf.train.range_input_producer(9, shuffle=False).dequeue()], 2)
+"""
+    new = """\
+import tensorflow as tf
+
+
+def inputs():
+    numbers = tf.data.Dataset.from_tensor_slices(tf.range(9)).repeat()
+    tf.compat.v1.data.make_one_shot_iterator(numbers).get_next()
+    return numbers.batch(2, True)
+"""
+    expect(across(old, new), "equivalent")
+
+
+def test_an_op_that_changed_its_type_between_the_versions_is_named(across, expect):
+    head = """\
+import tensorflow as tf
+
+pixels = lambda n: tf.cast(n * tf.reshape(tf.range(12), [2, 2, 3]), tf.uint8)
+image = lambda n: tf.image.per_image_standardization(pixels(n))
+"""
+    old = "inputs = lambda: tf.train.batch([image(tf.train.range_input_producer(9).dequeue())], 2)"
+    new = "inputs = lambda: tf.data.Dataset.range(9, output_type=tf.int32).repeat().map(image).batch(2, True)"
+    expect(across(head + old, head + new), "undecided", "keeps an integer type")

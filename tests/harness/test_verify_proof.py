@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from migrate.cli import main
 from migrate.cli.verify import request_for
 from migrate.harness.verification import verify_with
+from migrate.probe.verify.entry.statements import Compiler
 
 FIXTURE = Path(__file__).parent / "fixtures" / "unrunnable"
 HEAD = "import tensorflow.compat.v1 as tf\n"
@@ -221,3 +222,20 @@ def test_a_batch_that_is_returned_beside_a_single_example_is_compared(folder, pr
     text = NUMBERS.format(before="", between="").replace("batch_size)\n", "batch_size), number\n")
     Path("data.py").write_text(HEAD + text)
     assert prove().verdict == "equivalent"
+
+
+def test_a_longer_module_does_not_stretch_the_statements_of_the_next(folder):
+    Path("lengthy.py").write_text("\n" * 200 + "size = 3\n")
+    Path("brief.py").write_text("print(size)\n")
+    compiler = Compiler({})
+    for name in ("lengthy.py", "brief.py"):
+        compiler.compile(name, name)
+    assert [(each.first, each.last) for each in compiler.statements] == [(201, 201), (1, 1)]
+
+
+def test_a_flag_is_made_up_alike_in_code_that_autograph_rewrites(by_hand):
+    head = "FLAGS = tf.app.flags.FLAGS\ndef step(n):\n    return n + FLAGS.num_steps\n"
+    old = NUMBERS.format(before="", between="number = step(number)")
+    new = BY_HAND.format(before="", after="").replace(".repeat()", ".repeat().map(step)")
+    row = by_hand(head + old, head + new)
+    assert row.verdict == "equivalent", row.detail

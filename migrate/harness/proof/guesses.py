@@ -69,7 +69,9 @@ class Guesses:
 
     def _overrules(self, name: str, default: ast.expr) -> bool:
         is_none = isinstance(default, ast.Constant) and default.value is None
-        is_needed = is_none and re.search("size|dir|path|file|height|width|num_", name)
+        is_needed = is_none and bool(re.search("size|dir|path|file|height|width|num_", name))
+        # A name that is empty is no valid scope.
+        is_needed = is_needed or (name == "name" and getattr(default, "value", None) == "")
         return bool(is_needed or self._is_too_large(name, text_of(default) or ""))
 
     def call(self, choices: Choices) -> str | None:

@@ -1,5 +1,6 @@
 """Gives a verdict on every pipeline of a project."""
 
+import ast
 import json
 import os
 import re
@@ -25,6 +26,8 @@ SEARCH_SECONDS = 40
 MOST_VARIANTS = 4
 # The new code tripped over a stand-in, which says nothing about real values.
 _STAND_IN = re.compile("made-up object|Anything|Absent|is needed here")
+# A pipeline that was built and fails so would fail the same way from any other entry.
+_FINAL = re.compile("is needed here|does not run as it stands|SyntaxError|has no attribute|may be the cause")
 _BATCHER = re.compile(rb"(batch|batch_join|bucket\w*)\s*\(")
 
 
@@ -105,6 +108,8 @@ class Prover:
 
     def _prove(self, claim: Claim, entries: Sequence[Entry]) -> Trial:
         claim, deadline = self._with_branches(claim), time.monotonic() + SEARCH_SECONDS
+        if problem := self._unreadable(claim):
+            return Trial(replace(unproven(claim), detail=problem))
         doubts: list[tuple[bool, Trial]] = []
         for entry in entries:
             guesses = Guesses(entry, self._old, self._request.values)
@@ -114,11 +119,21 @@ class Prover:
             if trial.row.verdict != "undecided":
                 return self._with_variants(search, attempt, trial)
             doubts.append((bool(attempt.side.taps), trial))
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline or (attempt.side.taps and _FINAL.search(trial.row.detail)):
                 break
         if doubts:
             return max(doubts, key=lambda each: each[0])[1]
         return Trial(unproven(claim))
+
+    def _unreadable(self, claim: Claim) -> str | None:
+        old, new = (self._runs.runtimes[name].python for name in ("old", "new"))
+        try:
+            if old < new and is_runnable(claim):
+                ast.parse(self._new.code.get(claim.place.path, b""))
+        except SyntaxError as error:
+            place = f"{self._shown(claim.place.path)}:{error.lineno}"
+            return f"the new code is not Python 3: {error.msg} at {place}"
+        return None
 
     def _with_variants(self, search: Search, attempt: Attempt, first: Trial) -> Trial:
         """Tries the switches the other way: all at once, and then singly while a stage has not been built."""

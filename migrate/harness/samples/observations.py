@@ -81,6 +81,7 @@ class Facts:
     batched: bool
     batch_size: int | None
     jpeg: bool
+    standardizes_integers: bool
     padded: bool
     endless: bool | None
     epochs: int | None

@@ -97,7 +97,7 @@ class Runs:
             "start_runners": name == "old",
             "steps": old.steps if old and old.outcome == "stopped" else None,
             "exits": name == "old" and request.hands_over,
-            "datasets": max(1, len(handover.expected(old, request.claims))) if old and hands_over else None,
+            "datasets": _batched(old, request) if old and hands_over else None,
             "workers": None if worker is None else [request.workers, worker],
             "seconds": SCRIPT_SECONDS * (4 if old else 1),
         }
@@ -120,6 +120,12 @@ class Runs:
         )
         self.protection = transcript.protection.joined(self.protection or transcript.protection)
         return read_side(transcript)
+
+
+def _batched(old: Side, request: Request) -> list[bool]:
+    return [bool(tap.facts and tap.facts.batched) for tap in handover.expected(old, request.claims)] or [
+        False
+    ]
 
 
 def _runtime(probe: Probe, is_compared: bool) -> Runtime:

@@ -23,7 +23,7 @@ if MYPY:
 
 MOST_TRIALS = 14
 SECONDS = 10
-LARGEST_SIDE = 2048
+LARGEST_SIDE = 3072
 LONGEST = 5000
 LARGEST_BATCH = 600
 TOO_FEW = "the input ends before its second batch"
@@ -74,7 +74,7 @@ def _remedies(error, choices, graph):
     if not has_images or re.search("index|Key", error):
         for length in counts[1:] + [each[-1] for each in shapes] + [24, 1, 2, 4]:
             yield {"length": length if 0 < length < LONGEST else 24}
-    for image in _images(shapes + _sizes(graph)) if has_images else ():
+    for image in _images(_grown(error, graph) + shapes + _sizes(graph)) if has_images else ():
         yield {"image": image}
     yield {"length": 24}
     yield {"classes": 2}
@@ -94,6 +94,18 @@ def _images(shapes):
     images = [each[-3:] if len(each) > 2 and each[-1] <= 4 else each[-2:] + [3] for each in shapes]
     images = [each for each in images if len(each) == 3]
     return [each for each in images if min(each[:2]) > 4 and max(each) <= LARGEST_SIDE]
+
+
+def _grown(error, graph):
+    # type: (str, Graph) -> list[list[int]]
+    """Sizes with room for a slice that fell outside the image, as where frames lie side by side."""
+    found = re.search(r"Expected (?:begin|size)\[([01])\] in \[0, (\d+)\], but got (\d+)", error)
+    if not found:
+        return []
+    axis, had, wanted = map(int, found.groups())
+    others = sorted({side for size in _sizes(graph) for side in size})[:3]
+    lengths = [wanted + had, 2 * wanted + had]
+    return [[length, other][:: 1 - 2 * axis] for length in lengths for other in others]
 
 
 def _sizes(graph):

@@ -104,7 +104,7 @@ class Watch(object):
         self.visit = None  # type: Visit | None
         # Where the new code hands over datasets, the old side has `exits` and the new one a `handover`.
         self.exits = Exits() if job["exits"] else None
-        self.handover = Handover(self._take) if job["datasets"] else None
+        self.handover = Handover(self._take, job["datasets"]) if job["datasets"] else None
         self._handed = None  # type: Handed | None
         self._spread = Spread(job) if job["workers"] else None
         self.lacks = []  # type: list[dict[str, Any]]
@@ -359,7 +359,7 @@ class Watch(object):
         # type: (Handed) -> None
         self._handed = handed
         self.returned(handed.graph, handed.batch)
-        if self._count >= self._job["datasets"]:
+        if self._count >= len(self._job["datasets"]):
             self.finish("stopped")
 
     def _number_of(self, graph):

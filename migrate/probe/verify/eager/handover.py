@@ -3,6 +3,7 @@
 from __future__ import absolute_import
 
 import contextlib
+import re
 import sys
 import threading
 import weakref
@@ -37,9 +38,11 @@ class Handed(object):
 
 
 class Handover(object):
-    def __init__(self, sample):
-        # type: (Callable[[Handed], None]) -> None
+    def __init__(self, sample, batched):
+        # type: (Callable[[Handed], None], list[bool]) -> None
+        """`batched` says of each old pipeline whether it gives batches."""
         self._sample = sample
+        self._batched = batched
         self._main = threading.current_thread()
         self._is_busy = False
         # For each dataset: its number in order of creation, and where that was.
@@ -115,6 +118,10 @@ class Handover(object):
     def _take(self, dataset, reader):
         # type: (Any, list[str]) -> None
         if not self.is_wanted() or any(dataset is each for each in self._taken):
+            return
+        # Beside its batches, a program may keep single examples fetchable.
+        kinds = " ".join(type(each).__name__ for each in [dataset] + _inputs(dataset))
+        if any(self._batched[len(self._taken) :][:1]) and not re.search("Batch|Window", kinds):
             return
         self._taken.append(dataset)
         with self._busy():

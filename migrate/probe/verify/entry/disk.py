@@ -5,6 +5,7 @@ from __future__ import absolute_import
 import codecs
 import io
 import os
+import re
 import sys
 import tempfile
 
@@ -12,7 +13,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.lib.io import file_io
 
 from ...patching import wrap
-from ...places import own
+from ...places import is_the_programs
 from .standins import EXAMPLES
 
 MYPY = False
@@ -22,15 +23,16 @@ if MYPY:
     from .standins import Values
 
 TEXT_FILES = ("", ".csv", ".list", ".lst", ".tsv", ".txt")
+GO_BETWEENS = r"/(file_io|deprecation|autograph/impl/api)\.pyc?$"
 _exists, _listdir, _open = os.path.exists, os.listdir, io.open
 
 
 def _is_asked_by_project():
     # type: () -> bool
     frame = sys._getframe(3)  # type: Any
-    while os.path.basename(frame.f_code.co_filename).startswith(("file_io.", "deprecation.")):
+    while re.search(GO_BETWEENS, frame.f_code.co_filename):
         frame = frame.f_back
-    return not frame.f_code.co_filename.startswith("<") and bool(own([(frame.f_code.co_filename, 0)]))
+    return is_the_programs(frame)
 
 
 def _is_path(path):

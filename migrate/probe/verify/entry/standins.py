@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 from absl import flags
 
 from ...patching import wrap
-from ...places import own
+from ...places import is_the_programs
 
 MYPY = False
 if MYPY:
@@ -143,7 +143,7 @@ def answer_command_lines(values):
         caller = sys._getframe(2)  # type: Any
         while caller.f_code.co_name in ("__getattr__", "__getattribute__"):
             caller = caller.f_back
-        if name.startswith("_") or not own([(caller.f_code.co_filename, 0)]):
+        if name.startswith("_") or not is_the_programs(caller):
             return original(registry, name)
         value = registry[name].value if name in registry else None
         return values.for_flag(name, value)

@@ -136,7 +136,8 @@ class Compiler(object):
             ast.copy_location(each, node)
         # On Python 2, line numbers must not fall within a function.
         for each in (each for part in guard.handlers + guard.orelse for each in ast.walk(part)):
-            each.lineno = statement.last  # type: ignore[attr-defined]
+            if "lineno" in each._attributes:  # The others, such as `Load`, are shared by all trees.
+                each.lineno = statement.last  # type: ignore[attr-defined]
         guard.body[0].body = [node]
         return guard
 
