@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from migrate.model.batching import Split
 from migrate.model.declined import Declined
 from migrate.model.findings import Change
 from migrate.model.legacy import LegacyCall
@@ -247,6 +248,8 @@ class Vectorized:
     streams: frozenset[Stream] = frozenset()
     edits: tuple[AxisEdit, ...] = ()
     helpers: tuple[Function, ...] = ()
+    # Those among them whose code does so only in part.
+    splits: Mapping[Stream, Split] = field(default_factory=dict)
 
     @property
     def batchers(self) -> set[ast.AST]:

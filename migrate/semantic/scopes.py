@@ -18,6 +18,7 @@ MUTATORS = {
     *("add", "update", "setdefault", "set_shape"),
     *("appendleft", "extendleft", "popleft", "popitem", "discard", "put"),
 }
+_ALSO_OPS = ("add", "reverse", "sort")
 _MAY_BIND = {
     *(ast.Name, ast.Attribute, ast.alias, ast.Global, ast.Nonlocal),
     *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler),
@@ -91,7 +92,7 @@ def mutation_of(variable: ast.AST) -> ast.AST | None:
         if not isinstance(outer.ctx, ast.Load):
             return outer
         if isinstance(outer, ast.Attribute) and outer.attr in MUTATORS and (call := tree.call_of(outer)):
-            return call
+            return None if _is_tensorflow(variable) and outer.attr in _ALSO_OPS else call
         node = outer
     if not isinstance(outer, ast.Call) or node not in outer.args:
         return None
@@ -99,6 +100,12 @@ def mutation_of(variable: ast.AST) -> ast.AST | None:
     if tree.last_name(outer.func) == "setattr":
         return outer if node is outer.args[0] else None
     return outer if shuffles or (isinstance(outer.func, ast.Name) and outer.func.id == "next") else None
+
+
+def _is_tensorflow(variable: ast.AST) -> bool:
+    imports = (each for each in tree.index_of(variable).imports if isinstance(each, ast.Import))
+    aliases = [alias for each in imports for alias in each.names if alias.name.startswith("tensorflow")]
+    return isinstance(variable, ast.Name) and any(variable.id == (e.asname or e.name) for e in aliases)
 
 
 def changes_contents(variable: ast.AST) -> bool:

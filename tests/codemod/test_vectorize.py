@@ -28,7 +28,11 @@ def test_batches_first_only_where_that_is_the_same(workshop, program):
     assert set(announced) == {is_expected}
     migration = workshop.check_migrates(runtime, vectorize=True)
     assert batches_first(workshop) == is_expected, workshop.read()
-    assert not is_expected or words in " ".join(migration.findings[0].changes)
+    if words.startswith("in part"):
+        code = workshop.read()
+        assert (".unbatch()" in code, "finish_batch" in code) == ("head" in words, "tail" in words), code
+    else:
+        assert not is_expected or words in " ".join(migration.findings[0].changes)
 
 
 def test_a_record_of_the_wrong_length_is_still_an_error(workshop):
@@ -55,3 +59,27 @@ def test_plain_form_is_written_where_the_vectorized_one_is_declined(workshop):
     [finding] = workshop.check_migrates(vectorize=True, strict=True).findings
     assert not finding.vectorizable
     assert not batches_first(workshop)
+
+
+SHUFFLED = "lab.show_set(tf.train.shuffle_batch([{}], 4, 20, 5))"
+NAMES = "name, n = tf.train.slice_input_producer([lab.WHOLE, lab.NUMBERS], 1, False)\n"
+CONTENT = "_, text = tf.{}().read(tf.train.string_input_producer(lab.{}, 1, False))\n"
+NUMBER = "tf.string_to_number(text)"
+
+
+@pytest.mark.parametrize(
+    ("code", "is_first"),
+    [
+        (NAMES + "text = tf.read_file(name)\n" + SHUFFLED.format(f"{NUMBER}, n"), True),
+        (CONTENT.format("WholeFileReader", "WHOLE") + SHUFFLED.format(NUMBER), True),
+        # A record may be far larger than what is made of it.
+        (CONTENT.format("TextLineReader", "LINES") + SHUFFLED.format(NUMBER), False),
+        # The draws would meet other examples.
+        (NAMES + SHUFFLED.format("tf.read_file(name), tf.random_uniform([], seed=1)"), False),
+    ],
+    ids=["slices", "whole files", "records", "seeded"],
+)
+def test_names_are_shuffled_before_their_files_are_read(workshop, code, is_first):
+    workshop.write(code).check_migrates()
+    fixed = workshop.read()
+    assert (fixed.index(".shuffle(20") < fixed.index(".map(")) == is_first, fixed

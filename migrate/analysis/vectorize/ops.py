@@ -87,9 +87,13 @@ def _same_shape(site: Site) -> Value:
     return replace(rows(site.data()), is_fixed=False)
 
 
-def _cast(site: Site) -> Value:
+def is_wide(origins: Origins, dtype: ast.expr) -> bool:
     """A float that overflows a narrow integer wraps in a short tensor, and is clipped in a long one."""
-    require(site.origins.external(site.node("dtype")).rpartition(".")[2] in _WIDE)
+    return origins.external(dtype).rpartition(".")[2] in _WIDE
+
+
+def _cast(site: Site) -> Value:
+    require(is_wide(site.origins, site.node("dtype")))
     return _same_shape(site)
 
 

@@ -24,7 +24,7 @@ class Proof:
         self.origins, self._given = origins, given
         self._reading = {each for node in reading for each in tree.lineage(node)}
         self.edits: list[AxisEdit] = []
-        self.uses_an_op = False
+        self.op_count = 0
         # The project's functions that get a batch, and the edits that each call of them needs.
         self.calls: dict[Function, dict[ast.Call, frozenset[AxisEdit]]] = defaultdict(dict)
         self._open: list[Function] = []
@@ -100,7 +100,7 @@ class Proof:
         raise NotProven
 
     def _elementwise(self, nodes: Sequence[ast.expr], names: Names) -> Rows:
-        self.uses_an_op = True
+        self.op_count += 1
         return ops.elementwise(self.origins, [(each, self.value(each, names)) for each in nodes])
 
     def _item(self, node: ast.Subscript, whole: Value) -> Value:
@@ -129,7 +129,7 @@ class Proof:
         site = ops.Site(self.origins, call, nodes, values, min(ranks, key=ranks.__getitem__, default=""))
         result = op.result(site)
         self.edits += site.edits
-        self.uses_an_op = True
+        self.op_count += 1
         return result
 
     def _call(self, call: ast.Call, names: Names) -> Value:

@@ -10,6 +10,7 @@ from migrate.analysis.facts.reads import reader_settings
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.model.dataset import (
     SINGLE,
+    Argument,
     Assignment,
     Call,
     Code,
@@ -361,7 +362,7 @@ def _slim_files(context: Context, call: LegacyCall) -> DatasetPlan:
     return DatasetPlan(Call(f"{tf}.data.Dataset.from_tensor_slices", (files,)), setup=tuple(setup)).then(
         *_shuffle(context, call, f"{context.builtin('len', node)}({files})"),
         *repeat(context, call),
-        step("flat_map", function) if count == "1" else step("interleave", function, cycle_length=count),
+        reading(function, count),
         *_shuffle(context, call, as_int64(context, capacity) if capacity else "256"),
     )
 
@@ -391,3 +392,10 @@ def _parallel_reader(context: Context, call: LegacyCall) -> str:
     if "parallel_reader" not in scopes.scope(tree.source_of(call.node).tree).bindings:
         context.add_import(call.node, f"from {package} import parallel_reader")
     return "parallel_reader"
+
+
+def reading(function: Argument, readers: Code) -> Step:
+    """As many files are read at once as there were readers. The records still come in a fixed order."""
+    if readers in ("", "1"):
+        return step("flat_map", function)
+    return step("interleave", function, cycle_length=readers, num_parallel_calls=readers)

@@ -32,7 +32,7 @@ from migrate.model.pipeline import QueueRead
 from migrate.rewrite import printer
 from migrate.rewrite.context import Context
 from migrate.rewrite.printer import as_tuple
-from migrate.rewrite.stages.producers import as_int, as_int64
+from migrate.rewrite.stages.producers import as_int, as_int64, reading
 from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.tree import where
 
@@ -115,22 +115,23 @@ def plan_read(
     if not read.readers:
         return _dequeued(context, read, queue, at, arguments)
     plan, reader = DatasetPlan(queue, element=Element(True, 2) if read.uses_key else SINGLE), read.readers[0]
+    threads = readers if readers != "1" else ""
     if read.owns_reader and not reader.api.dataset and not read.count:
-        return plan.then(*_one_for_each_file(context, reader, at, read.uses_key))
+        return plan.then(*_one_for_each_file(context, reader, at, read.uses_key, threads))
     if read.owns_reader:
         setup, function = _per_file(context, reader, arguments, at, read.uses_key)
     else:
         setup, function = (), _reader_made_elsewhere(context, read)
-    is_shared = readers not in ("", "1")
-    reading = step("interleave", function, cycle_length=readers) if is_shared else step("flat_map", function)
-    return replace(plan, setup=setup).then(reading)
+    return replace(plan, setup=setup).then(reading(function, readers))
 
 
-def _one_for_each_file(context: Context, reader: LegacyCall, at: ast.expr, keyed: bool) -> list[Step]:
+def _one_for_each_file(
+    context: Context, reader: LegacyCall, at: ast.expr, keyed: bool, threads: Code
+) -> list[Step]:
     read_file, opens = f"{context.spelling(at).tf}.io.read_file", reader.has(Trait.OPENS_FILE)
-    if keyed:
-        return [step("map", Lambda(("path",), as_tuple(["path", f"{read_file}(path)" if opens else "path"])))]
-    return [step("map", FunctionRef(read_file))] if opens else []
+    pair = Lambda(("path",), as_tuple(["path", f"{read_file}(path)" if opens else "path"]))
+    function = pair if keyed else FunctionRef(read_file)
+    return [step("map", function, num_parallel_calls=threads * opens)] if keyed or opens else []
 
 
 def _reader_made_elsewhere(context: Context, read: QueueRead) -> FunctionRef | Lambda:

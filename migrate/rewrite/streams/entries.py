@@ -104,9 +104,7 @@ class Entries:
         context.draft(call).replace(queue, printer.code(one_file))
         body = context.line(f"return {context.text(call)}", call, 1)
         function = Definition(name, (parameter,), tuple(body), unconverted="It builds a dataset.")
-        return DatasetPlan(
-            files, (step("interleave", FunctionRef(name), cycle_length=count),), element, (function,)
-        )
+        return DatasetPlan(files, (producers.reading(FunctionRef(name), count),), element, (function,))
 
     def _can_run_for_each_file(self, functions: list[Function]) -> bool:
         streams = [s for s in self.cluster.streams if tree.scope_of(s.branches[0].exits[0].node) in functions]

@@ -11,18 +11,19 @@ from migrate.model.dataset import (
     Call,
     DatasetPlan,
     Datasets,
+    Step,
     Variable,
     step,
 )
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
-from migrate.model.legacy import LegacyCall
+from migrate.model.legacy import LegacyCall, Trait
 from migrate.model.pipeline import EntryKind, Exit, ExitKind, TowersKind
 from migrate.rewrite import chains, comments, naming, printer
 from migrate.rewrite.context import needs_statements
 from migrate.rewrite.elements import has_sorted_keys, with_sorted_keys
 from migrate.rewrite.printer import as_tuple
-from migrate.rewrite.stages import batchers, choices, parallel, producers, queues
+from migrate.rewrite.stages import batchers, choices, parallel, producers, queues, shuffling
 from migrate.rewrite.stages.batchers import MapOutput
 from migrate.rewrite.stages.producers import as_int64
 from migrate.rewrite.streams.parameters import MapInputs
@@ -41,6 +42,10 @@ class DatasetAtExit:
     rebuild: Lines = field(default_factory=list)
     # The plan's steps come after the batcher's.
     maps_batches: bool = False
+    # Further steps that do.
+    last: list[Step] = field(default_factory=list)
+    # How many maps the batcher's shuffle may precede.
+    shuffles_ahead_of: int = 0
     # The statements that went into the map, if nothing but this exit takes the dataset from before it.
     moved: tuple[ast.stmt, ...] | None = None
 
@@ -123,7 +128,11 @@ class Exits:
         """The ending's plan, with the steps of its batcher."""
         call, plan = self._call_of(ending.exit), ending.plan
         own = batchers.steps_of(self.context, call, ending.exit.values[0], plan.element, is_sliced)
-        plan = replace(plan, steps=(*own, *plan.steps)) if ending.maps_batches else plan.then(*own)
+        plan = (
+            replace(plan, steps=(*own, *plan.steps)) if ending.maps_batches else plan.then(*own, *ending.last)
+        )
+        if ending.maps_batches or not call.has(Trait.SHUFFLES):
+            ending.shuffles_ahead_of = 0
         if self._feeds_stage(call.node):
             if ending.exit.towers:
                 reason = "several consumers split these batches, and they go into a further stage"
@@ -131,7 +140,7 @@ class Exits:
                     call.node, reason, "Build both stages once, above the towers, then run fix again."
                 )
             return plan
-        ahead = parallel.autotune(self.context, call.node) if ending.maps_batches else "1"
+        ahead = parallel.autotune(self.context, call.node) if ending.maps_batches or ending.last else "1"
         return plan.then(step("prefetch", ahead))
 
     def _assign(self, ending: DatasetAtExit, returns: bool = False) -> Lines:
@@ -141,6 +150,10 @@ class Exits:
         return printer.assign(context, ending.name, plan, at, returns=returns) + ending.rebuild
 
     def _whole(self, ending: DatasetAtExit, plan: DatasetPlan, at: ast.stmt) -> DatasetPlan:
+        maps = ending.shuffles_ahead_of if ending.exit.kind is ExitKind.BATCH else 0
+        return shuffling.earlier(self._joined(ending, plan, at), maps)
+
+    def _joined(self, ending: DatasetAtExit, plan: DatasetPlan, at: ast.stmt) -> DatasetPlan:
         """With the stretches that wait for it, and with each comment at the step that it is about."""
         context, node = self.context, ending.exit.node
         whole = plan if ending.moved is None else chains.joined(context, plan, at, ending.moved)
@@ -216,6 +229,7 @@ class Exits:
         assert isinstance(node, ast.Call)
         draft, steps = context.draft(choice), choices.merged(context, choice.test, one.steps, other.steps)
         at = tree.statement_of(choice)
+        first.shuffles_ahead_of = first.shuffles_ahead_of or second.shuffles_ahead_of
         if isinstance(choice, ast.If):
             steps = choices.commented(draft, choice, steps)
         first.name = first.name or context.names.fresh(choice, *naming.for_dataset([at], context.role))

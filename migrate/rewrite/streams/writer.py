@@ -21,9 +21,9 @@ from migrate.model.dataset import (
     step,
 )
 from migrate.model.legacy import APIS, Kind
-from migrate.model.pipeline import Branch, Exit, ExitKind, SharedBody, Stream
+from migrate.model.pipeline import Body, Branch, Exit, ExitKind, SharedBody, Stream
 from migrate.rewrite import naming, printer
-from migrate.rewrite.stages import batchers, parallel
+from migrate.rewrite.stages import batchers, parallel, shuffling
 from migrate.rewrite.stages.batchers import MapOutput
 from migrate.rewrite.streams import fields
 from migrate.rewrite.streams.exits import DatasetAtExit, Exits
@@ -32,13 +32,16 @@ from migrate.rewrite.streams.parameters import MapInput, MapInputs
 from migrate.semantic import tree
 
 _BATCHERS = [name for name, api in APIS.items() if api.kind is Kind.BATCHER]
+# How many records are parsed at once, where the examples are then taken apart again.
+_CHUNK = 64
 
 
 class StreamWriter:
     def __init__(self, inputs: MapInputs, exits: Exits, stream: Stream) -> None:
         self.context, self.inputs, self.exits, self.stream = inputs.context, inputs, exits, stream
         self.first = stream.branches[0].exits[0]
-        self.is_vectorized = stream in self.context.vectorized.streams
+        self._split = self.context.vectorized.splits.get(stream)
+        self.is_vectorized = stream in self.context.vectorized.streams and not self._split
         self._reseeds = stream in self.context.cluster.reseeded
         # The branches for which the shared function does all that is needed.
         self._served: dict[Branch, FunctionRef] = {}
@@ -160,26 +163,74 @@ class StreamWriter:
         if start.absorbed:
             rest = tuple(each for each in moved if each not in start.absorbed)
             branch = replace(branch, body=replace(branch.body, statements=rest))
-        function = self._served.get(branch) or self._function(branch, start, prologue, result)
+        before, function, last = self._functions(branch, start, prologue, result)
         if stream.maps_each_source:
             assert function
             self._map_each_source(start, function)
         endings = []
         for exit_ in branch.exits:
             steps = [] if stream.maps_each_source or not function else self._mapping(exit_, start, function)
-            plan = DatasetPlan(self._source(start, exit_), tuple(steps), result.element)
+            plan = DatasetPlan(self._source(start, exit_), (*before, *steps), result.element)
             if after := stream.mapped_after:
                 name = name or self.context.names.fresh(after, "dataset", "examples")
                 self.context.draft(after).after(after, printer.assign(self.context, name, plan, after))
                 plan = DatasetPlan(Variable(name), element=plan.element)
             ending = DatasetAtExit(exit_, name, plan)
-            ending.maps_batches = self.is_vectorized
+            ending.maps_batches, ending.last = self.is_vectorized, last
+            ending.shuffles_ahead_of = 0 if before else shuffling.maps_to_pass(self.context, stream, branch)
             is_alone = len(stream.branches) == 1 and not (stream.shared_body or stream.rebuilt_for or after)
             ending.moved = moved if is_alone and not exit_.follows_statement else None
             if stream.rebuilt_for:
                 ending.rebuild = self._rebuild(exit_, start, _name_of(function))
             endings.append(ending)
         self.exits.write(endings)
+
+    def _functions(
+        self, branch: Branch, start: MapInput, prologue: Lines, result: MapOutput
+    ) -> tuple[list[Step], FunctionRef | Lambda | None, list[Step]]:
+        """What to map over examples, with the steps on batches before and after that."""
+        context, split = self.context, self._split
+        if not split:
+            return [], self._served.get(branch) or self._function(branch, start, prologue, result), []
+        around = reversed(tree.enclosing(self.first.statement))
+        at = next(each for each in around if _holds_all(each, branch) or _is_top(each, branch))
+
+        def define(
+            statements: Sequence[ast.stmt], takes: Sequence[str], gives: MapOutput, *names: str
+        ) -> FunctionRef | Lambda:
+            is_first = takes is start.parameters
+            mapped = MappedFunction(
+                context,
+                Body(tuple(statements), after=branch.body.after),
+                at,
+                takes,
+                prologue * is_first,
+                False,
+            )
+            values = self.first.values if gives is result else ()
+            if short := mapped.short_form(gives, values):
+                return short
+            code: list[ast.expr | ast.stmt] = [*statements, *values]
+            name = context.names.fresh(at, *names) if names else self._function_name(at, code)
+            mapped.define(name, gives, code, keeps_stores=False)
+            return FunctionRef(name)
+
+        def on_batches(function: FunctionRef | Lambda) -> Step:
+            return step("map", function, num_parallel_calls=parallel.autotune(context, at))
+
+        before, last = [], []
+        if split.head:
+            parse = define(
+                split.head, start.parameters, MapOutput(split.passed, SINGLE), "parse_batch", "parse_chunk"
+            )
+            chunks = replace(step("batch", str(_CHUNK)), remark="parsing is faster in bulk")
+            before = [chunks, on_batches(parse), step("unbatch")]
+        middle = [each for each in branch.body.statements if each not in (*split.head, *split.tail)]
+        gives = MapOutput(split.returned, SINGLE) if split.returned else result
+        function = define(middle, split.passed or start.parameters, gives)
+        if split.returned:
+            last = [on_batches(define(split.tail, split.returned, result, "finish_batch", "convert_batch"))]
+        return before, function, last
 
     def _function(
         self, branch: Branch, start: MapInput, prologue: Lines, result: MapOutput

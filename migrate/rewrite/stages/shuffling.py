@@ -1,0 +1,67 @@
+"""Shuffles the names of files, not what is read from them: the buffer is small, and fills at once."""
+
+import ast
+from dataclasses import replace
+
+from migrate.analysis.facts import effects
+from migrate.model.dataset import DatasetPlan, Step
+from migrate.model.legacy import Kind, Trait
+from migrate.model.pipeline import Branch, EntryKind, Stream
+from migrate.rewrite import printer
+from migrate.rewrite.context import Context
+from migrate.semantic import tree
+
+_READ_FILE = ("tf.read_file", "tf.io.read_file")
+
+
+def maps_to_pass(context: Context, stream: Stream, branch: Branch) -> int:
+    """How many maps lie between the names and the batcher's shuffle; 0 if the shuffle has to stay.
+
+    Only code that treats each example by itself gives the same distribution in either order.
+    """
+    kinds = {each.entry.kind for each in stream.named_entries}
+    is_plain = len(stream.named_entries) == 1 and not (stream.mapped_after or stream.maps_each_source)
+    if not stream.is_orderless or not is_plain or stream.loop_variables or stream.named_entries[0].replicas:
+        return 0
+    node = stream.named_entries[0].entry.node
+    if kinds == {EntryKind.SOURCE}:
+        call = context.cluster.calls.get(node)
+        is_names = call and call.kind is Kind.SOURCE and call.has(Trait.COLUMNS)
+        return int(bool(is_names) and _opens_files(context, stream, branch))
+    helper = next((h for h in context.cluster.record_helpers.values() if node in h.reader_arguments), None)
+    read = helper.queue_read if helper else context.cluster.queue_reads.get(node)
+    if not read or read.count:
+        return 0
+    if read.readers and all(each.has(Trait.OPENS_FILE) for each in read.readers):
+        return 2
+    gives_names = all(each.has(Trait.KEY_IS_LINE) for each in read.readers) and all(
+        each.has(Trait.FILE_NAMES) for each in read.makers
+    )
+    return int(gives_names and _opens_files(context, stream, branch))
+
+
+def _opens_files(context: Context, stream: Stream, branch: Branch) -> bool:
+    shared = stream.shared_body.body.statements if stream.shared_body else ()
+    code: list[ast.AST] = [*shared, *branch.body.statements, *branch.exits[0].values]
+    roots = [*code, *effects.scan(context.origins, code).functions]
+    calls = (each for root in roots for each in tree.walk_scope(root) if isinstance(each, ast.Call))
+    return any(context.origins.external(each.func) in _READ_FILE for each in calls)
+
+
+def earlier(plan: DatasetPlan, maps: int) -> DatasetPlan:
+    """The plan with its last shuffle ahead of so many maps, if they stand right before it."""
+    steps = list(plan.steps)
+    at = max((n for n, each in enumerate(steps) if each.method == "shuffle"), default=0)
+    passed = steps[at - maps : at] if 0 < maps <= at else []
+    if not passed or any(each.method != "map" or each.condition for each in passed):
+        return plan
+    if (maps == 2 and not _reads_files(passed[0])) or any(e.condition for e in steps[at + 1 : at + 2]):
+        return plan
+    if (condition := steps[at].condition) and condition.is_else:
+        return plan
+    steps.insert(at - maps, steps.pop(at))
+    return replace(plan, steps=tuple(steps))
+
+
+def _reads_files(step: Step) -> bool:
+    return "read_file" in printer.code(step.arguments[0])
