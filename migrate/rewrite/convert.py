@@ -1,5 +1,6 @@
 """Turns one cluster of pipelines into a change set."""
 
+import ast
 from contextlib import suppress
 
 from libcst import ParserSyntaxError
@@ -36,10 +37,22 @@ _IN_PLACE = {
 def convert(
     origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized, tf2: bool = False
 ) -> ChangeSet:
-    if large_arrays(origins, cluster):
+    if large_arrays(origins, cluster) or (tf2 and _looks_batches_up(cluster)):
         with suppress(Declined), names.undone_on_error():
             return _convert(Context(origins, cluster, names, vectorized, stores_arrays_once=True, tf2=tf2))
     return _convert(Context(origins, cluster, names, vectorized, stores_arrays_once=False, tf2=tf2))
+
+
+def _looks_batches_up(cluster: Cluster) -> bool:
+    """With `--tf2` such a table moves into the dataset, which then needs an initializable iterator too."""
+    return any(
+        isinstance(each, ast.Call)
+        and tree.last_name(each.func) == "lookup"
+        and tree.start(each) > tree.start(last)
+        for last in (pipeline.node for pipeline in cluster.pipelines)
+        if isinstance(tree.scope_of(last), tree.Function)
+        for each in tree.walk_scope(tree.scope_of(last))
+    )
 
 
 def _convert(context: Context) -> ChangeSet:

@@ -14,16 +14,25 @@ def listed(migration, kind):
     ]
 
 
-@pytest.mark.programs("tf2.programs")
-def test_an_eager_loop_gets_the_batches_of_the_old_session(workshop, program):
+def check_eager_loop(workshop, program):
     code, _, dataset = program
     expected, _ = workshop.write(f"import pipeline\n{code}", PLAIN).run("tf1")
-    migration = workshop.check_migrates("tf1", tf2=True)
-    assert "iterator" not in " ".join(listed(migration, ChangeKind.EAGER))
-    assert "_iterator" not in workshop.read("pipeline.py")
+    assert "iterator" not in " ".join(listed(workshop.fix(tf2=True), ChangeKind.EAGER))
+    assert workshop.run("tf1") == (expected, [])
     loop = f"print([lab.plain(each) for each in {dataset}.take(8)])"
     eager, _ = workshop.write(f"import pipeline\nassert tf.executing_eagerly()\n{loop}", PLAIN).run("eager")
     assert len(eager) > 10 and expected.endswith(eager)
+
+
+@pytest.mark.programs("tf2.programs")
+def test_an_eager_loop_gets_the_batches_of_the_old_session(workshop, program):
+    check_eager_loop(workshop, program)
+
+
+@pytest.mark.long
+@pytest.mark.programs("tf2_long.programs")
+def test_an_eager_loop_gets_them_from_rarer_forms(workshop, program):
+    check_eager_loop(workshop, program)
 
 
 @pytest.mark.programs("tf2_sessions.programs")

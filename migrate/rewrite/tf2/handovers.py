@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 
+from migrate.analysis.facts import effects
 from migrate.analysis.facts.structures import SEQUENCES
 from migrate.editing import remarks
 from migrate.editing.draft import Draft, Lines
@@ -45,6 +46,8 @@ def plan(origins: Origins, function: tree.Function, sites: Sequence[Site]) -> Ha
     ends = tree.returns_of(function)
     if not ends:
         return _on_self(origins, function, sites)
+    if len(ends) > 1 and len(sites) == 1 and _targets(sites[0]):
+        return _with_several_ends(origins, function, sites[0], ends)
     ways, contracts = [], []
     for end in ends:
         tail = tails.find(origins, function, sites, end)
@@ -61,6 +64,17 @@ def plan(origins: Origins, function: tree.Function, sites: Sequence[Site]) -> Ha
     return handover
 
 
+def _with_several_ends(
+    origins: Origins, function: tree.Function, site: Site, ends: list[ast.Return]
+) -> Handover:
+    found = tails.rest_of(site, ends)
+    [contract, *others] = {results.returned(origins, each)[1] for each in found}
+    if others or contract.plain:
+        raise Stays("it returns the batches in several forms")
+    _check(origins, found[0], found[0].statements, site.statement)
+    return Handover(function, contract, ((found[0], ()),))
+
+
 def _on_self(origins: Origins, function: tree.Function, sites: Sequence[Site]) -> Handover:
     tail, scope = tails.find(origins, function, sites, None), scopes.scope(function)
     made = [each for name in tail.names if "." in name for each in scope.after(name, function.body)]
@@ -70,7 +84,7 @@ def _on_self(origins: Origins, function: tree.Function, sites: Sequence[Site]) -
         raise Stays("its attributes do not always come from the batch")
     own = [each.statement for each in sites if not _targets(each)]
     _check(origins, tail, [*own, *tail.statements], function.body[-1])
-    _check_object_is_left_alone(function, tail)
+    _check_object_is_left_alone(origins, function, tail)
     forms = results.Forms(origins, tail)
     for binding in (each for each in made if each.kind is scopes.BindingKind.ASSIGNED):
         assert isinstance(binding.node, ast.expr)
@@ -86,13 +100,20 @@ def _on_self(origins: Origins, function: tree.Function, sites: Sequence[Site]) -
     return Handover(function, contract, ((tail, ()),))
 
 
-def _check_object_is_left_alone(function: tree.Function, tail: Tail) -> None:
+def _check_object_is_left_alone(origins: Origins, function: tree.Function, tail: Tail) -> None:
     """The attributes are now set after the function, so nothing that it calls may need them."""
-    name = scopes.self_name(function) or ""
-    for use in (each for each in tree.index_of(function).names[name] if tree.contains(function, each)):
-        outer = tree.parent(use)
-        is_field = isinstance(outer, ast.Attribute) and not tree.call_of(outer)
-        if tree.start(use) > tree.start(tail.code[0]) and not is_field:
+    later = [e for e in tree.walk_scope(function) if tree.start(e) > tree.start(tail.code[0])]
+    helpers = effects.scan(origins, [each for each in later if isinstance(each, ast.stmt)]).functions
+    for node in (*later, *(each for helper in helpers for each in ast.walk(helper))):
+        is_needed = (
+            isinstance(node, ast.Attribute)
+            and node not in later
+            and any(each.endswith(f".{node.attr}") for each in tail.names)
+        )
+        is_self = isinstance(node, ast.Name) and node.id == scopes.self_name(node)
+        call = tree.call_of(tree.parent(node)) if is_self else None
+        is_handed_on = is_self and not isinstance(tree.parent(node), ast.Attribute)
+        if is_needed or is_handed_on or (call and not origins.calls.callees(call)):
             raise Stays("it goes on using the object after the batch")
 
 
@@ -149,6 +170,9 @@ class _Way:
         for each in self.tail.summaries:
             _drop_remarks(draft, each)
         dataset = self._dataset()
+        if end and tree.within(end, self.tail.statements):
+            self._write_rest(dataset)
+            return
         lines, function = self._last_map(items)
         for each in {site.statement for site in self.tail.sites if site.statement is not end}:
             draft.drop(each)
@@ -164,6 +188,14 @@ class _Way:
         draft.above(end, lines)
         code = f"return {', '.join([code, *plain])}"
         draft.replace_span(draft.source.start(end), draft.source.end(end), code, end)
+
+    def _write_rest(self, dataset: str) -> None:
+        """The map takes all that follows the batch."""
+        parameters, prologue = self._parameters()
+        body = [*prologue, *(line for each in self.tail.statements for line in self.draft.take(each))]
+        lines, name = self._define(parameters, body, self.tail.statements)
+        self.draft.drop(self.site.statement)
+        self.draft.before(self.site.statement, [*lines, f"return {dataset}.map({name})"])
 
     def _put_last(self, lines: Lines) -> None:
         if self.draft.is_dropped(self.at):
@@ -224,11 +256,16 @@ class _Way:
         is_spelled = not items or items[0] is not getattr(tail.end, "value", None)
         result = ", ".join(texts) + "," * (is_spelled and is_tuple and len(texts) == 1)
         body += drafting.line(f"return {result}", self.at, depth=1)
-        name = drafting.names.fresh(self.at, "finish_batch", "format_batch")
-        why = why_unconverted(
-            drafting, [*tail.statements, *(each for each in items if not tree.contains(each, site.value))]
+        own = [each for each in items if not tree.contains(each, site.value)]
+        return self._define(parameters, body, [*tail.statements, *own])
+
+    def _define(self, parameters: list[str], body: Lines, code: Sequence[ast.AST]) -> tuple[Lines, str]:
+        drafting = self.drafting
+        name, lines = (
+            drafting.names.fresh(self.at, "finish_batch", "format_batch"),
+            dropwhile(lambda e: not e, body),
         )
-        function = Definition(name, tuple(parameters), tuple(dropwhile(lambda line: not line, body)), why)
+        function = Definition(name, tuple(parameters), tuple(lines), why_unconverted(drafting, code))
         return printer.definition(drafting, function, self.at), name
 
     def _parameters(self) -> tuple[list[str], Lines]:

@@ -100,7 +100,7 @@ class Port:
             if found and isinstance(function, tree.Function):
                 try:
                     handover = handovers.plan(origins, function, [sites.read(*each) for each in found])
-                    self._check_summaries(handover)
+                    self._check_losses(handover)
                     planned[function] = (
                         handover,
                         callers.find(origins, function, handover.contract, self._may_edit),
@@ -126,8 +126,10 @@ class Port:
                 return self._in_step({key: each for key, each in planned.items() if key is not function})
         return planned
 
-    def _check_summaries(self, handover: Handover) -> None:
+    def _check_losses(self, handover: Handover) -> None:
         origins, function = self.revision.origins, handover.function
+        if self._strict and any(each.guard for each in handover.sites):
+            raise Stays("its batches wait for an assertion")
         if not handover.summaries:
             return
         if self._strict or handover.sites[0].made.is_callers:
@@ -189,6 +191,9 @@ class Port:
             self._add(
                 made, ChangeKind.RETURNS_DATASET, function, f"{function.name}() (@) {text}", function.name
             )
+        for site in (each for each in handover.sites if each.guard):
+            text = "The assertions on the source (@) no longer run in a session."
+            self._add(site.made, ChangeKind.ASSERTION_LOST, site.statement, text)
         for tail, _ in handover.ways:
             for each in tail.summaries:
                 text = "The summary of the batch (@) is gone, since a dataset can hold none."
@@ -239,6 +244,8 @@ class Port:
         for path, nodes in sorted(by_file.items()):
             if self._may_edit(path):
                 gone = respelling.respell(drafting, nodes, self._is_upgraded(path))
+                if not self._is_upgraded(path):
+                    respelling.respell_imports(drafting, tree.index_of(revision.source(path).tree))
                 dropped = contrib.drop_unused(drafting, revision.source(path))
                 self.leftovers += self._left_in(
                     path, nodes, [e for e in gone if not tree.within(e, dropped)], dropped

@@ -41,6 +41,18 @@ def respell(drafting: Drafting, nodes: Collection[ast.AST], is_upgraded: bool) -
     return gone
 
 
+def respell_imports(drafting: Drafting, module: tree.Index) -> None:
+    """`from tensorflow import flags`"""
+    for each in module.imports:
+        if isinstance(each, ast.ImportFrom) and each.module == "tensorflow" and not each.level:
+            names = [alias.name for alias in each.names]
+            if not all(map(is_current, names)) and not any(prefix_in(table().gone, name) for name in names):
+                start = module.source.text.index("tensorflow", module.source.start(each))
+                drafting.draft(each).replace_span(
+                    start, start + len("tensorflow"), "tensorflow.compat.v1", each
+                )
+
+
 def _inside_out(nodes: Iterable[ast.AST]) -> list[ast.Attribute]:
     """A call that is written anew quotes its arguments as they then read."""
     found = [each for each in nodes if isinstance(each, ast.Attribute)]

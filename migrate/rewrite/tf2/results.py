@@ -152,6 +152,7 @@ class Forms:
             items = arguments.every_argument(value)
         maker = value.of if isinstance(value, Part) else value
         is_an_op = isinstance(maker, ast.Call) and self.origins.external(maker.func).startswith("tf.")
+        is_an_op = is_an_op or (isinstance(value, ast.Call) and tree.last_name(value.func) == "lookup")
         if others or (items is None and not is_an_op) or form in (Structure.OTHER, Structure.UNKNOWN):
             raise _no_element(node)
         for each in items or ():

@@ -40,6 +40,19 @@ class Site:
     def statement(self) -> ast.stmt:
         return tree.statement_of(self.value)
 
+    @property
+    def guard(self) -> ast.With | None:
+        """The block in which `get_next()` waits for the assertions on the dataset's source."""
+        outer = tree.parent(self.statement)
+        is_alone = isinstance(outer, ast.With) and outer.body == [self.statement]
+        return (
+            outer
+            if isinstance(outer, ast.With)
+            and is_alone
+            and ".control_dependencies(" in tree.text_of(outer.items[0].context_expr)
+            else None
+        )
+
 
 def read(maker: ast.Call, made: MadeIterator) -> Site:
     target = tree.assigned_to(maker)

@@ -51,17 +51,45 @@ def find(origins: Origins, function: tree.Function, sites: Sequence[Site], end: 
     own = [each.statement for each in feeding]
     setup = [statement for each in feeding for statement in each.setup]
     names = {name for each in own for name in _stored(each)}
+    guards = [each.guard for each in feeding if each.guard]
+    units = [
+        each
+        for each in _units(function.body, [each.guard or each.statement for each in feeding], end)
+        if each not in (*own, *setup, *guards)
+    ]
     moved = []
-    for unit in _units(function.body, own, end):
-        if unit not in (*own, *setup) and _is_before(own[0], unit) and _spelled(unit) & names:
+    for unit in units:
+        if _is_before(own[0], unit) and _spelled(unit) & names:
             moved.append(unit)
             names |= _stored(unit)
+    moved = [each for each in units if each in moved or (_makes_empty(each) and _stored(each) & names)]
     summaries = [each for each in moved if _is_summary(origins, each)]
     statements = [each for each in moved if each not in summaries]
     tail = Tail(tuple(feeding), end, tuple(statements), tuple(summaries), frozenset(names))
     _check_places(tail)
     _check_names(tail)
     return tail
+
+
+def rest_of(site: Site, ends: Sequence[ast.Return]) -> list[Tail]:
+    """Where one batch has several ways out, all that follows it moves, with each `return`."""
+    block = tree.block_of(site.statement)
+    rest = block[block.index(site.statement) + 1 :]
+    is_whole = tree.jumps(rest) and all(tree.within(each, rest) for each in ends)
+    if not is_whole or not all(map(_is_scope, tree.enclosing(site.statement)[:-1])):
+        raise Stays("it also returns something else")
+    names = frozenset(name for each in (site.statement, *rest) for name in _stored(each))
+    found = [Tail((site,), each, tuple(rest), (), names) for each in ends]
+    _check_statements(rest, may_return=True)
+    _check_names(found[0])
+    return found
+
+
+def _makes_empty(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assign(targets=[ast.Name()], value=ast.List(elts=[]) | ast.Dict(keys=[])):
+            return True
+    return False
 
 
 def _is_before(one: ast.AST, other: ast.AST) -> bool:
@@ -119,8 +147,16 @@ def _check_places(tail: Tail) -> None:
     for each in tail.statements:
         if any(isinstance(e, ast.If) and e not in around_end for e in tree.enclosing(each)[:-1]):
             raise Stays("its branches go on with the batch in different ways")
-        inner = ast.Return | ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal | ast.ClassDef
-        if any(isinstance(node, inner | tree.Function) for node in ast.walk(each)):
+    _check_statements(tail.statements, may_return=False)
+
+
+def _check_statements(statements: Iterable[ast.stmt], may_return: bool) -> None:
+    fixed = ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal | ast.ClassDef | tree.Function
+    for each in statements:
+        if any(
+            isinstance(node, fixed) or (isinstance(node, ast.Return) and not may_return)
+            for node in ast.walk(each)
+        ):
             raise Stays(f"{tree.brief(each)} cannot move into a map")
 
 
@@ -143,8 +179,14 @@ def check_mapped(origins: Origins, tail: Tail, code: Sequence[ast.AST], at: ast.
     """`code` is to run in a map that is made at the statement."""
     skip = frozenset(each.value for each in tail.sites)
     found = effects.scan(origins, code, skip)
+    # A one-shot iterator cannot hold a table.
+    function = tree.scope_of(at)
+    is_uncalled = isinstance(function, tree.Function) and tail.end and not origins.calls.references(function)
+    allowed = _MAY_MOVE | ({Effect.LOOKUP} if tail.sites[0].collection or is_uncalled else set())
+    if all(_is_used(each, tail) for each in found.effects.get(Effect.PY_FUNC, ())):
+        allowed.add(Effect.PY_FUNC)
     for effect, [node, *_] in found.effects.items():
-        if effect not in _MAY_MOVE or (effect is Effect.RANDOM and sessions.sets_graph_seed(origins, at)):
+        if effect not in allowed or (effect is Effect.RANDOM and sessions.sets_graph_seed(origins, at)):
             raise Stays(f"it goes on with the batch in {tree.brief(node)}, which cannot move into a map")
     for inner in (each for function in found.functions for each in ast.walk(function)):
         is_store = isinstance(inner, ast.Attribute) and isinstance(inner.ctx, ast.Store)
@@ -169,6 +211,16 @@ def check_mapped(origins: Origins, tail: Tail, code: Sequence[ast.AST], at: ast.
     _check_outer_values(origins, tail, nodes, [*code, *found.functions], at)
 
 
+def _is_used(call: ast.expr | ast.stmt, tail: Tail) -> bool:
+    """A map would also run a `py_func` whose result nothing takes."""
+    target = (
+        tree.assigned_to(call) if isinstance(call, ast.expr) and tree.within(call, tail.statements) else None
+    )
+    names = [each for each in ast.walk(target) if isinstance(each, ast.Name)] if target else []
+    uses = [use for each in names for use in scopes.uses_of(scopes.binding_at(each))]
+    return any(isinstance(tree.statement_of(each), ast.Return) for each in (call, *uses))
+
+
 def _check_outer_values(
     origins: Origins, tail: Tail, nodes: Iterable[ast.AST], mapped: Sequence[ast.AST], at: ast.stmt
 ) -> None:
@@ -182,5 +234,7 @@ def _check_outer_values(
         if name and is_here and not is_own and scopes.rebound_between(name, read, at):
             raise Stays(f"`{name}` changes after the batch has used it")
         inside = [*mapped, *tail.code]
-        if any(not tree.within(each.maker, inside) for each in captures(origins, read)):
+        held = [each for each in captures(origins, read) if not tree.within(each.maker, inside)]
+        is_lookup = tree.last_name(read) == "lookup"
+        if any(each.effect is not Effect.TABLE or not (each.direct or is_lookup) for each in held):
             raise Stays(f"it goes on with the batch and {tree.brief(read)}, which a dataset cannot hold")
