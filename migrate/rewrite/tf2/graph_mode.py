@@ -1,10 +1,11 @@
-"""Input code that turns eager execution off does so for its callers. Now they do it themselves."""
+"""What input code does only for sessions: turning eager execution off, and building summaries."""
 
 import ast
 from collections.abc import Callable
 from pathlib import Path
 
-from migrate.analysis.facts import sessions
+from migrate.analysis.facts import effects, sessions
+from migrate.analysis.facts.effects import Effect
 from migrate.rewrite.drafting import Drafting
 from migrate.rewrite.tf2 import input_code
 from migrate.semantic import tree
@@ -14,7 +15,7 @@ SWITCHES = ("disable_v2_behavior", "disable_eager_execution")
 
 
 def move_out(drafting: Drafting, module: tree.Index, may_edit: Callable[[Path], bool]) -> list[ast.Call]:
-    """Returns the calls that have left the module."""
+    """Leaves turning eager execution off to the modules with sessions. Returns the calls that have gone."""
     origins, body = drafting.origins, module.source.tree.body
     calls = [each for each in sessions.calls_in(origins, module, *SWITCHES) if tree.parent(each) in body]
     calls = [each for each in calls if isinstance(tree.parent(each), ast.Expr)]
@@ -35,6 +36,19 @@ def move_out(drafting: Drafting, module: tree.Index, may_edit: Callable[[Path], 
             lines = [f"{drafting.spelling(following[0]).v1}.{each}()" for each in names]
             drafting.draft(last).after(last, ["", *lines])
     return calls
+
+
+def guard_summaries(drafting: Drafting, iterator: ast.Call) -> None:
+    """For an iterator beside the pipeline. Some of the old summaries raise an error in eager mode."""
+    first, draft = tree.statement_of(iterator), drafting.draft(iterator)
+    for each in tree.block_of(first)[tree.block_of(first).index(first) :]:
+        if each is not first and "_iterator(" in tree.text_of(each):  # What follows is about the batches.
+            break
+        is_call = isinstance(each, ast.Expr) and not draft.is_removed(each)
+        if is_call and effects.scan(drafting.origins, [each]).has(Effect.SUMMARY):
+            test = f"if not {drafting.spelling(each).tf}.executing_eagerly():"
+            draft.before(each, [test, *drafting.nested([draft.text(each)], each)])
+            draft.drop(each)
 
 
 def _needs_a_graph(origins: Origins, module: tree.Index) -> bool:

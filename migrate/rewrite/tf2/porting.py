@@ -254,6 +254,9 @@ class Port:
                 self.leftovers.append(
                     self._at_top(path, "This input code is left out of the run, and keeps its old names.")
                 )
+        for call, made in revision.iterators():
+            if made.is_aside:
+                graph_mode.guard_summaries(drafting, call)
         edits = drafting.edits()
         if flaw := self._flaw(edits):
             self.leftovers.append(self._at_top(edits[0].path, f"The input code keeps its old names: {flaw}."))
