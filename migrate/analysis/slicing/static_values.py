@@ -42,7 +42,7 @@ _CONSTANTS = ("tf.constant", "tf.convert_to_tensor")
 
 def _deciding_shapes(mapped: MappedCode) -> list[ast.expr]:
     """The variables and items that may decide a shape."""
-    origins, inside = mapped.origins, [*mapped.code, *mapped.scan.functions]
+    origins, inside = mapped.origins, [*mapped.code, *mapped.scan.functions, *mapped.scan.lambdas]
     calls = [e for root in inside for e in tree.walk_scope(root, mapped.sources) if isinstance(e, ast.Call)]
     sizes = [each for call in calls for each in _sizes(origins, call)]
     cuts = [e for root in inside for e in tree.walk_scope(root, mapped.sources) if isinstance(e, ast.Slice)]

@@ -126,8 +126,8 @@ class _Choice:
     def _has(self, entry: Entry) -> bool:
         return entry.kind not in _PLACELESS and tree.contains(self.statement, entry.node)
 
-    def _check(self) -> None:
-        statement, given = self.statement, self.opening.names if self.opening else ()
+    def _check_tests(self, given: tuple[str, ...]) -> None:
+        statement = self.statement
         tests = [
             each.test
             for each in tree.walk_scope(statement)
@@ -137,6 +137,10 @@ class _Choice:
             each for test in tests for each in scopes.reads_in(test) if scopes.name_of(each) in given
         ):
             raise Declined(read, "this `if` brings in examples, and its test looks at others", _ONLY_NAMES)
+
+    def _check(self) -> None:
+        statement, given = self.statement, self.opening.names if self.opening else ()
+        self._check_tests(given)
         if given and any(each.kind is EntryKind.BRANCH for found in self.group.values() for each in found):
             reason = "this `if` brings in examples, inside another one that does"
             raise Declined(statement.test, reason, "Join the two tests in one `if`, then run fix again.")
