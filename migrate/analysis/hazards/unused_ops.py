@@ -10,7 +10,7 @@ from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
 from migrate.model.pipeline import Exit, ExitKind
-from migrate.semantic import destinations, scopes, tree
+from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.scopes import BindingKind
 
@@ -67,6 +67,11 @@ def _is_built_for(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
 def _is_needed(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
     inside = [*mapped.code, *mapped.scan.functions, *mapped.scan.lambdas]
     starts: list[ast.expr] = [node]
+    # The items of a join reach it in the list that collects them.
+    joined = (
+        arguments.every_argument(exit_.node) if exit_.replicas and isinstance(exit_.node, ast.Call) else []
+    )
+    batched = [*exit_.values, *joined[:1]]
 
     def ends(value: ast.expr) -> list[ast.expr]:
         """Where it is used in a way that is no mere copy."""
@@ -76,7 +81,7 @@ def _is_needed(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
         )
         if is_optional or _may_be_dropped(value) or any(map(_takes_items_out, trail.escapes)):
             return []
-        return [e for e in (*trail.uses, *trail.escapes) if tree.within(e, inside) or e in exit_.values]
+        return [e for e in (*trail.uses, *trail.escapes) if tree.within(e, inside) or e in batched]
 
     def computed_from(value: ast.expr) -> list[ast.expr]:
         return [each for use in ends(value) for each in _consumers(use, inside)]
@@ -88,7 +93,7 @@ def _is_needed(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
             tree.within(e, exit_.values) for e in (value, *reads)
         )
         return is_handed_on or any(
-            tree.within(e, exit_.values) or _goes_to_a_library(mapped, e) for e in ends(value)
+            tree.within(e, batched) or _goes_to_a_library(mapped, e) for e in ends(value)
         )
 
     return any(map(arrives, reachable(starts, computed_from)))
