@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from migrate.model.dataset import DatasetPlan, Variable
+from migrate.model.legacy import Kind
 from migrate.rewrite import printer
 from migrate.rewrite.context import Context, Stretch
 from migrate.semantic import scopes, tree
@@ -40,7 +41,8 @@ def joined(
     context.waiting.remove(stretch)
     first, draft = stretch.plan, context.draft(at)
     if draft.is_dropped(stretch.statement) and stretch.statement is not at:
-        first = first.commented(draft.take_comments(stretch.statement), stretch.own_steps)
+        lines = [*_comments_of_reader(context, stretch.statement), *draft.take_comments(stretch.statement)]
+        first = first.commented(lines, stretch.own_steps)
     return replace(first, element=plan.element, setup=(*first.setup, *plan.setup)).then(*plan.steps)
 
 
@@ -49,7 +51,17 @@ def joined_in_order(context: Context, plan: DatasetPlan, at: ast.stmt) -> Datase
     whole = joined(context, plan, at)
     if whole is plan or not whole.comments:
         return whole
-    return whole.commented(context.draft(at).take_comments(at, ()))
+    return whole.commented([*_comments_of_reader(context, at), *context.draft(at).take_comments(at, ())])
+
+
+def _comments_of_reader(context: Context, read: ast.stmt) -> list[str]:
+    """Those of a reader that stood right above its read, and is gone, are about the reading."""
+    block, draft = tree.block_of(read), context.draft(read)
+    above = block[: block.index(read)][-1:]
+    readers = [
+        e for e in context.cluster.calls.values() if e.kind is Kind.READER and tree.parent(e.node) in above
+    ]
+    return draft.take_comments(above[0]) if readers and draft.is_dropped(above[0]) else []
 
 
 def finish(context: Context) -> None:

@@ -87,6 +87,17 @@ PROGRAMS = {
         ["while True:"],
         ["coord", "threads", "finally"],
     ),
+    "a helper is mapped as it is": (
+        """
+        def parse(queue):
+            return tf.string_to_number(tf.TextLineReader().read(queue)[1])
+        names = tf.train.string_input_producer(lab.LINES, shuffle=False)
+        number = parse(queue=names)
+        lab.show(tf.train.batch([number], 2))
+        """,
+        [".map(parse,"],
+        ["def prepare"],
+    ),
     "a plain flag needs no decorator": (
         """
         n, = tf.train.slice_input_producer([np.arange(6)], shuffle=False)

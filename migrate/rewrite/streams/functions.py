@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from migrate.analysis.facts.structures import SEQUENCES, structures_of
+from migrate.editing import syntax
 from migrate.editing.draft import IN_STRING, Lines
 from migrate.model.dataset import (
     Definition,
@@ -93,7 +94,11 @@ class MappedFunction:
         is_nested = any(isinstance(each, ast.Call) for each in every_argument(call))
         if len(callees) == 1:  # Keywords that stand in the order of the parameters say nothing more.
             for parameter, value in zip(callees[0].positional, self.parameters, strict=False):
-                passed = re.sub(rf"\b{parameter.arg}\s*=\s*{re.escape(value)}\b", value, passed)
+                is_record = any(
+                    each.parameter is parameter for each in context.cluster.record_helpers.values()
+                )
+                keyword = value if is_record else parameter.arg
+                passed = re.sub(rf"\b{re.escape(keyword)}\s*=\s*{re.escape(value)}\b", value, passed)
         return FunctionRef(name) if not is_nested and passed == ", ".join(self.parameters) else None
 
     def _returned_directly(self, result: MapOutput) -> ast.expr | None:
@@ -130,6 +135,11 @@ class MappedFunction:
                 "return" + " " * (draft.source.text[equals + 1] != " "),
                 last,
             )
+            ending: Lines = []
+        elif direct and (line := self._on_one_line(direct)):
+            last = body.statements[-1]
+            rows = context.line(f"return {line}", self.at, depth=1)
+            draft.replace_span(draft.source.start(last), draft.source.end(last), "\n".join(rows), last)
             ending = []
         else:
             ending = context.line(f"return {result.code}", self.at, depth=1) if result.items else []
@@ -149,6 +159,17 @@ class MappedFunction:
             draft.after(body.after, self._lead + definition)
         else:
             draft.above(self.at, self._lead + definition)
+
+    def _on_one_line(self, call: ast.expr) -> str:
+        """A call whose lines only hold its arguments, which can be broken anew."""
+        draft, statement = self.context.draft(call), tree.statement_of(call)
+        code = draft.text(call)
+        is_flat = isinstance(call, ast.Call) and all(e.lineno == e.end_lineno for e in every_argument(call))
+        return (
+            syntax.on_one_line(code)
+            if is_flat and not draft.comments_on(statement) and "lambda" not in code
+            else ""
+        )
 
     def _signature(self) -> tuple[str, ...]:
         inherited = [name for name in self.body.inherited if name not in self.parameters]

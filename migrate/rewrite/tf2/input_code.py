@@ -74,6 +74,8 @@ class _Search:
             builds = (
                 bool(_BUILDS.search(tree.text_of(root))) if isinstance(root, ast.expr | ast.stmt) else False
             )
+            if isinstance(root, tree.Function) and not (builds or up) and is_of_a_model(self.origins, [root]):
+                continue
             if builds or not up:
                 self.paths.add(tree.source_of(root).path)
             pending += [(each, up) for each in self._around(root, builds)]
