@@ -22,7 +22,7 @@ from migrate.harness.verdicts import Judged
 
 def compare(request: Request, runs: Runs, old: Side) -> tuple[Verification, Side | None]:
     """`old` is the first run of that side. Also returns the last run of the new one."""
-    if problem := _unusable(old, "old", request):
+    if problem := _unusable(old, "old", request, runs):
         return Verification(
             "undecided", problem + _hidden_cause(old), verdicts.unjudged(old, problem, request)
         ), None
@@ -39,7 +39,7 @@ def compare(request: Request, runs: Runs, old: Side) -> tuple[Verification, Side
     again = None
     if any(isinstance(each.judgement.objection, NeedsDepth) for each in judged) and new.outcome != "crashed":
         again, old = old, runs.run("old", True, old)
-        if problem := _unusable(old, "old", request):
+        if problem := _unusable(old, "old", request, runs):
             return Verification(
                 "undecided", f"on its second run, {problem}", verdicts.unjudged(old, problem, request)
             ), new
@@ -49,15 +49,13 @@ def compare(request: Request, runs: Runs, old: Side) -> tuple[Verification, Side
         _confirm(judged, old, again or runs.run("old", False, old))
     if request.workers:
         _spread(judged, request, runs, old)
-    return _conclusion(judged, old, new, request, runs.device), new
+    return _conclusion(judged, old, new, request, runs), new
 
 
-def _conclusion(
-    judged: list[Judged], old: Side, new: Side, request: Request, device: str | None
-) -> Verification:
+def _conclusion(judged: list[Judged], old: Side, new: Side, request: Request, runs: Runs) -> Verification:
     pipelines = verdicts.build(judged, old, new, request)
     found: list[Verdict] = [row.verdict for row in pipelines]
-    detail = _unusable(new, "new", request) or ""
+    detail = _unusable(new, "new", request, runs) or ""
     if detail:
         # Queues turn a missing file into the end of input, which a script may swallow. tf.data raises it.
         is_new_fault = new.outcome == "crashed" and not any(tap.failed for tap in old.taps)
@@ -73,7 +71,7 @@ def _conclusion(
         detail,
         pipelines,
         verdicts.not_reached(judged, request),
-        _devices(judged, verdict, device),
+        _devices(judged, verdict, runs.device),
     )
 
 
@@ -132,7 +130,7 @@ def _confirm(judged: list[Judged], old: Side, again: Side) -> None:
             ]
 
 
-def _unusable(side: Side, name: str, request: Request) -> str | None:
+def _unusable(side: Side, name: str, request: Request, runs: Runs) -> str | None:
     if side.escaped:
         return (
             f"the {name} program imported {side.escaped[0]} from its real place, not the {name} version; "
@@ -141,7 +139,7 @@ def _unusable(side: Side, name: str, request: Request) -> str | None:
     if side.outcome == "hung":
         doing = "ran on after reading its input" if side.taps else "read no input"
         return (
-            f"the {name} program {doing} and did not stop within {request.timeout:g} s; "
+            f"the {name} program {doing} and did not stop within {runs.timeout:g} s; "
             "it hangs, or needs a larger --timeout"
         )
     if side.outcome == "died":

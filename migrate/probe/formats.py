@@ -73,6 +73,8 @@ def _reader_format(reader, output, graph):
         form[name] = int(attrs[name].i) if name in attrs else 0
     compression = [attrs[name].s for name in ("compression_type", "encoding") if name in attrs]
     form["compression"] = b"".join(compression).decode()
+    if form["file"] == "fixed-length":
+        form["floats"] = any(node.type_attr("out_type") == tf.float32 for node in graph.of_kind("DecodeRaw"))
     if form["content"]["kind"] == "CSV" and form["file"] == "text":
         form["file"] = "CSV"
     return form

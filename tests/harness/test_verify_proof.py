@@ -239,3 +239,14 @@ def test_a_flag_is_made_up_alike_in_code_that_autograph_rewrites(by_hand):
     new = BY_HAND.format(before="", after="").replace(".repeat()", ".repeat().map(step)")
     row = by_hand(head + old, head + new)
     assert row.verdict == "equivalent", row.detail
+
+
+@pytest.mark.long
+def test_fixed_length_records_hold_numbers_where_floats_are_decoded(folder, prove):
+    Path("data.py").write_text(
+        HEAD + "def inputs():\n"
+        "    _, record = tf.FixedLengthRecordReader(4000).read(tf.train.string_input_producer(['a.bin']))\n"
+        "    values = tf.check_numerics(tf.reshape(tf.decode_raw(record, tf.float32), [1000]), 'bad')\n"
+        "    return tf.train.batch([values], 2)\n"
+    )
+    assert prove().verdict == "equivalent"

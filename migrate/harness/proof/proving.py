@@ -24,6 +24,8 @@ from migrate.harness.sides.runs import Runs
 # How long values are tried for one pipeline.
 SEARCH_SECONDS = 40
 MOST_VARIANTS = 4
+# No other setting of its switches is begun this long after that.
+VARIANT_SECONDS = 20
 # The new code tripped over a stand-in, which says nothing about real values.
 _STAND_IN = re.compile("made-up object|Anything|Absent|is needed here")
 # A pipeline that was built and fails so would fail the same way from any other entry.
@@ -144,9 +146,13 @@ class Prover:
                 number and all(each.holds(row.built_at) for each in search.claim.stages)
             ):
                 break
-            other = search.attempt({**attempt.choices, **flipped})
+            choices = {**attempt.choices, **flipped}
+            setting = ", ".join(f"{name}={search.guesses.value(name, choices)}" for name in flipped)
+            if time.monotonic() > search.deadline + VARIANT_SECONDS:
+                row = replace(row, notes=(*row.notes, f"There was no time to compare it with {setting}."))
+                break
+            other = search.attempt(choices)
             found = self._undecided(search, other) if other.problem else self._judged(search, other)
-            setting = ", ".join(f"{name}={search.guesses.value(name, other.choices)}" for name in flipped)
             if found.row.verdict == "different":
                 return found
             if found.row.verdict == "undecided":

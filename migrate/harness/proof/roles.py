@@ -17,6 +17,8 @@ _ROLES: list[tuple[str, list[str]]] = [
         ["None", "1"],
     ),
     (r"thread|readers|workers|gpus|towers|clones|parallel", ["2", "1"]),
+    (r"devices$|device_list$", ["['/cpu:0']"]),
+    (r"device(_name)?$", ["'/cpu:0'"]),
     (r"skip|header|offset|shift", ["0", "1"]),
     (r"channel|^(c_dim|chns|nc|c|depth)$|_depth$", ["3", "1"]),
     (r"capacity", ["64"]),

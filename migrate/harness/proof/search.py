@@ -20,8 +20,8 @@ from migrate.harness.sides.runs import Runs
 MOST_TRIES = 16
 MOST_IN_VAIN = 7
 MOST_SLOW = 3
-# Another entry of the project's own table is so much likelier to help than a guess.
-RIVAL_ODDS = 4
+GOOD_ODDS = 4
+_SIGNS = {"anything()": r"Anything|made-up(?!/)", "lambda": "'function'", "unchanged": "'function'"}
 # No other value will help with these.
 _HOPELESS = re.compile(
     "SyntaxError|TabError|IndentationError|is needed here|unexpected keyword|cannot be sampled"
@@ -167,12 +167,24 @@ class Search:
     def _variations(self, attempt: Attempt) -> Iterator[dict[str, int]]:
         """Deeper into the candidates of likely names than into those of others."""
         steps = [
-            ((rank + 1.5 * index) / (RIVAL_ODDS if value in self.guesses.rivals(name) else 1), name, index)
+            ((rank + 1.5 * index) / self._odds(attempt, name, value), name, index)
             for rank, name in enumerate(self.suspects(attempt))
             for index, value in enumerate(self.guesses.candidates(name))
             if index != attempt.choices.get(name, 0)
         ]
         return ({**attempt.choices, name: index} for _, name, index in sorted(steps))
+
+    def _odds(self, attempt: Attempt, name: str, value: str) -> float:
+        """How much likelier than another guess this one is to help."""
+        now = self.guesses.value(name, attempt.choices)
+        if value == "None" and now == "anything()":
+            return 1 / GOOD_ODDS
+        # An error that quotes the type of a stand-in says that a number or a text belongs there.
+        is_blamed = any(
+            now.startswith(start) and not value.startswith(start) and re.search(sign, attempt.problem or "")
+            for start, sign in _SIGNS.items()
+        )
+        return GOOD_ODDS if is_blamed or value in self.guesses.rivals(name) else 1
 
     def switches(self, attempt: Attempt) -> dict[str, int]:
         """For each switch that the route tests, its other setting."""

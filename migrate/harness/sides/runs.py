@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-from migrate.harness.request import Request
+from migrate.harness.request import DEFAULT_TIMEOUT, Request
 from migrate.harness.samples import handover
 from migrate.harness.samples.observations import Runtime, Side, read_side
 from migrate.launch.process import IMPORT_SECONDS, Event, Probe
@@ -22,6 +22,7 @@ Progress = Callable[[str], None]
 SCRIPT_SECONDS = 10
 # On made-up data, a pipeline gets this long for a batch.
 BRIEF_PATIENCE = 30
+BRIEF_TIMEOUT = 90.0
 
 
 class Runs:
@@ -55,6 +56,12 @@ class Runs:
             probe.start()
         found = {probe: _runtime(probe, is_compared=len(probes) > 1) for probe in probes}
         self.runtimes = {name: found[probe] for name, probe in self._probes.items()}
+
+    @property
+    def timeout(self) -> float:
+        """A project has many pipelines, so unless the user says otherwise each gets less than a script."""
+        is_brief = self._entry and self._request.timeout == DEFAULT_TIMEOUT
+        return BRIEF_TIMEOUT if is_brief else self._request.timeout
 
     def announce(self, subject: str) -> None:
         """Names what the next runs are about."""
@@ -116,7 +123,7 @@ class Runs:
 
         say(": looking for a way in" if self._entry and not old else f": starting {target.text}")
         transcript = self._probes[name].run(
-            job, request.timeout, listen, View(request.root, request.cwd, overlay, code)
+            job, self.timeout, listen, View(request.root, request.cwd, overlay, code)
         )
         self.protection = transcript.protection.joined(self.protection or transcript.protection)
         return read_side(transcript)

@@ -37,7 +37,7 @@ def write(path, form, rng, is_brief):
                 writer.write(maker.string(form["content"]))
         return
     if form["file"] == "fixed-length":
-        records = [maker.record(form["record_bytes"]) for _ in range(count)]
+        records = [maker.record(form["record_bytes"], form.get("floats", False)) for _ in range(count)]
         data = rng.bytes(form["header_bytes"]) + b"".join(records) + rng.bytes(form["footer_bytes"])
     elif form["file"] in ("text", "CSV"):
         lines = [maker.string(form["content"]) for _ in range(count)]
@@ -55,9 +55,11 @@ class Maker(object):
         self._choices = choices
         self._classes = choices.get("classes", 10)  # type: int
 
-    def record(self, size):
-        # type: (int) -> bytes
-        """Such records start with their label."""
+    def record(self, size, holds_floats):
+        # type: (int, bool) -> bytes
+        """Such records start with their label. Random bytes would give floats that are not numbers."""
+        if holds_floats:
+            return bytes(self._rng.uniform(1, 9, size // 4 + 1).astype(np.float32).tobytes()[:size])
         return bytes(struct.pack("B", self._rng.randint(self._classes)) + self._rng.bytes(size - 1))
 
     def _shape(self, content):
