@@ -2,11 +2,13 @@
 
     python benchmarks/tool.py FOLDER [--rounds 3] [--plot FILE]
 
-FOLDER holds the repositories, and is only read. Both tools run as one command over a copy, in turn, with no
-cache. Memory is the peak sum over the command's processes, with shared pages counted once.
+FOLDER holds the repositories, and is only read. Both tools run as one command over a copy, in turn, on one
+core and with no cache, and their CPU time is compared. Memory is the peak sum over the command's processes,
+with shared pages counted once.
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sysconfig
@@ -40,13 +42,24 @@ def run(command: Sequence[str], folder: Path, watch_memory: bool = False) -> tup
     return time.perf_counter() - start, peak / 1e6
 
 
+def on_one_core(command: Sequence[str], folder: Path) -> float:
+    """Seconds of CPU time."""
+    cores, before = os.sched_getaffinity(0), sum(os.times()[2:4])
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        run(command, folder)
+    finally:
+        os.sched_setaffinity(0, cores)
+    return sum(os.times()[2:4]) - before
+
+
 def against_pyupgrade(corpus: Path, scratch: Path, rounds: int) -> tuple[float, float]:
     ours, theirs = [], []
     for number in range(rounds):
         copy = Path(shutil.copytree(corpus, scratch / f"round_{number}"))
-        ours.append(run(CHECK, copy)[0])
+        ours.append(on_one_core(CHECK, copy))
         names = [str(each.relative_to(copy)) for each in copy.rglob("*.py")]
-        theirs.append(run([str(SCRIPTS / "pyupgrade"), *names], copy)[0])
+        theirs.append(on_one_core([shutil.which("pyupgrade") or str(SCRIPTS / "pyupgrade"), *names], copy))
         shutil.rmtree(copy)
     return median(ours), median(theirs)
 
@@ -83,12 +96,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--no-growth", action="store_true", help="only compare with pyupgrade")
     parser.add_argument("--plot", type=Path, metavar="FILE")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
         ours, theirs = against_pyupgrade(args.folder, scratch, args.rounds)
         print(f"check / pyupgrade      {ours / theirs:5.2f}  ({ours:.1f} s and {theirs:.1f} s)", flush=True)
+        if args.no_growth:
+            return
         (once, low), (tenfold, high) = (on_copies(args.folder, scratch, each) for each in (1, 10))
         print(f"ten copies: time       {tenfold / once:5.2f}  ({tenfold:.1f} s and {once:.1f} s)")
         print(f"ten copies: memory     {high / low:5.2f}  ({high:.0f} MB and {low:.0f} MB)", flush=True)
@@ -100,7 +116,10 @@ def main() -> None:
             "check, memory": high / low,
             "check, one file": large / small,
         }
-        groups = {"Wall time": {"pyupgrade": 1, "check": ours / theirs}, "At ten times the input": growth}
+        groups = {
+            "CPU time on one core": {"pyupgrade": 1, "check": ours / theirs},
+            "At ten times the input": growth,
+        }
         plots.bars(args.plot, "The tool, as ratios. Shorter is better.", groups)
 
 
