@@ -52,6 +52,8 @@ class _Examiner:
         )
         if not values or not is_whole:
             raise self._declined(self.maker.node, "not by one enqueue op that can be seen")
+        if any(map(self._is_read_in_a_helper, self.uses)):
+            raise self._declined(self.maker.node, "a helper reads files from it")
         found = tuple(self._feeds(self.enqueues[0], values))
         for each in closes:
             self.gone += map(tree.statement_of, self._runs_of(each))
@@ -70,6 +72,12 @@ class _Examiner:
         self._drop_placeholders(feeder, values)
         allowed = {*gauges, *(tree.receiver(each) for each in (*self.enqueues, *closes))}
         return replace(feeder, gone=tuple(dict.fromkeys(self.gone))), allowed
+
+    def _is_read_in_a_helper(self, use: ast.expr) -> bool:
+        """Such a helper is split for its other callers, and this queue keeps the old half."""
+        call = arguments.call_given(use)
+        is_read = call is not None and tree.last_name(call.func) in ("read", "read_up_to")
+        return is_read and tree.scope_of(use) is not tree.scope_of(self.maker.node)
 
     def _size(self, values: ast.expr, feed: Feed) -> int:
         size, types = (
