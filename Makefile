@@ -33,7 +33,7 @@ demo-workers: setup
 test: setup
 	$(BIN)/pytest --numprocesses 3
 
-# The slowest tests of the proof and the protection.
+# The slowest tests: those marked `long`, and those in tests/long.txt.
 test-long: setup
 	$(BIN)/pytest --numprocesses 2 -m long
 

@@ -35,7 +35,7 @@ def actions(
         if not _is_wanted(offer, params.context):
             continue
         if offer.obstacle:
-            found.append(_declined(offer, abilities))
+            found.append(_obstructed(offer, abilities))
             continue
         asked = list(offer.briefing) if abilities.asks_in_dialog else []
         ticket = Ticket(uri, params.range, _digest(view, offer), asked)
@@ -54,7 +54,7 @@ def actions(
     return found
 
 
-def _declined(offer: Offer, abilities: Abilities) -> types.Command | types.CodeAction:
+def _obstructed(offer: Offer, abilities: Abilities) -> types.Command | types.CodeAction:
     """It stays in the menu, where the user looks for the action."""
     command = types.Command(
         f"{offer.title}: not possible here. {offer.obstacle}", DECLINE, arguments=[offer.obstacle]

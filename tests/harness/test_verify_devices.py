@@ -13,7 +13,12 @@ FUNCTION = "def inputs():\n    with tf.device({device!r}):\n        return {batc
 
 @pytest.fixture
 def visible(project, runs_for):
-    return lambda runtime: runs_for(Request(Target("main.py"), project, project), runtime).survey()[1]
+    def kinds(runtime):
+        runs = runs_for(Request(Target("main.py"), project, project), runtime)
+        runs.survey()
+        return runs.runtimes["old"].kinds
+
+    return kinds
 
 
 @pytest.fixture(params=[("tf2", "XLA_CPU"), ("tf1", "XLA_CPU"), ("tf2", "GPU"), ("tf1", "GPU")], ids="-".join)
