@@ -206,7 +206,7 @@ def _has_rival(origins: Origins, stream: Stream, drawing: list[Stream]) -> bool:
     others = [each.branches[0].exits[0].node for each in drawing if each is not stream]
     return (
         any(tree.source_of(each).path in near and _may_share_a_run(origins, end, each) for each in others)
-        or (isinstance(function, tree.Function) and destinations.runs_repeatedly(origins, function, False))
+        or (isinstance(function, tree.Function) and destinations.runs_twice_in_a_process(origins, function))
         or any(origins.program.mentioning(r"\.data\.\w*Dataset", near=end, is_pattern=True))
         or any(each is not _loop_of(stream) for each in tree.loops_around(end))
     )

@@ -45,6 +45,8 @@ class FunctionRef:
 class Lambda:
     parameters: tuple[str, ...]
     body: "Code | DatasetPlan"
+    # What to call it, should a `def` read better.
+    names: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -22,11 +22,19 @@ _OURS = re.compile(
 _NOTICEABLE = (ast.Expr, ast.Return, ast.Raise, ast.Break, ast.Continue, ast.Assert, ast.Yield, ast.YieldFrom)
 
 
-def hold(context: Context, name: str, plan: DatasetPlan, statement: ast.stmt, joins: bool = False) -> None:
+def hold(context: Context, name: str, plan: DatasetPlan, statement: ast.stmt, joins: bool = False) -> Stretch:
     """For a dataset that only one later step takes. If that cannot take it along, it is assigned here."""
+    until = statement if joins and any(each.until is statement for each in context.waiting) else None
     whole, draft = joined_in_order(context, plan, statement) if joins else plan, context.draft(statement)
     slot, own = draft.reserve(statement), len(plan.steps) if whole is not plan else None
-    context.waiting.append(Stretch(name, whole, statement, slot, context.steps, len(context.steps), own))
+    stretch = Stretch(name, whole, statement, slot, context.steps, len(context.steps), own, until)
+    context.waiting.append(stretch)
+    return stretch
+
+
+def free_name(context: Context, plan: DatasetPlan) -> str:
+    """The variable that the stretch before this plan had, and can pass on."""
+    return next((each.free for each in reversed(context.waiting) if plan.source == Variable(each.name)), "")
 
 
 def joined(
@@ -76,8 +84,8 @@ def finish(context: Context) -> None:
 def _can_wait(context: Context, stretch: Stretch, at: ast.stmt, moved: Collection[ast.stmt]) -> bool:
     """Whether the stretch's code means the same at the later statement."""
     first = stretch.statement
-    if first is at:
-        return True
+    if first is at or stretch.until:
+        return at in (first, stretch.until)
     here, there = tree.enclosing(first), tree.enclosing(at)
     down, up = [each for each in here if each not in there], [each for each in there if each not in here]
     if not down or not up or up[0] not in (block := tree.block_of(down[0])):

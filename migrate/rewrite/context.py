@@ -38,6 +38,10 @@ class Stretch:
     position: int
     # How many of its steps the statement added to an earlier stretch.
     own_steps: int | None
+    # A stretch with a map of the owner's code waits for this statement only, as that code may read anything.
+    until: ast.stmt | None = None
+    # A variable of its earlier steps, which the whole chain may be assigned to.
+    free: str = ""
 
 
 class Context(Drafting):

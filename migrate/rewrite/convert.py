@@ -13,7 +13,7 @@ from migrate.model.pipeline import Cluster, Stream, Vectorized
 from migrate.rewrite import chains, comments, renames, sharding
 from migrate.rewrite.context import Context
 from migrate.rewrite.routes import Routes
-from migrate.rewrite.stages import input_functions, producers, readers, static_values, vectorize
+from migrate.rewrite.stages import input_functions, producers, queues, readers, static_values, vectorize
 from migrate.rewrite.streams.entries import Entries
 from migrate.rewrite.streams.exits import Exits
 from migrate.rewrite.streams.feeders import FeederWriter
@@ -92,14 +92,25 @@ def _write(context: Context) -> None:
     entries = Entries(context, signatures, target)
     for feeder in cluster.feeders:
         FeederWriter(entries.towers, feeder).write()
-    for entry in sorted(cluster.fetched, key=lambda each: tree.end(each.node)):
-        context.begin(entry)
-        entries.write_fetched(entry)
+    # A dequeue that continues its runner's chain is written after that.
+    runners: dict[ast.AST, ast.AST] = {
+        taker: node for node, each in cluster.runners.items() if (taker := queues.only_taker(context, each))
+    }
+    fetched = sorted(cluster.fetched, key=lambda each: tree.end(each.node))
+
+    def write_fetched(after: ast.AST | None) -> None:
+        for entry in (each for each in fetched if runners.get(each.node) is after):
+            context.begin(entry)
+            entries.write_fetched(entry)
+
+    write_fetched(None)
     inputs = MapInputs(entries)
     exits = Exits(inputs, target)
     for stream in sorted(cluster.streams, key=_ending):
         context.begin(stream)
         StreamWriter(inputs, exits, stream).write()
+        for exit_ in (each for branch in stream.branches for each in branch.exits):
+            write_fetched(exit_.node)
     chains.finish(context)
     sharding.finish(context)
     target.finish()

@@ -122,8 +122,16 @@ class _Chain:
             if (is_alone or step.needs_variable) and not _is_name(self._open):
                 self.end()
             self._open = self._open.then(step)
-            if is_alone:
+            if is_alone or self._is_wrapped():
                 self.end()
+
+    def _is_wrapped(self) -> bool:
+        """A variable and one step that needs several lines read better as a statement than as a link."""
+        plan, room = self._open, self.context.room(self.at, self.depth)
+        if len(plan.steps) != 1 or not plan.steps[0].needs_variable:
+            return False
+        source = code(plan.source)
+        return len(source + _method(plan.steps[0], source)) > room - 4
 
     def add_branch(self, condition: Condition, steps: list[Step], previous: Condition | None) -> None:
         context, name = self.context, self.name
@@ -248,13 +256,19 @@ def definition(context: Drafting, function: Definition, at: ast.AST) -> Lines:
 
 
 def without_long_lambdas(context: Context, plan: DatasetPlan, at: ast.AST, name: str) -> DatasetPlan:
-    """Where the lambda that reads a file would not fit on its line, a `def` takes its place."""
+    """Where the lambda that reads a file would not fit on its line, or cut a chain in two, a `def` serves."""
     steps, setup = list(plan.steps), list(plan.setup)
     for n, each in enumerate(steps):
-        function = each.arguments[0] if each.method in ("flat_map", "interleave") else None
-        if isinstance(function, Lambda) and len(f"{name} = {name}{_method(each)}") > context.room(at):
-            new = context.names.fresh(at, *READER_NAMES)
-            body = context.line(f"return {code(function.body)}", at, 1)
+        function = each.arguments[0] if each.arguments else None
+        if not isinstance(function, Lambda):
+            continue
+        is_long = len(f"{name} = {name}{_method(each)}") > context.room(at)
+        cuts = function.names and 0 < n < len(steps) - 1 and not each.condition
+        if cuts or (is_long and each.method in ("flat_map", "interleave")):
+            new = context.names.fresh(at, *(function.names or READER_NAMES))
+            value = code(function.body)
+            is_tuple = isinstance(syntax.parsed(value), ast.Tuple)
+            body = context.line(f"return {value[1:-1] if is_tuple else value}", at, 1)
             setup.append(Definition(new, function.parameters, tuple(body)))
             steps[n] = replace(each, arguments=(FunctionRef(new), *each.arguments[1:]))
     return replace(plan, steps=tuple(steps), setup=tuple(setup))

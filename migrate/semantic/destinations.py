@@ -199,6 +199,34 @@ def _may_read(origins: Origins, node: ast.Attribute, binding: Binding) -> bool:
     return UNKNOWN in owners and not instances
 
 
+def are_apart(origins: Origins, one: ast.AST, other: ast.AST, depth: int = 3) -> bool:
+    """Whether no run reaches both: they are in other branches or scripts, or all their callers are."""
+    if tree.scope_of(one) is tree.scope_of(other):
+        return tree.exclusive(one, other)
+    if tree.source_of(one).path not in origins.program.imports.related(tree.source_of(other).path):
+        return True
+    for inner, rest in ((one, other), (other, one)) if depth else ():
+        if isinstance(function := tree.scope_of(inner), Function):
+            calls = [call for call, _ in origins.calls.callers(function)]
+            is_known = calls and not has_hidden_calls(origins, function, calls)
+            if is_known and all(are_apart(origins, each, rest, depth - 1) for each in calls):
+                return True
+    return False
+
+
+def runs_twice_in_a_process(origins: Origins, function: Function, depth: int = 5) -> bool:
+    """Like `runs_repeatedly`, but calls that are apart count as one."""
+    calls = [call for call, _ in origins.calls.callers(function)]
+    callers = {each for each in map(tree.scope_of, calls) if isinstance(each, Function)}
+    return (
+        not depth
+        or has_hidden_calls(origins, function, calls)
+        or any(is_looped(each, None) for each in calls)
+        or not all(are_apart(origins, *pair) for pair in combinations(calls, 2))
+        or any(runs_twice_in_a_process(origins, each, depth - 1) for each in callers)
+    )
+
+
 def runs_repeatedly(origins: Origins, function: Function, on_one_object: bool = True, depth: int = 0) -> bool:
     """Whether the function may run twice. For a method, `on_one_object` asks for twice on the same one."""
     calls = [call for call, _ in origins.calls.callers(function)]

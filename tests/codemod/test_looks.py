@@ -37,6 +37,68 @@ PROGRAMS = {
         [".batch(2"],
         [".map(", "def "],
     ),
+    "a queue's runner and dequeue are one chain": (
+        """
+        def inputs():
+            _, line = tf.TextLineReader().read(tf.train.string_input_producer(lab.LINES, shuffle=False))
+            n = tf.string_to_number(line)
+            example_queue = tf.FIFOQueue(8, [tf.float32, tf.float32], [[], []])
+            runner = tf.train.QueueRunner(example_queue, [example_queue.enqueue([n, n * 2])])
+            tf.add_to_collection(tf.GraphKeys.QUEUE_RUNNERS, runner)
+            a, b = example_queue.dequeue_many(3)
+            return a, b
+        lab.show(inputs())
+        """,
+        [".batch(3, drop_remainder=True)"],
+        ["example_dataset", "line_dataset"],
+    ),
+    "a runner's map does not wait past a new value": (
+        """
+        def inputs():
+            scale = 2
+            _, line = tf.TextLineReader().read(tf.train.string_input_producer(lab.LINES, shuffle=False))
+            queue = tf.FIFOQueue(8, [tf.float32], [[]])
+            tf.train.add_queue_runner(
+                tf.train.QueueRunner(queue, [queue.enqueue([tf.string_to_number(line) * scale])]))
+            scale = 5
+            return queue.dequeue_many(3) + scale
+        lab.show(inputs())
+        """,
+        [".map("],
+        [],
+    ),
+    "a lambda does not cut the chain": (
+        """
+        path, contents = tf.WholeFileReader().read(tf.train.string_input_producer(lab.WHOLE, shuffle=False))
+        lab.show(tf.train.batch([path, tf.strings.length(contents)], 2))
+        """,
+        ["    return path, tf.io.read_file(path)", "    .map(read_with_path)\n"],
+        ["lambda"],
+    ),
+    "no seed for a map whose callers never meet": (
+        """
+        from feed import inputs
+        def train():
+            return inputs()
+        def test():
+            return inputs()
+        tf.set_random_seed(1)
+        if len(lab.LINES) > 1:
+            batch = train()
+        else:
+            batch = test()
+        lab.show(batch)
+        --- evaluate.py
+        from feed import inputs
+        lab.show(inputs())
+        --- feed.py
+        def inputs():
+            n, = tf.train.slice_input_producer([lab.NUMBERS], shuffle=False)
+            return tf.train.batch([tf.floor(tf.to_float(n) + tf.random_uniform([], 0, 0.5))], 4)
+        """,
+        [],
+        ["get_seed"],
+    ),
     "comments follow their subject": (
         """
         # Put the names in a queue.
@@ -136,8 +198,9 @@ PROGRAMS = {
 @pytest.mark.parametrize(("code", "present", "absent"), PROGRAMS.values(), ids=PROGRAMS)
 def test_the_rewrite_reads_well(workshop, code, present, absent):
     workshop.write(code).check_migrates()
-    assert [each for each in present if each not in workshop.read()] == [], workshop.read()
-    assert [each for each in absent if each in workshop.read()] == [], workshop.read()
+    text = "".join(each.read_text() for each in sorted(workshop.folder.glob("*.py")))
+    assert [each for each in present if each not in text] == [], text
+    assert [each for each in absent if each in text] == [], text
 
 
 def test_what_cannot_be_judged_is_listed_by_line(workshop):

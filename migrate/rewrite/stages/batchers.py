@@ -275,6 +275,8 @@ def _buckets(context: Context, call: LegacyCall, size: Code, allows_smaller: boo
             Keyword("drop_remainder", str(not allows_smaller)),
         ),
     )
-    # Batching again gives back the static batch size, which bucketing loses.
-    again = [] if allows_smaller else [step("unbatch"), step("batch", size, drop_remainder="True")]
+    apart = Step(
+        "unbatch", comments=("# Batching again restores the static batch size, which bucketing loses.",)
+    )
+    again = [] if allows_smaller else [apart, step("batch", size, drop_remainder="True")]
     return [step("apply", bucketing), *again]

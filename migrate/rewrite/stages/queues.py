@@ -18,7 +18,7 @@ from migrate.rewrite.context import Context
 from migrate.rewrite.stages import batchers, producers
 from migrate.rewrite.stages.batchers import MapOutput
 from migrate.rewrite.stages.producers import buffer_size
-from migrate.semantic import scopes, tree
+from migrate.semantic import destinations, scopes, tree
 
 
 def enqueued(context: Context, runner: Runner) -> MapOutput:
@@ -59,9 +59,29 @@ def steps_of(context: Context, runner: Runner, element: Element) -> list[Step]:
     return steps + _mixing(context, runner)
 
 
-def remove(context: Context, runner: Runner) -> None:
+def _machinery(runner: Runner) -> list[ast.stmt]:
     makers = [tree.statement_of(each.node) for each in runner.makers]
-    for statement in (runner.exit.statement, *runner.gauges, *makers, *runner.idle):
+    return [runner.exit.statement, *runner.gauges, *makers, *runner.idle]
+
+
+def only_taker(context: Context, runner: Runner) -> ast.Call | None:
+    """The dequeue that comes right after the runner, if nothing else has a use for the queue."""
+    assert runner.exit.replicas
+    [maker, *others], last = runner.makers, runner.exit.statement
+    gone = [*_machinery(runner), *runner.exit.replicas.collecting]
+    name, block = tree.assigned_to(maker.node), tree.block_of(last)
+    if others or maker.node in context.cluster.iterated or not isinstance(name, ast.Name):
+        return None
+    following = [each for each in block[block.index(last) :] if each not in gone][:1]
+    reads = destinations.all_reads(context.origins, scopes.binding_at(name))
+    left = [each for each in reads if not tree.within(each, gone)]
+    takers = [each.call for each in context.cluster.queue_reads.values() if [each.queue] == left]
+    is_next = takers and [tree.statement_of(takers[0])] == following and tree.runs_with_statement(takers[0])
+    return takers[0] if is_next and not isinstance(tree.scope_of(name), ast.ClassDef) else None
+
+
+def remove(context: Context, runner: Runner) -> None:
+    for statement in _machinery(runner):
         context.draft(statement).drop(statement)
     context.changes += map(gauge_lost, runner.gauges)
 

@@ -129,7 +129,8 @@ def _one_for_each_file(
     context: Context, reader: LegacyCall, at: ast.expr, keyed: bool, threads: Code
 ) -> list[Step]:
     read_file, opens = f"{context.spelling(at).tf}.io.read_file", reader.has(Trait.OPENS_FILE)
-    pair = Lambda(("path",), as_tuple(["path", f"{read_file}(path)" if opens else "path"]))
+    names = ("read_with_path", "path_and_contents") if opens else ()
+    pair = Lambda(("path",), as_tuple(["path", f"{read_file}(path)" if opens else "path"]), names)
     function = pair if keyed else FunctionRef(read_file)
     return [step("map", function, num_parallel_calls=threads * opens)] if keyed or opens else []
 

@@ -205,7 +205,8 @@ class Entries:
             return [], plan.source.name
         statement = tree.statement_of(node)
         context.role = naming.role([statement], has_siblings=False)
-        name = context.names.fresh(node, *naming.for_dataset([statement], context.role))
+        name = chains.free_name(context, plan)
+        name = name or context.names.fresh(node, *naming.for_dataset([statement], context.role))
         plan = chains.joined_in_order(context, plan, statement)
         return printer.assign(context, ", ".join([name, *map(context.text, plain)]), plan, node), name
 

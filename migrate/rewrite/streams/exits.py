@@ -284,8 +284,13 @@ class Exits:
         """The queue's variable now holds the dataset."""
         context, runner = self.context, self.cluster.runners[ending.exit.node]
         ending.plan = ending.plan.then(*queues.steps_of(context, runner, ending.plan.element))
-        ending.name = context.text(runner.queue)
-        if runner.makers[0].node in self.cluster.iterated:
+        free, ending.name = ending.name, context.text(runner.queue)
+        if (taker := queues.only_taker(context, runner)) and not ending.rebuild:
+            at = ending.exit.statement
+            stretch = chains.hold(context, ending.name, self._whole(ending, ending.plan, at), at)
+            stretch.until, stretch.free = tree.statement_of(taker), free
+            lines: Lines = []
+        elif runner.makers[0].node in self.cluster.iterated:
             whole = self._whole(ending, ending.plan, ending.exit.statement)
             lines, iterator = self.towers.shared(runner.makers[0], whole, ending.exit.statement)
             lines += [*context.line(f"{ending.name} = {iterator}", runner.call), *ending.rebuild]

@@ -145,7 +145,9 @@ class MapInputs:
         is_batched = named.entry.kind is EntryKind.BATCH
         if is_batched or (not plan.steps and not name and _lasts(context, plan.source, named)):
             return MapInput(plan.source, is_ours=is_batched)
-        name = name or context.names.fresh(node, *self._wishes(named, alone))
+        name = (
+            name or chains.free_name(context, plan) or context.names.fresh(node, *self._wishes(named, alone))
+        )
         place = replicas.loop if replicas and isinstance(replicas.loop, ast.For) else named.statement
         place = named.hoisted_above or place
         assert place

@@ -255,7 +255,8 @@ class StreamWriter:
             self._reseeds,
         )
         if not stream.rebuilt_for and not stream.loop_variables:
-            if mapped.is_identity(result, start.is_tuple) and not stream.maps_each_source:
+            is_passed_on = first.kind is ExitKind.PREFETCH and self._only_unwraps(branch, start, result)
+            if (is_passed_on or mapped.is_identity(result, start.is_tuple)) and not stream.maps_each_source:
                 return None
             if short := mapped.short_form(result, first.values):
                 return short
@@ -264,6 +265,13 @@ class StreamWriter:
         shared = stream.shared_body.body.statements if stream.shared_body else ()
         mapped.define(function, result, [*shared, *own], keeps_stores=stream.rebuilt_for == "attributes")
         return FunctionRef(function)
+
+    def _only_unwraps(self, branch: Branch, start: MapInput, result: MapOutput) -> bool:
+        """A batcher gave a bare tensor for a list of one. A prefetch queue would have refused that."""
+        name = start.parameters[0].lstrip("*")
+        restored = f"{name} = {self.context.as_list_or_only(name, self.first.node, True)}"
+        is_bare = not branch.body.statements and not self.stream.shared_body and not self._reseeds
+        return is_bare and start.prologue == [restored] and result.items == (name,)
 
     def _map_each_source(self, start: MapInput, function: FunctionRef | Lambda) -> None:
         if self.stream.loop_variables:
