@@ -203,3 +203,15 @@ def test_in_a_mirror_old_code_from_its_real_place_is_noticed(program, project, e
         "undecided",
         "from its real place",
     )
+
+
+def test_fields_of_unknown_rank_pair_up_in_their_order(compare, program, expect):
+    fields = "def fields(n, x, y):\n    return tf.stack([n, n]), n + 1, n * 2\n"
+    old = """
+queue = tf.FIFOQueue(8, [tf.int32] * 3)
+enqueue = queue.enqueue(fields(*parse(lines(FILES, shuffle=False))))
+tf.train.add_queue_runner(tf.train.QueueRunner(queue, [enqueue]))
+train(queue.dequeue())
+"""
+    new = "train(first(tf.data.TextLineDataset(FILES).repeat().map(parse).map(fields)))"
+    expect(compare(program(fields + old), program(fields + new)), "equivalent")

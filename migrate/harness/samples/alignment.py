@@ -221,10 +221,12 @@ def match_fields(
 
     def likeness(first: int, second: int) -> tuple[bool, bool, bool, float]:
         one, other = old.fields[first], new.fields[second]
-        same_type = one.dtype == other.dtype
-        same_rank = len(one.shape or []) == len(other.shape or [])
+        same_type = (one.dtype, one.sparse) == (other.dtype, other.sparse)
+        # A queue without `shapes` gives tensors of unknown rank, which are no scalars.
+        is_open = one.shape is None or other.shape is None
+        same_rank = is_open or len(one.shape or []) == len(other.shape or [])
         shared = _overlap(old.ordered, first, new.ordered, second) if by_values and same_type else 0.0
-        return same_type and same_rank, same_rank, one.shape == other.shape, shared
+        return same_type and same_rank, same_rank, is_open or one.shape == other.shape, shared
 
     # A table may have hundreds of columns. Those that agree where they stand need no search.
     chosen = {a: b for a, b in zip(olds, news, strict=False) if likeness(a, b) == (True, True, True, 3.0)}
