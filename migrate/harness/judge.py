@@ -86,6 +86,8 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
     attempt(_check_restarts, match, pair)
     attempt(_check_uses, match, pair)
     _explain(pair, judgement)
+    if pair.old.facts.fed:
+        _weigh_feeders(pair, judgement)
     judgement.galleries = galleries.of(pair, is_different=isinstance(judgement.objection, Different))
     if device:
         judgement.device_checked = True
@@ -292,6 +294,26 @@ def _explain(pair: Pair, judgement: Judgement) -> None:
     ]
     if seeded == [True, False]:
         judgement.notes.append("The old shuffles are seeded; the new ones are not.")
+
+
+def _weigh_feeders(pair: Pair, judgement: Judgement) -> None:
+    """What Python feeds is recorded once on each side, and only its beginning."""
+    fed = pair.old.facts.fed
+    is_closed = all(end == "closed" for end, _ in fed)
+    if cut := [length for end, length in fed if end == "cut"]:
+        judgement.shown = judgement.shown.removesuffix("; the same end")
+        judgement.notes.append(
+            f"The sample holds the first {min(cut)} things that Python fed, and not the end."
+        )
+
+    def weighed(objection: Objection) -> Objection:
+        if isinstance(objection, DifferentEnd) and not is_closed:
+            return Undecided(f"the old feeder was not seen to close its queue, and {objection}")
+        if isinstance(objection, Different) and objection.difference and pair.new.facts.feeder_draws:
+            return Undecided(f"the feeder draws random numbers, and now runs at another time; {objection}")
+        return objection
+
+    judgement.objections = [*map(weighed, judgement.objections)]
 
 
 def _speed(sample: Sample) -> Speed | None:

@@ -43,7 +43,7 @@ def gather(pipeline):
     kinds = {node.kind for node in inside}
     joins = [runner for runner in pipeline.runners if len(runner.branches) > 1]
     interleaves = [node for node in graph.of_kind(*INTERLEAVES) if _cycle_length(node) != 1]
-    epochs = _epochs(tap, graph)
+    epochs = None if pipeline.tapes else _epochs(tap, graph)  # Only Python knows when it stops feeding.
     found = draws(graph)
     return {
         "queues": bool(kinds.intersection(QUEUE_TAPS)),
@@ -71,6 +71,7 @@ def gather(pipeline):
         "draws_per_example": _draws_per_example(found, inside, graph),
         "sloppy": any(_is_sloppy(node) for node in graph.nodes),
         "python": any(node.op in PYTHON_CALLS for node in graph.nodes),
+        "fed": [[tape.end, len(tape.items)] for tape in pipeline.tapes],
         "files": _files(graph),
         "tables": _tables(graph),
     }

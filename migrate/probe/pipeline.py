@@ -13,6 +13,8 @@ if MYPY:
 
     from .fields import Field
 
+    Reader = Callable[[Any], Any]
+
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 
 
@@ -77,10 +79,11 @@ def runners_behind(taps, runners):
 
 
 class Pipeline(object):
-    def __init__(self, tap, fields, runners, initializers, feeds, read):
-        # type: (Any, list[Field], list[Runner], dict[Any, Any], dict[str, Any], Callable[[Any], Any]) -> None
+    def __init__(self, tap, fields, runners, initializers, feeds, read, tapes):
+        # type: (Any, list[Field], list[Runner], dict[Any, Any], dict[str, Any], Reader, dict[Any, Any]) -> None
         """`initializers` maps an iterator to the op that the script initialized it with, `feeds` holds what
-        the script fed, and `read` gives the value of a tensor in the script's session, or None."""
+        the script fed, and `read` gives the value of a tensor in the script's session, or None. `tapes` hold
+        what Python gave to each queue that has no runner."""
         if tap._control_flow_context is not None:
             raise Unsupported("the batch is taken inside a cond or a loop")
         self.tap = tap
@@ -98,6 +101,8 @@ class Pipeline(object):
         self._initializers = initializers
         self._feeds = feeds
         self._read = read
+        self._known_tapes = tapes
+        self.tapes = []  # type: list[Any]
         self.ops = self._gather()
         self.feeds = {tensor.name: feeds[tensor.name] for op in self.ops for tensor in op.outputs
                       if op.type.startswith("Placeholder") and tensor.name in feeds}  # fmt: skip
@@ -133,7 +138,7 @@ class Pipeline(object):
         """Notes how to give a stateful op its state, and returns the ops which that takes."""
         users = [user for tensor in op.outputs for user in tensor.consumers()]
         if op.type.startswith(graphs.QUEUE_READS) and graphs.source_of(op).name not in self.feeders:
-            raise Unsupported("no queue runner fills the queue '%s'" % graphs.source_of(op).name)
+            return self._fed(graphs.source_of(op))
         if op.type in VARIABLES:
             return self._variable(op, users)
         if op.type.startswith("IteratorFromStringHandle"):
@@ -150,6 +155,16 @@ class Pipeline(object):
         loaders = loaders[:1] if op.type.startswith("HashTable") else []
         self.table_setup += [loader.name for loader in loaders]
         return loaders
+
+    def _fed(self, queue):
+        # type: (Any) -> list[Any]
+        tape = self._known_tapes.get(queue)
+        if tape is None or tape.problem:
+            raise Unsupported(tape.problem if tape else "no queue runner fills the queue '%s'" % queue.name)
+        enqueues = graphs.distinct(op for op, _ in tape.items)
+        self.feeders[queue.name] = [op.name for op in enqueues]
+        self.tapes.append(tape)
+        return enqueues
 
     def _variable(self, op, users):
         # type: (Any, list[Any]) -> list[Any]

@@ -53,6 +53,7 @@ class Plan(object):
         self.roots = [graphs.op_of(element) for element in self.fetched]
         self.ops = graphs.ancestors(self.roots, None, fed)
         self.makers = [op for op in self.ops if op.type == "MakeIterator"]
+        self.queue_ops = [op for op in self.ops if op.type.startswith("Queue") and op.inputs]
 
 
 class Plans(object):

@@ -102,6 +102,9 @@ class Facts:
     draws_per_example: bool
     sloppy: bool
     python: bool
+    # For each queue that Python fills: how its tape ends, and how long it is. See `probe/verify/tapes.py`.
+    fed: list[tuple[str, int]]
+    feeder_draws: bool
     files: dict[str, int]
     tables: list[tuple[int, str]]
 

@@ -103,6 +103,7 @@ class Runs:
             "patience": min(request.timeout / 2, BRIEF_PATIENCE) if self._entry else request.timeout / 2,
             "start_runners": name == "old",
             "steps": old.steps if old and old.outcome == "stopped" else None,
+            "tapes": name == "new" and old and any(tap.facts and tap.facts.fed for tap in old.taps),
             "exits": name == "old" and request.hands_over,
             "datasets": _batched(old, request) if old and hands_over else None,
             "workers": None if worker is None else [request.workers, worker],

@@ -129,6 +129,9 @@ class Replica(Copy):
             find = self._graph.get_tensor_by_name
             self._fetches = [[find(tensor.name) for tensor in field.tensors] for field in pipeline.fields]
             self._assigns = [self._assign(name, value) for name, value in pipeline.values.items()]
+            self._closers = [
+                tf.raw_ops.QueueCloseV2(handle=find(tape.queue.outputs[0].name)) for tape in pipeline.tapes
+            ]
             self._consumers = self._consume() if device else []
             self._tap = self._graph.get_operation_by_name(pipeline.tap.name)
             self._rest = self._leftover_ops() if self._tap.type == "QueueDequeueManyV2" else None
@@ -144,8 +147,10 @@ class Replica(Copy):
             config.graph_options.rewrite_options.disable_meta_optimizer = True
         # A pool of its own, with room for ops that block, such as a read that waits for a file name.
         config.use_per_session_threads = True
-        config.inter_op_parallelism_threads = 4 + sum(
-            len(runner.threads) if drive == THREADS else 1 for runner in pipeline.runners
+        config.inter_op_parallelism_threads = (
+            4
+            + len(pipeline.tapes)
+            + sum(len(runner.threads) if drive == THREADS else 1 for runner in pipeline.runners)
         )
         self._session = Session(graph=self._graph, config=config)
 
@@ -202,6 +207,8 @@ class Replica(Copy):
             self._session.run(name, self._feeds)
         for placeholder, handle in pipeline.handles.items():
             self._feeds[placeholder] = self._session.run(handle)
+        for tape, close in zip(pipeline.tapes, self._closers):
+            self._start(self._play, tape, close)
         for runner in pipeline.runners:
             if self._drive == THREADS:
                 groups = [[op] for op in runner.threads]
@@ -210,6 +217,22 @@ class Replica(Copy):
             working = list(groups)
             for group in groups:
                 self._start(self._enqueue, runner, group, working)
+
+    def _play(self, tape, close):
+        # type: (Any, Any) -> None
+        try:
+            for op, feeds in tape.items:
+                self._session.run(op.name, feeds)
+            self._session.run(close)
+        except Exception as error:
+            self._fail(error)
+
+    def _fail(self, error):
+        # type: (Exception) -> None
+        if not self._closed:
+            # This is the error that a Coordinator hides behind "queue is closed".
+            self._failure = self._failure or error
+            self._session.close()
 
     def _enqueue(self, runner, group, working):
         # type: (Runner, list[Any], list[Any]) -> None
@@ -228,10 +251,7 @@ class Replica(Copy):
             if not working and not self._closed:
                 self._session.run(runner.close.name)
         except Exception as error:
-            if not self._closed:
-                # This is the error that a Coordinator hides behind "queue is closed".
-                self._failure = self._failure or error
-                self._session.close()
+            self._fail(error)
 
     def _next(self):
         # type: () -> list[list[Any]]

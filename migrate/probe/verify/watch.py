@@ -12,6 +12,7 @@ from functools import partial
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.client import session as session_module
+from tensorflow.python.util import nest
 
 from .. import facts, fields, graphs, runs
 from ..journal import describe, describe_run
@@ -26,6 +27,7 @@ from .passes import Sampler
 from .patterns import answer_eager_matches, answer_globs, made_up_matches
 from .runners import RunnerControl
 from .synthetic import SyntheticFiles
+from .tapes import QUIET_SECONDS, Generators, Queues
 from .workers import Spread
 
 MYPY = False
@@ -87,6 +89,7 @@ class Watch(object):
             else None
         )
         self._runners = RunnerControl(self._lock, hold_all=bool(self._synthetic))
+        self._queues, self._generators = Queues(), Generators()
         self._states = weakref.WeakKeyDictionary()  # type: Any
         self._plans = runs.Plans(Run)
         self.graphs = []  # type: list[Any]
@@ -122,6 +125,8 @@ class Watch(object):
         wrap(tf.Graph, "__init__", create)
         self._runners.install()
         graphs.note_additions()
+        if self._job["tapes"]:
+            self._generators.install()
         if self._synthetic:
             answer_globs()
             answer_eager_matches()
@@ -140,6 +145,8 @@ class Watch(object):
         with self._lock:
             state = self._states.setdefault(session, SessionState())
             run = self._plan(session.graph, fetches, feed_dict or {}, state)
+        if self._queues.take(run, feed_dict, execute):
+            return nest.map_structure(lambda op: None, fetches)
         sources = self._before(session, state, run) if run.all_taps else []
         for op in run.matchers if self._synthetic else []:
             # TensorFlow 1 raises for a pattern in a missing folder, and would end the script in its set-up.
@@ -184,6 +191,8 @@ class Watch(object):
             time.sleep(60)  # A summary thread would fail on the missing data and stop the script.
         if self.visit:
             self.visit.before_read()
+        if not run.seen:
+            self._queues.complete(run.all_taps)
         with self._lock:
             sources = [self._source(session, state, tap) for tap in run.taps]
             if tuple(sources) not in run.seen:
@@ -257,6 +266,7 @@ class Watch(object):
         """Ends a script that waits for a dead runner, or sleeps, as an evaluation loop does for good."""
         while True:
             time.sleep(0.5)
+            self._queues.release(quiet=2 * QUIET_SECONDS)  # The script may read in a way that we do not see.
             with self._lock:
                 for since, runners in self._running.values():
                     failures = [self._runners.failures.get(each.runner) for each in runners]
@@ -309,10 +319,11 @@ class Watch(object):
     def _sample(self, session, state, tap, chosen, number, event, record):
         # type: (Any, SessionState, Any, list[fields.Field], int, str, dict[str, Any]) -> None
         record.update(pipeline=number, fields=[field.describe() for field in chosen])
+        self._generators.set_sampling(True)
         try:
             pipeline = Pipeline(
                 tap, chosen, all_runners(tap.graph), state.initializers, state.feeds,
-                lambda tensor: self._read(session, tensor),
+                lambda tensor: self._read(session, tensor), self._queues.tapes,
             )  # fmt: skip
             stages = [op for op in pipeline.ops if op.op_def.is_stateful or graphs.is_tap(op)]
             record["stages"] = sorted({tuple(frame) for op in stages for frame in own(graphs.frames(op))})
@@ -338,6 +349,9 @@ class Watch(object):
             # The script must not mistake this for an error of its own.
             traceback.print_exc()
             record["problem"] = "%(type)s: %(message)s" % describe(error)
+        self._generators.set_sampling(False)
+        if "facts" in record:
+            record["facts"]["feeder_draws"] = self._generators.have_drawn
         self._journal.tell(event, **record)
 
     def _read(self, session, tensor):
