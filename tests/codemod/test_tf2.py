@@ -81,6 +81,32 @@ def test_the_model_keeps_its_names_and_what_is_left_is_said(workshop):
     assert all(word in each.text for word, each in zip(words, finding.leftovers, strict=True))
 
 
+@pytest.mark.parametrize(
+    ("image", "is_listed"),
+    [
+        ("pixels", True),
+        ("tf.cast(pixels, tf.int32)", True),
+        ("tf.cast(pixels, tf.float32)", False),
+        ("tf.image.flip_up_down(tf.to_float(pixels))", False),
+    ],
+)
+def test_standardizing_is_listed_where_the_versions_differ(workshop, image, is_listed):
+    code = f"""
+        def inputs():
+            n = tf.train.range_input_producer(6, shuffle=False).dequeue()
+            pixels = tf.reshape(tf.range(4) * n, [2, 2, 1])
+            image = {image}
+            return tf.train.batch([tf.image.per_image_standardization(image)], 2)
+    """
+    [finding] = workshop.write(code, PLAIN).fix(tf2=True).findings
+    lines = [each.place.line for each in finding.leftovers if "per_image_standardization" in each.text]
+    assert lines == [9] * is_listed
+    workshop.write(
+        f"{workshop.read()}print(tf.data.experimental.get_structure(inputs()).dtype.is_integer)", ""
+    )
+    assert (workshop.run("tf1")[0], workshop.run("eager")[0]) == (f"{is_listed}\n", "False\n")
+
+
 def test_a_caller_that_is_left_out_keeps_its_tensors(workshop):
     data = f"{NUMBER}def inputs():\n    return tf.train.batch([number()], 2)"
     workshop.write(f"import data\nlab.show(data.inputs())\n--- data.py\n{data}")

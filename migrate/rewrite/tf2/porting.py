@@ -17,7 +17,16 @@ from migrate.model.edits import ChangeSet, Edit, MadeIterator
 from migrate.model.findings import Change, ChangeKind, Note
 from migrate.rewrite import cleanup
 from migrate.rewrite.drafting import Drafting
-from migrate.rewrite.tf2 import callers, contrib, graph_mode, handovers, input_code, respelling, sites
+from migrate.rewrite.tf2 import (
+    callers,
+    contrib,
+    graph_mode,
+    handovers,
+    input_code,
+    respelling,
+    sites,
+    standardizing,
+)
 from migrate.rewrite.tf2.handovers import Handover
 from migrate.rewrite.tf2.revision import Revision, in_edits
 from migrate.rewrite.tf2.sites import Stays
@@ -269,7 +278,7 @@ class Port:
     def _left_in(
         self, path: Path, nodes: set[ast.AST], gone: list[ast.expr], dropped: list[ast.stmt]
     ) -> Iterator[Note]:
-        """What still keeps the file from running eagerly on TensorFlow 2."""
+        """What still keeps the file from running eagerly, and alike, on TensorFlow 2."""
         revision, index = self.revision, tree.index_of(self.revision.source(path).tree)
         imports = [each for each in contrib.imports_in(index.source) if each not in dropped]
         missing: list[ast.expr | ast.stmt] = [*imports, *gone]
@@ -282,6 +291,8 @@ class Port:
                 yield revision.note(
                     call, "This turns eager execution off. Move it to the scripts that use sessions."
                 )
+        for call in standardizing.in_doubt(revision.origins, nodes):
+            yield revision.note(call, standardizing.NOTICE)
         if index.source.is_python2:
             yield self._at_top(path, "This file is Python 2, and TensorFlow 2 needs Python 3.")
         others = [e for found in index.attributes.values() for e in found if e not in nodes]
