@@ -205,13 +205,19 @@ def test_in_a_mirror_old_code_from_its_real_place_is_noticed(program, project, e
     )
 
 
-def test_fields_of_unknown_rank_pair_up_in_their_order(compare, program, expect):
-    fields = "def fields(n, x, y):\n    return tf.stack([n, n]), n + 1, n * 2\n"
+@pytest.mark.parametrize("used", ["a, b, c", "tf.shape(a), b, c"], ids=["plain", "shape"])
+def test_fields_of_unknown_rank_pair_up_in_their_order(compare, program, expect, used):
+    fields = f"""
+def fields(n, x, y):
+    return tf.fill([n % 2 + 1], n), n + 1, n * 2
+def use(a, b, c):
+    train([{used}])
+"""
     old = """
 queue = tf.FIFOQueue(8, [tf.int32] * 3)
 enqueue = queue.enqueue(fields(*parse(lines(FILES, shuffle=False))))
 tf.train.add_queue_runner(tf.train.QueueRunner(queue, [enqueue]))
-train(queue.dequeue())
+use(*queue.dequeue())
 """
-    new = "train(first(tf.data.TextLineDataset(FILES).repeat().map(parse).map(fields)))"
+    new = "use(*first(tf.data.TextLineDataset(FILES).repeat().map(parse).map(fields)))"
     expect(compare(program(fields + old), program(fields + new)), "equivalent")

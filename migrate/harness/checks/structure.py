@@ -3,7 +3,7 @@
 import math
 
 from migrate.harness.results import Different, DifferentEnd, Undecided
-from migrate.harness.samples.alignment import Pair
+from migrate.harness.samples.alignment import Pair, as_definite
 from migrate.harness.samples.observations import Facts, Field, Shuffle
 
 # A shuffle this many times as large gets a note.
@@ -14,7 +14,7 @@ def check_fields(pair: Pair) -> None:
     for old, new in zip(pair.old.fields, pair.new.fields, strict=True):
         if (old.dtype, old.sparse) != (new.dtype, new.sparse):
             raise Different(f"{old.label} has type {_type(old)} in the old code and {_type(new)} in the new")
-        if not _as_definite(new.shape, old.shape):
+        if not as_definite(new.shape, old.shape):
             raise Different(
                 f"{old.label} has static shape {_shape(old)} in the old code and {_shape(new)} in the new"
             )
@@ -26,12 +26,6 @@ def _type(field: Field) -> str:
 
 def _shape(field: Field) -> str:
     return "unknown" if field.shape is None else str(field.shape)
-
-
-def _as_definite(new: list[int | None] | None, old: list[int | None] | None) -> bool:
-    if old is None or new is None:
-        return old is None
-    return len(old) == len(new) and all(was in (None, now) for was, now in zip(old, new, strict=True))
 
 
 def check_length(pair: Pair) -> None:

@@ -190,6 +190,12 @@ def _check_known_dimensions(old: Field, new: Field) -> None:
         )
 
 
+def as_definite(new: list[int | None] | None, old: list[int | None] | None) -> bool:
+    if old is None or new is None:
+        return old is None
+    return len(old) == len(new) and all(was in (None, now) for was, now in zip(old, new, strict=True))
+
+
 def _is_unmoved(old: Field, new: Field) -> bool:
     """Without a tail, a field is among the used ones already."""
     return bool(old.tail) and (old.tail, old.dtype) == (new.tail, new.dtype)
@@ -226,7 +232,7 @@ def match_fields(
         is_open = one.shape is None or other.shape is None
         same_rank = is_open or len(one.shape or []) == len(other.shape or [])
         shared = _overlap(old.ordered, first, new.ordered, second) if by_values and same_type else 0.0
-        return same_type and same_rank, same_rank, is_open or one.shape == other.shape, shared
+        return same_type and same_rank, same_rank, is_open or as_definite(other.shape, one.shape), shared
 
     # A table may have hundreds of columns. Those that agree where they stand need no search.
     chosen = {a: b for a, b in zip(olds, news, strict=False) if likeness(a, b) == (True, True, True, 3.0)}
