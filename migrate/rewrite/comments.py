@@ -92,7 +92,7 @@ def _revised(sentence: str, is_gone: bool) -> str:
 def of_datasets(sentence: str) -> str:
     """With "dataset" for "queue"; nothing if it would still be about the old machinery."""
     new = _QUEUE.sub(lambda found: ("Dataset" if found[1] == "Q" else "dataset") + found[2], sentence)
-    new = re.sub(r"(?<!进)(?<!入)队列", "数据集", new)
+    new = re.sub(r"(数据)?(?<![进入])队列", "数据集", new)
     return "" if MACHINERY.search(new) or _AS_A_VERB.search(sentence) else new
 
 

@@ -99,6 +99,14 @@ PROGRAMS = {
         [],
         ["get_seed"],
     ),
+    "a Chinese comment names the dataset once": (
+        """
+        # 从数据队列中抽取一个批次
+        lab.show(tf.train.batch([tf.train.range_input_producer(8, shuffle=False).dequeue()], 2))
+        """,
+        ["# 从数据集中抽取一个批次"],
+        ["队列"],
+    ),
     "comments follow their subject": (
         """
         # Put the names in a queue.
