@@ -75,6 +75,7 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
     attempt(check_content)
     for check in (
         structure.check_length,
+        structure.check_sieves,
         partial(structure.check_shuffles, is_made_up=bool(set(match.old[0].synthetic) - {"image", "whole"})),
         mixing.check,
         structure.check_threads,

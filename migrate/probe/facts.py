@@ -9,7 +9,7 @@ import os
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from . import chances
+from . import chances, sieves
 from .graphs import closure
 from .nodes import DRAWS, PYTHON_CALLS
 
@@ -72,6 +72,7 @@ def gather(pipeline):
         "sloppy": any(_is_sloppy(node) for node in graph.nodes),
         "python": any(node.op in PYTHON_CALLS for node in graph.nodes),
         "fed": [[tape.end, len(tape.items)] for tape in pipeline.tapes],
+        "sieves": sieves.of(graph),
         "files": _files(graph),
         "tables": _tables(graph),
     }

@@ -79,6 +79,44 @@ def test_the_end_of_a_file_is_seen_beyond_the_sample(compare, program, expect, p
     expect(result, verdict, "where one file ends" * (verdict == "different"))
 
 
+@pytest.mark.parametrize(
+    ("sieve", "verdict", "phrase"),
+    [
+        (".take(-1).shard(1, 0)", "equivalent", ""),
+        (".take(400)", "undecided", "only the new pipeline has a step that may leave examples out (take)"),
+        (".filter(lambda n, x, y: n < 400)", "undecided", "may leave examples out (filter)"),
+        (".apply(tf.data.experimental.ignore_errors())", "undecided", "may leave examples out"),
+    ],
+)
+def test_what_is_left_out_beyond_the_sample_is_not_passed(
+    compare, program, expect, project, sieve, verdict, phrase
+):
+    (project / "data" / "a.csv").write_text("".join(f"{n},1,2\n" for n in range(500)))
+    old = "train(tf.train.batch(parse(lines(FILES[:1], shuffle=False)), 4))"
+    new = f"train(first(tf.data.TextLineDataset(FILES[:1]).map(parse){sieve}.repeat().batch(4, True)))"
+    expect(compare(program(old), program(new), batches=10), verdict, phrase)
+
+
+@pytest.mark.parametrize(
+    ("sieve", "verdict", "phrase"),
+    [(".filter(lambda n, x, y: n < 400)", "equivalent", ""), ("", "undecided", "only the old pipeline")],
+)
+def test_keep_input_is_matched_by_a_filter(compare, program, expect, project, sieve, verdict, phrase):
+    (project / "data" / "a.csv").write_text("".join(f"{n},1,2\n" for n in range(500)))
+    old = "row = parse(lines(FILES[:1], shuffle=False))\ntrain(tf.train.maybe_batch(row, row[0] < 400, 4))"
+    new = f"train(first(tf.data.TextLineDataset(FILES[:1]).map(parse){sieve}.repeat().batch(4, True)))"
+    expect(compare(program(old), program(new), batches=10), verdict, phrase)
+
+
+def test_a_file_left_out_beyond_the_sample_is_not_passed(compare, program, expect, project):
+    for name in "abc":
+        (project / "data" / f"{name}.csv").write_text("".join(f"{n},1,2\n" for n in range(500)))
+    old = "train(tf.train.batch(parse(lines(FILES, shuffle=False)), 4))"
+    new = "files = Dataset.from_tensor_slices(FILES).shard(3, 0).repeat()\n"
+    new += "train(first(files.flat_map(tf.data.TextLineDataset).map(parse).batch(4, True)))"
+    expect(compare(program(old), program(new), batches=10), "undecided", "may leave examples out (shard)")
+
+
 @pytest.mark.long
 def test_a_pipeline_built_after_a_long_loop_is_reached(compare, program, expect):
     use = "train(inputs(FILES), 10**7)\nwith tf.Graph().as_default():\n    train(inputs(FILES[:2]))\n"

@@ -61,6 +61,19 @@ def check_length(pair: Pair) -> None:
             )
 
 
+def check_sieves(pair: Pair) -> None:
+    """A step that leaves examples out may begin to do so after the sample's end."""
+    if pair.covered:
+        return
+    old, new = (set(side.facts.sieves) for side in (pair.old, pair.new))
+    for side, steps in (("new", new - old), ("old", old - new)):
+        if steps:
+            raise Undecided(
+                f"only the {side} pipeline has a step that may leave examples out ({min(steps).lower()}), "
+                "and the sample does not cover the data: raise --batches"
+            )
+
+
 def _check_files(old: Facts, new: Facts) -> None:
     if not old.files or not new.files:
         return

@@ -105,6 +105,7 @@ class Facts:
     # For each queue that Python fills: how its tape ends, and how long it is. See `probe/verify/tapes.py`.
     fed: list[tuple[str, int]]
     feeder_draws: bool
+    sieves: list[str]
     files: dict[str, int]
     tables: list[tuple[int, str]]
 
