@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from . import chances, sieves
 from .graphs import closure
-from .nodes import DRAWS, PYTHON_CALLS
+from .nodes import BATCHERS, DRAWS, INTERLEAVES, PYTHON_CALLS, RECORD_DATASETS, REPEATS, SHUFFLES
 
 MYPY = False
 if MYPY:
@@ -21,15 +21,7 @@ if MYPY:
     from .pipeline import Pipeline
 
 ENDLESS = float("inf")
-SHUFFLES = ("ShuffleDataset", "ShuffleAndRepeatDataset")
-REPEATS = ("RepeatDataset", "ShuffleAndRepeatDataset")
-RECORD_DATASETS = ("TFRecordDataset", "TextLineDataset", "FixedLengthRecordDataset", "CSVDataset")
 RECORD_READERS = ("TFRecordReader", "TextLineReader", "FixedLengthRecordReader")
-BATCHERS = (
-    "QueueDequeueMany", "QueueDequeueUpTo", "ReaderReadUpTo", "BatchDataset", "PaddedBatchDataset",
-    "MapAndBatchDataset", "ParallelBatchDataset", "DenseToSparseBatchDataset",
-)  # fmt: skip
-INTERLEAVES = ("InterleaveDataset", "ParallelInterleaveDataset", "LegacyParallelInterleaveDataset")
 QUEUE_TAPS = ("QueueDequeue", "QueueDequeueMany", "QueueDequeueUpTo", "ReaderRead", "ReaderReadUpTo")
 # An array this long is data, not a parameter.
 TABLE_ROWS = 256

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from .facts import RECORD_DATASETS
 from .graphs import closure
+from .nodes import RECORD_DATASETS
 
 MYPY = False
 if MYPY:

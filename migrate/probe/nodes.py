@@ -17,6 +17,14 @@ DRAWS = (
     "RandomPoissonV2", "RandomCrop", "SampleDistortedBoundingBox", "SampleDistortedBoundingBoxV2",
 )  # type: tuple[str, ...]  # fmt: skip
 PYTHON_CALLS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")  # type: tuple[str, ...]
+SHUFFLES = ("ShuffleDataset", "ShuffleAndRepeatDataset")
+REPEATS = ("RepeatDataset", "ShuffleAndRepeatDataset")
+RECORD_DATASETS = ("TFRecordDataset", "TextLineDataset", "FixedLengthRecordDataset", "CSVDataset")
+BATCHERS = (
+    "QueueDequeueMany", "QueueDequeueUpTo", "ReaderReadUpTo", "BatchDataset", "PaddedBatchDataset",
+    "MapAndBatchDataset", "ParallelBatchDataset", "DenseToSparseBatchDataset",
+)  # fmt: skip
+INTERLEAVES = ("InterleaveDataset", "ParallelInterleaveDataset", "LegacyParallelInterleaveDataset")
 # Inside a function, a reference names the output argument. These are the ops that `add` is used for.
 OUTPUT_NAMES = {"Cast": "y", "Add": "z", "Sub": "z", "Mul": "z"}
 ARITHMETIC = {

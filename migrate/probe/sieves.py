@@ -2,24 +2,22 @@
 
 from __future__ import absolute_import
 
+from .nodes import BATCHERS, INTERLEAVES, RECORD_DATASETS, REPEATS, SHUFFLES
+
 MYPY = False
 if MYPY:
     from .nodes import Graph, Node
 
 # Datasets that pass on all that they are given. What `Skip` drops comes first, so any sample shows it.
-COMPLETE = frozenset(
+COMPLETE = frozenset(RECORD_DATASETS + INTERLEAVES + SHUFFLES + REPEATS + BATCHERS) | {
     name + "Dataset"
     for name in (
         "Tensor", "TensorSlice", "SparseTensorSlice", "Range", "Random", "Generator", "MatchingFiles",
-        "TFRecord", "TextLine", "FixedLengthRecord", "CSV", "ParseExample",
-        "Map", "ParallelMap", "Scan", "FlatMap", "Interleave", "ParallelInterleave",
-        "LegacyParallelInterleave", "DirectedInterleave", "Zip", "Concatenate",
-        "Shuffle", "Repeat", "ShuffleAndRepeat", "Skip", "Cache", "Prefetch",
-        "Batch", "PaddedBatch", "ParallelBatch", "MapAndBatch", "DenseToSparseBatch", "Unbatch", "Rebatch",
-        "GroupByWindow", "AssertCardinality", "Options", "Optimize", "Model", "Finalize",
-        "MaxIntraOpParallelism", "PrivateThreadPool",
+        "ParseExample", "Map", "ParallelMap", "Scan", "FlatMap", "DirectedInterleave", "Zip", "Concatenate",
+        "Skip", "Cache", "Prefetch", "Unbatch", "Rebatch", "GroupByWindow", "AssertCardinality",
+        "Options", "Optimize", "Model", "Finalize", "MaxIntraOpParallelism", "PrivateThreadPool",
     )
-)  # fmt: skip
+}  # fmt: skip
 
 
 def of(graph):

@@ -5,6 +5,7 @@ from __future__ import absolute_import
 import tensorflow.compat.v1 as tf
 
 from .. import facts
+from ..nodes import SHUFFLES
 
 MYPY = False
 if MYPY:
@@ -33,7 +34,7 @@ def seed_order(graph, salt, own_salt, batch_size):
     for number, node in enumerate(facts.shuffles(graph)):
         seed = facts.seed_of(node)
         own = 1000 * own_salt + number + 1
-        if node.kind not in facts.SHUFFLES:
+        if node.kind not in SHUFFLES:
             first, second = seed or (own, own)
             node.proto.attr["seed"].i = first ^ salt
             node.proto.attr["seed2"].i = second or 1

@@ -16,6 +16,7 @@ from tensorflow.python.eager import context
 
 from .. import facts
 from ..journal import describe_run
+from ..nodes import BATCHERS, REPEATS
 from ..pipeline import Unsupported
 from . import variants
 from .eager import lifting
@@ -31,7 +32,7 @@ if MYPY:
 
 MOST_EXAMPLES = 50000
 START_SECONDS = 60
-GROUPERS = facts.BATCHERS + ("GroupByWindowDataset",)
+GROUPERS = BATCHERS + ("GroupByWindowDataset",)
 # These keep the order and number of what passes.
 PASSIVE = ("MapDataset", "ParallelMapDataset", "PrefetchDataset", "OptionsDataset", "ModelDataset")
 
@@ -136,7 +137,7 @@ def _epoch(pipeline, files, is_written):
     graph = pipeline.copy()
     variants.freeze_draws(graph, MIDDLE)
     variants.place(graph, keep_scopes=False)
-    for node in graph.of_kind(*facts.REPEATS):
+    for node in graph.of_kind(*REPEATS):
         slot = 1 if node.kind == "RepeatDataset" else 4
         if node.body.runs_once and facts.carries_data(node):
             node.set_input(slot, node.add_constant(1, tf.int64))
@@ -151,7 +152,7 @@ def _before_batches(last):
     # type: (Node) -> Node
     """Each worker would drop a last batch of its own, which is no fault of the sharding."""
     node = last  # type: Any
-    while node.kind in PASSIVE + facts.REPEATS:
+    while node.kind in PASSIVE + REPEATS:
         node = node.inputs[0]
     if node.kind in GROUPERS:
         return node.inputs[0]  # type: ignore[no-any-return]
