@@ -1,12 +1,14 @@
 """The half of `real_projects.py` that runs in the interpreter with TensorFlow 1.15, which may be Python 2.7.
 
 It takes a project's function, a folder for data, seconds, and the folders of its forms. Each runs in a fork.
+A shared machine's speed drifts, so the forks take short turns, and are frozen in between.
 """
 
 import json
 import multiprocessing
 import os
 import resource
+import signal
 import sys
 import time
 
@@ -16,34 +18,78 @@ import tensorflow.contrib.slim  # Once, and not in each fork.
 sys.path.insert(0, os.path.join(os.path.dirname(os.path.abspath(__file__)), "fixtures"))
 import projects
 
+TURN, WARM_UP = 0.25, 1.5
 
-def measure(tensors, size, seconds):
+
+def cpu_time(pid):
+    with open("/proc/%d/stat" % pid) as file:
+        fields = file.read().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / float(os.sysconf("SC_CLK_TCK"))
+
+
+def serve(build, count, is_done, sender):
+    """Takes batches until it is told to end, and sends the time to the first one and its peak memory."""
+    tensors, size = build()
     flat = [each for each in tf.nest.flatten(tensors) if isinstance(each, tf.Tensor)]
     with flat[0].graph.as_default():
         step, session = tf.group(*flat), tf.Session()
         session.run([tf.global_variables_initializer(), tf.local_variables_initializer()])
         start = time.time()
         tf.train.start_queue_runners(session)
+    session.run(step)
+    sender.send(time.time() - start)
+    while not is_done.value:
         session.run(step)
-        first = time.time() - start
-        for length in (seconds / 2, seconds):  # The first stretch uses up what was prefetched.
-            count, start, used = 0, time.time(), sum(os.times()[:2])
-            while time.time() < start + length:
-                session.run(step)
-                count += size
-    return {
-        "rate": count / (time.time() - start),
-        "cpu": (sum(os.times()[:2]) - used) / count,
-        "first": first,
-        "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
-    }
+        count.value += size
+    used = -1
+    while cpu_time(os.getpid()) - used > 0.1:  # Beside a model, the buffers of both forms are full.
+        used = cpu_time(os.getpid())
+        time.sleep(0.5)
+    sender.send(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+    os._exit(0)  # The runners' threads are still waiting.
 
 
-def limit(project, data, seconds):
+class Fork:
+    def __init__(self, build):
+        self.count, self.is_done = multiprocessing.RawValue("l"), multiprocessing.RawValue("b")
+        self.receiver, sender = multiprocessing.Pipe(False)
+        self.process = multiprocessing.Process(target=serve, args=(build, self.count, self.is_done, sender))
+        self.process.start()
+        sender.close()
+        self.first = self.receiver.recv()
+        self.take_turn(WARM_UP)  # Uses up what was prefetched.
+        self.count.value, self.seconds, self.used = 0, 0, cpu_time(self.process.pid)
+
+    def take_turn(self, seconds):
+        start = time.time()
+        os.kill(self.process.pid, signal.SIGCONT)
+        time.sleep(seconds)
+        os.kill(self.process.pid, signal.SIGSTOP)
+        return time.time() - start
+
+    def finish(self):
+        count, used = self.count.value, cpu_time(self.process.pid) - self.used
+        self.is_done.value = True
+        os.kill(self.process.pid, signal.SIGCONT)
+        megabytes = self.receiver.recv()
+        self.process.join()
+        return {"rate": count / self.seconds, "cpu": used / count, "first": self.first, "megabytes": megabytes}
+
+
+def measure(builds, seconds):
+    forks = []
+    try:
+        forks.extend(Fork(each) for each in builds)
+        for fork in forks * int(seconds / TURN):
+            fork.seconds += fork.take_turn(TURN)
+        return [each.finish() for each in forks]
+    finally:
+        for each in multiprocessing.active_children():  # A frozen one would outlive an error.
+            os.kill(each.pid, signal.SIGKILL)
+
+
+def limit(parts):
     """The decoders alone, on all cores, from memory."""
-    parts = project(data, True)
-    if not parts:
-        return None
 
     def decode(*contents):
         return [tf.reshape(part[0](contents[at]), [-1])[0] for at, part in enumerate(parts)]
@@ -51,32 +97,23 @@ def limit(project, data, seconds):
     each = len(parts[0][1]) if isinstance(parts[0][1], list) else 1
     dataset = tf.data.Dataset.from_tensors(tuple(content for _, content in parts)).repeat()
     dataset = dataset.map(decode, num_parallel_calls=32).batch(32).prefetch(1)
-    return measure(dataset.make_one_shot_iterator().get_next(), 32 * each, seconds)
+    return dataset.make_one_shot_iterator().get_next(), 32 * each
 
 
-def form(project, data, seconds, folder):
+def form(project, data, folder):
     os.chdir(folder)
     sys.path.insert(0, folder)
-    tensors, size = project(data, False)
-    return measure(tensors, size, seconds)
+    return project(data, False)
 
 
-def forked(function, *arguments):
-    def run():
-        sender.send(function(*arguments))
-        os._exit(0)  # The runners' threads are still at work.
-
-    receiver, sender = multiprocessing.Pipe(False)
-    process = multiprocessing.Process(target=run)
-    process.start()
-    process.join()
-    if process.exitcode:
-        sys.exit(process.exitcode)
-    return receiver.recv()
+def main(name, data, seconds, *folders):
+    project = getattr(projects, name)
+    builds = [lambda folder=folder: form(project, data, folder) for folder in folders]
+    if project is projects.ptb:  # It decodes nothing, and needs no files.
+        return [None] + measure(builds, float(seconds))  # noqa: RUF005 - Python 2.7 has no star here
+    builds.insert(0, lambda: limit(project(data, True)))
+    return measure(builds, float(seconds))
 
 
 if __name__ == "__main__":
-    given = getattr(projects, sys.argv[1]), sys.argv[2], float(sys.argv[3])
-    results = [forked(limit, *given)]
-    results += [forked(form, given[0], given[1], given[2], each) for each in sys.argv[4:]]
-    print(json.dumps(results))
+    print(json.dumps(main(*sys.argv[1:])))
