@@ -22,7 +22,7 @@ TURN, WARM_UP = 0.25, 1.5
 
 
 def cpu_time(pid):
-    with open("/proc/%d/stat" % pid) as file:
+    with open(os.path.join("/proc", str(pid), "stat")) as file:
         fields = file.read().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / float(os.sysconf("SC_CLK_TCK"))
 
@@ -73,7 +73,12 @@ class Fork:
         os.kill(self.process.pid, signal.SIGCONT)
         megabytes = self.receiver.recv()
         self.process.join()
-        return {"rate": count / self.seconds, "cpu": used / count, "first": self.first, "megabytes": megabytes}
+        return {
+            "rate": count / self.seconds,
+            "cores": used / self.seconds,
+            "first": self.first,
+            "megabytes": megabytes,
+        }
 
 
 def measure(builds, seconds):

@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
 import plots
 
@@ -52,24 +52,22 @@ def write_forms(repository: Path, scratch: Path) -> list[Path]:
 
 
 def measure(name: str, python: str, args: argparse.Namespace) -> list[Figures]:
-    """The limit, the queues, the default and --vectorize, each as medians over the rounds."""
+    """The limit, the queues, the default and --vectorize."""
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary).resolve()
         folders = write_forms(args.folder / REPOSITORIES[name], scratch)
         (scratch / "data").mkdir()
         script = Path(__file__).with_name("project_rates.py")
-        command = [python, "-B", script, name, scratch / "data", args.seconds, *folders * args.rounds]
+        command = [python, "-B", script, name, scratch / "data", args.seconds, *folders]
         done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{name}: {done.stderr[-3000:]}")
-    limit, *runs = json.loads(done.stdout.splitlines()[-1])
-    rounds = [runs[at :: len(folders)] for at in range(len(folders))]
-    forms = [{key: median(run[key] for run in each) for key in each[0]} for each in rounds]
+    limit, *forms = json.loads(done.stdout.splitlines()[-1])
     return [limit, forms[0], forms[1], forms[-1]]
 
 
 def in_words(figures: Figures) -> str:
-    speed = f"{figures['rate']:8.0f} examples/s, {figures['cpu'] * 1e6:6.0f} CPU microseconds each"
+    speed = f"{figures['rate']:8.0f} examples/s on {figures['cores']:.2f} cores"
     return f"{speed}, first batch after {figures['first']:5.2f} s, {figures['megabytes']:5.0f} MB"
 
 
@@ -79,8 +77,7 @@ def main() -> None:
     parser.add_argument("--python", required=True, metavar="EXE")
     parser.add_argument("--python2", metavar="EXE", help="without it, multisensory is left out")
     parser.add_argument("--only", action="append", choices=REPOSITORIES)
-    parser.add_argument("--seconds", default="3")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", default="10", help="for each form, over all its turns")
     parser.add_argument("--plot", type=Path, metavar="FILE")
     args = parser.parse_args()
     ratios: dict[str, Figures] = {"fix": {}, "fix --vectorize": {}}

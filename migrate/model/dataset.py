@@ -58,6 +58,11 @@ class ShapesSoFar:
 
 
 @dataclass(frozen=True)
+class OneThreadPerOp:
+    """Options, which take statements to make."""
+
+
+@dataclass(frozen=True)
 class Datasets:
     """A tuple or a list of them."""
 
@@ -80,7 +85,7 @@ class Call:
 
 
 Source = Variable | Call | Code
-Argument = Source | FunctionRef | Lambda | ShapesSoFar | Datasets | Keyword
+Argument = Source | FunctionRef | Lambda | ShapesSoFar | OneThreadPerOp | Datasets | Keyword
 
 
 @dataclass(frozen=True)

@@ -212,6 +212,9 @@ class Stream:
     is_orderless: bool = False
     # It calls code that could not be followed, which may keep state.
     has_unknown_code: bool = False
+    # It decodes files or runs Python, and it has ops that TensorFlow deals out to several threads.
+    is_costly: bool = False
+    has_images: bool = False
     # One of its random ops without a seed, if a graph seed is set.
     draw_under_graph_seed: ast.expr | ast.stmt | None = None
     # The map follows this statement, since its code cannot wait for the exit.

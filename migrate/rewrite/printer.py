@@ -20,6 +20,7 @@ from migrate.model.dataset import (
     FunctionRef,
     Keyword,
     Lambda,
+    OneThreadPerOp,
     ShapesSoFar,
     Source,
     Step,
@@ -46,6 +47,8 @@ def code(value: Argument | DatasetPlan, so_far: str = "") -> str:
             return f"{' '.join(['lambda', ', '.join(value.parameters)]).rstrip()}: {code(value.body)}"
         case ShapesSoFar():
             return f"{value.v1}.data.get_output_shapes({so_far})"
+        case OneThreadPerOp():
+            return "options"
         case Datasets():
             items = [code(each) for each in value.items]
             return f"[{', '.join(items)}]" if value.is_list else as_tuple(items)
@@ -91,6 +94,7 @@ def assign(
 ) -> Lines:
     """The plan's setup, and then statements that leave the dataset in the variable, or return it."""
     plan = without_long_lambdas(context, for_workers(context, simplified(plan)), at, name)
+    plan, options = _with_named_options(context, plan, at)
     chain, previous = _Chain(context, name, plan.source, at, depth), None
     for condition, group in groupby(plan.steps, key=lambda each: each.condition):
         if condition:
@@ -102,8 +106,22 @@ def assign(
     _record(context, plan, at, name)
     definitions = tuple(each for each in plan.setup if isinstance(each, Definition))
     if definitions == plan.setup:
-        return [*setup(context, plan, at), *plan.comments, *chain.lines]
-    return [*plan.comments, *setup(context, plan, at), *chain.lines]
+        return [*setup(context, plan, at), *options, *plan.comments, *chain.lines]
+    return [*options, *plan.comments, *setup(context, plan, at), *chain.lines]
+
+
+def _with_named_options(context: Context, plan: DatasetPlan, at: ast.AST) -> tuple[DatasetPlan, Lines]:
+    """And the statements that make them."""
+    wanted = (OneThreadPerOp(),)
+    if not any(each.arguments == wanted for each in plan.steps):
+        return plan, []
+    name = context.names.shared(at, "options", "data_options", "dataset_options")
+    steps = [replace(e, arguments=(Variable(name),)) if e.arguments == wanted else e for e in plan.steps]
+    return replace(plan, steps=tuple(steps)), [
+        "# The map keeps all cores busy, so each op is fastest on one thread.",
+        f"{name} = {context.spelling(at).tf}.data.Options()",
+        f"{name}.experimental_threading.max_intra_op_parallelism = 1",
+    ]
 
 
 class _Chain:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from migrate.analysis.facts import effects, graph_names, sessions
 from migrate.analysis.facts.changes import change, collection_lost, no_longer_set
 from migrate.analysis.facts.effects import Effect
+from migrate.analysis.facts.workload import workload
 from migrate.analysis.slicing import static_values
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.ordering import is_all_seen
@@ -30,6 +31,7 @@ def completed(mapped: MappedCode) -> Stream:
     needs_order = (
         mapped.scan.has(Effect.PY_FUNC, Effect.UNKNOWN, Effect.OUTPUT) or mapped.draws_under_graph_seed
     )
+    work = workload(mapped.origins, mapped.calls)
     return replace(
         stream,
         rebuilt_for=rebuilt_for,
@@ -37,6 +39,8 @@ def completed(mapped: MappedCode) -> Stream:
         needs_order=needs_order,
         is_orderless=not (seeded or needs_order) and is_all_seen(mapped),
         has_unknown_code=mapped.scan.has(Effect.UNKNOWN),
+        is_costly=work.is_costly,
+        has_images=work.has_images,
         draw_under_graph_seed=unseeded[0] if unseeded and mapped.draws_under_graph_seed else None,
         constants_in_shapes=static_values.constants_in_shapes(mapped),
         lists_of_one=static_values.lists_of_one(mapped),

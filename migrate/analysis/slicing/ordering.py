@@ -52,4 +52,17 @@ def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Functio
             isinstance(v, ast.Lambda | Function | Method | ast.ClassDef | Instance) for v in values
         )
         return are_ours and all(each.function in scanned for each in callees)
+    if (values := origins.of(call.func)) and all(_is_empty_class(origins, each) for each in values):
+        return True
     return isinstance(call.func, ast.Attribute) and call.func.attr in _METHODS
+
+
+def _is_empty_class(origins: Origins, value: Value) -> bool:
+    """Such as the record of the CIFAR-10 tutorial. Making one runs no code."""
+    if not isinstance(value, ast.ClassDef) or value.decorator_list or value.keywords:
+        return False
+    bases = (origins.external(each) == "builtins.object" for each in value.bases)
+    lines = (
+        isinstance(e, ast.Pass) or isinstance(getattr(e, "value", None), ast.Constant) for e in value.body
+    )
+    return all(bases) and all(lines)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from migrate.analysis.facts import effects
 from migrate.analysis.facts.effects import Effect
+from migrate.analysis.facts.workload import workload
 from migrate.analysis.vectorize import parts
 from migrate.analysis.vectorize.proof import Names, Proof
 from migrate.analysis.vectorize.shapes import PLAIN, NotProven, Rows, Value, items_of, require, rows
@@ -62,7 +63,7 @@ class _Splitter:
         nodes = [each for root in self.code for each in ast.walk(root)]
         require(not any(isinstance(each, reaching) or tree.last_name(each) in _REFLECTION for each in nodes))
         require(not any(isinstance(e, ast.Attribute) and isinstance(e.ctx, ast.Store) for e in nodes))
-        self.is_light = parts.is_light(origins, self.code)
+        self.is_light = workload(origins, [call for _, call in parts.calls_in(origins, self.code)]).is_light
 
     def split(self) -> tuple[Split, Proof]:
         split, proof = Split(), Proof(self.origins, {}, [])

@@ -1,13 +1,11 @@
 """Where some code has to stay per example: what can run on batches before it, and what after it."""
 
 import ast
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from migrate.analysis.facts import effects
-from migrate.analysis.facts.numbers import value_of
 from migrate.analysis.facts.sparse import sparse
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.analysis.vectorize import constants, ops
@@ -15,10 +13,6 @@ from migrate.analysis.vectorize.shapes import NotProven, require
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 
-# Batches save the cost of starting each op. Beside these calls that cost is too small to measure.
-_HEAVY = re.compile(r"tf\..*(decode_(jpeg|png|gif|bmp|image|wav)|read_file|py_func(tion)?|numpy_function)")
-# Above this many values in an example, copying it in and out of a batch costs more than is saved.
-_MOST_VALUES = 8192
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 _CASTS = re.compile(r"tf\.(.*\.)?(cast|convert_image_dtype|to_(float|double|int32|int64))")
 _BY_VALUE = re.compile(r"tf\.(math\.)?(add|subtract|multiply|divide|truediv|maximum|minimum|clip_by_value)")
@@ -28,26 +22,6 @@ def calls_in(origins: Origins, code: Sequence[ast.AST]) -> list[tuple[str, ast.C
     roots = [*code, *effects.scan(origins, code).functions]
     calls = (each for root in roots for each in tree.walk_scope(root) if isinstance(each, ast.Call))
     return [(origins.external(each.func), each) for each in calls]
-
-
-def is_light(origins: Origins, code: Sequence[ast.AST]) -> bool:
-    """Whether the examples are known to be small, and cheap to make."""
-    calls = calls_in(origins, code)
-    if any(_HEAVY.fullmatch(name) for name, _ in calls):
-        return False
-    sizes = [_size(origins, call) for name, call in calls if name == "tf.reshape"]
-    known = [each for each in sizes if each]
-    is_raw = any(name.endswith("decode_raw") for name, _ in calls)
-    return max(known, default=0) <= _MOST_VALUES and not (is_raw and (not known or None in sizes))
-
-
-def _size(origins: Origins, reshape: ast.Call) -> float | None:
-    with suppress(NotProven):
-        shape = constants.listed(origins, arguments.argument(reshape, 1, "shape"))
-        lengths = [value_of(origins, each) for each in shape]
-        if all(each and each > 0 for each in lengths):
-            return math.prod(filter(None, lengths))
-    return None
 
 
 def widens_a_buffer(origins: Origins, middle: Sequence[ast.AST], tail: Sequence[ast.AST]) -> bool:

@@ -1,83 +1,159 @@
-"""How many examples a map works on at once."""
+"""How many examples a map works on at once, and how many threads each of its ops gets."""
 
 import ast
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from migrate.analysis.facts import effects
+from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.numbers import may_be_float, value_of
 from migrate.analysis.facts.structures import Structure, structures_of
-from migrate.model.dataset import FunctionRef, Step, step
+from migrate.model.dataset import FunctionRef, Lambda, OneThreadPerOp, Step, step
 from migrate.model.findings import ChangeKind
-from migrate.model.legacy import LegacyCall, Trait
+from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Exit, ExitKind, Stream
 from migrate.rewrite.context import Context
 from migrate.semantic import tree
-from migrate.semantic.tree import where
+from migrate.semantic.tree import Function, where
 
-# A smaller batch would leave cores idle.
-_FEWEST = 8
-
-
-def autotune(context: Context, node: ast.AST) -> str:
-    return f"{context.spelling(node).tf}.data.experimental.AUTOTUNE"
+# A smaller batch would leave cores idle, and so would fewer threads whose ops have one each.
+_FEWEST, _FEWEST_THREADS = 8, 4
+# AUTOTUNE times every element of every stage, which halves the speed where the elements are small.
+_EXAMPLES_AT_ONCE, _BATCHES_AT_ONCE, _WHY_FIXED = "32", "4", "faster than AUTOTUNE"
+_HANDS_ON = (ExitKind.RETURN, ExitKind.CALL, ExitKind.STORE)
 
 
 def mapping(context: Context, stream: Stream, exit_: Exit, function: FunctionRef) -> Step:
-    count, call = _calls(context, stream, exit_), context.cluster.calls.get(exit_.node)
-    size = call.get("batch_size") if call and stream.is_orderless else None
-    remark = "a whole batch at once" if size and count == context.text(size) else ""
-    return replace(step("map", function, num_parallel_calls=count), remark=remark)
+    if _is_in_order(context, stream, exit_):
+        return step("map", function)
+    if chosen := _free_choice(context, stream, exit_):
+        count, remark = chosen
+        return replace(step("map", function, num_parallel_calls=count), remark=remark)
+    if (threads := _threads(context, exit_)) and stream.seeded and not tree.is_constant(threads, 1):
+        change = "prepares one example at a time, whatever its threads, so that seeded ops stay in step"
+        context.list_change(ChangeKind.ORDER, exit_.node, f"{where(exit_.node)} now {change}.")
+    return step("map", function, num_parallel_calls=_as_before(context, stream, exit_))
 
 
-def _calls(context: Context, stream: Stream, exit_: Exit) -> str:
-    """The value of `num_parallel_calls`, or "" for one at a time.
+def on_batches(function: FunctionRef | Lambda) -> Step:
+    return replace(step("map", function, num_parallel_calls=_BATCHES_AT_ONCE), remark=_WHY_FIXED)
+
+
+def options(context: Context) -> list[Step]:
+    """TensorFlow 1.15 deals each op on an image out to all cores, which a parallel map has filled already.
+
+    The option holds for all the maps of a pipeline, and slows one that runs in order.
+    """
+    whole = context.vectorized.streams - context.vectorized.splits.keys()
+    streams = [each for each in context.cluster.streams if each.has_images and each not in whole]
+    are_parallel = (_fills_the_cores(context, s, e) for s in streams for b in s.branches for e in b.exits)
+    return [step("with_options", OneThreadPerOp())] * (
+        bool(streams) and not context.tf2 and all(are_parallel)
+    )
+
+
+def runs_for_each_file(context: Context, functions: list[Function]) -> bool:
+    """Whether helpers that read a shared queue can be given one file at a time, and so run side by side."""
+    cluster = context.cluster
+    streams = [s for s in cluster.streams if tree.scope_of(s.branches[0].exits[0].node) in functions]
+    is_plain = not any(each.rebuilt_for or each.shared_body for each in streams)
+    reads_files = any(each.readers for each in cluster.queue_reads.values())
+    return is_plain and reads_files and not effects.scan(context.origins, functions).has(Effect.RANDOM)
+
+
+def _fills_the_cores(context: Context, stream: Stream, exit_: Exit) -> bool:
+    if stream.maps_each_source or _is_in_order(context, stream, exit_):
+        return False
+    if _free_choice(context, stream, exit_):
+        return True
+    threads = _threads(context, exit_)
+    is_enough = not threads or max(_likely_values(context, threads), default=0) >= _FEWEST_THREADS
+    return is_enough and bool(_as_before(context, stream, exit_))
+
+
+def _is_in_order(context: Context, stream: Stream, exit_: Exit) -> bool:
+    call = context.cluster.calls.get(exit_.node)
+    if stream.mapped_after or (exit_.replicas and exit_.replicas.pick):
+        return True
+    # The threads of a join each had ops of their own, so only `num_threads` shows that one op can be shared.
+    if stream.has_unknown_code and not (call and call.get("num_threads")):
+        return True
+    return exit_.kind is ExitKind.RETURN and _parses_for_one_reader(context, stream, exit_)
+
+
+def _parses_for_one_reader(context: Context, stream: Stream, exit_: Exit) -> bool:
+    """Each reader of a join keeps a thread of its own. More would only hold more chunks in memory."""
+    cluster, function = context.cluster, tree.scope_of(exit_.node)
+    reads = [cluster.queue_reads.get(each.entry.node) for each in stream.named_entries]
+    return (
+        all(each and each.count for each in reads)
+        and all(each.has(Trait.JOINS) for each in _batchers(context))
+        and isinstance(function, Function)
+        and runs_for_each_file(context, [function])
+    )
+
+
+def _batchers(context: Context) -> list[LegacyCall]:
+    return [each for each in context.cluster.calls.values() if each.kind is Kind.BATCHER]
+
+
+def _free_choice(context: Context, stream: Stream, exit_: Exit) -> tuple[str, str] | None:
+    """The number of calls and a remark on it, where the code gives the same with any number."""
+    cluster = context.cluster
+    if exit_.kind is ExitKind.BATCH:
+        batchers = [cluster.calls[exit_.node]] if exit_.node in cluster.calls else []
+    else:  # A caller without a batcher would see examples that were made ahead of time.
+        is_ahead = _has_threads(context) or not (cluster.fetched or cluster.needs_initializer)
+        batchers = _batchers(context) if exit_.kind in _HANDS_ON and is_ahead else []
+    if not stream.is_orderless or not batchers or not all(map(_takes_single_examples, batchers)):
+        return None
+    sizes = [each.arguments["batch_size"] for each in batchers]
+    if any(each < _FEWEST for size in sizes for each in _likely_values(context, size)):
+        return _autotune(context, exit_.node), ""
+    # With a batch in flight, threads seldom wait for each other.
+    if exit_.kind is ExitKind.BATCH and _can_be_spelled_twice(context, sizes[0]):
+        return context.text(sizes[0]), "a whole batch at once"
+    if stream.is_costly:
+        return _autotune(context, exit_.node), ""
+    return _EXAMPLES_AT_ONCE, _WHY_FIXED
+
+
+def _threads(context: Context, exit_: Exit) -> ast.expr | None:
+    call = context.cluster.calls.get(exit_.node)
+    return (call.get("num_threads") if call else None) or (exit_.replicas.count if exit_.replicas else None)
+
+
+def _as_before(context: Context, stream: Stream, exit_: Exit) -> str:
+    """As many as the old stage had threads, or "" for one at a time.
 
     Seeded ops stay paired and repeatable only in order; a py_func runs in parallel only if it did.
     """
-    call = context.cluster.calls.get(exit_.node)
-    if stream.mapped_after or (exit_.replicas and exit_.replicas.pick):
+    threads = _threads(context, exit_)
+    if tree.is_constant(threads, 1) or stream.seeded:
         return ""
-    # The threads of a join each had ops of their own, so only `num_threads` shows that one op can be shared.
-    if stream.has_unknown_code and not (call and call.get("num_threads")):
-        return ""
-    if stream.is_orderless and call and exit_.kind is ExitKind.BATCH and _takes_single_examples(call):
-        return _whole_batch(context, call)
-    return _as_before(context, stream, exit_, call)
-
-
-def _as_before(context: Context, stream: Stream, exit_: Exit, call: LegacyCall | None) -> str:
-    """As many as the old stage had threads."""
-    threads = (call.get("num_threads") if call else None) or (
-        exit_.replicas.count if exit_.replicas else None
-    )
-    if tree.is_constant(threads, 1):
-        return ""
-    if threads and stream.seeded:
-        change = "prepares one example at a time, whatever its threads, so that seeded ops stay in step"
-        context.list_change(ChangeKind.ORDER, exit_.node, f"{where(exit_.node)} now {change}.")
-    elif threads:
+    if threads:
         return context.text(threads)
-    had_one_thread = call and not (exit_.replicas and exit_.replicas.loop)
-    if stream.seeded or stream.needs_order or had_one_thread or not _has_threads(context):
+    had_one_thread = exit_.node in context.cluster.calls and not (exit_.replicas and exit_.replicas.loop)
+    if stream.needs_order or had_one_thread or not _has_threads(context):
         return ""
-    return autotune(context, exit_.node)
+    return _autotune(context, exit_.node)
+
+
+def _autotune(context: Context, node: ast.AST) -> str:
+    return f"{context.spelling(node).tf}.data.experimental.AUTOTUNE"
 
 
 def _takes_single_examples(call: LegacyCall) -> bool:
     return not call.may_set("enqueue_many") and not call.get("input_length")
 
 
-def _whole_batch(context: Context, call: LegacyCall) -> str:
-    """With a batch in flight, threads seldom wait for each other. AUTOTUNE settles on far fewer calls."""
-    size = call.arguments["batch_size"]
-    is_plain = (
+def _can_be_spelled_twice(context: Context, size: ast.expr) -> bool:
+    return (
         structures_of(context.origins, size) <= {Structure.INTEGER, Structure.UNKNOWN}
         and not any(isinstance(part, ast.Call) for part in ast.walk(size))
         and not may_be_float(context.origins, size)
     )
-    is_small = any(each < _FEWEST for each in _likely_values(context, size))
-    return context.text(size) if is_plain and not is_small else autotune(context, call.node)
 
 
 def _likely_values(context: Context, node: ast.expr) -> Iterator[float]:

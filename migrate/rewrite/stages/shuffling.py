@@ -1,12 +1,14 @@
-"""Shuffles the names of files, not what is read from them: the buffer is small, and fills at once."""
+"""Shuffles names or records, not the larger examples made of them: the buffer is small, and fills at once."""
 
 import ast
 from dataclasses import replace
 
-from migrate.analysis.facts import effects
+from migrate.analysis.facts import effects, structures
+from migrate.analysis.facts.numbers import value_of
+from migrate.analysis.facts.sizes import least_bytes
 from migrate.model.dataset import DatasetPlan, Step
 from migrate.model.legacy import Kind, Trait
-from migrate.model.pipeline import Branch, EntryKind, Stream
+from migrate.model.pipeline import Branch, EntryKind, QueueRead, Stream
 from migrate.rewrite import printer
 from migrate.rewrite.context import Context
 from migrate.semantic import tree
@@ -34,10 +36,21 @@ def maps_to_pass(context: Context, stream: Stream, branch: Branch) -> int:
         return 0
     if read.readers and all(each.has(Trait.OPENS_FILE) for each in read.readers):
         return 2
+    if read.readers and all(each.has(Trait.FIXED_LENGTH) for each in read.readers):
+        return int(_grows(context, read, branch))
     gives_names = all(each.has(Trait.KEY_IS_LINE) for each in read.readers) and all(
         each.has(Trait.FILE_NAMES) for each in read.makers
     )
     return int(gives_names and _opens_files(context, stream, branch))
+
+
+def _grows(context: Context, read: QueueRead, branch: Branch) -> bool:
+    """Whether an example takes no less memory than its record."""
+    origins, tensors = context.origins, branch.exits[0].values
+    rows = structures.items(origins, tensors[0]) if len(tensors) == 1 else None
+    least = min((sum(least_bytes(origins, each) for each in row) for row in rows or ()), default=0)
+    lengths = [value_of(origins, each.arguments["record_bytes"]) for each in read.readers]
+    return all(each and each <= least for each in lengths)
 
 
 def _opens_files(context: Context, stream: Stream, branch: Branch) -> bool:

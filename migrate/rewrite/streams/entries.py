@@ -2,7 +2,7 @@
 
 import ast
 
-from migrate.analysis.facts import effects, structures
+from migrate.analysis.facts import structures
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.changes import no_longer_set
 from migrate.analysis.facts.effects import Effect
@@ -26,7 +26,7 @@ from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Entry, EntryKind, QueueRead, RecordHelper, Replicas
 from migrate.rewrite import chains, elements, naming, printer
 from migrate.rewrite.context import Context, needs_statements
-from migrate.rewrite.stages import producers, readers
+from migrate.rewrite.stages import parallel, producers, readers
 from migrate.rewrite.streams.signatures import Signatures
 from migrate.rewrite.streams.towers import TowerWriter
 from migrate.rewrite.targets.graph import GraphTarget
@@ -93,7 +93,7 @@ class Entries:
         )
         if count in ("", "1") or not queue:
             return DatasetPlan(context.text(call), element=element)
-        if not self._can_run_for_each_file(functions):
+        if not parallel.runs_for_each_file(context, functions):
             text = f"{where(call)} now reads one file at a time, not {count}, and mixes less."
             context.list_change(ChangeKind.ORDER, call, text)
             return DatasetPlan(context.text(call), element=element)
@@ -105,14 +105,6 @@ class Entries:
         body = context.line(f"return {context.text(call)}", call, 1)
         function = Definition(name, (parameter,), tuple(body), unconverted="It builds a dataset.")
         return DatasetPlan(files, (producers.reading(FunctionRef(name), count),), element, (function,))
-
-    def _can_run_for_each_file(self, functions: list[Function]) -> bool:
-        streams = [s for s in self.cluster.streams if tree.scope_of(s.branches[0].exits[0].node) in functions]
-        is_plain = not any(each.rebuilt_for or each.shared_body for each in streams)
-        reads_files = any(each.readers for each in self.cluster.queue_reads.values())
-        return (
-            is_plain and reads_files and not effects.scan(self.context.origins, functions).has(Effect.RANDOM)
-        )
 
     def returned(self, statement: ast.Return) -> Element:
         function, value = tree.scope_of(statement), statement.value

@@ -133,15 +133,15 @@ class Exits:
         )
         if ending.maps_batches or not call.has(Trait.SHUFFLES):
             ending.shuffles_ahead_of = 0
+        options = [] if ending.maps_batches else parallel.options(self.context)
         if self._feeds_stage(call.node):
             if ending.exit.towers:
                 reason = "several consumers split these batches, and they go into a further stage"
                 raise Declined(
                     call.node, reason, "Build both stages once, above the towers, then run fix again."
                 )
-            return plan
-        ahead = parallel.autotune(self.context, call.node) if ending.maps_batches or ending.last else "1"
-        return plan.then(step("prefetch", ahead))
+            return plan.then(*options)
+        return plan.then(step("prefetch", "1"), *options)
 
     def _assign(self, ending: DatasetAtExit, returns: bool = False) -> Lines:
         at, context = ending.exit.statement, self.context

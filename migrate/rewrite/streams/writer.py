@@ -215,21 +215,22 @@ class StreamWriter:
             mapped.define(name, gives, code, keeps_stores=False)
             return FunctionRef(name)
 
-        def on_batches(function: FunctionRef | Lambda) -> Step:
-            return step("map", function, num_parallel_calls=parallel.autotune(context, at))
-
         before, last = [], []
         if split.head:
             parse = define(
                 split.head, start.parameters, MapOutput(split.passed, SINGLE), "parse_batch", "parse_chunk"
             )
             chunks = replace(step("batch", str(_CHUNK)), remark="parsing is faster in bulk")
-            before = [chunks, on_batches(parse), step("unbatch")]
+            before = [chunks, parallel.on_batches(parse), step("unbatch")]
         middle = [each for each in branch.body.statements if each not in (*split.head, *split.tail)]
         gives = MapOutput(split.returned, SINGLE) if split.returned else result
         function = define(middle, split.passed or start.parameters, gives)
         if split.returned:
-            last = [on_batches(define(split.tail, split.returned, result, "finish_batch", "convert_batch"))]
+            last = [
+                parallel.on_batches(
+                    define(split.tail, split.returned, result, "finish_batch", "convert_batch")
+                )
+            ]
         return before, function, last
 
     def _function(
@@ -277,8 +278,8 @@ class StreamWriter:
         if self.stream.loop_variables:
             passed = ", ".join([*self.stream.loop_variables, *start.parameters])
             function = Lambda(tuple(start.parameters), f"{_name_of(function)}({passed})")
-        # Prefetching gives each source a thread, as it had.
-        mapping = [step("map", function), step("prefetch", "1")]
+        # Prefetching gives each source a thread, as it had. A join may ask one source several times in a row.
+        mapping = [step("map", function), step("prefetch", "4")]
         self.inputs.write_list(start, self.stream.named_entries[0], mapping)
 
     def _mapping(self, exit_: Exit, start: MapInput, function: FunctionRef | Lambda) -> list[Step]:
@@ -326,7 +327,7 @@ class StreamWriter:
 
     def _map(self, exit_: Exit, function: FunctionRef | Lambda) -> Step:
         if self.is_vectorized:
-            return step("map", function, num_parallel_calls=parallel.autotune(self.context, exit_.node))
+            return parallel.on_batches(function)
         if isinstance(function, Lambda):
             return step("map", function)
         return parallel.mapping(self.context, self.stream, exit_, function)
