@@ -31,8 +31,9 @@ class Names:
     def shared(self, at: ast.AST, *wishes: str) -> str:
         """For a variable that is set right before each use, so that one serves the whole function."""
         scope = tree.scope_of(at)
-        given = (name for name, node in self._given[scope] if node is scope and name in wishes)
-        return next(given, "") or self.fresh(scope, *wishes, scope=scope)
+        first = scope.body[0]  # No branch excludes it.
+        given = (name for name, node in self._given[scope] if node is first and name in wishes)
+        return next(given, "") or self.fresh(first, *wishes)
 
     def in_use(self, scope: ast.AST) -> set[str]:
         """Every variable that is spelled under the node."""

@@ -1,0 +1,175 @@
+"""The choices that are made for speed. Each is pinned, and gives the old batches on real TensorFlow."""
+
+import re
+
+import pytest
+
+RECORD = (
+    "_, record = tf.FixedLengthRecordReader(12).read(tf.train.string_input_producer(lab.PIXELS, 1, False))\n"
+)
+BYTES = "tf.reshape(tf.decode_raw(record, tf.uint8), [2, 2, 3])"
+IMAGE = f"{RECORD}image = tf.image.flip_left_right({BYTES})\n"
+IN_PYTHON = "image = tf.reshape(tf.py_func(abs, [image], tf.uint8), [2, 2, 3])\n"
+SHOW = "lab.show_set(tf.train.batch([image], 12{}))"
+
+
+def indented(code, depth=1):
+    return "".join("    " * depth + line for line in code.splitlines(keepends=True))
+
+
+def calls(workshop):
+    return re.findall(r"num_parallel_calls=([\w.]+)", workshop.read())
+
+
+@pytest.mark.parametrize("runtime", ["tf2", "tf1", "py2"])
+def test_ops_on_images_get_one_thread_under_a_parallel_map(workshop, runtime):
+    workshop.write(IMAGE + SHOW.format("")).check_migrates(runtime)
+    assert "options.experimental_threading.max_intra_op_parallelism = 1\n" in workshop.read()
+    assert ".with_options(options)" in workshop.read()
+
+
+SEEDED_AFTERWARDS = f"""
+def read():
+{indented(IMAGE)}    return image
+image = tf.image.random_brightness(read(), 1e-9, seed=1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "has_options"),
+    [
+        (IMAGE + IN_PYTHON + SHOW.format(", 4"), True),
+        (IMAGE + IN_PYTHON + SHOW.format(", 2"), False),
+        (IMAGE + IN_PYTHON + SHOW.format(""), False),
+        (f"{RECORD}image = {BYTES}\n" + SHOW.format(""), False),
+        (
+            f"{RECORD}image = tf.reshape(tf.tile({BYTES}, [32, 32, 1]), [64, 64, 3])[0]\n" + SHOW.format(""),
+            True,
+        ),
+        (SEEDED_AFTERWARDS + SHOW.format(""), False),
+    ],
+    ids=["enough threads", "two threads", "in order", "small", "large", "seeded afterwards"],
+)
+def test_ops_keep_their_threads_unless_the_map_fills_the_cores(workshop, code, has_options):
+    workshop.write(code).check_migrates()
+    assert ("with_options" in workshop.read()) == has_options, workshop.read()
+
+
+def test_tensorflow_2_needs_no_options(workshop):
+    workshop.write(IMAGE + SHOW.format("")).check_migrates(tf2=True)
+    assert "Options" not in workshop.read()
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        "options = 7\n{}\nprint(options)",
+        "options = 7\ndef main():\n{inner}\n    print(options)\nmain()",
+        "def main(options):\n{inner}\n    print(options)\nmain(7)",
+    ],
+    ids=["module", "global", "parameter"],
+)
+def test_the_owners_options_stay(workshop, around):
+    code = IMAGE + SHOW.format("")
+    workshop.write(around.format(code, inner=indented(code))).check_migrates()
+    assert ".with_options(data_options)" in workshop.read()
+
+
+def test_pipelines_in_branches_each_make_their_options(workshop):
+    code = indented(IMAGE + SHOW.format(""), 2)
+    workshop.write(f"def main(first):\n    if first:\n{code}\n    else:\n{code}\nmain(1)\nmain(0)")
+    workshop.check_migrates()
+    assert workshop.read().count(" options = tf.data.Options()") == 2
+
+
+def test_a_choice_of_batchers_makes_the_options_once(workshop):
+    workshop.write(f"""
+def inputs(mixes):
+{indented(IMAGE)}    if mixes:
+        return tf.train.shuffle_batch([image], 12, 20, 5)
+    else:
+        return tf.train.batch([image], 12)
+lab.show_set(inputs(True))
+lab.show_set(inputs(False))
+""").check_migrates("tf1")
+    assert workshop.read().count("with_options") == workshop.read().count("Options()") == 1
+
+
+HELPER = f"""
+def batched(image):
+    return tf.train.batch([image], {{size}})
+def inputs():
+{indented(RECORD)}    {{code}}
+    return batched(image)
+lab.show_set(inputs())
+"""
+PLAIN_CLASS = 'class Holder(object):\n    """For the fields."""\n    depth = 3\n'
+IN_HOLDER = f"holder = Holder(); holder.image = {BYTES}; image = holder.image"
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (HELPER.format(size=12, code=f"image = {BYTES}"), ["32"]),
+        (HELPER.format(size=2, code=f"image = {BYTES}"), ["tf.data.experimental.AUTOTUNE"]),
+        (
+            HELPER.format(
+                size=12, code=f"image = tf.image.decode_png(tf.image.encode_png({BYTES}))[0, 0, 0]"
+            ),
+            ["tf.data.experimental.AUTOTUNE"],
+        ),
+        (HELPER.format(size=12, code=f"image = tf.image.random_brightness({BYTES}, 1e-9, seed=1)"), []),
+        (PLAIN_CLASS + HELPER.format(size=12, code=IN_HOLDER), ["32"]),
+        # Making one runs code that is not followed.
+        (
+            "import argparse\nclass Holder(argparse.Action.__base__): pass\n"
+            + HELPER.format(size=12, code=IN_HOLDER),
+            [],
+        ),
+    ],
+    ids=["small examples", "small batches", "costly", "seeded", "plain record", "inherited record"],
+)
+def test_a_map_before_a_batching_helper_runs_in_parallel(workshop, code, expected):
+    workshop.write(code).check_migrates()
+    assert calls(workshop) == expected, workshop.read()
+
+
+def test_readers_of_chunks_parse_on_their_own_threads(workshop):
+    workshop.write("""
+        class Reader(object):
+            def read(self, queue):
+                _, records = tf.TFRecordReader().read_up_to(queue, 2)
+                return [tf.parse_example(records, lab.SPEC)["n"]]
+        class Lines(Reader):
+            def read(self, queue):
+                _, lines = tf.TextLineReader().read_up_to(queue, 2)
+                return [tf.string_to_number(lines, tf.int64)]
+        reader = Reader() if len(lab.RECORDS) else Lines()
+        queue = tf.train.string_input_producer(lab.RECORDS, 1)
+        lab.show_set(tf.train.batch_join([reader.read(queue) for _ in range(3)], 12, enqueue_many=True))
+    """).check_migrates()
+    assert calls(workshop) == ["3"], workshop.read()
+
+
+FLOATS = f"tf.cast({BYTES}, tf.float32)"
+CHANNELS_FIRST = "tf.transpose(tf.reshape(tf.decode_raw(record, tf.uint8), [3, 2, 2]), [1, 2, 0])"
+
+
+@pytest.mark.parametrize(
+    ("example", "is_first"),
+    [
+        (BYTES, True),
+        (f"tf.image.flip_up_down({FLOATS}) / 256", True),
+        (f"tf.image.resize_image_with_crop_or_pad(tf.cast({CHANNELS_FIRST}, tf.int32), 1, 1)", True),
+        (f"tf.image.resize_image_with_crop_or_pad({CHANNELS_FIRST}, 1, 2)", False),
+        (f"{FLOATS}[0, 0, 0]", False),
+        (f"{FLOATS} if len(lab.LINES) else tf.reduce_max({FLOATS})", False),
+        (f"tf.image.random_brightness({FLOATS}, 1e-9, seed=1) > 50.5", False),
+    ],
+    ids=["as large", "larger", "cropped and widened", "cropped", "unknown", "one way is unknown", "seeded"],
+)
+def test_records_are_shuffled_first_if_their_examples_are_no_smaller(workshop, example, is_first):
+    workshop.write(f"{RECORD}lab.show_set(tf.train.shuffle_batch([{example}], 4, 20, 5))")
+    workshop.check_migrates()
+    fixed = workshop.read()
+    assert (fixed.index(".shuffle(20") < fixed.index(".map(")) == is_first, fixed
