@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from migrate.analysis.facts import runner_sources
@@ -62,7 +61,6 @@ class _Run:
         self.origins, self.may_edit, self.settings = origins, may_edit, settings
         self._notice, self._inspects_each = notice, inspects_each
         self._names, self._inspector = Names(origins.program), Inspector()
-        self._may_add_runners = cache(runner_sources.may_name_one)
         self._findings: list[Finding] = []
         self._edits: dict[Path, list[Edit]] = defaultdict(list)
         self._change_sets: list[ChangeSet] = []
@@ -262,7 +260,7 @@ class _Run:
             return True
         return (
             runner_sources.is_given_a_graph(self.origins, start)
-            or any(self._may_add_runners(self._text_after(path)) for path in sorted(related))
+            or any(runner_sources.may_name_one(self._text_after(path)) for path in sorted(related))
             or any(runner_sources.calls_unknown_library(self.origins, path) for path in sorted(related))
         )
 

@@ -121,11 +121,13 @@ def source_of(node: ast.AST) -> Source:
 
 
 def contains(outer: ast.AST, node: ast.AST) -> bool:
-    return outer in lineage(node)
+    while node is not outer and type(node) is not ast.Module:
+        node = node.parent  # type: ignore[attr-defined]
+    return node is outer
 
 
 def within(node: ast.AST, outers: Iterable[ast.AST]) -> bool:
-    return not set(lineage(node)).isdisjoint(outers)
+    return bool(outers) and not set(lineage(node)).isdisjoint(outers)
 
 
 def block_of(statement: ast.stmt) -> list[ast.stmt]:
@@ -195,6 +197,17 @@ def loops_around(node: ast.AST) -> list[ast.AST]:
             and not (once and contains(once, node))
         ):
             found.append(each)
+    return found
+
+
+def walk(node: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, and five times as fast, but without contexts and operators."""
+    found: list[Any] = [node]
+    for each in found:
+        try:
+            found += each.last_first[::-1]
+        except AttributeError:  # A tree that has no index.
+            found += _last_first(each)[::-1]
     return found
 
 

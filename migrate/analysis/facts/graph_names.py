@@ -99,13 +99,13 @@ def looked_up(origins: Origins, near: ast.AST) -> Iterator[tuple[ast.Constant, l
 
 
 def _names_in(origins: Origins, module: tree.Index) -> Iterator[ast.Constant]:
-    for node in ast.walk(module.source.tree):
+    for node in tree.walk(module.source.tree):
         if isinstance(node, ast.Constant) and re.fullmatch(r"[\w./%{}-]*\w:\d+", str(node.value)):
             yield from [] if re.search(r"(?i)[cgt]pu:|task:|host:|\d\.\d", str(node.value)) else [node]
         elif isinstance(node, ast.Call) and tree.last_name(node.func) in (*_LOOK_UPS, "run"):
             given = [e for each in arguments.every_argument(node)[:1] for e in getattr(each, "elts", [each])]
             if tree.last_name(node.func) != "run":  # The name may be put together.
-                given = [e for each in given for e in ast.walk(each) if isinstance(e, ast.expr)]
+                given = [e for each in given for e in tree.walk(each) if isinstance(e, ast.expr)]
             values = [value for each in given for value in origins.of(each)]
             yield from (
                 each for each in values if isinstance(each, ast.Constant) and isinstance(each.value, str)

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from migrate.analysis.facts import library
@@ -21,6 +22,7 @@ _WORDS = re.compile(
 _TENSORFLOW = ("tensorflow", "tf_slim", "keras", "tensorboard")
 
 
+@lru_cache(maxsize=256)  # An editor asks about the same files at each edit.
 def may_name_one(code: str) -> bool:
     return bool(_WORDS.search(code) and _WORDS.search(lexer.skeleton(code)))
 

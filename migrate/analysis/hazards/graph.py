@@ -71,7 +71,7 @@ def _check_draws_in_branches(mapped: MappedCode) -> None:
         bodies = [
             *handed.functions,
             *handed.lambdas,
-            *(e for e in ast.walk(call) if isinstance(e, ast.Lambda)),
+            *(e for e in tree.walk(call) if isinstance(e, ast.Lambda)),
         ]
         home = tree.scope_of(call)
         is_repeated = tree.loops_around(call) or (
@@ -113,7 +113,7 @@ def _outer_reads(
 ) -> Iterator[tuple[ast.expr, Iterable[Value]]]:
     """The reads of values that were made outside the map, with those values."""
     yield from _reflections(mapped, node)
-    variables = (each for each in ast.walk(node) if isinstance(each, scopes.Variable))
+    variables = (each for each in tree.walk(node) if isinstance(each, scopes.Variable))
     for read in (
         each for each in variables if scopes.is_read(each) and not tree.within(each, mapped.sources)
     ):
@@ -126,7 +126,7 @@ def _outer_reads(
 
 
 def _reflections(mapped: MappedCode, node: ast.AST) -> Iterator[tuple[ast.expr, Iterable[Value]]]:
-    for call in ast.walk(node):
+    for call in tree.walk(node):
         if isinstance(call, ast.Call) and (found := [*reflected(mapped.origins, call)]):
             yield call, found
 

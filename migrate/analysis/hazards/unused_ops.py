@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 from migrate.analysis.facts import effects
 from migrate.analysis.facts.changes import change
@@ -73,9 +74,12 @@ def _is_needed(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
     )
     batched = [*exit_.values, *joined[:1]]
 
+    follow = cache(partial(destinations.follow, mapped.origins))
+
+    @cache
     def ends(value: ast.expr) -> list[ast.expr]:
         """Where it is used in a way that is no mere copy."""
-        trail = destinations.follow(mapped.origins, value)
+        trail = follow(value)
         is_optional = any(
             reads and all(_is_chosen(e, reads) for e in reads) for reads in trail.holders.values()
         )
@@ -87,7 +91,7 @@ def _is_needed(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
         return [each for use in ends(value) for each in _consumers(use, inside)]
 
     def arrives(value: ast.expr) -> bool:
-        reads = destinations.follow(mapped.origins, value).leads_to if ends(value) else ()
+        reads = follow(value).leads_to if ends(value) else ()
         # A function that is to return a dataset, or to take one, hands its examples on.
         is_handed_on = exit_.kind is not ExitKind.BATCH and any(
             tree.within(e, exit_.values) for e in (value, *reads)
@@ -127,12 +131,12 @@ def _consumers(use: ast.expr, inside: list[ast.AST]) -> list[ast.expr]:
 
 
 def _ops_in(block: list[ast.stmt]) -> list[ast.expr]:
-    nodes = (each for statement in block for each in ast.walk(statement))
+    nodes = (each for statement in block for each in tree.walk(statement))
     return [each for each in nodes if isinstance(each, ast.Call | ast.BinOp | ast.Subscript)]
 
 
 def _reads_of_attribute(name: str, inside: list[ast.AST]) -> list[ast.expr]:
-    nodes = (each for root in inside for each in ast.walk(root) if isinstance(each, ast.Attribute))
+    nodes = (each for root in inside for each in tree.walk(root) if isinstance(each, ast.Attribute))
     return [each for each in nodes if each.attr == name and scopes.is_read(each)]
 
 
@@ -164,7 +168,7 @@ def _may_be_dropped(value: ast.expr) -> bool:
 def _surely_uses(block: list[ast.stmt], name: str, uses: Sequence[ast.expr]) -> bool:
     for position, each in enumerate(block):
         rest = block[position + 1 :]
-        mentions = any(isinstance(e, ast.Return) or getattr(e, "id", "") == name for e in ast.walk(each))
+        mentions = any(isinstance(e, ast.Return) or getattr(e, "id", "") == name for e in tree.walk(each))
         if isinstance(each, ast.If) and mentions and not any(tree.contains(each.test, use) for use in uses):
             return all(_surely_uses([*branch, *rest], name, uses) for branch in (each.body, each.orelse))
         if isinstance(each, ast.Raise) or any(tree.contains(each, use) for use in uses):

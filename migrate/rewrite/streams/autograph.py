@@ -36,7 +36,7 @@ def why_unconverted(context: Drafting, code: Sequence[ast.AST]) -> str:
 
 
 def _reasons(context: Drafting, body: Sequence[ast.AST]) -> Iterator[str]:
-    nodes = [each for root in body for each in ast.walk(root)]
+    nodes = [each for root in body for each in tree.walk(root)]
     for node in nodes:
         if word := _STATEMENTS.get(type(node)):
             yield f"Keeps `{word}` plain Python."
@@ -54,7 +54,7 @@ def _reasons(context: Drafting, body: Sequence[ast.AST]) -> Iterator[str]:
 
 def _has_comprehension(loop: ast.For) -> bool:
     return any(
-        isinstance(each, tree.Comprehension) for statement in loop.body for each in ast.walk(statement)
+        isinstance(each, tree.Comprehension) for statement in loop.body for each in tree.walk(statement)
     )
 
 
@@ -69,7 +69,7 @@ def _closes_over_a_branch(nodes: list[ast.AST], body: Sequence[ast.AST]) -> bool
     """AutoGraph makes a function of each branch, so an inner function would not see what that assigns."""
     blocks = [each for each in nodes if isinstance(each, ast.If | ast.For)]
     stores = [
-        e for block in blocks for e in ast.walk(block) if isinstance(getattr(e, "ctx", None), ast.Store)
+        e for block in blocks for e in tree.walk(block) if isinstance(getattr(e, "ctx", None), ast.Store)
     ]
     assigned = {each.id for each in stores if isinstance(each, ast.Name)}
     is_function = len(body) == 1 and isinstance(body[0], tree.Function)
