@@ -46,6 +46,7 @@ class Origins:
         self.once = Memo()
         self.calls, self.classes, self.settings = Calls(self), Classes(self), ModuleSettings(self)
         self._plain, self._externals = cache(_without_mutations), cache(_externals)
+        self._external = cache(_external)
 
     def of(self, node: ast.expr) -> Values:
         return self._plain(self.with_mutations(node))
@@ -59,8 +60,7 @@ class Origins:
 
     def external(self, node: ast.expr) -> str:
         """The library name that the node surely stands for, or ""."""
-        names = self.externals(node)
-        return min(names) if len(names) == 1 and all(isinstance(v, External) for v in self.of(node)) else ""
+        return self._external(self.with_mutations(node))
 
     def _evaluate(self, node: ast.expr) -> Iterable[Value]:
         match node:
@@ -313,6 +313,12 @@ def _without_mutations(values: Values) -> Values:
 
 def _externals(values: Values) -> frozenset[str]:
     return frozenset(_TENSORFLOW.sub("tf", each.name) for each in values if isinstance(each, External))
+
+
+def _external(values: Values) -> str:
+    names = _externals(values)
+    is_sure = len(names) == 1 and all(isinstance(each, External | Mutation) for each in values)
+    return min(names) if is_sure else ""
 
 
 _BUILTINS = {*vars(builtins), "xrange", "unicode", "long", "basestring", "reduce", "raw_input"}

@@ -44,7 +44,13 @@ class Binding(NamedTuple):
 
 def self_name(scope: ast.AST) -> str | None:
     """The name of the instance, in a method and in the functions nested in it."""
-    each: ast.AST = tree.statement_of(scope)
+    statement = tree.statement_of(scope)
+    if "self_name" not in vars(statement):
+        vars(statement)["self_name"] = _self_name(statement)
+    return cast("str | None", vars(statement)["self_name"])
+
+
+def _self_name(each: ast.AST) -> str | None:
     while not isinstance(each, ast.Module):
         outer = tree.scope_of(each)
         if isinstance(outer, ast.ClassDef) and isinstance(each, Function):
@@ -82,7 +88,7 @@ def reads_in(node: ast.AST) -> Iterator[Variable]:
             if is_read(each):
                 yield each
         else:
-            pending += reversed([*ast.iter_child_nodes(each)])
+            pending += tree.children(each)[::-1]
 
 
 def mutation_of(variable: ast.AST) -> ast.AST | None:
@@ -262,7 +268,7 @@ def bindings_of(node: Variable) -> frozenset[Binding]:
     if "bindings" not in vars(node):
         inline = _inline_binding(node) if isinstance(node, ast.Name) else None
         vars(node)["bindings"] = frozenset([inline]) if inline else visible(name_of(node) or "", node)
-    return cast(frozenset[Binding], vars(node)["bindings"])
+    return cast("frozenset[Binding]", vars(node)["bindings"])
 
 
 def visible(name: str, node: ast.AST) -> frozenset[Binding]:

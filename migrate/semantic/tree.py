@@ -137,10 +137,12 @@ def block_of(statement: ast.stmt) -> list[ast.stmt]:
 
 def enclosing(node: ast.AST) -> list[ast.stmt]:
     """The statements around the node in its own scope, outermost first, ending with its own."""
-    scope, statement, found = scope_of(node), statement_of(node), []
+    found: list[ast.stmt] = []
+    statement: Any = statement_of(node)
+    scope = statement.holder
     while statement is not scope:
         found.append(statement)
-        statement = statement_of(parent(statement))
+        statement = statement.parent.statement
     return found[::-1]
 
 
@@ -200,14 +202,19 @@ def loops_around(node: ast.AST) -> list[ast.AST]:
     return found
 
 
+def children(node: ast.AST) -> tuple[ast.AST, ...]:
+    """As `ast.iter_child_nodes`, but from the index, and without contexts and operators."""
+    try:
+        return node.last_first[::-1]  # type: ignore[attr-defined, no-any-return]
+    except AttributeError:  # A tree that has no index.
+        return _last_first(node)[::-1]
+
+
 def walk(node: ast.AST) -> list[ast.AST]:
-    """As `ast.walk`, and five times as fast, but without contexts and operators."""
-    found: list[Any] = [node]
+    """As `ast.walk`, but from the index, and without contexts and operators."""
+    found = [node]
     for each in found:
-        try:
-            found += each.last_first[::-1]
-        except AttributeError:  # A tree that has no index.
-            found += _last_first(each)[::-1]
+        found += children(each)
     return found
 
 

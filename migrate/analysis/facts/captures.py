@@ -115,4 +115,4 @@ def operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
     elif isinstance(node, ast.AugAssign):
         yield node.value
     else:
-        yield from (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+        yield from (each for each in tree.children(node) if isinstance(each, ast.expr))

@@ -57,7 +57,7 @@ class ExampleFlow:
             if node.attr not in _STATIC:
                 yield from self._of_attribute(node)
         else:
-            yield from self._below(ast.iter_child_nodes(node))
+            yield from self._below(tree.children(node))
 
     def _below(self, nodes: Iterable[ast.AST]) -> set[Root]:
         return {root for node in nodes if node._fields for root in self.roots(node)}
