@@ -96,6 +96,12 @@ def _write(context: Context) -> None:
     runners: dict[ast.AST, ast.AST] = {
         taker: node for node, each in cluster.runners.items() if (taker := queues.only_taker(context, each))
     }
+    # So is the one in `prefetch_queue(...).dequeue()`, whose text holds the queue's.
+    runners |= {
+        node: read.queue
+        for node, read in cluster.queue_reads.items()
+        if any(each.kind is Kind.PREFETCH and each.node is read.queue for each in read.makers)
+    }
     fetched = sorted(cluster.fetched, key=lambda each: tree.end(each.node))
 
     def write_fetched(after: ast.AST | None) -> None:
