@@ -8,7 +8,7 @@ from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import Callee, call_given
 from migrate.semantic.graphs import reachable
 from migrate.semantic.tree import Function
-from migrate.semantic.values import UNKNOWN, Instance, Method
+from migrate.semantic.values import UNKNOWN, Instance, Method, Value
 
 if TYPE_CHECKING:
     from migrate.semantic.origins import Origins
@@ -23,10 +23,8 @@ class Calls:
         found: set[Callee] = set()
         for value in self.origins.of(call.func):
             if isinstance(value, ast.ClassDef | Instance):
-                special = "__init__" if isinstance(value, ast.ClassDef) else "__call__"
-                owner = Instance(value) if isinstance(value, ast.ClassDef) else value
-                methods = self.origins.attribute(frozenset([owner]), special)
-                found |= {Callee(each.function, bound=True) for each in methods if isinstance(each, Method)}
+                methods = (each for each in self.run_by(value) if isinstance(each, Function | ast.Lambda))
+                found |= {Callee(each, bound=True) for each in methods}
             elif isinstance(value, Method):
                 found.add(Callee(value.function, bound=True))
             elif isinstance(value, Function | ast.Lambda):
@@ -36,6 +34,13 @@ class Calls:
                 each for each in self._namesakes(call) if each.function not in {c.function for c in found}
             }
         return sorted(found, key=lambda callee: tree.order(callee.function))
+
+    def run_by(self, called: ast.ClassDef | Instance) -> list[Value]:
+        """Its `__init__` or `__call__`, which may have been set from outside the class."""
+        special = "__init__" if isinstance(called, ast.ClassDef) else "__call__"
+        owner = Instance(called) if isinstance(called, ast.ClassDef) else called
+        found = self.origins.attribute(frozenset([owner]), special)
+        return [each.function if isinstance(each, Method) else each for each in found]
 
     def _namesakes(self, call: ast.Call) -> Iterator[Callee]:
         name = tree.last_name(call.func)

@@ -173,3 +173,45 @@ def test_records_are_shuffled_first_if_their_examples_are_no_smaller(workshop, e
     workshop.check_migrates()
     fixed = workshop.read()
     assert (fixed.index(".shuffle(20") < fixed.index(".map(")) == is_first, fixed
+
+
+@pytest.mark.parametrize(("other", "is_split"), [("tf.stop_gradient", True), ("tf.image.decode_png", False)])
+def test_a_decoder_is_costly_under_any_name(workshop, other, is_split):
+    workshop.write(f"""
+step = tf.identity if lab.PIXELS else {other}
+{RECORD}image = tf.cast({BYTES}, tf.float32) * 2
+top = step(tf.reduce_max(image))
+lab.show(tf.train.batch([top], 12))
+""").check_migrates(vectorize=True)
+    assert ("unbatch" in workshop.read()) == is_split
+
+
+COUNTS = """
+import functools, time
+seen = []
+def count(image):
+    time.sleep(int(image.flat[0]) / 5000.)  # In parallel, a later example would overtake.
+    seen.append(1)
+    return np.int64(len(seen))
+def number(image):
+    return tf.reshape(tf.py_func(count, [image], tf.int64), [])
+def build(self, image):
+    self.n = number(image)
+"""
+EMPTY = "class Step(object): pass\n"
+WHOLE = "class Step(object):\n    def __init__(self, n): self.n = n\n    def __call__(self, n): return n\n"
+
+
+@pytest.mark.parametrize(
+    ("patched", "use"),
+    [
+        (EMPTY + "Step.__init__ = build", "Step(image).n"),
+        (EMPTY + "for name in ['__init__']: setattr(Step, name, build)", "Step(image).n"),
+        (WHOLE + "Step.__init__ = build", "Step(image).n"),
+        (WHOLE + "Step.__call__ = functools.partial(number)\nstep = Step(0)", "step(image)"),
+    ],
+    ids=["added", "added by name", "replaced", "partial"],
+)
+def test_a_class_that_is_changed_from_outside_stays_in_order(workshop, patched, use):
+    workshop.write(f"{COUNTS}{patched}\n{IMAGE}lab.show(tf.train.batch([image, {use}], 12))").check_migrates()
+    assert not calls(workshop)

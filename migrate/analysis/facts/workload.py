@@ -27,8 +27,8 @@ class Workload:
 
 
 def workload(origins: Origins, calls: Sequence[ast.Call]) -> Workload:
-    names = [origins.external(each.func) for each in calls]
-    shapes = [_shape(origins, call) for name, call in zip(names, calls, strict=True) if name == "tf.reshape"]
+    names = {name for each in calls for name in origins.externals(each.func)}
+    shapes = [_shape(origins, each) for each in calls if origins.external(each.func) == "tf.reshape"]
     sizes = [math.prod(filter(None, each)) for each in shapes if each is not None and None not in each]
     is_large = max(sizes, default=0) > _MOST_VALUES
     is_costly = any(map(_COSTLY.fullmatch, names))

@@ -47,22 +47,26 @@ def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Functio
         may_pass_seed = arguments.unpacks(call) and Effect.RANDOM in effects_of_call(origins, call)
         return bool(_KNOWN.fullmatch(name)) and not may_pass_seed
     if callees := origins.calls.callees(call):
-        values = origins.of(call.func)
-        are_ours = all(
-            isinstance(v, ast.Lambda | Function | Method | ast.ClassDef | Instance) for v in values
-        )
+        values = [
+            each
+            for called in origins.of(call.func)
+            for each in (
+                origins.calls.run_by(called) if isinstance(called, ast.ClassDef | Instance) else [called]
+            )
+        ]
+        are_ours = all(isinstance(each, ast.Lambda | Function | Method) for each in values)
         return are_ours and all(each.function in scanned for each in callees)
-    if (values := origins.of(call.func)) and all(_is_empty_class(origins, each) for each in values):
+    if (classes := origins.of(call.func)) and all(_is_empty_class(origins, each) for each in classes):
         return True
     return isinstance(call.func, ast.Attribute) and call.func.attr in _METHODS
 
 
 def _is_empty_class(origins: Origins, value: Value) -> bool:
-    """Such as the record of the CIFAR-10 tutorial. Making one runs no code."""
+    """Such as the record of the CIFAR-10 tutorial. Making one runs no code, unless the class is patched."""
     if not isinstance(value, ast.ClassDef) or value.decorator_list or value.keywords:
         return False
     bases = (origins.external(each) == "builtins.object" for each in value.bases)
     lines = (
         isinstance(e, ast.Pass) or isinstance(getattr(e, "value", None), ast.Constant) for e in value.body
     )
-    return all(bases) and all(lines)
+    return all(bases) and all(lines) and all(map(tree.call_of, origins.calls.references(value)))
