@@ -40,7 +40,8 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_forms(Path(folder).resolve())
-        command = [args.python, HERE / "rates.py", args.seconds, args.rounds]
+        python = Path(shutil.which(args.python) or args.python).absolute()  # It starts in another folder.
+        command = [python, HERE / "rates.py", args.seconds, args.rounds]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
