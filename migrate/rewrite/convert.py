@@ -93,11 +93,11 @@ def _write(context: Context) -> None:
     for feeder in cluster.feeders:
         FeederWriter(entries.towers, feeder).write()
     # A dequeue that continues its runner's chain is written after that.
-    runners: dict[ast.AST, ast.AST] = {
+    written_after: dict[ast.AST, ast.AST] = {
         taker: node for node, each in cluster.runners.items() if (taker := queues.only_taker(context, each))
     }
     # So is the one in `prefetch_queue(...).dequeue()`, whose text holds the queue's.
-    runners |= {
+    written_after |= {
         node: read.queue
         for node, read in cluster.queue_reads.items()
         if any(each.kind is Kind.PREFETCH and each.node is read.queue for each in read.makers)
@@ -105,7 +105,7 @@ def _write(context: Context) -> None:
     fetched = sorted(cluster.fetched, key=lambda each: tree.end(each.node))
 
     def write_fetched(after: ast.AST | None) -> None:
-        for entry in (each for each in fetched if runners.get(each.node) is after):
+        for entry in (each for each in fetched if written_after.get(each.node) is after):
             context.begin(entry)
             entries.write_fetched(entry)
 

@@ -15,7 +15,7 @@ from migrate.rules import keras
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function
-from migrate.semantic.values import Method, Package, Value
+from migrate.semantic.values import Package, Value, unbound
 
 # Past this many events in one function, the script is not judged at all.
 _MOST_EVENTS = 5000
@@ -198,7 +198,7 @@ class Timelines:
         if is_app and not values:
             main = frozenset([Package(tree.source_of(call).path.with_suffix(""))])
             values = list(self.origins.attribute(main, "main"))
-        functions = [each.function if isinstance(each, Method) else each for each in values]
+        functions = [unbound(each) for each in values]
         for function in sorted((each for each in functions if isinstance(each, Function)), key=tree.order):
             yield function, not is_app
 

@@ -8,7 +8,7 @@ from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import Callee, call_given
 from migrate.semantic.graphs import reachable
 from migrate.semantic.tree import Function
-from migrate.semantic.values import UNKNOWN, Instance, Method, Value
+from migrate.semantic.values import UNKNOWN, Instance, Method, Value, unbound
 
 if TYPE_CHECKING:
     from migrate.semantic.origins import Origins
@@ -40,7 +40,7 @@ class Calls:
         special = "__init__" if isinstance(called, ast.ClassDef) else "__call__"
         owner = Instance(called) if isinstance(called, ast.ClassDef) else called
         found = self.origins.attribute(frozenset([owner]), special)
-        return [each.function if isinstance(each, Method) else each for each in found]
+        return [unbound(each) for each in found]
 
     def _namesakes(self, call: ast.Call) -> Iterator[Callee]:
         name = tree.last_name(call.func)

@@ -137,12 +137,10 @@ def block_of(statement: ast.stmt) -> list[ast.stmt]:
 
 def enclosing(node: ast.AST) -> list[ast.stmt]:
     """The statements around the node in its own scope, outermost first, ending with its own."""
-    found: list[ast.stmt] = []
-    statement: Any = statement_of(node)
-    scope = statement.holder
+    scope, statement, found = scope_of(node), statement_of(node), []
     while statement is not scope:
         found.append(statement)
-        statement = statement.parent.statement
+        statement = statement_of(parent(statement))
     return found[::-1]
 
 

@@ -66,3 +66,8 @@ Value = (
 Values = frozenset[Value]
 # The step of a Part that is somewhere among the items of a generator, of `*args` or of `**kwargs`.
 AMONG = "*"
+
+
+def unbound(value: Value) -> Value:
+    """A method's function, and any other value as it is."""
+    return value.function if isinstance(value, Method) else value

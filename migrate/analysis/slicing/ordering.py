@@ -8,7 +8,7 @@ from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function
-from migrate.semantic.values import UNKNOWN, Instance, Method, Value
+from migrate.semantic.values import UNKNOWN, Instance, Method, Value, unbound
 
 # Any other library may hide a seed or a py_func.
 _KNOWN = re.compile(r"(?!.*\.([Pp]rint|write_file|timestamp)$)(tf|numpy|math|os\.path)\..*|builtins\.\w+")
@@ -32,7 +32,7 @@ def is_all_seen(mapped: MappedCode) -> bool:
 
 def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Function]) -> bool:
     def is_unseen(value: Value) -> bool:
-        function = value.function if isinstance(value, Method) else value
+        function = unbound(value)
         if isinstance(value, ast.Call):
             return origins.external(value.func) == "functools.partial"
         return value is UNKNOWN or (isinstance(function, ast.Lambda | Function) and function not in scanned)

@@ -21,7 +21,7 @@ from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import ANY, Origins
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import Function
-from migrate.semantic.values import External, Method, Part, Value
+from migrate.semantic.values import External, Part, Value, unbound
 
 # The result of these has the same shape whatever the values of the arguments are.
 _SHAPE_IS_FIXED = re.compile(
@@ -241,7 +241,7 @@ def _branches(origins: Origins, call: ast.Call) -> list[Function | ast.Lambda]:
 
     given = arguments.every_argument(call)
     values = [value for each in reachable(given, parts) for value in origins.of(each)]
-    functions = [each.function if isinstance(each, Method) else each for each in values]
+    functions = [unbound(each) for each in values]
     return [each for each in functions if isinstance(each, Function | ast.Lambda)]
 
 

@@ -60,7 +60,7 @@ class ExampleFlow:
             yield from self._below(tree.children(node))
 
     def _below(self, nodes: Iterable[ast.AST]) -> set[Root]:
-        return {root for node in nodes if node._fields for root in self.roots(node)}
+        return {root for node in nodes for root in self.roots(node)}
 
     def _of_call(self, call: ast.Call) -> Iterator[Root]:
         legacy = self.inventory.calls.get(call)

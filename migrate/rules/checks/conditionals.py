@@ -11,7 +11,7 @@ from migrate.semantic import arguments, tree
 from migrate.semantic.arguments import Callee
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function, Index
-from migrate.semantic.values import Method
+from migrate.semantic.values import unbound
 
 _LAZY = ("cond", "smart_cond", "case", "switch_case")
 # These take tensors, and may as well be meant to mix two batches.
@@ -47,7 +47,7 @@ def _taken_for_functions(dependence: Dependence, call: ast.Call) -> list[list[Si
     """For each branch, the batches that it uses and does not take itself."""
     given = [each for argument in arguments.every_argument(call) for each in _parts(argument)]
     values = [each for node in given for each in dependence.origins.of(node)]
-    functions = [each.function if isinstance(each, Method) else each for each in values]
+    functions = [unbound(each) for each in values]
     branches = sorted({each for each in functions if isinstance(each, Function | ast.Lambda)}, key=tree.order)
     sites, found = Sites(dependence, dependence.is_stage), []
     for branch in branches:
