@@ -209,8 +209,12 @@ WHOLE = "class Step(object):\n    def __init__(self, n): self.n = n\n    def __c
         (EMPTY + "for name in ['__init__']: setattr(Step, name, build)", "Step(image).n"),
         (WHOLE + "Step.__init__ = build", "Step(image).n"),
         (WHOLE + "Step.__call__ = functools.partial(number)\nstep = Step(0)", "step(image)"),
+        (
+            WHOLE + "def run(self, image): return number(image)\nStep.__call__ = run\nstep = Step(0)",
+            "tf.map_fn(step, image[None], tf.int64)",
+        ),
     ],
-    ids=["added", "added by name", "replaced", "partial"],
+    ids=["added", "added by name", "replaced", "partial", "handed on"],
 )
 def test_a_class_that_is_changed_from_outside_stays_in_order(workshop, patched, use):
     workshop.write(f"{COUNTS}{patched}\n{IMAGE}lab.show(tf.train.batch([image, {use}], 12))").check_migrates()

@@ -213,8 +213,8 @@ def _of_function(origins: Origins, node: ast.expr, call: ast.Call, depth: int = 
             yield Effect.UNKNOWN, call
     for value in origins.of(node):
         if isinstance(value, Instance):
-            methods = origins.attribute(frozenset([value]), "__call__")
-            yield from ((None, each.function) for each in methods if isinstance(each, Method))
+            methods = origins.calls.run_by(value)
+            yield from ((None, each) for each in methods if isinstance(each, Function | ast.Lambda))
         elif isinstance(value, Function | ast.Lambda | Method):
             yield None, value.function if isinstance(value, Method) else value
         elif isinstance(value, ast.Call | ast.List | ast.Tuple | ast.Dict) and depth < 3:
