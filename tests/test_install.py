@@ -75,7 +75,7 @@ def test_tensorflow_is_only_an_extra_and_the_licence_ships(wheel):
         folder = f"tfdata_migrate-{VERSION}.dist-info"
         metadata = message_from_bytes(archive.read(f"{folder}/METADATA"))
         assert archive.read(f"{folder}/licenses/LICENSE").startswith(b"MIT License")
-    [requirement] = [each for each in metadata.get_all("Requires-Dist") if "tensorflow" in each]
+    [requirement] = [each for each in metadata.get_all("Requires-Dist") if each.startswith("tensorflow")]
     assert requirement.startswith("tensorflow>=")
     assert requirement.replace('"', "'").endswith("; extra == 'tensorflow'")
 
@@ -125,3 +125,16 @@ def test_shell_completion(home, wheel):
     """
     path = f"{home / 'env/bin'}{os.pathsep}{os.environ['PATH']}"
     assert run("bash", "-c", script, cwd=home, PATH=path).split() == ["verify", "--diff"]
+
+
+@pytest.mark.long
+def test_the_extra_installs_without_the_lock_file_and_verifies(home, tmp_path):
+    python = os.environ.get("TFDATA_MIGRATE_NEWEST_PYTHON") or pytest.skip(
+        "set TFDATA_MIGRATE_NEWEST_PYTHON to the newest Python that TensorFlow supports"
+    )
+    run(UV, "venv", "--python", python, "env", cwd=tmp_path)
+    run(UV, "pip", "install", "--no-config", "--python", "env", f"{home / 'repo'}[tensorflow]", cwd=tmp_path)
+    project = shutil.copytree(ROOT / "samples/whole_arrays", tmp_path / "project")
+    assert "verdict: equivalent" in run(
+        tmp_path / "env/bin/tfdata-migrate", "verify", "train.py", cwd=project
+    )

@@ -39,11 +39,14 @@ selection_options = together(
     click.option("--vectorize", is_flag=True, help="Batch first, where that gives the same batches."),
     click.option("--tf2", is_flag=True, help="Return datasets, in code that runs on TensorFlow 2 too."),
 )
+samples_option = click.option(
+    "--samples", is_flag=True, help="Put pictures of your data into the HTML report, for all who can read it."
+)
 allow_write_option = click.option(
     "--allow-write",
     multiple=True,
     metavar="PATH",
-    help="Keep what your program writes there, such as a download. All else is discarded.",
+    help="Keep what a run on real data writes there, such as a download. All else is discarded.",
 )
 
 

@@ -10,6 +10,7 @@ import click
 from migrate.cli import common, outputs, verify
 from migrate.model.findings import QUEUE_PIPELINE, Migration
 from migrate.report.formats.patch import patch
+from migrate.source.locking import exclusive
 from migrate.source.writing import Unfinished, recover, write
 
 if TYPE_CHECKING:
@@ -57,16 +58,19 @@ def fix(
         )
     selection = common.Selection(**chosen)
     project = selection.project()
-    migration = selection.plan(project) if diff else _plan_afresh(selection, project)
     if diff:
+        migration = selection.plan(project)
         _show_patch(migration, output, project.settings.vectorize)
         sys.exit(_status(migration, is_left=bool(migration.findings)))
     more: dict[str, Any] = {}
-    if verifies and migration.files:
-        request = verify.request_for(target or None, (), None, python, migration, allow_write, not target)
-        request = replace(request, new_python=new_python or request.new_python)
-        migration, more = _proven(migration, request, output, selection)
-    write(migration.files)
+    # A journal that is found under the lock belongs to a run that is dead.
+    with exclusive(project.root):
+        migration = _plan_afresh(selection, project)
+        if verifies and migration.files:
+            request = verify.request_for(target or None, (), None, python, migration, allow_write, not target)
+            request = replace(request, new_python=new_python or request.new_python)
+            migration, more = _proven(migration, request, output, selection)
+        write(migration.files)
     pipelines = [each for each in migration.findings if each.rule == QUEUE_PIPELINE]
     left = tuple(each for each in migration.findings if each in pipelines or not each.fixable)
     if output == "json":

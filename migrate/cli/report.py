@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--before", metavar="REV_OR_DIR", help="The old code for targets that name none.")
 @click.option("--no-verify", is_flag=True, help="Leave the targets out, and so run none of your code.")
 @click.option("--synthetic", is_flag=True, help="Also verify every pipeline on made-up data, with no target.")
+@common.samples_option
 @common.allow_write_option
 @common.interruptible()
 def report(
@@ -37,6 +38,7 @@ def report(
     before: str | None,
     no_verify: bool,
     synthetic: bool,
+    samples: bool,
     allow_write: tuple[str, ...],
     **chosen: Any,
 ) -> None:
@@ -63,7 +65,10 @@ def report(
     with contextlib.chdir(project.root):
         runs = tuple(
             _run(
-                replace(each, python=each.python or python, before=each.before or before), found, allow_write
+                replace(each, python=each.python or python, before=each.before or before),
+                found,
+                allow_write,
+                samples,
             )
             for each in (() if no_verify else targets)
         )
@@ -71,7 +76,7 @@ def report(
     outputs.deliver(found, output, files)
 
 
-def _run(target: VerifyTarget, found: "Report", allow_write: tuple[str, ...]) -> "Run":
+def _run(target: VerifyTarget, found: "Report", allow_write: tuple[str, ...], samples: bool) -> "Run":
     from migrate.harness.results import Verification
     from migrate.report.model import Run
 
@@ -92,6 +97,7 @@ def _run(target: VerifyTarget, found: "Report", allow_write: tuple[str, ...]) ->
                 timeout=target.timeout or DEFAULT_TIMEOUT,
                 device=target.device,
                 workers=target.workers,
+                samples=samples,
                 vectorize="--vectorize" in found.fix_options and not target.before,
                 tf2="--tf2" in found.fix_options and not target.before,
             )

@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     metavar="N",
     help="Also split each new dataset among N local workers, and count an epoch.",
 )
+@common.samples_option
 @common.allow_write_option
 @outputs.options()
 @common.interruptible()
@@ -76,6 +77,7 @@ def verify(
     tf2: bool,
     new_python: str | None,
     workers: int | None,
+    samples: bool,
     allow_write: tuple[str, ...],
     output: str,
     files: outputs.Files,
@@ -110,6 +112,7 @@ def verify(
         tf2=tf2,
         new_python=new_python or common.configured_python(is_for_new_code=True),
         workers=workers,
+        samples=samples,
     )
     # Another file that cannot be read is not this verdict's business.
     migration = replace(migration, unreadable=())

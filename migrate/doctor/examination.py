@@ -50,4 +50,8 @@ def examine_with(
     entry = next((cwd / each for each in target.files() if (cwd / each).is_file()), cwd)
     view = View(project_root(cwd), cwd, code=[entry.resolve()] if entry.is_file() else [])
     transcript = probe.run(job, timeout + GRACE_SECONDS, view=view)
-    return replace(read_diagnosis(transcript, entry, timeout), protection=transcript.protection)
+    diagnosis = read_diagnosis(transcript, entry, timeout)
+    if (interference := transcript.protection.interference) and diagnosis.verdict != "healthy":
+        seen = diagnosis.findings[0].message if diagnosis.findings else diagnosis.detail
+        diagnosis = Diagnosis("undecided", detail=f"{interference}. That may be why {seen}")
+    return replace(diagnosis, protection=transcript.protection)

@@ -90,7 +90,9 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
     if pair.old.facts.fed:
         _weigh_feeders(pair, judgement)
     judgement.galleries = galleries.of(pair, is_different=isinstance(judgement.objection, Different))
-    if device:
+    if device and any(tap.hides_device for tap in match.old + match.new):
+        judgement.notes.append(f"The script's own choice of cards leaves it no {device}, so none was tried.")
+    elif device:
         judgement.device_checked = True
         try:
             judgement.notes += devices.check(pair, device)

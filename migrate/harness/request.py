@@ -71,6 +71,8 @@ class Request:
     timeout: float = DEFAULT_TIMEOUT
     device: str = "all"
     synthetic: bool = False
+    # Whether the result may hold pictures of the data.
+    samples: bool = False
     # Where what the program writes is kept: paths from `cwd`, or remote prefixes.
     allow_write: tuple[str, ...] = ()
     # Whether `new` was made with that option, for the same command.

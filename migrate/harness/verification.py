@@ -1,15 +1,16 @@
 """Verifies a target, or with none every pipeline of the project."""
 
 import contextlib
+import os
 import shlex
 from dataclasses import replace
 
 from migrate.harness.comparison import compare
 from migrate.harness.proof.proving import Prover, is_runnable, unproven
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, MOST_WORKERS, Request
-from migrate.harness.results import Verification
+from migrate.harness.results import PipelineResult, Verification
 from migrate.harness.sides.later import later_calls
-from migrate.harness.sides.runs import Progress, Runs
+from migrate.harness.sides.runs import GpuFull, Progress, Runs
 from migrate.launch.process import Probe, scratch_folder
 from migrate.model.findings import UserError
 
@@ -24,9 +25,9 @@ def verify(request: Request, progress: Progress = lambda message: None) -> Verif
     with scratch_folder() as scratch, contextlib.ExitStack() as stack:
 
         def probe(python: str | None, flag: str) -> Probe:
-            found = Probe(
-                python, scratch, request.cwd, "verify", request.allow_write, not request.target, flag
-            )
+            # What a program makes of made-up data must never reach a real cache.
+            allowed = () if request.synthetic else request.allow_write
+            found = Probe(python, scratch, request.cwd, "verify", allowed, not request.target, flag)
             return stack.enter_context(contextlib.closing(found))
 
         old = probe(request.python, "--python")
@@ -50,26 +51,73 @@ def _validate(request: Request) -> None:
 def verify_with(request: Request, runs: Runs) -> Verification:
     runs.survey()
     old, new = runs.runtimes["old"], runs.runtimes["new"]
-    version, kinds = old.version, set(old.kinds) & set(new.kinds)
     if request.workers and new.major < 2:
         raise UserError(
             f"--workers needs TensorFlow 2 for the new code, not {new.version}; give --new-python"
         )
-    accelerator = request.accelerator
-    notes = {}
-    if request.device == "cpu":
-        notes["gpu"] = "not asked for"
-    elif accelerator in kinds:
-        runs.device = accelerator
-    elif request.device == "gpu":
-        raise UserError(f"--device gpu: TensorFlow {version} sees no {accelerator}")
-    else:
-        notes["gpu"] = f"TensorFlow sees no {accelerator}"
+    no_gpu = _why_no_gpu(request, runs)
+    if no_gpu and request.device == "gpu":
+        raise UserError(f"--device gpu: {no_gpu}")
+    runs.device = None if no_gpu else request.accelerator
+    try:
+        result = _judge(request, runs)
+    except GpuFull:
+        no_gpu = "the GPU has too little free memory"
+        if request.device == "gpu":
+            raise UserError(f"--device gpu: {no_gpu}; free it, or choose another card") from None
+        runs.device, runs.hides_gpus = None, True
+        result = _judge(request, runs)
     if runs.device not in (None, "GPU"):
-        notes["gpu"] = f"{accelerator} stood in for it"
-    result = replace(_judge(request, runs), tensorflow=version, device_notes=notes)
-    result = replace(result, protection=runs.protection, new_tensorflow=new.version)
+        no_gpu = f"{runs.device} stood in for it"
+    result = replace(
+        result,
+        tensorflow=old.version,
+        new_tensorflow=new.version,
+        device_notes={"gpu": no_gpu} if no_gpu else {},
+        protection=runs.protection,
+    )
+    result = _blame_sandbox(result)
+    if not request.samples:
+        result = replace(result, pipelines=tuple(replace(row, galleries=()) for row in result.pipelines))
     return replace(result, reproduce=_command(request)) if result.verdict == "different" else result
+
+
+def _why_no_gpu(request: Request, runs: Runs) -> str | None:
+    """Say why the accelerator's leg cannot run, if it cannot."""
+    if request.device == "cpu":
+        return "not asked for"
+    if runs.listing_failure:
+        return runs.listing_failure
+    for side, runtime in runs.runtimes.items():
+        if request.accelerator in runtime.kinds:
+            continue
+        name = f"the {side} code's TensorFlow" if request.new_python else "TensorFlow"
+        if not os.path.exists("/proc/driver/nvidia"):
+            cause = ""
+        elif not runtime.has_cuda:
+            cause = ": this build has no CUDA"
+        elif not os.path.exists("/dev/nvidia-uvm"):
+            cause = ": the sandbox cannot load the driver's module; run `nvidia-modprobe -u -c=0` once"
+        else:
+            cause = ": check CUDA_VISIBLE_DEVICES, and its CUDA libraries (tensorflow[and-cuda])"
+        return f"{name} sees no {request.accelerator}{cause}"
+    return None
+
+
+def _blame_sandbox(result: Verification) -> Verification:
+    """Leave the verdict open where the sandbox may have caused what went wrong."""
+    interference = result.protection and result.protection.interference
+    if not interference or result.verdict == "equivalent":
+        return result
+
+    def opened(row: PipelineResult) -> PipelineResult:
+        if row.verdict == "equivalent":
+            return row
+        detail = f"{row.detail}; but {interference}, which may be the cause"
+        return replace(row, verdict="undecided", detail=detail, evidence="none")
+
+    detail = result.detail and f"{result.detail}; but {interference}, which may be the cause"
+    return replace(result, verdict="undecided", detail=detail, pipelines=tuple(map(opened, result.pipelines)))
 
 
 def _judge(request: Request, runs: Runs) -> Verification:
@@ -83,6 +131,13 @@ def _judge(request: Request, runs: Runs) -> Verification:
         later = later_calls(old, request)
     result, _ = compare(request, runs, old)
     result = replace(result, not_reached=tuple(dict.fromkeys(result.not_reached + later)))
+    if later and not request.synthetic and result.verdict == "equivalent":
+        place = f"{os.path.relpath(later[0].path, request.cwd)}:{later[0].line}"
+        detail = (
+            f"the script was stopped before it built the pipeline at {place}; "
+            "give it arguments that shorten its training, or use --synthetic with no target"
+        )
+        return replace(result, verdict="undecided", detail=detail)
     script = request.target.script
     if request.synthetic and script and old.outcome == "crashed" and not old.taps:
         rescued = Prover(request, request.pipelines, runs).rescue((request.cwd / script).resolve())

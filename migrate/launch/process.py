@@ -11,13 +11,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from migrate.launch import failed_import
 from migrate.model.findings import UserError
 from migrate.sandbox.client import Sandbox, View
-from migrate.sandbox.protection import AT_RISK, Protection, RefusedWrite
+from migrate.sandbox.protection import Protection, RefusedWrite
 
 Event = dict[str, Any]
 BOOT = Path(__file__).parents[1] / "probe" / "boot.py"
@@ -87,18 +88,23 @@ class Probe:
         (folder / "job.json").write_text(json.dumps({**job, **surroundings, "folder": str(folder)}))
         events, reply = _converse(process, folder, prefix, timeout, listen)
         is_alive = reply is not None and reply.strip().isdigit()
-        discarded, kept = self._sandbox.end(everyone=not is_alive) if view else ([], [])
+        if reply is not None and not is_alive and self._jobs == 1 and not view:
+            self._refuse_interpreter(has_ended=not reply)
+        protection = self._sandbox.end(everyone=not is_alive) if view else Protection(self._sandbox.mechanism)
         refused = tuple(_refused(each) for each in events if each["event"] == "refused")
-        protection = Protection(self._sandbox.mechanism, tuple(discarded), tuple(kept), refused)
+        protection = replace(protection, refused=refused)
         if reply and is_alive:
             return Transcript(events, False, _death(int(reply), folder / "output.txt"), protection)
         self.close()
-        if reply is not None and self._jobs == 1:
-            said = _last_line(self._log)
-            cause = said if said.startswith("has TensorFlow") else f"cannot import TensorFlow ({said})"
-            raise UserError(f"{self._python} {cause}; name the project's interpreter with {self._flag}")
         death = None if reply is None else "it killed its process group"
         return Transcript(events, reply is None, death, protection)
+
+    def _refuse_interpreter(self, has_ended: bool) -> NoReturn:
+        """Raise with the reason why the probe ended before its first job."""
+        code = self._sandbox.exit_code() if has_ended else 0
+        self.close()
+        log = self._log.read_text(errors="replace")
+        raise UserError(f"{self._python} {failed_import.explain(log, code, self._flag)}")
 
     def _surroundings(self, view: View, prefix: str) -> dict[str, Any]:
         return {
@@ -108,6 +114,7 @@ class Probe:
             "temporary": str(self._sandbox.temporary),
             # Only beside a mirror can the real version of a file still be reached.
             "replaced": [str(path) for path in view.overlay if prefix],
+            "confines_ports": self._sandbox.mechanism == "copy-on-write",
             **self._limits,
         }
 
@@ -120,14 +127,15 @@ class Probe:
         # The hash seed keeps the order of sets the same on both sides.
         environment = {"TF_CPP_MIN_LOG_LEVEL": "2", "PYTHONHASHSEED": "0", **os.environ}
         environment.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin.
+        # A session would otherwise take nearly all the memory of every card.
+        environment.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+        # On macOS, a fork would otherwise abort when it first uses a class of Objective-C.
+        environment["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
         environment |= {"PYTHONDONTWRITEBYTECODE": "1", "TMPDIR": str(self._sandbox.temporary)}
         self._sandbox.temporary.mkdir(exist_ok=True)
         with self._log.open("wb") as log:
             command = [self._python, str(BOOT), self._package]
-            process = self._sandbox.start(command, self._cwd, environment, log)
-        if self._sandbox.mechanism == "none" and self._jobs <= 1 and self._flag == "--python":
-            print(f"warning: {AT_RISK}", file=sys.stderr, flush=True)
-        return process
+            return self._sandbox.start(command, self._cwd, environment, log)
 
     def close(self) -> None:
         if self._process:

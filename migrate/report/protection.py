@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from migrate.report.paths import shown
-from migrate.sandbox.protection import Protection, RefusedWrite, Write
+from migrate.sandbox.protection import SETTING, Protection, RefusedWrite, Write
 
 MOST_NAMED = 4
 MOST_IN_JSON = 100
 _LIMITS = {
-    "none": "real files were not protected: this system offers no way to do that",
+    "none": f"real files were not protected, because {SETTING} is none",
     "read-only": "real files were read-only, so a program that changes one fails here",
 }
 
@@ -21,8 +21,13 @@ def sentences(protection: Protection | None) -> list[str]:
     said += [f"refused: a write to {each.url}{_at(each)}" for each in protection.refused[:MOST_NAMED]]
     if protection.kept:
         said.append(f"kept: {_named(protection.kept)}")
+    if protection.withheld:
+        said.append(f"not kept, since that could lose a file that was moved: {_named(protection.withheld)}")
     if protection.discarded:
-        said.append(f"discarded: {_named(protection.discarded)}; --allow-write PATH keeps what is written")
+        hint = "--allow-write PATH keeps what a run on real data writes"
+        said.append(f"discarded: {_named(protection.discarded)}; {hint}")
+    if protection.interference:
+        said.append(protection.interference)
     return said
 
 
@@ -46,6 +51,8 @@ def as_json(protection: Protection | None) -> dict[str, Any] | None:
         "mechanism": protection.mechanism,
         "discarded": listed(protection.discarded),
         "kept": listed(protection.kept),
+        "withheld": listed(protection.withheld),
+        "blocked": list(protection.blocked[:MOST_IN_JSON]),
         "refused": [
             {"url": each.url, "path": shown(each.path) if each.path else None, "line": each.line}
             for each in protection.refused[:MOST_IN_JSON]

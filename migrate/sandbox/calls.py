@@ -6,14 +6,18 @@ changes no file, and only where the layer has no say.
 
 import ctypes
 import errno
+import filecmp
 import os
 import platform
+import re
+import socket
 import stat
 import struct
 import threading
 from collections.abc import Callable
 from functools import partial
 
+from migrate.sandbox import ports
 from migrate.sandbox.folders import CurrentFolders, Listings
 from migrate.sandbox.layer import Entry, Layer, failure, is_folder
 from migrate.sandbox.notices import Notice
@@ -25,6 +29,8 @@ WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 STAT_SIZE = 144 if platform.machine() == "x86_64" else 128
 # A larger file is not copied only to change its mode or its times.
 LARGEST_RETOUCHED = 16 << 20
+# A process may set its own name and limits. The rest of /proc and /sys steers the whole machine.
+_PROCESS_FILE = re.compile(r"/proc/\d+/")
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -38,8 +44,9 @@ def _checked(result: int) -> None:
 
 
 class Calls:
-    def __init__(self, layer: Layer, fstatat: int) -> None:
-        """`fstatat` is that call's number."""
+    def __init__(self, layer: Layer, fstatat: int, notes_reads: bool) -> None:
+        """`fstatat` is that call's number. Reads need noting only if some changes are to be kept."""
+        self._notes_reads = notes_reads
         self.layer = layer
         self._fstatat = fstatat
         self._folders = CurrentFolders()
@@ -71,6 +78,8 @@ class Calls:
         follow = not (flags & os.O_NOFOLLOW or is_exclusive)
         if flags & os.O_PATH:  # The kernel hands no such descriptor over.
             flags &= os.O_CLOEXEC | os.O_DIRECTORY | os.O_NOFOLLOW
+        if self._notes_reads and flags & os.O_ACCMODE != os.O_WRONLY and not flags & os.O_TRUNC:
+            self._note_read(self._entry(call, at, address, follow))
         if not flags & WRITING:
             backing = self._diverted(call, at, address, follow)
             return self._opened(call, backing, flags) if backing else None
@@ -83,11 +92,43 @@ class Calls:
             return call.hand_over(descriptor, flags)
         backing = entry.existing()
         kind = os.lstat(backing).st_mode
-        if stat.S_ISBLK(kind):
-            raise failure(errno.EACCES)
-        if stat.S_ISREG(kind) and not backing.startswith(("/proc/", "/sys/")):
+        steers_machine = backing.startswith(("/proc/", "/sys/")) and not _PROCESS_FILE.match(backing)
+        if stat.S_ISBLK(kind) or steers_machine:
+            raise self._blocked(f"write to {backing}")
+        if stat.S_ISREG(kind) and not _PROCESS_FILE.match(backing):
             return self._opened(call, self.layer.writable(entry, bool(flags & os.O_TRUNC)), flags)
         return self._opened(call, backing, flags) if entry.diverted else None
+
+    def _note_read(self, entry: Entry) -> None:
+        if entry.backing and os.path.isfile(entry.backing):
+            self.layer.note_read(entry.backing)
+
+    def _blocked(self, attempt: str) -> OSError:
+        """Record what the sandbox cannot do, and return the error for the program."""
+        self.layer.blocked.append(attempt)
+        return failure(errno.EACCES)
+
+    def execute(self, call: Notice, at: int, address: int) -> None:
+        """Let a program start only if the file that the kernel will load is the one that the caller sees."""
+        if not call.text(address) or not (backing := self._diverted(call, at, address, True)):
+            return
+        path = call.text(address)
+        is_findable = os.path.isabs(path) or (
+            ctypes.c_int(at).value == HERE and not self._folders.pretended(call.pid)
+        )
+        real = os.path.join(f"/proc/{call.pid}/cwd", path)
+        if not (is_findable and os.access(real, os.X_OK) and filecmp.cmp(real, backing, shallow=False)):
+            raise self._blocked(f"start {path}, which that run had written or moved; build it beforehand")
+
+    def bind(self, call: Notice, descriptor: int, address: int, size: int) -> None:
+        """Keep a port on this machine, and a socket's file out of real folders."""
+        name = call.read(address, min(size, ports.LONGEST_ADDRESS))
+        if ports.family(name) != socket.AF_UNIX:
+            ports.confine(call, descriptor, address, name)
+        elif path := os.fsdecode(name[2:].partition(b"\0")[0]):
+            folder = os.path.realpath(os.path.dirname(os.path.join(f"/proc/{call.pid}/cwd", path)))
+            if not self.layer.owns(folder):
+                raise self._blocked(f"make the socket {path} outside TMPDIR")
 
     def _opened(self, call: Notice, backing: str, flags: int) -> int:
         def opening() -> int:
@@ -136,8 +177,8 @@ class Calls:
     def attributes(self, call: Notice, address: int, follow: bool) -> int | None:
         return -errno.ENOTSUP if self._diverted(call, HERE, address, follow) else None
 
-    def list(self, call: Notice, descriptor: int, goal: int, size: int) -> int | None:
-        data = self._listings.read(call, descriptor, size) if self.layer.changed else None
+    def list(self, call: Notice, descriptor: int, goal: int, size: int, is_old_layout: bool) -> int | None:
+        data = self._listings.read(call, descriptor, size, is_old_layout) if self.layer.changed else None
         if data is None:
             return None
         call.write(goal, data)
@@ -181,6 +222,7 @@ class Calls:
         source = self._entry(call, old_at, old, bool(flags & FOLLOW))
         if is_folder(source.existing()):
             raise failure(errno.EPERM)
+        self._note_read(source)
 
         def make(backing: str) -> None:
             os.link(self.layer.writable(source), backing, follow_symlinks=False)

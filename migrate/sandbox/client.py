@@ -14,14 +14,17 @@ from typing import IO, Any
 
 from migrate.model.findings import UserError
 from migrate.sandbox import mirror
+from migrate.sandbox.keeping import Changes
 from migrate.sandbox.mirror import Overlay
-from migrate.sandbox.protection import MECHANISMS, Mechanism, Write
+from migrate.sandbox.protection import MECHANISMS, SETTING, Mechanism, Protection, Unavailable, Write
 from migrate.sandbox.warden import Orders
 
-SETTING = "TFDATA_MIGRATE_PROTECTION"
 _WARDEN = "import sys; sys.path.append(sys.argv[1]); from migrate.sandbox.warden import main; main()"
 # Programs write here without meaning to.
 _NOISE = ("/dev/shm/", "/__pycache__", "/.nv")
+# NVIDIA's driver keeps compiled kernels here. Without them each job may compile for many minutes.
+_KERNEL_CACHE = Path("~/.nv/ComputeCache")
+_NVIDIA_DRIVER = Path("/proc/driver/nvidia")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Sandbox:
     def __init__(self, scratch: Path, allowed: Sequence[Path], offline: bool) -> None:
         self._scratch = scratch
         self._allowed = [path.resolve() for path in allowed]
+        if _NVIDIA_DRIVER.exists():
+            self._allowed.append(_KERNEL_CACHE.expanduser().resolve())
         self._offline = offline
         self._tree = scratch / "tree"
         self._mirrored: mirror.Contents = {}
@@ -65,9 +70,15 @@ class Sandbox:
                 pass_fds=[theirs.fileno()],
             )
         allowed = list(map(str, self._allowed))
-        self.mechanism = self._ask(
-            Orders(command, environment, str(self._scratch), allowed, self._offline, best)
-        )
+        answer = self._ask(Orders(command, environment, str(self._scratch), allowed, self._offline, best))
+        if isinstance(answer, Unavailable):
+            self.close()
+            raise UserError(
+                f"nothing was run, because this system cannot stop your program from changing or deleting "
+                f"real files. {answer} To run it unprotected, as in a container that you will throw away, "
+                f"set {SETTING}=none."
+            )
+        self.mechanism = answer
         return self._warden
 
     def _ask(self, request: object) -> Any:
@@ -98,16 +109,29 @@ class Sandbox:
         self._ask(("begin", dict.fromkeys(filter(os.path.exists, stale)) | files))
         return ""
 
-    def end(self, everyone: bool) -> tuple[list[Write], list[Write]]:
-        """Stops what the job left running, or `everyone`. Returns what was discarded, and what was kept."""
-        discarded, kept = self._ask(("end", everyone))
+    def end(self, everyone: bool) -> Protection:
+        """Stop what the job left running, or `everyone`. Return what became of its changes."""
+        settled = self._ask(("end", everyone))
         if self.mechanism != "copy-on-write":
-            discarded, kept = mirror.settle(self._tree, self._mirrored, self._allowed)
-        return (
-            [Write(Path(path), action) for path, action in discarded if not any(n in path for n in _NOISE)],
-            [Write(Path(path), action) for path, action in kept],
+            settled = mirror.settle(self._tree, self._mirrored, self._allowed)
+        return Protection(
+            self.mechanism,
+            _writes(settled.discarded),
+            _writes(settled.kept),
+            withheld=_writes(settled.withheld),
+            blocked=tuple(dict.fromkeys(settled.blocked)),
         )
+
+    def exit_code(self) -> int:
+        """Wait for the program to end. A negative code is the signal that ended it."""
+        return int(self._ask(("exit_code",)))
 
     def close(self) -> None:
         with self._warden, self._connection, contextlib.suppress(ConnectionError):
             self._connection.send(None)
+
+
+def _writes(changes: Changes) -> tuple[Write, ...]:
+    return tuple(
+        Write(Path(path), action) for path, action in changes if not any(noise in path for noise in _NOISE)
+    )

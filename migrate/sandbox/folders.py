@@ -58,14 +58,14 @@ class Listings:
             if os.path.realpath(link) != folder:
                 del self._unread[link]
 
-    def read(self, notice: Notice, descriptor: int, size: int) -> bytes | None:
-        """None if the kernel's own listing is right, or has already begun."""
+    def read(self, notice: Notice, descriptor: int, size: int, is_old_layout: bool) -> bytes | None:
+        """Return the next records, or None if the kernel's own listing is right or has already begun."""
         folder = os.readlink(f"/proc/{notice.pid}/fd/{descriptor}")
         if folder not in self._layer.changed or _field(f"/proc/{notice.pid}/fdinfo/{descriptor}", "pos"):
             return None
         link = f"/proc/{_process_of(notice.pid)}/fd/{descriptor}"
         if self._unread.get(link, ("",))[0] != folder:
-            self._unread[link] = folder, self._records(folder)
+            self._unread[link] = folder, self._records(folder, is_old_layout)
         records, data = self._unread[link][1], b""
         while records and len(data) + len(records[0]) <= size:
             data += records.popleft()
@@ -73,13 +73,17 @@ class Listings:
             del self._unread[link]
         return data
 
-    def _records(self, folder: str) -> deque[bytes]:
+    def _records(self, folder: str, is_old_layout: bool) -> deque[bytes]:
+        """Lay the entries out as `getdents64` does, or as `getdents`, which has the kind last."""
         records: deque[bytes] = deque()
         for name, backing in {".": folder, "..": folder, **self._layer.children(folder)}.items():
             with contextlib.suppress(FileNotFoundError):
                 status, text = os.lstat(backing), os.fsencode(name)
                 size = (len(text) + 27) // 8 * 8
-                kind = stat.S_IFMT(status.st_mode) >> 12
-                head = struct.pack("=QqHB", status.st_ino, len(records) + 1, size, kind)
-                records.append((head + text).ljust(size, b"\0"))
+                kind = bytes([stat.S_IFMT(status.st_mode) >> 12])
+                head = struct.pack("=QqH", status.st_ino, len(records) + 1, size)
+                if is_old_layout:
+                    records.append((head + text).ljust(size - 1, b"\0") + kind)
+                else:
+                    records.append((head + kind + text).ljust(size, b"\0"))
         return records

@@ -1,10 +1,12 @@
-"""Carries a run's changes over to the real files, where the user allowed that."""
+"""Carries a run's changes over to the real files, where the user allowed that and no file is lost by it."""
 
+import filecmp
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 
 from migrate.sandbox.layer import Layer, is_folder, is_within
 from migrate.sandbox.protection import Action
@@ -12,21 +14,79 @@ from migrate.sandbox.protection import Action
 Changes = list[tuple[str, Action]]
 
 
-def settle(layer: Layer, allowed: Sequence[str]) -> tuple[Changes, Changes]:
-    """Returns the changes that were discarded, and those that were kept."""
+@dataclass(frozen=True)
+class Settlement:
+    """What became of one run's changes. See `Protection` for the fields."""
+
+    discarded: Changes = field(default_factory=list)
+    kept: Changes = field(default_factory=list)
+    withheld: Changes = field(default_factory=list)
+    blocked: list[str] = field(default_factory=list)
+
+
+def settle(layer: Layer, allowed: Sequence[str]) -> Settlement:
+    """Apply the changes in allowed places to the real files, and discard the others."""
     discarded: Changes = []
-    kept: dict[str, tuple[Action, str | None]] = {}
+    discarded_backings: list[str] = []
+    candidates: dict[str, tuple[Action, str | None]] = {}
     for path, action, backing in list(layer.changes()):
-        if any(is_within(path, each) for each in allowed):
-            kept[path] = action, backing
+        if any(is_within(path, place) for place in allowed):
+            candidates[path] = action, backing
             continue
-        below = {each: layer.find(each).backing for each in allowed if is_within(each, path)}
-        written = {each: found for each, found in below.items() if found and found != each}
-        kept |= {each: ("created", found) for each, found in written.items()}
+        below = {place: layer.find(place).backing for place in allowed if is_within(place, path)}
+        written = {place: found for place, found in below.items() if found and found != place}
+        candidates |= {place: ("created", found) for place, found in written.items()}
         if not written:
             discarded.append((path, action))
-    _apply(layer, {path: backing for path, (_, backing) in kept.items()})
-    return discarded, [(path, action) for path, (action, _) in kept.items()]
+        if backing:
+            discarded_backings.append(backing)
+    kept = list(candidates)
+    if kept:
+        kept = _with_whole_moves(kept, [*layer.moves(), *_backups(layer, kept, discarded_backings)])
+    _apply(layer, {path: candidates[path][1] for path in kept})
+    return Settlement(
+        discarded,
+        [(path, action) for path, (action, _) in candidates.items() if path in kept],
+        [(path, action) for path, (action, _) in candidates.items() if path not in kept],
+        layer.blocked,
+    )
+
+
+def _with_whole_moves(paths: list[str], moves: list[tuple[str, str | None]]) -> list[str]:
+    """Return those of the changed paths that can be kept without keeping half of a move."""
+    while True:
+        halves: set[str] = set()
+        for origin, goal in moves:
+            leaving = {path for path in paths if is_within(origin, path) or is_within(path, origin)}
+            arriving = {path for path in paths if goal and is_within(goal, path)}
+            if not (leaving and arriving):
+                halves |= leaving | arriving
+        if not halves:
+            return paths
+        paths = [path for path in paths if path not in halves]
+
+
+def _backups(layer: Layer, paths: list[str], discarded: list[str]) -> Iterator[tuple[str, None]]:
+    """Yield, as a move to nowhere, each allowed file of which the run left a copy in a discarded place."""
+    allowed_files = [
+        file
+        for file in layer.read
+        if any(is_within(file, path) for path in paths) and os.path.isfile(file) and os.path.getsize(file)
+    ]
+    if not allowed_files:
+        return
+    copies = [file for backing in discarded for file in _written_files(layer, backing)]
+    for file in allowed_files:
+        if any(filecmp.cmp(file, copy, shallow=False) for copy in copies):
+            yield file, None
+
+
+def _written_files(layer: Layer, backing: str) -> Iterator[str]:
+    if is_folder(backing):
+        for inner in layer.children(backing).values():
+            yield from _written_files(layer, inner)
+    elif layer.owns(backing) and os.path.isfile(backing):
+        yield backing
 
 
 def _apply(layer: Layer, backings: dict[str, str | None]) -> None:

@@ -56,6 +56,14 @@ class Layer:
         self._homes: dict[str, tuple[str, str]] = {}
         self._walked: dict[tuple[str, str], Entry] = {}
         self._given: set[tuple[str, str, str | None]] = set()
+        # For each copy in the store, the real file that it was made from.
+        self._originals: dict[str, str] = {}
+        # The real files that the run opened to read. Their content may have gone anywhere.
+        self.read: set[str] = set()
+        # For each real path that was renamed, or read and then deleted, its latest backing.
+        self._moved: dict[str, str] = {}
+        # What the program tried that the layer cannot do.
+        self.blocked: list[str] = []
 
     def give(self, path: str, content: bytes | None) -> None:
         """Lays a file in before the run, or hides one. That does not count as a change."""
@@ -195,10 +203,25 @@ class Layer:
             shutil.copy2(backing, copy, follow_symlinks=False)
         if not os.path.islink(copy):
             os.chmod(copy, os.stat(backing).st_mode & 0o777 | 0o600)
+        if not emptied:
+            self._originals[copy] = backing
+        if backing in self._moved:
+            self._moved[backing] = copy
         self._set(entry, copy)
         return copy
 
+    def note_read(self, backing: str) -> None:
+        if not self.owns(original := self._originals.get(backing, backing)):
+            self.read.add(original)
+
     def remove(self, entry: Entry, as_folder: bool) -> None:
+        backing = entry.existing()
+        self._unlink(entry, as_folder)
+        # A copy and a delete are a move too.
+        if (original := self._originals.get(backing, backing)) in self.read:
+            self._moved[original] = backing
+
+    def _unlink(self, entry: Entry, as_folder: bool) -> None:
         backing = entry.existing()
         if as_folder != is_folder(backing):
             raise failure(errno.ENOTDIR if as_folder else errno.EISDIR)
@@ -221,7 +244,7 @@ class Layer:
             raise failure(errno.EINVAL)
         self._walked.clear()
         if goal.backing:
-            self.remove(goal, is_folder(backing))
+            self._unlink(goal, is_folder(backing))
         if self._is_direct(source):
             with self.creating(goal._replace(backing=None)) as moved:
                 os.rename(backing, moved)
@@ -231,6 +254,19 @@ class Layer:
         else:
             self._set(source, None)
             self._set(goal, backing)
+            if not self.owns(original := self._originals.get(backing, backing)):
+                self._moved[original] = backing
+
+    def moves(self) -> Iterator[tuple[str, str | None]]:
+        """Yield each real path that the run moved, and where it stands now. None says that it is gone."""
+        for original, backing in self._moved.items():
+            path = self.path_of(backing)
+            try:
+                is_there = self.resolve("/", path, follow=False, pid=os.getpid()).backing == backing
+            except OSError:
+                is_there = False
+            if not is_there or path != original:
+                yield original, path if is_there else None
 
     def changes(self) -> Iterator[tuple[str, Action, str | None]]:
         """The outermost paths that now differ from the real ones, each with its backing."""

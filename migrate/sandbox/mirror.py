@@ -2,7 +2,7 @@
 
 Relative paths, `__file__` and `sys.path` edits then all lead to the same version of the code, on any Python.
 Files that the program creates nearby land in the mirror, so the second side does not find the first one's
-checkpoints. The links lead to real files, which only Landlock can protect.
+checkpoints. The links lead to real files, which only the system can protect.
 """
 
 import itertools
@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from migrate.sandbox.keeping import Changes
+from migrate.sandbox.keeping import Changes, Settlement
 from migrate.sandbox.layer import is_folder, is_within
 from migrate.sandbox.protection import Action
 
@@ -73,22 +73,30 @@ def contents(mirror: Path) -> Contents:
     return found
 
 
-def settle(mirror: Path, before: Contents, allowed: Sequence[Path]) -> tuple[Changes, Changes]:
-    """Copies out the files written in allowed places. Returns what was discarded, and what was kept."""
+def settle(mirror: Path, before: Contents, allowed: Sequence[Path]) -> Settlement:
+    """Copy out the new files in allowed places.
+
+    No real file is replaced: a mirror cannot tell whether the run moved it elsewhere first.
+    """
     after = contents(mirror)
     discarded: Changes = []
     kept: Changes = []
+    withheld: Changes = []
     for path in sorted(before.keys() | after.keys()):
         if before.get(path, 0) == after.get(path, 0):
             continue
         action: Action = "deleted" if path not in after else "changed" if path in before else "created"
-        if after.get(path) and any(Path(path).is_relative_to(each) for each in allowed):
+        if not (after.get(path) and any(Path(path).is_relative_to(place) for place in allowed)):
+            if not any(is_within(path, other) for other, _ in discarded[-1:]):
+                discarded.append((path, action))
+        elif os.path.lexists(path) or os.path.islink(f"{mirror}{path}"):
+            withheld.append((path, action))
+        else:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            shutil.copy2(f"{mirror}{path}", path, follow_symlinks=False)
+            shutil.copy2(f"{mirror}{path}", path)
             kept.append((path, action))
-        elif not any(is_within(path, other) for other, _ in discarded[-1:]):
-            discarded.append((path, action))
-    return [each for each in discarded if not any(is_within(path, each[0]) for path, _ in kept)], kept
+    discarded = [change for change in discarded if not any(is_within(path, change[0]) for path, _ in kept)]
+    return Settlement(discarded, kept, withheld)
 
 
 def _is_replaced(path: Path, overlay: Overlay) -> bool:

@@ -8,11 +8,11 @@ Mechanism = Literal["copy-on-write", "read-only", "none"]
 # Strongest first.
 MECHANISMS: tuple[Mechanism, ...] = ("copy-on-write", "read-only", "none")
 Action = Literal["created", "changed", "deleted"]
+SETTING = "TFDATA_MIGRATE_PROTECTION"
 
-AT_RISK = (
-    "real files are at risk: this system cannot stop your program from changing or deleting them. "
-    "Only new files near the project are kept apart. Press Ctrl-C unless you have a backup."
-)
+
+class Unavailable(Exception):
+    """A mechanism does not work on this system. The message names the cause and its cure."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,23 @@ class Protection:
     discarded: tuple[Write, ...] = ()
     kept: tuple[Write, ...] = ()
     refused: tuple[RefusedWrite, ...] = ()
+    # Changes in allowed places that were not kept, because keeping them could have lost a file.
+    withheld: tuple[Write, ...] = ()
+    # What the program tried that works outside the sandbox but not inside, as in "start ./tool".
+    blocked: tuple[str, ...] = ()
 
     def joined(self, other: "Protection") -> "Protection":
-        """Of two runs together."""
+        """Return the record of two runs together."""
         return Protection(
             max(self.mechanism, other.mechanism, key=MECHANISMS.index),
             tuple(dict.fromkeys(self.discarded + other.discarded)),
-            tuple({each.path: each for each in other.kept + self.kept}.values()),
-            tuple({each.url: each for each in other.refused + self.refused}.values()),
+            tuple({write.path: write for write in other.kept + self.kept}.values()),
+            tuple({write.url: write for write in other.refused + self.refused}.values()),
+            tuple(dict.fromkeys(self.withheld + other.withheld)),
+            tuple(dict.fromkeys(self.blocked + other.blocked)),
         )
+
+    @property
+    def interference(self) -> str | None:
+        """Say how the sandbox got in the program's way, if it did."""
+        return f"the sandbox did not let the program {self.blocked[0]}" if self.blocked else None

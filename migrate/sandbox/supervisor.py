@@ -1,5 +1,6 @@
 """Starts a program whose file calls come to us, and answers them."""
 
+import errno
 import os
 import platform
 import select
@@ -13,13 +14,18 @@ from functools import partial
 from migrate.sandbox import fence, notices, table
 from migrate.sandbox.calls import Calls, respond
 from migrate.sandbox.layer import Layer
+from migrate.sandbox.protection import Unavailable
 
 # The layouts of the kernel's structures are those of these machines.
 MACHINES = ("x86_64", "aarch64")
 
 
 class Supervisor:
-    def __init__(self, scratch: str, offline: bool) -> None:
+    def __init__(self, scratch: str, offline: bool, keeps_changes: bool) -> None:
+        """Raise `Unavailable` if this system cannot send a program's calls to us."""
+        if platform.machine() not in MACHINES:
+            raise Unavailable(f"it is not built for {platform.machine()} processors")
+        self._keeps_changes = keeps_changes
         self._scratch = scratch
         self._offline = offline
         self._numbers = fence.numbers()
@@ -28,6 +34,7 @@ class Supervisor:
         # Held while a call is answered.
         self.lock = threading.Lock()
         self.renew()
+        self._try_out()
 
     def renew(self) -> Layer:
         """Forgets all changes."""
@@ -35,7 +42,7 @@ class Supervisor:
             shutil.rmtree(self._store, ignore_errors=True)
         self._store = tempfile.mkdtemp(prefix="layer-", dir=self._scratch)
         self.layer = Layer(self._scratch, self._store)
-        self._calls = Calls(self.layer, self._numbers["newfstatat"])
+        self._calls = Calls(self.layer, self._numbers["newfstatat"], self._keeps_changes)
         return self.layer
 
     def start(self, program: Callable[[], object]) -> tuple[int, int | None]:
@@ -48,6 +55,8 @@ class Supervisor:
                     socket.send_fds(theirs, [b"."], [listener])
                     os.close(listener)
                     program()
+                except OSError as error:
+                    os._exit(error.errno or 127)
                 finally:
                     os._exit(127)
             theirs.close()
@@ -64,8 +73,8 @@ class Supervisor:
                 with self.lock:
                     respond(call, partial(self._handlers[call.number], self._calls, call, call.arguments))
 
-    def works(self) -> bool:
-        """Tries it out, since kernels, containers and security modules each forbid other parts."""
+    def _try_out(self) -> None:
+        """Raise unless a trial program sees the layer. Kernels and containers each forbid other parts."""
         path = os.path.join(self._scratch, "trial")
         self.layer.give(path, b"seen")
         ended, alive = os.pipe()
@@ -80,14 +89,13 @@ class Supervisor:
             os.close(listener)
         os.close(ended)
         self.renew()
-        return os.waitpid(pid, 0)[1] == 0
-
-
-def available(scratch: str, offline: bool) -> Supervisor | None:
-    if platform.system() != "Linux" or platform.machine() not in MACHINES:
-        return None
-    try:
-        supervisor = Supervisor(scratch, offline)
-    except (ImportError, OSError, RuntimeError):  # No libseccomp.
-        return None
-    return supervisor if supervisor.works() else None
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        if status == errno.EBUSY:
+            raise Unavailable(
+                "another seccomp listener is in the way; on WSL2, turn mirrored networking off in .wslconfig"
+            )
+        if status:
+            raise Unavailable(
+                "the kernel does not let us answer a program's file calls; that takes Linux 5.9 or later, "
+                "outside gVisor and processor emulation"
+            )

@@ -1,4 +1,4 @@
-"""Each system call that names or changes a file, and what becomes of it."""
+"""Each system call that names a file, changes one or opens a port, and what becomes of it."""
 
 import errno
 import os
@@ -28,7 +28,11 @@ ANSWERED: dict[str, Handler] = {
     "listxattr": lambda do, call, a: do.attributes(call, a[0], True),
     "lgetxattr": lambda do, call, a: do.attributes(call, a[0], False),
     "llistxattr": lambda do, call, a: do.attributes(call, a[0], False),
-    "getdents64": lambda do, call, a: do.list(call, *a[:3]),
+    "getdents": lambda do, call, a: do.list(call, a[0], a[1], a[2], is_old_layout=True),
+    "getdents64": lambda do, call, a: do.list(call, a[0], a[1], a[2], is_old_layout=False),
+    "execve": lambda do, call, a: do.execute(call, HERE, a[0]),
+    "execveat": lambda do, call, a: do.execute(call, *a[:2]),
+    "bind": lambda do, call, a: do.bind(call, *a[:3]),
     "chdir": lambda do, call, a: do.chdir(call, a[0]),
     "fchdir": lambda do, call, a: do.fchdir(call),
     "getcwd": lambda do, call, a: do.getcwd(call, *a[:2]),

@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from migrate.sandbox.keeping import Changes, settle
-from migrate.sandbox.protection import Mechanism
+from migrate.sandbox import seatbelt
+from migrate.sandbox.keeping import Settlement, settle
+from migrate.sandbox.protection import Mechanism, Unavailable
 
 if TYPE_CHECKING:
     from migrate.sandbox.supervisor import Supervisor
@@ -40,6 +41,7 @@ class Orders:
 class Warden:
     def __init__(self, orders: Orders) -> None:
         self._orders = orders
+        self._command = orders.command
         self._program = 0
         self._supervisor: Supervisor | None = None
 
@@ -67,23 +69,47 @@ class Warden:
             self._supervisor.serve(listener)
 
     def _launch(self) -> tuple[Mechanism, int | None]:
-        orders, is_fenced = self._orders, False
-        if sys.platform == "linux" and orders.best != "none":
-            from migrate.sandbox import fence, supervisor
-
-            if orders.best == "copy-on-write":
-                self._supervisor = supervisor.available(orders.scratch, orders.offline)
-            # Semaphores are files in /dev/shm.
-            direct = [] if self._supervisor else [*orders.allowed, "/dev/shm"]
-            is_fenced = fence.deny_writes([orders.scratch, *direct], orders.offline)
-        if self._supervisor:
-            self._program, listener = self._supervisor.start(self._execute)
-            return "copy-on-write", listener
+        """Start the program under the strongest mechanism. Use none only if the user chose that."""
+        causes = []
+        if self._orders.best == "copy-on-write" and sys.platform == "linux":
+            try:
+                return "copy-on-write", self._launch_supervised()
+            except Unavailable as cause:
+                causes.append(f"No copy-on-write: {cause}.")
+        if self._orders.best != "none":
+            try:
+                self._make_read_only()
+            except Unavailable as cause:
+                raise Unavailable(" ".join([*causes, f"No read-only: {cause}."])) from None
         self._program = os.fork() or self._execute()
-        return "read-only" if is_fenced else "none", None
+        return "none" if self._orders.best == "none" else "read-only", None
+
+    def _launch_supervised(self) -> int | None:
+        from migrate.sandbox import fence, supervisor
+
+        orders = self._orders
+        self._supervisor = supervisor.Supervisor(orders.scratch, orders.offline, bool(orders.allowed))
+        # Landlock is only a second line here. Its first version would forbid the layer's own moves.
+        if fence.landlock_version() >= fence.LANDLOCK_MOVES:
+            with contextlib.suppress(Unavailable):
+                fence.deny_writes([orders.scratch], [], orders.offline)
+        self._program, listener = self._supervisor.start(self._execute)
+        return listener
+
+    def _make_read_only(self) -> None:
+        orders = self._orders
+        if sys.platform == "linux":
+            from migrate.sandbox import fence
+
+            fence.make_read_only(orders.scratch, orders.allowed, orders.offline)
+        elif sys.platform == "darwin":
+            prefix = seatbelt.command_prefix(orders.scratch, orders.allowed, orders.offline)
+            self._command = [*prefix, *orders.command]
+        else:
+            raise Unavailable(f"there is none for {sys.platform}; use Linux or macOS")
 
     def _execute(self) -> int:
-        command = self._orders.command
+        command = self._command
         try:
             os.setsid()
             for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, which is inherited.
@@ -100,16 +126,21 @@ class Warden:
                 for path, content in files.items():
                     self._supervisor.layer.give(path, content)
 
-    def end(self, everyone: bool) -> tuple[Changes, Changes]:
+    def end(self, everyone: bool) -> Settlement:
         """Ends what a job left running, or `everyone`, and then forgets its changes."""
         self.kill(everyone)
         if not self._supervisor:
-            return [], []
+            return Settlement()
         with self._supervisor.lock:
             try:
                 return settle(self._supervisor.layer, self._orders.allowed)
             finally:
                 self._supervisor.renew()
+
+    def exit_code(self) -> int:
+        """Wait for the program to end. A negative code is the signal that ended it."""
+        program, self._program = self._program, 0
+        return os.waitstatus_to_exitcode(os.waitpid(program, 0)[1])
 
     def kill(self, everyone: bool) -> None:
         if everyone and self._program:
@@ -130,7 +161,10 @@ def main() -> None:
     orders: Orders = connection.recv()
     warden = Warden(orders)
     try:
-        connection.send(warden.start())
+        try:
+            connection.send(warden.start())
+        except Unavailable as unavailable:
+            connection.send(unavailable)
         while request := connection.recv():
             try:
                 connection.send(getattr(warden, request[0])(*request[1:]))

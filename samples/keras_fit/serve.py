@@ -7,6 +7,12 @@ import multiprocessing
 import tempfile
 from collections import Counter
 
+import loopback
+
+# The workers import this file too, and are inside already.
+if __name__ == "__main__":
+    loopback.isolate()
+
 import tensorflow as tf
 
 import bars

@@ -8,10 +8,13 @@ import signal
 from contextlib import contextmanager
 
 import pytest
+from click.testing import CliRunner
 
+from migrate.cli import main
 from migrate.model.findings import FileChange, UserError
 from migrate.source import files
-from migrate.source.writing import Unfinished, recover, write
+from migrate.source.locking import exclusive
+from migrate.source.writing import JOURNAL, Unfinished, recover, write
 
 NAMES = ("a.py", "deep/b.py", "deep/数据 c.py")
 OLD, NEW = dict.fromkeys(NAMES, b"old"), dict.fromkeys(NAMES, b"new")
@@ -207,3 +210,15 @@ def test_stale_copy_without_a_journal_is_never_put_back(tmp_path, changes, conte
     with pytest.raises(UserError, match="nothing was written"):
         write(changes)
     assert contents(tmp_path) == OLD
+
+
+@pytest.mark.parametrize("held", [".", "deep"])
+def test_a_second_fix_leaves_a_live_run_alone(tmp_path, monkeypatch, held):
+    (journal := tmp_path / JOURNAL).write_text("{}")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "deep").mkdir()
+    with exclusive(tmp_path / held):
+        refused = CliRunner().invoke(main, ["fix"])
+    assert (refused.exit_code, journal.exists()) == (2, True)
+    assert "another `fix` is at work" in refused.output
+    assert (CliRunner().invoke(main, ["fix"]).exit_code, journal.exists()) == (0, False)

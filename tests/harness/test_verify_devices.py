@@ -56,19 +56,54 @@ def test_without_a_gpu_the_leg_is_skipped_or_refused(compare, program, visible):
         pytest.skip("TensorFlow sees a GPU")
     result = compare(program(OLD), program(NEW), device="all")
     assert result.devices == {"cpu": "passed", "gpu": "skipped"}
-    assert result.device_notes == {"gpu": "TensorFlow sees no GPU"}
+    assert result.device_notes["gpu"].startswith("TensorFlow sees no GPU")
     with pytest.raises(UserError, match="sees no GPU"):
         compare(program(OLD), program(NEW), device="gpu")
 
 
-def test_a_script_that_hides_the_devices_still_gets_the_leg(compare, program, expect, leg):
-    hiding = (
-        "import os\nseen = os.environ.get('CUDA_VISIBLE_DEVICES')\nos.environ['CUDA_VISIBLE_DEVICES'] = '7'\n"
-    )
-    check = "\nassert os.environ.get('CUDA_VISIBLE_DEVICES') == seen"
-    result = compare(program(hiding + OLD + check), program(hiding + NEW + check), **leg)
+# The driver reads the process's environment, not Python's copy of it.
+CHOOSES_A_CARD = """
+import ctypes, os
+os.environ["CUDA_VISIBLE_DEVICES"] = "0"
+getenv = ctypes.CDLL(None).getenv
+getenv.restype = ctypes.c_char_p
+tf.Session().close()
+sees_card = getenv(b"CUDA_VISIBLE_DEVICES") == b"0"
+"""
+FILLS_THE_CARD = """
+if sees_card:
+    raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor on GPU_0_bfc")
+"""
+
+
+def test_a_script_keeps_the_card_that_it_chose(compare, program, expect, leg):
+    start = CHOOSES_A_CARD + "assert sees_card\n"
+    result = compare(program(start + OLD), program(start + NEW), **leg)
     expect(result, "equivalent")
     assert result.devices[leg["accelerator"].lower()] == "passed"
+
+
+@pytest.mark.parametrize("runtime", ["tf2", "tf1", "py2"])
+def test_device_cpu_hides_the_card_that_a_script_chose(compare, program, expect, runtime):
+    start = CHOOSES_A_CARD + "assert not sees_card\nwith tf.device('/gpu:0'):\n    tf.Variable(0.0)\n"
+    expect(compare(program(start + OLD), program(start + NEW), runtime, device="cpu"), "equivalent")
+
+
+def test_a_full_card_is_no_verdict_on_the_rewrite(compare, program, expect, leg):
+    old, new = program(CHOOSES_A_CARD + OLD), program(CHOOSES_A_CARD + FILLS_THE_CARD + NEW)
+    result = compare(old, new, **leg)
+    expect(result, "equivalent")
+    assert result.devices == {"cpu": "passed", "gpu": "skipped"}
+    assert result.device_notes == {"gpu": "the GPU has too little free memory"}
+    with pytest.raises(UserError, match="too little free memory"):
+        compare(old, new, **{**leg, "device": "gpu"})
+
+
+def test_a_script_that_hides_the_device_skips_the_leg(compare, program, expect, leg):
+    hiding = "tf.config.experimental.list_physical_devices = lambda: []\n"
+    result = compare(program(hiding + OLD), program(hiding + NEW), **leg)
+    expect(result, "equivalent", "own choice of cards")
+    assert result.devices[leg["accelerator"].lower()] == "skipped"
 
 
 def test_an_original_that_rounds_otherwise_on_the_device_is_only_noted(compare, program, expect, leg):

@@ -144,9 +144,11 @@ def test_another_version_alone_compares_sessions(compare, program, expect):
 )
 def test_decoders_that_differ_are_allowed_for(across, expect, monkeypatch, factor, verdict, phrase):
     """Another method of the same decoder stands in for another decoder."""
-    surveyed = runs._runtime
+    surveyed = runs.Runs._runtime
     monkeypatch.setattr(
-        runs, "_runtime", lambda probe, **how: replace(surveyed(probe, **how), jpeg=id(probe))
+        runs.Runs,
+        "_runtime",
+        lambda self, probe, **how: replace(surveyed(self, probe, **how), jpeg=id(probe)),
     )
     head = """\
 import tensorflow as tf

@@ -221,3 +221,24 @@ use(*queue.dequeue())
 """
     new = "use(*first(tf.data.TextLineDataset(FILES).repeat().map(parse).map(fields)))"
     expect(compare(program(fields + old), program(fields + new)), "equivalent")
+
+
+@pytest.mark.long
+def test_a_pipeline_that_there_was_no_time_to_reach_is_undecided(compare, program, expect):
+    def script(batch):
+        endless = "while True:\n    try:\n        sess.run(taken)\n    except Exception:\n        pass\n"
+        return (
+            f"def inputs():\n    {batch}    return batch\ntaken = inputs()\nsess = tf.Session()\n"
+            f"tf.train.start_queue_runners(sess)\n{endless}inputs()\n"
+        )
+
+    expect(compare(program(script(OLD)), program(script(NEW))), "undecided", "stopped before it built")
+
+
+@pytest.mark.parametrize("samples", [False, True])
+def test_pictures_of_the_data_are_kept_only_when_asked_for(compare, program, samples):
+    images = "np.arange(512, dtype='float32').reshape(8, 8, 8)"
+    old = f"train(tf.train.batch(tf.train.slice_input_producer([{images}], shuffle=False), 4))"
+    new = f"train(first(Dataset.from_tensor_slices({images}).repeat().batch(4, True)))"
+    [row] = compare(program(old), program(new), samples=samples).pipelines
+    assert (row.verdict, bool(row.galleries)) == ("equivalent", samples)

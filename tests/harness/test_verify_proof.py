@@ -250,3 +250,16 @@ def test_fixed_length_records_hold_numbers_where_floats_are_decoded(folder, prov
         "    return tf.train.batch([values], 2)\n"
     )
     assert prove().verdict == "equivalent"
+
+
+@pytest.mark.long
+def test_a_switch_that_there_was_no_time_for_is_undecided(by_hand, monkeypatch):
+    monkeypatch.setattr("migrate.harness.sides.runs.BRIEF_TIMEOUT", 15)
+    waiting = "tf.py_func(lambda n: [time.sleep(0 if is_training else 99), n][1], [n], tf.int32)"
+    head = f"import time\ndef wait(n, is_training):\n    return tf.reshape({waiting}, [])\n"
+    signature = "inputs(batch_size)", "inputs(batch_size, is_training=True)"
+    old = NUMBERS.format(before="", between="number = wait(number, is_training)").replace(*signature)
+    new = BY_HAND.format(before="", after="").replace(*signature)
+    row = by_hand(head + old, head + new.replace(".map(", ".map(lambda n: wait(n, is_training)).map("))
+    assert row.verdict == "undecided"
+    assert "no time to compare it with is_training=False" in row.detail

@@ -30,7 +30,7 @@ def verified(new_folder):
     shutil.copy(Path(__file__).parent / "fixtures" / "pictures.py", folder.path / "pictures" / "main.py")
     with contextlib.chdir(folder.path):
         done = folder.run(
-            "report", *(f"-o{name}=report.{name}" for name in ("html", "json", "sarif", "junit"))
+            "report", "--samples", *(f"-o{name}=report.{name}" for name in ("html", "json", "sarif", "junit"))
         )
     assert done.exit_code == 1, done.output
     return folder

@@ -135,7 +135,6 @@ def test_an_allowed_place_keeps_a_download(tmp_path, monkeypatch, mechanism):
     assert (tmp_path / "cache" / "size").read_text() == "4"
     assert "kept: cache" in done.stdout
     assert "discarded: log.txt (created)" in done.stdout
-    assert done.stderr.startswith("warning: real files are at risk") == (mechanism == "none")
     assert ("real files were not protected" in done.stdout) == (mechanism == "none")
 
 
@@ -148,3 +147,27 @@ def test_the_function_is_protected_and_an_allowed_project_keeps_its_source(proje
     after = fingerprint(around, content_only=True)
     assert after.keys() - before.keys() == {"project/cache", "project/cache/size", "project/log.txt"}
     assert before.items() <= after.items()
+
+
+def test_a_run_on_made_up_data_keeps_nothing(tmp_path):
+    (tmp_path / "train.py").write_text(TRAINS)
+    line = [*COMMAND, "verify", "train.py", "--synthetic", "--allow-write", "cache"]
+    assert subprocess.run(line, cwd=tmp_path, capture_output=True).returncode == 0
+    assert os.listdir(tmp_path) == ["train.py"]
+
+
+@pytest.mark.parametrize("command", [long("verify"), "doctor"])
+def test_a_script_that_the_sandbox_breaks_is_not_blamed(tmp_path, command):
+    building = "os.system('cp /bin/echo make_rows; ./make_rows 1 > rows.txt')\n"
+    reading = "[tf.TextLineReader().read(tf.train.string_input_producer(['rows.txt'], 1))[1]]"
+    script = TRAINS.replace("batch = ", building + "batch = ")
+    (tmp_path / "train.py").write_text(
+        script.replace("tf.train.slice_input_producer([tf.range(12)], shuffle=False), 4", f"{reading}, 1")
+    )
+    done = subprocess.run([*COMMAND, command, "train.py", "--format=json"], cwd=tmp_path, capture_output=True)
+    result = json.loads(done.stdout)
+    assert result["verdict"] == "undecided"
+    assert (
+        "the sandbox did not let the program start ./make_rows"
+        in result.get("pipelines", [result])[0]["detail"]
+    )

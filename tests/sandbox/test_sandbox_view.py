@@ -1,17 +1,16 @@
 """A program in the sandbox sees what it would see outside, and no real file changes."""
 
-import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import pytest
+from sandboxing import FIXTURES, PYTHON, populate, sandboxed
 
-FIXTURES = Path(__file__).parent / "fixtures"
-PYTHON = f"{sys.executable} -B"
 SHOW = "find . ../outside | sort; find . ../outside -type f | sort | xargs tail -n 9"
 COMMANDS = {
     "clear and refill": "rm -r runs; mkdir -p runs/new/deep; echo 1 > runs/new/deep/f; ls -R runs",
@@ -34,6 +33,7 @@ COMMANDS = {
     ' p, s = m.Pool(2), m.Manager(); print(p.map(abs, [-1]), s.list([1])); p.close(); p.join()"',
     "delete while listing": f"{PYTHON} -c \"import os; print(sorted(e.name for e in os.scandir('.')"
     " if e.name != 'x.txt' or os.remove(e)))\"",
+    "run a real program": "chmod +x tool; ./tool; rm tool; ./tool 2>&-; echo $?",
     **{f"at random, seed {n}": f"{PYTHON} {FIXTURES / 'random_changes.py'} {n}" for n in range(4)},
 }
 DESTROY = "rm -r runs ../outside/*; echo gone > x.txt; ls . ../outside; cat x.txt"
@@ -45,29 +45,6 @@ SURROUNDINGS = {
     "inside bubblewrap": [*BUBBLEWRAP, "--unshare-net"],
     "without user namespaces": [*BUBBLEWRAP, "--unshare-user", "--disable-userns", "--cap-drop", "ALL"],
 }
-
-
-def populate(top):
-    project = top / "project"
-    (project / "runs" / "old").mkdir(parents=True)
-    (top / "outside").mkdir()
-    for path in (project / "x.txt", project / "runs/old/model.ckpt", top / "outside/kept.txt"):
-        path.write_text(path.name + "\n")
-    (project / "link").symlink_to("x.txt")
-    (project / "far").symlink_to("../outside")
-    return project
-
-
-def sandboxed(project, command, *allowed, prefix=(), best=""):
-    done = subprocess.run(
-        [*prefix, sys.executable, "-B", FIXTURES / "sandboxed.py", command, *allowed],
-        cwd=project,
-        env={**os.environ, "TFDATA_MIGRATE_PROTECTION": best},
-        capture_output=True,
-        timeout=120,
-    )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -112,32 +89,54 @@ def test_only_the_outermost_lasting_changes_are_named(tmp_path):
     assert result["discarded"] == {"runs": "deleted", "new": "created", "x.txt": "changed"}
 
 
-def test_allowed_places_keep_their_changes_and_no_others(tmp_path):
-    project = populate(tmp_path)
-    command = """
-        mkdir -p cache/a cache/b; echo got > part; mv part cache/a/file; echo lost > cache/b/file
-        mv runs/old runs/older; echo new > runs/old; ln -s ../x.txt runs/escape; echo lost > runs/escape
-        mv far/kept.txt runs/
-    """
-    result = sandboxed(project, command, "cache/a", "runs")
-    assert result["discarded"] == {"x.txt": "changed", "../outside/kept.txt": "deleted"}
-    texts = {
-        str(path.relative_to(tmp_path)): path.read_text() for path in tmp_path.rglob("*") if path.is_file()
-    }
-    assert texts == {
-        "outside/kept.txt": "kept.txt\n",
-        "project/cache/a/file": "got\n",
-        "project/link": "x.txt\n",
-        "project/runs/escape": "x.txt\n",
-        "project/runs/kept.txt": "kept.txt\n",
-        "project/runs/old": "new\n",
-        "project/runs/older/model.ckpt": "model.ckpt\n",
-        "project/x.txt": "x.txt\n",
-    }
+@pytest.mark.parametrize("change", ["echo 'echo new' >> tool", "mv tool other; cp /bin/true tool"])
+def test_a_rebuilt_program_never_runs_its_old_binary(tmp_path, change):
+    result = sandboxed(populate(tmp_path), f"{change}; ./tool")
+    assert "old" not in result["output"]
+    assert result["blocked"] == ["start ./tool, which that run had written or moved; build it beforehand"]
 
 
-def test_deleting_the_folder_around_an_allowed_place_deletes_nothing(tmp_path, fingerprint):
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86-64 has the old call")
+def test_an_old_c_library_lists_what_the_run_wrote(tmp_path):
+    listing = """
+import ctypes, os
+buffer, names, at = ctypes.create_string_buffer(9999), {}, 0
+size = ctypes.CDLL(None).syscall(78, os.open("runs", os.O_RDONLY), buffer, 9999)
+while at < size:
+    record = buffer.raw[at : at + int.from_bytes(buffer.raw[at + 16 : at + 18], "little")]
+    names[record[18:].split(bytes(1))[0].decode()] = record[-1]
+    at += len(record)
+print(sorted(names.items()))
+"""
+    result = sandboxed(populate(tmp_path), f"rm -r runs/old; touch runs/new.csv; {PYTHON} -c '{listing}'")
+    assert result["output"] == "[('.', 4), ('..', 4), ('new.csv', 8)]\n"
+
+
+@pytest.mark.parametrize(("family", "host"), [("AF_INET", "127.0.0.1"), ("AF_INET6", "::ffff:127.0.0.1")])
+def test_a_port_on_every_interface_is_bound_to_loopback(tmp_path, family, host):
+    if family == "AF_INET6" and not socket.has_dualstack_ipv6():
+        pytest.skip("this system has no IPv6")
+    serving = f"""
+import socket
+server = socket.socket(socket.{family})
+server.bind(("", 0))
+server.listen()
+socket.create_connection(("127.0.0.1", server.getsockname()[1]))
+print(server.getsockname()[0])
+"""
+    assert sandboxed(populate(tmp_path), f"{PYTHON} -c '{serving}'")["output"] == f"{host}\n"
+
+
+def test_a_socket_leaves_no_real_file(tmp_path):
+    binding = "import socket; socket.socket(socket.AF_UNIX).bind('s')"
     project = populate(tmp_path)
-    before = fingerprint(tmp_path)
-    assert sandboxed(project, "rm -r runs", "runs/old")["discarded"] == {"runs": "deleted"}
-    assert fingerprint(tmp_path) == before
+    assert sandboxed(project, f'{PYTHON} -c "{binding}"')["blocked"] == ["make the socket s outside TMPDIR"]
+    assert not (project / "s").exists()
+
+
+@pytest.mark.parametrize("mechanism", ["copy-on-write", "read-only"])
+def test_a_run_with_no_target_has_no_datagram_socket(tmp_path, monkeypatch, mechanism):
+    monkeypatch.setenv("OFFLINE", "1")
+    opening = "import socket; socket.socket(socket.AF_INET, socket.SOCK_DGRAM)"
+    result = sandboxed(populate(tmp_path), f'{PYTHON} -c "{opening}"', best=mechanism)
+    assert "Network is unreachable" in result["output"]

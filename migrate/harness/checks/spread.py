@@ -36,7 +36,7 @@ def check(workers: Sequence[Tap], is_synthetic: bool) -> list[str]:
     reason = (
         "its workers cannot run this pipeline's Python function"
         if calls_python
-        else "it needs sockets, and a run with no target has none"
+        else "it needs ports, which only a run with a target under copy-on-write can keep from other machines"
     )
     return [f"{shown}: under auto-sharding.", f"The tf.data service was skipped: {reason}."]
 

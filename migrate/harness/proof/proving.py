@@ -24,8 +24,6 @@ from migrate.harness.sides.runs import Runs
 # How long values are tried for one pipeline.
 SEARCH_SECONDS = 40
 MOST_VARIANTS = 4
-# No other setting of its switches is begun this long after that.
-VARIANT_SECONDS = 20
 # The new code tripped over a stand-in, which says nothing about real values.
 _STAND_IN = re.compile("made-up object|Anything|Absent|is needed here")
 # A pipeline that was built and fails so would fail the same way from any other entry.
@@ -37,6 +35,7 @@ _BATCHER = re.compile(rb"(batch|batch_join|bucket\w*)\s*\(")
 class Trial:
     row: PipelineResult
     devices: dict[str, Status] | None = None
+    ran_out_of_time: bool = False
 
 
 class Prover:
@@ -148,13 +147,13 @@ class Prover:
                 break
             choices = {**attempt.choices, **flipped}
             setting = ", ".join(f"{name}={search.guesses.value(name, choices)}" for name in flipped)
-            if time.monotonic() > search.deadline + VARIANT_SECONDS:
-                row = replace(row, notes=(*row.notes, f"There was no time to compare it with {setting}."))
-                break
             other = search.attempt(choices)
             found = self._undecided(search, other) if other.problem else self._judged(search, other)
             if found.row.verdict == "different":
                 return found
+            if found.ran_out_of_time:
+                detail = f"there was no time to compare it with {setting}; give a larger --timeout"
+                return replace(found, row=replace(found.row, detail=detail))
             if found.row.verdict == "undecided":
                 row = replace(
                     row, notes=(*row.notes, f"With {setting}, nothing was compared: {found.row.detail}")
@@ -170,7 +169,8 @@ class Prover:
             attempt = search.with_names(attempt, sorted(set(names[0]) & set(names[1])))
             result, new = compare(self._request, self._runs, attempt.side)
         row = _row_of(search.claim, attempt.side, new, result)
-        return Trial(replace(row, staging=self._staging(search, attempt, new)), result.devices)
+        is_late = row.verdict == "undecided" and new is not None and new.ran_out_of_time
+        return Trial(replace(row, staging=self._staging(search, attempt, new)), result.devices, is_late)
 
     def _undecided(self, search: Search, attempt: Attempt) -> Trial:
         staging = replace(self._staging(search, attempt, None), needs=self._needs(search, attempt))
@@ -181,7 +181,8 @@ class Prover:
                 detail=attempt.problem or "",
                 staging=staging,
                 built_at=frozenset(frames),
-            )
+            ),
+            ran_out_of_time=attempt.side.ran_out_of_time,
         )
 
     def _needs(self, search: Search, attempt: Attempt) -> str:

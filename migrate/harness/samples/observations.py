@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,6 +18,12 @@ from migrate.launch.process import Transcript
 
 Array = NDArray[Any]
 Frame = tuple[Path, int]
+# How TensorFlow, the driver and NVIDIA's libraries report a card that has no room.
+_GPU_FULL = re.compile(
+    r"^ResourceExhaustedError.*(GPU|OOM)|CUDA_ERROR_OUT_OF_MEMORY|(?i:cuda.*out of memory)|_STATUS_ALLOC_FAILED"
+    r"|Failed to create session|Dst tensor is not initialized|Blas \w+ launch failed"
+    r"|Failed to get convolution algorithm"
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class Runtime:
     kinds: list[str]
     python: int
     jpeg: str | None
+    has_cuda: bool
 
     @property
     def major(self) -> int:
@@ -40,6 +48,10 @@ class Failure:
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
+
+    @property
+    def is_gpu_full(self) -> bool:
+        return bool(_GPU_FULL.search(str(self)))
 
     def where(self, folder: Path) -> str:
         return "".join(f" at {os.path.relpath(path, folder)}:{line}" for path, line in self.frames[-1:])
@@ -194,6 +206,8 @@ class Tap:
     reader: list[str] | None = None
     # What one worker of several got: see `probe/verify/workers.py`.
     spread: dict[str, Any] = field(default_factory=dict)
+    # Whether the script's own choice of cards left out the device to be tried.
+    hides_device: bool = False
     # What became of the script's own reads.
     failed: Failure | None = None
     unstarted: bool = False
@@ -233,6 +247,22 @@ class Side:
     # For a run that made up its way to a pipeline: see `probe/verify/entry/visit.py`.
     visit: dict[str, Any] = field(default_factory=dict)
     lacks: tuple[Lack, ...] = ()
+
+    @property
+    def ran_out_of_time(self) -> bool:
+        """Whether the script, or a pass over one of its pipelines, was given up because it took too long."""
+        passes = (stream for tap in self.taps for streams in tap.streams.values() for stream in streams)
+        is_slow = self.outcome == "hung" or bool(self.visit.get("slow"))
+        return is_slow or any(stream.end == "stalled" for stream in passes)
+
+    @property
+    def met_full_gpu(self) -> bool:
+        """Whether the script or a pass on the GPU failed for lack of memory there."""
+        failures = [self.error]
+        for tap in self.taps:
+            failures += [tap.failed, Failure(tap.problem or "", "")]
+            failures += [stream.error for name in ("device", "timed") for stream in tap.streams.get(name, ())]
+        return any(failure.is_gpu_full for failure in failures if failure)
 
 
 def read_side(transcript: Transcript) -> Side:
@@ -287,7 +317,7 @@ def _lack(lack: Event) -> Lack:
 def _tap(event: Event) -> Tap:
     plain = (
         "tail", "step", "group", "rank", "source", "graph", "reached", "queue", "problem", "synthetic", "keys",
-        "created", "calls", "reader", "spread",
+        "created", "calls", "reader", "spread", "hides_device",
     )  # fmt: skip
     return Tap(
         number=event["pipeline"],

@@ -25,6 +25,10 @@ BRIEF_PATIENCE = 30
 BRIEF_TIMEOUT = 90.0
 
 
+class GpuFull(Exception):
+    """A run found no room on the GPU, which says nothing about the code."""
+
+
 class Runs:
     def __init__(
         self,
@@ -42,6 +46,9 @@ class Runs:
         self._synthetic = tempfile.mkdtemp(prefix="synthetic-", dir=scratch) if request.synthetic else None
         # The accelerator's kind, if that leg is to run.
         self.device: str | None = None
+        self.hides_gpus = request.device == "cpu"
+        # How TensorFlow died when it looked for GPUs, if it did.
+        self.listing_failure: str | None = None
         # Whether scripts are hurried through their loops, to reach later pipelines.
         self.coast = False
         self._subject = ""
@@ -54,8 +61,20 @@ class Runs:
         probes = set(self._probes.values())
         for probe in probes:
             probe.start()
-        found = {probe: _runtime(probe, is_compared=len(probes) > 1) for probe in probes}
+        found = {probe: self._runtime(probe, is_compared=len(probes) > 1) for probe in probes}
         self.runtimes = {name: found[probe] for name, probe in self._probes.items()}
+
+    def _runtime(self, probe: Probe, is_compared: bool) -> Runtime:
+        job = {"task": "devices", "jpeg": is_compared, "hides_gpus": self.hides_gpus}
+        transcript = probe.run(job, IMPORT_SECONDS)
+        if transcript.events:
+            told = transcript.events[0]
+            return Runtime(told["version"], told["kinds"], told["python"], told["jpeg"], told["has_cuda"])
+        failure = f"TensorFlow cannot list its devices: {transcript.death or 'no answer'}"
+        if self.hides_gpus:
+            raise UserError(failure)
+        self.hides_gpus, self.listing_failure = True, failure
+        return self._runtime(probe, is_compared)
 
     @property
     def timeout(self) -> float:
@@ -100,6 +119,7 @@ class Runs:
             "deep": deep,
             "coast": self.coast,
             "device": self.device,
+            "hides_gpus": self.hides_gpus,
             "patience": min(request.timeout / 2, BRIEF_PATIENCE) if self._entry else request.timeout / 2,
             "start_runners": name == "old",
             "steps": old.steps if old and old.outcome == "stopped" else None,
@@ -127,20 +147,16 @@ class Runs:
             job, self.timeout, listen, View(request.root, request.cwd, overlay, code)
         )
         self.protection = transcript.protection.joined(self.protection or transcript.protection)
-        return read_side(transcript)
+        side = read_side(transcript)
+        if self.device and side.met_full_gpu:
+            raise GpuFull
+        return side
 
 
 def _batched(old: Side, request: Request) -> list[bool]:
     return [bool(tap.facts and tap.facts.batched) for tap in handover.expected(old, request.claims)] or [
         False
     ]
-
-
-def _runtime(probe: Probe, is_compared: bool) -> Runtime:
-    transcript = probe.run({"task": "devices", "jpeg": is_compared}, IMPORT_SECONDS)
-    if not transcript.events:
-        raise UserError(f"TensorFlow cannot list its devices: {transcript.death or 'no answer'}")
-    return Runtime(*(transcript.events[0][name] for name in ("version", "kinds", "python", "jpeg")))
 
 
 def _following(name: str, old: Side | None) -> dict[str, Any]:

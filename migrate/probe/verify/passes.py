@@ -22,7 +22,7 @@ from functools import partial
 import numpy as np
 from tensorflow.python.ops import script_ops
 
-from . import variants
+from . import gpus, variants
 from .eager.loop import Loop
 from .recording import Recording
 from .replica import SERIAL, THREADS, TURNS, Replica
@@ -71,11 +71,16 @@ class Sampler(object):
         # A proof of every pipeline takes a shorter look at each.
         self._is_brief = bool(job["entry"])
         self._seconds = BRIEF_SECONDS if self._is_brief else MOST_SECONDS
+        # Whether the script chose cards among which the device to be tried is not.
+        self.is_device_hidden = False
         self.streams = {}  # type: dict[str, list[str]]
 
     def sample_all(self, config):
         # type: (Any) -> None
         """`config` is that of the script's session."""
+        device = self._job["device"]
+        if device and device not in gpus.visible_kinds():
+            self.is_device_hidden, device = True, None
         if self._random:
             # This comes first because Python functions can hold state, which later passes have moved on.
             pinned = self._run(
@@ -91,15 +96,15 @@ class Sampler(object):
         steps = len(ordered["sizes"])
         if steps and ordered["end"] != "stalled":
             self._beside(ordered)
-            if self._job["device"]:
+            if device:
                 rule = self._until(batches=min(steps, FEWEST_BATCHES))
-                self._run("device", self._frozen(MIDDLE), rule, TURNS, MIDDLE, self._job["device"], config)
+                self._run("device", self._frozen(MIDDLE), rule, TURNS, MIDDLE, device, config)
         self._patience = self._job["patience"]
         # Only a pipeline without chance can be compared live. For the others this pass just times them.
         is_telling = not (self._is_brief and (self._facts["shuffles"] or self._facts["draws"]))
         if (steps or self._random) and is_telling:
             self._run("live", [], self._until(rows=100 if self._is_brief else 1000, seconds=0.5), THREADS)
-            if self._job["device"]:
+            if device:
                 self._run("timed", [], self._until(rows=1000, seconds=0.5), THREADS, config=config)
 
     def sample_use(self):

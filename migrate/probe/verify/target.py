@@ -11,13 +11,11 @@ import traceback
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from tensorflow.python.client import device_lib
-from tensorflow.python.client import session as session_module
 
 from ..journal import Journal, describe
-from ..patching import wrap
 from ..places import own
 from ..script import call_function, enter, load_call, run_script
+from . import gpus
 from .eager.porting import Porting
 from .entry import importing
 from .entry.standins import Values
@@ -34,11 +32,13 @@ def run(job):
     # type: (dict[str, Any]) -> None
     """Does one job. The process ends here."""
     journal = Journal(job["folder"])
+    if job["hides_gpus"]:
+        gpus.hide()
     if job["task"] == "devices":
-        kinds = sorted({device.device_type for device in device_lib.list_local_devices()})
         journal.tell(
             "devices",
-            kinds=kinds,
+            kinds=gpus.visible_kinds(),
+            has_cuda=tf.test.is_built_with_cuda(),
             version=tf.__version__,
             python=sys.version_info[0],
             jpeg=_jpeg_digest() if job["jpeg"] else None,
@@ -47,7 +47,7 @@ def run(job):
     enter(job, journal)
     _pin_chance()
     if job["device"]:
-        _keep_accelerator()
+        gpus.use_full_precision()
     watch = Watch(job, journal)
     watch.install()
     if job["entry"]:
@@ -96,7 +96,7 @@ def _jpeg_digest():
     # type: () -> str
     """Equal for two versions that treat JPEG alike."""
     noise = np.random.RandomState(0).randint(0, 256, [48, 48, 3]).astype(np.uint8)
-    with tf.Graph().as_default(), tf.Session() as session:
+    with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
         pixels = session.run(tf.image.decode_jpeg(tf.image.encode_jpeg(noise)))
     return hashlib.sha256(pixels.tobytes()).hexdigest()
 
@@ -107,21 +107,3 @@ def _pin_chance():
     tempfile._get_candidate_names().rng.seed(0)  # type: ignore[attr-defined]
     random.seed(0)
     np.random.seed(0)
-
-
-def _keep_accelerator():
-    # type: () -> None
-    """The device that was found stays visible, whichever the script names, and computes in full precision."""
-    name = "CUDA_VISIBLE_DEVICES"
-    visible = os.environ.get(name)
-
-    def open_session(original, *arguments, **options):
-        # type: (Any, Any, Any) -> None
-        os.environ.pop(name, None)
-        os.environ.update({} if visible is None else {name: visible})
-        original(*arguments, **options)
-
-    wrap(session_module.BaseSession, "__init__", open_session)
-    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
-    if hasattr(tf.config.experimental, "enable_tensor_float_32_execution"):
-        tf.config.experimental.enable_tensor_float_32_execution(False)

@@ -343,6 +343,7 @@ class Watch(object):
             else:
                 default = tf.ConfigProto(allow_soft_placement=session is None)
                 sampler.sample_all(getattr(session, "_config", None) or default)
+                record["hides_device"] = sampler.is_device_hidden
         except Unsupported as error:
             record["problem"] = str(error)
         except Exception as error:

@@ -90,7 +90,9 @@ class Spread(object):
         # type: (dict[str, Any]) -> None
         self._count, self._index = job["workers"]
         self._seconds = job["patience"]
-        self._service = Service(self._count) if self._index == 0 and not job["offline"] else None
+        # The service binds every interface, so it starts only where the sandbox keeps it on this machine.
+        may_serve = job["confines_ports"] and not job["offline"]
+        self._service = Service(self._count) if self._index == 0 and may_serve else None
 
     def sample(self, pipeline, files, calls_python):
         # type: (Pipeline, Substitutes | None, bool) -> dict[str, Any]
