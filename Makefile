@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: setup benchmark-setup demo demo-keras demo-workers test test-long lint rules record
+.PHONY: setup benchmark-setup demo demo-keras demo-workers test test-long lint rules record library-calls
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
@@ -22,13 +22,13 @@ demo: setup
 
 # Rewrites a copy of the sample, and runs a script for TensorFlow 2 on it.
 ON_TF2 = copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp -R samples/keras_fit/legacy/. "$$copy" \
-	&& (cd "$$copy" && $(BIN)/tfdata-migrate fix --tf2 .) && PYTHONPATH="$$copy" $(BIN)/python samples/keras_fit
+	&& (cd "$$copy" && $(BIN)/tfdata-migrate fix $(1) .) && PYTHONPATH="$$copy" $(BIN)/python samples/keras_fit
 
 demo-keras: setup
-	$(ON_TF2)/fit.py
+	$(call ON_TF2,--tf2)/fit.py
 
 demo-workers: setup
-	$(ON_TF2)/serve.py
+	$(call ON_TF2,--distribute)/serve.py
 
 test: setup
 	$(BIN)/pytest --numprocesses 3
@@ -40,6 +40,10 @@ test-long: setup
 # The rules' manual is made from the pages that `explain` prints.
 rules: setup
 	$(BIN)/python -c "from migrate.cli.explain import manual; print(manual(), end='')" > docs/rules.md
+
+# The calls that the analysis understands are read off TensorFlow 1.15.
+library-calls:
+	$(TFDATA_MIGRATE_TF1_PYTHON) tools/list_library_calls.py > migrate/analysis/facts/library_calls.txt
 
 # After a change to what `fix` writes or says. Review the result with `git diff`.
 record: setup

@@ -113,6 +113,8 @@ def merged(results: Sequence[Migration]) -> Migration:
         return replace(each, change_set=numbers[id(result), each.change_set]) if each.change_set else each
 
     notices = sorted({each for result in results for each in result.notices}, key=lambda n: n.place.order)[:1]
+    gaps = sorted((gap for result in results for gap in result.reader_gaps), key=lambda gap: gap.place.order)
+    first_gaps = {gap.text: gap for gap in reversed(gaps)}
     return Migration(
         _with_notices([renumbered(*pair) for pair in pairs], notices),
         tuple(sorted((each for result in results for each in result.files), key=lambda each: each.path)),
@@ -121,6 +123,7 @@ def merged(results: Sequence[Migration]) -> Migration:
         ),
         tuple(change_sets),
         tuple(notices),
+        tuple(sorted(first_gaps.values(), key=lambda gap: gap.place.order)),
     )
 
 

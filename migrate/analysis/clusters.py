@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from migrate.analysis import surroundings
 from migrate.analysis.facts.reads import queue_argument
+from migrate.analysis.shared_code import with_shared_code_kept
 from migrate.analysis.streams import Streams
 from migrate.analysis.tracing import feeders, queues, runners, sharing, stage_inputs, towers
 from migrate.analysis.tracing.contracts import Contracts
@@ -30,7 +31,8 @@ Upstream = dict[ast.expr, set[ast.AST]]
 
 def analyse(origins: Origins, paths: Iterable[Path]) -> list[Cluster]:
     analysis = _Analysis(origins, paths)
-    return [_completed(origins, each, analysis.streams) for each in analysis.clusters()]
+    clusters = [_completed(origins, each, analysis.streams) for each in analysis.clusters()]
+    return with_shared_code_kept(origins, clusters)
 
 
 def _completed(origins: Origins, cluster: Cluster, streams: list[Stream]) -> Cluster:

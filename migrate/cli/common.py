@@ -38,6 +38,7 @@ selection_options = together(
     click.option("--strict", is_flag=True, help="Decline pipelines whose rewrite lists a change."),
     click.option("--vectorize", is_flag=True, help="Batch first, where that gives the same batches."),
     click.option("--tf2", is_flag=True, help="Return datasets, in code that runs on TensorFlow 2 too."),
+    click.option("--distribute", is_flag=True, help="As --tf2, with seeds and advice for several workers."),
 )
 samples_option = click.option(
     "--samples", is_flag=True, help="Put pictures of your data into the HTML report, for all who can read it."
@@ -79,6 +80,7 @@ class Selection:
     strict: bool = False
     vectorize: bool = False
     tf2: bool = False
+    distribute: bool = False
 
     def project(self) -> "Project":
         from migrate.project import Project
@@ -92,6 +94,7 @@ class Selection:
             strict=project.settings.strict or self.strict,
             vectorize=project.settings.vectorize or self.vectorize,
             tf2=project.settings.tf2 or self.tf2,
+            distribute=project.settings.distribute or self.distribute,
         )
         return replace(project, settings=settings)
 
@@ -106,7 +109,12 @@ class Selection:
     @property
     def fix_options(self) -> tuple[str, ...]:
         excluded = (word for pattern in self.exclude for word in ("--exclude", pattern))
-        flags = {"--strict": self.strict, "--vectorize": self.vectorize, "--tf2": self.tf2}
+        flags = {
+            "--strict": self.strict,
+            "--vectorize": self.vectorize,
+            "--tf2": self.tf2 or self.distribute,
+            "--distribute": self.distribute,
+        }
         return (*(flag for flag, is_set in flags.items() if is_set), *excluded)
 
 

@@ -53,6 +53,7 @@ if TYPE_CHECKING:
 @click.option("--synthetic", is_flag=True, help="Make up the data, and whatever else is missing.")
 @click.option("--vectorize", is_flag=True, help="The new code is what `fix --vectorize` would write.")
 @click.option("--tf2", is_flag=True, help="The new code returns datasets, as after `fix --tf2`.")
+@click.option("--distribute", is_flag=True, help="The new code is what `fix --distribute` would write.")
 @click.option("--new-python", metavar="EXE", help="The interpreter for the new code.  [default: --python]")
 @click.option(
     "--workers",
@@ -75,6 +76,7 @@ def verify(
     synthetic: bool,
     vectorize: bool,
     tf2: bool,
+    distribute: bool,
     new_python: str | None,
     workers: int | None,
     samples: bool,
@@ -101,8 +103,8 @@ def verify(
 
     if target is not None:
         Target.parse(target)  # A slip here should not wait for the analysis.
-    tf2 = tf2 or (not before and common.Selection().project().settings.tf2)
-    migration = Migration((), ()) if before else _planned(vectorize, tf2)
+    tf2 = tf2 or distribute or (not before and common.Selection().project().settings.tf2)
+    migration = Migration((), ()) if before else _planned(vectorize, tf2, distribute)
     request = replace(
         request_for(target, arguments, before, python, migration, allow_write, synthetic),
         batches=batches,
@@ -110,13 +112,16 @@ def verify(
         device=device,
         vectorize=vectorize,
         tf2=tf2,
+        distribute=distribute,
         new_python=new_python or common.configured_python(is_for_new_code=True),
         workers=workers,
         samples=samples,
     )
     # Another file that cannot be read is not this verdict's business.
     migration = replace(migration, unreadable=())
-    options = ("--vectorize",) * vectorize + ("--tf2",) * (tf2 and not before)
+    options = (
+        () if before else common.Selection(vectorize=vectorize, tf2=tf2, distribute=distribute).fix_options
+    )
     report = Report(
         "verify", request.root, migration, (run(request),), vectorize=vectorize, fix_options=options
     )
@@ -172,8 +177,8 @@ def _old_pipelines(project: "Project", old: Overlay) -> tuple[Claim, ...]:
     return tuple(replace(each, declined=None) for each in claims)
 
 
-def _planned(vectorize: bool, tf2: bool = False) -> Migration:
-    project = common.Selection(vectorize=vectorize, tf2=tf2).project()
+def _planned(vectorize: bool, tf2: bool = False, distribute: bool = False) -> Migration:
+    project = common.Selection(vectorize=vectorize, tf2=tf2, distribute=distribute).project()
     return common.Selection(paths=(project.root,)).plan(project)
 
 

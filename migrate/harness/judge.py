@@ -62,6 +62,7 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
     _note_wiring(match, judgement)
     attempt(_check_wiring, match)
     attempt(_check_keys, match)
+    attempt(_check_odd_files, match)
     try:
         pair = judgement.pair = _line_up(match)
     except Objection as objection:
@@ -180,6 +181,14 @@ def _check_keys(match: Match) -> None:
         raise Different(
             f"the batch has the keys {', '.join(ours)} in the old code, and {', '.join(theirs)} in the new"
         )
+
+
+def _check_odd_files(match: Match) -> None:
+    """The whole of each file was searched, so this holds beyond the sample."""
+    if not any(tap.facts and tap.facts.queues for tap in match.new):
+        for tap in match.old:
+            if tap.facts and tap.facts.odd_file and not tap.synthetic:
+                raise Different(tap.facts.odd_file)
 
 
 def _check_wiring(match: Match) -> None:

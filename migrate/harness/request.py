@@ -84,6 +84,7 @@ class Request:
     seed: int = 0
     # The new code is what `fix --tf2` writes, or like it: its input functions return datasets.
     tf2: bool = False
+    distribute: bool = False
     # The interpreter of the new side, if that is another.
     new_python: str | None = None
     # Into how many shards each new dataset is to be split, if at all.

@@ -161,7 +161,11 @@ def _command(request: Request) -> str:
     }
     words += [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
     words += [word for path in request.allow_write for word in ("--allow-write", path)]
-    words += (
-        ["--synthetic"] * request.synthetic + ["--vectorize"] * request.vectorize + ["--tf2"] * request.tf2
-    )
+    flags = {
+        "--synthetic": request.synthetic,
+        "--vectorize": request.vectorize,
+        "--tf2": request.tf2,
+        "--distribute": request.distribute,
+    }
+    words += [flag for flag, is_set in flags.items() if is_set]
     return shlex.join([*words, "--", *request.arguments] if request.arguments else words)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 
 # An expression that a plan does not look into: the user's own, or a size or shape computed from it.
 Code = str
@@ -57,9 +58,17 @@ class ShapesSoFar:
     v1: str
 
 
-@dataclass(frozen=True)
-class OneThreadPerOp:
-    """Options, which take statements to make."""
+class Option(Enum):
+    """A setting of `tf.data.Options`, which takes statements to make: the reason, and the assignment."""
+
+    ONE_THREAD_PER_OP = (
+        "The map keeps all cores busy, so each op is fastest on one thread.",
+        "experimental_threading.max_intra_op_parallelism = 1",
+    )
+    NO_OPTIMIZER = (
+        "TensorFlow 1.15 cannot optimize a dataset whose while_loop grows a tensor.",
+        "experimental_optimization.apply_default_optimizations = False",
+    )
 
 
 @dataclass(frozen=True)
@@ -85,7 +94,7 @@ class Call:
 
 
 Source = Variable | Call | Code
-Argument = Source | FunctionRef | Lambda | ShapesSoFar | OneThreadPerOp | Datasets | Keyword
+Argument = Source | FunctionRef | Lambda | ShapesSoFar | Option | Datasets | Keyword
 
 
 @dataclass(frozen=True)

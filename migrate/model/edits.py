@@ -43,6 +43,8 @@ class MadeIterator:
     # It stands in a caller of the function that made the batches.
     is_callers: bool = False
     change_set: int = 0
+    # How many fields an element has, if that is known.
+    size: int | None = None
 
 
 @dataclass(frozen=True)

@@ -168,3 +168,5 @@ class Migration:
     change_sets: tuple[tuple[FileChange, ...], ...] = ()
     # What holds for the whole project, and is said once.
     notices: tuple[Note, ...] = ()
+    # How the record datasets of this run read odd files otherwise than the readers did. Each is said once.
+    reader_gaps: tuple[Note, ...] = ()

@@ -215,6 +215,7 @@ class Stream:
     # It decodes files or runs Python, and it has ops that TensorFlow deals out to several threads.
     is_costly: bool = False
     has_images: bool = False
+    has_while_loop: bool = False
     # One of its random ops without a seed, if a graph seed is set.
     draw_under_graph_seed: ast.expr | ast.stmt | None = None
     # The map follows this statement, since its code cannot wait for the exit.
@@ -225,6 +226,13 @@ class Stream:
     constants_in_shapes: tuple[ast.expr, ...] = ()
     lists_of_one: tuple[ast.Call, ...] = ()
     changes: tuple[Change, ...] = ()
+
+    @property
+    def code(self) -> list[ast.expr | ast.stmt]:
+        """The statements that move into `map`, and the expressions that they lead to."""
+        bodies = [part.body for part in (self.shared_body, *self.branches) if part]
+        values = [value for branch in self.branches for exit_ in branch.exits for value in exit_.values]
+        return [*(statement for body in bodies for statement in body.statements), *values]
 
 
 class AxisEditKind(Enum):
@@ -295,6 +303,8 @@ class Feeder:
     feeds: tuple[Feed, ...]
     # The function that a thread ran, or the statement of the main thread that did all the feeding.
     body: ast.stmt
+    # How many threads ran it, if several did.
+    threads: ast.expr | int | None = None
     # How a `Thread` call named the function, and the arguments that it still needs.
     target: ast.expr | None = None
     arguments: tuple[ast.expr, ...] = ()

@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 from . import chances, sieves
 from .graphs import closure
 from .nodes import BATCHERS, DRAWS, INTERLEAVES, PYTHON_CALLS, RECORD_DATASETS, REPEATS, SHUFFLES
+from .odd_files import first_odd_file
 
 MYPY = False
 if MYPY:
@@ -66,6 +67,7 @@ def gather(pipeline):
         "fed": [[tape.end, len(tape.items)] for tape in pipeline.tapes],
         "sieves": sieves.of(graph),
         "files": _files(graph),
+        "odd_file": first_odd_file(graph),
         "tables": _tables(graph),
     }
 

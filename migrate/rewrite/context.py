@@ -20,6 +20,7 @@ from migrate.rewrite.drafting import Drafting
 from migrate.rewrite.spelling import uses_compat
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
+from migrate.source.settings import Settings
 
 # What is written in one go: a producer, a stream, or an entry that no stage follows.
 Part = LegacyCall | Stream | Entry
@@ -51,12 +52,12 @@ class Context(Drafting):
         cluster: Cluster,
         names: Names,
         vectorized: Vectorized,
+        settings: Settings,
         stores_arrays_once: bool,
-        tf2: bool = False,
     ) -> None:
         self.uses_compat = uses_compat(origins, [call.node.func for call in cluster.calls.values()])
-        super().__init__(origins, names, self.uses_compat or tf2)
-        self.cluster, self.tf2 = cluster, tf2
+        super().__init__(origins, names, self.uses_compat or settings.tf2)
+        self.cluster, self.tf2, self.distributes = cluster, settings.tf2, settings.distribute
         self.vectorized = vectorized
         # A one-shot iterator would put a second copy of large arrays in the graph.
         self.stores_arrays_once = stores_arrays_once

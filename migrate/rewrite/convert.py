@@ -21,9 +21,10 @@ from migrate.rewrite.streams.parameters import MapInputs
 from migrate.rewrite.streams.signatures import Signatures
 from migrate.rewrite.streams.writer import StreamWriter
 from migrate.rewrite.targets.graph import GraphTarget
-from migrate.rewrite.targets.hosts import large_arrays
+from migrate.rewrite.targets.held_values import large_arrays, unseen_inputs
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
+from migrate.source.settings import Settings
 
 # The calls that are rewritten where they stand. The others are parts of streams.
 _IN_PLACE = {
@@ -35,12 +36,13 @@ _IN_PLACE = {
 
 
 def convert(
-    origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized, tf2: bool = False
+    origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized, settings: Settings
 ) -> ChangeSet:
-    if large_arrays(origins, cluster) or (tf2 and _looks_batches_up(cluster)):
+    has_arrays = large_arrays(origins, cluster) and not unseen_inputs(origins, cluster)
+    if has_arrays or (settings.tf2 and _looks_batches_up(cluster)):
         with suppress(Declined), names.undone_on_error():
-            return _convert(Context(origins, cluster, names, vectorized, stores_arrays_once=True, tf2=tf2))
-    return _convert(Context(origins, cluster, names, vectorized, stores_arrays_once=False, tf2=tf2))
+            return _convert(Context(origins, cluster, names, vectorized, settings, stores_arrays_once=True))
+    return _convert(Context(origins, cluster, names, vectorized, settings, stores_arrays_once=False))
 
 
 def _looks_batches_up(cluster: Cluster) -> bool:
@@ -67,8 +69,19 @@ def _convert(context: Context) -> ChangeSet:
     changes = {each.text: each for each in context.changes}
     steps = map(Routes(context).steps_of, cluster.pipelines)
     return ChangeSet(
-        context.edits(), tuple(changes.values()), tuple(steps), tuple(context.iterators), context.uses_compat
+        context.edits(),
+        tuple(changes.values()),
+        tuple(steps),
+        tuple(context.iterators),
+        _runs_on_tf2(context),
     )
+
+
+def _runs_on_tf2(context: Context) -> bool:
+    """Whether the old code is seen to run on TensorFlow 2. Code for 1.15 may spell `compat.v1` too."""
+    switches = "disable_v2_behavior|disable_eager_execution"
+    near = context.cluster.pipelines[0].node
+    return context.uses_compat and any(context.origins.program.mentioning(switches, near, is_pattern=True))
 
 
 def _write(context: Context) -> None:

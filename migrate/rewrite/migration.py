@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from migrate.analysis.facts import runner_sources
+from migrate.analysis.facts import reader_gaps, runner_sources
 from migrate.editing.draft import Draft
 from migrate.editing.names import Names
 from migrate.editing.safety import Inspector
@@ -46,7 +46,7 @@ def plan(
                 run.leave(cluster)
         if run.is_sound():
             break
-    return run.migration()
+    return replace(run.migration(), reader_gaps=tuple(reader_gaps.notices(run.converted_clusters)))
 
 
 class _Run:
@@ -65,6 +65,7 @@ class _Run:
         self._edits: dict[Path, list[Edit]] = defaultdict(list)
         self._change_sets: list[ChangeSet] = []
         self._converted: set[Path] = set()
+        self.converted_clusters: list[Cluster] = []
         # The files in which a queue remains.
         self._legacy: set[Path] = set()
 
@@ -82,6 +83,7 @@ class _Run:
         self._accept(change_set.edits)
         self._change_sets.append(change_set)
         self._converted |= _paths(cluster)
+        self.converted_clusters.append(cluster)
         self._findings += [
             replace(
                 _finding(cluster, each),
@@ -111,7 +113,7 @@ class _Run:
 
     def _attempt(self, cluster: Cluster, batched: Vectorized) -> ChangeSet:
         with self._names.undone_on_error():
-            change_set = convert(self.origins, cluster, self._names, batched, self.settings.tf2)
+            change_set = convert(self.origins, cluster, self._names, batched, self.settings)
             self._check(change_set, cluster.pipelines[0].node)
         return change_set
 

@@ -20,7 +20,7 @@ from migrate.model.dataset import (
     FunctionRef,
     Keyword,
     Lambda,
-    OneThreadPerOp,
+    Option,
     ShapesSoFar,
     Source,
     Step,
@@ -47,7 +47,7 @@ def code(value: Argument | DatasetPlan, so_far: str = "") -> str:
             return f"{' '.join(['lambda', ', '.join(value.parameters)]).rstrip()}: {code(value.body)}"
         case ShapesSoFar():
             return f"{value.v1}.data.get_output_shapes({so_far})"
-        case OneThreadPerOp():
+        case Option():
             return "options"
         case Datasets():
             items = [code(each) for each in value.items]
@@ -111,16 +111,21 @@ def assign(
 
 
 def _with_named_options(context: Context, plan: DatasetPlan, at: ast.AST) -> tuple[DatasetPlan, Lines]:
-    """And the statements that make them."""
-    wanted = (OneThreadPerOp(),)
-    if not any(each.arguments == wanted for each in plan.steps):
+    """Give the plan's options one variable and one step. Return the plan, and the lines that set them."""
+    setting = [step for step in plan.steps if step.arguments and isinstance(step.arguments[0], Option)]
+    if not setting:
         return plan, []
     name = context.names.shared(at, "options", "data_options", "dataset_options")
-    steps = [replace(e, arguments=(Variable(name),)) if e.arguments == wanted else e for e in plan.steps]
+    steps = [
+        replace(step, arguments=(Variable(name),)) if step is setting[-1] else step
+        for step in plan.steps
+        if step is setting[-1] or step not in setting
+    ]
+    options = [option.value for option in Option if any(step.arguments == (option,) for step in setting)]
     return replace(plan, steps=tuple(steps)), [
-        "# The map keeps all cores busy, so each op is fastest on one thread.",
+        *(f"# {reason}" for reason, _ in options),
         f"{name} = {context.spelling(at).tf}.data.Options()",
-        f"{name}.experimental_threading.max_intra_op_parallelism = 1",
+        *(f"{name}.{assignment}" for _, assignment in options),
     ]
 
 

@@ -1,4 +1,7 @@
-"""With `--tf2`: forms that give each worker its own examples, or a listed change where none does."""
+"""Forms that give each of several workers its own examples, or a listed change where none does.
+
+`--tf2` writes those that change no value. Seeds and advice come with `--distribute`.
+"""
 
 from dataclasses import replace
 
@@ -18,27 +21,22 @@ def for_workers(context: Context, plan: DatasetPlan) -> DatasetPlan:
     if not context.tf2:
         return plan
     plan = replace(plan, steps=tuple(map(_in_parallel, _repeating_records(plan.steps))))
+    if not context.distributes:
+        return plan
     if why := _flaw(context, plan):
         _list(context, why)
     return plan if _reads_records(context) else _seeded(context, plan)
 
 
 def finish(context: Context) -> None:
-    if not context.tf2:
+    if not context.distributes:
         return
     names = [each.first for each in context.cluster.calls.values() if each.has(Trait.FILE_NAMES)]
     if _reads_records(context) and any(structures.length(context.origins, each) == 1 for each in names):
         _list(context, f"reads one file, which auto-sharding cannot deal out to several workers. {_BY_DATA}")
     # The service sends its workers the graph, and no Python.
-    streams = context.cluster.streams
-    bodies = [
-        *(b.body for each in streams for b in each.branches),
-        *(e.shared_body.body for e in streams if e.shared_body),
-    ]
-    values = [value for each in streams for b in each.branches for exit_ in b.exits for value in exit_.values]
-    if effects.scan(context.origins, [*(e for body in bodies for e in body.statements), *values]).has(
-        Effect.PY_FUNC
-    ):
+    code = [node for stream in context.cluster.streams for node in stream.code]
+    if effects.scan(context.origins, code).has(Effect.PY_FUNC):
         _list(
             context, "runs a Python function, which workers of the tf.data service in other processes cannot."
         )
@@ -90,20 +88,14 @@ def _flaw(context: Context, plan: DatasetPlan) -> str:
         return "joins several sources, which cannot be dealt out to several workers: give each its own files."
     if not _reads_records(context):
         return ""
-    if maker in ("from_tensor_slices", "list_files") and "repeat" in methods and not {*methods} & {*_READS}:
+    if maker == "from_tensor_slices" and "repeat" in methods and not {*methods} & {*_READS}:
         return "repeats its file names, so workers may get the same files: move `repeat` after the reading."
     return ""
 
 
 def _seeded(context: Context, plan: DatasetPlan) -> DatasetPlan:
     """Workers that keep their turns of one stream have to see it in one order."""
-    source = plan.source
-    lists = (
-        isinstance(source, Call)
-        and source.function.endswith("list_files")
-        and not _keyword(source, "shuffle")
-    )
-    if not lists and not any(e.method == "shuffle" and not _keyword(e, "seed") for e in plan.steps):
+    if not any(e.method == "shuffle" and not _keyword(e, "seed") for e in plan.steps):
         return plan
     functions = [
         e
@@ -122,15 +114,13 @@ def _seeded(context: Context, plan: DatasetPlan) -> DatasetPlan:
         "now shuffles with a seed, so that workers agree. Each run has the same order.",
         ChangeKind.RANDOM_VALUES,
     )
-    if lists and isinstance(source, Call):
-        source = replace(source, arguments=(*source.arguments, _seed(context)))
     steps = [
         replace(e, arguments=(*e.arguments, _seed(context)), remark="the same order for all workers")
         if e.method == "shuffle" and not _keyword(e, "seed")
         else e
         for e in plan.steps
     ]
-    return replace(plan, source=source, steps=tuple(steps))
+    return replace(plan, steps=tuple(steps))
 
 
 def _seed(context: Context) -> Keyword:

@@ -8,7 +8,6 @@ from migrate.editing import syntax
 from migrate.model.dataset import Call, Code, DatasetPlan, FunctionRef, Lambda, Step
 
 _READS_FILES = re.compile(r"[\w.]+\.data\.(TFRecord|TextLine|FixedLengthRecord)Dataset")
-_CONVERTED = re.compile(r"[\w.]+\.convert_to_tensor\(([\w.]+)\)")
 
 
 def simplified(plan: DatasetPlan) -> DatasetPlan:
@@ -29,7 +28,9 @@ def _without_names(plan: DatasetPlan) -> DatasetPlan | None:
     only = _only_item(names)
     if each_file and not only:  # Each file has a header of its own.
         return None
-    files = only or (found[1] if (found := _CONVERTED.fullmatch(names)) else names)
+    if not _is_listed(names):  # A record dataset would take an empty list, and give nothing.
+        return None
+    files = only or names
     return replace(
         plan,
         source=replace(maker, arguments=(files, *maker.arguments[1:])),
@@ -46,6 +47,12 @@ def _per_file(reading: Step) -> tuple[Call, tuple[Step, ...]] | None:
         case Lambda(body=DatasetPlan(source=Call() as maker, steps=steps)):
             return (maker, steps) if _READS_FILES.fullmatch(maker.function) else None
     return None
+
+
+def _is_listed(names: Code) -> bool:
+    """Whether the code spells out at least one name."""
+    listed = syntax.parsed(names)
+    return isinstance(listed, ast.List) and any(not isinstance(item, ast.Starred) for item in listed.elts)
 
 
 def _only_item(names: Code) -> Code:

@@ -14,6 +14,9 @@ from migrate.semantic.values import UNKNOWN, Instance
 
 Wrapping = tuple[object, ...]  # The keys that lead from a container down to the value.
 
+# Beyond these, a value counts as out of sight, and a function as running repeatedly.
+_MOST_WRAPPINGS, _MOST_CALLERS = 3, 10
+
 
 @dataclass
 class Trail:
@@ -43,7 +46,10 @@ class _Follower:
         self._route: list[ast.expr] = []
 
     def value(self, node: ast.expr, wrapping: Wrapping) -> None:
-        if (node, wrapping) in self._seen or len(wrapping) > 3:
+        if len(wrapping) > _MOST_WRAPPINGS:
+            self.trail.escapes.append(node)
+            return
+        if (node, wrapping) in self._seen:
             # Each use is listed once. Where ways part and meet again, the lists would double each time.
             for read in self._route if self.trail.leads_to.get(node) else ():
                 self.trail.leads_to[read] = [
@@ -240,7 +246,7 @@ def runs_repeatedly(origins: Origins, function: Function, on_one_object: bool = 
         owner = call.func.value if is_method and isinstance(call.func, ast.Attribute) else None
         if is_looped(call, owner):
             return True
-        if depth < 5 and _caller_repeats(origins, call, owner, on_one_object, depth + 1):
+        if depth >= _MOST_CALLERS or _caller_repeats(origins, call, owner, on_one_object, depth + 1):
             return True
     return False
 

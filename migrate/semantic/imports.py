@@ -21,6 +21,10 @@ _IMPORT = re.compile(
     r"import\b(?<!\wimport)[ \t]*+(?P<names>\((?:[^()#]++|#.*+)*+\)|(?:\\\r?\n|[\w., \t*])*+)"
     r"""|import(?:_module|__)\(\s*+["'](?P<named>\w[\w.]*+)["']"""
 )
+# A call that imports by a name which is not all spelled out, with the name's known start.
+_COMPUTED_IMPORT = re.compile(
+    rb"""import(?:_module|__)\(\s*+(?:f?["'](?P<prefix>[\w.]*+)(?:[%{]|["']\s*+\+)|(?!f?["'])\w)"""
+)
 _FROM = re.compile(r"from\b(?<!\wfrom)[ \t]*+(\.*+)[ \t]*+([\w.]*+)(?:[ \t]|\\\r?\n)*+\Z")
 _LONGEST_FROM = 300
 
@@ -158,8 +162,22 @@ class Imports:
                 for at in self._locate(path, name, level)
                 for each in (at, at[:-1], *(self._real((*at, word)) for word in taken))
             ]
+            found += self._imported_by_computed_name(path)
             self._imported[path] = frozenset(filter(None, map(self._files.get, found)))
         return self._imported[path]
+
+    def _imported_by_computed_name(self, path: Path) -> Iterator[Parts]:
+        """Yield the modules, but not the scripts, that `import_module("models." + name)` may load."""
+        for match in _COMPUTED_IMPORT.finditer(self._code[path]):
+            package, _, start = (match["prefix"] or b"").decode().lstrip(".").rpartition(".")
+            for folder in self._locate(path, package, 0) if package else [path.parts[:-1]]:
+                for file in self._by_folder.get(folder, ()):
+                    if (
+                        file.suffix == ".py"
+                        and file.stem.startswith(start)
+                        and b"__main__" not in self._code[file]
+                    ):
+                        yield _location(file)
 
     def importers_of(self, path: Path) -> list[Path]:
         return self._importers.get(path, [])

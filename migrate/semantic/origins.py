@@ -312,7 +312,12 @@ def _without_mutations(values: Values) -> Values:
 
 
 def _externals(values: Values) -> frozenset[str]:
-    return frozenset(_TENSORFLOW.sub("tf", each.name) for each in values if isinstance(each, External))
+    return frozenset(spelled_as_tf(each.name) for each in values if isinstance(each, External))
+
+
+def spelled_as_tf(name: str) -> str:
+    """Return a dotted name with each of TensorFlow's own prefixes shortened to "tf"."""
+    return _TENSORFLOW.sub("tf", name)
 
 
 def _external(values: Values) -> str:

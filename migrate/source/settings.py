@@ -36,6 +36,8 @@ class Settings:
     strict: bool = False
     vectorize: bool = False
     tf2: bool = False
+    # Whether the datasets are for several workers. That includes `tf2`.
+    distribute: bool = False
     # A file, from the project's root.
     baseline: str | None = None
     # Where what a verified program writes is kept: paths from the project's root, or remote prefixes.
@@ -51,6 +53,8 @@ class Settings:
     new_python: str | None = None
 
     def __post_init__(self) -> None:
+        if self.distribute:
+            object.__setattr__(self, "tf2", True)
         for rule in (*self.select, *self.ignore):
             if rule not in RULES:
                 raise UserError(f"there is no rule {rule!r}{_suggestion(rule, RULES)}")
@@ -86,6 +90,7 @@ _SETTINGS: dict[str, _Kind] = {
     "strict": _FLAG,
     "vectorize": _FLAG,
     "tf2": _FLAG,
+    "distribute": _FLAG,
     "baseline": _TEXT,
     "synthetic": _FLAG,
     "python": _TEXT,

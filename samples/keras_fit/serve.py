@@ -1,4 +1,4 @@
-"""Reads one epoch of `legacy/bars.py`, as `fix --tf2` leaves it, through two workers of the tf.data service.
+"""Reads one epoch of `legacy/bars.py`, as `fix --distribute` leaves it, through two workers of the service.
 
 Each worker is a process of its own on this machine. `make demo-workers` rewrites the sample and runs this.
 """

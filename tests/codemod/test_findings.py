@@ -20,7 +20,7 @@ def drawn(finding):
 ROUTES = {
     "read without a batcher": (
         f"_, line = tf.TextLineReader().read({FILES})",
-        ["TextLineDataset repeat make_one_shot_iterator"],
+        ["from_tensor_slices repeat flat_map make_one_shot_iterator"],
     ),
     "helper that returns the dataset, written below its caller": (
         f"""
@@ -60,7 +60,10 @@ ROUTES = {
             else:
                 return tf.train.batch([line], 4)
         """,
-        [f"TextLineDataset repeat shuffle[if training] batch[if training] batch[unless training] {END}"],
+        [
+            "from_tensor_slices repeat flat_map "
+            f"shuffle[if training] batch[if training] batch[unless training] {END}"
+        ],
     ),
     "hand-made queue": (
         f"""
@@ -69,7 +72,7 @@ ROUTES = {
         tf.train.add_queue_runner(tf.train.QueueRunner(queue, [queue.enqueue([line])]))
         batch = queue.dequeue_many(2)
         """,
-        [f"TextLineDataset repeat map shuffle batch {END}"],
+        [f"from_tensor_slices repeat flat_map map shuffle batch {END}"],
     ),
     "summary with an iterator of its own": (
         f"""

@@ -153,3 +153,55 @@ def test_map_is_parallel_only_where_order_cannot_matter(workshop, code, threads,
         lab.show_set(tf.train.batch([{code}], 12, {threads}))
     """).check_migrates()
     assert re.findall(r"num_parallel_calls=([\w.]+)", workshop.read()) == ([calls] if calls else [])
+
+
+@pytest.mark.parametrize("runtime", ["tf2", "tf1"])
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize(
+    "names", ["[name for name in lab.LINES if not name]", "tf.train.match_filenames_once('*.mistyped')"]
+)
+def test_no_files_is_still_an_error(workshop, names, shuffle, runtime):
+    workshop.write(f"""
+        try:
+            queue = tf.train.string_input_producer({names}, shuffle={shuffle})
+            lab.fetch(tf.train.batch([tf.TextLineReader().read(queue)[1]], 2))
+        except (TypeError, ValueError, tf.errors.InvalidArgumentError):
+            print("refused")
+    """).fix()
+    assert workshop.run(runtime) == ("refused\n", [])
+
+
+def test_a_patched_call_behind_a_partial_keeps_the_map_in_order(workshop):
+    workshop.write("""
+        import functools
+        def count(n):
+            return tf.reshape(tf.py_func(abs, [n], tf.int64), [])
+        class Step(object):
+            pass
+        Step.__call__ = functools.partial(count)
+        n, = tf.train.slice_input_producer([lab.NUMBERS])
+        batch = tf.train.batch([tf.map_fn(Step(), tf.stack([n]))], 12)
+    """).fix()
+    assert "num_parallel_calls" not in workshop.read()
+    assert "from_tensor_slices" in workshop.read()
+
+
+def test_a_reader_stays_while_a_declined_pipeline_reads_it(workshop):
+    migration = workshop.write("""
+        import importlib
+        import base
+        corpus = importlib.import_module(lab.KIND).Corpus()
+        batch = tf.train.batch([corpus.reader().read(tf.train.string_input_producer(lab.LINES))[1]], 2)
+        --- base.py
+        class Source(object):
+            def reader(self):
+                return tf.TextLineReader()
+    """).plan()
+    assert migration.findings
+    assert not migration.files
+
+
+def test_what_a_record_dataset_reads_otherwise_is_said_once(workshop):
+    reading = "tf.TextLineReader().read(tf.train.string_input_producer(lab.LINES))\n"
+    [gap] = workshop.write(f"first = {reading}--- other.py\nsecond = {reading}").plan().reader_gaps
+    assert "carriage return" in gap.text

@@ -148,13 +148,35 @@ def test_without_tf2_eager_execution_still_raises(workshop):
 )
 def test_a_form_that_cannot_be_sharded_is_listed(workshop, example, words):
     workshop.write(f"def inputs():\n    return tf.train.batch([{example}], 2)")
-    assert words in " ".join(listed(workshop.plan(tf2=True), ChangeKind.WORKERS))
-    assert not listed(workshop.plan(), ChangeKind.WORKERS)
+    assert words in " ".join(listed(workshop.plan(distribute=True), ChangeKind.WORKERS))
+    assert not listed(workshop.plan(tf2=True), ChangeKind.WORKERS)
 
 
 def test_two_calls_of_one_function_do_not_share_a_seed(workshop):
     code = "def inputs():\n    return tf.train.batch([tf.train.range_input_producer(99).dequeue()], 9)\n"
     migration = workshop.write(
         f"{code}[(a, b)] = lab.fetch([inputs(), inputs()], 1)\nprint(a == b)"
-    ).check_migrates(tf2=True)
+    ).check_migrates(distribute=True)
     assert "without a seed" in listed(migration, ChangeKind.WORKERS)[0]
+
+
+def test_only_distribute_fixes_the_order_of_a_shuffle(workshop):
+    workshop.write(
+        "def inputs():\n    return tf.train.batch([tf.train.range_input_producer(99).dequeue()], 9)"
+    )
+    assert b"seed=" not in workshop.plan(tf2=True).files[0].after
+    assert b"seed=" in workshop.plan(distribute=True).files[0].after
+
+
+@pytest.mark.parametrize(("fields", "is_listed"), [("n, -n", False), ("n, -n, n * 2", True)])
+def test_a_third_field_is_listed(workshop, fields, is_listed):
+    workshop.write(f"{NUMBER}def inputs():\n    n = number()\n    return tf.train.batch([{fields}], 2)")
+    assert ("sample weights" in " ".join(listed(workshop.plan(tf2=True), ChangeKind.EAGER))) == is_listed
+
+
+def test_a_device_that_a_function_chooses_is_left_to_the_owner(workshop):
+    code = f"{NUMBER}def inputs():\n    with tf.device(tf.train.replica_device_setter(1)):\n"
+    [finding] = (
+        workshop.write(f"{code}        return tf.train.batch([number()], 2)", PLAIN).plan(tf2=True).findings
+    )
+    assert any("needs `tf.device`" in note.text for note in finding.leftovers)

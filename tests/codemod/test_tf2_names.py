@@ -29,7 +29,7 @@ def used(value):
         return value.lookup(tf.constant(["b", "z"]))
     if hasattr(value, "readline"):
         return tf.constant(value.read())
-    is_python = type(value) is bool or (type(value) is list and type(value[0]) is str)
+    is_python = type(value) in (bool, np.ndarray) or (type(value) is list and type(value[0]) is str)
     return tf.constant(value) if is_python else value
 def inputs():
     n = tf.train.range_input_producer(1, 1, False).dequeue()
@@ -48,14 +48,20 @@ def run(workshop, code, runtime):
 
 def test_names_are_what_the_table_says_on_tensorflow_2(workshop):
     names = table()
+    gone = sorted(names.gone - {"estimator", "layers", "nn.rnn_cell"})
     pairs = [*((each, each) for each in sorted(names.same)), *names.moved.items()]
     code = f"""
 print(json.dumps([
     [old for old, new in {pairs!r} if find(new) == "missing" or find(new) != find(old, tf.compat.v1)],
     [each for each in {sorted(names.alike | names.changed)!r} if find(each) == "missing"],
-    [each for each in {sorted(names.gone - {"estimator"})!r} if find(each, tf.compat.v1) != "missing"],
+    [each for each in {gone!r} if find(each, tf.compat.v1) != "missing"],
 ]))"""
     assert run(workshop, code, "eager") == [[], [], []]
+
+
+def test_layers_are_gone_with_keras_3(workshop):
+    code = 'print(json.dumps([find(name, tf.compat.v1) for name in ("layers.dense", "nn.rnn_cell.GRUCell")]))'
+    assert run(workshop, code, "eager") == ["missing", "missing"]
 
 
 def test_new_names_are_there_on_tensorflow_1(workshop):

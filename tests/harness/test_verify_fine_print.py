@@ -191,3 +191,25 @@ def test_a_short_shuffled_sample_passes_nothing_by_its_first_example(
     old = "train(tf.train.shuffle_batch(parse(lines(FILES, shuffle=False)), 1, 30, 20))"
     new = f"train(first(tf.data.TextLineDataset(FILES).repeat().map(parse).shuffle(30).batch(1, True){slip}))"
     expect(compare(program(old), program(new), batches=3), verdict, phrase)
+
+
+@pytest.mark.parametrize(
+    ("content", "reader", "dataset", "phrase"),
+    [
+        (b"a\n" * 99 + b"b\rc\n", "TextLineReader()", "TextLineDataset(['odd'])", "carriage return"),
+        (
+            b"ab" * 99 + b"c",
+            "FixedLengthRecordReader(2)",
+            "FixedLengthRecordDataset(['odd'], 2)",
+            "partial record",
+        ),
+    ],
+    ids=["text", "fixed length"],
+)
+def test_a_file_that_datasets_read_otherwise_is_found_beyond_the_sample(
+    project, compare, program, expect, content, reader, dataset, phrase
+):
+    (project / "odd").write_bytes(content)
+    old = f"train(tf.train.batch([tf.{reader}.read(tf.train.string_input_producer(['odd']))[1]], 2))"
+    new = f"train(first(tf.data.{dataset}.repeat().batch(2, True)))"
+    expect(compare(program(old), program(new), batches=3), "different", phrase)

@@ -70,10 +70,10 @@ def test_python_in_the_pipeline_skips_the_service_visibly(among_two, expect):
     ],
     ids=["files", "interleave", "shuffled pairs"],
 )
-def test_what_fix_writes_with_tf2_passes(project, program, compare, expect, batch):
+def test_what_fix_writes_with_distribute_passes(project, program, compare, expect, batch):
     queue = "queue = tf.train.string_input_producer(FILES)\n" * ("queue" in batch or "FILES" in batch)
     reading = re.sub(r"lines\(\w+\)", "tf.TextLineReader().read(queue)[1]", batch)
     old = re.sub(r"def lines.*\n.*\n", "", program(f"{queue}train(tf.train.{reading})"))
     (project / "main.py").write_text(old)
-    [new] = Project(project, Settings(tf2=True)).migrate().files
+    [new] = Project(project, Settings(distribute=True)).migrate().files
     expect(compare(old, new.after.decode(), workers=2), "equivalent", "examples once, fields together")

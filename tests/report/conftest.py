@@ -21,7 +21,7 @@ HOSTILE_NAME = f"::error::{HOSTILE}\n\x1b[2J\u202e\udcff.py"
 def pipeline_text(name="inputs", size=2):
     return (
         f"def {name}(numbers):\n"
-        "    number, = tf.train.slice_input_producer([numbers])\n"
+        "    number, = tf.train.slice_input_producer([tf.range(len(numbers))])\n"
         f"    return tf.train.batch([number * 2], {size})\n\n\n"
     )
 

@@ -258,5 +258,5 @@ def test_pipelines_that_share_a_diff_each_get_their_own_stages(folder):
     )
     report = Report("check", folder.path, Project.around(folder.path).migrate())
     train, test = (" ".join(s.name for s in Stages().new(e.finding)) for e in report.entries)
-    assert test == "TextLineDataset repeat map batch prefetch make_one_shot_iterator"
+    assert test == "from_tensor_slices repeat flat_map map batch prefetch make_one_shot_iterator"
     assert train == test.replace("batch", "shuffle batch")

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from migrate.analysis.facts.effects import Effect, effects_of_call, scan
+from migrate.analysis.facts.library import LOADS_ARRAYS
 from migrate.semantic import arguments, tree
+from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Mutation, Part, Value
 
@@ -66,6 +68,30 @@ def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[as
     )
 
 
+def unseen_makers(origins: Origins, node: ast.expr) -> list[ast.Call]:
+    """Return the calls of unknown code that the value is computed from. Each may make any kind of tensor."""
+
+    def computations(read: ast.expr) -> list[ast.AST]:
+        return [found for value in origins.with_mutations(read) if (found := computation(value))]
+
+    def inputs(computed: ast.AST) -> list[ast.AST]:
+        if isinstance(computed, ast.Call) and (
+            is_static(origins, computed)
+            or _loads_arrays(origins, computed)
+            or effects_of_call(origins, computed) & _SELF_CONTAINED
+        ):
+            return []
+        return [found for operand in operands(origins, computed) for found in computations(operand)]
+
+    calls = [found for found in reachable(computations(node), inputs) if isinstance(found, ast.Call)]
+    unseen = [call for call in calls if Effect.UNKNOWN in effects_of_call(origins, call)]
+    return sorted((call for call in unseen if not _loads_arrays(origins, call)), key=tree.order)
+
+
+def _loads_arrays(origins: Origins, call: ast.Call) -> bool:
+    return bool(LOADS_ARRAYS.fullmatch(origins.external(call.func)))
+
+
 def reflected(origins: Origins, node: ast.AST) -> Iterator[Value]:
     """What `getattr` may give."""
     if isinstance(node, ast.Call) and origins.external(node.func) == "builtins.getattr" and node.args[1:]:
@@ -98,7 +124,8 @@ def computation(value: Value) -> ast.AST | None:
 
 def operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
     if isinstance(node, ast.Call):
-        if tree.last_name(node.func) in _STATIC_PARTS or tree.last_name(node.func) == "set_shape":
+        is_method = origins.external(node.func) != "tf.shape"
+        if is_method and tree.last_name(node.func) in (*_STATIC_PARTS, "set_shape"):
             return
         yield from (node.func, *arguments.every_argument(node))
         for outer in tree.enclosing(node):

@@ -10,9 +10,10 @@ from migrate.analysis.facts import legacy_calls, library
 from migrate.analysis.facts.library import Effect
 from migrate.model.legacy import APIS, Kind, Trait
 from migrate.semantic import arguments, dispatch, scopes, tree
-from migrate.semantic.origins import Origins
+from migrate.semantic.graphs import reachable
+from migrate.semantic.origins import Origins, spelled_as_tf
 from migrate.semantic.tree import Function
-from migrate.semantic.values import UNKNOWN, Instance, Method, Part, Value
+from migrate.semantic.values import UNKNOWN, External, Instance, Method, Part, Value
 
 __all__ = ["Effect", "Scan", "effects_of_call", "is_print", "may_be_function", "scan", "unseeded_draws"]
 
@@ -59,7 +60,15 @@ def _effects_of_unresolved(origins: Origins, call: ast.Call) -> set[Effect]:
     if method in ("read", "read_up_to") and legacy_calls.is_reader(origins, tree.receiver(call)):
         return {Effect.STREAM}
     if method in library.READING_METHODS or method in scopes.MUTATORS:
-        return set()
+        # The name tells nothing of an object such as a StagingArea, whose `get` has state.
+        makers = [value for value in origins.of(tree.receiver(call)) if isinstance(value, ast.Call)]
+        names = [
+            origins.external(maker.func) for maker in makers if not legacy_calls.api_name(origins, maker.func)
+        ]
+        is_foreign = any(
+            name.startswith("tf.") and Effect.UNKNOWN in library.effects_of(name) for name in names
+        )
+        return {Effect.UNKNOWN} if is_foreign and method in ("get", "pop", "clear", "update") else set()
     return {effect for each in values for effect in _effects_of_calling(origins, each)}
 
 
@@ -204,23 +213,29 @@ def _is_partial(origins: Origins, value: Value) -> bool:
     return isinstance(value, ast.Call) and origins.external(value.func) == "functools.partial"
 
 
-def _of_function(origins: Origins, node: ast.expr, call: ast.Call, depth: int = 0) -> Iterator[_Fact]:
-    """For a value that the call may run."""
-    for name in origins.externals(node):
-        if name.startswith("tf."):
-            yield from ((effect, call) for effect in library.effects_of(name) - {Effect.UNKNOWN})
-        elif not library.builds_no_graph(name) and _TAKES_FUNCTIONS.fullmatch(origins.external(call.func)):
-            yield Effect.UNKNOWN, call
-    for value in origins.of(node):
-        if isinstance(value, Instance):
-            methods = origins.calls.run_by(value)
-            yield from ((None, each) for each in methods if isinstance(each, Function | ast.Lambda))
+def _of_function(origins: Origins, node: ast.expr, call: ast.Call) -> Iterator[_Fact]:
+    """Yield the effects and functions of a value that the call may run, or of those that it holds."""
+    is_run = bool(_TAKES_FUNCTIONS.fullmatch(origins.external(call.func)))
+    for value in reachable(origins.of(node), partial(_functions_within, origins)):
+        if isinstance(value, External):
+            name = spelled_as_tf(value.name)
+            effects = library.effects_of(name)
+            if name.startswith("tf."):
+                yield from ((effect, call) for effect in effects - {Effect.UNKNOWN})
+            if is_run and Effect.UNKNOWN in effects and not library.TF_CONSTANTS.fullmatch(name):
+                yield Effect.UNKNOWN, call
         elif isinstance(value, Function | ast.Lambda | Method):
             yield None, value.function if isinstance(value, Method) else value
-        elif isinstance(value, ast.Call | ast.List | ast.Tuple | ast.Dict) and depth < 3:
-            inner = value.args[:1] * _is_partial(origins, value) if isinstance(value, ast.Call) else [value]
-            for each in (item for whole in inner for item in _possible_functions(whole)):
-                yield from _of_function(origins, each, call, depth + 1)
+
+
+def _functions_within(origins: Origins, value: Value) -> Iterator[Value]:
+    """Yield what an object's `__call__` is, what a `partial` wraps, or what a container holds."""
+    if isinstance(value, Instance):
+        yield from origins.calls.run_by(value)
+    elif isinstance(value, ast.Call) and _is_partial(origins, value) and value.args:
+        yield from origins.of(value.args[0])
+    elif isinstance(value, ast.List | ast.Tuple | ast.Dict):
+        yield from (found for item in _possible_functions(value) for found in origins.of(item))
 
 
 def may_be_function(node: ast.expr) -> bool:

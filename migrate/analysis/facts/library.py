@@ -4,6 +4,7 @@ import re
 import sys
 from enum import Enum, auto
 from functools import cache
+from pathlib import Path
 
 
 class Effect(Enum):
@@ -66,15 +67,21 @@ _EFFECTS = {
     r"builtins\.(open|input)|(os(?!\.path\.(join|split\w*|\w+name)$)|io|glob|shutil|subprocess|time)\..*"
     r"|numpy\.(load\w*|save\w*|fromfile|genfromtxt)|tf\.(io\.)?gfile\..*": Effect.SYSTEM,
 }
-# Apart from the calls above, these only compute a result from their arguments.
-_PLAIN = re.compile(
-    r"tf\.(?!load_|sg_|function$|wrap_function$|custom_gradient$)\w+(\.\w+)?"
-    r"|tf\.(python\.(ops|framework)|contrib\.(image|signal|ffmpeg|framework|layers|lookup)|io|image|random"
-    r"|keras\.backend|nn|python_io)\..*"
-    r"|(tf\.contrib\.slim|tf_slim)\.(\w+|tfexample_decoder\..*)"
-    r"|builtins\.(?!(eval|exec|execfile|__import__)$)\w+"
-)
-_UNKNOWN_PARTS = re.compile(r"tf\.(contrib|data|estimator|keras|raw_ops|saved_model|train|user_ops)\.\w+")
+# Names that TensorFlow had dropped by 1.15, and what they became.
+_RENAMED = {
+    "tf.pack": "tf.stack",
+    "tf.unpack": "tf.unstack",
+    "tf.mul": "tf.multiply",
+    "tf.sub": "tf.subtract",
+    "tf.neg": "tf.negative",
+    "tf.select": "tf.where",
+    "tf.inv": "tf.reciprocal",
+    "tf.complex_abs": "tf.abs",
+    "tf.concat_v2": "tf.concat",
+    "tf.batch_matmul": "tf.matmul",
+    "tf.image.per_image_whitening": "tf.image.per_image_standardization",
+}
+_RUNS_UNSEEN_CODE = {f"builtins.{name}" for name in ("eval", "exec", "execfile", "__import__")}
 # These build no graph.
 _WITHOUT_TENSORFLOW = {
     *sys.stdlib_module_names,
@@ -102,6 +109,14 @@ READING_METHODS = frozenset(
     astype reshape tolist transpose flatten ravel squeeze mean std sum min max dot item _asdict _replace
     """.split()  # noqa: SIM905
 )
+LOADS_ARRAYS = re.compile(
+    r"numpy\.(load|loadtxt|genfromtxt|fromfile|frombuffer|fromstring|memmap)|.*\.(loadmat|imread)"
+    r"|h5py\.File|pandas\.read_\w+|.*\.(load_data|read_data_sets)"
+)
+# Names that are given to a call beside its functions: dtypes, enumerations and flags.
+TF_CONSTANTS = re.compile(
+    r"tf\.(u?int\d+|b?float\d+|complex\d+|double|half|bool|string|newaxis|.*\b[A-Z_]{2,}\b.*)"
+)
 # Decorators that change nothing about what a function builds.
 PLAIN_DECORATORS = re.compile(
     r"builtins\.(staticmethod|classmethod|property)|abc\..*|functools\.wraps|contextlib\.contextmanager"
@@ -111,10 +126,25 @@ PLAIN_DECORATORS = re.compile(
 
 @cache
 def effects_of(name: str) -> frozenset[Effect]:
-    found = frozenset(effect for key, effect in _EFFECTS.items() if re.fullmatch(key, name))
-    is_plain = _PLAIN.fullmatch(name) and not _UNKNOWN_PARTS.fullmatch(name)
-    is_known = found or is_plain or (builds_no_graph(name) and not name.startswith("builtins."))
-    return found if is_known else frozenset([Effect.UNKNOWN])
+    """Return what a call of the dotted name does besides computing. That is UNKNOWN unless a table has it."""
+    if found := frozenset(effect for key, effect in _EFFECTS.items() if re.fullmatch(key, name)):
+        return found
+    if builds_no_graph(name) and name not in _RUNS_UNSEEN_CODE:
+        return frozenset()
+    name = _RENAMED.get(name, re.sub(r"^tf_slim\.", "tf.contrib.slim.", name))
+    return tensorflow_calls().get(name, frozenset([Effect.UNKNOWN]))
+
+
+@cache
+def tensorflow_calls() -> dict[str, frozenset[Effect]]:
+    """Read the list that was generated from TensorFlow."""
+    text = Path(__file__).with_name("library_calls.txt").read_text("utf-8")
+    calls: dict[str, frozenset[Effect]] = {}
+    for heading, names in re.findall(r"\[(.*)\]([^\[]*)", text):
+        package, *words = heading.split()
+        effects = frozenset(Effect[word] for word in words)
+        calls |= {f"{package}.{name}": effects for name in names.split()}
+    return calls
 
 
 def builds_no_graph(name: str) -> bool:

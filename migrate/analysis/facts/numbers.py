@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable, Iterator
 
 from migrate.analysis.facts.captures import computation, operands
-from migrate.semantic import arguments, tree
+from migrate.analysis.facts.effects import Effect, effects_of_call
+from migrate.analysis.facts.library import LOADS_ARRAYS
+from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import Origins
-from migrate.semantic.values import Value
+from migrate.semantic.values import UNKNOWN, Value
 
 _OPERATORS: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -25,11 +27,11 @@ _LOOSE = re.compile(
     r"builtins\.(float|eval)|(json|yaml|toml\w*|c?[pP]ickle|ast|math|scipy|pandas)\..*"
     r"|time\..*|random\.(random|uniform)|numpy\.(?!prod|sum|m(in|ax)).*"
 )
-_LOADS_ARRAYS = re.compile(
-    r"numpy\.(load|loadtxt|genfromtxt|fromfile|frombuffer|fromstring|memmap)|.*\.(loadmat|imread)"
-    r"|h5py\.File|pandas\.read_\w+|.*\.(load_data|read_data_sets)"
-)
 _MAKES_ARRAYS = re.compile(r"zeros|ones|empty|full|arange|rand\w*|uniform|normal|standard_normal")
+_GIVES_NO_DATA = re.compile(r"builtins\.len|os\..*|glob\..*|tf\.(io\.)?gfile\.[Gg]lob")
+_READS_DATA = re.compile(
+    r"builtins\.open|(c?[pP]ickle|json|gzip|joblib|scipy|pandas|sklearn|skimage|h5py|PIL|cv2|librosa)\..*"
+)
 _MANY = 1_000_000
 
 
@@ -52,6 +54,24 @@ def value_of(origins: Origins, node: ast.expr, depth: int = 0) -> float | None:
             whole = value_of(origins, inner, depth + 1)
             return whole and whole // 1
     return None
+
+
+def terms_of(origins: Origins, node: ast.expr) -> dict[str, float]:
+    """Return a size as a sum: each unknown, by its text, with its factor. The constant has the text ""."""
+    if (number := value_of(origins, node)) is not None:
+        return {"": number}
+    if isinstance(node, ast.Name) and (defined := scopes.definition(node)) and not tree.loops_around(node):
+        return terms_of(origins, defined[0])
+    if isinstance(node, ast.Call) and origins.external(node.func) == "builtins.int" and len(node.args) == 1:
+        return terms_of(origins, node.args[0])
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult):
+        left, right = terms_of(origins, node.left), terms_of(origins, node.right)
+        products = [("*".join(sorted(filter(None, (a, b)))), left[a] * right[b]) for a in left for b in right]
+        terms: dict[str, float] = {}
+        for term, factor in [*left.items(), *right.items()] if isinstance(node.op, ast.Add) else products:
+            terms[term] = terms.get(term, 0) + factor
+        return terms
+    return {ast.unparse(node): 1}
 
 
 def least_value(origins: Origins, node: ast.expr) -> float | None:
@@ -113,24 +133,46 @@ def _is_float_flag(origins: Origins, name: str, near: ast.AST) -> bool:
     return any(origins.program.mentioning(pattern, near=near, is_pattern=True))
 
 
-def may_be_large(origins: Origins, node: ast.expr) -> bool:
+def is_seen_large(origins: Origins, node: ast.expr) -> bool:
     """Whether it may be an array that was loaded from a file, or made with a million elements or more."""
-    for call in _ingredients(origins, node, re.compile(r"builtins\.len|os\..*|glob\..*")):
-        if isinstance(call, ast.Call):
-            if _LOADS_ARRAYS.fullmatch(origins.external(call.func)):
-                return True
-            is_made = _MAKES_ARRAYS.fullmatch(tree.last_name(call.func))
-            if is_made and _elements(origins, call) >= _MANY:
-                return True
-    return False
+    return any(
+        LOADS_ARRAYS.fullmatch(origins.external(call.func)) or (_elements(origins, call) or 0) >= _MANY
+        for call in _calls_behind(origins, node)
+    )
 
 
-def _elements(origins: Origins, call: ast.Call) -> float:
+def is_seen_small(origins: Origins, node: ast.expr) -> bool:
+    """Whether the code shows all that the data is made from, and no part has a million elements."""
+    ingredients = _ingredients(origins, node, _GIVES_NO_DATA)
+    reads = [node, *(operand for made in ingredients for operand in operands(origins, made))]
+    if any(UNKNOWN in origins.of(read) and not tree.call_of(read) for read in reads):
+        return False
+    for call in _calls_behind(origins, node):
+        name, elements = origins.external(call.func), _elements(origins, call)
+        is_unseen = Effect.UNKNOWN in effects_of_call(origins, call)
+        if is_unseen or _READS_DATA.fullmatch(name) or elements is None or elements >= _MANY:
+            return False
+    return not is_seen_large(origins, node)
+
+
+def _calls_behind(origins: Origins, node: ast.expr) -> list[ast.Call]:
+    return [made for made in _ingredients(origins, node, _GIVES_NO_DATA) if isinstance(made, ast.Call)]
+
+
+def _elements(origins: Origins, call: ast.Call) -> float | None:
+    """Return the size of the array that the call makes: 0 for any other call, and None if it is not shown."""
+    name = tree.last_name(call.func)
+    if not _MAKES_ARRAYS.fullmatch(name):
+        return 0
     given = arguments.every_argument(call)
     shapes = [v.elts for each in given for v in origins.of(each) if isinstance(v, ast.List | ast.Tuple)]
-    is_spread = tree.last_name(call.func) in ("rand", "randn", "arange", "zeros", "ones", "empty")
-    shapes = shapes or [call.args if is_spread else given[2:]]
-    return max(math.prod(value_of(origins, each) or 1 for each in shape) for shape in shapes)
+    spread = call.args[:1] if name in ("zeros", "ones", "empty") else call.args
+    shapes = shapes or [
+        spread if name in ("rand", "randn", "arange", "zeros", "ones", "empty") else given[2:]
+    ]
+    lengths = [[value_of(origins, length) for length in shape] for shape in shapes]
+    least = max(math.prod(length or 1 for length in shape) for shape in lengths)
+    return None if least < _MANY and any(None in shape for shape in lengths) else least
 
 
 def row_count(origins: Origins, node: ast.expr) -> float | None:

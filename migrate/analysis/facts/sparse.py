@@ -19,10 +19,14 @@ class Sparse:
     rank: int = 0
 
 
-def sparse(origins: Origins, node: ast.expr, depth: int = 0) -> Sparse | None:
+def sparse(origins: Origins, node: ast.expr) -> Sparse | None:
     """For a parsed dictionary, this is about any of its features."""
-    values = origins.of(node) if depth < 5 else frozenset()
-    found = {_of_call(origins, each, depth) for each in values if isinstance(each, ast.Call)}
+    return next(iter(origins.once(("sparse", node), lambda: filter(None, [_sparse(origins, node)]))), None)
+
+
+def _sparse(origins: Origins, node: ast.expr) -> Sparse | None:
+    values = origins.of(node)
+    found = {_of_call(origins, each) for each in values if isinstance(each, ast.Call)}
     found |= {
         _of_feature(origins, each.of, each.key)
         for each in values
@@ -31,13 +35,9 @@ def sparse(origins: Origins, node: ast.expr, depth: int = 0) -> Sparse | None:
     return found.pop() if len(found) == 1 else Sparse() if found - {None} else None
 
 
-def _of_call(origins: Origins, call: ast.Call, depth: int) -> Sparse | None:
+def _of_call(origins: Origins, call: ast.Call) -> Sparse | None:
     name = origins.external(call.func)
-    if (
-        (name == "tf.cast" or name in _CASTS)
-        and call.args
-        and (found := sparse(origins, call.args[0], depth + 1))
-    ):
+    if (name == "tf.cast" or name in _CASTS) and call.args and (found := sparse(origins, call.args[0])):
         return replace(found, dtype=_CASTS.get(name) or _dtype(origins, arguments.argument(call, 1, "dtype")))
     if name in ("tf.string_split", "tf.strings.split"):
         return Sparse("string", 2)

@@ -95,6 +95,8 @@ def _structures(origins: Origins, value: Value) -> set[Structure] | frozenset[St
             return set()
         case ast.Call():
             return _result(origins, value)
+        case Part() if AMONG in value.steps:
+            return {Structure.UNKNOWN, *structures_of(origins, value.of) & {Structure.TENSOR}}
         case Part():
             return {_part(origins, value)}
         case Instance() | ast.JoinedStr():
@@ -191,8 +193,6 @@ def _unwrapped(origins: Origins, components: ast.expr | None) -> set[Structure]:
 
 def _part(origins: Origins, part: Part) -> Structure:
     name = origins.external(part.of.func) if isinstance(part.of, ast.Call) else ""
-    if AMONG in part.steps:
-        return Structure.UNKNOWN
     if {"shape", "dtype", "name"} & set(part.steps):
         return Structure.OTHER
     if part.steps == ("[]",) and name == "builtins.zip":
@@ -291,3 +291,18 @@ def constant(origins: Origins, node: ast.expr) -> ast.Constant | External | None
     found = origins.with_mutations(node)
     only = next(iter(found), None)
     return only if len(found) == 1 and isinstance(only, ast.Constant | External) else None
+
+
+def is_one_shape(origins: Origins, shapes: ast.expr) -> bool | None:
+    """Whether the `shapes` of a queue with one component is that shape itself, rather than a list of it.
+
+    Returns None if the code does not show which.
+    """
+    answers: set[bool | None] = set()
+    for row in items(origins, shapes) or ():
+        kinds = structures_of(origins, row[0]) if len(row) == 1 else {Structure.INTEGER}
+        if kinds <= {Structure.INTEGER, Structure.NONE}:
+            answers.add(True)
+        else:
+            answers.add(False if kinds <= {*SEQUENCES, Structure.OTHER, Structure.TENSOR} else None)
+    return answers.pop() if len(answers) == 1 else None

@@ -13,6 +13,7 @@ from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import limit_of
 from migrate.model.declined import Declined
 from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.graphs import reachable
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.values import Instance, Package, Part, Value
 
@@ -213,17 +214,17 @@ def _is_made_in(mapped: MappedCode, made: ast.expr | Instance) -> bool:
     return isinstance(made, ast.expr) and tree.within(made, [*mapped.code, *mapped.scan.functions])
 
 
-def _objects(mapped: MappedCode, node: ast.expr, depth: int = 0) -> Iterable[ast.expr | Instance]:
+def _objects(mapped: MappedCode, node: ast.expr) -> Iterable[ast.expr | Instance]:
     """What makes the object. A slice or a reshaped array shares its memory with the whole."""
-    found: list[ast.expr | Instance] = []
-    for each in mapped.origins.of(node):
-        if isinstance(each, Instance):
-            found.append(Instance(each.of))
-        elif isinstance(each, ast.expr) and not isinstance(each, ast.Constant):
-            found.append(each)
-        if (whole := _viewed(each)) and depth < 3:
-            found += _objects(mapped, whole, depth + 1)
-    return found
+
+    def wholes(value: Value) -> Iterable[Value]:
+        return mapped.origins.of(whole) if (whole := _viewed(value)) else ()
+
+    for value in reachable(mapped.origins.of(node), wholes):
+        if isinstance(value, Instance):
+            yield Instance(value.of)
+        elif isinstance(value, ast.expr) and not isinstance(value, ast.Constant):
+            yield value
 
 
 def _viewed(value: Value) -> ast.expr | None:

@@ -121,7 +121,7 @@ class _Need:
 
     def __init__(self, mapped: MappedCode, is_part: Callable[[ast.AST], bool]) -> None:
         self.origins, self.is_part = mapped.origins, is_part
-        self._known: dict[tuple[ast.AST, _Asked], bool] = {}
+        self._known: dict[tuple[ast.AST | Binding, _Asked], bool] = {}
 
     def by(self, node: ast.AST, asked: _Asked) -> bool:
         if (node, asked) not in self._known:
@@ -147,8 +147,8 @@ class _Need:
                 return has_items and all(self.by(each, whole) for each in picked)
             case ast.ListComp(elt=item, generators=[loop]) if asked.key is not None and not loop.ifs:
                 return self.by(item, replace(whole, turn=(loop, asked.key)))
-            case ast.Call() if self.origins.calls.callees(node) and len(asked.calls) < _MOST_CALLS:
-                return self._by_call(node, asked)
+            case ast.Call() if self.origins.calls.callees(node):
+                return len(asked.calls) < _MOST_CALLS and self._by_call(node, asked)
         return any(self.by(each, whole) for each in ast.iter_child_nodes(node) if each._fields)
 
     def _by_call(self, call: ast.Call, asked: _Asked) -> bool:
@@ -166,10 +166,20 @@ class _Need:
         return all(each and self.by(each, inner) for each in results) and bool(results)
 
     def by_variable(self, bindings: frozenset[Binding], asked: _Asked) -> bool:
-        assigned = [each for each in bindings if each.kind in (BindingKind.ASSIGNED, BindingKind.PARAMETER)]
-        if assigned and all(self._by_binding(each, asked) for each in assigned):
+        ordered = sorted(
+            (binding for binding in bindings if binding.kind is not BindingKind.OUTSIDE),
+            key=lambda binding: tree.order(binding.node),
+        )
+        assigned = [each for each in ordered if each.kind in (BindingKind.ASSIGNED, BindingKind.PARAMETER)]
+        if assigned and all(self._by_assignment(each, asked) for each in assigned):
             return True
-        return any(self._by_change(each, asked) for each in bindings if each.kind is BindingKind.MUTATED)
+        return any(self._by_change(each, asked) for each in ordered if each.kind is BindingKind.MUTATED)
+
+    def _by_assignment(self, binding: Binding, asked: _Asked) -> bool:
+        if (binding, asked) not in self._known:
+            self._known[binding, asked] = True  # As for a node: `+=` in a loop leads back here.
+            self._known[binding, asked] = self._by_binding(binding, asked)
+        return self._known[binding, asked]
 
     def _by_change(self, binding: Binding, asked: _Asked) -> bool:
         statement, change = tree.statement_of(binding.node), scopes.mutation_of(binding.node)

@@ -41,6 +41,9 @@ def completed(mapped: MappedCode) -> Stream:
         has_unknown_code=mapped.scan.has(Effect.UNKNOWN),
         is_costly=work.is_costly,
         has_images=work.has_images,
+        has_while_loop=any(
+            mapped.origins.external(call.func).endswith(".while_loop") for call in mapped.calls
+        ),
         draw_under_graph_seed=unseeded[0] if unseeded and mapped.draws_under_graph_seed else None,
         constants_in_shapes=static_values.constants_in_shapes(mapped),
         lists_of_one=static_values.lists_of_one(mapped),

@@ -33,6 +33,12 @@ def is_all_seen(mapped: MappedCode) -> bool:
 def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Function]) -> bool:
     def is_unseen(value: Value) -> bool:
         function = unbound(value)
+        if isinstance(value, Instance):
+            methods = origins.calls.run_by(value)
+            return any(
+                isinstance(method, Instance) or (method is not UNKNOWN and is_unseen(method))
+                for method in methods
+            )
         if isinstance(value, ast.Call):
             return origins.external(value.func) == "functools.partial"
         return value is UNKNOWN or (isinstance(function, ast.Lambda | Function) and function not in scanned)

@@ -177,7 +177,7 @@ def _is_folded(origins: Origins, value: Value, depth: int = 0) -> bool:
         parts = arguments.every_argument(value)
     else:
         return False
-    return depth < 6 and all(_are_folded(origins, each, depth + 1) for each in parts)
+    return depth >= 6 or all(_are_folded(origins, each, depth + 1) for each in parts)
 
 
 def _is_pure_op(origins: Origins, call: ast.Call) -> bool:

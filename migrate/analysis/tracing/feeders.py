@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from migrate.analysis.facts import advice, effects, structures
+from migrate.analysis.facts import advice, effects, numbers, structures
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.structures import Structure, structures_of
@@ -20,6 +20,10 @@ from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 
 _MOST_HELPERS = 3
+# Calls that wait for another thread, where they have no arguments but these.
+_WAITS, _WAIT_OPTIONS = ("get", "wait", "acquire", "recv"), {"block", "timeout", "blocking"}
+# What a session raises at an enqueue once the queue or the session is closed.
+_CLOSING_ERRORS = {"CancelledError", "OutOfRangeError", "AbortedError", "KeyboardInterrupt"}
 _SIGNALS = ("set", "notify", "notify_all", "notifyAll", "task_done")
 
 
@@ -69,6 +73,9 @@ class _Examiner:
         )
         is_in_main = all(tree.scope_of(each.statement) is tree.scope_of(self.maker.node) for each in found)
         feeder = self._in_main_thread(feeder) if is_in_main else self._in_a_thread(feeder)
+        self._check_errors_are_not_caught(feeder)
+        if not closes:
+            self._check_no_timeout_ends_it(feeder)
         self._drop_placeholders(feeder, values)
         allowed = {*gauges, *(tree.receiver(each) for each in (*self.enqueues, *closes))}
         return replace(feeder, gone=tuple(dict.fromkeys(self.gone))), allowed
@@ -213,10 +220,13 @@ class _Examiner:
         remains = threads.of_call(origins, call) if call else threads.of_subclass(origins, top)
         if not remains:
             raise self._declined(call or top, "the program watches or keeps the thread that fills it")
-        self._check_runs_once(top, call)
+        count = self._thread_count(call) if call else None
+        self._check_never_blocks(top)
         self._check_nothing_waits(top, remains)
         self.gone += remains.gone
-        feeder = replace(feeder, body=top, delegations=delegations, emptied=tuple(remains.emptied))
+        feeder = replace(
+            feeder, body=top, threads=count, delegations=delegations, emptied=tuple(remains.emptied)
+        )
         if call:
             return self._with_arguments(feeder, top, call)
         if tree.scope_of(tree.scope_of(self.maker.node)) is not tree.scope_of(top):
@@ -265,19 +275,82 @@ class _Examiner:
             if node not in self.runs:
                 raise self._declined(node, "the code that fills it also runs the session for something else")
 
-    def _check_runs_once(self, function: Function, call: ast.Call | None) -> None:
-        """Several threads of a feeder that ends gave its examples several times."""
-        here = tree.scope_of(call) if call else None
-        is_repeated = call and (
-            tree.loops_around(call)
-            or (
-                isinstance(here, Function)
-                and destinations.runs_repeatedly(self.origins, here)
-                and here is not tree.scope_of(self.maker.node)
-            )
+    def _thread_count(self, call: ast.Call) -> ast.expr | int | None:
+        """Return how many threads run the feeder, as a number or as an expression that the queue can see."""
+        here, loops = tree.scope_of(call), tree.loops_around(call)
+        is_started_again = (
+            isinstance(here, Function)
+            and here is not tree.scope_of(self.maker.node)
+            and destinations.runs_repeatedly(self.origins, here)
         )
-        if call and is_repeated and not _is_endless(function):
-            raise self._declined(call, "by several threads that each come to an end")
+        loops = [loop for loop in loops if not tree.contains(loop, self.maker.node)]
+        if not loops and not is_started_again:
+            return None
+        clauses = [clause for loop in loops for clause in getattr(loop, "generators", [loop])]
+        match clauses:
+            case [ast.For(iter=ast.Call(ast.Name("range" | "xrange"), [count])) | ast.comprehension(
+                iter=ast.Call(ast.Name("range" | "xrange"), [count]), ifs=[]
+            )] if not is_started_again:  # fmt: skip
+                if self._means_the_same_at_the_queue(count) and not isinstance(count, ast.Constant):
+                    return count
+                if number := numbers.value_of(self.origins, count):
+                    return None if number == 1 else int(number)
+        raise self._declined(call, "by threads whose number cannot be seen where the queue is made")
+
+    def _check_never_blocks(self, function: Function) -> None:
+        """A session cannot close while its generator waits, and it could while a thread did."""
+        for body in (function, *effects.scan(self.origins, [function]).functions):
+            for call in (node for node in tree.walk_scope(body) if isinstance(node, ast.Call)):
+                are_options = all(
+                    isinstance(given, ast.Constant) and not isinstance(given.value, str)
+                    for given in call.args
+                )
+                is_wait = (
+                    isinstance(call.func, ast.Attribute)
+                    and call.func.attr in _WAITS
+                    and are_options
+                    and {keyword.arg for keyword in call.keywords} <= _WAIT_OPTIONS
+                    and not self.origins.calls.callees(call)
+                )
+                if is_wait or self._polls(call):
+                    raise self._declined(
+                        call, "its thread waits here, which would keep the session from closing"
+                    )
+
+    def _polls(self, call: ast.Call) -> bool:
+        """Whether it is a sleep in a loop that can go round without feeding."""
+        if self.origins.external(call.func) != "time.sleep" or not tree.loops_around(call):
+            return False
+        block = tree.block_of(tree.statement_of(call))
+        return not any(tree.statement_of(run) in block for run in self.runs)
+
+    def _check_errors_are_not_caught(self, feeder: Feeder) -> None:
+        """A bad value raised in the feeder. From a generator, it raises where the batch is read."""
+        for statement in (*(feed.statement for feed in feeder.feeds), *feeder.delegations):
+            for block in tree.enclosing(statement):
+                if (
+                    isinstance(block, ast.Try)
+                    and tree.contains(feeder.body, block)
+                    and tree.within(statement, block.body)
+                ):
+                    for handler in block.handlers:
+                        caught = getattr(handler.type, "elts", [handler.type or handler])
+                        if not {tree.last_name(error) for error in caught} <= _CLOSING_ERRORS:
+                            raise self._declined(
+                                statement, "the feeder catches the error of a value that does not fit"
+                            )
+
+    def _check_no_timeout_ends_it(self, feeder: Feeder) -> None:
+        """A queue that nobody closes waits for ever. A dataset ends with its generator."""
+        if isinstance(feeder.body, Function) and _is_endless(feeder.body):
+            return
+        for module in self.origins.program.mentioning(
+            r"timeout_in_ms|DeadlineExceededError", self.maker.node, True
+        ):
+            why = (
+                f"nothing closes it, so {module.source.path.name} may take a timeout for the end of the data"
+            )
+            raise self._declined(self.maker.node, why)
 
     def _check_nothing_waits(self, function: Function, remains: threads.Remains) -> None:
         """A generator runs only when examples are needed, so the program must not wait for what it does."""
@@ -359,11 +432,23 @@ class _Examiner:
 def _is_endless(function: Function) -> bool:
     """Whether it goes on until it is told to stop."""
     loops = [
-        each
-        for each in tree.walk_scope(function)
-        if isinstance(each, ast.While) and not tree.loops_around(each)
+        node
+        for node in tree.walk_scope(function)
+        if isinstance(node, ast.While) and not tree.loops_around(node)
     ]
-    return any(not any(isinstance(part, ast.Compare) for part in ast.walk(each.test)) for each in loops)
+    return any(
+        not any(isinstance(part, ast.Compare) for part in ast.walk(loop.test))
+        and not any(
+            isinstance(node, ast.Break | ast.Return) and not _obeys_coordinator(node)
+            for node in tree.walk_scope(loop)
+        )
+        for loop in loops
+    )
+
+
+def _obeys_coordinator(jump: ast.AST) -> bool:
+    outer = tree.parent(jump)
+    return isinstance(outer, ast.If) and "should_stop" in tree.text_of(outer.test)
 
 
 def _changes_objects(code: ast.stmt) -> bool:

@@ -29,6 +29,12 @@ def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -
             f"Read the {what} through a variable of its own, and not through this; then run fix again.",
         )
     for node in trail.uses:
+        # The value may arrive at a read that does not know it as its own, as through a call that was guessed.
+        if (read := inventory.queue_reads.get(queue_read_at(node) or node)) and call not in (
+            *read.makers,
+            *read.readers,
+        ):
+            inventory.links.tie(call.node, read.call)
         if node not in allowed and queue_read_at(node) not in inventory.queue_reads:
             outer = tree.parent(node)
             use = outer if isinstance(outer, ast.expr) else node

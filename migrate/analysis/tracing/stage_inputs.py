@@ -3,7 +3,7 @@
 import ast
 
 from migrate.analysis.facts import advice, sessions
-from migrate.analysis.facts.captures import Capture, captures
+from migrate.analysis.facts.captures import Capture, captures, unseen_makers
 from migrate.analysis.facts.effects import Effect, scan
 from migrate.analysis.facts.structures import Structure, items, structures_of
 from migrate.analysis.tracing.examples import ExampleFlow
@@ -190,6 +190,9 @@ def check_arrays(flow: ExampleFlow, exit_: Exit) -> Stream:
     if is_given and isinstance(function, Function) and not origins.calls.references(function):
         reason = f"nothing in this project calls {function.name}(), so what it batches cannot be seen"
         raise Declined(exit_.node, reason, next_step)
+    for maker in unseen_makers(origins, value):
+        reason = f"{tree.brief(maker)} cannot be followed, and may give examples from a queue of its own"
+        raise Declined(maker, reason, next_step)
     needs_initializer = check_value(origins, value, is_data=True)
     if not tree.is_constant(call.get("enqueue_many"), True):
         for item in (each for row in items(origins, value) or [[value]] for each in row):

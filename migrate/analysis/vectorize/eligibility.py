@@ -8,12 +8,22 @@ from dataclasses import replace
 from migrate.analysis.facts import effects
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.workload import workload
-from migrate.analysis.vectorize import parts
+from migrate.analysis.vectorize import constants, parts
 from migrate.analysis.vectorize.proof import Names, Proof
 from migrate.analysis.vectorize.shapes import PLAIN, NotProven, Rows, Value, items_of, require, rows
 from migrate.model.batching import Split
 from migrate.model.legacy import Trait
-from migrate.model.pipeline import Cluster, EntryKind, ExitKind, NamedEntry, QueueRead, Stream, Vectorized
+from migrate.model.pipeline import (
+    AxisEdit,
+    AxisEditKind,
+    Cluster,
+    EntryKind,
+    ExitKind,
+    NamedEntry,
+    QueueRead,
+    Stream,
+    Vectorized,
+)
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
@@ -111,6 +121,8 @@ class _Splitter:
             e for each in values for e in (items_of(each) if isinstance(each, Mapping) else [rows(each)])
         ]
         require({c for each in fields for c in each.decoded} <= {c for each in fields for c in each.sized})
+        # The last chunk may be smaller.
+        require(not any(_leaves_a_size_open(self.origins, edit) for edit in proof.edits))
         return Split(tuple(head), tuple(passed)), proof
 
     def _with_tail(self, split: Split) -> Split:
@@ -139,6 +151,12 @@ def _require_one_function(cluster: Cluster, stream: Stream) -> None:
         require(each.kind is ExitKind.BATCH and call and not call.has(Trait.STRATIFIES | Trait.REJECTS))
 
 
+def _leaves_a_size_open(origins: Origins, edit: AxisEdit) -> bool:
+    if edit.kind is not AxisEditKind.LEAD or edit.text == "None":
+        return False
+    return not all(constants.is_size(origins, size) for size in constants.listed(origins, edit.node))
+
+
 def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:
     _require_one_function(cluster, stream)
     [named_entry], [branch] = stream.named_entries, stream.branches
@@ -153,6 +171,9 @@ def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:
     proof.run(statements, names)
     fields = items_of(proof.value(tensors, names))
     require(proof.op_count and not branch.body.inherited)
+    # Beside a batch size that varies, the -1 of a shape has no static value.
+    may_be_smaller = any(cluster.calls[end.node].may_set("allow_smaller_final_batch") for end in branch.exits)
+    require(not may_be_smaller or not any(_leaves_a_size_open(origins, edit) for edit in proof.edits))
     require({c for each in fields for c in each.decoded} <= {c for each in fields for c in each.sized})
     found = effects.scan(origins, [*statements, tensors], frozenset([queue_read.call]))
     require(found.effects.keys() <= {Effect.PRINT, Effect.SYSTEM} and not cluster.needs_initializer)

@@ -119,6 +119,8 @@ class Facts:
     feeder_draws: bool
     sieves: list[str]
     files: dict[str, int]
+    # What is odd about a file that a record dataset would read otherwise than this pipeline's reader.
+    odd_file: str | None
     tables: list[tuple[int, str]]
 
     @property

@@ -11,7 +11,7 @@ def as_json(migration: Migration) -> dict[str, Any]:
         "findings": [_finding(each) for each in migration.findings],
         "files": [shown(each.path) for each in migration.files],
         "unreadable": [_note(each) for each in migration.unreadable],
-        "notices": [_note(each) for each in migration.notices],
+        "notices": [_note(each) for each in (*migration.notices, *migration.reader_gaps)],
     }
 
 

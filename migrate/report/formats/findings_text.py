@@ -29,6 +29,8 @@ def print_findings(
     for notice in migration.notices:
         heading = Text.assemble(("warning", "bold yellow"), (for_terminal(f": {notice.text}") + "\n", "bold"))
         console.print(heading + _excerpt(notice.place, notice.source_line, "yellow"))
+    for gap in migration.reader_gaps:
+        console.print(Text.assemble(("note", "bold"), for_terminal(f": {gap.text}"), "\n"))
     console.print(Text(_tally(migration, written), style="bold"))
 
 

@@ -160,25 +160,32 @@ def joined(context: Context, datasets: Datasets | Source, node: ast.AST) -> Call
     return Call(f"{context.spelling(node).tf}.data.experimental.sample_from_datasets", (datasets,))
 
 
+def is_one_shape(context: Context, shapes: ast.expr) -> bool:
+    """Whether the `shapes` of a single tensor is its shape, rather than a list that holds that."""
+    answer = structures.is_one_shape(context.origins, shapes)
+    if answer is None:
+        reason = f"{tree.brief(shapes)} may be one shape or a list of shapes"
+        raise Declined(shapes, reason, "Spell it out as a list that holds one shape, then run fix again.")
+    return answer
+
+
+def _holds_only_numbers(context: Context, shapes: ast.expr) -> bool:
+    sizes = [size for row in structures.items(context.origins, shapes) or () for size in row]
+    return bool(sizes) and all(structures_of(context.origins, size) == {Structure.INTEGER} for size in sizes)
+
+
 def shape_step(context: Context, shapes: ast.expr, element: Element) -> Step:
     tf, code = context.spelling(shapes).tf, context.operand(shapes)
     if element.is_unknown or structures_of(context.origins, shapes) & {Structure.NONE, Structure.DICT}:
         reason = "`shapes` cannot be matched to the tensors here"
         raise Declined(shapes, reason, "Call set_shape on each tensor instead, then run fix again.")
     if not element.is_tuple:
-        is_nested = (
-            isinstance(shapes, ast.List | ast.Tuple)
-            and shapes.elts
-            and not isinstance(shapes.elts[0], ast.Constant)
-        )
-        if is_nested and isinstance(shapes, ast.List | ast.Tuple):
-            return step(
-                "map", Lambda(("tensor",), f"{tf}.ensure_shape(tensor, {context.text(shapes.elts[0])})")
-            )
-        is_flat = isinstance(shapes, ast.List | ast.Tuple)
-        return step(
-            "map", Lambda(("tensor",), f"{tf}.ensure_shape(tensor, {code}{'' if is_flat else '[0]'})")
-        )
+        if not is_one_shape(context, shapes):
+            spelled = shapes.elts[0] if isinstance(shapes, ast.List | ast.Tuple) else None
+            code = context.text(spelled) if spelled else f"{code}[0]"
+        return step("map", Lambda(("tensor",), f"{tf}.ensure_shape(tensor, {code})"))
+    if element.size in (None, 1) and _holds_only_numbers(context, shapes):
+        code = f"[{code}]"
     pairs = f"{context.builtin('zip', shapes)}(tensors, {code})"
     return step("map", Lambda(("*tensors",), f"[{tf}.ensure_shape(*pair) for pair in {pairs}]"))
 

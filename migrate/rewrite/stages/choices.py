@@ -9,9 +9,10 @@ from migrate.model.dataset import (
     Condition,
     Step,
 )
+from migrate.model.declined import Declined
 from migrate.model.pipeline import Exit, ExitKind
 from migrate.rewrite.context import Context
-from migrate.semantic import tree
+from migrate.semantic import scopes, tree
 
 
 def between(first: Exit, second: Exit) -> ast.If | ast.IfExp | None:
@@ -67,3 +68,23 @@ def commented(draft: Draft, choice: ast.If, steps: tuple[Step, ...]) -> tuple[St
 def _common(one: Sequence[Step], other: Sequence[Step]) -> int:
     pairs = [*zip(one, other, strict=False)]
     return next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))
+
+
+def test_for_any_branch(context: Context, choice: ast.If, at: ast.stmt) -> str | None:
+    """Return code that tells at a later statement whether a branch was taken. None if one always is."""
+    tests = [choice.test]
+    branch = choice
+    while branch.orelse:
+        if not (isinstance(branch.orelse[0], ast.If) and tree.is_elif(branch.orelse[0])):
+            return None
+        branch = branch.orelse[0]
+        tests.append(branch.test)
+    for test in tests:
+        names = [scopes.name_of(read) or "" for read in scopes.reads_in(test)]
+        has_call = any(isinstance(node, ast.Call) for node in ast.walk(test))
+        if has_call or any(scopes.rebound_between(name, test, at) for name in names):
+            reason = "the examples are read only if this holds, which may have changed where they are used"
+            raise Declined(
+                test, reason, "Keep the test's result in a variable of its own, then run fix again."
+            )
+    return " or ".join(map(context.condition, tests))

@@ -3,6 +3,7 @@
 import ast
 from dataclasses import replace
 
+from migrate.analysis.facts.numbers import value_of
 from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.editing.names import claim
 from migrate.model.dataset import Call, Condition, DatasetPlan, Definition, Lambda, Step, step
@@ -21,6 +22,7 @@ def write(context: Context, call: LegacyCall) -> None:
     if not tree.runs_with_statement(node) or isinstance(tree.scope_of(node), ast.ClassDef):
         raise needs_statements(node)
     _check_settings(context, call)
+    _check_threads(context, call)
     is_named = isinstance(target, ast.Name)
     name = (
         context.text(target)
@@ -59,6 +61,18 @@ def _check_settings(context: Context, call: LegacyCall) -> None:
                 f"{tree.brief(each)} may have another value by the time that the input function is called"
             )
             raise Declined(each, reason, "Assign it to a variable of its own first, then run fix again.")
+
+
+def _check_threads(context: Context, call: LegacyCall) -> None:
+    """Each thread went through the arrays by itself, and counted its own epochs."""
+    threads = call.get("num_threads")
+    is_endless = "num_epochs" in call.given and not call.get("num_epochs")
+    is_mixed = is_endless and tree.is_constant(call.get("shuffle"), True)
+    if threads and value_of(context.origins, threads) != 1 and not is_mixed:
+        reason = "with several threads, each one delivers all the rows of each epoch"
+        raise Declined(
+            threads, reason, "Remove num_threads, and multiply num_epochs by it if that was meant."
+        )
 
 
 def _arrays(context: Context, call: LegacyCall) -> str:

@@ -9,7 +9,7 @@ from migrate.analysis.facts import effects
 from migrate.analysis.facts.effects import Effect
 from migrate.analysis.facts.numbers import may_be_float, value_of
 from migrate.analysis.facts.structures import Structure, structures_of
-from migrate.model.dataset import FunctionRef, Lambda, OneThreadPerOp, Step, step
+from migrate.model.dataset import FunctionRef, Lambda, Option, Step, step
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Exit, ExitKind, Stream
@@ -48,7 +48,7 @@ def options(context: Context) -> list[Step]:
     whole = context.vectorized.streams - context.vectorized.splits.keys()
     streams = [each for each in context.cluster.streams if each.has_images and each not in whole]
     are_parallel = (_fills_the_cores(context, s, e) for s in streams for b in s.branches for e in b.exits)
-    return [step("with_options", OneThreadPerOp())] * (
+    return [step("with_options", Option.ONE_THREAD_PER_OP)] * (
         bool(streams) and not context.tf2 and all(are_parallel)
     )
 

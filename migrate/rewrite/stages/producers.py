@@ -24,7 +24,7 @@ from migrate.model.dataset import (
     step,
 )
 from migrate.model.findings import ChangeKind
-from migrate.model.legacy import Kind, LegacyCall, Trait
+from migrate.model.legacy import LegacyCall, Trait
 from migrate.rewrite import chains, printer
 from migrate.rewrite.context import Context, needs_statements
 from migrate.rewrite.printer import as_tuple
@@ -33,6 +33,9 @@ from migrate.semantic.tree import where
 
 # A capacity above the first is taken as "no limit", and gives way to the second, plus the queue's minimum.
 _ROOMY, _ENOUGH = 200_000, 10_000
+
+# TensorFlow's guide advises a capacity of the minimum and a few batches.
+_FEW = 4
 
 
 def write_file_list(context: Context, call: LegacyCall) -> None:
@@ -110,12 +113,14 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
         return DatasetPlan(whole).then(*repeat(context, call))
     if call.has(Trait.PROVIDES | Trait.READS_FILES):
         return _slim_files(context, call)
-    if listing := _listing(context, call):
-        return DatasetPlan(listing).then(*repeat(context, call))
     has_room = tree.runs_with_statement(node, loop)
     sliced = _range if call.has(Trait.RANGE) else _columns if call.has(Trait.COLUMNS) else _rows
     data = sliced(context, call, has_room)
-    steps = [*_shuffle(context, call, data.size, has_room), *repeat(context, call)]
+    steps = [
+        *_refusal_of_no_files(context, call, data.tensors),
+        *_shuffle(context, call, data.size, has_room),
+        *repeat(context, call),
+    ]
     if shape := call.get("element_shape"):
         steps.insert(0, step("map", Lambda(("row",), f"{tf}.ensure_shape(row, {context.text(shape)})")))
     if context.needs_initializer and any(
@@ -127,16 +132,20 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
     return DatasetPlan(slices, tuple(steps), data.element, data.setup)
 
 
-def _listing(context: Context, call: LegacyCall) -> Call | None:
-    """`list_files` matches a pattern, and shuffles the names anew for each epoch."""
-    matching, flag = context.cluster.calls.get(call.first), call.get("shuffle")
-    if not matching or matching.kind is not Kind.FILES or not call.has(Trait.FILE_NAMES):
-        return None
-    if (flag and not isinstance(flag, ast.Constant)) or call.get("seed"):
-        return None
-    options = [] if _shuffles(call) else [Keyword("shuffle", "False")]
+def _refusal_of_no_files(context: Context, call: LegacyCall, names: Code) -> list[Step]:
+    """The producer raised an error for a tensor with no names. Of a dataset's steps, only a shuffle does.
+
+    An empty Python list needs no step: it gives floats, which no reader takes.
+    """
+    is_tensor = Structure.TENSOR in structures_of(context.origins, call.first)
+    always_shuffles = _shuffles(call) and isinstance(call.get("shuffle") or ast.Constant(True), ast.Constant)
+    if not call.has(Trait.FILE_NAMES) or not is_tensor or always_shuffles:
+        return []
+    if numbers.row_count(context.origins, call.first):
+        return []
     tf = context.spelling(call.node).tf
-    return Call(f"{tf}.data.Dataset.list_files", (context.text(matching.first), *options))
+    one_at_most = f"{tf}.minimum({tf}.size({names}, out_type={tf}.int64), 1)"
+    return [replace(step("shuffle", one_at_most), remark="keeps the order; fails if there is no file")]
 
 
 @dataclass(frozen=True)
@@ -150,6 +159,8 @@ class _Data:
 
 
 def _rows(context: Context, call: LegacyCall, has_room: bool) -> _Data:
+    if converted := _converted_once(context, call, call.first, has_room):
+        return converted
     setup, name = _named(context, call, call.first, has_room, "filenames", "paths", "file_list")
     return _Data(as_tensor(context, call.first, name), _size(context, call, call.first, name), setup)
 
@@ -166,19 +177,44 @@ def _columns(context: Context, call: LegacyCall, has_room: bool) -> _Data:
     element = Element(True, structures.length(context.origins, given), was_list=True)
     if isinstance(given, ast.List | ast.Tuple) and element.size:
         first, *rest = given.elts
-        setup, name = _named(context, call, first, has_room, "values")
-        size = _size(context, call, first, name)
+        if converted := _converted_once(context, call, first, has_room):
+            setup, code, size = converted.setup, converted.tensors, converted.size
+        else:
+            setup, name = _named(context, call, first, has_room, "values")
+            code, size = as_tensor(context, first, name), _size(context, call, first, name)
         # The first column decided how many rows there are.
         cuts = [f"[:{size}]" * numbers.may_be_longer(context.origins, each, first) for each in rest]
         columns = [
             f"{_sliceable(context, e, size)}{cut}" if cut else as_tensor(context, e)
             for e, cut in zip(rest, cuts, strict=True)
         ]
-        return _Data(as_tuple([as_tensor(context, first, name), *columns]), size, setup, element)
-    setup, name = _named(context, call, given, has_room, "columns")
+        return _Data(as_tuple([code, *columns]), size, setup, element)
     tf = context.spelling(given).tf
+    if not _shuffles(call):
+        return _Data(each_as_tensor(context, given, context.text(given)), "", (), element)
+    if not has_room:
+        raise needs_statements(given)
+    # Each conversion puts a copy in the graph, so the size is taken from the converted column.
+    name = context.names.fresh(given, "columns", "tensors")
+    converted_columns = (
+        f"{context.builtin('tuple', given)}({tf}.convert_to_tensor(each) for each in {context.text(given)})"
+    )
     size = f"{tf}.cast({tf}.shape({name}[0])[0], {tf}.int64)"
-    return _Data(each_as_tensor(context, given, name), size, setup, element)
+    return _Data(name, size, (Assignment(name, converted_columns),), element)
+
+
+def _converted_once(context: Context, call: LegacyCall, node: ast.expr, has_room: bool) -> _Data | None:
+    """Name the tensor of a possible array whose size is needed too. Each conversion makes a copy."""
+    kinds = structures_of(context.origins, node)
+    may_be_array = kinds != {Structure.TENSOR} and not _is_python_data(context, node)
+    if not may_be_array or not _shuffles(call) or call.has(Trait.FILE_NAMES):
+        return None
+    if not has_room:
+        raise needs_statements(node)
+    tf, word = context.spelling(node).tf, tree.last_name(node) if scopes.name_of(node) else ""
+    name = context.names.fresh(node, *([f"{word.lower()}_tensor"] if word else []), "values")
+    setup = Assignment(name, f"{tf}.convert_to_tensor({context.text(node)})")
+    return _Data(name, f"{tf}.cast({tf}.shape({name})[0], {tf}.int64)", (setup,))
 
 
 def _sliceable(context: Context, node: ast.expr, size: Code) -> str:
@@ -229,7 +265,7 @@ def _named(
     """Shuffling needs the data's size too, so the data must not be computed twice."""
     is_cheap = not any(isinstance(each, ast.Call | tree.Comprehension) for each in ast.walk(node))
     is_counted = isinstance(node, ast.List | ast.Tuple) and structures.length(context.origins, node)
-    if is_cheap or is_counted or not _shuffles(call):
+    if is_cheap or is_counted or not (_shuffles(call) or _refusal_of_no_files(context, call, "")):
         return (), context.text(node)
     if not has_room:
         raise needs_statements(node)
@@ -301,11 +337,9 @@ def as_int(context: Context, node: ast.expr, may_be_none: bool = False) -> str:
     if Structure.FLOAT not in found and not (is_open and numbers.may_be_float(context.origins, node)):
         return code
     whole = f"{context.builtin('int', node)}({code})"
-    return (
-        f"{context.operand(node)} and {whole}"
-        if Structure.NONE in found or (is_open and may_be_none)
-        else whole
-    )
+    # A caller that cannot be seen may leave a parameter None.
+    is_optional = may_be_none and (is_open or scopes.name_of(node) is not None)
+    return f"{context.operand(node)} and {whole}" if Structure.NONE in found or is_optional else whole
 
 
 def buffer_size(context: Context, call: LegacyCall) -> str:
@@ -317,6 +351,13 @@ def buffer_size(context: Context, call: LegacyCall) -> str:
     ]
     sizes += numbers.flag_defaults(origins, capacity)
     roomy = [each for each in sizes if each is not None and not 0 <= each <= max(_ROOMY, 10 * (kept or 0))]
+    if not roomy and not _fills_as_soon(context, call):
+        waited = context.text(least) if least else "0"
+        text = (
+            f"{where(call.node)} now fills its whole buffer of {context.text(capacity)} examples before the "
+            f"first batch. The queue waited for {waited}, so a short run needs more memory."
+        )
+        context.list_change(ChangeKind.MEMORY, call.node, " ".join(text.split()))
     if not roomy and numbers.comes_from_a_file(origins, capacity):
         most = (
             f"{as_int64(context, least)} + {_ROOMY}"
@@ -334,6 +375,17 @@ def buffer_size(context: Context, call: LegacyCall) -> str:
     text = f"{where(call.node)} now mixes {code} examples, since a shuffle waits for its whole buffer."
     context.list_change(ChangeKind.MEMORY, call.node, text)
     return code
+
+
+def _fills_as_soon(context: Context, call: LegacyCall) -> bool:
+    """Whether the capacity is seen to be at most twice the minimum, or that and a few batches."""
+    capacity, least, size = call.arguments["capacity"], call.get("min_after_dequeue"), call.get("batch_size")
+    if not least:
+        return False
+    room = numbers.terms_of(context.origins, capacity)
+    kept = numbers.terms_of(context.origins, least)
+    batch = numbers.terms_of(context.origins, size) if size else {}
+    return all(count <= 2 * kept.get(term, 0) + _FEW * batch.get(term, 0) for term, count in room.items())
 
 
 def repeat(context: Context, call: LegacyCall) -> list[Step]:

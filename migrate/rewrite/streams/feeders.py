@@ -112,8 +112,14 @@ class FeederWriter:
             steps.append(
                 step("shuffle", producers.buffer_size(context, maker), seed=producers.seed_of(context, maker))
             )
-        source = Call(f"{context.spelling(maker.node).tf}.data.Dataset.from_generator", (generator, *given))
-        return DatasetPlan(source, tuple(steps))
+        datasets = f"{context.spelling(maker.node).tf}.data.Dataset"
+        source = Call(f"{datasets}.from_generator", (generator, *given))
+        if not (threads := self.feeder.threads):
+            return DatasetPlan(source, tuple(steps))
+        count = str(threads) if isinstance(threads, int) else context.text(threads)
+        one_thread = Lambda(("_",), DatasetPlan(source), ("thread_examples", "one_feeder"))
+        feeding = step("interleave", one_thread, cycle_length=count, num_parallel_calls=count)
+        return DatasetPlan(Call(f"{datasets}.range", (count,)), (feeding, *steps))
 
     def _for_each_component(self, node: ast.expr, is_shapes: bool) -> str:
         """A tuple or, for a queue of one component, that one's alone."""
@@ -124,9 +130,8 @@ class FeederWriter:
                 reason = f"{tree.brief(node)} cannot be matched to the components of the queue"
                 raise Declined(node, reason, "Spell the list out in the call, then run fix again.")
             return context.text(node)
-        is_flat = is_shapes and all(isinstance(each, ast.Constant) for each in spelled.elts)
-        if is_flat:  # One shape, for all.
-            return context.text(node) if size == 1 else f"({context.text(node)},) * {size}"
+        if is_shapes and size == 1 and batchers.is_one_shape(context, node):
+            return context.text(node)
         if spelled is not node:
             return (
                 f"{context.operand(node)}[0]"

@@ -34,6 +34,7 @@ class MappedFunction:
         parameters: Sequence[str],
         prologue: Lines,
         reseeds: bool,
+        also_runs_outside: bool = False,
     ) -> None:
         self.context, self.body, self.at = context, body, at
         self.parameters, self.prologue = list(parameters), prologue
@@ -46,8 +47,10 @@ class MappedFunction:
                 f"{seeds} = {v1}.get_seed(None)",
             ]
             total = f"{seeds}[0] + {seeds}[1]"
+            # Outside a map, it would replace the seed of the program's own graph.
+            in_map = f" and {v1}.get_default_graph().building_function" if also_runs_outside else ""
             self.prologue = [
-                f"if {seeds}[0] is not None:",
+                f"if {seeds}[0] is not None{in_map}:",
                 *context.nested([f"{v1}.set_random_seed({total})"], at),
                 *prologue,
             ]

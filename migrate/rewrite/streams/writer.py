@@ -15,21 +15,22 @@ from migrate.model.dataset import (
     Definition,
     FunctionRef,
     Lambda,
+    Option,
     Source,
     Step,
     Variable,
     step,
 )
 from migrate.model.legacy import APIS, Kind
-from migrate.model.pipeline import Body, Branch, Exit, ExitKind, SharedBody, Stream
+from migrate.model.pipeline import Body, Branch, EntryKind, Exit, ExitKind, SharedBody, Stream
 from migrate.rewrite import naming, printer
-from migrate.rewrite.stages import batchers, parallel, shuffling
+from migrate.rewrite.stages import batchers, choices, parallel, shuffling
 from migrate.rewrite.stages.batchers import MapOutput
 from migrate.rewrite.streams import fields
 from migrate.rewrite.streams.exits import DatasetAtExit, Exits
 from migrate.rewrite.streams.functions import MappedFunction
 from migrate.rewrite.streams.parameters import MapInput, MapInputs
-from migrate.semantic import tree
+from migrate.semantic import scopes, tree
 
 _BATCHERS = [name for name, api in APIS.items() if api.kind is Kind.BATCHER]
 # How many records are parsed at once, where the examples are then taken apart again.
@@ -43,6 +44,9 @@ class StreamWriter:
         self._split = self.context.vectorized.splits.get(stream)
         self.is_vectorized = stream in self.context.vectorized.streams and not self._split
         self._reseeds = stream in self.context.cluster.reseeded
+        self._also_runs_outside = bool(
+            stream.rebuilt_for or (stream.shared_body and stream.shared_body.outside)
+        )
         # The branches for which the shared function does all that is needed.
         self._served: dict[Branch, FunctionRef] = {}
 
@@ -122,7 +126,9 @@ class StreamWriter:
                 each: FunctionRef(name) for each in bare if self._result(each, start).items == outputs
             }
             prologue = start.prologue + [f"{each} = None" for each in shared_body.maybe_unbound]
-            mapped = MappedFunction(context, body, at, start.parameters, prologue, self._reseeds)
+            mapped = MappedFunction(
+                context, body, at, start.parameters, prologue, self._reseeds, self._also_runs_outside
+            )
             mapped.define(
                 name, MapOutput(outputs, SINGLE), [], keeps_stores=True, is_mapped=bool(self._served)
             )
@@ -131,11 +137,25 @@ class StreamWriter:
             lines = (
                 self._call_outside(start, name, place, targets) if name else self._fetch_outside(start, place)
             )
+            lines = self._where_examples_exist(lines, place, shared_body.outputs)
             if shared_body.outside_from or not body.after:
                 context.draft(place).above(place, lines)
             else:
                 context.draft(place).after(place, [*lines, ""])
         return context.line(f"{targets}{name}({', '.join(start.parameters)})", at, depth=1) if name else []
+
+    def _where_examples_exist(self, lines: Lines, place: ast.stmt, names: Sequence[str]) -> Lines:
+        """Guard the lines if an `if` may have made no dataset, unless `place` needs one anyway."""
+        reads = [read for read in scopes.reads_in(place) if scopes.name_of(read) in names]
+        if any(tree.statement_of(read) is place and tree.runs_with_statement(read) for read in reads):
+            return lines
+        for entry in self.stream.named_entries:
+            choice = entry.entry.node
+            if entry.entry.kind is not EntryKind.MERGE or not isinstance(choice, ast.If) or entry.store:
+                continue
+            if test := choices.test_for_any_branch(self.context, choice, place):
+                lines = [f"if {test}:", *self.context.nested(lines, place)]
+        return lines
 
     def _next(self, start: MapInput, at: ast.stmt, beside: str) -> tuple[Lines, str]:
         source = printer.code(self._source(start, self.first))
@@ -170,6 +190,8 @@ class StreamWriter:
         endings = []
         for exit_ in branch.exits:
             steps = [] if stream.maps_each_source or not function else self._mapping(exit_, start, function)
+            if stream.has_while_loop:
+                steps.append(step("with_options", Option.NO_OPTIMIZER))
             plan = DatasetPlan(self._source(start, exit_), (*before, *steps), result.element)
             if after := stream.mapped_after:
                 name = name or self.context.names.fresh(after, "dataset", "examples")
@@ -254,6 +276,7 @@ class StreamWriter:
             [*stream.loop_variables, *start.parameters],
             prologue,
             self._reseeds,
+            self._also_runs_outside,
         )
         if not stream.rebuilt_for and not stream.loop_variables:
             is_passed_on = first.kind is ExitKind.PREFETCH and self._only_unwraps(branch, start, result)

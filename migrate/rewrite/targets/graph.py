@@ -105,7 +105,7 @@ class GraphTarget:
     def _record(self, dataset: str, node: ast.AST, element: Element) -> None:
         place = tree.source_of(node).path, tree.start(node)
         self.context.iterators.append(
-            MadeIterator(*place, dataset, element.is_tuple, is_unknown=element.is_unknown)
+            MadeIterator(*place, dataset, element.is_tuple, is_unknown=element.is_unknown, size=element.size)
         )
         self.context.record_step(self._maker, dataset, node)
 

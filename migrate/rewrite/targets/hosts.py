@@ -2,7 +2,7 @@
 
 import ast
 
-from migrate.analysis.facts import effects, graph_names, numbers, sessions, structures
+from migrate.analysis.facts import effects, graph_names, sessions, structures
 from migrate.analysis.facts.captures import captures
 from migrate.analysis.facts.changes import tag_renumbered
 from migrate.analysis.facts.effects import Effect
@@ -10,8 +10,8 @@ from migrate.analysis.facts.sparse import sparse
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind, LegacyCall, Trait
-from migrate.model.pipeline import Cluster
 from migrate.rewrite.context import Context
+from migrate.rewrite.targets.held_values import large_arrays, unseen_inputs
 from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import where
@@ -157,20 +157,6 @@ def _gives_plain_outputs(context: Context, call: LegacyCall) -> bool:
     return bool(rows) and not any(sparse(context.origins, each) for row in rows or () for each in row)
 
 
-def large_arrays(origins: Origins, cluster: Cluster) -> list[ast.expr]:
-    """The data in memory that may be large."""
-    sources = [
-        e.first
-        for e in cluster.calls.values()
-        if e.kind in (Kind.PRODUCER, Kind.SOURCE)
-        and not e.has(Trait.FILE_NAMES | Trait.RANGE | Trait.PROVIDES | Trait.READS_FILES)
-    ]
-    sources += [
-        v for each in cluster.streams if not each.named_entries for v in each.branches[0].exits[0].values
-    ]
-    return [each for each in sources if numbers.may_be_large(origins, each)]
-
-
 def list_general_changes(context: Context) -> None:
     origins, cluster = context.origins, context.cluster
     for call in cluster.calls.values():
@@ -187,6 +173,16 @@ def list_general_changes(context: Context) -> None:
         context.list_change(
             ChangeKind.MEMORY, array, f"{text} If they are large, feed them to an initializable iterator."
         )
+    for array in large_arrays(origins, cluster)[:1]:
+        slicing = [call for call in cluster.calls.values() if call.has(Trait.COLUMNS) and call.first is array]
+        if any(not tree.is_constant(call.get("shuffle"), False) for call in slicing):
+            text = f"The shuffle at {where(array)} holds a copy of all rows. The queue held indices."
+            context.list_change(ChangeKind.MEMORY, array, text)
+    for maker in unseen_inputs(origins, cluster)[:1] if context.needs_initializer else ():
+        text = (
+            f"A tensor from {tree.brief(maker)} ({where(maker)}), which cannot be followed, is computed once."
+        )
+        context.list_change(ChangeKind.RUNS_ONCE, maker, text)
     if sessions.sets_graph_seed(origins, cluster.pipelines[0].node):
         context.list_change(
             ChangeKind.RANDOM_VALUES,

@@ -23,6 +23,7 @@ from migrate.rewrite.tf2 import (
     graph_mode,
     handovers,
     input_code,
+    operators,
     respelling,
     sites,
     standardizing,
@@ -200,6 +201,12 @@ class Port:
             self._add(
                 made, ChangeKind.RETURNS_DATASET, function, f"{function.name}() (@) {text}", function.name
             )
+        if _field_count(handover) > 2:
+            text = (
+                f"The elements of {function.name}() (@) have more than two fields. model.fit takes a third "
+                "for sample weights: map them to (inputs, targets) first."
+            )
+            self._add(handover.sites[0].made, ChangeKind.EAGER, function, text)
         for site in (each for each in handover.sites if each.guard):
             text = "The assertions on the source (@) no longer run in a session."
             self._add(site.made, ChangeKind.ASSERTION_LOST, site.statement, text)
@@ -252,12 +259,13 @@ class Port:
             by_file[tree.source_of(each).path].add(each)
         for path, nodes in sorted(by_file.items()):
             if self._may_edit(path):
-                gone = respelling.respell(drafting, nodes, self._is_upgraded(path))
+                respelled = respelling.respell(drafting, nodes, self._is_upgraded(path))
+                self.leftovers += [revision.note(node, operators.NOTICE) for node in respelled.comparisons]
                 if not self._is_upgraded(path):
                     respelling.respell_imports(drafting, tree.index_of(revision.source(path).tree))
                 dropped = contrib.drop_unused(drafting, revision.source(path))
                 self.leftovers += self._left_in(
-                    path, nodes, [e for e in gone if not tree.within(e, dropped)], dropped
+                    path, nodes, [e for e in respelled.gone if not tree.within(e, dropped)], dropped
                 )
             elif any(_is_old(respelling.dotted(origins, each)) for each in nodes):
                 self.leftovers.append(
@@ -299,6 +307,15 @@ class Port:
         if old := [each for each in others if _is_old(respelling.dotted(revision.origins, each))]:
             text = "The rest of this file is still TensorFlow 1 code, for tf_upgrade_v2 to convert."
             yield revision.note(min(old, key=tree.start), text)
+
+
+def _field_count(handover: Handover) -> int:
+    """Return how many fields the tuples of the handed dataset have; 0 if they are no tuples."""
+    contract = handover.contract
+    if not contract.is_tuple:
+        return 0
+    returned = max(len(results) for _, results in handover.ways)
+    return len(contract.attributes) or (returned if returned > 1 else handover.sites[0].made.size or 0)
 
 
 def _is_old(found: tuple[ast.Name, str] | None) -> bool:

@@ -1,14 +1,21 @@
 """Spells TensorFlow's names so that they mean on 1.15 and on 2.x what they meant on 1.15."""
 
 import ast
+import math
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 
-from migrate.analysis.facts import numbers
+from migrate.analysis.facts import numbers, structures
 from migrate.rewrite.drafting import Drafting
+from migrate.rewrite.tf2 import operators
 from migrate.rewrite.tf2.table import Rebuilt, prefix_in, table
 from migrate.semantic import arguments, scopes, tree
+from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import External, Part
+
+# Of datasets. TensorFlow 2 has them only as functions of `tf.compat.v1.data`.
+_GONE_ATTRIBUTES = ("make_one_shot_iterator", "make_initializable_iterator", "output_shapes", "output_types")
 
 
 def dotted(origins: Origins, node: ast.AST) -> tuple[ast.Name, str] | None:
@@ -23,22 +30,67 @@ def dotted(origins: Origins, node: ast.AST) -> tuple[ast.Name, str] | None:
 
 
 def is_current(name: str) -> bool:
-    return bool(prefix_in(table().same, name) or prefix_in(table().alike, name))
+    names = table()
+    is_exception = prefix_in(names.gone, name) or prefix_in(names.unlike, name)
+    return not is_exception and bool(prefix_in(names.same, name) or prefix_in(names.alike, name))
 
 
-def respell(drafting: Drafting, nodes: Collection[ast.AST], is_upgraded: bool) -> list[ast.expr]:
-    """Returns the names that TensorFlow 2 does not have at all.
+@dataclass
+class Respelled:
+    """What the owner should know of the input code."""
 
-    In code that `is_upgraded`, a name that TensorFlow 2 has means what it does there.
+    # The names that TensorFlow 2 does not have at all.
+    gone: list[ast.expr] = field(default_factory=list)
+    # The comparisons that now keep the result that they had on 1.15.
+    comparisons: list[ast.Compare] = field(default_factory=list)
+
+
+def respell(drafting: Drafting, nodes: Collection[ast.AST], is_upgraded: bool) -> Respelled:
+    """Rewrite the names and operators among the nodes.
+
+    Code that `is_upgraded` runs on TensorFlow 2 already, so a name or an operator means what it does there.
     """
-    gone: list[ast.expr] = []
+    result, origins = Respelled(), drafting.origins
     for node in _inside_out(nodes):
-        if found := dotted(drafting.origins, node):
-            gone += [node] * (not _respell(drafting, node, *found, is_upgraded))
-        elif node.attr == "value" and _is_dimension(drafting.origins, node.value):
+        if isinstance(node, ast.Compare):
+            if not is_upgraded and operators.keep_comparison(drafting, node):
+                result.comparisons.append(node)
+        elif isinstance(node, ast.BinOp):
+            if not is_upgraded:
+                _keep_dimensions(drafting, node)
+        elif found := dotted(origins, node):
+            if not _respell(drafting, node, *found, is_upgraded):
+                result.gone.append(node)
+        elif node.attr == "value" and _is_dimension(origins, node.value):
             code = f"{drafting.spelling(node).tf}.compat.dimension_value({drafting.text(node.value)})"
             drafting.draft(node).replace(node, code)
-    return gone
+        elif node.attr in _GONE_ATTRIBUTES and not origins.externals(node):
+            result.gone.append(node)
+    return result
+
+
+def _keep_dimensions(drafting: Drafting, node: ast.BinOp) -> None:
+    """An unknown size was a Dimension, which can be computed with. In TensorFlow 2 it is None."""
+    if not isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.FloorDiv):
+        return
+    for operand in (node.left, node.right):
+        if _is_dimension(drafting.origins, operand) and _fills_a_static_shape(node):
+            code = f"{drafting.spelling(node).tf}.compat.v1.Dimension({drafting.text(operand)})"
+            drafting.draft(node).replace(operand, code)
+
+
+def _fills_a_static_shape(node: ast.expr) -> bool:
+    """Whether the value reaches a call that takes an unknown size. Any other use raised an error for one."""
+
+    def onward(value: ast.AST) -> list[ast.AST]:
+        outer = tree.parent(value)
+        if isinstance(outer, ast.Assign) and isinstance(outer.targets[0], ast.Name):
+            return [*scopes.uses_of(scopes.binding_at(outer.targets[0]))]
+        return [outer] if isinstance(outer, ast.BinOp | ast.List | ast.Tuple) else []
+
+    start: list[ast.AST] = [node]
+    calls = filter(None, map(arguments.call_given, reachable(start, onward)))
+    return any(tree.last_name(call.func) in ("set_shape", "ensure_shape", "TensorShape") for call in calls)
 
 
 def respell_imports(drafting: Drafting, module: tree.Index) -> None:
@@ -53,10 +105,12 @@ def respell_imports(drafting: Drafting, module: tree.Index) -> None:
                 )
 
 
-def _inside_out(nodes: Iterable[ast.AST]) -> list[ast.Attribute]:
+def _inside_out(nodes: Iterable[ast.AST]) -> list[ast.Attribute | ast.Compare | ast.BinOp]:
     """A call that is written anew quotes its arguments as they then read."""
-    found = [each for each in nodes if isinstance(each, ast.Attribute)]
-    return sorted(found, key=lambda each: (tree.end(tree.call_of(each) or each), -each.col_offset))
+    found = [each for each in nodes if isinstance(each, ast.Attribute | ast.Compare | ast.BinOp)]
+    return sorted(
+        found, key=lambda node: (tree.end(tree.call_of(node) or node), -node.lineno, -node.col_offset)
+    )
 
 
 def _respell(drafting: Drafting, node: ast.Attribute, base: ast.Name, name: str, is_upgraded: bool) -> bool:
@@ -71,14 +125,25 @@ def _respell(drafting: Drafting, node: ast.Attribute, base: ast.Name, name: str,
         return False
     elif not (is_upgraded and prefix_in(names.changed, name)):
         draft.replace(base, f"{base.id}.compat.v1")
-    return True
+    return not (call and name == "device" and _takes_a_function(drafting.origins, call))
+
+
+def _takes_a_function(origins: Origins, call: ast.Call) -> bool:
+    """Eager execution has no devices that a function chooses."""
+    values = [value for given in arguments.every_argument(call) for value in origins.of(given)]
+    setters = [
+        value for value in values if isinstance(value, ast.Call) and "setter" in tree.last_name(value.func)
+    ]
+    return bool(setters) or any(isinstance(value, ast.Lambda | tree.Function) for value in values)
 
 
 def _is_plain_scope(name: str, call: ast.Call) -> bool:
-    """TensorFlow 2 takes only a name here, and never None."""
-    given = arguments.every_argument(call)
-    is_text = len(given) == 1 and isinstance(given[0], ast.Constant) and isinstance(given[0].value, str)
-    return name == "name_scope" and is_text and bool(call.args)
+    """Whether a scope is given just a text. TensorFlow 2 takes no None, and no function, here."""
+    if name not in ("name_scope", "device") or len(call.args) != 1 or call.keywords:
+        return False
+    given = call.args[0]
+    template = given.left if isinstance(given, ast.BinOp) else given
+    return isinstance(template, ast.Constant) and isinstance(template.value, str)
 
 
 def _as_twin(drafting: Drafting, call: ast.Call, base: ast.Name, name: str) -> bool:
@@ -89,6 +154,8 @@ def _as_twin(drafting: Drafting, call: ast.Call, base: ast.Name, name: str) -> b
     given = [*first[: len(call.args)], *(twin.keywords[each.arg or ""] for each in call.keywords)]
     if len(call.args) > len(first) or len(set(given)) < len(given):
         return False
+    if name == "constant":
+        _fill_up_constant(drafting, call)
     if twin.new != name:
         draft.replace(call.func, f"{base.id}.{twin.new}")
     for each in call.keywords:
@@ -96,6 +163,30 @@ def _as_twin(drafting: Drafting, call: ast.Call, base: ast.Name, name: str) -> b
             start = draft.source.start(each)
             draft.replace_span(start, start + len(each.arg), new, tree.statement_of(call))
     return True
+
+
+def _fill_up_constant(drafting: Drafting, call: ast.Call) -> None:
+    """TensorFlow 1 filled a short list up to the shape with its last value. TensorFlow 2 raises an error."""
+    origins = drafting.origins
+    value, shape = arguments.argument(call, 0, "value"), arguments.argument(call, 2, "shape")
+    rows = structures.items(origins, value) if value else None
+    sides = structures.items(origins, shape) if shape else None
+    if not value or not rows or not sides or len(rows) > 1 or len(sides) > 1 or len(rows[0]) < 2:
+        return
+    if any(structures.structures_of(origins, item) & structures.SEQUENCES for item in rows[0]):
+        return
+    lengths = [numbers.value_of(origins, side) for side in sides[0]]
+    if all(lengths) and math.prod(filter(None, lengths)) <= len(rows[0]):
+        return
+    listed = drafting.operand(value)
+    last = f"[{drafting.text(value.elts[-1])}]" if isinstance(value, ast.List) else f"{listed}[-1:]"
+    if all(lengths):
+        missing = str(int(math.prod(filter(None, lengths))) - len(rows[0]))
+    elif isinstance(shape, ast.List | ast.Tuple):
+        missing = f"({' * '.join(map(drafting.operand, shape.elts))} - {len(rows[0])})"
+    else:
+        return
+    drafting.draft(call).replace(value, f"{listed} + {last} * {missing}")
 
 
 def _rebuilt(drafting: Drafting, call: ast.Call, base: ast.Name, name: str) -> bool:

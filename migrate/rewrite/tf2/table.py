@@ -36,6 +36,7 @@ class Rebuilt:
 class Table:
     same: frozenset[str]
     alike: frozenset[str]
+    unlike: frozenset[str]
     changed: frozenset[str]
     gone: frozenset[str]
     moved: Mapping[str, str]
@@ -47,7 +48,7 @@ class Table:
 def table() -> Table:
     found = tomllib.loads(files(__package__).joinpath("names.toml").read_text("utf-8"))
     return Table(
-        **{each: frozenset(found[each].split()) for each in ("same", "alike", "changed", "gone")},
+        **{each: frozenset(found[each].split()) for each in ("same", "alike", "unlike", "changed", "gone")},
         moved=found["moved"],
         twins={old: Twin(**each) for old, each in found["twins"].items()},
         rebuilt=tuple(Rebuilt(**each) for each in found["rebuilt"]),
