@@ -120,7 +120,7 @@ def test_shell_completion(home, wheel):
         eval "$(_TFDATA_MIGRATE_COMPLETE=bash_source tfdata-migrate)"
         COMP_WORDS=(tfdata-migrate ver) COMP_CWORD=1
         _tfdata_migrate_completion tfdata-migrate; echo "${COMPREPLY[@]}"
-        COMP_WORDS=(tfdata-migrate fix --di) COMP_CWORD=2 COMPREPLY=()
+        COMP_WORDS=(tfdata-migrate fix --dif) COMP_CWORD=2 COMPREPLY=()
         _tfdata_migrate_completion tfdata-migrate; echo "${COMPREPLY[@]}"
     """
     path = f"{home / 'env/bin'}{os.pathsep}{os.environ['PATH']}"

@@ -167,7 +167,8 @@ def effects_of(value: Any) -> set[str]:
 
 def members(prefix: str, module: Any, levels: int) -> Iterator[tuple[str, Any]]:
     for name in dir(module):
-        value = None if name.startswith("_") else getattr(module, name, None)
+        is_internal = name.startswith("_") or name.endswith("_eager_fallback")
+        value = None if is_internal else getattr(module, name, None)
         if isinstance(value, types.ModuleType):
             if levels > 1 and not LEFT_OUT.fullmatch(name) and "_api" in getattr(value, "__file__", ""):
                 yield from members(f"{prefix}.{name}", value, levels - 1)

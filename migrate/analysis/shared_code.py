@@ -65,6 +65,17 @@ def _unresolved_calls(origins: Origins, cluster: Cluster) -> list[ast.Call]:
     return sorted((call for call in calls if UNKNOWN in origins.of(call.func)), key=tree.order)
 
 
+def call_by_computed_name(origins: Origins, function: Function) -> ast.Call | None:
+    """Return a call that looks its callee up by a computed name, which may be the function's."""
+    for module in origins.program.mentioning("globals|locals|vars|getattr|eval", function, is_pattern=True):
+        for call in ast.walk(module.source.tree):
+            if not isinstance(call, ast.Call) or isinstance(call.func, ast.Attribute):
+                continue
+            if UNKNOWN in origins.of(call.func) and _may_call(origins, call, function):
+                return call
+    return None
+
+
 def _may_call(origins: Origins, call: ast.Call, function: Function) -> bool:
     if isinstance(call.func, ast.Attribute):
         is_near = tree.source_of(function).path in origins.program.imports.related(tree.source_of(call).path)
@@ -78,7 +89,7 @@ def _may_call(origins: Origins, call: ast.Call, function: Function) -> bool:
 def _look_ups(origins: Origins, callee: ast.expr) -> Iterator[tuple[ast.expr | None, ast.expr]]:
     """Yield each look-up by name that may give the callee: its object, or None for globals, and the name."""
     match callee:
-        case ast.Subscript(ast.Call(ast.Name("globals" | "locals")), name):
+        case ast.Subscript(ast.Call(ast.Name("globals" | "locals" | "vars"), []), name):
             yield None, name
     for value in origins.of(callee):
         if (

@@ -196,11 +196,11 @@ def test_a_short_shuffled_sample_passes_nothing_by_its_first_example(
 @pytest.mark.parametrize(
     ("content", "reader", "dataset", "phrase"),
     [
-        (b"a\n" * 99 + b"b\rc\n", "TextLineReader()", "TextLineDataset(['odd'])", "carriage return"),
+        (b"a\n" * 99 + b"b\rc\n", "TextLineReader()", "TextLineDataset(NAMES)", "carriage return"),
         (
             b"ab" * 99 + b"c",
             "FixedLengthRecordReader(2)",
-            "FixedLengthRecordDataset(['odd'], 2)",
+            "FixedLengthRecordDataset(NAMES, 2)",
             "partial record",
         ),
     ],
@@ -209,7 +209,10 @@ def test_a_short_shuffled_sample_passes_nothing_by_its_first_example(
 def test_a_file_that_datasets_read_otherwise_is_found_beyond_the_sample(
     project, compare, program, expect, content, reader, dataset, phrase
 ):
+    (project / "plain").write_bytes(b"a\n" * 5000)
     (project / "odd").write_bytes(content)
-    old = f"train(tf.train.batch([tf.{reader}.read(tf.train.string_input_producer(['odd']))[1]], 2))"
-    new = f"train(first(tf.data.{dataset}.repeat().batch(2, True)))"
+    names = "NAMES = ['plain', 'odd']\n"
+    queue = "tf.train.string_input_producer(NAMES, shuffle=False)"
+    old = f"{names}train(tf.train.batch([tf.{reader}.read({queue})[1]], 2))"
+    new = f"{names}train(first(tf.data.{dataset}.repeat().batch(2, True)))"
     expect(compare(program(old), program(new), batches=3), "different", phrase)

@@ -24,10 +24,18 @@ def large_arrays(origins: Origins, cluster: Cluster) -> list[ast.expr]:
         if not stream.named_entries
         for value in stream.branches[0].exits[0].values
     ]
+    sources = [source for source in sources if not _is_counted(origins, source)]
     captured = [read for read in _captured_reads(cluster) if numbers.is_seen_large(origins, read)]
     if sources and _opens_files(origins, cluster):
         return [source for source in sources if numbers.is_seen_large(origins, source)] + captured
     return [source for source in sources if not numbers.is_seen_small(origins, source)] + captured
+
+
+def _is_counted(origins: Origins, source: ast.expr) -> bool:
+    """Whether each column is a `tf.range`, which stores nothing."""
+    columns = source.elts if isinstance(source, ast.List | ast.Tuple) else [source]
+    values = [value for column in columns for value in origins.of(column)]
+    return all(isinstance(value, ast.Call) and origins.external(value.func) == "tf.range" for value in values)
 
 
 def _captured_reads(cluster: Cluster) -> list[ast.expr]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from migrate.analysis import shared_code
 from migrate.editing.draft import Lines
 from migrate.model.edits import MadeIterator
 from migrate.rewrite import naming
@@ -69,6 +70,8 @@ def _check_definition(origins: Origins, function: tree.Function) -> None:
         raise Stays("a base class from outside the project may call it")
     if hidden := next(origins.program.may_hide_callers(function), None):
         raise Stays(f"{hidden.name} cannot be read, and may call it")
+    if shared_code.call_by_computed_name(origins, function):
+        raise Stays("it may be called by a computed name")
 
 
 def _only_names_class(node: ast.expr, named: ast.AST) -> bool:
