@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from migrate.harness.sides.runs import Runs
+from migrate.launch.process import Probe
+
 SETTINGS = {"tf1": "TFDATA_MIGRATE_TF1_PYTHON", "py2": "TFDATA_MIGRATE_PY2_PYTHON"}
 
 # Too slow for `make test`, like the tests that carry the mark themselves.
@@ -29,3 +32,24 @@ def interpreter():
         )
 
     return find
+
+
+@pytest.fixture(scope="session")
+def runs_for(interpreter, tmp_path_factory):
+    """Gives the runs of a request. One probe serves all tests of a runtime, to import TensorFlow once."""
+    probes = {}
+    scratch = tmp_path_factory.mktemp("probes").resolve()
+
+    def runs(request, runtime, new_runtime=None):
+        for name in {runtime, new_runtime or runtime} - set(probes):
+            with pytest.MonkeyPatch.context() as patch:
+                if name == "tf2":
+                    # TensorFlow 1.15 has the stand-in device anyway, and aborts on this flag.
+                    patch.setitem(os.environ, "TF_XLA_FLAGS", "--tf_xla_enable_xla_devices")
+                probes[name] = Probe(interpreter(name), scratch, scratch)
+                probes[name].start()
+        return Runs(request, probes[runtime], scratch, lambda message: None, probes.get(new_runtime))
+
+    yield runs
+    for probe in probes.values():
+        probe.close()

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     is_flag=False,
     flag_value="",
     metavar="[TARGET]",
-    help="Write only what `verify TARGET` proves, or with no TARGET, `verify --synthetic`.",
+    help="Write only what `verify TARGET` passes, or with no TARGET, `verify --synthetic`.",
 )
 @click.option("--python", metavar="EXE", help="The project's interpreter, for --verify.")
 @click.option("--new-python", metavar="EXE", help="Another interpreter for the new code, for --verify.")

@@ -10,7 +10,7 @@ WITHOUT_PROOF = "Or run `fix` without --verify, and check this one yourself."
 
 
 def held_back(report: Report) -> list[Finding]:
-    """The pipelines of each change set that is not wholly proven, declined with the reason."""
+    """The pipelines of each change set that is not wholly verified, declined with the reason."""
     entries = [
         each for each in replace(report, command="report").entries if each.finding and each.finding.stages
     ]
@@ -31,8 +31,8 @@ def held_back(report: Report) -> list[Finding]:
 
 def _refusal(entry: Entry, doubt: Entry) -> Refusal:
     if entry.state == "verified":
-        cause = f"it is rewritten together with {shown_line(doubt.place)}, which is not proven"
-        return Refusal(Note(entry.place, cause), f"Prove that one. {WITHOUT_PROOF}")
+        cause = f"it is rewritten together with {shown_line(doubt.place)}, which is not verified"
+        return Refusal(Note(entry.place, cause), f"Verify that one. {WITHOUT_PROOF}")
     for result in (each.result for each in entry.trials if each.result.verdict != "equivalent"):
         needs = result.staging and result.staging.needs
         step = f"Set `{needs}` in [tool.tfdata-migrate]." if needs else "Verify a script that builds it."
@@ -42,8 +42,8 @@ def _refusal(entry: Entry, doubt: Entry) -> Refusal:
             else f"{step} {WITHOUT_PROOF}"
         )
         return Refusal(
-            Note(entry.place, f"its rewrite is not proven ({result.verdict}): {result.detail}"), step
+            Note(entry.place, f"its rewrite is not verified ({result.verdict}): {result.detail}"), step
         )
     missed = "".join(f" at {shown(each.path)}:{each.line}" for each in entry.unreached[:1])
-    cause = f"its rewrite is not proven: the run did not build it{missed}"
+    cause = f"its rewrite is not verified: the run did not build it{missed}"
     return Refusal(Note(entry.place, cause), f"Verify a script that builds it. {WITHOUT_PROOF}")

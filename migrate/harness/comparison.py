@@ -1,15 +1,18 @@
 """Runs the new side as far as the old one went, goes deeper where needed, and draws the verdict together."""
 
 from migrate.harness import verdicts, versions
-from migrate.harness.checks import spread
+from migrate.harness.checks import aims, exercised, spread
+from migrate.harness.graphs.matching import Mismatch
 from migrate.harness.judge import judge
-from migrate.harness.request import Request
+from migrate.harness.request import Depth, Request
 from migrate.harness.results import (
     Different,
     NeedsDepth,
+    NeedsSample,
     Objection,
     Status,
     Undecided,
+    Unexercised,
     Verdict,
     Verification,
     worst,
@@ -18,6 +21,8 @@ from migrate.harness.samples import handover, pairing
 from migrate.harness.samples.observations import Side
 from migrate.harness.sides.runs import Runs
 from migrate.harness.verdicts import Judged
+
+_NOT_EXERCISED = "the graphs differ, and nothing shows that the samples reached the difference"
 
 
 def compare(request: Request, runs: Runs, old: Side) -> tuple[Verification, Side | None]:
@@ -32,24 +37,67 @@ def compare(request: Request, runs: Runs, old: Side) -> tuple[Verification, Side
             "the target read no queue or iterator in a session, so there is nothing to compare",
             not_reached=verdicts.not_reached([], request),
         ), None
-    # The old side takes the longer passes unasked where equal seeds cannot give equal values.
-    deep = any("varied" in tap.stream_files for tap in old.taps)
-    new = runs.run("new", deep, old)
-    judged = _judge_all(request, runs, old, new, False)
-    again = None
-    if any(isinstance(each.judgement.objection, NeedsDepth) for each in judged) and new.outcome != "crashed":
-        again, old = old, runs.run("old", True, old)
+    depth, again = runs.first_depth, None
+    while True:
+        # The old side takes the longer passes unasked where equal seeds cannot give equal values.
+        is_deep = any("varied" in tap.stream_files for tap in old.taps)
+        new = runs.run("new", "deep" if is_deep else depth, old)
+        judged = _judge_all(request, runs, old, new, depth)
+        if not (deeper := _next_depth(judged, depth, new)):
+            break
+        again, depth = None if depth == "short" else old, deeper
+        old = runs.run("old", depth, old)
         if problem := _unusable(old, "old", request, runs):
-            return Verification(
-                "undecided", f"on its second run, {problem}", verdicts.unjudged(old, problem, request)
-            ), new
-        new = runs.run("new", True, old)
-        judged = _judge_all(request, runs, old, new, True)
+            detail = f"on its second run, {problem}"
+            return Verification("undecided", detail, verdicts.unjudged(old, problem, request)), new
     if any(_rests_on_values(each) for each in judged):
-        _confirm(judged, old, again or runs.run("old", False, old))
+        _confirm(judged, old, again or runs.run("old", "full", old))
     if request.workers:
         _spread(judged, request, runs, old)
+    for row in judged:
+        if untested := _untested(row, request):
+            witness = _witness(row, untested, request, runs, old) if request.synthetic else None
+            row.judgement.objections.append(witness or Unexercised(_NOT_EXERCISED))
     return _conclusion(judged, old, new, request, runs), new
+
+
+def _next_depth(judged: list[Judged], depth: Depth, new: Side) -> Depth | None:
+    objections = [row.judgement.objection for row in judged]
+    if depth == "short":
+        return "full" if any(isinstance(objection, NeedsSample) for objection in objections) else None
+    needs_depth = any(isinstance(objection, NeedsDepth) for objection in objections)
+    return "deep" if depth == "full" and needs_depth and new.outcome != "crashed" else None
+
+
+def _untested(judged: Judged, request: Request) -> list[Mismatch]:
+    """Return the differences of the graphs that stand between agreeing samples and a pass."""
+    judgement = judged.judgement
+    if judgement.objection or not judgement.graphs or not judgement.pair:
+        return []
+    is_all_data = judgement.pair.covered and not request.synthetic
+    listed = [change for claim in verdicts.claims_of(judged.match.old, request) for change in claim.changes]
+    mismatches = judgement.graphs.mismatches
+    unlisted = [mismatch for mismatch in mismatches if not exercised.is_listed(mismatch, listed)]
+    if len(unlisted) < len(mismatches):
+        judgement.notes.append("The graphs differ in a way that fix lists as a change.")
+    return [mismatch for mismatch in unlisted if not exercised.is_exercised(mismatch, is_all_data)]
+
+
+def _witness(
+    judged: Judged, untested: list[Mismatch], request: Request, runs: Runs, old: Side
+) -> Different | None:
+    """Make up data that is aimed at the differences. Return the first objection that this brings out."""
+    for aim in aims.aims_at(untested):
+        runs.aim(aim)
+        aimed = runs.run("old", "full", old)
+        if _unusable(aimed, "old", request, runs):
+            continue
+        for row in _judge_all(request, runs, aimed, runs.run("new", "full", aimed), "full"):
+            is_ours = [tap.number for tap in row.match.old] == [tap.number for tap in judged.match.old]
+            if is_ours and isinstance(objection := row.judgement.objection, Different):
+                judged.judgement.notes.append("The made-up data was aimed at the difference of the graphs.")
+                return objection
+    return None
 
 
 def _conclusion(judged: list[Judged], old: Side, new: Side, request: Request, runs: Runs) -> Verification:
@@ -75,11 +123,11 @@ def _conclusion(judged: list[Judged], old: Side, new: Side, request: Request, ru
     )
 
 
-def _judge_all(request: Request, runs: Runs, old: Side, new: Side, deep: bool) -> list[Judged]:
+def _judge_all(request: Request, runs: Runs, old: Side, new: Side, depth: Depth) -> list[Judged]:
     found = []
     for match in handover.match(old, new, request.claims) if request.hands_over else pairing.match(old, new):
         if match.old and match.new:
-            judgement = judge(match, deep, runs.device)
+            judgement = judge(match, depth, runs.device)
             versions.weigh_runtimes(judgement, runs.runtimes["old"], runs.runtimes["new"])
         else:
             judgement = verdicts.unpaired(match, old, new)
@@ -92,7 +140,7 @@ def _judge_all(request: Request, runs: Runs, old: Side, new: Side, deep: bool) -
 def _spread(judged: list[Judged], request: Request, runs: Runs, old: Side) -> None:
     """Runs the new code once for each worker, if there is a pipeline for which that is still of interest."""
     open_ones = [each for each in judged if not each.judgement.objection]
-    sides = [runs.run("new", False, old, worker) for worker in range(request.workers or 0) if open_ones]
+    sides = [runs.run("new", "full", old, worker) for worker in range(request.workers or 0) if open_ones]
     matches = [match for side in sides for match in handover.match(old, side, request.claims)]
     for each in open_ones:
         source = each.match.old[0].source
@@ -115,7 +163,7 @@ def _confirm(judged: list[Judged], old: Side, again: Side) -> None:
     repeats = {match.old[0].number: match for match in pairing.match(old, again) if match.old and match.new}
     for each in filter(_rests_on_values, judged):
         match = repeats.get(each.match.old[0].number)
-        objection = judge(match, False, None).objection if match else None
+        objection = judge(match, "full", None).objection if match else None
         if isinstance(objection, NeedsDepth) or (isinstance(objection, Different) and objection.difference):
             each.judgement.objections = [
                 Undecided(

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from migrate.harness import galleries
-from migrate.harness.checks import content, devices, mixing, structure, values
+from migrate.harness.checks import content, devices, graph, mixing, structure, values
+from migrate.harness.graphs.compare import Comparison
+from migrate.harness.request import Depth
 from migrate.harness.results import (
     Different,
     DifferentEnd,
     Evidence,
     Gallery,
+    NeedsSample,
     Objection,
     Speed,
     Undecided,
@@ -21,9 +24,16 @@ from migrate.harness.samples.alignment import Pair, Sample
 from migrate.harness.samples.observations import Stream, Tap
 from migrate.harness.samples.pairing import Match
 
+# A loss of speed by this factor gets a note. Smaller ones are within the noise of a short sample.
+MUCH_SLOWER = 4
+
 
 class FailsAlike(Undecided):
     """Both pipelines refuse their input with the same kind of error, before any batch."""
+
+
+class _Stalls(Undecided):
+    """A pipeline gave no batch in the time allowed."""
 
 
 @dataclass
@@ -38,6 +48,7 @@ class Judgement:
     speeds: tuple[Speed | None, Speed | None] = (None, None)
     galleries: tuple[Gallery, ...] = ()
     pair: Pair | None = None
+    graphs: Comparison | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -49,25 +60,74 @@ class Judgement:
         found = [*self.objections, *filter(None, [self.device_objection])]
         return min(found, key=lambda each: not isinstance(each, Different), default=None)
 
-
-def judge(match: Match, deep: bool, device: str | None) -> Judgement:
-    judgement = Judgement()
-
-    def attempt(check: Callable[..., object], *arguments: object) -> None:
+    def attempt(self, check: Callable[..., object], *arguments: object) -> None:
+        """Run a check, and keep its objection."""
         try:
             check(*arguments)
         except Objection as objection:
-            judgement.objections.append(objection)
+            self.objections.append(objection)
 
+
+def judge(match: Match, depth: Depth, device: str | None) -> Judgement:
+    graphs = graph.compare_match(match)
+    judgement = Judgement(graphs=graphs)
     _note_wiring(match, judgement)
-    attempt(_check_wiring, match)
-    attempt(_check_keys, match)
-    attempt(_check_odd_files, match)
+    for check in (_check_wiring, _check_keys, _check_odd_files):
+        judgement.attempt(check, match)
+    before = len(judgement.objections)
+    if depth != "short":
+        _judge_samples(match, judgement, depth == "deep", device)
+        judgement.attempt(graph.check_flow, graphs)
+    elif graphs.is_same:
+        judgement.attempt(_judge_short_sample, match, judgement, device)
+    else:
+        judgement.objections.append(NeedsSample("the graphs do not settle it"))
+    if graphs.is_same:
+        _let_graphs_stand(judgement, before)
+    return judgement
+
+
+def _let_graphs_stand(judgement: Judgement, first: int) -> None:
+    """Turn the samples' doubts, from the `first` objection on, into notes. What a sample shows stays."""
+    kept = Different, NeedsSample, _Stalls
+    doubts = [objection for objection in judgement.objections[first:] if not isinstance(objection, kept)]
+    judgement.objections = [objection for objection in judgement.objections if objection not in doubts]
+    if doubts and not judgement.pair:
+        judgement.notes.append(f"No batch was compared: {doubts[0]}.")
+    elif doubts:
+        judgement.evidence, judgement.shown = "none", ""
+        judgement.notes.append(f"The samples alone would not settle it: {doubts[0]}.")
+    judgement.shown = "; ".join(filter(None, ["the same graph", judgement.shown]))
+
+
+def _judge_short_sample(match: Match, judgement: Judgement, device: str | None) -> None:
+    """Compare a few batches of two pipelines whose graphs are the same."""
+    try:
+        pair = judgement.pair = _line_up(match)
+    except Different as objection:
+        raise NeedsSample(str(objection)) from None
+    old, new = pair.steady.old, pair.steady.new
+    if found := values.in_order(old.ordered, new.ordered, old.fields) or values.same_end(
+        old.ordered, new.ordered
+    ):
+        if not (old.facts.joined or old.facts.interleaved):
+            raise NeedsSample(str(found))
+        judgement.notes.append("The original leaves the order open, so a few batches could not be compared.")
+    else:
+        judgement.evidence, judgement.shown = "exact", "the same values in a short sample"
+        judgement.batches = min(len(old.ordered.sizes), len(new.ordered.sizes))
+        judgement.galleries = galleries.of(pair, is_different=False)
+    _note_costs(pair, judgement)
+    _check_device(match, pair, judgement, device)
+
+
+def _judge_samples(match: Match, judgement: Judgement, deep: bool, device: str | None) -> None:
+    attempt = judgement.attempt
     try:
         pair = judgement.pair = _line_up(match)
     except Objection as objection:
         judgement.objections.append(objection)
-        return judgement
+        return
 
     def check_content() -> None:
         judgement.evidence, judgement.shown = content.check(pair, deep)
@@ -91,6 +151,13 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
     if pair.old.facts.fed:
         _weigh_feeders(pair, judgement)
     judgement.galleries = galleries.of(pair, is_different=isinstance(judgement.objection, Different))
+    _check_device(match, pair, judgement, device)
+    if any(isinstance(each, _Restarted) for each in judgement.objections):
+        # One pass of the dataset is then only a part of the input, and its end says nothing.
+        judgement.objections = [each for each in judgement.objections if not isinstance(each, DifferentEnd)]
+
+
+def _check_device(match: Match, pair: Pair, judgement: Judgement, device: str | None) -> None:
     if device and any(tap.hides_device for tap in match.old + match.new):
         judgement.notes.append(f"The script's own choice of cards leaves it no {device}, so none was tried.")
     elif device:
@@ -99,10 +166,6 @@ def judge(match: Match, deep: bool, device: str | None) -> Judgement:
             judgement.notes += devices.check(pair, device)
         except Objection as objection:
             judgement.device_objection = objection
-    if any(isinstance(each, _Restarted) for each in judgement.objections):
-        # One pass of the dataset is then only a part of the input, and its end says nothing.
-        judgement.objections = [each for each in judgement.objections if not isinstance(each, DifferentEnd)]
-    return judgement
 
 
 def unfit(tap: Tap) -> str | None:
@@ -128,11 +191,13 @@ def _line_up(match: Match) -> Pair:
     if ours:
         alike = theirs and ours.error and theirs.error and ours.error.type == theirs.error.type
         missing = ours.error and ours.error.type == "NotFoundError"
-        kind = FailsAlike if alike and not missing and not ours.sizes else Undecided
+        kind = (
+            FailsAlike if alike and not missing and not ours.sizes else Undecided if ours.error else _Stalls
+        )
         hint = "; without data, try --synthetic" if missing else ""
         raise kind(f"the old pipeline {_how_it_fails(ours)}{hint}")
     if theirs:
-        raise (Different if theirs.error else Undecided)(f"the new pipeline {_how_it_fails(theirs)}")
+        raise (Different if theirs.error else _Stalls)(f"the new pipeline {_how_it_fails(theirs)}")
     if not old.pinned.sizes:
         if new.pinned.sizes:
             raise Different("the old pipeline ends before its first batch; the new one delivers")
@@ -211,8 +276,8 @@ class _Restarted(Undecided):
 
 
 def _check_restarts(match: Match, pair: Pair) -> None:
-    rewound = next((tap.rewound for tap in match.new if tap.rewound), None)
-    if not rewound or any(tap.rewound == rewound for tap in match.old):
+    rewound = next((tap.rewinds[0] for tap in match.new if tap.rewinds), None)
+    if not rewound or any(tap.rewinds[:1] == [rewound] for tap in match.old):
         return
     steps, after_end = rewound
     if after_end:
@@ -282,8 +347,7 @@ def _explain(pair: Pair, judgement: Judgement) -> None:
         min(len(ours.sizes), len(theirs.sizes))
         for ours, theirs in ((old.ordered, new.ordered), (old.pinned, new.pinned))
     )
-    judgement.speeds = (_speed(old), _speed(new))
-    judgement.notes += structure.races(old.facts) + structure.memory(old.facts, new.facts)
+    _note_costs(pair, judgement)
     phrases = [judgement.shown]
     if pair.covered and all("shuffled" in side.streams for side in (old, new)):
         phrases.append("whole examples, mixed as well")
@@ -306,6 +370,17 @@ def _explain(pair: Pair, judgement: Judgement) -> None:
     ]
     if seeded == [True, False]:
         judgement.notes.append("The old shuffles are seeded; the new ones are not.")
+
+
+def _note_costs(pair: Pair, judgement: Judgement) -> None:
+    """Note races in the original, and a large loss of speed or of memory."""
+    judgement.speeds = old, new = _speed(pair.old), _speed(pair.new)
+    judgement.notes += structure.races(pair.old.facts) + structure.memory(pair.old.facts, pair.new.facts)
+    was, now = old and old.examples_per_second, new and new.examples_per_second
+    if was and now and was > MUCH_SLOWER * now:
+        judgement.notes.append(
+            f"In the sample, the old pipeline was {was / now:.0f} times as fast as the new one."
+        )
 
 
 def _weigh_feeders(pair: Pair, judgement: Judgement) -> None:

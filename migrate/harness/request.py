@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from migrate.launch.target import Target
 from migrate.model.findings import Change, ChangeKind
@@ -11,6 +12,8 @@ from migrate.sandbox.mirror import Overlay
 DEVICES = ("cpu", "gpu", "all")
 DEFAULT_TIMEOUT = 280.0
 MOST_WORKERS = 16
+# How much is sampled: a few batches, the passes that compare all of the data, or also those for random ops.
+Depth = Literal["short", "full", "deep"]
 
 
 @dataclass(frozen=True)

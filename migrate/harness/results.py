@@ -28,6 +28,23 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class GraphPart:
+    """An op, a constant or a stage in words, with the file and the line that make it."""
+
+    what: str
+    place: tuple[Path, int] | None
+
+
+@dataclass(frozen=True)
+class GraphDifference:
+    """The first place where the graphs part."""
+
+    old: GraphPart
+    new: GraphPart
+    remark: str = ""
+
+
+@dataclass(frozen=True)
 class Speed:
     examples_per_second: float | None
     seconds_to_first_batch: float
@@ -95,6 +112,9 @@ class PipelineResult:
     staging: Staging | None = None
     # In a notebook, the line counts within this cell.
     cell: int | None = None
+    # None is "could not tell".
+    same_graph: bool | None = None
+    graph_difference: GraphDifference | None = None
 
 
 @dataclass(frozen=True)
@@ -147,6 +167,14 @@ class DifferentEnd(Different):
 
 class Undecided(Objection):
     verdict = "undecided"
+
+
+class NeedsSample(Undecided):
+    """The graphs do not settle it, or the short sample casts doubt, so the verdict takes the full passes."""
+
+
+class Unexercised(Undecided):
+    """The graphs differ, and nothing shows that the samples reached the difference."""
 
 
 class NeedsDepth(Undecided):

@@ -1,9 +1,11 @@
 """Turns judgements into the rows of the result: one for each place in the code that builds a pipeline."""
 
+import os
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from migrate.harness.checks import surroundings
+from migrate.harness.graphs import wording
 from migrate.harness.judge import FailsAlike, Judgement
 from migrate.harness.request import Claim, Request
 from migrate.harness.results import (
@@ -38,7 +40,19 @@ class Judged:
 
 def unpaired(match: Match, old: Side, new: Side) -> Judgement:
     objection: Objection
-    if match.old:
+    has_same_steps = old.outcome == new.outcome == "ended" and old.steps == new.steps
+    is_read = bool(match.old) and match.old[0].reached == "run" and match.old[0].step > 0
+    if (
+        is_read
+        and has_same_steps
+        and len(new.taps) < len(old.taps)
+        and not any(tap.rewinds for tap in new.taps)
+    ):
+        objection = Different(
+            f"at its read number {match.old[0].step + 1} the old program turns to this pipeline, "
+            "and the new one goes on with an earlier one"
+        )
+    elif match.old:
         objection = Undecided("the new program was not seen to read a pipeline in this one's place")
     elif any(_is_rebuilt(match.new[0], tap) for tap in new.taps) and not any(
         _is_rebuilt(one, other) for one in old.taps for other in old.taps
@@ -64,6 +78,7 @@ def unjudged(old: Side, problem: str, request: Request) -> tuple[PipelineResult,
 
 def build(judged: list[Judged], old: Side, new: Side, request: Request) -> tuple[PipelineResult, ...]:
     between = surroundings.between_pipelines([each.match for each in judged])
+    between |= surroundings.shared_sources([(row.match, row.judgement.graphs) for row in judged])
     by_place = defaultdict(list)
     for each in judged:
         match = each.match
@@ -99,7 +114,7 @@ def _weigh_claims(judged: Judged, request: Request) -> None:
     if request.claims is None:
         judged.judgement.notes.append("The new code still reads this pipeline through queues.")
         return
-    reasons = [claim.declined for claim in _claims(judged.match.old, request) if claim.declined]
+    reasons = [claim.declined for claim in claims_of(judged.match.old, request) if claim.declined]
     judged.judgement.objections.insert(
         0, Undecided("fix does not rewrite this pipeline" + "".join(f": {each}" for each in reasons[:1]))
     )
@@ -116,6 +131,16 @@ def _row(place: Frame, found: list[Judged], request: Request) -> PipelineResult:
     chosen = max(telling, key=lambda each: each.evidence == "statistical")
     kinds = sorted({kind for each in found for tap in each.match.old for kind in tap.synthetic})
     notes += _circumstances(found, kinds, request)
+    graphs = [judgement.graphs for judgement in (chosen, *judgements) if judgement.graphs]
+    differences = [wording.first_difference(comparison) for comparison in graphs]
+    for comparison in [comparison for comparison in graphs if comparison.is_same is None][:1]:
+        unknown = wording.why_unknown(comparison)
+        where = (
+            f" at {os.path.relpath(unknown.place[0], request.cwd)}:{unknown.place[1]}"
+            if unknown.place
+            else ""
+        )
+        notes.append(f"The graphs could not be compared: there is no rule for {unknown.what}{where}.")
     row = PipelineResult(
         *place,
         verdict,
@@ -129,6 +154,8 @@ def _row(place: Frame, found: list[Judged], request: Request) -> PipelineResult:
         galleries=chosen.galleries,
         migrates=all(_migrates(each.match) for each in found),
         built_at=frozenset(_frames([tap for each in found for tap in each.match.old])),
+        same_graph=_are_graphs_same(judgements),
+        graph_difference=next(filter(None, differences), None),
     )
     if isinstance(chosen.objection, Different):
         evidence: Evidence = "statistical" if chosen.objection.by_chance else "exact"
@@ -136,6 +163,11 @@ def _row(place: Frame, found: list[Judged], request: Request) -> PipelineResult:
             row, detail=str(chosen.objection), difference=chosen.objection.difference, evidence=evidence
         )
     return replace(row, detail=str(chosen.objection), evidence="none") if chosen.objection else row
+
+
+def _are_graphs_same(judgements: list[Judgement]) -> bool | None:
+    answers = {judgement.graphs and judgement.graphs.is_same for judgement in judgements}
+    return False if False in answers else None if None in answers else True
 
 
 def _without_refusals(judgements: list[Judgement]) -> tuple[list[Judgement], list[str]]:
@@ -167,7 +199,7 @@ def _frames(taps: list[Tap]) -> set[Frame]:
     return {frame for tap in taps for frame in (*tap.frames, *tap.stages)}
 
 
-def _claims(taps: list[Tap], request: Request) -> list[Claim]:
+def claims_of(taps: list[Tap], request: Request) -> list[Claim]:
     frames = _frames(taps)
     return [claim for claim in request.claims or () if any(span.holds(frames) for span in claim.spans)]
 
@@ -184,7 +216,7 @@ def not_reached(judged: list[Judged], request: Request) -> tuple[Unreached, ...]
     """Rewritten pipelines that the target never built, and the calls in branches that it did not take."""
     taps = [tap for each in judged if each.counts for tap in each.match.old]
     frames = _frames(taps)
-    reached = _claims(taps, request)
+    reached = claims_of(taps, request)
     spans = []
     for claim in request.claims or ():
         if not claim.declined:

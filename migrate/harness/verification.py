@@ -123,11 +123,11 @@ def _blame_sandbox(result: Verification) -> Verification:
 def _judge(request: Request, runs: Runs) -> Verification:
     if request.target is None:
         return Prover(request, request.pipelines, runs).prove_all(runs.announce)
-    old = runs.run("old", deep=False)
+    old = runs.run("old", runs.first_depth)
     later = later_calls(old, request)
     if later and not request.synthetic:
         runs.coast = True
-        old = runs.run("old", deep=False)
+        old = runs.run("old", runs.first_depth)
         later = later_calls(old, request)
     result, _ = compare(request, runs, old)
     result = replace(result, not_reached=tuple(dict.fromkeys(result.not_reached + later)))

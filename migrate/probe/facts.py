@@ -156,11 +156,19 @@ def _splits(node):
     )
 
 
+def _undoes_a_batch(node, below):
+    # type: (Node, list[Node]) -> bool
+    """Whether it is an `unbatch` of what one of the nodes `below` a shuffle has batched."""
+    batchers = [other for other in below if other.kind in BATCHERS + ("GroupByWindowDataset",)]
+    return node.kind == "UnbatchDataset" and bool(node.upstream().intersection(batchers))
+
+
 def _shuffle(node, graph):
     # type: (Node, Graph) -> dict[str, Any]
     above = node.upstream()
     # A queue's handle is an input of its own enqueue ops, which must not count as coming after it.
-    if any(_splits(each) and each not in above and node in each.upstream() for each in graph.nodes):
+    below = [other for other in graph.nodes if other not in above and node in other.upstream()]
+    if any(_splits(other) and not _undoes_a_batch(other, below) for other in below):
         level = "files"
     elif node.kind != "RandomShuffle" and _is_batched(node):
         level = "batches"

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from .graphs import closure
+from .graphs import closure, op_definition
 from .nodes import RECORD_DATASETS
 
 MYPY = False
@@ -100,10 +100,7 @@ def _index(node, reference):
     if len(parts) < 3:
         return int(parts[1]) if len(parts) == 2 else 0
     offset = 0
-    graph = tf.get_default_graph()
-    # TensorFlow 2 renamed the method.
-    definition = graph.op_def_for_type if hasattr(graph, "op_def_for_type") else graph._get_op_def
-    for argument in definition(node.op).output_arg:
+    for argument in op_definition(node.op).output_arg:
         if argument.name == parts[1]:
             break
         if argument.number_attr:

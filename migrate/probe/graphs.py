@@ -163,3 +163,10 @@ def inventory(graph):
     ]
     variables = [each.op.name for each in graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)]
     return {"summaries": tags, "collections": sizes, "variables": variables}
+
+
+def op_definition(op_type):
+    # type: (str) -> Any
+    graph = tf.get_default_graph()
+    # TensorFlow 2 renamed the method.
+    return (graph.op_def_for_type if hasattr(graph, "op_def_for_type") else graph._get_op_def)(op_type)

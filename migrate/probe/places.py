@@ -36,7 +36,11 @@ def _own_path(path):
 def is_the_programs(frame):
     # type: (Any) -> bool
     """Whether a frame runs the user's code, as written or as AutoGraph has rewritten it."""
-    path = frame.f_code.co_filename
+    return is_the_programs_file(frame.f_code.co_filename)
+
+
+def is_the_programs_file(path):
+    # type: (str) -> bool
     return not path.startswith("<") and (bool(_own_path(path)) or _is_from_autograph(path))
 
 

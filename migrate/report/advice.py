@@ -89,7 +89,7 @@ def _verifying(report: Report, pipelines: str) -> Step:
     if report.skipped_targets:
         return Step(f"Verify {pipelines}: this run left the targets out.", "tfdata-migrate report", "fixable")
     return Step(
-        f"Verify {pipelines} on made-up data, and convert those that are proven.",
+        f"Verify {pipelines} on made-up data, and convert those that pass.",
         "tfdata-migrate fix --verify --python EXE",
         "fixable",
     )
@@ -99,7 +99,7 @@ def _spent_targets(report: Report) -> list[Step]:
     """Once its rewrite is merged, a target passes whatever that rewrite did."""
     return [
         Step(
-            f"`{run.name}` reached no pipeline that `fix` converts, so it proves nothing. "
+            f"`{run.name}` reached no pipeline that `fix` converts, so it shows nothing. "
             "Give it a `before` from the time of the queues, or drop it."
         )
         for run in report.runs

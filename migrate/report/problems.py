@@ -18,7 +18,7 @@ Level = Literal["error", "warning"]
 # What is reported beside the rules, which have pages of their own.
 OTHER_RULES = {
     "verify-different": "The old and the new code deliver different batches, or the new code fails.",
-    "verify-undecided": "The old and the new code could not be compared, so nothing is proven.",
+    "verify-undecided": "The old and the new code could not be compared, so nothing is verified.",
     "doctor-undecided": "The run of the program showed neither a fault nor its absence.",
     "unreadable-file": "A file could not be read or parsed, so its pipelines are unknown.",
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 
-from migrate.harness.results import Difference, PipelineResult, Speed, Verification
+from migrate.harness.results import Difference, GraphDifference, PipelineResult, Speed, Verification
 from migrate.model.findings import Finding, Place
 from migrate.report import staging
 from migrate.report.model import Entry, Report, Run, State, Trial
@@ -51,6 +51,23 @@ def difference(found: Difference) -> str:
     return f"batch {found.batch}, {found.field}: old {found.old}, new {found.new}"
 
 
+def graph_difference(found: GraphDifference) -> str:
+    old, new = (
+        part.what + (f" at {shown(part.place[0])}:{part.place[1]}" if part.place else "")
+        for part in (found.old, found.new)
+    )
+    return f"the old one has {old}, and the new one {new}" + (f": {found.remark}" if found.remark else "")
+
+
+def standing(result: PipelineResult) -> str:
+    """Say what a pass rests on. Only the same graph is a proof."""
+    if result.verdict != "equivalent":
+        return ""
+    if not result.same_graph:
+        return "checked on samples"
+    return "proven by the same graph" if result.batches else "proven by the same graph; no batch was compared"
+
+
 def devices(verification: Verification) -> str:
     notes = verification.device_notes
     return ", ".join(
@@ -63,11 +80,12 @@ def proof(trial: Trial) -> str:
     """The evidence in one line."""
     result = trial.result
     if result.evidence == "none":
-        return "none"
+        return standing(result) or "none"
     data = "synthetic" if result.synthetic else "real"
     version = trial.run.verification.versions
     # "Exact" alone would read like a pass.
     how = f"differs in the {result.evidence} comparison" if result.verdict == "different" else result.evidence
+    how = "; ".join(filter(None, [standing(result), how]))
     return f"{how}, {count(result.batches, 'batch')}, {data} data, TensorFlow {version}"
 
 
@@ -121,6 +139,8 @@ def facts_of_trial(trial: Trial) -> list[tuple[str, str]]:
     facts = [("Target", target), (result.verdict.capitalize(), result.detail)]
     if result.difference and difference(result.difference) not in result.detail:
         facts.append(("First difference", difference(result.difference)))
+    if result.graph_difference:
+        facts.append(("Graphs", graph_difference(result.graph_difference)))
     if verification.detail and verification.detail != result.detail:
         facts.append(("But", verification.detail))
     whole = ", for the target as a whole" * (result.verdict != verification.verdict)

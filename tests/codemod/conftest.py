@@ -95,6 +95,21 @@ def workshop(tmp_path, worker):
 
 
 @pytest.fixture
+def workshop_at(worker):
+    def make(folder):
+        folder.mkdir()
+        return Workshop(folder.resolve(), worker)
+
+    return make
+
+
+@pytest.fixture
+def programs_of():
+    """Gives the programs of a fixture file, by name."""
+    return lambda name: {case.id: case.values[0] for case in programs(name)}
+
+
+@pytest.fixture
 def workshops(tmp_path, worker):
     """Gives the name of each program of a fixture file, and a folder that holds it."""
 

@@ -1,14 +1,11 @@
-"""Runs the harness on real TensorFlow. One probe serves all tests of a runtime, to import it once."""
+"""Runs the harness on real TensorFlow."""
 
-import os
 import textwrap
 
 import pytest
 
 from migrate.harness.request import Request
-from migrate.harness.sides.runs import Runs
 from migrate.harness.verification import verify_with
-from migrate.launch.process import Probe
 from migrate.launch.target import Target
 
 # Every test program starts with this. The data is 24 rows of "id,x,y" in files of 8, 6 and 10.
@@ -64,27 +61,6 @@ def program():
     return text
 
 
-@pytest.fixture(scope="session")
-def runs_for(interpreter, tmp_path_factory):
-    probes = {}
-
-    scratch = tmp_path_factory.mktemp("probes").resolve()
-
-    def runs(request, runtime, new_runtime=None):
-        for name in {runtime, new_runtime or runtime} - set(probes):
-            with pytest.MonkeyPatch.context() as patch:
-                if name == "tf2":
-                    # TensorFlow 1.15 has the stand-in device anyway, and aborts on this flag.
-                    patch.setitem(os.environ, "TF_XLA_FLAGS", "--tf_xla_enable_xla_devices")
-                probes[name] = Probe(interpreter(name), scratch, scratch)
-                probes[name].start()
-        return Runs(request, probes[runtime], scratch, lambda message: None, probes.get(new_runtime))
-
-    yield runs
-    for probe in probes.values():
-        probe.close()
-
-
 @pytest.fixture
 def compare(project, runs_for):
     """Verifies `new` against `old`, each the text of main.py. `overlay` holds further new files."""
@@ -112,3 +88,18 @@ def expect():
         assert result.pipelines or verdict != "equivalent"
 
     return check
+
+
+@pytest.fixture
+def sides(project, runs_for):
+    """Runs two texts of main.py under the probe, and gives what it saw of each."""
+
+    def run(old, new, runtime, depth):
+        (project / "main.py").write_text(old)
+        overlay = {project / "main.py": new.encode()}
+        request = Request(Target.parse("main.py"), project, project, new=overlay, device="cpu")
+        runs = runs_for(request, runtime)
+        seen = runs.run("old", depth)
+        return seen, runs.run("new", depth, seen)
+
+    return run

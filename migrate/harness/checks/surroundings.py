@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from migrate.harness.checks import structure
+from migrate.harness.graphs.compare import Comparison
 from migrate.harness.request import Span
 from migrate.harness.results import Different
 from migrate.harness.samples.observations import Frame, Side
@@ -108,5 +109,23 @@ def between_pipelines(matches: Sequence[Match]) -> dict[int, Different]:
             one, other = ("old", "new") if linked[0] else ("new", "old")
             found[old_b.number] = Different(
                 f"a shared seed keeps two pipelines in step in the {one} code, and not in the {other}"
+            )
+    return found
+
+
+def shared_sources(compared: Sequence[tuple[Match, Comparison | None]]) -> dict[int, Different]:
+    """Find the pipelines that split one producer's elements on one side only, by the old tap's number."""
+    known = [(match, graphs.streams) for match, graphs in compared if graphs and graphs.streams]
+    found = {}
+    for (first, ones), (second, others) in combinations(known, 2):
+        if first.old[0].graph != second.old[0].graph or first.new[0].graph != second.new[0].graph:
+            continue
+        was_shared, is_shared = (
+            bool(one.cursors & other.cursors) for one, other in zip(ones, others, strict=True)
+        )
+        if was_shared != is_shared:
+            sharing, apart = ("old", "new") if was_shared else ("new", "old")
+            found[second.old[0].number] = Different(
+                f"two consumers share one input in the {sharing} code, and each has its own in the {apart}"
             )
     return found

@@ -115,8 +115,11 @@ class Prover:
         for entry in entries:
             guesses = Guesses(entry, self._old, self._request.values)
             search = Search(claim, entry, guesses, self._runs, self._fixed, deadline)
-            attempt = search.run()
-            trial = self._undecided(search, attempt) if attempt.problem else self._judged(search, attempt)
+            attempt = search.run(search.attempt({}), needs_data=False)
+            trial = self._tried(search, attempt)
+            if attempt.problem and search.has_built(attempt) and trial.row.verdict == "undecided":
+                attempt = search.run(attempt, needs_data=True)
+                trial = self._undecided(search, attempt) if attempt.problem else self._judged(search, attempt)
             if trial.row.verdict != "undecided":
                 return self._with_variants(search, attempt, trial)
             doubts.append((bool(attempt.side.taps), trial))
@@ -148,7 +151,7 @@ class Prover:
             choices = {**attempt.choices, **flipped}
             setting = ", ".join(f"{name}={search.guesses.value(name, choices)}" for name in flipped)
             other = search.attempt(choices)
-            found = self._undecided(search, other) if other.problem else self._judged(search, other)
+            found = self._tried(search, other)
             if found.row.verdict == "different":
                 return found
             if found.ran_out_of_time:
@@ -161,6 +164,14 @@ class Prover:
             else:
                 row = _joined(row, found.row, f"It was also compared with {setting}.")
         return replace(first, row=row)
+
+    def _tried(self, search: Search, attempt: Attempt) -> Trial:
+        """Judge an attempt. If the made-up data does not fit it, only the graphs can decide."""
+        if not attempt.problem:
+            return self._judged(search, attempt)
+        if search.has_built(attempt) and (trial := self._judged(search, attempt)).row.same_graph:
+            return trial
+        return self._undecided(search, attempt)
 
     def _judged(self, search: Search, attempt: Attempt) -> Trial:
         result, new = compare(self._request, self._runs, attempt.side)
@@ -268,6 +279,8 @@ def _joined(row: PipelineResult, other: PipelineResult, note: str) -> PipelineRe
         row,
         notes=(*row.notes, note),
         batches=row.batches + other.batches,
+        same_graph=row.same_graph and other.same_graph,
+        graph_difference=row.graph_difference or other.graph_difference,
         built_at=row.built_at | other.built_at,
         staging=staging,
     )

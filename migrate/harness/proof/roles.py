@@ -35,9 +35,11 @@ _ROLES: list[tuple[str, list[str]]] = [
     (r"(file_?list|list_?file|data_?list|_txt|_csv)$|^list$", [PATHS, "'made-up/{name}.txt'", "anything()"]),
     (r"(files|file_?names|paths|records|shards)(_\w+|\d)?$|(list|names|fns)(_?\d)?$", [PATHS, PATH]),
     (r"file|path|record|^fn$|fname|csv|^(src|source|url)$", [PATH, FEW_PATHS, FOLDER]),
-    (r"shape|dims$", ["[32, 32, 3]", "[32, 32]", "32"]),
-    (r"height|width|(^|_)[hw]$|rows|cols|side|resolution", ["32", "64"]),
-    (r"size", ["32", "(32, 32)", "[32, 32, 3]", "4"]),
+    (r"shape|dims$", ["[32, 48, 3]", "[32, 48]", "32", "[32, 32, 3]"]),
+    # A swap of height and width shows only if they differ.
+    (r"width|(^|_)w$|cols", ["48", "32", "64"]),
+    (r"height|(^|_)h$|rows|side|resolution", ["32", "64"]),
+    (r"size", ["32", "(32, 48)", "[32, 48, 3]", "4"]),
     (r"mean", ["np.float32([104, 116, 122])", "0.5"]),
     (
         r"^(train|training|shuffle|shuffled|augment|augmentation|distort\w*|normali[sz]e|flip|mirror|eval\w*|test|"

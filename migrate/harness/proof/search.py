@@ -55,12 +55,15 @@ class Search:
     _skipped: list[str] = field(default_factory=list)
     _stop: str | None = None
 
-    def run(self) -> Attempt:
-        """The attempt that worked, and so was the last, or else the one that got furthest."""
-        best = self.attempt({})
+    def run(self, best: Attempt, needs_data: bool) -> Attempt:
+        """Go on from an attempt. Return the one that worked, and so was the last, or else the furthest.
+
+        Without `needs_data`, an attempt works once it builds the pipeline.
+        """
         tried, vain = [best.choices], 0
         while (
             best.problem
+            and (needs_data or not self.has_built(best))
             and len(tried) < MOST_TRIES
             and vain < MOST_IN_VAIN
             and time.monotonic() < self.deadline
@@ -72,9 +75,16 @@ class Search:
             attempt = self.attempt(trial)
             # Where the made-up data is at fault, more tries cost much and seldom help.
             vain += 3 if attempt.side.taps and attempt.problem == best.problem else 1
-            if not attempt.problem or attempt.progress > best.progress:
+            if not attempt.problem or attempt.progress > best.progress or self._is_first(attempt, best):
                 best, vain = attempt, 0
         return best
+
+    def _is_first(self, attempt: Attempt, best: Attempt) -> bool:
+        """Whether it is the first to build the pipeline."""
+        return self.has_built(attempt) and not self.has_built(best)
+
+    def has_built(self, attempt: Attempt) -> bool:
+        return any(is_of(self.claim, tap) and tap.exported for tap in attempt.side.taps)
 
     def attempt(self, choices: Choices) -> Attempt:
         for _ in range(MOST_SLOW + 1):

@@ -28,7 +28,7 @@ class Sample:
     @property
     def ordered(self) -> Stream:
         """No shuffle, and random ops frozen."""
-        return self.streams["ordered"][0]
+        return self.streams["ordered" if "ordered" in self.streams else "pinned"][0]
 
     @property
     def pinned(self) -> Stream:

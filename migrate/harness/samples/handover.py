@@ -7,7 +7,7 @@ from migrate.harness.request import Claim
 from migrate.harness.results import Undecided
 from migrate.harness.samples import alignment
 from migrate.harness.samples.alignment import Pair, Sample
-from migrate.harness.samples.observations import Side, Tap
+from migrate.harness.samples.observations import Field, Side, Tap
 from migrate.harness.samples.pairing import Match
 
 
@@ -33,15 +33,24 @@ def input_function(old: Tap, new: Tap) -> str | None:
     return next((name for at, name in enumerate(old.calls) if reader[at : at + 1] != [name]), None)
 
 
+def returned_fields(fields: Sequence[Field], function: str | None) -> list[int]:
+    """Return the fields that the function gave back, in their order. Nothing if it kept them in an object."""
+    leaving = _leaving(fields, function)
+    return [at for _, at in leaving] if leaving and leaving[0][0] >= 0 else []
+
+
+def _leaving(fields: Sequence[Field], function: str | None) -> list[tuple[int, int]]:
+    return sorted(
+        (position, at) for at, field in enumerate(fields) for name, position in field.exits if name == function
+    )
+
+
 def line_up(old: Sample, new: Sample, function: str | None) -> Pair:
     """The dataset's components against what `function` gave back, or else against the old batch itself."""
-    leaving = sorted(
-        (position, at) for at, field in enumerate(old.fields) for name, position in field.exits if name == function
-    )
+    leaving = _leaving(old.fields, function)
     raw = [at for at, field in enumerate(old.fields) if field.role == "raw"]
     news = list(range(len(new.fields)))
-    if leaving and leaving[0][0] >= 0:
-        olds = [at for _, at in leaving]
+    if olds := returned_fields(old.fields, function):
         chosen = list(zip(olds, news, strict=True)) if len(olds) == len(news) else None
     else:
         # An object may keep more than its dataset holds, and a reader's key may be dropped.

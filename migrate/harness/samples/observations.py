@@ -213,7 +213,13 @@ class Tap:
     # What became of the script's own reads.
     failed: Failure | None = None
     unstarted: bool = False
-    rewound: tuple[int, bool] | None = None
+    # For each time that its iterator was initialized again: the steps before, and whether the input had ended.
+    rewinds: list[tuple[int, bool]] = field(default_factory=list)
+    # How often the script read it to its end, and whether the script itself then ended.
+    ends: int = 0
+    is_final: bool = False
+    # The file that holds its graph: see `harness/graphs/exported.py`.
+    exported: str | None = None
 
     @cached_property
     def streams(self) -> dict[str, list[Stream]]:
@@ -280,9 +286,13 @@ def read_side(transcript: Transcript) -> Side:
             case "unstarted":
                 taps[event["pipeline"]].unstarted = True
             case "rewound":
-                taps[event["pipeline"]].rewound = (event["steps"], event["ended"])
+                taps[event["pipeline"]].rewinds.append((event["steps"], event["ended"]))
+            case "exhausted":
+                taps[event["pipeline"]].ends += 1
             case "end":
                 error = _failure(event["error"])
+                for tap in taps.values():
+                    tap.is_final = event["outcome"] == "ended"
                 return Side(
                     event["outcome"],
                     [*taps.values()],
@@ -319,7 +329,7 @@ def _lack(lack: Event) -> Lack:
 def _tap(event: Event) -> Tap:
     plain = (
         "tail", "step", "group", "rank", "source", "graph", "reached", "queue", "problem", "synthetic", "keys",
-        "created", "calls", "reader", "spread", "hides_device",
+        "created", "calls", "reader", "spread", "hides_device", "exported",
     )  # fmt: skip
     return Tap(
         number=event["pipeline"],

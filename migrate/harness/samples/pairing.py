@@ -62,6 +62,5 @@ def _take_alike(tap: Tap, candidates: list[Tap]) -> list[Tap]:
 
 
 def _signature(tap: Tap) -> list[str]:
-    return sorted(
-        f"{field.dtype} {field.shape}" for field in tap.fields if field.role == "raw" and field.needed
-    )
+    raw = [field for field in tap.fields if field.role == "raw"]
+    return sorted(f"{field.dtype} {field.shape}" for field in [field for field in raw if field.needed] or raw)

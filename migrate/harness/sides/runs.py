@@ -8,7 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-from migrate.harness.request import DEFAULT_TIMEOUT, Request
+from migrate.harness.checks.aims import Aim
+from migrate.harness.request import DEFAULT_TIMEOUT, Depth, Request
 from migrate.harness.samples import handover
 from migrate.harness.samples.observations import Runtime, Side, read_side
 from migrate.launch.process import IMPORT_SECONDS, Event, Probe
@@ -51,6 +52,9 @@ class Runs:
         self.listing_failure: str | None = None
         # Whether scripts are hurried through their loops, to reach later pipelines.
         self.coast = False
+        # A short sample is enough after a match of the graphs, unless the user asks for a number of batches.
+        self.first_depth: Depth = "full" if request.batches else "short"
+        self._aim: Aim = {}
         self._subject = ""
         self._entry: dict[str, Any] | None = None
         self.protection: Protection | None = None
@@ -89,13 +93,18 @@ class Runs:
     def enter(self, plan: dict[str, Any]) -> Side:
         """Runs the old side from an entry, on fresh data. Later runs take the same way."""
         self._entry = plan
+        self.aim({})
+        return self.run("old", self.first_depth)
+
+    def aim(self, aim: Aim) -> None:
+        """Have the next run of the old side make up fresh data, with these choices."""
+        self._aim = aim
         if self._synthetic:
             shutil.rmtree(self._synthetic, ignore_errors=True)
             os.mkdir(self._synthetic)
-        return self.run("old", deep=False)
 
     def run(
-        self, name: Literal["old", "new"], deep: bool, old: Side | None = None, worker: int | None = None
+        self, name: Literal["old", "new"], depth: Depth, old: Side | None = None, worker: int | None = None
     ) -> Side:
         """With `old`, the script goes as far as it went there. A `worker` takes its share of each dataset."""
         request = self._request
@@ -116,7 +125,8 @@ class Runs:
             "arguments": request.arguments,
             "synthetic": self._synthetic,
             "batches": request.batches,
-            "deep": deep,
+            "depth": depth,
+            "aim": self._aim,
             "coast": self.coast,
             "device": self.device,
             "hides_gpus": self.hides_gpus,

@@ -65,10 +65,21 @@ class Maker(object):
     def _shape(self, content):
         # type: (dict[str, Any]) -> list[int]
         chosen = self._choices.get("image")
-        is_open = chosen and content["kind"] == "image" and not content["sized"]
+        if not chosen or content["sized"]:
+            return list(content["shape"])
+        if content["kind"] == "image":
+            # A decoder that is told the channels converts any file to them.
+            is_free = self._choices.get("any_channels") or not content["channels"]
+            return list(chosen[:2] + [chosen[2] if is_free else content["channels"]])
         return list(
-            chosen[:2] + [content["channels"] or chosen[2]] if chosen and is_open else content["shape"]
+            chosen[:2] + content["shape"][2:] if content["shape"][:2] == [SIDE, SIDE] else content["shape"]
         )
+
+    def _aimed(self, usual):
+        # type: (Any) -> Any
+        """Return every second time one of the numbers that the data is aimed at, in place of a usual one."""
+        numbers = self._choices.get("numbers")
+        return type(usual)(self._rng.choice(numbers)) if numbers and self._rng.randint(2) else usual
 
     def string(self, content):
         # type: (dict[str, Any]) -> bytes
@@ -89,12 +100,14 @@ class Maker(object):
         if kind == "raw":
             dtype = np.dtype(str(content["dtype"]))
             scale = 1 if content["sized"] else self._choices.get("scale", 1)
-            count = max(1, int(np.prod(content["shape"]) * scale + 0.5))
+            count = max(1, int(np.prod(self._shape(content)) * scale + 0.5))
             bound = 256 if dtype.itemsize == 1 else self._classes
             values = rng.uniform(-1, 1, count) if dtype.kind == "f" else rng.randint(0, bound, count)
             return bytes(values.astype(dtype).tobytes())
         if kind == "CSV":
             cells = [self._cell(column) for column in content["columns"]]
+            for column, text in self._choices.get("cells", ()):
+                cells[column] = str(text).replace("{}", cells[column]) if rng.randint(2) else cells[column]
         else:
             count = (self._choices.get("length") or rng.randint(3, 7)) if kind == "words" else 1
             cells = [self._cell("string") for _ in range(count)]
@@ -103,9 +116,9 @@ class Maker(object):
     def _cell(self, dtype):
         # type: (str) -> str
         if dtype.startswith("float"):
-            return "%.4f" % self._rng.uniform(-10, 10)
+            return "%.4f" % self._aimed(float(self._rng.uniform(-10, 10)))
         # Digits serve as a word, as a number and as the name of a further file.
-        return "%d" % self._rng.randint(0, 1000 if dtype == "string" else self._classes)
+        return "%d" % self._aimed(int(self._rng.randint(0, 1000 if dtype == "string" else self._classes)))
 
     def _example(self, features):
         # type: (list[dict[str, Any]]) -> bytes
@@ -117,6 +130,8 @@ class Maker(object):
         image = max(shapes or [[]], key=len)[-3:]
         image += [SIDE, SIDE, 3][len(image) :]
         for feature in features:
+            if feature["name"] in self._choices.get("absent", ()) and self._rng.randint(2):
+                continue
             name = feature["name"].encode("latin-1")
             count = feature["count"] * (length if feature["varies"] else 1)
             if feature["place"] == "context":
@@ -134,7 +149,7 @@ class Maker(object):
         elif feature["dtype"] == "float32":
             # The sides of a box come in order.
             low, high = (0, 0.4) if "min" in name else (0.6, 1) if "max" in name else (0, 1)
-            message.float_list.value.extend(self._rng.uniform(low, high, count).tolist())
+            message.float_list.value.extend(map(self._aimed, self._rng.uniform(low, high, count).tolist()))
         else:
             message.int64_list.value.extend(self._integers(feature, name, count, image))
 
@@ -145,11 +160,9 @@ class Maker(object):
             return image[:count]
         if axes and count == 1 and feature["side"] in (None, SIDE):
             return [image[axes[0]]]
-        return (
-            [feature["side"]] * count
-            if feature["side"]
-            else self._rng.randint(0, self._classes, count).tolist()
-        )
+        if feature["side"]:
+            return [feature["side"]] * count
+        return [self._aimed(number) for number in self._rng.randint(0, self._classes, count).tolist()]
 
 
 def _picture(shape, rng):

@@ -81,6 +81,9 @@ class Sampler(object):
         device = self._job["device"]
         if device and device not in gpus.visible_kinds():
             self.is_device_hidden, device = True, None
+        if self._job["depth"] == "short":
+            self._sample_briefly(device, config)
+            return
         if self._random:
             # This comes first because Python functions can hold state, which later passes have moved on.
             pinned = self._run(
@@ -100,9 +103,30 @@ class Sampler(object):
                 rule = self._until(batches=min(steps, FEWEST_BATCHES))
                 self._run("device", self._frozen(MIDDLE), rule, TURNS, MIDDLE, device, config)
         self._patience = self._job["patience"]
+        if steps or self._random:
+            self._sample_live(device, config)
+
+    def _sample_briefly(self, device, config):
+        # type: (str | None, Any) -> None
+        """Take the few batches that follow a match of the graphs."""
+        first = self._run("pinned" if self._random else "ordered", self._seeded(1), self._until())
+        if not first["sizes"] or first["end"] == "stalled":
+            return
+        if self._random:
+            self._patience = min(self._patience, 10 + 10 * first["first_seconds"])
+            self._run("ordered", self._frozen(MIDDLE), self._until(), level=MIDDLE)
+        if self._facts["python"]:
+            self._run("again", self._frozen(MIDDLE), self._until(), level=MIDDLE)
+        if device:
+            self._run("device", self._frozen(MIDDLE), self._until(), TURNS, MIDDLE, device, config)
+        self._patience = self._job["patience"]
+        self._sample_live(device, config)
+
+    def _sample_live(self, device, config):
+        # type: (str | None, Any) -> None
         # Only a pipeline without chance can be compared live. For the others this pass just times them.
         is_telling = not (self._is_brief and (self._facts["shuffles"] or self._facts["draws"]))
-        if (steps or self._random) and is_telling:
+        if is_telling:
             self._run("live", [], self._until(rows=100 if self._is_brief else 1000, seconds=0.5), THREADS)
             if device:
                 self._run("timed", [], self._until(rows=1000, seconds=0.5), THREADS, config=config)
@@ -139,7 +163,7 @@ class Sampler(object):
             self._repeat(
                 "shuffled", partial(self._shuffled, batch_size=ordered["sizes"][0]), max(1500, rows), MIDDLE
             )
-        if self._random and (self._job["deep"] or facts["joined"]):
+        if self._random and (self._job["depth"] == "deep" or facts["joined"]):
             self._at_depth(ordered, covered)
 
     def _at_depth(self, ordered, covered):

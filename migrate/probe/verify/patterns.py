@@ -17,13 +17,20 @@ if MYPY:
 
 FILES_FOR_A_PATTERN = 3
 WILDCARD = re.compile(b"[*?]+|\\[[^]]+\\]")
+_numbers = list(range(FILES_FOR_A_PATTERN))
+
+
+def make_patterns_match(count):
+    # type: (int) -> None
+    """Set how many names each pattern matches."""
+    _numbers[:] = range(count)
 
 
 def made_up_matches(patterns):
     # type: (Any) -> Any
     names = []
     for pattern in np.ravel(np.array(patterns, object)):
-        names += sorted({_instance(pattern, number) for number in range(FILES_FOR_A_PATTERN)})
+        names += sorted({_instance(pattern, number) for number in _numbers})
     return np.array(names, object)
 
 

@@ -31,8 +31,10 @@ FITTING_SECONDS = 20
 
 
 class SyntheticFiles(Substitutes):
-    def __init__(self, folder, decides_formats, is_brief):
-        # type: (str, bool, bool) -> None
+    def __init__(self, folder, decides_formats, is_brief, aim):
+        # type: (str, bool, bool, dict[str, Any]) -> None
+        """`aim` holds choices that bring out a difference of the graphs. See `harness/checks/aims.py`."""
+        self._aim = aim
         self._is_brief = is_brief
         # What the graph leaves open, such as the size of an image. See `fitting`.
         self._choices = {}  # type: dict[str, Any]
@@ -94,7 +96,7 @@ class SyntheticFiles(Substitutes):
 
     def _form(self, describe):
         # type: (Callable[[], dict[str, Any]]) -> dict[str, Any]
-        return dict(describe(), choices=self._choices) if self._decides_formats else {}
+        return dict(describe(), choices=dict(self._choices, **self._aim)) if self._decides_formats else {}
 
     def _write(self, name, path, form):
         # type: (bytes, bytes, dict[str, Any]) -> None

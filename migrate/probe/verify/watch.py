@@ -23,8 +23,15 @@ from . import replica
 from .coasting import Coaster
 from .eager.exits import Exits
 from .eager.handover import Handover
+from .export import export, keep_function_graphs
 from .passes import Sampler
-from .patterns import answer_eager_matches, answer_globs, made_up_matches
+from .patterns import (
+    FILES_FOR_A_PATTERN,
+    answer_eager_matches,
+    answer_globs,
+    made_up_matches,
+    make_patterns_match,
+)
 from .runners import RunnerControl
 from .synthetic import SyntheticFiles
 from .tapes import QUIET_SECONDS, Generators, Queues
@@ -84,7 +91,7 @@ class Watch(object):
         self._lock = threading.RLock()
         self._main = threading.current_thread()
         self._synthetic = (
-            SyntheticFiles(job["synthetic"], job["side"] == "old", bool(job["entry"]))
+            SyntheticFiles(job["synthetic"], job["side"] == "old", bool(job["entry"]), job["aim"])
             if job["synthetic"]
             else None
         )
@@ -125,9 +132,11 @@ class Watch(object):
         wrap(tf.Graph, "__init__", create)
         self._runners.install()
         graphs.note_additions()
+        keep_function_graphs()
         if self._job["tapes"]:
             self._generators.install()
         if self._synthetic:
+            make_patterns_match(self._job["aim"].get("files", FILES_FOR_A_PATTERN))
             answer_globs()
             answer_eager_matches()
         if self.exits:
@@ -162,6 +171,8 @@ class Watch(object):
             )
         except (tf.errors.OpError, UnicodeDecodeError) as error:
             if isinstance(error, tf.errors.OutOfRangeError):
+                for source in set(sources) - state.ended:
+                    self._journal.tell("exhausted", pipeline=self._numbers[source])
                 state.ended.update(sources)
             for source in sources:
                 if not state.read.get(source) and not isinstance(error, tf.errors.CancelledError):
@@ -201,7 +212,7 @@ class Watch(object):
             for source in sources:
                 if source in state.rewound:
                     steps, ended = state.rewound.pop(source)
-                    self._tell_once("rewound", pipeline=self._numbers[source], steps=steps, ended=ended)
+                    self._journal.tell("rewound", pipeline=self._numbers[source], steps=steps, ended=ended)
         if run not in state.runners:
             state.runners[run] = runners_behind(run.all_taps, all_runners(session.graph))
             self._supply(session, state.runners[run], sources, on_main)
@@ -327,6 +338,7 @@ class Watch(object):
             )  # fmt: skip
             stages = [op for op in pipeline.ops if op.op_def.is_stateful or graphs.is_tap(op)]
             record["stages"] = sorted({tuple(frame) for op in stages for frame in own(graphs.frames(op))})
+            record["exported"] = self._journal.save(export(pipeline, self._job["mirror"]))
             if self._synthetic:
                 pipeline.match = made_up_matches
                 record["synthetic"] = self._synthetic.kinds(pipeline.copy())

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from migrate.harness.results import PipelineResult, Verification
+from migrate.harness.results import GraphDifference, PipelineResult, Verification
 from migrate.report import protection, staging, words
 from migrate.report.paths import shown
 
@@ -32,9 +32,23 @@ def _pipeline_json(pipeline: PipelineResult) -> dict[str, Any]:
         "verdict": pipeline.verdict,
         "detail": pipeline.detail,
         "evidence": words.evidence(pipeline),
+        "same_graph": pipeline.same_graph,
+        "graph_difference": _graph_json(pipeline.graph_difference) if pipeline.graph_difference else None,
         "batches": pipeline.batches,
         "made_up": staging.as_json(pipeline.staging),
         "notes": list(pipeline.notes),
         "difference": asdict(pipeline.difference) if pipeline.difference else None,
         "speed": {side: asdict(speed) if speed else None for side, speed in speeds.items()},
     }
+
+
+def _graph_json(difference: GraphDifference) -> dict[str, Any]:
+    sides = {
+        side: {
+            "what": part.what,
+            "path": part.place and shown(part.place[0]),
+            "line": part.place and part.place[1],
+        }
+        for side, part in (("old", difference.old), ("new", difference.new))
+    }
+    return {**sides, "remark": difference.remark}

@@ -36,6 +36,10 @@ def _pipeline_lines(pipeline: PipelineResult) -> list[Text]:
     said = [(pipeline.detail, "")]
     if pipeline.difference and pipeline.difference.old not in pipeline.detail:
         said.append((f"first at {words.difference(pipeline.difference)}", ""))
+    if pipeline.graph_difference:
+        said.append((f"graphs: {words.graph_difference(pipeline.graph_difference)}", ""))
+    if standing := words.standing(pipeline):
+        said.append((standing, ""))
     if pipeline.evidence != "none":
         said.append((f"evidence: {words.evidence(pipeline)}; {pipeline.batches} batches", ""))
     speeds = ("old", pipeline.old_speed), ("new", pipeline.new_speed)

@@ -63,6 +63,9 @@ def components(context: Context, tensors: ast.expr, shapes: ast.expr | None = No
         ):
             reason = "a value of this dictionary is a tuple, which a dataset would not stack"
             raise Declined(value, reason, "Make it a list, then run fix again.")
+        if isinstance(value, ast.Call) and origins.external(value.func) == "collections.defaultdict":
+            # TensorFlow 1.15 cannot rebuild one.
+            code = f"{context.builtin('dict', tensors)}({context.text(tensors)})"
     if found <= {Structure.DICT, Structure.TENSOR}:
         return MapOutput(
             (code,), Element(sorts_keys=Structure.DICT in found and not has_sorted_keys(context, tensors))

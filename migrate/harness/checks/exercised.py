@@ -1,0 +1,99 @@
+"""Tells whether samples that agree have put a difference of the graphs to the test."""
+
+from collections.abc import Iterator, Sequence
+
+from migrate.harness.graphs.digests import Digests
+from migrate.harness.graphs.matching import Mismatch
+from migrate.harness.graphs.terms import Stage, Term, subterms
+from migrate.model.findings import Change, ChangeKind
+
+# Any value exercises these: they have no threshold, no special case and no rounding to whole numbers.
+_SMOOTH = frozenset(
+    """Const Add Sub Mul RealDiv Neg Reciprocal Reshape ExpandDims Squeeze Transpose Pack Unpack Output
+    ConcatV2 StridedSlice Slice Tile Shape Length Sum Mean Batch Row""".split()  # noqa: SIM905
+)
+# What passes through one of these may be hidden for all the values of a sample.
+_MASKING = frozenset(
+    """Choice Select SelectV2 Minimum Maximum ClipByValue Relu Relu6 Floor Ceil Round Sign Greater
+    GreaterEqual Less LessEqual Equal NotEqual ArgMax ArgMin Min Max LoopVariable Feature
+    DecodeCSV""".split()  # noqa: SIM905
+)
+# The checks of order, of mixing and of the end look at what these stages do.
+_SAMPLED_STAGES = ("shuffle all", "shuffle", "repeat", "batch", "unbatch", "cache", "buckets")
+# The changes that `fix` lists for each aspect in which graphs can differ.
+_LISTED = {
+    "effect": (ChangeKind.ASSERTION_LOST, ChangeKind.NOW_RUNS),
+    "seed": (ChangeKind.RANDOM_VALUES,),
+    "order": (ChangeKind.RANDOM_VALUES, ChangeKind.ORDER),
+    "stage": (ChangeKind.ORDER,),
+    "source": (ChangeKind.ORDER,),
+}
+
+
+def is_listed(mismatch: Mismatch, changes: Sequence[Change]) -> bool:
+    """Whether `fix` lists a change of the kind that explains the difference."""
+    kinds = {change.kind for change in changes}
+    old = mismatch.old
+    reads_variable = isinstance(old, Term) and any(term.op == "ValueOf" for term in subterms(old))
+    if reads_variable and ChangeKind.RUNS_ONCE in kinds:
+        return True
+    return not kinds.isdisjoint(_LISTED.get(mismatch.aspect, ()))
+
+
+def is_exercised(mismatch: Mismatch, is_all_data: bool) -> bool:
+    """`is_all_data` says that the samples hold every real record."""
+    parts = [part for part in (mismatch.old, mismatch.new) if part]
+    if mismatch.aspect == "unknown":
+        return True
+    if _shuffles_far_less(mismatch):
+        return is_all_data
+    if mismatch.aspect in ("stage", "source"):
+        return is_all_data or all(isinstance(part, Stage) and part.kind in _SAMPLED_STAGES for part in parts)
+    if mismatch.aspect != "value" or not (isinstance(mismatch.old, Term) and isinstance(mismatch.new, Term)):
+        return False
+    return (is_all_data and _follows_from_the_data(mismatch)) or _is_smooth(
+        mismatch.old, mismatch.new, mismatch
+    )
+
+
+def _shuffles_far_less(mismatch: Mismatch) -> bool:
+    """A shuffle of all has no known size if the files are matched at run time."""
+    old, new = mismatch.old, mismatch.new
+    if not (isinstance(old, Stage) and isinstance(new, Stage) and new.kind == "shuffle"):
+        return False
+    return old.pool is None or 2 * (new.pool or 0) < old.pool
+
+
+def _follows_from_the_data(mismatch: Mismatch) -> bool:
+    """Whether no draw and no variable decides what the differing ops are given, or whether they count."""
+    roots = [part for part in (mismatch.old, mismatch.new) if isinstance(part, Term)]
+    roots += [step for step in mismatch.path if isinstance(step, Term) and step.op in _MASKING]
+    return not any(
+        term.op == "ValueOf" or (term.position and not term.is_ordered) for term in subterms(*roots)
+    )
+
+
+def _is_smooth(old: Term, new: Term, mismatch: Mismatch) -> bool:
+    """Whether both compute from the same one value by smooth ops, and nothing hides the result."""
+    if any(isinstance(step, Stage) or step.op in _MASKING or _rounds(step) for step in mismatch.path):
+        return False
+    digests = Digests()
+    ours, theirs = ({digests.of(leaf) for leaf in _leaves(root)} for root in (old, new))
+    is_fixed = not any(term.op == "ValueOf" for term in subterms(old, new))
+    return ours == theirs and len(ours) <= 1 and is_fixed
+
+
+def _leaves(root: Term) -> Iterator[Term]:
+    """Yield the values that smooth ops compute the root from."""
+    pending, seen = [root], {root}
+    while pending:
+        term = pending.pop()
+        if term.op in _SMOOTH or (term.op == "Cast" and not _rounds(term)):
+            pending += [source for source in term.inputs if source not in seen]
+            seen.update(term.inputs)
+        else:
+            yield term
+
+
+def _rounds(term: Term) -> bool:
+    return term.op == "Cast" and term.attr("DstT") not in ("float32", "float64")

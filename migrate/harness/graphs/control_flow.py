@@ -1,0 +1,187 @@
+"""Conditions, loops and tensor arrays. Each has one form outside a map, and another inside."""
+
+from dataclasses import replace
+
+from migrate.harness.graphs import folding
+from migrate.harness.graphs.evaluation import Guard, Scope
+from migrate.harness.graphs.exported import Function, Node, Output
+from migrate.harness.graphs.rules import Rule
+from migrate.harness.graphs.terms import NoRule, Term, derived, opaque
+
+
+def control_flow(scope: Scope, node: Node) -> list[Term] | None:
+    handler = _HANDLERS.get(node.op.removeprefix("Stateless").removeprefix("Ref"))
+    return handler(scope, node) if handler else None
+
+
+def _switch(scope: Scope, node: Node) -> list[Term]:
+    """A Switch hands its value to one of two outputs, so what follows runs only under that test."""
+    value, test = scope.inputs(node)
+    guard = scope.guard_of(node)
+    scope.set_guard((node.name, -1), guard)
+    if test.op == "LoopTest":
+        scope.set_guard((node.name, 1), (*guard, (test, None)))
+    else:
+        scope.set_guard((node.name, 0), (*guard, (test, False)))
+        scope.set_guard((node.name, 1), (*guard, (test, True)))
+    return [value, value]
+
+
+def _merge(scope: Scope, node: Node) -> list[Term]:
+    if any(scope.nodes[name].op.endswith("NextIteration") for name, _ in node.inputs if name in scope.nodes):
+        return _loop_variable(scope, node)
+    values = scope.inputs(node)
+    guards = [scope.guard_at(output) for output in node.inputs]
+    common = tuple(test for test in guards[0] if all(test in guard for guard in guards))
+    scope.set_guard((node.name, -1), common)
+    own = [tuple(test for test in guard if test not in common) for guard in guards]
+    return [
+        _choice(scope, list(zip(own, values, strict=True)), node),
+        opaque("the index of a Merge", node.place),
+    ]
+
+
+def _choice(scope: Scope, branches: list[tuple[Guard, Term]], node: Node) -> Term:
+    """Return the value of the one branch whose tests hold."""
+    scope.used.add(Rule.CHOICE)
+    taken = [value for tests, value in branches if all(test.number == holds for test, holds in tests)]
+    if len(taken) == 1 and all(test.number is not None for tests, _ in branches for test, _ in tests):
+        return taken[0]
+    outcomes = tuple(tuple(holds for _, holds in tests) for tests, _ in branches)
+    inputs = [term for tests, value in branches for term in (*(test for test, _ in tests), value)]
+    return derived("Choice", *inputs, place=node.place, when=outcomes)
+
+
+def _if(scope: Scope, node: Node) -> list[Term]:
+    test, *arguments = scope.inputs(node)
+    if test.op == "Squeeze" and not test.attr("squeeze_dims"):  # This form squeezes a test of unknown shape.
+        test = test.inputs[0]
+    no, yes = (
+        scope.call(node.attrs[branch], arguments, scope.under(test, holds))
+        for branch, holds in (("else_branch", False), ("then_branch", True))
+    )
+    return [
+        _choice(scope, [(((test, False),), one), (((test, True),), other)], node)
+        for one, other in zip(no, yes, strict=True)
+    ]
+
+
+def _case(scope: Scope, node: Node) -> list[Term]:
+    """`tf.switch_case` inside a map, on the example's number."""
+    index, *arguments = scope.inputs(node)
+    index, branches = folding.without_casts(index), node.attrs["branches"]
+    if index.op != "FloorMod" or index.inputs[0].op != "Count" or index.inputs[1].number != len(branches):
+        raise NoRule("switch_case", node.place)
+    scope.turns.add(len(branches))
+    return scope.call(branches[scope.setting.turn or 0], arguments)
+
+
+def _loop_variable(scope: Scope, node: Node) -> list[Term]:
+    scope.used.add(Rule.LOOP)
+    entering, returning = node.inputs
+    start = scope.value(entering)
+    scope.set_guard((node.name, -1), scope.guard_at(entering))
+    frame = scope, scope.nodes[entering[0]].attrs["frame_name"]
+    variable = Term("LoopVariable", inputs=(start,), identity=frame, place=node.place, varies=True)
+
+    def close_cycle() -> None:
+        uses = (
+            user
+            for user in scope.nodes.values()
+            if user.op.endswith("Switch") and user.inputs[0][0] == node.name
+        )
+        variable.inputs = start, scope.value(returning), scope.value(next(uses).inputs[1]).inputs[0]
+
+    scope.deferred.append(close_cycle)
+    return [variable, opaque("the index of a Merge", node.place)]
+
+
+def _while(scope: Scope, node: Node) -> list[Term]:
+    scope.used.add(Rule.LOOP)
+    starts, body, loop = scope.inputs(node), scope.graph.functions[node.attrs["body"]], object()
+    # What the loop only reads is passed around as a variable too.
+    variables = [
+        start
+        if _source_of(body, result) == parameter
+        else Term("LoopVariable", identity=loop, place=node.place, varies=True)
+        for start, parameter, result in zip(starts, body.parameters, body.results, strict=True)
+    ]
+    [test] = scope.call(node.attrs["cond"], variables)
+    steps = scope.call(node.attrs["body"], variables, scope.under(test, None))
+    for variable, start, step in zip(variables, starts, steps, strict=True):
+        if variable is not start:
+            variable.inputs = start, step, test
+    return [
+        start if variable is start else derived("LoopResult", variable, place=node.place)
+        for variable, start in zip(variables, starts, strict=True)
+    ]
+
+
+def _source_of(function: Function, output: Output) -> str:
+    name = output[0]
+    while name in function.nodes and function.nodes[name].op == "Identity":
+        name = function.nodes[name].inputs[0][0]
+    return name
+
+
+def _passed_on(scope: Scope, node: Node) -> list[Term]:
+    return scope.inputs(node)
+
+
+def _exit(scope: Scope, node: Node) -> list[Term]:
+    return [derived("LoopResult", *scope.inputs(node), place=node.place)]
+
+
+def _loop_test(scope: Scope, node: Node) -> list[Term]:
+    return [derived("LoopTest", *scope.inputs(node))]
+
+
+_HANDLERS = {
+    "Switch": _switch,
+    "Merge": _merge,
+    "If": _if,
+    "Case": _case,
+    "While": _while,
+    "Enter": _passed_on,
+    "NextIteration": _passed_on,
+    "Exit": _exit,
+    "LoopCond": _loop_test,
+}
+
+
+def tensor_list(scope: Scope, node: Node) -> list[Term] | None:
+    """Handle both forms of a TensorArray. In the old one, the "flow" scalar stands for its content."""
+    if not node.op.startswith(("TensorArray", "TensorList")):
+        return None
+    scope.used.add(Rule.TENSOR_LIST)
+    place = node.place
+    match node.kind, scope.inputs(node):
+        case "TensorArray", [size] if not node.attrs["dynamic_size"]:
+            return [derived("ListHandle"), derived("EmptyList", size, place=place)]
+        case "TensorListReserve", [_, size]:
+            return [derived("EmptyList", size, place=place)]
+        case "TensorArrayScatter", [_, indices, rows, Term(op="EmptyList")] if folding.is_count(indices):
+            return [derived("ListOfRows", rows, place=place)]
+        case "TensorListFromTensor", [rows, _]:
+            return [derived("ListOfRows", rows, place=place)]
+        case ("TensorArrayRead", [_, index, content]) | ("TensorListGetItem", [content, index, _]):
+            return [derived("ListItem", content, index, place=place)]
+        case ("TensorArrayWrite", [_, index, item, content]) | ("TensorListSetItem", [content, index, item]):
+            return [derived("ListWith", content, index, item, place=place)]
+        case ("TensorArraySize", [_, content]) | ("TensorListLength", [content]):
+            return [derived("ListLength", content, place=place)]
+        case "TensorArrayGather", [_, indices, content] if folding.is_count(indices) and _takes_all(
+            indices, content
+        ):
+            return [replace(derived("ListStacked", content, place=place))]
+        case "TensorListStack", [content, _]:
+            return [derived("ListStacked", content, place=place)]
+    raise NoRule(node.op, place)
+
+
+def _takes_all(indices: Term, content: Term) -> bool:
+    if indices.value is None:
+        return indices.inputs[1].op == "ListLength"
+    while content.op in ("LoopResult", "LoopVariable", "ListWith"):
+        content = content.inputs[0]
+    return content.op == "EmptyList" and content.inputs[0].number == indices.value.size

@@ -1,0 +1,196 @@
+"""Walks two normal forms side by side, and lists where they part."""
+
+import math
+from collections.abc import Hashable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Literal
+
+import numpy as np
+
+from migrate.harness.graphs.digests import Digests
+from migrate.harness.graphs.terms import Flow, Several, Slices, Stage, Stream, Term, subterms
+
+Part = Term | Stage | Slices | Several | None
+Aspect = Literal["value", "unknown", "source", "stage", "sharing", "seed", "order", "effect"]
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """`aspect` is "unknown" where a side has no rule, "sharing" where one side uses one draw or source and
+    the other two, and "order" where calls that may not cross run in another order."""
+
+    aspect: Aspect
+    old: Part
+    new: Part
+    # The old terms and stages that lead here, the outermost first.
+    path: tuple[Term | Stage, ...] = ()
+
+
+def differences(old: Stream, new: Stream) -> list[Mismatch]:
+    """Where examples take variants in turn, each turn is compared by itself."""
+    ours, theirs = (
+        [term for term in subterms(*stream.fields, *stream.effects) if term.op == "Variants"]
+        for stream in (old, new)
+    )
+    if ours and theirs and {term.attrs for term in ours} != {term.attrs for term in theirs}:
+        return [Mismatch("value", ours[0], theirs[0])]
+    matchers = [_Matcher(turn) for turn in range(math.lcm(*(len(term.inputs) for term in ours + theirs)))]
+    for matcher in matchers:
+        matcher.terms(old.fields, new.fields)
+    matchers[0].flows(old.flow, new.flow)
+    return [mismatch for matcher in matchers for mismatch in matcher.found] + _effects(old, new, matchers)
+
+
+def _effects(old: Stream, new: Stream, matchers: Sequence["_Matcher"]) -> list[Mismatch]:
+    """Compare what runs whether or not a field needs it. Each branch of a join has its own copy."""
+    digests, turns = Digests(), range(len(matchers))
+    ours, theirs = (
+        {digests.of(effect, turn): (effect, turn) for effect in stream.effects for turn in turns}
+        for stream in (old, new)
+    )
+    compared = {term for matcher in matchers for pair in matcher.seen for term in pair}
+    needed = {
+        digests.of(effect, turn)
+        for effect in (*old.effects, *new.effects)
+        if effect in compared
+        for turn in turns
+    }
+    found = []
+    for digest in [digest for digest in {**ours, **theirs} if digest not in needed]:
+        (was, turn), (now, _) = ours.get(digest, (None, 0)), theirs.get(digest, (None, 0))
+        if was and now and len(matchers) == 1:
+            alone = _Matcher(turn)
+            alone.terms([was], [now])
+            found += alone.found
+        elif not (was and now):
+            found.append(Mismatch("effect", was, now))
+    return found
+
+
+class _Matcher:
+    def __init__(self, turn: int) -> None:
+        self.found: list[Mismatch] = []
+        self._turn = turn
+        # Which identity or seed of one side stands for which of the other, in both directions.
+        self._partners: dict[tuple[str, Hashable], Hashable] = {}
+        # A pair that is met again counts as equal, which also closes the cycles of loops.
+        self.seen: set[tuple[Term, Term]] = set()
+
+    def _bind(self, old: Hashable, new: Hashable) -> bool:
+        """Pair two identities. Return whether neither had another partner."""
+        is_same_new = self._partners.setdefault(("old", old), new) == new
+        return self._partners.setdefault(("new", new), old) == old and is_same_new
+
+    def terms(self, olds: Sequence[Term], news: Sequence[Term], path: tuple[Term | Stage, ...] = ()) -> None:
+        if len(olds) != len(news):
+            self.found.append(Mismatch("value", *next(p for p in zip_longest(olds, news) if None in p), path))
+        pending = [(old, new, path) for old, new in zip(olds, news, strict=False)][::-1]
+        while pending:
+            old, new, path = pending.pop()
+            old, new = old.in_turn(self._turn), new.in_turn(self._turn)
+            if (old, new) in self.seen:
+                continue
+            self.seen.add((old, new))
+            if aspect := self._difference(old, new):
+                self.found.append(Mismatch(aspect, old, new, path))
+            if old.op == new.op and len(old.inputs) == len(new.inputs):
+                pending += [(*pair, (*path, old)) for pair in zip(old.inputs, new.inputs, strict=True)][::-1]
+
+    def _difference(self, old: Term, new: Term) -> Aspect | None:
+        """Compare two terms without their inputs."""
+        if "Opaque" in (old.op, new.op):
+            return "unknown"
+        if (old.op, len(old.inputs)) != (new.op, len(new.inputs)) or not _is_same_value(old, new):
+            return "value"
+        if "python" in dict(old.attrs) and (
+            not old.attr("python") or old.attr("python") != new.attr("python")
+        ):
+            return "unknown"
+        if old.attrs != new.attrs:
+            return "value"
+        if old.identity and not self._bind(old.identity, new.identity):
+            return "sharing"
+        if not (old.position and new.position):
+            return None
+        if not self._seeds_agree(old.seed, new.seed, "draw"):
+            return "seed"
+        if not (old.seed or old.is_ordered):
+            return None
+        if new.position.is_parallel and not old.position.is_parallel:
+            return "order"
+        if old.is_ordered:
+            return None if old.position.reorderings == new.position.reorderings else "order"
+        steps = (old.seed, old.position.reorderings), (new.seed, new.position.reorderings)
+        return None if self._bind(*steps) else "order"
+
+    def _seeds_agree(self, old: Hashable | None, new: Hashable | None, kind: str) -> bool:
+        if old is None or new is None:
+            return old is new
+        return self._bind((kind, old), (kind, new))
+
+    def flows(self, old: Flow, new: Flow) -> None:
+        self._sources(old.source, new.source)
+        for ours, theirs in _aligned(old.stages, new.stages):
+            if not ours or not theirs:
+                self.found.append(Mismatch("stage", ours, theirs))
+                continue
+            is_smaller = theirs.kind == "shuffle" and (
+                ours.kind != "shuffle" or (theirs.pool or 0) < (ours.pool or 0)
+            )
+            if ours.settings != theirs.settings or is_smaller:
+                self.found.append(Mismatch("stage", ours, theirs))
+            elif not self._bind(ours.identity, theirs.identity):
+                self.found.append(Mismatch("sharing", ours, theirs))
+            elif not self._seeds_agree(ours.seed, theirs.seed, "shuffle"):
+                self.found.append(Mismatch("seed", ours, theirs))
+            self.terms(ours.terms, theirs.terms, (ours,))
+
+    def _sources(self, old: Slices | Several | None, new: Slices | Several | None) -> None:
+        if isinstance(old, Slices) and isinstance(new, Slices):
+            self.terms([old.count], [new.count])
+        elif isinstance(old, Several) and isinstance(new, Several) and old.how == new.how:
+            if len(old.flows) != len(new.flows):
+                self.found.append(Mismatch("source", old, new))
+            left = list(new.flows)
+            for flow in old.flows[: len(left)]:
+                # The order of a zip's parts says nothing, since the fields tell which is which.
+                fitting = (other for other in left if old.how == "zip" and self._fits(flow, other))
+                partner = next(fitting, left[0])
+                left.remove(partner)
+                self.flows(flow, partner)
+        elif old or new:
+            self.found.append(Mismatch("source", old, new))
+            return
+        if old and not self._bind(old, new):
+            self.found.append(Mismatch("sharing", old, new))
+
+    def _fits(self, old: Flow, new: Flow) -> bool:
+        trial = _Matcher(self._turn)
+        trial._partners, trial.seen = copy(self._partners), copy(self.seen)
+        trial.flows(old, new)
+        return not trial.found
+
+
+def _is_same_value(old: Term, new: Term) -> bool:
+    if old.value is None or new.value is None:
+        return old.value is new.value
+    if (old.value.dtype, old.value.shape) != (new.value.dtype, new.value.shape):
+        return False
+    return np.array_equal(old.value, new.value, equal_nan=old.value.dtype.kind == "f")
+
+
+def _aligned(olds: Sequence[Stage], news: Sequence[Stage]) -> list[tuple[Stage | None, Stage | None]]:
+    """Pair the stages of one kind, in order. A stage that only one side has is paired with None."""
+    old_kinds, new_kinds = ([stage.kind.removesuffix(" all") for stage in stages] for stages in (olds, news))
+    kinds = SequenceMatcher(None, old_kinds, new_kinds, autojunk=False)
+    pairs: list[tuple[Stage | None, Stage | None]] = []
+    for tag, start, end, new_start, new_end in kinds.get_opcodes():
+        ours, theirs = olds[start:end], news[new_start:new_end]
+        if tag == "equal":
+            pairs += zip(ours, theirs, strict=True)
+        else:
+            pairs += [*((stage, None) for stage in ours), *((None, stage) for stage in theirs)]
+    return pairs

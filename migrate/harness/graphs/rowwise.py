@@ -1,0 +1,150 @@
+"""Takes an op on whole batches row by row, where no row's result depends on another row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from migrate.harness.graphs import folding
+from migrate.harness.graphs.exported import Node
+from migrate.harness.graphs.terms import Term, constant, derived
+
+Attrs = dict[str, Any]
+# The attributes and the inputs of the op on one row. None if it is not row by row.
+Lowered = tuple[Attrs, list[Term]] | None
+
+_ELEMENTWISE = frozenset(
+    """Cast Neg Abs Sign Square Sqrt Rsqrt Exp Expm1 Log Log1p Floor Ceil Round Rint Sigmoid Tanh Sin Cos Relu
+    Reciprocal LogicalNot IsNan IsFinite StringToNumber AsString StringToHashBucketFast ZerosLike OnesLike
+    StopGradient Add Sub Mul RealDiv Div FloorDiv FloorMod Pow Maximum Minimum SquaredDifference Equal
+    NotEqual Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr""".split()  # noqa: SIM905
+)
+
+
+def as_batches(op: str, attrs: Attrs, inputs: Sequence[Term], node: Node) -> list[Term] | None:
+    """Return the op's outputs as batches of its results on one row, or None if no rule allows that."""
+    batches = [term for term in inputs if term.op == "Batch"]
+    lower = _elementwise if op in _ELEMENTWISE else _LOWERINGS.get(op)
+    if not batches or not lower or len({term.identity for term in batches}) > 1:
+        return None
+    if any(term.attrs or term.rank is None for term in batches):
+        return None
+    lowered = lower(attrs, list(inputs), node)
+    if lowered is None or any(term.varies and term.op != "Batch" for term in lowered[1]):
+        return None
+    rows = [_row_of(term) if term.op == "Batch" else term for term in lowered[1]]
+    whole = derived(
+        op, *rows, place=node.place, **{name: value for name, value in lowered[0].items() if value != 0}
+    )
+    results = []
+    for at in range(node.outputs):
+        row = whole if node.outputs == 1 else derived("Output", whole, place=node.place, at=at)
+        row.shape = shape[1:] if (shape := node.shape(at)) else None
+        results.append(replace(batches[0], inputs=(row,), shape=None))
+    return results
+
+
+def _row_of(batch: Term) -> Term:
+    row = batch.inputs[0]
+    if row.shape is None and batch.shape:
+        row.shape = batch.shape[1:]
+    return row
+
+
+def _elementwise(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
+    """Broadcasting aligns the last axes, so no other operand may reach the batch's axis."""
+    ranks = {term.rank for term in inputs if term.op == "Batch"}
+    others = [term.rank for term in inputs if term.op != "Batch"]
+    if len(ranks) > 1 or not all(rank is not None and rank < (max(filter(None, ranks))) for rank in others):
+        return None
+    return attrs, inputs
+
+
+def _on_first(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
+    """The op maps over the axes of its first input, and appends its own."""
+    is_only_first = all(term.op != "Batch" for term in inputs[1:])
+    return (attrs, inputs) if is_only_first and attrs.get("axis", -1) == -1 else None
+
+
+def _reshape(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
+    batch, shape = inputs
+    if batch.op != "Batch" or batch.shape is None:
+        return None
+    if shape.value is not None:
+        first, rest = constant(shape.value[0]), shape.value[1:].tolist()
+    elif shape.op == "Pack":
+        first, rest = folding.without_casts(shape.inputs[0]), [size.number for size in shape.inputs[1:]]
+    else:
+        return None
+    if first.op == "Length":
+        is_batch_size = first.inputs[0].op == "Batch" and first.inputs[0].identity is batch.identity
+    else:
+        is_batch_size = first.number is not None and first.number == batch.shape[0]
+    if not is_batch_size or None in rest:
+        return None
+    return attrs, [batch, constant(np.array(rest, np.int32))]
+
+
+def _row_axis(axis: int | None, rank: int | None) -> int | None:
+    """Return the axis of a row that an axis of the batch is. None for the batch's own."""
+    if axis is None or rank is None or axis in (0, -rank):
+        return None
+    return axis - 1 if axis > 0 else axis
+
+
+def _along_attribute(added: int) -> Callable[[Attrs, list[Term], Node], Lowered]:
+    """For an op whose attribute `axis` counts the axes of a result that has `added` more."""
+
+    def lower(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
+        if any(term.op != "Batch" for term in inputs):
+            return None
+        rank = (inputs[0].rank or 0) + added
+        axis = _row_axis(attrs.get("axis", 0), rank)
+        return None if axis is None else ({**attrs, "axis": axis % (rank - 1)}, inputs)
+
+    return lower
+
+
+def _along_last_input(added: int) -> Callable[[Attrs, list[Term], Node], Lowered]:
+    """For an op whose last input is an axis, or a list of axes."""
+
+    def lower(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
+        *data, given = inputs
+        if given.value is None or not given.value.size or any(term.op != "Batch" for term in data):
+            return None
+        axes = [_row_axis(axis, (data[0].rank or 0) + added) for axis in given.value.ravel().tolist()]
+        if None in axes:
+            return None
+        return attrs, [*data, constant(np.array(axes, given.value.dtype).reshape(given.value.shape))]
+
+    return lower
+
+
+def _transpose(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
+    batch, order = inputs
+    if order.value is None or order.value[0] != 0 or (order.value < 0).any():
+        return None
+    return attrs, [batch, constant(order.value[1:] - order.value.dtype.type(1))]
+
+
+def _strided_slice(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
+    batch, *bounds = inputs
+    values = [bound.value for bound in bounds if bound.value is not None]
+    index = folding.slice_of(node, values) if len(values) == len(bounds) else None
+    if not index or len(index) < 2 or index[0] != slice(None, None, 1):
+        return None
+    shifted = {name: value >> 1 if name.endswith("_mask") else value for name, value in attrs.items()}
+    return shifted, [batch, *(constant(value[1:]) for value in values)]
+
+
+_LOWERINGS: dict[str, Callable[[Attrs, list[Term], Node], Lowered]] = {
+    **dict.fromkeys(("DecodeRaw", "DecodeCSV", "OneHot"), _on_first),
+    **dict.fromkeys(("ConcatV2", "Sum", "Mean", "Max", "Min", "ArgMax", "ReverseV2"), _along_last_input(0)),
+    "ExpandDims": _along_last_input(1),
+    "Pack": _along_attribute(1),
+    "Unpack": _along_attribute(0),
+    "Reshape": _reshape,
+    "Transpose": _transpose,
+    "StridedSlice": _strided_slice,
+}

@@ -1,0 +1,200 @@
+"""The terms of ordinary ops, and of those with state."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from migrate.harness.graphs import folding, rowwise
+from migrate.harness.graphs.evaluation import Scope, Setting
+from migrate.harness.graphs.exported import Node, array_of
+from migrate.harness.graphs.rules import Rule
+from migrate.harness.graphs.sparse import sparse_op
+from migrate.harness.graphs.terms import NoRule, Term, constant, derived, opaque, outputs_of
+
+DRAWS = (
+    "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "RandomShuffle",
+    "ParameterizedTruncatedNormal", "Multinomial", "RandomGamma", "RandomPoisson", "RandomCrop",
+    "SampleDistortedBoundingBox",
+)  # fmt: skip
+PYTHON_CALLS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+_ALIASES = ("Identity", "RefIdentity", "EnsureShape")
+# Marked as stateful, though their results follow from their inputs.
+_STEADY = ("ReadFile", "MatchingFiles", "LookupTableFind", "LookupTableSize", "CheckNumerics")
+_OUTPUTS = ("Print", "WriteFile")
+# These attributes name or describe, and do not change a result.
+_IGNORED_ATTRS = ("token", "container", "shared_name", "Tin", "seed", "seed2", "is_async")
+_SAME_OPS = {"AddV2": "Add"}
+
+
+def attrs_of(node: Node) -> dict[str, Any]:
+    """Return the attributes that decide the result. A default is left out, since versions add new ones."""
+    left_out = {*node.defaulted, *_IGNORED_ATTRS}
+    return {
+        name: json.dumps(value) if isinstance(value, list | dict) else value
+        for name, value in node.attrs.items()
+        if name not in left_out
+    }
+
+
+def plain_op(scope: Scope, node: Node) -> list[Term]:
+    """The last handler: any op at all."""
+    if node.op == "Const":
+        return [_constant(node)]
+    inputs = scope.inputs(node)
+    if node.op in _ALIASES or node.op == "IdentityN":
+        scope.used.add(Rule.ALIAS)
+        return inputs
+    if node.op in ("PartitionedCall", "StatefulPartitionedCall"):
+        return scope.call(node.attrs["f"], inputs)
+    if node.op in scope.graph.functions:
+        return scope.call(node.op, inputs)
+    if any(isinstance(value, str) and value in scope.graph.functions for value in node.attrs.values()):
+        raise NoRule(node.op, node.place)
+    if (values := folding.folded(node, inputs)) is not None:
+        scope.used.add(Rule.CONSTANT)
+        return [constant(value, node.place) for value in values]
+    if simpler := _simplified(scope, node, inputs):
+        return simpler
+    if (node.is_stateful and node.kind not in _STEADY) or node.is_custom or node.op in PYTHON_CALLS:
+        return _with_state(scope, node, inputs)
+    op, attrs = _SAME_OPS.get(node.op, node.op), attrs_of(node)
+    if scope.reduction.is_rowwise and (batches := rowwise.as_batches(op, attrs, inputs, node)):
+        scope.used.add(Rule.ROWWISE)
+        return batches
+    return outputs_of(derived(op, *inputs, place=node.place, **attrs), node.outputs)
+
+
+def _constant(node: Node) -> Term:
+    tensor = node.attrs["value"]
+    if (value := array_of(tensor)) is not None:
+        return constant(value, node.place)
+    described = {"digest": tensor["digest"], "dtype": tensor["dtype"], "sizes": tuple(tensor["shape"])}
+    return derived("LargeConst", shape=tuple(tensor["shape"]), place=node.place, **described)
+
+
+def _simplified(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | None:
+    """Return the normal form of lengths, of the rows of a source, and of sparse tensors."""
+    match node.op, inputs:
+        case "StridedSlice", [Term(rank=1, value=np.ndarray() as sizes), Term(op="Pack"), *_] if (
+            len(set(sizes)) == 1
+        ):
+            # The batch size of a bucket, where all have the same.
+            return (
+                [constant(sizes[0], node.place)]
+                if node.attrs["shrink_axis_mask"] == 1 and _is_of_bucket(inputs[1])
+                else None
+            )
+        case "StridedSlice", [Term(op="Shape", inputs=(whole,)) as sizes, begin, *_]:
+            if node.attrs["shrink_axis_mask"] != 1 or begin.number is None:
+                return None
+            dtype, axis = sizes.attr("out_type") or "int32", begin.number
+            if whole.shape and -len(whole.shape) <= axis < len(whole.shape) and whole.shape[axis] is not None:
+                return [constant(np.array(whole.shape[axis], dtype), node.place)]
+            return None if axis else [_as_type(folding.length(whole), dtype)]
+        case "Gather" | "GatherV2", [column, Term(op="Number", inputs=(index,)), *axis] if not column.varies:
+            is_by_row = all(term.number == 0 for term in axis) and not node.attrs.get("batch_dims")
+            return [folding.row_at(column, index)] if is_by_row else None
+        case "Gather" | "GatherV2", [column, Term(number=0, shape=()), *axis] if (
+            column.shape and column.shape[0] == 1
+        ):
+            return [folding.only_row(column)] if all(term.number == 0 for term in axis) else None
+        case "Cast", [Term(op="Number") as number] if node.attrs["DstT"] in ("int32", "int64"):
+            return [replace(number, attrs=(("dtype", node.attrs["DstT"]),))]
+        case "Unpack", [Term(op="Pack", attrs=attrs) as whole] if not node.attrs[
+            "axis"
+        ] and "axis" not in dict(attrs):
+            return list(whole.inputs)
+    return sparse_op(scope, node, inputs)
+
+
+def _is_of_bucket(index: Term) -> bool:
+    return index.inputs[0].op == "BucketKey"
+
+
+def _as_type(size: Term, dtype: str) -> Term:
+    if size.number is not None:
+        return constant(np.array(size.number, dtype), size.place)
+    return size if dtype == "int64" else derived("Cast", size, shape=(), SrcT="int64", DstT=dtype)
+
+
+def _with_state(scope: Scope, node: Node, inputs: list[Term]) -> list[Term]:
+    if node.op == "Assert":
+        if inputs[0].number != 1:
+            scope.effects.append(derived("Assert", inputs[0], place=node.place))
+        return []
+    is_python, attrs = node.op in PYTHON_CALLS, attrs_of(node)
+    if not (is_python or node.is_custom or node.kind in DRAWS + _OUTPUTS):
+        raise NoRule(node.op, node.place)
+    seed = seed_of(node.attrs.get("seed"), node.attrs.get("seed2"))
+    guard = scope.guard_of(node)
+    # How often it runs for an element. For a plain draw, only a loop changes the outcome.
+    attrs["loops around it"] = sum(holds is None for _, holds in guard)
+    if seed or node.kind not in DRAWS:
+        attrs["tests around it"] = len(guard)
+    if scope.setting.is_once:
+        attrs["runs once"] = True
+    if is_python:
+        scope.used.add(Rule.PYTHON)
+        attrs["python"] = node.python
+    if seed:
+        scope.used.add(Rule.SEEDS)
+    whole = derived(node.op, *inputs, place=node.place, **attrs)
+    whole = replace(whole, identity=object(), seed=seed, position=scope.setting.position, varies=True)
+    whole.is_ordered = node.kind not in DRAWS
+    if is_python or node.kind in _OUTPUTS:
+        scope.effects.append(whole)
+    return outputs_of(whole, node.outputs)
+
+
+def seed_of(first: int | None, second: int | None) -> tuple[int | None, int | None] | None:
+    return (first, second) if first or second else None
+
+
+def resource(scope: Scope, node: Node) -> list[Term] | None:
+    """Handle variables, placeholders and tables."""
+    if node.kind == "HashTable":
+        return [_table(scope, node)]
+    if node.kind == "Variable" or node.op == "VarHandleOp":
+        if names := _matched_files(scope, node):
+            return [names]
+        handle = derived("Variable", place=node.place, name=node.name)
+        return [handle if node.op == "VarHandleOp" else _current_value(scope, handle, node)]
+    if node.op in ("ReadVariableOp", "ResourceGather"):
+        handle, *rest = scope.inputs(node)
+        value = _current_value(scope, handle, node) if handle.op == "Variable" else handle
+        return [derived("ResourceGather", value, *rest, place=node.place) if rest else value]
+    if node.op.startswith("Placeholder"):
+        return [_current_value(scope, derived("Placeholder", *scope.inputs(node), name=node.name), node)]
+    return None
+
+
+def _current_value(scope: Scope, holder: Term, node: Node) -> Term:
+    term = derived("ValueOf", holder, place=node.place, is_read_once=scope.setting.is_once)
+    return replace(term, varies=not scope.setting.is_once)
+
+
+def _matched_files(scope: Scope, variable: Node) -> Term | None:
+    """Return the names that the variable of `match_filenames_once` holds. None for any other variable."""
+    assigns = [user for user in scope.graph.users(variable.name) if user.op.startswith("Assign")]
+    if len(assigns) != 1 or scope.graph.nodes[assigns[0].inputs[1][0]].op != "MatchingFiles":
+        return None
+    scope.used.add(Rule.FILE_LIST)
+    return Scope(scope.reduction, Setting(is_once=True)).value(assigns[0].inputs[1])
+
+
+def _table(scope: Scope, table: Node) -> Term:
+    loaders = [
+        user
+        for user in scope.graph.users(table.name)
+        if user.op.startswith(("Initialize", "LookupTableImport"))
+    ]
+    if len(loaders) != 1:
+        return opaque("a table whose content cannot be seen", table.place)
+    scope.used.add(Rule.TABLE)
+    outer = Scope(scope.reduction, Setting(is_once=True))
+    content = [outer.value(output) for output in loaders[0].inputs[1:]]
+    kind = "file" if "TextFile" in loaders[0].op else "pairs"
+    settings = attrs_of(loaders[0]) if kind == "file" else {}
+    return derived("Table", *content, place=table.place, kind=kind, **settings)
