@@ -83,7 +83,7 @@ def expect():
         said = " | ".join(
             [result.detail, *(text for row in result.pipelines for text in (row.detail, *row.notes))]
         )
-        assert result.verdict == verdict, said
+        assert result.verdict == verdict, f"{said} {[row.graph_difference for row in result.pipelines]}"
         assert phrase in said
         assert result.pipelines or verdict != "equivalent"
 

@@ -43,12 +43,13 @@ def test_a_slip_is_named(compare, program, expect, name):
 
 
 @pytest.mark.long
-def test_rounding_and_a_mirrored_choice_are_no_slips(compare, program, expect):
+def test_rounding_is_no_slip_and_a_rare_choice_in_other_words_is_left_open(compare, program, expect):
     mirrored = (
         "tf.random_uniform([]) < 0.01, 0.0, tf.random_normal([])",
         "tf.random_uniform([]) >= 0.01, tf.random_normal([]), 0.0",
     )
-    expect(compare(program(OLD), program(NEW, "size / 8", "size / 24 * 3", *mirrored)), "equivalent")
+    expect(compare(program(OLD), program(NEW, "size / 8", "size / 24 * 3")), "equivalent")
+    expect(compare(program(OLD), program(NEW, *mirrored)), "undecided", "the graphs differ")
 
 
 @pytest.mark.long

@@ -167,7 +167,7 @@ def test_fix_writes_what_is_proven_and_lists_the_rest(folder):
     done = CliRunner().invoke(main, ["fix", "--verify", ".", "--format", "json"])
     held, written = json.loads(done.stdout)["findings"]
     assert (done.exit_code, held["fixable"], written["fixable"]) == (1, False, True)
-    assert "not proven (undecided)" in held["reason"]
+    assert "not verified (undecided)" in held["reason"]
     assert Path("blurred.py").read_text() == unprovable
     assert "tf.data" in Path("plain.py").read_text()
 

@@ -47,7 +47,9 @@ def is_exercised(mismatch: Mismatch, is_all_data: bool) -> bool:
         return True
     if _shuffles_far_less(mismatch):
         return is_all_data
-    if mismatch.aspect in ("stage", "source"):
+    if mismatch.aspect in ("stage", "source") or (
+        mismatch.aspect == "seed" and isinstance(mismatch.old, Stage)
+    ):
         return is_all_data or all(isinstance(part, Stage) and part.kind in _SAMPLED_STAGES for part in parts)
     if mismatch.aspect != "value" or not (isinstance(mismatch.old, Term) and isinstance(mismatch.new, Term)):
         return False
@@ -78,9 +80,16 @@ def _is_smooth(old: Term, new: Term, mismatch: Mismatch) -> bool:
     if any(isinstance(step, Stage) or step.op in _MASKING or _rounds(step) for step in mismatch.path):
         return False
     digests = Digests()
-    ours, theirs = ({digests.of(leaf) for leaf in _leaves(root)} for root in (old, new))
+    leaves = [list(_leaves(root)) for root in (old, new)]
+    # The passes for random ops measure noise that is drawn in another shape.
+    draws = [{leaf.op for leaf in side if _is_plain_draw(leaf)} for side in leaves]
+    ours, theirs = ({digests.of(leaf) for leaf in side if not _is_plain_draw(leaf)} for side in leaves)
     is_fixed = not any(term.op == "ValueOf" for term in subterms(old, new))
-    return ours == theirs and len(ours) <= 1 and is_fixed
+    return ours == theirs and len(ours) <= 1 and draws[0] == draws[1] and is_fixed
+
+
+def _is_plain_draw(term: Term) -> bool:
+    return term.op in ("RandomUniform", "RandomStandardNormal") and not term.seed
 
 
 def _leaves(root: Term) -> Iterator[Term]:

@@ -157,7 +157,8 @@ def _cache(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _take_or_shard(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
-    return _other_stage(_stream_of(inputs[0]), node, *(term.number for term in inputs[1:]))
+    stream, settings = _stream_of(inputs[0]), [term.number for term in inputs[1:]]
+    return stream if settings in ([-1], [1, 0]) else _other_stage(stream, node, *settings)
 
 
 def _apply(

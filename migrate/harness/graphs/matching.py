@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from migrate.harness.graphs.digests import Digests
-from migrate.harness.graphs.terms import Flow, Several, Slices, Stage, Stream, Term, subterms
+from migrate.harness.graphs.terms import TAKE_TURNS, Flow, Several, Slices, Stage, Stream, Term, subterms
 
 Part = Term | Stage | Slices | Several | None
 Aspect = Literal["value", "unknown", "source", "stage", "sharing", "seed", "order", "effect"]
@@ -30,18 +30,24 @@ class Mismatch:
 
 
 def differences(old: Stream, new: Stream) -> list[Mismatch]:
-    """Where examples take variants in turn, each turn is compared by itself."""
-    ours, theirs = (
-        [term for term in subterms(*stream.fields, *stream.effects) if term.op == "Variants"]
-        for stream in (old, new)
-    )
-    if ours and theirs and {term.attrs for term in ours} != {term.attrs for term in theirs}:
+    """Where examples come from variants or sources in turn, each turn is compared by itself."""
+    ours, theirs = map(_taking_turns, (old, new))
+    levels = [{term.attrs for term in terms if term.op == "Variants"} for terms in (ours, theirs)]
+    if all(levels) and levels[0] != levels[1]:
         return [Mismatch("value", ours[0], theirs[0])]
     matchers = [_Matcher(turn) for turn in range(math.lcm(*(len(term.inputs) for term in ours + theirs)))]
     for matcher in matchers:
         matcher.terms(old.fields, new.fields)
-    matchers[0].flows(old.flow, new.flow)
-    return [mismatch for matcher in matchers for mismatch in matcher.found] + _effects(old, new, matchers)
+    # Of a join's variants, the flow holds only the first one's records and batches.
+    for matcher in matchers[:1] if any(levels) else matchers:
+        matcher.flows(old.flow, new.flow)
+    found = {(one.aspect, one.old, one.new): one for matcher in matchers for one in matcher.found}
+    return [*found.values(), *_effects(old, new, matchers)]
+
+
+def _taking_turns(stream: Stream) -> list[Term]:
+    tests = (term for stage in stream.flow.stages for term in stage.terms)
+    return [term for term in subterms(*stream.fields, *stream.effects, *tests) if term.op in TAKE_TURNS]
 
 
 def _effects(old: Stream, new: Stream, matchers: Sequence["_Matcher"]) -> list[Mismatch]:
@@ -103,6 +109,8 @@ class _Matcher:
         """Compare two terms without their inputs."""
         if "Opaque" in (old.op, new.op):
             return "unknown"
+        if new.value is not None and not new.place and old.value is None and not old.varies:
+            return "unknown"  # Eager execution has computed it already.
         if (old.op, len(old.inputs)) != (new.op, len(new.inputs)) or not _is_same_value(old, new):
             return "value"
         if "python" in dict(old.attrs) and (

@@ -96,6 +96,10 @@ class Rule(Enum):
         "`identity` or `ensure_shape`, and its input.",
         "The value is the same. Static shapes are compared where the program takes the batch.",
     )
+    PIXELS = (
+        "The assertion that an image has pixels, and none. `central_crop` builds one that only a map runs.",
+        "It changes no value, and no decoder gives an empty image.",
+    )
     CONSTANT = (
         "An op on constants or on a static shape, and its result.",
         "Only exact ops are worked out: on whole numbers, truth values, and the layout of an array.",

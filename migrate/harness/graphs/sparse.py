@@ -7,7 +7,7 @@ import numpy as np
 from migrate.harness.graphs.evaluation import Scope
 from migrate.harness.graphs.exported import Node
 from migrate.harness.graphs.rules import Rule
-from migrate.harness.graphs.terms import Term, constant, derived, outputs_of
+from migrate.harness.graphs.terms import TAKE_TURNS, Term, constant, derived, outputs_of
 
 _PACK = ("AddSparseToTensorsMap", "SerializeSparse")
 _UNPACK = ("TakeManySparseFromTensorsMap", "DeserializeSparse", "DeserializeManySparse")
@@ -28,7 +28,7 @@ def sparse_op(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | None
 
 
 def holds_sparse(term: Term) -> bool:
-    while term.op in ("Batch", "Row", "Mixed", "Variants"):
+    while term.op in ("Batch", "Row", *TAKE_TURNS):
         term = term.inputs[0]
     return term.op == "Sparse"
 
@@ -37,7 +37,7 @@ def _parts(packed: Term, node: Node) -> list[Term]:
     """Return the indices, the values and the dense shape."""
     if packed.op == "Sparse":
         return list(packed.inputs)
-    if packed.op == "Variants":
+    if packed.op in TAKE_TURNS:
         parts = zip(*(_parts(way, node) for way in packed.inputs), strict=True)
         return [replace(packed, inputs=ways, shape=None) for ways in parts]
     indices, values, sizes = outputs_of(derived("SparseBatch", packed, place=node.place), 3)

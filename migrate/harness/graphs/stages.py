@@ -259,7 +259,14 @@ def zipped(streams: Sequence[Stream], place: Place | None, used: Used) -> Stream
         is_zip = isinstance(source, Several) and source.how == "zip" and not stream.flow.stages
         flows += source.flows if is_zip and isinstance(source, Several) else [stream.flow]
     fields = tuple(field for stream in streams for field in stream.fields)
-    return _combined(streams, Flow(Several("zip", tuple(flows), place)), fields, place)
+    counts = {flow.source.count.number if isinstance(flow.source, Slices) else None for flow in flows}
+    if len(counts) > 1 or None in counts or any(flow.stages for flow in flows):
+        return _combined(streams, Flow(Several("zip", tuple(flows), place)), fields, place)
+    # Columns of one length, each from its start: they count through one index.
+    for term in subterms(*fields, *(effect for stream in streams for effect in stream.effects)):
+        if term.op == "Index":
+            term.identity = flows[0].source
+    return _combined(streams, flows[0], fields, place)
 
 
 def mixed(streams: Sequence[Stream], place: Place | None, used: Used) -> Stream:
@@ -269,7 +276,7 @@ def mixed(streams: Sequence[Stream], place: Place | None, used: Used) -> Stream:
     used.add(Rule.MIX)
     source = Several("mix", tuple(stream.flow for stream in streams), place)
     fields = [
-        Term("Mixed", inputs=choices, identity=source, shape=choices[0].shape, place=place, varies=True)
+        Term("Mixed", inputs=choices, shape=choices[0].shape, place=place, varies=True)
         for choices in zip(*(stream.fields for stream in streams), strict=True)
     ]
     return _combined(streams, Flow(source), tuple(fields), place)

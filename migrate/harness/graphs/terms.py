@@ -14,6 +14,9 @@ import numpy as np
 
 from migrate.harness.graphs.exported import Array, Place, Shape
 
+# The terms whose value is that of one of their inputs, for each element anew.
+TAKE_TURNS = ("Variants", "Mixed")
+
 
 class NoRule(Exception):
     """The graph holds something for which there is no rule. The message names it."""
@@ -61,8 +64,8 @@ class Term:
         return dict(self.attrs).get(name)
 
     def in_turn(self, turn: int) -> "Term":
-        """Return the variant whose turn it is, or the term itself if it has none."""
-        return self.inputs[turn % len(self.inputs)].in_turn(turn) if self.op == "Variants" else self
+        """Return the variant or the source whose turn it is, or the term itself if it has none."""
+        return self.inputs[turn % len(self.inputs)].in_turn(turn) if self.op in TAKE_TURNS else self
 
     @property
     def rank(self) -> int | None:

@@ -121,7 +121,9 @@ def _as_type(size: Term, dtype: str) -> Term:
 
 def _with_state(scope: Scope, node: Node, inputs: list[Term]) -> list[Term]:
     if node.op == "Assert":
-        if inputs[0].number != 1:
+        if _asks_for_pixels(inputs[0]):
+            scope.used.add(Rule.PIXELS)
+        elif inputs[0].number != 1:
             scope.effects.append(derived("Assert", inputs[0], place=node.place))
         return []
     is_python, attrs = node.op in PYTHON_CALLS, attrs_of(node)
@@ -146,6 +148,16 @@ def _with_state(scope: Scope, node: Node, inputs: list[Term]) -> list[Term]:
     if is_python or node.kind in _OUTPUTS:
         scope.effects.append(whole)
     return outputs_of(whole, node.outputs)
+
+
+def _asks_for_pixels(test: Term) -> bool:
+    """Whether it is the test of TensorFlow's image functions that no size of the image is 0."""
+    match test:
+        case Term(
+            op="All", inputs=(Term(op="Less", inputs=(Term(number=0), Term(op="Shape", inputs=(image,)))), _)
+        ):
+            return (image.rank or 0) >= 3
+    return False
 
 
 def seed_of(first: int | None, second: int | None) -> tuple[int | None, int | None] | None:

@@ -36,6 +36,10 @@ def why_unknown(comparison: Comparison) -> GraphPart:
     for part in (mismatch.old, mismatch.new):
         if isinstance(part, Term) and part.op == "Opaque":
             return GraphPart(part.attr("what"), part.place)
+    if isinstance(mismatch.new, Term) and mismatch.new.value is not None:
+        return GraphPart(
+            "a value that eager execution has computed", mismatch.old.place if mismatch.old else None
+        )
     return GraphPart(
         "Python that is not the same, or whose values cannot be read",
         mismatch.old.place if mismatch.old else None,

@@ -119,7 +119,7 @@ class Prover:
             trial = self._tried(search, attempt)
             if attempt.problem and search.has_built(attempt) and trial.row.verdict == "undecided":
                 attempt = search.run(attempt, needs_data=True)
-                trial = self._undecided(search, attempt) if attempt.problem else self._judged(search, attempt)
+                trial = trial if attempt.problem else self._judged(search, attempt)
             if trial.row.verdict != "undecided":
                 return self._with_variants(search, attempt, trial)
             doubts.append((bool(attempt.side.taps), trial))
@@ -169,9 +169,14 @@ class Prover:
         """Judge an attempt. If the made-up data does not fit it, only the graphs can decide."""
         if not attempt.problem:
             return self._judged(search, attempt)
-        if search.has_built(attempt) and (trial := self._judged(search, attempt)).row.same_graph:
+        undecided = self._undecided(search, attempt)
+        if not search.has_built(attempt):
+            return undecided
+        trial = self._judged(search, attempt)
+        if trial.row.same_graph:
             return trial
-        return self._undecided(search, attempt)
+        graphs = {name: getattr(trial.row, name) for name in ("same_graph", "graph_difference", "notes")}
+        return replace(undecided, row=replace(undecided.row, **graphs))
 
     def _judged(self, search: Search, attempt: Attempt) -> Trial:
         result, new = compare(self._request, self._runs, attempt.side)
