@@ -41,10 +41,10 @@ def is_the_programs(frame):
 
 def is_the_programs_file(path):
     # type: (str) -> bool
-    return not path.startswith("<") and (bool(_own_path(path)) or _is_from_autograph(path))
+    return not path.startswith("<") and (bool(_own_path(path)) or is_from_autograph(path))
 
 
-def _is_from_autograph(path):
+def is_from_autograph(path):
     # type: (str) -> bool
     folder, name = os.path.split(path)
     is_named_so = name.startswith(("tmp", "__auto"))
@@ -55,7 +55,7 @@ def _is_own(path):
     # type: (str) -> bool
     real = os.path.realpath(path)
     installed = "-packages" + os.sep in real or real.startswith((TOOL, STANDARD_LIBRARY))
-    return os.path.isfile(real) and not installed and not _is_from_autograph(real)
+    return os.path.isfile(real) and not installed and not is_from_autograph(real)
 
 
 def stack(frame=None):

@@ -12,12 +12,16 @@ _SMOOTH = frozenset(
     """Const Add Sub Mul RealDiv Neg Reciprocal Reshape ExpandDims Squeeze Transpose Pack Unpack Output
     ConcatV2 StridedSlice Slice Tile Shape Length Sum Mean Batch Row""".split()  # noqa: SIM905
 )
-# What passes through one of these may be hidden for all the values of a sample.
-_MASKING = frozenset(
-    """Choice Select SelectV2 Minimum Maximum ClipByValue Relu Relu6 Floor Ceil Round Sign Greater
-    GreaterEqual Less LessEqual Equal NotEqual ArgMax ArgMin Min Max LoopVariable Feature
-    DecodeCSV""".split()  # noqa: SIM905
-)
+# These hide no change of a value that passes through them. A branch, a bound or a rounding may.
+_TRANSPARENT = _SMOOTH | {
+    "ResizeBilinear",
+    "ResizeBicubic",
+    "ResizeArea",
+    "ReverseV2",
+    "Pad",
+    "MatMul",
+    "Exp",
+}
 # The checks of order, of mixing and of the end look at what these stages do.
 _SAMPLED_STAGES = ("shuffle all", "shuffle", "repeat", "batch", "unbatch", "cache", "buckets")
 # The changes that `fix` lists for each aspect in which graphs can differ.
@@ -45,6 +49,12 @@ def is_exercised(mismatch: Mismatch, is_all_data: bool) -> bool:
     parts = [part for part in (mismatch.old, mismatch.new) if part]
     if mismatch.aspect == "unknown":
         return True
+    if mismatch.aspect == "effect":
+        # A check of the file list has run. One on each record has, if the samples hold them all.
+        return all(
+            isinstance(part, Term) and part.op == "Assert" and (is_all_data or not part.varies)
+            for part in parts
+        )
     if _shuffles_far_less(mismatch):
         return is_all_data
     if mismatch.aspect in ("stage", "source") or (
@@ -69,7 +79,7 @@ def _shuffles_far_less(mismatch: Mismatch) -> bool:
 def _follows_from_the_data(mismatch: Mismatch) -> bool:
     """Whether no draw and no variable decides what the differing ops are given, or whether they count."""
     roots = [part for part in (mismatch.old, mismatch.new) if isinstance(part, Term)]
-    roots += [step for step in mismatch.path if isinstance(step, Term) and step.op in _MASKING]
+    roots += [step for step in mismatch.path if isinstance(step, Term) and not _is_transparent(step)]
     return not any(
         term.op == "ValueOf" or (term.position and not term.is_ordered) for term in subterms(*roots)
     )
@@ -77,7 +87,7 @@ def _follows_from_the_data(mismatch: Mismatch) -> bool:
 
 def _is_smooth(old: Term, new: Term, mismatch: Mismatch) -> bool:
     """Whether both compute from the same one value by smooth ops, and nothing hides the result."""
-    if any(isinstance(step, Stage) or step.op in _MASKING or _rounds(step) for step in mismatch.path):
+    if not all(isinstance(step, Term) and _is_transparent(step) for step in mismatch.path):
         return False
     digests = Digests()
     leaves = [list(_leaves(root)) for root in (old, new)]
@@ -97,12 +107,16 @@ def _leaves(root: Term) -> Iterator[Term]:
     pending, seen = [root], {root}
     while pending:
         term = pending.pop()
-        if term.op in _SMOOTH or (term.op == "Cast" and not _rounds(term)):
+        if term.op in _SMOOTH or _widens(term):
             pending += [source for source in term.inputs if source not in seen]
             seen.update(term.inputs)
         else:
             yield term
 
 
-def _rounds(term: Term) -> bool:
-    return term.op == "Cast" and term.attr("DstT") not in ("float32", "float64")
+def _is_transparent(term: Term) -> bool:
+    return term.op in _TRANSPARENT or _widens(term)
+
+
+def _widens(term: Term) -> bool:
+    return term.op == "Cast" and term.attr("DstT") in ("float32", "float64")

@@ -249,6 +249,24 @@ def _batch(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
     return stages.batch(stream, size, bool(drops), node.place, scope.used, padded, within_file=is_inner)
 
 
+def _map_and_batch(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    *captured, size, calls, drops = inputs[1:]
+    if drops.number is None:
+        raise NoRule("a drop_remainder that is no constant", node.place)
+    scope.used.add(Rule.FUSED)
+    mapped = _apply(scope, node, _stream_of(inputs[0]), "f", captured, calls.number != 1)
+    return stages.batch(mapped, size, bool(drops.number), node.place, scope.used)
+
+
+def _shuffle_and_repeat(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    scope.used.add(Rule.FUSED)
+    return stages.repeat(_shuffle(scope, node, inputs), inputs[4], node.place, scope.used)
+
+
+def _ignore_errors(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    return _other_stage(_stream_of(inputs[0]), node)
+
+
 def _padding(stream: Stream, node: Node, given: list[Term]) -> list[Shape]:
     """Return for each field the sizes that it is padded to, where None is the longest. Nothing if none is."""
     padded: list[Shape] = []
@@ -301,9 +319,14 @@ def _sample(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
     logits = draw.inputs[0].value if draw.op == "StatelessMultinomial" else None
     is_even = logits is not None and logits.shape == (1, len(datasets)) and len(set(logits.flat)) == 1
     is_random = any(term.op == "RandomNumber" for term in subterms(draw))
-    if not is_random or not is_even or node.attrs.get("stop_on_empty_dataset"):
-        raise NoRule("a choice among datasets that is not even and random", node.place)
-    return stages.mixed([_stream_of(dataset) for dataset in datasets], node.place, scope.used)
+    if not is_random or node.attrs.get("stop_on_empty_dataset"):
+        raise NoRule("a choice among datasets that is not random, or stops with the first", node.place)
+    stream = stages.mixed([_stream_of(dataset) for dataset in datasets], node.place, scope.used)
+    return (
+        stream
+        if is_even
+        else replace(stream, flow=stream.flow.then(Stage("uneven weights", place=node.place)))
+    )
 
 
 def _group_by_window(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
@@ -354,6 +377,9 @@ _STEPS: dict[str, Callable[[Scope, Node, list[Term]], Stream]] = {
     "ShuffleDataset": _shuffle,
     "RepeatDataset": _repeat,
     **dict.fromkeys(("BatchDataset", "PaddedBatchDataset"), _batch),
+    "MapAndBatchDataset": _map_and_batch,
+    "ShuffleAndRepeatDataset": _shuffle_and_repeat,
+    "IgnoreErrorsDataset": _ignore_errors,
     "UnbatchDataset": _unbatch,
     "ZipDataset": _zip,
     "DirectedInterleaveDataset": _sample,

@@ -113,9 +113,7 @@ class _Matcher:
             return "unknown"  # Eager execution has computed it already.
         if (old.op, len(old.inputs)) != (new.op, len(new.inputs)) or not _is_same_value(old, new):
             return "value"
-        if "python" in dict(old.attrs) and (
-            not old.attr("python") or old.attr("python") != new.attr("python")
-        ):
+        if "python" in dict(old.attrs) and not (old.attr("python") and new.attr("python")):
             return "unknown"
         if old.attrs != new.attrs:
             return "value"

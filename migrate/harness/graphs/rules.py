@@ -74,6 +74,10 @@ class Rule(Enum):
         "`dequeue_many` and `batch` with `drop_remainder`; `dequeue_up_to` and `batch` without.",
         "Each stacks successive elements. An endless input has no remainder.",
     )
+    FUSED = (
+        "`map_and_batch` or `shuffle_and_repeat`, and its two steps.",
+        "TensorFlow defines each as those steps.",
+    )
     PADDING = (
         "A padding queue, and `padded_batch` with the elements' own shapes and the default values.",
         "Each pads the unknown sizes to the batch's longest, with zeros or empty text.",

@@ -6,6 +6,7 @@ from migrate.harness.graphs.terms import Several, Slices, Stage, Term
 from migrate.harness.results import GraphDifference, GraphPart
 
 _MOST_LETTERS = 60
+_OTHER_PYTHON = "their code, or a value that it names, is not the same"
 _REMARKS = {
     "sharing": "one side uses one draw or source where the other has two",
     "seed": "they are seeded otherwise",
@@ -22,6 +23,10 @@ def described(mismatch: Mismatch) -> GraphDifference:
     old, new = mismatch.old, mismatch.new
     words = _named(old), _named(new)
     if isinstance(old, Term) and isinstance(new, Term) and old.op == new.op and old.attrs != new.attrs:
+        if old.attr("python") != new.attr("python"):
+            return GraphDifference(
+                GraphPart("a py_func", old.place), GraphPart("a py_func", new.place), _OTHER_PYTHON
+            )
         names = [name for name in dict(old.attrs + new.attrs) if old.attr(name) != new.attr(name)]
         words = _with_attrs(old, names), _with_attrs(new, names)
     parts = GraphPart(words[0], old.place if old else None), GraphPart(words[1], new.place if new else None)
@@ -41,7 +46,7 @@ def why_unknown(comparison: Comparison) -> GraphPart:
             "a value that eager execution has computed", mismatch.old.place if mismatch.old else None
         )
     return GraphPart(
-        "Python that is not the same, or whose values cannot be read",
+        "Python that AutoGraph has rewritten, or whose values cannot be read",
         mismatch.old.place if mismatch.old else None,
     )
 

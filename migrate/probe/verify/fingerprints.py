@@ -14,7 +14,7 @@ import types
 
 import numpy as np
 
-from ..places import is_the_programs_file, own
+from ..places import is_from_autograph, is_the_programs_file, own
 from .entry.standins import Absent, Anything
 
 MYPY = False
@@ -135,6 +135,8 @@ class _Describer(object):
     def _function(self, function):
         # type: (Any) -> Any
         code = function.__code__
+        if is_from_autograph(code.co_filename):
+            raise Unreadable
         cells = dict(zip(code.co_freevars, function.__closure__ or ()))
         outer = []
         described, names = self._code(code)
