@@ -30,6 +30,13 @@ def together(*options: Decorator) -> Decorator:
     return decorate
 
 
+PYTHON_HELP = "The project's interpreter, or tf1.15 for one that is built.  [default: one with TensorFlow]"
+budget_option = click.option(
+    "--budget",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="SECONDS",
+    help="With no target: the time for all pipelines together.  [default: 120, more for many pipelines]",
+)
 paths_argument = click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
 selection_options = together(
     click.option("--select", multiple=True, metavar="RULE", help="Report only these rules."),

@@ -14,7 +14,7 @@ from migrate.report.formats import FORMATS
 @click.command()
 @click.argument("target")
 @click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
-@click.option("--python", metavar="EXE", help="The project's interpreter.  [default: this tool's]")
+@click.option("--python", metavar="EXE", help=common.PYTHON_HELP)
 @click.option(
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),
@@ -48,13 +48,14 @@ def doctor(
     from migrate.source.files import project_root
 
     cwd, parsed = Path.cwd().resolve(), Target.parse(target)
-    with progress_line("running the program"):
+    with progress_line("running the program") as progress:
         diagnosis = examine(
             parsed,
             arguments,
             python or common.configured_python(),
             timeout,
             common.allowed_writes(allow_write),
+            progress,
         )
     migration = Migration(diagnosis.findings, ())
     report = Report("doctor", project_root(cwd), migration, diagnosis=diagnosis, target_file=parsed.file(cwd))

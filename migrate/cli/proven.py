@@ -6,6 +6,7 @@ from migrate.model.findings import Finding, Note, Refusal
 from migrate.report.model import Entry, Report
 from migrate.report.paths import shown, shown_line
 
+ON_REAL_DATA = "Run `fix --verify SCRIPT`, with a script that builds it on your data."
 WITHOUT_PROOF = "Or run `fix` without --verify, and check this one yourself."
 
 
@@ -35,7 +36,7 @@ def _refusal(entry: Entry, doubt: Entry) -> Refusal:
         return Refusal(Note(entry.place, cause), f"Verify that one. {WITHOUT_PROOF}")
     for result in (each.result for each in entry.trials if each.result.verdict != "equivalent"):
         needs = result.staging and result.staging.needs
-        step = f"Set `{needs}` in [tool.tfdata-migrate]." if needs else "Verify a script that builds it."
+        step = f"Set `{needs}` in [tool.tfdata-migrate]." if needs else ON_REAL_DATA
         step = (
             "Report this: the rewrite should not differ."
             if result.verdict == "different"

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     metavar="REV_OR_DIR",
     help="Judge a migration done by hand: this git revision or folder holds the old code.",
 )
-@click.option("--python", metavar="EXE", help="The project's interpreter.  [default: this tool's]")
+@click.option("--python", metavar="EXE", help=common.PYTHON_HELP)
 @click.option(
     "--batches",
     type=click.IntRange(min=1),
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     metavar="SECONDS",
     help="Give up on a run of the target after this long.",
 )
+@common.budget_option
 @click.option(
     "--device",
     type=click.Choice(DEVICES),
@@ -72,6 +73,7 @@ def verify(
     python: str | None,
     batches: int | None,
     timeout: float,
+    budget: float | None,
     device: str,
     synthetic: bool,
     vectorize: bool,
@@ -86,8 +88,8 @@ def verify(
 ) -> None:
     """Check that the migrated code delivers the same batches.
 
-    TARGET is script.py or module:function(arguments). The old code is the files as they stand, and the new
-    code is what `fix` would write. With --before, the new code is the files as they stand.
+    TARGET is script.py, a notebook or module:function(arguments). The old code is the files as they stand,
+    and the new code is what `fix` would write. With --before, the new code is the files as they stand.
 
     With --synthetic and no TARGET, every pipeline of the project is verified, with no network.
 
@@ -105,8 +107,10 @@ def verify(
         Target.parse(target)  # A slip here should not wait for the analysis.
     tf2 = tf2 or distribute or (not before and common.Selection().project().settings.tf2)
     migration = Migration((), ()) if before else _planned(vectorize, tf2, distribute)
+    request = request_for(target, arguments, before, python, migration, allow_write, synthetic)
     request = replace(
-        request_for(target, arguments, before, python, migration, allow_write, synthetic),
+        request,
+        budget=budget or request.budget,
         batches=batches,
         timeout=timeout,
         device=device,
@@ -151,6 +155,7 @@ def request_for(
         synthetic=synthetic,
         allow_write=common.allowed_writes(allow_write),
         values=dict(project.settings.values),
+        budget=project.settings.budget,
     )
     if before is None:
         migration = migration or _planned(vectorize=False)
@@ -187,7 +192,7 @@ def _claims(migration: Migration, found_in: Path, root: Path) -> tuple[Claim, ..
         return replace(place, path=root / place.path.relative_to(found_in))
 
     def span(place: Place) -> Span:
-        return Span(moved(place).path, place.line, max(place.line, place.end_line))
+        return Span(moved(place).path, place.line, max(place.line, place.end_line), place.cell)
 
     return tuple(
         Claim(
@@ -195,7 +200,6 @@ def _claims(migration: Migration, found_in: Path, root: Path) -> tuple[Claim, ..
             tuple(span(stage.place) for stage in finding.stages),
             tuple(replace(each, place=moved(each.place)) for each in finding.listed_changes),
             finding.refusal.reason.text if finding.refusal else None,
-            finding.place.cell,
         )
         for finding in migration.findings
         if finding.rule == QUEUE_PIPELINE

@@ -1,11 +1,13 @@
 """Runs a target under the doctor's probe."""
 
 import contextlib
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from migrate.doctor.diagnosis import Diagnosis, read_diagnosis
+from migrate.launch.interpreters import choose
 from migrate.launch.process import IMPORT_SECONDS, Probe, scratch_folder
 from migrate.launch.target import Target
 from migrate.model.findings import UserError
@@ -22,14 +24,19 @@ def examine(
     python: str | None,
     timeout: float,
     allow_write: Sequence[str] = (),
+    progress: Callable[[str], None] = lambda message: None,
 ) -> Diagnosis:
     cwd = Path.cwd().resolve()
     target.check(cwd, "doctor")
     if not 0 < timeout < float("inf"):
         raise UserError("--timeout must be a positive number of seconds")
+    sources = [path for path in (cwd / file for file in target.files()) if path.is_file()]
+    interpreter = choose(python, project_root(cwd), lambda: map(Path.read_bytes, sources), progress)
+    if interpreter.origin:
+        print(f"Running with {interpreter}.", file=sys.stderr)
     with (
         scratch_folder() as scratch,
-        contextlib.closing(Probe(python, scratch, cwd, "doctor", allow_write)) as probe,
+        contextlib.closing(Probe(interpreter.path, scratch, cwd, "doctor", allow_write)) as probe,
     ):
         return examine_with(probe, target, arguments, cwd, timeout)
 

@@ -27,6 +27,8 @@ from migrate.harness.samples.pairing import Match
 # A loss of speed by this factor gets a note. Smaller ones are within the noise of a short sample.
 MUCH_SLOWER = 4
 
+NOT_READ = "The script built this pipeline but was not seen to read it, so its set-up is unchecked."
+
 
 class FailsAlike(Undecided):
     """Both pipelines refuse their input with the same kind of error, before any batch."""
@@ -231,9 +233,7 @@ def _note_wiring(match: Match, judgement: Judgement) -> None:
             "The old program never starts these queue runners and would hang; they were started for it."
         )
     if match.new[0].reader is None and any(tap.reached == "built" for tap in match.old + match.new):
-        judgement.notes.append(
-            "The script built this pipeline but was not seen to read it, so its set-up is unchecked."
-        )
+        judgement.notes.append(NOT_READ)
     if old_failed and not any(tap.failed for tap in match.new):
         judgement.notes.append(
             "The old program fails when it first reads this pipeline; the new one does not."

@@ -21,6 +21,8 @@ class Span:
     path: Path
     first_line: int
     last_line: int
+    # In a notebook, lines count within this cell.
+    cell: int | None = None
 
     def holds(self, frames: Iterable[tuple[Path, int]]) -> bool:
         return any(path == self.path and self.first_line <= line <= self.last_line for path, line in frames)
@@ -35,8 +37,6 @@ class Claim:
     changes: tuple[Change, ...] = ()
     # Why the pipeline was left as it is, if it was.
     declined: str | None = None
-    # In a notebook, lines count within this cell.
-    cell: int | None = None
     # Where it ends in other branches than that of `place`.
     branches: tuple[Span, ...] = ()
 
@@ -72,6 +72,8 @@ class Request:
     python: str | None = None
     batches: int | None = None
     timeout: float = DEFAULT_TIMEOUT
+    # With no target, the seconds for all pipelines together. None is a default by their number.
+    budget: float | None = None
     device: str = "all"
     synthetic: bool = False
     # Whether the result may hold pictures of the data.

@@ -33,6 +33,8 @@ class GraphPart:
 
     what: str
     place: tuple[Path, int] | None
+    # In a notebook, the line counts within this cell.
+    cell: int | None = None
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,7 @@ class PipelineResult:
 class Unreached:
     path: Path
     line: int
+    cell: int | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,10 @@ class Verification:
     protection: Protection | None = None
     # The version that ran the new code.
     new_tensorflow: str | None = None
+    # The interpreter that was taken, and why, unless the user gave its path.
+    interpreter: str | None = None
+    # The sides, of "old" and "new", that ran on TensorFlow 2 with `compat.v1` in place of `tensorflow`.
+    through_compat: tuple[str, ...] = ()
 
     @property
     def versions(self) -> str:

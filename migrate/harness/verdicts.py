@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from migrate.harness.checks import surroundings
 from migrate.harness.graphs import wording
-from migrate.harness.judge import FailsAlike, Judgement
+from migrate.harness.judge import NOT_READ, FailsAlike, Judgement
 from migrate.harness.request import Claim, Request
 from migrate.harness.results import (
     Different,
@@ -124,6 +124,8 @@ def _row(place: Frame, found: list[Judged], request: Request) -> PipelineResult:
     """A function may build its pipeline several times. The worst of them speaks for the place."""
     judgements = [each.judgement for each in found]
     notes = [note for judgement in judgements for note in judgement.notes]
+    if all(row.is_visited for row in found):  # Such a run never gets as far as reading.
+        notes = [note for note in notes if note != NOT_READ]
     judgements, remarks = _without_refusals(judgements)
     notes += remarks
     verdict = worst(each.verdict for each in judgements)

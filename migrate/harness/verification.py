@@ -3,36 +3,71 @@
 import contextlib
 import os
 import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from migrate.harness.comparison import compare
-from migrate.harness.proof.proving import Prover, is_runnable, unproven
+from migrate.harness.proof.pool import cores_for, prove_all
+from migrate.harness.proof.proving import Prover, unproven
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, MOST_WORKERS, Request
 from migrate.harness.results import PipelineResult, Verification
 from migrate.harness.sides.later import later_calls
+from migrate.harness.sides.notebooks import Joined
+from migrate.harness.sides.outline import Outline, pipeline_code
 from migrate.harness.sides.runs import GpuFull, Progress, Runs
+from migrate.launch.interpreters import Interpreter, choose
 from migrate.launch.process import Probe, scratch_folder
 from migrate.model.findings import UserError
 
 
 def verify(request: Request, progress: Progress = lambda message: None) -> Verification:
     _validate(request)
-    if request.target is None and not any(map(is_runnable, request.pipelines)):
+    joined = Joined(request)
+    return joined.in_cells(_verify_modules(joined.request, progress))
+
+
+def _verify_modules(request: Request, progress: Progress) -> Verification:
+    if request.target is None and all(claim.declined for claim in request.pipelines):
         detail = (
             "" if request.pipelines else "the old code has no queue pipeline, so there is nothing to compare"
         )
         return Verification("undecided", detail, tuple(map(unproven, request.pipelines)))
-    with scratch_folder() as scratch, contextlib.ExitStack() as stack:
+    code = partial(_code_by_nearness, request)
+    old = choose(request.python, request.root, code, progress)
+    new = request.new_python and choose(request.new_python, request.root, code, progress, "--new-python")
+    # What a program makes of made-up data must never reach a real cache.
+    allowed = () if request.synthetic else request.allow_write
+    with contextlib.ExitStack() as stack:
 
-        def probe(python: str | None, flag: str) -> Probe:
-            # What a program makes of made-up data must never reach a real cache.
-            allowed = () if request.synthetic else request.allow_write
-            found = Probe(python, scratch, request.cwd, "verify", allowed, not request.target, flag)
-            return stack.enter_context(contextlib.closing(found))
+        def start() -> Runs:
+            scratch = stack.enter_context(scratch_folder())
 
-        old = probe(request.python, "--python")
-        new = probe(request.new_python, "--new-python") if request.new_python else None
-        return verify_with(request, Runs(request, old, scratch, progress, new))
+            def probe(python: Interpreter, flag: str) -> Probe:
+                found = Probe(python.path, scratch, request.cwd, "verify", allowed, not request.target, flag)
+                return stack.enter_context(contextlib.closing(found))
+
+            runs = Runs(
+                request,
+                probe(old, "--python"),
+                scratch,
+                progress,
+                probe(new, "--new-python") if new else None,
+            )
+            runs.start()
+            return runs
+
+        first, *others = (start() for _ in range(cores_for(request)))
+        return replace(verify_with(request, first, others), interpreter=str(old) if old.origin else None)
+
+
+def _code_by_nearness(request: Request) -> Iterator[bytes]:
+    """Yield the code of the pipelines, and then that of the files around them."""
+    yield from pipeline_code(request)
+    outline = Outline(request.root, request.old)
+    homes = [claim.place.path for claim in request.pipelines if not claim.declined]
+    for home in [request.target.file(request.cwd)] if request.target else homes[:1]:
+        yield from (outline.code[path] for path in outline.near(home))
 
 
 def _validate(request: Request) -> None:
@@ -42,13 +77,15 @@ def _validate(request: Request) -> None:
         raise UserError("batches must be at least 1")
     if not 0 < request.timeout < float("inf"):
         raise UserError("timeout must be a positive number of seconds")
+    if request.budget is not None and not 0 < request.budget < float("inf"):
+        raise UserError("budget must be a positive number of seconds")
     if request.workers is not None and not 2 <= request.workers <= MOST_WORKERS:
         raise UserError(f"workers must be from 2 to {MOST_WORKERS}")
     if request.target:
         request.target.check(request.cwd, "verify")
 
 
-def verify_with(request: Request, runs: Runs) -> Verification:
+def verify_with(request: Request, runs: Runs, others: Sequence[Runs] = ()) -> Verification:
     runs.survey()
     old, new = runs.runtimes["old"], runs.runtimes["new"]
     if request.workers and new.major < 2:
@@ -60,13 +97,13 @@ def verify_with(request: Request, runs: Runs) -> Verification:
         raise UserError(f"--device gpu: {no_gpu}")
     runs.device = None if no_gpu else request.accelerator
     try:
-        result = _judge(request, runs)
+        result = _judge(request, runs, others)
     except GpuFull:
         no_gpu = "the GPU has too little free memory"
         if request.device == "gpu":
             raise UserError(f"--device gpu: {no_gpu}; free it, or choose another card") from None
         runs.device, runs.hides_gpus = None, True
-        result = _judge(request, runs)
+        result = _judge(request, runs, others)
     if runs.device not in (None, "GPU"):
         no_gpu = f"{runs.device} stood in for it"
     result = replace(
@@ -75,6 +112,7 @@ def verify_with(request: Request, runs: Runs) -> Verification:
         new_tensorflow=new.version,
         device_notes={"gpu": no_gpu} if no_gpu else {},
         protection=runs.protection,
+        through_compat=runs.through_compat,
     )
     result = _blame_sandbox(result)
     if not request.samples:
@@ -120,9 +158,9 @@ def _blame_sandbox(result: Verification) -> Verification:
     return replace(result, verdict="undecided", detail=detail, pipelines=tuple(map(opened, result.pipelines)))
 
 
-def _judge(request: Request, runs: Runs) -> Verification:
+def _judge(request: Request, runs: Runs, others: Sequence[Runs]) -> Verification:
     if request.target is None:
-        return Prover(request, request.pipelines, runs).prove_all(runs.announce)
+        return prove_all(request, runs, others)
     old = runs.run("old", runs.first_depth)
     later = later_calls(old, request)
     if later and not request.synthetic:
@@ -157,6 +195,7 @@ def _command(request: Request) -> str:
         "--workers": request.workers,
         "--batches": request.batches,
         "--timeout": None if request.timeout == DEFAULT_TIMEOUT else request.timeout,
+        "--budget": request.budget,
         "--device": None if request.device == "all" else request.device,
     }
     words += [word for flag, value in options.items() if value is not None for word in (flag, str(value))]

@@ -4,10 +4,8 @@ import contextlib
 import json
 import os
 import select
-import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -46,7 +44,7 @@ class Probe:
 
     def __init__(
         self,
-        python: str | None,
+        python: str,
         scratch: Path,
         cwd: Path,
         package: str = "verify",
@@ -54,11 +52,8 @@ class Probe:
         offline: bool = False,
         flag: str = "--python",
     ) -> None:
-        """`package` is the probe that does the jobs: "verify" or "doctor". `flag` named the interpreter."""
-        found = shutil.which(os.path.expanduser(python)) if python else sys.executable
-        if not found:
-            raise UserError(f"{flag}: {python} is not an executable file or a command")
-        self._python = os.path.abspath(found)
+        """`package` is the probe that does the jobs: "verify" or "doctor". `flag` names the interpreter."""
+        self._python = python
         self._flag = flag
         self._cwd = cwd
         self._package = package
@@ -77,8 +72,9 @@ class Probe:
         timeout: float,
         listen: Callable[[Event], None] = lambda event: None,
         view: View | None = None,
+        is_cancelled: Callable[[], bool] = lambda: False,
     ) -> Transcript:
-        """A job that runs the user's code has a `view` of the files."""
+        """A job that runs the user's code has a `view` of the files. One that is cancelled has timed out."""
         self._jobs += 1
         process = self.start()
         folder = self._home / f"job-{self._jobs}"
@@ -86,7 +82,10 @@ class Probe:
         prefix = self._sandbox.begin(view) if view else ""
         surroundings = self._surroundings(view, prefix) if view else {}
         (folder / "job.json").write_text(json.dumps({**job, **surroundings, "folder": str(folder)}))
-        events, reply = _converse(process, folder, prefix, timeout, listen)
+        deadline = time.monotonic() + timeout
+        events, reply = _converse(
+            process, folder, prefix, lambda: time.monotonic() >= deadline or is_cancelled(), listen
+        )
         is_alive = reply is not None and reply.strip().isdigit()
         if reply is not None and not is_alive and self._jobs == 1 and not view:
             self._refuse_interpreter(has_ended=not reply)
@@ -147,7 +146,7 @@ def _converse(
     process: subprocess.Popen[bytes],
     folder: Path,
     prefix: str,
-    timeout: float,
+    is_over: Callable[[], bool],
     listen: Callable[[Event], None],
 ) -> tuple[list[Event], bytes | None]:
     """Sends a job. Returns its events, and the server's reply unless the time ran out."""
@@ -155,12 +154,11 @@ def _converse(
     (folder / "events.jsonl").touch()
     with contextlib.suppress(BrokenPipeError):  # The missing reply tells of it.
         process.stdin.write(json.dumps(str(folder / "job.json")).encode() + b"\n")
-    deadline = time.monotonic() + timeout
     events: list[Event] = []
     reply = None
     with (folder / "events.jsonl").open("rb") as journal:
-        while reply is None and time.monotonic() < deadline:
-            if select.select([process.stdout], [], [], 0.1)[0]:
+        while reply is None and not is_over():
+            if select.select([process.stdout], [], [], 0.05)[0]:
                 reply = process.stdout.readline()
             for line in _complete_lines(journal):
                 # Places and messages speak of the real files, not of a mirror.

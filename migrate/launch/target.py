@@ -36,7 +36,7 @@ class Target:
         script = self.script
         if script and not (cwd / script).is_file():
             raise UserError(f"{script}: no such file; TARGET is script.py or module:function(arguments)")
-        if script and script.endswith(".ipynb"):
+        if script and script.endswith(".ipynb") and command == "doctor":
             raise UserError(f"{script}: {command} runs Python files; export the notebook as a script first")
 
     def file(self, cwd: Path) -> Path:

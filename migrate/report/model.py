@@ -132,7 +132,9 @@ class Report:
             result = trial.result
             is_migrated = trial.run.before and result.migrates
             if not trial.findings and (is_migrated or result.verdict != "equivalent"):
-                loose.setdefault((Place(result.path, result.line), trial.run.before), []).append(trial)
+                loose.setdefault(
+                    (Place(result.path, result.line, cell=result.cell), trial.run.before), []
+                ).append(trial)
         for (place, _), trials in loose.items():
             verdict = worst(each.result.verdict for each in trials)
             entries.append(
@@ -146,7 +148,9 @@ class Report:
         if finding.rule != QUEUE_PIPELINE:
             return Entry("fault", finding.place, finding)
         trials = tuple(each for each in self.trials if finding in each.findings)
-        stages = dict.fromkeys(Unreached(each.place.path, each.place.line) for each in finding.stages)
+        stages = dict.fromkeys(
+            Unreached(stage.place.path, stage.place.line, stage.place.cell) for stage in finding.stages
+        )
         unreached = tuple(
             stage
             for stage in stages

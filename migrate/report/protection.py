@@ -1,6 +1,8 @@
 """What became of the files that a run wrote, in words and as JSON."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from migrate.report.paths import shown
@@ -8,6 +10,7 @@ from migrate.sandbox.protection import SETTING, Protection, RefusedWrite, Write
 
 MOST_NAMED = 4
 MOST_IN_JSON = 100
+_PACKAGE_FILES = (".cache", ".config", ".matplotlib", ".ipython", ".imageio", ".keras")
 _LIMITS = {
     "none": f"real files were not protected, because {SETTING} is none",
     "read-only": "real files were read-only, so a program that changes one fails here",
@@ -23,12 +26,20 @@ def sentences(protection: Protection | None) -> list[str]:
         said.append(f"kept: {_named(protection.kept)}")
     if protection.withheld:
         said.append(f"not kept, since that could lose a file that was moved: {_named(protection.withheld)}")
-    if protection.discarded:
+    if discarded := [write for write in protection.discarded if not _is_of_other_package(write)]:
         hint = "--allow-write PATH keeps what a run on real data writes"
-        said.append(f"discarded: {_named(protection.discarded)}; {hint}")
+        said.append(f"discarded: {_named(discarded)}; {hint}")
     if protection.interference:
         said.append(protection.interference)
     return said
+
+
+def _is_of_other_package(write: Write) -> bool:
+    """Whether it is a setting or a cache that a library creates in the home folder when it is imported."""
+    home = Path(os.path.expanduser("~"))
+    return write.action == "created" and any(
+        write.path.is_relative_to(home / name) for name in _PACKAGE_FILES
+    )
 
 
 def _at(refused: RefusedWrite) -> str:

@@ -1,5 +1,6 @@
 """What was made up to reach a pipeline, in words and as JSON."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -16,11 +17,10 @@ def facts(staging: Staging | None) -> list[tuple[str, str]]:
     values = [
         f"{name} = {text}" for name, text in staging.values.items() if f"{name}={text}" not in staging.entry
     ]
-    more = len(staging.passed_over) - MOST_NAMED
     found = [
         ("Entered at", staging.entry),
-        ("Made up", "; ".join(values)),
-        ("Passed over", "; ".join(staging.passed_over[:MOST_NAMED]) + f"; and {more} more" * (more > 0)),
+        ("Made up", _first_few(values)),
+        ("Passed over", _first_few(staging.passed_over)),
         (
             "Rewritten lines that ran",
             "; ".join(f"{path}:{_ranges(lines)}" for path, lines in _lines(staging).items()),
@@ -28,6 +28,12 @@ def facts(staging: Staging | None) -> list[tuple[str, str]]:
         ("To decide it, set in [tool.tfdata-migrate]", staging.needs or ""),
     ]
     return [(label, text) for label, text in found if text]
+
+
+def _first_few(items: Sequence[str]) -> str:
+    """The JSON has them all."""
+    text = "; ".join(items[:MOST_NAMED])
+    return f"{text}; and {len(items) - MOST_NAMED} more" if len(items) > MOST_NAMED else text
 
 
 def _lines(staging: Staging) -> dict[str, list[int]]:

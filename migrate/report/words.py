@@ -53,7 +53,7 @@ def difference(found: Difference) -> str:
 
 def graph_difference(found: GraphDifference) -> str:
     old, new = (
-        part.what + (f" at {shown(part.place[0])}:{part.place[1]}" if part.place else "")
+        part.what + (f" at {shown_line(Place(*part.place, cell=part.cell))}" if part.place else "")
         for part in (found.old, found.new)
     )
     return f"the old one has {old}, and the new one {new}" + (f": {found.remark}" if found.remark else "")
@@ -66,6 +66,14 @@ def standing(result: PipelineResult) -> str:
     if not result.same_graph:
         return "checked on samples"
     return "proven by the same graph" if result.batches else "proven by the same graph; no batch was compared"
+
+
+def runtime(verification: Verification) -> list[str]:
+    """Say what ran the code, where that is not simply the interpreter that the user named."""
+    said = [f"interpreter: {verification.interpreter}"] if verification.interpreter else []
+    if sides := " and the ".join(verification.through_compat):
+        said.append(f"the {sides} code ran through compat.v1, in memory; --python tf1.15 runs the real one")
+    return said
 
 
 def devices(verification: Verification) -> str:

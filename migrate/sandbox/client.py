@@ -19,7 +19,7 @@ from migrate.sandbox.mirror import Overlay
 from migrate.sandbox.protection import MECHANISMS, SETTING, Mechanism, Protection, Unavailable, Write
 from migrate.sandbox.warden import Orders
 
-_WARDEN = "import sys; sys.path.append(sys.argv[1]); from migrate.sandbox.warden import main; main()"
+_WARDEN = "import sys; sys.path += sys.argv[1:-1]; from migrate.sandbox.warden import main; main()"
 # Programs write here without meaning to.
 _NOISE = ("/dev/shm/", "/__pycache__", "/.nv")
 # NVIDIA's driver keeps compiled kernels here. Without them each job may compile for many minutes.
@@ -58,9 +58,10 @@ class Sandbox:
             raise UserError(f"{SETTING} must be one of {', '.join(MECHANISMS)}, not {best!r}")
         self._connection, theirs = Pipe()
         with theirs:
-            # With -P, no module of the project can take the place of one of ours.
+            # With -P and -E, no module of the project can take the place of one of ours.
+            last_resorts = [str(Path(__file__).parents[2]), *filter(os.path.isabs, sys.path)]
             self._warden = subprocess.Popen(
-                [sys.executable, "-P", "-c", _WARDEN, Path(__file__).parents[2], str(theirs.fileno())],
+                [sys.executable, "-P", "-E", "-c", _WARDEN, *last_resorts, str(theirs.fileno())],
                 bufsize=0,
                 cwd=cwd,
                 stdin=subprocess.PIPE,

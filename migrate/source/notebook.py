@@ -26,6 +26,7 @@ _PYTHON_CELL_MAGIC = re.compile(r"\s*%%(?:time|capture|prun)\b")
 _WRITES_FILE = re.compile(r"\s*%%(?:write)?file\b.*\.py\b.*")
 # These run their cell as Python, but apart from the notebook's own names.
 _RUNS_APART = re.compile(r"\s*%%(?:timeit|memit|debug|(?:script )?(?:python|pypy)[\d.]*)\b.*")
+_FUTURE = re.compile(r"(?m)^from __future__ import +(\([\w\s,]*\)|[\w, ]+)")
 _DECODER = json.JSONDecoder()
 
 
@@ -80,18 +81,33 @@ class Notebook(Source):
             if magic := header.match(cell):
                 yield number + 1, _blanked(magic[0]) + _without_magics(cell[magic.end() :])
 
-    def _cell_at(self, line: int) -> tuple[int, int]:
+    def cell_at(self, line: int) -> tuple[int, int]:
         """The number of the cell that holds a line of the text, and the line of its break."""
         breaks = [n for n, each in enumerate(self.lines[:line], 1) if each == CELL_BREAK]
         return list(self._cells)[len(breaks) - 1] + 1, breaks[-1]
 
+    def line_before(self, cell: int) -> int:
+        """Return the line of the text that holds a cell's break."""
+        breaks = [number for number, line in enumerate(self.lines, 1) if line == CELL_BREAK]
+        return breaks[list(self._cells).index(cell - 1)]
+
+    def as_module(self) -> bytes:
+        """Return the cells as a Python file, line for line with the text. Magics do nothing there."""
+        code = self._code()
+        # Each cell may begin with such an import, but a module has them at its top.
+        futures = [f"from __future__ import {' '.join(names.split())}" for names in _FUTURE.findall(code)]
+        code = _FUTURE.sub(lambda found: "pass" + "\n" * found[0].count("\n"), code)
+        first_line = "; ".join([*futures, "display = lambda *values, **options: None"])
+        # Python 2 takes the mark for a coding line.
+        return (first_line + code.removeprefix(CELL_BREAK)).encode("utf-8-sig", "backslashreplace")
+
     def _unreadable(self, cause: str, line: int) -> Unreadable:
-        cell, top = self._cell_at(line)
+        cell, top = self.cell_at(line)
         return Unreadable(self.path, cause, max(line - top, 1), cell)
 
     def place(self, node: ast.expr | ast.stmt | ast.arg) -> Place:
         place = super().place(node)
-        cell, top = self._cell_at(place.line)
+        cell, top = self.cell_at(place.line)
         return replace(place, line=place.line - top, end_line=place.end_line - top, cell=cell)
 
     def _encode(self, saved: str) -> bytes:

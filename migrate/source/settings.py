@@ -51,6 +51,8 @@ class Settings:
     verify: tuple[VerifyTarget, ...] = ()
     # The interpreter for the new code, if that is another.
     new_python: str | None = None
+    # The seconds for verifying all pipelines with no target.
+    budget: float | None = None
 
     def __post_init__(self) -> None:
         if self.distribute:
@@ -83,6 +85,7 @@ def _is_expressions(table: Any) -> bool:
 _FLAG: _Kind = ("true or false", lambda value: isinstance(value, bool))
 _TEXT: _Kind = ("a string that is not empty", lambda value: isinstance(value, str) and bool(value))
 _TEXTS: _Kind = ("a list of strings", _list_of(str))
+_SECONDS: _Kind = ("a positive number of seconds", lambda v: type(v) in (int, float) and 0 < v < math.inf)
 _SETTINGS: dict[str, _Kind] = {
     "select": _TEXTS,
     "ignore": _TEXTS,
@@ -95,6 +98,7 @@ _SETTINGS: dict[str, _Kind] = {
     "synthetic": _FLAG,
     "python": _TEXT,
     "new-python": _TEXT,
+    "budget": _SECONDS,
     "values": ('a table of Python expressions in strings, as in values.size = "(64, 64)"', _is_expressions),
     "allow-write": ("a list of paths", lambda value: _list_of(str)(value) and all(value)),
     "verify": ("a list of tables; begin each with [[tool.tfdata-migrate.verify]]", _list_of(dict)),
@@ -106,7 +110,7 @@ _TARGET_SETTINGS: dict[str, _Kind] = {
     "synthetic": _FLAG,
     "before": _TEXT,
     "batches": ("a whole number, 1 or more", lambda value: type(value) is int and value > 0),
-    "timeout": ("a positive number of seconds", lambda v: type(v) in (int, float) and 0 < v < math.inf),
+    "timeout": _SECONDS,
     "workers": ("a whole number, 2 or more", lambda value: type(value) is int and value > 1),
     "device": ('"cpu", "gpu" or "all"', lambda value: value in ("cpu", "gpu", "all")),
 }

@@ -27,7 +27,7 @@ CALLER = (
         ("requirements.txt", "numpy\ntensorflow==1.15.5", False),
         ("environment.yml", "dependencies:\n  - tensorflow=0.12", True),
         ("Dockerfile", "\nFROM tensorflow/tensorflow:1.8.0-gpu", True),
-        ("README.md", "# Net\nNeeds TensorFlow r1.0.", True),
+        ("README.md", "# Net\nNeeds TensorFlow r1.0.", False),
         ("README.md", "# Net\nNeeds TensorFlow 1.4 or later.", False),
     ],
 )

@@ -12,7 +12,7 @@ from migrate.semantic.origins import Origins
 
 _NEEDS = "The output needs TensorFlow 1.15 or later"
 _PINNING = ("*requirements*.txt", "requirements/*.txt", "setup.py", "setup.cfg", "pyproject.toml", "Pipfile")
-_PINNING_TOO = ("environment*.y*ml", "Dockerfile*", "README*", "readme*")
+_PINNING_TOO = ("environment*.y*ml", "Dockerfile*")
 _PIN = re.compile(
     r"""(?i)\btensorflow(?:[-_][gc]pu)?[\s"'`*:(\]]*(?P<how>[<~=]=?=?|version|[-vr])?[\s"'=]*"""
     r"(?:>=?[\d.]+\s*,\s*(?P<upper><=?))?(?P<major>[01])\.(?P<minor>\d+)"
@@ -41,8 +41,7 @@ def _pins(path: Path) -> Iterator[Note]:
     with open(path, encoding="utf-8", errors="replace") as file:
         lines = file.read(200_000).splitlines()
     for number, line in enumerate(lines, 1):
-        is_comment = line.lstrip().startswith("#") and not path.name.lower().startswith("readme")
-        if not is_comment and (pin := _PIN.search(line)) and not pin["rest"]:
+        if not line.lstrip().startswith("#") and (pin := _PIN.search(line)) and not pin["rest"]:
             version, is_below = (int(pin["major"]), int(pin["minor"])), "<" in (pin["how"], pin["upper"])
             is_open = pin["how"] == "~=" and not re.match(r"\.\d", line[pin.end() :])
             if version < (1, 15 + is_below) and not is_open:

@@ -7,6 +7,7 @@ from functools import cache
 
 from migrate.harness.proof import roles
 from migrate.harness.proof.entries import Entry
+from migrate.harness.proof.legal import LegalValues
 from migrate.harness.proof.literals import MOST_RIVALS, Literals, rivals, text_of
 from migrate.harness.proof.uses import CALLED, COLUMN, Uses
 from migrate.harness.sides.outline import Outline, Scope, name_of
@@ -36,6 +37,7 @@ class Guesses:
         ]
         self.uses = Uses(self._scopes)
         self._literals = Literals(outline, entry.scope.path, entry.calls)
+        self._legal = LegalValues([*entry.calls, *entry.route], self._literals.constant)
         self._defaults = {
             name: value for each in entry.calls for name, value in each.parameters.items() if value
         }
@@ -115,7 +117,7 @@ class Guesses:
         found[1:1] = self.rivals(name)
         found += [*usual[1:], "True", "False"] if found[0] in ("True", "False") else [*usual[1:], "None"]
         spelled = (each.replace("{name}", name).replace("{suffix}", self._suffix) for each in found)
-        return list(dict.fromkeys(spelled))
+        return self._legal.filter(self.uses.aliases(name), list(dict.fromkeys(spelled)))
 
     def _rivals(self, name: str) -> list[str]:
         """What else a name may be that picks one of several ways."""

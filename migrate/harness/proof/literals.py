@@ -72,6 +72,14 @@ class Literals:
         for name, value in pairs:
             self._given[name.lower()].append(value)
 
+    def constant(self, name: str) -> ast.expr | None:
+        """Return the table, or the literal under a name in capitals, that the project binds to a name."""
+        values = self._given.get(name.lower(), [])
+        tables = (value for value in values if isinstance(value, ast.Dict | ast.List | ast.Tuple | ast.Set))
+        return next(tables, None) or next(
+            (value for value in values if name.isupper() and text_of(value)), None
+        )
+
     def of(self, name: str, depth: int = 2) -> list[str]:
         found: list[str] = []
         for value in self._given.get(name.lower(), [])[:12]:

@@ -1,11 +1,10 @@
 """Gives a verdict on every pipeline of a project."""
 
 import ast
-import json
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -14,10 +13,12 @@ from pathlib import Path
 from migrate.harness.comparison import compare
 from migrate.harness.proof.entries import Entry, entries_for, script_entry
 from migrate.harness.proof.guesses import Guesses
+from migrate.harness.proof.next_steps import setting_for
 from migrate.harness.proof.search import Attempt, Search, is_of
 from migrate.harness.request import Claim, Request, Span
 from migrate.harness.results import PipelineResult, Staging, Status, Unreached, Verification, worst
 from migrate.harness.samples.observations import Side
+from migrate.harness.sides.budget import OutOfTime
 from migrate.harness.sides.outline import Outline, changed_lines
 from migrate.harness.sides.runs import Runs
 
@@ -58,14 +59,13 @@ class Prover:
     def _changed(self, ours: Outline, theirs: Outline, path: Path) -> list[int]:
         return changed_lines(ours.code.get(path, b""), theirs.code.get(path, b""))
 
-    def prove_all(self, announce: Callable[[str], None]) -> Verification:
-        trials = []
-        for number, claim in enumerate(self._claims, 1):
-            announce(f"pipeline {number} of {len(self._claims)}, {self._shown(claim.place.path)}")
-            trials.append(
-                self._prove(claim, entries_for(claim, self._old, self._new) if is_runnable(claim) else [])
-            )
-        return self._together(self._claims, trials)
+    def prove(self, claim: Claim, search_seconds: float) -> Trial:
+        self._runs.announce(self._shown(claim.place.path))
+        try:
+            return self._prove(claim, entries_for(claim, self._old, self._new), search_seconds)
+        except OutOfTime:
+            detail = f"the project's {self._runs.budget.seconds:g} s ran out; give more with --budget SECONDS"
+            return Trial(replace(unproven(claim), detail=detail), ran_out_of_time=True)
 
     def _with_branches(self, claim: Claim) -> Claim:
         """An `if` may choose between batchers. Each ends this pipeline, unless it ends another too."""
@@ -80,41 +80,27 @@ class Prover:
 
     def rescue(self, script: Path) -> Verification | None:
         """The pipelines that a script reaches once what it lacks is made up. None if that is none."""
-        entries = {each: script_entry(script, each, self._old) for each in filter(is_runnable, self._claims)}
+        entries = {
+            claim: script_entry(script, claim, self._old) for claim in self._claims if not claim.declined
+        }
         trials = {claim: self._prove(claim, [entry]) for claim, entry in entries.items() if entry}
         reached = {claim: each for claim, each in trials.items() if each.row.built_at}
         if not reached:
             return None
-        result = self._together(list(reached), list(reached.values()))
+        result = together(list(reached), list(reached.values()))
         others = [each.place for each in self._claims if each not in reached and not each.declined]
         return replace(
             result, not_reached=(*result.not_reached, *(Unreached(e.path, e.first_line) for e in others))
         )
 
-    def _together(self, claims: Sequence[Claim], trials: list[Trial]) -> Verification:
-        rows = tuple(each.row for each in trials)
-        missed = [
-            Unreached(span.path, span.first_line)
-            for claim, row in zip(claims, rows, strict=True)
-            for span in claim.stages
-            if row.verdict == "equivalent" and not span.holds(row.built_at)
-        ]
-        order: list[Status] = ["skipped", "passed", "failed"]
-        legs = [pair for each in trials for pair in (each.devices or {}).items()]
-        devices = dict(
-            sorted([("cpu", order[0]), ("gpu", order[0]), *legs], key=lambda pair: order.index(pair[1]))
-        )
-        verdict = worst(each.verdict for each in rows)
-        return Verification(verdict, "", rows, tuple(dict.fromkeys(missed)), dict(sorted(devices.items())))
-
-    def _prove(self, claim: Claim, entries: Sequence[Entry]) -> Trial:
-        claim, deadline = self._with_branches(claim), time.monotonic() + SEARCH_SECONDS
+    def _prove(self, claim: Claim, entries: Sequence[Entry], seconds: float = SEARCH_SECONDS) -> Trial:
+        claim, deadline = self._with_branches(claim), time.monotonic() + min(seconds, SEARCH_SECONDS)
         if problem := self._unreadable(claim):
             return Trial(replace(unproven(claim), detail=problem))
         doubts: list[tuple[bool, Trial]] = []
         for entry in entries:
             guesses = Guesses(entry, self._old, self._request.values)
-            search = Search(claim, entry, guesses, self._runs, self._fixed, deadline)
+            search = Search(claim, entry, guesses, self._runs, self._old, self._fixed, deadline)
             attempt = search.run(search.attempt({}), needs_data=False)
             trial = self._tried(search, attempt)
             if attempt.problem and search.has_built(attempt) and trial.row.verdict == "undecided":
@@ -132,7 +118,7 @@ class Prover:
     def _unreadable(self, claim: Claim) -> str | None:
         old, new = (self._runs.runtimes[name].python for name in ("old", "new"))
         try:
-            if old < new and is_runnable(claim):
+            if old < new:
                 ast.parse(self._new.code.get(claim.place.path, b""))
         except SyntaxError as error:
             place = f"{self._shown(claim.place.path)}:{error.lineno}"
@@ -189,7 +175,7 @@ class Prover:
         return Trial(replace(row, staging=self._staging(search, attempt, new)), result.devices, is_late)
 
     def _undecided(self, search: Search, attempt: Attempt) -> Trial:
-        staging = replace(self._staging(search, attempt, None), needs=self._needs(search, attempt))
+        staging = replace(self._staging(search, attempt, None), needs=setting_for(search, attempt, self._old))
         frames = {frame for tap in attempt.side.taps if is_of(search.claim, tap) for frame in tap.frames}
         return Trial(
             replace(
@@ -200,19 +186,6 @@ class Prover:
             ),
             ran_out_of_time=attempt.side.ran_out_of_time,
         )
-
-    def _needs(self, search: Search, attempt: Attempt) -> str:
-        """The one line of settings that is likeliest to help."""
-        problem = attempt.problem or ""
-        if re.search(
-            "SyntaxError|TabError|IndentationError|is needed here|has no attribute|ImportError", problem
-        ):
-            return 'python = "PATH"  # an interpreter that runs this code, with the packages that it needs'
-        for name in [each for each in search.suspects(attempt) if each.isidentifier()][:1]:
-            return (
-                f"values.{name} = {json.dumps(search.guesses.value(name, attempt.choices))}  # the real value"
-            )
-        return f"verify = [{{ target = {json.dumps(self._target(search, attempt))} }}]  # on the real data"
 
     def _target(self, search: Search, attempt: Attempt) -> str:
         call, path = attempt.plan["call"], self._shown(search.entry.scope.path)
@@ -240,6 +213,23 @@ class Prover:
         return os.path.relpath(path, self._request.root)
 
 
+def together(claims: Sequence[Claim], trials: list[Trial]) -> Verification:
+    rows = tuple(each.row for each in trials)
+    missed = [
+        Unreached(span.path, span.first_line)
+        for claim, row in zip(claims, rows, strict=True)
+        for span in claim.stages
+        if row.verdict == "equivalent" and not span.holds(row.built_at)
+    ]
+    order: list[Status] = ["skipped", "passed", "failed"]
+    legs = [pair for each in trials for pair in (each.devices or {}).items()]
+    devices = dict(
+        sorted([("cpu", order[0]), ("gpu", order[0]), *legs], key=lambda pair: order.index(pair[1]))
+    )
+    verdict = worst(each.verdict for each in rows)
+    return Verification(verdict, "", rows, tuple(dict.fromkeys(missed)), dict(sorted(devices.items())))
+
+
 def _row_of(claim: Claim, old: Side, new: Side | None, result: Verification) -> PipelineResult:
     """One claim's share of a run, which may have built other pipelines too."""
     ours = {frame for tap in old.taps if is_of(claim, tap) for frame in tap.frames[-1:]}
@@ -263,17 +253,11 @@ def _row_of(claim: Claim, old: Side, new: Side | None, result: Verification) -> 
     )
 
 
-def is_runnable(claim: Claim) -> bool:
-    return not claim.declined and claim.cell is None
-
-
 def unproven(claim: Claim) -> PipelineResult:
     detail = "no function that builds it takes the same arguments in the old and the new code"
     if claim.declined:
         detail = f"fix does not rewrite this pipeline: {claim.declined}"
-    elif claim.cell is not None:
-        detail = "it is in a notebook; export that as a script to verify it"
-    return PipelineResult(claim.place.path, claim.place.first_line, "undecided", detail, cell=claim.cell)
+    return PipelineResult(claim.place.path, claim.place.first_line, "undecided", detail)
 
 
 def _joined(row: PipelineResult, other: PipelineResult, note: str) -> PipelineResult:

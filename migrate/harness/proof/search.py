@@ -1,7 +1,6 @@
 """Tries values until the old code builds its pipeline and that delivers."""
 
 import ast
-import linecache
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -14,7 +13,7 @@ from migrate.harness.proof.entries import Entry, by_file
 from migrate.harness.proof.guesses import Choices, Guesses
 from migrate.harness.request import Claim
 from migrate.harness.samples.observations import Side, Tap
-from migrate.harness.sides.outline import name_of
+from migrate.harness.sides.outline import Outline, name_of
 from migrate.harness.sides.runs import Runs
 
 MOST_TRIES = 16
@@ -25,7 +24,7 @@ _SIGNS = {"anything()": r"Anything|made-up(?!/)", "lambda": "'function'", "uncha
 # No other value will help with these.
 _HOPELESS = re.compile(
     "SyntaxError|TabError|IndentationError|is needed here|unexpected keyword|cannot be sampled"
-    r"|eager execution|(module '?tensorflow\S*|'module' object) has no attribute"
+    r"|only in TensorFlow 1|eager execution|(module '?tensorflow\S*|'module' object) has no attribute"
 )
 
 
@@ -42,6 +41,10 @@ class Attempt:
     def progress(self) -> tuple[bool, int]:
         return bool(self.side.taps), self.side.visit.get("started", 0)
 
+    @property
+    def is_hopeless(self) -> bool:
+        return bool(_HOPELESS.search(self.problem or ""))
+
 
 @dataclass
 class Search:
@@ -49,6 +52,7 @@ class Search:
     entry: Entry
     guesses: Guesses
     runs: Runs
+    outline: Outline
     # By file, the lines of the old code whose failure is never passed over.
     fixed: Mapping[str, list[int]]
     deadline: float
@@ -69,7 +73,7 @@ class Search:
             and time.monotonic() < self.deadline
         ):
             trial = next((each for each in self._variations(best) if each not in tried), None)
-            if trial is None or _HOPELESS.search(best.problem):
+            if trial is None or best.is_hopeless:
                 break
             tried.append(trial)
             attempt = self.attempt(trial)
@@ -140,13 +144,22 @@ class Search:
 
     def suspects(self, attempt: Attempt) -> list[str]:
         """The names that may be to blame, the likeliest first."""
+        # A default or a flag can be at fault too.
+        defaults = [name for callee in self.entry.calls for name in callee.parameters]
+        open_names = [*self.made_up(attempt)[::-1], *defaults]
+        flags = attempt.side.visit.get("flags", ())
+        blamed = [name for name in self.blamed(attempt) if name in open_names or name in flags]
+        return list(dict.fromkeys([*blamed, *open_names]))
+
+    def blamed(self, attempt: Attempt) -> list[str]:
+        """Return the names on the lines that failed, and then those that they are computed from."""
         error = attempt.side.error if not attempt.side.taps else None
         frames = error.frames[::-1] if error else [(each.path, each.first_line) for each in self.claim.stages]
-        lines = " ".join(_line(path, number) for path, number in frames[:3])
+        lines = " ".join(self._line(path, number) for path, number in frames[:3])
         names = [each.split(".")[-1] for each in attempt.side.visit.get("reads", ()) if error]
         # A statement that was passed over may have been needed.
         lines += "".join(
-            _line(Path(path), at) for path, at, _ in attempt.side.visit.get("forgiven", {}).values()
+            self._line(Path(path), at) for path, at, _ in attempt.side.visit.get("forgiven", {}).values()
         )
         is_bypassed = not error and not attempt.side.taps
         names = list(dict.fromkeys(self._guards() * is_bypassed + re.findall(r"\w+", lines) + names))
@@ -154,13 +167,11 @@ class Search:
             names += [
                 each for each in dict.fromkeys(self.guesses.uses.sources.get(name, ())) if each not in names
             ]
-        # A default or a flag can be at fault too.
-        defaults = [name for each in self.entry.calls for name in each.parameters]
-        open_names = [*self.made_up(attempt)[::-1], *defaults]
-        flags = attempt.side.visit.get("flags", ())
-        return list(
-            dict.fromkeys([*(each for each in names if each in open_names or each in flags), *open_names])
-        )
+        return names
+
+    def _line(self, path: Path, number: int) -> str:
+        lines = self.outline.code.get(path, b"").splitlines()
+        return b"".join(lines[number - 1 : number]).decode(errors="replace") + "\n"
 
     def _guards(self) -> list[str]:
         """The names in the conditions around the pipeline, and around the calls that lead to it."""
@@ -217,7 +228,3 @@ class Search:
 
 def is_of(claim: Claim, tap: Tap) -> bool:
     return claim.ends_at([*tap.frames, *tap.stages])
-
-
-def _line(path: Path, number: int) -> str:
-    return linecache.getline(str(path), number)

@@ -43,11 +43,17 @@ class Uses:
                     self._demands[name_of(value) or ""].append(demand)
             self._note_flow(node)
 
-    def of(self, name: str) -> list[str]:
+    def aliases(self, name: str) -> list[str]:
+        """Return a name, and the first few that its value goes on under."""
         names = [name]
-        for each in names:
-            names += [alias for alias in self._aliases.get(each, ()) if alias not in names][: 6 - len(names)]
-        demands = dict.fromkeys(demand for each in names for demand in self._demands.get(each, ()))
+        for known in names:
+            names += [alias for alias in self._aliases.get(known, ()) if alias not in names][: 6 - len(names)]
+        return names
+
+    def of(self, name: str) -> list[str]:
+        demands = dict.fromkeys(
+            demand for alias in self.aliases(name) for demand in self._demands.get(alias, ())
+        )
         # A size may be text on the command line, and is a pair by the time that it is unpacked.
         return sorted(demands, key=lambda each: not each.startswith("("))
 

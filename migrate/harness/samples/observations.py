@@ -34,6 +34,8 @@ class Runtime:
     python: int
     jpeg: str | None
     has_cuda: bool
+    # Whether the old code uses names that this TensorFlow has only under `compat.v1`.
+    needs_compat: bool = False
 
     @property
     def major(self) -> int:

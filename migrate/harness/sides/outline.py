@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from migrate.harness.request import Request
 from migrate.sandbox.mirror import Overlay
 from migrate.source import files
 from migrate.source.text import Source, Unreadable
@@ -83,7 +84,12 @@ class Outline:
         for path in files.gather(self.root, []).files:
             with contextlib.suppress(OSError, Unreadable):
                 found[path] = files.read(path) if path.suffix == ".py" else None
-        return {path: raw for path, raw in {**found, **self.overlay}.items() if raw and path.suffix == ".py"}
+        # In an overlay, a notebook is Python text already.
+        return {
+            path: raw
+            for path, raw in {**found, **self.overlay}.items()
+            if raw and path.suffix in files.SUFFIXES
+        }
 
     def scopes(self, path: Path) -> list[Scope]:
         if path not in self._scopes:
@@ -156,6 +162,15 @@ def _scopes(path: Path, tree: ast.Module) -> Iterator[Scope]:
             yield Scope(path, node)
         elif isinstance(node, ast.ClassDef):
             yield from (Scope(path, each, node) for each in node.body if isinstance(each, ast.FunctionDef))
+
+
+def pipeline_code(request: Request) -> list[bytes]:
+    """Return the old text of the target, of the files that build pipelines, and of those that change."""
+    claims = (*request.pipelines, *(request.claims or ()))
+    paths = [request.target.file(request.cwd)] if request.target else []
+    paths += [span.path for claim in claims if not claim.declined for span in claim.spans]
+    saved = {path: path.read_bytes() for path in (*paths, *request.new, *request.old) if path.is_file()}
+    return [raw for path, raw in {**saved, **request.old}.items() if raw and path.suffix in files.SUFFIXES]
 
 
 def changed_lines(ours: bytes, theirs: bytes) -> list[int]:

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +13,10 @@ from migrate.harness.checks.aims import Aim
 from migrate.harness.request import DEFAULT_TIMEOUT, Depth, Request
 from migrate.harness.samples import handover
 from migrate.harness.samples.observations import Runtime, Side, read_side
+from migrate.harness.sides.budget import Budget, OutOfTime
+from migrate.harness.sides.outline import pipeline_code
 from migrate.launch.process import IMPORT_SECONDS, Event, Probe
+from migrate.launch.spellings import tensorflow_names
 from migrate.launch.target import Target
 from migrate.model.findings import UserError
 from migrate.sandbox.client import View
@@ -58,22 +62,67 @@ class Runs:
         self._subject = ""
         self._entry: dict[str, Any] | None = None
         self.protection: Protection | None = None
+        self.budget = Budget()
+        # Gives what stands before each message of progress.
+        self.headline: Callable[[], str] = lambda: ""
+        # The sides that run on TensorFlow 2 with `compat.v1` in place of `tensorflow`.
+        self.through_compat: tuple[str, ...] = ()
+
+    def start(self) -> None:
+        """Begin to import TensorFlow."""
+        for probe in self._probes.values():
+            probe.start()
 
     def survey(self) -> None:
         """Asks each interpreter about its TensorFlow."""
         self._progress("importing TensorFlow")
         probes = set(self._probes.values())
-        for probe in probes:
-            probe.start()
+        self.start()
         found = {probe: self._runtime(probe, is_compared=len(probes) > 1) for probe in probes}
         self.runtimes = {name: found[probe] for name, probe in self._probes.items()}
+        if self.runtimes["old"].needs_compat:
+            # New code that is meant for TensorFlow 2 must run there as it stands.
+            is_ported = self._request.hands_over or self._request.new_python
+            self.through_compat = ("old",) if is_ported else ("old", "new")
+
+    def follow(self, first: "Runs") -> None:
+        """Take over what other runs of the same request have found out, and share their budget."""
+        self.runtimes, self.through_compat, self.budget = first.runtimes, first.through_compat, first.budget
+        self.device, self.hides_gpus = first.device, first.hides_gpus
+
+    def wait_until_ready(self, is_needless: Callable[[], bool]) -> bool:
+        """Wait for the import of TensorFlow, and return whether it ended in time to be of use."""
+        job = {"task": "import", "hides_gpus": True}
+        return not any(
+            probe.run(job, IMPORT_SECONDS, is_cancelled=is_needless).timed_out
+            for probe in set(self._probes.values())
+        )
+
+    def note_protection(self, protection: Protection) -> None:
+        self.protection = protection.joined(self.protection or protection)
+
+    @cached_property
+    def _code(self) -> list[bytes]:
+        return pipeline_code(self._request)
 
     def _runtime(self, probe: Probe, is_compared: bool) -> Runtime:
-        job = {"task": "devices", "jpeg": is_compared, "hides_gpus": self.hides_gpus}
+        job = {
+            "task": "devices",
+            "jpeg": is_compared,
+            "hides_gpus": self.hides_gpus,
+            "names": tensorflow_names(self._code),
+        }
         transcript = probe.run(job, IMPORT_SECONDS)
         if transcript.events:
             told = transcript.events[0]
-            return Runtime(told["version"], told["kinds"], told["python"], told["jpeg"], told["has_cuda"])
+            return Runtime(
+                told["version"],
+                told["kinds"],
+                told["python"],
+                told["jpeg"],
+                told["has_cuda"],
+                told["needs_compat"],
+            )
         failure = f"TensorFlow cannot list its devices: {transcript.death or 'no answer'}"
         if self.hides_gpus:
             raise UserError(failure)
@@ -107,6 +156,8 @@ class Runs:
         self, name: Literal["old", "new"], depth: Depth, old: Side | None = None, worker: int | None = None
     ) -> Side:
         """With `old`, the script goes as far as it went there. A `worker` takes its share of each dataset."""
+        if self.budget.is_spent():
+            raise OutOfTime
         request = self._request
         hands_over = name == "new" and (request.hands_over or worker is not None)
         target = Target(self._entry["path"], self._entry["path"]) if self._entry else request.target
@@ -115,7 +166,8 @@ class Runs:
         code = {*request.old, *request.new, target.file(request.cwd)}
         job = {
             "task": "watch",
-            "preload": _slow_imports(code),
+            "preload": _slow_imports(code, self.runtimes.get(name)),
+            "through_compat": name in self.through_compat,
             "side": name,
             "seed": 2 * request.seed + (name == "new"),
             "script": target.script,
@@ -141,22 +193,23 @@ class Runs:
         }
 
         def say(text: str) -> None:
-            self._progress(
-                f"{self._subject}{name} code{'' if worker is None else f', worker {worker + 1}'}{text}"
-            )
+            share = "" if worker is None else f", worker {worker + 1}"
+            self._progress(f"{self.headline()}{self._subject}{name} code{share}{text}")
 
         def listen(event: Event) -> None:
             if event["event"] == "progress":
                 state = f"{event['batches']} batches" if event["batches"] else "waiting for the first batch"
-                say(f", pipeline {event['pipeline'] + 1}, {event['stage']} pass: {state}")
+                say(f", pipeline {event['pipeline'] + 1}: {state}")
             elif event["event"] == "tap":
                 say(": running on")
 
         say(": looking for a way in" if self._entry and not old else f": starting {target.text}")
         transcript = self._probes[name].run(
-            job, self.timeout, listen, View(request.root, request.cwd, overlay, code)
+            job, self.timeout, listen, View(request.root, request.cwd, overlay, code), self.budget.is_spent
         )
-        self.protection = transcript.protection.joined(self.protection or transcript.protection)
+        self.note_protection(transcript.protection)
+        if transcript.timed_out and self.budget.is_spent():
+            raise OutOfTime
         side = read_side(transcript)
         if self.device and side.met_full_gpu:
             raise GpuFull
@@ -183,9 +236,11 @@ def _following(name: str, old: Side | None) -> dict[str, Any]:
     }
 
 
-def _slow_imports(code: set[Path]) -> list[str]:
+def _slow_imports(code: set[Path], runtime: Runtime | None) -> list[str]:
     """`tf.contrib` takes as long to import as all the rest, so not every run should."""
     uses_contrib = any(
         re.search(rb"\bcontrib\b|\bslim\b", path.read_bytes()) for path in code if path.is_file()
     )
-    return ["tensorflow.contrib"] * uses_contrib
+    if not uses_contrib:
+        return []
+    return ["tf_slim"] if runtime and runtime.major > 1 else ["tensorflow.contrib"]

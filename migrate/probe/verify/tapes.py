@@ -7,7 +7,6 @@ from __future__ import absolute_import
 
 import copy
 import itertools
-import random
 import threading
 import time
 
@@ -18,6 +17,7 @@ from tensorflow.python.util import nest
 
 from .. import graphs
 from ..pipeline import all_runners, runners_behind
+from . import feeder_chance
 
 MYPY = False
 if MYPY:
@@ -197,8 +197,8 @@ class Generators(object):
     def __init__(self):
         # type: () -> None
         self.have_drawn = False
-        # The script's random state, while its pipelines are sampled.
-        self._states = None  # type: tuple[Any, Any] | None
+        # Whether the script's pipelines are being sampled.
+        self.is_sampling = False
 
     def install(self):
         # type: () -> None
@@ -210,10 +210,6 @@ class Generators(object):
 
         dataset_ops.DatasetV2.from_generator = staticmethod(from_generator)
 
-    def set_sampling(self, is_on):
-        # type: (bool) -> None
-        self._states = (random.getstate(), np.random.get_state()) if is_on else None
-
     def _taped(self, generator):
         # type: (Callable[..., Any]) -> Callable[..., Any]
         tape = Tape()
@@ -221,32 +217,23 @@ class Generators(object):
 
         def play(*arguments):
             # type: (Any) -> Any
-            if arguments or not (self._states or rest):
+            if arguments or not (self.is_sampling or rest):
                 return generator(*arguments)
             if not tape.end:
                 rest[:] = [self._record(tape, generator)]
-            return iter(tape.items) if self._states else itertools.chain(tape.items, rest.pop())
+            return iter(tape.items) if self.is_sampling else itertools.chain(tape.items, rest.pop())
 
         return play
 
     def _record(self, tape, generator):
         # type: (Tape, Callable[[], Any]) -> Iterator[Any]
-        assert self._states
         del tape.items[:]  # An earlier try may have failed.
-        random.setstate(self._states[0])
-        np.random.set_state(self._states[1])
-        before = _random_state()
-        items = iter(generator())  # type: Iterator[Any]
+        state = feeder_chance.State()
+        items = feeder_chance.items_of(generator, state)
         for item in items:
             tape.add(copy.deepcopy(item), nest.flatten(item))
             if tape.end:
                 break
         tape.end = tape.end or "closed"
-        self.have_drawn = self.have_drawn or _random_state() != before
+        self.have_drawn = self.have_drawn or state.has_drawn
         return items
-
-
-def _random_state():
-    # type: () -> Any
-    state = np.random.get_state()  # type: Any
-    return random.getstate(), state[1].tobytes(), state[2]

@@ -12,10 +12,11 @@ import traceback
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from .. import tf1_names
 from ..journal import Journal, describe
 from ..places import own
 from ..script import call_function, enter, load_call, run_script
-from . import gpus
+from . import feeder_chance, gpus
 from .eager.porting import Porting
 from .entry import importing
 from .entry.standins import Values
@@ -34,6 +35,8 @@ def run(job):
     journal = Journal(job["folder"])
     if job["hides_gpus"]:
         gpus.hide()
+    if job["task"] == "import":
+        os._exit(0)
     if job["task"] == "devices":
         journal.tell(
             "devices",
@@ -41,11 +44,15 @@ def run(job):
             has_cuda=tf.test.is_built_with_cuda(),
             version=tf.__version__,
             python=sys.version_info[0],
+            needs_compat=tf1_names.are_needed(job["names"]),
             jpeg=_jpeg_digest() if job["jpeg"] else None,
         )
         os._exit(0)
     enter(job, journal)
+    if job["through_compat"]:
+        tf1_names.install()
     _pin_chance()
+    feeder_chance.install()
     if job["device"]:
         gpus.use_full_precision()
     watch = Watch(job, journal)

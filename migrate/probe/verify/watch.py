@@ -19,7 +19,7 @@ from ..journal import describe, describe_run
 from ..patching import wrap
 from ..pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind, unread_taps
 from ..places import own, stack
-from . import replica
+from . import feeder_chance, replica
 from .coasting import Coaster
 from .eager.exits import Exits
 from .eager.handover import Handover
@@ -208,7 +208,9 @@ class Watch(object):
             sources = [self._source(session, state, tap) for tap in run.taps]
             if tuple(sources) not in run.seen:
                 run.seen.add(tuple(sources))
-                self._observe(session, state, run, sources, "run")
+                # The passes seed the program's own generators, also if it trains in a thread.
+                with feeder_chance.drawing_from(None):
+                    self._observe(session, state, run, sources, "run")
             for source in sources:
                 if source in state.rewound:
                     steps, ended = state.rewound.pop(source)
@@ -330,7 +332,7 @@ class Watch(object):
     def _sample(self, session, state, tap, chosen, number, event, record):
         # type: (Any, SessionState, Any, list[fields.Field], int, str, dict[str, Any]) -> None
         record.update(pipeline=number, fields=[field.describe() for field in chosen])
-        self._generators.set_sampling(True)
+        self._generators.is_sampling = True
         try:
             pipeline = Pipeline(
                 tap, chosen, all_runners(tap.graph), state.initializers, state.feeds,
@@ -362,7 +364,7 @@ class Watch(object):
             # The script must not mistake this for an error of its own.
             traceback.print_exc()
             record["problem"] = "%(type)s: %(message)s" % describe(error)
-        self._generators.set_sampling(False)
+        self._generators.is_sampling = False
         if "facts" in record:
             record["facts"]["feeder_draws"] = self._generators.have_drawn
         self._journal.tell(event, **record)

@@ -13,21 +13,29 @@ def as_json(verification: Verification) -> dict[str, Any]:
         "verdict": verification.verdict,
         "detail": verification.detail,
         "pipelines": [_pipeline_json(pipeline) for pipeline in verification.pipelines],
-        "not_reached": [{"path": shown(each.path), "line": each.line} for each in verification.not_reached],
+        "not_reached": [
+            {"path": shown(gap.path), **_cell(gap.cell), "line": gap.line} for gap in verification.not_reached
+        ],
         "devices": verification.devices,
         "device_notes": verification.device_notes,
         "tensorflow": verification.tensorflow,
         "new_tensorflow": verification.new_tensorflow,
+        "interpreter": verification.interpreter,
+        "through_compat": list(verification.through_compat),
         "reproduce": verification.reproduce,
         "protection": protection.as_json(verification.protection),
     }
+
+
+def _cell(cell: int | None) -> dict[str, int]:
+    return {} if cell is None else {"cell": cell}
 
 
 def _pipeline_json(pipeline: PipelineResult) -> dict[str, Any]:
     speeds = {"old": pipeline.old_speed, "new": pipeline.new_speed}
     return {
         "path": shown(pipeline.path),
-        **({} if pipeline.cell is None else {"cell": pipeline.cell}),
+        **_cell(pipeline.cell),
         "line": pipeline.line,
         "verdict": pipeline.verdict,
         "detail": pipeline.detail,
@@ -47,6 +55,7 @@ def _graph_json(difference: GraphDifference) -> dict[str, Any]:
         side: {
             "what": part.what,
             "path": part.place and shown(part.place[0]),
+            **_cell(part.cell),
             "line": part.place and part.place[1],
         }
         for side, part in (("old", difference.old), ("new", difference.new))

@@ -6,7 +6,7 @@ from rich.text import Text
 from migrate.harness.results import PipelineResult, Verification
 from migrate.model.findings import Place
 from migrate.report import protection, staging, words
-from migrate.report.paths import shown, shown_line
+from migrate.report.paths import shown_line
 from migrate.report.safe import for_terminal
 
 STYLES = {"equivalent": "bold green", "different": "bold red", "undecided": "bold yellow"}
@@ -19,7 +19,11 @@ def print_text(verification: Verification, console: Console) -> None:
 
 def lines(verification: Verification) -> list[Text]:
     found = [line for pipeline in verification.pipelines for line in (*_pipeline_lines(pipeline), Text())]
-    said = [f"not reached: {shown(each.path)}:{each.line}" for each in verification.not_reached]
+    said = [
+        f"not reached: {shown_line(Place(gap.path, gap.line, cell=gap.cell))}"
+        for gap in verification.not_reached
+    ]
+    said += words.runtime(verification)
     if verification.tensorflow:
         said.append(f"TensorFlow {verification.versions}: {words.devices(verification)}")
     said += protection.sentences(verification.protection)

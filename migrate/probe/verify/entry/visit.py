@@ -96,7 +96,9 @@ class Visit(object):
     def _call(self):
         # type: () -> None
         self._leniency.importing = True
-        is_importable = os.path.basename(self._plan["path"]).count(".") == 1
+        is_importable = (
+            self._plan["path"].endswith(".py") and os.path.basename(self._plan["path"]).count(".") == 1
+        )
         module = importlib.import_module(self._plan["module"]) if is_importable else self._execute("entry")
         self._leniency.importing = False
         self._entered_at = time.time()

@@ -1,0 +1,33 @@
+"""The time that all the pipelines of a project may take together."""
+
+import math
+import time
+
+# The default is the larger of the least, and so much for each pipeline that a core has to do.
+LEAST_SECONDS = 120
+SECONDS_FOR_A_PIPELINE = 30
+
+
+class OutOfTime(Exception):
+    """The budget was spent before or during a run."""
+
+
+class Budget:
+    def __init__(self, seconds: float = math.inf) -> None:
+        self.seconds = seconds
+        self._end = time.monotonic() + seconds
+
+    @property
+    def left(self) -> float:
+        return self._end - time.monotonic()
+
+    def is_spent(self) -> bool:
+        return self.left <= 0
+
+    def cancel(self) -> None:
+        """End every run at once, in whatever thread."""
+        self._end = -math.inf
+
+
+def default_seconds(pipelines: int, cores: int) -> float:
+    return max(LEAST_SECONDS, SECONDS_FOR_A_PIPELINE * math.ceil(pipelines / cores))

@@ -1,0 +1,47 @@
+"""The last lines of `fix --verify`: what was written, what was proven, and what is left."""
+
+from rich.console import Console
+from rich.text import Text
+
+from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration
+from migrate.report.model import Report
+from migrate.report.paths import shown, shown_line
+from migrate.report.safe import for_terminal
+from migrate.report.words import count
+
+MOST_NAMED = 8
+
+
+def print_outcome(written: Migration, verified: Report, console: Console) -> None:
+    """`verified` holds the pipelines as they were planned, with their trials."""
+    pipelines = [finding for finding in written.findings if finding.rule == QUEUE_PIPELINE]
+    left = [shown_line(finding.place) for finding in pipelines if not finding.fixable]
+    lines = {
+        "Written": _listed([shown(file.path) for file in written.files]) or "nothing",
+        "Proven": _evidence([finding for finding in pipelines if finding.fixable], verified),
+        "Left": f"{count(len(left), 'pipeline')}, with next steps above: {_listed(left)}"
+        if left
+        else "nothing",
+    }
+    for label, text in lines.items():
+        console.print(Text.assemble((f"{label}: ", "bold"), for_terminal(text)))
+
+
+def _evidence(converted: list[Finding], verified: Report) -> str:
+    proven = {
+        entry.place
+        for entry in verified.entries
+        if entry.trials and all(trial.result.same_graph for trial in entry.trials)
+    }
+    sampled = [shown_line(finding.place) for finding in converted if finding.place not in proven]
+    if not converted:
+        return "nothing"
+    text = (
+        f"{len(converted) - len(sampled)} of {count(len(converted), 'converted pipeline')}, by the same graph"
+    )
+    return f"{text}; only checked on samples: {_listed(sampled)}" if sampled else text
+
+
+def _listed(names: list[str]) -> str:
+    text = ", ".join(names[:MOST_NAMED])
+    return f"{text}, and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else text
