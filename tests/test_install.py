@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,13 @@ def run(*command, cwd, status=0, **variables):
     result = subprocess.run(command, cwd=cwd, env=inherited | variables, capture_output=True, text=True)
     assert result.returncode == status, result.stdout + result.stderr
     return result.stdout
+
+
+def without_tensorflow(folder):
+    """The variables of a machine that has no TensorFlow, and no build of it in its cache."""
+    hidden = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH")
+    kept = {name: value for name, value in os.environ.items() if name not in hidden}
+    return kept | {"PATH": os.defpath, "XDG_CACHE_HOME": str(folder / "cache")}
 
 
 @pytest.fixture(scope="module")
@@ -102,15 +110,15 @@ def test_installed_command_does_the_main_job(home, wheel, tmp_path, origin):
     if origin == "wheel":
         assert "split-fetch" in tool("explain", "split-fetch")
         assert "<style" in tool("report", "--format", "html")
-        # The probe is what finds out that this environment has no TensorFlow.
         missing = subprocess.run(
             [home / "env/bin/tfdata-migrate", "doctor", "train.py"],
             cwd=project,
+            env=without_tensorflow(tmp_path),
             capture_output=True,
             text=True,
         )
         assert (missing.returncode, missing.stderr.count("\n")) == (2, 1)
-        assert "No module named 'tensorflow'); name the project's interpreter" in missing.stderr
+        assert "Install this tool with its extra [tf1]" in missing.stderr
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
@@ -138,3 +146,39 @@ def test_the_extra_installs_without_the_lock_file_and_verifies(home, tmp_path):
     assert "verdict: equivalent" in run(
         tmp_path / "env/bin/tfdata-migrate", "verify", "train.py", cwd=project
     )
+
+
+@pytest.mark.long
+@pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs a platform with TensorFlow 1.15"
+)
+def test_from_an_empty_environment_to_a_proven_diff(wheel, tmp_path):
+    """Two projects start at once, where an earlier build was cut off."""
+    run(UV, "venv", "--python", sys.executable, "env", cwd=tmp_path)
+    run(UV, "pip", "install", "--no-config", "--python", "env", f"{wheel}[tf1]", cwd=tmp_path)
+    stump = tmp_path / "cache/tfdata-migrate/tf1.15-python3.7/bin/python"
+    stump.parent.mkdir(parents=True)
+    stump.touch(0o755)
+    projects = [shutil.copytree(ROOT / "samples/tfrecord_helper", tmp_path / name) for name in ("a", "b")]
+    runs = [
+        subprocess.Popen(
+            [tmp_path / "env/bin/tfdata-migrate", "fix", "--verify"],
+            cwd=project,
+            env=without_tensorflow(tmp_path),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        for project in projects
+    ]
+    outputs = [process.communicate()[0] for process in runs]
+    assert [process.returncode for process in runs] == [0, 0], outputs
+    assert sum("Building TensorFlow 1.15 for Python 3.7" in output for output in outputs) == 1
+    for project, output in zip(projects, outputs, strict=True):
+        assert "TensorFlow 1.15.5: cpu passed" in output
+        assert output.splitlines()[-3:] == [
+            "Written: train.py",
+            "Proven: 1 of 1 converted pipeline, by the same graph",
+            "Left: nothing",
+        ]
+        assert "tf.data.Dataset" in (project / "train.py").read_text()

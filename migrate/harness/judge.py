@@ -397,7 +397,7 @@ def _weigh_feeders(pair: Pair, judgement: Judgement) -> None:
         if isinstance(objection, DifferentEnd) and not is_closed:
             return Undecided(f"the old feeder was not seen to close its queue, and {objection}")
         if isinstance(objection, Different) and objection.difference and pair.new.facts.feeder_draws:
-            return Undecided(f"the feeder draws random numbers, and now runs at another time; {objection}")
+            return Undecided(f"the feeder draws random numbers, maybe in another order; {objection}")
         return objection
 
     judgement.objections = [*map(weighed, judgement.objections)]

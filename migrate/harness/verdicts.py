@@ -77,8 +77,8 @@ def unjudged(old: Side, problem: str, request: Request) -> tuple[PipelineResult,
 
 
 def build(judged: list[Judged], old: Side, new: Side, request: Request) -> tuple[PipelineResult, ...]:
-    between = surroundings.between_pipelines([each.match for each in judged])
-    between |= surroundings.shared_sources([(row.match, row.judgement.graphs) for row in judged])
+    compared = [(row.match, row.judgement.graphs) for row in judged]
+    between = surroundings.between_pipelines(compared) | surroundings.shared_sources(compared)
     by_place = defaultdict(list)
     for each in judged:
         match = each.match

@@ -27,12 +27,15 @@ _NETWORK_ADVICE = (
 class Recipe:
     python: str
     requirements: tuple[str, ...]
+    # Rough sizes, as on Linux.
+    download_megabytes: int
+    disk_megabytes: int
 
 
 # By the major version of Python. No later Python has a wheel, and a later protobuf cannot be imported.
 RECIPES = {
-    3: Recipe("3.7", ("tensorflow==1.15.5", "protobuf<3.21")),
-    2: Recipe("2.7", ("tensorflow==1.15.0", "protobuf<3.18")),
+    3: Recipe("3.7", ("tensorflow==1.15.5", "protobuf<3.21"), 250, 800),
+    2: Recipe("2.7", ("tensorflow==1.15.0", "protobuf<3.18"), 550, 1600),
 }
 # Of the platforms that have wheels, as the `platform` module names them.
 _PLATFORMS = {("Linux", "x86_64"), ("Darwin", "x86_64")}
@@ -85,7 +88,7 @@ def _check_machine() -> None:
 def _build(recipe: Recipe, home: Path, lock: IO[str], progress: Callable[[str], None]) -> None:
     print(
         f"Building TensorFlow 1.15 for Python {recipe.python} in {home}, once. "
-        "That downloads up to 600 MB, and takes up to 1.5 GB on disk.",
+        f"That downloads {recipe.download_megabytes} MB, and takes {recipe.disk_megabytes} MB on disk.",
         file=sys.stderr,
     )
     shutil.rmtree(home, ignore_errors=True)
@@ -113,7 +116,7 @@ async def _install_python(version: str, home: Path, progress: Callable[[str], No
         progress(f"looking for Python {version}")
         records = await rattler.solve(
             [channel],
-            [f"python={version}.*", "pip"],
+            [f"python {version}.*", "pip"],
             gateway=rattler.Gateway(cache_dir=home / "downloads" / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

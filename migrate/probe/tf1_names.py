@@ -38,6 +38,8 @@ CONTRIB = {
     "signal": ("tensorflow.compat.v1.signal",),
     "keras": ("tensorflow.compat.v1.keras",),
 }
+# Old code, and `tf_slim` too, takes names from these that have since moved to other private modules.
+INTERNALS = ("array_ops", "control_flow_ops", "math_ops", "random_ops")
 # The NumPy of that time had these.
 NUMPY_ALIASES = {"bool": bool, "complex": complex, "float": float, "int": int, "object": object, "str": str}
 
@@ -81,6 +83,13 @@ def _internals(name):
     return importlib.import_module("tensorflow." + name)
 
 
+def _public(name):
+    # type: (str) -> Any
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return getattr(tf, name)
+
+
 def are_needed(names):
     # type: (Iterable[str]) -> bool
     """Whether this TensorFlow lacks one of these dotted names that TensorFlow 1 had."""
@@ -120,6 +129,8 @@ def install():
     builtins.__import__ = redirected
     if importlib.import_module("importlib.util").find_spec("tf_keras"):
         os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+    for name in INTERNALS:
+        vars(_internals("python.ops." + name)).setdefault("__getattr__", _public)
     for name, value in NUMPY_ALIASES.items():
         vars(np).setdefault(name, value)
     tf.disable_v2_behavior()

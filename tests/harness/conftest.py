@@ -1,10 +1,14 @@
 """Runs the harness on real TensorFlow."""
 
 import textwrap
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from migrate.cli.verify import request_for
 from migrate.harness.request import Request
+from migrate.harness.sides.notebooks import Joined
 from migrate.harness.verification import verify_with
 from migrate.launch.target import Target
 
@@ -88,6 +92,27 @@ def expect():
         assert result.pipelines or verdict != "equivalent"
 
     return check
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty project, as the current folder."""
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    return Path.cwd()
+
+
+@pytest.fixture
+def prove(runs_for):
+    """Verifies the project in the current folder on made-up data."""
+
+    def run(before=None, runtime="tf2", target=None, **options):
+        joined = Joined(
+            replace(request_for(target, (), before, None, synthetic=True), device="cpu", **options)
+        )
+        return joined.in_cells(verify_with(joined.request, runs_for(joined.request, runtime)))
+
+    return run
 
 
 @pytest.fixture

@@ -60,7 +60,22 @@ def test_a_slip_is_caught(compare, program, expect, edit, phrase):
 def test_a_feeder_that_draws_at_another_time_is_no_alarm(compare, program, expect):
     later = ("batch = first", "np.random.rand()\nbatch = first")
     result = compare(program(FEEDER + OLD, *DRAWS), program(FEEDER + NEW, *DRAWS, *later))
-    expect(result, "undecided", "the feeder draws random numbers")
+    expect(result, "equivalent", "the same end")
+
+
+@pytest.mark.parametrize("runtime", ["tf2", pytest.param("py2", marks=pytest.mark.long)])
+def test_a_feeder_draws_the_same_whatever_another_thread_draws(compare, program, expect, runtime):
+    busy = (
+        "import threading\nthreading.Thread(target=lambda: [np.random.rand() for _ in range(9999)]).start()\n"
+    )
+    result = compare(program(FEEDER + busy + OLD, *DRAWS), program(FEEDER + NEW, *DRAWS), runtime)
+    expect(result, "equivalent", "the same end")
+
+
+@pytest.mark.long
+def test_a_feeder_that_draws_otherwise_is_not_passed(compare, program, expect):
+    new = program(FEEDER + NEW, *DRAWS).replace("np.random.rand()", "np.random.randn()")
+    expect(compare(program(FEEDER + OLD, *DRAWS), new), "undecided", "the feeder draws random numbers")
 
 
 def test_several_feeding_threads_are_undecided(compare, program, expect):

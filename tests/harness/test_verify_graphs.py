@@ -110,3 +110,20 @@ def test_a_large_loss_of_speed_is_remarked(compare, program, expect):
         ".map(lambda line: tf.reshape(tf.py_func(wait, [line], tf.string), [])).map(row)",
     )
     expect(compare(program(OLD), new, batches=20), "undecided", "times as fast as the new one")
+
+
+@pytest.mark.parametrize(
+    ("iterators", "verdict"),
+    [
+        ("[iterate(rows)] * 2", "equivalent"),
+        pytest.param("[iterate(rows), iterate(rows)]", "different", marks=pytest.mark.long),
+    ],
+)
+def test_towers_that_each_batch_from_one_producer(compare, program, expect, iterators, verdict):
+    old = "row = parse(lines(FILES, shuffle=False))\ntrain([tf.train.batch(row, 2) for _ in range(2)])"
+    new = f"""
+        iterate = tf.data.make_one_shot_iterator
+        rows = tf.data.TextLineDataset(FILES).repeat().map(parse).batch(2, True)
+        train([iterator.get_next() for iterator in {iterators}])
+    """
+    expect(compare(program(old), program(new)), verdict)

@@ -2,15 +2,12 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from migrate.cli import main
-from migrate.cli.verify import request_for
-from migrate.harness.verification import verify_with
 from migrate.probe.verify.entry.statements import Compiler
 
 FIXTURE = Path(__file__).parent / "fixtures" / "unrunnable"
@@ -31,24 +28,8 @@ def inputs(batch_size):
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    (tmp_path / "project").mkdir()
-    monkeypatch.chdir(tmp_path / "project")
-    return Path.cwd()
-
-
-@pytest.fixture
 def unrunnable(folder):
     shutil.copytree(FIXTURE, folder, dirs_exist_ok=True)
-
-
-@pytest.fixture
-def prove(runs_for):
-    def run(before=None, runtime="tf2", target=None):
-        request = replace(request_for(target, (), before, None, synthetic=True), device="cpu")
-        return verify_with(request, runs_for(request, runtime))
-
-    return run
 
 
 @pytest.fixture
@@ -119,7 +100,7 @@ def test_a_missing_module_that_shapes_the_examples_leaves_it_undecided(by_hand):
     old = "import imaging\n" + NUMBERS.format(before="", between="number = imaging.blur(number)")
     row = by_hand(old, "import imaging\n" + BY_HAND.format(before="", after=""))
     assert (row.verdict, "No module named 'imaging'" in row.detail) == ("undecided", True)
-    assert row.staging.needs.startswith("python = ")
+    assert row.staging.needs == 'python = "PATH"  # an interpreter that has imaging'
 
 
 def test_batches_that_are_all_alike_prove_nothing(by_hand):
@@ -255,6 +236,7 @@ def test_fixed_length_records_hold_numbers_where_floats_are_decoded(folder, prov
 @pytest.mark.long
 def test_a_switch_that_there_was_no_time_for_is_undecided(by_hand, monkeypatch):
     monkeypatch.setattr("migrate.harness.sides.runs.BRIEF_TIMEOUT", 15)
+    monkeypatch.setattr("migrate.harness.proof.search.SAMPLE_SECONDS", 60)
     waiting = "tf.py_func(lambda n: [time.sleep(0 if is_training else 99), n][1], [n], tf.int32)"
     head = f"import time\ndef wait(n, is_training):\n    return tf.reshape({waiting}, [])\n"
     signature = "inputs(batch_size)", "inputs(batch_size, is_training=True)"

@@ -80,10 +80,12 @@ def _plain_tag(name: str) -> str:
     return re.sub(r"_\d+$", "", name.rsplit("/", 1)[-1])
 
 
-def between_pipelines(matches: Sequence[Match]) -> dict[int, Different]:
+def between_pipelines(compared: Sequence[tuple[Match, Comparison | None]]) -> dict[int, Different]:
     """How pipelines relate to each other must not change. Objections go by the number of the old tap."""
     found = {}
-    simple = [(each.old[0], each.new[0]) for each in matches if len(each.old) == len(each.new) == 1]
+    simple = [(match.old[0], match.new[0]) for match, _ in compared if len(match.old) == len(match.new) == 1]
+    # Two batch queues may drain one producer. Only graphs show that, and `shared_sources` judges those.
+    reduced = {match.old[0].number for match, graphs in compared if graphs and graphs.streams}
     for (old_a, new_a), (old_b, new_b) in combinations(simple, 2):
         if not (old_a.facts and old_b.facts and new_a.facts and new_b.facts) or old_a.graph != old_b.graph:
             continue
@@ -100,7 +102,7 @@ def between_pipelines(matches: Sequence[Match]) -> dict[int, Different]:
             continue
         shared = old_a.source == old_b.source, new_a.source == new_b.source
         linked = structure.in_step(old_a.facts, old_b.facts), structure.in_step(new_a.facts, new_b.facts)
-        if shared[0] != shared[1]:
+        if shared[0] != shared[1] and not {old_a.number, old_b.number} <= reduced:
             one, other = ("old", "new") if shared[0] else ("new", "old")
             found[old_b.number] = Different(
                 f"two consumers share one input in the {one} code, and each has its own in the {other}"

@@ -153,10 +153,10 @@ def _with_state(scope: Scope, node: Node, inputs: list[Term]) -> list[Term]:
 def _asks_for_pixels(test: Term) -> bool:
     """Whether it is the test of TensorFlow's image functions that no size of the image is 0."""
     match test:
-        case Term(
-            op="All", inputs=(Term(op="Less", inputs=(Term(number=0), Term(op="Shape", inputs=(image,)))), _)
-        ):
-            return (image.rank or 0) >= 3
+        case Term(op="All", inputs=(Term(op="Less", inputs=(Term(number=0), sizes)), _)):
+            # TensorFlow 2 tests only the last three.
+            sizes = sizes.inputs[0] if sizes.op == "StridedSlice" else sizes
+            return sizes.op == "Shape" and (sizes.inputs[0].rank or 0) >= 3
     return False
 
 

@@ -96,9 +96,13 @@ def script_entry(script: Path, claim: Claim, old: Outline) -> Entry | None:
 
 
 def _with_constructors(route: list[Scope], outline: Outline) -> tuple[Scope, ...]:
+    """Add what prepares values for the route's methods: constructors, and the properties that they read."""
     classes = {each.owner: each for each in route if each.owner}.values()
-    makers = [method for each in classes for method in outline.family(each) if method.name == "__init__"]
-    return tuple(dict.fromkeys([*route, *makers]))
+    methods = [method for scope in classes for method in outline.family(scope)]
+    mentioned = {name for scope in route for name in scope.mentions}
+    makers = [method for method in methods if method.name == "__init__"]
+    properties = [method for method in methods if method.is_property and method.name in mentioned]
+    return tuple(dict.fromkeys([*route, *makers, *properties]))
 
 
 def _is_inherited(scope: Scope, among: dict[Scope, int]) -> bool:

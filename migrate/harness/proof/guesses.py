@@ -88,7 +88,7 @@ class Guesses:
             return scope.name + arguments(scope) if scope.name else None
         decorators = [getattr(each, "id", "") for each in getattr(scope.node, "decorator_list", ())]
         is_bound = not {"staticmethod", "classmethod"}.intersection(decorators)
-        method = f".{scope.name}" + ("" if "property" in decorators else arguments(scope))
+        method = f".{scope.name}" + ("" if scope.is_property else arguments(scope))
         return scope.owner.name + arguments(maker) * is_bound + method * (scope.name != "__init__")
 
     def _candidates(self, name: str) -> list[str]:

@@ -29,7 +29,8 @@ def setting_for(search: Search, attempt: Attempt, old: Outline) -> str | None:
     if attempt.is_hopeless or attempt.side.ran_out_of_time:
         return None
     made_up = set(search.made_up(attempt)) - set(search.guesses.given)
-    for name in search.blamed(attempt):
+    # With no failure and no pipeline, the names that are blamed are only a guess.
+    for name in search.blamed(attempt) if attempt.side.error or attempt.side.taps else ():
         if name in made_up and name.isidentifier():
             tried = search.guesses.value(name, attempt.choices)
             return f'values.{name} = "VALUE"  # the real one, in place of {tried}'

@@ -5,17 +5,20 @@ import os
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import psutil
 
 from migrate.harness.proof.proving import Prover, Trial, together, unproven
 from migrate.harness.request import DEFAULT_TIMEOUT, Claim, Request
 from migrate.harness.results import Verification
-from migrate.harness.sides.budget import Budget, default_seconds
+from migrate.harness.sides.budget import Budget, OutOfTime, default_seconds
 from migrate.harness.sides.runs import Runs
 
 # What an interpreter with TensorFlow and its fork may take.
 BYTES_FOR_A_CORE = 2 << 30
+# Most pipelines need far less than an equal share of the time, so one may take this many shares.
+SHARES_FOR_ONE = 2
 BAR_WIDTH = 20
 
 
@@ -33,16 +36,27 @@ def prove_all(request: Request, runs: Runs, others: Sequence[Runs]) -> Verificat
     total, cores = len(pending), 1 + len(others)
     # Whoever allows one run a long time means the project to have that too.
     least = 2 * request.timeout if request.timeout != DEFAULT_TIMEOUT else 0
-    budget = runs.budget = Budget(request.budget or max(default_seconds(total, cores), least))
+    seconds = request.budget or max(default_seconds(total, cores), least)
+    budget = Budget(seconds)
     trials: dict[Claim, Trial] = {}
+    # The pipelines that ran out of their share, with that share. They are tried again after the others.
+    cut_off: dict[Claim, float] = {}
 
     def work(own: Runs) -> None:
         prover = Prover(request, request.pipelines, own)
         own.headline = lambda: _bar(len(trials), total)
         while claim := _take(pending):
-            # The search for values gets half of this pipeline's share, so that the later ones have theirs.
-            share = budget.left / math.ceil((len(pending) + 1) / cores)
-            trials[claim] = prover.prove(claim, search_seconds=share / 2)
+            fair_share = budget.left / math.ceil((len(pending) + 1) / cores)
+            share = min(budget.left, SHARES_FOR_ONE * fair_share)
+            own.budget = Budget(share if share > cut_off.get(claim, 0) else 0, budget)
+            try:
+                trials[claim] = prover.prove(claim, search_seconds=share / 2)
+            except OutOfTime:
+                detail = f"its share of the project's {seconds:g} s ran out; give more with --budget SECONDS"
+                trials[claim] = Trial(replace(unproven(claim), detail=detail), ran_out_of_time=True)
+                if claim not in cut_off:
+                    cut_off[claim] = share
+                    pending.append(claim)
 
     def work_beside(own: Runs) -> None:
         own.follow(runs)

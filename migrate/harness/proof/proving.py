@@ -18,7 +18,6 @@ from migrate.harness.proof.search import Attempt, Search, is_of
 from migrate.harness.request import Claim, Request, Span
 from migrate.harness.results import PipelineResult, Staging, Status, Unreached, Verification, worst
 from migrate.harness.samples.observations import Side
-from migrate.harness.sides.budget import OutOfTime
 from migrate.harness.sides.outline import Outline, changed_lines
 from migrate.harness.sides.runs import Runs
 
@@ -61,11 +60,7 @@ class Prover:
 
     def prove(self, claim: Claim, search_seconds: float) -> Trial:
         self._runs.announce(self._shown(claim.place.path))
-        try:
-            return self._prove(claim, entries_for(claim, self._old, self._new), search_seconds)
-        except OutOfTime:
-            detail = f"the project's {self._runs.budget.seconds:g} s ran out; give more with --budget SECONDS"
-            return Trial(replace(unproven(claim), detail=detail), ran_out_of_time=True)
+        return self._prove(claim, entries_for(claim, self._old, self._new), search_seconds)
 
     def _with_branches(self, claim: Claim) -> Claim:
         """An `if` may choose between batchers. Each ends this pipeline, unless it ends another too."""
@@ -101,9 +96,17 @@ class Prover:
         for entry in entries:
             guesses = Guesses(entry, self._old, self._request.values)
             search = Search(claim, entry, guesses, self._runs, self._old, self._fixed, deadline)
-            attempt = search.run(search.attempt({}), needs_data=False)
+            attempt = search.attempt({})
+            if any(attempt.problem == doubt.row.detail for _, doubt in doubts) and attempt.side.error:
+                continue  # The values behind this failure were tried from an earlier entry.
+            attempt = search.run(attempt, needs_data=False)
             trial = self._tried(search, attempt)
-            if attempt.problem and search.has_built(attempt) and trial.row.verdict == "undecided":
+            if (
+                attempt.problem
+                and search.has_built(attempt)
+                and trial.row.verdict == "undecided"
+                and not attempt.skips_sample
+            ):
                 attempt = search.run(attempt, needs_data=True)
                 trial = trial if attempt.problem else self._judged(search, attempt)
             if trial.row.verdict != "undecided":
@@ -159,7 +162,8 @@ class Prover:
         if not search.has_built(attempt):
             return undecided
         trial = self._judged(search, attempt)
-        if trial.row.same_graph:
+        # Where the graphs are not the same, the comparison has gone on to the full samples by itself.
+        if trial.row.same_graph or attempt.skips_sample:
             return trial
         graphs = {name: getattr(trial.row, name) for name in ("same_graph", "graph_difference", "notes")}
         return replace(undecided, row=replace(undecided.row, **graphs))

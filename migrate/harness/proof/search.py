@@ -20,6 +20,8 @@ MOST_TRIES = 16
 MOST_IN_VAIN = 7
 MOST_SLOW = 3
 GOOD_ODDS = 4
+# If a short sample takes longer, the graphs are first compared without one.
+SAMPLE_SECONDS = 12
 _SIGNS = {"anything()": r"Anything|made-up(?!/)", "lambda": "'function'", "unchanged": "'function'"}
 # No other value will help with these.
 _HOPELESS = re.compile(
@@ -42,6 +44,10 @@ class Attempt:
         return bool(self.side.taps), self.side.visit.get("started", 0)
 
     @property
+    def skips_sample(self) -> bool:
+        return bool(self.plan["sample_seconds"] == 0)
+
+    @property
     def is_hopeless(self) -> bool:
         return bool(_HOPELESS.search(self.problem or ""))
 
@@ -58,6 +64,7 @@ class Search:
     deadline: float
     _skipped: list[str] = field(default_factory=list)
     _stop: str | None = None
+    _is_heavy: bool = False
 
     def run(self, best: Attempt, needs_data: bool) -> Attempt:
         """Go on from an attempt. Return the one that worked, and so was the last, or else the furthest.
@@ -94,6 +101,9 @@ class Search:
         for _ in range(MOST_SLOW + 1):
             plan = self._plan(choices)
             side = self.runs.enter(plan)
+            if side.visit.get("is_heavy"):
+                self._is_heavy, plan = True, plan | {"sample_seconds": 0}
+                side = self.runs.enter(plan)
             if not (slow := side.visit.get("slow")):
                 break
             if side.visit["is_after"]:
@@ -120,6 +130,7 @@ class Search:
             "fixed": self.fixed,
             "wanted": [[str(each.path), each.first_line, each.last_line] for each in ends],
             "names": None,
+            "sample_seconds": 0 if self._is_heavy else SAMPLE_SECONDS,
         }
 
     def _problem(self, side: Side) -> str | None:
@@ -222,7 +233,8 @@ class Search:
 
     def with_names(self, attempt: Attempt, names: list[str]) -> Attempt:
         """Again, comparing only those of the program's tensors that both sides have a name for."""
-        plan = attempt.plan | {"names": names}
+        # A sample that was in time once is not given up now.
+        plan = attempt.plan | {"names": names, "sample_seconds": 0 if attempt.skips_sample else None}
         return replace(attempt, plan=plan, side=self.runs.enter(plan))
 
 

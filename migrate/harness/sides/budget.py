@@ -13,13 +13,14 @@ class OutOfTime(Exception):
 
 
 class Budget:
-    def __init__(self, seconds: float = math.inf) -> None:
-        self.seconds = seconds
+    def __init__(self, seconds: float = math.inf, whole: "Budget | None" = None) -> None:
+        """A budget may be a part of a `whole`, and then ends with that at the latest."""
+        self._whole = whole
         self._end = time.monotonic() + seconds
 
     @property
     def left(self) -> float:
-        return self._end - time.monotonic()
+        return min(self._end - time.monotonic(), self._whole.left if self._whole else math.inf)
 
     def is_spent(self) -> bool:
         return self.left <= 0

@@ -35,6 +35,10 @@ class Scope:
     def called_as(self) -> str:
         return self.owner.name if self.owner and self.name == "__init__" else self.name
 
+    @property
+    def is_property(self) -> bool:
+        return "property" in map(name_of, getattr(self.node, "decorator_list", ()))
+
     @cached_property
     def nodes(self) -> list[ast.AST]:
         parts = [

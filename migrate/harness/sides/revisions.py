@@ -7,9 +7,10 @@ from pathlib import Path
 from migrate.launch.target import Target
 from migrate.model.findings import UserError
 from migrate.sandbox.mirror import Overlay, is_tooling
+from migrate.source.files import SUFFIXES
 
 # Code and its settings come from the old version. Everything else is data, which both sides share.
-CODE = {".py", ".cfg", ".config", ".gin", ".ini", ".json", ".pbtxt", ".toml", ".yaml", ".yml"}
+CODE = {*SUFFIXES, ".cfg", ".config", ".gin", ".ini", ".json", ".pbtxt", ".toml", ".yaml", ".yml"}
 LARGEST_SETTINGS = 1 << 20
 
 
@@ -28,7 +29,7 @@ def _from_folder(folder: Path, target: Target | None, root: Path, cwd: Path) -> 
         folders[:] = [name for name in folders if not is_tooling(Path(parent, name))]
         for file in (Path(parent, name) for name in names):
             is_code = file.suffix in CODE and file.is_file()
-            if is_code and (file.suffix == ".py" or file.stat().st_size <= LARGEST_SETTINGS):
+            if is_code and (file.suffix in SUFFIXES or file.stat().st_size <= LARGEST_SETTINGS):
                 current, content = base / file.relative_to(folder), file.read_bytes()
                 if not current.is_file() or current.read_bytes() != content:
                     overlay[current] = content
@@ -68,7 +69,7 @@ def _from_revision(revision: str, target: Target | None, cwd: Path) -> Overlay:
     return {
         top / name: _git(top, "cat-file", "blob", f"{commit}:{name}") if name in tracked else None
         for name in changed
-        if Path(name).suffix == ".py" or (Path(name).suffix in CODE and name in tracked)
+        if Path(name).suffix in SUFFIXES or (Path(name).suffix in CODE and name in tracked)
     }
 
 

@@ -86,8 +86,8 @@ class Runs:
             self.through_compat = ("old",) if is_ported else ("old", "new")
 
     def follow(self, first: "Runs") -> None:
-        """Take over what other runs of the same request have found out, and share their budget."""
-        self.runtimes, self.through_compat, self.budget = first.runtimes, first.through_compat, first.budget
+        """Take over what other runs of the same request have found out."""
+        self.runtimes, self.through_compat = first.runtimes, first.through_compat
         self.device, self.hides_gpus = first.device, first.hides_gpus
 
     def wait_until_ready(self, is_needless: Callable[[], bool]) -> bool:
@@ -230,7 +230,7 @@ def _following(name: str, old: Side | None) -> dict[str, Any]:
         "wanted": None,
         "fixed": {},
         "forgiven": list(old.visit["forgiven"]),
-        "names": old.visit["names"] or None,
+        **({"names": old.visit["names"]} if old.visit["names"] else {}),
         "halt": old.visit.get("halt"),
         "other_reads": old.visit["other_reads"],
     }

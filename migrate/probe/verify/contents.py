@@ -149,7 +149,10 @@ class Maker(object):
         elif feature["dtype"] == "float32":
             # The sides of a box come in order.
             low, high = (0, 0.4) if "min" in name else (0.6, 1) if "max" in name else (0, 1)
-            message.float_list.value.extend(map(self._aimed, self._rng.uniform(low, high, count).tolist()))
+            values = self._rng.uniform(low, high, count).tolist()
+            message.float_list.value.extend(
+                map(self._aimed, values) if self._choices.get("numbers") else values
+            )
         else:
             message.int64_list.value.extend(self._integers(feature, name, count, image))
 

@@ -109,7 +109,7 @@ class _Exporter(object):
             "outputs": sum(_lengths(definition, proto)),
             "shapes": [_shape(tensor.shape) for tensor in op.outputs] if op is not None else [],
             "is_stateful": definition.is_stateful,
-            "is_custom": not hasattr(tf.raw_ops, proto.op) and proto.op not in self._functions,
+            "is_custom": not _is_of_tensorflow(proto.op) and proto.op not in self._functions,
             "place": [frames[-1][0][len(self._mirror) :], frames[-1][1]] if frames else None,
             "python": _python_of(proto) if proto.op in PYTHON_CALLS else None,
         }
@@ -161,6 +161,15 @@ def _live_ops(function_name):
         if getattr(owner, "name", owner) == function_name:
             return {op.name: op for op in graph.get_operations()}
     return {}
+
+
+def _is_of_tensorflow(op_type):
+    # type: (str) -> bool
+    """Whether TensorFlow defines an op, and so says truly whether it has state."""
+    generated = [name for name in list(sys.modules) if ".contrib." in name and ".gen_" in name]
+    return hasattr(tf.raw_ops, op_type) or any(
+        op_type in getattr(getattr(sys.modules[name], "_op_def_lib", None), "_ops", ()) for name in generated
+    )
 
 
 def _python_of(proto):

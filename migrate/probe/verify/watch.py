@@ -333,6 +333,11 @@ class Watch(object):
         # type: (Any, SessionState, Any, list[fields.Field], int, str, dict[str, Any]) -> None
         record.update(pipeline=number, fields=[field.describe() for field in chosen])
         self._generators.is_sampling = True
+        # The parent may limit the first look at a pipeline, or ask for its graph alone.
+        limit = self._job["entry"]["sample_seconds"] if self.visit and self._job["depth"] == "short" else None
+        timer = threading.Timer(limit or 0, self._give_up_sample)
+        if limit and self._job["side"] == "old":
+            timer.start()
         try:
             pipeline = Pipeline(
                 tap, chosen, all_runners(tap.graph), state.initializers, state.feeds,
@@ -344,8 +349,11 @@ class Watch(object):
             if self._synthetic:
                 pipeline.match = made_up_matches
                 record["synthetic"] = self._synthetic.kinds(pipeline.copy())
+            if self._synthetic and limit != 0:
                 self._synthetic.fit(pipeline)
             record["facts"] = facts.gather(pipeline)
+            if limit == 0:
+                raise Unsupported("its batches take too long for a short sample")
             if self._handed and self._handed.is_eager:
                 pipeline.eager_spec = self._handed.dataset.element_spec
             sampler = Sampler(pipeline, record["facts"], number, self._job, self._journal, self._synthetic)
@@ -364,10 +372,16 @@ class Watch(object):
             # The script must not mistake this for an error of its own.
             traceback.print_exc()
             record["problem"] = "%(type)s: %(message)s" % describe(error)
+        timer.cancel()
         self._generators.is_sampling = False
         if "facts" in record:
             record["facts"]["feeder_draws"] = self._generators.have_drawn
         self._journal.tell(event, **record)
+
+    def _give_up_sample(self):
+        # type: () -> None
+        assert self.visit
+        self.abandon("stopped", dict(self.visit.report(), is_heavy=True))
 
     def _read(self, session, tensor):
         # type: (Any, Any) -> Any

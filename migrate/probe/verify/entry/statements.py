@@ -5,6 +5,7 @@ from __future__ import absolute_import
 import ast
 import hashlib
 import os
+import re
 
 MYPY = False
 if MYPY:
@@ -70,7 +71,7 @@ def _spelled(node):
 def _bound(node):
     # type: (Any) -> Iterator[str]
     name = _spelled(node)
-    if name and isinstance(node.ctx, ast.Store) and "__" not in name:
+    if name and isinstance(node.ctx, ast.Store) and not re.search(r"__$|\.__", name):
         yield name
     elif isinstance(node, ast.alias) and node.name != "*":
         yield node.asname or node.name.split(".")[0]
