@@ -13,7 +13,9 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 README = (ROOT / "README.md").read_text("utf-8")
 SCRIPTS = sysconfig.get_path("scripts")
-MIGRATE, (DEMO, KERAS, TEST) = (block.splitlines() for block in re.findall(r"(?s)```sh\n(.*?)```", README))
+(_, MAIN_JOB), LOOKS, (DEMO, KERAS, TEST) = (
+    block.splitlines() for block in re.findall(r"(?s)```sh\n(.*?)```", README)
+)
 
 
 def shell(command, folder):
@@ -55,7 +57,7 @@ def test_a_sample_goes_from_queues_to_two_workers():
 def test_commands_migrate_a_project(tmp_path, option):
     project = shutil.copytree(ROOT / "samples" / "tfrecord_helper", tmp_path / "project")
     (project / "venv").symlink_to(sys.prefix)
-    results = [shell(command.partition("#")[0] + option, project) for command in MIGRATE]
+    results = [shell(command.partition("#")[0] + option, project) for command in (*LOOKS, MAIN_JOB)]
     assert [each.returncode for each in results] == [1, 1, 0, 0], [each.stderr for each in results]
     assert "tf.train.shuffle_batch" not in (project / "train.py").read_text()
 

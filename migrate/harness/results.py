@@ -149,7 +149,13 @@ class Verification:
 
     @property
     def versions(self) -> str:
-        return " to ".join(dict.fromkeys(filter(None, (self.tensorflow, self.new_tensorflow))))
+        sides = {"old": self.tensorflow, "new": self.new_tensorflow}
+        names = [
+            f"{version} through compat.v1" if side in self.through_compat else version
+            for side, version in sides.items()
+            if version
+        ]
+        return " to ".join(dict.fromkeys(names))
 
 
 class Objection(Exception):

@@ -68,14 +68,6 @@ def standing(result: PipelineResult) -> str:
     return "proven by the same graph" if result.batches else "proven by the same graph; no batch was compared"
 
 
-def runtime(verification: Verification) -> list[str]:
-    """Say what ran the code, where that is not simply the interpreter that the user named."""
-    said = [f"interpreter: {verification.interpreter}"] if verification.interpreter else []
-    if sides := " and the ".join(verification.through_compat):
-        said.append(f"the {sides} code ran through compat.v1, in memory; --python tf1.15 runs the real one")
-    return said
-
-
 def devices(verification: Verification) -> str:
     notes = verification.device_notes
     return ", ".join(

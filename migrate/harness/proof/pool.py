@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import psutil
 
-from migrate.harness.proof.proving import Prover, Trial, together, unproven
+from migrate.harness.proof.proving import SEARCH_SECONDS, Prover, Trial, together, unproven
 from migrate.harness.request import DEFAULT_TIMEOUT, Claim, Request
 from migrate.harness.results import Verification
 from migrate.harness.sides.budget import Budget, OutOfTime, default_seconds
@@ -36,7 +36,8 @@ def prove_all(request: Request, runs: Runs, others: Sequence[Runs]) -> Verificat
     total, cores = len(pending), 1 + len(others)
     # Whoever allows one run a long time means the project to have that too.
     least = 2 * request.timeout if request.timeout != DEFAULT_TIMEOUT else 0
-    seconds = request.budget or max(default_seconds(total, cores), least)
+    usual = default_seconds(total, cores)
+    seconds = request.budget or max(usual, least)
     budget = Budget(seconds)
     trials: dict[Claim, Trial] = {}
     # The pipelines that ran out of their share, with that share. They are tried again after the others.
@@ -50,7 +51,9 @@ def prove_all(request: Request, runs: Runs, others: Sequence[Runs]) -> Verificat
             share = min(budget.left, SHARES_FOR_ONE * fair_share)
             own.budget = Budget(share if share > cut_off.get(claim, 0) else 0, budget)
             try:
-                trials[claim] = prover.prove(claim, search_seconds=share / 2)
+                trials[claim] = prover.prove(
+                    claim, search_seconds=min(share / 2, SEARCH_SECONDS * seconds / usual)
+                )
             except OutOfTime:
                 detail = f"its share of the project's {seconds:g} s ran out; give more with --budget SECONDS"
                 trials[claim] = Trial(replace(unproven(claim), detail=detail), ran_out_of_time=True)

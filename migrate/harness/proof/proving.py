@@ -21,8 +21,8 @@ from migrate.harness.samples.observations import Side
 from migrate.harness.sides.outline import Outline, changed_lines
 from migrate.harness.sides.runs import Runs
 
-# How long values are tried for one pipeline.
-SEARCH_SECONDS = 40
+# How long a way into one pipeline is looked for, under the default budget.
+SEARCH_SECONDS = 25
 MOST_VARIANTS = 4
 # The new code tripped over a stand-in, which says nothing about real values.
 _STAND_IN = re.compile("made-up object|Anything|Absent|is needed here")
@@ -89,7 +89,7 @@ class Prover:
         )
 
     def _prove(self, claim: Claim, entries: Sequence[Entry], seconds: float = SEARCH_SECONDS) -> Trial:
-        claim, deadline = self._with_branches(claim), time.monotonic() + min(seconds, SEARCH_SECONDS)
+        claim, deadline = self._with_branches(claim), time.monotonic() + seconds
         if problem := self._unreadable(claim):
             return Trial(replace(unproven(claim), detail=problem))
         doubts: list[tuple[bool, Trial]] = []

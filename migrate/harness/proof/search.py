@@ -22,6 +22,8 @@ MOST_SLOW = 3
 GOOD_ODDS = 4
 # If a short sample takes longer, the graphs are first compared without one.
 SAMPLE_SECONDS = 12
+# A run gets this long to reach the pipeline, even at the end of the search.
+LEAST_SECONDS = 5
 _SIGNS = {"anything()": r"Anything|made-up(?!/)", "lambda": "'function'", "unchanged": "'function'"}
 # No other value will help with these.
 _HOPELESS = re.compile(
@@ -65,6 +67,7 @@ class Search:
     _skipped: list[str] = field(default_factory=list)
     _stop: str | None = None
     _is_heavy: bool = False
+    _has_arrived: bool = False
 
     def run(self, best: Attempt, needs_data: bool) -> Attempt:
         """Go on from an attempt. Return the one that worked, and so was the last, or else the furthest.
@@ -77,7 +80,7 @@ class Search:
             and (needs_data or not self.has_built(best))
             and len(tried) < MOST_TRIES
             and vain < MOST_IN_VAIN
-            and time.monotonic() < self.deadline
+            and self._seconds_left > 0
         ):
             trial = next((each for each in self._variations(best) if each not in tried), None)
             if trial is None or best.is_hopeless:
@@ -102,15 +105,21 @@ class Search:
             plan = self._plan(choices)
             side = self.runs.enter(plan)
             if side.visit.get("is_heavy"):
-                self._is_heavy, plan = True, plan | {"sample_seconds": 0}
+                self._is_heavy = self._has_arrived = True
+                plan = self._plan(choices)
                 side = self.runs.enter(plan)
-            if not (slow := side.visit.get("slow")):
+            self._has_arrived = self._has_arrived or bool(side.taps or side.visit.get("is_after"))
+            if not (slow := side.visit.get("slow")) or (self._seconds_left < 0 and not self._has_arrived):
                 break
             if side.visit["is_after"]:
                 self._stop = slow
             else:
                 self._skipped.append(slow)
         return Attempt(choices, plan, side, self._problem(side))
+
+    @property
+    def _seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
 
     def _plan(self, choices: Choices) -> dict[str, Any]:
         entry, guesses, ends = self.entry, self.guesses, (self.claim.place, *self.claim.branches)
@@ -130,14 +139,16 @@ class Search:
             "fixed": self.fixed,
             "wanted": [[str(each.path), each.first_line, each.last_line] for each in ends],
             "names": None,
+            # Once the pipeline has been reached, only the limits of the run hold.
+            "seconds": self.runs.timeout if self._has_arrived else max(self._seconds_left, LEAST_SECONDS),
             "sample_seconds": 0 if self._is_heavy else SAMPLE_SECONDS,
         }
 
     def _problem(self, side: Side) -> str | None:
         if taps := [tap for tap in side.taps if is_of(self.claim, tap)]:
             return next(filter(None, map(judge.unfit, taps)), None)
-        if side.outcome == "hung":
-            return "the old code does not reach the pipeline in time"
+        if side.ran_out_of_time:
+            return "the old code does not reach the pipeline in time; give more with --budget SECONDS"
         if side.error:
             return f"the old code fails{side.error.where(self.entry.root)}: {side.error}"
         causes = [
@@ -234,7 +245,11 @@ class Search:
     def with_names(self, attempt: Attempt, names: list[str]) -> Attempt:
         """Again, comparing only those of the program's tensors that both sides have a name for."""
         # A sample that was in time once is not given up now.
-        plan = attempt.plan | {"names": names, "sample_seconds": 0 if attempt.skips_sample else None}
+        plan = attempt.plan | {
+            "names": names,
+            "sample_seconds": 0 if attempt.skips_sample else None,
+            "seconds": self.runs.timeout,
+        }
         return replace(attempt, plan=plan, side=self.runs.enter(plan))
 
 

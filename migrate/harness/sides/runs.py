@@ -173,7 +173,8 @@ class Runs:
             "script": target.script,
             "module": target.module,
             "call": target.call,
-            "entry": self._entry and self._entry | _following(name, old),
+            "entry": self._entry
+            and self._entry | _following(name, old) | ({"seconds": self.timeout} if old else {}),
             "arguments": request.arguments,
             "synthetic": self._synthetic,
             "batches": request.batches,

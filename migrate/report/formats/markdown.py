@@ -124,7 +124,7 @@ def _targets(report: Report) -> Iterable[list[str]]:
         verdict = "; ".join([verdict, *protection.sentences(verification.protection)])
         yield [
             code(run.name),
-            *map(prose, [verdict, verification.tensorflow or "", words.devices(verification)]),
+            *map(prose, [verdict, verification.versions, words.devices(verification)]),
         ]
 
 

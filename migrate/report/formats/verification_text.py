@@ -23,7 +23,8 @@ def lines(verification: Verification) -> list[Text]:
         f"not reached: {shown_line(Place(gap.path, gap.line, cell=gap.cell))}"
         for gap in verification.not_reached
     ]
-    said += words.runtime(verification)
+    if verification.interpreter:
+        said.append(f"interpreter: {verification.interpreter}")
     if verification.tensorflow:
         said.append(f"TensorFlow {verification.versions}: {words.devices(verification)}")
     said += protection.sentences(verification.protection)

@@ -32,7 +32,6 @@ if MYPY:
 
 # A statement on the way to the pipeline may take this long, and one after it this long.
 SECONDS_BEFORE, SECONDS_AFTER = 5.0, 0.75
-SECONDS_IN_ALL = 45
 
 
 class Visit(object):
@@ -147,7 +146,7 @@ class Visit(object):
     def _time(self):
         # type: () -> None
         """Names a statement that takes too long. The parent then runs both sides without it."""
-        deadline = time.time() + SECONDS_IN_ALL
+        deadline = time.time() + self._plan["seconds"]
         while self._leniency.active:
             built_at = self._built_at() if self._plan["wanted"] else None
             for statement, frame in self._running() if self._plan["wanted"] else ():
