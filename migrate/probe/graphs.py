@@ -124,6 +124,9 @@ def distinct(items):
 def frames(op):
     # type: (Any) -> list[list[Any]]
     """Where an op was made, outermost call first."""
+    if tf.__version__.startswith("1.15"):
+        # There, `traceback` asks the file system about each frame.
+        return [[frame.filename, frame.lineno] for frame in op._traceback]
     return [[frame[0], frame[1]] for frame in op.traceback or ()]
 
 

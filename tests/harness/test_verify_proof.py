@@ -245,3 +245,11 @@ def test_a_switch_that_there_was_no_time_for_is_undecided(by_hand, monkeypatch):
     row = by_hand(head + old, head + new.replace(".map(", ".map(lambda n: wait(n, is_training)).map("))
     assert row.verdict == "undecided"
     assert "no time to compare it with is_training=False" in row.detail
+
+
+@pytest.mark.long
+def test_an_error_that_the_old_code_has_too_is_no_difference(by_hand):
+    helper = "def scope():\n    raise ValueError('no valid scope')\n"
+    old = helper + NUMBERS.format(before="scope()", between="")
+    row = by_hand(old, helper + BY_HAND.format(before="name = scope()", after=""))
+    assert (row.verdict, "no valid scope" in row.detail) == ("undecided", True)

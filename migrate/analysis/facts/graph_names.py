@@ -54,6 +54,10 @@ def variables_named_like_ops(origins: Origins, calls: list[ast.Call], near: ast.
             yield call
 
 
+def opens_scope(origins: Origins, node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and origins.external(node.func) in [f"tf.{name}" for name in _SCOPES]
+
+
 def is_in_a_scope(origins: Origins, node: ast.AST) -> bool:
     return any(sessions.blocks_around(origins, node, each) for each in _SCOPES)
 

@@ -17,6 +17,7 @@ _OF_OPERATORS = {"add", "sub", "mul", "truediv", "stridedslice", "const"}
 
 def check(mapped: MappedCode) -> None:
     _check_look_ups(mapped)
+    _check_inner_names(mapped)
     for call in (*_renamed_in_between(mapped), *_counted_twice(mapped)):
         reason = "this would get another name in the graph, so that old checkpoints would no longer load"
         raise Declined(call, reason, "Give it a name that nothing else uses, then run fix again.")
@@ -44,6 +45,37 @@ def _check_look_ups(mapped: MappedCode) -> None:
         if names.intersection(parts) or (len(parts) == 1 and parts[0].lower().replace("_", "") in ops):
             reason = f"{node.value!r} may name an op of the per-example code, or be numbered after one"
             raise Declined(node, reason, "Keep the tensor in a variable and use that, then run fix again.")
+
+
+def _check_inner_names(mapped: MappedCode) -> None:
+    """A name may start with "_" or "-" only inside a scope, and those around a map do not reach into it."""
+    for call in mapped.calls:
+        names = sorted(name for name in graph_names.claimed_by(mapped.origins, call) if name[0] in "_-")
+        if names and _may_be_outside_scopes(mapped, call, set()):
+            reason = f"the name {names[0]!r} is valid only inside a scope, and a map starts with none"
+            raise Declined(call, reason, "Start that name with a letter, then run fix again.")
+
+
+def _may_be_outside_scopes(mapped: MappedCode, call: ast.Call, seen: set[ast.AST]) -> bool:
+    """Whether the per-example code can get to a call without opening a name scope."""
+    home = tree.scope_of(call)
+    blocks = [block for block in tree.enclosing(call) if isinstance(block, ast.With)]
+    for block in (
+        block for block in blocks if tree.scope_of(block) is home and tree.within(call, block.body)
+    ):
+        openers = [item.context_expr for item in block.items]
+        if any(
+            opener in mapped.calls and graph_names.opens_scope(mapped.origins, opener) for opener in openers
+        ):
+            return False
+    if home in seen:
+        return False
+    callers = [
+        caller
+        for caller in mapped.calls
+        if any(callee.function is home for callee in mapped.origins.calls.callees(caller))
+    ]
+    return not callers or any(_may_be_outside_scopes(mapped, caller, seen | {home}) for caller in callers)
 
 
 def _renamed_in_between(mapped: MappedCode) -> list[ast.Call]:

@@ -242,7 +242,9 @@ def _row_of(claim: Claim, old: Side, new: Side | None, result: Verification) -> 
     row = next((each for each in rows if each.verdict == verdict), None) or unproven(claim)
     if result.detail:
         is_fault = result.verdict == "different" and not _STAND_IN.search(result.detail)
-        is_fault = is_fault and new is not None and new.outcome == "crashed"
+        is_fault = (
+            is_fault and new is not None and new.outcome == "crashed" and not _was_passed_over(new, old)
+        )
         row = replace(
             row, verdict="different" if is_fault else "undecided", detail=result.detail, evidence="none"
         )
@@ -254,6 +256,14 @@ def _row_of(claim: Claim, old: Side, new: Side | None, result: Verification) -> 
         line=claim.place.first_line,
         synthetic=True,
         built_at=frozenset(frame for each in rows for frame in each.built_at),
+    )
+
+
+def _was_passed_over(new: Side, old: Side) -> bool:
+    """Whether the old code meets the same error as the new one, in a statement that could be left out."""
+    errors = [error for _, _, error in old.visit.get("forgiven", {}).values()]
+    return new.error is not None and any(
+        error["type"] == new.error.type and error["message"] == new.error.message for error in errors
     )
 
 

@@ -238,14 +238,18 @@ class Visit(object):
         # type: (list[Any], bool) -> list[tuple[Any, list[Any]]]
         """The taps worth sampling, each with what the entry returned of its batch, or else has a name for."""
         taps = list(filter(self.is_ours, taps))
-        found = [(tap, _made_from(tap, self.result)) for tap in taps]
+        runners = [runner for graph in {tap.graph for tap in taps} for runner in all_runners(graph)]
+        inner = {tap for runner in runners for tap in runner.taps}
+        sources = _with_taps(self.result, inner)
+        found = [(tap, _made_from(tap, sources)) for tap in taps]
         if wants_all:
             return found
         if not any(tensors for _, tensors in found):
             wanted, named = self._plan["names"], self._names()
             for name in sorted(named if wanted is None else set(named).intersection(wanted)):
+                sources = _with_taps(named[name], inner)
                 for tap, tensors in found:
-                    made = _made_from(tap, named[name])
+                    made = _made_from(tap, sources)
                     tensors += made
                     self._report["names"] += [name] * bool(made)
         return [each for each in found if each[1]] or found
@@ -274,14 +278,19 @@ class Visit(object):
         )
 
 
-def _made_from(tap, value):
-    # type: (Any, Any) -> list[Any]
-    """The tensors in a value that come from no tap within a pipeline, if any of them comes from this one."""
-    inner = {each for runner in all_runners(tap.graph) for each in runner.taps}
+def _with_taps(value, inner):
+    # type: (Any, set[Any]) -> list[tuple[Any, set[Any]]]
+    """Return the tensors in a value that come from no `inner` tap, each with the taps that it comes from."""
     sources = [
-        (each, set(filter(graphs.is_tap, graphs.ancestors([each.op], graphs.is_tap))))
-        for each in tensors_in(value)
-        if each.graph is tap.graph
+        (tensor, set(filter(graphs.is_tap, graphs.ancestors([tensor.op], graphs.is_tap))))
+        for tensor in tensors_in(value)
     ]
-    outer = [(each, taps) for each, taps in sources if not taps & inner]
-    return [each for each, _ in outer] if any(tap in taps for _, taps in outer) else []
+    return [(tensor, taps) for tensor, taps in sources if not taps & inner]
+
+
+def _made_from(tap, sources):
+    # type: (Any, list[tuple[Any, set[Any]]]) -> list[Any]
+    """Return all of those tensors that are in the tap's graph, if any of them comes from it."""
+    if not any(tap in taps for _, taps in sources):
+        return []
+    return [tensor for tensor, _ in sources if tensor.graph is tap.graph]
