@@ -31,11 +31,11 @@ demo-workers: setup
 	$(call ON_TF2,--distribute)/serve.py
 
 test: setup
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # The slowest tests: those marked `long`, and those in tests/long.txt.
 test-long: setup
-	$(BIN)/pytest --numprocesses 2 -m long
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
 
 # The rules' manual is made from the pages that `explain` prints.
 rules: setup

@@ -41,12 +41,14 @@ def runs_for(interpreter, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("probes").resolve()
 
     def runs(request, runtime, new_runtime=None):
-        for name in {runtime, new_runtime or runtime} - set(probes):
+        for name in {runtime, new_runtime or runtime}:
             with pytest.MonkeyPatch.context() as patch:
                 if name == "tf2":
                     # TensorFlow 1.15 has the stand-in device anyway, and aborts on this flag.
                     patch.setitem(os.environ, "TF_XLA_FLAGS", "--tf_xla_enable_xla_devices")
-                probes[name] = Probe(interpreter(name), scratch, scratch)
+                if name not in probes:
+                    probes[name] = Probe(interpreter(name), scratch, scratch)
+                # A probe whose job ran out of time has ended, and starts again here.
                 probes[name].start()
         return Runs(request, probes[runtime], scratch, lambda message: None, probes.get(new_runtime))
 

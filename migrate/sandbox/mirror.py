@@ -22,7 +22,7 @@ Overlay = Mapping[Path, bytes | None]
 # When each path in a mirror was last written. Folders have no time.
 Contents = dict[str, int | None]
 
-# Beyond this many links, a folder is linked whole.
+# Beyond this many links in the project, a folder is linked whole.
 MOST_LINKS = 5000
 LARGEST_FOLDER = 1000
 
@@ -50,7 +50,8 @@ def build(mirror: Path, root: Path, cwd: Path, overlay: Overlay, code: Collectio
         for path in _entries(folder):
             if path in required or _is_replaced(path, overlay):
                 continue
-            room -= 1
+            if path.is_relative_to(root):
+                room -= 1
             if path.is_symlink() and (goal := Path(os.path.realpath(path))).is_relative_to(root):
                 inside(mirror, path).symlink_to(inside(mirror, goal))
             elif room > 0 and path.is_relative_to(root) and _is_small_folder(path):

@@ -12,6 +12,7 @@ from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import Callee, unpacks
 from migrate.semantic.calls import Calls
 from migrate.semantic.classes import Classes
+from migrate.semantic.graphs import reachable
 from migrate.semantic.memo import Memo
 from migrate.semantic.module_settings import ModuleSettings
 from migrate.semantic.program import Program
@@ -75,7 +76,7 @@ class Origins:
             case ast.Subscript(slice=ast.Slice()):
                 return [node]
             case ast.Subscript():
-                return self.item(self.with_mutations(node.value), key_of(node.slice))
+                return self._indexed(node)
             case ast.IfExp():
                 return self.with_mutations(node.body) | self.with_mutations(node.orelse)
             case ast.BoolOp():
@@ -85,6 +86,29 @@ class Origins:
             case ast.Call():
                 return [each for callee in self.of(node.func) for each in self._result(callee, node)]
         return [node]
+
+    def _indexed(self, node: ast.Subscript) -> Values:
+        """Return the items that a subscript may give. One that a tensor selects is computed from that too."""
+        key = key_of(node.slice)
+        items = self.item(self.with_mutations(node.value), key)
+        if key is not ANY or not any(isinstance(item, Part) or item is UNKNOWN for item in items):
+            return items
+        terms = reachable(self.with_mutations(node.slice), self._terms)
+        calls = [term for term in terms if isinstance(term, ast.Call)]
+        return items | {Part(call, ("[]",)) for call in calls if self.external(call.func).startswith("tf.")}
+
+    def _terms(self, value: Value) -> Values:
+        """Return what an index is put together from."""
+        match value:
+            case Part():
+                return frozenset([value.of])
+            case ast.BinOp():
+                return self._all([value.left, value.right])
+            case ast.Tuple():
+                return self._all(value.elts)
+            case Mutation(node=ast.AugAssign(value=operand)):
+                return self.with_mutations(operand)
+        return frozenset()
 
     def _all(self, nodes: Iterable[ast.expr]) -> Values:
         return frozenset(each for node in nodes for each in self.with_mutations(node))

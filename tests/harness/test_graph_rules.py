@@ -48,7 +48,7 @@ def cases():
 
 
 def test_every_rule_has_a_case():
-    assert [case.values[0] for case in cases()] == list(Rule)
+    assert list(dict.fromkeys(case.values[0] for case in cases())) == list(Rule)
 
 
 @pytest.mark.parametrize(("rule", "runtime", "old", "new", "mutants"), list(cases()))

@@ -203,7 +203,7 @@ def test_ctrl_c_exits_130(folder, monkeypatch, command):
 def test_the_reproduce_command_keeps_vectorize(known, monkeypatch, arguments):
     tf2 = Runtime("2.0", [], 3, None, False)
     monkeypatch.setattr(verification.Runs, "survey", lambda runs: runs.runtimes.update(old=tf2, new=tf2))
-    monkeypatch.setattr(verification, "_judge", lambda request, runs: Verification("different"))
+    monkeypatch.setattr(verification, "_judge", lambda *arguments: Verification("different"))
     assert (
         "reproduce: tfdata-migrate verify main.py --vectorize\n"
         in known.run(*arguments, "--vectorize").stdout

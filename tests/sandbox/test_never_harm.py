@@ -158,7 +158,7 @@ def test_a_run_on_made_up_data_keeps_nothing(tmp_path):
 
 @pytest.mark.parametrize("command", [long("verify"), "doctor"])
 def test_a_script_that_the_sandbox_breaks_is_not_blamed(tmp_path, command):
-    building = "os.system('cp /bin/echo make_rows; ./make_rows 1 > rows.txt')\n"
+    building = "assert not os.system('cp /bin/echo make_rows; ./make_rows 1 > rows.txt')\n"
     reading = "[tf.TextLineReader().read(tf.train.string_input_producer(['rows.txt'], 1))[1]]"
     script = TRAINS.replace("batch = ", building + "batch = ")
     (tmp_path / "train.py").write_text(
@@ -167,7 +167,4 @@ def test_a_script_that_the_sandbox_breaks_is_not_blamed(tmp_path, command):
     done = subprocess.run([*COMMAND, command, "train.py", "--format=json"], cwd=tmp_path, capture_output=True)
     result = json.loads(done.stdout)
     assert result["verdict"] == "undecided"
-    assert (
-        "the sandbox did not let the program start ./make_rows"
-        in result.get("pipelines", [result])[0]["detail"]
-    )
+    assert "the sandbox did not let the program start ./make_rows" in result["detail"]

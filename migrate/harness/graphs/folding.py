@@ -184,3 +184,9 @@ def only_row(column: Term) -> Term:
     if is_wrapped and column.inputs[0].shape == ():
         return column.inputs[0]
     return replace(derived("OnlyRow", column, place=column.place), shape=column.shape and column.shape[1:])
+
+
+def cast_number(term: Term, dtype: str) -> Term | None:
+    """Return the number of a source's row in another type of integer. None for any other cast."""
+    is_exact = term.op == "Number" and dtype in ("int32", "int64")
+    return replace(term, attrs=(("dtype", dtype),)) if is_exact else None

@@ -34,6 +34,8 @@ def as_batches(op: str, attrs: Attrs, inputs: Sequence[Term], node: Node) -> lis
     if lowered is None or any(term.varies and term.op != "Batch" for term in lowered[1]):
         return None
     rows = [_row_of(term) if term.op == "Batch" else term for term in lowered[1]]
+    if op == "Cast" and (number := folding.cast_number(rows[0], attrs["DstT"])):
+        return [replace(batches[0], inputs=(number,), shape=None)]
     whole = derived(
         op, *rows, place=node.place, **{name: value for name, value in lowered[0].items() if value != 0}
     )

@@ -100,8 +100,8 @@ def _simplified(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | No
             column.shape and column.shape[0] == 1
         ):
             return [folding.only_row(column)] if all(term.number == 0 for term in axis) else None
-        case "Cast", [Term(op="Number") as number] if node.attrs["DstT"] in ("int32", "int64"):
-            return [replace(number, attrs=(("dtype", node.attrs["DstT"]),))]
+        case "Cast", [value] if number := folding.cast_number(value, node.attrs["DstT"]):
+            return [number]
         case "Unpack", [Term(op="Pack", attrs=attrs) as whole] if not node.attrs[
             "axis"
         ] and "axis" not in dict(attrs):
