@@ -190,6 +190,7 @@ SUMMED = """
 """
 
 
+@pytest.mark.long
 def test_fix_verify_writes_only_what_is_equivalent(workshop, run, monkeypatch):
     before = workshop.write(SUMMED, header="import numpy as np\nimport tensorflow.compat.v1 as tf\n").read()
     with monkeypatch.context() as spoiled:

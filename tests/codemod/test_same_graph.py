@@ -25,7 +25,7 @@ DIFFERING = {
     3808: "a `py_func` whose result is not batched was pruned, and runs in the map",
     3837: "a `py_func` that ran after a `zip` now runs before it",
 }
-QUICK = [pytest.param(RUNTIMES[at], range(1000 + 8 * at, 1008 + 8 * at), id=RUNTIMES[at]) for at in range(3)]
+QUICK = [pytest.param("tf2", range(1000, 1016), id="tf2")]
 LONG = [
     pytest.param(
         RUNTIMES[at % 3], range(2000 + 250 * at, 2250 + 250 * at), id=str(at), marks=pytest.mark.long

@@ -37,6 +37,8 @@ def sparse(n):
 
 """
 
+QUICK = (Rule.READ, Rule.MAP, Rule.SEEDS, Rule.ROWWISE)
+
 
 def cases():
     text = (Path(__file__).parent / "fixtures/graph_rules.txt").read_text()
@@ -44,7 +46,10 @@ def cases():
         title, _, body = part.partition("\n")
         name, runtime = title.split()
         old, new, mutants = body.split("---\n")
-        yield pytest.param(Rule[name], runtime, old, new, mutants.strip().splitlines(), id=name)
+        marks = () if Rule[name] in QUICK else pytest.mark.long
+        yield pytest.param(
+            Rule[name], runtime, old, new, mutants.strip().splitlines(), id=f"{name}-{runtime}", marks=marks
+        )
 
 
 def test_every_rule_has_a_case():

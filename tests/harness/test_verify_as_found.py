@@ -55,6 +55,7 @@ def test_code_for_tensorflow_1_runs_through_compat_on_2(folder, prove):
     assert Path("data.py").read_text() == text
 
 
+@pytest.mark.long
 def test_a_slip_is_found_through_compat(folder, prove):
     write(between="x = x / 4")
     shutil.copytree(folder, "../old")

@@ -60,6 +60,7 @@ def test_a_difference_against_a_revision_as_json(program):
         assert all(row["speed"][side].values())
 
 
+@pytest.mark.long
 def test_the_function_passes_or_explains(program, project):
     (project.parent / "old").mkdir()
     (project.parent / "old" / "main.py").write_text(program(OLD))

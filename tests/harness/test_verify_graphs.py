@@ -43,9 +43,11 @@ def test_the_first_difference_has_its_line_on_both_sides(compare, program, proje
     ("edit", "verdict", "phrase"),
     [
         (("500.0", "600.0"), "different", "aimed at the difference"),
-        (("n // 100", "n // 1000"), "different", "aimed at the difference"),
+        pytest.param(
+            ("n // 100", "n // 1000"), "different", "aimed at the difference", marks=pytest.mark.long
+        ),
         (("n // 100", "tf.to_int32(tf.cast(n, tf.int16)) // 100"), "undecided", "the graphs differ"),
-        (("y / 4", "y * 0.25"), "equivalent", ""),
+        pytest.param(("y / 4", "y * 0.25"), "equivalent", "", marks=pytest.mark.long),
     ],
     ids=["bound", "divisor", "narrow cast", "smooth"],
 )
@@ -55,6 +57,7 @@ def test_a_difference_on_made_up_data(compare, program, expect, edit, verdict, p
     assert result.pipelines[0].same_graph is False
 
 
+@pytest.mark.long
 def test_all_of_the_real_data_exercises_a_difference(compare, program, expect):
     expect(compare(program(OLD), program(NEW, "500.0", "600.0")), "equivalent")
     expect(compare(program(OLD), program(NEW, "500.0", "600.0"), batches=2), "undecided", "the graphs differ")
@@ -82,6 +85,7 @@ def test_an_op_with_no_rule_is_checked_on_samples(compare, program, expect):
     assert result.pipelines[0].same_graph is None
 
 
+@pytest.mark.long
 def test_a_handle_that_chooses_the_wrong_dataset(compare, program, expect):
     old = """
         one, other = (tf.train.batch(parse(lines([name], shuffle=False)), 2) for name in FILES[:2])
@@ -102,6 +106,7 @@ def test_a_handle_that_chooses_the_wrong_dataset(compare, program, expect):
     expect(compare(program(old), program(new, "which: other", "which: one")), "different", "an earlier one")
 
 
+@pytest.mark.long
 def test_a_large_loss_of_speed_is_remarked(compare, program, expect):
     slow = "import time\ndef wait(line):\n    time.sleep(0.02)\n    return line\n"
     new = program(

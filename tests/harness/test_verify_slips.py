@@ -350,6 +350,7 @@ BEYOND_THE_SAMPLE = {
 
 
 @pytest.mark.parametrize("lost", BEYOND_THE_SAMPLE)
+@pytest.mark.long
 def test_the_graph_speaks_for_data_beyond_the_sample(compare, program, expect, lost):
     verdict, reason, *edits = BEYOND_THE_SAMPLE[lost]
     old = "train(tf.train.shuffle_batch(parse(lines(FILES, num_epochs=50)), 2, 16, 10))"

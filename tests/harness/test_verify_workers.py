@@ -70,6 +70,7 @@ def test_python_in_the_pipeline_skips_the_service_visibly(among_two, expect):
     ],
     ids=["files", "interleave", "shuffled pairs"],
 )
+@pytest.mark.long
 def test_what_fix_writes_with_distribute_passes(project, program, compare, expect, batch):
     queue = "queue = tf.train.string_input_producer(FILES)\n" * ("queue" in batch or "FILES" in batch)
     reading = re.sub(r"lines\(\w+\)", "tf.TextLineReader().read(queue)[1]", batch)

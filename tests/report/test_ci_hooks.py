@@ -69,6 +69,7 @@ def test_actionlint_passes_the_example_workflow(folder):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.long
 def test_pre_commit_installs_the_hook_and_stops_new_queue_code(folder, tmp_path):
     """This installs from a package index, as users do."""
     tool = tmp_path / "tool"
