@@ -103,10 +103,7 @@ def between_pipelines(compared: Sequence[tuple[Match, Comparison | None]]) -> di
         shared = old_a.source == old_b.source, new_a.source == new_b.source
         linked = structure.in_step(old_a.facts, old_b.facts), structure.in_step(new_a.facts, new_b.facts)
         if shared[0] != shared[1] and not {old_a.number, old_b.number} <= reduced:
-            one, other = ("old", "new") if shared[0] else ("new", "old")
-            found[old_b.number] = Different(
-                f"two consumers share one input in the {one} code, and each has its own in the {other}"
-            )
+            found[old_b.number] = _other_sharing(was_shared=shared[0])
         elif linked[0] != linked[1] and not shared[0]:
             one, other = ("old", "new") if linked[0] else ("new", "old")
             found[old_b.number] = Different(
@@ -126,8 +123,12 @@ def shared_sources(compared: Sequence[tuple[Match, Comparison | None]]) -> dict[
             bool(one.cursors & other.cursors) for one, other in zip(ones, others, strict=True)
         )
         if was_shared != is_shared:
-            sharing, apart = ("old", "new") if was_shared else ("new", "old")
-            found[second.old[0].number] = Different(
-                f"two consumers share one input in the {sharing} code, and each has its own in the {apart}"
-            )
+            found[second.old[0].number] = _other_sharing(was_shared)
     return found
+
+
+def _other_sharing(was_shared: bool) -> Different:
+    sharing, apart = ("old", "new") if was_shared else ("new", "old")
+    return Different(
+        f"two consumers share one input in the {sharing} code, and each has its own in the {apart}"
+    )

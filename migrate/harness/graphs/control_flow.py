@@ -1,7 +1,5 @@
 """Conditions, loops and tensor arrays. Each has one form outside a map, and another inside."""
 
-from dataclasses import replace
-
 from migrate.harness.graphs import folding
 from migrate.harness.graphs.evaluation import Guard, Scope
 from migrate.harness.graphs.exported import Function, Node, Output
@@ -173,7 +171,7 @@ def tensor_list(scope: Scope, node: Node) -> list[Term] | None:
         case "TensorArrayGather", [_, indices, content] if folding.is_count(indices) and _takes_all(
             indices, content
         ):
-            return [replace(derived("ListStacked", content, place=place))]
+            return [derived("ListStacked", content, place=place)]
         case "TensorListStack", [content, _]:
             return [derived("ListStacked", content, place=place)]
     raise NoRule(node.op, place)

@@ -188,5 +188,5 @@ def only_row(column: Term) -> Term:
 
 def cast_number(term: Term, dtype: str) -> Term | None:
     """Return the number of a source's row in another type of integer. None for any other cast."""
-    is_exact = term.op == "Number" and dtype in ("int32", "int64")
+    is_exact = term.op == "Number" and dtype in _WHOLE
     return replace(term, attrs=(("dtype", dtype),)) if is_exact else None

@@ -105,9 +105,8 @@ class _Branch:
     """What one enqueue op puts into a queue."""
 
     stream: Stream
-    # The reads that it runs, and the tests under which it enqueues.
+    # The reads that it runs.
     reads: tuple[Node, ...] = ()
-    tests: Guard = ()
 
 
 def _content(reduction: Reduction, queue: Node) -> Stream:
@@ -219,17 +218,16 @@ def _branch(reduction: Reduction, enqueue: Node, queue: Node, is_parallel: bool)
     scope.finish()
     if scope.taken:
         source = stages.zipped([stream for _, stream in scope.taken], enqueue.place, used)
+        used.add(Rule.MAP)
     else:
         source = replace(stages.endless(stages.single(()), used), cursors=frozenset([queue.name]))
-    if scope.taken:
-        used.add(Rule.MAP)
     position.reorderings = source.flow.reorderings
     stream = replace(source, fields=fields, effects=(*source.effects, *scope.effects))
     for test, holds in tests:
         stream = stages.keep_if(stream, test if holds else derived("LogicalNot", test), enqueue.place, used)
     if is_many:
         stream = stages.unbatch(stream, enqueue.place, used)
-    return _Branch(stream, tuple(node for node, _ in scope.taken), tests)
+    return _Branch(stream, tuple(node for node, _ in scope.taken))
 
 
 def _tests_of(scope: Scope, enqueue: Node) -> Guard:

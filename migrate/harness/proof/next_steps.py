@@ -3,7 +3,6 @@
 import re
 
 from migrate.harness.proof.search import Attempt, Search
-from migrate.harness.sides.outline import Outline
 from migrate.launch.interpreters import major_version_of
 
 _OTHER_PYTHON = re.compile(
@@ -15,11 +14,12 @@ _ONLY_TF1 = re.compile(
 _MISSING_MODULE = re.compile(r"No module named '?(\w+)")
 
 
-def setting_for(search: Search, attempt: Attempt, old: Outline) -> str | None:
-    problem, runtime = attempt.problem or "", search.runs.runtimes["old"]
-    major = major_version_of(old.code[path] for path in old.near(search.entry.scope.path))
-    if _OTHER_PYTHON.search(problem) and major != runtime.python:
-        return f'python = "tf1.15-py{major}"  # this code is Python {major}'
+def setting_for(search: Search, attempt: Attempt) -> str | None:
+    problem, runtime, old = attempt.problem or "", search.runs.runtimes["old"], search.outline
+    if _OTHER_PYTHON.search(problem):
+        major = major_version_of(old.code[path] for path in old.near(search.entry.scope.path))
+        if major != runtime.python:
+            return f'python = "tf1.15-py{major}"  # this code is Python {major}'
     if runtime.major > 1 and _ONLY_TF1.search(problem):
         return 'python = "tf1.15"  # this code needs TensorFlow 1'
     if missing := _MISSING_MODULE.search(problem):

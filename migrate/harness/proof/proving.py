@@ -179,7 +179,7 @@ class Prover:
         return Trial(replace(row, staging=self._staging(search, attempt, new)), result.devices, is_late)
 
     def _undecided(self, search: Search, attempt: Attempt) -> Trial:
-        staging = replace(self._staging(search, attempt, None), needs=setting_for(search, attempt, self._old))
+        staging = replace(self._staging(search, attempt, None), needs=setting_for(search, attempt))
         frames = {frame for tap in attempt.side.taps if is_of(search.claim, tap) for frame in tap.frames}
         return Trial(
             replace(

@@ -173,7 +173,8 @@ def pipeline_code(request: Request) -> list[bytes]:
     claims = (*request.pipelines, *(request.claims or ()))
     paths = [request.target.file(request.cwd)] if request.target else []
     paths += [span.path for claim in claims if not claim.declined for span in claim.spans]
-    saved = {path: path.read_bytes() for path in (*paths, *request.new, *request.old) if path.is_file()}
+    distinct = dict.fromkeys([*paths, *request.new, *request.old])
+    saved = {path: path.read_bytes() for path in distinct if path.is_file()}
     return [raw for path, raw in {**saved, **request.old}.items() if raw and path.suffix in files.SUFFIXES]
 
 

@@ -166,8 +166,10 @@ def _live_ops(function_name):
 def _is_of_tensorflow(op_type):
     # type: (str) -> bool
     """Whether TensorFlow defines an op, and so says truly whether it has state."""
+    if hasattr(tf.raw_ops, op_type):
+        return True
     generated = [name for name in list(sys.modules) if ".contrib." in name and ".gen_" in name]
-    return hasattr(tf.raw_ops, op_type) or any(
+    return any(
         op_type in getattr(getattr(sys.modules[name], "_op_def_lib", None), "_ops", ()) for name in generated
     )
 
