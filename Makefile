@@ -33,7 +33,7 @@ demo-workers: setup
 test: setup
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
-# The slowest tests: those marked `long`, and those in tests/long.txt.
+# The slowest tests, which are marked `long`.
 test-long: setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
 
@@ -47,7 +47,7 @@ library-calls:
 
 # After a change to what `fix` writes or says. Review the result with `git diff`.
 record: setup
-	TFDATA_MIGRATE_RECORD=1 $(BIN)/pytest --quiet tests/codemod/test_recorded.py
+	TFDATA_MIGRATE_RECORD=1 $(BIN)/pytest --quiet --numprocesses 2 tests/codemod/test_recorded.py
 
 lint: setup
 	$(BIN)/ruff check

@@ -5,6 +5,7 @@ import subprocess
 import textwrap
 from pathlib import Path
 
+import program_files
 import pytest
 
 from migrate.project import Project
@@ -103,40 +104,11 @@ def workshop_at(worker):
     return make
 
 
-@pytest.fixture
-def programs_of():
-    """Gives the programs of a fixture file, by name."""
-    return lambda name: {case.id: case.values[0] for case in programs(name)}
-
-
-@pytest.fixture
-def workshops(tmp_path, worker):
-    """Gives the name of each program of a fixture file, and a folder that holds it."""
-
-    def lay_out(name):
-        for number, each in enumerate(programs(name)):
-            folder = tmp_path.resolve() / str(number)
-            folder.mkdir()
-            yield each.id, Workshop(folder, worker).write(each.values[0][0])
-
-    return lay_out
-
-
-def programs(name):
-    """The programs of a fixture file. Each follows a line "=== name [runtime] [: expected words]"."""
-    found = []
-    for part in (FIXTURES / name).read_text().split("\n=== ")[1:]:
-        title, _, code = part.partition("\n")
-        title, _, words = title.partition(": ")
-        case, _, runtime = title.partition(" ")
-        found.append(pytest.param((code, runtime or "tf2", words), id=case))
-    return found
-
-
 def pytest_generate_tests(metafunc):
     for marker in metafunc.definition.iter_markers("programs"):
-        metafunc.parametrize("program", programs(*marker.args))
+        programs = program_files.in_group(*marker.args)
+        metafunc.parametrize("program", [program.as_parameter() for program in programs])
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "programs(file): run the test on each program of a fixture file")
+    config.addinivalue_line("markers", "programs(group): run the test on each program of that folder")

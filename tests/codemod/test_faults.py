@@ -16,11 +16,10 @@ def faults(migration):
     return [each for each in migration.findings if each.rule != QUEUE_PIPELINE]
 
 
-@pytest.mark.programs("faults.txt")
+@pytest.mark.programs("faults")
 def test_reports_exactly_the_faults_that_are_there(workshop, program):
-    code, _, expected = program
-    found = faults(workshop.write(code, header=f"{ONE_LINE_HEADER}\n").plan())
-    assert " ".join(f"{each.rule} {each.place.line - 1}" for each in found) == expected
+    found = faults(workshop.write(program.code, header=f"{ONE_LINE_HEADER}\n").plan())
+    assert " ".join(f"{each.rule} {each.place.line - 1}" for each in found) == program.expected
     assert all(each.help and each.fixable != bool(each.refusal) for each in found)
 
 

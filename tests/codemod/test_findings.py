@@ -90,9 +90,9 @@ def test_steps_come_in_the_order_in_which_examples_pass_them(workshop, code, exp
     assert [drawn(each) for each in pipelines(workshop, code)] == expected
 
 
-@pytest.mark.programs("converted.txt")
+@pytest.mark.programs("converted")
 def test_every_step_is_in_the_written_code(workshop, program):
-    migration = workshop.write(program[0]).plan()
+    migration = workshop.write(program.code).plan()
     written = "".join(each.after.decode() for each in migration.files)
     for finding in (each for each in migration.findings if each.rule == QUEUE_PIPELINE):
         assert finding.steps

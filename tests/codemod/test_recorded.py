@@ -1,31 +1,36 @@
-"""What `fix` writes and says for each fixture and sample is on record, so a change is reviewed as a diff.
+"""What `fix` writes and says for each program and sample is on record, so a change is reviewed as a diff.
 
-Needs no TensorFlow. `make record` brings the `.recorded` files up to date.
+Needs no TensorFlow. `make record` brings the records up to date.
 """
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import program_files
 import pytest
+from program_files import PROGRAMS
 
 from migrate.project import Project
 from migrate.source.settings import Settings
 
-FIXTURES = Path(__file__).parent / "fixtures"
 SAMPLES = Path(__file__).parents[2] / "samples"
+FILES = sorted(path.relative_to(PROGRAMS).as_posix() for path in PROGRAMS.glob("*/*.txt"))
+# These programs are in TensorFlow 1 spelling, which `--tf2` has to change.
+TF1_HEADER = "import sys\nimport numpy as np\nimport tensorflow as tf\nimport lab\n"
 
 
 def where(place, folder):
     return f"{place.path.relative_to(folder).as_posix()}:{place.line}"
 
 
-def said(finding, folder):
+def describe(finding, folder):
     yield f"{finding.rule} at {where(finding.place, folder)}: {finding.message}"
     if finding.fixable:
-        yield f"  change set {finding.change_set}{', can be vectorized' * finding.vectorizable}"
-    yield from (f"  change: {each}" for each in finding.changes)
-    yield from (f"  left at {where(each.place, folder)}: {each.text}" for each in finding.leftovers)
+        yield f"  change set {finding.change_set}{', can be vectorized' if finding.vectorizable else ''}"
+    yield from (f"  change: {change}" for change in finding.changes)
+    yield from (f"  left at {where(note.place, folder)}: {note.text}" for note in finding.leftovers)
     if finding.refusal:
         yield f"  reason at {where(finding.refusal.reason.place, folder)}: {finding.refusal.reason.text}"
         yield f"  next step: {finding.refusal.next_step}"
@@ -33,34 +38,46 @@ def said(finding, folder):
 
 def outcome(folder, **settings):
     migration = Project(folder, Settings(**settings)).migrate()
-    lines = [line for each in migration.findings for line in said(each, folder)]
-    lines += [f"unreadable at {where(each.place, folder)}: {each.text}" for each in migration.unreadable]
+    lines = [line for finding in migration.findings for line in describe(finding, folder)]
+    lines += [f"unreadable at {where(note.place, folder)}: {note.text}" for note in migration.unreadable]
     for file in migration.files:
         lines += [f"--- {file.path.relative_to(folder).as_posix()}", file.after.decode().removesuffix("\n")]
-    return "\n".join(lines)
+    return "".join(f"{line}\n" for line in lines)
 
 
-def record(name, folder):
-    plain, vectorized = outcome(folder), outcome(folder, vectorize=True)
-    more = f"\n=== {name} --vectorize\n{vectorized}\n" if vectorized != plain else ""
-    return f"\n=== {name}\n{plain}\n{more}"
+def record(folder):
+    plain = outcome(folder)
+    text = f">>> fix\n{plain}"
+    for option in ("vectorize", "tf2"):
+        with_option = outcome(folder, **{option: True})
+        if with_option != plain:
+            text += f">>> fix --{option}\n{with_option}"
+    return text
 
 
-def check_recorded(path, source, records):
-    text = f"What `fix` says and writes for {source}. Made by `make record`.\n{''.join(records)}"
+def check_records(path, heading, programs):
     if os.environ.get("TFDATA_MIGRATE_RECORD"):
-        path.write_text(text, encoding="utf-8")
-    assert path.exists(), "run `make record`"
-    assert text == path.read_text(encoding="utf-8"), "if this change is meant, run `make record`"
+        program_files.write(path, heading, programs)
+    on_record = {program.name: program.recorded for program in program_files.read(path)[1]}
+    for program in programs:
+        assert program.recorded == on_record.get(program.name), "if this change is meant, run `make record`"
 
 
-@pytest.mark.parametrize("name", sorted(each.name for each in FIXTURES.glob("*.txt")))
-def test_fixtures_give_the_recorded_output(name, workshops):
-    records = [record(case, workshop.folder) for case, workshop in workshops(name)]
-    check_recorded((FIXTURES / name).with_suffix(".recorded"), name, records)
+@pytest.mark.parametrize("name", FILES)
+def test_programs_give_the_recorded_output(name, tmp_path, workshop_at):
+    heading, programs = program_files.read(PROGRAMS / name)
+    header = {"header": TF1_HEADER} if name.startswith("tf2_dataset/") else {}
+    current = []
+    for number, program in enumerate(programs):
+        workshop = workshop_at(tmp_path / str(number)).write(program.code, **header)
+        current.append(replace(program, recorded=record(workshop.folder)))
+    check_records(PROGRAMS / name, heading, current)
 
 
 def test_samples_give_the_recorded_output(tmp_path):
-    names = sorted(each.parent.name for each in SAMPLES.glob("*/pyproject.toml"))
-    records = [record(each, shutil.copytree(SAMPLES / each, tmp_path.resolve() / each)) for each in names]
-    check_recorded(FIXTURES / "samples.recorded", "samples/", records)
+    current = []
+    for settings in sorted(SAMPLES.glob("*/pyproject.toml")):
+        name = settings.parent.name
+        copy = shutil.copytree(settings.parent, tmp_path.resolve() / name)
+        current.append(program_files.Program(name, f"samples/{name}\n", record(copy)))
+    check_records(PROGRAMS / "samples.txt", "The projects in samples/.\n", current)

@@ -3,10 +3,10 @@
 import ast
 import inspect
 import json
-import re
 import shutil
 from pathlib import Path
 
+import program_files
 import pytest
 
 import migrate
@@ -18,8 +18,6 @@ from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall
 
 PACKAGE = Path(migrate.__file__).parent
-FIXTURES = Path(__file__).parent / "fixtures"
-_PROGRAM = r"(?ms)^=== [\w-]+: ([^\n]+)\n(.*?)(?=^=== |\Z)"
 SPREAD = """
 from helper import read
 batch = tf.train.batch([read(tf.train.string_input_producer(lab.LINES))], 2)
@@ -36,22 +34,25 @@ def reasons(migration):
     return [each.refusal.reason.text if each.refusal else "converted" for each in pipelines]
 
 
-@pytest.mark.programs("refusals.txt")
-def test_declines_for_the_named_reason(workshop, program):
-    code, _, words = program
-    findings = workshop.write(code).plan().findings
-    named = [each for each in findings if each.refusal and words in each.refusal.reason.text]
-    assert words and named
+@pytest.mark.programs("declined")
+def test_declines_with_place_reason_and_next_step(workshop, program):
+    migration = workshop.write(program.code).plan()
+    declined = [finding for finding in migration.findings if finding.refusal]
+    named = [finding for finding in declined if program.expected in finding.refusal.reason.text]
+    assert program.expected and named
+    if "partly" not in program.flags:
+        assert named == list(migration.findings)
+        assert not migration.files
     for finding in named:
         reason = finding.refusal.reason
         assert reason.source_line in reason.place.path.read_text().splitlines()[reason.place.line - 1]
         assert finding.refusal.next_step and not finding.fixable
 
 
-@pytest.mark.programs("traps.txt")
+@pytest.mark.programs("traps")
 def test_a_trap_has_one_outcome(workshop, program):
-    code, _, outcome = program
-    migration = workshop.write(code).plan()
+    outcome = program.expected
+    migration = workshop.write(program.code).plan()
     assert outcome and reasons(migration)
     if outcome == "converted":
         assert set(reasons(migration)) == {outcome}
@@ -60,10 +61,10 @@ def test_a_trap_has_one_outcome(workshop, program):
         assert not migration.files
 
 
-@pytest.mark.programs("listed.txt")
+@pytest.mark.programs("listed")
 def test_a_change_of_behaviour_is_listed(workshop, program):
-    code, _, words = program
-    migration = workshop.write(code).plan()
+    words = program.expected
+    migration = workshop.write(program.code).plan()
     assert set(reasons(migration)) == {"converted"}
     assert words and any(words in each for finding in migration.findings for each in finding.changes)
 
@@ -184,12 +185,11 @@ def test_every_refusal_has_a_program(workshop, monkeypatch):
         return workshop
 
     witness = Witness(monkeypatch)
-    for name in ("declined.txt", "refusals.txt"):
-        for words, code in re.findall(_PROGRAM, (FIXTURES / name).read_text()):
-            witness.saw(emptied().write(code).plan(), words)
+    for program in program_files.in_group("declined"):
+        witness.saw(emptied().write(program.code).plan(), program.expected)
     for situation, words in SITUATIONS.items():
         with monkeypatch.context() as patch:
             witness.saw(situation(emptied(), patch), words)
     assert witness.places
-    assert sorted(refusals_in_source() - witness.places) == [], "add a program to fixtures/refusals.txt"
+    assert sorted(refusals_in_source() - witness.places) == [], "add a program to programs/declined/"
     assert [each for each in refusals_in_tables() if not any(each in seen for seen in witness.reasons)] == []

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import program_files
 import pytest
 
 # A set of nodes is ordered by their addresses, so each run first leaves other holes in the heap.
@@ -17,9 +18,12 @@ main()
 """
 
 
-@pytest.mark.parametrize("name", ["traps.txt", pytest.param("converted.txt", marks=pytest.mark.long)])
-def test_every_run_gives_the_same_output(workshops, tmp_path, name):
-    folders = [workshop.folder.name for _, workshop in workshops(name)]
+@pytest.mark.parametrize("group", ["traps", pytest.param("converted", marks=pytest.mark.long)])
+def test_every_run_gives_the_same_output(workshop_at, tmp_path, group):
+    folders = []
+    for program in program_files.in_group(group):
+        workshop_at(tmp_path / program.name).write(program.code)
+        folders.append(program.name)
     outputs = set()
     for seed in range(3):
         done = subprocess.run(

@@ -11,35 +11,22 @@ def comments(code):
     return {each[0] for each in lexer.comments(code)}
 
 
-@pytest.mark.programs("converted.txt")
+@pytest.mark.programs("converted")
 def test_prints_the_same_without_queues(workshop, program):
-    code, runtime, change = program
-    migration = workshop.write(code).check_migrates(runtime)
-    assert change in " ".join(each for finding in migration.findings for each in finding.changes)
-    assert comments(code) <= {
+    migration = workshop.write(program.code).check_migrates(program.runtime)
+    assert program.expected in " ".join(each for finding in migration.findings for each in finding.changes)
+    assert comments(program.code) <= {
         each for file in workshop.folder.rglob("*.py") for each in comments(file.read_text())
     }
 
 
-@pytest.mark.programs("traps.txt")
+@pytest.mark.programs("traps")
 def test_is_never_silently_wrong(workshop, program):
-    workshop.write(program[0])
+    workshop.write(program.code)
     expected, _ = workshop.run()
     migration = workshop.fix()
     assert migration.findings
     assert workshop.run()[0] == expected, workshop.read()
-
-
-@pytest.mark.programs("declined.txt")
-def test_declines_with_place_reason_and_next_step(workshop, program):
-    code, _, reason = program
-    migration = workshop.write(code).plan()
-    assert not migration.files
-    assert migration.findings
-    for finding in migration.findings:
-        assert reason in finding.refusal.reason.text
-        assert finding.refusal.reason.source_line in workshop.read()
-        assert finding.refusal.next_step
 
 
 def test_helper_is_split_for_a_caller_that_keeps_its_queue(workshop):

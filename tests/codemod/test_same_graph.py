@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import program_files
 import pytest
 from generator import Generator
 
@@ -75,23 +76,23 @@ def test_generated_programs_keep_their_graphs(tmp_path, workshop_at, interpreter
 
 
 @pytest.mark.long
-def test_nine_in_ten_converted_programs_keep_their_graphs(tmp_path, workshop_at, programs_of, runs_for):
-    programs, others = programs_of("converted.txt"), []
-    for name, (code, runtime, _) in programs.items():
-        workshop = workshop_at(tmp_path / name).write(code)
+def test_nine_in_ten_converted_programs_keep_their_graphs(tmp_path, workshop_at, runs_for):
+    programs, others = program_files.in_group("converted"), []
+    for program in programs:
+        workshop = workshop_at(tmp_path / program.name).write(program.code)
         migration = workshop.plan()
         shutil.copy(FIXTURES / "lab.py", workshop.folder)
         overlay = {file.path: file.after for file in migration.files}
         request = Request(
             Target.parse("main.py"), workshop.folder, workshop.folder, new=overlay, device="cpu"
         )
-        runs = runs_for(request, runtime)
+        runs = runs_for(request, program.runtime)
         old = runs.run("old", "short")
         matches = [
             match for match in pairing.match(old, runs.run("new", "short", old)) if match.old and match.new
         ]
         explained = [is_explained(graph.compare_match(match), changes_of(migration)) for match in matches]
         if not (explained and all(explained)):
-            others.append(name)
+            others.append(program.name)
     print(f"{len(programs) - len(others)} of {len(programs)} match")
     assert len(others) <= len(programs) / 10, others

@@ -14,40 +14,27 @@ def listed(migration, kind):
     ]
 
 
-def check_eager_loop(workshop, program):
-    code, _, dataset = program
-    expected, _ = workshop.write(f"import pipeline\n{code}", PLAIN).run("tf1")
+@pytest.mark.programs("tf2_dataset")
+def test_an_eager_loop_gets_the_batches_of_the_old_session(workshop, program):
+    expected, _ = workshop.write(f"import pipeline\n{program.code}", PLAIN).run("tf1")
     assert "iterator" not in " ".join(listed(workshop.fix(tf2=True), ChangeKind.EAGER))
     assert workshop.run("tf1") == (expected, [])
-    loop = f"print([lab.plain(each) for each in {dataset}.take(8)])"
+    loop = f"print([lab.plain(batch) for batch in {program.expected}.take(8)])"
     eager, _ = workshop.write(f"import pipeline\nassert tf.executing_eagerly()\n{loop}", PLAIN).run("eager")
     assert len(eager) > 10 and expected.endswith(eager)
 
 
-@pytest.mark.programs("tf2.programs")
-def test_an_eager_loop_gets_the_batches_of_the_old_session(workshop, program):
-    check_eager_loop(workshop, program)
-
-
-@pytest.mark.long
-@pytest.mark.programs("tf2_long.programs")
-def test_an_eager_loop_gets_them_from_rarer_forms(workshop, program):
-    check_eager_loop(workshop, program)
-
-
-@pytest.mark.programs("tf2_sessions.programs")
+@pytest.mark.programs("tf2_iterator")
 def test_an_iterator_that_cannot_move_stays_and_is_listed(workshop, program):
-    code, _, reason = program
-    migration = workshop.write(NUMBER * ("number()" in code) + code).check_migrates(tf2=True)
-    assert reason in " ".join(listed(migration, ChangeKind.EAGER))
+    migration = workshop.write(program.code).check_migrates(tf2=True)
+    assert program.expected in " ".join(listed(migration, ChangeKind.EAGER))
     assert not listed(migration, ChangeKind.RETURNS_DATASET)
 
 
 @pytest.mark.long
-@pytest.mark.programs("converted.txt")
+@pytest.mark.programs("converted")
 def test_every_rewrite_still_prints_the_same_in_a_session(workshop, program):
-    code, runtime, _ = program
-    workshop.write(code).check_migrates(runtime, tf2=True)
+    workshop.write(program.code).check_migrates(program.runtime, tf2=True)
 
 
 def test_an_estimator_takes_the_dataset(workshop):

@@ -20,9 +20,9 @@ def test_generated_tensor_code_prints_the_same(workshop, seed):
     assert code.has_trap or batches_first(workshop), workshop.read()
 
 
-@pytest.mark.programs("vectorized.txt")
+@pytest.mark.programs("vectorized")
 def test_batches_first_only_where_that_is_the_same(workshop, program):
-    code, runtime, words = program
+    code, runtime, words = program.code, program.runtime, program.expected
     is_expected = words != "stays per example"
     announced = [each.vectorizable for each in workshop.write(code).plan().findings]
     assert set(announced) == {is_expected}
