@@ -43,7 +43,7 @@ rules: setup
 
 # The calls that the analysis understands are read off TensorFlow 1.15.
 library-calls:
-	$(TFDATA_MIGRATE_TF1_PYTHON) tools/list_library_calls.py > migrate/analysis/facts/library_calls.txt
+	$(TFDATA_MIGRATE_TF1_PYTHON) tools/list_library_calls.py > migrate/analysis/tf/library_calls.txt
 
 # After a change to what `fix` writes or says. Review the result with `git diff`.
 record: setup

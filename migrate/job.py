@@ -9,8 +9,8 @@ from pathlib import Path
 
 from migrate.analysis import written_cells
 from migrate.analysis.clusters import analyse
-from migrate.analysis.facts import versions
-from migrate.analysis.facts.legacy_calls import LEGACY_WORDS
+from migrate.analysis.tf import versions
+from migrate.analysis.tf.legacy_calls import LEGACY_WORDS
 from migrate.model.declined import REPORT_IT, Declined
 from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration, Note, Place
 from migrate.model.pipeline import Cluster

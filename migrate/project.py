@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from migrate.analysis.facts.legacy_calls import LEGACY_WORDS
+from migrate.analysis.tf.legacy_calls import LEGACY_WORDS
 from migrate.model.findings import Migration, Note, Place, UserError
 from migrate.semantic.program import Program
 from migrate.source import files

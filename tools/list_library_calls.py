@@ -1,4 +1,4 @@
-"""Prints `migrate/analysis/facts/library_calls.txt`. `make library-calls` runs this on TensorFlow 1.15.
+"""Prints `migrate/analysis/tf/library_calls.txt`. `make library-calls` runs this on TensorFlow 1.15.
 
 For each public function and class, it follows the Python code down to the ops that it can build. A call is
 listed with the effects of those ops. One that reaches any other op with state, or code that is neither an op

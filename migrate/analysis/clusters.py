@@ -6,15 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from migrate.analysis import surroundings
-from migrate.analysis.facts.reads import queue_argument
+from migrate.analysis import program_checks
 from migrate.analysis.shared_code import with_shared_code_kept
 from migrate.analysis.streams import Streams
-from migrate.analysis.tracing import feeders, queues, runners, sharing, stage_inputs, towers
-from migrate.analysis.tracing.contracts import Contracts
+from migrate.analysis.tf.reads import queue_argument
+from migrate.analysis.tracing import queues, runners, sharing, stage_inputs, towers
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.analysis.tracing.inventory import QUEUES, Inventory
 from migrate.analysis.tracing.links import Links
+from migrate.analysis.tracing.python_feeding import feeders
+from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.analysis.vectorize.eligibility import vectorized
 from migrate.model.declined import Declined, internal_error
 from migrate.model.findings import Change
@@ -40,9 +41,9 @@ def _completed(origins: Origins, cluster: Cluster, streams: list[Stream]) -> Clu
     if cluster.declined:
         return cluster
     try:
-        surroundings.check(origins, cluster)
-        reseeded = frozenset(surroundings.reseeded(origins, cluster, streams))
-        changes = (*cluster.changes, *surroundings.changes(origins, cluster))
+        program_checks.check(origins, cluster)
+        reseeded = frozenset(program_checks.reseeded(origins, cluster, streams))
+        changes = (*cluster.changes, *program_checks.changes(origins, cluster))
         return replace(cluster, vectorized=vectorized(origins, cluster), changes=changes, reseeded=reseeded)
     except Declined as declined:
         return replace(cluster, declined=declined)
@@ -61,7 +62,7 @@ class _Analysis:
         self.iterated: set[ast.AST] = set()
         self.changes: dict[ast.AST, list[Change]] = {}
         self._check_queues()
-        self.contracts = Contracts(ExampleFlow(self.inventory), list(self.runners.values()))
+        self.contracts = SignatureChanges(ExampleFlow(self.inventory), list(self.runners.values()))
         self._link()
         self.contracts.check_contracts()
         self._check_sharing()

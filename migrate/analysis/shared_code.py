@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from migrate.analysis.facts import effects
+from migrate.analysis.tf import effects
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster

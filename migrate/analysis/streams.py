@@ -3,7 +3,6 @@
 import ast
 from dataclasses import replace
 
-from migrate.analysis.facts.reads import key_and_value, queue_argument
 from migrate.analysis.hazards import (
     class_bodies,
     graph,
@@ -13,16 +12,17 @@ from migrate.analysis.hazards import (
     unused_ops,
     zipped_sources,
 )
-from migrate.analysis.hazards import towers as tower_hazards
+from migrate.analysis.hazards import tower_inputs as tower_hazards
 from migrate.analysis.slicing.consequences import completed, is_built_twice
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import precedes
 from migrate.analysis.slicing.selection import Selection
+from migrate.analysis.tf.reads import key_and_value, queue_argument
 from migrate.analysis.tracing import choices, towers
 from migrate.analysis.tracing.choices import Group
-from migrate.analysis.tracing.contracts import Contracts
 from migrate.analysis.tracing.inventory import QUEUES
 from migrate.analysis.tracing.replicas import readers_differ, shares_queue, variable_reads
+from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.analysis.tracing.stage_inputs import check_arrays
 from migrate.model.declined import Declined
 from migrate.model.legacy import Trait
@@ -38,7 +38,7 @@ _PLAIN_STATEMENTS = "Make the read and the batcher plain statements of one block
 
 
 class Streams:
-    def __init__(self, contracts: Contracts) -> None:
+    def __init__(self, contracts: SignatureChanges) -> None:
         self.contracts, self.flow, self.links = contracts, contracts.flow, contracts.links
         self.found: list[Stream] = []
         # The entries that an `if` makes.

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from migrate.analysis.facts import legacy_calls
+from migrate.analysis.tf import legacy_calls
 from migrate.model.findings import QUEUE_PIPELINE, Finding, Refusal
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins

@@ -27,8 +27,8 @@ def survey(
     project: "Project", selection: common.Selection, given: Path | None, disregard: bool, update: bool = False
 ) -> "Report":
     from migrate.report import baseline
+    from migrate.report.messages import count
     from migrate.report.model import Report
-    from migrate.report.words import count
 
     root, settings = project.root, project.settings
     if disregard and (given or update):

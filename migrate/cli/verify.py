@@ -10,7 +10,7 @@ import click
 
 from migrate.cli import common, outputs
 from migrate.cli.progress import progress_line
-from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, MOST_WORKERS, Claim, Request, Span
+from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, MOST_WORKERS, ExpectedPipeline, Request, Span
 from migrate.launch.target import Target
 from migrate.model.findings import QUEUE_PIPELINE, Migration, Place
 from migrate.sandbox.mirror import Overlay
@@ -168,7 +168,7 @@ def request_for(
     )
 
 
-def _old_pipelines(project: "Project", old: Overlay) -> tuple[Claim, ...]:
+def _old_pipelines(project: "Project", old: Overlay) -> tuple[ExpectedPipeline, ...]:
     """Where `check` would have found pipelines, in a copy of the old code."""
     with tempfile.TemporaryDirectory(prefix="tfdata-migrate-") as folder:
         copy = Path(folder).resolve()
@@ -187,7 +187,7 @@ def _planned(vectorize: bool, tf2: bool = False, distribute: bool = False) -> Mi
     return common.Selection(paths=(project.root,)).plan(project)
 
 
-def _claims(migration: Migration, found_in: Path, root: Path) -> tuple[Claim, ...]:
+def _claims(migration: Migration, found_in: Path, root: Path) -> tuple[ExpectedPipeline, ...]:
     def moved(place: Place) -> Place:
         return replace(place, path=root / place.path.relative_to(found_in))
 
@@ -195,7 +195,7 @@ def _claims(migration: Migration, found_in: Path, root: Path) -> tuple[Claim, ..
         return Span(moved(place).path, place.line, max(place.line, place.end_line), place.cell)
 
     return tuple(
-        Claim(
+        ExpectedPipeline(
             span(finding.place),
             tuple(span(stage.place) for stage in finding.stages),
             tuple(replace(each, place=moved(each.place)) for each in finding.listed_changes),

@@ -29,7 +29,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Claim:
+class ExpectedPipeline:
     """What the codemod says about one legacy pipeline. It labels results and never decides a comparison."""
 
     place: Span
@@ -61,9 +61,9 @@ class Request:
     old: Overlay = field(default_factory=dict)
     new: Overlay = field(default_factory=dict)
     # None for a migration done by hand.
-    claims: tuple[Claim, ...] | None = None
+    claims: tuple[ExpectedPipeline, ...] | None = None
     # The old code's pipelines, for a run that must find its own way to them.
-    pipelines: tuple[Claim, ...] = ()
+    pipelines: tuple[ExpectedPipeline, ...] = ()
     # What the user says that names hold in such a run, as Python text.
     values: Mapping[str, str] = field(default_factory=dict)
     # What `old` was made from, for the command that reproduces a difference.

@@ -78,7 +78,7 @@ class Gallery:
 
 
 @dataclass(frozen=True)
-class Staging:
+class SyntheticSetup:
     """How a pipeline was reached without the user's help."""
 
     # A script, or a function's call.
@@ -111,7 +111,7 @@ class PipelineResult:
     migrates: bool = False
     # The lines of the old code that were seen to build the pipeline.
     built_at: frozenset[tuple[Path, int]] = frozenset()
-    staging: Staging | None = None
+    staging: SyntheticSetup | None = None
     # In a notebook, the line counts within this cell.
     cell: int | None = None
     # None is "could not tell".
@@ -158,13 +158,13 @@ class Verification:
         return " to ".join(dict.fromkeys(names))
 
 
-class Objection(Exception):
+class CheckFailure(Exception):
     """Raised by a check that cannot call a pipeline equivalent. The message says why."""
 
     verdict: Verdict
 
 
-class Different(Objection):
+class Different(CheckFailure):
     verdict = "different"
 
     def __init__(self, detail: str, difference: Difference | None = None, by_chance: bool = False) -> None:
@@ -178,7 +178,7 @@ class DifferentEnd(Different):
     """One input ends where the other goes on."""
 
 
-class Undecided(Objection):
+class Undecided(CheckFailure):
     verdict = "undecided"
 
 

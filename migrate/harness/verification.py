@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from migrate.harness.comparison import compare
-from migrate.harness.proof.pool import cores_for, prove_all
-from migrate.harness.proof.proving import Prover, unproven
+from migrate.harness.compare_runs import compare
+from migrate.harness.discovery.entry_search import Prover, unproven
+from migrate.harness.discovery.pool import cores_for, prove_all
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, MOST_WORKERS, Request
 from migrate.harness.results import PipelineResult, Verification
-from migrate.harness.sides.later import later_calls
 from migrate.harness.sides.notebooks import Joined
 from migrate.harness.sides.outline import Outline, pipeline_code
 from migrate.harness.sides.runs import GpuFull, Progress, Runs
+from migrate.harness.sides.unreached_calls import later_calls
 from migrate.launch.interpreters import Interpreter, choose
 from migrate.launch.process import Probe, scratch_folder
 from migrate.model.findings import UserError

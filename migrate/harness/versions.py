@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from migrate.harness.judge import Judgement
+from migrate.harness.judge_pipeline import Judgement
 from migrate.harness.request import Request
 from migrate.harness.results import Different, NeedsDepth, Undecided
-from migrate.harness.samples import handover
+from migrate.harness.samples import dataset_pairing
 from migrate.harness.samples.alignment import Pair
 from migrate.harness.samples.observations import Lack, Runtime, Side
 from migrate.harness.samples.pairing import Match
@@ -51,7 +51,7 @@ def _look_alike(pair: Pair) -> bool:
 
 
 def weigh_handover(judgement: Judgement, match: Match, old: Side, new: Side, request: Request) -> None:
-    olds = handover.expected(old, request.claims)
+    olds = dataset_pairing.expected(old, request.claims)
     if match.new:
         _weigh_lacks(judgement, match, new, request.root)
         if len(match.old) == 1 and len(olds) != len(new.taps):
@@ -62,7 +62,7 @@ def weigh_handover(judgement: Judgement, match: Match, old: Side, new: Side, req
 
 def _weigh_lacks(judgement: Judgement, match: Match, new: Side, root: Path) -> None:
     """The input code must run as it stands. The rest need not, but then it may be why the sides differ."""
-    function = handover.input_function(match.old[0], match.new[0])
+    function = dataset_pairing.input_function(match.old[0], match.new[0])
     for lack in [each for each in new.lacks if function in each.calls][:1]:
         judgement.objections = [Undecided(f"the input code does not run as it stands: {_shown(lack, root)}")]
         return

@@ -27,4 +27,4 @@ if __name__ == "__main__":
     package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
     package.__path__ = [here]
     target = importlib.import_module("%s.%s.target" % (PACKAGE, sys.argv[1]))
-    importlib.import_module(PACKAGE + ".server").serve(replies, target.run)
+    importlib.import_module(PACKAGE + ".fork_server").serve(replies, target.run)

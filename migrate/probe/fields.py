@@ -8,8 +8,8 @@ from __future__ import absolute_import
 
 import tensorflow.compat.v1 as tf
 
-from .graphs import ancestors, closure, distinct, is_summary, is_tap
-from .nodes import DRAWS, PYTHON_CALLS
+from .graph.graphdef import DRAWS, PYTHON_CALLS
+from .graph.live_graph import ancestors, closure, distinct, is_summary, is_tap
 
 MYPY = False
 if MYPY:

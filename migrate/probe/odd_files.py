@@ -12,7 +12,7 @@ MYPY = False
 if MYPY:
     from typing import Any, Iterator
 
-    from .nodes import Graph, Node
+    from .graph.graphdef import Graph, Node
 
 INNER_RETURN = re.compile(b"\r[^\n]")
 CHUNK_BYTES = 1 << 24

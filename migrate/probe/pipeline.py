@@ -4,8 +4,8 @@ from __future__ import absolute_import
 
 import tensorflow.compat.v1 as tf
 
-from . import graphs
-from .nodes import Graph, function_names, matching_files
+from .graph import live_graph
+from .graph.graphdef import Graph, function_names, matching_files
 
 MYPY = False
 if MYPY:
@@ -28,13 +28,13 @@ class Runner(object):
     def __init__(self, runner):
         # type: (Any) -> None
         self.runner = runner
-        self.threads = [graphs.op_of(op) for op in runner.enqueue_ops]
-        self.branches = graphs.distinct(self.threads)
-        self.close = graphs.op_of(runner.close_op)
-        ops = graphs.ancestors(self.branches, graphs.is_tap)
-        self.taps = [op for op in ops if graphs.is_tap(op)]
-        self.fills = [graphs.origin(op.inputs[0]) for op in ops if op.type.startswith("QueueEnqueue")]
-        self.fills = self.fills or [graphs.op_of(getattr(runner.queue, "queue_ref", runner.queue))]
+        self.threads = [live_graph.op_of(op) for op in runner.enqueue_ops]
+        self.branches = live_graph.distinct(self.threads)
+        self.close = live_graph.op_of(runner.close_op)
+        ops = live_graph.ancestors(self.branches, live_graph.is_tap)
+        self.taps = [op for op in ops if live_graph.is_tap(op)]
+        self.fills = [live_graph.origin(op.inputs[0]) for op in ops if op.type.startswith("QueueEnqueue")]
+        self.fills = self.fills or [live_graph.op_of(getattr(runner.queue, "queue_ref", runner.queue))]
         # Branches that each wait for a whole batch, as buckets do, cannot take turns on one thread.
         self.merges_batches = len(self.branches) > 1 and any(map(_takes_many, self.taps))
 
@@ -48,18 +48,18 @@ def all_runners(graph):
     # type: (Any) -> list[Runner]
     keys = [key for key in graph.get_all_collection_keys() if isinstance(key, str)]
     found = [each for key in keys for each in graph.get_collection(key)]
-    return [Runner(each) for each in graphs.distinct(found) if isinstance(each, tf.train.QueueRunner)]
+    return [Runner(each) for each in live_graph.distinct(found) if isinstance(each, tf.train.QueueRunner)]
 
 
 def unread_taps(graph, read):
     # type: (Any, set[Any]) -> list[Any]
     """One tap for each pipeline's end, unless a tap in `read` takes from it."""
     inner = {tap for runner in all_runners(graph) for tap in runner.taps}
-    sources = {graphs.origin(tap.inputs[0]) for tap in read}
+    sources = {live_graph.origin(tap.inputs[0]) for tap in read}
     found = []
-    for tap in filter(graphs.is_tap, graph.get_operations()):
-        if tap not in inner and graphs.origin(tap.inputs[0]) not in sources:
-            sources.add(graphs.origin(tap.inputs[0]))
+    for tap in filter(live_graph.is_tap, graph.get_operations()):
+        if tap not in inner and live_graph.origin(tap.inputs[0]) not in sources:
+            sources.add(live_graph.origin(tap.inputs[0]))
             found.append(tap)
     return found
 
@@ -70,7 +70,7 @@ def runners_behind(taps, runners):
     needed = []  # type: list[Runner]
     pending = list(taps)
     while pending:
-        queue = graphs.source_of(pending.pop())
+        queue = live_graph.source_of(pending.pop())
         for runner in runners:
             if queue in runner.fills and runner not in needed:
                 needed.append(runner)
@@ -125,7 +125,7 @@ class Pipeline(object):
                 self.feeders.setdefault(queue.name, []).extend(op.name for op in runner.branches)
         done = set()  # type: set[Any]
         while True:
-            ops = graphs.ancestors(roots)
+            ops = live_graph.ancestors(roots)
             fresh = [op for op in ops if op not in done]
             if not fresh:
                 return ops
@@ -137,8 +137,8 @@ class Pipeline(object):
         # type: (Any) -> list[Any]
         """Notes how to give a stateful op its state, and returns the ops which that takes."""
         users = [user for tensor in op.outputs for user in tensor.consumers()]
-        if op.type.startswith(graphs.QUEUE_READS) and graphs.source_of(op).name not in self.feeders:
-            return self._fed(graphs.source_of(op))
+        if op.type.startswith(live_graph.QUEUE_READS) and live_graph.source_of(op).name not in self.feeders:
+            return self._fed(live_graph.source_of(op))
         if op.type in VARIABLES:
             return self._variable(op, users)
         if op.type.startswith("IteratorFromStringHandle"):
@@ -161,7 +161,7 @@ class Pipeline(object):
         tape = self._known_tapes.get(queue)
         if tape is None or tape.problem:
             raise Unsupported(tape.problem if tape else "no queue runner fills the queue '%s'" % queue.name)
-        enqueues = graphs.distinct(op for op, _ in tape.items)
+        enqueues = live_graph.distinct(op for op, _ in tape.items)
         self.feeders[queue.name] = [op.name for op in enqueues]
         self.tapes.append(tape)
         return enqueues
@@ -172,7 +172,7 @@ class Pipeline(object):
         assigns = sorted(assigns, key=lambda each: each._id)[:1]
         # Epoch counters start again. File patterns are matched again, so that synthetic files are found.
         afresh = any(user.type.endswith("CountUpTo") for user in users) or any(
-            each.type == "MatchingFiles" for each in graphs.ancestors(assigns)
+            each.type == "MatchingFiles" for each in live_graph.ancestors(assigns)
         )
         reads = [user.outputs[0] for user in users if user.type == "ReadVariableOp"]
         value = None if afresh else self._read(reads[0] if reads else op.outputs[0])

@@ -13,9 +13,9 @@ from tensorflow.python.client import session as session_module
 from tensorflow.python.lib.io import tf_record
 from tensorflow.python.summary.writer import event_file_writer
 
-from . import graphs
+from .graph import live_graph
 from .patching import FILE_IO, wrap
-from .places import own, stack
+from .user_frames import own, stack
 
 MYPY = False
 if MYPY:
@@ -110,10 +110,10 @@ def _guard_ops(check):
 
     def run(original, session, handle, targets, fetches, feeds, *rest):
         # type: (Any, Any, Any, Any, Any, Any, Any) -> Any
-        key = tuple(graphs.op_of(each) for each in list(targets) + list(fetches))
+        key = tuple(live_graph.op_of(each) for each in list(targets) + list(fetches))
         if key not in sources:
-            writers = [op for op in graphs.ancestors(list(key)) if op.type in WRITING_OPS]
-            sources[key] = graphs.ancestors(
+            writers = [op for op in live_graph.ancestors(list(key)) if op.type in WRITING_OPS]
+            sources[key] = live_graph.ancestors(
                 [op.inputs[each].op for op in writers for each in WRITING_OPS[op.type]]
             )
         if sources[key]:

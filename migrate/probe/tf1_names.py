@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow
 import tensorflow.compat.v1 as tf
 
-from .places import is_the_programs
+from .user_frames import is_the_programs
 
 MYPY = False
 if MYPY:

@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from migrate.report import words
+from migrate.report import messages
+from migrate.report.messages import count
 from migrate.report.model import Report, State
 from migrate.report.paths import shown
-from migrate.report.words import count
 
 _BASELINE = "tfdata-baseline.json"
 
@@ -75,7 +75,7 @@ def _converting(report: Report, pipelines: str) -> Step:
     is_all = report.states_in({each.path for each in report.migration.files}) == {"verified"}
     # These only lose their `start_queue_runners`, which `fix` leaves in a file that is not named.
     tidied = {each.path for each in report.migration.files if not report.states_in({each.path})}
-    command = words.fix_command(report, () if is_all else files | tidied)
+    command = messages.fix_command(report, () if is_all else files | tidied)
     own = {stage.place.path for each in verified if each.finding for stage in each.finding.stages}
     if others := [] if is_all else sorted((files | tidied) - own):
         names = ", ".join(f"`{shown(each)}`" for each in others)

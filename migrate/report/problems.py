@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from migrate.model.findings import Finding, Note, Place
-from migrate.report import safe, words
+from migrate.report import messages, safe
 from migrate.report.identity import identify
 from migrate.report.model import Report, Run, Trial
 from migrate.report.paths import relative, repository_of
@@ -73,7 +73,7 @@ def of_findings(report: Report) -> Iterator[Problem]:
             "error" if is_error else "warning",
             in_file(Note(place, "", finding.source_line)),
             finding.message,
-            (*cell, *words.facts_of(finding)),
+            (*cell, *messages.facts_of(finding)),
             " ".join([identity.scope, *identity.calls]).strip(),
             finding,
             is_known,
@@ -112,7 +112,7 @@ def _of_runs(report: Report) -> Iterator[Problem]:
 
 def _of_trial(trial: Trial) -> Problem:
     result, run = trial.result, trial.run
-    facts = [each for each in words.facts_of_trial(trial) if each[1] != result.detail]
+    facts = [each for each in messages.facts_of_trial(trial) if each[1] != result.detail]
     if run.before:
         facts.insert(0, ("Old code", f"line {result.line} in {run.before}"))
     place = Place(result.path, 1 if run.before else result.line)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from migrate.model.dataset import DatasetPlan, Variable
 from migrate.model.legacy import Kind
 from migrate.rewrite import printer
-from migrate.rewrite.context import Context, Stretch
+from migrate.rewrite.context import Context, PendingPlan
 from migrate.semantic import scopes, tree
 
 # Calls that change no value of the program.
@@ -22,12 +22,14 @@ _OURS = re.compile(
 _NOTICEABLE = (ast.Expr, ast.Return, ast.Raise, ast.Break, ast.Continue, ast.Assert, ast.Yield, ast.YieldFrom)
 
 
-def hold(context: Context, name: str, plan: DatasetPlan, statement: ast.stmt, joins: bool = False) -> Stretch:
+def hold(
+    context: Context, name: str, plan: DatasetPlan, statement: ast.stmt, joins: bool = False
+) -> PendingPlan:
     """For a dataset that only one later step takes. If that cannot take it along, it is assigned here."""
     until = statement if joins and any(each.until is statement for each in context.waiting) else None
     whole, draft = joined_in_order(context, plan, statement) if joins else plan, context.draft(statement)
     slot, own = draft.reserve(statement), len(plan.steps) if whole is not plan else None
-    stretch = Stretch(name, whole, statement, slot, context.steps, len(context.steps), own, until)
+    stretch = PendingPlan(name, whole, statement, slot, context.steps, len(context.steps), own, until)
     context.waiting.append(stretch)
     return stretch
 
@@ -81,7 +83,7 @@ def finish(context: Context) -> None:
     context.waiting.clear()
 
 
-def _can_wait(context: Context, stretch: Stretch, at: ast.stmt, moved: Collection[ast.stmt]) -> bool:
+def _can_wait(context: Context, stretch: PendingPlan, at: ast.stmt, moved: Collection[ast.stmt]) -> bool:
     """Whether the stretch's code means the same at the later statement."""
     first = stretch.statement
     if first is at or stretch.until:

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from migrate.analysis.facts import sessions
-from migrate.analysis.facts.changes import change
+from migrate.analysis.tf import sessions
+from migrate.analysis.tf.changes import change
 from migrate.editing.draft import Lines
-from migrate.editing.names import Names
+from migrate.editing.fresh_names import Names
 from migrate.model.dataset import Condition, DatasetPlan
 from migrate.model.declined import Declined
 from migrate.model.edits import MadeIterator
 from migrate.model.findings import Change, ChangeKind, PrintedStep
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import Cluster, Entry, Stream, Vectorized
-from migrate.rewrite.drafting import Drafting
+from migrate.rewrite.file_style import Drafting
 from migrate.rewrite.spelling import uses_compat
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
@@ -27,7 +27,7 @@ Part = LegacyCall | Stream | Entry
 
 
 @dataclass(eq=False)
-class Stretch:
+class PendingPlan:
     """A plan that is not printed yet, since the next one may take it along."""
 
     name: str
@@ -67,7 +67,7 @@ class Context(Drafting):
         self.iterators: list[MadeIterator] = []
         # How many shuffles have been given a seed.
         self.seeds = 0
-        self.waiting: list[Stretch] = []
+        self.waiting: list[PendingPlan] = []
         # The old name of each variable that has a new one.
         self.old_names: dict[str, str] = {}
         # What tells the pipeline that is being written from those beside it, such as "train".

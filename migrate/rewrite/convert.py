@@ -5,14 +5,14 @@ from contextlib import suppress
 
 from libcst import ParserSyntaxError
 
-from migrate.editing.names import Names
+from migrate.editing.fresh_names import Names
 from migrate.model.declined import Declined
 from migrate.model.edits import ChangeSet
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Stream, Vectorized
-from migrate.rewrite import chains, comments, renames, sharding
+from migrate.rewrite import chains, rename_variables, sharding
 from migrate.rewrite.context import Context
-from migrate.rewrite.routes import Routes
+from migrate.rewrite.report_steps import Routes
 from migrate.rewrite.stages import input_functions, producers, queues, readers, static_values, vectorize
 from migrate.rewrite.streams.entries import Entries
 from migrate.rewrite.streams.exits import Exits
@@ -22,6 +22,7 @@ from migrate.rewrite.streams.signatures import Signatures
 from migrate.rewrite.streams.writer import StreamWriter
 from migrate.rewrite.targets.graph import GraphTarget
 from migrate.rewrite.targets.held_values import large_arrays, unseen_inputs
+from migrate.rewrite.tidy import comments
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 from migrate.source.settings import Settings
@@ -89,7 +90,7 @@ def _write(context: Context) -> None:
     cluster, target = context.cluster, GraphTarget(context)
     target.begin()
     comments.update(context)
-    renames.write(context)
+    rename_variables.write(context)
     vectorize.write(context)
     static_values.write(context)
     for read in cluster.queue_reads.values():

@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Iterable
 
-from migrate.analysis.facts import structures
-from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_of
+from migrate.analysis.tf import structures
+from migrate.analysis.tf.structures import SEQUENCES, Structure, structures_of
 from migrate.model.dataset import (
     SINGLE,
     Element,

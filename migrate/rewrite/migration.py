@@ -8,18 +8,18 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from migrate.analysis.facts import reader_gaps, runner_sources
+from migrate.analysis.tf import reader_gaps, runner_sources
 from migrate.editing.draft import Draft
-from migrate.editing.names import Names
+from migrate.editing.fresh_names import Names
 from migrate.editing.safety import Inspector
 from migrate.model.declined import REPORT_IT, Declined, internal_error
 from migrate.model.edits import ChangeSet, Edit
 from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Note, Refusal
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Pipeline, Vectorized
-from migrate.rewrite import cleanup, leftovers
 from migrate.rewrite.convert import convert
 from migrate.rewrite.tf2.porting import Port
+from migrate.rewrite.tidy import leftovers, runner_start
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 from migrate.source.settings import Settings
@@ -190,18 +190,22 @@ class _Run:
         near = {
             path for each in self._converted for path in program.imports.related(each) if self.may_edit(path)
         }
-        starts = [each for each in cleanup.starts_in(self.origins, near) if not self._may_have_runners(each)]
+        starts = [
+            each for each in runner_start.starts_in(self.origins, near) if not self._may_have_runners(each)
+        ]
         for path, calls in _by_file(starts).items():
             draft = Draft(self._source(path))
             for call in calls:
-                cleanup.remove_start(self.origins, draft, call)
+                runner_start.remove_start(self.origins, draft, call)
             self._accept_if_sound(draft)
         for path in list(self._edits):
             while self._remove_settings(path):  # One setting may have been the last use of another.
                 pass
             imports, _ = self._inspector.newly_unused(self._source(path), self._edits[path])
             draft = Draft(self._source(path))
-            cleanup.remove_imports(draft, {name for name in imports if not self._is_imported(path, name)})
+            runner_start.remove_imports(
+                draft, {name for name in imports if not self._is_imported(path, name)}
+            )
             self._accept_if_sound(draft)
             if path in self._converted - self._legacy:
                 leftovers.reword(draft := Draft(self._source(path)), self._edits[path])
@@ -231,10 +235,12 @@ class _Run:
     def _remove_settings(self, path: Path) -> bool:
         source, before = self._source(path), len(self._edits[path])
         _, variables = self._inspector.newly_unused(source, self._edits[path])
-        variables |= {each for each in cleanup.global_settings(source) if not self._is_imported(path, each)}
-        for statement in [*cleanup.settings_of_queues(source, variables, self._edits[path])]:
+        variables |= {
+            each for each in runner_start.global_settings(source) if not self._is_imported(path, each)
+        }
+        for statement in [*runner_start.settings_of_queues(source, variables, self._edits[path])]:
             draft = Draft(source)
-            cleanup.remove_setting(draft, statement)
+            runner_start.remove_setting(draft, statement)
             if draft.is_removed(statement):
                 self._accept_if_sound(draft)
         return len(self._edits[path]) > before

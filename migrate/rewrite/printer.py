@@ -28,7 +28,7 @@ from migrate.model.dataset import (
     quoted,
 )
 from migrate.rewrite.context import Context, needs_statements
-from migrate.rewrite.drafting import Drafting
+from migrate.rewrite.file_style import Drafting
 from migrate.rewrite.sharding import for_workers
 from migrate.rewrite.simplify import simplified
 from migrate.source import lexer

@@ -5,8 +5,8 @@
 
 from dataclasses import replace
 
-from migrate.analysis.facts import effects, structures
-from migrate.analysis.facts.effects import Effect
+from migrate.analysis.tf import effects, structures
+from migrate.analysis.tf.effects import Effect
 from migrate.model.dataset import Call, DatasetPlan, Keyword, Step
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind, Trait

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Callable
 
-from migrate.analysis.facts import legacy_calls
-from migrate.analysis.facts.captures import computation, is_static, operands
-from migrate.analysis.facts.effects import Effect, effects_of_call
+from migrate.analysis.tf import legacy_calls
+from migrate.analysis.tf.captures import computation, is_static, operands
+from migrate.analysis.tf.effects import Effect, effects_of_call
 from migrate.model.legacy import APIS, Kind, Trait
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Mutation, Value

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from migrate.analysis.facts import legacy_calls
-from migrate.analysis.facts.captures import computation, operands
+from migrate.analysis.tf import legacy_calls
+from migrate.analysis.tf.captures import computation, operands
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Cluster
 from migrate.rules import keras

@@ -8,8 +8,8 @@ from enum import Enum, auto
 from functools import cache
 from pathlib import Path
 
-from migrate.analysis.facts import legacy_calls
-from migrate.analysis.facts.effects import may_be_function
+from migrate.analysis.tf import legacy_calls
+from migrate.analysis.tf.effects import may_be_function
 from migrate.model.legacy import APIS, Kind
 from migrate.rules import keras
 from migrate.semantic import arguments, scopes, tree

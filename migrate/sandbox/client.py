@@ -14,12 +14,12 @@ from typing import IO, Any
 
 from migrate.model.findings import UserError
 from migrate.sandbox import mirror
-from migrate.sandbox.keeping import Changes
+from migrate.sandbox.commit import Changes
 from migrate.sandbox.mirror import Overlay
 from migrate.sandbox.protection import MECHANISMS, SETTING, Mechanism, Protection, Unavailable, Write
-from migrate.sandbox.warden import Orders
+from migrate.sandbox.reaper import Orders
 
-_WARDEN = "import sys; sys.path += sys.argv[1:-1]; from migrate.sandbox.warden import main; main()"
+_WARDEN = "import sys; sys.path += sys.argv[1:-1]; from migrate.sandbox.reaper import main; main()"
 # Programs write here without meaning to.
 _NOISE = ("/dev/shm/", "/__pycache__", "/.nv")
 # NVIDIA's driver keeps compiled kernels here. Without them each job may compile for many minutes.

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from migrate.sandbox.layer import Layer
-from migrate.sandbox.notices import Notice
+from migrate.sandbox.overlay_fs import Layer
+from migrate.sandbox.seccomp_notify import Notice
 
 
 def _field(path: str, name: str) -> int:

@@ -12,8 +12,8 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from migrate.sandbox.keeping import Changes, Settlement
-from migrate.sandbox.layer import is_folder, is_within
+from migrate.sandbox.commit import Changes, Settlement
+from migrate.sandbox.overlay_fs import is_folder, is_within
 from migrate.sandbox.protection import Action
 
 # Files that read differently from those on disk, by absolute path. None stands for "absent".

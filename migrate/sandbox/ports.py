@@ -8,7 +8,7 @@ import os
 import socket
 import sys
 
-from migrate.sandbox.notices import Notice
+from migrate.sandbox.seccomp_notify import Notice
 
 LONGEST_ADDRESS = 128
 # Where the host stands in a `sockaddr` of each family.

@@ -11,10 +11,10 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from migrate.sandbox import fence, notices, table
-from migrate.sandbox.calls import Calls, respond
-from migrate.sandbox.layer import Layer
+from migrate.sandbox import restrictions, seccomp_notify, syscall_table
+from migrate.sandbox.overlay_fs import Layer
 from migrate.sandbox.protection import Unavailable
+from migrate.sandbox.syscalls import Calls, respond
 
 # The layouts of the kernel's structures are those of these machines.
 MACHINES = ("x86_64", "aarch64")
@@ -28,8 +28,8 @@ class Supervisor:
         self._keeps_changes = keeps_changes
         self._scratch = scratch
         self._offline = offline
-        self._numbers = fence.numbers()
-        self._handlers = {number: table.ANSWERED[name] for name, number in self._numbers.items()}
+        self._numbers = restrictions.numbers()
+        self._handlers = {number: syscall_table.ANSWERED[name] for name, number in self._numbers.items()}
         self._store = ""
         # Held while a call is answered.
         self.lock = threading.Lock()
@@ -51,7 +51,7 @@ class Supervisor:
         with ours, theirs:
             if (pid := os.fork()) == 0:
                 try:
-                    listener = fence.intercept(self._offline)
+                    listener = restrictions.intercept(self._offline)
                     socket.send_fds(theirs, [b"."], [listener])
                     os.close(listener)
                     program()
@@ -64,12 +64,12 @@ class Supervisor:
 
     def serve(self, listener: int, until: int | None = None) -> None:
         """Ends when no process is left, or when the descriptor `until` can be read."""
-        notices.hasten(listener)
+        seccomp_notify.hasten(listener)
         poll = select.poll()
         for descriptor in filter(None, (listener, until)):
             poll.register(descriptor, select.POLLIN)
         while poll.poll() == [(listener, select.POLLIN)]:
-            if call := notices.receive(listener):
+            if call := seccomp_notify.receive(listener):
                 with self.lock:
                     respond(call, partial(self._handlers[call.number], self._calls, call, call.arguments))
 

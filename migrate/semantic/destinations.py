@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from migrate.semantic import dispatch, scopes, tree
+from migrate.semantic import implicit_calls, scopes, tree
 from migrate.semantic.arguments import call_given
 from migrate.semantic.origins import ANY, Origins, key_of, same_key
 from migrate.semantic.scopes import Binding, BindingKind
@@ -133,7 +133,7 @@ class _Follower:
             self.trail.escapes.append(node)
         # A cache hands one value to all callers.
         decorators = function.decorator_list if isinstance(function, Function) else []
-        self.trail.escapes += [each for each in decorators if dispatch.is_cache(each)]
+        self.trail.escapes += [each for each in decorators if implicit_calls.is_cache(each)]
         # Each call makes a value of its own, unless the value came from outside the function.
         for call, _ in calls:
             self.value(call, wrapping)
@@ -290,9 +290,9 @@ def has_hidden_calls(origins: Origins, function: Function, calls: list[ast.Call]
     if function.name.startswith("__") and function.name.endswith("__"):
         return function.name != "__init__"
     references = origins.calls.references(function)
-    if dispatch.is_property(function):
+    if implicit_calls.is_property(function):
         return _is_read_repeatedly(origins, function)
-    if any(dispatch.wrappers(origins, each) for each in function.decorator_list):
+    if any(implicit_calls.wrappers(origins, each) for each in function.decorator_list):
         return True
     if any(lambdas_around(origins, each) for each in calls):
         return True

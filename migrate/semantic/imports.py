@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from migrate.semantic import offers
+from migrate.semantic import export_scan
 from migrate.semantic.graphs import reachable
 
 # A module or package, as the parts of its path without the suffix. `Path` is too slow for so many.
@@ -121,11 +121,11 @@ class Imports:
         text = self._code[importer].decode(errors="replace")
         ways = [taken for each, level, taken in _imports(self._code[importer]) if (each, level) == (name, 0)]
         wanted = {word for taken in ways for word in taken}
-        attributes = offers.attributes_of(name, text) if () in ways else set()
+        attributes = export_scan.attributes_of(name, text) if () in ways else set()
         if attributes is None or re.search(r"import_module|__import__", text):
             return locations
         if not (wanted := wanted | attributes):  # It is imported for its effects, or only in a comment.
-            return locations if offers.is_imported(name, text) else []
+            return locations if export_scan.is_imported(name, text) else []
         if "*" in wanted:
             words = set(re.findall(r"\w+", text))
             return [each for each in locations if self._has(each, words) != set()]
@@ -143,7 +143,7 @@ class Imports:
         """None if it may have any."""
         if path not in self._names:
             self._names[path], text = None, self._code[path].decode(errors="replace")
-            names = offers.defined(text) | set(re.findall(r"\bas\s+(\w+)", text))
+            names = export_scan.defined(text) | set(re.findall(r"\bas\s+(\w+)", text))
             for name, level, taken in _imports(self._code[path]):
                 names.update(taken or name.split(".")[:1])
                 starred = map(self._files.get, self._locate(path, name, level)) if "*" in taken else ()
@@ -151,7 +151,7 @@ class Imports:
                 if None in inherited:
                     return None
                 names.update(*filter(None, inherited))
-            self._names[path] = None if offers.MAKES_NAMES.search(text) else frozenset(names)
+            self._names[path] = None if export_scan.MAKES_NAMES.search(text) else frozenset(names)
         return self._names[path]
 
     def imported_by(self, path: Path) -> frozenset[Path]:

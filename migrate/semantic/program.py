@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from migrate.model.findings import Note
-from migrate.semantic import offers, tree
+from migrate.semantic import export_scan, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.imports import Imports
 from migrate.semantic.tree import Index
@@ -107,7 +107,7 @@ class Program:
     def bound_words(self, path: Path) -> frozenset[str]:
         """The names that a file may define, assign or import under another name, and some more."""
         if path not in self._bound:
-            self._bound[path] = frozenset(each.decode() for each in offers.bound_words(self.code[path]))
+            self._bound[path] = frozenset(each.decode() for each in export_scan.bound_words(self.code[path]))
         return self._bound[path]
 
     def mentioning(self, word: str, near: ast.AST, is_pattern: bool = False) -> Iterator[Index]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from lsprotocol import types
 
-from migrate.server.abilities import Abilities
+from migrate.server.capabilities import Abilities
 from migrate.server.edits import workspace_edit
-from migrate.server.offers import FIX_ALL, Offer, offers
+from migrate.server.quick_fixes import FIX_ALL, Offer, offers
 from migrate.server.view import View
 
 APPLY = "tfdata-migrate.apply"

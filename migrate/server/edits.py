@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from lsprotocol import types
 
 from migrate.model.findings import FileChange
-from migrate.server.abilities import Abilities
+from migrate.server.capabilities import Abilities
 from migrate.server.documents import Document, split_lines
 from migrate.server.view import View
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from lsprotocol import types
 
 from migrate.model.findings import QUEUE_PIPELINE, FileChange
-from migrate.server.abilities import Abilities
 from migrate.server.buffers import cell_texts, saved_text
+from migrate.server.capabilities import Abilities
 from migrate.server.diagnostics import outlook
 from migrate.server.documents import split_lines
 from migrate.server.edits import hunks
-from migrate.server.offers import reach
+from migrate.server.quick_fixes import reach
 from migrate.server.view import View
 
 # A span of code, which is left as it is, or a character that Markdown would act on.

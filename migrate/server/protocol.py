@@ -10,12 +10,12 @@ from lsprotocol import converters, types
 from pygls.exceptions import JsonRpcContentModified
 from pygls.lsp.server import LanguageServer
 
-from migrate.server.abilities import Abilities
 from migrate.server.actions import APPLY, DECLINE, Ticket, actions, redeem
+from migrate.server.capabilities import Abilities
 from migrate.server.diagnostics import SOURCE
 from migrate.server.edits import workspace_edit
 from migrate.server.hover import hover
-from migrate.server.offers import FIX_ALL, QUICK_FIX
+from migrate.server.quick_fixes import FIX_ALL, QUICK_FIX
 from migrate.server.session import Session
 
 _WATCHED = ("**/*.py", "**/*.ipynb", "**/pyproject.toml", "**/.gitignore")

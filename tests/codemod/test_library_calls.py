@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from migrate.analysis.facts import library
-from migrate.analysis.facts.library import Effect
+from migrate.analysis.tf import library
+from migrate.analysis.tf.library import Effect
 
 ROOT = Path(__file__).parents[2]
 

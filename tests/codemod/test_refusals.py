@@ -10,8 +10,8 @@ import program_files
 import pytest
 
 import migrate
-from migrate.analysis.facts.legacy_calls import _NO_COUNTERPART
 from migrate.analysis.hazards.graph import _REFUSED
+from migrate.analysis.tf.legacy_calls import _NO_COUNTERPART
 from migrate.analysis.tracing.stage_inputs import _PROBLEMS
 from migrate.editing.draft import Draft
 from migrate.model.declined import Declined

@@ -9,7 +9,7 @@ import pytest
 from generator import Generator
 
 import migrate
-from migrate.harness.checks import exercised, graph
+from migrate.harness.checks import exercised, graph_match
 from migrate.harness.graphs import exported, wording
 from migrate.harness.graphs.compare import compare
 from migrate.harness.request import Request
@@ -91,7 +91,9 @@ def test_nine_in_ten_converted_programs_keep_their_graphs(tmp_path, workshop_at,
         matches = [
             match for match in pairing.match(old, runs.run("new", "short", old)) if match.old and match.new
         ]
-        explained = [is_explained(graph.compare_match(match), changes_of(migration)) for match in matches]
+        explained = [
+            is_explained(graph_match.compare_match(match), changes_of(migration)) for match in matches
+        ]
         if not (explained and all(explained)):
             others.append(program.name)
     print(f"{len(programs) - len(others)} of {len(programs)} match")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from migrate.harness.checks import graph
+from migrate.harness.checks import graph_match
 from migrate.harness.graphs.rules import Rule
-from migrate.harness.judge import judge
+from migrate.harness.judge_pipeline import judge
 from migrate.harness.samples import pairing
 
 HELPERS = """\
@@ -74,5 +74,5 @@ def test_a_rule_holds_and_rejects_its_mutants(sides, program, rule, runtime, old
     for mutant in mutants:
         text, arrow, replacement = re.split(" (=>|=\\?) ", mutant)
         assert new.count(text) == 1, mutant
-        comparison = graph.compare_match(match(new.replace(text, replacement), "short"))
+        comparison = graph_match.compare_match(match(new.replace(text, replacement), "short"))
         assert comparison.is_same is (False if arrow == "=>" else None), (mutant, comparison.no_rule)

@@ -189,7 +189,7 @@ def test_pipelines_side_by_side_keep_their_own_verdicts(folder, monkeypatch):
 def test_batches_that_take_long_are_waited_for_only_if_the_graphs_differ(
     folder, prove, monkeypatch, divisor, verdict, same_graph
 ):
-    monkeypatch.setattr("migrate.harness.proof.search.SAMPLE_SECONDS", 0.001)
+    monkeypatch.setattr("migrate.harness.discovery.value_search.SAMPLE_SECONDS", 0.001)
     write(between="x = x / 4")
     shutil.copytree(folder, "../old")
     CliRunner().invoke(main, ["fix", "."])

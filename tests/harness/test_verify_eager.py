@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from migrate.harness.checks import graph
+from migrate.harness.checks import graph_match
 from migrate.harness.graphs.compare import Comparison
 from migrate.harness.graphs.terms import NoRule
 from migrate.harness.sides import runs
@@ -147,7 +147,9 @@ def test_another_version_alone_compares_sessions(compare, program, expect):
 )
 def test_decoders_that_differ_are_allowed_for(across, expect, monkeypatch, factor, verdict, phrase):
     """Another method of the same decoder stands in for another decoder."""
-    monkeypatch.setattr(graph, "compare_match", lambda match: Comparison(no_rule=NoRule("the stand-in")))
+    monkeypatch.setattr(
+        graph_match, "compare_match", lambda match: Comparison(no_rule=NoRule("the stand-in"))
+    )
     surveyed = runs.Runs._runtime
     monkeypatch.setattr(
         runs.Runs,

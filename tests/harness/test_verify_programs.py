@@ -2,7 +2,7 @@
 
 import pytest
 
-from migrate.harness.request import Claim, Request, Span
+from migrate.harness.request import ExpectedPipeline, Request, Span
 from migrate.harness.verification import verify
 from migrate.launch.target import Target
 from migrate.model.findings import Change, ChangeKind, Place
@@ -125,14 +125,16 @@ def test_rewritten_pipelines_that_were_not_reached_are_named(compare, program, p
     unused = "def unused():\n    return tf.train.batch([0], 1)\n"
     old = program(unused + OLD + TRAIN)
     places = [span(project, old, needle) for needle in ("tf.train.batch([0]", OLD)]
-    result = compare(old, program(NEW + TRAIN), claims=tuple(Claim(each, (each,)) for each in places))
+    result = compare(
+        old, program(NEW + TRAIN), claims=tuple(ExpectedPipeline(each, (each,)) for each in places)
+    )
     assert result.verdict == "equivalent"
     assert [each.line for each in result.not_reached] == [places[0].first_line]
 
 
 def test_a_declined_pipeline_is_undecided(compare, program, project, expect):
     old = program(OLD + TRAIN)
-    claim = Claim(span(project, old, OLD), declined="it is fed from Python")
+    claim = ExpectedPipeline(span(project, old, OLD), declined="it is fed from Python")
     expect(compare(old, old, claims=(claim,)), "undecided", "fix does not rewrite this pipeline: it is fed")
 
 
@@ -142,7 +144,7 @@ def test_a_declined_pipeline_is_undecided(compare, program, project, expect):
 def test_a_lost_summary_passes_only_if_fix_listed_it(compare, program, project, expect, kind, verdict):
     old = program(OLD + "tf.summary.histogram('x', batch[1])\n" + TRAIN)
     changes = (Change(kind, Place(project / "main.py", 1), "The summary 'x' is gone.", "x"),)
-    claim = Claim(span(project, old, OLD), changes=changes)
+    claim = ExpectedPipeline(span(project, old, OLD), changes=changes)
     expect(compare(old, program(NEW + TRAIN), claims=(claim,)), verdict, "the summary 'x' is lost")
 
 
@@ -150,7 +152,7 @@ def test_fix_may_list_a_lost_collection_by_its_place(compare, program, project, 
     old = program(OLD + "tf.add_to_collection('kept', batch[1])\n" + TRAIN)
     line = span(project, old, "tf.add_to_collection").first_line
     change = Change(ChangeKind.COLLECTION_LOST, Place(project / "main.py", line), "It stays empty.")
-    claim = Claim(span(project, old, OLD), changes=(change,))
+    claim = ExpectedPipeline(span(project, old, OLD), changes=(change,))
     expect(
         compare(old, program(NEW + TRAIN), claims=(claim,)),
         "equivalent",

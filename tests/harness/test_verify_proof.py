@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from migrate.cli import main
-from migrate.probe.verify.entry.statements import Compiler
+from migrate.probe.verify.entry.instrument import Compiler
 
 FIXTURE = Path(__file__).parent / "fixtures" / "unrunnable"
 HEAD = "import tensorflow.compat.v1 as tf\n"
@@ -236,7 +236,7 @@ def test_fixed_length_records_hold_numbers_where_floats_are_decoded(folder, prov
 @pytest.mark.long
 def test_a_switch_that_there_was_no_time_for_is_undecided(by_hand, monkeypatch):
     monkeypatch.setattr("migrate.harness.sides.runs.BRIEF_TIMEOUT", 15)
-    monkeypatch.setattr("migrate.harness.proof.search.SAMPLE_SECONDS", 60)
+    monkeypatch.setattr("migrate.harness.discovery.value_search.SAMPLE_SECONDS", 60)
     waiting = "tf.py_func(lambda n: [time.sleep(0 if is_training else 99), n][1], [n], tf.int32)"
     head = f"import time\ndef wait(n, is_training):\n    return tf.reshape({waiting}, [])\n"
     signature = "inputs(batch_size)", "inputs(batch_size, is_training=True)"

@@ -14,8 +14,8 @@ COMMAND = [sys.executable, "-c", "from migrate.cli import main; main()"]
 FIRST_LANDLOCK = """
 import os, sys, py_landlock.landlock
 py_landlock.landlock.get_abi_version = lambda: 1
-from migrate.sandbox import fence
-fence.make_read_only(sys.argv[1], [], False)
+from migrate.sandbox import restrictions
+restrictions.make_read_only(sys.argv[1], [], False)
 open(os.path.join(sys.argv[1], "new"), "w").close()
 for harm in os.remove, lambda p: open(p, "w"), lambda p: os.truncate(p, 0), lambda p: os.open(p, os.O_TRUNC):
     try:
@@ -25,13 +25,13 @@ for harm in os.remove, lambda p: open(p, "w"), lambda p: os.truncate(p, 0), lamb
 """
 # Each takes the options of `sandbox-exec`, and then the command.
 STAND_INS = {
-    "enforcing": "fence.deny_writes([options['SCRATCH']], [], False)",
+    "enforcing": "restrictions.deny_writes([options['SCRATCH']], [], False)",
     "let a trial write through": "",
     "does not work inside another sandbox": "sys.exit('sandbox_apply: Operation not permitted')",
 }
 STAND_IN = """#!{python}
 import os, sys
-from migrate.sandbox import fence
+from migrate.sandbox import restrictions
 start = sys.argv.index("/bin/sh")
 options = dict(word.split("=", 1) for word in sys.argv[4:start:2])
 {behaviour}

@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from migrate.analysis.facts import effects
-from migrate.analysis.facts.captures import captures_of, reflected
-from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.mapped_code import MappedCode
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.captures import captures_of, reflected
+from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tracing.stage_inputs import is_computed_once, refuse
 from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
 from migrate.model.pipeline import TowersKind

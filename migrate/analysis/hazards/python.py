@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator
 
-from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.consequences import is_built_twice
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import (
@@ -12,6 +11,7 @@ from migrate.analysis.slicing.region import (
     precedes,
     unmovable_part,
 )
+from migrate.analysis.tf.effects import Effect
 from migrate.model.declined import OWN_FUNCTION, Declined
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.scopes import Binding, BindingKind

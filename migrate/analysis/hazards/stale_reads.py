@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 
-from migrate.analysis.facts import effects, library
-from migrate.analysis.facts.effects import Effect
-from migrate.analysis.facts.structures import Structure, structures_of
 from migrate.analysis.slicing.consequences import is_built_twice
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import limit_of
+from migrate.analysis.tf import effects, library
+from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.structures import Structure, structures_of
 from migrate.model.declined import Declined
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from migrate.analysis.facts.reads import bindings_at
 from migrate.analysis.slicing.mapped_code import MappedCode
+from migrate.analysis.tf.reads import bindings_at
 from migrate.model.declined import ZIP_BY_HAND, Declined
 from migrate.model.pipeline import EntryKind, NamedEntry
 from migrate.semantic import arguments, scopes, tree

@@ -4,14 +4,14 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from migrate.analysis.facts import effects, graph_names, sessions
-from migrate.analysis.facts.changes import change, collection_lost, no_longer_set
-from migrate.analysis.facts.effects import Effect
-from migrate.analysis.facts.workload import workload
 from migrate.analysis.slicing import static_values
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.ordering import is_all_seen
 from migrate.analysis.slicing.region import Read
+from migrate.analysis.tf import effects, graph_names, sessions
+from migrate.analysis.tf.changes import change, collection_lost, no_longer_set
+from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.workload import workload
 from migrate.analysis.tracing.replicas import readers_differ, variable_reads
 from migrate.model.findings import Change, ChangeKind
 from migrate.model.pipeline import EntryKind, ExitKind, Stream

@@ -3,18 +3,20 @@
 import ast
 from collections.abc import Iterator
 
-from migrate.analysis.facts import effects, sessions
-from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.region import Region
-from migrate.analysis.tracing.contracts import Contracts
+from migrate.analysis.tf import effects, sessions
+from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tracing.record_helpers import chain
+from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.model.pipeline import EntryKind, Stream
 from migrate.semantic import tree
 from migrate.semantic.memo import Memo
 
 
 class MappedCode:
-    def __init__(self, contracts: Contracts, region: Region, stream: Stream, outside: list[ast.AST]) -> None:
+    def __init__(
+        self, contracts: SignatureChanges, region: Region, stream: Stream, outside: list[ast.AST]
+    ) -> None:
         self.contracts, self.origins, self.region, self.stream = contracts, contracts.origins, region, stream
         # The uses of moved variables that stay outside the map.
         self.outside = outside

@@ -3,8 +3,8 @@
 import ast
 import re
 
-from migrate.analysis.facts.effects import Effect, effects_of_call
 from migrate.analysis.slicing.mapped_code import MappedCode
+from migrate.analysis.tf.effects import Effect, effects_of_call
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function

@@ -8,7 +8,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from migrate.analysis.facts.reads import bindings_at, key_and_value
+from migrate.analysis.tf.reads import bindings_at, key_and_value
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.model.pipeline import EntryKind, Exit, ExitKind, NamedEntry
 from migrate.semantic import scopes, tree

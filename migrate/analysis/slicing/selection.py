@@ -4,13 +4,13 @@ import ast
 from collections.abc import Iterable
 from dataclasses import replace
 
-from migrate.analysis.facts import effects
-from migrate.analysis.facts.captures import captures_of
-from migrate.analysis.facts.effects import Effect
 from migrate.analysis.slicing.arrangement import Arrangement
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import Read, Region, changed_later, unmovable_part
-from migrate.analysis.tracing.contracts import Contracts
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.captures import captures_of
+from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.model.pipeline import EntryKind, Exit, NamedEntry, Stream
 from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.graphs import reachable
@@ -27,7 +27,9 @@ _GRAPH_LEVEL = (
 
 
 class Selection:
-    def __init__(self, contracts: Contracts, named_entries: list[NamedEntry], exits: list[Exit]) -> None:
+    def __init__(
+        self, contracts: SignatureChanges, named_entries: list[NamedEntry], exits: list[Exit]
+    ) -> None:
         self.contracts, self.origins = contracts, contracts.origins
         self.region = Region(contracts.flow, named_entries, exits)
         self.exits = exits

@@ -8,12 +8,12 @@ import ast
 import re
 from collections.abc import Iterator
 
-from migrate.analysis.facts import sessions, structures
-from migrate.analysis.facts.captures import computation
-from migrate.analysis.facts.changes import change
-from migrate.analysis.facts.effects import Effect, effects_of_call
-from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_among, structures_of
 from migrate.analysis.slicing.mapped_code import MappedCode
+from migrate.analysis.tf import sessions, structures
+from migrate.analysis.tf.captures import computation
+from migrate.analysis.tf.changes import change
+from migrate.analysis.tf.effects import Effect, effects_of_call
+from migrate.analysis.tf.structures import SEQUENCES, Structure, structures_among, structures_of
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
 from migrate.semantic import arguments, scopes, tree

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass, field
 
-from migrate.analysis.tracing.contracts import Contracts
+from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.model.declined import Declined
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, NamedEntry
 from migrate.semantic import destinations, scopes, tree
@@ -32,7 +32,7 @@ def _is_inside(exit_: Exit, statement: ast.stmt) -> bool:
     return tree.contains(statement, exit_.statement) and statement is not exit_.statement
 
 
-def divided(contracts: Contracts, group: Group) -> Division | None:
+def divided(contracts: SignatureChanges, group: Group) -> Division | None:
     """At the last such `if`: each branch ends its own stream, and the `if` as a whole starts the next."""
     found = [holding(entry, each) for each, entries in group.items() for entry in entries]
     statement = max(filter(None, found), key=tree.start, default=None)
@@ -40,7 +40,7 @@ def divided(contracts: Contracts, group: Group) -> Division | None:
 
 
 class _Choice:
-    def __init__(self, contracts: Contracts, statement: ast.If, group: Group) -> None:
+    def __init__(self, contracts: SignatureChanges, statement: ast.If, group: Group) -> None:
         self.contracts, self.flow, self.statement, self.group = contracts, contracts.flow, statement, group
         made = sorted(scopes.scope_at(statement).made_in(statement), key=lambda each: tree.start(each.node))
         self.carrying = [each for each in made if self.flow.carries(each)]

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from migrate.analysis.facts import effects
-from migrate.analysis.facts.captures import captures_of
-from migrate.analysis.facts.effects import Effect
-from migrate.analysis.facts.reads import bindings_at
-from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.captures import captures_of
+from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.reads import bindings_at
+from migrate.analysis.tf.structures import Structure, structures_of
 from migrate.analysis.tracing.inventory import Inventory
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Entry, EntryKind, Exit

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from migrate.analysis.facts import legacy_calls
-from migrate.analysis.facts.reads import key_and_value
+from migrate.analysis.tf import legacy_calls
+from migrate.analysis.tf.reads import key_and_value
 from migrate.analysis.tracing.links import Links
 from migrate.model.declined import Declined
 from migrate.model.legacy import APIS, Kind, LegacyCall, Trait

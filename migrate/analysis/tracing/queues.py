@@ -2,8 +2,8 @@
 
 import ast
 
-from migrate.analysis.facts import advice, legacy_calls, sessions
-from migrate.analysis.facts.reads import key_and_value, reader_settings
+from migrate.analysis.tf import advice, legacy_calls, sessions
+from migrate.analysis.tf.reads import key_and_value, reader_settings
 from migrate.analysis.tracing.inventory import Inventory, is_slim_dataset, queue_read_at
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall, Trait

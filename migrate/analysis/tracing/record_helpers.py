@@ -4,12 +4,8 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from migrate.analysis.facts.reads import (
-    key_target,
-    queue_argument,
-    reader_arguments,
-)
-from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.analysis.tf.reads import key_target, queue_argument, reader_arguments
+from migrate.analysis.tf.structures import Structure, structures_of
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Entry, EntryKind, QueueRead, RecordHelper

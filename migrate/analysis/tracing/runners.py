@@ -3,9 +3,9 @@
 import ast
 from dataclasses import replace
 
-from migrate.analysis.facts.effects import Effect, effects_of_call
-from migrate.analysis.facts.legacy_calls import has_trait
-from migrate.analysis.tracing import shapes
+from migrate.analysis.tf.effects import Effect, effects_of_call
+from migrate.analysis.tf.legacy_calls import has_trait
+from migrate.analysis.tracing import queue_specs
 from migrate.analysis.tracing.inventory import Inventory, queue_read_at
 from migrate.analysis.tracing.replicas import replicas_of
 from migrate.model.declined import Declined
@@ -51,10 +51,12 @@ def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.
 
 def _with_idle_code(inventory: Inventory, runner: Runner, uses: list[ast.expr]) -> Runner:
     [values] = runner.exit.values
-    copies = not runner.many and all(shapes.are_copied(each.get("shapes"), values) for each in runner.makers)
-    idle = [each for maker in runner.makers for each in shapes.describing(maker, copies)]
+    copies = not runner.many and all(
+        queue_specs.are_copied(each.get("shapes"), values) for each in runner.makers
+    )
+    idle = [each for maker in runner.makers for each in queue_specs.describing(maker, copies)]
     if not runner.many:
-        idle += [each for use in uses for each in shapes.restoring(queue_read_at(use), values)]
+        idle += [each for use in uses for each in queue_specs.restoring(queue_read_at(use), values)]
     inventory.idle.update(idle)
     return replace(runner, copies_shapes=copies, idle=tuple(idle))
 

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from itertools import combinations
 
-from migrate.analysis.facts import sessions
-from migrate.analysis.facts.changes import change
-from migrate.analysis.facts.steady import are_alike, is_steady
-from migrate.analysis.tracing.contracts import Contracts
+from migrate.analysis.tf import sessions
+from migrate.analysis.tf.changes import change
+from migrate.analysis.tf.invariance import are_alike, is_steady
 from migrate.analysis.tracing.inventory import QUEUES, Inventory, queue_read_at
+from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
 from migrate.model.legacy import Kind, LegacyCall
@@ -22,7 +22,7 @@ from migrate.semantic.tree import Function
 _SPLIT = "Give each consumer files of its own, or batch once and split the batch; then run fix again."
 
 
-def check(contracts: Contracts, call: LegacyCall, known_loops: set[ast.AST]) -> Iterator[Change]:
+def check(contracts: SignatureChanges, call: LegacyCall, known_loops: set[ast.AST]) -> Iterator[Change]:
     inventory = contracts.flow.inventory
     # A reader that gives one record for each file keeps nothing between reads.
     if call.kind is Kind.PREFETCH or (call.kind is Kind.READER and not call.api.dataset):
@@ -41,7 +41,7 @@ def check(contracts: Contracts, call: LegacyCall, known_loops: set[ast.AST]) -> 
     yield change(ChangeKind.ORDER, call.node, f"{text} Each read now gets those of its own queue.")
 
 
-def needs_one_iterator(contracts: Contracts, call: LegacyCall) -> bool:
+def needs_one_iterator(contracts: SignatureChanges, call: LegacyCall) -> bool:
     """Whether its variable can hold an iterator, and has to: for several dequeues, or for one in a branch."""
     inventory = contracts.flow.inventory
     reads = [each for each in inventory.queue_reads.values() if call in each.makers]

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
-from migrate.analysis.facts import sessions
-from migrate.analysis.facts.steady import are_alike, is_steady
+from migrate.analysis.tf import sessions
+from migrate.analysis.tf.invariance import are_alike, is_steady
 from migrate.analysis.tracing import choices
 from migrate.analysis.tracing.choices import Group
-from migrate.analysis.tracing.contracts import Contracts
 from migrate.analysis.tracing.inventory import QUEUES
 from migrate.analysis.tracing.replicas import shares_queue
+from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, Towers, TowersKind
 from migrate.semantic import destinations, scopes, tree
@@ -20,7 +20,7 @@ from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 
 
-def marked(contracts: Contracts, group: Group) -> Group:
+def marked(contracts: SignatureChanges, group: Group) -> Group:
     """The same exits, with the towers that each stands for. Twins become one exit."""
     first = min(group, key=lambda each: tree.start(each.node))
     if not group[first] or not all(each.kind is ExitKind.BATCH and not each.replicas for each in group):
@@ -42,7 +42,7 @@ def marked(contracts: Contracts, group: Group) -> Group:
     return group
 
 
-def _twins(contracts: Contracts, first: Exit, group: Group) -> tuple[ast.Call, ...]:
+def _twins(contracts: SignatureChanges, first: Exit, group: Group) -> tuple[ast.Call, ...]:
     """The later batchers, if they say the same as the first, and cannot be reached without it."""
     calls = contracts.flow.inventory.calls
     one, *others = (calls[each.node] for each in sorted(group, key=lambda each: tree.start(each.node)))
@@ -63,7 +63,7 @@ def _twins(contracts: Contracts, first: Exit, group: Group) -> tuple[ast.Call, .
     return tuple(each.node for each in others) if are_twins and is_pure and are_steady else ()
 
 
-def _is_method_for_towers(contracts: Contracts, entries: set[Entry]) -> bool:
+def _is_method_for_towers(contracts: SignatureChanges, entries: set[Entry]) -> bool:
     """Whether it batches its object's examples, and may be called again."""
     for entry in entries:
         here = tree.scope_of(entry.node)
@@ -72,7 +72,7 @@ def _is_method_for_towers(contracts: Contracts, entries: set[Entry]) -> bool:
     return False
 
 
-def _end_of_first_turn(contracts: Contracts, exit_: Exit, entries: set[Entry]) -> ast.stmt | None:
+def _end_of_first_turn(contracts: SignatureChanges, exit_: Exit, entries: set[Entry]) -> ast.stmt | None:
     """As in `if tower == 0:`, which makes the source for this turn or call and for the later ones."""
     found = {choices.holding(each, exit_) for each in entries}
     statement = found.pop()
@@ -85,13 +85,13 @@ def _end_of_first_turn(contracts: Contracts, exit_: Exit, entries: set[Entry]) -
     return [each for each in statement.body if any(tree.contains(each, b.node) for b in carrying)][-1]
 
 
-def _examples_read(contracts: Contracts, exit_: Exit) -> list[Binding]:
+def _examples_read(contracts: SignatureChanges, exit_: Exit) -> list[Binding]:
     reads = [each for value in exit_.values for each in scopes.reads_in(value)]
     seen = [b for each in reads for b in scopes.bindings_of(each) if b.kind is not BindingKind.OUTSIDE]
     return [each for each in seen if contracts.flow.carries(each)]
 
 
-def loop_of(contracts: Contracts, exit_: Exit, entries: set[Entry]) -> ast.AST | None:
+def loop_of(contracts: SignatureChanges, exit_: Exit, entries: set[Entry]) -> ast.AST | None:
     """The outermost loop around the batcher whose turns all take from the same sources."""
     if exit_.kind is not ExitKind.BATCH or exit_.replicas or not entries:
         return None
@@ -101,7 +101,7 @@ def loop_of(contracts: Contracts, exit_: Exit, entries: set[Entry]) -> ast.AST |
     )
 
 
-def _is_from_outside(contracts: Contracts, entry: Entry, loop: ast.AST) -> bool:
+def _is_from_outside(contracts: SignatureChanges, entry: Entry, loop: ast.AST) -> bool:
     node, inventory = entry.node, contracts.flow.inventory
     if entry.kind is EntryKind.ATTRIBUTE:
         assert isinstance(node, ast.Attribute)
@@ -114,7 +114,7 @@ def _is_from_outside(contracts: Contracts, entry: Entry, loop: ast.AST) -> bool:
     return any(inventory.made_by(each, *QUEUES) and shares_queue(loop, each) for each in given)
 
 
-def may_fork(contracts: Contracts, exits: list[Exit]) -> bool:
+def may_fork(contracts: SignatureChanges, exits: list[Exit]) -> bool:
     """Whether each batcher can read the source for itself: it never ends, and their orders are unrelated."""
     calls = contracts.flow.inventory.calls
     if not all(each.kind is ExitKind.BATCH and not (each.replicas or each.towers) for each in exits):
@@ -127,7 +127,7 @@ def may_fork(contracts: Contracts, exits: list[Exit]) -> bool:
     return bool(sources) and are_mixed and not sessions.sets_graph_seed(contracts.origins, exits[0].node)
 
 
-def _endless_sources(contracts: Contracts, exits: list[Exit]) -> list[LegacyCall]:
+def _endless_sources(contracts: SignatureChanges, exits: list[Exit]) -> list[LegacyCall]:
     """None of them, if any stage may end or has a seed."""
     calls = contracts.flow.inventory.calls
     upstream = [

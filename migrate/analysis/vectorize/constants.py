@@ -3,8 +3,8 @@
 import ast
 import re
 
-from migrate.analysis.facts import structures
-from migrate.analysis.vectorize.shapes import NotProven, require
+from migrate.analysis.tf import structures
+from migrate.analysis.vectorize.abstract_values import NotProven, require
 from migrate.semantic import arguments
 from migrate.semantic.origins import Origins, key_of
 from migrate.semantic.values import Value

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from migrate.analysis.facts import effects
-from migrate.analysis.facts.effects import Effect
-from migrate.analysis.facts.workload import workload
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.workload import workload
 from migrate.analysis.vectorize import constants, parts
-from migrate.analysis.vectorize.proof import Names, Proof
-from migrate.analysis.vectorize.shapes import PLAIN, NotProven, Rows, Value, items_of, require, rows
+from migrate.analysis.vectorize.abstract_values import PLAIN, NotProven, Rows, Value, items_of, require, rows
+from migrate.analysis.vectorize.interpreter import Names, Proof
 from migrate.model.batching import Split
 from migrate.model.legacy import Trait
 from migrate.model.pipeline import (

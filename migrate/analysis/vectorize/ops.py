@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from migrate.analysis.vectorize import constants
-from migrate.analysis.vectorize.shapes import (
+from migrate.analysis.vectorize.abstract_values import (
     PLAIN,
     Columns,
     NotProven,

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
-from migrate.analysis.facts import effects
-from migrate.analysis.facts.sparse import sparse
-from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.sparse import sparse
+from migrate.analysis.tf.structures import Structure, structures_of
 from migrate.analysis.vectorize import constants, ops
-from migrate.analysis.vectorize.shapes import NotProven, require
+from migrate.analysis.vectorize.abstract_values import NotProven, require
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 

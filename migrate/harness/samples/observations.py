@@ -89,7 +89,7 @@ class Shuffle:
 
 @dataclass(frozen=True)
 class Facts:
-    """See `probe/facts.py`."""
+    """See `probe/graph/graph_summary.py`."""
 
     queues: bool
     batched: bool
@@ -116,7 +116,7 @@ class Facts:
     draws_per_example: bool
     sloppy: bool
     python: bool
-    # For each queue that Python fills: how its tape ends, and how long it is. See `probe/verify/tapes.py`.
+    # For each queue that Python fills: how its tape ends, and how long it is. See `probe/verify/feed_replay.py`.
     fed: list[tuple[str, int]]
     feeder_draws: bool
     sieves: list[str]
@@ -208,7 +208,7 @@ class Tap:
     # The functions that were running when the old code built it, and when the new code took its dataset.
     calls: list[str] = field(default_factory=list)
     reader: list[str] | None = None
-    # What one worker of several got: see `probe/verify/workers.py`.
+    # What one worker of several got: see `probe/verify/sharding.py`.
     spread: dict[str, Any] = field(default_factory=dict)
     # Whether the script's own choice of cards left out the device to be tried.
     hides_device: bool = False
@@ -254,7 +254,7 @@ class Side:
     escaped: list[str] = field(default_factory=list)
     # Where the script was when it was stopped.
     stack: tuple[Frame, ...] = ()
-    # For a run that made up its way to a pipeline: see `probe/verify/entry/visit.py`.
+    # For a run that made up its way to a pipeline: see `probe/verify/entry/entry_run.py`.
     visit: dict[str, Any] = field(default_factory=dict)
     lacks: tuple[Lack, ...] = ()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from migrate.harness.request import Claim, Request, Span
+from migrate.harness.request import ExpectedPipeline, Request, Span
 from migrate.harness.results import GraphPart, PipelineResult, Unreached, Verification
 from migrate.model.findings import UserError
 from migrate.sandbox.mirror import Overlay
@@ -33,7 +33,7 @@ class Joined:
             claims=request.claims and tuple(map(self._joined_claim, request.claims)),
         )
 
-    def _joined_claim(self, claim: Claim) -> Claim:
+    def _joined_claim(self, claim: ExpectedPipeline) -> ExpectedPipeline:
         return replace(
             claim, place=self._joined_span(claim.place), stages=tuple(map(self._joined_span, claim.stages))
         )

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from migrate.harness.checks.aims import Aim
+from migrate.harness.checks.targeted_data import Aim
 from migrate.harness.request import DEFAULT_TIMEOUT, Depth, Request
-from migrate.harness.samples import handover
+from migrate.harness.samples import dataset_pairing
 from migrate.harness.samples.observations import Runtime, Side, read_side
 from migrate.harness.sides.budget import Budget, OutOfTime
 from migrate.harness.sides.outline import pipeline_code
@@ -218,9 +218,9 @@ class Runs:
 
 
 def _batched(old: Side, request: Request) -> list[bool]:
-    return [bool(tap.facts and tap.facts.batched) for tap in handover.expected(old, request.claims)] or [
-        False
-    ]
+    return [
+        bool(tap.facts and tap.facts.batched) for tap in dataset_pairing.expected(old, request.claims)
+    ] or [False]
 
 
 def _following(name: str, old: Side | None) -> dict[str, Any]:

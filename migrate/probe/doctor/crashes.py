@@ -8,18 +8,18 @@ import traceback
 
 import tensorflow.compat.v1 as tf
 
-from .. import graphs
-from ..places import own
-from . import eager, inputcode, missing
+from ..graph import live_graph
+from ..user_frames import own
+from . import eager, input_lines, no_files
 from .faults import Fault
-from .words import cause, described, text, whole_message
+from .messages import cause, described, text, whole_message
 
 MYPY = False
 if MYPY:
     from typing import Any
 
-    from ..places import Frame
-    from .ledger import Ledger
+    from ..user_frames import Frame
+    from .observed import Ledger
 
 EAGER = re.compile(
     r"(Queues|Readers|QueueRunners?) (are|is) not (supported|compatible).*eager"
@@ -101,7 +101,7 @@ def diagnose(error, trace, ledger):
         return None
     path = _absent_path(error)
     if path:
-        return missing.missing_path(path, frames)
+        return no_files.missing_path(path, frames)
     if isinstance(error, (StopIteration, tf.errors.OutOfRangeError)) and not ledger.batches:
         advice = "see that there is data for a whole batch, and that no filter drops it all"
         return Fault("too-few-examples", frames, "the input ends before its first batch", advice)
@@ -118,13 +118,13 @@ def _known(error, said, frames, ledger):
         advice = "call `tf.compat.v1.disable_eager_execution()` first, or read the data with tf.data"
         return Fault("eager-mode", frames, message, advice)
     if EMPTY_LIST.search(said):
-        return missing.empty_list(frames, ledger)
+        return no_files.empty_list(frames, ledger)
     if ledger.empty_patterns:
         pattern, expanded_at = ledger.empty_patterns[-1]
         if isinstance(error, tf.errors.NotFoundError) and expanded_at == frames:
-            return missing.empty_pattern(pattern, frames)
+            return no_files.empty_pattern(pattern, frames)
         if FLOATS_FOR_NAMES.search(said) and re.search(r"ReadFile|filenames|ReaderRead", said):
-            return missing.empty_list(frames, ledger)
+            return no_files.empty_list(frames, ledger)
     if "All shapes must be fully defined" in said:
         advice = "give each tensor a fixed shape, by resizing or `set_shape`, or pass `dynamic_pad=True`"
         return Fault("shape-mismatch", frames, "a batch needs examples of one known shape: " + said, advice)
@@ -162,7 +162,7 @@ def _is_in_input_code(error, calls, trace):
     while trace:
         frame = trace.tb_frame
         for place in own([(frame.f_code.co_filename, trace.tb_lineno)]):
-            lines.append(inputcode.Line(place, dict(frame.f_globals, **frame.f_locals)))
+            lines.append(input_lines.Line(place, dict(frame.f_globals, **frame.f_locals)))
         trace = trace.tb_next
     if any(INPUT_LIBRARY.search(each[0]) for each in calls):
         return True
@@ -201,8 +201,8 @@ def _is_example(value, error):
     """A batch that goes into a model is the model's, unless it is taken for an array."""
     if not isinstance(value, tf.Tensor) or not hasattr(value, "op"):
         return False
-    ops = graphs.ancestors([value.op], graphs.is_tap)
-    taps = [each.type for each in ops if graphs.is_tap(each)]
+    ops = live_graph.ancestors([value.op], live_graph.is_tap)
+    taps = [each.type for each in ops if live_graph.is_tap(each)]
     if not taps or any("Var" in each.type for each in ops):
         return False
     is_single = all(re.match(r"(ReaderRead|QueueDequeue)(V2)?$", each) for each in taps)
@@ -214,7 +214,7 @@ def dropped_results(ledger, running=()):
     # type: (Ledger, Any) -> list[Fault]
     """They raise nothing, but explain a failure further down. The `running` lines have no result yet."""
     message = "the result of `%s` is not used. It is a new dataset, and the old one stays as it was"
-    steps = [(inputcode.dropped_step(frames[-1]), frames) for frames in ledger.dataset_lines.values()]
+    steps = [(input_lines.dropped_step(frames[-1]), frames) for frames in ledger.dataset_lines.values()]
     return [
         Fault(
             "dataset-result-unused", frames, message % step, "assign it: `dataset = dataset.%s(...)`" % step

@@ -8,17 +8,17 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from . import errors
-from .ledger import History
+from .messages import whole_message
+from .observed import History
 from .upstream import Upstream, function_graphs
-from .words import whole_message
 
 MYPY = False
 if MYPY:
     from typing import Any
 
-    from ..places import Frame
+    from ..user_frames import Frame
     from .faults import Fault
-    from .ledger import Ledger
+    from .observed import Ledger
 
 
 class EagerUpstream(Upstream):

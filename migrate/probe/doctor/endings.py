@@ -4,16 +4,16 @@ from __future__ import absolute_import
 
 import threading
 
-from .. import graphs
-from ..places import own
-from . import inputcode
+from ..graph import live_graph
+from ..user_frames import own
+from . import input_lines
 from .faults import Fault, made_at
 
 MYPY = False
 if MYPY:
     from typing import Any
 
-    from .ledger import Call, History
+    from .observed import Call, History
 
 NEW_SESSION = "open a new session for each pass, or use an initializable tf.data iterator"
 
@@ -31,7 +31,7 @@ def reused(call, source, history, is_fatal):
         return None
     thread, earlier, starts = history.ended[source]
     # Each of several threads meets the end once, and a single loop may just go on after it.
-    is_new_pass = is_fatal or inputcode.loops(frames) > (1 if frames == earlier else 0)
+    is_new_pass = is_fatal or input_lines.loops(frames) > (1 if frames == earlier else 0)
     if starts == len(history.starts) and not (is_new_pass and thread is threading.current_thread()):
         return None
     if "Queue" in source.type:
@@ -49,7 +49,7 @@ def reused(call, source, history, is_fatal):
 def restarted(runner, history):
     # type: (Any, History) -> Fault | None
     """For a runner whose enqueue was cancelled, which stops its whole coordinator."""
-    queue = graphs.origin(runner.close_op.inputs[0])
+    queue = live_graph.origin(runner.close_op.inputs[0])
     if history.closed.get(queue, len(history.starts)) == len(history.starts):
         return None
     message = "the runners are started again in the same session, but the queue '%s' is closed for good"
@@ -65,21 +65,23 @@ def drained(call, tap):
 
     def is_border(op):
         # type: (Any) -> bool
-        return op.type == "Switch" or graphs.is_tap(op)
+        return op.type == "Switch" or live_graph.is_tap(op)
 
-    always = graphs.ancestors(call.plan.roots, is_border)
+    always = live_graph.ancestors(call.plan.roots, is_border)
     outside = [each for each in call.plan.taps if each._control_flow_context is None and each not in always]
     branches = {each: set() for each in outside}  # type: dict[Any, set[tuple[Any, int]]]
     switches = {}
     for tensor in [each for op in call.plan.ops for each in op.inputs if each.op.type == "Switch"]:
-        for before in graphs.ancestors([tensor.op.inputs[0].op], is_border):
+        for before in live_graph.ancestors([tensor.op.inputs[0].op], is_border):
             if before in branches:
-                branches[before].add((graphs.origin(tensor.op.inputs[1]), tensor.value_index))
+                branches[before].add((live_graph.origin(tensor.op.inputs[1]), tensor.value_index))
                 switches[before] = tensor.op
     opposite = {(choice, 1 - side) for choice, side in branches.get(tap, ())}
     if len(opposite) != 1 or opposite not in branches.values():
         return None
     message = "'%s' has run out: outside the `cond`, every run takes from it, whichever branch is chosen"
     advice = "dequeue inside the branches of the `cond`, or feed the handle of a tf.data iterator"
-    fault = Fault("batch-outside-cond", made_at(switches[tap]), message % graphs.source_of(tap).name, advice)
+    fault = Fault(
+        "batch-outside-cond", made_at(switches[tap]), message % live_graph.source_of(tap).name, advice
+    )
     return fault.note("this is taken on every run", made_at(tap))

@@ -6,13 +6,13 @@ import re
 
 import tensorflow.compat.v1 as tf
 
-from .. import graphs
-from ..formats import IMAGE_DECODERS, PARSERS
+from ..graph import live_graph
+from ..graph.file_format import IMAGE_DECODERS, PARSERS
 from ..pipeline import VARIABLES
-from . import culprit, damage, features, missing, rows, shapes
+from . import bad_record, corrupt_data, csv_schema, example_schema, no_files, shape_mismatch
 from .faults import Fault, made_at
+from .messages import cause, described, whole_message
 from .upstream import kind
-from .words import cause, described, whole_message
 
 MYPY = False
 if MYPY:
@@ -44,7 +44,7 @@ def failing_op(error, upstream):
     kinds = _complainers(error)
     named = [op for name in names for op in ops if op.name == name]
     likely = [op for op in named if op.name == named[0].name] or [op for op in ops if kind(op) in kinds]
-    guilty = (op for op in likely if likely[1:] and culprit.failing(op, error, upstream))
+    guilty = (op for op in likely if likely[1:] and bad_record.failing(op, error, upstream))
     return next(guilty, None) or (likely or iterators or [None])[0]
 
 
@@ -54,7 +54,7 @@ def _suspects(upstream, iterators):
     ops = [op for op in upstream.ops if "Iterator" not in op.type]
     if iterators:
         ops = [op for op in upstream.of(iterators[0]).ops if "Iterator" not in op.type]
-    elif upstream.find(*graphs.ITERATOR_READS):
+    elif upstream.find(*live_graph.ITERATOR_READS):
         ops.sort(key=lambda op: bool(op.graph.building_function))
     return ops
 
@@ -71,17 +71,17 @@ def is_input(op, error):
         return False
     if op.graph.building_function or re.search("Dataset|Iterator|MatchingFiles", op.type):
         return True
-    if graphs.is_tap(op) or op.type.startswith("QueueEnqueue"):
+    if live_graph.is_tap(op) or op.type.startswith("QueueEnqueue"):
         return True
-    before = graphs.ancestors([op], graphs.is_tap)
+    before = live_graph.ancestors([op], live_graph.is_tap)
     if op.type == "Assert":
-        decodes = _complainers(error) == IMAGE_DECODERS and any(map(graphs.is_tap, before))
+        decodes = _complainers(error) == IMAGE_DECODERS and any(map(live_graph.is_tap, before))
         return decodes or any(each.type == "MatchingFiles" for each in before)
-    reading = culprit.DECODERS + ("ReadFile",)
+    reading = bad_record.DECODERS + ("ReadFile",)
     shaping = kind(op) in ("Reshape", "EnsureShape") and any(kind(each) in reading for each in before)
     if shaping and any(each.type in VARIABLES for each in before):
         return False
-    return (shaping or kind(op) in reading) and any(map(graphs.is_tap, before))
+    return (shaping or kind(op) in reading) and any(map(live_graph.is_tap, before))
 
 
 def diagnose(op, error, whole):
@@ -91,7 +91,7 @@ def diagnose(op, error, whole):
     fault = _unprepared(op, error, upstream) or _absent(op, error, upstream) or _bad_data(op, error, upstream)
     if fault:
         return fault
-    found = culprit.failing(op, error, upstream)
+    found = bad_record.failing(op, error, upstream)
     message = "the input pipeline fails%s with %s" % (" on %s" % found if found else "", described(error))
     return Fault(
         "input-error", made_at(op), message, "mend what this error names; it is what stops the input"
@@ -142,36 +142,40 @@ def _unprepared(op, error, upstream):
 def _absent(op, error, upstream):
     # type: (Any, Any, Upstream) -> Fault | None
     if "non-null input tensor" in cause(error):
-        return missing.empty_input(upstream) or missing.empty_list(made_at(op), upstream.ledger)
+        return no_files.empty_input(upstream) or no_files.empty_list(made_at(op), upstream.ledger)
     absent = MISSING_FILE.match(whole_message(error)[whole_message(error).find(cause(error)) :])
     if absent and kind(op) not in ("PyFunc", "EagerPyFunc"):
-        found = culprit.failing(op, error, upstream) if kind(op) == "ReadFile" else None
+        found = bad_record.failing(op, error, upstream) if kind(op) == "ReadFile" else None
         path = re.sub(r"^NewRandomAccessFile failed to Create/Open: ", "", absent.group(1))
         named_by = found.record if found and found.record.source else None
-        return missing.empty_input(upstream) or missing.missing_file(path, op, named_by, upstream)
+        return no_files.empty_input(upstream) or no_files.missing_file(path, op, named_by, upstream)
     # These ops fail on an empty list. Any other has had data, whatever other lists there are.
     takes_list = re.search("Assert|Dataset|Iterator|MatchingFiles", kind(op)) or op is None
-    return missing.empty_input(upstream) if takes_list else None
+    return no_files.empty_input(upstream) if takes_list else None
 
 
 def _bad_data(op, error, upstream):
     # type: (Any, Any, Upstream) -> Fault | None
     sources = upstream.sources()
-    fault = damage.wrong_compression(sources)
+    fault = corrupt_data.wrong_compression(sources)
     if fault:
         return fault
-    if isinstance(error, tf.errors.DataLossError) and not shapes.COMPLAINTS.search(cause(error)):
-        return damage.damaged_file(op, error, sources)
+    if isinstance(error, tf.errors.DataLossError) and not shape_mismatch.COMPLAINTS.search(cause(error)):
+        return corrupt_data.damaged_file(op, error, sources)
     if "multiple of the record length" in cause(error):
-        return damage.partial_record(sources)
+        return corrupt_data.partial_record(sources)
     # The op may be out of sight in a conditional, or be an assertion within `decode_image`.
     is_veiled = op is None or op.type == "Assert" or "Iterator" in op.type
     suspects = _complainers(error) if is_veiled else (kind(op),)
     for kinds, explain in (
-        (PARSERS, features.mismatch),
-        (("DecodeCSV", "CSVDataset", "StringToNumber"), rows.bad_row),
-        (IMAGE_DECODERS, damage.bad_image),
+        (PARSERS, example_schema.mismatch),
+        (("DecodeCSV", "CSVDataset", "StringToNumber"), csv_schema.bad_row),
+        (IMAGE_DECODERS, corrupt_data.bad_image),
     ):
         if set(suspects) & set(kinds):
-            return explain(op, error, culprit.failing(op, error, upstream))
-    return shapes.mismatch(op, error, upstream) if shapes.COMPLAINTS.search(cause(error)) else None
+            return explain(op, error, bad_record.failing(op, error, upstream))
+    return (
+        shape_mismatch.mismatch(op, error, upstream)
+        if shape_mismatch.COMPLAINTS.search(cause(error))
+        else None
+    )

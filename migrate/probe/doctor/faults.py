@@ -2,13 +2,13 @@
 
 from __future__ import absolute_import
 
-from ..places import own
+from ..user_frames import own
 
 MYPY = False
 if MYPY:
     from typing import Any
 
-    from ..places import Frame
+    from ..user_frames import Frame
 
 
 class Fault(object):

@@ -7,18 +7,18 @@ import threading
 
 import tensorflow.compat.v1 as tf
 
-from .. import graphs
-from ..places import own, stack
-from . import missing, scratch, shortage
+from ..graph import live_graph
+from ..user_frames import own, stack
+from . import no_files, subgraph, too_few_examples
 from .faults import Fault, made_at
+from .messages import count, described
 from .upstream import Upstream
-from .words import count, described
 
 MYPY = False
 if MYPY:
     from typing import Any
 
-    from .ledger import Call, Ledger
+    from .observed import Call, Ledger
 
 # A filter that has let no batch through in this many passes over the data never will.
 HOPELESS_PASSES = 200
@@ -29,13 +29,13 @@ def no_data(call, ledger):
     """The fault, if the runners work but have nothing to read."""
     history = ledger.history(call.session)
     for tap in call.plan.taps:
-        queue = graphs.source_of(tap)
+        queue = live_graph.source_of(tap)
         if ledger.runners_of(queue) and not history.taken[queue] and is_certain(tap):
             upstream = Upstream([tap], ledger, history)
             # Of several joined sources, one may be empty and the others deliver.
             alone = len(upstream.find("ReaderRead", "ReaderReadUpTo", "QueueDequeue")) <= 1
-            fault = missing.empty_input(upstream) if alone and not _is_mixed(upstream) else None
-            fault = fault or shortage.empty_files(upstream, "empty-queue")
+            fault = no_files.empty_input(upstream) if alone and not _is_mixed(upstream) else None
+            fault = fault or too_few_examples.empty_files(upstream, "empty-queue")
             if fault:
                 return fault.note("this waits for ever", own(call.stack))
     return None
@@ -50,16 +50,16 @@ def all_filtered(call, ledger):
     # type: (Call, Ledger) -> Fault | None
     history = ledger.history(call.session)
     for queue in call.plan.sources:
-        if history.taken[queue] or not shortage.is_filtered(queue):
+        if history.taken[queue] or not too_few_examples.is_filtered(queue):
             continue
         upstream = Upstream(
             [each for runner in ledger.runners_of(queue) for each in runner.branches], ledger, history
         )
         producers = [
-            graphs.origin(op.inputs[0]) for op, _ in upstream.lists() if op.type.startswith("QueueEnq")
+            live_graph.origin(op.inputs[0]) for op, _ in upstream.lists() if op.type.startswith("QueueEnq")
         ]
         passes = min([history.added[each] for each in producers] or [0])
-        if passes > HOPELESS_PASSES and not scratch.queue_size(call.session, queue)[0]:
+        if passes > HOPELESS_PASSES and not subgraph.queue_size(call.session, queue)[0]:
             message = "`keep_input` has let no batch into the queue '%s' in about %d passes over the data"
             fault = Fault(
                 "empty-queue", own(call.stack), message % (queue.name, passes), "check the condition"
@@ -92,10 +92,10 @@ def starved(call, ledger, unstarted_only=False):
 def _dry_queue(tap, session, ledger, path):
     # type: (Any, Any, Ledger, tuple[Any, ...]) -> Any
     """The queue, at or before this tap, that holds the tap up for good."""
-    queue = graphs.source_of(tap)
+    queue = live_graph.source_of(tap)
     if queue in path or "Queue" not in queue.type:
         return None
-    size, closed = scratch.queue_size(session, queue)
+    size, closed = subgraph.queue_size(session, queue)
     if closed or size > queue.node_def.attr["min_after_dequeue"].i:
         return None
     dry = queue
@@ -112,7 +112,7 @@ def _fillers(queue, session, ledger):
     """For each thread that may add to a queue, the taps that it reads first."""
     working = [each for each in ledger.runners_of(queue) if _is_working(each.runner, session, ledger)]
     fillers = [
-        [op for op in graphs.ancestors([branch]) if graphs.is_tap(op)]
+        [op for op in live_graph.ancestors([branch]) if live_graph.is_tap(op)]
         for each in working
         for branch in each.branches
     ]
@@ -140,7 +140,7 @@ def _explain(queue, call, ledger):
         return _unfed(queue, waits, call, ledger)
     for variable in queue.graph.get_collection("variables") + queue.graph.get_collection("local_variables"):
         setup = variable.initializer
-        if setup in call.plan.ops and any(map(graphs.is_tap, graphs.ancestors([setup]))):
+        if setup in call.plan.ops and any(map(live_graph.is_tap, live_graph.ancestors([setup]))):
             message = "%s: the variable '%s' takes its initial value from it, before any runner has started"
             advice = "give the variable a constant initial value, or call `start_queue_runners` before this"
             fault = Fault(

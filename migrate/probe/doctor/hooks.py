@@ -11,14 +11,14 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.data.ops import dataset_ops
 
 from ..patching import FILE_IO, wrap
-from ..places import own, stack
-from .words import text
+from ..user_frames import own, stack
+from .messages import text
 
 MYPY = False
 if MYPY:
     from typing import Any, Callable
 
-    from .ledger import Ledger
+    from .observed import Ledger
 
 
 def install(ledger):

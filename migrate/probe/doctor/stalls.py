@@ -7,16 +7,16 @@ import threading
 
 import tensorflow.compat.v1 as tf
 
-from .. import graphs
-from ..places import own, stack
-from . import missing, scratch, shortage
+from ..graph import live_graph
+from ..user_frames import own, stack
+from . import no_files, subgraph, too_few_examples
 from .faults import Fault, made_at
 
 MYPY = False
 if MYPY:
     from typing import Any
 
-    from .ledger import Ledger
+    from .observed import Ledger
     from .upstream import Upstream
 
 # A filter that lets none of this many examples through is taken to let none through.
@@ -87,7 +87,7 @@ def _full_queue(call):
     # type: (Any) -> Any
     for queue in call.plan.fills:
         capacity = queue.node_def.attr["capacity"].i if "Queue" in queue.type else 0
-        if 0 < capacity <= scratch.queue_size(call.session, queue)[0]:
+        if 0 < capacity <= subgraph.queue_size(call.session, queue)[0]:
             return queue
     return None
 
@@ -95,9 +95,9 @@ def _full_queue(call):
 def barren(upstream, datasets, is_overdue):
     # type: (Upstream, list[Any], bool) -> Fault | None
     """The fault, if a dataset that has given nothing yet repeats for ever over nothing."""
-    fault = shortage.empty_files(upstream, "empty-queue")
+    fault = too_few_examples.empty_files(upstream, "empty-queue")
     if fault or not is_overdue:
-        return fault or (missing.empty_input(upstream) if len(upstream.lists()) == 1 else None)
+        return fault or (no_files.empty_input(upstream) if len(upstream.lists()) == 1 else None)
     for dataset in datasets:
         if type(dataset).__name__.endswith("FilterDataset") and _lets_nothing_through(dataset):
             message = "`filter` lets none of the first %d examples through, so no batch comes"
@@ -115,14 +115,14 @@ def _lets_nothing_through(filtered):
         return passed.take(1).reduce(tf.constant(0), lambda so_far, _: so_far + 1)
 
     if not hasattr(filtered._variant_tensor, "op"):
-        with scratch.eager_mode():
+        with subgraph.eager_mode():
             return not int(counted())
     graph = filtered._variant_tensor.graph
-    with scratch.unfinalized(graph):
+    with subgraph.unfinalized(graph):
         total = counted()
-    if any(each.type == "Placeholder" for each in graphs.ancestors([total.op])):
+    if any(each.type == "Placeholder" for each in live_graph.ancestors([total.op])):
         return False
-    with scratch.Session(graph=graph) as session:
+    with subgraph.Session(graph=graph) as session:
         try:
             return not session.run(total)
         except tf.errors.FailedPreconditionError:

@@ -9,14 +9,14 @@ import traceback
 
 import tensorflow.compat.v1 as tf
 
-from .. import graphs
+from ..graph import live_graph
 from ..journal import Journal
-from ..places import own, stack
 from ..script import call_function, enter, run_script
+from ..user_frames import own, stack
 from . import stalls
-from .guard import Guard
+from .messages import described, text
 from .watch import Watch
-from .words import described, text
+from .watchdog import Guard
 
 MYPY = False
 if MYPY:
@@ -74,9 +74,9 @@ class _Reader(object):
     def returned(self, graph, result):
         # type: (Any, Any) -> None
         """Reads batches from what a function target returned, as a correct program would."""
-        fetches = graphs.elements(graph, result)
-        ops = graphs.ancestors([graphs.op_of(each) for each in fetches])
-        if not any(map(graphs.is_tap, ops)):
+        fetches = live_graph.elements(graph, result)
+        ops = live_graph.ancestors([live_graph.op_of(each) for each in fetches])
+        if not any(map(live_graph.is_tap, ops)):
             return
         makers = [op for op in graph.get_operations() if op.type == "MakeIterator" and op.inputs[1].op in ops]
         with tf.Session(graph=graph, config=tf.ConfigProto(allow_soft_placement=True)) as session:

@@ -7,17 +7,17 @@ import re
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from .. import graphs
+from ..graph import live_graph
 from ..pipeline import VARIABLES
-from . import scratch
+from . import subgraph
 from .files import Source
-from .words import text
+from .messages import text
 
 MYPY = False
 if MYPY:
     from typing import Any
 
-    from .ledger import History, Ledger
+    from .observed import History, Ledger
 
 FORMS = {
     "TFRecordReader": "records", "TextLineReader": "lines", "FixedLengthRecordReader": "fixed",
@@ -74,7 +74,9 @@ class Upstream(object):
             return [self.history.makers[op]] if op in self.history.makers else makers
         if op.type in VARIABLES and op.outputs[0].dtype.base_dtype in (tf.string, tf.resource):
             # `match_filenames_once` keeps its names in a variable.
-            assigned = [graphs.origin(user.inputs[1]) for user in users if user.type in scratch.ASSIGNMENTS]
+            assigned = [
+                live_graph.origin(user.inputs[1]) for user in users if user.type in subgraph.ASSIGNMENTS
+            ]
             return [each for each in assigned if each.type == "MatchingFiles"]
         return [self.ledger.one_shots[op]] if op in self.ledger.one_shots else []
 
@@ -101,7 +103,7 @@ class Upstream(object):
             if outer and not hasattr(outer[0], "op"):
                 return np.array(outer[0].numpy(), object)
             return self.value(outer[0]) if outer else None
-        return scratch.value(tensor, self.ledger.feeds)
+        return subgraph.value(tensor, self.ledger.feeds)
 
     def number(self, tensor):
         # type: (Any) -> int | None
@@ -136,7 +138,7 @@ class Upstream(object):
         """The readers, each with the files that it reads."""
         found = []
         for op in self.ops:
-            reader = graphs.origin(op.inputs[0]) if op.type.startswith("ReaderRead") else op
+            reader = live_graph.origin(op.inputs[0]) if op.type.startswith("ReaderRead") else op
             if kind(reader) in FORMS and op.inputs:
                 source = Source(op, FORMS[kind(reader)], self.of(op).names())
                 if reader is op:

@@ -11,21 +11,22 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.client import session as session_module
 from tensorflow.python.data.ops import iterator_ops
 
-from .. import graphs, runs
+from .. import run_hook
+from ..graph import live_graph
 from ..patching import wrap
-from ..places import own, stack
-from . import crashes, damage, eager, endings, errors, hangs, hooks, scratch, shortage
+from ..user_frames import own, stack
+from . import corrupt_data, crashes, eager, endings, errors, hangs, hooks, subgraph, too_few_examples
 from .faults import Fault, made_at
-from .ledger import Call, Ledger, Plan
+from .messages import as_op_error, described
+from .observed import Call, Ledger, Plan
 from .upstream import Upstream
-from .words import as_op_error, described
 
 MYPY = False
 if MYPY:
     from typing import Any, Callable
 
     from ..journal import Journal
-    from ..places import Frame
+    from ..user_frames import Frame
 
 
 class Watch(object):
@@ -35,7 +36,7 @@ class Watch(object):
         # It is held during a diagnosis, so that the script cannot go on to close sessions or delete files.
         self.lock = threading.RLock()
         self._journal = journal
-        self._plans = runs.Plans(Plan)
+        self._plans = run_hook.Plans(Plan)
         # In a runner's thread: the runner and its coordinator.
         self._thread = threading.local()
         # Inputs that ended before their first batch. Each is a fault unless the queue delivers after all.
@@ -47,7 +48,7 @@ class Watch(object):
     def install(self):
         # type: () -> None
         hooks.install(self.ledger)
-        runs.watch(self._watched, scratch.Session)
+        run_hook.watch(self._watched, subgraph.Session)
         wrap(session_module.BaseSession, "make_callable", self._make_callable)
         wrap(tf.train.QueueRunner, "_run", self._work)
         # The class was renamed in TensorFlow 2.
@@ -137,22 +138,22 @@ class Watch(object):
         """Before the run, because a reader may feel it before it returns."""
         history = self.ledger.history(call.session)
         for op in call.plan.closes:
-            history.closed.setdefault(graphs.origin(op.inputs[0]), len(history.starts))
+            history.closed.setdefault(live_graph.origin(op.inputs[0]), len(history.starts))
             if any(op is each.cancel_op for each in self.ledger.queue_runners):
-                history.cancelled.setdefault(graphs.origin(op.inputs[0]), len(history.starts))
+                history.cancelled.setdefault(live_graph.origin(op.inputs[0]), len(history.starts))
 
     def _count(self, call):
         # type: (Call) -> None
         history, plan = self.ledger.history(call.session), call.plan
         history.taken.update(plan.sources)
-        for source in plan.sources + [graphs.origin(maker.inputs[1]) for maker in plan.makers]:
+        for source in plan.sources + [live_graph.origin(maker.inputs[1]) for maker in plan.makers]:
             history.ended.pop(source, None)
         runner = getattr(self._thread, "runner", None)
         history.added.update(plan.fills)
         # An enqueue op within a function, as in a conditional of TensorFlow 2, is not among the plan's.
         if runner and not plan.fills and runner.close_op not in plan.roots:
             history.added.update(self.ledger.traced(runner).fills)
-        history.makers.update((graphs.origin(maker.inputs[1]), maker) for maker in plan.makers)
+        history.makers.update((live_graph.origin(maker.inputs[1]), maker) for maker in plan.makers)
         if plan.taps and not runner:
             self.ledger.count_batch()
             if not self._delivered.issuperset(plan.sources):
@@ -166,7 +167,7 @@ class Watch(object):
         unchecked = [each for each in sources if each.form != "records" and not each.compression]
         for source in unchecked:
             source.names = source.names[:10]
-        return damage.wrong_compression(unchecked)
+        return corrupt_data.wrong_compression(unchecked)
 
     def _failure(self, call, error):
         # type: (Call, Any) -> Fault | None
@@ -200,7 +201,7 @@ class Watch(object):
         named = [each for each in taps if len(taps) == 1 or getattr(error.op, "name", None) == each.name]
         if not named or not own(call.stack):
             return None
-        source = graphs.source_of(named[0])
+        source = live_graph.source_of(named[0])
         fault = endings.reused(call, source, history, False) or endings.drained(call, named[0])
         self._last_end = (error, endings.reused(call, source, history, True))
         if source in self._delivered:
@@ -232,8 +233,8 @@ class Watch(object):
             if any(each and each.should_stop() for each in coordinators):
                 continue
             # A queue without a runner is the script's to fill and close as it likes.
-            if coordinators or tap.type in graphs.ITERATOR_READS:
-                fault = shortage.ended_early(call, tap, Upstream([tap], self.ledger, history))
+            if coordinators or tap.type in live_graph.ITERATOR_READS:
+                fault = too_few_examples.ended_early(call, tap, Upstream([tap], self.ledger, history))
                 self._shortages[source] = fault.note("this gets no batch", own(call.stack))
 
     def examine(self, question, *arguments):

@@ -12,10 +12,10 @@ import sys
 import tensorflow.compat.v1 as tf
 from tensorflow.python.ops import script_ops
 
-from .. import graphs
-from ..nodes import PYTHON_CALLS
+from ..graph import live_graph
+from ..graph.graphdef import PYTHON_CALLS
 from ..patching import FILE_IO, wrap
-from ..places import own
+from ..user_frames import own
 from .fingerprints import fingerprint
 
 MYPY = False
@@ -98,7 +98,7 @@ class _Exporter(object):
         }
         attrs = dict(defaults, **{str(name): value for name, value in proto.attr.items() if name[0] != "_"})
         op = op if op is not None and op.type == proto.op else None
-        frames = own(graphs.frames(self._original(op))) if op is not None else []
+        frames = own(live_graph.frames(self._original(op))) if op is not None else []
         return {
             "name": proto.name,
             "op": proto.op,
@@ -128,7 +128,7 @@ class _Exporter(object):
         # type: (Any) -> Any
         if proto.op in self._functions:
             return self._functions[proto.op].signature
-        return graphs.op_definition(proto.op)
+        return live_graph.op_definition(proto.op)
 
     def _reference(self, text, siblings):
         # type: (str, dict[str, Any]) -> list[Any]

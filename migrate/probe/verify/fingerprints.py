@@ -14,8 +14,8 @@ import types
 
 import numpy as np
 
-from ..places import is_from_autograph, is_the_programs_file, own
-from .entry.standins import Absent, Anything
+from ..user_frames import is_from_autograph, is_the_programs_file, own
+from .entry.stubs import Absent, Anything
 
 MYPY = False
 if MYPY:

@@ -22,20 +22,20 @@ from functools import partial
 import numpy as np
 from tensorflow.python.ops import script_ops
 
-from . import gpus, variants
+from . import gpus, graph_edits
 from .eager.loop import Loop
+from .isolated_run import SERIAL, THREADS, TURNS, Replica
 from .recording import Recording
-from .replica import SERIAL, THREADS, TURNS, Replica
-from .substitutes import HEAD_LINES, Heads, Substitutes
+from .synthetic.redirect import HEAD_LINES, Heads, Substitutes
 
 MYPY = False
 if MYPY:
     from typing import Any, Callable, Iterator
 
+    from ..graph.graphdef import Graph
     from ..journal import Journal
-    from ..nodes import Graph
     from ..pipeline import Pipeline
-    from .synthetic import SyntheticFiles
+    from .synthetic.synthetic_files import SyntheticFiles
 
     Edits = list[Callable[[Graph], None]]
     Rule = Callable[[Recording], "str | None"]
@@ -243,29 +243,32 @@ class Sampler(object):
 
     def _seeded(self, salt):
         # type: (int) -> Edits
-        return [variants.serialize, variants.pin_order, partial(variants.seed_draws, salt=salt)]
+        return [graph_edits.serialize, graph_edits.pin_order, partial(graph_edits.seed_draws, salt=salt)]
 
     def _frozen(self, level, mirrored=None):
         # type: (float, int | None) -> Edits
         return [
-            variants.serialize,
-            variants.pin_order,
-            partial(variants.freeze_draws, point=level, mirrored=mirrored),
+            graph_edits.serialize,
+            graph_edits.pin_order,
+            partial(graph_edits.freeze_draws, point=level, mirrored=mirrored),
         ]
 
     def _shuffled(self, run, batch_size):
         # type: (int, int) -> Edits
         order = partial(
-            variants.seed_order, salt=7919 * (self._salt + run), own_salt=self._number, batch_size=batch_size
+            graph_edits.seed_order,
+            salt=7919 * (self._salt + run),
+            own_salt=self._number,
+            batch_size=batch_size,
         )
-        return [variants.serialize, order, partial(variants.freeze_draws, point=MIDDLE)]
+        return [graph_edits.serialize, order, partial(graph_edits.freeze_draws, point=MIDDLE)]
 
     def _run(self, name, edits, rule, drive=TURNS, level=None, device=None, config=None, salt=0):
         # type: (str, Edits, Rule, str, float | None, str | None, Any, int) -> dict[str, Any]
         graph = self._pipeline.copy()
         for edit in edits:
             edit(graph)
-        variants.place(graph, keep_scopes=config is not None)
+        graph_edits.place(graph, keep_scopes=config is not None)
         if self._files:
             self._files.redirect(graph)
         is_eager = self._pipeline.eager_spec is not None and config is None

@@ -7,8 +7,8 @@ import weakref
 
 import tensorflow.compat.v1 as tf
 
-from .. import graphs
-from ..nodes import PYTHON_CALLS
+from ..graph import live_graph
+from ..graph.graphdef import PYTHON_CALLS
 
 MYPY = False
 if MYPY:
@@ -57,7 +57,7 @@ class RunnerControl(object):
         # type: (Any, Any, Any) -> None
         """A runner that calls Python would move that code's state on before the sample is taken. And when
         the data is synthetic, the script's own runners would only fail."""
-        ops = graphs.ancestors([graphs.op_of(enqueue_op)])
+        ops = live_graph.ancestors([live_graph.op_of(enqueue_op)])
         if not self._hold_all and not any(op.type in PYTHON_CALLS for op in ops):
             return
         waited = 0.0

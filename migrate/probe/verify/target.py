@@ -14,14 +14,14 @@ import tensorflow.compat.v1 as tf
 
 from .. import tf1_names
 from ..journal import Journal, describe
-from ..places import own
 from ..script import call_function, enter, load_call, run_script
-from . import feeder_chance, gpus
-from .eager.porting import Porting
+from ..user_frames import own
+from . import feeder_seeds, gpus
+from .eager.missing_apis import Porting
 from .entry import importing
-from .entry.standins import Values
-from .entry.statements import Compiler
-from .entry.visit import Visit
+from .entry.entry_run import Visit
+from .entry.instrument import Compiler
+from .entry.stubs import Values
 from .watch import Watch
 
 MYPY = False
@@ -52,7 +52,7 @@ def run(job):
     if job["through_compat"]:
         tf1_names.install()
     _pin_chance()
-    feeder_chance.install()
+    feeder_seeds.install()
     if job["device"]:
         gpus.use_full_precision()
     watch = Watch(job, journal)

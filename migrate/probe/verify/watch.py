@@ -14,28 +14,29 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.client import session as session_module
 from tensorflow.python.util import nest
 
-from .. import facts, fields, graphs, runs
+from .. import fields, run_hook
+from ..graph import graph_summary, live_graph
 from ..journal import describe, describe_run
 from ..patching import wrap
 from ..pipeline import Pipeline, Unsupported, all_runners, exporter_of, runners_behind, unread_taps
-from ..places import own, stack
-from . import feeder_chance, replica
-from .coasting import Coaster
-from .eager.exits import Exits
-from .eager.handover import Handover
+from ..user_frames import own, stack
+from . import feeder_seeds, isolated_run
+from .eager.returned_batches import Exits
+from .eager.returned_datasets import Handover
 from .export import export, keep_function_graphs
+from .fast_forward import Coaster
+from .feed_replay import QUIET_SECONDS, Generators, Queues
 from .passes import Sampler
-from .patterns import (
+from .runners import RunnerControl
+from .sharding import Spread
+from .synthetic.globs import (
     FILES_FOR_A_PATTERN,
     answer_eager_matches,
     answer_globs,
     made_up_matches,
     make_patterns_match,
 )
-from .runners import RunnerControl
-from .synthetic import SyntheticFiles
-from .tapes import QUIET_SECONDS, Generators, Queues
-from .workers import Spread
+from .synthetic.synthetic_files import SyntheticFiles
 
 MYPY = False
 if MYPY:
@@ -44,8 +45,8 @@ if MYPY:
     from ..fields import Field
     from ..journal import Journal
     from ..pipeline import Runner
-    from .eager.handover import Handed
-    from .entry.visit import Visit
+    from .eager.returned_datasets import Handed
+    from .entry.entry_run import Visit
 
 MOST_PIPELINES = 32
 MOST_USES = 4
@@ -54,16 +55,18 @@ MOST_STEPS = 2000
 STUCK_SECONDS = 3
 
 
-class Run(runs.Plan):
+class Run(run_hook.Plan):
     def __init__(self, fetched, fed):
         # type: (list[Any], frozenset[str]) -> None
-        runs.Plan.__init__(self, fetched, fed)
-        everything = graphs.ancestors(self.roots, graphs.is_tap, fed)
-        self.all_taps = [op for op in everything if graphs.is_tap(op)]
+        run_hook.Plan.__init__(self, fetched, fed)
+        everything = live_graph.ancestors(self.roots, live_graph.is_tap, fed)
+        self.all_taps = [op for op in everything if live_graph.is_tap(op)]
         self.matchers = [op for op in everything if op.type == "MatchingFiles"]
         # Summaries are often written on a timer, so what they read is not the same from run to run.
-        self.needed = graphs.ancestors(self.roots, lambda op: graphs.is_tap(op) or graphs.is_summary(op), fed)
-        self.taps = [op for op in self.needed if graphs.is_tap(op)]
+        self.needed = live_graph.ancestors(
+            self.roots, lambda op: live_graph.is_tap(op) or live_graph.is_summary(op), fed
+        )
+        self.taps = [op for op in self.needed if live_graph.is_tap(op)]
         # The fetches as the script gave them.
         self.structure = None  # type: Any
         self.seen = set()  # type: set[Any]
@@ -98,7 +101,7 @@ class Watch(object):
         self._runners = RunnerControl(self._lock, hold_all=bool(self._synthetic))
         self._queues, self._generators = Queues(), Generators()
         self._states = weakref.WeakKeyDictionary()  # type: Any
-        self._plans = runs.Plans(Run)
+        self._plans = run_hook.Plans(Run)
         self.graphs = []  # type: list[Any]
         self._sampled_graphs = []  # type: list[Any]
         self._numbers = {}  # type: dict[Any, int]
@@ -127,11 +130,11 @@ class Watch(object):
             if type(graph) is tf.Graph:
                 self.graphs.append(graph)
 
-        runs.watch(self._watched_run, replica.Session)
+        run_hook.watch(self._watched_run, isolated_run.Session)
         self.graphs.append(tf.get_default_graph())
         wrap(tf.Graph, "__init__", create)
         self._runners.install()
-        graphs.note_additions()
+        live_graph.note_additions()
         keep_function_graphs()
         if self._job["tapes"]:
             self._generators.install()
@@ -209,7 +212,7 @@ class Watch(object):
             if tuple(sources) not in run.seen:
                 run.seen.add(tuple(sources))
                 # The passes seed the program's own generators, also if it trains in a thread.
-                with feeder_chance.drawing_from(None):
+                with feeder_seeds.drawing_from(None):
                     self._observe(session, state, run, sources, "run")
             for source in sources:
                 if source in state.rewound:
@@ -242,19 +245,19 @@ class Watch(object):
     def _source(self, session, state, tap):
         # type: (Any, SessionState, Any) -> tuple[Any, Any]
         """Identifies the stream that a tap reads: its queue or reader, or its iterator and dataset."""
-        op = graphs.origin(tap.inputs[0])
+        op = live_graph.origin(tap.inputs[0])
         if op.type.startswith("IteratorFromStringHandle"):
             handle = (op, repr(state.feeds.get(op.inputs[0].name)))
             if handle not in state.iterators:
                 exporter = exporter_of(op, state.feeds, lambda tensor: self._read(session, tensor))
-                state.iterators[handle] = graphs.origin(exporter.inputs[0]) if exporter else op
+                state.iterators[handle] = live_graph.origin(exporter.inputs[0]) if exporter else op
             op = state.iterators[handle]
         return op, state.initializers.get(op)
 
     def _after(self, state, run, sources):
         # type: (SessionState, Run, list[Any]) -> None
         for maker in run.makers:
-            source = (graphs.origin(maker.inputs[1]), maker)
+            source = (live_graph.origin(maker.inputs[1]), maker)
             state.initializers[source[0]] = maker
             if state.read.get(source):
                 state.rewound[source] = (state.read.pop(source), source in state.ended)
@@ -301,7 +304,7 @@ class Watch(object):
                 used, tail = self.exits.fields(tap, raw) if self.exits else [], []
             self._sampled_taps.add(tap)
             names = {field.label for field in used}
-            record = {"step": self._steps, "tail": tail, "frames": own(graphs.frames(tap))}
+            record = {"step": self._steps, "tail": tail, "frames": own(live_graph.frames(tap))}
             if source in known:
                 uses = self._uses[known[source]]
                 if len(uses) <= MOST_USES and not any(names <= earlier for earlier in uses):
@@ -314,11 +317,11 @@ class Watch(object):
             record.update(
                 group=group,
                 rank=rank,
-                keys=graphs.keys_of(run.structure, tap),
+                keys=live_graph.keys_of(run.structure, tap),
                 source=self._numbers.setdefault(source, number),
                 reached=reached,
                 graph=self._number_of(tap.graph),
-                queue=tap.type.startswith(graphs.QUEUE_READS),
+                queue=tap.type.startswith(live_graph.QUEUE_READS),
                 created=[self.graphs.index(tap.graph), tap._id],
                 calls=self.exits.names(tap) if self.exits else [],
             )
@@ -343,15 +346,15 @@ class Watch(object):
                 tap, chosen, all_runners(tap.graph), state.initializers, state.feeds,
                 lambda tensor: self._read(session, tensor), self._queues.tapes,
             )  # fmt: skip
-            stages = [op for op in pipeline.ops if op.op_def.is_stateful or graphs.is_tap(op)]
-            record["stages"] = sorted({tuple(frame) for op in stages for frame in own(graphs.frames(op))})
+            stages = [op for op in pipeline.ops if op.op_def.is_stateful or live_graph.is_tap(op)]
+            record["stages"] = sorted({tuple(frame) for op in stages for frame in own(live_graph.frames(op))})
             record["exported"] = self._journal.save(export(pipeline, self._job["mirror"]))
             if self._synthetic:
                 pipeline.match = made_up_matches
                 record["synthetic"] = self._synthetic.kinds(pipeline.copy())
             if self._synthetic and limit != 0:
                 self._synthetic.fit(pipeline)
-            record["facts"] = facts.gather(pipeline)
+            record["facts"] = graph_summary.gather(pipeline)
             if limit == 0:
                 raise Unsupported("its batches take too long for a short sample")
             if self._handed and self._handed.is_eager:
@@ -452,7 +455,7 @@ class Watch(object):
                 outcome=outcome,
                 error=error,
                 steps=self._steps,
-                graphs=[graphs.inventory(graph) for graph in self._sampled_graphs if not self.handover],
+                graphs=[live_graph.inventory(graph) for graph in self._sampled_graphs if not self.handover],
                 lacks=self.lacks,
                 stack=own(stack(sys._current_frames()[self._main.ident or 0])),
                 visit=self.visit and self.visit.report(),

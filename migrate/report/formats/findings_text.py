@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.text import Text
 
 from migrate.model.findings import QUEUE_PIPELINE, ChangeKind, Finding, Migration, Note, Place
+from migrate.report.messages import VECTORIZABLE, count
 from migrate.report.paths import shown_place
 from migrate.report.safe import for_terminal
-from migrate.report.words import VECTORIZABLE, count
 
 
 def print_findings(

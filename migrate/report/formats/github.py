@@ -1,6 +1,6 @@
 """Workflow commands, which GitHub Actions turns into annotations."""
 
-from migrate.report import limits, safe, words
+from migrate.report import limits, messages, safe
 from migrate.report.model import Report
 from migrate.report.problems import Problem, problems
 
@@ -16,7 +16,7 @@ def render(report: Report) -> str:
         for level in ("error", "warning")
         for problem in [each for each in found if each.level == level][:MOST_ANNOTATIONS]
     ]
-    summary = [words.headline(report), f"{words.outcome(report)}."]
+    summary = [messages.headline(report), f"{messages.outcome(report)}."]
     if len(shown) < len(found):
         summary.insert(
             0,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from migrate.report import protection, safe, words
+from migrate.report import messages, protection, safe
 from migrate.report.formats import findings_json, verification_json
 from migrate.report.model import Report
 
@@ -37,9 +37,9 @@ def _add_runs(fields: dict[str, Any], report: Report) -> None:
     states = {each.finding: each.state for each in report.entries}
     for found, finding in zip(fields["findings"], report.findings, strict=True):
         found["state"] = states[finding]
-    counts = words.tally(report)
+    counts = messages.tally(report)
     fields["status"] = report.status
-    fields["progress"] = {state: counts[state] for state in words.MEANINGS}
+    fields["progress"] = {state: counts[state] for state in messages.MEANINGS}
     fields["targets"] = [
         {"target": run.target, "arguments": list(run.arguments), "before": run.before}
         | verification_json.as_json(run.verification)

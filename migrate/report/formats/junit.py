@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree import ElementTree
 
-from migrate.report import limits, safe, words
+from migrate.report import limits, messages, safe
 from migrate.report.model import Report, Run
 from migrate.report.paths import shown
 from migrate.report.problems import lines, of_findings
@@ -56,9 +56,9 @@ def _of_findings(report: Report) -> Iterator[_Case]:
         yield _Case(suite, shown(note.place.path), "unreadable-file", "error", safe.line(note.text))
     if report.diagnosis and not report.findings:
         outcome: Outcome = "error" if report.status else "passed"
-        yield _Case(suite, "", "healthy input", outcome, safe.line(words.headline(report)))
+        yield _Case(suite, "", "healthy input", outcome, safe.line(messages.headline(report)))
     elif not report.new_findings and not report.migration.unreadable:
-        yield _Case(suite, "", "no new findings", "passed", words.headline(report))
+        yield _Case(suite, "", "no new findings", "passed", messages.headline(report))
 
 
 def _of_run(report: Report, run: Run) -> Iterator[_Case]:
@@ -70,7 +70,7 @@ def _of_run(report: Report, run: Run) -> Iterator[_Case]:
             result = trial.result
             is_left = trial.is_declined and report.command != "verify"
             outcome = "skipped" if is_left else _OUTCOMES[result.verdict]
-            text = lines(result.detail, words.facts_of_trial(trial))
+            text = lines(result.detail, messages.facts_of_trial(trial))
             yield _Case(suite, shown(result.path), f"pipeline at line {result.line}", outcome, text)
     for each in report.not_reached(run):
         yield _Case(suite, shown(each.path), f"call at line {each.line}", "skipped", "not reached")

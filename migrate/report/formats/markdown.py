@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from migrate.report import advice, limits, protection, safe, words
+from migrate.report import advice, limits, messages, protection, safe
 from migrate.report.diffs import Diff, Diffs
 from migrate.report.model import Entry, Report
 from migrate.report.paths import shown, shown_line
@@ -40,7 +40,7 @@ def _within(report: Report, most: int) -> str:
         *_table("Unreadable files", ["Where", "Cause"], _unreadable(report)),
         *(_details(report, each, diffs) for each in entries),
     ]
-    said = f"**{words.outcome(report)}.** {prose(words.headline(report))}"
+    said = f"**{messages.outcome(report)}.** {prose(messages.headline(report))}"
     head = f"## tfdata-migrate {report.command}\n\n{said}\n"
     cut = "\n> Cut to fit the size limit. The HTML report has every row and detail.\n"
     return limits.fitted(
@@ -88,9 +88,11 @@ def _table(title: str, heads: list[str], rows: Iterable[list[str]]) -> list[str]
 
 
 def _progress(report: Report) -> list[str]:
-    counts = words.tally(report)
+    counts = messages.tally(report)
     rows = [
-        [words.LABELS[s], f"{counts[s]:,}", meaning] for s, meaning in words.MEANINGS.items() if counts[s]
+        [messages.LABELS[s], f"{counts[s]:,}", meaning]
+        for s, meaning in messages.MEANINGS.items()
+        if counts[s]
     ]
     return _table("Progress", ["State", "Count", "Meaning"], () if report.diagnosis else rows)
 
@@ -105,12 +107,12 @@ def _steps(report: Report) -> list[str]:
 
 
 def _row(report: Report, entry: Entry) -> list[str]:
-    state = words.LABELS[entry.state] + ", **new**" * report.is_new(entry.finding)
-    evidence = "; ".join(dict.fromkeys(map(words.proof, entry.trials))) or "none"
+    state = messages.LABELS[entry.state] + ", **new**" * report.is_new(entry.finding)
+    evidence = "; ".join(dict.fromkeys(map(messages.proof, entry.trials))) or "none"
     is_pipeline = entry.finding and entry.finding.stages
-    what = words.summary_of(entry)
+    what = messages.summary_of(entry)
     return [
-        code(words.where(entry)),
+        code(messages.where(entry)),
         state,
         " → ".join(map(code, what.split(" -> "))) if is_pipeline else prose(what),
         prose(evidence) if entry.state != "fault" else "",
@@ -120,11 +122,11 @@ def _row(report: Report, entry: Entry) -> list[str]:
 def _targets(report: Report) -> Iterable[list[str]]:
     for run in report.runs:
         verification = run.verification
-        verdict = words.verdict(report, run) + (f": {verification.detail}" if verification.detail else "")
+        verdict = messages.verdict(report, run) + (f": {verification.detail}" if verification.detail else "")
         verdict = "; ".join([verdict, *protection.sentences(verification.protection)])
         yield [
             code(run.name),
-            *map(prose, [verdict, verification.versions, words.devices(verification)]),
+            *map(prose, [verdict, verification.versions, messages.devices(verification)]),
         ]
 
 
@@ -133,16 +135,16 @@ def _unreadable(report: Report) -> Iterable[list[str]]:
 
 
 def _details(report: Report, entry: Entry, diffs: Diffs) -> str:
-    facts = words.facts_of(entry.finding) if entry.finding else []
+    facts = messages.facts_of(entry.finding) if entry.finding else []
     if entry.state in ("different", "undecided"):
         facts = [each for each in facts if each[0] != "Next step"]
-    facts += [fact for trial in entry.trials for fact in words.facts_of_trial(trial)]
+    facts += [fact for trial in entry.trials for fact in messages.facts_of_trial(trial)]
     facts += [("Not reached", f"`{shown(each.path)}:{each.line}`") for each in entry.unreached]
     items = "".join(f"- **{label}:** {prose(text)}\n" for label, text in facts)
     patches = "".join(map(_diff, diffs.of(entry))) if entry.state != "fault" else ""
     # The blank lines let Markdown go on inside the tags.
     return (
-        f"\n<details><summary>\n\n{words.LABELS[entry.state]}: {code(words.where(entry))}\n\n</summary>\n\n"
+        f"\n<details><summary>\n\n{messages.LABELS[entry.state]}: {code(messages.where(entry))}\n\n</summary>\n\n"
         f"{items}{patches}\n</details>\n"
     )
 

@@ -4,10 +4,10 @@ from rich.console import Console
 from rich.text import Text
 
 from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration
+from migrate.report.messages import count
 from migrate.report.model import Report
 from migrate.report.paths import shown, shown_line
 from migrate.report.safe import for_terminal
-from migrate.report.words import count
 
 MOST_NAMED = 8
 

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 from migrate.model.findings import RULES, FileChange, Place
-from migrate.report import limits, safe, words
+from migrate.report import limits, messages, safe
 from migrate.report.model import Report
 from migrate.report.paths import relative, repository_of
 from migrate.report.problems import OTHER_RULES, Problem, in_file, problems
@@ -60,7 +60,7 @@ def render(report: Report) -> str:
 
 
 def _rule(rule: str) -> dict[str, Any]:
-    page = words.rule_page(rule).partition("\n\n")[2] if rule in RULES else OTHER_RULES[rule]
+    page = messages.rule_page(rule).partition("\n\n")[2] if rule in RULES else OTHER_RULES[rule]
     opening = " ".join(page.partition("\n\n")[0].split())
     summary = re.sub(r"^Found by [^.]*\. ", "", opening)
     return {

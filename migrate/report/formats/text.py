@@ -5,7 +5,7 @@ from dataclasses import replace
 from rich.console import Console
 from rich.text import Text
 
-from migrate.report import advice, protection, words
+from migrate.report import advice, messages, protection
 from migrate.report.formats import findings_text, verification_text
 from migrate.report.model import Report
 from migrate.report.safe import for_terminal
@@ -19,7 +19,7 @@ def print_report(report: Report, console: Console) -> None:
             console.print(findings_text.fault_text(finding))
         for sentence in protection.sentences(report.diagnosis.protection):
             console.print(_line(sentence))
-        console.print(_line(words.headline(report), "bold"))
+        console.print(_line(messages.headline(report), "bold"))
     else:
         _print_findings(report, console)
     if report.command == "report":
@@ -45,9 +45,9 @@ def _print_runs(report: Report, console: Console) -> None:
     for run in report.runs:
         console.print(Text("\n") + _line(f"verify {run.name}", "bold underline"))
         verification_text.print_text(replace(run.verification, not_reached=report.not_reached(run)), console)
-    counts = words.tally(report)
+    counts = messages.tally(report)
     if parts := [
-        f"{counts[state]} {state}" for state in words.MEANINGS if counts[state] and state != "fault"
+        f"{counts[state]} {state}" for state in messages.MEANINGS if counts[state] and state != "fault"
     ]:
         console.print(Text(f"\nProgress: {', '.join(parts)}."))
     for number, step in enumerate(advice.next_steps(report), 1):
@@ -57,7 +57,7 @@ def _print_runs(report: Report, console: Console) -> None:
         if step.command:
             console.print(_line(f"       {step.command}", "cyan"))
     colour = ("green", "red", "yellow")[report.status]
-    console.print(Text(f"\n{words.outcome(report)}.", f"bold {colour}"))
+    console.print(Text(f"\n{messages.outcome(report)}.", f"bold {colour}"))
 
 
 def _line(text: str, style: str = "") -> Text:

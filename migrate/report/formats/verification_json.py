@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from migrate.harness.results import GraphDifference, PipelineResult, Verification
-from migrate.report import protection, staging, words
+from migrate.report import messages, protection, synthetic_setup
 from migrate.report.paths import shown
 
 
@@ -39,11 +39,11 @@ def _pipeline_json(pipeline: PipelineResult) -> dict[str, Any]:
         "line": pipeline.line,
         "verdict": pipeline.verdict,
         "detail": pipeline.detail,
-        "evidence": words.evidence(pipeline),
+        "evidence": messages.evidence(pipeline),
         "same_graph": pipeline.same_graph,
         "graph_difference": _graph_json(pipeline.graph_difference) if pipeline.graph_difference else None,
         "batches": pipeline.batches,
-        "made_up": staging.as_json(pipeline.staging),
+        "made_up": synthetic_setup.as_json(pipeline.staging),
         "notes": list(pipeline.notes),
         "difference": asdict(pipeline.difference) if pipeline.difference else None,
         "speed": {side: asdict(speed) if speed else None for side, speed in speeds.items()},

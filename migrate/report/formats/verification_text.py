@@ -5,7 +5,7 @@ from rich.text import Text
 
 from migrate.harness.results import PipelineResult, Verification
 from migrate.model.findings import Place
-from migrate.report import protection, staging, words
+from migrate.report import messages, protection, synthetic_setup
 from migrate.report.paths import shown_line
 from migrate.report.safe import for_terminal
 
@@ -26,7 +26,7 @@ def lines(verification: Verification) -> list[Text]:
     if verification.interpreter:
         said.append(f"interpreter: {verification.interpreter}")
     if verification.tensorflow:
-        said.append(f"TensorFlow {verification.versions}: {words.devices(verification)}")
+        said.append(f"TensorFlow {verification.versions}: {messages.devices(verification)}")
     said += protection.sentences(verification.protection)
     if verification.detail:
         said.append(verification.detail)
@@ -40,17 +40,18 @@ def _pipeline_lines(pipeline: PipelineResult) -> list[Text]:
     place = for_terminal(shown_line(Place(pipeline.path, pipeline.line, cell=pipeline.cell)))
     said = [(pipeline.detail, "")]
     if pipeline.difference and pipeline.difference.old not in pipeline.detail:
-        said.append((f"first at {words.difference(pipeline.difference)}", ""))
+        said.append((f"first at {messages.difference(pipeline.difference)}", ""))
     if pipeline.graph_difference:
-        said.append((f"graphs: {words.graph_difference(pipeline.graph_difference)}", ""))
-    if standing := words.standing(pipeline):
+        said.append((f"graphs: {messages.graph_difference(pipeline.graph_difference)}", ""))
+    if standing := messages.standing(pipeline):
         said.append((standing, ""))
     if pipeline.evidence != "none":
-        said.append((f"evidence: {words.evidence(pipeline)}; {pipeline.batches} batches", ""))
+        said.append((f"evidence: {messages.evidence(pipeline)}; {pipeline.batches} batches", ""))
     speeds = ("old", pipeline.old_speed), ("new", pipeline.new_speed)
-    said += [(f"{side}: {words.speed(speed)}", "dim") for side, speed in speeds if speed]
+    said += [(f"{side}: {messages.speed(speed)}", "dim") for side, speed in speeds if speed]
     said += [
-        (f"{label[0].lower()}{label[1:]}: {text}", "") for label, text in staging.facts(pipeline.staging)
+        (f"{label[0].lower()}{label[1:]}: {text}", "")
+        for label, text in synthetic_setup.facts(pipeline.staging)
     ]
     said += [(f"note: {note}", "") for note in pipeline.notes]
     head = Text.assemble((place, "bold"), ": ", (pipeline.verdict, STYLES[pipeline.verdict]))

@@ -3,10 +3,10 @@
 import ast
 from dataclasses import dataclass, replace
 
-from migrate.analysis.facts import structures
-from migrate.analysis.facts.sparse import Sparse, sparse
-from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_of
-from migrate.editing.names import claim
+from migrate.analysis.tf import structures
+from migrate.analysis.tf.sparse import Sparse, sparse
+from migrate.analysis.tf.structures import SEQUENCES, Structure, structures_of
+from migrate.editing.fresh_names import claim
 from migrate.model.dataset import (
     SINGLE,
     Call,

@@ -3,9 +3,9 @@
 import ast
 from dataclasses import replace
 
-from migrate.analysis.facts.numbers import value_of
-from migrate.analysis.facts.structures import Structure, structures_of
-from migrate.editing.names import claim
+from migrate.analysis.tf.numbers import value_of
+from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.editing.fresh_names import claim
 from migrate.model.dataset import Call, Condition, DatasetPlan, Definition, Lambda, Step, step
 from migrate.model.declined import Declined
 from migrate.model.legacy import LegacyCall, Trait

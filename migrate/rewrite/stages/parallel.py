@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from migrate.analysis.facts import effects
-from migrate.analysis.facts.effects import Effect
-from migrate.analysis.facts.numbers import may_be_float, value_of
-from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.numbers import may_be_float, value_of
+from migrate.analysis.tf.structures import Structure, structures_of
 from migrate.model.dataset import FunctionRef, Lambda, Option, Step, step
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind, LegacyCall, Trait

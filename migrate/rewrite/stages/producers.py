@@ -3,11 +3,11 @@
 import ast
 from dataclasses import dataclass, replace
 
-from migrate.analysis.facts import numbers, structures
-from migrate.analysis.facts.captures import captures
-from migrate.analysis.facts.effects import Effect
-from migrate.analysis.facts.reads import reader_settings
-from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.analysis.tf import numbers, structures
+from migrate.analysis.tf.captures import captures
+from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.reads import reader_settings
+from migrate.analysis.tf.structures import Structure, structures_of
 from migrate.model.dataset import (
     SINGLE,
     Argument,

@@ -2,9 +2,9 @@
 
 import ast
 
-from migrate.analysis.facts import structures
-from migrate.analysis.facts.changes import gauge_lost
-from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.analysis.tf import structures
+from migrate.analysis.tf.changes import gauge_lost
+from migrate.analysis.tf.structures import Structure, structures_of
 from migrate.model.dataset import (
     Element,
     Lambda,

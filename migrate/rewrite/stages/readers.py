@@ -4,10 +4,10 @@ import ast
 from collections.abc import Mapping
 from dataclasses import replace
 
-from migrate.analysis.facts.changes import no_longer_set
-from migrate.analysis.facts.reads import dataset_arguments
-from migrate.analysis.facts.structures import Structure, structures_of
-from migrate.editing.names import first_free
+from migrate.analysis.tf.changes import no_longer_set
+from migrate.analysis.tf.reads import dataset_arguments
+from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.editing.fresh_names import first_free
 from migrate.model.dataset import (
     SINGLE,
     Argument,

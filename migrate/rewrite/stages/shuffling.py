@@ -3,9 +3,9 @@
 import ast
 from dataclasses import replace
 
-from migrate.analysis.facts import effects, structures
-from migrate.analysis.facts.numbers import value_of
-from migrate.analysis.facts.sizes import least_bytes
+from migrate.analysis.tf import effects, structures
+from migrate.analysis.tf.numbers import value_of
+from migrate.analysis.tf.sizes import least_bytes
 from migrate.model.dataset import DatasetPlan, Step
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Branch, EntryKind, QueueRead, Stream

@@ -2,7 +2,7 @@
 
 import ast
 
-from migrate.analysis.facts.changes import new_signature
+from migrate.analysis.tf.changes import new_signature
 from migrate.model.pipeline import AxisEdit, AxisEditKind
 from migrate.rewrite.context import Context
 from migrate.semantic import tree

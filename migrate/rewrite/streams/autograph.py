@@ -7,9 +7,9 @@ Code that ran under queues never had a tensor in a test or a loop, so AutoGraph 
 import ast
 from collections.abc import Iterator, Sequence
 
-from migrate.analysis.facts import effects
-from migrate.analysis.facts.effects import Effect
-from migrate.rewrite.drafting import Drafting
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.effects import Effect
+from migrate.rewrite.file_style import Drafting
 from migrate.semantic import scopes, tree
 
 _STATEMENTS: dict[type[ast.AST], str] = {

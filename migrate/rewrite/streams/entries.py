@@ -2,12 +2,12 @@
 
 import ast
 
-from migrate.analysis.facts import structures
-from migrate.analysis.facts.captures import captures
-from migrate.analysis.facts.changes import no_longer_set
-from migrate.analysis.facts.effects import Effect
-from migrate.analysis.facts.reads import key_and_value, queue_argument, reader_arguments
-from migrate.analysis.facts.structures import Structure, structures_of
+from migrate.analysis.tf import structures
+from migrate.analysis.tf.captures import captures
+from migrate.analysis.tf.changes import no_longer_set
+from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.reads import key_and_value, queue_argument, reader_arguments
+from migrate.analysis.tf.structures import Structure, structures_of
 from migrate.editing.draft import Lines
 from migrate.model.dataset import (
     Call,
@@ -24,11 +24,11 @@ from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Entry, EntryKind, QueueRead, RecordHelper, Replicas
-from migrate.rewrite import chains, elements, naming, printer
+from migrate.rewrite import chains, elements, printer, suggested_names
 from migrate.rewrite.context import Context, needs_statements
 from migrate.rewrite.stages import parallel, producers, readers
+from migrate.rewrite.streams.shared_iterator import TowerWriter
 from migrate.rewrite.streams.signatures import Signatures
-from migrate.rewrite.streams.towers import TowerWriter
 from migrate.rewrite.targets.graph import GraphTarget
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import every_argument
@@ -196,9 +196,9 @@ class Entries:
         if not plan.steps and isinstance(plan.source, Variable):
             return [], plan.source.name
         statement = tree.statement_of(node)
-        context.role = naming.role([statement], has_siblings=False)
+        context.role = suggested_names.role([statement], has_siblings=False)
         name = chains.free_name(context, plan)
-        name = name or context.names.fresh(node, *naming.for_dataset([statement], context.role))
+        name = name or context.names.fresh(node, *suggested_names.for_dataset([statement], context.role))
         plan = chains.joined_in_order(context, plan, statement)
         return printer.assign(context, ", ".join([name, *map(context.text, plain)]), plan, node), name
 

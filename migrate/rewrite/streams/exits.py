@@ -4,8 +4,8 @@ import ast
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
-from migrate.analysis.facts.structures import Structure, structures_of
-from migrate.editing import remarks
+from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.editing import comment_sentences
 from migrate.editing.draft import Lines
 from migrate.model.dataset import (
     Call,
@@ -19,7 +19,7 @@ from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import LegacyCall, Trait
 from migrate.model.pipeline import EntryKind, Exit, ExitKind, TowersKind
-from migrate.rewrite import chains, comments, naming, printer
+from migrate.rewrite import chains, printer, suggested_names
 from migrate.rewrite.context import needs_statements
 from migrate.rewrite.elements import has_sorted_keys, with_sorted_keys
 from migrate.rewrite.printer import as_tuple
@@ -28,6 +28,7 @@ from migrate.rewrite.stages.batchers import MapOutput
 from migrate.rewrite.stages.producers import as_int64
 from migrate.rewrite.streams.parameters import MapInputs
 from migrate.rewrite.targets.graph import GraphTarget
+from migrate.rewrite.tidy import comments
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import Function, where
 
@@ -145,7 +146,7 @@ class Exits:
 
     def _assign(self, ending: DatasetAtExit, returns: bool = False) -> Lines:
         at, context = ending.exit.statement, self.context
-        ending.name = ending.name or context.names.fresh(at, *naming.for_dataset([at], context.role))
+        ending.name = ending.name or context.names.fresh(at, *suggested_names.for_dataset([at], context.role))
         plan = self._whole(ending, ending.plan, at)
         return printer.assign(context, ending.name, plan, at, returns=returns) + ending.rebuild
 
@@ -167,7 +168,7 @@ class Exits:
         assert isinstance(node, ast.Call)
         own = len([*dropwhile(lambda each: each.method == "map", plan.steps)])
         inner = comments.between_arguments(context, node) if at is ending.exit.statement else []
-        has_code = any(map(remarks.is_code, context.draft(at).comments_above(at)))
+        has_code = any(map(comment_sentences.is_code, context.draft(at).comments_above(at)))
         is_inside = whole is not plan and not has_code
         return whole.commented(context.draft(at).take_comments(at, inner), own if is_inside else None)
 
@@ -232,7 +233,9 @@ class Exits:
         first.shuffles_ahead_of = first.shuffles_ahead_of or second.shuffles_ahead_of
         if isinstance(choice, ast.If):
             steps = choices.commented(draft, choice, steps)
-        first.name = first.name or context.names.fresh(choice, *naming.for_dataset([at], context.role))
+        first.name = first.name or context.names.fresh(
+            choice, *suggested_names.for_dataset([at], context.role)
+        )
         lines = printer.assign(context, first.name, self._whole(first, replace(one, steps=steps), at), choice)
         if isinstance(choice, ast.IfExp):
             more, code = self.target.deliver(choice, first.name, one.element)

@@ -3,17 +3,18 @@
 import ast
 import re
 
-from migrate.analysis.facts.changes import gauge_lost, new_signature, no_longer_set
+from migrate.analysis.tf.changes import gauge_lost, new_signature, no_longer_set
 from migrate.editing.draft import Lines
 from migrate.model.dataset import Call, DatasetPlan, Element, FunctionRef, Lambda, step
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Trait
 from migrate.model.pipeline import Feed, Feeder
-from migrate.rewrite import comments, printer
+from migrate.rewrite import printer
 from migrate.rewrite.printer import as_tuple
 from migrate.rewrite.stages import batchers, producers
-from migrate.rewrite.streams.towers import TowerWriter
+from migrate.rewrite.streams.shared_iterator import TowerWriter
+from migrate.rewrite.tidy import comments
 from migrate.semantic import scopes, tree
 from migrate.semantic.tree import Function, where
 

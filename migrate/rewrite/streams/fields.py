@@ -3,10 +3,10 @@
 import ast
 import keyword
 
-from migrate.editing.names import claim
+from migrate.editing.fresh_names import claim
 from migrate.model.legacy import Trait
 from migrate.model.pipeline import NamedEntry, Stream
-from migrate.rewrite import naming
+from migrate.rewrite import suggested_names
 from migrate.rewrite.context import Context
 from migrate.rewrite.streams.parameters import MapInput
 from migrate.semantic import arguments, scopes, tree
@@ -99,7 +99,7 @@ def _assigned(
 def _wishes(context: Context, column: ast.expr, uses: list[ast.AST]) -> list[str]:
     while isinstance(column, ast.Call) and column.args:
         column = column.args[0]
-    stem = naming.singular(tree.last_name(column)) or "field"
+    stem = suggested_names.singular(tree.last_name(column)) or "field"
     calls = [call for each in uses if (call := arguments.call_given(each))]
     made = [tree.text_of(each) for each in context.origins.of(column) if isinstance(each, ast.Call)]
     is_path = any(tree.last_name(each.func) == "read_file" for each in calls)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from migrate.analysis.facts.structures import SEQUENCES, structures_of
+from migrate.analysis.tf.structures import SEQUENCES, structures_of
 from migrate.editing import syntax
 from migrate.editing.draft import IN_STRING, Lines
 from migrate.model.dataset import (

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from migrate.analysis.facts.reads import bindings_at
-from migrate.analysis.facts.structures import SEQUENCES, Structure, structures_among
+from migrate.analysis.tf.reads import bindings_at
+from migrate.analysis.tf.structures import SEQUENCES, Structure, structures_among
 from migrate.editing.draft import Lines
-from migrate.editing.names import claim
+from migrate.editing.fresh_names import claim
 from migrate.model.dataset import (
     SINGLE,
     Call,
@@ -22,7 +22,7 @@ from migrate.model.dataset import (
 from migrate.model.declined import Declined
 from migrate.model.legacy import Trait
 from migrate.model.pipeline import EntryKind, Exit, ExitKind, NamedEntry, Stream
-from migrate.rewrite import chains, elements, naming, printer
+from migrate.rewrite import chains, elements, printer, suggested_names
 from migrate.rewrite.context import Context
 from migrate.rewrite.streams.entries import Entries
 from migrate.semantic import scopes, tree
@@ -161,12 +161,14 @@ class MapInputs:
     def _wishes(self, named: NamedEntry, alone: bool) -> list[str]:
         assert named.statement
         if alone:
-            return naming.for_dataset([named.statement], self.context.role)
+            return suggested_names.for_dataset([named.statement], self.context.role)
         given = [tree.last_name(each) for each in ast.walk(named.entry.node)]
-        queues = [naming.in_place_of_queue(each) for each in given if naming.says_queue(each)]
-        own = [f"{each}_dataset" for each in naming.stored_in(named.statement) if each not in _VAGUE]
-        roles = [f"{each}_dataset" for each in naming.telling(given)]
-        return [*own[:1], *roles[:1], *queues, *naming.for_dataset([]), "other_dataset"]
+        queues = [
+            suggested_names.in_place_of_queue(each) for each in given if suggested_names.says_queue(each)
+        ]
+        own = [f"{each}_dataset" for each in suggested_names.stored_in(named.statement) if each not in _VAGUE]
+        roles = [f"{each}_dataset" for each in suggested_names.telling(given)]
+        return [*own[:1], *roles[:1], *queues, *suggested_names.for_dataset([]), "other_dataset"]
 
     def write_list(self, start: MapInput, named: NamedEntry, mapping: Sequence[Step]) -> None:
         """Each turn of the loop has a source of its own, so the loop now collects datasets."""

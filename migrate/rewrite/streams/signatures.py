@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 
-from migrate.analysis.facts.changes import new_signature, no_longer_set
-from migrate.analysis.facts.reads import key_and_value, key_target, queue_argument
+from migrate.analysis.tf.changes import new_signature, no_longer_set
+from migrate.analysis.tf.reads import key_and_value, key_target, queue_argument
 from migrate.editing import syntax
-from migrate.editing.names import first_free
+from migrate.editing.fresh_names import first_free
 from migrate.model.declined import Declined
 from migrate.model.pipeline import RecordHelper
 from migrate.rewrite.context import Context

@@ -6,9 +6,9 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
-from migrate.analysis.facts import effects
+from migrate.analysis.tf import effects
 from migrate.editing.draft import Lines
-from migrate.editing.names import first_free
+from migrate.editing.fresh_names import first_free
 from migrate.model.dataset import (
     SINGLE,
     DatasetPlan,
@@ -23,7 +23,7 @@ from migrate.model.dataset import (
 )
 from migrate.model.legacy import APIS, Kind
 from migrate.model.pipeline import Body, Branch, EntryKind, Exit, ExitKind, SharedBody, Stream
-from migrate.rewrite import naming, printer
+from migrate.rewrite import printer, suggested_names
 from migrate.rewrite.stages import batchers, choices, parallel, shuffling
 from migrate.rewrite.stages.batchers import MapOutput
 from migrate.rewrite.streams import fields
@@ -80,7 +80,7 @@ class StreamWriter:
     def _role(self, has_siblings: bool) -> str:
         exits = [each.statement for branch in self.stream.branches for each in branch.exits[:1]]
         entries = [each.statement for each in self.stream.named_entries if each.statement]
-        return naming.role([*exits, *entries] if len(exits) == 1 else entries, has_siblings)
+        return suggested_names.role([*exits, *entries] if len(exits) == 1 else entries, has_siblings)
 
     def _has_siblings(self) -> bool:
         """Whether its function makes other batches in the same run."""
@@ -103,7 +103,9 @@ class StreamWriter:
         if self.is_vectorized:
             return self.context.names.fresh(at, "parse_batch", "prepare_batch")
         text = " ".join(map(tree.text_of, [*code, *effects.scan(self.context.origins, code).functions]))
-        return self.context.names.fresh(at, *naming.for_function(text, self.context.role, self._role(True)))
+        return self.context.names.fresh(
+            at, *suggested_names.for_function(text, self.context.role, self._role(True))
+        )
 
     def _result(self, branch: Branch, start: MapInput) -> MapOutput:
         result = self.exits.result(branch.exits[0])

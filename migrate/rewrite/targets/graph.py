@@ -7,9 +7,9 @@ from migrate.editing.draft import Lines
 from migrate.model.dataset import SINGLE, Element
 from migrate.model.edits import MadeIterator
 from migrate.model.legacy import Kind
-from migrate.rewrite import elements, naming
+from migrate.rewrite import elements, suggested_names
 from migrate.rewrite.context import Context, needs_statements
-from migrate.rewrite.targets import hosts, initializers
+from migrate.rewrite.targets import initializers, lost_collections
 from migrate.semantic import destinations, tree
 
 # The statements to run first, and the expression that then has the value.
@@ -27,7 +27,7 @@ class GraphTarget:
         self._names: dict[ast.AST, str] = {}
 
     def begin(self) -> None:
-        self._names = hosts.names_to_keep(self.context)
+        self._names = lost_collections.names_to_keep(self.context)
 
     def finish(self) -> None:
         """The edits and changes outside the streams."""
@@ -35,8 +35,8 @@ class GraphTarget:
         if self._uses_initializer:
             initializers.write(context)
         if any(call.kind not in (Kind.READER, Kind.FILES) for call in context.cluster.calls.values()):
-            hosts.guard_merge_all(context)
-            hosts.list_general_changes(context)
+            lost_collections.guard_merge_all(context)
+            lost_collections.list_general_changes(context)
         context.changes += context.cluster.changes
 
     def deliver(self, node: ast.expr, dataset: str, element: Element) -> Delivery:
@@ -93,7 +93,7 @@ class GraphTarget:
 
     def _iterator_name(self, dataset: str, node: ast.AST) -> str:
         own = re.fullmatch(r"(\w+_)dataset", dataset)
-        role = naming.role([tree.statement_of(node)], has_siblings=True)
+        role = suggested_names.role([tree.statement_of(node)], has_siblings=True)
         first, other = [f"{own[1]}iterator"] if own else [], [f"{role}_iterator"] * bool(role)
         return self.context.names.fresh(node, *first, "iterator", *other, "input_iterator", "batch_iterator")
 

@@ -2,8 +2,8 @@
 
 import ast
 
-from migrate.analysis.facts import effects, numbers
-from migrate.analysis.facts.captures import unseen_makers
+from migrate.analysis.tf import effects, numbers
+from migrate.analysis.tf.captures import unseen_makers
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Cluster
 from migrate.semantic import scopes, tree

@@ -2,9 +2,9 @@
 
 import ast
 
-from migrate.analysis.facts import sessions
-from migrate.analysis.facts.captures import captures
-from migrate.analysis.facts.effects import Effect
+from migrate.analysis.tf import sessions
+from migrate.analysis.tf.captures import captures
+from migrate.analysis.tf.effects import Effect
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind

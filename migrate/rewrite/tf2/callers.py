@@ -9,8 +9,8 @@ from pathlib import Path
 from migrate.analysis import shared_code
 from migrate.editing.draft import Lines
 from migrate.model.edits import MadeIterator
-from migrate.rewrite import naming
-from migrate.rewrite.drafting import Drafting
+from migrate.rewrite import suggested_names
+from migrate.rewrite.file_style import Drafting
 from migrate.rewrite.tf2.results import Contract
 from migrate.rewrite.tf2.sites import Restored, Stays
 from migrate.semantic import arguments, destinations, scopes, tree
@@ -184,7 +184,9 @@ class Writer:
 
     def _dataset_name(self, call: ast.Call) -> str:
         statement = tree.statement_of(call)
-        wishes = naming.for_dataset([statement], naming.role([statement], has_siblings=False))
+        wishes = suggested_names.for_dataset(
+            [statement], suggested_names.role([statement], has_siblings=False)
+        )
         return self.drafting.names.fresh(call, *wishes)
 
     def _assignment(self, call: ast.Call, targets: str, code: str) -> Lines:
@@ -201,7 +203,7 @@ class Writer:
 
     def _iterator_name(self, call: ast.Call) -> str:
         statement = tree.statement_of(call)
-        roles = [naming.role([statement], has_siblings) for has_siblings in (False, True)]
+        roles = [suggested_names.role([statement], has_siblings) for has_siblings in (False, True)]
         own, other = ([f"{each}_iterator"] * bool(each) for each in roles)
         return self.drafting.names.fresh(call, *own, "iterator", *other, "input_iterator", "batch_iterator")
 

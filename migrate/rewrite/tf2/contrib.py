@@ -3,7 +3,7 @@
 import ast
 import re
 
-from migrate.rewrite.drafting import Drafting
+from migrate.rewrite.file_style import Drafting
 from migrate.semantic import tree
 from migrate.source.text import Source
 

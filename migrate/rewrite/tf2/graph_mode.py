@@ -4,9 +4,9 @@ import ast
 from collections.abc import Callable
 from pathlib import Path
 
-from migrate.analysis.facts import effects, sessions
-from migrate.analysis.facts.effects import Effect
-from migrate.rewrite.drafting import Drafting
+from migrate.analysis.tf import effects, sessions
+from migrate.analysis.tf.effects import Effect
+from migrate.rewrite.file_style import Drafting
 from migrate.rewrite.tf2 import input_code
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 
-from migrate.analysis.facts import effects
-from migrate.analysis.facts.structures import SEQUENCES
-from migrate.editing import remarks
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.structures import SEQUENCES
+from migrate.editing import comment_sentences
 from migrate.editing.draft import Draft, Lines
-from migrate.editing.names import claim, first_free
+from migrate.editing.fresh_names import claim, first_free
 from migrate.model.dataset import Definition
 from migrate.rewrite import printer
-from migrate.rewrite.drafting import Drafting
+from migrate.rewrite.file_style import Drafting
 from migrate.rewrite.streams.autograph import why_unconverted
 from migrate.rewrite.tf2 import results, tails
 from migrate.rewrite.tf2.results import Contract
@@ -285,5 +285,9 @@ class _Way:
 
 def _drop_remarks(draft: Draft, statement: ast.stmt) -> None:
     """A comment that only announces the summary goes with it."""
-    for lines in remarks.remarks(draft, draft.comments_above(statement) + draft.comments_on(statement)):
-        remarks.revise(draft, lines, statement, lambda old: "" if _OF_SUMMARIES.search(old) else old)
+    for lines in comment_sentences.remarks(
+        draft, draft.comments_above(statement) + draft.comments_on(statement)
+    ):
+        comment_sentences.revise(
+            draft, lines, statement, lambda old: "" if _OF_SUMMARIES.search(old) else old
+        )

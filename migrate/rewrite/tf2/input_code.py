@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from migrate.analysis.facts import effects
-from migrate.analysis.facts.captures import computation
-from migrate.analysis.facts.effects import Effect
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.captures import computation
+from migrate.analysis.tf.effects import Effect
 from migrate.semantic import scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Method

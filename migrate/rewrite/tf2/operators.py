@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from migrate.analysis.facts.structures import Structure, structures_of
-from migrate.rewrite.drafting import Drafting
+from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.rewrite.file_style import Drafting
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import Origins

@@ -7,16 +7,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from migrate.analysis.facts import effects, sessions
-from migrate.analysis.facts.changes import gauge_lost
-from migrate.analysis.facts.effects import Effect
+from migrate.analysis.tf import effects, sessions
+from migrate.analysis.tf.changes import gauge_lost
+from migrate.analysis.tf.effects import Effect
 from migrate.editing.draft import Draft
 from migrate.editing.safety import Inspector
 from migrate.model.declined import Declined
 from migrate.model.edits import ChangeSet, Edit, MadeIterator
 from migrate.model.findings import Change, ChangeKind, Note
-from migrate.rewrite import cleanup
-from migrate.rewrite.drafting import Drafting
+from migrate.rewrite.file_style import Drafting
 from migrate.rewrite.tf2 import (
     callers,
     contrib,
@@ -32,6 +31,7 @@ from migrate.rewrite.tf2.handovers import Handover
 from migrate.rewrite.tf2.revision import Revision, in_edits
 from migrate.rewrite.tf2.sites import Stays
 from migrate.rewrite.tf2.table import table
+from migrate.rewrite.tidy import runner_start
 from migrate.semantic import tree
 from migrate.semantic.program import Program
 
@@ -173,7 +173,7 @@ class Port:
             )
         revision.apply(edits, made)
         for path in spare:
-            cleanup.remove_imports(draft := Draft(revision.source(path)), {"tf"})
+            runner_start.remove_imports(draft := Draft(revision.source(path)), {"tf"})
             revision.apply(draft.edits(), {})
 
     def _add(

@@ -5,8 +5,8 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from migrate.analysis.facts import numbers, structures
-from migrate.rewrite.drafting import Drafting
+from migrate.analysis.tf import numbers, structures
+from migrate.rewrite.file_style import Drafting
 from migrate.rewrite.tf2 import operators
 from migrate.rewrite.tf2.table import Rebuilt, prefix_in, table
 from migrate.semantic import arguments, scopes, tree

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from migrate.analysis.facts.structures import Structure, structures_among
+from migrate.analysis.tf.structures import Structure, structures_among
 from migrate.rewrite.tf2.sites import Restored, Site, Stays
 from migrate.rewrite.tf2.tails import Tail
 from migrate.semantic import arguments, tree

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from migrate.editing.names import Names
+from migrate.editing.fresh_names import Names
 from migrate.model.edits import Edit, MadeIterator
 from migrate.model.findings import FileChange, Note, Place
 from migrate.semantic import tree

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from migrate.analysis.facts import effects, graph_names, sessions
-from migrate.analysis.facts.captures import captures
-from migrate.analysis.facts.effects import Effect
+from migrate.analysis.tf import effects, graph_names, sessions
+from migrate.analysis.tf.captures import captures
+from migrate.analysis.tf.effects import Effect
 from migrate.rewrite.tf2.sites import Site, Stays
 from migrate.semantic import scopes, tree
 from migrate.semantic.origins import Origins

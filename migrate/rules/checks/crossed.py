@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import combinations, product
 
-from migrate.analysis.facts import legacy_calls, structures
+from migrate.analysis.tf import legacy_calls, structures
 from migrate.model.legacy import APIS, Kind, LegacyCall, Trait
 from migrate.rules.dependence import Dependence
 from migrate.rules.script import Fault

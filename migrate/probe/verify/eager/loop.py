@@ -5,14 +5,14 @@ from __future__ import absolute_import
 import tensorflow.compat.v1 as tf
 from tensorflow.python.eager import context
 
-from ..replica import Copy
-from . import lifting
+from ..isolated_run import Copy
+from . import dataset_graph
 
 MYPY = False
 if MYPY:
     from typing import Any
 
-    from ...nodes import Graph
+    from ...graph.graphdef import Graph
     from ...pipeline import Pipeline
 
 
@@ -28,8 +28,8 @@ class Loop(Copy):
         # type: () -> None
         pipeline, graph = self._pipeline, self._graph
         with context.eager_mode():
-            name = lifting.source_name(pipeline, graph)
-            self._iterator = iter(lifting.as_dataset(pipeline, graph, name, pipeline.eager_spec))
+            name = dataset_graph.source_name(pipeline, graph)
+            self._iterator = iter(dataset_graph.as_dataset(pipeline, graph, name, pipeline.eager_spec))
 
     def _next(self):
         # type: () -> list[list[Any]]

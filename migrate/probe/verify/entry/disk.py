@@ -13,14 +13,14 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.lib.io import file_io
 
 from ...patching import wrap
-from ...places import is_the_programs
-from .standins import EXAMPLES
+from ...user_frames import is_the_programs
+from .stubs import EXAMPLES
 
 MYPY = False
 if MYPY:
     from typing import Any, Callable
 
-    from .standins import Values
+    from .stubs import Values
 
 TEXT_FILES = ("", ".csv", ".list", ".lst", ".tsv", ".txt")
 GO_BETWEENS = r"/(file_io|deprecation|autograph/impl/api)\.pyc?$"

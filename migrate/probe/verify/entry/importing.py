@@ -8,7 +8,7 @@ import sys
 import types
 
 from ...patching import wrap
-from ...places import own
+from ...user_frames import own
 
 MYPY = False
 if MYPY:

@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from migrate.report import advice, protection, safe, staging, words
+from migrate.report import advice, messages, protection, safe, synthetic_setup
 from migrate.report.diffs import Diffs
 from migrate.report.formats.html import png
 from migrate.report.formats.html.highlight import highlighted
@@ -41,10 +41,10 @@ def render(report: Report) -> str:
     script = _asset("report.js")
     return environment.get_template("report.html").render(
         report=report,
-        words=words,
-        staging=staging,
+        words=messages,
+        staging=synthetic_setup,
         protection=protection,
-        counts=words.tally(report),
+        counts=messages.tally(report),
         listed=Counter(each.state for each in report.entries),
         steps=advice.next_steps(report),
         folders=_folders(report),

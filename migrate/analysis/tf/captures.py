@@ -1,0 +1,145 @@
+"""What a value built outside a dataset depends on. A dataset evaluates such a value once, or not at all."""
+
+import ast
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from migrate.analysis.tf.effects import Effect, effects_of_call, scan
+from migrate.analysis.tf.library import LOADS_ARRAYS
+from migrate.semantic import arguments, tree
+from migrate.semantic.graphs import reachable
+from migrate.semantic.origins import Origins
+from migrate.semantic.values import Mutation, Part, Value
+
+_CHANGING = {
+    *(Effect.RANDOM, Effect.PY_FUNC, Effect.STREAM, Effect.PLACEHOLDER),
+    *(Effect.VARIABLE, Effect.TABLE, Effect.GRAPH, Effect.CONTROL_FLOW, Effect.OUTPUT),
+}
+# What these give does not follow their arguments.
+_SELF_CONTAINED = {
+    Effect.STREAM,
+    Effect.PLACEHOLDER,
+    Effect.VARIABLE,
+    Effect.TABLE,
+    Effect.ASSERT,
+}
+_STATIC_CALLS = re.compile(r"builtins\.(len|int|float|str|x?range|isinstance)|(numpy|os|math|glob)\..*")
+_STATIC_PARTS = {"shape", "get_shape", "dtype", "name"}
+
+
+@dataclass(frozen=True)
+class Capture:
+    effect: Effect
+    # The call that makes the variable, table, placeholder or draw.
+    maker: ast.Call
+    # The value is that thing itself, not something computed from it.
+    direct: bool
+
+
+def captures(origins: Origins, node: ast.expr) -> list[Capture]:
+    return captures_of(origins, origins.with_mutations(node))
+
+
+def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[ast.AST] = ()) -> list[Capture]:
+    """`inside` is the code that runs within the dataset anyway."""
+    found, pending = [], [(value, True) for value in values]
+    seen = set(pending)
+    for value, direct in pending:
+        computed = computation(value)
+        if computed is None or tree.within(computed, inside):
+            continue
+        if isinstance(computed, ast.Call):
+            effects = effects_of_call(origins, computed)
+            lasting = effects & (_CHANGING | {Effect.ASSERT})
+            found += [Capture(effect, computed, direct and value is computed) for effect in lasting]
+            found += _in_branches(origins, computed) if Effect.CONTROL_FLOW in effects else []
+            if effects & _SELF_CONTAINED or is_static(origins, computed):
+                continue
+        holds = direct and isinstance(computed, ast.List | ast.Tuple | ast.Dict)
+        fresh = {
+            (each, holds) for node in operands(origins, computed) for each in origins.with_mutations(node)
+        }
+        fresh |= {(each, direct) for each in reflected(origins, computed)}
+        pending += fresh - seen
+        seen |= fresh
+    return sorted(
+        set(found), key=lambda capture: (tree.order(capture.maker), capture.effect.value, capture.direct)
+    )
+
+
+def unseen_makers(origins: Origins, node: ast.expr) -> list[ast.Call]:
+    """Return the calls of unknown code that the value is computed from. Each may make any kind of tensor."""
+
+    def computations(read: ast.expr) -> list[ast.AST]:
+        return [found for value in origins.with_mutations(read) if (found := computation(value))]
+
+    def inputs(computed: ast.AST) -> list[ast.AST]:
+        if isinstance(computed, ast.Call) and (
+            is_static(origins, computed)
+            or _loads_arrays(origins, computed)
+            or effects_of_call(origins, computed) & _SELF_CONTAINED
+        ):
+            return []
+        return [found for operand in operands(origins, computed) for found in computations(operand)]
+
+    calls = [found for found in reachable(computations(node), inputs) if isinstance(found, ast.Call)]
+    unseen = [call for call in calls if Effect.UNKNOWN in effects_of_call(origins, call)]
+    return sorted((call for call in unseen if not _loads_arrays(origins, call)), key=tree.order)
+
+
+def _loads_arrays(origins: Origins, call: ast.Call) -> bool:
+    return bool(LOADS_ARRAYS.fullmatch(origins.external(call.func)))
+
+
+def reflected(origins: Origins, node: ast.AST) -> Iterator[Value]:
+    """What `getattr` may give."""
+    if isinstance(node, ast.Call) and origins.external(node.func) == "builtins.getattr" and node.args[1:]:
+        for name in (each.value for each in origins.of(node.args[1]) if isinstance(each, ast.Constant)):
+            yield from origins.attribute(origins.with_mutations(node.args[0]), str(name))
+
+
+def _in_branches(origins: Origins, call: ast.Call) -> list[Capture]:
+    """What the functions that are handed to `tf.cond` and its kin make."""
+    made = scan(origins, [call]).effects
+    return [
+        Capture(effect, node, direct=False)
+        for effect in _CHANGING.intersection(made)
+        for node in made[effect]
+        if isinstance(node, ast.Call) and not tree.contains(call, node)
+    ]
+
+
+def is_static(origins: Origins, call: ast.Call) -> bool:
+    """Whether the call gives a Python value, whatever tensor it is asked about."""
+    is_run = Effect.SESSION in effects_of_call(origins, call)
+    return is_run or bool(_STATIC_CALLS.fullmatch(origins.external(call.func)))
+
+
+def computation(value: Value) -> ast.AST | None:
+    if isinstance(value, Part):
+        return None if _STATIC_PARTS & set(value.steps) else value.of
+    return value.node if isinstance(value, Mutation) else value if isinstance(value, ast.expr) else None
+
+
+def operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
+    if isinstance(node, ast.Call):
+        is_method = origins.external(node.func) != "tf.shape"
+        if is_method and tree.last_name(node.func) in (*_STATIC_PARTS, "set_shape"):
+            return
+        yield from (node.func, *arguments.every_argument(node))
+        for outer in tree.enclosing(node):
+            for item in outer.items if isinstance(outer, ast.With) else ():
+                opened = item.context_expr
+                if (
+                    isinstance(opened, ast.Call)
+                    and origins.external(opened.func) == "tf.control_dependencies"
+                ):
+                    yield from opened.args
+    elif isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
+        if isinstance(statement := tree.statement_of(node), ast.Assign | ast.AugAssign):
+            yield statement.value
+    elif isinstance(node, ast.AugAssign):
+        yield node.value
+    else:
+        yield from (each for each in tree.children(node) if isinstance(each, ast.expr))

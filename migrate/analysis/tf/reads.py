@@ -1,0 +1,89 @@
+"""The parts of a read: its queue, its key and value, and what its record dataset needs."""
+
+import ast
+
+from migrate.analysis.tf.structures import constant, is_changed_in_place
+from migrate.model.legacy import LegacyCall
+from migrate.model.pipeline import Exit, ExitKind, QueueRead, RecordHelper
+from migrate.semantic import scopes, tree
+from migrate.semantic.arguments import every_argument
+from migrate.semantic.origins import Origins
+from migrate.semantic.scopes import Binding
+from migrate.semantic.values import External
+
+
+def key_and_value(read: ast.Call) -> list[ast.expr] | None:
+    target = tree.assigned_to(read)
+    is_pair = isinstance(target, ast.Tuple | ast.List) and len(target.elts) == 2
+    return target.elts if is_pair and isinstance(target, ast.Tuple | ast.List) else None
+
+
+def key_target(read: ast.Call) -> ast.expr | None:
+    return pair[0] if (pair := key_and_value(read)) else None
+
+
+def queue_argument(origins: Origins, call: ast.Call, helper: RecordHelper) -> ast.expr:
+    found = (each.argument(call, helper.parameter) for each in origins.calls.callees(call))
+    return next(each for each in found if each)
+
+
+def reader_arguments(origins: Origins, queue_read: QueueRead) -> dict[str, ast.expr]:
+    """What the record dataset needs, if the read owns its reader."""
+    found = dataset_arguments(origins, queue_read.readers[0]) if queue_read.readers else {}
+    return found | ({"count": queue_read.count} if queue_read.count else {})
+
+
+def dataset_arguments(origins: Origins, reader: LegacyCall) -> dict[str, ast.expr]:
+    found = {k: v for k, v in reader.arguments.items() if k != "name" and not tree.is_constant(v, 0, "")}
+    if "options" in found and (name := _compression(origins, found["options"])) is not None:
+        del found["options"]
+        found |= {"encoding": ast.Constant(name)} if name else {}
+    return found
+
+
+def reader_settings(origins: Origins, call: LegacyCall) -> dict[str, ast.expr] | None:
+    """What slim's `reader_kwargs` ask of the record dataset, as constants. None if that cannot be seen."""
+    if not (given := call.get("reader_kwargs")):
+        return {}
+    match [*origins.with_mutations(given)]:
+        case [ast.Dict(keys=keys, values=values) as spelled] if not is_changed_in_place(origins, spelled):
+            pairs = [
+                (key.value if isinstance(key, ast.Constant) else None, each)
+                for key, each in zip(keys, values, strict=True)
+            ]
+        case _:
+            return None
+    found: dict[str, ast.expr] = {}
+    for name, value in pairs:
+        if name == "options" and (kind := _compression(origins, value)) is not None:
+            found["encoding"] = ast.Constant(kind)
+        elif name == "skip_header_lines" and isinstance(lines := constant(origins, value), ast.Constant):
+            found[name] = ast.Constant(lines.value or 0)
+        elif name != "name":
+            return None
+    return found
+
+
+def _compression(origins: Origins, options: ast.expr) -> str | None:
+    """The type that `TFRecordOptions(TFRecordCompressionType.GZIP)` names."""
+    made = list(origins.with_mutations(options))
+    if (
+        len(made) != 1
+        or not isinstance(call := made[0], ast.Call)
+        or len(call.args) + len(call.keywords) != 1
+    ):
+        return None
+    if not origins.external(call.func).endswith("TFRecordOptions") or any(
+        k.arg != "compression_type" for k in call.keywords
+    ):
+        return None
+    value = constant(origins, every_argument(call)[0])
+    name = value.name.rpartition(".")[2] if isinstance(value, External) else value and value.value
+    return {"GZIP": "GZIP", "ZLIB": "ZLIB", "NONE": "", "": ""}.get(str(name))
+
+
+def bindings_at(exit_: Exit, name: str) -> frozenset[Binding]:
+    """What one of the exit's variables can hold there."""
+    if exit_.kind is ExitKind.CHOICE:
+        return scopes.visible(name, exit_.statement)
+    return scopes.bindings_after(name, exit_.statement)

@@ -1,0 +1,51 @@
+"""How much work an example takes. This only chooses between forms that give the same batches."""
+
+import ast
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from migrate.analysis.tf.numbers import value_of
+from migrate.semantic import arguments
+from migrate.semantic.origins import Origins
+
+# Beside these calls, the cost of starting an op is too small to measure.
+_COSTLY = re.compile(r"tf\..*(decode_(jpeg|png|gif|bmp|image|wav)|read_file|py_func(tion)?|numpy_function)")
+_ON_IMAGES = re.compile(r"tf\.((.*\.)?image\..*|random_crop|.*decode_(jpeg|png|gif|bmp|image))")
+# Above this many values in an example, copying it in and out of a batch costs more than is saved.
+_MOST_VALUES = 8192
+_IMAGE_RANK = 3
+
+
+@dataclass(frozen=True)
+class Workload:
+    is_costly: bool
+    has_images: bool
+    # The examples are known to be small, and cheap to make.
+    is_light: bool
+
+
+def workload(origins: Origins, calls: Sequence[ast.Call]) -> Workload:
+    names = {name for each in calls for name in origins.externals(each.func)}
+    shapes = [_shape(origins, each) for each in calls if origins.external(each.func) == "tf.reshape"]
+    sizes = [math.prod(filter(None, each)) for each in shapes if each is not None and None not in each]
+    is_large = max(sizes, default=0) > _MOST_VALUES
+    is_costly = any(map(_COSTLY.fullmatch, names))
+    may_be_large = any(e.endswith("decode_raw") for e in names) and not 0 < len(sizes) == len(shapes)
+    may_be_image = may_be_large and any(len(e) >= _IMAGE_RANK for e in shapes if e and None in e)
+    return Workload(
+        is_costly,
+        has_images=is_large or may_be_image or any(map(_ON_IMAGES.fullmatch, names)),
+        is_light=not (is_costly or is_large or may_be_large),
+    )
+
+
+def _shape(origins: Origins, reshape: ast.Call) -> list[float | None] | None:
+    """None stands for what cannot be seen."""
+    given = arguments.argument(reshape, 1, "shape")
+    match [*origins.with_mutations(given)] if given else None:
+        case [ast.List(elts=items) | ast.Tuple(elts=items)]:
+            lengths = [value_of(origins, each) for each in items]
+            return [each if each and each > 0 else None for each in lengths]
+    return None

@@ -1,0 +1,334 @@
+"""Works back from the batchers to find each function whose contract has to change."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+
+from migrate.analysis.tf.captures import captures
+from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tracing.examples import ExampleFlow, Foreign, Root
+from migrate.analysis.tracing.record_helpers import RecordHelpers
+from migrate.analysis.tracing.replicas import picked, replicas_of
+from migrate.model.declined import Declined
+from migrate.model.legacy import Kind, LegacyCall, Trait
+from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, RecordHelper, Replicas, Runner
+from migrate.semantic import arguments, destinations, scopes, tree
+from migrate.semantic.tree import Function
+from migrate.semantic.values import UNKNOWN, Instance
+
+_TOGETHER = "Put the read and the batcher in one function, then run fix again."
+
+
+class SignatureChanges:
+    def __init__(self, flow: ExampleFlow, runners: list[Runner]) -> None:
+        self.flow, self.origins, self.links = flow, flow.origins, flow.inventory.links
+        self.helpers = RecordHelpers(flow)
+        self.record_helpers: dict[Function, RecordHelper] = {}
+        self.lifted: dict[Function, tuple[int, ...]] = {}
+        self.parameters: dict[Function, set[ast.arg]] = defaultdict(set)
+        self.stored: dict[Function, set[str]] = defaultdict(set)
+        # For each ATTRIBUTE entry, the function that stores the attributes and all reads of them.
+        self.attribute_reads: dict[Entry, tuple[Function, set[ast.Attribute]]] = {}
+        self.entries: dict[Exit, set[Entry]] = {}
+        self._stages = [runner.exit for runner in runners]
+        for call in flow.inventory.of_kind(Kind.BATCHER, Kind.PREFETCH):
+            self._stages += self._stage_exits(call)
+        known = -1
+        while known < (known := self._size()):
+            self.entries = {each: self._follow(each) for each in (*self._stages, *self._contract_exits())}
+
+    def _size(self) -> int:
+        grown = sum(map(len, self.parameters.values())) + sum(map(len, self.stored.values()))
+        return len(self.record_helpers) + len(self.lifted) + grown
+
+    def _stage_exits(self, call: LegacyCall) -> list[Exit]:
+        node, statement = call.node, tree.statement_of(call.node)
+        kind = ExitKind.BATCH if call.kind is Kind.BATCHER else ExitKind.PREFETCH
+        tensors = call.get("tensors") or call.get("tensors_list")
+        if not tensors or node in self.links.declined:
+            return [Exit(kind, node, statement, tuple(arguments.every_argument(node)))]
+        extra = tuple(each for name in ("keep_input", "input_length", "labels") if (each := call.get(name)))
+        if replicas := replicas_of(tensors) if call.has(Trait.JOINS) else self._picked(tensors):
+            return [Exit(kind, node, statement, (replicas.item, *extra), replicas=replicas)]
+        if call.has(Trait.JOINS) and isinstance(tensors, ast.List | ast.Tuple) and not extra:
+            for each in tensors.elts:
+                self.links.feeds(each, node)
+            return [Exit(ExitKind.PART, each, statement, (each,)) for each in tensors.elts]
+        if call.has(Trait.JOINS):
+            self.links.declined.setdefault(node, _not_one_loop(tensors))
+        return [Exit(kind, node, statement, (tensors, *extra))]
+
+    def _picked(self, tensors: ast.expr) -> Replicas | None:
+        replicas = picked(tensors)
+        roots = self.flow.roots(replicas.item) if replicas else ()
+        inside = (
+            replicas
+            and replicas.loop
+            and any(isinstance(r, Entry) and tree.contains(replicas.loop, r.node) for r in roots)
+        )
+        return replicas if inside else None
+
+    def _contract_exits(self) -> Iterator[Exit]:
+        for function, plain in list(self.lifted.items()):
+            for statement in tree.returns_of(function):
+                self.links.feeds(statement, function)
+                value = statement.value
+                values = [*filter(None, [value])]
+                if plain and isinstance(value, ast.Tuple):
+                    values = [item for n, item in enumerate(value.elts) if n not in plain]
+                yield Exit(ExitKind.RETURN, statement, statement, tuple(values))
+        for function, parameters in list(self.parameters.items()):
+            for call, callee in self.origins.calls.callers(function):
+                self.links.feeds(call, function)
+                given = [callee.argument(call, each) for each in sorted(parameters, key=tree.start)]
+                if not all(given):
+                    reason = f"this call does not spell out the examples that {function.name}() batches"
+                    self.links.declined.setdefault(
+                        call, Declined(call, reason, "Pass them as plain arguments.")
+                    )
+                passed = tuple(filter(None, given) if all(given) else arguments.every_argument(call))
+                replicas = replicas_of(passed[0]) if len(passed) == 1 and self.loop_over(function) else None
+                if self.loop_over(function) and not (replicas and replicas.loop):
+                    self.links.declined.setdefault(call, _not_one_loop(call))
+                yield Exit(
+                    ExitKind.CALL,
+                    call,
+                    tree.statement_of(call),
+                    (replicas.item,) if replicas else passed,
+                    replicas=replicas,
+                )
+        for function, names in list(self.stored.items()):
+            yield self._store_exit(function, names)
+
+    def loop_over(self, function: Function) -> Replicas | None:
+        """The join's loop, if the function is given the list of all threads' examples and goes through it."""
+        [parameter, *others] = self.parameters[function]
+        [use, *more] = scopes.uses_of(scopes.binding_at(parameter))
+        for replicas in (each.replicas for each in self._stages if each.replicas and not others and not more):
+            if replicas.loop and replicas.clause.iter is use:
+                return replicas
+        return None
+
+    def _store_exit(self, function: Function, names: set[str]) -> Exit:
+        """It follows the last statement that gives an attribute examples."""
+        attributes = scopes.scope(function).attribute_bindings()
+        own = {root for b in attributes if b.name in names for root in self.flow.of_binding(b)}
+        stores = sorted(
+            (b for b in attributes if own & self.flow.of_binding(b)), key=lambda b: tree.start(b.node)
+        )
+        first = tree.enclosing(stores[0].node)
+        last = next((each for each in tree.enclosing(stores[-1].node) if each not in first[:-1]), first[-1])
+        last = next((each for each in first if isinstance(each, ast.If)), last)
+        ordered = dict.fromkeys(each.name for each in stores if each.name in names)
+        self.links.feeds(last, function)
+        return Exit(ExitKind.STORE, last, last, names=tuple(ordered))
+
+    def _follow(self, exit_: Exit) -> set[Entry]:
+        found = set()
+        for root in sorted(self.flow.of_exit(exit_), key=_order):
+            with self.links.guarding(exit_.node):
+                entry = self.entry_for(root)
+                self.links.feeds(entry.node, exit_.node)
+                found.add(entry)
+        # A source that cannot be reached from here still has to stay with its batcher.
+        for capture in (
+            each for value in exit_.values if not found for each in captures(self.origins, value)
+        ):
+            if capture.effect is Effect.STREAM:
+                self.links.feeds(capture.maker, exit_.node)
+        return found
+
+    def entry_for(self, root: Root) -> Entry:
+        if isinstance(root, Foreign):
+            return self._attribute_entry(root)
+        if isinstance(root, ast.arg):
+            function = tree.parent(tree.parent(root))
+            assert isinstance(function, Function)
+            self.parameters[function].add(root)
+            return Entry(EntryKind.PARAMETER, function)
+        if root.kind is not EntryKind.LIFTED or not isinstance(root.node, ast.Call):
+            return root
+        if helper := self.helpers.called_by(root.node):
+            self._take_record(helper)
+            return Entry(EntryKind.RECORD, root.node)
+        for function in self.flow.functions(root.node):
+            self._lift(function)
+        return root
+
+    def _take_record(self, helper: RecordHelper) -> None:
+        self.record_helpers[helper.function] = helper
+        self.links.feeds(helper.inner, helper.function)
+        for call in helper.reader_arguments:
+            if call not in helper.kept:
+                self._link_call(helper.function, call)
+        if helper.inner is not helper.queue_read.call and (deeper := self.helpers.called_by(helper.inner)):
+            self._take_record(deeper)
+
+    def _lift(self, function: Function) -> None:
+        if function not in self.lifted and tree.returns_of(function):
+            self.lifted[function] = self.flow.plain_positions(function)
+            for call, _ in self.origins.calls.callers(function):
+                self._link_call(function, call)
+                for other in self.flow.functions(call):  # Methods that override each other change together.
+                    self._lift(other)
+
+    def _link_call(self, function: Function, call: ast.Call) -> None:
+        self.links.feeds(function, call)
+        for argument in arguments.every_argument(call):
+            for maker in self.flow.inventory.made_by(argument, Kind.PRODUCER, Kind.QUEUE):
+                self.links.feeds(maker.node, call)
+
+    def _attribute_entry(self, root: Foreign) -> Entry:
+        read, function = root.read, scopes.home_of(root.store)
+        if (
+            not root.store.is_attribute
+            or not isinstance(function, Function)
+            or not isinstance(read, ast.Attribute)
+        ):
+            for each in self.flow.of_binding(root.store):
+                self.links.tie(read, each.node if isinstance(each, Entry) else read)
+            self.links.declined.setdefault(read, Declined(read, _shared_variable(read), _TOGETHER))
+            return Entry(EntryKind.ATTRIBUTE, read)
+        self.stored[function].add(root.store.name)
+        for entry, (known, reads) in self.attribute_reads.items():
+            first = next(iter(reads))
+            same_object = tree.scope_of(first) is tree.scope_of(read) and ast.dump(first.value) == ast.dump(
+                read.value
+            )
+            if same_object:
+                reads.add(read)
+                self.links.feeds(function, entry.node)
+                if known is not function:
+                    raise Declined(read, "these attributes get their examples in several methods", _TOGETHER)
+                return entry
+        self.links.feeds(function, read)
+        self.attribute_reads[Entry(EntryKind.ATTRIBUTE, read)] = function, {read}
+        return Entry(EntryKind.ATTRIBUTE, read)
+
+    def check_contracts(self) -> None:
+        """Every caller has to be known before a signature can change."""
+        for function in dict.fromkeys((*self.record_helpers, *self.lifted, *self.parameters)):
+            with self.links.guarding(function):
+                self._check_callers(function)
+        for entry, (function, reads) in self.attribute_reads.items():
+            with self.links.guarding(entry.node):
+                self._check_object(entry, function, min(reads, key=tree.start))
+
+    def _check_callers(self, function: Function) -> None:
+        _check_is_plain(function)
+        self._check_references(function)
+        for call, callee in self.origins.calls.callers(function):
+            self._check_call(function, call, callee.guessed)
+        for path in self.origins.program.may_hide_callers(function):
+            reason = f"{function.name}() has to change, and {path.name}, which may call it, cannot be read"
+            raise Declined(function, reason, f"Mend {path.name}, then run fix again.")
+
+    def _check_references(self, function: Function) -> None:
+        """Each mention of the function has to end in a call that is known."""
+        known = {call for call, _ in self.origins.calls.callers(function)}
+        for reference in self.origins.calls.references(function):
+            trail = destinations.follow(self.origins, reference)
+            is_lost = trail.escapes or any(tree.call_of(each) not in known for each in trail.uses)
+            if is_lost and self.origins.calls.names(reference, function):
+                reason = f"{function.name}() has to change, but here it is handed on as a value"
+                raise Declined(reference, reason, "Call it directly or from a `def`, then run fix again.")
+
+    def _check_call(self, function: Function, call: ast.Call, is_guessed: bool) -> None:
+        """The call has to run this function, and no other that keeps its contract."""
+        if is_guessed and not self._is_in_a_pipeline(call):
+            reason = f"{function.name}() has to change, and this may or may not be a call of it"
+            raise Declined(call, reason, _by_hand(function))
+        is_mixed = bool(self.origins.externals(call.func))
+        if is_mixed or (function in self.parameters and len(self.origins.calls.callees(call)) > 1):
+            reason = f"{function.name}() has to change, and this call may also run another function"
+            raise Declined(call, reason, _by_hand(function))
+
+    def _is_in_a_pipeline(self, call: ast.Call) -> bool:
+        """Whether it is given a queue, or gives a stage its examples."""
+        if any(self.flow.inventory.made_by(each, Kind.PRODUCER) for each in arguments.every_argument(call)):
+            return True
+        return any(each.node is call for found in self.entries.values() for each in found)
+
+    def _may_be_of(self, owner: ast.expr, method: Function) -> bool:
+        classes = self.origins.classes
+        found = self.origins.of(owner)
+        families = [classes.ancestry(each.of) for each in found if isinstance(each, Instance)]
+        return UNKNOWN in found or any(tree.scope_of(method) in family for family in families)
+
+    def _check_object(self, entry: Entry, function: Function, read: ast.Attribute) -> None:
+        """Two batchers on one object split its examples; two datasets would each get all."""
+        if self._is_batched_again(entry, function, read):
+            reason = (
+                f"{tree.brief(read)} is batched more than once, and the batchers split the examples by timing"
+            )
+            raise Declined(read, reason, "Batch once and split the batch, then run fix again.")
+        if "__slots__" in scopes.scope(tree.scope_of(function)).bindings:
+            reason = "the object has to keep a dataset, and its class has `__slots__`"
+            raise Declined(read, reason, "Remove `__slots__`, then run fix again.")
+        for name in sorted({each.attr for each in self.attribute_reads[entry][1]}):
+            for store in self._foreign_stores(name, function, near=read):
+                raise Declined(store, f"`{name}` is replaced from outside its object here", _TOGETHER)
+        if tree.scope_of(read) is function or any(
+            isinstance(each, ast.Call) for each in ast.walk(read.value)
+        ):
+            raise Declined(read, f"{tree.brief(read)} may hold examples from an earlier call", _TOGETHER)
+
+    def _is_batched_again(self, entry: Entry, function: Function, read: ast.Attribute) -> bool:
+        """Other than by a method that is called for each tower."""
+        here, is_own = tree.scope_of(read), bool(scopes.name_of(read))
+        if (
+            not is_own
+            and isinstance(here, Function)
+            and destinations.is_given_twice(self.origins, here, read.value)
+        ):
+            return True
+        rivals = [e.node for e, (f, _) in self.attribute_reads.items() if f is function and e != entry]
+        return any(
+            (is_own or scopes.name_of(each))
+            if tree.scope_of(each) is not here
+            else not tree.exclusive(each, read) and self._may_be_one(each, read)
+            for each in rivals
+        )
+
+    def _may_be_one(self, one: ast.AST, other: ast.Attribute) -> bool:
+        assert isinstance(one, ast.Attribute)
+        owners = [each.value for each in (one, other)]
+        # Two attributes or parameters are taken to hold two objects.
+        are_local = all(isinstance(each, ast.Name) and scopes.definition(each) for each in owners)
+        return are_local and destinations.may_be_one_object(self.origins, *owners)
+
+    def _foreign_stores(self, name: str, method: Function, near: ast.AST) -> Iterator[ast.Attribute]:
+        """Where other code assigns that attribute of an object that may have the method."""
+        for module in self.origins.program.mentioning(f".{name}", near=near):
+            for each in module.attributes.get(name, ()):
+                is_foreign = isinstance(each.ctx, ast.Store) and not scopes.name_of(each)
+                if is_foreign and self._may_be_of(each.value, method):
+                    yield each
+
+
+def _check_is_plain(function: Function) -> None:
+    for decorator in function.decorator_list:
+        if tree.last_name(decorator) not in ("staticmethod", "classmethod"):
+            reason = f"{function.name}() has to change, and its decorator may rely on it as it is"
+            raise Declined(decorator, reason, _by_hand(function))
+    if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in tree.walk_scope(function)):
+        raise Declined(function, f"{function.name}() is a generator", _by_hand(function))
+
+
+def _by_hand(function: Function) -> str:
+    return f"Change {function.name}() and its callers to use a dataset by hand."
+
+
+def _not_one_loop(node: ast.expr) -> Declined:
+    reason = "the list of a join's inputs is not built by one loop, so its items cannot be matched up"
+    return Declined(node, reason, "Build one dataset for each input and join them with sample_from_datasets.")
+
+
+def _shared_variable(read: scopes.Variable) -> str:
+    return f"the examples in {tree.brief(read)} are made at the top of a module or in another function"
+
+
+def _order(root: Root) -> tuple[object, ...]:
+    if isinstance(root, Foreign):
+        return tree.order(root.read), tree.order(root.store.node)
+    return (tree.order(root if isinstance(root, ast.arg) else root.node),)

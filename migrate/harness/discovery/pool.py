@@ -1,0 +1,95 @@
+"""Shares the pipelines of a project among the cores, within one budget of time."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import psutil
+
+from migrate.harness.discovery.entry_search import SEARCH_SECONDS, Prover, Trial, together, unproven
+from migrate.harness.request import DEFAULT_TIMEOUT, ExpectedPipeline, Request
+from migrate.harness.results import Verification
+from migrate.harness.sides.budget import Budget, OutOfTime, default_seconds
+from migrate.harness.sides.runs import Runs
+
+# What an interpreter with TensorFlow and its fork may take.
+BYTES_FOR_A_CORE = 2 << 30
+# Most pipelines need far less than an equal share of the time, so one may take this many shares.
+SHARES_FOR_ONE = 2
+BAR_WIDTH = 20
+
+
+def cores_for(request: Request) -> int:
+    """Return how many interpreters are worth starting."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    pipelines = sum(not claim.declined for claim in request.pipelines)
+    most = min(usable, pipelines, psutil.virtual_memory().available // BYTES_FOR_A_CORE)
+    return 1 if request.target else max(1, most)
+
+
+def prove_all(request: Request, runs: Runs, others: Sequence[Runs]) -> Verification:
+    """Give a verdict on every pipeline. The `others` work beside `runs`, in interpreters of their own."""
+    pending = deque(claim for claim in request.pipelines if not claim.declined)
+    total, cores = len(pending), 1 + len(others)
+    # Whoever allows one run a long time means the project to have that too.
+    least = 2 * request.timeout if request.timeout != DEFAULT_TIMEOUT else 0
+    usual = default_seconds(total, cores)
+    seconds = request.budget or max(usual, least)
+    budget = Budget(seconds)
+    trials: dict[ExpectedPipeline, Trial] = {}
+    # The pipelines that ran out of their share, with that share. They are tried again after the others.
+    cut_off: dict[ExpectedPipeline, float] = {}
+
+    def work(own: Runs) -> None:
+        prover = Prover(request, request.pipelines, own)
+        own.headline = lambda: _bar(len(trials), total)
+        while claim := _take(pending):
+            fair_share = budget.left / math.ceil((len(pending) + 1) / cores)
+            share = min(budget.left, SHARES_FOR_ONE * fair_share)
+            own.budget = Budget(share if share > cut_off.get(claim, 0) else 0, budget)
+            try:
+                trials[claim] = prover.prove(
+                    claim, search_seconds=min(share / 2, SEARCH_SECONDS * seconds / usual)
+                )
+            except OutOfTime:
+                detail = f"its share of the project's {seconds:g} s ran out; give more with --budget SECONDS"
+                trials[claim] = Trial(replace(unproven(claim), detail=detail), ran_out_of_time=True)
+                if claim not in cut_off:
+                    cut_off[claim] = share
+                    pending.append(claim)
+
+    def work_beside(own: Runs) -> None:
+        own.follow(runs)
+        # While this interpreter starts, the others may finish the work.
+        if own.wait_until_ready(lambda: not pending or budget.is_spent()):
+            work(own)
+
+    with ThreadPoolExecutor(cores) as threads:
+        try:
+            helpers = [threads.submit(work_beside, own) for own in others]
+            work(runs)
+            for helper in helpers:
+                helper.result()
+        finally:
+            budget.cancel()
+    for own in others:
+        if own.protection:
+            runs.note_protection(own.protection)
+    return together(
+        request.pipelines, [trials.get(claim) or Trial(unproven(claim)) for claim in request.pipelines]
+    )
+
+
+def _take(pending: deque[ExpectedPipeline]) -> ExpectedPipeline | None:
+    try:
+        return pending.popleft()
+    except IndexError:
+        return None
+
+
+def _bar(done: int, total: int) -> str:
+    filled = "#" * (BAR_WIDTH * done // total)
+    return f"[{filled:-<{BAR_WIDTH}}] {done} of {total} pipelines done. "

@@ -1,0 +1,1 @@
+"""Reads the target's graphs, for both probes."""

@@ -1,0 +1,1 @@
+"""Makes up the data that a pipeline reads."""

@@ -1,0 +1,1 @@
+"""Removes or lists what the queues leave behind: runners, coordinators, comments and settings."""

@@ -1,0 +1,124 @@
+"""What becomes of the comments about the queues. A sentence about anything else is never touched."""
+
+import ast
+import re
+
+from migrate.editing import comment_sentences
+from migrate.editing.draft import Comment, Draft
+from migrate.model.legacy import Kind
+from migrate.model.pipeline import Cluster
+from migrate.rewrite.context import Context
+from migrate.semantic import tree
+from migrate.semantic.arguments import every_argument
+
+MACHINERY = re.compile(
+    r"(?i)(?<![a-z])((en|de)?que(ue|ing)|(?-i:\w*Queue|\w*Reader)|readers?\b|(multi-?)?thread|runn?e?rs?\b"
+    r"|coord(inator)?s?\b(?! of)|input.producer|read_up_to)"
+    r"|队列|线程|佇列|執行緒|协调器|キュー|スレッド|큐|[스쓰]레드|очеред"
+)
+_NAMES_IT = re.compile(r"(?i)queue|reader|thread|runner|coord|capacity|producer")
+# What a comment on a reader or a runner is about, where it says nothing but what that statement does.
+_DOES_ITS_JOB = re.compile(r"(?i)^\W*(start|launch|stop|wait|finish|ask|when done|启动|开启|停止|关闭)\W*$")
+_QUEUE = re.compile(
+    r"(?<![A-Za-z_.])(?:(?:FIFO|fifo) )?([Qq])ueue(s?)(?![\w(]|[ -]?[Rr]unn|\.\w| up\b| thread)"
+)
+_AS_A_VERB = re.compile(r"(?i)\b(to|we|and|then|will) queue\b|^queue (the|an?|all)\b")
+_ONLY_FOR_QUEUES = ("num_threads", "min_after_dequeue", "capacity")
+
+
+def update(context: Context) -> None:
+    for statement, is_gone in _statements(context.cluster).items():
+        draft = context.draft(statement)
+        revise(draft, statement, is_gone)
+        for call in (
+            each for each in context.cluster.calls.values() if tree.statement_of(each.node) is statement
+        ):
+            unused = [
+                call.get(each)
+                for each in _ONLY_FOR_QUEUES[: 2 if "min_after_dequeue" in call.arguments else 3]
+            ]
+            for comment in between_arguments(context, call.node):
+                if _is_about(draft, comment, call.node, [each for each in unused if each]):
+                    draft.reword(comment, "", statement)
+
+
+def _statements(cluster: Cluster) -> dict[ast.stmt, bool]:
+    """Those of the pipelines, and whether nothing takes the place of each."""
+    streams = cluster.streams
+    nodes: list[ast.AST] = [*cluster.calls, *cluster.queue_reads, *(each.node for each in cluster.fetched)]
+    nodes += [e.statement for stream in streams for e in stream.named_entries if e.statement]
+    nodes += [e.statement for stream in streams for branch in stream.branches for e in branch.exits]
+    nodes += [call for each in cluster.record_helpers.values() for call in each.reader_arguments]
+    nodes += [
+        call for each in cluster.lifted for call in tree.walk_scope(each) if isinstance(call, ast.Return)
+    ]
+    found = dict.fromkeys(map(tree.statement_of, nodes), False)
+    gone: list[ast.AST] = [each.node for each in cluster.calls.values() if each.kind is Kind.READER]
+    gone += [*cluster.runners, *(each.inner for each in cluster.record_helpers.values())]
+    return found | {tree.statement_of(each): True for each in gone if isinstance(tree.parent(each), ast.stmt)}
+
+
+def revise(draft: Draft, statement: ast.stmt, is_gone: bool) -> None:
+    """A sentence on what is gone goes, and one that only calls the dataset a queue is corrected."""
+    above, on = draft.comments_above(statement, blanks=True), draft.comments_on(statement)
+    adjacent = (
+        draft.comments_above(statement) if _NAMES_IT.search(draft.source.lines[statement.lineno - 1]) else []
+    )
+    for lines in [
+        *comment_sentences.remarks(draft, above),
+        *(each for c in on for each in comment_sentences.remarks(draft, [c])),
+    ]:
+        own_lines = [draft.source.lines[draft.source.line_of(each.start)] for each in lines]
+        if all(
+            each in adjacent or _NAMES_IT.search(line) for each, line in zip(lines, own_lines, strict=True)
+        ):
+            comment_sentences.revise(draft, lines, statement, lambda sentence: _revised(sentence, is_gone))
+
+
+def drop_starting(draft: Draft, coordinator: ast.stmt) -> None:
+    """Above a coordinator that stays, "Start the queue runners" is no longer true."""
+    for lines in comment_sentences.remarks(draft, draft.comments_above(coordinator)):
+        comment_sentences.revise(
+            draft, lines, coordinator, lambda old: "" if re.search("(?i)runner|queue", old) else old
+        )
+
+
+def _revised(sentence: str, is_gone: bool) -> str:
+    if not MACHINERY.search(sentence):
+        return "" if is_gone and _DOES_ITS_JOB.match(sentence) else sentence
+    return "" if is_gone else of_datasets(sentence)
+
+
+def of_datasets(sentence: str) -> str:
+    """With "dataset" for "queue"; nothing if it would still be about the old machinery."""
+    new = _QUEUE.sub(lambda found: ("Dataset" if found[1] == "Q" else "dataset") + found[2], sentence)
+    new = re.sub(r"(数据)?(?<![进入])队列", "数据集", new)
+    return "" if MACHINERY.search(new) or _AS_A_VERB.search(sentence) else new
+
+
+def between_arguments(context: Context, call: ast.Call) -> list[Comment]:
+    """The comments in a call that go with no argument's own text, and one at its end on a setting."""
+    draft, statement = context.draft(call), tree.statement_of(call)
+    source = draft.source
+    spans = [(source.start(each), source.end(each)) for each in every_argument(call)]
+    last = max(every_argument(call), key=tree.end, default=call)
+    ends_in_setting = isinstance(tree.parent(last), ast.keyword) and tree.statement_of(last) is statement
+    end = (
+        len(source.text)
+        if ends_in_setting and _NAMES_IT.search(source.lines[last.lineno - 1])
+        else source.end(call)
+    )
+    return [
+        each
+        for each in draft.comments_on(statement)
+        if source.start(call) < each.start < end and not any(a < each.start < b for a, b in spans)
+    ]
+
+
+def _is_about(draft: Draft, comment: Comment, call: ast.Call, unused: list[ast.expr]) -> bool:
+    """Whether it stands beside an argument that is gone and no other, or is such an argument put aside."""
+    line = draft.source.line_of(comment.start) + 1
+    beside = [each for each in every_argument(call) if each.end_lineno == line]
+    if not _NAMES_IT.search(draft.source.lines[line - 1]):
+        return False
+    return all(each in unused for each in beside) if beside else comment_sentences.is_code(comment)

@@ -1,0 +1,19 @@
+import os
+
+from migrate.sandbox.reaper import Reaper
+
+
+def test_a_group_of_zombies_may_refuse_the_signal(monkeypatch):
+    """As on macOS."""
+
+    def refuse(group, number):
+        asked.append(group)
+        raise PermissionError
+
+    asked, warden = [], object.__new__(Reaper)
+    warden._program = 12345
+    monkeypatch.setattr(os, "killpg", refuse)
+    # The warden ends every child of its process, and here those are the test runner's.
+    monkeypatch.setattr("psutil.Process.children", lambda _: [])
+    warden.kill(everyone=True)
+    assert (asked, warden._program) == ([12345], 0)
