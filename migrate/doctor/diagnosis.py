@@ -1,4 +1,4 @@
-"""What the probe told, as findings and a verdict."""
+"""Turns the events of the doctor's probe into findings and a verdict."""
 
 import linecache
 import os
@@ -33,6 +33,8 @@ OUTLOOKS = {
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The result of `doctor`: a verdict, with the faults or with how the run went."""
+
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
     # How the run went, if it showed no fault.
@@ -41,8 +43,11 @@ class Diagnosis:
 
 
 def read_diagnosis(transcript: Transcript, entry: Path, timeout: float) -> Diagnosis:
-    """`entry` is the file to point at when no line of the user's code is known."""
-    findings = tuple(_finding(each, entry) for each in transcript.events if each["event"] == "fault")
+    """Return the diagnosis that a probe's events amount to.
+
+    `entry` is the file to point at when no line of the user's code is known.
+    """
+    findings = tuple(_finding(event, entry) for event in transcript.events if event["event"] == "fault")
     if findings:
         return Diagnosis("faulty", findings)
     for event in transcript.events:
@@ -54,8 +59,9 @@ def read_diagnosis(transcript: Transcript, entry: Path, timeout: float) -> Diagn
 
 
 def _without_fault(end: Event, timeout: float) -> Diagnosis:
+    """Return the diagnosis of a run that reported no fault, from its last event."""
     where = "".join(f" at {os.path.relpath(path)}:{line}" for path, line in end["frames"][-1:])
-    read = f"{end['batches']} batch{'es' * (end['batches'] != 1)}"
+    read = "1 batch" if end["batches"] == 1 else f"{end['batches']} batches"
     match end["outcome"]:
         case "ended" if not end["batches"]:
             return Diagnosis("healthy", detail="the program ran to its end, but no session read a batch")
@@ -78,10 +84,11 @@ def _without_fault(end: Event, timeout: float) -> Diagnosis:
 
 
 def _finding(event: Event, entry: Path) -> Finding:
+    """Return a "fault" event as a finding, with whether `fix` would cure it."""
     *callers, frame = event["frames"] or [(entry, 1)]
     main = _note(event["message"], frame)
     related = [_note(text, other) for text, other in event["related"]]
-    related += [_note("called from here", each) for each in callers[-1:]]
+    related += [_note("called from here", caller) for caller in callers[-1:]]
     refusal = Refusal(Note(main.place, OUTLOOKS.get(event["rule"], SAME_DATA)), next_step=event["help"])
     return Finding(
         event["rule"],
@@ -95,6 +102,7 @@ def _finding(event: Event, entry: Path) -> Finding:
 
 
 def _note(text: str, frame: Any) -> Note:
+    """Return a note at a frame's file and line, with that line's source."""
     path, number = frame
     linecache.checkcache(str(path))
     line = linecache.getline(str(path), number).rstrip()

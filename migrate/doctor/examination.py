@@ -26,6 +26,7 @@ def examine(
     allow_write: Sequence[str] = (),
     progress: Callable[[str], None] = lambda message: None,
 ) -> Diagnosis:
+    """Choose an interpreter, run the target once under the doctor's probe, and return the diagnosis."""
     cwd = Path.cwd().resolve()
     target.check(cwd, "doctor")
     if not 0 < timeout < float("inf"):
@@ -44,6 +45,7 @@ def examine(
 def examine_with(
     probe: Probe, target: Target, arguments: Sequence[str], cwd: Path, timeout: float
 ) -> Diagnosis:
+    """Run the target in a probe that the caller owns, and return the diagnosis."""
     if probe.run({"task": "import"}, IMPORT_SECONDS).timed_out:
         raise UserError(f"importing TensorFlow takes more than {IMPORT_SECONDS} s")
     job = {
@@ -54,7 +56,7 @@ def examine_with(
         "arguments": list(arguments),
         "seconds": timeout,
     }
-    entry = next((cwd / each for each in target.files() if (cwd / each).is_file()), cwd)
+    entry = next((cwd / file for file in target.files() if (cwd / file).is_file()), cwd)
     view = View(project_root(cwd), cwd, code=[entry.resolve()] if entry.is_file() else [])
     transcript = probe.run(job, timeout + GRACE_SECONDS, view=view)
     diagnosis = read_diagnosis(transcript, entry, timeout)

@@ -13,6 +13,7 @@ from migrate.launch.target import Target
 
 @pytest.fixture(scope="session")
 def doctor_probe(interpreter, tmp_path_factory):
+    """Return a function that gives the shared probe of a runtime."""
     probes = {}
 
     def find(runtime):
@@ -28,6 +29,7 @@ def doctor_probe(interpreter, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
+    """Write the healthy and the damaged data files once, and return their folder."""
     folder = tmp_path_factory.mktemp("doctor-data").resolve()
     script = Path(__file__).parent / "fixtures" / "write_data.py"
     subprocess.run([sys.executable, script], cwd=folder, check=True, capture_output=True)
@@ -42,7 +44,7 @@ def project(tmp_path, data):
 
 @pytest.fixture
 def diagnose(project, doctor_probe):
-    """Examines a program, given as the text of main.py."""
+    """Return a function that runs `doctor` on a program, given as the text of main.py."""
 
     def run(code, runtime="tf2", target="main.py", timeout=40):
         (project / "main.py").write_text(code)

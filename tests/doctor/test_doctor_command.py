@@ -40,6 +40,7 @@ def test_a_fault_is_printed_like_a_compiler_error(command):
     assert result.stdout.endswith("1 fault.\n")
 
 
+@pytest.mark.long
 def test_the_migrated_program_shows_the_same_fault(command, project):
     assert command("fix").exit_code == 0
     migrated = (project / "main.py").read_text()
@@ -52,6 +53,7 @@ def test_the_migrated_program_shows_the_same_fault(command, project):
     assert finding["next_step"] == finding["help"]
 
 
+@pytest.mark.long
 def test_a_healthy_program_exits_0_and_leaves_no_process(command, project):
     (project / "main.py").write_text(LEGACY + "import os\nopen('pid', 'w').write(str(os.getppid()))\n")
     result = command("doctor", "main.py", "--allow-write", "pid", "--format", "json", "--", "data/a.rec")
@@ -61,6 +63,7 @@ def test_a_healthy_program_exits_0_and_leaves_no_process(command, project):
         os.kill(int((project / "pid").read_text()), 0)
 
 
+@pytest.mark.long
 def test_a_crash_of_another_kind_exits_2(command, project):
     (project / "main.py").write_text("import absent_module\n")
     result = command("doctor", "main.py")

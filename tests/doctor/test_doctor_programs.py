@@ -17,43 +17,52 @@ class Program:
     name: str
     expected: str
     runtimes: tuple[str, ...]
-    is_long: bool
+    long_runtimes: tuple[str, ...]
     phrases: list[str]
     marker: str
     code: str
 
 
 def parse(block):
+    """Return the program in one block of programs.txt."""
     heading, _, body = block.partition("\n")
-    name, expected, everywhere = re.fullmatch(r"(.*): ([a-z-]+)(, every runtime.*)?", heading).groups()
+    layout = r"(.*): ([a-z-]+)(, every runtime)?(?:, long on (.*))?"
+    name, expected, everywhere, long_on = re.fullmatch(layout, heading).groups("")
     return Program(
         name,
         expected,
         ("tf2", "tf1", "py2") if everywhere else ("tf2",),
-        heading.endswith("when long"),
+        tuple(long_on.split()),
         re.findall(r"(?m)^says (.*)", body),
         (re.findall(r"(?m)^at (.*)", body) or ["here"])[0],
         PRELUDE + re.sub(r"(?m)^(says|at) .*\n", "", body),
     )
 
 
-PROGRAMS = [parse(each) for each in (FIXTURES / "programs.txt").read_text("utf-8").split("\n=== ")[1:]]
+PROGRAMS = [parse(block) for block in (FIXTURES / "programs.txt").read_text("utf-8").split("\n=== ")[1:]]
 
 
 @pytest.mark.parametrize(
     ("program", "runtime"),
     [
         pytest.param(
-            each, name, id=f"{name}-{each.name}", marks=[pytest.mark.long] * (each.is_long and name != "tf2")
+            program,
+            name,
+            id=f"{name}-{program.name}",
+            marks=[pytest.mark.long] if name in program.long_runtimes else [],
         )
-        for each in PROGRAMS
-        for name in each.runtimes
+        for program in PROGRAMS
+        for name in program.runtimes
     ],
 )
 def test_diagnosis(diagnose, program, runtime):
     diagnosis = diagnose(program.code, runtime)
-    said = " ".join([diagnosis.detail, *(f"{each.message} {each.help}" for each in diagnosis.findings)])
-    assert ([each.rule for each in diagnosis.findings] or [diagnosis.verdict]) == [program.expected], said
+    said = " ".join(
+        [diagnosis.detail, *(f"{finding.message} {finding.help}" for finding in diagnosis.findings)]
+    )
+    assert ([finding.rule for finding in diagnosis.findings] or [diagnosis.verdict]) == [program.expected], (
+        said
+    )
     for phrase in program.phrases:
         assert phrase in said
     for finding in diagnosis.findings:
@@ -61,7 +70,7 @@ def test_diagnosis(diagnose, program, runtime):
 
 
 def test_every_rule_has_a_program():
-    assert {each.expected for each in PROGRAMS} >= set(DOCTOR_RULES)
+    assert {program.expected for program in PROGRAMS} >= set(DOCTOR_RULES)
 
 
 def test_endless_training_is_stopped_and_healthy(diagnose):
@@ -81,7 +90,7 @@ def test_a_first_batch_slower_than_the_timeout_is_no_fault(diagnose):
 @pytest.mark.parametrize(("name", "rules"), [("a.rec", []), ("cut.rec", ["corrupt-data"])])
 def test_a_function_target_is_read_from(diagnose, runtime, name, rules):
     diagnosis = diagnose(PRELUDE, runtime, target=f"main:records('{name}', num_epochs=1)")
-    assert [each.rule for each in diagnosis.findings] == rules
+    assert [finding.rule for finding in diagnosis.findings] == rules
     assert rules or "read 9 batches" in diagnosis.detail
 
 
@@ -89,7 +98,7 @@ def test_a_function_target_is_read_from(diagnose, runtime, name, rules):
     "reading", ["train(first(dataset))", pytest.param("list(dataset)", marks=pytest.mark.long)]
 )
 def test_a_filter_that_drops_everything_is_named(diagnose, reading):
-    switch = "tf.enable_eager_execution()\n" * reading.startswith("list")
+    switch = "tf.enable_eager_execution()\n" if reading.startswith("list") else ""
     code = f"{switch}dataset = Dataset.range(9).repeat().filter(lambda number: number > 9)\n{reading}"
     [finding] = diagnose(PRELUDE + code, timeout=5).findings
     assert (finding.rule, ".filter(" in finding.source_line) == ("empty-queue", True)

@@ -22,10 +22,12 @@ if MYPY:
 
 DECODERS = PARSERS + IMAGE_DECODERS + ("DecodeCSV", "DecodeRaw", "DecodeWav", "StringToNumber", "ParseTensor")
 # After one of these, a string is no longer the record that was read.
-CHANGERS = DECODERS + ("ReadFile", "StringSplit", "StringJoin", "Substr", "PyFunc", "EagerPyFunc")
+TRANSFORMERS = DECODERS + ("ReadFile", "StringSplit", "StringJoin", "Substr", "PyFunc", "EagerPyFunc")
 
 
-class Culprit(object):
+class BadRecord(object):
+    """The record on which an op fails, and what its search found out on the way."""
+
     def __init__(self, record, is_first, file, operand):
         # type: (Record, bool, str | None, Any) -> None
         self.record = record
@@ -43,81 +45,88 @@ class Culprit(object):
         return self.file or (str(self.record) if self.record.source else quoted(self.record.content))
 
 
-def failing(op, error, upstream):
-    # type: (Any, BaseException, Upstream) -> Culprit | None
-    """The first record on which `op` raises this error again."""
+def find_by_error(op, error, upstream):
+    # type: (Any, BaseException, Upstream) -> BadRecord | None
+    """Return the first record on which `op` raises this error again, or None if none is found."""
     if kind(op) == "Assert":
         return _search(op.inputs[0], op.inputs[0], _is_false, upstream)
     if op is None or not op.outputs or not op.inputs:
         return None
 
-    def is_guilty(copy, given):
-        # type: (subgraph.Copy, Any) -> bool
+    def is_bad(copy, given):
+        # type: (subgraph.Subgraph, Any) -> bool
         try:
             copy.run([given], 0)
         except tf.errors.OpError as again:
-            return _plain(again) == _plain(error)
+            return _error_key(again) == _error_key(error)
         return False
 
-    return _search(op.outputs[0], op.inputs[0], is_guilty, upstream)
+    return _search(op.outputs[0], op.inputs[0], is_bad, upstream)
 
 
-def with_shape(tensor, shape, upstream):
-    # type: (Any, list[int], Upstream) -> Culprit | None
-    """The first record that gives a tensor this shape."""
+def find_by_shape(tensor, shape, upstream):
+    # type: (Any, list[int], Upstream) -> BadRecord | None
+    """Return the first record that gives a tensor this shape, or None if none is found."""
 
-    def is_guilty(copy, given):
-        # type: (subgraph.Copy, Any) -> bool
-        return list(getattr(_attempt(copy, given, 0), "shape", [-1])) == shape
+    def is_bad(copy, given):
+        # type: (subgraph.Subgraph, Any) -> bool
+        return list(getattr(_try_run(copy, given, 0), "shape", [-1])) == shape
 
-    return _search(tensor, tensor, is_guilty, upstream)
+    return _search(tensor, tensor, is_bad, upstream)
 
 
 def _is_false(copy, given):
-    # type: (subgraph.Copy, Any) -> bool
-    holds = _attempt(copy, given, 0)
+    # type: (subgraph.Subgraph, Any) -> bool
+    """Whether an assertion's condition can be computed for the record, and is false."""
+    holds = _try_run(copy, given, 0)
     return holds is not None and not holds
 
 
-def _plain(error):
+def _error_key(error):
     # type: (BaseException) -> str
-    """Without the position in the batch."""
+    """Return the error's cause without the position in the batch, so that two errors can be compared."""
     return re.sub(r"(record|Index:) \d+", "", cause(error))
 
 
-def _attempt(copy, given, output):
-    # type: (subgraph.Copy, Any, int) -> Any
+def _try_run(copy, given, output):
+    # type: (subgraph.Subgraph, Any, int) -> Any
+    """Return one output of the subgraph for a record, or None if the run fails."""
     try:
         return copy.run([given], output)
     except tf.errors.OpError:
         return None
 
 
-def _is_entry(op):
+def _is_entry_op(op):
     # type: (Any) -> bool
+    """Whether an op brings records into the per-example code: a tap, a slice or a placeholder."""
     sliced = kind(op) == "Gather" and live_graph.is_tap(live_graph.origin(op.inputs[1]))
     return sliced or live_graph.is_tap(op) or op.type == "Placeholder"
 
 
-def _search(result, operand, is_guilty, upstream):
-    # type: (Any, Any, Callable[[subgraph.Copy, Any], bool], Upstream) -> Culprit | None
-    ops = live_graph.ancestors([result.op], _is_entry)
-    inputs = [each for op in ops if not _is_entry(op) for each in op.inputs if _is_entry(each.op)]
-    entries = list({each.name: each for each in inputs}.values())
+def _search(result, operand, is_bad, upstream):
+    # type: (Any, Any, Callable[[subgraph.Subgraph, Any], bool], Upstream) -> BadRecord | None
+    """Return the first record for which `is_bad` holds, running a copy of the ops up to `result` on each.
+
+    Return None if those ops have other than one string input, cannot run apart, or the time is up.
+    """
+    ops = live_graph.ancestors([result.op], _is_entry_op)
+    inputs = [tensor for op in ops if not _is_entry_op(op) for tensor in op.inputs if _is_entry_op(tensor.op)]
+    entries = list({tensor.name: tensor for tensor in inputs}.values())
     if len(entries) != 1 or entries[0].dtype != tf.string:
         return None
     entry = entries[0]
     reads = [op.inputs[0] for op in ops if op.type == "ReadFile"][-1:]
     try:
-        copy = subgraph.Copy([result, operand] + reads, [entry])
+        copy = subgraph.Subgraph([result, operand] + reads, [entry])
     except ValueError:
         return None
     deadline = time.time() + SEARCH_SECONDS
     for at, record in enumerate(_candidates(entry, upstream.of(entry.op), upstream)):
         given = [record.content] * (entry.shape.as_list()[0] or 1) if entry.shape.ndims else record.content
-        if is_guilty(copy, given):
-            file = _attempt(copy, given, 2) if reads else None
-            return Culprit(record, at == 0, file and text(file), _attempt(copy, given, 1))
+        if is_bad(copy, given):
+            file = _try_run(copy, given, 2) if reads else None
+            return BadRecord(record, at == 0, file and text(file), _try_run(copy, given, 1))
         if time.time() > deadline:
             break
     return None
@@ -125,7 +134,8 @@ def _search(result, operand, is_guilty, upstream):
 
 def _candidates(entry, before, whole):
     # type: (Any, Upstream, Upstream) -> Iterator[Record]
-    if before.find(*CHANGERS):
+    """Yield the records or list items that can arrive as `entry`, unless an op has transformed them."""
+    if before.find(*TRANSFORMERS):
         return
     readers = [source.op for source in before.sources()]
     for source in whole.sources() if readers else []:
@@ -139,9 +149,9 @@ def _candidates(entry, before, whole):
 
 def _column(entry, before):
     # type: (Any, Upstream) -> Any
-    """Of the lists that the pipeline starts from, the one whose items arrive as `entry`."""
+    """Return the list of strings whose items arrive as `entry`, or an empty list if that is unclear."""
     columns = [found for _, found in before.lists() if found.dtype.kind in "OSU"]
     if entry.op.type == "Placeholder" and entry.graph.building_function:
-        arguments = [each.name for each in entry.graph.inputs if each.dtype == tf.string]
+        arguments = [tensor.name for tensor in entry.graph.inputs if tensor.dtype == tf.string]
         return columns[arguments.index(entry.name)] if len(arguments) == len(columns) else []
     return columns[0] if len(columns) == 1 else []

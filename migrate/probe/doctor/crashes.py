@@ -8,18 +8,17 @@ import traceback
 
 import tensorflow.compat.v1 as tf
 
-from ..graph import live_graph
 from ..user_frames import own
-from . import eager, input_lines, no_files
+from . import eager, input_code, no_files
 from .faults import Fault
-from .messages import cause, described, text, whole_message
+from .messages import cause, described, text
 
 MYPY = False
 if MYPY:
     from typing import Any
 
     from ..user_frames import Frame
-    from .observed import Ledger
+    from .observed import ObservedState
 
 EAGER = re.compile(
     r"(Queues|Readers|QueueRunners?) (are|is) not (supported|compatible).*eager"
@@ -32,24 +31,6 @@ FLOATS_FOR_NAMES = re.compile(r"float32.*string|string.*float32")
 SHAPES = re.compile(
     r"Cannot reshape|Dimensions? .*(must be|not compatible)|Shapes? .*(must|(not |in)compatible)"
     r"|Cannot infer Tensor's rank|contains no shape|Cannot feed value of shape"
-)
-INPUT_LIBRARY = re.compile(
-    r"tensorflow\w*[/\\].*\b(training[/\\](input|queue_runner_impl|coordinator)\.py"
-    r"|ops[/\\](gen_)?(io|parsing|dataset)_ops\.py|python[/\\]data[/\\])|slim[/\\](\w+[/\\])*data[/\\]"
-)
-INPUT_CLASSES = (
-    "ReaderBase",
-    "QueueBase",
-    "DatasetV2",
-    "Iterator",
-    "IteratorV2",
-    "OwnedIterator",
-    "QueueRunner",
-)
-# A tensor is used as if it held its values.
-AS_A_VALUE = re.compile(
-    r"symbolic|[Ii]terating over|only iterable|feed cannot be a tf\.Tensor|as a Python `bool`|'\w*Tensor'"
-    r"|array element with a sequence"
 )
 # What the error says, what that means, and what to do.
 CAUSES = (
@@ -81,58 +62,65 @@ CAUSES = (
      "run `queue.close(cancel_pending_enqueues=True)` before `join`, so that they stop waiting"),
     (r"closed Session|Session has been closed", "the input's threads outlive their session",
      "call `request_stop` and `join` before the session closes"),
-    (AS_A_VALUE.pattern, "a tensor of the input is used as if it held its values",
+    (input_code.AS_A_VALUE.pattern, "a tensor of the input is used as if it held its values",
      "fetch it with `sess.run` first, or work on it with TensorFlow's ops"),
 )  # fmt: skip
 
 
-def diagnose(error, trace, ledger):
-    # type: (BaseException, Any, Ledger) -> Fault | None
+def diagnose(error, trace, observed):
+    # type: (BaseException, Any, ObservedState) -> Fault | None
+    """Return the input fault behind the exception that ends the script, or None if the input is not to blame."""
     calls = traceback.extract_tb(trace)
     frames, said = own(calls), cause(error)
-    if isinstance(error, tf.errors.OpError) and error in ledger.run_errors:
-        return None  # The watch has seen it, and found no fault of the input.
-    fault = _known(error, said, frames, ledger) or eager.within_a_graph(error, frames, ledger)
-    if fault or isinstance(error, (ImportError, SyntaxError)) or not _is_in_input_code(error, calls, trace):
+    if isinstance(error, tf.errors.OpError) and error in observed.run_errors:
+        return None  # The monitor has seen it, and found no fault of the input.
+    fault = _fault_by_message(error, said, frames, observed) or eager.within_a_graph(error, frames, observed)
+    if (
+        fault
+        or isinstance(error, (ImportError, SyntaxError))
+        or not input_code.has_raised(error, calls, trace)
+    ):
         return fault
     # AutoGraph runs a copy of a mapped function, and keeps the real lines with the error.
     frames += own(reversed(getattr(getattr(error, "ag_error_metadata", None), "translated_stack", ())))
-    if isinstance(error, tf.errors.OutOfRangeError) and ledger.batches:
+    if isinstance(error, tf.errors.OutOfRangeError) and observed.batches:
         return None
     path = _absent_path(error)
     if path:
         return no_files.missing_path(path, frames)
-    if isinstance(error, (StopIteration, tf.errors.OutOfRangeError)) and not ledger.batches:
+    if isinstance(error, (StopIteration, tf.errors.OutOfRangeError)) and not observed.batches:
         advice = "see that there is data for a whole batch, and that no filter drops it all"
         return Fault("too-few-examples", frames, "the input ends before its first batch", advice)
-    fault = _explained(error, frames)
-    for pattern, expanded_at in ledger.empty_patterns[-1:]:
+    fault = _input_error(error, frames)
+    for pattern, expanded_at in observed.empty_patterns[-1:]:
         fault.note("the pattern '%s' matched no file here" % pattern, expanded_at)
     return fault
 
 
-def _known(error, said, frames, ledger):
-    # type: (BaseException, str, list[Frame], Ledger) -> Fault | None
+def _fault_by_message(error, said, frames, observed):
+    # type: (BaseException, str, list[Frame], ObservedState) -> Fault | None
+    """Return the fault that the error's text shows wherever it was raised, or None."""
     if EAGER.search(said):
         message = "a queue pipeline is built while eager execution is on, and queues need a graph"
         advice = "call `tf.compat.v1.disable_eager_execution()` first, or read the data with tf.data"
         return Fault("eager-mode", frames, message, advice)
     if EMPTY_LIST.search(said):
-        return no_files.empty_list(frames, ledger)
-    if ledger.empty_patterns:
-        pattern, expanded_at = ledger.empty_patterns[-1]
+        return no_files.empty_list(frames, observed)
+    if observed.empty_patterns:
+        pattern, expanded_at = observed.empty_patterns[-1]
         if isinstance(error, tf.errors.NotFoundError) and expanded_at == frames:
             return no_files.empty_pattern(pattern, frames)
         if FLOATS_FOR_NAMES.search(said) and re.search(r"ReadFile|filenames|ReaderRead", said):
-            return no_files.empty_list(frames, ledger)
+            return no_files.empty_list(frames, observed)
     if "All shapes must be fully defined" in said:
         advice = "give each tensor a fixed shape, by resizing or `set_shape`, or pass `dynamic_pad=True`"
         return Fault("shape-mismatch", frames, "a batch needs examples of one known shape: " + said, advice)
     return None
 
 
-def _explained(error, frames):
+def _input_error(error, frames):
     # type: (BaseException, list[Frame]) -> Fault
+    """Return the fault for an exception of the input code, with advice if its text is a known one."""
     said = described(error)
     if hasattr(error, "ag_error_metadata"):
         said = error.ag_error_metadata.cause_message.splitlines()[0]
@@ -148,77 +136,10 @@ def _explained(error, frames):
 
 def _absent_path(error):
     # type: (BaseException) -> str
+    """Return the path that a "not found" error names, or ""."""
     if isinstance(error, EnvironmentError) and error.errno == errno.ENOENT and error.filename:
         return text(error.filename)
     named = re.match(r"(?:Could not find directory )(.+)|(.+?); No such file|(.+) not found$", cause(error))
     return (
         "".join(named.groups("")) if named and isinstance(error, (tf.errors.NotFoundError, IOError)) else ""
     )
-
-
-def _is_in_input_code(error, calls, trace):
-    # type: (BaseException, list[Any], Any) -> bool
-    lines = []
-    while trace:
-        frame = trace.tb_frame
-        for place in own([(frame.f_code.co_filename, trace.tb_lineno)]):
-            lines.append(input_lines.Line(place, dict(frame.f_globals, **frame.f_locals)))
-        trace = trace.tb_next
-    if any(INPUT_LIBRARY.search(each[0]) for each in calls):
-        return True
-    if any(each.feeds_the_input() for each in lines):
-        return True
-    if not lines:
-        return False
-    if lines[-1].names_an_input_call():
-        return True
-    values = [each for value in lines[-1].values() for each in _parts(value)]
-    # A dataset that is only handed to a model, as in `fit(dataset)`, is not to blame for the model's errors.
-    is_named = [each for each in values if _is_machinery(each) and _is_about(error, each, calls)]
-    return bool(is_named) or any(_is_example(each, error) for each in values)
-
-
-def _parts(value):
-    # type: (Any) -> list[Any]
-    if type(value) is dict:
-        value = list(value.values())
-    return list(value[:20]) if type(value) in (list, tuple) else [value]
-
-
-def _is_machinery(value):
-    # type: (Any) -> bool
-    classes = [each for each in type(value).__mro__ if each.__module__.startswith("tensorflow")]
-    return any(each.__name__ in INPUT_CLASSES for each in classes)
-
-
-def _is_about(error, value, calls):
-    # type: (BaseException, Any, list[Any]) -> bool
-    return type(value).__name__ in whole_message(error) or not any("keras" in each[0] for each in calls)
-
-
-def _is_example(value, error):
-    # type: (Any, BaseException) -> bool
-    """A batch that goes into a model is the model's, unless it is taken for an array."""
-    if not isinstance(value, tf.Tensor) or not hasattr(value, "op"):
-        return False
-    ops = live_graph.ancestors([value.op], live_graph.is_tap)
-    taps = [each.type for each in ops if live_graph.is_tap(each)]
-    if not taps or any("Var" in each.type for each in ops):
-        return False
-    is_single = all(re.match(r"(ReaderRead|QueueDequeue)(V2)?$", each) for each in taps)
-    has_model = value.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
-    return bool(AS_A_VALUE.search(cause(error)) or (is_single and not has_model))
-
-
-def dropped_results(ledger, running=()):
-    # type: (Ledger, Any) -> list[Fault]
-    """They raise nothing, but explain a failure further down. The `running` lines have no result yet."""
-    message = "the result of `%s` is not used. It is a new dataset, and the old one stays as it was"
-    steps = [(input_lines.dropped_step(frames[-1]), frames) for frames in ledger.dataset_lines.values()]
-    return [
-        Fault(
-            "dataset-result-unused", frames, message % step, "assign it: `dataset = dataset.%s(...)`" % step
-        )
-        for step, frames in sorted(steps, key=lambda each: each[1])
-        if step and frames[-1] not in running
-    ]

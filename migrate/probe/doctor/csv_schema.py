@@ -13,7 +13,7 @@ MYPY = False
 if MYPY:
     from typing import Any
 
-    from .bad_record import Culprit
+    from .bad_record import BadRecord
     from .files import Record
 
 # A quote that is still open after this many lines is a stray one.
@@ -22,20 +22,23 @@ HELP = "mend the line, or make the columns and types that are asked for agree wi
 
 
 def bad_row(op, error, culprit):
-    # type: (Any, BaseException, Culprit | None) -> Fault
-    """`op` is a `decode_csv`, a `string_to_number` or a `CsvDataset`."""
+    # type: (Any, BaseException, BadRecord | None) -> Fault
+    """Return the fault for a text row that cannot be decoded: a header, a blank line, a wrong delimiter ...
+
+    `op` is a `decode_csv`, a `string_to_number` or a `CsvDataset`.
+    """
     complaint = re.sub(r" in record \d+", "", cause(error))
     fault = Fault("schema-mismatch", made_at(op), "a row does not fit its columns: " + complaint, HELP)
     if not culprit:
         return fault
     record, source = culprit.record, culprit.record.source
     fault.message = "%s does not fit its columns (%s)" % (culprit, complaint)
-    if not source or source.form != "lines":
+    if not source or source.form != "text":
         return fault
     fault.message += ": it reads " + quoted(record.content)
     attrs = op.node_def.attr
     delimiter = text(attrs["field_delim"].s) or ","
-    span = _span(record, delimiter, len(op.outputs)) if attrs["use_quote_delim"].b else None
+    span = _last_line_of_row(record, delimiter, len(op.outputs)) if attrs["use_quote_delim"].b else None
     if span:
         message = (
             "a quoted field in %s holds a newline and goes on to line %d, but each line is read as a row: %s"
@@ -50,7 +53,11 @@ def bad_row(op, error, culprit):
         fault.message = "%s is blank, and is decoded as a row (%s)" % (record, complaint)
         fault.help = "remove the blank lines from the file"
     elif "fields but have" in complaint:
-        others = [each for each in ",;\t| " if len(text(record.content).split(each)) == len(op.outputs)]
+        others = [
+            separator
+            for separator in ",;\t| "
+            if len(text(record.content).split(separator)) == len(op.outputs)
+        ]
         if others and delimiter not in others:
             fault.message += ". Its fields are separated by %r, and `field_delim` is %r" % (
                 others[0],
@@ -70,17 +77,18 @@ def bad_row(op, error, culprit):
 
 def _is_header(record):
     # type: (Record) -> bool
+    """Whether a row looks like a header: none of its fields starts with a number."""
     fields = re.split(r"[,;|\s]", text(record.content))
     return not any(re.match(r'"?[-+]?\.?\d', field) for field in fields)
 
 
-def _span(record, delimiter, columns):
+def _last_line_of_row(record, delimiter, columns):
     # type: (Record, str, int) -> int | None
-    """The line on which a row ends, if it is a well-formed row that takes several."""
+    """Return the line on which a well-formed row of several lines ends, or None for any other row."""
     if not record.source or record.content.count(b'"') % 2 == 0:
         return None
-    later = (each for each in record.source.records(record.path) if each.number >= record.number)
-    lines = [text(each.content) + "\n" for each in itertools.islice(later, LONGEST_FIELD)]
+    later = (other for other in record.source.records(record.path) if other.number >= record.number)
+    lines = [text(other.content) + "\n" for other in itertools.islice(later, LONGEST_FIELD)]
     reader = csv.reader(lines, delimiter=delimiter, strict=True)
     try:
         fields = next(reader)

@@ -13,15 +13,18 @@ MYPY = False
 if MYPY:
     from typing import Any
 
-    from .observed import Call, History
+    from .observed import ActiveRun, SessionHistory
 
 NEW_SESSION = "open a new session for each pass, or use an initializable tf.data iterator"
 
 
-def reused(call, source, history, is_fatal):
-    # type: (Call, Any, History, bool) -> Fault | None
-    """The fault, if the source had been closed before this pass began."""
-    frames = own(call.stack)
+def reused(run, source, history, is_fatal):
+    # type: (ActiveRun, Any, SessionHistory, bool) -> Fault | None
+    """Return a fault if the run reads a queue or iterator that was closed before this pass began.
+
+    `is_fatal` says that the script dies of the error.
+    """
+    frames = own(run.stack)
     if source in history.cancelled and (is_fatal or history.cancelled[source] < len(history.starts)):
         message = "the queue '%s' was closed when its coordinator stopped, and stays closed" % source.name
         advice = "stop the runners only after the last read, or open a new session for each pass"
@@ -31,7 +34,7 @@ def reused(call, source, history, is_fatal):
         return None
     thread, earlier, starts = history.ended[source]
     # Each of several threads meets the end once, and a single loop may just go on after it.
-    is_new_pass = is_fatal or input_lines.loops(frames) > (1 if frames == earlier else 0)
+    is_new_pass = is_fatal or input_lines.loop_depth(frames) > (1 if frames == earlier else 0)
     if starts == len(history.starts) and not (is_new_pass and thread is threading.current_thread()):
         return None
     if "Queue" in source.type:
@@ -47,8 +50,11 @@ def reused(call, source, history, is_fatal):
 
 
 def restarted(runner, history):
-    # type: (Any, History) -> Fault | None
-    """For a runner whose enqueue was cancelled, which stops its whole coordinator."""
+    # type: (Any, SessionHistory) -> Fault | None
+    """Return a fault if the runner was started again on a queue that an earlier pass had closed.
+
+    Its enqueue is then cancelled, which stops its whole coordinator.
+    """
     queue = live_graph.origin(runner.close_op.inputs[0])
     if history.closed.get(queue, len(history.starts)) == len(history.starts):
         return None
@@ -57,21 +63,23 @@ def restarted(runner, history):
     return fault.note("the queue is made here", made_at(queue))
 
 
-def drained(call, tap):
-    # type: (Call, Any) -> Fault | None
-    """The fault, if the tap serves one branch of a conditional, and another tap the other."""
-    if len(call.plan.taps) < 2:
+def drained(run, tap):
+    # type: (ActiveRun, Any) -> Fault | None
+    """Return a fault if the tap stands outside a `cond` that chooses between its batch and another tap's."""
+    if len(run.plan.taps) < 2:
         return None
 
     def is_border(op):
         # type: (Any) -> bool
         return op.type == "Switch" or live_graph.is_tap(op)
 
-    always = live_graph.ancestors(call.plan.roots, is_border)
-    outside = [each for each in call.plan.taps if each._control_flow_context is None and each not in always]
-    branches = {each: set() for each in outside}  # type: dict[Any, set[tuple[Any, int]]]
+    always = live_graph.ancestors(run.plan.roots, is_border)
+    outside = [
+        other for other in run.plan.taps if other._control_flow_context is None and other not in always
+    ]
+    branches = {other: set() for other in outside}  # type: dict[Any, set[tuple[Any, int]]]
     switches = {}
-    for tensor in [each for op in call.plan.ops for each in op.inputs if each.op.type == "Switch"]:
+    for tensor in [tensor for op in run.plan.ops for tensor in op.inputs if tensor.op.type == "Switch"]:
         for before in live_graph.ancestors([tensor.op.inputs[0].op], is_border):
             if before in branches:
                 branches[before].add((live_graph.origin(tensor.op.inputs[1]), tensor.value_index))

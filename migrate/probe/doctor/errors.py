@@ -38,18 +38,20 @@ MISSING_FILE = re.compile(r"([^\n]*?[\r\n]*); (No such file or directory|Is a di
 
 def failing_op(error, upstream):
     # type: (Any, Upstream) -> Any
+    """Return the op that most likely raised the error, by the node names and the wording of its message."""
     names = NODE.findall(whole_message(error)) + ([error.op.name] if error.op is not None else [])
     iterators = [op for op in upstream.ops if "Iterator" in op.type and op.name in names]
     ops = _suspects(upstream, iterators)
-    kinds = _complainers(error)
+    kinds = _kinds_that_raise(error)
     named = [op for name in names for op in ops if op.name == name]
     likely = [op for op in named if op.name == named[0].name] or [op for op in ops if kind(op) in kinds]
-    guilty = (op for op in likely if likely[1:] and bad_record.failing(op, error, upstream))
-    return next(guilty, None) or (likely or iterators or [None])[0]
+    confirmed = (op for op in likely if likely[1:] and bad_record.find_by_error(op, error, upstream))
+    return next(confirmed, None) or (likely or iterators or [None])[0]
 
 
 def _suspects(upstream, iterators):
     # type: (Upstream, list[Any]) -> list[Any]
+    """Return the ops, other than iterators, that may have raised the error, the likeliest first."""
     # Names are unique only within one function, and the model may use the same ones.
     ops = [op for op in upstream.ops if "Iterator" not in op.type]
     if iterators:
@@ -59,8 +61,9 @@ def _suspects(upstream, iterators):
     return ops
 
 
-def _complainers(error):
+def _kinds_that_raise(error):
     # type: (Any) -> tuple[str, ...]
+    """Return the kinds of op whose errors are worded like this error."""
     return next((kinds for words, kinds in COMPLAINTS if re.search(words, cause(error))), ())
 
 
@@ -75,31 +78,37 @@ def is_input(op, error):
         return True
     before = live_graph.ancestors([op], live_graph.is_tap)
     if op.type == "Assert":
-        decodes = _complainers(error) == IMAGE_DECODERS and any(map(live_graph.is_tap, before))
-        return decodes or any(each.type == "MatchingFiles" for each in before)
+        decodes = _kinds_that_raise(error) == IMAGE_DECODERS and any(map(live_graph.is_tap, before))
+        return decodes or any(earlier.type == "MatchingFiles" for earlier in before)
     reading = bad_record.DECODERS + ("ReadFile",)
-    shaping = kind(op) in ("Reshape", "EnsureShape") and any(kind(each) in reading for each in before)
-    if shaping and any(each.type in VARIABLES for each in before):
+    shaping = kind(op) in ("Reshape", "EnsureShape") and any(kind(earlier) in reading for earlier in before)
+    if shaping and any(earlier.type in VARIABLES for earlier in before):
         return False
     return (shaping or kind(op) in reading) and any(map(live_graph.is_tap, before))
 
 
 def diagnose(op, error, whole):
     # type: (Any, Any, Upstream) -> Fault
+    """Return the fault behind an error of an input op. `whole` is everything upstream of the failed run."""
     # An op in a dataset function needs the whole pipeline around it, to tell which lines are skipped.
     upstream = whole if op is None or op.graph.building_function or "Dataset" in op.type else whole.of(op)
-    fault = _unprepared(op, error, upstream) or _absent(op, error, upstream) or _bad_data(op, error, upstream)
+    fault = (
+        _missing_setup(op, error, upstream)
+        or _missing_input(op, error, upstream)
+        or _bad_data(op, error, upstream)
+    )
     if fault:
         return fault
-    found = bad_record.failing(op, error, upstream)
+    found = bad_record.find_by_error(op, error, upstream)
     message = "the input pipeline fails%s with %s" % (" on %s" % found if found else "", described(error))
     return Fault(
         "input-error", made_at(op), message, "mend what this error names; it is what stops the input"
     )
 
 
-def _unprepared(op, error, upstream):
+def _missing_setup(op, error, upstream):
     # type: (Any, Any, Upstream) -> Fault | None
+    """Return a fault if a placeholder is not fed, or a variable, table or iterator is not initialized."""
     if kind(op) == "Placeholder" and "must feed" in cause(error):
         message = "a queue runner needs the placeholder '%s', and a runner's thread feeds nothing" % op.name
         advice = (
@@ -139,13 +148,14 @@ def _unprepared(op, error, upstream):
     return None
 
 
-def _absent(op, error, upstream):
+def _missing_input(op, error, upstream):
     # type: (Any, Any, Upstream) -> Fault | None
+    """Return a fault if the error comes from a missing file, or from an empty list or pattern."""
     if "non-null input tensor" in cause(error):
-        return no_files.empty_input(upstream) or no_files.empty_list(made_at(op), upstream.ledger)
+        return no_files.empty_input(upstream) or no_files.empty_list(made_at(op), upstream.observed)
     absent = MISSING_FILE.match(whole_message(error)[whole_message(error).find(cause(error)) :])
     if absent and kind(op) not in ("PyFunc", "EagerPyFunc"):
-        found = bad_record.failing(op, error, upstream) if kind(op) == "ReadFile" else None
+        found = bad_record.find_by_error(op, error, upstream) if kind(op) == "ReadFile" else None
         path = re.sub(r"^NewRandomAccessFile failed to Create/Open: ", "", absent.group(1))
         named_by = found.record if found and found.record.source else None
         return no_files.empty_input(upstream) or no_files.missing_file(path, op, named_by, upstream)
@@ -156,6 +166,7 @@ def _absent(op, error, upstream):
 
 def _bad_data(op, error, upstream):
     # type: (Any, Any, Upstream) -> Fault | None
+    """Return a fault if the error comes from the files' compression, damage, schema or shapes."""
     sources = upstream.sources()
     fault = corrupt_data.wrong_compression(sources)
     if fault:
@@ -165,15 +176,15 @@ def _bad_data(op, error, upstream):
     if "multiple of the record length" in cause(error):
         return corrupt_data.partial_record(sources)
     # The op may be out of sight in a conditional, or be an assertion within `decode_image`.
-    is_veiled = op is None or op.type == "Assert" or "Iterator" in op.type
-    suspects = _complainers(error) if is_veiled else (kind(op),)
+    is_hidden = op is None or op.type == "Assert" or "Iterator" in op.type
+    suspects = _kinds_that_raise(error) if is_hidden else (kind(op),)
     for kinds, explain in (
         (PARSERS, example_schema.mismatch),
         (("DecodeCSV", "CSVDataset", "StringToNumber"), csv_schema.bad_row),
         (IMAGE_DECODERS, corrupt_data.bad_image),
     ):
         if set(suspects) & set(kinds):
-            return explain(op, error, bad_record.failing(op, error, upstream))
+            return explain(op, error, bad_record.find_by_error(op, error, upstream))
     return (
         shape_mismatch.mismatch(op, error, upstream)
         if shape_mismatch.COMPLAINTS.search(cause(error))

@@ -12,6 +12,8 @@ if MYPY:
 
 
 class Fault(object):
+    """One diagnosis. Its attributes are sent to the parent process as they are."""
+
     def __init__(self, rule, frames, message, help):
         # type: (str, list[Frame], str, str) -> None
         """`frames` is the user's part of a stack, outermost call first."""
@@ -23,6 +25,10 @@ class Fault(object):
 
     def note(self, text, frames):
         # type: (str, list[Frame]) -> Fault
+        """Add a related place, the last of `frames`, unless the fault already points there.
+
+        Return the fault.
+        """
         if frames and frames[-1] not in self.frames[-1:] + [frame for _, frame in self.related]:
             self.related.append((text, frames[-1]))
         return self
@@ -30,4 +36,5 @@ class Fault(object):
 
 def made_at(op):
     # type: (Any) -> list[Frame]
+    """Return the user's frames in the stack that created an op, or none if the op is None."""
     return own(op.traceback or ()) if op is not None else []

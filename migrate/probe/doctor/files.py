@@ -18,8 +18,10 @@ BLOCK = 1 << 16
 
 
 class Record(object):
+    """One record, line or whole file of the input, with where it comes from."""
+
     def __init__(self, source, path, number, content):
-        # type: (Source | None, str, int, bytes) -> None
+        # type: (FileSource | None, str, int, bytes) -> None
         """Without a source, it is an item of a list in the program. Numbers count from 1."""
         self.source = source
         self.path = path
@@ -30,17 +32,17 @@ class Record(object):
         # type: () -> str
         if not self.source or self.source.form == "whole":
             return self.path
-        return "%s %d of %s" % ("line" if self.source.form == "lines" else "record", self.number, self.path)
+        return "%s %d of %s" % ("line" if self.source.form == "text" else "record", self.number, self.path)
 
 
-class Source(object):
+class FileSource(object):
     """A reader or a dataset of records, with its settings and its files."""
 
     def __init__(self, op, form, names):
         # type: (Any, str, list[str]) -> None
         self.op = op
         self.is_dataset = "Dataset" in op.type
-        # One of "records", "lines", "fixed" and "whole".
+        # A value of `file_format.READERS`, such as "TFRecord".
         self.form = form
         self.names = names
         self.compression = ""
@@ -48,7 +50,7 @@ class Source(object):
 
     def paths(self):
         # type: () -> Iterator[str]
-        """The files that exist, for as long as a search may take."""
+        """Yield the source's files that exist, until the time for a search is up."""
         deadline = time.time() + SEARCH_SECONDS
         for name in self.names:
             if time.time() < deadline and is_file(name):
@@ -56,7 +58,7 @@ class Source(object):
 
     def records(self, path):
         # type: (str) -> Iterator[Record]
-        """Up to the end of the file, or to where it cannot be read."""
+        """Yield the records of one file after its header lines, up to its end or the first unreadable one."""
         try:
             for number, content in enumerate(self._contents(path), 1):
                 if number > self.skipped:
@@ -66,15 +68,16 @@ class Source(object):
 
     def _contents(self, path):
         # type: (str) -> Iterator[bytes]
-        if self.form == "records":
+        """Return an iterator over the bytes of each record in a file."""
+        if self.form == "TFRecord":
             return tfrecords(path, self.compression)
-        if self.form == "lines":
+        if self.form == "text":
             return _lines(blocks(path, self.compression))
         if self.form == "whole" or not self.length:
             return iter([b"".join(blocks(path, self.compression))])
-        return self._pieces(blocks(path, self.compression))
+        return self._fixed_length_records(blocks(path, self.compression))
 
-    def _pieces(self, chunks):
+    def _fixed_length_records(self, chunks):
         # type: (Iterator[bytes]) -> Iterator[bytes]
         rest, start = b"", self.header
         for chunk in chunks:
@@ -87,6 +90,7 @@ class Source(object):
 
 def is_file(path):
     # type: (str) -> bool
+    """Whether a local or remote path exists and is not a folder."""
     try:
         return bool(tf.gfile.Exists(path) and not tf.gfile.IsDirectory(path))
     except tf.errors.OpError:
@@ -95,11 +99,13 @@ def is_file(path):
 
 def size(path):
     # type: (str) -> int
+    """Return a file's size in bytes."""
     return int(tf.gfile.Stat(path).length)
 
 
-def piece(path, start, length):
+def read_at(path, start, length):
     # type: (str, int, int) -> bytes
+    """Return up to `length` bytes of a file, from the offset `start`."""
     with tf.gfile.GFile(path, "rb") as file:
         file.seek(start)
         return bytes(file.read(length))
@@ -107,11 +113,13 @@ def piece(path, start, length):
 
 def tfrecords(path, compression):
     # type: (str, str) -> Iterator[bytes]
+    """Return an iterator over the records of a TFRecord file."""
     return (record for record in tf.io.tf_record_iterator(path, tf.io.TFRecordOptions(compression)))
 
 
 def blocks(path, compression):
     # type: (str, str) -> Iterator[bytes]
+    """Yield a file's content in blocks, decompressed."""
     inflater = zlib.decompressobj(WINDOW_BITS[compression]) if compression in WINDOW_BITS else None
     with tf.gfile.GFile(path, "rb") as file:
         for block in iter(lambda: file.read(BLOCK), b""):
@@ -120,6 +128,7 @@ def blocks(path, compression):
 
 def _lines(chunks):
     # type: (Iterator[bytes]) -> Iterator[bytes]
+    """Yield the lines in a stream of blocks, without their endings."""
     rest = b""
     for chunk in chunks:
         lines = (rest + chunk).split(b"\n")

@@ -1,4 +1,4 @@
-"""Notes in the ledger what the target builds and starts. No hook changes what the target does."""
+"""Records in `ObservedState` what the target builds and starts. No hook changes what the target does."""
 
 from __future__ import absolute_import
 
@@ -18,23 +18,26 @@ MYPY = False
 if MYPY:
     from typing import Any, Callable
 
-    from .observed import Ledger
+    from .observed import ObservedState
 
 
-def install(ledger):
-    # type: (Ledger) -> None
-    _note_runners(ledger)
-    _note_datasets(ledger)
-    _note_patterns(ledger)
-    _note_thread_deaths(ledger)
+def install(observed):
+    # type: (ObservedState) -> None
+    """Patch TensorFlow and the standard library to record runners, datasets, empty patterns and threads."""
+    _note_runners(observed)
+    _note_datasets(observed)
+    _note_patterns(observed)
+    _note_thread_deaths(observed)
 
 
-def _note_runners(ledger):
-    # type: (Ledger) -> None
+def _note_runners(observed):
+    # type: (ObservedState) -> None
+    """Record each queue runner that is created, and each call of `start_queue_runners`."""
+
     def create(original, runner, *arguments, **options):
         # type: (Any, Any, Any, Any) -> None
         original(runner, *arguments, **options)
-        ledger.queue_runners.append(runner)
+        observed.queue_runners.append(runner)
 
     def get_collection(original, graph, *arguments, **options):
         # type: (Any, Any, Any, Any) -> Any
@@ -42,7 +45,7 @@ def _note_runners(ledger):
         for depth in (2, 3):
             caller = sys._getframe(depth)
             if caller.f_code.co_name == "start_queue_runners" and caller.f_locals.get("sess") is not None:
-                ledger.history(caller.f_locals["sess"]).starts.append((own(stack()), graph.version))
+                observed.history(caller.f_locals["sess"]).starts.append((own(stack()), graph.version))
                 break
         return original(graph, *arguments, **options)
 
@@ -50,30 +53,34 @@ def _note_runners(ledger):
     wrap(tf.Graph, "get_collection", get_collection)
 
 
-def _note_datasets(ledger):
-    # type: (Ledger) -> None
+def _note_datasets(observed):
+    # type: (ObservedState) -> None
+    """Record where each dataset is created, its op, and the dataset behind each one-shot iterator."""
+
     def create(original, dataset, variant_tensor):
         # type: (Any, Any, Any) -> None
         original(dataset, variant_tensor)
-        frames = ledger.dataset_places[id(dataset)] = own(stack())
+        frames = observed.dataset_places[id(dataset)] = own(stack())
         if frames:
-            ledger.dataset_lines[frames[-1]] = frames
+            observed.dataset_lines[frames[-1]] = frames
         if hasattr(variant_tensor, "op"):
-            ledger.datasets.setdefault(variant_tensor.op, dataset)
+            observed.datasets.setdefault(variant_tensor.op, dataset)
 
     def one_shot(original, dataset):
         # type: (Any, Any) -> Any
         iterator = original(dataset)
         if not tf.executing_eagerly():
-            ledger.one_shots[iterator._iterator_resource.op] = dataset._variant_tensor.op
+            observed.one_shots[iterator._iterator_resource.op] = dataset._variant_tensor.op
         return iterator
 
     wrap(dataset_ops.DatasetV2, "__init__", create)
     wrap(dataset_ops.DatasetV1, "_make_one_shot_iterator", one_shot)
 
 
-def _note_patterns(ledger):
-    # type: (Ledger) -> None
+def _note_patterns(observed):
+    # type: (ObservedState) -> None
+    """Record each file pattern that Python code expands to nothing."""
+
     def expand(original, pathname, *arguments, **options):
         # type: (Any, Any, Any, Any) -> Any
         found = None
@@ -82,26 +89,28 @@ def _note_patterns(ledger):
             return found
         finally:
             if not found:
-                ledger.empty_patterns.append((text(pathname), own(stack())))
+                observed.empty_patterns.append((text(pathname), own(stack())))
 
     wrap(FILE_IO, "GetMatchingFiles", expand)
     wrap(glob, "glob", expand)
 
 
-def _note_thread_deaths(ledger):
-    # type: (Ledger) -> None
+def _note_thread_deaths(observed):
+    # type: (ObservedState) -> None
+    """Record where each thread is started, and any exception that ends it."""
+
     def run(original):
         # type: (Any) -> None
         try:
             original()
         except Exception as error:
-            ledger.thread_deaths.append((error, own(traceback.extract_tb(sys.exc_info()[2]))))
+            observed.thread_deaths.append((error, own(traceback.extract_tb(sys.exc_info()[2]))))
             raise
 
     def start(original, thread):
         # type: (Any, Any) -> None
         wrap(thread, "run", run)
-        ledger.thread_starts[thread] = own(stack())
+        observed.thread_starts[thread] = own(stack())
         original(thread)
 
     wrap(threading.Thread, "start", start)

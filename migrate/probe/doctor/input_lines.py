@@ -31,29 +31,31 @@ def _kind(node):
     return type(node).__name__
 
 
-def _is(pattern, word):
+def _matches_whole(pattern, word):
     # type: (Any, str) -> bool
     return bool(re.match("(%s)$" % pattern.pattern, word))
 
 
-def _inner(statement):
+def _child_statements(statement):
     # type: (Any) -> list[Any]
-    """The statements directly within it. An `except` clause counts as one."""
+    """Return the statements directly within a statement. An `except` clause counts as one."""
     return [
-        each for each in ast.iter_child_nodes(statement) if isinstance(each, (ast.stmt, ast.excepthandler))
+        child for child in ast.iter_child_nodes(statement) if isinstance(child, (ast.stmt, ast.excepthandler))
     ]
 
 
 def _own_nodes(statement):
     # type: (Any) -> list[Any]
-    """Its expressions, without those of the statements within it."""
-    inner = _inner(statement)
-    return [node for each in ast.iter_child_nodes(statement) if each not in inner for node in ast.walk(each)]
+    """Return a statement's expressions, without those of the statements within it."""
+    inner = _child_statements(statement)
+    return [
+        node for child in ast.iter_child_nodes(statement) if child not in inner for node in ast.walk(child)
+    ]
 
 
-def around(frame):
+def enclosing_statements(frame):
     # type: (Frame) -> list[Any]
-    """The statement at a line, after those that hold it, from its function or module on."""
+    """Return the function, class or module around a line, then each statement down to the line's."""
     path, line = frame
     if path not in _trees:
         try:
@@ -63,7 +65,7 @@ def around(frame):
             _trees[path] = ast.parse("")
     found = [_trees[path]]
     while True:
-        before = [each for each in _inner(found[-1]) if each.lineno <= line]
+        before = [child for child in _child_statements(found[-1]) if child.lineno <= line]
         if not before:
             return found
         if _kind(found[-1]) in SCOPES:
@@ -71,23 +73,28 @@ def around(frame):
         found.append(before[-1])
 
 
-def loops(frames):
+def loop_depth(frames):
     # type: (list[Frame]) -> int
-    """How many loops a stack is within."""
-    return sum(isinstance(each, (ast.For, ast.While)) for frame in frames for each in around(frame))
+    """Return how many loops a stack is within."""
+    return sum(
+        isinstance(statement, (ast.For, ast.While))
+        for frame in frames
+        for statement in enclosing_statements(frame)
+    )
 
 
 def dropped_step(frame):
     # type: (Frame) -> str
-    """For a line like `dataset.map(f)`, the name of the method."""
-    statement = around(frame)[-1]
+    """Return the method's name if the line is a bare call like `dataset.map(f)`, else ""."""
+    statement = enclosing_statements(frame)[-1]
     call = statement.value if isinstance(statement, ast.Expr) else None
     name = call.func.attr if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) else ""
-    return name if _is(STEPS, name) else ""
+    return name if _matches_whole(STEPS, name) else ""
 
 
 def _dotted(node):
     # type: (Any) -> str
+    """Return a name or attribute chain as text, such as "self.files", or "" for any other expression."""
     if isinstance(node, ast.Attribute):
         return _dotted(node.value) and "%s.%s" % (_dotted(node.value), node.attr)
     return node.id if isinstance(node, ast.Name) else ""
@@ -95,43 +102,51 @@ def _dotted(node):
 
 def _names(nodes):
     # type: (list[Any]) -> set[str]
-    """`self.files` and `FLAGS.folder` are names of their own. `names.append` is `names`."""
-    called = [each.func for each in nodes if isinstance(each, ast.Call)]
-    parts = [each.value for each in nodes if isinstance(each, ast.Attribute) and each not in called]
-    return {_dotted(each) for each in nodes if each not in called and each not in parts} - {""}
+    """Return the variables that the nodes use.
+
+    `self.files` and `FLAGS.folder` are names of their own. `names.append` is `names`.
+    """
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    parts = [node.value for node in nodes if isinstance(node, ast.Attribute) and node not in called]
+    return {_dotted(node) for node in nodes if node not in called and node not in parts} - {""}
 
 
-def _written(statement):
+def _names_written(statement):
     # type: (Any) -> set[str]
+    """Return the variables that a statement assigns, stores an item in, or appends to."""
     nodes = _own_nodes(statement)
-    stored = [each for each in nodes if isinstance(getattr(each, "ctx", None), ast.Store)]
-    changed = [each.value for each in stored if isinstance(each, ast.Subscript)]
+    stored = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
+    changed = [node.value for node in stored if isinstance(node, ast.Subscript)]
     changed += [
-        each.value for each in nodes if isinstance(each, ast.Attribute) and each.attr in ("append", "extend")
+        node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr in ("append", "extend")
     ]
     return set(map(_dotted, stored + changed)) - {""}
 
 
 def _statements(scope):
     # type: (Any) -> Iterator[Any]
-    for each in _inner(scope):
-        yield each
-        for inner in _statements(each) if _kind(each) not in SCOPES else ():
+    """Yield the statements of a scope at any depth, without entering inner functions and classes."""
+    for statement in _child_statements(scope):
+        yield statement
+        for inner in _statements(statement) if _kind(statement) not in SCOPES else ():
             yield inner
 
 
-class Line(object):
+class FailingLine(object):
     """A line that was running when the error came, with the variables that it saw."""
 
     def __init__(self, frame, variables):
         # type: (Frame, dict[str, Any]) -> None
         self._variables = variables
-        self._around = around(frame)
-        self._statement = self._around[-1]
+        self._enclosing = enclosing_statements(frame)
+        self._statement = self._enclosing[-1]
 
     def _value(self, name):
         # type: (str) -> Any
-        """Looks into dictionaries only, so that no property runs."""
+        """Return the value of a dotted name, or None.
+
+        It looks into dictionaries only, so no property runs.
+        """
         parts = name.split(".")
         value = self._variables.get(parts[0])
         for part in parts[1:]:
@@ -141,39 +156,43 @@ class Line(object):
 
     def values(self):
         # type: () -> list[Any]
-        """What the statement reads."""
+        """Return the values of the variables that the statement reads."""
         nodes = [
-            each for each in _own_nodes(self._statement) if isinstance(getattr(each, "ctx", 0), ast.Load)
+            node for node in _own_nodes(self._statement) if isinstance(getattr(node, "ctx", 0), ast.Load)
         ]
         return [self._value(name) for name in sorted(_names(nodes))]
 
     def names_an_input_call(self):
         # type: () -> bool
+        """Whether the statement itself calls a queue, reader, parser or dataset function."""
         return self._calls_input(self._statement, False)
 
     def _calls_input(self, statement, through_helpers):
         # type: (Any, bool) -> bool
+        """Whether a statement calls an input function, or with `through_helpers`, a function that names one."""
         for call in _own_nodes(statement):
             if isinstance(call, ast.Call):
                 name = getattr(call.func, "attr", None) or _dotted(call.func)
                 code = getattr(self._value(_dotted(call.func)), "__code__", None) if through_helpers else None
-                helper = [each for each in (code.co_names if code else ()) if each != "batch"]
-                if any(_is(INPUT_CALL, each) for each in [name] + helper):
+                helper = [word for word in (code.co_names if code else ()) if word != "batch"]
+                if any(_matches_whole(INPUT_CALL, word) for word in [name] + helper):
                     return True
         return False
 
     def feeds_the_input(self):
         # type: () -> bool
         """Whether what the statement makes, or checks before it gives up, goes on into a pipeline."""
-        made = _written(self._statement)
-        words = {getattr(each, "attr", None) or _dotted(each) for each in _own_nodes(self._statement)}
+        made = _names_written(self._statement)
+        words = {getattr(node, "attr", None) or _dotted(node) for node in _own_nodes(self._statement)}
         if isinstance(self._statement, (ast.Raise, ast.Assert)) or words & {"exit", "quit"}:
-            checks = [each for each in self._around[1:] if isinstance(each, (ast.If, ast.For, ast.Assert))]
-            made = made.union(*[_names(_own_nodes(each)) for each in checks])
-        statements = list(_statements(self._around[0]))
+            checks = [
+                holder for holder in self._enclosing[1:] if isinstance(holder, (ast.If, ast.For, ast.Assert))
+            ]
+            made = made.union(*[_names(_own_nodes(check)) for check in checks])
+        statements = list(_statements(self._enclosing[0]))
         for later in statements[statements.index(self._statement) + 1 :] if made else ():
             if _names(_own_nodes(later)) & made:
                 if self._calls_input(later, True):
                     return True
-                made |= _written(later)
+                made |= _names_written(later)
         return False

@@ -20,6 +20,7 @@ PREFIX = re.compile(
 
 def text(value):
     # type: (Any) -> str
+    """Return any value as a native string. Bytes that are not UTF-8 are replaced."""
     if isinstance(value, bytes):
         value = value.decode("utf-8", "replace")
     # On Python 2, this formatting gives `unicode` where `str()` would fail.
@@ -28,22 +29,25 @@ def text(value):
 
 def quoted(value, longest=80):
     # type: (Any, int) -> str
-    return "'%s%s'" % (text(value[:longest]), "..." * (len(value) > longest))
+    """Return text or bytes in single quotes, cut after `longest` characters."""
+    return "'%s%s'" % (text(value[:longest]), "..." if len(value) > longest else "")
 
 
 def count(number, noun):
     # type: (int, str) -> str
-    return "%d %s%s" % (number, noun, "s" * (number != 1))
+    """Return a number with its noun, as in "1 byte" and "2 bytes"."""
+    return "%d %s%s" % (number, noun, "" if number == 1 else "s")
 
 
 def listed(items, most=4):
     # type: (Sequence[str], int) -> str
+    """Return the first items joined by commas, and how many more there are."""
     return ", ".join(items[:most]) + (" and %d more" % (len(items) - most) if items[most:] else "")
 
 
 def cause(error):
     # type: (BaseException) -> str
-    """The sentence of an error's message that says what went wrong."""
+    """Return the line of an error's message that says what went wrong."""
     lines = whole_message(error).splitlines()
     telling = [line for line in lines if line.strip() and not NOISE.match(line)] or lines or [""]
     return PREFIX.sub("", telling[0]).strip().rstrip(".")
@@ -51,12 +55,16 @@ def cause(error):
 
 def whole_message(error):
     # type: (BaseException) -> str
+    """Return an error's full message as a native string."""
     return text(getattr(error, "message", None) or error)
 
 
 def as_op_error(error):
     # type: (Any) -> Any
-    """TensorFlow raises `UnicodeDecodeError` in place of an error that quotes binary data."""
+    """Return the `OpError` that a `UnicodeDecodeError` stands for, and any other error as it is.
+
+    TensorFlow raises `UnicodeDecodeError` in place of an error that quotes binary data.
+    """
     if isinstance(error, UnicodeDecodeError):
         return tf.errors.InvalidArgumentError(None, None, text(error.object))
     return error
@@ -64,4 +72,5 @@ def as_op_error(error):
 
 def described(error):
     # type: (BaseException) -> str
+    """Return an error's type and cause in one line."""
     return "%s: %s" % (type(error).__name__, cause(error))

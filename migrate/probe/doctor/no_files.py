@@ -18,7 +18,7 @@ if MYPY:
     from typing import Any
 
     from ..user_frames import Frame
-    from .observed import Ledger
+    from .observed import ObservedState
     from .upstream import Upstream
 
 WILDCARD = re.compile(r"[*?\[]")
@@ -27,30 +27,32 @@ HELP = "correct the %s, or run the program from the folder that it is relative t
 
 def empty_input(upstream):
     # type: (Upstream) -> Fault | None
-    """The fault, if the pipeline starts from nothing."""
+    """Return a fault if the pipeline starts from a pattern that matches nothing, or from an empty list."""
     for op in upstream.find("MatchingFiles"):
         patterns = upstream.value(op.inputs[0])
-        names = [] if patterns is None else [text(each) for each in patterns.ravel()]
+        names = [] if patterns is None else [text(pattern) for pattern in patterns.ravel()]
         if names and not any(map(_matches, names)):
             return empty_pattern(names[0], made_at(op))
     for op, items in upstream.lists():
         if not items.size and kind(op) not in ("QueueEnqueue", "TensorDataset"):
-            return empty_list(made_at(op), upstream.ledger)
+            return empty_list(made_at(op), upstream.observed)
     return None
 
 
 def empty_pattern(pattern, frames):
     # type: (str, list[Frame]) -> Fault
-    message = "the pattern '%s' matches no file%s" % (pattern, _surroundings(pattern))
+    """Return the fault for a file pattern that matches nothing."""
+    message = "the pattern '%s' matches no file%s" % (pattern, _describe_nearby(pattern))
     return Fault("no-files", frames, message, HELP % "pattern")
 
 
-def empty_list(frames, ledger):
-    # type: (list[Frame], Ledger) -> Fault
-    if not ledger.empty_patterns:
+def empty_list(frames, observed):
+    # type: (list[Frame], ObservedState) -> Fault
+    """Return the fault for an empty input list, with the last pattern that matched nothing as its cause."""
+    if not observed.empty_patterns:
         message = "the list that this pipeline starts from is empty (the working folder is %s)" % os.getcwd()
         return Fault("no-files", frames, message, "see where the list is made, and why nothing gets into it")
-    pattern, expanded_at = ledger.empty_patterns[-1]
+    pattern, expanded_at = observed.empty_patterns[-1]
     fault = empty_pattern(pattern, frames)
     fault.message = "the list that this pipeline starts from is empty: " + fault.message
     return fault.note("the pattern is expanded here", expanded_at)
@@ -58,12 +60,15 @@ def empty_list(frames, ledger):
 
 def missing_file(path, op, named_by, upstream):
     # type: (str, Any, Any, Upstream) -> Fault
-    """`named_by` is the record that holds the path, if one does."""
+    """Return the fault for a file that a reader cannot open.
+
+    `named_by` is the record that holds the path, if any.
+    """
     if tf.gfile.Exists(path) and path:
         return Fault("no-files", made_at(op), "'%s' is a folder, not a file" % path, "list only files")
     origin = ", named by %s," % named_by if named_by else ""
     shown = path.replace("\n", "\\n").replace("\r", "\\r")
-    message = "the file '%s'%s does not exist%s" % (shown, origin, _surroundings(path))
+    message = "the file '%s'%s does not exist%s" % (shown, origin, _describe_nearby(path))
     names = upstream.names()
     absent = [name for name in names[:10000] if not is_file(name)] if path in names else []
     if len(absent) > 1 and len(upstream.lists()) == 1:
@@ -82,21 +87,22 @@ def missing_file(path, op, named_by, upstream):
 
 def missing_path(path, frames):
     # type: (str, list[Frame]) -> Fault
-    """For what the Python code around a pipeline opens or lists."""
-    return Fault("no-files", frames, "'%s' does not exist%s" % (path, _surroundings(path)), HELP % "path")
+    """Return the fault for a missing path that the Python code around a pipeline opens or lists."""
+    return Fault("no-files", frames, "'%s' does not exist%s" % (path, _describe_nearby(path)), HELP % "path")
 
 
 def _matches(pattern):
     # type: (str) -> bool
+    """Whether a pattern matches any file."""
     try:
         return bool(tf.gfile.Glob(pattern))
     except tf.errors.NotFoundError:
         return False
 
 
-def _surroundings(path):
+def _describe_nearby(path):
     # type: (str) -> str
-    """The working folder, and what exists close to a path or pattern."""
+    """Return text to append to a message: the working folder, and what exists near a path or pattern."""
     said = "" if os.path.isabs(path) or "://" in path else " (the working folder is %s)" % os.getcwd()
     if path.startswith("~"):
         return said + ". TensorFlow does not expand '~'"
@@ -104,10 +110,10 @@ def _surroundings(path):
     is_last = True
     while folder and folder != os.path.dirname(folder) and not tf.gfile.IsDirectory(folder):
         (folder, name), is_last = os.path.split(folder), False
-    entries = sorted(text(each) for each in tf.gfile.ListDirectory(folder or "."))
+    entries = sorted(text(entry) for entry in tf.gfile.ListDirectory(folder or "."))
     if not is_last and not WILDCARD.search(name):
         said += ". There is no folder '%s'" % os.path.join(folder, name)
     near = difflib.get_close_matches(name, entries, 4)
     if near:
-        return said + ". Near matches: " + listed([os.path.join(folder, each) for each in near])
+        return said + ". Near matches: " + listed([os.path.join(folder, entry) for entry in near])
     return said + ". '%s' holds %s" % (folder or ".", listed(entries) or "nothing")

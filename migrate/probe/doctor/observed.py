@@ -18,7 +18,9 @@ if MYPY:
     from ..user_frames import Frame
 
 
-class Plan(run_hook.Plan):
+class InputPlan(run_hook.Plan):
+    """The ops that a `Session.run` executes, with the queues and iterators that it reads, fills and closes."""
+
     def __init__(self, fetched, fed):
         # type: (list[Any], frozenset[str]) -> None
         run_hook.Plan.__init__(self, fetched, fed)
@@ -29,8 +31,8 @@ class Plan(run_hook.Plan):
         self.fills = [live_graph.origin(op.inputs[0]) for op in self.enqueues]
 
 
-class Call(object):
-    """A run in progress."""
+class ActiveRun(object):
+    """A `Session.run` in progress, with its stack and its start time."""
 
     def __init__(self, session, plan, calls):
         # type: (Any, Any, list[Any]) -> None
@@ -40,8 +42,18 @@ class Call(object):
         self.since = time.time()
 
 
-class History(object):
-    """Of one session."""
+class EagerStep(object):
+    """A loop's wait for the first batch of a dataset, with eager execution on."""
+
+    def __init__(self, dataset, calls):
+        # type: (Any, list[Any]) -> None
+        self.dataset = dataset
+        self.stack = calls
+        self.since = time.time()
+
+
+class SessionHistory(object):
+    """What has happened so far to the queues, iterators and runners in one session."""
 
     def __init__(self):
         # type: () -> None
@@ -63,11 +75,13 @@ class History(object):
         self.ended = {}  # type: dict[Any, tuple[Any, list[Frame], int]]
 
 
-class Ledger(object):
+class ObservedState(object):
+    """All that the hooks and the monitor have recorded about the target."""
+
     def __init__(self):
         # type: () -> None
-        self.histories = weakref.WeakKeyDictionary()  # type: weakref.WeakKeyDictionary[Any, History]
-        self.calls = {}  # type: dict[threading.Thread, Call]
+        self.histories = weakref.WeakKeyDictionary()  # type: weakref.WeakKeyDictionary[Any, SessionHistory]
+        self.active_runs = {}  # type: dict[threading.Thread, ActiveRun]
         # The latest value fed to each tensor, by its op.
         self.feeds = {}  # type: dict[Any, Any]
         # Each `Dataset` by its op, and the dataset op behind each one-shot iterator.
@@ -83,7 +97,7 @@ class Ledger(object):
         self.dataset_lines = {}  # type: dict[Frame, list[Frame]]
         # The dataset that was last iterated eagerly, and the loop's wait for its first batch.
         self.iterated = None  # type: Any
-        self.first_step = None  # type: Call | None
+        self.first_step = None  # type: EagerStep | None
         # The latest errors of runs.
         self.run_errors = collections.deque(maxlen=20)  # type: collections.deque[BaseException]
         self.queue_runners = []  # type: list[Any]
@@ -92,20 +106,24 @@ class Ledger(object):
         self._runners = {}  # type: dict[Any, Runner]
 
     def history(self, session):
-        # type: (Any) -> History
-        return self.histories.setdefault(session, History())
+        # type: (Any) -> SessionHistory
+        """Return a session's history, which starts empty."""
+        return self.histories.setdefault(session, SessionHistory())
 
     def count_batch(self):
         # type: () -> None
+        """Record that the program has just received a batch."""
         self.batches += 1
         self.last_batch = time.time()
 
     def traced(self, runner):
         # type: (Any) -> Runner
+        """Return the cached `Runner` that says what a `QueueRunner` reads and fills."""
         if runner not in self._runners:
             self._runners[runner] = Runner(runner)
         return self._runners[runner]
 
     def runners_of(self, queue):
         # type: (Any) -> list[Runner]
-        return [each for each in map(self.traced, self.queue_runners) if queue in each.fills]
+        """Return the runners that fill a queue."""
+        return [traced for traced in map(self.traced, self.queue_runners) if queue in traced.fills]

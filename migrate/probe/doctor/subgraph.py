@@ -24,24 +24,24 @@ SELF_CONTAINED = DRAWS + ("Assert", "If", "Case", "While", "Print", "PrintV2", "
 eager_mode = context.eager_mode
 
 
-class Session(tf.Session):  # type: ignore[misc]
-    """The watch leaves sessions of this class alone."""
+class PrivateSession(tf.Session):  # type: ignore[misc]
+    """A session of the probe's own, whose runs are not monitored."""
 
 
-class Copy(object):
-    """The ops between `inputs` and `outputs`."""
+class Subgraph(object):
+    """A copy of the ops between `inputs` and `outputs`, in a graph and a session of its own."""
 
     def __init__(self, outputs, inputs):
         # type: (list[Any], list[Any]) -> None
-        """Raises ValueError if they cannot run apart from the target."""
+        """Copy the ops. Raise ValueError if they cannot run apart from the target."""
         names = [tensor.name for tensor in inputs]
         ops = live_graph.ancestors([tensor.op for tensor in outputs if tensor.name not in names], None, names)
         if any(_needs_state(op) for op in ops):
             raise ValueError("it depends on the target's state")
-        stand_ins = {name: "given_%d" % at for at, name in enumerate(names)}
+        placeholders = {name: "given_%d" % at for at, name in enumerate(names)}
         graph = tf.Graph()
         with graph.as_default():
-            self._inputs = [tf.placeholder(tensor.dtype, name=stand_ins[tensor.name]) for tensor in inputs]
+            self._inputs = [tf.placeholder(tensor.dtype, name=placeholders[tensor.name]) for tensor in inputs]
             graph_def = graph.as_graph_def()
         graph_def.library.CopyFrom(_library(ops))
         for op in ops:
@@ -50,14 +50,17 @@ class Copy(object):
             node.device = ""
             for attr in [attr for attr in node.attr if attr.startswith("_")]:
                 del node.attr[attr]
-            node.input[:] = [stand_ins.get(each if ":" in each else each + ":0", each) for each in node.input]
+            node.input[:] = [placeholders.get(ref if ":" in ref else ref + ":0", ref) for ref in node.input]
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(graph_def, name="")
-        self._outputs = [stand_ins[each.name] + ":0" if each.name in names else each.name for each in outputs]
-        self._session = Session(graph=graph, config=tf.ConfigProto(device_count={"GPU": 0}))
+        self._outputs = [
+            placeholders[tensor.name] + ":0" if tensor.name in names else tensor.name for tensor in outputs
+        ]
+        self._session = PrivateSession(graph=graph, config=tf.ConfigProto(device_count={"GPU": 0}))
 
     def run(self, values, output):
         # type: (list[Any], int) -> Any
+        """Feed `values` to the inputs, and return the output with the index `output`."""
         feeds = {tensor.name: value for tensor, value in zip(self._inputs, values)}
         try:
             found = self._session.run(self._outputs[output], feeds)
@@ -69,18 +72,23 @@ class Copy(object):
 
 def _needs_state(op):
     # type: (Any) -> bool
+    """Whether an op calls Python, or depends on state in the target's session."""
     return bool(op.type in PYTHON_CALLS or (op.op_def.is_stateful and op.type not in SELF_CONTAINED))
 
 
 def _library(ops):
     # type: (list[Any]) -> Any
+    """Return the graph's function library if one of the ops calls a function, else an empty library."""
     calls = any(attr.HasField("func") for op in ops for attr in op.node_def.attr.values())
     return (ops[0].graph.as_graph_def() if calls else tf.GraphDef()).library
 
 
 def value(tensor, feeds):
     # type: (Any, dict[Any, Any]) -> Any
-    """What a tensor holds, in any order, if that follows from constants and feeds. Else None."""
+    """Return a tensor's value, ignoring shuffles, if it follows from constants and feeds. Else return None.
+
+    Unlike `graphdef.Node.constant`, this runs the ops, and so knows every op that has no state.
+    """
     while tensor.op not in feeds:
         if tensor.op.type in VARIABLES:
             assignments = [user for user in tensor.consumers() if user.type in ASSIGNMENTS]
@@ -95,7 +103,7 @@ def value(tensor, feeds):
         return tf.make_ndarray(tensor.op.get_attr("value"))
     fed = [op for op in live_graph.ancestors([tensor.op]) if op in feeds]
     try:
-        found = Copy([tensor], [op.outputs[0] for op in fed]).run([feeds[op] for op in fed], 0)
+        found = Subgraph([tensor], [op.outputs[0] for op in fed]).run([feeds[op] for op in fed], 0)
     except (ValueError, tf.errors.OpError):
         return None
     return np.array(found, object) if isinstance(found, bytes) else np.asarray(found)
@@ -104,7 +112,7 @@ def value(tensor, feeds):
 @contextlib.contextmanager
 def unfinalized(graph):
     # type: (Any) -> Iterator[None]
-    """Lets the probe add ops to the target's graph."""
+    """Let the probe add ops to the target's graph within the block, even if the graph is finalized."""
     finalized, graph._finalized = graph._finalized, False
     try:
         with graph.as_default(), graph.control_dependencies(None):
@@ -115,7 +123,7 @@ def unfinalized(graph):
 
 def queue_size(session, queue):
     # type: (Any, Any) -> tuple[int, bool]
-    """How many elements one of the target's queues holds, and whether it is closed."""
+    """Return how many elements one of the target's queues holds, and whether the queue is closed."""
     with unfinalized(queue.graph):
         handle = tf.QueueBase(queue.get_attr("component_types"), None, None, queue.outputs[0])
         fetches = [handle.size(), handle.is_closed()]

@@ -9,7 +9,7 @@ import time
 
 from ..graph import live_graph
 from ..user_frames import own, stack
-from . import eager, hangs, stalls
+from . import deadlocks, eager, empty_datasets, hangs
 from .messages import count
 from .upstream import Upstream
 
@@ -18,8 +18,8 @@ if MYPY:
     from typing import Any
 
     from .faults import Fault
-    from .observed import Call
-    from .watch import Watch
+    from .monitor import RunMonitor
+    from .observed import ActiveRun, EagerStep
 
 TICK_SECONDS = 0.5
 # A run that computes uses the processor. One that has used less than this share for so long is waiting.
@@ -29,117 +29,135 @@ QUIET_SECONDS = 1.5
 LONG_SECONDS = 15
 
 
-class Guard(object):
-    def __init__(self, watch, seconds):
-        # type: (Watch, float) -> None
-        self._watch = watch
-        self._ledger = watch.ledger
+class Watchdog(object):
+    """Checks the runs that do not return for hangs, and keeps the target's time limit."""
+
+    def __init__(self, monitor, seconds):
+        # type: (RunMonitor, float) -> None
+        self._monitor = monitor
+        self._observed = monitor.observed
         self._main = threading.current_thread()
         self._seconds = seconds
-        self._asked = set()  # type: set[tuple[str, Call | None]]
+        self._checked = set()  # type: set[tuple[str, ActiveRun | EagerStep | None]]
 
     def start(self):
         # type: () -> None
-        thread = threading.Thread(target=self._patrol)
+        """Start checking, on a daemon thread."""
+        thread = threading.Thread(target=self._poll)
         thread.daemon = True
         thread.start()
 
-    def _patrol(self):
+    def _poll(self):
         # type: () -> None
+        """Check for hangs at each tick until the time is up, and then end the process."""
         started = busy = time.time()
         while time.time() - started < self._seconds:
             used = sum(os.times()[:2])
             time.sleep(TICK_SECONDS)
-            with self._watch.lock:
-                if sum(os.times()[:2]) - used > QUIET_SHARE * TICK_SECONDS or hangs.is_at_work(self._ledger):
+            with self._monitor.lock:
+                if sum(os.times()[:2]) - used > QUIET_SHARE * TICK_SECONDS or hangs.is_user_code_running(
+                    self._observed
+                ):
                     busy = time.time()
-                for thread, call in self._waiting():
-                    self._watch.examine(self._look, call, thread is self._main, busy)
-                if time.time() - busy > QUIET_SECONDS and self._is_new("idle %f" % busy, None):
-                    self._watch.examine(stalls.deadlock, self._main, self._ledger)
-                self._watch.examine(self._look_at_loop, self._ledger.first_step)
-        with self._watch.lock:
+                for thread, run in self._waiting_runs():
+                    self._monitor.examine(self._check_run, run, thread is self._main, busy)
+                if time.time() - busy > QUIET_SECONDS and self._is_first_time("idle %f" % busy, None):
+                    self._monitor.examine(deadlocks.diagnose, self._main, self._observed)
+                self._monitor.examine(self._check_eager_step, self._observed.first_step)
+        with self._monitor.lock:
             self._time_up()
 
-    def _waiting(self):
-        # type: () -> list[tuple[Any, Call]]
-        """The runs of the script's own code that wait for input, the main thread's first."""
-        calls = [
-            (thread, call)
-            for thread, call in self._ledger.calls.items()
-            if call.plan.taps and time.time() - call.since > QUIET_SECONDS
-            if thread is self._main or own(call.stack)
+    def _waiting_runs(self):
+        # type: () -> list[tuple[Any, ActiveRun]]
+        """Return each thread and run of the script's own code that waits for input, the main thread's first."""
+        runs = [
+            (thread, run)
+            for thread, run in self._observed.active_runs.items()
+            if run.plan.taps and time.time() - run.since > QUIET_SECONDS
+            if thread is self._main or own(run.stack)
         ]
-        return sorted(calls, key=lambda each: (each[0] is not self._main, each[1].since))
+        return sorted(runs, key=lambda pair: (pair[0] is not self._main, pair[1].since))
 
-    def _look(self, call, on_main, busy):
-        # type: (Call, bool, float) -> Fault | None
-        ledger, now = self._ledger, time.time()
-        fault = hangs.no_data(call, ledger) if self._is_new("data", call) else None
+    def _check_run(self, run, on_main, busy):
+        # type: (ActiveRun, bool, float) -> Fault | None
+        """Return a fault if a waiting run can never get its batch. `busy` is when the process last worked."""
+        observed, now = self._observed, time.time()
+        fault = hangs.no_data(run, observed) if self._is_first_time("data", run) else None
         # A thread that is left waiting is harmless while the main one gets its batches.
-        blocked = on_main or self._main not in ledger.calls
-        if not fault and blocked and now - busy > QUIET_SECONDS and self._is_new("quiet %f" % busy, call):
-            fault = hangs.starved(call, ledger)
-        if not fault and on_main and now - call.since > LONG_SECONDS and self._is_new("long", call):
-            fault = hangs.starved(call, ledger, unstarted_only=True) or hangs.all_filtered(call, ledger)
-        return fault or self._look_at_iterators(call)
+        blocked = on_main or self._main not in observed.active_runs
+        if (
+            not fault
+            and blocked
+            and now - busy > QUIET_SECONDS
+            and self._is_first_time("quiet %f" % busy, run)
+        ):
+            fault = hangs.starved(run, observed)
+        if not fault and on_main and now - run.since > LONG_SECONDS and self._is_first_time("long", run):
+            fault = hangs.starved(run, observed, unstarted_only=True) or hangs.all_filtered(run, observed)
+        return fault or self._check_iterators(run)
 
-    def _look_at_iterators(self, call):
-        # type: (Call) -> Fault | None
-        history, is_overdue = self._ledger.history(call.session), self._is_overdue(call)
-        for tap in call.plan.taps if self._is_new("barren %s" % is_overdue, call) else []:
+    def _check_iterators(self, run):
+        # type: (ActiveRun) -> Fault | None
+        """Return a fault if the run waits for the first batch of a dataset that will never give one."""
+        history, is_overdue = self._observed.history(run.session), self._is_overdue(run)
+        for tap in run.plan.taps if self._is_first_time("empty dataset %s" % is_overdue, run) else []:
             if tap.type in live_graph.ITERATOR_READS and not history.taken[live_graph.source_of(tap)]:
-                upstream = Upstream([tap], self._ledger, history)
-                datasets = [self._ledger.datasets[op] for op in upstream.ops if op in self._ledger.datasets]
-                fault = stalls.barren(upstream, datasets, is_overdue)
+                upstream = Upstream([tap], self._observed, history)
+                datasets = [
+                    self._observed.datasets[op] for op in upstream.ops if op in self._observed.datasets
+                ]
+                fault = empty_datasets.diagnose(upstream, datasets, is_overdue)
                 if fault:
-                    return fault.note("this waits for ever", own(call.stack))
+                    return fault.note("this waits for ever", own(run.stack))
         return None
 
-    def _look_at_loop(self, step):
-        # type: (Call | None) -> Fault | None
-        """The plan of an eager step is its dataset."""
+    def _check_eager_step(self, step):
+        # type: (EagerStep | None) -> Fault | None
+        """Return a fault if an eager loop waits for the first batch of a dataset that will never give one."""
         if not step or time.time() - step.since < QUIET_SECONDS:
             return None
         is_overdue = self._is_overdue(step)
-        if not self._is_new("barren %s" % is_overdue, step):
+        if not self._is_first_time("empty dataset %s" % is_overdue, step):
             return None
-        fault = stalls.barren(
-            eager.EagerUpstream(step.plan, self._ledger), eager.chain(step.plan), is_overdue
+        fault = empty_datasets.diagnose(
+            eager.EagerUpstream(step.dataset, self._observed), eager.chain(step.dataset), is_overdue
         )
         if fault:
             fault.frames = fault.frames or own(step.stack)
         return fault and fault.note("this waits for ever", own(step.stack))
 
-    def _is_overdue(self, call):
-        # type: (Call) -> bool
-        return time.time() - call.since > min(LONG_SECONDS, self._seconds / 2.0)
+    def _is_overdue(self, run):
+        # type: (ActiveRun | EagerStep) -> bool
+        """Whether a wait has lasted `LONG_SECONDS`, or half of the time limit."""
+        return time.time() - run.since > min(LONG_SECONDS, self._seconds / 2.0)
 
-    def _is_new(self, question, call):
-        # type: (str, Call | None) -> bool
-        is_new = (question, call) not in self._asked
-        self._asked.add((question, call))
+    def _is_first_time(self, check, run):
+        # type: (str, ActiveRun | EagerStep | None) -> bool
+        """Whether this check has not yet been made for this run. Remember that it now has."""
+        is_new = (check, run) not in self._checked
+        self._checked.add((check, run))
         return is_new
 
     def _time_up(self):
         # type: () -> None
-        ledger = self._ledger
-        waiting = [call for _, call in self._waiting()]
+        """End the process: as "stopped" if batches are still coming, else as "late", with what it waits for."""
+        observed = self._observed
+        waiting = [run for _, run in self._waiting_runs()]
         firsts = [
-            call
-            for call in waiting
-            if not all(ledger.history(call.session).taken[each] for each in call.plan.sources)
+            run
+            for run in waiting
+            if not all(observed.history(run.session).taken[source] for source in run.plan.sources)
         ]
-        if not firsts and time.time() - ledger.last_batch < self._seconds / 4.0:
-            self._watch.finish("stopped")
-        for call in firsts + waiting:
-            history, source = ledger.history(call.session), call.plan.sources[0]
+        if not firsts and time.time() - observed.last_batch < self._seconds / 4.0:
+            self._monitor.finish("stopped")
+        for run in firsts + waiting:
+            history, source = observed.history(run.session), run.plan.sources[0]
             detail = "it has waited %d s for a batch from '%s', which may only be slow" % (
-                time.time() - call.since,
+                time.time() - run.since,
                 source.name,
             )
             if "Queue" in source.type:
                 detail += " (%s so far)" % count(history.added[source], "enqueue")
-            self._watch.finish("late", detail, own(call.stack))
+            self._monitor.finish("late", detail, own(run.stack))
         frames = own(stack(sys._current_frames()[self._main.ident or 0]))
-        self._watch.finish("late", "it is not waiting for a batch", frames)
+        self._monitor.finish("late", "it is not waiting for a batch", frames)
