@@ -38,7 +38,10 @@ def layer_{n}(inputs, width, training=False):
 
 
 def make_project(root: Path, modules: int) -> Path:
-    """Packages of 20 modules that import each other. Every seventh has a pipeline, as in real projects."""
+    """Write a project around one legacy file of 1,000 lines, and return that file.
+
+    It has packages of 20 modules that import each other. Every seventh has a pipeline, as in real projects.
+    """
     sample = SAMPLE.read_text("utf-8")
     (root / "pyproject.toml").touch()
     for number in range(modules):
@@ -56,10 +59,12 @@ def make_project(root: Path, modules: int) -> Path:
 
 
 def layers(count: int) -> str:
+    """Return the source of `count` functions that have no input code."""
     return "".join(LAYER.format(n=n) for n in range(count))
 
 
 async def measure(file: Path, edits: int) -> None:
+    """Edit a file through a real server, and print the time to its diagnostics beside libcst's parse."""
     client = LanguageClient("benchmark", "1")
     published: asyncio.Queue[types.PublishDiagnosticsParams] = asyncio.Queue()
 
@@ -69,8 +74,8 @@ async def measure(file: Path, edits: int) -> None:
 
     async def seconds_since(start: float) -> float:
         found = (await published.get()).diagnostics
-        if not any(each.code == "queue-pipeline" for each in found):
-            sys.exit(f"{file} has no queue pipeline: {[each.message for each in found]}")
+        if not any(diagnostic.code == "queue-pipeline" for diagnostic in found):
+            sys.exit(f"{file} has no queue pipeline: {[diagnostic.message for diagnostic in found]}")
         return time.perf_counter() - start
 
     await client.start_io(str(Path(sysconfig.get_path("scripts")) / "tfdata-migrate"), "server")
@@ -102,13 +107,14 @@ async def measure(file: Path, edits: int) -> None:
     await client.stop()
     print(f"{file.name}: {len(text.splitlines())} lines, {edits} edits")
     for label, seconds in [("libcst's parse", parses), ("edit to diagnostics", waits)]:
-        low, middle, high = (1000 * each(seconds) for each in (min, median, max))
+        low, middle, high = (1000 * statistic(seconds) for statistic in (min, median, max))
         print(f"{label:20} median {middle:.0f} ms, from {low:.0f} to {high:.0f}")
     print(f"{'ratio of medians':20} {median(waits) / median(parses):.2f}")
     print(f"{'first open':20} {first:.1f} s, {first / median(parses):.0f} times the parse; reads the project")
 
 
 def main() -> None:
+    """Measure the given file, or one in a generated project."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("file", nargs="?", type=Path, help="a Python 3 file with a queue pipeline")
     parser.add_argument("--modules", type=int, default=2000)

@@ -68,6 +68,8 @@ MUTATIONS = {
 
 @dataclass(frozen=True)
 class Sample:
+    """A sample program with its rewrite, and the probe that runs both."""
+
     name: str
     # The old code on disk against its rewrite.
     request: Request
@@ -75,10 +77,12 @@ class Sample:
     scratch: Path
 
     def verify(self, request: Request) -> Verification:
+        """Verify a request in this sample's probe."""
         return verify_with(request, Runs(request, self.probe, self.scratch, lambda message: None))
 
 
 def samples(scratch: Path, stack: ExitStack) -> Iterator[Sample]:
+    """Yield each sample that has an interpreter, as a copy with its rewrite planned."""
     for script in [*sorted(SAMPLES.glob("*/train.py")), FINE_PRINT]:
         name = script.parent.name
         python = os.environ.get("TFDATA_MIGRATE_PY2_PYTHON") if name.endswith("_py2") else sys.executable
@@ -94,6 +98,7 @@ def samples(scratch: Path, stack: ExitStack) -> Iterator[Sample]:
 
 
 def mutants(sample: Sample) -> Iterator[tuple[str, Request]]:
+    """Yield the name and the request of each mutation that applies to a sample's rewrite."""
     for name, (pattern, replacement) in MUTATIONS.items():
         for path, code in sample.request.new.items():
             spoiled, count = re.subn(pattern, replacement, (code or b"").decode(), count=1)
@@ -103,12 +108,14 @@ def mutants(sample: Sample) -> Iterator[tuple[str, Request]]:
 
 
 def report(label: str, result: Verification) -> str:
+    """Print one line for a verification, and return its verdict."""
     reasons = [row.detail for row in result.pipelines if row.verdict != "equivalent"] + [result.detail]
     print(f"{result.verdict:10} {label}  {reasons[0][:110]}", flush=True)
     return result.verdict
 
 
 def main() -> int:
+    """Verify the rewrites, their mutants, and old code against itself. Return 1 if any verdict is wrong."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -118,16 +125,18 @@ def main() -> int:
     runs = parser.parse_args().runs
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         found = list(samples(Path(scratch).resolve(), stack))
-        right = Counter(report(f"{each.name}: unspoiled", each.verify(each.request)) for each in found)
-        spoiled = [(each, name, request) for each in found for name, request in mutants(each)]
+        right = Counter(
+            report(f"{sample.name}: unspoiled", sample.verify(sample.request)) for sample in found
+        )
+        spoiled = [(sample, name, request) for sample in found for name, request in mutants(sample)]
         caught = Counter(
-            report(f"{each.name}: {name}", each.verify(request)) for each, name, request in spoiled
+            report(f"{sample.name}: {name}", sample.verify(request)) for sample, name, request in spoiled
         )
         alarms: Counter[str] = Counter()
         for run in range(runs):
-            each = found[run % len(found)]
-            result = each.verify(replace(each.request, new={}, seed=run + 1))
-            alarms[report(f"{each.name}: old against old, run {run + 1}", result)] += 1
+            sample = found[run % len(found)]
+            result = sample.verify(replace(sample.request, new={}, seed=run + 1))
+            alarms[report(f"{sample.name}: old against old, run {run + 1}", result)] += 1
     kinds = len({name for _, name, _ in spoiled})
     print(f"{right['equivalent']}/{right.total()} unspoiled rewrites passed")
     print(f"{caught['different']}/{caught.total()} mutants of {kinds} kinds caught")

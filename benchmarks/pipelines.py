@@ -22,14 +22,18 @@ HERE = Path(__file__).resolve().parent
 
 
 def write_forms(folder: Path) -> None:
+    """Write the workloads into a folder with queues, after `fix`, and after `fix --vectorize`."""
     shutil.copyfile(HERE / "fixtures" / "workloads.py", folder / "queues.py")
     forms = {"plain": Settings(), "vectorized": Settings(vectorize=True)}
-    for name, migration in {name: Project(folder, each).migrate() for name, each in forms.items()}.items():
-        assert all(each.fixable for each in migration.findings)
+    for name, migration in {
+        name: Project(folder, settings).migrate() for name, settings in forms.items()
+    }.items():
+        assert all(finding.fixable for finding in migration.findings)
         (folder / f"{name}.py").write_bytes(migration.files[0].after)
 
 
 def main() -> None:
+    """Measure each form of each workload, and print its speed as a ratio to that of the queues."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
         "--python", default=sys.executable, metavar="EXE", help="an interpreter with TensorFlow"

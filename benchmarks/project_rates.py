@@ -22,15 +22,16 @@ TURN, WARM_UP = 0.25, 1.5
 
 
 def cpu_time(pid):
+    """Return the seconds of CPU time that a process has used."""
     with open(os.path.join("/proc", str(pid), "stat")) as file:
         fields = file.read().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / float(os.sysconf("SC_CLK_TCK"))
 
 
 def serve(build, count, is_done, sender):
-    """Takes batches until it is told to end, and sends the time to the first one and its peak memory."""
+    """Take batches until told to end, and send the time to the first batch and the peak memory."""
     tensors, size = build()
-    flat = [each for each in tf.nest.flatten(tensors) if isinstance(each, tf.Tensor)]
+    flat = [tensor for tensor in tf.nest.flatten(tensors) if isinstance(tensor, tf.Tensor)]
     with flat[0].graph.as_default():
         step, session = tf.group(*flat), tf.Session()
         session.run([tf.global_variables_initializer(), tf.local_variables_initializer()])
@@ -50,6 +51,8 @@ def serve(build, count, is_done, sender):
 
 
 class Fork:
+    """A process that reads one pipeline, and is frozen except during its turns."""
+
     def __init__(self, build):
         self.count, self.is_done = multiprocessing.RawValue("l"), multiprocessing.RawValue("b")
         self.receiver, sender = multiprocessing.Pipe(False)
@@ -61,6 +64,7 @@ class Fork:
         self.count.value, self.seconds, self.used = 0, 0, cpu_time(self.process.pid)
 
     def take_turn(self, seconds):
+        """Let the process run for some seconds, freeze it again, and return the time that passed."""
         start = time.time()
         os.kill(self.process.pid, signal.SIGCONT)
         time.sleep(seconds)
@@ -68,6 +72,7 @@ class Fork:
         return time.time() - start
 
     def finish(self):
+        """End the process, and return its rate, cores, time to the first batch, and memory."""
         count, used = self.count.value, cpu_time(self.process.pid) - self.used
         self.is_done.value = True
         os.kill(self.process.pid, signal.SIGCONT)
@@ -82,36 +87,39 @@ class Fork:
 
 
 def measure(builds, seconds):
+    """Run each pipeline in a fork, in turns, for `seconds` each. Return the figures of each."""
     forks = []
     try:
-        forks.extend(Fork(each) for each in builds)
+        forks.extend(Fork(build) for build in builds)
         for fork in forks * int(seconds / TURN):
             fork.seconds += fork.take_turn(TURN)
-        return [each.finish() for each in forks]
+        return [fork.finish() for fork in forks]
     finally:
-        for each in multiprocessing.active_children():  # A frozen one would outlive an error.
-            os.kill(each.pid, signal.SIGKILL)
+        for child in multiprocessing.active_children():  # A frozen one would outlive an error.
+            os.kill(child.pid, signal.SIGKILL)
 
 
 def limit(parts):
-    """The decoders alone, on all cores, from memory."""
+    """Build a pipeline of the decoders alone, from memory, as an upper bound. Return its batch and size."""
 
     def decode(*contents):
         return [tf.reshape(part[0](contents[at]), [-1])[0] for at, part in enumerate(parts)]
 
-    each = len(parts[0][1]) if isinstance(parts[0][1], list) else 1
+    per_element = len(parts[0][1]) if isinstance(parts[0][1], list) else 1
     dataset = tf.data.Dataset.from_tensors(tuple(content for _, content in parts)).repeat()
     dataset = dataset.map(decode, num_parallel_calls=32).batch(32).prefetch(1)
-    return dataset.make_one_shot_iterator().get_next(), 32 * each
+    return dataset.make_one_shot_iterator().get_next(), 32 * per_element
 
 
 def form(project, data, folder):
+    """Build a project's pipeline from the code in `folder`. Return its batch and the batch's size."""
     os.chdir(folder)
     sys.path.insert(0, folder)
     return project(data, False)
 
 
 def main(name, data, seconds, *folders):
+    """Return the figures of a project's upper bound, or None, and then of the form in each folder."""
     project = getattr(projects, name)
     builds = [lambda folder=folder: form(project, data, folder) for folder in folders]
     if project is projects.ptb:  # It decodes nothing, and needs no files.

@@ -21,6 +21,7 @@ SOURCES = {
 
 
 def write_examples(name: str, contents: "Iterable[bytes]") -> None:
+    """Write a TFRecord file with one labelled `Example` for each content."""
     with tf.io.TFRecordWriter(name) as file:
         for number, content in enumerate(contents):
             example = tf.train.Example()
@@ -30,6 +31,7 @@ def write_examples(name: str, contents: "Iterable[bytes]") -> None:
 
 
 def write_data() -> None:
+    """Write the data file of each workload into the current folder."""
     random = np.random.RandomState(1)
     write_examples("small_records", (random.bytes(24 * 24) for _ in range(10000)))
     np.savetxt("table", random.randn(10000, 9), "%.3f", ",")
@@ -40,7 +42,7 @@ def write_data() -> None:
 
 
 def by_hand(name: str, calls: "int | None") -> Any:
-    """The usual advice: shuffle the records, map, batch, prefetch."""
+    """Return a workload's batch, built by the usual advice: shuffle the records, map, batch, prefetch."""
     legacy = importlib.import_module("queues")
     dataset = SOURCES[name](name).repeat().shuffle(1500).map(getattr(legacy, f"parse_{name}"), calls)
     dataset = dataset.batch(legacy.BATCH, drop_remainder=True).prefetch(AUTOTUNE)
@@ -48,6 +50,7 @@ def by_hand(name: str, calls: "int | None") -> Any:
 
 
 def batches_per_second(build: "Callable[[], Any]", seconds: float) -> float:
+    """Build a pipeline in a new graph, warm it up, and return its rate over some seconds."""
     with tf.Graph().as_default(), tf.Session() as session:
         fetch, coordinator = session.make_callable(tf.group(*build())), tf.train.Coordinator()
         runners = tf.train.start_queue_runners(session, coordinator)
@@ -64,10 +67,12 @@ def batches_per_second(build: "Callable[[], Any]", seconds: float) -> float:
 
 
 def ratios(name: str, seconds: float, rounds: int) -> "dict[str, float]":
+    """Return the median speed of each form of a workload, over that of the fastest queues."""
+
     def built_by(module: str, threads: int) -> "Callable[[], Any]":
         return partial(getattr(importlib.import_module(module), name), name, threads)
 
-    threads = max((1, 2, 4, 8), key=lambda each: batches_per_second(built_by("queues", each), seconds))
+    threads = max((1, 2, 4, 8), key=lambda count: batches_per_second(built_by("queues", count), seconds))
     forms = {
         "queues": built_by("queues", threads),
         "by hand": partial(by_hand, name, None),
@@ -75,7 +80,9 @@ def ratios(name: str, seconds: float, rounds: int) -> "dict[str, float]":
         "fix": built_by("plain", threads),
         "fix --vectorize": built_by("vectorized", threads),
     }
-    rates = np.array([[batches_per_second(each, seconds) for each in forms.values()] for _ in range(rounds)])
+    rates = np.array(
+        [[batches_per_second(build, seconds) for build in forms.values()] for _ in range(rounds)]
+    )
     medians = np.median(rates / rates[:, :1], axis=0)
     return {form: float(medians[n]) for n, form in enumerate(forms)}
 

@@ -40,11 +40,15 @@ Figures = dict[str, float]
 
 
 def write_forms(repository: Path, scratch: Path) -> list[Path]:
+    """Copy a repository as it is, after `fix`, and after `fix --vectorize` if that differs.
+
+    Return the copies.
+    """
     folders, last = [shutil.copytree(repository, scratch / "queues")], []
     for name, settings in {"plain": Settings(), "vectorized": Settings(vectorize=True)}.items():
         folder = shutil.copytree(repository, scratch / name)
         files = Project(folder, settings).migrate().files
-        if (texts := [each.after for each in files]) != last:
+        if (texts := [file.after for file in files]) != last:
             write(files)
             folders.append(folder)
         last = texts
@@ -52,7 +56,7 @@ def write_forms(repository: Path, scratch: Path) -> list[Path]:
 
 
 def measure(name: str, python: str, args: argparse.Namespace) -> list[Figures]:
-    """The limit, the queues, the default and --vectorize."""
+    """Return a project's figures for the upper bound, the queues, the default rewrite and --vectorize."""
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary).resolve()
         folders = write_forms(args.folder / REPOSITORIES[name], scratch)
@@ -67,11 +71,13 @@ def measure(name: str, python: str, args: argparse.Namespace) -> list[Figures]:
 
 
 def in_words(figures: Figures) -> str:
+    """Return one form's figures as a line of text."""
     speed = f"{figures['rate']:8.0f} examples/s on {figures['cores']:.2f} cores"
     return f"{speed}, first batch after {figures['first']:5.2f} s, {figures['megabytes']:5.0f} MB"
 
 
 def main() -> None:
+    """Measure each project, and print its figures and the mean ratios to the queues."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--python", required=True, metavar="EXE")
@@ -85,10 +91,10 @@ def main() -> None:
         if python := args.python2 if name == "multisensory" else args.python:
             limit, queues, *forms = measure(name, python, args)
             print(f"{name}, at a load of {os.getloadavg()[0]:.1f}")
-            for label, each in zip(["limit", "queues", *ratios], [limit, queues, *forms], strict=True):
-                print(f"  {label:16}{in_words(each) if each else 'none'}", flush=True)
-            for label, each in zip(ratios, forms, strict=True):
-                ratios[label][name] = each["rate"] / queues["rate"]
+            for label, figures in zip(["limit", "queues", *ratios], [limit, queues, *forms], strict=True):
+                print(f"  {label:16}{in_words(figures) if figures else 'none'}", flush=True)
+            for label, figures in zip(ratios, forms, strict=True):
+                ratios[label][name] = figures["rate"] / queues["rate"]
     for label, found in ratios.items():
         mean, worst = geometric_mean(found.values()), min(found.values())
         print(f"{label} / queues: geometric mean {mean:.2f}, worst {worst:.2f}")

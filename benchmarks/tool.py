@@ -30,12 +30,12 @@ SAMPLE = Path(__file__).resolve().parent.parent / "samples" / "tfrecord_helper" 
 
 
 def run(command: Sequence[str], folder: Path, watch_memory: bool = False) -> tuple[float, float]:
-    """Seconds of wall time, and megabytes."""
+    """Run a command, and return its seconds of wall time and, with `watch_memory`, its peak megabytes."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while watch_memory and process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_full_info().pss for each in (process, *process.children())))
+            peak = max(peak, sum(member.memory_full_info().pss for member in (process, *process.children())))
         time.sleep(0.25)
     if process.wait() not in (0, 1, 2):
         raise SystemExit(f"{command[0]} ended with status {process.returncode}")
@@ -43,7 +43,7 @@ def run(command: Sequence[str], folder: Path, watch_memory: bool = False) -> tup
 
 
 def on_one_core(command: Sequence[str], folder: Path) -> float:
-    """Seconds of CPU time."""
+    """Run a command on one core, and return its seconds of CPU time."""
     cores, before = os.sched_getaffinity(0), sum(os.times()[2:4])
     os.sched_setaffinity(0, {min(cores)})
     try:
@@ -54,24 +54,31 @@ def on_one_core(command: Sequence[str], folder: Path) -> float:
 
 
 def against_pyupgrade(corpus: Path, scratch: Path, rounds: int) -> tuple[float, float]:
-    ours, theirs = [], []
+    """Return the median CPU seconds of `check` and of pyupgrade on a copy of the corpus."""
+    check_times, pyupgrade_times = [], []
     for number in range(rounds):
         copy = Path(shutil.copytree(corpus, scratch / f"round_{number}"))
-        ours.append(on_one_core(CHECK, copy))
-        names = [str(each.relative_to(copy)) for each in copy.rglob("*.py")]
-        theirs.append(on_one_core([shutil.which("pyupgrade") or str(SCRIPTS / "pyupgrade"), *names], copy))
+        check_times.append(on_one_core(CHECK, copy))
+        names = [str(path.relative_to(copy)) for path in copy.rglob("*.py")]
+        pyupgrade_times.append(
+            on_one_core([shutil.which("pyupgrade") or str(SCRIPTS / "pyupgrade"), *names], copy)
+        )
         shutil.rmtree(copy)
-    return median(ours), median(theirs)
+    return median(check_times), median(pyupgrade_times)
 
 
 def on_copies(corpus: Path, scratch: Path, copies: int) -> tuple[float, float]:
+    """Return the seconds and the peak megabytes of `check` on several copies of the corpus."""
     for number in range(copies):
         shutil.copytree(corpus, scratch / f"times_{copies}" / f"copy_{number}")
     return run(CHECK, scratch / f"times_{copies}", watch_memory=True)
 
 
 def on_one_file(scratch: Path, copies: int) -> float:
-    """The sample's functions, so many times in one file. In this process, or start-up would hide the rest."""
+    """Return the median seconds to analyse one file that holds the sample's functions `copies` times.
+
+    It runs in this process, or start-up would hide the rest.
+    """
     head, first, rest = SAMPLE.read_text("utf-8").partition("\ndef ")
     body = first + rest.partition("\nif __name__")[0]
     names = [line[4:].partition("(")[0] for line in body.splitlines() if line.startswith("def ")]
@@ -88,11 +95,12 @@ def on_one_file(scratch: Path, copies: int) -> float:
         start = time.perf_counter()
         findings = Project.around(folder).migrate().findings
         times.append(time.perf_counter() - start)
-        assert sum(each.fixable for each in findings) == copies
+        assert sum(finding.fixable for finding in findings) == copies
     return median(times)
 
 
 def main() -> None:
+    """Print how `check` compares with pyupgrade, and how it grows with ten times the input."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
@@ -101,14 +109,15 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
-        ours, theirs = against_pyupgrade(args.folder, scratch, args.rounds)
-        print(f"check / pyupgrade      {ours / theirs:5.2f}  ({ours:.1f} s and {theirs:.1f} s)", flush=True)
+        check_time, pyupgrade_time = against_pyupgrade(args.folder, scratch, args.rounds)
+        times = f"{check_time:.1f} s and {pyupgrade_time:.1f} s"
+        print(f"check / pyupgrade      {check_time / pyupgrade_time:5.2f}  ({times})", flush=True)
         if args.no_growth:
             return
-        (once, low), (tenfold, high) = (on_copies(args.folder, scratch, each) for each in (1, 10))
+        (once, low), (tenfold, high) = (on_copies(args.folder, scratch, copies) for copies in (1, 10))
         print(f"ten copies: time       {tenfold / once:5.2f}  ({tenfold:.1f} s and {once:.1f} s)")
         print(f"ten copies: memory     {high / low:5.2f}  ({high:.0f} MB and {low:.0f} MB)", flush=True)
-        small, large = (on_one_file(scratch, each) for each in (2, 20))
+        small, large = (on_one_file(scratch, copies) for copies in (2, 20))
         print(f"tenfold file: time     {large / small:5.2f}  ({large:.2f} s and {small:.3f} s)")
     if args.plot:
         growth = {
@@ -117,7 +126,7 @@ def main() -> None:
             "check, one file": large / small,
         }
         groups = {
-            "CPU time on one core": {"pyupgrade": 1, "check": ours / theirs},
+            "CPU time on one core": {"pyupgrade": 1, "check": check_time / pyupgrade_time},
             "At ten times the input": growth,
         }
         plots.bars(args.plot, "The tool, as ratios. Shorter is better.", groups)

@@ -60,7 +60,7 @@ def wheel(home):
 
 
 def install(home, requirement):
-    """Returns the installed files of the package."""
+    """Install a requirement into the environment, and return the package's installed files."""
     run(
         UV,
         "pip",
@@ -74,8 +74,8 @@ def install(home, requirement):
     )
     [site] = home.glob("env/lib/*/site-packages")
     assert not list(site.glob("tensorflow*"))
-    found = (each for each in site.glob("migrate/**/*") if each.is_file() and each.suffix != ".pyc")
-    return sorted(each.relative_to(site).as_posix() for each in found)
+    found = (path for path in site.glob("migrate/**/*") if path.is_file() and path.suffix != ".pyc")
+    return sorted(path.relative_to(site).as_posix() for path in found)
 
 
 def test_tensorflow_is_only_an_extra_and_the_licence_ships(wheel):
@@ -83,7 +83,7 @@ def test_tensorflow_is_only_an_extra_and_the_licence_ships(wheel):
         folder = f"tfdata_migrate-{VERSION}.dist-info"
         metadata = message_from_bytes(archive.read(f"{folder}/METADATA"))
         assert archive.read(f"{folder}/licenses/LICENSE").startswith(b"MIT License")
-    [requirement] = [each for each in metadata.get_all("Requires-Dist") if each.startswith("tensorflow")]
+    [requirement] = [line for line in metadata.get_all("Requires-Dist") if line.startswith("tensorflow")]
     assert requirement.startswith("tensorflow>=")
     assert requirement.replace('"', "'").endswith("; extra == 'tensorflow'")
 
@@ -98,7 +98,7 @@ def test_installed_command_does_the_main_job(home, wheel, tmp_path, origin):
         "rules/pages/split-fetch.md",
         "report/formats/html/templates/report.css",
     ]
-    assert {f"migrate/{each}" for each in data} <= set(installed)
+    assert {f"migrate/{name}" for name in data} <= set(installed)
     project = shutil.copytree(ROOT / "samples/tfrecord_helper", tmp_path / "project")
 
     def tool(*arguments, **options):

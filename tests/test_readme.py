@@ -58,7 +58,7 @@ def test_commands_migrate_a_project(tmp_path, option):
     project = shutil.copytree(ROOT / "samples" / "tfrecord_helper", tmp_path / "project")
     (project / "venv").symlink_to(sys.prefix)
     results = [shell(command.partition("#")[0] + option, project) for command in (*LOOKS, MAIN_JOB)]
-    assert [each.returncode for each in results] == [1, 1, 0, 0], [each.stderr for each in results]
+    assert [result.returncode for result in results] == [1, 1, 0, 0], [result.stderr for result in results]
     assert "tf.train.shuffle_batch" not in (project / "train.py").read_text()
 
 
@@ -69,4 +69,6 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
-            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]

@@ -14,8 +14,12 @@ from migrate.cli import main
 SAMPLES = Path(__file__).parent.parent / "samples"
 NAMES = sorted(script.parent.name for script in SAMPLES.glob("*/train.py"))
 
+LONG = ("cifar_class", "image_paths", "whole_arrays")
 
-@pytest.fixture(params=NAMES)
+
+@pytest.fixture(
+    params=[pytest.param(name, marks=pytest.mark.long) if name in LONG else name for name in NAMES]
+)
 def sample(request, tmp_path, monkeypatch, interpreter):
     """Enters a copy of a sample. Gives its name and its interpreter."""
     python = interpreter("py2" if request.param.endswith("_py2") else "tf2")
@@ -25,6 +29,7 @@ def sample(request, tmp_path, monkeypatch, interpreter):
 
 
 def tool(*arguments):
+    """Run a command of the tool, and return its exit status and its JSON."""
     done = CliRunner().invoke(
         main, [arguments[0], "--format", "json", *arguments[1:]], catch_exceptions=False
     )

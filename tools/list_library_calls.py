@@ -80,12 +80,14 @@ OPS = op_def_registry.get_registered_ops()
 
 
 def unwrapped(value: Any) -> Any:
+    """Return the function within any `functools.partial` and TensorFlow decorators."""
     while isinstance(value, functools.partial) or hasattr(value, "_tf_decorator"):
         value = value.func if isinstance(value, functools.partial) else value._tf_decorator.decorated_target
     return value
 
 
 def code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
+    """Yield a code object, and those of the functions nested in it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
@@ -129,6 +131,7 @@ def op_effects(function: types.FunctionType) -> set[str]:
 
 @functools.lru_cache(maxsize=None)
 def own_effects_and_callees(value: Any) -> tuple[set[str], list[Any]]:
+    """Return the effects that a function or class has by itself, and the callees to follow from it."""
     name, module = getattr(value, "__name__", ""), getattr(value, "__module__", None) or ""
     if name in NAME_EFFECTS:
         return {NAME_EFFECTS[name]}, []
@@ -151,6 +154,7 @@ def own_effects_and_callees(value: Any) -> tuple[set[str], list[Any]]:
 
 
 def effects_of(value: Any) -> set[str]:
+    """Return the effects of a function or class, and of all that it can call."""
     name, module = getattr(value, "__name__", ""), getattr(value, "__module__", None) or ""
     name = re.sub(r"_v[12]$", "", name)
     if not BUILDS_OPS.match(module) and name not in NAME_EFFECTS:
@@ -166,6 +170,7 @@ def effects_of(value: Any) -> set[str]:
 
 
 def members(prefix: str, module: Any, levels: int) -> Iterator[tuple[str, Any]]:
+    """Yield the dotted name and value of a module's public functions and classes, `levels` deep."""
     for name in dir(module):
         is_internal = name.startswith("_") or name.endswith("_eager_fallback")
         value = None if is_internal else getattr(module, name, None)
@@ -192,6 +197,7 @@ def public_calls() -> Iterator[tuple[str, Any]]:
 
 
 def main() -> None:
+    """Print the calls whose effects are all known, grouped by package and effects."""
     calls: dict[str, set[str]] = {}
     for name, value in public_calls():
         calls.setdefault(name, set()).update(effects_of(value))

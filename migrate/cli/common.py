@@ -22,6 +22,8 @@ Decorator = Callable[[Command], Command]
 
 
 def together(*options: Decorator) -> Decorator:
+    """Return one decorator that adds all of these click options, in this order."""
+
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -59,19 +61,20 @@ allow_write_option = click.option(
 
 
 def configured_python(is_for_new_code: bool = False) -> str | None:
+    """Return the setting `python` or `new-python`, with a relative path taken from the project's root."""
     project = Selection().project()
     python = project.settings.new_python if is_for_new_code else project.settings.python
     return str(project.root / os.path.expanduser(python)) if python and os.sep in python else python
 
 
 def allowed_writes(given: Sequence[str]) -> tuple[str, ...]:
-    """The command line's places and those of the settings, all from the current folder."""
+    """Return the `--allow-write` places of the command line and the settings, all from the current folder."""
     if not all(given):
         raise UserError("--allow-write needs a path")
     project = Selection().project()
     configured = [
-        each if "://" in each else os.path.relpath(project.root / os.path.expanduser(each))
-        for each in project.settings.allow_write
+        place if "://" in place else os.path.relpath(project.root / os.path.expanduser(place))
+        for place in project.settings.allow_write
     ]
     return tuple(dict.fromkeys([*given, *configured]))
 
@@ -90,6 +93,7 @@ class Selection:
     distribute: bool = False
 
     def project(self) -> "Project":
+        """Return the project around the current folder, with these options added to its settings."""
         from migrate.project import Project
 
         project = Project.around(Path.cwd())
@@ -106,15 +110,18 @@ class Selection:
         return replace(project, settings=settings)
 
     def plan(self, project: "Project") -> Migration:
+        """Analyse the selected paths, showing progress, and return what `fix` would do."""
         with progress_line() as show:
             return project.migrate(self.paths or [Path()], show)
 
     def is_whole(self, root: Path) -> bool:
-        has_root = root in [each.resolve() for each in self.paths or [Path()]]
+        """Whether the command line covers the whole project, with no rule or file left out."""
+        has_root = root in [path.resolve() for path in self.paths or [Path()]]
         return has_root and not (self.select or self.ignore or self.exclude)
 
     @property
     def fix_options(self) -> tuple[str, ...]:
+        """Return the options with which `fix` would write what this selection plans."""
         excluded = (word for pattern in self.exclude for word in ("--exclude", pattern))
         flags = {
             "--strict": self.strict,
@@ -126,10 +133,12 @@ class Selection:
 
 
 def _rules(given: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(rule.strip() for each in given for rule in each.split(","))
+    """Return the rule names in repeated, comma-separated option values."""
+    return tuple(rule.strip() for rules in given for rule in rules.split(","))
 
 
 def console(stderr: bool = False) -> "Console":
+    """Return a rich console on standard output or standard error, which neither wraps nor highlights."""
     from rich.console import Console
 
     return Console(stderr=stderr, soft_wrap=True, highlight=False)
@@ -137,7 +146,7 @@ def console(stderr: bool = False) -> "Console":
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """On Ctrl-C, click would exit 1, which is a verdict."""
+    """Exit with status 130 on Ctrl-C. click would exit 1, which is a verdict."""
     try:
         yield
     except KeyboardInterrupt:

@@ -24,7 +24,7 @@ from migrate.report.formats import FORMATS
     help="Stop the target after this long.",
 )
 @common.allow_write_option
-@outputs.options([each for each in FORMATS if each != "html"])
+@outputs.options([name for name in FORMATS if name != "html"])
 @common.interruptible()
 def doctor(
     target: str,

@@ -9,11 +9,12 @@ from migrate.model.findings import RULES
 
 
 def page(rule: str) -> str:
+    """Return the Markdown page that explains a rule."""
     return (files("migrate.rules") / "pages" / f"{rule}.md").read_text("utf-8")
 
 
 def manual() -> str:
-    """The text of docs/rules.md."""
+    """Return the text of docs/rules.md."""
     opening = "# Rules\n\n`tfdata-migrate explain RULE` prints one of these sections.\n"
     return "\n".join([opening, *map(page, RULES)])
 

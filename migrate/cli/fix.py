@@ -55,11 +55,7 @@ def fix(
     if target and Path(target).is_dir():  # As in `fix --verify .`
         chosen["paths"], target = (Path(target), *chosen["paths"]), ""
     verifies = target is not None
-    if (diff and verifies) or ((python or new_python or budget or allow_write) and not verifies):
-        raise click.UsageError(
-            "--verify does not go with --diff, "
-            "and --python, --new-python, --budget and --allow-write need --verify"
-        )
+    _check_usage(diff, verifies, has_verify_options=any((python, new_python, budget, allow_write)))
     selection = common.Selection(**chosen)
     project = selection.project()
     if diff:
@@ -75,23 +71,39 @@ def fix(
             request = replace(
                 request, new_python=new_python or request.new_python, budget=budget or request.budget
             )
-            migration, verified = _proven(migration, request, output, selection)
+            migration, verified = _verified_part(migration, request, output, selection)
         write(migration.files)
-    pipelines = [each for each in migration.findings if each.rule == QUEUE_PIPELINE]
-    left = tuple(each for each in migration.findings if each in pipelines or not each.fixable)
-    if output == "json":
-        _print_json(replace(migration, findings=left), _verification_json(verified))
-    else:
-        _print_text(replace(migration, findings=left), True, project.settings.vectorize)
-        if verified:
-            from migrate.report.formats.outcome_text import print_outcome
+    _print_result(migration, verified, output, project.settings.vectorize)
+    is_left = any(finding.rule == QUEUE_PIPELINE and not finding.fixable for finding in migration.findings)
+    sys.exit(_status(migration, is_left))
 
-            print_outcome(migration, verified, common.console())
-    sys.exit(_status(migration, is_left=not all(each.fixable for each in pipelines)))
+
+def _check_usage(diff: bool, verifies: bool, has_verify_options: bool) -> None:
+    """Raise `UsageError` for --verify with --diff, and for the options of --verify without it."""
+    if (diff and verifies) or (has_verify_options and not verifies):
+        raise click.UsageError(
+            "--verify does not go with --diff, "
+            "and --python, --new-python, --budget and --allow-write need --verify"
+        )
+
+
+def _print_result(migration: Migration, verified: "Report | None", output: str, vectorize: bool) -> None:
+    """Print every pipeline, the faults that `fix` has not cured, and the verification if there was one."""
+    shown = tuple(
+        finding for finding in migration.findings if finding.rule == QUEUE_PIPELINE or not finding.fixable
+    )
+    if output == "json":
+        _print_json(replace(migration, findings=shown), _verification_json(verified))
+        return
+    _print_text(replace(migration, findings=shown), True, vectorize)
+    if verified:
+        from migrate.report.formats.outcome_text import print_outcome
+
+        print_outcome(migration, verified, common.console())
 
 
 def _plan_afresh(selection: common.Selection, project: "Project") -> Migration:
-    """First undoes what a killed `fix` has left."""
+    """Return the planned migration, after undoing what a killed `fix` has left."""
     while True:
         try:
             return selection.plan(project)
@@ -100,14 +112,18 @@ def _plan_afresh(selection: common.Selection, project: "Project") -> Migration:
 
 
 def _status(migration: Migration, is_left: bool) -> int:
+    """Return the exit status: 2 if a file is unreadable, else 1 if work is left, else 0."""
     return 2 if migration.unreadable else int(is_left)
 
 
-def _proven(
+def _verified_part(
     migration: Migration, request: "Request", output: str, selection: common.Selection
 ) -> tuple[Migration, "Report"]:
-    """Return what may be written, and the report that it rests on. Exits unless a target is equivalent."""
-    from migrate.cli.proven import held_back
+    """Verify the migration. Return the part that may be written, and the report that this rests on.
+
+    With a target, exit instead unless the verdict is "equivalent".
+    """
+    from migrate.cli.unverified import held_back
     from migrate.report.formats.verification_text import print_text
     from migrate.report.model import Report
 
@@ -122,13 +138,14 @@ def _proven(
         click.echo(f"The verdict is {result.verdict}, so nothing was written.", err=True)
         sys.exit(1 if result.verdict == "different" else 2)
     if held := held_back(verified):
-        rest = selection.plan(replace(project, held_back=frozenset(each.place for each in held)))
-        findings = sorted((*rest.findings, *held), key=lambda each: each.place.order)
+        rest = selection.plan(replace(project, held_back=frozenset(finding.place for finding in held)))
+        findings = sorted((*rest.findings, *held), key=lambda finding: finding.place.order)
         migration = replace(rest, findings=tuple(findings))
     return migration, verified
 
 
 def _verification_json(verified: "Report | None") -> dict[str, Any]:
+    """Return the JSON field "verification", or no field if nothing was verified."""
     if verified is None:
         return {}
     from migrate.report.formats.verification_json import as_json
@@ -137,6 +154,7 @@ def _verification_json(verified: "Report | None") -> dict[str, Any]:
 
 
 def _show_patch(migration: Migration, output: str, vectorize: bool) -> None:
+    """Print the output of `--diff`: the patch and the findings."""
     if output == "json":
         _print_json(migration, {"diff": patch(migration.files).decode(errors="replace")})
     else:
@@ -145,6 +163,7 @@ def _show_patch(migration: Migration, output: str, vectorize: bool) -> None:
 
 
 def _print_json(migration: Migration, more: dict[str, Any]) -> None:
+    """Print the migration as JSON with `more` fields, and name unreadable files on standard error."""
     from migrate.report.formats import findings_json
     from migrate.report.formats.json import document
 
@@ -153,6 +172,7 @@ def _print_json(migration: Migration, more: dict[str, Any]) -> None:
 
 
 def _print_text(migration: Migration, written: bool, vectorize: bool) -> None:
+    """Print the findings as text, and name unreadable files on standard error."""
     from migrate.report.formats.findings_text import print_findings
 
     # If nothing was written, standard output holds the patch alone.

@@ -21,12 +21,14 @@ Files = dict[Path, str]
 
 
 def options(names: Sequence[str] = formats.FORMATS) -> common.Decorator:
+    """Return a decorator that adds `--format` and `--output`, for these formats."""
+
     def parse(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> Files:
         files: Files = {}
-        for each in given:
-            name, _, file = each.partition("=")
+        for option in given:
+            name, _, file = option.partition("=")
             if name not in names or not file:
-                raise UserError(f"--output {each}: expected FORMAT=FILE, with one of {', '.join(names)}")
+                raise UserError(f"--output {option}: expected FORMAT=FILE, with one of {', '.join(names)}")
             # Now, so that a long run is not lost at its end.
             path = _writable(Path(file).expanduser().absolute())
             if files.setdefault(path, name) != name:
@@ -48,7 +50,8 @@ def options(names: Sequence[str] = formats.FORMATS) -> common.Decorator:
 
 
 def _writable(path: Path) -> Path:
-    nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
+    """Return the path, or raise `UserError` if no file can be written there."""
+    nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
     if path.is_dir():
         raise UserError(f"--output: {path} is a folder; name a file")
     if not os.access(nearest, os.W_OK) or not (nearest == path or nearest.is_dir()):
@@ -57,6 +60,7 @@ def _writable(path: Path) -> Path:
 
 
 def deliver(report: "Report", output: str, files: Files) -> NoReturn:
+    """Write the report to each file, print it in the format `output`, and exit with its status."""
     for path, name in files.items():
         write(path, formats.render(name, report))
     if output == "text":
@@ -71,6 +75,7 @@ def deliver(report: "Report", output: str, files: Files) -> NoReturn:
 
 
 def write(path: Path, text: str) -> None:
+    """Write a text file as UTF-8, creating its folders. Raise `UserError` on failure."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
@@ -79,6 +84,7 @@ def write(path: Path, text: str) -> None:
 
 
 def print_unreadable(migration: Migration) -> None:
+    """Print an error on standard error for each file that could not be read."""
     for note in migration.unreadable:
         label = click.style("error: ", "red", bold=True)
         click.echo(label + for_terminal(f"{shown_place(note.place)} {note.text}"), err=True)

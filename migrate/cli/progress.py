@@ -18,7 +18,10 @@ _ERASE = "\r\x1b[K"
 
 @contextmanager
 def progress_line(first: str = "", in_logs: bool = False) -> Iterator[Callable[[str], None]]:
-    """One line that is erased at the end. With `in_logs`, what is no terminal gets a line now and then."""
+    """Yield a function that shows a message on one terminal line, which is erased at the end.
+
+    With `in_logs`, a standard error that is no terminal gets a line now and then.
+    """
     is_terminal = sys.stderr.isatty()
     last, drawn = monotonic(), False
 

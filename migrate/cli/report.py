@@ -15,7 +15,7 @@ from migrate.model.findings import UserError
 from migrate.source.settings import VerifyTarget
 
 if TYPE_CHECKING:
-    from migrate.report.model import Report, Run
+    from migrate.report.model import Report, TargetRun
 
 
 @click.command()
@@ -50,35 +50,46 @@ def report(
     Exit status: 0 clean, 1 findings or a difference, 2 something could not be read or decided. With a
     baseline, only new findings count.
     """
-    project = common.Selection(**chosen).project()
-    found = survey(project, common.Selection(paths=(project.root,), **chosen), baseline, no_baseline)
+    selection = common.Selection(**chosen)
+    project = selection.project()
+    found = survey(project, replace(selection, paths=(project.root,)), baseline, no_baseline)
     targets = project.settings.verify
-    if (synthetic or project.settings.synthetic) and (before or any(each.stages for each in found.findings)):
+    if (synthetic or project.settings.synthetic) and (
+        before or any(finding.stages for finding in found.findings)
+    ):
         targets += (VerifyTarget("", synthetic=True),)
     # Targets run in the root, but paths on the command line are from the current folder.
     if Path.cwd().resolve() != project.root:
         python = os.path.abspath(python) if python and os.sep in python else python
         before = os.path.abspath(before) if before and os.path.isdir(before) else before
         allow_write = tuple(
-            each if "://" in each or not each else os.path.abspath(each) for each in allow_write
+            place if "://" in place or not place else os.path.abspath(place) for place in allow_write
         )
     with contextlib.chdir(project.root):
         runs = tuple(
             _run(
-                replace(each, python=each.python or python, before=each.before or before),
+                replace(target, python=target.python or python, before=target.before or before),
                 found,
+                selection,
                 allow_write,
                 samples,
             )
-            for each in (() if no_verify else targets)
+            for target in (() if no_verify else targets)
         )
     found = replace(found, command="report", runs=runs, skipped_targets=len(targets) - len(runs))
     outputs.deliver(found, output, files)
 
 
-def _run(target: VerifyTarget, found: "Report", allow_write: tuple[str, ...], samples: bool) -> "Run":
+def _run(
+    target: VerifyTarget,
+    found: "Report",
+    selection: common.Selection,
+    allow_write: tuple[str, ...],
+    samples: bool,
+) -> "TargetRun":
+    """Verify one configured target. If it cannot be started, return an undecided run with the reason."""
     from migrate.harness.results import Verification
-    from migrate.report.model import Run
+    from migrate.report.model import TargetRun
 
     try:
         request = verify.request_for(
@@ -98,14 +109,14 @@ def _run(target: VerifyTarget, found: "Report", allow_write: tuple[str, ...], sa
                 device=target.device,
                 workers=target.workers,
                 samples=samples,
-                vectorize="--vectorize" in found.fix_options and not target.before,
-                tf2="--tf2" in found.fix_options and not target.before,
+                vectorize=selection.vectorize and not target.before,
+                tf2=(selection.tf2 or selection.distribute) and not target.before,
             )
         )
     except UserError as error:
         # The other targets still run, and the report is still written.
         verification = Verification("undecided", str(error))
-        return Run(
+        return TargetRun(
             target.target or "--synthetic",
             target.arguments,
             verification,

@@ -26,6 +26,11 @@ baseline_options = common.together(
 def survey(
     project: "Project", selection: common.Selection, given: Path | None, disregard: bool, update: bool = False
 ) -> "Report":
+    """Analyse the project, and return a report of its findings against the baseline.
+
+    `given` is the value of `--baseline`, and `disregard` that of `--no-baseline`. With `update`, the baseline
+    file is rewritten first.
+    """
     from migrate.report import baseline
     from migrate.report.messages import count
     from migrate.report.model import Report
@@ -52,7 +57,7 @@ def survey(
         "check",
         root,
         migration,
-        standing=baseline.compare(stored, migration, root, is_whole) if file else None,
+        baseline=baseline.compare(stored, migration, root, is_whole) if file else None,
         vectorize=settings.vectorize,
         fix_options=selection.fix_options,
     )

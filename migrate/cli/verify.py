@@ -18,7 +18,7 @@ from migrate.source.files import gather
 
 if TYPE_CHECKING:
     from migrate.project import Project
-    from migrate.report.model import Run
+    from migrate.report.model import TargetRun
 
 
 @click.command()
@@ -104,7 +104,7 @@ def verify(
     from migrate.report.model import Report
 
     if target is not None:
-        Target.parse(target)  # A slip here should not wait for the analysis.
+        Target.parse(target)  # A mistake here should not wait for the analysis.
     tf2 = tf2 or distribute or (not before and common.Selection().project().settings.tf2)
     migration = Migration((), ()) if before else _planned(vectorize, tf2, distribute)
     request = request_for(target, arguments, before, python, migration, allow_write, synthetic)
@@ -141,7 +141,10 @@ def request_for(
     allow_write: Sequence[str] = (),
     synthetic: bool = False,
 ) -> Request:
-    """Without `before`, the new code is the migration: by default, all that `fix` would write."""
+    """Return the harness's request for a target, completed from the project's settings.
+
+    Without `before`, the new code is the migration: by default, all that `fix` would write.
+    """
     from migrate.harness.sides.revisions import old_code
 
     project = common.Selection().project()
@@ -159,9 +162,9 @@ def request_for(
     )
     if before is None:
         migration = migration or _planned(vectorize=False)
-        claims = _claims(migration, project.root, project.root)
+        expected = _expected_pipelines(migration, project.root, project.root)
         new = {file.path: file.after for file in migration.files}
-        return replace(request, new=new, claims=claims, pipelines=claims)
+        return replace(request, new=new, claims=expected, pipelines=expected)
     old = old_code(before, request.target, request.root, request.cwd)
     return replace(
         request, before=before, old=old, pipelines=_old_pipelines(project, old) if synthetic else ()
@@ -169,7 +172,7 @@ def request_for(
 
 
 def _old_pipelines(project: "Project", old: Overlay) -> tuple[ExpectedPipeline, ...]:
-    """Where `check` would have found pipelines, in a copy of the old code."""
+    """Return the pipelines that `check` finds in a temporary copy of the old code."""
     with tempfile.TemporaryDirectory(prefix="tfdata-migrate-") as folder:
         copy = Path(folder).resolve()
         current = {path: path.read_bytes() for path in gather(project.root, []).files if path.is_file()}
@@ -177,17 +180,20 @@ def _old_pipelines(project: "Project", old: Overlay) -> tuple[ExpectedPipeline, 
             if raw is not None and path.is_relative_to(project.root):
                 (goal := copy / path.relative_to(project.root)).parent.mkdir(parents=True, exist_ok=True)
                 goal.write_bytes(raw)
-        claims = _claims(replace(project, root=copy).migrate(), copy, project.root)
+        expected = _expected_pipelines(replace(project, root=copy).migrate(), copy, project.root)
     # Someone may have done by hand what `fix` declines.
-    return tuple(replace(each, declined=None) for each in claims)
+    return tuple(replace(pipeline, declined=None) for pipeline in expected)
 
 
 def _planned(vectorize: bool, tf2: bool = False, distribute: bool = False) -> Migration:
+    """Return what `fix` would do to the whole project with these options."""
     project = common.Selection(vectorize=vectorize, tf2=tf2, distribute=distribute).project()
     return common.Selection(paths=(project.root,)).plan(project)
 
 
-def _claims(migration: Migration, found_in: Path, root: Path) -> tuple[ExpectedPipeline, ...]:
+def _expected_pipelines(migration: Migration, found_in: Path, root: Path) -> tuple[ExpectedPipeline, ...]:
+    """Return each pipeline of a migration for the harness, with its paths moved from `found_in` to `root`."""
+
     def moved(place: Place) -> Place:
         return replace(place, path=root / place.path.relative_to(found_in))
 
@@ -198,7 +204,7 @@ def _claims(migration: Migration, found_in: Path, root: Path) -> tuple[ExpectedP
         ExpectedPipeline(
             span(finding.place),
             tuple(span(stage.place) for stage in finding.stages),
-            tuple(replace(each, place=moved(each.place)) for each in finding.listed_changes),
+            tuple(replace(change, place=moved(change.place)) for change in finding.listed_changes),
             finding.refusal.reason.text if finding.refusal else None,
         )
         for finding in migration.findings
@@ -206,13 +212,18 @@ def _claims(migration: Migration, found_in: Path, root: Path) -> tuple[ExpectedP
     )
 
 
-def run(request: Request) -> "Run":
+def run(request: Request) -> "TargetRun":
+    """Verify a request, showing progress, and return the result for a report."""
     from migrate.harness import verification
-    from migrate.report.model import Run
+    from migrate.report.model import TargetRun
 
     target = request.target
     with progress_line("importing TensorFlow", in_logs=True) as progress:
         result = verification.verify(request, progress)
     if target is None:
-        return Run("--synthetic", (), result, request.root / "pyproject.toml", request.before, request.old)
-    return Run(target.text, request.arguments, result, target.file(request.cwd), request.before, request.old)
+        return TargetRun(
+            "--synthetic", (), result, request.root / "pyproject.toml", request.before, request.old
+        )
+    return TargetRun(
+        target.text, request.arguments, result, target.file(request.cwd), request.before, request.old
+    )

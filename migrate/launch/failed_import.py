@@ -11,7 +11,10 @@ _CURES = {
 
 
 def explain(log: str, exit_code: int, flag: str) -> str:
-    """Return what follows the interpreter's path in the message. `flag` is the option that names one."""
+    """Return why the import failed and what to do, worded to follow the interpreter's path.
+
+    `log` is its standard error, and `flag` the option that names an interpreter.
+    """
     advice = f"name the project's interpreter with {flag}"
     last_line = log.strip().rpartition("\n")[2][:300]
     if last_line.startswith("has TensorFlow"):

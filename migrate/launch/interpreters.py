@@ -33,6 +33,8 @@ _ONLY_IN_PYTHON3 = (
 
 @dataclass(frozen=True)
 class Interpreter:
+    """A Python executable that is to run the user's code."""
+
     path: str
     # Why it was taken, unless the user gave its path.
     origin: str | None = None
@@ -74,11 +76,13 @@ def _with_tensorflow(root: Path) -> Iterator[Interpreter]:
     own = [folder for folder in sorted(root.iterdir()) if _is_environment(folder)]
     active = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
     for origin, folders in (("the project's environment", own), ("the active environment", active)):
-        yield from (Interpreter(str(folder / "bin/python"), origin) for folder in folders if _serves(folder))
+        yield from (
+            Interpreter(str(folder / "bin/python"), origin) for folder in folders if _is_usable(folder)
+        )
     if _has_tensorflow(sys.path):
         yield Interpreter(sys.executable, "this tool's own")
     for command in filter(None, map(shutil.which, ("python", "python3", "python2"))):
-        if _serves(Path(command).parent.parent):
+        if _is_usable(Path(command).parent.parent):
             yield Interpreter(command, "found on PATH")
 
 
@@ -86,12 +90,14 @@ def _is_environment(folder: Path) -> bool:
     return any(os.path.exists(folder / marker) for marker in ("pyvenv.cfg", "conda-meta", "bin/activate"))
 
 
-def _serves(prefix: Path) -> bool:
+def _is_usable(prefix: Path) -> bool:
+    """Whether an environment has an executable Python and a TensorFlow that is new enough."""
     packages = [str(folder) for folder in prefix.glob("lib/python*/site-packages")]
     return os.access(prefix / "bin/python", os.X_OK) and _has_tensorflow(packages)
 
 
 def _has_tensorflow(folders: list[str]) -> bool:
+    """Whether a TensorFlow that is new enough is installed in one of the folders."""
     return any(
         _DISTRIBUTION.fullmatch((package.name or "").replace("-", "_"))
         and tuple(map(int, re.findall(r"\d+", package.version)[:2])) >= OLDEST
@@ -105,6 +111,7 @@ def major_version_of(code: Iterable[bytes]) -> int:
 
 
 def _needed_major(raw: bytes) -> int | None:
+    """Return 2 or 3 if the code runs on only that major version of Python, else None."""
     try:
         source = Source(Path(), raw)
     except Unreadable:

@@ -25,6 +25,8 @@ _NETWORK_ADVICE = (
 
 @dataclass(frozen=True)
 class Recipe:
+    """What to install for one major version of Python."""
+
     python: str
     requirements: tuple[str, ...]
     # Rough sizes, as on Linux.
@@ -47,6 +49,7 @@ def can_build() -> bool:
 
 
 def home_of(major: int) -> Path:
+    """Return the cache folder of the environment for this major version of Python."""
     return user_cache_path("tfdata-migrate") / f"tf1.15-python{RECIPES[major].python}"
 
 
@@ -75,6 +78,7 @@ def provide(major: int, progress: Callable[[str], None]) -> Path:
 
 
 def _check_machine() -> None:
+    """Raise `UserError` unless this platform has TensorFlow 1.15 and the extra `tf1` is installed."""
     if (platform.system(), platform.machine()) not in _PLATFORMS:
         raise UserError(
             f"this tool has no TensorFlow 1.15 for {platform.system()} on {platform.machine()}. "
@@ -86,6 +90,7 @@ def _check_machine() -> None:
 
 
 def _build(recipe: Recipe, home: Path, lock: IO[str], progress: Callable[[str], None]) -> None:
+    """Install Python and TensorFlow into an empty `home`, and mark it complete. Delete it on failure."""
     print(
         f"Building TensorFlow 1.15 for Python {recipe.python} in {home}, once. "
         f"That downloads {recipe.download_megabytes} MB, and takes {recipe.disk_megabytes} MB on disk.",
@@ -108,6 +113,7 @@ def _build(recipe: Recipe, home: Path, lock: IO[str], progress: Callable[[str], 
 
 
 async def _install_python(version: str, home: Path, progress: Callable[[str], None]) -> None:
+    """Install a Python and pip from conda-forge into `home`."""
     import rattler
     from rattler import exceptions
 
@@ -134,7 +140,7 @@ async def _install_python(version: str, home: Path, progress: Callable[[str], No
 
 
 def _run(command: list[str], home: Path, lock: IO[str], progress: Callable[[str], None]) -> str | None:
-    """Show pip's lines as progress. Return its last error if it fails.
+    """Run pip, showing its lines as progress. Return its last error if it fails, else None.
 
     It inherits the lock, so that no other build starts beside it if this process is killed.
     """

@@ -26,6 +26,8 @@ IMPORT_SECONDS = 300
 
 @dataclass(frozen=True)
 class Transcript:
+    """What one job reported, and how it ended."""
+
     events: list[Event]
     timed_out: bool
     # Set if the process died without a word, as from a signal.
@@ -35,12 +37,13 @@ class Transcript:
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
+    """Yield a temporary folder, which is deleted afterwards."""
     with tempfile.TemporaryDirectory(prefix="tfdata-migrate-", ignore_cleanup_errors=True) as folder:
         yield Path(folder).resolve()
 
 
 class Probe:
-    """One import of TensorFlow serves every job, and no job can change a real file."""
+    """A sandboxed interpreter that imports TensorFlow once, and forks for each job."""
 
     def __init__(
         self,
@@ -57,8 +60,8 @@ class Probe:
         self._flag = flag
         self._cwd = cwd
         self._package = package
-        self._limits = {"remote": [each for each in allow_write if "://" in each], "offline": offline}
-        local = [cwd / os.path.expanduser(each) for each in allow_write if "://" not in each]
+        self._limits = {"remote": [place for place in allow_write if "://" in place], "offline": offline}
+        local = [cwd / os.path.expanduser(place) for place in allow_write if "://" not in place]
         self._sandbox = Sandbox(scratch, local, offline)
         # Two probes may share the scratch folder, so that their programs see the same paths.
         self._home = Path(tempfile.mkdtemp(prefix="probe-", dir=scratch))
@@ -74,26 +77,29 @@ class Probe:
         view: View | None = None,
         is_cancelled: Callable[[], bool] = lambda: False,
     ) -> Transcript:
-        """A job that runs the user's code has a `view` of the files. One that is cancelled has timed out."""
+        """Run one job, passing each event to `listen`, and return its transcript.
+
+        A job that runs the user's code has a `view` of the files. A cancelled job counts as timed out.
+        """
         self._jobs += 1
         process = self.start()
         folder = self._home / f"job-{self._jobs}"
         folder.mkdir()
         prefix = self._sandbox.begin(view) if view else ""
-        surroundings = self._surroundings(view, prefix) if view else {}
-        (folder / "job.json").write_text(json.dumps({**job, **surroundings, "folder": str(folder)}))
+        environment = self._job_environment(view, prefix) if view else {}
+        (folder / "job.json").write_text(json.dumps({**job, **environment, "folder": str(folder)}))
         deadline = time.monotonic() + timeout
-        events, reply = _converse(
+        events, reply = _exchange(
             process, folder, prefix, lambda: time.monotonic() >= deadline or is_cancelled(), listen
         )
         is_alive = reply is not None and reply.strip().isdigit()
         if reply is not None and not is_alive and self._jobs == 1 and not view:
             self._refuse_interpreter(has_ended=not reply)
         protection = self._sandbox.end(everyone=not is_alive) if view else Protection(self._sandbox.mechanism)
-        refused = tuple(_refused(each) for each in events if each["event"] == "refused")
+        refused = tuple(_refused_write(event) for event in events if event["event"] == "refused")
         protection = replace(protection, refused=refused)
         if reply and is_alive:
-            return Transcript(events, False, _death(int(reply), folder / "output.txt"), protection)
+            return Transcript(events, False, _describe_death(int(reply), folder / "output.txt"), protection)
         self.close()
         death = None if reply is None else "it killed its process group"
         return Transcript(events, reply is None, death, protection)
@@ -105,7 +111,8 @@ class Probe:
         log = self._log.read_text(errors="replace")
         raise UserError(f"{self._python} {failed_import.explain(log, code, self._flag)}")
 
-    def _surroundings(self, view: View, prefix: str) -> dict[str, Any]:
+    def _job_environment(self, view: View, prefix: str) -> dict[str, Any]:
+        """Return the fields of a job that say where it runs and what it may reach."""
         return {
             "root": str(view.root),
             "cwd": prefix + str(view.cwd),
@@ -118,7 +125,7 @@ class Probe:
         }
 
     def start(self) -> subprocess.Popen[bytes]:
-        """Begins to import TensorFlow, unless that is done."""
+        """Start the interpreter unless it is running, and return its process at once."""
         self._process = self._process or self._start()
         return self._process
 
@@ -137,19 +144,20 @@ class Probe:
             return self._sandbox.start(command, self._cwd, environment, log)
 
     def close(self) -> None:
+        """End the interpreter and all that it has started."""
         if self._process:
             self._sandbox.close()
             self._process = None
 
 
-def _converse(
+def _exchange(
     process: subprocess.Popen[bytes],
     folder: Path,
     prefix: str,
     is_over: Callable[[], bool],
     listen: Callable[[Event], None],
 ) -> tuple[list[Event], bytes | None]:
-    """Sends a job. Returns its events, and the server's reply unless the time ran out."""
+    """Send a job to the fork server. Return its events, and the server's reply or None if time ran out."""
     assert process.stdin and process.stdout
     (folder / "events.jsonl").touch()
     with contextlib.suppress(BrokenPipeError):  # The missing reply tells of it.
@@ -167,12 +175,13 @@ def _converse(
     return events, reply
 
 
-def _refused(event: Event) -> RefusedWrite:
+def _refused_write(event: Event) -> RefusedWrite:
     path, line = event["frames"][-1] if event["frames"] else (None, None)
     return RefusedWrite(event["url"], Path(path) if path else None, line)
 
 
 def _complete_lines(journal: Any) -> Iterator[bytes]:
+    """Yield the file's new lines, leaving a half-written last line for the next call."""
     while line := journal.readline():
         if not line.endswith(b"\n"):
             journal.seek(-len(line), os.SEEK_CUR)
@@ -180,7 +189,8 @@ def _complete_lines(journal: Any) -> Iterator[bytes]:
         yield line
 
 
-def _death(status: int, output: Path) -> str | None:
+def _describe_death(status: int, output: Path) -> str | None:
+    """Return the signal or status that a job died of, with its last output, or None if it exited 0."""
     code = os.waitstatus_to_exitcode(status)
     if code == 0:
         return None
@@ -189,6 +199,7 @@ def _death(status: int, output: Path) -> str | None:
 
 
 def _last_line(path: Path) -> str:
+    """Return the end of a log as one short line, or "nothing"."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 4096))
         lines = file.read().decode(errors="replace").strip().splitlines()

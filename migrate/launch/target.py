@@ -18,6 +18,7 @@ class Target:
 
     @classmethod
     def parse(cls, text: str) -> "Target":
+        """Return the target that a command-line argument names. Raise `UserError` if it is malformed."""
         module, colon, call = text.partition(":")
         if not colon or Path(text).is_file():
             return cls(text, script=text)
@@ -33,6 +34,7 @@ class Target:
         )
 
     def check(self, cwd: Path, command: str) -> None:
+        """Raise `UserError` if the target's script is missing, or is a notebook that `command` cannot run."""
         script = self.script
         if script and not (cwd / script).is_file():
             raise UserError(f"{script}: no such file; TARGET is script.py or module:function(arguments)")
@@ -40,12 +42,12 @@ class Target:
             raise UserError(f"{script}: {command} runs Python files; export the notebook as a script first")
 
     def file(self, cwd: Path) -> Path:
-        """The file to point at for what concerns the whole target."""
-        paths = [(cwd / each).resolve() for each in self.files()]
+        """Return the absolute path of the target's file, for messages about the whole target."""
+        paths = [(cwd / file).resolve() for file in self.files()]
         return next(filter(Path.is_file, paths), paths[0])
 
     def files(self) -> list[Path]:
-        """Where the target's code may be, from the current folder."""
+        """Return the paths at which the target's code may be, from the current folder."""
         if self.script:
             return [Path(self.script)]
         stem = Path(*str(self.module).split("."))

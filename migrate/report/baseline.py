@@ -18,23 +18,30 @@ VERSION = 1
 _WRITE_AGAIN = "restore it, or delete it and run `tfdata-migrate check --update-baseline`"
 
 # A finding is known if it agrees with an entry in one of these ways. The closest are tried first.
-_LIKENESSES: tuple[Callable[[Identity], Hashable], ...] = (
-    lambda each: each,
-    lambda each: (each.rule, each.path, each.scope, each.code),  # A stage was changed.
-    lambda each: (each.rule, each.path, each.calls, each.code),  # Its function was renamed.
-    lambda each: (each.rule, each.path, each.scope, each.calls),  # Its line was edited.
+_MATCH_KEYS: tuple[Callable[[Identity], Hashable], ...] = (
+    lambda identity: identity,
+    lambda identity: (identity.rule, identity.path, identity.scope, identity.code),  # A stage was changed.
+    lambda identity: (
+        identity.rule,
+        identity.path,
+        identity.calls,
+        identity.code,
+    ),  # Its function was renamed.
+    lambda identity: (identity.rule, identity.path, identity.scope, identity.calls),  # Its line was edited.
 )
 
 
 @dataclass(frozen=True)
 class Baseline:
+    """The content of a baseline file."""
+
     findings: tuple[Identity, ...] = ()
     # The most pipelines that the file has held. Progress counts from here.
     pipelines_at_start: int = 0
 
 
 @dataclass(frozen=True)
-class Standing:
+class BaselineComparison:
     """How a run compares with the baseline."""
 
     known: frozenset[Finding]
@@ -44,63 +51,74 @@ class Standing:
     migrated: int | None = None
 
 
-def compare(baseline: Baseline, migration: Migration, root: Path, is_whole: bool) -> Standing:
+def compare(baseline: Baseline, migration: Migration, root: Path, is_whole: bool) -> BaselineComparison:
+    """Return which findings the baseline knows, and if the project `is_whole`, how many have gone."""
     new = dict(zip(migration.findings, identify(migration.findings, root), strict=True))
-    unseen = _unseen(baseline, migration, root)
-    left = [each for each in baseline.findings if each not in unseen]
-    for likeness in _LIKENESSES:
-        left = _pair_off(new, left, likeness)
+    unseen = _in_unreadable_files(baseline, migration, root)
+    left = [entry for entry in baseline.findings if entry not in unseen]
+    for key in _MATCH_KEYS:
+        left = _remove_matches(new, left, key)
     # A file that has gone may have been moved.
-    homeless = [each for each in left if not (root / each.path).exists()]
-    unmoved = _pair_off(new, homeless, lambda each: (each.rule, each.scope, each.calls, each.code))
+    in_missing_files = [entry for entry in left if not (root / entry.path).exists()]
+    unmoved = _remove_matches(
+        new, in_missing_files, lambda identity: (identity.rule, identity.scope, identity.calls, identity.code)
+    )
     known = frozenset(migration.findings) - new.keys()
     if not is_whole:
-        return Standing(known)
-    remaining = _pipelines([*migration.findings, *unseen])
-    return Standing(
-        known, len(left) - len(homeless) + len(unmoved), max(0, baseline.pipelines_at_start - remaining)
+        return BaselineComparison(known)
+    remaining = _count_pipelines([*migration.findings, *unseen])
+    return BaselineComparison(
+        known,
+        len(left) - len(in_missing_files) + len(unmoved),
+        max(0, baseline.pipelines_at_start - remaining),
     )
 
 
-def _pair_off(
-    new: dict[Finding, Identity], entries: list[Identity], likeness: Callable[[Identity], Hashable]
+def _remove_matches(
+    new: dict[Finding, Identity], entries: list[Identity], key: Callable[[Identity], Hashable]
 ) -> list[Identity]:
-    """Takes from `new` what the entries match, one finding for each. Returns the entries that are left."""
+    """Delete from `new` one finding for each entry with an equal key.
+
+    Return the entries that matched none.
+    """
     waiting = defaultdict(list)
     for entry in entries:
-        waiting[likeness(entry)].append(entry)
+        waiting[key(entry)].append(entry)
     for finding, identity in list(new.items()):
-        if alike := waiting[likeness(identity)]:
+        if alike := waiting[key(identity)]:
             alike.pop()
             del new[finding]
     return [entry for alike in waiting.values() for entry in alike]
 
 
-def _unseen(baseline: Baseline, migration: Migration, root: Path) -> list[Identity]:
-    """A file that cannot be read still holds its findings, as far as anyone knows."""
-    unreadable = {relative(each.place.path, root) for each in migration.unreadable}
-    return [each for each in baseline.findings if each.path in unreadable]
+def _in_unreadable_files(baseline: Baseline, migration: Migration, root: Path) -> list[Identity]:
+    """Return the baseline's entries in files that cannot be read now, which may still hold them."""
+    unreadable = {relative(note.place.path, root) for note in migration.unreadable}
+    return [entry for entry in baseline.findings if entry.path in unreadable]
 
 
-def _pipelines(findings: Sequence[Finding | Identity]) -> int:
-    return sum(each.rule == QUEUE_PIPELINE for each in findings)
+def _count_pipelines(findings: Sequence[Finding | Identity]) -> int:
+    return sum(finding.rule == QUEUE_PIPELINE for finding in findings)
 
 
 def updated(baseline: Baseline, migration: Migration, root: Path) -> Baseline:
-    findings = sorted([*identify(migration.findings, root), *_unseen(baseline, migration, root)])
-    return Baseline(tuple(findings), max(baseline.pipelines_at_start, _pipelines(findings)))
+    """Return a baseline of today's findings, which keeps the old entries of unreadable files."""
+    findings = sorted([*identify(migration.findings, root), *_in_unreadable_files(baseline, migration, root)])
+    return Baseline(tuple(findings), max(baseline.pipelines_at_start, _count_pipelines(findings)))
 
 
 def dumps(baseline: Baseline) -> str:
+    """Return the text of a baseline file."""
     document = {
         "version": VERSION,
         "pipelines_at_start": baseline.pipelines_at_start,
-        "findings": [asdict(each) for each in baseline.findings],
+        "findings": [asdict(entry) for entry in baseline.findings],
     }
     return json.dumps(document, indent=2) + "\n"
 
 
 def read(file: Path) -> Baseline:
+    """Read and validate a baseline file. Raise `UserError` if it is missing, malformed or too new."""
     try:
         document = json.loads(file.read_bytes())
     except FileNotFoundError:
@@ -121,15 +139,16 @@ def read(file: Path) -> Baseline:
         and isinstance(document.get("findings"), list)
     ):
         raise UserError(f"{file} is not a baseline of tfdata-migrate; name another file, or {_WRITE_AGAIN}")
-    entries = (_entry(each, n, file) for n, each in enumerate(document["findings"], 1))
+    entries = (_entry(entry, n, file) for n, entry in enumerate(document["findings"], 1))
     return Baseline(tuple(entries), document["pipelines_at_start"])
 
 
 def _entry(entry: Any, number: int, file: Path) -> Identity:
+    """Return one finding of a baseline file as an `Identity`, or raise `UserError`."""
     given = entry if isinstance(entry, dict) else {}
-    values: dict[str, Any] = {each.name: given.get(each.name) for each in fields(Identity)}
+    values: dict[str, Any] = {field.name: given.get(field.name) for field in fields(Identity)}
     for name, value in values.items():
-        is_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
+        is_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
         if not (is_list if name == "calls" else isinstance(value, str)):
             raise UserError(f"the baseline {file} has no valid {name!r} in finding {number}; {_WRITE_AGAIN}")
     values["calls"] = tuple(values["calls"])

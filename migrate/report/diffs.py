@@ -1,22 +1,22 @@
 """A file's change as lines of text, for the formats that people read."""
 
-import difflib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from migrate.model.findings import FileChange
-from migrate.report.model import Entry, Report
-from migrate.source import files
+from migrate.report.model import Report, ReportItem
+from migrate.source import files, line_diff
 from migrate.source.notebook import CELL_BREAK
 from migrate.source.text import Source, Unreadable
 
 CONTEXT_LINES = 3
-Opcode = tuple[str, int, int, int, int]
 
 
 @dataclass(frozen=True)
-class Line:
+class DiffLine:
+    """One line of a hunk. `sign` is "-", "+" or a space."""
+
     sign: str
     text: str
     # Indices in the old and the new file's lines.
@@ -26,33 +26,31 @@ class Line:
 
 @dataclass(frozen=True, eq=False)
 class Diff:
+    """The old and the new version of one file."""
+
     path: Path
     old: Source
     new: Source
 
     @cached_property
     def _lines(self) -> list[list[str]]:
-        sides = (each.text.removesuffix("\n").split("\n") for each in (self.old, self.new))
+        """Return the old and the new lines, with a notebook's cell breaks spelled out."""
+        sides = (source.text.removesuffix("\n").split("\n") for source in (self.old, self.new))
         return [["# (next cell)" if line == CELL_BREAK else line for line in side] for side in sides]
 
     @cached_property
-    def _groups(self) -> list[list[Opcode]]:
-        old, new = self._lines
-        matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
-        return [list(each) for each in matcher.get_grouped_opcodes(CONTEXT_LINES)]
-
-    @cached_property
-    def hunks(self) -> list[list[Line]]:
+    def hunks(self) -> list[list[DiffLine]]:
+        """Return the groups of changed lines, each with its context."""
         old, new = self._lines
         hunks = []
-        for group in self._groups:
+        for group in line_diff.hunks(old, new, CONTEXT_LINES):
             hunk = []
             for tag, i, i_end, j, j_end in group:
                 if tag == "equal":
-                    hunk += [Line(" ", old[at], at, at - i + j) for at in range(i, i_end)]
+                    hunk += [DiffLine(" ", old[at], at, at - i + j) for at in range(i, i_end)]
                 else:
-                    hunk += [Line("-", old[at], at, None) for at in range(i, i_end)]
-                    hunk += [Line("+", new[at], None, at) for at in range(j, j_end)]
+                    hunk += [DiffLine("-", old[at], at, None) for at in range(i, i_end)]
+                    hunk += [DiffLine("+", new[at], None, at) for at in range(j, j_end)]
             hunks.append(hunk)
         return hunks
 
@@ -64,22 +62,25 @@ class Diffs:
         self._report = report
         self._made: dict[FileChange, Diff | None] = {}
 
-    def of(self, entry: Entry) -> list[Diff]:
-        changes = self._report.changes_of(entry.finding) if entry.finding else _since_old_code(entry)
+    def of(self, item: ReportItem) -> list[Diff]:
+        """Return the diffs of an item: what `fix` would change, or what has changed since the old code."""
+        changes = self._report.changes_of(item.finding) if item.finding else _since_old_code(item)
         for change in changes:
             if change not in self._made:
                 self._made[change] = _diff(change)
         return list(filter(None, map(self._made.get, changes)))
 
 
-def _since_old_code(entry: Entry) -> tuple[FileChange, ...]:
-    trial = entry.trials[0]
-    paths = sorted({entry.place.path, *(path for path, _ in trial.result.built_at)})
+def _since_old_code(item: ReportItem) -> tuple[FileChange, ...]:
+    """Return how the files that built a hand-migrated pipeline differ from their `--before` version."""
+    trial = item.trials[0]
+    paths = sorted({item.place.path, *(path for path, _ in trial.result.built_at)})
     olds = [(path, trial.run.old.get(path)) for path in paths if path.is_file()]
     return tuple(FileChange(path, old, path.read_bytes()) for path, old in olds if old)
 
 
 def _diff(change: FileChange) -> Diff | None:
+    """Return the diff of a change, or None if either version cannot be parsed."""
     try:
         return Diff(change.path, *(files.parse(change.path, raw) for raw in (change.before, change.after)))
     except Unreadable:

@@ -14,6 +14,8 @@ from migrate.source.text import Source, Unreadable
 
 @dataclass(frozen=True, order=True)
 class Identity:
+    """What identifies a finding across edits of its file."""
+
     # From the project's root.
     path: str
     # The classes and functions around the finding, with dots between them.
@@ -26,6 +28,7 @@ class Identity:
 
 
 def identify(findings: Sequence[Finding], root: Path) -> list[Identity]:
+    """Return the identity of each finding, in the same order."""
     definitions = cache(_definitions)
 
     def scope(place: Place) -> str:
@@ -37,17 +40,18 @@ def identify(findings: Sequence[Finding], root: Path) -> list[Identity]:
 
     return [
         Identity(
-            relative(each.place.path, root),
-            scope(each.place),
-            each.rule,
-            tuple(sorted({stage.text for stage in each.stages})),
-            " ".join(each.source_line.split()),
+            relative(finding.place.path, root),
+            scope(finding.place),
+            finding.rule,
+            tuple(sorted({stage.text for stage in finding.stages})),
+            " ".join(finding.source_line.split()),
         )
-        for each in findings
+        for finding in findings
     ]
 
 
 def _definitions(path: Path) -> list[tuple[str, Place]]:
+    """Return the name and extent of each class and function in a file, or none if it cannot be parsed."""
     try:
         source = files.parse(path, path.read_bytes())
     except (OSError, Unreadable):
@@ -56,7 +60,7 @@ def _definitions(path: Path) -> list[tuple[str, Place]]:
 
 
 def _definitions_in(source: Source, node: ast.AST) -> Iterator[tuple[str, Place]]:
-    """Outer ones come first."""
+    """Yield the name and extent of each class and function below a node, outer ones first."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             yield child.name, source.place(child)

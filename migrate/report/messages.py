@@ -9,7 +9,7 @@ from pathlib import Path
 from migrate.harness.results import Difference, GraphDifference, PipelineResult, Speed, Verification
 from migrate.model.findings import Finding, Place
 from migrate.report import synthetic_setup
-from migrate.report.model import Entry, Report, Run, State, Trial
+from migrate.report.model import PipelineTrial, Report, ReportItem, State, TargetRun
 from migrate.report.paths import shown, shown_line
 
 LABELS: dict[State, str] = {
@@ -35,23 +35,28 @@ VECTORIZED = "The rewrite batches ahead of the per-example code, as `--vectorize
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 batch" and "1,024 batches"."""
     return f"{number:,} {noun}{'es' if noun.endswith('ch') else 's'}" if number != 1 else f"1 {noun}"
 
 
 def evidence(result: PipelineResult) -> str:
+    """Return the kind of comparison behind a result, and whether its data was synthetic."""
     return result.evidence + (", on synthetic data" if result.synthetic else "")
 
 
 def speed(speed: Speed) -> str:
+    """Return a measured speed in words."""
     rate = f"{speed.examples_per_second:,.0f} examples/s, " if speed.examples_per_second else ""
     return f"{rate}first batch after {speed.seconds_to_first_batch:.2f} s"
 
 
 def difference(found: Difference) -> str:
+    """Return the batch, the field and both values of the first difference, in words."""
     return f"batch {found.batch}, {found.field}: old {found.old}, new {found.new}"
 
 
 def graph_difference(found: GraphDifference) -> str:
+    """Return what the old and the new graph have where they first differ, in words."""
     old, new = (
         part.what + (f" at {shown_line(Place(*part.place, cell=part.cell))}" if part.place else "")
         for part in (found.old, found.new)
@@ -59,8 +64,8 @@ def graph_difference(found: GraphDifference) -> str:
     return f"the old one has {old}, and the new one {new}" + (f": {found.remark}" if found.remark else "")
 
 
-def standing(result: PipelineResult) -> str:
-    """Say what a pass rests on. Only the same graph is a proof."""
+def basis_of_pass(result: PipelineResult) -> str:
+    """Return whether a pass rests on the same graph or on samples, in words. Return "" for no pass."""
     if result.verdict != "equivalent":
         return ""
     if not result.same_graph:
@@ -69,6 +74,7 @@ def standing(result: PipelineResult) -> str:
 
 
 def devices(verification: Verification) -> str:
+    """Return each device with its status and its note, in one line."""
     notes = verification.device_notes
     return ", ".join(
         f"{name} {status}" + (f" ({notes[name]})" if name in notes else "")
@@ -76,66 +82,80 @@ def devices(verification: Verification) -> str:
     )
 
 
-def proof(trial: Trial) -> str:
-    """The evidence in one line."""
+def evidence_line(trial: PipelineTrial) -> str:
+    """Return a trial's evidence in one line: the comparison, the batches, the data and the version."""
     result = trial.result
     if result.evidence == "none":
-        return standing(result) or "none"
+        return basis_of_pass(result) or "none"
     data = "synthetic" if result.synthetic else "real"
     version = trial.run.verification.versions
     # "Exact" alone would read like a pass.
     how = f"differs in the {result.evidence} comparison" if result.verdict == "different" else result.evidence
-    how = "; ".join(filter(None, [standing(result), how]))
+    how = "; ".join(filter(None, [basis_of_pass(result), how]))
     return f"{how}, {count(result.batches, 'batch')}, {data} data, TensorFlow {version}"
 
 
-def telling(entry: Entry) -> Trial:
-    """The trial that gave the entry its state."""
-    return max(entry.trials, key=lambda each: each.result.verdict == entry.state)
+def decisive_trial(item: ReportItem) -> PipelineTrial:
+    """Return the trial that gave an item its state."""
+    return max(item.trials, key=lambda trial: trial.result.verdict == item.state)
 
 
-def verdict(report: Report, run: Run) -> str:
-    if report.is_spent(run):
+def verdict(report: Report, run: TargetRun) -> str:
+    """Return a target's verdict in words, or why it has none."""
+    if report.has_nothing_to_compare(run):
         return "nothing to compare"
     return report.verdict_of(run) or "only declined pipelines"
 
 
-def where(entry: Entry) -> str:
-    before = entry.trials[0].run.before if entry.trials else None
-    return shown_line(entry.place) + (f" in {before}" if before else "")
+def where(item: ReportItem) -> str:
+    """Return an item's file and line, and the old revision if the place is in that."""
+    before = item.trials[0].run.before if item.trials else None
+    return shown_line(item.place) + (f" in {before}" if before else "")
 
 
-def summary_of(entry: Entry) -> str:
-    if entry.finding:
-        return entry.finding.message.removeprefix("queue pipeline: ")
-    return telling(entry).result.detail
+def legacy_calls(finding: Finding) -> list[str]:
+    """Return the distinct names of a pipeline's legacy calls, in order. A fault has none."""
+    return list(dict.fromkeys(stage.text for stage in finding.stages))
 
 
-def facts_of(finding: Finding) -> list[tuple[str, str]]:
-    """What there is to say beyond the message, with a label for each line."""
+def summary_of(item: ReportItem) -> str:
+    """Return an item in one line: a pipeline's legacy calls, a fault's message, or a verdict's detail."""
+    if item.finding:
+        return " -> ".join(legacy_calls(item.finding)) or item.finding.message
+    return decisive_trial(item).result.detail
+
+
+def facts_of(finding: Finding, advises_fix: bool = True) -> list[tuple[str, str]]:
+    """Return a label and a text for each thing to say about a finding beyond its message.
+
+    Without `advises_fix`, a fixable pipeline gets no advice to run `fix`.
+    """
 
     def at(place: Place) -> str:
         return "" if place == finding.place else f" (`{shown_line(place)}`)"
 
     refusal = finding.refusal
     if not finding.stages:
-        notes = [("Note", each.text + at(each.place)) for each in finding.related]
+        notes = [("Note", note.text + at(note.place)) for note in finding.related]
         return [*notes, ("Help", finding.help), ("Fix", refusal.reason.text if refusal else "cures this")]
     if refusal:
         return [
             ("Declined", refusal.reason.text + at(refusal.reason.place)),
             ("Next step", refusal.next_step),
         ]
-    changes = [("Change", each) for each in finding.changes]
-    left = [("Left to you", each.text + at(each.place)) for each in finding.leftovers]
-    return [("Next step", "Run `tfdata-migrate fix`, which converts it."), *changes, *left]
+    changes = [("Change", change) for change in finding.changes]
+    left = [("Left to you", note.text + at(note.place)) for note in finding.leftovers]
+    advice = [("Next step", "Run `tfdata-migrate fix`, which converts it.")] if advises_fix else []
+    return [*advice, *changes, *left]
 
 
-def facts_of_trial(trial: Trial) -> list[tuple[str, str]]:
+def facts_of_trial(trial: PipelineTrial) -> list[tuple[str, str]]:
+    """Return a label and a text for each thing to say about a trial: target, verdict, evidence and so on."""
     result, verification = trial.result, trial.run.verification
+    target = f"`{trial.run.name}`"
     # One target may build several of a pipeline's branches.
-    is_branch = any(each.place.line != result.line for each in trial.findings)
-    target = f"`{trial.run.name}`" + f", at `{shown(result.path)}:{result.line}`" * is_branch
+    if any(finding.place.line != result.line for finding in trial.findings):
+        target += f", at `{shown(result.path)}:{result.line}`"
     facts = [("Target", target), (result.verdict.capitalize(), result.detail)]
     if result.difference and difference(result.difference) not in result.detail:
         facts.append(("First difference", difference(result.difference)))
@@ -143,30 +163,32 @@ def facts_of_trial(trial: Trial) -> list[tuple[str, str]]:
         facts.append(("Graphs", graph_difference(result.graph_difference)))
     if verification.detail and verification.detail != result.detail:
         facts.append(("But", verification.detail))
-    whole = ", for the target as a whole" * (result.verdict != verification.verdict)
-    facts += [("Evidence", proof(trial)), (f"Devices{whole}", devices(verification))]
+    whole = ", for the target as a whole" if result.verdict != verification.verdict else ""
+    facts += [("Evidence", evidence_line(trial)), (f"Devices{whole}", devices(verification))]
     speeds = ("Old speed", result.old_speed), ("New speed", result.new_speed)
-    facts += [(label, speed(each)) for label, each in speeds if each]
+    facts += [(label, speed(measured)) for label, measured in speeds if measured]
     facts += [(label, f"`{text}`") for label, text in synthetic_setup.facts(result.staging)]
-    facts += [("Note", each) for each in result.notes]
+    facts += [("Note", note) for note in result.notes]
     if result.verdict == "different" and verification.reproduce:
         facts.append(("Reproduce", f"`{verification.reproduce}`"))
     return facts
 
 
-def tally(report: Report) -> Counter[State]:
-    counts = Counter(each.state for each in report.entries)
-    if report.standing and report.standing.migrated:
+def count_states(report: Report) -> Counter[State]:
+    """Count the report's items by state. "migrated" includes pipelines that have gone from the baseline."""
+    counts = Counter(item.state for item in report.items)
+    if report.baseline and report.baseline.migrated:
         # Those that a run compared with old code have gone from the baseline's count too.
-        failed = [each for each in report.entries if not each.finding and each.state != "migrated"]
+        failed = [item for item in report.items if not item.finding and item.state != "migrated"]
         gone = sum(
-            any(trial.run.before and trial.result.migrates for trial in each.trials) for each in failed
+            any(trial.run.before and trial.result.migrates for trial in item.trials) for item in failed
         )
-        counts["migrated"] = max(counts["migrated"], report.standing.migrated - gone)
+        counts["migrated"] = max(counts["migrated"], report.baseline.migrated - gone)
     return counts
 
 
 def headline(report: Report) -> str:
+    """Return the one sentence that sums a report up."""
     if report.command == "verify":
         return f"The verdict on `{report.runs[0].name}` is {report.runs[0].verification.verdict}."
     if diagnosis := report.diagnosis:
@@ -175,15 +197,12 @@ def headline(report: Report) -> str:
             "healthy": f"No fault found: {diagnosis.detail}.",
             "undecided": f"Undecided: {diagnosis.detail}.",
         }[diagnosis.verdict]
-    counts = tally(report)
-    pipelines = [each for each in report.findings if each.stages]
+    counts = count_states(report)
+    pipelines = [finding for finding in report.findings if finding.stages]
     if not pipelines:
-        return (
-            "No queue pipeline found"
-            + " in the files that could be read" * bool(report.migration.unreadable)
-            + "."
-        )
-    fixable = sum(each.fixable for each in pipelines)
+        scope = " in the files that could be read" if report.migration.unreadable else ""
+        return f"No queue pipeline found{scope}."
+    fixable = sum(finding.fixable for finding in pipelines)
     return (
         f"{count(len(pipelines), 'queue pipeline')} left: `fix` converts {fixable:,} "
         f"({counts['verified']:,} verified), and declines {len(pipelines) - fixable:,}."
@@ -191,24 +210,28 @@ def headline(report: Report) -> str:
 
 
 def outcome(report: Report) -> str:
-    """Why the run passes or fails."""
-    verdicts = Counter(report.verdict_of(each) for each in report.runs)
-    new = "new finding" if report.standing else "finding"
+    """Return "Passed", "Failed" or "Incomplete", with the counts that are the reason."""
+    verdicts = Counter(report.verdict_of(run) for run in report.runs)
+    new = "new finding" if report.baseline else "finding"
     causes = [
         (verdicts["different"], "different target"),
         (verdicts["undecided"], "undecided target"),
         (len(report.migration.unreadable), "unreadable file"),
         (len(report.new_findings), new),
     ]
-    said = ", ".join(count(*each) for each in causes if each[0])
+    said = ", ".join(count(*cause) for cause in causes if cause[0])
     word = ("Passed", "Failed", "Incomplete")[report.status]
-    return f"{word}: {said}" if said else word + ": no new finding" * bool(report.standing)
+    if said:
+        return f"{word}: {said}"
+    return f"{word}: no new finding" if report.baseline else word
 
 
 def fix_command(report: Report, paths: Iterable[Path]) -> str:
+    """Return the shell command that runs `fix` on these paths with the report's options."""
     names = [name if not name.startswith("-") else f"./{name}" for name in map(shown, sorted(paths))]
     return shlex.join(["tfdata-migrate", "fix", *report.fix_options, *names])
 
 
 def rule_page(rule: str) -> str:
+    """Return the Markdown page that explains a rule."""
     return (files("migrate.rules") / "pages" / f"{rule}.md").read_text("utf-8")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from migrate.harness.results import PipelineResult, Unreached, Verdict, Verification, worst
 from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Place
-from migrate.report.baseline import Standing
+from migrate.report.baseline import BaselineComparison
 from migrate.sandbox.mirror import Overlay
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ State = Literal["different", "fault", "undecided", "declined", "fixable", "verif
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class TargetRun:
     """One target of `verify`, and its result."""
 
     target: str
@@ -33,43 +33,46 @@ class Run:
 
     @property
     def name(self) -> str:
+        """Return the target with its arguments, as on a command line."""
         return f"{self.target} {shlex.join(self.arguments)}".strip()
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class PipelineTrial:
     """One pipeline in one run."""
 
-    run: Run
+    run: TargetRun
     result: PipelineResult
     # The findings for this pipeline. Several can share their last stage.
     findings: tuple[Finding, ...]
 
     @property
     def is_declined(self) -> bool:
-        """Nothing was rewritten, so there was nothing to decide. The finding reports that."""
-        return self.result.verdict == "undecided" and any(each.refusal for each in self.findings)
+        """Whether the trial is undecided and `fix` declines its pipeline, so nothing was compared."""
+        return self.result.verdict == "undecided" and any(finding.refusal for finding in self.findings)
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class ReportItem:
     """A pipeline or a fault, with all that is known of it."""
 
     state: State
     place: Place
     finding: Finding | None = None
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[PipelineTrial, ...] = ()
     # The stages of a tried pipeline that no target built.
     unreached: tuple[Unreached, ...] = ()
 
 
 @dataclass(frozen=True)
 class Report:
+    """The result of one command, from which every output format is made."""
+
     command: Literal["check", "verify", "doctor", "report"]
     root: Path
     migration: Migration
-    runs: tuple[Run, ...] = ()
-    standing: Standing | None = None
+    runs: tuple[TargetRun, ...] = ()
+    baseline: BaselineComparison | None = None
     diagnosis: "Diagnosis | None" = None
     # For `doctor`, where the target's code is.
     target_file: Path | None = None
@@ -81,53 +84,68 @@ class Report:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        """`verify` knows the findings only to describe its pipelines."""
+        """Return the findings to report.
+
+        `verify` reports none, and uses them only to describe its pipelines.
+        """
         return () if self.command == "verify" else self.migration.findings
 
     def is_known(self, finding: Finding | None) -> bool:
-        return self.standing is not None and finding in self.standing.known
+        """Whether a baseline lists the finding."""
+        return self.baseline is not None and finding in self.baseline.known
 
     def is_new(self, finding: Finding | None) -> bool:
-        """Without a baseline, nothing stands out as new."""
-        return self.standing is not None and finding is not None and not self.is_known(finding)
+        """Whether there is a baseline, and it does not list the finding."""
+        return self.baseline is not None and finding is not None and not self.is_known(finding)
 
     @cached_property
     def new_findings(self) -> tuple[Finding, ...]:
-        return tuple(each for each in self.findings if not self.is_known(each))
+        """Return the findings that no baseline lists. Without a baseline, that is all of them."""
+        return tuple(finding for finding in self.findings if not self.is_known(finding))
 
     def changes_of(self, finding: Finding) -> tuple[FileChange, ...]:
+        """Return the file changes of a finding's change set, or none if the finding is not fixable."""
         return self.migration.change_sets[finding.change_set - 1] if finding.change_set else ()
 
     @cached_property
-    def trials(self) -> tuple[Trial, ...]:
+    def trials(self) -> tuple[PipelineTrial, ...]:
+        """Return each pipeline of each run, paired with its findings."""
         return tuple(
-            Trial(run, result, () if run.before else _findings_for(result, self.migration.findings))
+            PipelineTrial(run, result, () if run.before else _findings_for(result, self.migration.findings))
             for run in self.runs
             for result in run.verification.pipelines
         )
 
-    def verdict_of(self, run: Run) -> Verdict | None:
-        """None if the target reached only declined pipelines, which a team may live with for weeks."""
+    def verdict_of(self, run: TargetRun) -> Verdict | None:
+        """Return a target's verdict. Outside `verify`, declined pipelines do not count.
+
+        Return None if the target reached only those, which a team may live with for weeks.
+        """
         verification = run.verification
         if self.command == "verify" or verification.detail or not verification.pipelines:
             return verification.verdict
-        verdicts = [each.result.verdict for each in self.trials if each.run is run and not each.is_declined]
+        verdicts = [
+            trial.result.verdict for trial in self.trials if trial.run is run and not trial.is_declined
+        ]
         return worst(verdicts) if verdicts else None
 
-    def is_spent(self, run: Run) -> bool:
+    def has_nothing_to_compare(self, run: TargetRun) -> bool:
         """Whether the target passed only because its old and new pipelines are the same code."""
-        trials = [each for each in self.trials if each.run is run]
-        is_converted = any(each.findings or each.result.migrates for each in trials)
+        trials = [trial for trial in self.trials if trial.run is run]
+        is_converted = any(trial.findings or trial.result.migrates for trial in trials)
         is_passed = self.command == "report" and self.verdict_of(run) == "equivalent"
         return is_passed and not run.before and not is_converted
 
     @cached_property
-    def entries(self) -> tuple[Entry, ...]:
-        """The most pressing come first."""
-        entries = [self._entry(each) for each in self.migration.findings]
+    def items(self) -> tuple[ReportItem, ...]:
+        """Return an item for each finding, and for each migrated or failed pipeline that has no finding.
+
+        The most pressing come first.
+        """
+        items = [self._item_for(finding) for finding in self.migration.findings]
         if self.command == "verify":
-            entries = [each for each in entries if each.trials]
-        loose: dict[tuple[Place, str | None], list[Trial]] = {}
+            items = [item for item in items if item.trials]
+        loose: dict[tuple[Place, str | None], list[PipelineTrial]] = {}
         for trial in self.trials:
             result = trial.result
             is_migrated = trial.run.before and result.migrates
@@ -136,58 +154,76 @@ class Report:
                     (Place(result.path, result.line, cell=result.cell), trial.run.before), []
                 ).append(trial)
         for (place, _), trials in loose.items():
-            verdict = worst(each.result.verdict for each in trials)
-            entries.append(
-                Entry("migrated" if verdict == "equivalent" else verdict, place, None, tuple(trials))
+            verdict = worst(trial.result.verdict for trial in trials)
+            items.append(
+                ReportItem("migrated" if verdict == "equivalent" else verdict, place, None, tuple(trials))
             )
         order = get_args(State)
-        entries.sort(key=lambda e: (e.state != "different", not self.is_new(e.finding), order.index(e.state)))
-        return tuple(entries)
+        items.sort(
+            key=lambda item: (
+                item.state != "different",
+                not self.is_new(item.finding),
+                order.index(item.state),
+            )
+        )
+        return tuple(items)
 
-    def _entry(self, finding: Finding) -> Entry:
+    def _item_for(self, finding: Finding) -> ReportItem:
+        """Return a finding's item, with its trials and the stages that no target built."""
         if finding.rule != QUEUE_PIPELINE:
-            return Entry("fault", finding.place, finding)
-        trials = tuple(each for each in self.trials if finding in each.findings)
+            return ReportItem("fault", finding.place, finding)
+        trials = tuple(trial for trial in self.trials if finding in trial.findings)
         stages = dict.fromkeys(
             Unreached(stage.place.path, stage.place.line, stage.place.cell) for stage in finding.stages
         )
         unreached = tuple(
             stage
             for stage in stages
-            if trials and all(stage in each.run.verification.not_reached for each in trials)
+            if trials and all(stage in trial.run.verification.not_reached for trial in trials)
         )
-        return Entry(_state(finding, trials, unreached), finding.place, finding, trials, unreached)
+        return ReportItem(_state(finding, trials, unreached), finding.place, finding, trials, unreached)
 
-    def not_reached(self, run: Run) -> tuple[Unreached, ...]:
-        """In a whole project's report, another target's pipeline is no gap in this one."""
+    def not_reached(self, run: TargetRun) -> tuple[Unreached, ...]:
+        """Return the legacy calls to list as not reached by a run.
+
+        In a whole project's report, another target's pipeline is no gap in this one.
+        """
         if self.command == "verify" or run.before:
             return run.verification.not_reached
-        tried = (each for each in self.entries if any(trial.run is run for trial in each.trials))
-        return tuple(place for each in tried for place in each.unreached)
+        tried = (item for item in self.items if any(trial.run is run for trial in item.trials))
+        return tuple(place for item in tried for place in item.unreached)
 
-    def files_of(self, entry: Entry) -> set[Path]:
-        return {each.path for each in self.changes_of(entry.finding)} if entry.finding else set()
+    def files_of(self, item: ReportItem) -> set[Path]:
+        """Return the files that `fix` changes for an item."""
+        return {change.path for change in self.changes_of(item.finding)} if item.finding else set()
 
     def states_in(self, files: set[Path]) -> set[State]:
-        """Of the pipelines that `fix` would convert if it were given these files."""
-        return {state for each in files for state in self._states_by_file.get(each, ())}
+        """Return the states of the pipelines that `fix` would convert if it were given these files."""
+        return {state for path in files for state in self._states_by_file.get(path, ())}
 
     @cached_property
     def _states_by_file(self) -> dict[Path, set[State]]:
         found: dict[Path, set[State]] = {}
-        for entry in self.entries:
-            for path in self.files_of(entry) if entry.state != "fault" else ():
-                found.setdefault(path, set()).add(entry.state)
+        for item in self.items:
+            for path in self.files_of(item) if item.state != "fault" else ():
+                found.setdefault(path, set()).add(item.state)
         return found
 
-    def sharing(self, finding: Finding) -> list[Finding]:
-        """The pipelines that are converted together with this one, and itself."""
-        return [e for e in self.migration.findings if e.stages and e.change_set == finding.change_set]
+    def converted_with(self, finding: Finding) -> list[Finding]:
+        """Return the pipelines in a finding's change set, the finding itself included."""
+        return [
+            other
+            for other in self.migration.findings
+            if other.stages and other.change_set == finding.change_set
+        ]
 
     @property
     def status(self) -> int:
-        """The exit status. A difference is certain, so it outranks what could not be read or decided."""
-        verdicts = [self.verdict_of(each) for each in self.runs]
+        """Return the exit status: 0 if clean, 1 for findings or a difference, 2 if something is unknown.
+
+        A difference is certain, so it outranks what could not be read or decided.
+        """
+        verdicts = [self.verdict_of(run) for run in self.runs]
         if "different" in verdicts:
             return 1
         is_undecided = self.diagnosis and self.diagnosis.verdict == "undecided"
@@ -196,28 +232,34 @@ class Report:
         return int(bool(self.new_findings))
 
 
-def _state(finding: Finding, trials: tuple[Trial, ...], unreached: tuple[Unreached, ...]) -> State:
+def _state(finding: Finding, trials: tuple[PipelineTrial, ...], unreached: tuple[Unreached, ...]) -> State:
+    """Return a pipeline's state, from its refusal and the verdicts of its trials."""
     if finding.refusal:
         return "declined"
     if not trials:
         return "fixable"
     # A program that crashes after its batches agreed vouches for none of them.
-    whole = [each.run.verification for each in trials]
-    verdict = worst([*(each.result.verdict for each in trials), *(v.verdict for v in whole if v.detail)])
+    whole = [trial.run.verification for trial in trials]
+    verdict = worst(
+        [*(trial.result.verdict for trial in trials), *(run.verdict for run in whole if run.detail)]
+    )
     if verdict != "equivalent":
         return verdict
-    return "verified" if not unreached and all(each.result.migrates for each in trials) else "fixable"
+    return "verified" if not unreached and all(trial.result.migrates for trial in trials) else "fixable"
 
 
 def _findings_for(result: PipelineResult, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    """Those with the most stages among the lines that built the pipeline."""
+    """Return the findings that a verified pipeline belongs to.
+
+    Those are the findings at its place, or else those with the most stages among the lines that built it.
+    """
     if result.staging or not result.built_at:
         # With no target, each result is for one finding, and has its place.
         place = result.path, result.line, result.cell
         own = [
-            each
-            for each in findings
-            if each.stages and (each.place.path, each.place.line, each.place.cell) == place
+            finding
+            for finding in findings
+            if finding.stages and (finding.place.path, finding.place.line, finding.place.cell) == place
         ]
         if own:
             return tuple(own)
@@ -228,10 +270,10 @@ def _findings_for(result: PipelineResult, findings: tuple[Finding, ...]) -> tupl
         return any(path == place.path and place.line <= line <= last for path, line in lines)
 
     def score(finding: Finding) -> tuple[bool, int]:
-        places = [each.place for each in finding.stages]
-        ends_here = any((each.path, each.line) == (result.path, result.line) for each in places)
+        places = [stage.place for stage in finding.stages]
+        ends_here = any((place.path, place.line) == (result.path, result.line) for place in places)
         return ends_here, sum(map(is_built, places))
 
-    scores = {each: score(each) for each in findings if each.rule == QUEUE_PIPELINE}
+    scores = {finding: score(finding) for finding in findings if finding.rule == QUEUE_PIPELINE}
     best = max(scores.values(), default=None)
-    return tuple(each for each, found in scores.items() if found == best and any(found))
+    return tuple(finding for finding, found in scores.items() if found == best and any(found))

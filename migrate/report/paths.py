@@ -7,22 +7,29 @@ from migrate.model.findings import Place
 
 
 def relative(path: Path, folder: Path) -> str:
+    """Return a path from a folder, with forward slashes."""
     return Path(os.path.relpath(path, folder)).as_posix()
 
 
 def shown(path: Path) -> str:
+    """Return a path from the current folder, with forward slashes."""
     return relative(path, Path())
 
 
 def shown_line(place: Place) -> str:
+    """Return a place as "path:line", with the cell between them in a notebook."""
     cell = f":cell {place.cell}" if place.cell else ""
     return f"{shown(place.path)}{cell}:{place.line}"
 
 
 def shown_place(place: Place) -> str:
+    """Return a place as "path:line:column"."""
     return f"{shown_line(place)}:{place.column}"
 
 
 def repository_of(root: Path) -> Path:
-    """Code hosts want paths from the top of the repository, which a project may lie below."""
-    return next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+    """Return the top of the git repository around a project, or else the project's root.
+
+    Code hosts want paths from there.
+    """
+    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)

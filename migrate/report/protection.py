@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from migrate.report.limits import first_few
 from migrate.report.paths import shown
 from migrate.sandbox.protection import SETTING, Protection, RefusedWrite, Write
 
@@ -18,10 +19,11 @@ _LIMITS = {
 
 
 def sentences(protection: Protection | None) -> list[str]:
+    """Return the sentences that say how a run was protected, and what became of its writes."""
     if protection is None:
         return []
     said = [_LIMITS[protection.mechanism]] if protection.mechanism in _LIMITS else []
-    said += [f"refused: a write to {each.url}{_at(each)}" for each in protection.refused[:MOST_NAMED]]
+    said += [f"refused: a write to {write.url}{_at(write)}" for write in protection.refused[:MOST_NAMED]]
     if protection.kept:
         said.append(f"kept: {_named(protection.kept)}")
     if protection.withheld:
@@ -35,7 +37,7 @@ def sentences(protection: Protection | None) -> list[str]:
 
 
 def _is_of_other_package(write: Write) -> bool:
-    """Whether it is a setting or a cache that a library creates in the home folder when it is imported."""
+    """Whether a write is a setting or a cache that a library creates in the home folder on import."""
     home = Path(os.path.expanduser("~"))
     return write.action == "created" and any(
         write.path.is_relative_to(home / name) for name in _PACKAGE_FILES
@@ -43,20 +45,23 @@ def _is_of_other_package(write: Write) -> bool:
 
 
 def _at(refused: RefusedWrite) -> str:
+    """Return " at path:line" for a refused write, or "" if its place is unknown."""
     return f" at {shown(refused.path)}:{refused.line}" if refused.path else ""
 
 
 def _named(writes: Sequence[Write]) -> str:
-    names = [f"{shown(each.path)} ({each.action})" for each in writes[:MOST_NAMED]]
-    return ", ".join(names) + f" and {len(writes) - MOST_NAMED:,} more" * (len(writes) > MOST_NAMED)
+    """Return the first few writes in words, and how many more there are."""
+    names = [f"{shown(write.path)} ({write.action})" for write in writes]
+    return first_few(names, MOST_NAMED, ", ", " and {:,} more")
 
 
 def as_json(protection: Protection | None) -> dict[str, Any] | None:
+    """Return the JSON field "protection", with each list cut to `MOST_IN_JSON`."""
     if protection is None:
         return None
 
     def listed(writes: Sequence[Write]) -> list[dict[str, str]]:
-        return [{"path": shown(each.path), "action": each.action} for each in writes[:MOST_IN_JSON]]
+        return [{"path": shown(write.path), "action": write.action} for write in writes[:MOST_IN_JSON]]
 
     return {
         "mechanism": protection.mechanism,
@@ -65,7 +70,7 @@ def as_json(protection: Protection | None) -> dict[str, Any] | None:
         "withheld": listed(protection.withheld),
         "blocked": list(protection.blocked[:MOST_IN_JSON]),
         "refused": [
-            {"url": each.url, "path": shown(each.path) if each.path else None, "line": each.line}
-            for each in protection.refused[:MOST_IN_JSON]
+            {"url": write.url, "path": shown(write.path) if write.path else None, "line": write.line}
+            for write in protection.refused[:MOST_IN_JSON]
         ],
     }

@@ -10,10 +10,12 @@ _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 
 
 def line(text: str) -> str:
+    """Return a text with each control character and line break replaced by "?"."""
     return _UNSAFE.sub("?", text)
 
 
 def for_terminal(text: str) -> str:
+    """Return a text as one line that neither a terminal nor a GitHub runner takes for a command."""
     if os.environ.get("GITHUB_ACTIONS"):
         # The runner obeys a line of the log that starts with "::", or holds "##[" anywhere.
         text = re.sub(r"^(\s*):(?=:)", r"\1: ", text).replace("##[", "## [")
@@ -21,5 +23,5 @@ def for_terminal(text: str) -> str:
 
 
 def dumps(document: Any) -> str:
-    """The same JSON to a parser, and no command to a GitHub runner."""
+    """Return indented JSON, escaped so that a GitHub runner finds no command in it."""
     return json.dumps(document, indent=2).replace("##[", "#\\u0023[") + "\n"

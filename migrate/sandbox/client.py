@@ -17,9 +17,9 @@ from migrate.sandbox import mirror
 from migrate.sandbox.commit import Changes
 from migrate.sandbox.mirror import Overlay
 from migrate.sandbox.protection import MECHANISMS, SETTING, Mechanism, Protection, Unavailable, Write
-from migrate.sandbox.reaper import Orders
+from migrate.sandbox.reaper import LaunchSpec
 
-_WARDEN = "import sys; sys.path += sys.argv[1:-1]; from migrate.sandbox.reaper import main; main()"
+_START_REAPER = "import sys; sys.path += sys.argv[1:-1]; from migrate.sandbox.reaper import main; main()"
 # Programs write here without meaning to.
 _NOISE = ("/dev/shm/", "/__pycache__", "/.nv")
 # NVIDIA's driver keeps compiled kernels here. Without them each job may compile for many minutes.
@@ -39,6 +39,8 @@ class View:
 
 
 class Sandbox:
+    """Runs one long-lived program whose writes are set aside, and resets its files between jobs."""
+
     def __init__(self, scratch: Path, allowed: Sequence[Path], offline: bool) -> None:
         self._scratch = scratch
         self._allowed = [path.resolve() for path in allowed]
@@ -53,25 +55,29 @@ class Sandbox:
     def start(
         self, command: list[str], cwd: Path, environment: dict[str, str], log: IO[bytes]
     ) -> subprocess.Popen[bytes]:
+        """Start the command under the strongest available mechanism, and return the reaper's process.
+
+        Its standard input and output are the program's. Raise `UserError` if no mechanism works.
+        """
         best = os.environ.get(SETTING) or MECHANISMS[0]
         if best not in MECHANISMS:
             raise UserError(f"{SETTING} must be one of {', '.join(MECHANISMS)}, not {best!r}")
-        self._connection, theirs = Pipe()
-        with theirs:
+        self._connection, reaper_end = Pipe()
+        with reaper_end:
             # With -P and -E, no module of the project can take the place of one of ours.
             last_resorts = [str(Path(__file__).parents[2]), *filter(os.path.isabs, sys.path)]
-            self._warden = subprocess.Popen(
-                [sys.executable, "-P", "-E", "-c", _WARDEN, *last_resorts, str(theirs.fileno())],
+            self._reaper = subprocess.Popen(
+                [sys.executable, "-P", "-E", "-c", _START_REAPER, *last_resorts, str(reaper_end.fileno())],
                 bufsize=0,
                 cwd=cwd,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 start_new_session=True,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[reaper_end.fileno()],
             )
         allowed = list(map(str, self._allowed))
-        answer = self._ask(Orders(command, environment, str(self._scratch), allowed, self._offline, best))
+        answer = self._ask(LaunchSpec(command, environment, str(self._scratch), allowed, self._offline, best))
         if isinstance(answer, Unavailable):
             self.close()
             raise UserError(
@@ -80,9 +86,10 @@ class Sandbox:
                 f"set {SETTING}=none."
             )
         self.mechanism = answer
-        return self._warden
+        return self._reaper
 
     def _ask(self, request: object) -> Any:
+        """Send a request to the reaper, and return its answer."""
         try:
             self._connection.send(request)
             answer = self._connection.recv()
@@ -93,7 +100,7 @@ class Sandbox:
         return answer
 
     def begin(self, view: View) -> str:
-        """Returns what the job must put before a real path to reach that file in its view."""
+        """Set up a job's view of the files. Return the prefix that turns a real path into the job's path."""
         # Every job gets the same paths, since paths can end up in batches.
         for folder in (self._tree, self.temporary):
             shutil.rmtree(folder, ignore_errors=True)
@@ -104,7 +111,9 @@ class Sandbox:
             return str(self._tree)
         # Python 2 would run stale bytecode, and either Python might within the same second.
         stale = [
-            each for path in view.overlay for each in (f"{path}c", importlib.util.cache_from_source(path))
+            bytecode
+            for path in view.overlay
+            for bytecode in (f"{path}c", importlib.util.cache_from_source(path))
         ]
         files = {str(path): content for path, content in view.overlay.items()}
         self._ask(("begin", dict.fromkeys(filter(os.path.exists, stale)) | files))
@@ -112,15 +121,15 @@ class Sandbox:
 
     def end(self, everyone: bool) -> Protection:
         """Stop what the job left running, or `everyone`. Return what became of its changes."""
-        settled = self._ask(("end", everyone))
+        result = self._ask(("end", everyone))
         if self.mechanism != "copy-on-write":
-            settled = mirror.settle(self._tree, self._mirrored, self._allowed)
+            result = mirror.commit_changes(self._tree, self._mirrored, self._allowed)
         return Protection(
             self.mechanism,
-            _writes(settled.discarded),
-            _writes(settled.kept),
-            withheld=_writes(settled.withheld),
-            blocked=tuple(dict.fromkeys(settled.blocked)),
+            _writes(result.discarded),
+            _writes(result.kept),
+            withheld=_writes(result.withheld),
+            blocked=tuple(dict.fromkeys(result.blocked)),
         )
 
     def exit_code(self) -> int:
@@ -128,11 +137,13 @@ class Sandbox:
         return int(self._ask(("exit_code",)))
 
     def close(self) -> None:
-        with self._warden, self._connection, contextlib.suppress(ConnectionError):
+        """Tell the reaper to end the program, and wait for it."""
+        with self._reaper, self._connection, contextlib.suppress(ConnectionError):
             self._connection.send(None)
 
 
 def _writes(changes: Changes) -> tuple[Write, ...]:
+    """Return the changes as `Write` records, without those that programs make unintentionally."""
     return tuple(
         Write(Path(path), action) for path, action in changes if not any(noise in path for noise in _NOISE)
     )

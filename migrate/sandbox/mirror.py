@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from migrate.sandbox.commit import Changes, Settlement
+from migrate.sandbox.commit import Changes, CommitResult
 from migrate.sandbox.overlay_fs import is_folder, is_within
 from migrate.sandbox.protection import Action
 
@@ -34,11 +34,15 @@ def is_tooling(folder: Path) -> bool:
 
 
 def inside(mirror: Path, path: Path) -> Path:
+    """Return the place of a real, absolute path within the mirror."""
     return mirror / path.relative_to(path.anchor)
 
 
 def build(mirror: Path, root: Path, cwd: Path, overlay: Overlay, code: Collection[Path]) -> None:
-    """`code` names files that are real on both sides, so that resolving `__file__` stays in the mirror."""
+    """Create the mirror: folders near the project, links to real files, and the overlay's content.
+
+    `code` names files that are real on both sides, so that resolving `__file__` stays in the mirror.
+    """
     required = {folder for path in [cwd / "_", *overlay, *code] for folder in path.parents}
     for folder in sorted(required):
         inside(mirror, folder).mkdir()
@@ -67,6 +71,7 @@ def build(mirror: Path, root: Path, cwd: Path, overlay: Overlay, code: Collectio
 
 
 def contents(mirror: Path) -> Contents:
+    """Return each path in the mirror, spelled as the real path, with its modification time."""
     found: Contents = {}
     for folder, folders, files in os.walk(mirror):
         for path in (os.path.join(folder, name) for name in (*folders, *files)):
@@ -74,7 +79,7 @@ def contents(mirror: Path) -> Contents:
     return found
 
 
-def settle(mirror: Path, before: Contents, allowed: Sequence[Path]) -> Settlement:
+def commit_changes(mirror: Path, before: Contents, allowed: Sequence[Path]) -> CommitResult:
     """Copy out the new files in allowed places.
 
     No real file is replaced: a mirror cannot tell whether the run moved it elsewhere first.
@@ -97,15 +102,17 @@ def settle(mirror: Path, before: Contents, allowed: Sequence[Path]) -> Settlemen
             shutil.copy2(f"{mirror}{path}", path)
             kept.append((path, action))
     discarded = [change for change in discarded if not any(is_within(path, change[0]) for path, _ in kept)]
-    return Settlement(discarded, kept, withheld)
+    return CommitResult(discarded, kept, withheld)
 
 
 def _is_replaced(path: Path, overlay: Overlay) -> bool:
+    """Whether a path gets no link, because the overlay replaces it or it may be stale bytecode."""
     is_stale = path.suffix == ".pyc" and path.with_suffix(".py") in overlay
     return is_stale or path in overlay or path.name == "__pycache__"
 
 
 def _entries(folder: Path) -> list[Path]:
+    """Return a folder's entries, sorted, or none if the folder cannot be listed."""
     try:
         return sorted(folder.iterdir())
     except (PermissionError, FileNotFoundError):
@@ -113,6 +120,7 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _is_small_folder(path: Path) -> bool:
+    """Whether a path is a readable folder of the project with fewer than `LARGEST_FOLDER` entries."""
     if path.is_symlink() or not path.is_dir() or is_tooling(path) or not os.access(path, os.R_OK | os.X_OK):
         return False
     with os.scandir(path) as entries:

@@ -8,7 +8,7 @@ import os
 import socket
 import sys
 
-from migrate.sandbox.seccomp_notify import Notice
+from migrate.sandbox.seccomp_notify import Notification
 
 LONGEST_ADDRESS = 128
 # Where the host stands in a `sockaddr` of each family.
@@ -20,10 +20,11 @@ _MAPPED_LOOPBACK = ipaddress.ip_address("::ffff:127.0.0.1").packed
 
 
 def family(name: bytes) -> int:
+    """Return the address family of a raw `sockaddr`."""
     return int.from_bytes(name[:2], sys.byteorder)
 
 
-def confine(call: Notice, descriptor: int, address: int, name: bytes) -> None:
+def confine(call: Notification, descriptor: int, address: int, name: bytes) -> None:
     """Change the address that a TCP socket is about to bind, which lies at `address`, to loopback."""
     place = _HOST_BYTES.get(family(name))
     if place is None or len(name) < place.stop:

@@ -17,6 +17,8 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True)
 class Write:
+    """A path that the program created, changed or deleted."""
+
     path: Path
     action: Action
 
@@ -32,6 +34,8 @@ class RefusedWrite:
 
 @dataclass(frozen=True)
 class Protection:
+    """The mechanism that protected a run, and what became of its writes."""
+
     mechanism: Mechanism
     discarded: tuple[Write, ...] = ()
     kept: tuple[Write, ...] = ()
@@ -54,5 +58,5 @@ class Protection:
 
     @property
     def interference(self) -> str | None:
-        """Say how the sandbox got in the program's way, if it did."""
+        """Return a sentence on how the sandbox got in the program's way, or None if it did not."""
         return f"the sandbox did not let the program {self.blocked[0]}" if self.blocked else None

@@ -24,21 +24,24 @@ _ADDING = _IN_PLACE | AccessFs.MAKE_REG | AccessFs.MAKE_DIR | AccessFs.MAKE_SYM
 
 
 def landlock_version() -> int:
-    """Return 0 if the system lacks Landlock."""
+    """Return the kernel's version of Landlock, or 0 if it has none."""
     try:
         return int(Landlock(strict=False).abi_version)
     except (LandlockError, OSError):
         return 0
 
 
-def deny_writes(ours: Iterable[str], allowed: Iterable[str], offline: bool) -> None:
-    """Let only devices and `ours` be changed. In `allowed`, files can be written but not moved or deleted."""
+def deny_writes(writable: Iterable[str], allowed: Iterable[str], offline: bool) -> None:
+    """Let only devices and `writable` be changed.
+
+    In `allowed`, files can be written but not moved or deleted.
+    """
     # Signals stay inside, so a `pkill python` spares the user's other jobs.
     rules = Landlock(strict=False).allow_scope(Scope.ABSTRACT_UNIX_SOCKET)
     try:
         rules.add_path_rule("/", access=_READING)
         rules.add_path_rule(*filter(os.path.isdir, ["/dev", "/proc"]), access=_IN_PLACE)
-        rules.add_path_rule(*filter(os.path.isdir, ours), access=~AccessFs(0))
+        rules.add_path_rule(*filter(os.path.isdir, writable), access=~AccessFs(0))
         for path in filter(os.path.exists, allowed):
             rules.add_path_rule(path, access=_ADDING if os.path.isdir(path) else _IN_PLACE)
         (rules if offline else rules.allow_all_network()).apply()
@@ -61,6 +64,7 @@ def make_read_only(scratch: str, allowed: Iterable[str], offline: bool) -> None:
 
 
 def _deny_what_landlock_misses(version: int, offline: bool) -> None:
+    """Load a seccomp filter against file flags, truncation on early Landlock, and if `offline`, sockets."""
     seccomp = _seccomp()
     rules, denied = _filter(offline), seccomp.ERRNO(errno.EACCES)
     if version < LANDLOCK_TRUNCATION:
@@ -74,6 +78,7 @@ def _deny_what_landlock_misses(version: int, offline: bool) -> None:
 
 
 def _seccomp() -> Any:
+    """Return the module `pyseccomp`, or raise `Unavailable`."""
     try:
         import pyseccomp
     except (ImportError, OSError, RuntimeError):

@@ -24,11 +24,11 @@ def command_prefix(scratch: str, allowed: Sequence[str], offline: bool) -> list[
     prefix = [SANDBOX_EXEC, "-p", "\n".join(rules)]
     for name, path in {**places, "SCRATCH": scratch}.items():
         prefix += ["-D", f"{name}={os.path.realpath(path)}"]
-    _try_out(prefix, scratch)
+    _self_test(prefix, scratch)
     return prefix
 
 
-def _try_out(prefix: list[str], scratch: str) -> None:
+def _self_test(prefix: list[str], scratch: str) -> None:
     """Raise unless a command can write to the scratch folder, and cannot write or delete beside it."""
     with (
         tempfile.TemporaryDirectory(dir=scratch) as inside,

@@ -12,15 +12,17 @@ from collections.abc import Callable
 from functools import partial
 
 from migrate.sandbox import restrictions, seccomp_notify, syscall_table
-from migrate.sandbox.overlay_fs import Layer
+from migrate.sandbox.overlay_fs import OverlayFS
 from migrate.sandbox.protection import Unavailable
-from migrate.sandbox.syscalls import Calls, respond
+from migrate.sandbox.syscalls import SyscallHandlers, respond
 
 # The layouts of the kernel's structures are those of these machines.
 MACHINES = ("x86_64", "aarch64")
 
 
 class Supervisor:
+    """Owns the overlay, and answers the file calls of the programs that it starts."""
+
     def __init__(self, scratch: str, offline: bool, keeps_changes: bool) -> None:
         """Raise `Unavailable` if this system cannot send a program's calls to us."""
         if platform.machine() not in MACHINES:
@@ -33,38 +35,41 @@ class Supervisor:
         self._store = ""
         # Held while a call is answered.
         self.lock = threading.Lock()
-        self.renew()
-        self._try_out()
+        self.reset()
+        self._self_test()
 
-    def renew(self) -> Layer:
-        """Forgets all changes."""
+    def reset(self) -> OverlayFS:
+        """Discard all changes, and return a new, empty overlay."""
         if self._store:
             shutil.rmtree(self._store, ignore_errors=True)
         self._store = tempfile.mkdtemp(prefix="layer-", dir=self._scratch)
-        self.layer = Layer(self._scratch, self._store)
-        self._calls = Calls(self.layer, self._numbers["newfstatat"], self._keeps_changes)
-        return self.layer
+        self.overlay = OverlayFS(self._scratch, self._store)
+        self._calls = SyscallHandlers(self.overlay, self._numbers["newfstatat"], self._keeps_changes)
+        return self.overlay
 
     def start(self, program: Callable[[], object]) -> tuple[int, int | None]:
-        """Runs `program` in a fork. Returns its id, and the descriptor to `serve` if there is one."""
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
+        """Run `program` in a fork whose file calls wait for us.
+
+        Return its id, and the descriptor to `serve`.
+        """
+        parent_end, child_end = socket.socketpair()
+        with parent_end, child_end:
             if (pid := os.fork()) == 0:
                 try:
                     listener = restrictions.intercept(self._offline)
-                    socket.send_fds(theirs, [b"."], [listener])
+                    socket.send_fds(child_end, [b"."], [listener])
                     os.close(listener)
                     program()
                 except OSError as error:
                     os._exit(error.errno or 127)
                 finally:
                     os._exit(127)
-            theirs.close()
-            return pid, next(iter(socket.recv_fds(ours, 1, 1)[1]), None)
+            child_end.close()
+            return pid, next(iter(socket.recv_fds(parent_end, 1, 1)[1]), None)
 
     def serve(self, listener: int, until: int | None = None) -> None:
-        """Ends when no process is left, or when the descriptor `until` can be read."""
-        seccomp_notify.hasten(listener)
+        """Answer calls until no process is left, or until the descriptor `until` can be read."""
+        seccomp_notify.enable_sync_wakeup(listener)
         poll = select.poll()
         for descriptor in filter(None, (listener, until)):
             poll.register(descriptor, select.POLLIN)
@@ -73,10 +78,10 @@ class Supervisor:
                 with self.lock:
                     respond(call, partial(self._handlers[call.number], self._calls, call, call.arguments))
 
-    def _try_out(self) -> None:
-        """Raise unless a trial program sees the layer. Kernels and containers each forbid other parts."""
+    def _self_test(self) -> None:
+        """Raise unless a trial program sees the overlay. Kernels and containers each forbid other parts."""
         path = os.path.join(self._scratch, "trial")
-        self.layer.give(path, b"seen")
+        self.overlay.preload(path, b"seen")
         ended, alive = os.pipe()
 
         def trial() -> None:
@@ -88,7 +93,7 @@ class Supervisor:
             self.serve(listener, ended)
             os.close(listener)
         os.close(ended)
-        self.renew()
+        self.reset()
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         if status == errno.EBUSY:
             raise Unavailable(

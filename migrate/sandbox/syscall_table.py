@@ -4,10 +4,10 @@ import errno
 import os
 from collections.abc import Callable
 
-from migrate.sandbox.seccomp_notify import Notice
-from migrate.sandbox.syscalls import HERE, NO_FOLLOW, REMOVE_FOLDER, Calls
+from migrate.sandbox.seccomp_notify import Notification
+from migrate.sandbox.syscalls import HERE, NO_FOLLOW, REMOVE_FOLDER, SyscallHandlers
 
-Handler = Callable[[Calls, Notice, tuple[int, ...]], int | None]
+Handler = Callable[[SyscallHandlers, Notification, tuple[int, ...]], int | None]
 _CREATE = os.O_CREAT | os.O_WRONLY | os.O_TRUNC
 
 ANSWERED: dict[str, Handler] = {

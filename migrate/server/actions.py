@@ -1,14 +1,14 @@
-"""Offers as code actions, in the form that each editor understands."""
+"""Turns fixes into code actions, in the form that each editor understands."""
 
 import hashlib
 from dataclasses import dataclass
 
 from lsprotocol import types
 
-from migrate.server.capabilities import Abilities
+from migrate.server.capabilities import Capabilities
 from migrate.server.edits import workspace_edit
-from migrate.server.quick_fixes import FIX_ALL, Offer, offers
-from migrate.server.view import View
+from migrate.server.quick_fixes import FIX_ALL, Fix, fixes_at
+from migrate.server.view import FileView
 
 APPLY = "tfdata-migrate.apply"
 # Edits nothing, and shows why.
@@ -16,8 +16,8 @@ DECLINE = "tfdata-migrate.decline"
 
 
 @dataclass(frozen=True)
-class Ticket:
-    """Stands for an offer until it is chosen. The edit is made only then, from the files as they are."""
+class DeferredFix:
+    """Identifies a fix until the user chooses it. The edit is made only then, from the files as they are."""
 
     uri: str
     range: types.Range
@@ -27,67 +27,72 @@ class Ticket:
 
 
 def actions(
-    view: View, params: types.CodeActionParams, abilities: Abilities
+    view: FileView, params: types.CodeActionParams, capabilities: Capabilities
 ) -> list[types.Command | types.CodeAction]:
+    """Return the code actions for a range: with their edits, with data to resolve later, or as commands."""
     found: list[types.Command | types.CodeAction] = []
     uri = params.text_document.uri
-    for offer in offers(view, uri, params.range):
-        if not _is_wanted(offer, params.context):
+    for fix in fixes_at(view, uri, params.range):
+        if not _is_wanted(fix, params.context):
             continue
-        if offer.obstacle:
-            found.append(_obstructed(offer, abilities))
+        if fix.obstacle:
+            found.append(_blocked_action(fix, capabilities))
             continue
-        asked = list(offer.briefing) if abilities.asks_in_dialog else []
-        ticket = Ticket(uri, params.range, _digest(view, offer), asked)
-        command = types.Command(_title(offer, abilities), APPLY, arguments=[ticket])
-        if abilities.commands_only:
+        asked = list(fix.confirmation) if capabilities.asks_in_dialog else []
+        deferred = DeferredFix(uri, params.range, _digest(view, fix), asked)
+        command = types.Command(_title(fix, capabilities), APPLY, arguments=[deferred])
+        if capabilities.commands_only:
             found.append(command)
             continue
-        action = types.CodeAction(command.title, offer.kind, offer.diagnostics or None, offer.is_preferred)
+        action = types.CodeAction(command.title, fix.kind, fix.diagnostics or None, fix.is_preferred)
         if asked:
             action.command = command
-        elif abilities.resolves_edits:
-            action.data = ticket
+        elif capabilities.resolves_edits:
+            action.data = deferred
         else:
-            action.edit = workspace_edit(offer.edits, offer.briefing, abilities)
+            action.edit = workspace_edit(fix.edits, fix.confirmation, capabilities)
         found.append(action)
     return found
 
 
-def _obstructed(offer: Offer, abilities: Abilities) -> types.Command | types.CodeAction:
-    """It stays in the menu, where the user looks for the action."""
+def _blocked_action(fix: Fix, capabilities: Capabilities) -> types.Command | types.CodeAction:
+    """Return an action that edits nothing and shows why, so that the user still finds it in the menu."""
     command = types.Command(
-        f"{offer.title}: not possible here. {offer.obstacle}", DECLINE, arguments=[offer.obstacle]
+        f"{fix.title}: not possible here. {fix.obstacle}", DECLINE, arguments=[fix.obstacle]
     )
-    if abilities.commands_only:
+    if capabilities.commands_only:
         return command
-    return types.CodeAction(command.title, offer.kind, offer.diagnostics or None, command=command)
+    return types.CodeAction(command.title, fix.kind, fix.diagnostics or None, command=command)
 
 
-def redeem(view: View, ticket: Ticket) -> Offer | None:
-    """None if the file has changed since the offer, or the offer would now read differently."""
-    found = offers(view, ticket.uri, ticket.range)
-    return next((each for each in found if _digest(view, each) == ticket.digest), None)
+def resolve_fix(view: FileView, deferred: DeferredFix) -> Fix | None:
+    """Return the fix that was deferred, or None if its file has changed or it would now read differently."""
+    found = fixes_at(view, deferred.uri, deferred.range)
+    return next((fix for fix in found if _digest(view, fix) == deferred.digest), None)
 
 
-def _digest(view: View, offer: Offer) -> str:
-    shown = offer.title, offer.briefing, [each.range for each in offer.diagnostics]
+def _digest(view: FileView, fix: Fix) -> str:
+    """Return a hash of the file's text and of all that the user sees of a fix."""
+    shown = fix.title, fix.confirmation, [diagnostic.range for diagnostic in fix.diagnostics]
     return hashlib.sha256(view.buffer.raw + ascii(shown).encode()).hexdigest()
 
 
-def _is_wanted(offer: Offer, context: types.CodeActionContext) -> bool:
-    is_unattended = offer.kind == FIX_ALL and context.trigger_kind == types.CodeActionTriggerKind.Automatic
-    if is_unattended and (offer.warnings or offer.obstacle):
+def _is_wanted(fix: Fix, context: types.CodeActionContext) -> bool:
+    """Whether a fix is of a kind that the editor asked for, and may be applied unattended if on saving."""
+    is_unattended = fix.kind == FIX_ALL and context.trigger_kind == types.CodeActionTriggerKind.Automatic
+    if is_unattended and (fix.warnings or fix.obstacle):
         return False  # Saving a file must not change how it behaves, or raise a message.
-    return not context.only or any(
-        f"{offer.kind}.".startswith(each + ".") or not each for each in context.only
-    )
+    return not context.only or any(f"{fix.kind}.".startswith(kind + ".") or not kind for kind in context.only)
 
 
-def _title(offer: Offer, abilities: Abilities) -> str:
-    """Few editors can be relied on to show an edit's annotation, so the title has the warnings too."""
-    if not offer.warnings:
-        return offer.title
-    if abilities.asks_in_dialog:
-        return f"{offer.title} (review {len(offer.warnings)} change{'s' * (len(offer.warnings) > 1)})"
-    return f"{offer.title}. Note: {' '.join(offer.warnings)}"
+def _title(fix: Fix, capabilities: Capabilities) -> str:
+    """Return a fix's title with its warnings, or their number if a dialog shows them.
+
+    Few editors can be relied on to show an edit's annotation.
+    """
+    if not fix.warnings:
+        return fix.title
+    if capabilities.asks_in_dialog:
+        noun = "changes" if len(fix.warnings) > 1 else "change"
+        return f"{fix.title} (review {len(fix.warnings)} {noun})"
+    return f"{fix.title}. Note: {' '.join(fix.warnings)}"

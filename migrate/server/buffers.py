@@ -26,23 +26,26 @@ class Buffer:
 
     @cached_property
     def spelled_path(self) -> Path | None:
-        """As the editor has it, perhaps through a symbolic link. None if it is not a file."""
+        """Return the path as the editor has it, perhaps through a symbolic link, or None if it is no file."""
         return Path(path) if (path := to_fs_path(self.uri)) else None
 
     @cached_property
     def path(self) -> Path | None:
+        """Return the path with links resolved, or None if the buffer is no file."""
         return self.spelled_path and self.spelled_path.resolve()
 
     @cached_property
     def raw(self) -> bytes:
+        """Return the text as the bytes that the codemod is to read."""
         # The editor has decoded the text already, so its coding line is masked, at the same length.
         return _CODING_LINE.sub(r"\1Coding", self.documents[0].text).encode(errors="surrogatepass")
 
     def texts(self, raw: bytes) -> list[str]:
-        """What each document holds if the file has these bytes."""
+        """Return what each document would hold if the file had these bytes."""
         return [raw.decode()]
 
     def locate(self, place: Place) -> tuple[Document, types.Range]:
+        """Return the document that holds a place, and the place's range in it."""
         document = self.documents[0]
         # A notebook seen as JSON has no cells to point at.
         return document, document.range_of(Place(place.path, 1) if place.cell else place)
@@ -50,28 +53,31 @@ class Buffer:
 
 @dataclass(frozen=True, eq=False)
 class NotebookBuffer(Buffer):
-    """Has a document for each cell."""
+    """One state of an open notebook, with a document for each cell."""
 
     python_cells: frozenset[str]
 
     @cached_property
     def raw(self) -> bytes:
+        """Return the cells as a minimal notebook file, in which only Python cells are code."""
         cells = [
-            {"cell_type": "code" if each.uri in self.python_cells else "raw", "source": each.text}
-            for each in self.documents
+            {"cell_type": "code" if document.uri in self.python_cells else "raw", "source": document.text}
+            for document in self.documents
         ]
         return json.dumps({"cells": cells}).encode()
 
     def texts(self, raw: bytes) -> list[str]:
+        """Return the source of each cell in a notebook's bytes."""
         return cell_texts(raw)
 
     def locate(self, place: Place) -> tuple[Document, types.Range]:
+        """Return the cell that holds a place, and the place's range in it."""
         if place.cell:
             document = self.documents[place.cell - 1]
             return document, document.range_of(place)
         # A syntax error counts its line through all the code, with one more line ahead of each cell.
         line = place.line
-        for document in (each for each in self.documents if each.uri in self.python_cells):
+        for document in (cell for cell in self.documents if cell.uri in self.python_cells):
             length = document.position(len(document.lines)).line + 2
             if line <= length:
                 return document, document.range_of(Place(place.path, max(line - 1, 1)))
@@ -83,13 +89,15 @@ class ClosedFile(Buffer):
     """A file that the editor will have to open to follow a link or apply an edit."""
 
     def texts(self, raw: bytes) -> list[str]:
+        """Return the file's one text, decoded by its coding line."""
         return [saved_text(raw)]
 
 
 def saved_text(raw: bytes) -> str:
-    """Decodes as Python does, and keeps the line endings."""
+    """Decode a source file as Python does, keeping its line endings."""
     return raw.decode(tokenize.detect_encoding(io.BytesIO(raw).readline)[0])
 
 
 def cell_texts(raw: bytes) -> list[str]:
+    """Return the source of each cell in a notebook's bytes."""
     return ["".join(cell["source"]) for cell in json.loads(raw)["cells"]]

@@ -6,7 +6,9 @@ from lsprotocol import types
 
 
 @dataclass(frozen=True)
-class Abilities:
+class Capabilities:
+    """What an editor supports, of the things that change the server's answers."""
+
     # It refuses an edit that was made for another version of the text.
     versioned_edits: bool
     annotated_edits: bool
@@ -20,18 +22,19 @@ class Abilities:
     watches_files: bool
 
     @classmethod
-    def of(cls, client: types.ClientCapabilities) -> "Abilities":
+    def of(cls, client: types.ClientCapabilities) -> "Capabilities":
+        """Read the capabilities from what the editor declared when it connected."""
         workspace = client.workspace or types.WorkspaceClientCapabilities()
         text = client.text_document or types.TextDocumentClientCapabilities()
         edit = workspace.workspace_edit or types.WorkspaceEditClientCapabilities()
         action = text.code_action or types.CodeActionClientCapabilities()
         resolved = action.resolve_support.properties if action.resolve_support else ()
         watching = workspace.did_change_watched_files
-        ours = client.experimental if isinstance(client.experimental, dict) else {}
+        experimental = client.experimental if isinstance(client.experimental, dict) else {}
         return cls(
             versioned_edits=bool(edit.document_changes),
             annotated_edits=edit.change_annotation_support is not None,
-            asks_in_dialog=bool(ours.get("asksInDialog")),
+            asks_in_dialog=bool(experimental.get("asksInDialog")),
             resolves_edits=bool(action.data_support) and "edit" in resolved,
             commands_only=bool(workspace.apply_edit) and action.code_action_literal_support is None,
             markdown=bool(text.hover and types.MarkupKind.Markdown in (text.hover.content_format or ())),

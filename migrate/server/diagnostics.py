@@ -9,19 +9,22 @@ from migrate.model.findings import QUEUE_PIPELINE, Finding, Note, UserError
 from migrate.server.buffers import Buffer
 from migrate.server.documents import Document
 from migrate.server.projects import Projects
-from migrate.server.view import View
+from migrate.server.view import FileView
 
 SOURCE = "tfdata-migrate"
 _MOST_LINKS = 3
 
-Found = list[tuple[Document, types.Diagnostic]]
+Diagnostics = list[tuple[Document, types.Diagnostic]]
 
 
-def check(projects: Projects, buffer: Buffer) -> Found:
-    """Never raises: a file that could not be checked says so, lest it pass for a clean one."""
+def check(projects: Projects, buffer: Buffer) -> Diagnostics:
+    """Return the diagnostics of an open file, each with its document.
+
+    This never raises: a file that could not be checked gets a diagnostic, lest it pass for a clean one.
+    """
     try:
         view = projects.view(buffer) if buffer.documents else None
-        return _found(view) if view else []
+        return _diagnostics(view) if view else []
     except UserError as error:
         cause = str(error)
     except Exception as error:
@@ -31,8 +34,9 @@ def check(projects: Projects, buffer: Buffer) -> Found:
     return [(first, _unchecked(types.Range(first.position(0), first.position(0, len(first.text))), cause))]
 
 
-def _found(view: View) -> Found:
-    found = [underline(view, each) for each in view.migration.findings if view.places(each)]
+def _diagnostics(view: FileView) -> Diagnostics:
+    """Return a diagnostic for each finding in the file, and one if the file cannot be parsed."""
+    found = [underline(view, finding) for finding in view.migration.findings if view.places(finding)]
     for note in view.migration.unreadable:
         if note.place.path == view.path:
             document, span = view.buffer.locate(note.place)
@@ -41,22 +45,25 @@ def _found(view: View) -> Found:
 
 
 def _unchecked(span: types.Range, cause: str) -> types.Diagnostic:
+    """Return the diagnostic that says why a file was not checked."""
     message = f"Not checked for queue pipelines: {cause}"
     return types.Diagnostic(span, message, types.DiagnosticSeverity.Information, source=SOURCE)
 
 
-def underline(view: View, finding: Finding) -> tuple[Document, types.Diagnostic]:
+def underline(view: FileView, finding: Finding) -> tuple[Document, types.Diagnostic]:
+    """Return a finding's diagnostic, and the document that it belongs in."""
     place = view.places(finding)[0]
     document, span = view.buffer.locate(place)
-    notes = [each for each in (*finding.stages, *finding.related) if each.place != place]
+    notes = [note for note in (*finding.stages, *finding.related) if note.place != place]
     if finding.rule == QUEUE_PIPELINE:
         # It is kept short, because editors show it above the hover's diff.
-        severity, details = types.DiagnosticSeverity.Warning, outlook(view, finding)
+        severity, details = types.DiagnosticSeverity.Warning, changes_or_reason(view, finding)
         notes = notes[:_MOST_LINKS]
         if finding.refusal:
             notes.append(replace(finding.refusal.reason, text="declined here"))
         elif details:
-            details = [f"The rewrite lists {len(details)} change{'s' * (len(details) > 1)} of behaviour."]
+            noun = "changes" if len(details) > 1 else "change"
+            details = [f"The rewrite lists {len(details)} {noun} of behaviour."]
     else:
         severity, details = types.DiagnosticSeverity.Error, [f"Help: {finding.help}"]
     return document, types.Diagnostic(
@@ -65,18 +72,18 @@ def underline(view: View, finding: Finding) -> tuple[Document, types.Diagnostic]
         severity,
         code=finding.rule,
         source=SOURCE,
-        related_information=[_related(view, each) for each in notes],
+        related_information=[_related(view, note) for note in notes],
     )
 
 
-def outlook(view: View, pipeline: Finding) -> list[str]:
-    """What the rewrite changes, or why there is none."""
+def changes_or_reason(view: FileView, pipeline: Finding) -> list[str]:
+    """Return lines that say what a pipeline's rewrite changes, or why the pipeline is declined."""
     if not (refusal := pipeline.refusal):
-        return [f"Change: {each}" for each in pipeline.changes]
+        return [f"Change: {change}" for change in pipeline.changes]
     place = refusal.reason.place
     where = f"{view.name(place.path, place.cell)}:{place.line}"
     return [f"Declined at {where}: {refusal.reason.text}", f"Next step: {refusal.next_step}"]
 
 
-def _related(view: View, note: Note) -> types.DiagnosticRelatedInformation:
+def _related(view: FileView, note: Note) -> types.DiagnosticRelatedInformation:
     return types.DiagnosticRelatedInformation(view.location(note.place), note.text)

@@ -13,7 +13,10 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 def split_lines(text: str) -> list[str]:
-    """With their endings. `str.splitlines`, which pygls uses, also splits at form feeds; editors do not."""
+    """Split a text into lines with their endings, as editors do.
+
+    `str.splitlines`, which pygls uses, also splits at form feeds.
+    """
     return _LINE.findall(text)
 
 
@@ -29,10 +32,14 @@ class Document:
 
     @cached_property
     def lines(self) -> list[str]:
+        """Return the lines, with their endings."""
         return split_lines(self.text)
 
     def position(self, line: int, column: int = 0) -> types.Position:
-        """From a line and a count of characters, both from 0. What lies past the end gives the end."""
+        """Return the protocol's position for a line and a character, both from 0.
+
+        Past the end, return the end.
+        """
         if line < len(self.lines):
             return types.Position(line, self.codec.client_num_units(self.lines[line].rstrip("\r\n")[:column]))
         if not self.text or self.text.endswith(("\n", "\r")):
@@ -40,17 +47,22 @@ class Document:
         return self.position(len(self.lines) - 1, len(self.lines[-1]))
 
     def range_of(self, place: Place) -> types.Range:
-        """A place without an end stands for its whole line."""
+        """Return the protocol's range for a place. A place without an end stands for its whole line."""
         if not place.end_line:
             return types.Range(self.position(place.line - 1), self.position(place.line - 1, len(self.text)))
         ends = (place.line, place.column), (place.end_line, place.end_column)
         # Few editors send the byte-order mark, and places do not count it.
-        mark = self.text.startswith("\ufeff")
-        start, end = (self.position(line - 1, column - 1 + (mark and line == 1)) for line, column in ends)
+        has_mark = self.text.startswith("\ufeff")
+        start, end = (
+            self.position(line - 1, column if has_mark and line == 1 else column - 1) for line, column in ends
+        )
         return types.Range(start, end)
 
     def changed(self, change: types.TextDocumentContentChangeEvent, version: int) -> "Document":
-        """We ask for whole texts, but VS Code sends ranges for a notebook's cells all the same."""
+        """Return the document after a change of its whole text or of a range.
+
+        We ask for whole texts, but VS Code sends ranges for a notebook's cells all the same.
+        """
         text = change.text
         if isinstance(change, types.TextDocumentContentChangePartial):
             start, end = self._offset(change.range.start), self._offset(change.range.end)
@@ -58,9 +70,11 @@ class Document:
         return replace(self, text=text, version=version)
 
     def _offset(self, position: types.Position) -> int:
+        """Return the index in the text of one of the protocol's positions."""
         offset = sum(map(len, self.lines[: position.line]))
         units = 0
         for character in "".join(self.lines[position.line : position.line + 1]).rstrip("\r\n"):
             units += self.codec.client_num_units(character)
-            offset += units <= position.character
+            if units <= position.character:
+                offset += 1
         return offset

@@ -8,18 +8,19 @@ from lsprotocol import types
 
 from migrate.model.findings import QUEUE_PIPELINE, FileChange
 from migrate.server.buffers import cell_texts, saved_text
-from migrate.server.capabilities import Abilities
-from migrate.server.diagnostics import outlook
+from migrate.server.capabilities import Capabilities
+from migrate.server.diagnostics import changes_or_reason
 from migrate.server.documents import split_lines
-from migrate.server.edits import hunks
-from migrate.server.quick_fixes import reach
-from migrate.server.view import View
+from migrate.server.quick_fixes import other_effects
+from migrate.server.view import FileView
+from migrate.source import line_diff
 
 # A span of code, which is left as it is, or a character that Markdown would act on.
 _MARKUP = re.compile(r"((?<!`)`[^`]+`(?!`))|[\\`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def hover(view: View, params: types.HoverParams, abilities: Abilities) -> types.Hover | None:
+def hover(view: FileView, params: types.HoverParams, capabilities: Capabilities) -> types.Hover | None:
+    """Return the pop-up for the legacy call under the cursor: its diff, or why it is declined."""
     calls = [
         (finding, span)
         for finding, span in view.ranges_in(params.text_document.uri)
@@ -27,25 +28,25 @@ def hover(view: View, params: types.HoverParams, abilities: Abilities) -> types.
     ]
     if not calls:
         return None
-    pipeline, span = max(calls, key=lambda each: each[1].start)  # The innermost.
+    pipeline, span = max(calls, key=lambda call: call[1].start)  # The innermost.
     # VS Code puts the diagnostic, which has the reason, in the same pop-up.
     is_underlined = span == view.buffer.locate(view.places(pipeline)[0])[1]
-    if pipeline.refusal and is_underlined and abilities.asks_in_dialog:
+    if pipeline.refusal and is_underlined and capabilities.asks_in_dialog:
         return None
-    markdown = abilities.markdown
+    markdown = capabilities.markdown
     prose, code = (_escaped, _fenced) if markdown else (str, str)
     changes = view.overlay.migrate(view.path, pipeline.place).files if pipeline.fixable else ()
     parts = []
-    for change in sorted(changes, key=lambda each: each.path != view.path):
+    for change in sorted(changes, key=lambda change: change.path != view.path):
         for cell, diff in _diffs(change):
             parts += [prose(f"With tf.data, in {view.name(change.path, cell)}:"), code(diff)]
-    parts += map(prose, [*reach(view, changes), *outlook(view, pipeline)])
+    parts += map(prose, [*other_effects(view, changes), *changes_or_reason(view, pipeline)])
     kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
     return types.Hover(types.MarkupContent(kind, "\n\n".join(parts)), span)
 
 
 def _diffs(change: FileChange) -> Iterator[tuple[int | None, str]]:
-    """For the file, or for each changed cell."""
+    """Yield the diff of a changed file, or the number and the diff of each changed cell of a notebook."""
     if change.path.suffix != ".ipynb":
         yield None, _diff(saved_text(change.before), saved_text(change.after))
         return
@@ -55,9 +56,10 @@ def _diffs(change: FileChange) -> Iterator[tuple[int | None, str]]:
 
 
 def _diff(before: str, after: str) -> str:
-    old, new = ([line.rstrip() for line in split_lines(each)] for each in (before, after))
+    """Return the changed lines of a text as a compact diff, dedented and without context."""
+    old, new = ([line.rstrip() for line in split_lines(text)] for text in (before, after))
     shown = []
-    for start, end, lines in hunks(old, new):
+    for start, end, lines in line_diff.replacements(old, new, coarse=True):
         signs = "-" * (end - start) + "+" * len(lines)
         dedented = textwrap.dedent("\n".join([*old[start:end], *lines])).split("\n")
         shown += [f"@@ line {start + 1} @@", *map("".join, zip(signs, dedented, strict=True))]
@@ -65,9 +67,11 @@ def _diff(before: str, after: str) -> str:
 
 
 def _escaped(text: str) -> str:
+    """Return a text on one line, with Markdown's special characters escaped outside code spans."""
     return _MARKUP.sub(lambda found: found[1] or "\\" + found[0], " ".join(text.split()))
 
 
 def _fenced(diff: str) -> str:
+    """Return a diff as a Markdown code block that nothing in the diff can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", diff))])
     return f"{fence}diff\n{diff}\n{fence}"

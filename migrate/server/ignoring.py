@@ -11,12 +11,12 @@ _LISTED = re.compile(r"#\s*tfdata-migrate:\s*ignore\[([^\]]*)(?=\])")
 
 
 def ignore_edit(document: Document, line: int, rule: str) -> types.TextEdit:
-    """For the statement that is on this line, counted from 0."""
-    lines = [each.rstrip("\r\n") for each in document.lines]
+    """Return the edit that adds or extends an ignore comment for the statement on a line, counted from 0."""
+    lines = [row.rstrip("\r\n") for row in document.lines]
     text = "\n".join(lines) + "\n"
     code = lexer.skeleton(text)
     # No comment can stand inside a string or after a backslash.
-    line_end = re.compile(r"(?<!\\)\n|\n\Z").search(code, sum(len(each) + 1 for each in lines[:line]))
+    line_end = re.compile(r"(?<!\\)\n|\n\Z").search(code, sum(len(row) + 1 for row in lines[:line]))
     assert line_end
     line = text.count("\n", 0, line_end.start())
     code_length = len(code[line_end.start() - len(lines[line]) : line_end.start()].rstrip())

@@ -12,7 +12,9 @@ from migrate.source import files
 from migrate.source.text import Unreadable
 
 
-class Overlay:
+class ProjectOverlay:
+    """A project's files with the open buffers in place of the saved ones, and the cached analyses of them."""
+
     def __init__(self, project: Project) -> None:
         self.project = project
         self.buffers: dict[Path, Buffer] = {}
@@ -24,36 +26,48 @@ class Overlay:
     def migrate(
         self, path: Path, only: Place | None = None, vectorize: bool | None = None, tf2: bool = False
     ) -> Migration:
-        """Remembered until a file changes: editors ask for actions whenever the cursor moves."""
+        """Return what `fix` would do for a file, or for `only` one of its pipelines.
+
+        The result is cached until a file changes: editors ask for actions whenever the cursor moves.
+        """
         key = path, only, vectorize, tf2
         if key not in self._migrations:
             self._migrations[key] = self._workspace.migrate(*key)
         return self._migrations[key]
 
-    def lay(self, buffers: Mapping[Path, Buffer]) -> bool:
-        """Takes all the open buffers, and says whether that changes anything."""
+    def set_buffers(self, buffers: Mapping[Path, Buffer]) -> bool:
+        """Take over the open buffers that lie in this project. Return whether any file's content changed."""
         old = self.buffers
         self.buffers = {
-            path: each for path, each in buffers.items() if path.is_relative_to(self.project.root)
+            path: buffer for path, buffer in buffers.items() if path.is_relative_to(self.project.root)
         }
-        changed = {p: new.raw for p, new in self.buffers.items() if p not in old or old[p].raw != new.raw}
+        changed = {
+            path: new.raw for path, new in self.buffers.items() if path not in old or old[path].raw != new.raw
+        }
         closed = {path: self._saved(path) for path in old.keys() - self.buffers.keys()}
         return self._put(closed | changed)
 
     def rescan(self) -> bool:
-        """Reads what has changed on disk, and says whether anything has."""
+        """Read the closed files that have changed on disk. Return whether there were any."""
         old, self._stamps = self._stamps, dict(_stamps(self.project.root))
         changed = {path for path, _ in old.items() ^ self._stamps.items()} - self.buffers.keys()
         return self._put({path: self._saved(path) for path in changed})
 
     def _put(self, contents: Mapping[Path, bytes | Note | None]) -> bool:
+        """Pass new file contents to the analysis, and drop its cached results.
+
+        Return whether there were any.
+        """
         for path, raw in contents.items():
             self._workspace.put(path, raw)
             self._migrations.clear()
         return bool(contents)
 
     def _saved(self, path: Path) -> bytes | Note | None:
-        """A file that git ignores belongs to the project only while it is open."""
+        """Return a file's bytes on disk, a note if it is unreadable, or None if it is not in the project.
+
+        A file that git ignores belongs to the project only while it is open.
+        """
         try:
             return files.read(path) if path in self._stamps else None
         except Unreadable as error:
@@ -61,6 +75,7 @@ class Overlay:
 
 
 def _stamps(root: Path) -> Iterator[tuple[Path, tuple[int, ...]]]:
+    """Yield each source file of a project, with the times and the size by which to notice a change."""
     for path in files.gather(root, []).files:
         with suppress(OSError):
             status = path.stat()

@@ -10,13 +10,13 @@ from lsprotocol import converters, types
 from pygls.exceptions import JsonRpcContentModified
 from pygls.lsp.server import LanguageServer
 
-from migrate.server.actions import APPLY, DECLINE, Ticket, actions, redeem
-from migrate.server.capabilities import Abilities
+from migrate.server.actions import APPLY, DECLINE, DeferredFix, actions, resolve_fix
+from migrate.server.capabilities import Capabilities
 from migrate.server.diagnostics import SOURCE
 from migrate.server.edits import workspace_edit
 from migrate.server.hover import hover
 from migrate.server.quick_fixes import FIX_ALL, QUICK_FIX
-from migrate.server.session import Session
+from migrate.server.session import AnalysisSession
 
 _WATCHED = ("**/*.py", "**/*.ipynb", "**/pyproject.toml", "**/.gitignore")
 _UNCHANGED = "tfdata-migrate changed nothing, because"
@@ -25,6 +25,7 @@ _REFUSED = "The editor did not apply the edit from tfdata-migrate."
 
 
 def serve() -> None:
+    """Run the language server on standard input and output, until the editor ends it."""
     # The analysis recurses deeply, and some systems give a thread only half a megabyte.
     threading.stack_size(64 * 2**20)
     # Lets the changes of a burst be read while a check is running.
@@ -40,7 +41,7 @@ def serve() -> None:
         types.TextDocumentSyncKind.Full,
         types.NotebookDocumentSyncOptions(notebooks, save=True),
     )
-    session = Session(server)
+    session = AnalysisSession(server)
     _follow_texts(server, session)
     _follow_notebooks(server, session)
     _follow_disk(server, session)
@@ -53,7 +54,9 @@ def serve() -> None:
         sys.exit(1)
 
 
-def _follow_texts(server: LanguageServer, session: Session) -> None:
+def _follow_texts(server: LanguageServer, session: AnalysisSession) -> None:
+    """Register the handlers for opening, changing, saving and closing text files."""
+
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         session.editor.open(params.text_document)
@@ -74,7 +77,9 @@ def _follow_texts(server: LanguageServer, session: Session) -> None:
         session.refresh(rescan_later=True)
 
 
-def _follow_notebooks(server: LanguageServer, session: Session) -> None:
+def _follow_notebooks(server: LanguageServer, session: AnalysisSession) -> None:
+    """Register the handlers for opening, changing, saving and closing notebooks."""
+
     @server.feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenNotebookDocumentParams) -> None:
         session.editor.open_notebook(params)
@@ -95,13 +100,14 @@ def _follow_notebooks(server: LanguageServer, session: Session) -> None:
         session.refresh(rescan_later=True)
 
 
-def _follow_disk(server: LanguageServer, session: Session) -> None:
+def _follow_disk(server: LanguageServer, session: AnalysisSession) -> None:
+    """Register the handlers that have the editor watch the project's files, and rescan when they change."""
     method = types.WORKSPACE_DID_CHANGE_WATCHED_FILES
 
     @server.feature(types.INITIALIZED)
     def watch(params: types.InitializedParams) -> None:
-        if Abilities.of(server.client_capabilities).watches_files:
-            options = {"watchers": [{"globPattern": each} for each in _WATCHED]}
+        if Capabilities.of(server.client_capabilities).watches_files:
+            options = {"watchers": [{"globPattern": pattern} for pattern in _WATCHED]}
             server.client_register_capability(
                 types.RegistrationParams([types.Registration("files", method, options)])
             )
@@ -112,52 +118,56 @@ def _follow_disk(server: LanguageServer, session: Session) -> None:
 
 
 def _warn(server: LanguageServer, message: str) -> None:
+    """Show a warning in the editor."""
     server.window_show_message(types.ShowMessageParams(types.MessageType.Warning, message))
 
 
 async def _agrees(server: LanguageServer, warnings: list[str]) -> bool:
+    """Show the warnings in a dialog, and return whether the user agrees to migrate."""
     question = "\n\n".join(["Migrate with these changes?", *warnings])
     choices = [types.MessageActionItem("Migrate")]
     params = types.ShowMessageRequestParams(types.MessageType.Warning, question, choices)
     return await server.window_show_message_request_async(params) is not None
 
 
-def _answer_requests(server: LanguageServer, session: Session) -> None:
-    def abilities() -> Abilities:
-        return Abilities.of(server.client_capabilities)
+def _answer_requests(server: LanguageServer, session: AnalysisSession) -> None:
+    """Register the handlers for hovers, code actions and the server's commands."""
 
-    async def edit_for(ticket: Ticket) -> types.WorkspaceEdit:
-        offer = await session.ask(ticket.uri, lambda view: redeem(view, ticket), rescan=True)
-        if offer and not offer.obstacle:
-            return workspace_edit(offer.edits, offer.briefing, abilities())
-        message = f"{_UNCHANGED} {offer.obstacle if offer else _STALE}"
+    def capabilities() -> Capabilities:
+        return Capabilities.of(server.client_capabilities)
+
+    async def edit_for(deferred: DeferredFix) -> types.WorkspaceEdit:
+        fix = await session.ask(deferred.uri, lambda view: resolve_fix(view, deferred), rescan=True)
+        if fix and not fix.obstacle:
+            return workspace_edit(fix.edits, fix.confirmation, capabilities())
+        message = f"{_UNCHANGED} {fix.obstacle if fix else _STALE}"
         _warn(server, message)  # Editors do not show this kind of error.
         raise JsonRpcContentModified(message)
 
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     async def hovered(params: types.HoverParams) -> types.Hover | None:
-        return await session.ask(params.text_document.uri, lambda view: hover(view, params, abilities()))
+        return await session.ask(params.text_document.uri, lambda view: hover(view, params, capabilities()))
 
     options = types.CodeActionOptions([QUICK_FIX, FIX_ALL], resolve_provider=True)
 
     @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, options)
     async def listed(params: types.CodeActionParams) -> list[types.Command | types.CodeAction]:
-        able = abilities()
-        has_edits = not able.resolves_edits and not able.commands_only
+        supported = capabilities()
+        has_edits = not supported.resolves_edits and not supported.commands_only
         uri = params.text_document.uri
-        return await session.ask(uri, lambda view: actions(view, params, able), rescan=has_edits) or []
+        return await session.ask(uri, lambda view: actions(view, params, supported), rescan=has_edits) or []
 
     @server.feature(types.CODE_ACTION_RESOLVE)
     async def resolved(action: types.CodeAction) -> types.CodeAction:
         if action.data:
-            action.edit = await edit_for(converters.get_converter().structure(action.data, Ticket))
+            action.edit = await edit_for(converters.get_converter().structure(action.data, DeferredFix))
         return action
 
     @server.command(APPLY)
-    async def apply(ticket: Ticket) -> None:
-        if ticket.warnings and not await _agrees(server, ticket.warnings):
+    async def apply(deferred: DeferredFix) -> None:
+        if deferred.warnings and not await _agrees(server, deferred.warnings):
             return
-        params = types.ApplyWorkspaceEditParams(await edit_for(ticket), SOURCE)
+        params = types.ApplyWorkspaceEditParams(await edit_for(deferred), SOURCE)
         result = await server.workspace_apply_edit_async(params)
         if not result.applied:
             _warn(server, f"{_REFUSED} {result.failure_reason or ''}".rstrip())

@@ -10,34 +10,40 @@ from pygls.uris import from_fs_path
 from migrate.model.findings import Finding, Migration, Place
 from migrate.server.buffers import Buffer, ClosedFile, saved_text
 from migrate.server.documents import Document
-from migrate.server.overlay import Overlay
+from migrate.server.overlay import ProjectOverlay
 
 
 @dataclass(frozen=True)
-class View:
-    overlay: Overlay
+class FileView:
+    """An open file with its project, which is what diagnostics, hovers and fixes are made from."""
+
+    overlay: ProjectOverlay
     buffer: Buffer
     path: Path
     _closed: dict[Path, Buffer] = field(default_factory=dict)
 
     @property
     def migration(self) -> Migration:
+        """Return what `fix` would do for this file."""
         return self.overlay.migrate(self.path)
 
     def places(self, finding: Finding) -> list[Place]:
-        """Where the finding shows in this file. The first is the one to underline."""
-        places = [finding.place, *(each.place for each in reversed(finding.stages))]
-        return [each for each in dict.fromkeys(places) if each.path == self.path]
+        """Return the places in this file at which a finding shows. The first is the one to underline."""
+        places = [finding.place, *(stage.place for stage in reversed(finding.stages))]
+        return [place for place in dict.fromkeys(places) if place.path == self.path]
 
     def ranges_in(self, uri: str) -> Iterator[tuple[Finding, types.Range]]:
-        """Each place of each finding in this file, or in one of its cells."""
+        """Yield each finding with each of its ranges in one document: this file, or one of its cells."""
         for finding in self.migration.findings:
             for document, span in map(self.buffer.locate, self.places(finding)):
                 if document.uri == uri:
                     yield finding, span
 
     def file(self, path: Path, raw: bytes | None = None) -> Buffer:
-        """Any file of the project. If it is closed and no bytes are given, they are read from disk."""
+        """Return the buffer of any file of the project.
+
+        A closed file is made from `raw`, or read from disk.
+        """
         if path == self.path:
             return self.buffer
         if path in self.overlay.buffers:
@@ -49,22 +55,27 @@ class View:
         return self._closed[path]
 
     def location(self, place: Place) -> types.Location:
+        """Return the protocol's location for a place in any file of the project."""
         document, span = self.file(place.path).locate(place)
         return types.Location(document.uri, span)
 
     def name(self, path: Path, cell: int | None = None) -> str:
+        """Return a path from the project's root, with its cell if one is given."""
         return path.relative_to(self.overlay.project.root).as_posix() + (f":cell {cell}" if cell else "")
 
     def _uri(self, path: Path) -> str:
-        """Through the same symbolic links as the open file, or the editor would open a second copy."""
+        """Return a closed file's URI, through the same symbolic links as the open file.
+
+        Otherwise the editor would open a second copy.
+        """
         root = self.overlay.project.root
         folders: Sequence[Path] = (self.buffer.spelled_path or self.path).parents
-        spelled = next((each for each in folders if each.resolve() == root), root)
+        spelled = next((folder for folder in folders if folder.resolve() == root), root)
         return from_fs_path(str(spelled / path.relative_to(root))) or path.as_uri()
 
 
 def _read(path: Path) -> str:
-    """Only links come here. If the file has just gone or been spoiled, they point at its start."""
+    """Return a file's text for a link to it, or "" if it has gone or cannot be decoded."""
     try:
         return saved_text(path.read_bytes())
     except (OSError, SyntaxError, UnicodeError):

@@ -24,6 +24,8 @@ Ignores = Sequence[tuple[Path, GitIgnoreSpec]]
 
 @dataclass(frozen=True)
 class Listing:
+    """The source files, links and ignored paths that were found under some folders."""
+
     # With them, the folders that cannot be listed: reading one names the cause.
     files: list[Path] = field(default_factory=list)
     # Where each symbolic link to a source file or a folder leads.
@@ -33,28 +35,34 @@ class Listing:
 
 
 def project_root(folder: Path) -> Path:
+    """Return the nearest folder at or above this one that has pyproject.toml or .git, or else this folder."""
     marked = (
-        f for f in (folder, *folder.parents) if (f / "pyproject.toml").exists() or (f / ".git").exists()
+        place
+        for place in (folder, *folder.parents)
+        if (place / "pyproject.toml").exists() or (place / ".git").exists()
     )
     return next(marked, folder)
 
 
 def gather(root: Path, named: Sequence[Path]) -> Listing:
-    """The project, with the named paths even if git ignores them.
+    """List the project's source files, with the named paths and tracked files even if git ignores them.
 
     A link to a file that is not among these counts as a file, since the project may run it.
     """
-    parts = [listing(each) if each.is_dir() else Listing([each]) for each in dict.fromkeys([root, *named])]
-    own = dict.fromkeys(path for each in parts for path in each.files)
-    skipped = [path for each in parts for path in each.ignored if path not in own]
+    parts = [listing(path) if path.is_dir() else Listing([path]) for path in dict.fromkeys([root, *named])]
+    own = dict.fromkeys(path for part in parts for path in part.files)
+    skipped = [path for part in parts for path in part.ignored if path not in own]
     own |= dict.fromkeys(ignored.tracked(root) if skipped else ())
-    links = {link: target for each in parts for link, target in each.links.items()}
+    links = {link: target for part in parts for link, target in part.links.items()}
     borrowed = [link for link, target in links.items() if target not in own and target.is_file()]
     return Listing([*own, *borrowed], {link: links[link] for link in links if link not in borrowed}, skipped)
 
 
 def listing(top: Path) -> Listing:
-    """Leaves out what git ignores, hidden folders and environments. Links are not followed, so loops end."""
+    """List the source files under a folder, without what git ignores, hidden folders and environments.
+
+    Links are not followed, so loops end. Raise `Unfinished` if a killed `fix` has left its journal.
+    """
     found = Listing()
     pending: list[tuple[Path, bool, Ignores]] = [(top, True, ())]
     while pending:
@@ -72,10 +80,11 @@ def listing(top: Path) -> Listing:
             continue
         if ".gitignore" in entries:
             ignores = [(path, _patterns(path / ".gitignore")), *ignores]
-        for name in sorted(filter(lambda each: _may_be_source(entries[each]), entries), reverse=True):
+        for name in sorted(filter(lambda name: _may_be_source(entries[name]), entries), reverse=True):
             entry, child = entries[name], path / name
-            if _ignored(child, entry.is_dir(follow_symlinks=False), ignores):
-                found.ignored.extend([child] * (not entry.is_symlink()))
+            if _is_ignored(child, entry.is_dir(follow_symlinks=False), ignores):
+                if not entry.is_symlink():
+                    found.ignored.append(child)
             elif entry.is_symlink():
                 found.links[child] = child.resolve()
             else:
@@ -84,6 +93,7 @@ def listing(top: Path) -> Listing:
 
 
 def _may_be_source(entry: os.DirEntry[str]) -> bool:
+    """Whether an entry is a Python file, a notebook, or a folder that may hold the project's code."""
     try:
         if entry.is_dir():
             return not entry.name.startswith(".") and entry.name not in _NEVER_SOURCE
@@ -93,7 +103,7 @@ def _may_be_source(entry: os.DirEntry[str]) -> bool:
 
 
 def _patterns(file: Path) -> GitIgnoreSpec:
-    """Like git, this passes over a pattern that makes no sense, such as Windows' `data\\`."""
+    """Return the patterns of a `.gitignore`. Like git, pass over one that makes no sense."""
     try:
         lines = file.read_text("utf-8-sig", "replace").splitlines()
     except OSError:
@@ -105,21 +115,25 @@ def _patterns(file: Path) -> GitIgnoreSpec:
 
 
 def _is_pattern(line: str) -> bool:
+    """Whether a line of a `.gitignore` is a valid pattern."""
     try:
         return bool(GitIgnoreSpec.from_lines([line]).patterns)
     except (ValueError, re.error):
         return False
 
 
-def _ignored(path: Path, is_folder: bool, ignores: Ignores) -> bool:
+def _is_ignored(path: Path, is_folder: bool, ignores: Ignores) -> bool:
+    """Whether the innermost `.gitignore` that has a say ignores the path."""
+    ending = "/" if is_folder else ""
     for top, spec in ignores:
-        verdict = spec.check_file("/".join(path.parts[len(top.parts) :]) + "/" * is_folder).include
+        verdict = spec.check_file("/".join(path.parts[len(top.parts) :]) + ending).include
         if verdict is not None:
             return verdict
     return False
 
 
 def read(path: Path) -> bytes:
+    """Return a file's bytes. Raise `Unreadable` if it is too large or cannot be opened."""
     try:
         with open(path, "rb") as file:
             if os.fstat(file.fileno()).st_size > limits.FILE_BYTES:
@@ -132,11 +146,12 @@ def read(path: Path) -> bytes:
 
 
 def parse(path: Path, raw: bytes) -> Source:
+    """Parse a Python file or a notebook, by its suffix. Raise `Unreadable` if that fails."""
     return (Notebook if path.suffix == ".ipynb" else Source)(path, raw)
 
 
 def searchable(path: Path, raw: bytes) -> bytes:
-    """The bytes in which to look for names. A notebook is mostly output, so only its cells' source counts."""
+    """Return the bytes of a file in which to look for names. Of a notebook, only the cells' source counts."""
     if path.suffix == ".ipynb":
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             cells = json.loads(raw)["cells"]

@@ -12,8 +12,8 @@ _NOT_THE_PROJECT = {"__pycache__", "node_modules", "site-packages"}
 
 
 def tracked(top: Path) -> list[Path]:
-    """Git's rules concern untracked files only."""
-    if not any((each / ".git").exists() for each in (top, *top.parents)):
+    """Return the source files that git tracks although an ignore pattern matches them."""
+    if not any((folder / ".git").exists() for folder in (top, *top.parents)):
         return []
     command = [
         "git",
@@ -30,25 +30,31 @@ def tracked(top: Path) -> list[Path]:
         listed = subprocess.run(command, cwd=top, capture_output=True, timeout=30, check=True).stdout
     except (OSError, subprocess.SubprocessError):
         return []
-    paths = [top / os.fsdecode(each) for each in listed.split(b"\0") if each]
-    return [each for each in paths if each.is_file() and not each.is_symlink()]
+    paths = [top / os.fsdecode(name) for name in listed.split(b"\0") if name]
+    return [path for path in paths if path.is_file() and not path.is_symlink()]
 
 
 def modules_in(ignored: list[Path]) -> Iterator[Path]:
-    """The Python files among and under these paths."""
-    pending = [(each, 0) for each in ignored]
+    """Yield the Python files among and under these paths, up to a bound on the search."""
+    pending = [(path, 0) for path in ignored]
     for path, depth in islice(pending, _MOST_FOLDERS):
         if path.suffix == ".py" and path.is_file():
             yield path
             continue
         try:
             with os.scandir(path) as listing:
-                entries = sorted(islice(listing, _MOST_ENTRIES), key=lambda each: each.name)
+                entries = sorted(islice(listing, _MOST_ENTRIES), key=lambda entry: entry.name)
         except OSError:
             continue
-        if depth < _DEEPEST and not any(each.name in ("pyvenv.cfg", "conda-meta") for each in entries):
-            wanted = [e for e in entries if e.name not in _NOT_THE_PROJECT and not e.name.startswith(".")]
+        if depth < _DEEPEST and not any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries):
+            wanted = [
+                entry
+                for entry in entries
+                if entry.name not in _NOT_THE_PROJECT and not entry.name.startswith(".")
+            ]
             yield from (
-                Path(e) for e in wanted if e.name.endswith(".py") and e.is_file(follow_symlinks=False)
+                Path(entry)
+                for entry in wanted
+                if entry.name.endswith(".py") and entry.is_file(follow_symlinks=False)
             )
-            pending += [(Path(e), depth + 1) for e in wanted if e.is_dir(follow_symlinks=False)]
+            pending += [(Path(entry), depth + 1) for entry in wanted if entry.is_dir(follow_symlinks=False)]

@@ -17,17 +17,20 @@ _TOKEN = re.compile(
 
 
 def strings(text: str) -> Iterator[re.Match[str]]:
+    """Yield a match for each string literal, with the groups "prefix" and "body"."""
     return (token for token in _TOKEN.finditer(text) if token["body"])
 
 
 def comments(text: str) -> Iterator[re.Match[str]]:
+    """Yield a match for each comment."""
     return (token for token in _TOKEN.finditer(text) if token["comment"])
 
 
 def skeleton(text: str) -> str:
-    """The text at the same length, with comments blank and each string a run of double quotes."""
+    """Return the text at the same length, with comments blank and each string a run of double quotes."""
     return _TOKEN.sub(_blank, text)
 
 
 def _blank(token: re.Match[str]) -> str:
+    """Return what stands for a string or a comment in the skeleton."""
     return ('"' if token["body"] else " ") * len(token[0]) if token.lastgroup else token[0]

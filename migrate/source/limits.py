@@ -17,8 +17,11 @@ _BLOCKS = ("body", "handlers", "orelse", "finalbody")
 
 
 def first_excess(module: ast.Module, text: str, starts: Sequence[int]) -> tuple[str, int] | None:
-    """The cause and the line, if the tree passes a limit. `starts` holds the offset of each line."""
-    pending: list[tuple[ast.stmt | ast.ExceptHandler, int]] = [(each, 1) for each in module.body]
+    """Return the cause and line of a statement that is too deep or too long, or None if there is none.
+
+    `starts` holds the offset of each line.
+    """
+    pending: list[tuple[ast.stmt | ast.ExceptHandler, int]] = [(statement, 1) for statement in module.body]
     while pending:
         statement, depth = pending.pop()
         first, last = statement.lineno, statement.end_lineno or statement.lineno
@@ -27,7 +30,7 @@ def first_excess(module: ast.Module, text: str, starts: Sequence[int]) -> tuple[
                 (getattr(statement, "decorator_list", None) or [statement])[0].lineno,
                 body[0].lineno,
             )
-            pending += [(each, depth + 1) for name in _BLOCKS for each in getattr(statement, name, ())]
+            pending += [(inner, depth + 1) for name in _BLOCKS for inner in getattr(statement, name, ())]
         start, end = starts[first - 1], starts[last]
         # Each level takes a character at least, so most statements need no closer look.
         if depth + end - start > NESTING and (cause := _excess(statement, depth, text[start:end])):
@@ -36,25 +39,30 @@ def first_excess(module: ast.Module, text: str, starts: Sequence[int]) -> tuple[
 
 
 def _excess(statement: ast.AST, depth: int, text: str) -> str:
-    """Looks at the statement without its blocks. libcst nests some chains that `ast` keeps flat."""
+    """Return which limit a statement passes without its blocks, as a message, or "".
+
+    libcst nests some chains that `ast` keeps flat, so their length counts as depth.
+    """
     if _longest_run_of_strings(text) > NESTING:
         return TOO_DEEP
     pending, terms = [(statement, depth)], 0
     while pending:
         node, depth = pending.pop()
         depth += len(node.values if isinstance(node, ast.BoolOp) else getattr(node, "generators", ()))
-        terms += isinstance(node, ast.expr)
+        if isinstance(node, ast.expr):
+            terms += 1
         if depth > NESTING:
             return TOO_DEEP
         if terms > STATEMENT_TERMS:
             return _TOO_LONG
-        for each in ast.iter_child_nodes(node):
-            if each._fields and not (node is statement and isinstance(each, ast.stmt | ast.ExceptHandler)):
-                pending.append((each, depth + 1))
+        for child in ast.iter_child_nodes(node):
+            if child._fields and not (node is statement and isinstance(child, ast.stmt | ast.ExceptHandler)):
+                pending.append((child, depth + 1))
     return ""
 
 
 def _longest_run_of_strings(text: str) -> int:
+    """Return the most string literals that stand side by side, or 0 if the text has too few to matter."""
     if text.count('"') + text.count("'") <= 2 * NESTING:
         return 0
     code, longest, run, end = lexer.skeleton(text), 0, 0, 0

@@ -31,6 +31,8 @@ _DECODER = json.JSONDecoder()
 
 
 class Notebook(Source):
+    """A notebook as a `Source`, whose text is its code cells with a `CELL_BREAK` line before each."""
+
     def __init__(self, path: Path, raw: bytes) -> None:
         super().__init__(path, raw)
         for statement in self.tree.body:
@@ -40,10 +42,15 @@ class Notebook(Source):
                 raise self._unreadable(cause, statement.lineno + lines.index(CELL_BREAK) + 2)
 
     def _decode(self) -> str:
+        """Read the notebook's JSON, and return its code cells as one text."""
         try:
             self._json = self.raw.decode()
             cells = json.loads(self._json.removeprefix("\ufeff"))["cells"]
-            self._cells = {n: "".join(c["source"]) for n, c in enumerate(cells) if c["cell_type"] == "code"}
+            self._cells = {
+                index: "".join(cell["source"])
+                for index, cell in enumerate(cells)
+                if cell["cell_type"] == "code"
+            }
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             problem = f"it has no {error}" if isinstance(error, KeyError) else error
             cause = f"is not a notebook of format 4 ({problem}); open and save it in Jupyter"
@@ -54,9 +61,13 @@ class Notebook(Source):
         return "".join(f"{CELL_BREAK}\n{cell}{_ending(cell)}" for cell in self._cells.values())
 
     def _code(self) -> str:
+        """Return the text for the parser, without IPython's syntax.
+
+        Set `frozen` and `hidden_words` on the way.
+        """
         cells = self.text.split(CELL_BREAK)
         plain = list(map(_without_margin, cells))
-        ends = accumulate(len(each) + len(CELL_BREAK) for each in cells)
+        ends = accumulate(len(cell) + len(CELL_BREAK) for cell in cells)
         self.frozen = [
             range(end - len(cell) - len(CELL_BREAK), end - len(CELL_BREAK))
             for cell, bare, end in zip(cells, plain, ends, strict=True)
@@ -69,21 +80,22 @@ class Notebook(Source):
         return code
 
     def written_cells(self) -> Iterator[tuple[int, str]]:
-        """The number and the code of each cell that is saved as a Python file."""
+        """Yield the number and the code of each cell that `%%writefile` saves as a Python file."""
         return self._cells_under(_WRITES_FILE)
 
     def cells_run_apart(self) -> Iterator[tuple[int, str]]:
-        """The same for cells such as `%%timeit`."""
+        """Yield the number and the code of each cell with a namespace of its own, as under `%%timeit`."""
         return self._cells_under(_RUNS_APART)
 
     def _cells_under(self, header: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+        """Yield the number and the code of each cell that starts with this magic, with the magic blanked."""
         for number, cell in self._cells.items():
             if magic := header.match(cell):
                 yield number + 1, _blanked(magic[0]) + _without_magics(cell[magic.end() :])
 
     def cell_at(self, line: int) -> tuple[int, int]:
-        """The number of the cell that holds a line of the text, and the line of its break."""
-        breaks = [n for n, each in enumerate(self.lines[:line], 1) if each == CELL_BREAK]
+        """Return the number of the cell that holds a line of the text, and the line of that cell's break."""
+        breaks = [number for number, text in enumerate(self.lines[:line], 1) if text == CELL_BREAK]
         return list(self._cells)[len(breaks) - 1] + 1, breaks[-1]
 
     def line_before(self, cell: int) -> int:
@@ -102,16 +114,18 @@ class Notebook(Source):
         return (first_line + code.removeprefix(CELL_BREAK)).encode("utf-8-sig", "backslashreplace")
 
     def _unreadable(self, cause: str, line: int) -> Unreadable:
+        """Return the error for a line of the text, placed within its cell."""
         cell, top = self.cell_at(line)
         return Unreadable(self.path, cause, max(line - top, 1), cell)
 
     def place(self, node: ast.expr | ast.stmt | ast.arg) -> Place:
+        """Return a node's place, with its cell, and with lines counted within that cell."""
         place = super().place(node)
         cell, top = self.cell_at(place.line)
         return replace(place, line=place.line - top, end_line=place.end_line - top, cell=cell)
 
     def _encode(self, saved: str) -> bytes:
-        """Splices the changed cells into the file, so that every other byte stays."""
+        """Return the notebook's bytes with the changed cells spliced in, so that every other byte stays."""
         parts = re.split(CELL_BREAK + r"(?:\r\n|\r|\n)", saved)[1:]
         changed = {
             str(number): re.sub(r"(?:\r\n|\r|\n)\Z", "", part)
@@ -123,17 +137,20 @@ class Notebook(Source):
         for number, (cell_start, _) in reversed(list(_members(text, start))):
             if number in changed:
                 first, last = dict(_members(text, cell_start))["source"]
-                text = text[:first] + _like(text[first:last], changed[number]) + text[last:]
+                text = text[:first] + _source_json(text[first:last], changed[number]) + text[last:]
         return text.encode()
 
 
 def _ending(cell: str) -> str:
-    """What ends a cell in the text. A line feed would merge with a carriage return of the cell's own."""
+    """Return the line ending to put after a cell.
+
+    A line feed would merge with the cell's own carriage return.
+    """
     return "\r\n" if cell.endswith("\r") else "\n"
 
 
 def _without_margin(cell: str) -> str:
-    """IPython drops the indentation of a cell's first line from every line, and pasted prompts too."""
+    """Return a cell without its first line's indentation or without pasted prompts, as IPython runs it."""
     first = _FIRST_CODE.search(cell)
     if not first or cell.lstrip().startswith("%%"):
         return cell
@@ -143,13 +160,14 @@ def _without_margin(cell: str) -> str:
 
 
 def _without_magics(cell: str) -> str:
+    """Return a cell at the same length, with each magic and shell command replaced by harmless Python."""
     is_foreign = cell.lstrip().startswith("%%") and not _PYTHON_CELL_MAGIC.match(cell)
     if is_foreign or _BARE_MAGIC.fullmatch(cell):
         return _blanked(cell)
     code, pieces, done, seen, depth = lexer.skeleton(cell), [], 0, 0, 0
     while match := _MAGIC.search(code, seen):
         start, end = match.span("magic")
-        depth += _opened(code[seen:start])
+        depth += _bracket_balance(code[seen:start])
         if depth > 0 or code.endswith("\\\n", 0, match.start()):  # An operator that starts its line.
             seen = start + 1
         else:
@@ -160,15 +178,17 @@ def _without_magics(cell: str) -> str:
 
 
 def _blanked(code: str) -> str:
+    """Return the code with each character but line feeds replaced by "#"."""
     return re.sub(r"[^\n]", "#", code)
 
 
-def _opened(code: str) -> int:
+def _bracket_balance(code: str) -> int:
+    """Return how many more brackets the code opens than it closes."""
     return sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
 
 
 def _members(text: str, start: int) -> Iterator[tuple[str, tuple[int, int]]]:
-    """The key or index, and the span, of each member of the JSON object or array at `start`."""
+    """Yield the key or index, and the span, of each member of the JSON object or array at `start`."""
     gap = re.compile(r"[\s,:]*")
     position, index = start + 1, 0
 
@@ -185,8 +205,8 @@ def _members(text: str, start: int) -> Iterator[tuple[str, tuple[int, int]]]:
         index += 1
 
 
-def _like(old: str, code: str) -> str:
-    """A cell's source in JSON, laid out as the old one was."""
+def _source_json(old: str, code: str) -> str:
+    """Return a cell's new code as JSON, laid out as the `old` JSON was."""
     ascii_only = old.isascii()
     if not (layout := re.fullmatch(r"\[(\s*).*?(\s*)\]", old, re.DOTALL)):
         return json.dumps(code, ensure_ascii=ascii_only)

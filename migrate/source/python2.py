@@ -16,7 +16,7 @@ _PUNCTUATION = re.compile(r"[][(){}:]|\blambda\b")
 
 
 def disguise(text: str) -> tuple[str, dict[int, int]]:
-    """Returns the disguise, and the true value of each old-style number by its offset."""
+    """Return the code as Python 3 of the same length, and each old-style number's value by offset."""
     code = lexer.skeleton(text)
     old = [match for match in _NUMBER.finditer(code) if _is_old(match)]
     characters = list(text)
@@ -33,21 +33,26 @@ def disguise(text: str) -> tuple[str, dict[int, int]]:
 
 
 def _word(word: str) -> str:
-    """A pattern for the word, unless it is an attribute."""
+    """Return a pattern that matches the word, unless it is an attribute."""
     return rf"{word}\b(?<![\w.]{word})"
 
 
 def _is_old(number: re.Match[str]) -> bool:
+    """Whether a number is an old octal, like `017`, or a long, like `10L`."""
     return bool(_OLD_NUMBER.fullmatch(number[0])) and not number.string.endswith(".", 0, number.start())
 
 
 def _value(number: str) -> int:
+    """Return the value of an old-style integer literal."""
     digits = number.rstrip("lL")
     return int(digits, 8 if re.fullmatch(r"0\d+", digits) else 0)
 
 
 def _strings(text: str) -> Iterator[tuple[int, str]]:
-    """Python 3 has no `ur` prefix, rejects some escapes, and will not join bytes to text."""
+    """Yield an offset and a replacement for each string with a prefix or an escape.
+
+    Python 3 has no `ur` prefix, rejects some escapes, and will not join bytes to text.
+    """
     for token in lexer.strings(text):
         if token["prefix"] or "\\" in token["body"]:
             body = re.sub(r"\\[^\n]", "__", token["body"])
@@ -56,6 +61,7 @@ def _strings(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _tokens(code: str) -> Iterator[tuple[int, str]]:
+    """Yield an offset and a replacement for each `print`, `exec`, `<>`, backtick, `async` and `await`."""
     # As the first item of a tuple, a builtin's name leaves the rest of the statement to be parsed.
     swaps = {_word("exec") + r"(?!\s*\()": "dir,", "<>": "!="}
     swaps |= {rf"{word}\b(?<!\w{word})": word.title() for word in ("async", "await")}
@@ -69,7 +75,7 @@ def _tokens(code: str) -> Iterator[tuple[int, str]]:
 
 
 def _commas(code: str) -> Iterator[tuple[int, str]]:
-    """`except A, e` and `raise A, "text"`."""
+    """Yield an offset and a replacement for each comma as in `except A, e` and `raise A, "text"`."""
     for match in re.finditer(_word("except") + "|" + _word("raise"), code):
         for position in _outside_brackets(code, match.end()):
             if code[position] == ",":
@@ -77,7 +83,7 @@ def _commas(code: str) -> Iterator[tuple[int, str]]:
 
 
 def _bare_tuples(code: str) -> Iterator[tuple[int, str]]:
-    """`[x for x in 1, 2]`"""
+    """Yield an offset and a replacement for each comma as in `[x for x in 1, 2]`."""
     for match in re.finditer(_word("for") + r"(?:(?!\bfor\b)[\w\s,()])+?\bin\b", code):
         clause = list(_outside_brackets(code, match.end()))
         if clause and code.startswith(("]", "for"), clause[-1] + 1):
@@ -85,7 +91,7 @@ def _bare_tuples(code: str) -> Iterator[tuple[int, str]]:
 
 
 def _tuple_parameters(code: str) -> Iterator[tuple[int, str]]:
-    """`def f((a, b))` and `lambda (a, b): ...` get one parameter in place of the tuple."""
+    """Yield an offset and a plain name for each tuple parameter, as in `def f((a, b))`."""
     for match in re.finditer(_word("def") + r"\s+\w+\s*\(|" + _word("lambda"), code):
         depth = start = 0
         for mark in _PUNCTUATION.finditer(code, match.end()):
@@ -99,7 +105,7 @@ def _tuple_parameters(code: str) -> Iterator[tuple[int, str]]:
 
 
 def _outside_brackets(code: str, start: int) -> Iterator[int]:
-    """The positions up to the end of the clause that no bracket encloses."""
+    """Yield the positions from `start` to the end of the clause that no bracket encloses."""
     depth = 0
     for position in range(start, len(code)):
         character = code[position]

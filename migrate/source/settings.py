@@ -29,6 +29,8 @@ class VerifyTarget:
 
 @dataclass(frozen=True)
 class Settings:
+    """A project's settings, from `[tool.tfdata-migrate]` and the command line."""
+
     select: tuple[str, ...] = RULES
     ignore: tuple[str, ...] = ()
     # Patterns as in .gitignore, from the project's root.
@@ -62,6 +64,7 @@ class Settings:
                 raise UserError(f"there is no rule {rule!r}{_suggestion(rule, RULES)}")
 
     def reports(self, rule: str) -> bool:
+        """Whether a rule is selected and not ignored."""
         return rule in self.select and rule not in self.ignore
 
 
@@ -70,13 +73,15 @@ _Kind = tuple[str, Callable[[Any], bool]]
 
 
 def _list_of(kind: type) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, list) and all(isinstance(each, kind) for each in value)
+    """Return a test of whether a value is a list of items of this type."""
+    return lambda value: isinstance(value, list) and all(isinstance(item, kind) for item in value)
 
 
 def _is_expressions(table: Any) -> bool:
+    """Whether a value is a table whose values are Python expressions in strings."""
     try:
         return isinstance(table, dict) and all(
-            isinstance(e, str) and ast.parse(e, mode="eval") for e in table.values()
+            isinstance(text, str) and ast.parse(text, mode="eval") for text in table.values()
         )
     except (SyntaxError, ValueError):
         return False
@@ -117,6 +122,7 @@ _TARGET_SETTINGS: dict[str, _Kind] = {
 
 
 def read_settings(root: Path) -> Settings:
+    """Return the settings in a project's pyproject.toml, or the defaults. Raise `UserError` for a bad one."""
     file = root / "pyproject.toml"
     try:
         table = tomllib.loads(file.read_text("utf-8-sig")) if file.is_file() else {}
@@ -131,10 +137,13 @@ def read_settings(root: Path) -> Settings:
     values = _checked(table, _SETTINGS, str(file))
     values["values"] = tuple(values.get("values", {}).items())
     targets = enumerate(values.pop("verify", ()), 1)
-    return Settings(**values, verify=tuple(_target(each, f"{file}: verify table {n}") for n, each in targets))
+    return Settings(
+        **values, verify=tuple(_target(target, f"{file}: verify table {n}") for n, target in targets)
+    )
 
 
 def _target(table: dict[str, Any], where: str) -> VerifyTarget:
+    """Validate one `[[tool.tfdata-migrate.verify]]` table, and return its target."""
     # TOML gives a key to the nearest heading above it.
     if misplaced := [key for key in table if key in _SETTINGS and key not in _TARGET_SETTINGS]:
         raise UserError(f"{where}: move the setting {misplaced[0]!r} up, under [tool.tfdata-migrate]")
@@ -145,6 +154,7 @@ def _target(table: dict[str, Any], where: str) -> VerifyTarget:
 
 
 def _checked(table: dict[str, Any], kinds: Mapping[str, _Kind], where: str) -> dict[str, Any]:
+    """Validate a table's keys and values, and return them as keyword arguments."""
     for key, value in table.items():
         if key not in kinds:
             raise UserError(f"{where}: there is no setting {key!r}{_suggestion(key, kinds)}")
@@ -158,5 +168,6 @@ def _checked(table: dict[str, Any], kinds: Mapping[str, _Kind], where: str) -> d
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:
+    """Return the end of a message about a misspelt word: the nearest known word, or all of them."""
     near = difflib.get_close_matches(word, list(known), n=1, cutoff=0.7)
     return f"; did you mean {near[0]!r}?" if near else f"; choose from {', '.join(known)}"

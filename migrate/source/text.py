@@ -24,13 +24,18 @@ _NEWER_SYNTAX = re.compile(
 
 
 class Unreadable(Exception):
+    """A file cannot be read, decoded or parsed. `note` has the place and the cause."""
+
     def __init__(self, path: Path, cause: str, line: int = 1, cell: int | None = None) -> None:
         super().__init__(cause)
         self.note = Note(Place(path, line, cell=cell), cause)
 
 
 class Source:
-    """`text` always ends its lines with a line feed; `apply` restores what the file really has."""
+    """A parsed Python 2 or 3 file, which maps nodes to offsets, and edits back to bytes.
+
+    `text` always ends its lines with a line feed; `apply` restores what the file really has.
+    """
 
     def __init__(self, path: Path, raw: bytes) -> None:
         self.path = path
@@ -56,6 +61,10 @@ class Source:
         return Unreadable(self.path, cause, line)
 
     def _decode(self) -> str:
+        """Return the file's text, with its own line endings.
+
+        Raise `Unreadable` unless it encodes back the same.
+        """
         lines = iter(self.raw.splitlines(keepends=True))
         try:
             self._encoding = tokenize.detect_encoding(lines.__next__)[0]
@@ -74,10 +83,11 @@ class Source:
         return saved.encode(self._encoding)
 
     def _code(self) -> str:
-        """What the parser gets: as long as the text, line for line."""
+        """Return the text to give to the parser, which matches `text` line for line."""
         return self.text
 
     def _parse(self, code: str) -> ast.Module:
+        """Parse the code as Python 3, or else as Python 2. Raise `Unreadable` if it is neither."""
         self._parsed_lines = self.lines if code is self.text else code.split("\n")
         errors = []
         with warnings.catch_warnings():
@@ -94,7 +104,7 @@ class Source:
                 except ValueError as error:
                     raise Unreadable(self.path, f"cannot be parsed: {error}") from None
         # The attempt that got further is the one in the file's language.
-        last = max(reversed(errors), key=lambda each: each.lineno or 1)
+        last = max(reversed(errors), key=lambda error: error.lineno or 1)
         if _is_newer_python(code, errors[0]):
             version = "{}.{}".format(*sys.version_info)
             cause = f"has syntax that Python {version} cannot read; install this tool with a newer Python"
@@ -102,6 +112,7 @@ class Source:
         raise self._unreadable(f"is neither Python 3 nor Python 2: {last.msg}", last.lineno or 1)
 
     def _parse_python2(self, code: str) -> ast.Module:
+        """Parse Python 2 through its disguise, and give old-style numbers their true values."""
         disguised, numbers = python2.disguise(code)
         # Python 2 lets a tab stand for up to eight spaces.
         if "\t" in disguised:
@@ -115,28 +126,33 @@ class Source:
         return tree
 
     def _offset(self, line: int, column: int) -> int:
+        """Return the offset in `text` of a line and a column of the parser."""
         parsed = self._parsed_lines[line - 1]
         if not parsed.isascii():  # The parser counts bytes.
             column = len(parsed.encode()[:column].decode())
         return self.line_starts[line - 1] + column - (len(parsed) - len(self.lines[line - 1]))
 
     def start(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> int:
+        """Return the offset in `text` at which a node starts, with its decorators."""
         if decorators := getattr(node, "decorator_list", None):
             return self.text.rindex("@", 0, self.start(decorators[0]))
         return self._offset(node.lineno, node.col_offset)
 
     def end(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> int:
+        """Return the offset in `text` just after a node."""
         return self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
 
     def line_of(self, offset: int) -> int:
-        """The index in `lines`."""
+        """Return the index in `lines` of the line that holds an offset."""
         return bisect.bisect_right(self.line_starts, offset) - 1
 
     def indent(self, statement: ast.stmt) -> str:
+        """Return the white space at the start of a statement's first line."""
         line = self.lines[self.line_of(self.start(statement))]
         return line[: len(line) - len(line.lstrip(" \t"))]
 
     def place(self, node: ast.expr | ast.stmt | ast.arg) -> Place:
+        """Return a node's file, lines and columns, counted from 1."""
         start, end = self.start(node), self.end(node)
         first, last = self.line_of(start), self.line_of(end)
         columns = start - self.line_starts[first] + 1, end - self.line_starts[last] + 1
@@ -144,19 +160,20 @@ class Source:
 
     @cached_property
     def skeleton(self) -> str:
+        """Return the text at the same length, with comments blank and each string a run of double quotes."""
         return lexer.skeleton(self.text)
 
     @cached_property
     def _layout(self) -> tuple[str, list[int]]:
-        """The commonest line ending, and where each line starts in the saved text."""
+        """Return the commonest line ending, and where each line starts in the saved text."""
         if "\r" not in self._saved:
             return "\n", self.line_starts
         found = list(_NEWLINE.finditer(self._saved))
-        endings = [each[0] for each in found]
-        return max(sorted(set(endings)), key=endings.count), [0, *(each.end() for each in found)]
+        endings = [ending[0] for ending in found]
+        return max(sorted(set(endings)), key=endings.count), [0, *(ending.end() for ending in found)]
 
     def apply(self, edits: Iterable[Edit]) -> bytes:
-        """The file's bytes after the edits. Insertions at one place keep the order given."""
+        """Return the file's bytes after the edits. Insertions at one place keep the order given."""
         newline, saved_starts = self._layout
 
         def in_saved(offset: int) -> int:
@@ -171,7 +188,10 @@ class Source:
 
 
 def _is_newer_python(code: str, error: SyntaxError) -> bool:
-    """libcst has a grammar of its own. It is slow, so it is asked only where the line gives cause."""
+    """Whether code that this Python rejects is valid in a newer one.
+
+    libcst has a grammar of its own. It is slow, so it is asked only where the line gives cause.
+    """
     line = "".join(code.split("\n")[(error.lineno or 1) - 1 :][:1])
     if "f-string" not in error.msg and not _NEWER_SYNTAX.search(line):
         return False

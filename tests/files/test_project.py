@@ -20,9 +20,10 @@ CALLER = "import reading\nreading.next_line(\n"
 
 
 def reasons(run):
+    """Run `fix`, and return its result and the reason for declining in each file, or ""."""
     result = run("fix", "--format", "json")
     findings = json.loads(result.stdout)["findings"]
-    return result, {each["path"]: each.get("reason", "") for each in findings}
+    return result, {finding["path"]: finding.get("reason", "") for finding in findings}
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_one_script_cannot_change_a_reader_that_another_still_uses(project, run)
             "batch = tf.train.batch([image], 2)\n"
         )
     from_one = Project.around(project).open().migrate(project / "train.py")
-    assert [each.path.name for each in from_one.files] == ["shared.py", "test.py", "train.py"]
+    assert [file.path.name for file in from_one.files] == ["shared.py", "test.py", "train.py"]
     assert "also has to change test.py" in run("fix", "train.py", "shared.py").stdout
 
 
@@ -159,7 +160,7 @@ def test_fix_starts_again_after_a_kill(project, run, contents, monkeypatch):
     with monkeypatch.context() as killed:
         real = type(project).replace
         killed.setattr(type(project), "replace", lambda a, b: real(a, b) if b.name == "main.py" else None)
-        killed.setattr(writing, "_settle", lambda *_: None)
+        killed.setattr(writing, "_finish_or_roll_back", lambda *_: None)
         run("fix")
     assert contents(project)["main.py"] != before["main.py"]
     assert contents(project)["reading.py"] == before["reading.py"]
@@ -176,7 +177,7 @@ def test_workers_give_the_result_of_one_process(project, monkeypatch):
     alone, shown = Project.around(project).migrate(), []
     monkeypatch.setattr(workers, "_WORTH_SHARING", 0)
     assert Project.around(project).migrate(progress=shown.append) == alone
-    assert [each.change_set for each in alone.findings] == [1, 2, 3, 4, 5, 6]
+    assert [finding.change_set for finding in alone.findings] == [1, 2, 3, 4, 5, 6]
     assert len(shown) == 6 and shown[-1].endswith("100%")
 
 
@@ -225,5 +226,5 @@ def test_ways_that_part_and_meet_do_not_multiply(tmp_path):
     program = Program(tmp_path, files.gather(tmp_path, []))
     made = program.module(tmp_path / "a.py").source.tree.body[0].value
     trail = destinations.follow(Origins(program), made)
-    assert all(len(each) == len(set(each)) for each in trail.leads_to.values())
-    assert [each.id for each in trail.uses] == ["x20"]
+    assert all(len(targets) == len(set(targets)) for targets in trail.leads_to.values())
+    assert [use.id for use in trail.uses] == ["x20"]

@@ -46,8 +46,9 @@ noise = st.lists(
 
 
 def renaming(source):
-    marks = [each for each in ast.walk(source.tree) if isinstance(each, ast.Name) and each.id == "mark"]
-    return [Edit(source.path, source.start(each), source.end(each), "RENAMED") for each in marks]
+    """Return the edits that rename each `mark` in a source to `RENAMED`."""
+    marks = [node for node in ast.walk(source.tree) if isinstance(node, ast.Name) and node.id == "mark"]
+    return [Edit(source.path, source.start(mark), source.end(mark), "RENAMED") for mark in marks]
 
 
 @seeded
@@ -92,7 +93,7 @@ LINES += ["%matplotlib inline", "!echo it's :(", "names = !ls", "f??", "!run \\\
 LINES += ["if mark:\n    %time f()", "!echo " + "long " * 1000]
 code = st.builds(str.join, st.sampled_from(["\n", "\r\n"]), st.lists(st.sampled_from(LINES), max_size=4))
 cells = st.one_of(
-    st.tuples(st.just("code"), code | code.map("%%time\n".__add__) | code.map(lambda each: each + "\r")),
+    st.tuples(st.just("code"), code | code.map("%%time\n".__add__) | code.map(lambda text: text + "\r")),
     st.tuples(st.just("code"), st.sampled_from(["%%bash\nif [ x ]; then 'a", "pip install a==1", "cd .."])),
     st.tuples(st.sampled_from(["markdown", "raw"]), noise),
 )
@@ -102,23 +103,25 @@ layouts = st.fixed_dictionaries(
 
 
 def saved(cells, layout=None, as_lines=True, ending="\n", mark=""):
+    """Return the bytes of a notebook with these cells, in the given layout."""
+
     def cell(kind, text):
         source = re.findall(r"[^\n]*\n|[^\n]+", text) if as_lines else text
         return {"source": source, "cell_type": kind, "outputs": [{"source": 'mark "cells": ['}]}
 
-    document = {"metadata": {"cells": [], "scale": 1.5}, "cells": [cell(*each) for each in cells]}
+    document = {"metadata": {"cells": [], "scale": 1.5}, "cells": [cell(*parts) for parts in cells]}
     return (mark + json.dumps(document, **(layout or {})).replace("\n", ending)).encode()
 
 
 @seeded
 @given(st.lists(cells, max_size=5), layouts, st.booleans(), st.sampled_from(["\n", "\r\n"]), st.booleans())
 def test_edited_notebook_is_as_if_saved_with_the_edit(cells, layout, as_lines, ending, has_mark):
-    form = (layout, as_lines, ending, "\ufeff" * has_mark)
+    form = (layout, as_lines, ending, "\ufeff" if has_mark else "")
     source = files.parse(NOTEBOOK, saved(cells, *form))
     assert source.apply([]) == source.raw
     renamed = [(kind, text.replace("mark", "RENAMED")) for kind, text in cells]
     assert source.apply(renaming(source)) == saved(renamed, *form)
-    for node in (each for each in ast.walk(source.tree) if getattr(each, "id", "") == "mark"):
+    for node in (node for node in ast.walk(source.tree) if getattr(node, "id", "") == "mark"):
         place = source.place(node)
         line = re.split(r"\r\n|\r|\n", cells[place.cell - 1][1])[place.line - 1]
         assert line[place.column - 1 : place.end_column - 1] == "mark"
@@ -127,7 +130,7 @@ def test_edited_notebook_is_as_if_saved_with_the_edit(cells, layout, as_lines, e
 @seeded
 @given(st.lists(noise, max_size=3), st.integers(0, 400), st.sampled_from([b"", b"1", b"[", b"null", b"\xff"]))
 def test_damaged_notebook_is_refused_or_comes_back(texts, at, junk):
-    whole = saved([("code", each) for each in texts])
+    whole = saved([("code", text) for text in texts])
     for raw in (whole, whole[:at], whole[:at] + junk + whole[at + 1 :]):
         assert isinstance(files.searchable(NOTEBOOK, raw), bytes)
         with suppress(Unreadable):

@@ -25,6 +25,7 @@ CHAINS = {
 
 
 def refusal(path, raw):
+    """Return the note with which parsing a file is refused."""
     with pytest.raises(Unreadable) as caught:
         files.parse(path, raw)
     return caught.value.note
@@ -112,7 +113,7 @@ def test_gitignore_is_read_as_git_reads_it(tmp_path):
     (tmp_path / "src/.gitignore").write_text("!b.py\n/e.py\n")
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     listed = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard", "*.py"], cwd=tmp_path)
-    found = [str(each.relative_to(tmp_path)) for each in files.listing(tmp_path).files]
+    found = [str(path.relative_to(tmp_path)) for path in files.listing(tmp_path).files]
     assert found == listed.decode().split() == ["a.py", "data/c.py", "src/b.py", "src/out/f.py", "z.py"]
 
 
@@ -124,7 +125,7 @@ def test_links_loops_and_odd_files(project, run):
     (project / "env").mkdir()
     (project / "env/pyvenv.cfg").touch()
     (project / "env/site.py").touch()
-    assert [each.name for each in files.listing(project).files] == ["main.py", "plain.py", "reading.py"]
+    assert [path.name for path in files.listing(project).files] == ["main.py", "plain.py", "reading.py"]
     assert run("fix").exit_code == 0
     assert {name: os.readlink(project / name) for name in links} == links
     assert "tf.data" in (project / "alias.py").read_text()
@@ -152,13 +153,13 @@ def test_import_cycles_and_recursion_end(project, run):
             f"tf.train.batch([{name}(tf.train.string_input_producer(shared), {name.title()}().n)], 2)\n"
         )
     findings = json.loads(run("fix", "--format", "json").stdout)["findings"]
-    assert {(each["path"], each["fixable"]) for each in findings} == {
+    assert {(finding["path"], finding["fixable"]) for finding in findings} == {
         ("main.py", True),
         ("plain.py", True),
         ("ping.py", False),
         ("pong.py", False),
     }
-    assert not [each for each in findings if "internal error" in each.get("reason", "")]
+    assert not [finding for finding in findings if "internal error" in finding.get("reason", "")]
 
 
 def test_names_in_any_script(project, run):

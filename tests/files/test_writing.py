@@ -167,6 +167,7 @@ def test_terminated_between_two_files(tmp_path, changes, contents):
 
 
 def journal_in(folder):
+    """Assert that a folder holds the journal of an unfinished `fix`, and return its path."""
     with pytest.raises(Unfinished, match="run `fix` again") as caught:
         files.listing(folder)
     return caught.value.journal
@@ -175,7 +176,7 @@ def journal_in(folder):
 def test_killed_at_every_step(tmp_path, changes, contents):
     written = []
     while stopped_at(len(written), signal.SIGKILL, lambda: write(changes)):
-        states = [each.path.read_bytes() for each in changes]
+        states = [change.path.read_bytes() for change in changes]
         assert set(states) <= {b"old", b"new"}
         written.append(states.count(b"new"))
         recover(journal_in(tmp_path))

@@ -19,6 +19,7 @@ HOSTILE_NAME = f"::error::{HOSTILE}\n\x1b[2J\u202e\udcff.py"
 
 
 def pipeline_text(name="inputs", size=2):
+    """Return the source of a function with a pipeline that `fix` converts."""
     return (
         f"def {name}(numbers):\n"
         "    number, = tf.train.slice_input_producer([tf.range(len(numbers))])\n"
@@ -53,18 +54,19 @@ class Folder:
         return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
     def json(self, *arguments):
-        """Whatever a test reads is also held to the published schema."""
+        """Run a command, and return its JSON after validating it against the published schema."""
         document = json.loads(self.run(*arguments, "--format", "json").stdout)
         validate(document)
         return document
 
 
 def validate(document):
+    """Assert that a JSON document fits the published schema, and has no field that it does not describe."""
     schema = json.loads((files("migrate.report") / "schema.json").read_text())
     # The schema allows later fields. Today's output must have none that it does not describe.
     closed = [schema, *(schema["$defs"][name] for name in ("place", "note", "finding", "pipeline", "speed"))]
-    for each in [*closed, schema["$defs"]["report"]["properties"]["targets"]["items"]]:
-        each["unevaluatedProperties"] = False
+    for definition in [*closed, schema["$defs"]["report"]["properties"]["targets"]["items"]]:
+        definition["unevaluatedProperties"] = False
     jsonschema.Draft202012Validator(schema).validate(document)
 
 
@@ -99,7 +101,7 @@ def folder(new_folder, monkeypatch):
 
 @pytest.fixture
 def harness(monkeypatch):
-    """Stands in for TensorFlow, where only the reporting of a result is tested. Gives the requests."""
+    """Return a function that stubs the harness with a fixed result, and returns the list of its requests."""
 
     def answer(verdict, detail="", not_reached=(), **row):
         def verify(request, progress):

@@ -7,6 +7,7 @@ import pytest
 
 @pytest.fixture
 def known(folder):
+    """Return a project whose baseline lists its two pipelines and its fault."""
     folder.settings('baseline = "ci/baseline.json"')
     folder.write("main.py", folder.pipeline(), folder.pipeline("other", 3), folder.faulty)
     assert folder.run("check", "--update-baseline").exit_code == 0
@@ -14,7 +15,8 @@ def known(folder):
 
 
 def new_lines(folder):
-    return [each["line"] for each in folder.json("check")["findings"] if each["new"]]
+    """Return the line of each finding that the baseline does not list."""
+    return [finding["line"] for finding in folder.json("check")["findings"] if finding["new"]]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +41,7 @@ def test_a_moved_file_is_known_and_a_copy_is_new(known):
     Path("main.py").rename("moved.py")
     assert new_lines(known) == []
     Path("main.py").write_text(Path("moved.py").read_text())
-    assert {each["path"] for each in known.json("check")["findings"] if each["new"]} == {"moved.py"}
+    assert {finding["path"] for finding in known.json("check")["findings"] if finding["new"]} == {"moved.py"}
 
 
 def test_a_twin_above_a_known_pipeline_is_the_new_one(known):
@@ -50,7 +52,7 @@ def test_a_twin_above_a_known_pipeline_is_the_new_one(known):
     assert "Baseline: 1 new, 3 known" in done.stdout
     assert known.run("check", "--no-baseline").stdout.count("[queue-pipeline]") == 3
     annotations = known.run("check", "--format", "github").stdout.splitlines()
-    assert [each.split()[0] for each in annotations] == ["::error", "::notice"]
+    assert [annotation.split()[0] for annotation in annotations] == ["::error", "::notice"]
 
 
 def test_progress_outlives_an_update_and_what_went_cannot_return(known):

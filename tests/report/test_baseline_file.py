@@ -22,9 +22,9 @@ def test_version_1_still_opens_and_knows_its_findings(tmp_path, encoding):
     file = tmp_path / "baseline.json"
     file.write_text(STORED, encoding, newline="\r\n")
     migration = Project.around(PROJECT).migrate()
-    standing = baseline.compare(baseline.read(file), migration, PROJECT, is_whole=True)
-    assert [each.rule for each in migration.findings] == ["queue-pipeline", "runners-never-started"]
-    assert standing == baseline.Standing(frozenset(migration.findings), stale=0, migrated=0)
+    comparison = baseline.compare(baseline.read(file), migration, PROJECT, is_whole=True)
+    assert [finding.rule for finding in migration.findings] == ["queue-pipeline", "runners-never-started"]
+    assert comparison == baseline.BaselineComparison(frozenset(migration.findings), stale=0, migrated=0)
 
 
 def test_what_is_written_reads_back(tmp_path):

@@ -20,14 +20,14 @@ def git(*arguments, cwd="."):
 
 
 def run_report_step(tmp_path, inputs):
-    """As a runner would, with this environment in place of the one that the step before it installs."""
+    """Run the action's last step as a runner would, in this environment instead of a newly installed one."""
     (tmp_path / "tfdata-migrate").symlink_to(sys.prefix)
     values = {f"${{{{ inputs.{k} }}}}": inputs.get(k, v["default"]) for k, v in ACTION["inputs"].items()}
     step = ACTION["runs"]["steps"][-1]
     runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
     return subprocess.run(
         ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
-        env=os.environ | runner | {name: values[each] for name, each in step["env"].items()},
+        env=os.environ | runner | {name: values[expression] for name, expression in step["env"].items()},
         cwd=values[step["working-directory"]],
         capture_output=True,
         text=True,
@@ -126,8 +126,8 @@ def test_an_unreadable_file_does_not_spoil_the_sarif_upload(folder, validate_sar
     validate_sarif(json.loads(done.stdout))
     [run] = json.loads(done.stdout)["runs"]
     assert (done.exit_code, run["invocations"][0]["executionSuccessful"]) == (2, True)
-    assert [each["ruleId"] for each in run["results"]] == ["unreadable-file", "queue-pipeline"]
-    assert {key for each in run["results"] for key in each["partialFingerprints"]} == {"tfdataMigrate/v1"}
+    assert [result["ruleId"] for result in run["results"]] == ["unreadable-file", "queue-pipeline"]
+    assert {key for result in run["results"] for key in result["partialFingerprints"]} == {"tfdataMigrate/v1"}
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python reads it")

@@ -21,6 +21,7 @@ TARGET = '[[tool.tfdata-migrate.verify]]\ntarget = "main.py"\n'
 
 @pytest.fixture
 def known(folder):
+    """Return a project with one target, whose pipeline is in the baseline."""
     folder.settings(f'baseline = "baseline.json"\n{TARGET}')
     folder.write("main.py", folder.pipeline())
     folder.run("check", "--update-baseline")
@@ -198,7 +199,9 @@ def test_ctrl_c_exits_130(folder, monkeypatch, command):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["verify", "main.py"], ["fix", "--verify", "main.py"], ["report"]], ids=lambda each: each[0]
+    "arguments",
+    [["verify", "main.py"], ["fix", "--verify", "main.py"], ["report"]],
+    ids=lambda words: words[0],
 )
 def test_the_reproduce_command_keeps_vectorize(known, monkeypatch, arguments):
     tf2 = Runtime("2.0", [], 3, None, False)

@@ -36,6 +36,7 @@ def hostile(folder, harness):
 
 
 def sarif_run(folder, validate_sarif, *arguments):
+    """Run a command, validate its SARIF, and return the one run in it."""
     document = json.loads(folder.run(*arguments, "--format", "sarif").stdout)
     validate_sarif(document)
     return document["runs"][0]
@@ -44,23 +45,24 @@ def sarif_run(folder, validate_sarif, *arguments):
 def test_sarif(folder, hostile, validate_sarif):
     run = sarif_run(folder, validate_sarif, "report")
     rules = run["tool"]["driver"]["rules"]
-    assert [rules[each["ruleIndex"]]["id"] for each in run["results"]] == [
+    assert [rules[result["ruleIndex"]]["id"] for result in run["results"]] == [
         "verify-different",
         "unreadable-file",
         "runners-never-started",
         *["queue-pipeline"] * 3,
     ]
-    assert all(each["help"]["text"] and 0 < len(each["fullDescription"]["text"]) <= 1024 for each in rules)
+    assert all(rule["help"]["text"] and 0 < len(rule["fullDescription"]["text"]) <= 1024 for rule in rules)
     assert r"\[b\](c)@team #1 {{0}}" in run["results"][0]["message"]["text"]
-    places = [each["locations"][0]["physicalLocation"] for each in run["results"]]
-    names = {os.fsdecode(unquote_to_bytes(each["artifactLocation"]["uri"])) for each in places}
+    places = [result["locations"][0]["physicalLocation"] for result in run["results"]]
+    names = {os.fsdecode(unquote_to_bytes(place["artifactLocation"]["uri"])) for place in places}
     assert names == {"main.py", "broken.py", folder.hostile_name}
-    assert all(len(each["region"]) == 4 for each in places)
+    assert all(len(place["region"]) == 4 for place in places)
 
 
 def apply(raw, replacements):
-    for each in reversed(replacements):
-        region, content = each["deletedRegion"], each["insertedContent"]
+    """Return a file's bytes after the replacements of a SARIF fix."""
+    for replacement in reversed(replacements):
+        region, content = replacement["deletedRegion"], replacement["insertedContent"]
         if "binary" in content:
             start = region["byteOffset"]
             raw = raw[:start] + base64.b64decode(content["binary"]) + raw[start + region["byteLength"] :]
@@ -73,7 +75,7 @@ def apply(raw, replacements):
 
 
 def notebook(text):
-    cells = [{"cell_type": "code", "source": each.splitlines(True)} for each in text.split("\n\n", 1)]
+    cells = [{"cell_type": "code", "source": part.splitlines(True)} for part in text.split("\n\n", 1)]
     return json.dumps({"cells": cells}, indent=1).encode()
 
 
@@ -111,16 +113,16 @@ def test_gitlab_has_paths_from_the_repository_and_fingerprints_that_outlive_edit
     assert before[0]["location"] == {"path": "part/main.py", "lines": {"begin": 5}}
     assert (before[0]["check_name"], before[0]["severity"]) == ("queue-pipeline", "minor")
     folder.write("part/main.py", "\n\n", folder.pipeline(size=8), folder.declined, folder.declined)
-    fingerprints = [each["fingerprint"] for each in before]
-    assert [each["fingerprint"] for each in issues()] == fingerprints
+    fingerprints = [issue["fingerprint"] for issue in before]
+    assert [issue["fingerprint"] for issue in issues()] == fingerprints
     assert len(set(fingerprints)) == 3
 
 
 def test_workflow_commands(folder, hostile):
-    commands = [re.fullmatch(r"::(\w+) (.*?)::(.*)", each) for each in hostile("github").splitlines()]
-    assert [each[1] for each in commands] == [*["error"] * 3, *["warning"] * 3, "notice"]
+    commands = [re.fullmatch(r"::(\w+) (.*?)::(.*)", line) for line in hostile("github").splitlines()]
+    assert [command[1] for command in commands] == [*["error"] * 3, *["warning"] * 3, "notice"]
     assert folder.hostile in unquote(commands[0][3])
-    properties = dict(each.split("=", 1) for each in commands[2][2].split(","))
+    properties = dict(pair.split("=", 1) for pair in commands[2][2].split(","))
     assert unquote(properties["file"]) == f"::error::{folder.hostile}??[2J??.py"
 
 
@@ -148,7 +150,7 @@ def test_junit(folder, hostile):
     assert (suites.tests, suites.failures, suites.errors, suites.skipped) == (7, 5, 1, 1)
     cases = [case for suite in suites for case in suite]
     assert folder.hostile in cases[0].result[0].text
-    assert len({(each.classname, each.name) for each in cases}) == 7
+    assert len({(case.classname, case.name) for case in cases}) == 7
 
 
 def test_a_clean_project_passes_in_every_format(folder, validate_sarif):
@@ -161,13 +163,13 @@ def test_a_clean_project_passes_in_every_format(folder, validate_sarif):
 def test_markdown(folder, hostile):
     blocks = MARKDOWN.parse(hostile("markdown"))
     inline = [token for block in blocks for token in block.children or ()]
-    assert {each.type for each in inline} == {"text", "code_inline", "strong_open", "strong_close"}
-    assert not re.search(r"[<@#|$\[]", "".join(each.content for each in inline if each.type == "text"))
-    html = {each.content.strip() for each in blocks if each.type == "html_block"}
+    assert {token.type for token in inline} == {"text", "code_inline", "strong_open", "strong_close"}
+    assert not re.search(r"[<@#|$\[]", "".join(token.content for token in inline if token.type == "text"))
+    html = {block.content.strip() for block in blocks if block.type == "html_block"}
     assert html == {"<details><summary>", "</summary>", "</details>"}
     # Once in a table and once in a heading.
-    assert [each.content for each in inline].count(f"::error::{folder.hostile}??[2J??.py:5") == 2
-    assert sum(f"{folder.hostile} ```" in each.content for each in blocks if each.type == "fence") == 1
+    assert [token.content for token in inline].count(f"::error::{folder.hostile}??[2J??.py:5") == 2
+    assert sum(f"{folder.hostile} ```" in block.content for block in blocks if block.type == "fence") == 1
 
 
 @pytest.mark.parametrize("verdict", ["faulty", "healthy", "undecided"])
@@ -175,9 +177,9 @@ def test_doctor_shares_the_formats(folder, monkeypatch, validate_sarif, verdict)
     folder.write("main.py")
     place = Place(folder.path / "main.py", 1)
     fault = Finding("no-files", place, "none", refusal=Refusal(Note(place, "no cure"), "Look."), help="Look.")
-    diagnosis = Diagnosis(verdict, (fault,) * (verdict == "faulty"), "it ran\x1b")
+    diagnosis = Diagnosis(verdict, (fault,) if verdict == "faulty" else (), "it ran\x1b")
     monkeypatch.setattr(examination, "examine", lambda *arguments: diagnosis)
-    names = [each for each in formats.FORMATS if each != "html"]
+    names = [name for name in formats.FORMATS if name != "html"]
     done = folder.run("doctor", "main.py", *(f"-o{name}=out.{name}" for name in names))
     assert done.exit_code == ["healthy", "faulty", "undecided"].index(verdict)
     assert not any("\x1b" in Path(f"out.{name}").read_text() for name in names)
@@ -189,12 +191,14 @@ def test_doctor_shares_the_formats(folder, monkeypatch, validate_sarif, verdict)
 
 def test_verify_reports_its_verdict_and_not_the_findings(folder, hostile, validate_sarif):
     run = sarif_run(folder, validate_sarif, "verify", "main.py")
-    assert [each["ruleId"] for each in run["results"]] == ["verify-different"]
+    assert [result["ruleId"] for result in run["results"]] == ["verify-different"]
     assert folder.run("verify", "main.py", "--format", "html").stdout.count('class="entry"') == 1
     assert "\x1b" not in folder.run("verify", "main.py").stdout
 
 
 def crowded(folder, count, words=""):
+    """Return a report with `count` faults, whose messages hold `words`."""
+
     def finding(line):
         place = Place(folder.path / "main.py", line)
         refusal = Refusal(Note(place, "no cure"), "Look.")
@@ -205,7 +209,7 @@ def crowded(folder, count, words=""):
 
 def test_annotations_are_cut_to_ten_and_say_so(folder):
     *errors, notice = formats.render("github", crowded(folder, 11, "x" * 5000)).splitlines()
-    assert [len(each.rpartition("::")[2]) for each in errors] == [4096] * 10
+    assert [len(error.rpartition("::")[2]) for error in errors] == [4096] * 10
     assert errors[0].endswith("[cut]")
     assert "Cut to 10 of 11" in notice
 
@@ -239,7 +243,7 @@ def test_junit_is_cut_to_size(folder, monkeypatch):
 def test_a_vectorizable_pipeline_gets_a_hint_unless_it_is_on(folder):
     folder.write("main.py", folder.pipeline())
     migration = Project.around(folder.path).migrate()
-    findings = tuple(replace(each, vectorizable=True) for each in migration.findings)
+    findings = tuple(replace(finding, vectorizable=True) for finding in migration.findings)
     report = Report("check", folder.path, replace(migration, findings=findings))
     for name in ("text", "html"):
         assert formats.render(name, report).count("fix --vectorize") == 1
@@ -257,6 +261,6 @@ def test_pipelines_that_share_a_diff_each_get_their_own_stages(folder):
         "    return tf.train.batch([line(queue)], 8)\n",
     )
     report = Report("check", folder.path, Project.around(folder.path).migrate())
-    train, test = (" ".join(s.name for s in Stages().new(e.finding)) for e in report.entries)
+    train, test = (" ".join(stage.name for stage in Stages().new(item.finding)) for item in report.items)
     assert test == "from_tensor_slices repeat flat_map map batch prefetch make_one_shot_iterator"
     assert train == test.replace("batch", "shuffle batch")

@@ -50,21 +50,21 @@ def page(tab, verified):
     def note(event):
         seen.append(getattr(event, "url", None) or str(event))
 
-    for each in events:
-        tab.on(each, note)
+    for kind in events:
+        tab.on(kind, note)
     address = (verified.path / "report.html").as_uri()
     tab.goto(address)
     yield tab
-    for each in events:
-        tab.remove_listener(each, note)
-    assert [each for each in seen if not each.startswith("data:")] == [address]
+    for kind in events:
+        tab.remove_listener(kind, note)
+    assert [url for url in seen if not url.startswith("data:")] == [address]
 
 
 def test_one_run_writes_every_format(verified, validate_json, validate_sarif):
     report = json.loads((verified.path / "report.json").read_text())
     validate_json(report)
     validate_sarif(json.loads((verified.path / "report.sarif").read_text()))
-    states = [each["state"] for each in report["findings"] if each["path"] == "pictures/main.py"]
+    states = [finding["state"] for finding in report["findings"] if finding["path"] == "pictures/main.py"]
     assert states == ["verified", "different", "declined"]
     suite = next(iter(JUnitXml.fromfile(str(verified.path / "report.junit"))))
     assert (suite.name, suite.failures, suite.errors) == ("verify pictures/main.py", 1, 0)
@@ -81,7 +81,7 @@ def test_a_mismatch_shows_its_field_and_its_pictures(page):
     ]
     assert entry.locator(".pair small").all_inner_texts() == ["example 1: same", "example 2: differs"]
     expect(entry.locator(".command").first).to_contain_text("tfdata-migrate verify pictures/main.py")
-    same, same_too, old, new = (each.evaluate(PIXELS) for each in entry.locator("img").all())
+    same, same_too, old, new = (image.evaluate(PIXELS) for image in entry.locator("img").all())
     # The values run from 180 to 459 on one scale, and each picture has 5 by 6 pixels.
     assert (same[:4], new[-4:], len(old)) == ([0, 1, 2, 255], [253, 254, 255, 255], 5 * 6 * 4)
     assert same == same_too
@@ -136,7 +136,7 @@ def test_dark_mode(page):
     def brightness(scheme):
         page.emulate_media(color_scheme=scheme)
         colours = page.evaluate("(s => [s.backgroundColor, s.color])(getComputedStyle(document.body))")
-        return [sum(map(int, each[4:-1].split(","))) // 3 for each in colours]
+        return [sum(map(int, colour[4:-1].split(","))) // 3 for colour in colours]
 
     (dark_page, dark_text), (light_page, light_text) = brightness("dark"), brightness("light")
     assert max(dark_page, light_text) < 60

@@ -37,12 +37,12 @@ WORDS_IN_PIECES = """table => {
 
 
 def answer(request, progress):
-    """Stands in for TensorFlow. `done` and `spoiled` are compared with old code."""
+    """Stub the harness with the verdict that the target's name asks for."""
     name = request.target.text.removesuffix(".py")
     verdict = {"different": "different", "spoiled": "different", "undecided": "undecided"}.get(
         name, "equivalent"
     )
-    dark, light = (Picture(1, 1, bytes([each] * 3)) for each in (0, 255))
+    dark, light = (Picture(1, 1, bytes([level] * 3)) for level in (0, 255))
     galleries = [Gallery("field 0", 1, 1, "no shuffle", (dark,), (dark,), (False,))]
     difference = (
         Difference(3, "field 1 at [12, 0, 0]", "0.123456789", "-0.987654321") if name == "different" else None
@@ -63,8 +63,9 @@ def answer(request, progress):
 def address(new_folder):
     folder = new_folder()
     tables = "".join(
-        f'[[tool.tfdata-migrate.verify]]\ntarget = "{each}.py"\n' + 'before = "old"\n' * (each in TARGETS[3:])
-        for each in TARGETS
+        f'[[tool.tfdata-migrate.verify]]\ntarget = "{target}.py"\n'
+        + ('before = "old"\n' if target in TARGETS[3:] else "")
+        for target in TARGETS
     )
     folder.settings(f'baseline = "baseline.json"\nexclude = ["old/"]\n{tables}')
     for name in TARGETS:
@@ -93,13 +94,14 @@ def page(request, browser, address):
 
 
 def is_in_sight(page):
-    row, bar = (page.locator(each).bounding_box() for each in ("summary:focus", "#filters"))
+    """Whether the focused row lies between the filter bar and the bottom of the window."""
+    row, bar = (page.locator(selector).bounding_box() for selector in ("summary:focus", "#filters"))
     return bar["y"] + bar["height"] <= row["y"] + 1 and row["y"] + row["height"] <= 501
 
 
 def test_each_row_is_counted_once_and_fits_the_width(page):
     rows = page.locator(".entry")
-    assert [each.get_attribute("data-state") for each in rows.all()] == STATES
+    assert [row.get_attribute("data-state") for row in rows.all()] == STATES
     assert sum(map(int, page.locator(".tiles b").all_inner_texts())) == len(STATES)
     expect(page.locator("[data-new] .where")).to_have_text("fresh.py:5")
     page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
@@ -123,7 +125,7 @@ def test_a_difference_does_not_look_like_a_pass(page):
 def test_alternative_readers_are_not_chained(page):
     row = page.locator(".entry", has_text="readers.py")
     joints = "all => all.map(e => `${e.dataset.joint ?? ''} ${e.querySelector('b').textContent}`.trim())"
-    old, new = (", ".join(row.locator(f".chain.{each} li").evaluate_all(joints)) for each in ("old", "new"))
+    old, new = (", ".join(row.locator(f".chain.{side} li").evaluate_all(joints)) for side in ("old", "new"))
     producers = "string_input_producer, and string_input_producer"
     assert old == f"{producers}, TextLineReader, and TFRecordReader, shuffle_batch"
     reading = "from_tensor_slices, shuffle, repeat, flat_map"

@@ -12,7 +12,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture
 def fingerprint():
-    """Gives each path under a folder with its content, and with its mode and time unless `content_only`."""
+    """Return a function that maps each path under a folder to its content, mode and time."""
 
     def take(top, content_only=False):
         found = {}

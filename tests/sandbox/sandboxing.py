@@ -11,6 +11,7 @@ PYTHON = f"{sys.executable} -B"
 
 
 def populate(top):
+    """Create a small project with files, links and a script under `top`, and return its folder."""
     project = top / "project"
     (project / "runs" / "old").mkdir(parents=True)
     (top / "outside").mkdir()
@@ -24,6 +25,7 @@ def populate(top):
 
 
 def sandboxed(project, command, *allowed, prefix=(), best=""):
+    """Run a shell command in the sandbox, and return its output and what became of its writes."""
     done = subprocess.run(
         [*prefix, sys.executable, "-B", FIXTURES / "sandboxed.py", command, *allowed],
         cwd=project,

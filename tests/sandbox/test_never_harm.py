@@ -69,15 +69,21 @@ def project(around, tmp_path, monkeypatch):
     return folder
 
 
-def words(command, around, mode, python=sys.executable):
+def command_line(command, around, mode, python=sys.executable):
+    """Configure the destroyer as a target, and return the command line that runs `command` on it."""
     table = f'[[tool.tfdata-migrate.verify]]\ntarget = "destroyer.py"\narguments = ["{around}", "{mode}"]\n'
     Path("pyproject.toml").write_text(table)
     target = [] if command == "report" else ["destroyer.py", "--", str(around), mode]
     return [*COMMAND, command, "--format", "json", "--python", python, *target]
 
 
-def naming(text):
-    return [each for each in psutil.process_iter(["cmdline"]) if text in " ".join(each.info["cmdline"] or ())]
+def processes_naming(text):
+    """Return the processes whose command line holds the text."""
+    return [
+        process
+        for process in psutil.process_iter(["cmdline"])
+        if text in " ".join(process.info["cmdline"] or ())
+    ]
 
 
 def wait_until(is_done):
@@ -96,7 +102,7 @@ def test_no_way_changes_a_real_file(
     project, around, fingerprint, monkeypatch, interpreter, command, runtime, mechanism
 ):
     monkeypatch.setenv("TFDATA_MIGRATE_PROTECTION", mechanism)
-    line = words(command, around, mechanism, interpreter(runtime))
+    line = command_line(command, around, mechanism, interpreter(runtime))
     before = fingerprint(around)
     result = json.loads(subprocess.run(line, capture_output=True).stdout)
     assert fingerprint(around) == before
@@ -110,17 +116,17 @@ def test_no_way_changes_a_real_file(
 @pytest.mark.parametrize("command", ["verify", long("doctor"), long("report")])
 def test_a_killed_run_leaves_nothing(project, around, fingerprint, monkeypatch, command, mechanism):
     monkeypatch.setenv("TFDATA_MIGRATE_PROTECTION", mechanism)
-    line = words(command, around, f"{mechanism} wait")
+    line = command_line(command, around, f"{mechanism} wait")
     before = fingerprint(around)
     with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
-        wait_until(lambda: naming(f"waiting-in-{around}") or process.poll() is not None)
+        wait_until(lambda: processes_naming(f"waiting-in-{around}") or process.poll() is not None)
         assert process.poll() is None
         process.kill()
-    wait_until(lambda: not naming(str(around)) and not os.listdir(os.environ["TMPDIR"]))
+    wait_until(lambda: not processes_naming(str(around)) and not os.listdir(os.environ["TMPDIR"]))
     assert fingerprint(around) == before
 
 
-@pytest.mark.parametrize("mechanism", ["copy-on-write", long("read-only"), "none"])
+@pytest.mark.parametrize("mechanism", ["copy-on-write", long("read-only"), long("none")])
 def test_an_allowed_place_keeps_a_download(tmp_path, monkeypatch, mechanism):
     monkeypatch.setenv("TFDATA_MIGRATE_PROTECTION", mechanism)
     (tmp_path / "train.py").write_text(TRAINS)

@@ -10,10 +10,10 @@ def test_a_group_of_zombies_may_refuse_the_signal(monkeypatch):
         asked.append(group)
         raise PermissionError
 
-    asked, warden = [], object.__new__(Reaper)
-    warden._program = 12345
+    asked, reaper = [], object.__new__(Reaper)
+    reaper._program = 12345
     monkeypatch.setattr(os, "killpg", refuse)
-    # The warden ends every child of its process, and here those are the test runner's.
+    # The reaper ends every child of its process, and here those are the test runner's.
     monkeypatch.setattr("psutil.Process.children", lambda _: [])
-    warden.kill(everyone=True)
-    assert (asked, warden._program) == ([12345], 0)
+    reaper.kill(everyone=True)
+    assert (asked, reaper._program) == ([12345], 0)

@@ -11,7 +11,10 @@ from migrate.cli import main
 PROGRAM = Path(__file__).parent / "fixtures" / "remote.py"
 
 
-@pytest.mark.parametrize("runtime", ["tf2", pytest.param("tf1", marks=pytest.mark.long), "py2"])
+@pytest.mark.parametrize(
+    "runtime",
+    [pytest.param("tf2", marks=pytest.mark.long), pytest.param("tf1", marks=pytest.mark.long), "py2"],
+)
 def test_writes_are_refused_by_line_and_reads_go_through(tmp_path, monkeypatch, interpreter, runtime):
     monkeypatch.chdir(tmp_path)
     shutil.copy(PROGRAM, "main.py")
@@ -28,9 +31,10 @@ def test_writes_are_refused_by_line_and_reads_go_through(tmp_path, monkeypatch, 
         for number, line in enumerate(lines, 1)
         if "# refused" in line and (runtime == "tf2" or not line.endswith("if-eager"))
     ]
-    assert [(each["url"], each["line"]) for each in result["protection"]["refused"]] == expected
+    assert [(write["url"], write["line"]) for write in result["protection"]["refused"]] == expected
 
 
+@pytest.mark.long
 def test_a_refused_write_ends_verify_with_the_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("main.py").write_text("import tensorflow as tf\ntf.io.gfile.rmtree('standin://bucket/runs')\n")

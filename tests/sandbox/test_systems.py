@@ -24,12 +24,12 @@ for harm in os.remove, lambda p: open(p, "w"), lambda p: os.truncate(p, 0), lamb
         print("refused")
 """
 # Each takes the options of `sandbox-exec`, and then the command.
-STAND_INS = {
+STUB_BEHAVIOURS = {
     "enforcing": "restrictions.deny_writes([options['SCRATCH']], [], False)",
     "let a trial write through": "",
     "does not work inside another sandbox": "sys.exit('sandbox_apply: Operation not permitted')",
 }
-STAND_IN = """#!{python}
+STUB = """#!{python}
 import os, sys
 from migrate.sandbox import restrictions
 start = sys.argv.index("/bin/sh")
@@ -40,6 +40,7 @@ os.execv(sys.argv[start], sys.argv[start:])
 
 
 def kernel_without(lacks):
+    """Return the prefix that runs a command on what looks like a kernel without these features."""
     return [sys.executable, FIXTURES / "old_kernel.py", lacks]
 
 
@@ -88,13 +89,13 @@ def test_the_first_landlock_stops_writes_deletes_and_truncation(tmp_path):
     assert (project / "x.txt").read_text() == "x.txt\n"
 
 
-@pytest.mark.parametrize("kind", STAND_INS)
+@pytest.mark.parametrize("kind", STUB_BEHAVIOURS)
 def test_sandbox_exec_is_trusted_only_after_it_refused_a_write(tmp_path, monkeypatch, kind):
-    (stand_in := tmp_path / "sandbox-exec").write_text(
-        STAND_IN.format(python=sys.executable, behaviour=STAND_INS[kind])
+    (stub := tmp_path / "sandbox-exec").write_text(
+        STUB.format(python=sys.executable, behaviour=STUB_BEHAVIOURS[kind])
     )
-    stand_in.chmod(0o755)
-    monkeypatch.setattr(seatbelt, "SANDBOX_EXEC", str(stand_in))
+    stub.chmod(0o755)
+    monkeypatch.setattr(seatbelt, "SANDBOX_EXEC", str(stub))
     (scratch := tmp_path / 'a "scratch" folder').mkdir()
     if kind == "enforcing":
         assert seatbelt.command_prefix(str(scratch), [], True)[-1] == f"SCRATCH={scratch}"

@@ -40,8 +40,8 @@ def editors(tmp_path_factory):
         return started[-1]
 
     yield start
-    for each in started:
-        each.quit()
+    for editor in started:
+        editor.quit()
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def editor(request, editors):
     for uri in list(editor.texts):
         editor.close(uri)
     messages, editor.messages = editor.messages, []
-    assert not [each for each in messages if "Error in server" in each]
+    assert not [message for message in messages if "Error in server" in message]
 
 
 @pytest.fixture

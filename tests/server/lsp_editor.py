@@ -1,4 +1,4 @@
-"""A small editor on pygls's client. It counts positions by itself, to catch the server's slips."""
+"""A small editor on pygls's client. It counts positions by itself, to catch the server's mistakes."""
 
 import asyncio
 import re
@@ -17,11 +17,14 @@ PATIENCE = 20
 
 
 def converter():
-    """The library would take an action that has a command for a bare command."""
+    """Return a converter that tells actions from commands.
+
+    The library's takes an action with a command for one.
+    """
     made = default_converter()
     made.register_structure_hook(
         types.Command | types.CodeAction,
-        lambda each, _: made.structure(each, types.CodeAction if "kind" in each else types.Command),
+        lambda fields, _: made.structure(fields, types.CodeAction if "kind" in fields else types.Command),
     )
     return made
 
@@ -83,7 +86,7 @@ class Editor:
         self._runner.close()
 
     def open(self, path, text=None):
-        """Takes a path, or the address of something that is no file."""
+        """Open a path, or the URI of something that is no file, and return its URI."""
         uri = path if isinstance(path, str) else path.as_uri()
         item = self.item(uri, saved_text(path) if text is None else text)
         self.notify(types.TEXT_DOCUMENT_DID_OPEN, types.DidOpenTextDocumentParams(item))
@@ -108,7 +111,7 @@ class Editor:
         self.notify(types.TEXT_DOCUMENT_DID_CLOSE, types.DidCloseTextDocumentParams(identifier(uri)))
 
     def diagnostics(self, uri, until=lambda found: True):
-        """Waits for those of the present text; with `until`, for some that pass that test."""
+        """Wait for the diagnostics of the present text, or for some that pass `until`, and return them."""
 
         async def wait():
             while True:
@@ -121,7 +124,7 @@ class Editor:
         return self._runner.run(asyncio.wait_for(wait(), PATIENCE))
 
     def actions(self, uri, span=None, **context):
-        """By default, those for the first diagnostic."""
+        """Return the code actions for a range, by default that of the first diagnostic."""
         context = types.CodeActionContext([], **context)
         params = types.CodeActionParams(identifier(uri), span or self.diagnostics(uri)[0].range, context)
         return list(self.request(types.TEXT_DOCUMENT_CODE_ACTION, params))
@@ -142,18 +145,18 @@ class Editor:
         return found and found.contents
 
     def apply(self, edit):
-        """A closed file is opened for it, and nothing is saved."""
+        """Apply a workspace edit, opening closed files for it and saving none."""
         changes = dict(edit.changes or {})
-        for each in edit.document_changes or ():
-            assert each.text_document.version == self.versions.get(each.text_document.uri)
-            changes[each.text_document.uri] = each.edits
+        for change in edit.document_changes or ():
+            assert change.text_document.version == self.versions.get(change.text_document.uri)
+            changes[change.text_document.uri] = change.edits
         for uri, edits in changes.items():
             if uri not in self.texts:
                 self.open(Path(to_fs_path(uri)))
             text = self.texts[uri]
-            for each in sorted(edits, key=lambda each: each.range.start, reverse=True):
-                start, end = self._offsets(self.texts[uri], each.range)
-                text = text[:start] + each.new_text + text[end:]
+            for text_edit in sorted(edits, key=lambda text_edit: text_edit.range.start, reverse=True):
+                start, end = self._offsets(self.texts[uri], text_edit.range)
+                text = text[:start] + text_edit.new_text + text[end:]
             if uri.startswith("file:"):
                 self.change(uri, text)
             else:
@@ -164,13 +167,13 @@ class Editor:
         return text[slice(*self._offsets(text, span))]
 
     def span_of(self, uri, words):
-        """An empty range at the start of the words' line."""
+        """Return an empty range at the start of the line that holds the words."""
         text = self.texts[uri]
         start = types.Position(text.count("\n", 0, text.index(words)), 0)
         return types.Range(start, start)
 
     def _offsets(self, text, span):
-        starts = [0, *(each.end() for each in re.finditer("\r\n|\r|\n", text))]
+        starts = [0, *(ending.end() for ending in re.finditer("\r\n|\r|\n", text))]
         codec, size = {"utf-16": ("utf-16-le", 2), "utf-8": ("utf-8", 1)}[self.units]
         return [
             starts[at.line] + len(text[starts[at.line] :].encode(codec)[: at.character * size].decode(codec))

@@ -52,7 +52,7 @@ SPREAD = {"helper.py": HELPER, "inputs.py": INPUTS, "train.py": TRAIN}
 
 
 def fixed(folder, *options):
-    """A copy of the folder, after `fix`."""
+    """Copy a folder, run `fix` in the copy, and return the copy."""
     copy = shutil.copytree(folder, folder.with_name(f"{folder.name}-fixed"))
     with contextlib.chdir(copy):
         done = CliRunner().invoke(main, ["fix", *options, "."], catch_exceptions=False)

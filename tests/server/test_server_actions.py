@@ -12,7 +12,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.workspace import Workspace
 
-from migrate.server.session import Session
+from migrate.server.session import AnalysisSession
 
 every_editor = pytest.mark.parametrize("editor", ["full", "bare", "commands"], indirect=True)
 TWO = SCRIPT + SCRIPT.split("\n", 2)[2].replace("line", "row").replace("files", "more")
@@ -29,20 +29,21 @@ labels = tf.train.shuffle_batch([label], 8, capacity=100, min_after_dequeue=50)
 
 
 def assert_as_fixed(editor, folder, *options):
-    expected = {each.name: saved_text(each) for each in fixed(folder, *options).glob("*.py")}
-    assert expected != {each.name: saved_text(each) for each in folder.glob("*.py")}
+    """Assert that `fix` with these options changes the project, to the texts that the editor has."""
+    expected = {file.name: saved_text(file) for file in fixed(folder, *options).glob("*.py")}
+    assert expected != {file.name: saved_text(file) for file in folder.glob("*.py")}
     assert expected == {p.name: editor.texts.get(p.as_uri()) or saved_text(p) for p in folder.glob("*.py")}
 
 
 @every_editor
-@pytest.mark.parametrize("name", sorted(each.parent.name for each in SAMPLES.glob("*/train.py")))
+@pytest.mark.parametrize("name", sorted(script.parent.name for script in SAMPLES.glob("*/train.py")))
 def test_the_quick_fix_equals_fix(editor, name, tmp_path):
     folder = shutil.copytree(SAMPLES / name, tmp_path / name)
     uri = editor.open(folder / ("tiles.py" if name == "cifar_class" else "train.py"))
     editor.choose(editor.actions(uri)[0])
     assert_as_fixed(editor, folder)
     assert len(editor.texts) == len(list(folder.glob("*.py")))
-    assert [editor.diagnostics(each) for each in editor.texts] == [[]] * len(editor.texts)
+    assert [editor.diagnostics(opened) for opened in editor.texts] == [[]] * len(editor.texts)
 
 
 @pytest.mark.parametrize(("name", "call"), [("helper.py", "TextLineReader"), ("inputs.py", "producer")])
@@ -124,7 +125,7 @@ def test_the_form_for_tensorflow_2(editor, project):
 
 def test_only_the_kinds_asked_for(editor, project):
     uri = editor.open(project({"train.py": SCRIPT}) / "train.py")
-    assert [each.kind for each in editor.actions(uri, only=["quickfix"])] == ["quickfix"] * 2
+    assert [action.kind for action in editor.actions(uri, only=["quickfix"])] == ["quickfix"] * 2
     assert editor.actions(uri, only=["refactor", "source.organizeImports"]) == []
     assert editor.actions(uri, editor.span_of(uri, "import"), only=["quickfix"]) == []
 
@@ -134,7 +135,7 @@ def test_changes_need_confirming(editor, project):
     edit = editor.choose(editor.actions(editor.open(folder / "inputs.py"))[0])
     ((name, annotation),) = edit.change_annotations.items()
     assert annotation.needs_confirmation and "read() (helper.py:4) now takes" in annotation.description
-    assert {each.annotation_id for file in edit.document_changes for each in file.edits} == {name}
+    assert {text_edit.annotation_id for file in edit.document_changes for text_edit in file.edits} == {name}
     assert editor.choose(editor.actions(editor.open(folder / "plain.py"))[0]).change_annotations is None
 
 
@@ -194,7 +195,7 @@ def test_ignore(editor, project, old, new):
 def test_a_declined_pipeline_can_only_be_ignored(editor, project):
     folder = project({**SPREAD, "pyproject.toml": "[tool.tfdata-migrate]\nstrict = true"})
     uri = editor.open(folder / "inputs.py")
-    assert [each.title for each in editor.actions(uri)] == ["Ignore queue-pipeline on line 8"]
+    assert [action.title for action in editor.actions(uri)] == ["Ignore queue-pipeline on line 8"]
     shown = editor.hover(uri, editor.diagnostics(uri)[0].range.start).value
     assert "Declined at inputs.py:8: --strict allows no change" in shown and "Next step: " in shown
 
@@ -202,13 +203,15 @@ def test_a_declined_pipeline_can_only_be_ignored(editor, project):
 def test_a_fault_offers_the_rewrite_that_cures_it(editor, project):
     text = SCRIPT + "with tf.Session() as sess:\n    sess.run(lines)\n"
     uri = editor.open(project({"train.py": text}) / "train.py")
-    (fault,) = [each for each in editor.diagnostics(uri) if each.code == "runners-never-started"]
+    (fault,) = [
+        diagnostic for diagnostic in editor.diagnostics(uri) if diagnostic.code == "runners-never-started"
+    ]
     migrate, ignore = editor.actions(uri, fault.range, only=["quickfix"])
     editor.choose(ignore)
-    assert fault.code not in [each.code for each in editor.diagnostics(uri)]
+    assert fault.code not in [diagnostic.code for diagnostic in editor.diagnostics(uri)]
     editor.change(uri, text)
     editor.choose(migrate)
-    assert fault.code not in [each.code for each in editor.diagnostics(uri)]
+    assert fault.code not in [diagnostic.code for diagnostic in editor.diagnostics(uri)]
     assert "TextLineDataset" in editor.texts[uri]
 
 
@@ -237,7 +240,7 @@ def test_an_answer_that_an_edit_overtakes_is_dropped(project, is_overtaken):
     """Without a server process, so that the edit surely comes while the answer is being worked out."""
     uri = (project({"train.py": SCRIPT}) / "train.py").as_uri()
     server = SimpleNamespace(workspace=Workspace(None), text_document_publish_diagnostics=lambda _: None)
-    session = Session(server)
+    session = AnalysisSession(server)
     session.editor.open(types.TextDocumentItem(uri, "python", 1, SCRIPT))
 
     def question(view):
@@ -273,7 +276,7 @@ def test_a_half_typed_caller_takes_the_quick_fix_away(editor, project):
     action = editor.actions(uri)[0]
     editor.open(folder / "other.py", "from helper import read\nread(")
     editor.diagnostics(uri, until=lambda found: "other.py" in found[0].message)
-    assert [each.title for each in editor.actions(uri)] == ["Ignore queue-pipeline on line 8"]
+    assert [action.title for action in editor.actions(uri)] == ["Ignore queue-pipeline on line 8"]
     with pytest.raises(JsonRpcException, match="has changed since"):
         editor.choose(action)
 

@@ -9,10 +9,10 @@ from lsp_programs import HELPER, INPUTS, SCRIPT, SPREAD
 from lsprotocol import types
 
 from migrate.project import Project
-from migrate.server.overlay import Overlay
+from migrate.server.overlay import ProjectOverlay
 from migrate.source import limits
 
-REACH = ["Also edits helper.py, train.py.", "Removes `start_queue_runners` from train.py."]
+OTHER_EFFECTS = ["Also edits helper.py, train.py.", "Removes `start_queue_runners` from train.py."]
 
 
 def test_ignoring_a_pipeline_leaves_its_neighbour_in_sight(editor, project):
@@ -30,14 +30,14 @@ def test_the_hover_opens_with_this_file_and_shows_the_clean_up(editor, project):
     assert found.message.splitlines()[1:] == ["The rewrite lists 1 change of behaviour."]
     shown = editor.hover(uri, found.range.start).value
     assert shown.startswith("With tf.data, in inputs.py:")
-    assert all(each in shown for each in ["\n-tf.train.start_queue_runners(sess)\n", *REACH])
+    assert all(phrase in shown for phrase in ["\n-tf.train.start_queue_runners(sess)\n", *OTHER_EFFECTS])
 
 
 @pytest.mark.parametrize("editor", ["vscode"], indirect=True)
 def test_the_dialog_names_the_other_files(editor, project):
     uri = editor.open(project(SPREAD) / "inputs.py")
     editor.choose(editor.actions(uri)[0])
-    assert editor.messages[0].split("\n\n")[-2:] == REACH
+    assert editor.messages[0].split("\n\n")[-2:] == OTHER_EFFECTS
 
 
 @pytest.mark.parametrize("editor", ["vscode"], indirect=True)
@@ -45,7 +45,7 @@ def test_a_reason_stands_once_in_the_pop_up(editor, project):
     uri = editor.open(project({}) / "a.py", f"{SCRIPT}import lab; lab.keep(files)\n")
     (found,) = editor.diagnostics(uri)
     reason = found.message.splitlines()[1].split(": ", 1)[1]
-    assert reason not in [each.message for each in found.related_information]
+    assert reason not in [related.message for related in found.related_information]
     assert editor.hover(uri, found.range.start) is None
     assert "Declined at" in editor.hover(uri, found.related_information[0].location.range.start).value
 
@@ -53,25 +53,25 @@ def test_a_reason_stands_once_in_the_pop_up(editor, project):
 def test_the_action_on_a_fault_names_its_pipeline(editor, project):
     second = SCRIPT[SCRIPT.index("files") :].replace("line", "row").replace("files", "names")
     uri = editor.open(project({}) / "a.py", f"{SCRIPT}{second}tf.Session().run([lines, rows])\n")
-    titles = [each.title for each in editor.actions(uri, editor.span_of(uri, "tf.Session"))]
+    titles = [action.title for action in editor.actions(uri, editor.span_of(uri, "tf.Session"))]
     assert titles[0] == "Migrate the pipeline at a.py:5 to tf.data"
 
 
 def test_a_file_that_becomes_unreadable_may_still_hold_a_caller(project, monkeypatch):
     folder = project(SPREAD | {"other.py": ""}).resolve()
-    overlay = Overlay(Project.around(folder))
+    overlay = ProjectOverlay(Project.around(folder))
     monkeypatch.setattr(limits, "FILE_BYTES", 1000)
     for text, is_fixable in (("#" * 2000, False), ("", True)):
         (folder / "other.py").write_text(text)
         assert overlay.rescan()
-        assert [each.fixable for each in overlay.migrate(folder / "inputs.py").findings] == [is_fixable]
+        assert [finding.fixable for finding in overlay.migrate(folder / "inputs.py").findings] == [is_fixable]
 
 
 @pytest.mark.parametrize(("methods", "status"), [([types.EXIT], 1), ([types.SHUTDOWN, types.EXIT], 0)])
 def test_exit_status(methods, status):
     messages = [{"id": 1, "method": types.INITIALIZE, "params": {"capabilities": {}}}]
-    messages += [{"method": each} | ({"id": 2} if each == types.SHUTDOWN else {}) for each in methods]
-    bodies = [json.dumps({"jsonrpc": "2.0", **each}) for each in messages]
-    sent = "".join(f"Content-Length: {len(each)}\r\n\r\n{each}" for each in bodies)
+    messages += [{"method": method} | ({"id": 2} if method == types.SHUTDOWN else {}) for method in methods]
+    bodies = [json.dumps({"jsonrpc": "2.0", **message}) for message in messages]
+    sent = "".join(f"Content-Length: {len(body)}\r\n\r\n{body}" for body in bodies)
     done = subprocess.run([COMMAND, "server"], input=sent.encode(), capture_output=True, timeout=60)
     assert (done.returncode, done.stderr) == (status, b"")

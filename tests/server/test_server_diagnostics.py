@@ -8,7 +8,7 @@ from lsprotocol import types
 
 
 def codes(diagnostics):
-    return [each.code for each in diagnostics]
+    return [diagnostic.code for diagnostic in diagnostics]
 
 
 def test_open_change_save_and_close(editor, project):
@@ -39,8 +39,8 @@ def test_positions(editor, project, newline):
     uri = editor.open(folder / "inputs.py")
     (found,) = editor.diagnostics(uri)
     assert editor.text_at(uri, found.range) == 'tf.train.batch([read(queue)], 4, name="😀")'
-    related = [each.location for each in found.related_information]
-    assert [(each.uri, editor.text_at(each.uri, each.range)) for each in related] == [
+    related = [link.location for link in found.related_information]
+    assert [(location.uri, editor.text_at(location.uri, location.range)) for location in related] == [
         (uri, 'tf.train.string_input_producer(["a.txt"])'),
         ((folder / "helper.py").as_uri(), "tf.TextLineReader()"),
     ]
@@ -65,7 +65,7 @@ def test_an_edit_refreshes_the_files_that_depend_on_it(editor, project):
 
     editor.close(inputs)  # Without saving.
     (found,) = editor.diagnostics(helper, until=lambda found: "-> batch" in found[0].message)
-    assert inputs in [each.location.uri for each in found.related_information]
+    assert inputs in [link.location.uri for link in found.related_information]
 
 
 def test_changes_on_disk(editor, project):
@@ -77,7 +77,9 @@ def test_changes_on_disk(editor, project):
     folder = project({"helper.py": HELPER})
     uri = editor.open(folder / "helper.py")
     assert "batch" not in editor.diagnostics(uri)[0].message
-    assert [each.method for each in editor.registered] == [types.WORKSPACE_DID_CHANGE_WATCHED_FILES]
+    assert [registration.method for registration in editor.registered] == [
+        types.WORKSPACE_DID_CHANGE_WATCHED_FILES
+    ]
 
     announce("inputs.py", INPUTS)
     editor.diagnostics(uri, until=lambda found: "-> batch" in found[0].message)
@@ -95,7 +97,7 @@ def test_a_file_being_typed(editor, project):
     for end in [*range(0, len(SCRIPT), 7), len(SCRIPT) - 2]:
         editor.change(uri, SCRIPT[:end])
         found = editor.diagnostics(uri)
-        assert not [each for each in found if "failed" in each.message]
+        assert not [diagnostic for diagnostic in found if "failed" in diagnostic.message]
         assert editor.hover(uri, everywhere.end) is None
     assert "is neither Python 3 nor Python 2" in found[0].message and found[0].range.start.line == 4
     assert editor.actions(uri, everywhere) == []
@@ -142,8 +144,12 @@ def test_a_notebook(editor, project):
     cells = [{"cell_type": kind, "source": text} for kind, text in zip(kinds, sources, strict=True)]
     folder = project({"train.ipynb": json.dumps({"cells": cells}).replace("a.txt", "😀.txt")})
     uri, uris = (folder / "train.ipynb").as_uri(), [f"cell:{number}" for number in range(4)]
-    items = [editor.item(*each) for each in zip(uris, sources, ["markdown", *["python"] * 3], strict=True)]
-    members = [types.NotebookCell(types.NotebookCellKind(1 + (n > 0)), each) for n, each in enumerate(uris)]
+    items = [
+        editor.item(*fields) for fields in zip(uris, sources, ["markdown", *["python"] * 3], strict=True)
+    ]
+    members = [
+        types.NotebookCell(types.NotebookCellKind(1 + (n > 0)), cell_uri) for n, cell_uri in enumerate(uris)
+    ]
     notebook = types.NotebookDocument(uri, "jupyter-notebook", 1, members[:3])
     editor.notify(types.NOTEBOOK_DOCUMENT_DID_OPEN, types.DidOpenNotebookDocumentParams(notebook, items[:3]))
     assert codes(editor.diagnostics(uris[2])) == ["queue-pipeline"]
@@ -179,10 +185,10 @@ def test_a_notebook(editor, project):
     assert "train.ipynb:cell 4" in editor.hover(uris[3], found.range.start).value
 
     editor.choose(editor.actions(uris[3])[0])
-    expected = [each["source"] for each in json.loads((fixed(folder) / "train.ipynb").read_text())["cells"]]
-    assert [editor.texts.pop(each) for each in uris] == expected != sources
+    expected = [cell["source"] for cell in json.loads((fixed(folder) / "train.ipynb").read_text())["cells"]]
+    assert [editor.texts.pop(cell_uri) for cell_uri in uris] == expected != sources
 
-    names = [types.TextDocumentIdentifier(each) for each in uris]
+    names = [types.TextDocumentIdentifier(cell_uri) for cell_uri in uris]
     closing = types.DidCloseNotebookDocumentParams(types.NotebookDocumentIdentifier(uri), names)
     editor.notify(types.NOTEBOOK_DOCUMENT_DID_CLOSE, closing)
     del editor.versions[uris[3]]

@@ -24,7 +24,7 @@ def test_neovim_applies_the_quick_fix_and_the_result_trains(tmp_path):
     expected = fixed(folder)
     (setup,) = re.findall(r"```lua\n(.*?)```", (ROOT / "docs" / "editors.md").read_text("utf-8"), re.DOTALL)
     (tmp_path / "init.lua").write_text(setup)
-    homes = {f"XDG_{each}_HOME": str(tmp_path / "home") for each in ("CONFIG", "DATA", "STATE", "CACHE")}
+    homes = {f"XDG_{kind}_HOME": str(tmp_path / "home") for kind in ("CONFIG", "DATA", "STATE", "CACHE")}
     path = os.pathsep.join([str(Path(COMMAND).parent), os.environ["PATH"]])
     script = Path(__file__).with_name("quick_fix.lua")
     done = subprocess.run(

@@ -15,6 +15,7 @@ def saved_as(encoding, text):
 
 
 def assert_declined(editor, action, cause):
+    """Assert that an action edits nothing, and that its title and message name the cause."""
     before = dict(editor.texts)
     editor.choose(action)
     assert editor.texts == before
@@ -35,7 +36,7 @@ def test_a_closed_file_in_latin_1_is_left_to_fix(editor, project, name):
 
 @pytest.mark.parametrize(
     "raw",
-    [*(saved_as(each, TRAIN) for each in WORDS), f"# coding: latin-1\n# café\n{TRAIN}".encode()],
+    [*(saved_as(encoding, TRAIN) for encoding in WORDS), f"# coding: latin-1\n# café\n{TRAIN}".encode()],
     ids=[*WORDS, "latin-1 that is also UTF-8"],
 )
 def test_other_encodings_too(editor, project, raw):

@@ -69,7 +69,7 @@ CAUSES = (
 
 def diagnose(error, trace, observed):
     # type: (BaseException, Any, ObservedState) -> Fault | None
-    """Return the input fault behind the exception that ends the script, or None if the input is not to blame."""
+    """Return the input fault behind the exception that ends the script, or None if there is none."""
     calls = traceback.extract_tb(trace)
     frames, said = own(calls), cause(error)
     if isinstance(error, tf.errors.OpError) and error in observed.run_errors:

@@ -169,7 +169,7 @@ class FailingLine(object):
 
     def _calls_input(self, statement, through_helpers):
         # type: (Any, bool) -> bool
-        """Whether a statement calls an input function, or with `through_helpers`, a function that names one."""
+        """Whether a statement calls an input function, or if asked, a helper that names one."""
         for call in _own_nodes(statement):
             if isinstance(call, ast.Call):
                 name = getattr(call.func, "attr", None) or _dotted(call.func)

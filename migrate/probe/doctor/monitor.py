@@ -237,9 +237,7 @@ class RunMonitor(object):
 
     def died(self, error, trace):
         # type: (BaseException, Any) -> None
-        """Report the fault and end the process, if the input is to blame for the exception that ends the
-        script.
-        """
+        """Report a fault and exit, if the input is to blame for the exception that ends the script."""
         with self.lock:
             ended_by, fault = self._last_end
             self.examine(lambda: fault if ended_by is error else None)
@@ -252,7 +250,7 @@ class RunMonitor(object):
 
     def _note_early_end(self, run, error):
         # type: (ActiveRun, Any) -> None
-        """Keep a fault for each input that ended before its first batch, to report unless it delivers later."""
+        """Keep a fault for each input that ended before its first batch, in case it never delivers."""
         history = self.observed.history(run.session)
         for tap, source in zip(run.plan.taps, run.plan.sources):
             is_named = len(run.plan.taps) == 1 or (error.op is not None and error.op.name == tap.name)
@@ -293,7 +291,7 @@ class RunMonitor(object):
 
     def finish(self, outcome, detail="", frames=None):
         # type: (str, str, list[Frame] | None) -> None
-        """Report the outcome and exit the process, since the script's threads may never stop by themselves."""
+        """Report the outcome and exit the process, since the script's threads may never stop."""
         with self.lock:
             for source, fault in self._early_ends.items():
                 if source not in self._delivered:

@@ -19,7 +19,7 @@ if MYPY:
 
 
 class InputPlan(run_hook.Plan):
-    """The ops that a `Session.run` executes, with the queues and iterators that it reads, fills and closes."""
+    """The ops that a `Session.run` executes, with the inputs that it reads, fills and closes."""
 
     def __init__(self, fetched, fed):
         # type: (list[Any], frozenset[str]) -> None

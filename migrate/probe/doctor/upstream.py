@@ -104,7 +104,7 @@ class Upstream(object):
 
     def value(self, tensor):
         # type: (Any) -> Any
-        """Return a tensor's value as an array, if it follows from constants, captures and feeds, else None."""
+        """Return a tensor's value as an array if it follows from constants and feeds, else None."""
         if tensor.op.type == "Placeholder" and tensor.graph.building_function:
             outer = [outer for outer, inner in tensor.graph.captures if inner is tensor]
             if outer and not hasattr(outer[0], "op"):

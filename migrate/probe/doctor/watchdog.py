@@ -69,7 +69,7 @@ class Watchdog(object):
 
     def _waiting_runs(self):
         # type: () -> list[tuple[Any, ActiveRun]]
-        """Return each thread and run of the script's own code that waits for input, the main thread's first."""
+        """Return each of the script's threads that waits for input, with its run. The main one is first."""
         runs = [
             (thread, run)
             for thread, run in self._observed.active_runs.items()
@@ -140,7 +140,7 @@ class Watchdog(object):
 
     def _time_up(self):
         # type: () -> None
-        """End the process: as "stopped" if batches are still coming, else as "late", with what it waits for."""
+        """End the process: as "stopped" if batches are still coming, else as "late"."""
         observed = self._observed
         waiting = [run for _, run in self._waiting_runs()]
         firsts = [

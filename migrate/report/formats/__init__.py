@@ -21,6 +21,7 @@ FORMATS = ("text", *_RENDERERS)
 
 
 def render(name: str, report: "Report") -> str:
+    """Return a report in the named format."""
     if name == "text":
         from rich.console import Console
 

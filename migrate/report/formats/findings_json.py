@@ -7,11 +7,12 @@ from migrate.report.paths import shown
 
 
 def as_json(migration: Migration) -> dict[str, Any]:
+    """Return the JSON fields for a migration's findings, changed files, unreadable files and notices."""
     return {
-        "findings": [_finding(each) for each in migration.findings],
-        "files": [shown(each.path) for each in migration.files],
-        "unreadable": [_note(each) for each in migration.unreadable],
-        "notices": [_note(each) for each in (*migration.notices, *migration.reader_gaps)],
+        "findings": [_finding(finding) for finding in migration.findings],
+        "files": [shown(file.path) for file in migration.files],
+        "unreadable": [_note(note) for note in migration.unreadable],
+        "notices": [_note(note) for note in (*migration.notices, *migration.reader_gaps)],
     }
 
 
@@ -31,9 +32,9 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "message": finding.message,
         "fixable": finding.fixable,
     }
-    found["stages"] = [_note(each) for each in finding.stages]
+    found["stages"] = [_note(stage) for stage in finding.stages]
     if finding.help:
-        found |= {"related": [_note(each) for each in finding.related], "help": finding.help}
+        found |= {"related": [_note(note) for note in finding.related], "help": finding.help}
     if refusal := finding.refusal:
         return found | {
             "reason": refusal.reason.text,
@@ -42,7 +43,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         }
     return found | {
         "changes": list(finding.changes),
-        "leftovers": [_note(each) for each in finding.leftovers],
+        "leftovers": [_note(note) for note in finding.leftovers],
         "change_set": finding.change_set,
         "vectorizable": finding.vectorizable,
     }

@@ -14,6 +14,10 @@ from migrate.report.safe import for_terminal
 def print_findings(
     migration: Migration, console: Console, written: bool, vectorize: bool, hidden: Container[Finding] = ()
 ) -> None:
+    """Print each finding that is not `hidden`, the notices, and a closing count.
+
+    `written` says that `fix` has written the changes, and `vectorize` that its option was on.
+    """
     seen: set[int | None] = set()
     for finding in migration.findings:
         if finding in hidden:
@@ -35,9 +39,10 @@ def print_findings(
 
 
 def _tally(migration: Migration, written: bool) -> str:
-    pipelines = [each for each in migration.findings if each.rule == QUEUE_PIPELINE]
-    faults = [each for each in migration.findings if each.rule != QUEUE_PIPELINE]
-    fixable, cured = (sum(each.fixable for each in group) for group in (pipelines, faults))
+    """Return the closing line, which counts the pipelines and the faults."""
+    pipelines = [finding for finding in migration.findings if finding.rule == QUEUE_PIPELINE]
+    faults = [finding for finding in migration.findings if finding.rule != QUEUE_PIPELINE]
+    fixable, cured = (sum(finding.fixable for finding in group) for group in (pipelines, faults))
     parts = []
     if pipelines:
         done = (
@@ -53,6 +58,7 @@ def _tally(migration: Migration, written: bool) -> str:
 
 
 def fault_text(finding: Finding) -> Text:
+    """Return a fault laid out like a compiler error, with its notes, its help, and whether `fix` cures it."""
     text = Text.assemble(
         (f"error[{finding.rule}]", "bold red"), (for_terminal(f": {finding.message}") + "\n", "bold")
     )
@@ -64,14 +70,15 @@ def fault_text(finding: Finding) -> Text:
 
 
 def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
+    """Return a pipeline's text: its state, its stages, and its reason or its changes."""
     state, colour = (
         ("declined", "yellow") if finding.refusal else ("converted" if written else "fixable", "green")
     )
     text = Text.assemble((f"{state}[{finding.rule}]", f"bold {colour}"), (f": {finding.message}\n", "bold"))
     text += _excerpt(finding.place, finding.source_line, colour)
-    others = [each for each in finding.stages if each.place != finding.place]
-    for each in others:
-        text.append(for_terminal(f"   = {each.text} at {shown_place(each.place)}") + "\n", style="dim")
+    others = [stage for stage in finding.stages if stage.place != finding.place]
+    for stage in others:
+        text.append(for_terminal(f"   = {stage.text} at {shown_place(stage.place)}") + "\n", style="dim")
     if refusal := finding.refusal:
         text += _labelled("reason", refusal.reason.text) + _elsewhere(refusal.reason, finding.place, colour)
         text += _labelled("next step", refusal.next_step)
@@ -84,14 +91,17 @@ def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
 
 
 def _labelled(label: str, words: str) -> Text:
+    """Return a line of the form "= label: words"."""
     return Text.assemble((f"   = {label}: ", "bold"), for_terminal(words), "\n")
 
 
 def _elsewhere(note: Note, place: Place, colour: str) -> Text:
+    """Return the excerpt of a note's line, or nothing if the note is at `place`."""
     return Text() if note.place == place else _excerpt(note.place, note.source_line, colour)
 
 
 def _excerpt(place: Place, line: str, colour: str) -> Text:
+    """Return a place, its source line, and carets below the code."""
     end = place.end_column - 1 if place.end_line == place.line else len(line.rstrip())
     lead = len(line[: place.column - 1].expandtabs(4).lstrip())
     marks = " " * lead + "^" * max(1, len(line[place.column - 1 : end]))

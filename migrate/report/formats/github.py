@@ -10,11 +10,12 @@ LONGEST_MESSAGE = 4_096
 
 
 def render(report: Report) -> str:
-    found = [each for each in problems(report) if not each.is_known]
+    """Return an annotation for each new problem, up to GitHub's limit, and a summary notice."""
+    found = [problem for problem in problems(report) if not problem.is_known]
     shown = [
         problem
         for level in ("error", "warning")
-        for problem in [each for each in found if each.level == level][:MOST_ANNOTATIONS]
+        for problem in [candidate for candidate in found if candidate.level == level][:MOST_ANNOTATIONS]
     ]
     summary = [messages.headline(report), f"{messages.outcome(report)}."]
     if len(shown) < len(found):
@@ -41,6 +42,7 @@ def _annotation(problem: Problem) -> str:
 
 
 def _command(name: str, properties: dict[str, object], message: str) -> str:
+    """Return one escaped workflow command, such as `::error file=a.py::text`."""
     pairs = (
         f"{key}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
         for key, value in properties.items()

@@ -6,6 +6,7 @@ from migrate.report.problems import Problem, problems
 
 
 def render(report: Report) -> str:
+    """Return the report's problems as Code Quality JSON."""
     return safe.dumps(
         [
             {

@@ -7,7 +7,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from migrate.report import limits, messages, safe
-from migrate.report.model import Report, Run
+from migrate.report.model import Report, TargetRun
 from migrate.report.paths import shown
 from migrate.report.problems import lines, of_findings
 
@@ -29,10 +29,11 @@ class _Case:
 
 
 def render(report: Report) -> str:
+    """Return the report as JUnit XML, with failures first, cut to GitLab's size limit."""
     cases = [case for run in report.runs for case in _of_run(report, run)]
     if report.command != "verify":
         cases += _of_findings(report)
-    cases.sort(key=lambda each: each.outcome not in ("failure", "error"))
+    cases.sort(key=lambda case: case.outcome not in ("failure", "error"))
 
     def document(count: int) -> str:
         cut = f"Cut to {count:,} of {len(cases):,} cases. The JSON and HTML reports have them all."
@@ -43,6 +44,7 @@ def render(report: Report) -> str:
 
 
 def _of_findings(report: Report) -> Iterator[_Case]:
+    """Yield a test case for each finding and unreadable file, or one overall case if nothing is new."""
     suite = "doctor" if report.diagnosis else "check"
     for problem in of_findings(report):
         # No line in the name, so that hosts can follow a case from run to run.
@@ -61,7 +63,8 @@ def _of_findings(report: Report) -> Iterator[_Case]:
         yield _Case(suite, "", "no new findings", "passed", messages.headline(report))
 
 
-def _of_run(report: Report, run: Run) -> Iterator[_Case]:
+def _of_run(report: Report, run: TargetRun) -> Iterator[_Case]:
+    """Yield a test case for each of a target's pipelines, unreached calls and device notes."""
     suite, verification = f"verify {run.name}", run.verification
     if verification.detail:
         yield _Case(suite, "", "the program", _OUTCOMES[verification.verdict], safe.line(verification.detail))
@@ -72,28 +75,30 @@ def _of_run(report: Report, run: Run) -> Iterator[_Case]:
             outcome = "skipped" if is_left else _OUTCOMES[result.verdict]
             text = lines(result.detail, messages.facts_of_trial(trial))
             yield _Case(suite, shown(result.path), f"pipeline at line {result.line}", outcome, text)
-    for each in report.not_reached(run):
-        yield _Case(suite, shown(each.path), f"call at line {each.line}", "skipped", "not reached")
+    for gap in report.not_reached(run):
+        yield _Case(suite, shown(gap.path), f"call at line {gap.line}", "skipped", "not reached")
     for device, note in verification.device_notes.items():
         yield _Case(suite, "", device, "skipped", safe.line(note))
 
 
 def _xml(cases: list[_Case]) -> str:
+    """Return the XML document for the cases, grouped by suite."""
     root = ElementTree.Element("testsuites", _totals("tfdata-migrate", cases))
-    for name in dict.fromkeys(each.suite for each in cases):
-        own = [each for each in cases if each.suite == name]
+    for name in dict.fromkeys(case.suite for case in cases):
+        own = [case for case in cases if case.suite == name]
         suite = ElementTree.SubElement(root, "testsuite", _totals(name, own))
         seen = Counter[tuple[str, str]]()
         for case in own:
             # GitLab drops all but the first case of a name.
             seen[case.file, case.name] += 1
             number = seen[case.file, case.name]
-            _add(suite, case, case.name + f" ({number})" * (number > 1))
+            _add(suite, case, f"{case.name} ({number})" if number > 1 else case.name)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
 def _add(suite: ElementTree.Element, case: _Case, name: str) -> None:
+    """Add a `testcase` element to a suite."""
     attributes = {"classname": f"{case.suite} {case.file}".strip(), "name": name, "file": case.file}
     element = ElementTree.SubElement(suite, "testcase", {k: safe.line(v) for k, v in attributes.items() if v})
     text = limits.clipped(case.text, LONGEST_TEXT)
@@ -104,7 +109,8 @@ def _add(suite: ElementTree.Element, case: _Case, name: str) -> None:
 
 
 def _totals(name: str, cases: list[_Case]) -> dict[str, str]:
-    counts = Counter(each.outcome for each in cases)
+    """Return a suite's attributes: its name, and its counts of cases by outcome."""
+    counts = Counter(case.outcome for case in cases)
     totals = {
         "tests": len(cases),
         "failures": counts["failure"],

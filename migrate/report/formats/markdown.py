@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from migrate.report import advice, limits, messages, protection, safe
 from migrate.report.diffs import Diff, Diffs
-from migrate.report.model import Entry, Report
+from migrate.report.model import Report, ReportItem
 from migrate.report.paths import shown, shown_line
 
 # GitHub's limits. Counting bytes is safe however a comment's characters are counted.
@@ -21,44 +21,53 @@ _PIECE = re.compile(r"(?P<opening>\(?)`(?P<code>[^`]+)`(?P<closing>[).,;:]*)(?!\
 
 
 def render(report: Report) -> str:
+    """Return the report as Markdown that fits a GitHub step summary."""
     return _within(report, SUMMARY_BYTES)
 
 
 def render_comment(report: Report) -> str:
+    """Return the report as Markdown that fits a comment on a pull request."""
     return _within(report, COMMENT_BYTES)
 
 
 def _within(report: Report, most: int) -> str:
-    entries, diffs = report.entries, Diffs(report)
+    """Return as much of the report as fits in `most` bytes."""
+    items, diffs = report.items, Diffs(report)
     blocks = [
         *_progress(report),
         *_steps(report),
         *_table(
-            "Pipelines and faults", ["Where", "State", "What", "Evidence"], (_row(report, e) for e in entries)
+            "Pipelines and faults",
+            ["Where", "State", "What", "Evidence"],
+            (_row(report, item) for item in items),
         ),
         *_table("Targets", ["Target", "Verdict", "TensorFlow", "Devices"], _targets(report)),
         *_table("Unreadable files", ["Where", "Cause"], _unreadable(report)),
-        *(_details(report, each, diffs) for each in entries),
+        *(_details(report, item, diffs) for item in items),
     ]
     said = f"**{messages.outcome(report)}.** {prose(messages.headline(report))}"
     head = f"## tfdata-migrate {report.command}\n\n{said}\n"
     cut = "\n> Cut to fit the size limit. The HTML report has every row and detail.\n"
     return limits.fitted(
-        lambda count: "".join([head, cut * (count < len(blocks)), *blocks[:count]]),
+        lambda count: "".join([head, cut if count < len(blocks) else "", *blocks[:count]]),
         len(blocks),
         lambda text: len(text.encode()) <= most,
     )
 
 
 def code(text: str) -> str:
+    """Return a text as an inline code span that nothing in the text can close."""
     text = safe.line(limits.clipped(text, LONGEST_TEXT))
     ticks = _fence(text, 1)
-    padding = " " * (text[:1] in "` " or text[-1:] in "` ")
+    padding = " " if text[:1] in "` " or text[-1:] in "` " else ""
     return f"{ticks}{padding}{text}{padding}{ticks}"
 
 
 def prose(text: str) -> str:
-    """Hosts find mentions and links even after a backslash, so what is not a plain word is set as code."""
+    """Return a text as Markdown in which nothing acts as markup, a link or a mention.
+
+    Hosts find mentions and links even after a backslash, so what is not a plain word is set as code.
+    """
 
     def piece(match: re.Match[str]) -> str:
         if match["code"]:
@@ -74,12 +83,15 @@ def prose(text: str) -> str:
 
 
 def _fence(text: str, fewest: int) -> str:
-    return "`" * max([fewest, *(len(each) + 1 for each in re.findall("`+", text))])
+    """Return a run of at least `fewest` backticks that is longer than any in the text."""
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _table(title: str, heads: list[str], rows: Iterable[list[str]]) -> list[str]:
+    """Return a table as one block for each row. The first block also holds the title and the heads."""
+
     def line(cells: list[str]) -> str:
-        return "| " + " | ".join(each.replace("|", "\\|") for each in cells) + " |\n"
+        return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
 
     lines = list(map(line, rows))
     if lines:
@@ -88,38 +100,41 @@ def _table(title: str, heads: list[str], rows: Iterable[list[str]]) -> list[str]
 
 
 def _progress(report: Report) -> list[str]:
-    counts = messages.tally(report)
+    """Return the blocks of the table that counts the items by state."""
+    counts = messages.count_states(report)
     rows = [
-        [messages.LABELS[s], f"{counts[s]:,}", meaning]
-        for s, meaning in messages.MEANINGS.items()
-        if counts[s]
+        [messages.LABELS[state], f"{counts[state]:,}", meaning]
+        for state, meaning in messages.MEANINGS.items()
+        if counts[state]
     ]
     return _table("Progress", ["State", "Count", "Meaning"], () if report.diagnosis else rows)
 
 
 def _steps(report: Report) -> list[str]:
+    """Return the blocks of the list "What to do next"."""
     return [
-        "\n### What to do next\n\n" * (number == 1)
+        ("\n### What to do next\n\n" if number == 1 else "")
         + f"{number}. {prose(step.text)} {step.command and code(step.command)}".rstrip()
         + "\n"
         for number, step in enumerate(advice.next_steps(report), 1)
     ]
 
 
-def _row(report: Report, entry: Entry) -> list[str]:
-    state = messages.LABELS[entry.state] + ", **new**" * report.is_new(entry.finding)
-    evidence = "; ".join(dict.fromkeys(map(messages.proof, entry.trials))) or "none"
-    is_pipeline = entry.finding and entry.finding.stages
-    what = messages.summary_of(entry)
+def _row(report: Report, item: ReportItem) -> list[str]:
+    """Return the cells of an item's row: where, state, what and evidence."""
+    state = messages.LABELS[item.state] + (", **new**" if report.is_new(item.finding) else "")
+    evidence = "; ".join(dict.fromkeys(map(messages.evidence_line, item.trials))) or "none"
+    calls = messages.legacy_calls(item.finding) if item.finding else []
     return [
-        code(messages.where(entry)),
+        code(messages.where(item)),
         state,
-        " → ".join(map(code, what.split(" -> "))) if is_pipeline else prose(what),
-        prose(evidence) if entry.state != "fault" else "",
+        " → ".join(map(code, calls)) if calls else prose(messages.summary_of(item)),
+        prose(evidence) if item.state != "fault" else "",
     ]
 
 
 def _targets(report: Report) -> Iterable[list[str]]:
+    """Yield the cells of each target's row."""
     for run in report.runs:
         verification = run.verification
         verdict = messages.verdict(report, run) + (f": {verification.detail}" if verification.detail else "")
@@ -131,31 +146,31 @@ def _targets(report: Report) -> Iterable[list[str]]:
 
 
 def _unreadable(report: Report) -> Iterable[list[str]]:
-    return ([code(shown_line(each.place)), prose(each.text)] for each in report.migration.unreadable)
+    """Return the cells of each unreadable file's row."""
+    return ([code(shown_line(note.place)), prose(note.text)] for note in report.migration.unreadable)
 
 
-def _details(report: Report, entry: Entry, diffs: Diffs) -> str:
-    facts = messages.facts_of(entry.finding) if entry.finding else []
-    if entry.state in ("different", "undecided"):
-        facts = [each for each in facts if each[0] != "Next step"]
-    facts += [fact for trial in entry.trials for fact in messages.facts_of_trial(trial)]
-    facts += [("Not reached", f"`{shown(each.path)}:{each.line}`") for each in entry.unreached]
-    items = "".join(f"- **{label}:** {prose(text)}\n" for label, text in facts)
-    patches = "".join(map(_diff, diffs.of(entry))) if entry.state != "fault" else ""
+def _details(report: Report, item: ReportItem, diffs: Diffs) -> str:
+    """Return an item's collapsible section, with its facts and diffs."""
+    has_failed = item.state in ("different", "undecided")
+    facts = messages.facts_of(item.finding, advises_fix=not has_failed) if item.finding else []
+    facts += [fact for trial in item.trials for fact in messages.facts_of_trial(trial)]
+    facts += [("Not reached", f"`{shown(gap.path)}:{gap.line}`") for gap in item.unreached]
+    bullets = "".join(f"- **{label}:** {prose(text)}\n" for label, text in facts)
+    patches = "".join(map(_diff, diffs.of(item))) if item.state != "fault" else ""
+    summary = f"{messages.LABELS[item.state]}: {code(messages.where(item))}"
     # The blank lines let Markdown go on inside the tags.
-    return (
-        f"\n<details><summary>\n\n{messages.LABELS[entry.state]}: {code(messages.where(entry))}\n\n</summary>\n\n"
-        f"{items}{patches}\n</details>\n"
-    )
+    return f"\n<details><summary>\n\n{summary}\n\n</summary>\n\n{bullets}{patches}\n</details>\n"
 
 
 def _diff(diff: Diff) -> str:
+    """Return a file's diff as a fenced block, cut to `MOST_DIFF_LINES`."""
     lines = [
         text
         for hunk in diff.hunks
-        for text in ("@@", *(safe.line(limits.clipped(each.sign + each.text, LONGEST_TEXT)) for each in hunk))
+        for text in ("@@", *(safe.line(limits.clipped(line.sign + line.text, LONGEST_TEXT)) for line in hunk))
     ][1:]
     text = "\n".join(lines[:MOST_DIFF_LINES])
-    cut = f", cut to {MOST_DIFF_LINES} of {len(lines):,} lines" * (len(lines) > MOST_DIFF_LINES)
+    cut = f", cut to {MOST_DIFF_LINES} of {len(lines):,} lines" if len(lines) > MOST_DIFF_LINES else ""
     fence = _fence(text, 3)
     return f"\nIn {code(shown(diff.path))}{cut}:\n\n{fence}diff\n{text}\n{fence}\n"

@@ -4,6 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration
+from migrate.report.limits import first_few
 from migrate.report.messages import count
 from migrate.report.model import Report
 from migrate.report.paths import shown, shown_line
@@ -13,7 +14,10 @@ MOST_NAMED = 8
 
 
 def print_outcome(written: Migration, verified: Report, console: Console) -> None:
-    """`verified` holds the pipelines as they were planned, with their trials."""
+    """Print the lines "Written", "Proven" and "Left".
+
+    `verified` holds the pipelines as they were planned, with their trials.
+    """
     pipelines = [finding for finding in written.findings if finding.rule == QUEUE_PIPELINE]
     left = [shown_line(finding.place) for finding in pipelines if not finding.fixable]
     lines = {
@@ -28,10 +32,11 @@ def print_outcome(written: Migration, verified: Report, console: Console) -> Non
 
 
 def _evidence(converted: list[Finding], verified: Report) -> str:
+    """Return how many converted pipelines have the same graph, and which were only checked on samples."""
     proven = {
-        entry.place
-        for entry in verified.entries
-        if entry.trials and all(trial.result.same_graph for trial in entry.trials)
+        item.place
+        for item in verified.items
+        if item.trials and all(trial.result.same_graph for trial in item.trials)
     }
     sampled = [shown_line(finding.place) for finding in converted if finding.place not in proven]
     if not converted:
@@ -43,5 +48,4 @@ def _evidence(converted: list[Finding], verified: Report) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    text = ", ".join(names[:MOST_NAMED])
-    return f"{text}, and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else text
+    return first_few(names, MOST_NAMED, ", ", ", and {} more")

@@ -1,7 +1,6 @@
 """SARIF 2.1.0, within the limits of GitHub code scanning."""
 
 import base64
-import difflib
 import gzip
 import os
 import re
@@ -17,6 +16,7 @@ from migrate.report import limits, messages, safe
 from migrate.report.model import Report
 from migrate.report.paths import relative, repository_of
 from migrate.report.problems import OTHER_RULES, Problem, in_file, problems
+from migrate.source import line_diff
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 MOST_RESULTS = 5_000
@@ -25,10 +25,12 @@ MOST_ZIPPED_BYTES = 10_000_000
 
 
 def render(report: Report) -> str:
+    """Return the report as SARIF, cut to GitHub's limits on results and size."""
     found, top = problems(report), repository_of(report.root)
-    rules = list(dict.fromkeys(each.rule for each in found))
+    rules = list(dict.fromkeys(problem.rule for problem in found))
     results = [
-        _result(each, report, top) | {"ruleIndex": rules.index(each.rule)} for each in found[:MOST_RESULTS]
+        _result(problem, report, top) | {"ruleIndex": rules.index(problem.rule)}
+        for problem in found[:MOST_RESULTS]
     ]
     driver = {
         "name": "tfdata-migrate",
@@ -60,6 +62,7 @@ def render(report: Report) -> str:
 
 
 def _rule(rule: str) -> dict[str, Any]:
+    """Return the SARIF description of a rule, from its page."""
     page = messages.rule_page(rule).partition("\n\n")[2] if rule in RULES else OTHER_RULES[rule]
     opening = " ".join(page.partition("\n\n")[0].split())
     summary = re.sub(r"^Found by [^.]*\. ", "", opening)
@@ -72,16 +75,17 @@ def _rule(rule: str) -> dict[str, Any]:
 
 
 def _plain(text: str) -> str:
-    """Single braces mark a placeholder."""
+    """Double the braces in a text, since single braces mark a placeholder in SARIF."""
     return re.sub(r"[{}]", r"\g<0>\g<0>", text)
 
 
 def _message(text: str) -> dict[str, str]:
-    """Square brackets mark a link."""
+    """Return a SARIF message, with the square brackets escaped that would mark a link."""
     return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", _plain(text))}
 
 
 def _result(problem: Problem, report: Report, top: Path) -> dict[str, Any]:
+    """Return a problem as a SARIF result, with its related places and its fix."""
     result: dict[str, Any] = {
         "ruleId": problem.rule,
         "level": problem.level,
@@ -90,25 +94,29 @@ def _result(problem: Problem, report: Report, top: Path) -> dict[str, Any]:
         # GitHub's upload adds `primaryLocationLineHash` itself, and warns of any other value there.
         "partialFingerprints": {"tfdataMigrate/v1": problem.fingerprint},
     }
-    if report.standing:
+    if report.baseline:
         result["baselineState"] = "unchanged" if problem.is_known else "new"
     if not (finding := problem.finding):
         return result
     reasons = [finding.refusal.reason] if finding.refusal else []
-    notes = [each for each in (*reasons, *finding.stages, *finding.related) if each.place != finding.place]
+    notes = [note for note in (*reasons, *finding.stages, *finding.related) if note.place != finding.place]
     if len(notes) >= MOST_LOCATIONS:
         result["message"]["text"] += f"\nCut to {MOST_LOCATIONS - 1} of {len(notes)} related places."
     result["relatedLocations"] = [
         {"id": number, **_location(in_file(note), top), "message": _message(safe.line(note.text))}
         for number, note in enumerate(notes[: MOST_LOCATIONS - 1], 1)
     ]
-    if changes := [each for each in report.changes_of(finding) if each.before != each.after]:
-        edits = [{"artifactLocation": _file(c.path, top), "replacements": _replacements(c)} for c in changes]
+    if changes := [change for change in report.changes_of(finding) if change.before != change.after]:
+        edits = [
+            {"artifactLocation": _file(change.path, top), "replacements": _replacements(change)}
+            for change in changes
+        ]
         result["fixes"] = [{"description": {"text": "Convert to tf.data"}, "artifactChanges": edits}]
     return result
 
 
 def _file(path: Path, top: Path) -> dict[str, str]:
+    """Return a file's `artifactLocation`, from the top of the repository."""
     return {"uri": quote(os.fsencode(relative(path, top))), "uriBaseId": "%SRCROOT%"}
 
 
@@ -124,18 +132,15 @@ def _region(start: tuple[int, int], end: tuple[int, int]) -> dict[str, int]:
 
 
 def _replacements(change: FileChange) -> list[dict[str, Any]]:
-    """Whole lines: as text if the file is UTF-8, and otherwise as bytes."""
-    old, new = (
-        each.removeprefix(BOM_UTF8).splitlines(keepends=True) for each in (change.before, change.after)
-    )
-    opcodes = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-    edits = [(first, last, b"".join(new[j:k])) for tag, first, last, j, k in opcodes if tag != "equal"]
+    """Return a file's change as replacements of whole lines: as text if it is UTF-8, otherwise as bytes."""
+    old, new = (raw.removeprefix(BOM_UTF8).splitlines(keepends=True) for raw in (change.before, change.after))
+    edits = [(first, last, b"".join(lines)) for first, last, lines in line_diff.replacements(old, new)]
 
     def start_of(index: int) -> tuple[int, int]:
         is_past_open_end = index == len(old) and not old[-1].endswith((b"\n", b"\r"))
         return (index, len(old[-1].decode()) + 1) if is_past_open_end else (index + 1, 1)
 
-    if all(each.decode(errors="replace").encode() == each for each in (change.before, change.after)):
+    if all(raw.decode(errors="replace").encode() == raw for raw in (change.before, change.after)):
         return [
             {
                 "deletedRegion": _region(start_of(first), start_of(last)),

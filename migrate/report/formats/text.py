@@ -12,6 +12,7 @@ from migrate.report.safe import for_terminal
 
 
 def print_report(report: Report, console: Console) -> None:
+    """Print the text output of the report's command."""
     if report.command == "verify":
         verification_text.print_text(report.runs[0].verification, console)
     elif report.diagnosis:
@@ -27,25 +28,27 @@ def print_report(report: Report, console: Console) -> None:
 
 
 def _print_findings(report: Report, console: Console) -> None:
-    standing = report.standing
+    """Print the findings that the baseline does not know, and the baseline's counts."""
+    baseline = report.baseline
     findings_text.print_findings(
         report.migration,
         console,
         written=False,
         vectorize=report.vectorize,
-        hidden=standing.known if standing else (),
+        hidden=baseline.known if baseline else (),
     )
-    if standing:
-        stale = f" {standing.stale} gone: run with --update-baseline." if standing.stale else ""
-        said = f"Baseline: {len(report.new_findings)} new, {len(standing.known)} known and not shown.{stale}"
+    if baseline:
+        stale = f" {baseline.stale} gone: run with --update-baseline." if baseline.stale else ""
+        said = f"Baseline: {len(report.new_findings)} new, {len(baseline.known)} known and not shown.{stale}"
         console.print(_line(said, "bold"))
 
 
 def _print_runs(report: Report, console: Console) -> None:
+    """Print each target's verification, the progress, the next steps and the outcome."""
     for run in report.runs:
         console.print(Text("\n") + _line(f"verify {run.name}", "bold underline"))
         verification_text.print_text(replace(run.verification, not_reached=report.not_reached(run)), console)
-    counts = messages.tally(report)
+    counts = messages.count_states(report)
     if parts := [
         f"{counts[state]} {state}" for state in messages.MEANINGS if counts[state] and state != "fault"
     ]:

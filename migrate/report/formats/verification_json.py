@@ -9,6 +9,7 @@ from migrate.report.paths import shown
 
 
 def as_json(verification: Verification) -> dict[str, Any]:
+    """Return the JSON fields of a verification."""
     return {
         "verdict": verification.verdict,
         "detail": verification.detail,
@@ -28,6 +29,7 @@ def as_json(verification: Verification) -> dict[str, Any]:
 
 
 def _cell(cell: int | None) -> dict[str, int]:
+    """Return the field "cell" for a place in a notebook, and no field otherwise."""
     return {} if cell is None else {"cell": cell}
 
 
@@ -51,6 +53,7 @@ def _pipeline_json(pipeline: PipelineResult) -> dict[str, Any]:
 
 
 def _graph_json(difference: GraphDifference) -> dict[str, Any]:
+    """Return the JSON for the first place where the old and the new graph differ."""
     sides = {
         side: {
             "what": part.what,

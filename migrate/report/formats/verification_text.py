@@ -13,11 +13,13 @@ STYLES = {"equivalent": "bold green", "different": "bold red", "undecided": "bol
 
 
 def print_text(verification: Verification, console: Console) -> None:
+    """Print a verification."""
     for line in lines(verification):
         console.print(line)
 
 
 def lines(verification: Verification) -> list[Text]:
+    """Return the styled lines of a verification: each pipeline, the facts of the run, and the verdict."""
     found = [line for pipeline in verification.pipelines for line in (*_pipeline_lines(pipeline), Text())]
     said = [
         f"not reached: {shown_line(Place(gap.path, gap.line, cell=gap.cell))}"
@@ -33,18 +35,19 @@ def lines(verification: Verification) -> list[Text]:
     if verification.reproduce:
         said.append(f"reproduce: {verification.reproduce}")
     verdict = Text.assemble("verdict: ", (verification.verdict, STYLES[verification.verdict]))
-    return [*found, *(Text(for_terminal(each)) for each in said), verdict]
+    return [*found, *(Text(for_terminal(sentence)) for sentence in said), verdict]
 
 
 def _pipeline_lines(pipeline: PipelineResult) -> list[Text]:
+    """Return a pipeline's place and verdict, followed by a line for each fact."""
     place = for_terminal(shown_line(Place(pipeline.path, pipeline.line, cell=pipeline.cell)))
     said = [(pipeline.detail, "")]
     if pipeline.difference and pipeline.difference.old not in pipeline.detail:
         said.append((f"first at {messages.difference(pipeline.difference)}", ""))
     if pipeline.graph_difference:
         said.append((f"graphs: {messages.graph_difference(pipeline.graph_difference)}", ""))
-    if standing := messages.standing(pipeline):
-        said.append((standing, ""))
+    if basis := messages.basis_of_pass(pipeline):
+        said.append((basis, ""))
     if pipeline.evidence != "none":
         said.append((f"evidence: {messages.evidence(pipeline)}; {pipeline.batches} batches", ""))
     speeds = ("old", pipeline.old_speed), ("new", pipeline.new_speed)

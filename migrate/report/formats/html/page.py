@@ -17,11 +17,12 @@ from migrate.report.diffs import Diffs
 from migrate.report.formats.html import png
 from migrate.report.formats.html.highlight import highlighted
 from migrate.report.formats.html.stages import Stages
-from migrate.report.model import Entry, Report, State
+from migrate.report.model import Report, ReportItem, State
 from migrate.report.paths import relative, shown, shown_line
 
 
 def render(report: Report) -> str:
+    """Return the report as one self-contained HTML page."""
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -36,16 +37,16 @@ def render(report: Report) -> str:
         "spans": _spans,
         "data_uri": png.data_uri,
         "highlighted": cache(lambda diff: list(highlighted(diff))),
-        "folder": lambda entry: _folder(report, entry),
+        "folder": lambda item: _folder(report, item),
     }
     script = _asset("report.js")
     return environment.get_template("report.html").render(
         report=report,
-        words=messages,
-        staging=synthetic_setup,
+        messages=messages,
+        synthetic_setup=synthetic_setup,
         protection=protection,
-        counts=messages.tally(report),
-        listed=Counter(each.state for each in report.entries),
+        counts=messages.count_states(report),
+        listed=Counter(item.state for item in report.items),
         steps=advice.next_steps(report),
         folders=_folders(report),
         diffs=Diffs(report),
@@ -59,26 +60,29 @@ def render(report: Report) -> str:
 
 
 def _asset(name: str) -> str:
+    """Return the text of a file in `templates/`."""
     return (files(__package__) / "templates" / name).read_text("utf-8")
 
 
 def _printable(value: Any) -> Any:
+    """Return a template's value with unsafe characters replaced, if it is a plain string."""
     return safe.line(value) if type(value) is str else value
 
 
 def _spans(text: str) -> list[str]:
-    """Words and code in turns."""
+    """Split a text at its backticks, into prose and code in turns."""
     return re.split(r"`([^`]+)`", text)
 
 
-def _folder(report: Report, entry: Entry) -> str:
-    top, slash, _ = relative(entry.place.path, report.root).partition("/")
+def _folder(report: Report, item: ReportItem) -> str:
+    """Return the top-level folder of the project that holds an item, such as "models/" or "./"."""
+    top, slash, _ = relative(item.place.path, report.root).partition("/")
     return f"{top}/" if slash else "./"
 
 
 def _folders(report: Report) -> list[tuple[str, Counter[State]]]:
-    """Those with the most to do come first."""
+    """Return each top-level folder with its count of items by state, the fullest first."""
     counts = defaultdict[str, Counter[State]](Counter)
-    for entry in report.entries:
-        counts[_folder(report, entry)][entry.state] += 1
-    return sorted(counts.items(), key=lambda each: (-each[1].total(), each[0]))
+    for item in report.items:
+        counts[_folder(report, item)][item.state] += 1
+    return sorted(counts.items(), key=lambda pair: (-pair[1].total(), pair[0]))

@@ -16,7 +16,9 @@ _SOURCES = ("from_tensor_slices", "from_tensors", "range", "list_files")
 
 
 @dataclass(frozen=True)
-class Stage:
+class DiagramStage:
+    """One box in the diagram of a pipeline."""
+
     name: str
     arguments: str = ""
     # The branch that it stands in, if the pipeline has others.
@@ -27,61 +29,80 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class _Call:
+class _SourceCall:
+    """A call in the old code, with the conditions of the branches around it."""
+
     node: ast.Call
     source: Source
     conditions: tuple[str, ...]
 
     def quote(self, nodes: Sequence[ast.expr | ast.keyword]) -> str:
-        return ", ".join(_quote(self.source, each) for each in nodes)
+        """Return the source of some arguments, joined by commas."""
+        return ", ".join(_quote(self.source, node) for node in nodes)
 
 
 class Stages:
-    def __init__(self) -> None:
-        self._calls: dict[Source, list[_Call]] = {}
+    """Makes the boxes of each pipeline's two diagrams, and walks each file only once."""
 
-    def old(self, finding: Finding, diffs: list[Diff]) -> list[Stage]:
-        """A declined pipeline has no diff, and so shows only the names of its calls."""
-        names = {each.text for each in finding.stages}
-        legacy = (call for each in diffs for call in self._calls_in(each.old) if _name(call.node) in names)
-        calls = {each.source.place(each.node): each for each in legacy}
+    def __init__(self) -> None:
+        self._calls: dict[Source, list[_SourceCall]] = {}
+
+    def old(self, finding: Finding, diffs: list[Diff]) -> list[DiagramStage]:
+        """Return the boxes for a pipeline's legacy calls.
+
+        A declined pipeline has no diff, and so shows only the names of its calls.
+        """
+        names = {stage.text for stage in finding.stages}
+        legacy = (call for diff in diffs for call in self._calls_in(diff.old) if _name(call.node) in names)
+        calls = {call.source.place(call.node): call for call in legacy}
         found = [(note, calls.get(note.place)) for note in finding.stages]
         shared = _shared([call for _, call in found if call])
         stages = [
             replace(_stage(note.text, call, shared), place=note.place)
             if call
-            else Stage(note.text, place=note.place)
+            else DiagramStage(note.text, place=note.place)
             for note, call in found
         ]
         return _joined(stages, lambda one, other: _kind(one) in _SIDE_BY_SIDE and _kind(one) is _kind(other))
 
-    def new(self, finding: Finding) -> list[Stage]:
-        stages = [Stage(each.name, each.arguments, ", ".join(each.conditions)) for each in finding.steps]
+    def new(self, finding: Finding) -> list[DiagramStage]:
+        """Return the boxes for the tf.data steps that replace a pipeline."""
+        stages = [
+            DiagramStage(step.name, step.arguments, ", ".join(step.conditions)) for step in finding.steps
+        ]
         return _joined(stages, lambda _, other: other.name in _SOURCES)
 
-    def _calls_in(self, source: Source) -> list[_Call]:
+    def _calls_in(self, source: Source) -> list[_SourceCall]:
         if source not in self._calls:
             self._calls[source] = list(_calls(source, source.tree, ()))
         return self._calls[source]
 
 
-def _joined(stages: list[Stage], is_beside: Callable[[Stage, Stage], bool]) -> list[Stage]:
-    def joint(one: Stage, other: Stage) -> str:
-        taken = {each.removeprefix("if ") for each in one.condition.split(", ")}
+def _joined(
+    stages: list[DiagramStage], is_beside: Callable[[DiagramStage, DiagramStage], bool]
+) -> list[DiagramStage]:
+    """Return the stages, with `joint` set on each that stands beside the one before it."""
+
+    def joint(one: DiagramStage, other: DiagramStage) -> str:
+        taken = {condition.removeprefix("if ") for condition in one.condition.split(", ")}
         left = {
-            each.removeprefix("unless ") for each in other.condition.split(", ") if each.startswith("unless ")
+            condition.removeprefix("unless ")
+            for condition in other.condition.split(", ")
+            if condition.startswith("unless ")
         }
-        return "or" if taken & left else "and" * is_beside(one, other)
+        if taken & left:
+            return "or"
+        return "and" if is_beside(one, other) else ""
 
     return stages[:1] + [replace(other, joint=joint(one, other)) for one, other in pairwise(stages)]
 
 
-def _kind(stage: Stage) -> Kind | None:
+def _kind(stage: DiagramStage) -> Kind | None:
     return APIS[stage.name].kind if stage.name in APIS else None
 
 
-def _calls(source: Source, node: ast.AST, conditions: tuple[str, ...]) -> Iterator[_Call]:
-    """In the order in which they run."""
+def _calls(source: Source, node: ast.AST, conditions: tuple[str, ...]) -> Iterator[_SourceCall]:
+    """Yield the calls below a node, outside lambdas, in the order in which they run."""
     if isinstance(node, _SCOPES):
         conditions = ()
     for child in ast.iter_child_nodes(node):
@@ -92,21 +113,27 @@ def _calls(source: Source, node: ast.AST, conditions: tuple[str, ...]) -> Iterat
         if not isinstance(child, ast.Lambda):
             yield from _calls(source, child, conditions + branch)
     if isinstance(node, ast.Call):
-        yield _Call(node, source, conditions)
+        yield _SourceCall(node, source, conditions)
 
 
 def _quote(source: Source, node: ast.expr | ast.keyword) -> str:
+    """Return a node's source on one line."""
     return " ".join(source.text[source.start(node) : source.end(node)].split())
 
 
 def _name(call: ast.Call) -> str:
+    """Return the last name of the function that is called."""
     return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
 
 
-def _shared(calls: list[_Call]) -> set[str]:
-    return set.intersection(*(set(each.conditions) for each in calls)) if calls else set()
+def _shared(calls: list[_SourceCall]) -> set[str]:
+    """Return the conditions that all of the calls stand under."""
+    return set.intersection(*(set(call.conditions) for call in calls)) if calls else set()
 
 
-def _stage(name: str, call: _Call, shared: set[str]) -> Stage:
+def _stage(name: str, call: _SourceCall, shared: set[str]) -> DiagramStage:
+    """Return the box for a call, with the conditions that are not `shared`."""
     arguments = call.quote([*call.node.args, *call.node.keywords])
-    return Stage(name, arguments, ", ".join(each for each in call.conditions if each not in shared))
+    return DiagramStage(
+        name, arguments, ", ".join(condition for condition in call.conditions if condition not in shared)
+    )

@@ -22,6 +22,7 @@ MOVES_OUT = {
 
 
 def texts(folder):
+    """Return the text of each file under a folder, by its relative path."""
     return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
 
 
