@@ -239,10 +239,9 @@ def _state(finding: Finding, trials: tuple[PipelineTrial, ...], unreached: tuple
     if not trials:
         return "fixable"
     # A program that crashes after its batches agreed vouches for none of them.
-    whole = [trial.run.verification for trial in trials]
-    verdict = worst(
-        [*(trial.result.verdict for trial in trials), *(run.verdict for run in whole if run.detail)]
-    )
+    verifications = [trial.run.verification for trial in trials]
+    of_whole_runs = [verification.verdict for verification in verifications if verification.detail]
+    verdict = worst([*(trial.result.verdict for trial in trials), *of_whole_runs])
     if verdict != "equivalent":
         return verdict
     return "verified" if not unreached and all(trial.result.migrates for trial in trials) else "fixable"
