@@ -21,7 +21,7 @@ def assert_equivalent(
     synthetic: bool = False,
     allow_write: Sequence[str | os.PathLike[str]] = (),
 ) -> None:
-    """Does what `tfdata-migrate verify` does, from the current folder, with the options of the same names.
+    """Do what `tfdata-migrate verify` does, from the current folder, with the options of the same names.
 
     Raises AssertionError, with the report as its message, unless the verdict is `equivalent`.
     Raises ValueError if it cannot start, as for a missing script or an interpreter without TensorFlow.
@@ -45,7 +45,7 @@ def assert_equivalent(
             arguments,
             None if before is None else os.fspath(before),
             None if python is None else os.fspath(python),
-            allow_write=[os.fspath(each) for each in allow_write],
+            allow_write=[os.fspath(path) for path in allow_write],
             synthetic=synthetic,
         )
         limit = request.timeout if timeout is None else timeout

@@ -18,7 +18,7 @@ from migrate.project import Project
 
 @dataclass(frozen=True)
 class _Plan:
-    """The runner sends it to a worker with each file, so it holds no more than is needed."""
+    """The new text and the warnings of each file. The runner sends it to a worker with every file."""
 
     root: Path
     changes: Mapping[Path, FileChange]
@@ -72,6 +72,7 @@ class QueuesToDatasets(CodemodCommand):
 
 
 def _plan(folder: str) -> _Plan:
+    """Plan the rewrite of each file of the project around the folder."""
     if not Path(folder).is_dir():
         raise argparse.ArgumentTypeError(f"{folder} is not a folder")
     try:
@@ -81,18 +82,18 @@ def _plan(folder: str) -> _Plan:
         raise argparse.ArgumentTypeError(str(error)) from None
     return _Plan(
         project.root,
-        {change.path: change for each in migrations.values() for change in each.files},
-        {path: tuple(dict.fromkeys(_warnings(each))) for path, each in migrations.items()},
+        {change.path: change for migration in migrations.values() for change in migration.files},
+        {path: tuple(dict.fromkeys(_warnings(migration))) for path, migration in migrations.items()},
     )
 
 
 def _warnings(migration: Migration) -> Iterator[str]:
-    for finding in (each for each in migration.findings if each.rule == QUEUE_PIPELINE):
+    for finding in (finding for finding in migration.findings if finding.rule == QUEUE_PIPELINE):
         if refusal := finding.refusal:
             reason = f"{refusal.reason.text} ({_where(refusal.reason.place)})"
             yield f"The pipeline at {_where(finding.place)} is left as it is: {reason}. {refusal.next_step}"
-        yield from (f"Change: {each}" for each in finding.changes)
-    yield from (f"{_where(each.place)} {each.text}" for each in migration.unreadable)
+        yield from (f"Change: {change}" for change in finding.changes)
+    yield from (f"{_where(note.place)} {note.text}" for note in migration.unreadable)
 
 
 def _where(place: Place) -> str:

@@ -27,16 +27,17 @@ class Project:
 
     @classmethod
     def around(cls, folder: Path) -> "Project":
+        """Return the project that holds the folder, with its settings."""
         root = files.project_root(folder.resolve())
         return cls(root, read_settings(root))
 
     def migrate(
         self, paths: Sequence[Path] = (), progress: Callable[[str], None] = lambda _: None
     ) -> Migration:
-        """What `fix` would do under the paths. Callers are looked for in the whole project."""
-        named = [self._checked(each) for each in paths] or [self.root]
+        """Return what `fix` would do under the paths. Callers are looked for in the whole project."""
+        named = [self._checked(path) for path in paths] or [self.root]
         program = Program(self.root, files.gather(self.root, named))
-        tops = {each.parts for each in named}
+        tops = {path.parts for path in named}
         chosen = {
             path
             for path in (*program.code, *program.unopened)
@@ -47,7 +48,7 @@ class Project:
             from migrate import job, workers
 
             groups = program.imports.groups(legacy)
-            sizes = {each & chosen: sum(len(program.code[path]) for path in each) for each in groups}
+            sizes = {group & chosen: sum(len(program.code[path]) for path in group) for group in groups}
             may_edit = partial(_may_edit, (chosen - program.borrowed).__contains__)
             migration = workers.run(
                 job.Job(program, self.settings, may_edit, held_back=self.held_back), sizes, progress
@@ -56,7 +57,7 @@ class Project:
         return replace(migration, unreadable=(*unopened, *migration.unreadable))
 
     def migrate_each_file(self) -> Iterator[tuple[Path, Migration]]:
-        """For each Python file that may be legacy code, what `fix` would do if it were given only that."""
+        """Yield each Python file that may be legacy code, with what `fix` would do if given only that."""
         from migrate import job, workers
 
         program = Program(self.root, files.gather(self.root, []))
@@ -73,9 +74,11 @@ class Project:
                 yield path, workers.merged([alone.run([path])])
 
     def open(self) -> "Workspace":
+        """Read the project into memory, for an editor."""
         return Workspace(self, Program(self.root, files.gather(self.root, [])))
 
     def includes(self, path: Path) -> bool:
+        """Whether the settings let the file be checked and changed."""
         return not (self.settings.exclude and self._excluded.match_file(path.relative_to(self.root)))
 
     @cached_property
@@ -83,6 +86,7 @@ class Project:
         return GitIgnoreSpec.from_lines(self.settings.exclude)
 
     def _checked(self, path: Path) -> Path:
+        """Return the resolved path. Refuse one that is no file or folder of the project."""
         if not path.exists():
             raise UserError(f"{path} does not exist; name a file or folder of the project")
         if not path.resolve().is_relative_to(self.root):
@@ -102,7 +106,10 @@ class Workspace:
     _program: Program
 
     def put(self, path: Path, raw: bytes | Note | None) -> None:
-        """Gives a file these bytes, whatever the disk holds. None removes it. A note makes it unreadable."""
+        """Give a file these bytes, whatever the disk holds.
+
+        None removes it, and a note makes it unreadable.
+        """
         self._program.update(path, None if isinstance(raw, Note) else raw)
         if isinstance(raw, Note):
             self._program.unopened[path] = raw
@@ -110,7 +117,7 @@ class Workspace:
     def migrate(
         self, path: Path, only: Place | None = None, vectorize: bool | None = None, tf2: bool = False
     ) -> Migration:
-        """Converts the pipelines that have a stage in the file, in whatever files that takes.
+        """Convert the pipelines that have a stage in the file, in whatever files that takes.
 
         With `only`, the place of a finding, just that finding's change set is converted.
         """
@@ -127,17 +134,17 @@ class Workspace:
         settings = replace(settings, tf2=settings.tf2 or tf2)
         with workers.without_collector():
             may_edit = partial(
-                _may_edit, lambda each: project.includes(each) and each not in program.borrowed
+                _may_edit, lambda path: project.includes(path) and path not in program.borrowed
             )
             result = job.Job(program, settings, may_edit, only).run([path])
         return workers.merged([result])
 
 
 def may_be_legacy(text: str) -> bool:
-    """A quick search that misses no legacy call, and no file that makes a dataset."""
+    """Whether the text may hold a legacy call or make a dataset. It is a quick search that misses none."""
     return bool(re.search(_INPUT_WORDS, text))
 
 
 def _may_edit(is_chosen: Callable[[Path], bool], path: Path) -> bool:
-    """A link that counts as a file leads out of the project."""
+    """Whether the file is chosen and is no link, which would lead out of the project."""
     return is_chosen(path) and not path.is_symlink()

@@ -26,7 +26,7 @@ _job: Job
 
 @contextmanager
 def without_collector() -> Iterator[None]:
-    """Trees are many small objects that all stay in use. Scanning them again and again doubles the time."""
+    """Turn the garbage collector off. Scanning the trees again and again would double the time."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -37,7 +37,10 @@ def without_collector() -> Iterator[None]:
 
 
 def run(job: Job, sizes: dict[Group, int], progress: Callable[[str], None]) -> Migration:
-    """`sizes` holds the chosen files of each group, and the bytes of code in the whole group."""
+    """Run the job on each group.
+
+    `sizes` maps a group's chosen files to the bytes of code in the whole group.
+    """
     groups = sorted(sizes, key=sizes.__getitem__, reverse=True)
     total, done, results = sum(sizes.values()), 0, []
     largest = sizes[groups[0]]
@@ -57,18 +60,20 @@ def _most_workers(largest: int) -> int:
 
 @contextmanager
 def _results(job: Job, groups: Sequence[Group], workers: int) -> Iterator[Iterable[tuple[Group, Migration]]]:
+    """Yield an iterable of each group with its result, from a pool if there are several workers."""
     if workers == 1:
-        yield ((each, _run_one(job, each)) for each in groups)
+        yield ((group, _run_one(job, group)) for group in groups)
         return
     pool = ProcessPoolExecutor(workers, initializer=_adopt, initargs=(job,))
     try:
-        futures = {pool.submit(_run_adopted, each): each for each in groups}
-        yield ((futures[each], each.result()) for each in as_completed(futures))
+        futures = {pool.submit(_run_adopted, group): group for group in groups}
+        yield ((futures[future], future.result()) for future in as_completed(futures))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _adopt(job: Job) -> None:
+    """Set a worker process up for the job."""
     global _job
     _job = job
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
@@ -79,7 +84,7 @@ def _adopt(job: Job) -> None:
 
 
 def _end_with_parent() -> None:
-    """If the parent is killed, nobody would tell a worker to stop waiting."""
+    """End this worker when its parent dies. Nobody else would tell it to stop waiting."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
@@ -97,29 +102,35 @@ def _run_one(job: Job, group: Group) -> Migration:
 
 
 def merged(results: Sequence[Migration]) -> Migration:
-    """Change sets are numbered in the order of their first findings, however the work was shared."""
+    """Join the results of the groups. Change sets are numbered in the order of their first findings."""
     pairs = sorted(
-        ((each, result) for result in results for each in result.findings),
+        ((finding, result) for result in results for finding in result.findings),
         key=lambda pair: (*pair[0].place.order, pair[0].rule),
     )
     numbers: dict[tuple[int, int], int] = {}
     change_sets: list[tuple[FileChange, ...]] = []
-    for each, result in pairs:
-        if each.change_set and each.stages and (id(result), each.change_set) not in numbers:
-            change_sets.append(result.change_sets[each.change_set - 1])
-            numbers[id(result), each.change_set] = len(change_sets)
+    for finding, result in pairs:
+        if finding.change_set and finding.stages and (id(result), finding.change_set) not in numbers:
+            change_sets.append(result.change_sets[finding.change_set - 1])
+            numbers[id(result), finding.change_set] = len(change_sets)
 
-    def renumbered(each: Finding, result: Migration) -> Finding:
-        return replace(each, change_set=numbers[id(result), each.change_set]) if each.change_set else each
+    def renumbered(finding: Finding, result: Migration) -> Finding:
+        return (
+            replace(finding, change_set=numbers[id(result), finding.change_set])
+            if finding.change_set
+            else finding
+        )
 
-    notices = sorted({each for result in results for each in result.notices}, key=lambda n: n.place.order)[:1]
+    notices = sorted(
+        {notice for result in results for notice in result.notices}, key=lambda n: n.place.order
+    )[:1]
     gaps = sorted((gap for result in results for gap in result.reader_gaps), key=lambda gap: gap.place.order)
     first_gaps = {gap.text: gap for gap in reversed(gaps)}
     return Migration(
         _with_notices([renumbered(*pair) for pair in pairs], notices),
-        tuple(sorted((each for result in results for each in result.files), key=lambda each: each.path)),
+        tuple(sorted((file for result in results for file in result.files), key=lambda file: file.path)),
         tuple(
-            sorted({each for result in results for each in result.unreadable}, key=lambda n: n.place.order)
+            sorted({note for result in results for note in result.unreadable}, key=lambda n: n.place.order)
         ),
         tuple(change_sets),
         tuple(notices),
@@ -128,9 +139,9 @@ def merged(results: Sequence[Migration]) -> Migration:
 
 
 def _with_notices(findings: list[Finding], notices: list[Note]) -> tuple[Finding, ...]:
-    """The first converted pipeline lists them, for the formats and programs that only know changes."""
-    first = next((each for each in findings if each.fixable and each.stages), None)
-    added = [Change(ChangeKind.VERSION, each.place, each.text) for each in notices]
+    """List the notices as changes of the first converted pipeline, for formats that know only changes."""
+    first = next((finding for finding in findings if finding.fixable and finding.stages), None)
+    added = [Change(ChangeKind.VERSION, notice.place, notice.text) for notice in notices]
     return tuple(
         replace(e, listed_changes=(*e.listed_changes, *added)) if e is first else e for e in findings
     )

@@ -16,16 +16,17 @@ _IS_KEPT = re.compile(r"TODO|FIXME|XXX|HACK|noqa|pylint:|type:|tfdata-migrate:|h
 
 
 def is_code(comment: Comment) -> bool:
+    """Whether the comment is code that was put aside."""
     return bool(_IS_CODE.match(comment.text))
 
 
 def remarks(draft: Draft, comments: list[Comment]) -> Iterator[list[Comment]]:
-    """The lines that belong together, since a sentence runs on from one to the next. Code is left out."""
+    """Group the comment lines over which one sentence runs. Commented-out code is left out."""
     lines: list[Comment] = []
-    for each in comments:
-        words = each.text.lstrip("#").strip()
-        is_prose = bool(re.search(r"\w", words)) and not is_code(each)
-        is_next = lines and draft.source.line_of(each.start) == draft.source.line_of(lines[-1].start) + 1
+    for comment in comments:
+        words = comment.text.lstrip("#").strip()
+        is_prose = bool(re.search(r"\w", words)) and not is_code(comment)
+        is_next = lines and draft.source.line_of(comment.start) == draft.source.line_of(lines[-1].start) + 1
         is_open = (
             lines
             and not _ENDS.search(lines[-1].text)
@@ -34,28 +35,29 @@ def remarks(draft: Draft, comments: list[Comment]) -> Iterator[list[Comment]]:
         if lines and not (is_prose and is_next and is_open):
             yield lines
             lines = []
-        lines += [each] * is_prose
+        if is_prose:
+            lines.append(comment)
     if lines:
         yield lines
 
 
 def revise(draft: Draft, lines: list[Comment], statement: ast.stmt, revised: Callable[[str], str]) -> None:
-    """`revised` gives what a sentence becomes, which may be nothing."""
-    if any(_IS_KEPT.search(each.text) for each in lines):
+    """Replace each sentence of the lines by what `revised` gives for it, which may be nothing."""
+    if any(_IS_KEPT.search(line.text) for line in lines):
         return
-    old = _SENTENCE.split(" ".join(each.text.lstrip("#").strip() for each in lines))
-    new = [found for each in old if (found := revised(each))]
+    old = _SENTENCE.split(" ".join(line.text.lstrip("#").strip() for line in lines))
+    new = [found for sentence in old if (found := revised(sentence))]
     if new == old:
         return
-    if len(new) == len(old) and all(words := [revised(each.text) for each in lines]):  # The lines can stay.
-        for each, text in zip(lines, words, strict=True):
-            draft.reword(each, text, statement)
+    if len(new) == len(old) and all(words := [revised(line.text) for line in lines]):  # The lines can stay.
+        for line, text in zip(lines, words, strict=True):
+            draft.reword(line, text, statement)
         return
     lead = lines[0].text[: len(lines[0].text) - len(lines[0].text.lstrip("# "))]
-    width = max(len(each.text) for each in lines) + 8 if len(lines) > 1 else 1000
+    width = max(len(line.text) for line in lines) + 8 if len(lines) > 1 else 1000
     rows = textwrap.wrap(
         " ".join(new), width, initial_indent=lead, subsequent_indent=lead, break_long_words=False
     )
     if len(rows) <= len(lines):
-        for n, each in enumerate(lines):
-            draft.reword(each, rows[n] if n < len(rows) else "", statement)
+        for n, line in enumerate(lines):
+            draft.reword(line, rows[n] if n < len(rows) else "", statement)

@@ -1,7 +1,7 @@
-"""Collects the changes to one file and turns them into edits.
+"""Collects the changes to one file, for `transformer.py` to apply.
 
-Code is handled as lists of lines that are indented relative to their statement. A line break inside a
-string is held as another character meanwhile, so that indenting never changes a string.
+New code is given as lines that are indented relative to their statement. In them, a line break inside a string
+is another character, so that no wrapping or nesting changes a string.
 """
 
 import ast
@@ -11,6 +11,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from migrate.editing import blank_lines, layout, positions, transformer
+from migrate.editing.positions import Span
+from migrate.editing.transformer import Removal, StatementChange
 from migrate.model.declined import Declined
 from migrate.model.edits import Edit
 from migrate.semantic import tree
@@ -19,8 +22,7 @@ from migrate.source.notebook import CELL_BREAK
 from migrate.source.text import Source
 
 Lines = list[str]
-IN_STRING = "\ue000"
-Span = tuple[int, int, str]
+_BREAK_IN_STRING = "\ue000"
 # A shebang, a coding line, a notebook's break between cells.
 _IS_FOR_TOOLS = re.compile(rf"#!|#.*coding[:=]|{re.escape(CELL_BREAK)}|#\s*(%%|In\s?\[)")
 
@@ -32,16 +34,16 @@ class Comment(NamedTuple):
 
 
 class Draft:
+    """The changes that one change set makes to one file."""
+
     def __init__(self, source: Source) -> None:
-        self.source = source
-        self._text, self.unit, self.width = _layout(source)
-        self._replaced: dict[tuple[int, int], tuple[str, ast.stmt]] = {}
-        self._above: dict[ast.stmt, Lines] = defaultdict(list)
-        self._before: dict[ast.stmt, list[Lines]] = defaultdict(list)
-        self._after: dict[ast.stmt, Lines] = defaultdict(list)
+        self.source, self._text = source, _with_strings_on_one_line(source)
+        style = layout.style_of(source)
+        self.unit, self.width = style.unit, style.width
         self.added_imports: set[str] = set()
-        # True where the statement's comments went along with it.
-        self._removed: dict[ast.stmt, bool] = {}
+        self._changes: dict[ast.stmt, StatementChange] = defaultdict(StatementChange)
+        # New tokens within statements, by the stretch that they replace.
+        self._replaced: dict[tuple[int, int], tuple[str, ast.stmt]] = {}
         # What the comment at each offset has become. Empty if it is gone from there.
         self._comments: dict[int, str] = {}
 
@@ -51,302 +53,169 @@ class Draft:
         return "\t" if self.unit == "\t" else "    "
 
     def replace(self, node: ast.expr | ast.arg | ast.keyword, text: str) -> None:
+        """Put the text in the node's place."""
         self.replace_span(self.source.start(node), self.source.end(node), text, tree.statement_of(node))
 
     def replace_span(self, start: int, end: int, text: str, statement: ast.stmt) -> None:
+        """Put the text in the place of some tokens of the statement."""
         self._replaced[start, end] = text.replace("\n", "\n" + self.source.indent(statement)), statement
 
     def text(self, node: ast.expr | ast.stmt) -> str:
-        """The node as it now reads."""
+        """Return the node as it now reads."""
         return self.span(self.source.start(node), self.source.end(node), tree.statement_of(node))
 
     def span(self, start: int, end: int, statement: ast.stmt) -> str:
-        first, *rest = self._render(start, end).split("\n")
-        return "\n".join([first, *(self._dedent(line, self.source.indent(statement)) for line in rest)])
+        """Return a part of the statement as it now reads, with its further lines indented relative to it."""
+        indent = self.source.indent(statement)
+        code = re.sub(r"(?<=\n)[ \t]+(?=\n|\Z)", "", self._rendered(start, end))
+        return re.sub(r"(?<=\n)[ \t]+", lambda spaces: layout.beyond(spaces[0], indent), code)
 
     def above(self, statement: ast.stmt, lines: Lines) -> None:
-        """Inserts above the statement's comments."""
-        self._above[_head(statement)] += lines
+        """Insert the lines above the statement's comments."""
+        self._changes[_outside_elif(statement)].above_comments += lines
 
     def before(self, statement: ast.stmt, lines: Lines) -> None:
+        """Insert the lines between the statement and its comments."""
         self.reserve(statement).extend(lines)
 
     def reserve(self, statement: ast.stmt) -> Lines:
-        """A place before the statement, for lines that are not known yet."""
+        """Return a list that stands before the statement, for lines that are not known yet."""
         lines: Lines = []
-        self._before[_head(statement)].append(lines)
+        self._changes[_outside_elif(statement)].slots_before.append(lines)
         return lines
 
-    def _lines_before(self, statement: ast.stmt) -> Lines:
-        return [line for lines in self._before.get(statement, ()) for line in lines]
-
     def after(self, statement: ast.stmt, lines: Lines) -> None:
-        self._after[_head(statement)] += lines
+        """Insert the lines below the statement."""
+        self._changes[_outside_elif(statement)].after += lines
 
     def drop(self, statement: ast.stmt) -> None:
-        self._removed.setdefault(statement, False)
+        """Remove the statement. Its comments stay."""
+        change = self._changes[statement]
+        change.removal = change.removal or Removal.DROPPED
+
+    def take(self, statement: ast.stmt) -> Lines:
+        """Remove the statement with its comments, and return them all, to be inserted elsewhere."""
+        if self.is_removed(statement):
+            reason = "this statement is part of two pipelines"
+            raise Declined(statement, reason, "Give each pipeline a copy of it, then run fix again.")
+        self._changes[statement].removal = Removal.MOVED
+        if not positions.stands_alone(statement):
+            return self.text(statement).split("\n")
+        code = self._rendered(positions.comments_start(statement), positions.line_end(statement))
+        code = layout.dedented(self.source, code.removesuffix("\n") + "\n", self.source.indent(statement))
+        return code.removesuffix("\n").split("\n")
 
     def is_removed(self, statement: ast.stmt) -> bool:
-        return statement in self._removed
+        """Whether the statement is dropped, or has moved elsewhere."""
+        return statement in self._changes and self._changes[statement].removal is not None
 
     def is_dropped(self, statement: ast.stmt) -> bool:
-        """Removed, and not moved elsewhere."""
-        return self._removed.get(statement) is False
+        """Whether the statement is gone, and has not moved elsewhere."""
+        return statement in self._changes and self._changes[statement].removal is Removal.DROPPED
 
     def comments_above(self, statement: ast.stmt, blanks: bool = False) -> list[Comment]:
-        """With `blanks`, also those that blank lines part from it."""
-        if not self._stands_alone(statement):
+        """Return the comments right above the statement; with `blanks`, those beyond blank lines too."""
+        if not positions.stands_alone(statement):
             return []
-        found = self._comments_in(self._trivia_start(statement, blanks), self._line_start(statement))
-        return [each for each in found if not _IS_FOR_TOOLS.match(each.text)]
+        found = self._comments_in(
+            positions.comments_start(statement, blanks), positions.line_start(statement)
+        )
+        return [comment for comment in found if not _IS_FOR_TOOLS.match(comment.text)]
 
     def comments_on(self, statement: ast.stmt) -> list[Comment]:
-        """On the statement's own lines. Those of a block are not its own."""
-        if hasattr(statement, "body") or not self._stands_alone(statement):
+        """Return the comments on the lines of a simple statement."""
+        if hasattr(statement, "body") or not positions.stands_alone(statement):
             return []
-        return self._comments_in(self._line_start(statement), self._line_end(statement))
-
-    def _comments_in(self, start: int, end: int) -> list[Comment]:
-        found = [(start + each.start(), each[0]) for each in lexer.comments(self._text[start:end])]
-        now = [Comment(at, at + len(text), self._comments.get(at, text)) for at, text in found]
-        return [each for each in now if each.text]
+        return self._comments_in(positions.line_start(statement), positions.line_end(statement))
 
     def reword(self, comment: Comment, text: str, statement: ast.stmt) -> None:
-        """Without a text the comment goes, and so does its line if nothing else is on it."""
+        """Give the comment a new text. Without one it goes, and so does its line if nothing else is on it."""
         self._comments[comment.start] = text
         start, end = comment.start, comment.end
         self._replaced.pop((start, end), None)
         if not text:
             line = self.source.line_starts[self.source.line_of(start)]
             start = line + len(self._text[line:start].rstrip(" \t"))
-            end = min(end + (start == line), len(self._text))
+            if start == line:
+                end = min(end + 1, len(self._text))
         self._replaced[start, end] = text, statement
 
     def take_comments(self, statement: ast.stmt, own: Sequence[Comment] | None = None) -> Lines:
-        """Removes those above the statement and on it, or its `own` among the latter, and returns them."""
-        found = [*self.comments_above(statement), *(self.comments_on(statement) if own is None else own)]
-        for each in found:
-            self.reword(each, "", statement)
-        return [each.text.rstrip() for each in found]
+        """Remove and return the comments above the statement and on it. `own` narrows the latter."""
+        on = self.comments_on(statement) if own is None else own
+        return self._take([*self.comments_above(statement), *on], statement)
 
     def take_between(self, before: ast.expr | ast.stmt, statement: ast.stmt) -> Lines:
-        """Removes the comments on the lines between the two, and returns them."""
-        found = self._comments_in(
-            self.source.line_starts[before.end_lineno or 0], self._line_start(statement)
-        )
-        for each in found:
-            self.reword(each, "", statement)
-        return [each.text.rstrip() for each in found]
+        """Remove and return the comments on the lines between the node and the statement."""
+        start = self.source.line_starts[before.end_lineno or 0]
+        return self._take(self._comments_in(start, positions.line_start(statement)), statement)
 
-    def take(self, statement: ast.stmt) -> Lines:
-        """Removes the statement with its comments, and returns it."""
-        if statement in self._removed:
-            reason = "this statement is part of two pipelines"
-            raise Declined(statement, reason, "Give each pipeline a copy of it, then run fix again.")
-        self._removed[statement] = True
-        if not self._stands_alone(statement):
-            return self.text(statement).split("\n")
-        text = self._render(self._trivia_start(statement), self._line_end(statement)).removesuffix("\n")
-        return [self._dedent(line, self.source.indent(statement)) for line in text.split("\n")]
+    def _take(self, comments: list[Comment], statement: ast.stmt) -> Lines:
+        for comment in comments:
+            self.reword(comment, "", statement)
+        return [comment.text.rstrip() for comment in comments]
 
-    def _render(self, start: int, end: int) -> str:
+    def _comments_in(self, start: int, end: int) -> list[Comment]:
+        """Return the comments that remain in a stretch of the file, as they now read."""
+        found = [(start + token.start(), token[0]) for token in lexer.comments(self._text[start:end])]
+        current = [Comment(at, at + len(text), self._comments.get(at, text)) for at, text in found]
+        return [comment for comment in current if comment.text]
+
+    def _rendered(self, start: int, end: int) -> str:
+        """Return a stretch of the file with its replaced tokens. Of two nested ones, the outer counts."""
         pieces, done = [], start
-        for (first, last), (text, _) in sorted(
-            self._replaced.items(), key=lambda each: (each[0][0], -each[0][1])
-        ):
+        for first, last in sorted(self._replaced, key=lambda span: (span[0], -span[1])):
             if done <= first and last <= end:
-                pieces += [self._text[done:first], text]
+                pieces += [self._text[done:first], self._replaced[first, last][0]]
                 done = last
         return "".join(pieces) + self._text[done:end]
 
-    def _dedent(self, line: str, base: str) -> str:
-        code = line.lstrip(" \t")
-        indent = line[: len(line) - len(code)]
-        # Python 2 lets tabs and spaces mix, so only the width counts there.
-        mixed = self.source.is_python2 and " " in base + self.unit and "\t" in indent[len(base) :]
-        if indent.startswith(base) and not mixed:
-            return line[len(base) :] if code else ""
-        return indent.expandtabs()[len(base.expandtabs()) :] + code if code else ""
-
-    def _line_start(self, statement: ast.stmt) -> int:
-        return self.source.line_starts[self.source.line_of(self.source.start(statement))]
-
-    def _line_end(self, statement: ast.stmt) -> int:
-        line = self.source.line_of(self.source.end(statement))
-        return min(self.source.line_starts[line + 1], len(self._text))
-
-    def _trivia_start(self, statement: ast.stmt, blanks: bool = True) -> int:
-        source = self.source
-        line = source.line_of(source.start(statement))
-        while line and not source.skeleton[source.line_starts[line - 1] : source.line_starts[line]].strip():
-            if source.lines[line - 1] == CELL_BREAK or not (blanks or source.lines[line - 1].strip()):
-                break
-            line -= 1
-        return source.line_starts[line]
-
-    def _stands_alone(self, statement: ast.stmt) -> bool:
-        code, start = self.source.skeleton, self.source.start(statement)
-        rest = code[self.source.end(statement) : self._line_end(statement)]
-        return not code[self._line_start(statement) : start].strip() and not rest.strip().strip(";")
-
     def edits(self) -> list[Edit]:
-        self._close_empty_blocks()
-        touched = {*self._above, *self._before, *self._after, *self._removed}
-        spans: list[tuple[Span, ast.stmt]] = []
-        for row in dict.fromkeys(self._row(each) for each in sorted(touched, key=_innermost_first)):
-            found = self._own_lines(row[0]) if self._stands_alone(row[0]) else [self._shared_line(row)]
-            spans += [(span, row[0]) for span in found]
-        spans += [((start, end, text), owner) for (start, end), (text, owner) in self._replaced.items()]
-        outer = [each for each in spans if not any(_covers(other, each[0]) for other, _ in spans)]
-        ordered = sorted(
-            [*self._lost_comments(outer), *(span for span, _ in outer)], key=lambda span: span[:2]
-        )
-        path = self.source.path
+        """Apply the changes, and return the stretches of the file that they replace."""
+        changed = [*transformer.apply(self.source, self._changes, self.text)]
+        changed += [((start, end, text), owner) for (start, end), (text, owner) in self._replaced.items()]
+        outer = [
+            (span, owner) for span, owner in changed if not any(_covers(other, span) for other, _ in changed)
+        ]
+        spans = sorted([*self._lost_comments(outer), *(span for span, _ in outer)], key=lambda span: span[:2])
+        even = (blank_lines.evened_out(span, self._text, self.source.skeleton) for span in _joined(spans))
         return [
-            Edit(path, a, b, text.replace(IN_STRING, "\n"))
-            for a, b, text in map(self._tidy, _joined(ordered))
+            Edit(self.source.path, start, end, text.replace(_BREAK_IN_STRING, "\n"))
+            for start, end, text in even
         ]
 
-    def _close_empty_blocks(self) -> None:
-        for statement in (pending := sorted(self._removed, key=_innermost_first)):
-            block, owner = tree.block_of(statement), tree.parent(statement)
-            inserted = any(self._above.get(e) or self._lines_before(e) or self._after.get(e) for e in block)
-            if inserted or not all(each in self._removed for each in block) or isinstance(owner, ast.Module):
-                continue
-            is_scope = isinstance(owner, ast.With) and not any(item.optional_vars for item in owner.items)
-            if isinstance(owner, ast.With | ast.For) and (is_scope or isinstance(owner, ast.For)):
-                self.drop(owner)
-                pending.append(owner)
-            elif isinstance(owner, ast.Try) and block is owner.finalbody and owner.handlers:
-                start = self.source.skeleton.rindex("finally", 0, self.source.start(block[0]))
-                start = self.source.line_starts[self.source.line_of(start)]
-                self._replaced[start, self._line_end(block[-1])] = "", owner
-            else:
-                self._before[block[-1]].append(["pass"])
+    def _lost_comments(self, changed: list[tuple[Span, ast.stmt]]) -> Iterator[Span]:
+        """Yield each comment that no change carries along, on a line of its own above its statement."""
+        written = Counter(token[0].rstrip() for (_, _, text), _ in changed for token in lexer.comments(text))
+        for (start, end, _), statement in changed:
+            is_whole_line = start == self.source.line_starts[self.source.line_of(start)]
+            at = start if is_whole_line else positions.line_start(positions.row_of(statement)[0])
+            for comment in self._comments_in(start, end):
+                text = comment.text.rstrip()
+                written[text] -= 1
+                if written[text] < 0:
+                    indent = "" if text == CELL_BREAK else self.source.indent(statement)
+                    yield at, at, f"{indent}{text}\n"
 
-    def _row(self, statement: ast.stmt) -> tuple[ast.stmt, ...]:
-        """The statements that share a line through semicolons."""
-        block = tree.block_of(statement)
-        first = last = block.index(statement)
-        while first and block[first - 1].end_lineno == block[first].lineno:
-            first -= 1
-        while last + 1 < len(block) and block[last].end_lineno == block[last + 1].lineno:
-            last += 1
-        return tuple(block[first : last + 1])
 
-    def _own_lines(self, statement: ast.stmt) -> Iterator[Span]:
-        start, end, indent = (
-            self._line_start(statement),
-            self._line_end(statement),
-            self.source.indent(statement),
-        )
-        moved = self._removed.get(statement, False)
-        top = self._trivia_start(statement, blanks=moved)
-        for at, lines in (
-            (top, self._above[statement]),
-            (top if moved else start, self._lines_before(statement)),
-        ):
-            if lines:
-                gap = (
-                    "\n"
-                    if moved and not self._text[top:start].partition("\n")[0].strip() and top < start
-                    else ""
-                )
-                yield at, at, gap + _indented(lines, indent)
-        if statement in self._removed:
-            yield top if moved else start, end, ""
-        if lines := self._after[statement]:
-            yield end, end, "\n" * (not self._text[:end].endswith("\n")) + _indented(lines, indent)
-
-    def _shared_line(self, row: tuple[ast.stmt, ...]) -> Span:
-        """Gives each statement of the row a line of its own."""
-        lines: Lines = []
-        for each in row:
-            own = [] if each in self._removed else self.text(each).split("\n")
-            lines += [*self._above[each], *self._lines_before(each), *own, *self._after[each]]
-        start, end, indent = self.source.start(row[0]), self.source.end(row[-1]), self.source.indent(row[0])
-        lead = self._text[self._line_start(row[0]) : start]
-        if lead.strip():  # The row follows the colon of its `if` or `for`.
-            body = _indented(lines, indent + self.unit)
-            return start - (len(lead) - len(lead.rstrip())), end, "\n" + body.rstrip("\n")
-        if not any(lines):
-            return self._line_start(row[0]), self._line_end(row[-1]), ""
-        return start, end, _indented(lines, indent).strip()
-
-    def _lost_comments(self, spans: list[tuple[Span, ast.stmt]]) -> Iterator[Span]:
-        """A comment that no edit carries along goes on a line of its own, above its statement."""
-        written = Counter(c[0].rstrip() for (_, _, text), _ in spans for c in lexer.comments(text))
-        for (start, end, _), statement in spans:
-            lost = []
-            for comment in (each.text.rstrip() for each in self._comments_in(start, end)):
-                written[comment] -= 1
-                lost += [comment] * (written[comment] < 0)
-            if lost:
-                line = self.source.line_starts[self.source.line_of(start)]
-                at = start if line == start else self._line_start(self._row(statement)[0])
-                text = _indented(lost, self.source.indent(statement))
-                yield at, at, re.sub(rf"(?m)^[ \t]+(?={CELL_BREAK})", "", text)
-
-    def _tidy(self, span: Span) -> Span:
-        """Keeps blank lines from piling up where lines were added or removed."""
-        start, end, text = span
-        if (start and self._text[start - 1] != "\n") or (text and not text.endswith("\n")):
-            return span
-        text = re.sub(r"\n{3,}", "\n\n", text)
-        above = self.source.skeleton[:start].removesuffix("\n").rpartition("\n")[2]
-        written_above = self._text[:start].removesuffix("\n").rpartition("\n")[2].strip()
-        below, newline, _ = self._text[end:].partition("\n")
-        opens = above.rstrip().endswith(":") or written_above in ("", CELL_BREAK)
-        text = text.lstrip("\n") if opens else text
-        if not below.strip() or below == CELL_BREAK:
-            if text.strip():
-                text = text.rstrip("\n") + "\n"
-            elif opens and newline and not below.strip():
-                end += len(below) + 1
-            else:
-                text = ""
-        return start, end, self._spaced(start, text)
-
-    def _spaced(self, start: int, text: str) -> str:
-        """A new function of the module gets two blank lines on each side, if the file has that habit."""
-        if not re.search(r"(?m)^def ", text) or re.search(r"\S\n\n?def ", self.source.skeleton):
-            return text
-        text = re.sub(r"(?<=[^\n])\n\n(?=def |@)", "\n\n\n", text)
-        text = re.sub(r"(?m)^(def .*\n(?:\n?[ \t].*\n)+)\n(?=\S|\Z)", r"\1\n\n", text)
-        blanks = len(self._text[:start]) - len(self._text[:start].rstrip("\n")) - 1
-        if start and re.match(r"\n*(def |@)", text) and (blanks or text[0] == "\n"):
-            text = "\n" * (2 - blanks) + text.lstrip("\n")
-        return text
+def has_multiline_string(lines: Lines) -> bool:
+    """Whether code that was taken from a draft holds a string with a line break."""
+    return any(_BREAK_IN_STRING in line for line in lines)
 
 
 @lru_cache(maxsize=8)
-def _layout(source: Source) -> tuple[str, str, int]:
-    """The text with its strings' line breaks disguised, its step of indentation, and its width."""
+def _with_strings_on_one_line(source: Source) -> str:
     characters = list(source.text)
     for token in lexer.strings(source.text):
-        characters[token.start() : token.end()] = token[0].replace("\n", IN_STRING)
-    blocks = [
-        e for e in tree.statements(source.tree) if isinstance(e, tree.Function | ast.With | ast.For | ast.If)
-    ]
-    steps = (source.indent(each.body[0])[len(source.indent(each)) :] for each in blocks)
-    unit = next((step for step, _ in Counter(filter(None, steps)).most_common(1)), "    ")
-    is_narrow = sum(len(line) > 80 for line in source.lines) * 50 <= len(source.lines)
-    return "".join(characters), unit, 79 if is_narrow else 100
+        characters[token.start() : token.end()] = token[0].replace("\n", _BREAK_IN_STRING)
+    return "".join(characters)
 
 
-def _head(statement: ast.stmt) -> ast.stmt:
-    """Nothing can stand before an `elif`, so its `if` stands in."""
+def _outside_elif(statement: ast.stmt) -> ast.stmt:
+    """Return the `if` of an `elif`, since nothing can be inserted between them; else the statement."""
     while tree.is_elif(statement):
         statement = tree.statement_of(tree.parent(statement))
     return statement
-
-
-def _innermost_first(statement: ast.stmt) -> tuple[tuple[int, int], int]:
-    return tree.end(statement), -statement.col_offset
-
-
-def _indented(lines: Lines, indent: str) -> str:
-    return "".join(f"{indent}{line}\n" if line else "\n" for each in lines for line in each.split("\n"))
 
 
 def _covers(outer: Span, inner: Span) -> bool:
@@ -356,6 +225,7 @@ def _covers(outer: Span, inner: Span) -> bool:
 
 
 def _joined(spans: list[Span]) -> list[Span]:
+    """Merge the spans that touch."""
     found: list[Span] = []
     for start, end, text in spans:
         if found and found[-1][1] == start:

@@ -27,13 +27,16 @@ class _Health:
 
 
 def _health(source: Source, edits: tuple[Edit, ...] = ()) -> _Health:
+    """Lint the file as it reads after the edits."""
     source = files.parse(source.path, source.apply(edits)) if edits else source
     linter = checker.Checker(source.tree)
 
     def named(*kinds: type[messages.Message]) -> frozenset[str]:
-        return frozenset(str(each.message_args[0]) for each in linter.messages if isinstance(each, kinds))
+        return frozenset(
+            str(message.message_args[0]) for message in linter.messages if isinstance(message, kinds)
+        )
 
-    imports = (each.rpartition(" as ")[2].rpartition(".")[2] for each in named(messages.UnusedImport))
+    imports = (name.rpartition(" as ")[2].rpartition(".")[2] for name in named(messages.UnusedImport))
     return _Health(
         source.text,
         source.is_python2,
@@ -45,39 +48,41 @@ def _health(source: Source, edits: tuple[Edit, ...] = ()) -> _Health:
 
 
 def _past_the_class(source: Source) -> Iterator[str]:
-    classes = [each for each in tree.statements(source.tree) if isinstance(each, ast.ClassDef)]
+    """Yield the names that a function in a class body takes from the module, though the class has them."""
+    classes = [node for node in tree.statements(source.tree) if isinstance(node, ast.ClassDef)]
     functions = [(cls, function) for cls in classes for function in _functions_for_the_body(cls)]
     if functions and not tree.is_from_source(source.tree.body[0]):  # Few files need the index.
         tree.Index(source)
     for cls, function in functions:
-        yield from (each.id for each in scopes.outer_reads(function) if each.id in scopes.scope(cls).local)
+        yield from (read.id for read in scopes.outer_reads(function) if read.id in scopes.scope(cls).local)
 
 
 def _functions_for_the_body(cls: ast.ClassDef) -> list[tree.Function | ast.Lambda]:
-    """Its lambdas, and the functions that its own statements name."""
+    """Return the lambdas of a class body, and the functions that its own statements name."""
     own = [
-        each
+        node
         for unit in cls.body
-        for each in ([unit] if isinstance(unit, tree.Function) else tree.walk_scope(unit))
+        for node in ([unit] if isinstance(unit, tree.Function) else tree.walk_scope(unit))
     ]
-    used = {each.id for each in own if isinstance(each, ast.Name)}
-    named = [each for each in own if isinstance(each, tree.Function) and each.name in used]
-    return [*named, *(each for each in own if isinstance(each, ast.Lambda))]
+    used = {node.id for node in own if isinstance(node, ast.Name)}
+    named = [node for node in own if isinstance(node, tree.Function) and node.name in used]
+    return [*named, *(node for node in own if isinstance(node, ast.Lambda))]
 
 
 class Inspector:
-    """Linting is slow, so the old file is linted only if the new one has something to compare."""
+    """Compares a file's lint results before and after edits. The old file is linted only when needed."""
 
     def __init__(self) -> None:
         self._health = cache(_health)
 
     def text_after(self, source: Source, edits: Iterable[Edit]) -> str:
+        """Return the file's text with the edits applied."""
         return self._health(source, edited).text if (edited := tuple(edits)) else source.text
 
     def flaw(self, source: Source, edits: Iterable[Edit]) -> str:
-        """What would be wrong with the edited file, or ""."""
+        """Return what would be wrong with the edited file, or ""."""
         edits = tuple(edits)
-        if any(each.start < span.stop and span.start < each.end for each in edits for span in source.frozen):
+        if any(edit.start < span.stop and span.start < edit.end for edit in edits for span in source.frozen):
             return "it would edit a cell that has prompts or is indented as a whole; remove those first"
         try:
             new = self._health(source, edits)
@@ -94,9 +99,9 @@ class Inspector:
         return ""
 
     def newly_unused(self, source: Source, edits: list[Edit]) -> tuple[frozenset[str], frozenset[str]]:
-        """The imports and the local variables that the edits leave without a use."""
+        """Return the imports and the local variables that the edits leave without a use."""
         new = self._health(source, tuple(edits))
-        touched = {word for each in edits for word in re.findall(r"\w+", source.text[each.start : each.end])}
+        touched = {word for edit in edits for word in re.findall(r"\w+", source.text[edit.start : edit.end])}
         if touched.isdisjoint(new.unused_imports | new.unused_variables):
             return frozenset(), frozenset()
         old = self._health(source)

@@ -15,34 +15,39 @@ _EMPTY = cst.Module([])
 
 
 def _without(items: Sequence[Item], gone: Sequence[Item]) -> list[Item]:
-    kept = [each for each in items if not any(each is other for other in gone)]
+    kept = [item for item in items if not any(item is other for other in gone)]
     if kept and kept[-1] is not items[-1]:
         kept[-1] = kept[-1].with_changes(comma=items[-1].comma)
     return kept
 
 
 def merge_arguments(call: str, positions: Sequence[int], value: str, keyword: str) -> str:
-    """The call with one argument in place of those at the positions."""
+    """Return the call with one argument in place of those at the positions."""
     node = cst.ensure_type(cst.parse_expression(f"({call})"), cst.Call)
     arguments = list(node.args)
     first = arguments[positions[0]]
     name = cst.Name(keyword) if first.keyword else None
     arguments[positions[0]] = first.with_changes(value=cst.parse_expression(value), keyword=name)
-    arguments = _without(arguments, [arguments[each] for each in positions[1:]])
+    arguments = _without(arguments, [arguments[position] for position in positions[1:]])
     return _EMPTY.code_for_node(node.with_changes(args=arguments, lpar=node.lpar[1:], rpar=node.rpar[:-1]))
 
 
 def change_parameters(parameters: str, changes: Mapping[str, Sequence[str]]) -> str:
-    """A parameter list, without its brackets, with some names replaced by others or by none."""
+    """Return a parameter list, without its brackets, with some names replaced by others or by none."""
     node = cst.ensure_type(cst.parse_statement(f"def f({parameters}): pass"), cst.FunctionDef)
 
     def changed(group: Sequence[cst.Param]) -> list[cst.Param]:
         found = []
-        for each in _without(group, [each for each in group if changes.get(each.name.value) == ()]):
-            if names := changes.get(each.name.value):
-                found += [cst.Param(cst.Name(n), equal=each.equal, default=each.default) for n in names[:-1]]
-                each = each.with_changes(name=cst.Name(names[-1]), annotation=None)
-            found.append(each)
+        for parameter in _without(
+            group, [parameter for parameter in group if changes.get(parameter.name.value) == ()]
+        ):
+            if names := changes.get(parameter.name.value):
+                found += [
+                    cst.Param(cst.Name(n), equal=parameter.equal, default=parameter.default)
+                    for n in names[:-1]
+                ]
+                parameter = parameter.with_changes(name=cst.Name(names[-1]), annotation=None)
+            found.append(parameter)
         return found
 
     groups = {
@@ -53,6 +58,7 @@ def change_parameters(parameters: str, changes: Mapping[str, Sequence[str]]) -> 
 
 
 def without_imports(statement: str, positions: Sequence[int]) -> str:
+    """Return the import statement without the names at the positions."""
     node = cst.ensure_type(cst.parse_statement(statement), cst.SimpleStatementLine).body[0]
     assert isinstance(node, cst.Import | cst.ImportFrom)
     assert not isinstance(node.names, cst.ImportStar)
@@ -62,7 +68,7 @@ def without_imports(statement: str, positions: Sequence[int]) -> str:
 
 
 def parsed(code: str) -> ast.expr | None:
-    """The expression, unless it is Python 2's own."""
+    """Parse an expression. Return None if only Python 2 reads it."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -71,7 +77,13 @@ def parsed(code: str) -> ast.expr | None:
             return None
 
 
+def names_read(code: str) -> set[str]:
+    """Return the variables that a piece of code may read. It need not parse by itself."""
+    return set(re.findall(r"(?<![\w.])\w+\b(?!\s*=[^=])", lexer.skeleton(code)))
+
+
 def on_one_line(code: str) -> str:
+    """Return the expression with its lines joined."""
     code = re.sub(r"\s*\\?\n\s*", "\n", code)
     return re.sub(r"(?<=[(\[{])\n|,?\n(?=[\]}])|\n(?=\))", "", code).replace("\n", " ")
 
@@ -87,7 +99,7 @@ def is_broken(code: str) -> bool:
 
 
 def wrapped(line: str, room: int, hang: str = "    ") -> list[str]:
-    """A statement that is too long, with its last bracket's items on hanging lines."""
+    """Break a statement that is too long, with the items of its last bracket on hanging lines."""
     if len(line) <= room or "\n" in line or "lambda" in line:
         return [line]
     try:
@@ -96,13 +108,13 @@ def wrapped(line: str, room: int, hang: str = "    ") -> list[str]:
         return [line]
     value = getattr(statement, "value", None)
     if isinstance(value, cst.Call) and value.args:
-        items = [_EMPTY.code_for_node(each).rstrip(", ") for each in value.args]
+        items = [_EMPTY.code_for_node(argument).rstrip(", ") for argument in value.args]
         opening, closing = (
             line[: -len(_EMPTY.code_for_node(value))] + _EMPTY.code_for_node(value.func) + "(",
             ")",
         )
     elif isinstance(value, cst.Tuple) and len(value.elements) > 1:
-        items = [_EMPTY.code_for_node(each.value) for each in value.elements]
+        items = [_EMPTY.code_for_node(element.value) for element in value.elements]
         opening, closing = line[: -len(_EMPTY.code_for_node(value))] + "(", ")"
     else:
         return [line]

@@ -73,7 +73,7 @@ class Option(Enum):
 
 @dataclass(frozen=True)
 class Datasets:
-    """A tuple or a list of them."""
+    """A tuple or a list of datasets."""
 
     items: "tuple[Source, ...]"
     is_list: bool = False
@@ -87,7 +87,7 @@ class Keyword:
 
 @dataclass(frozen=True)
 class Call:
-    """Of a function that makes or transforms a dataset, by its dotted name."""
+    """A call of a function that makes or transforms a dataset, by its dotted name."""
 
     function: str
     arguments: "tuple[Argument, ...]"
@@ -115,10 +115,12 @@ class Step:
     comments: tuple[str, ...] = field(default=(), compare=False)
     # Ours, to stand at the end of its line.
     remark: str = field(default="", compare=False)
+    # It is the map that reads each whole file.
+    reads_files: bool = field(default=False, compare=False)
 
     @property
     def needs_variable(self) -> bool:
-        return any(isinstance(each, ShapesSoFar) for each in self.arguments)
+        return any(isinstance(argument, ShapesSoFar) for argument in self.arguments)
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ class DatasetPlan:
     comments: tuple[str, ...] = ()
 
     def commented(self, lines: Sequence[str], last: int | None = None) -> "DatasetPlan":
-        """With comments above its `last` steps, or above it all."""
+        """Return the plan with comments above its `last` steps, or above it all."""
         if not last:
             return replace(self, comments=(*self.comments, *lines))
         steps = list(self.steps)
@@ -159,14 +161,15 @@ class DatasetPlan:
         return replace(self, steps=tuple(steps))
 
     def then(self, *steps: Step) -> "DatasetPlan":
+        """Return the plan with further steps."""
         return replace(self, steps=(*self.steps, *steps))
 
 
 def step(method: str, *arguments: Argument, **keywords: Code | None) -> Step:
-    """Keywords without a value are left out."""
+    """Make a step. Keywords without a value are left out."""
     return Step(method, (*arguments, *(Keyword(name, value) for name, value in keywords.items() if value)))
 
 
 def quoted(code: Code) -> Source:
-    """The user's own expression for a dataset."""
+    """Wrap the user's own expression for a dataset as the source of a plan."""
     return Variable(code) if code.replace(".", "_").isidentifier() else code

@@ -10,6 +10,8 @@ REPORT_IT = "This is a fault of tfdata-migrate: please report it, with this code
 
 
 class Declined(Exception):
+    """Raised to leave a pipeline as it is, with the place, the reason and the next step."""
+
     def __init__(self, node: ast.expr | ast.stmt | ast.arg, reason: str, next_step: str) -> None:
         super().__init__(reason)
         self.node = node
@@ -18,4 +20,5 @@ class Declined(Exception):
 
 
 def internal_error(node: ast.expr | ast.stmt, error: Exception) -> Declined:
+    """Turn an unexpected exception into a refusal that asks for a report."""
     return Declined(node, f"an internal error stopped the rewrite ({error!r})", REPORT_IT)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from migrate.model.findings import Change, PrintedStep
+from migrate.model.findings import Change, Finding, Note, PrintedStep
 
 
 @dataclass(frozen=True, order=True)
@@ -18,33 +18,14 @@ class Edit:
     text: str
 
     def overlaps(self, other: "Edit") -> bool:
-        """Equal edits do not overlap: two change sets may ask for the same one."""
+        """Whether both change the same text. Equal edits do not count: two change sets may ask for one."""
         return self != other and self.path == other.path and self.start < other.end and other.start < self.end
 
     def around(self, others: "Iterable[Edit]") -> "list[Edit]":
-        """The same change, cut where others insert text, so that both can be applied."""
-        inside = {each.start for each in others if self.start < each.start == each.end < self.end}
+        """Return the edit in pieces, cut where the others insert text, so that all can be applied."""
+        inside = {other.start for other in others if self.start < other.start == other.end < self.end}
         cuts = [self.start, *sorted(inside), self.end]
         return [Edit(self.path, a, b, self.text if b == self.end else "") for a, b in pairwise(cuts)]
-
-
-@dataclass(frozen=True)
-class MadeIterator:
-    """One that an edit makes, and what its text does not show."""
-
-    path: Path
-    # Of the code that it replaces.
-    position: tuple[int, int]
-    dataset: str
-    is_tuple: bool
-    # It serves code beside the pipeline, or its elements have a structure that only the program knows.
-    is_aside: bool = False
-    is_unknown: bool = False
-    # It stands in a caller of the function that made the batches.
-    is_callers: bool = False
-    change_set: int = 0
-    # How many fields an element has, if that is known.
-    size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +36,16 @@ class ChangeSet:
     changes: tuple[Change, ...]
     # For each pipeline of the cluster, what it has become.
     steps: tuple[tuple[PrintedStep, ...], ...]
-    iterators: tuple[MadeIterator, ...] = ()
     # The queues were spelled with `compat.v1`.
     is_upgraded: bool = False
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What the rewrite has made of some clusters. A finding counts its change set from 1."""
+
+    findings: tuple[Finding, ...] = ()
+    change_sets: tuple[ChangeSet, ...] = ()
+    # Those of all change sets, and of the clean-up after them.
+    edits: tuple[Edit, ...] = ()
+    reader_gaps: tuple[Note, ...] = ()

@@ -1,6 +1,7 @@
 """What the commands report about a project."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
@@ -143,11 +144,28 @@ class Finding:
 
     @property
     def changes(self) -> tuple[str, ...]:
-        return tuple(each.text for each in self.listed_changes)
+        return tuple(change.text for change in self.listed_changes)
 
     @property
     def fixable(self) -> bool:
         return self.change_set is not None
+
+
+def with_leftovers(findings: Sequence[Finding], notes: Iterable[Note]) -> tuple[Finding, ...]:
+    """Return the findings, with each note among the leftovers of the nearest converted pipeline."""
+    result = list(findings)
+    converted = [number for number, finding in enumerate(findings) if finding.fixable]
+    for note in sorted(notes, key=lambda note: note.place.order):
+        _, nearest = min((distance(findings[number], note.place), number) for number in converted)
+        result[nearest] = replace(result[nearest], leftovers=(*result[nearest].leftovers, note))
+    return tuple(result)
+
+
+def distance(pipeline: Finding, place: Place) -> tuple[bool, int]:
+    """Return a sort key for how far the place is from the pipeline's nearest stage."""
+    return min(
+        (stage.place.path != place.path, abs(stage.place.line - place.line)) for stage in pipeline.stages
+    )
 
 
 @dataclass(frozen=True)

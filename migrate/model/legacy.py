@@ -50,6 +50,8 @@ class Trait(Flag):
 
 @dataclass(frozen=True)
 class Api:
+    """One row of the table: a legacy call's kind, parameters and traits."""
+
     kind: Kind
     # In order.
     parameters: str = ""
@@ -186,6 +188,8 @@ APIS = {
 
 @dataclass(frozen=True, eq=False)
 class LegacyCall:
+    """One call of the queue API in the project, with its arguments by name."""
+
     node: ast.Call
     name: str
     # By parameter, however they were passed. A literal None counts as left out.
@@ -203,15 +207,16 @@ class LegacyCall:
 
     @property
     def first(self) -> ast.expr:
+        """The call's first argument."""
         return self.arguments[self.api.parameters.split()[0]]
 
     @property
     def default_name(self) -> str:
-        """What it is called in the graph, unless it is given a name."""
+        """The call's name in the graph, unless it is given one."""
         return "input_producer" if self.has(Trait.FILE_NAMES | Trait.RANGE | Trait.COLUMNS) else self.name
 
     def has(self, traits: Trait) -> bool:
-        """Any of them."""
+        """Whether the call has any of the traits."""
         return bool(self.api.traits & traits)
 
     def get(self, parameter: str) -> ast.expr | None:

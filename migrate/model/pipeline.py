@@ -259,12 +259,12 @@ class Vectorized:
     streams: frozenset[Stream] = frozenset()
     edits: tuple[AxisEdit, ...] = ()
     helpers: tuple[Function, ...] = ()
-    # Those among them whose code does so only in part.
+    # The streams whose code runs on batches only in part.
     splits: Mapping[Stream, Split] = field(default_factory=dict)
 
     @property
     def batchers(self) -> set[ast.AST]:
-        return {each.node for stream in self.streams for each in stream.branches[0].exits}
+        return {exit_.node for stream in self.streams for exit_ in stream.branches[0].exits}
 
 
 @dataclass(frozen=True)
@@ -356,5 +356,10 @@ class Cluster:
     vectorized: Vectorized = field(default_factory=Vectorized)
     # The streams whose maps need a seed of their own.
     reseeded: frozenset[Stream] = frozenset()
-    # Those that follow from the program around the pipelines.
+    # Changes of behaviour that come from seeds, devices and initializers around the pipelines.
     changes: tuple[Change, ...] = ()
+
+    @property
+    def stages(self) -> list[ast.expr]:
+        """The legacy calls and reads of all its pipelines."""
+        return [node for pipeline in self.pipelines for node, _ in pipeline.stages]

@@ -1,4 +1,4 @@
-"""Lets a stretch of a pipeline wait for the next one, so that both are printed as one chain."""
+"""Lets a plan wait for the next one of its pipeline, so that both are printed as one chain."""
 
 import ast
 import re
@@ -25,39 +25,41 @@ _NOTICEABLE = (ast.Expr, ast.Return, ast.Raise, ast.Break, ast.Continue, ast.Ass
 def hold(
     context: Context, name: str, plan: DatasetPlan, statement: ast.stmt, joins: bool = False
 ) -> PendingPlan:
-    """For a dataset that only one later step takes. If that cannot take it along, it is assigned here."""
-    until = statement if joins and any(each.until is statement for each in context.waiting) else None
+    """Put a plan aside for the one later step that takes it. If that cannot, it is assigned here."""
+    until = statement if joins and any(pending.until is statement for pending in context.waiting) else None
     whole, draft = joined_in_order(context, plan, statement) if joins else plan, context.draft(statement)
     slot, own = draft.reserve(statement), len(plan.steps) if whole is not plan else None
-    stretch = PendingPlan(name, whole, statement, slot, context.steps, len(context.steps), own, until)
-    context.waiting.append(stretch)
-    return stretch
+    pending = PendingPlan(name, whole, statement, slot, context.steps, len(context.steps), own, until)
+    context.waiting.append(pending)
+    return pending
 
 
 def free_name(context: Context, plan: DatasetPlan) -> str:
-    """The variable that the stretch before this plan had, and can pass on."""
-    return next((each.free for each in reversed(context.waiting) if plan.source == Variable(each.name)), "")
+    """Return the variable that the waiting plan before this one had, and can pass on."""
+    return next(
+        (pending.free for pending in reversed(context.waiting) if plan.source == Variable(pending.name)), ""
+    )
 
 
 def joined(
     context: Context, plan: DatasetPlan, at: ast.stmt, moved: Collection[ast.stmt] = ()
 ) -> DatasetPlan:
-    """The plan, beginning with the stretch that waits for it. `moved` have gone into a mapped function."""
-    near = [each for each in context.waiting if tree.scope_of(each.statement) is tree.scope_of(at)]
+    """Return the plan, with the one that waits for it in front. `moved` have gone into a mapped function."""
+    near = [pending for pending in context.waiting if tree.scope_of(pending.statement) is tree.scope_of(at)]
     named = [e for e in near if plan.source == Variable(e.name) and tree.start(e.statement) <= tree.start(at)]
-    stretch = max(reversed(named), key=lambda each: tree.start(each.statement), default=None)
-    if not stretch or not _can_wait(context, stretch, at, moved):
+    pending = max(reversed(named), key=lambda pending: tree.start(pending.statement), default=None)
+    if not pending or not _can_wait(context, pending, at, moved):
         return plan
-    context.waiting.remove(stretch)
-    first, draft = stretch.plan, context.draft(at)
-    if draft.is_dropped(stretch.statement) and stretch.statement is not at:
-        lines = [*_comments_of_reader(context, stretch.statement), *draft.take_comments(stretch.statement)]
-        first = first.commented(lines, stretch.own_steps)
+    context.waiting.remove(pending)
+    first, draft = pending.plan, context.draft(at)
+    if draft.is_dropped(pending.statement) and pending.statement is not at:
+        lines = [*_comments_of_reader(context, pending.statement), *draft.take_comments(pending.statement)]
+        first = first.commented(lines, pending.own_steps)
     return replace(first, element=plan.element, setup=(*first.setup, *plan.setup)).then(*plan.steps)
 
 
 def joined_in_order(context: Context, plan: DatasetPlan, at: ast.stmt) -> DatasetPlan:
-    """The same. The statement's comments come after those that the earlier stretch brings along."""
+    """Join the plan as `joined` does, with the statement's comments after those of the earlier plan."""
     whole = joined(context, plan, at)
     if whole is plan or not whole.comments:
         return whole
@@ -65,7 +67,7 @@ def joined_in_order(context: Context, plan: DatasetPlan, at: ast.stmt) -> Datase
 
 
 def _comments_of_reader(context: Context, read: ast.stmt) -> list[str]:
-    """Those of a reader that stood right above its read, and is gone, are about the reading."""
+    """Take the comments of a dropped reader that stood right above its read."""
     block, draft = tree.block_of(read), context.draft(read)
     above = block[: block.index(read)][-1:]
     readers = [
@@ -75,64 +77,77 @@ def _comments_of_reader(context: Context, read: ast.stmt) -> list[str]:
 
 
 def finish(context: Context) -> None:
-    """Prints what has waited in vain, where it began."""
-    for each in reversed(context.waiting):
+    """Print each plan that still waits, at the statement where it began."""
+    for pending in reversed(context.waiting):
         context.steps = []
-        each.slot += printer.assign(context, each.name, each.plan, each.statement)
-        each.record[each.position : each.position] = context.steps
+        pending.slot += printer.assign(context, pending.name, pending.plan, pending.statement)
+        pending.record[pending.position : pending.position] = context.steps
     context.waiting.clear()
 
 
-def _can_wait(context: Context, stretch: PendingPlan, at: ast.stmt, moved: Collection[ast.stmt]) -> bool:
-    """Whether the stretch's code means the same at the later statement."""
-    first = stretch.statement
-    if first is at or stretch.until:
-        return at in (first, stretch.until)
+def _can_wait(context: Context, pending: PendingPlan, at: ast.stmt, moved: Collection[ast.stmt]) -> bool:
+    """Whether the waiting plan's code means the same at the later statement."""
+    first = pending.statement
+    if first is at or pending.until:
+        return at in (first, pending.until)
     here, there = tree.enclosing(first), tree.enclosing(at)
-    down, up = [each for each in here if each not in there], [each for each in there if each not in here]
+    down, up = (
+        [outer for outer in here if outer not in there],
+        [outer for outer in there if outer not in here],
+    )
     if not down or not up or up[0] not in (block := tree.block_of(down[0])):
         return False
-    crossed, code = [*down[:-1], *up[:-1]], printer.code_in(stretch.plan)
+    crossed, code = [*down[:-1], *up[:-1]], printer.code_in(pending.plan)
     words = set(re.findall(r"\w+", code))
     # The owner's own calls, which may read or change anything.
     calls = re.findall(r"([\w.]+|[\])])\(", code)
-    runs_code = any(not _OURS.fullmatch(each) for each in calls)
-    if not all(_only_names_ops(context, each) for each in crossed) or (crossed and runs_code):
+    runs_code = any(not _OURS.fullmatch(call) for call in calls)
+    if not all(_only_names_ops(context, outer) for outer in crossed) or (crossed and runs_code):
         return False
+    statements = block[block.index(down[0]) : block.index(up[0]) + 1]
     between = [
-        each
-        for statement in block[block.index(down[0]) : block.index(up[0]) + 1]
-        for each in tree.walk_scope(statement, {first, at, *moved})
-        if tree.start(first) < tree.start(each) < tree.start(at)
+        node
+        for statement in statements
+        for node in tree.walk_scope(statement, {first, at, *moved})
+        if tree.start(first) < tree.start(node) < tree.start(at)
     ]
+    return not _interferes(context, between, first, words, runs_code)
+
+
+def _interferes(
+    context: Context, between: list[ast.AST], first: ast.stmt, words: set[str], runs_code: bool
+) -> bool:
+    """Whether code that a plan would pass may change what it reads, or notice that it runs later."""
     # A comment may number the steps of a script, so it does not pass what that prints.
     is_explained = bool(context.draft(first).comments_above(first))
-    is_local = isinstance(tree.scope_of(at), tree.Function) and not scopes.scope_at(at).declared
-    return not any(
-        _runs_code(context, each)
-        or _stores(each, words, any_name=runs_code and not is_local)
-        or ((runs_code or is_explained) and isinstance(each, _NOTICEABLE))
-        for each in _without_definitions(between)
+    is_local = isinstance(tree.scope_of(first), tree.Function) and not scopes.scope_at(first).declared
+    return any(
+        _runs_code(context, node)
+        or _stores(node, words, any_name=runs_code and not is_local)
+        or ((runs_code or is_explained) and isinstance(node, _NOTICEABLE))
+        for node in _without_definitions(between)
     )
 
 
 def _without_definitions(nodes: list[ast.AST]) -> Iterator[ast.AST]:
-    """A definition runs its decorators and defaults, and not its body."""
-    inner = [each for each in nodes if isinstance(each, tree.Function)]
-    return (each for each in nodes if not any(tree.within(each, function.body) for function in inner))
+    """Leave out the bodies of functions, which do not run where they are defined."""
+    inner = [node for node in nodes if isinstance(node, tree.Function)]
+    return (node for node in nodes if not any(tree.within(node, function.body) for function in inner))
 
 
 def _only_names_ops(context: Context, statement: ast.stmt) -> bool:
+    """Whether the statement is a `with` that only opens name scopes."""
     items = statement.items if isinstance(statement, ast.With) else []
     return bool(items) and all(
-        isinstance(call := each.context_expr, ast.Call)
+        isinstance(call := item.context_expr, ast.Call)
         and context.origins.external(call.func) == "tf.name_scope"
-        and not each.optional_vars
-        for each in items
+        and not item.optional_vars
+        for item in items
     )
 
 
 def _runs_code(context: Context, node: ast.AST) -> bool:
+    """Whether the node may run code that changes a value of the program."""
     if not isinstance(node, ast.Call):
         return isinstance(node, ast.ClassDef | ast.Import | ast.ImportFrom)
     is_text = isinstance(node.func, ast.Attribute) and isinstance(node.func.value, ast.Constant)
@@ -140,7 +155,7 @@ def _runs_code(context: Context, node: ast.AST) -> bool:
 
 
 def _stores(node: ast.AST, words: set[str], any_name: bool) -> bool:
-    """Whether it may change what code made of these words reads. An alias may hide behind any name."""
+    """Whether the node may change what code made of these words reads. An alias may hide behind any name."""
     if isinstance(node, tree.Function):
         return node.name in words
     if isinstance(node, ast.AugAssign):

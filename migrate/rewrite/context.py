@@ -12,7 +12,6 @@ from migrate.editing.draft import Lines
 from migrate.editing.fresh_names import Names
 from migrate.model.dataset import Condition, DatasetPlan
 from migrate.model.declined import Declined
-from migrate.model.edits import MadeIterator
 from migrate.model.findings import Change, ChangeKind, PrintedStep
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import Cluster, Entry, Stream, Vectorized
@@ -37,15 +36,17 @@ class PendingPlan:
     slot: Lines
     record: list[PrintedStep]
     position: int
-    # How many of its steps the statement added to an earlier stretch.
+    # How many of its steps the statement added to an earlier plan.
     own_steps: int | None
-    # A stretch with a map of the owner's code waits for this statement only, as that code may read anything.
+    # A plan with a map of the owner's code waits for this statement only, as that code may read anything.
     until: ast.stmt | None = None
     # A variable of its earlier steps, which the whole chain may be assigned to.
     free: str = ""
 
 
 class Context(Drafting):
+    """The cluster, the settings, and the changes and steps that its rewrite has produced so far."""
+
     def __init__(
         self,
         origins: Origins,
@@ -64,7 +65,6 @@ class Context(Drafting):
         self.changes: list[Change] = []
         self.printed: dict[Part, list[PrintedStep]] = {}
         self.steps: list[PrintedStep] = []
-        self.iterators: list[MadeIterator] = []
         # How many shuffles have been given a seed.
         self.seeds = 0
         self.waiting: list[PendingPlan] = []
@@ -84,12 +84,15 @@ class Context(Drafting):
         return sessions.managed_sessions(self.origins, self.cluster.pipelines[0].node)
 
     def begin(self, part: Part) -> None:
-        """The steps that are printed from now on belong to it."""
+        """Attribute the steps that are printed from now on to this part of the cluster."""
         self.steps, self.role = self.printed.setdefault(part, []), ""
 
     def record_step(self, name: str, arguments: str, at: ast.AST, condition: Condition | None = None) -> None:
+        """Note a printed step, with the branches around it, for the report."""
         branches = [*self._branches_around(at), *filter(None, [condition])]
-        words = [f"{'unless' if each.is_else else 'if'} {' '.join(each.test.split())}" for each in branches]
+        words = [
+            f"{'unless' if branch.is_else else 'if'} {' '.join(branch.test.split())}" for branch in branches
+        ]
         self.steps.append(PrintedStep(name, " ".join(arguments.split()), tuple(words)))
 
     def _branches_around(self, node: ast.AST) -> Iterator[Condition]:
@@ -98,9 +101,11 @@ class Context(Drafting):
                 yield Condition(tree.text_of(outer.test), is_else=inner in outer.orelse)
 
     def list_change(self, kind: ChangeKind, node: tree.Located, text: str) -> None:
+        """Record a change of behaviour for the finding."""
         self.changes.append(change(kind, node, text))
 
 
 def needs_statements(node: ast.expr | ast.stmt) -> Declined:
+    """Return the refusal for a call that stands where no statement can be inserted."""
     reason = "this stands in a comprehension, lambda or condition, and its rewrite needs statements"
     return Declined(node, reason, "Make it a statement of its own, then run fix again.")

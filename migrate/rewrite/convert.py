@@ -39,6 +39,10 @@ _IN_PLACE = {
 def convert(
     origins: Origins, cluster: Cluster, names: Names, vectorized: Vectorized, settings: Settings
 ) -> ChangeSet:
+    """Return the cluster's change set.
+
+    Large arrays get an initializable iterator, where one can be set up.
+    """
     has_arrays = large_arrays(origins, cluster) and not unseen_inputs(origins, cluster)
     if has_arrays or (settings.tf2 and _looks_batches_up(cluster)):
         with suppress(Declined), names.undone_on_error():
@@ -47,14 +51,14 @@ def convert(
 
 
 def _looks_batches_up(cluster: Cluster) -> bool:
-    """With `--tf2` such a table moves into the dataset, which then needs an initializable iterator too."""
+    """Whether a table is looked up after a batcher. With `--tf2` that moves into the dataset."""
     return any(
-        isinstance(each, ast.Call)
-        and tree.last_name(each.func) == "lookup"
-        and tree.start(each) > tree.start(last)
+        isinstance(node, ast.Call)
+        and tree.last_name(node.func) == "lookup"
+        and tree.start(node) > tree.start(last)
         for last in (pipeline.node for pipeline in cluster.pipelines)
         if isinstance(tree.scope_of(last), tree.Function)
-        for each in tree.walk_scope(tree.scope_of(last))
+        for node in tree.walk_scope(tree.scope_of(last))
     )
 
 
@@ -67,13 +71,12 @@ def _convert(context: Context) -> ChangeSet:
         raise Declined(
             cluster.pipelines[0].node, reason, "Modernize that line, then run fix again."
         ) from None
-    changes = {each.text: each for each in context.changes}
+    changes = {change.text: change for change in context.changes}
     steps = map(Routes(context).steps_of, cluster.pipelines)
     return ChangeSet(
         context.edits(),
         tuple(changes.values()),
         tuple(steps),
-        tuple(context.iterators),
         _runs_on_tf2(context),
     )
 
@@ -86,7 +89,7 @@ def _runs_on_tf2(context: Context) -> bool:
 
 
 def _write(context: Context) -> None:
-    """From the inside out, since outer code quotes inner code as it then reads."""
+    """Write the cluster from the inside out, since outer code quotes inner code as it then reads."""
     cluster, target = context.cluster, GraphTarget(context)
     target.begin()
     comments.update(context)
@@ -96,7 +99,7 @@ def _write(context: Context) -> None:
     for read in cluster.queue_reads.values():
         readers.write_result_fields(context, read)
     for kind, write in _IN_PLACE.items():
-        for call in (each for each in cluster.calls.values() if each.kind is kind):
+        for call in (call for call in cluster.calls.values() if call.kind is kind):
             context.begin(call)
             write(context, call)
     for node, name in cluster.reader_classes:
@@ -108,18 +111,20 @@ def _write(context: Context) -> None:
         FeederWriter(entries.towers, feeder).write()
     # A dequeue that continues its runner's chain is written after that.
     written_after: dict[ast.AST, ast.AST] = {
-        taker: node for node, each in cluster.runners.items() if (taker := queues.only_taker(context, each))
+        taker: node
+        for node, runner in cluster.runners.items()
+        if (taker := queues.only_taker(context, runner))
     }
     # So is the one in `prefetch_queue(...).dequeue()`, whose text holds the queue's.
     written_after |= {
         node: read.queue
         for node, read in cluster.queue_reads.items()
-        if any(each.kind is Kind.PREFETCH and each.node is read.queue for each in read.makers)
+        if any(maker.kind is Kind.PREFETCH and maker.node is read.queue for maker in read.makers)
     }
-    fetched = sorted(cluster.fetched, key=lambda each: tree.end(each.node))
+    fetched = sorted(cluster.fetched, key=lambda entry: tree.end(entry.node))
 
     def write_fetched(after: ast.AST | None) -> None:
-        for entry in (each for each in fetched if written_after.get(each.node) is after):
+        for entry in (entry for entry in fetched if written_after.get(entry.node) is after):
             context.begin(entry)
             entries.write_fetched(entry)
 
@@ -129,7 +134,7 @@ def _write(context: Context) -> None:
     for stream in sorted(cluster.streams, key=_ending):
         context.begin(stream)
         StreamWriter(inputs, exits, stream).write()
-        for exit_ in (each for branch in stream.branches for each in branch.exits):
+        for exit_ in (exit_ for branch in stream.branches for exit_ in branch.exits):
             write_fetched(exit_.node)
     chains.finish(context)
     sharding.finish(context)
@@ -137,5 +142,6 @@ def _write(context: Context) -> None:
 
 
 def _ending(stream: Stream) -> tuple[tuple[int, int], int]:
+    """Return a sort key that puts inner and earlier streams first."""
     node = stream.branches[0].exits[0].node
     return tree.end(node), -node.col_offset

@@ -17,7 +17,7 @@ _CARRIED = "Return plain tensors, in a tuple or a dictionary, then run fix again
 
 
 def carried(context: Context, node: ast.expr) -> Element:
-    """The element that carries a value from one function to another, unchanged."""
+    """Return the element that carries a value from one function to another, unchanged."""
     origins = context.origins
     found = structures_of(origins, node)
     for row in structures.items(origins, node) or []:
@@ -37,14 +37,12 @@ def carried(context: Context, node: ast.expr) -> Element:
 
 
 def has_sorted_keys(context: Context, node: ast.expr) -> bool:
-    """Whether it is always a plain dictionary that is spelled in the order which a queue gave back."""
+    """Whether the value is always a plain dictionary whose keys are spelled in sorted order."""
     for value in context.origins.with_mutations(node):
         if not isinstance(value, ast.Dict) or structures.is_changed_in_place(context.origins, value):
             return False
         keys = [
-            each.value
-            for each in value.keys
-            if isinstance(each, ast.Constant) and isinstance(each.value, str)
+            key.value for key in value.keys if isinstance(key, ast.Constant) and isinstance(key.value, str)
         ]
         if len(keys) < len(value.keys) or keys != sorted(keys):
             return False
@@ -52,11 +50,12 @@ def has_sorted_keys(context: Context, node: ast.expr) -> bool:
 
 
 def with_sorted_keys(context: Context, code: str, node: ast.expr | ast.stmt) -> str:
+    """Return code that sorts a dictionary's keys, as a queue did."""
     return f"{context.builtin('dict', node)}({context.builtin('sorted', node)}({code}.items()))"
 
 
 def check_field(found: Iterable[Structure], node: ast.expr | ast.stmt) -> None:
-    """A dataset would stack a list, make a tensor of a number, and refuse an object."""
+    """Decline a field that a dataset would change: it stacks a list, and makes a tensor of a number."""
     kinds = set(found)
     if kinds == {Structure.UNKNOWN}:
         raise _not_tensors(node)
@@ -72,12 +71,13 @@ def _not_tensors(node: ast.expr | ast.stmt) -> Declined:
 
 
 def common(elements: Iterable[Element], node: ast.expr | ast.stmt) -> Element:
+    """Return the one element that fits all these. Decline if some are tuples and some are not."""
     found = set(elements)
-    if len({each.is_tuple for each in found}) != 1:
+    if len({element.is_tuple for element in found}) != 1:
         raise Declined(
             node, "the examples have one structure on some ways here, and another on others", _CARRIED
         )
-    sizes = {each.size for each in found}
+    sizes = {element.size for element in found}
     return Element(
         found.copy().pop().is_tuple, sizes.pop() if len(sizes) == 1 else None, any(e.was_list for e in found)
     )

@@ -37,7 +37,7 @@ READER_NAMES = ("read_records", "file_records", "records_in")
 
 
 def code(value: Argument | DatasetPlan, so_far: str = "") -> str:
-    """As one expression. `so_far` is the dataset to whose step the value is given."""
+    """Return the value as one expression. `so_far` is the dataset to whose step it is given."""
     match value:
         case str():
             return value
@@ -50,7 +50,7 @@ def code(value: Argument | DatasetPlan, so_far: str = "") -> str:
         case Option():
             return "options"
         case Datasets():
-            items = [code(each) for each in value.items]
+            items = [code(item) for item in value.items]
             return f"[{', '.join(items)}]" if value.is_list else as_tuple(items)
         case Keyword():
             return f"{value.name}={value.value}"
@@ -61,15 +61,15 @@ def code(value: Argument | DatasetPlan, so_far: str = "") -> str:
 
 
 def as_tuple(items: Sequence[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
 def _listed(arguments: Sequence[Argument], so_far: str = "") -> str:
-    return ", ".join(code(each, so_far) for each in arguments)
+    return ", ".join(code(argument, so_far) for argument in arguments)
 
 
 def _call(call: Call) -> str:
-    """Arguments that begin with a lambda are long, so they hang, two to a line."""
+    """Print a call. Arguments that begin with a lambda are long, so they hang, two to a line."""
     if not (isinstance(call.arguments[0], Lambda) and call.arguments[0].parameters):
         return f"{call.function}({_listed(call.arguments)})"
     rows = [f"\n    {_listed(call.arguments[n : n + 2])}" for n in range(0, len(call.arguments), 2)]
@@ -81,8 +81,8 @@ def _method(step: Step, so_far: str = "") -> str:
 
 
 def expression(context: Context, plan: DatasetPlan, at: ast.expr | ast.stmt) -> str:
-    """For where no statement can stand."""
-    if any(each.condition or each.needs_variable for each in plan.steps):
+    """Print the plan as one expression, for a place where no statement can stand."""
+    if any(step.condition or step.needs_variable for step in plan.steps):
         raise needs_statements(at)
     plan = for_workers(context, simplified(plan))
     _record(context, plan, at)
@@ -92,11 +92,11 @@ def expression(context: Context, plan: DatasetPlan, at: ast.expr | ast.stmt) -> 
 def assign(
     context: Context, name: str, plan: DatasetPlan, at: ast.AST, depth: int = 0, returns: bool = False
 ) -> Lines:
-    """The plan's setup, and then statements that leave the dataset in the variable, or return it."""
+    """Print the plan's setup, and statements that leave the dataset in the variable, or return it."""
     plan = without_long_lambdas(context, for_workers(context, simplified(plan)), at, name)
     plan, options = _with_named_options(context, plan, at)
     chain, previous = _Chain(context, name, plan.source, at, depth), None
-    for condition, group in groupby(plan.steps, key=lambda each: each.condition):
+    for condition, group in groupby(plan.steps, key=lambda step: step.condition):
         if condition:
             chain.add_branch(condition, list(group), previous)
         else:
@@ -104,7 +104,7 @@ def assign(
         previous = condition
     chain.end("return " if returns else "")
     _record(context, plan, at, name)
-    definitions = tuple(each for each in plan.setup if isinstance(each, Definition))
+    definitions = tuple(first for first in plan.setup if isinstance(first, Definition))
     if definitions == plan.setup:
         return [*setup(context, plan, at), *options, *plan.comments, *chain.lines]
     return [*options, *plan.comments, *setup(context, plan, at), *chain.lines]
@@ -130,7 +130,7 @@ def _with_named_options(context: Context, plan: DatasetPlan, at: ast.AST) -> tup
 
 
 class _Chain:
-    """One statement for as many steps as can share one."""
+    """Prints steps as statements, with as many steps in one as can share it."""
 
     def __init__(self, context: Context, name: str, source: Source, at: ast.AST, depth: int) -> None:
         self.context, self.name, self.at, self.depth = context, name, at, depth
@@ -139,6 +139,7 @@ class _Chain:
         self._open = DatasetPlan(source)
 
     def add_steps(self, steps: Iterable[Step]) -> None:
+        """Add the steps to the open statement, and end that where a step needs one of its own."""
         for step in steps:
             # AutoGraph reads a lambda from its line, which therefore has to be a whole statement.
             is_alone = _has_lambda(step)
@@ -149,7 +150,7 @@ class _Chain:
                 self.end()
 
     def _is_wrapped(self) -> bool:
-        """A variable and one step that needs several lines read better as a statement than as a link."""
+        """Whether the open statement is a variable and one step that needs several lines."""
         plan, room = self._open, self.context.room(self.at, self.depth)
         if len(plan.steps) != 1 or not plan.steps[0].needs_variable:
             return False
@@ -157,27 +158,30 @@ class _Chain:
         return len(source + _method(plan.steps[0], source)) > room - 4
 
     def add_branch(self, condition: Condition, steps: list[Step], previous: Condition | None) -> None:
+        """Print the steps under their `if` or `else`."""
         context, name = self.context, self.name
         assert not condition.is_else or previous == Condition(condition.test)
         self.end()
         inner = _Chain(context, name, quoted(name), self.at, self.depth + 1)
-        inner.add_steps(replace(each, comments=()) for each in steps)
+        inner.add_steps(replace(step, comments=()) for step in steps)
         inner.end()
         header = "else:" if condition.is_else else f"if {condition.test}:"
-        comments = [line for each in steps for line in each.comments]
+        comments = [line for step in steps for line in step.comments]
         if condition.is_else:
             self.lines += [header, *context.nested(comments + inner.lines, self.at)]
         else:
             self.lines += [*comments, header, *context.nested(inner.lines, self.at)]
 
     def end(self, lead: str = "") -> None:
+        """Print the open statement. `lead` takes the place of the assignment."""
         plan, self._open = self._open, DatasetPlan(quoted(self.name))
         if lead or code(plan.source) != self.name or plan.steps:
             self.lines += self._statement(lead or f"{self.name} = ", plan)
 
     def _statement(self, lead: str, plan: DatasetPlan) -> Lines:
+        """Print the plan on one line if it fits, or else as a chain in brackets."""
         context, source, steps = self.context, code(plan.source), plan.steps
-        rows = [source, *(_method(each, source) for each in steps)]
+        rows = [source, *(_method(step, source) for step in steps)]
         above: Lines = []
         if steps and _is_name(DatasetPlan(plan.source)):  # A line for the variable alone would say nothing.
             rows, above = [source + rows[1], *rows[2:]], list(steps[0].comments)
@@ -186,7 +190,7 @@ class _Chain:
         line, room = lead + "".join(rows), context.room(self.at, self.depth)
         if len(rows) == 1:
             return [*above, *_remarked(context.line(line, self.at, self.depth), steps[0].remark, room)]
-        is_bare = not any(each.comments for each in steps[1:]) and not any(each.remark for each in steps)
+        is_bare = not any(step.comments for step in steps[1:]) and not any(step.remark for step in steps)
         if is_bare and len(line) <= room and "\n" not in line:
             return [*above, line]
         hang, body = context.draft(self.at).hang, []
@@ -195,20 +199,21 @@ class _Chain:
                 *(step.comments if n else ()),
                 *_remarked(_row(row, room - 4, hang), step.remark, room - 4),
             ]
-        return [*above, f"{lead}(", *(hang + each for row in body for each in row.split("\n")), ")"]
+        return [*above, f"{lead}(", *(hang + line for row in body for line in row.split("\n")), ")"]
 
 
 def _row(row: str, room: int, hang: str) -> Lines:
-    """One link of a chain, with its arguments on hanging lines if it is long."""
+    """Print one link of a chain, with its arguments on hanging lines if it is long."""
     pair = re.fullmatch(r"(\.\w+\()([\w.]+,) (\w+=[\w.]+\))", row)
     if pair and len(pair[1] + pair[3]) <= room < len(row) and hang != "\t":
         return [pair[1] + pair[2], " " * len(pair[1]) + pair[3]]
-    stub = "_" * row.startswith(".")
+    stub = "_" if row.startswith(".") else ""
     first, *rest = syntax.wrapped(stub + row, room + len(stub), hang)
     return [first.removeprefix(stub), *rest]
 
 
 def _remarked(lines: Lines, remark: str, room: int) -> Lines:
+    """Put a remark at the end of the line if it fits, or else above."""
     if not remark:
         return lines
     if len(lines) == 1 and len(f"{lines[0]}  # {remark}") <= room:
@@ -217,7 +222,7 @@ def _remarked(lines: Lines, remark: str, room: int) -> Lines:
 
 
 def _is_name(plan: DatasetPlan) -> bool:
-    """A variable, or an item of one. A statement for that alone would say nothing."""
+    """Whether the plan is just a variable, or an item of one."""
     is_item = isinstance(plan.source, str) and re.fullmatch(r"[\w.]+\[\w+\]", plan.source)
     return not plan.steps and (isinstance(plan.source, Variable) or bool(is_item))
 
@@ -227,19 +232,20 @@ def _has_lambda(step: Step) -> bool:
 
 
 def code_in(plan: DatasetPlan) -> str:
-    """All that it runs or reads, without the text of strings."""
-    tests = [each.condition.test for each in plan.steps if each.condition]
+    """Return all the code that the plan runs or reads, with its strings blanked."""
+    tests = [step.condition.test for step in plan.steps if step.condition]
     first = [e.value if isinstance(e, Assignment) else "\n".join(e.body) for e in plan.setup]
     return lexer.skeleton("\n".join([*first, code(plan), *tests]))
 
 
 def steps_mention(plan: DatasetPlan, name: str) -> bool:
+    """Whether the user's code in the plan's steps has the name."""
     pattern = re.compile(rf"(?<![\w.]){re.escape(name)}\b")
-    return any(pattern.search(each) for step in plan.steps for each in _quotes(step))
+    return any(pattern.search(first) for step in plan.steps for first in _quotes(step))
 
 
 def _quotes(value: Argument | Step | DatasetPlan) -> Iterator[Code]:
-    """All the code in it that a plan does not look into."""
+    """Yield the pieces of code that the plan holds as text."""
     parts: Sequence[Argument | Step | DatasetPlan] = ()
     match value:
         case str():
@@ -256,22 +262,23 @@ def _quotes(value: Argument | Step | DatasetPlan) -> Iterator[Code]:
             parts = [*value.arguments, *([value.condition.test] if value.condition else [])]
         case DatasetPlan():
             parts = [value.source, *value.steps]
-    for each in parts:
-        yield from _quotes(each)
+    for code in parts:
+        yield from _quotes(code)
 
 
 def setup(context: Context, plan: DatasetPlan, at: ast.AST) -> Lines:
+    """Print the assignments and definitions that the plan needs first."""
     lines: Lines = []
-    for each in plan.setup:
-        if isinstance(each, Assignment):
-            lines += context.line(f"{each.name} = {each.value}", at)
+    for part in plan.setup:
+        if isinstance(part, Assignment):
+            lines += context.line(f"{part.name} = {part.value}", at)
         else:
-            lines += definition(context, each, at)
+            lines += definition(context, part, at)
     return lines
 
 
 def definition(context: Drafting, function: Definition, at: ast.AST) -> Lines:
-    """With a blank line on each side."""
+    """Print a function, with a blank line on each side."""
     header = [f"def {function.name}({', '.join(function.parameters)}):"]
     if why := function.unconverted:
         header.insert(0, f"@{context.spelling(at).tf}.autograph.experimental.do_not_convert()  # {why}")
@@ -279,27 +286,27 @@ def definition(context: Drafting, function: Definition, at: ast.AST) -> Lines:
 
 
 def without_long_lambdas(context: Context, plan: DatasetPlan, at: ast.AST, name: str) -> DatasetPlan:
-    """Where the lambda that reads a file would not fit on its line, or cut a chain in two, a `def` serves."""
+    """Replace each lambda that would not fit on its line, or would cut a chain in two, by a `def`."""
     steps, setup = list(plan.steps), list(plan.setup)
-    for n, each in enumerate(steps):
-        function = each.arguments[0] if each.arguments else None
+    for n, first in enumerate(steps):
+        function = first.arguments[0] if first.arguments else None
         if not isinstance(function, Lambda):
             continue
-        is_long = len(f"{name} = {name}{_method(each)}") > context.room(at)
-        cuts = function.names and 0 < n < len(steps) - 1 and not each.condition
-        if cuts or (is_long and each.method in ("flat_map", "interleave")):
+        is_long = len(f"{name} = {name}{_method(first)}") > context.room(at)
+        cuts = function.names and 0 < n < len(steps) - 1 and not first.condition
+        if cuts or (is_long and first.method in ("flat_map", "interleave")):
             new = context.names.fresh(at, *(function.names or READER_NAMES))
             value = code(function.body)
             is_tuple = isinstance(syntax.parsed(value), ast.Tuple)
             body = context.line(f"return {value[1:-1] if is_tuple else value}", at, 1)
             setup.append(Definition(new, function.parameters, tuple(body)))
-            steps[n] = replace(each, arguments=(FunctionRef(new), *each.arguments[1:]))
+            steps[n] = replace(first, arguments=(FunctionRef(new), *first.arguments[1:]))
     return replace(plan, steps=tuple(steps), setup=tuple(setup))
 
 
 def _record(context: Context, plan: DatasetPlan, at: ast.AST, name: str = "") -> None:
-    """Keeps what was printed, for the report to draw."""
+    """Note the printed steps, for the report to draw."""
     if isinstance(plan.source, Call):
         context.record_step(plan.source.function.rpartition(".")[2], _listed(plan.source.arguments), at)
-    for each in plan.steps:
-        context.record_step(each.method, _listed(each.arguments, name), at, each.condition)
+    for step in plan.steps:
+        context.record_step(step.method, _listed(step.arguments, name), at, step.condition)

@@ -15,20 +15,23 @@ _BY_ITS_TEXT = re.compile(r"\b(locals|globals|vars|eval|exec|__all__)\b")
 
 
 def write(context: Context) -> None:
+    """Rename the variables that say "queue" and now hold a dataset, and the helpers that no longer read."""
     cluster = context.cluster
-    if any(each.kept for each in cluster.record_helpers.values()):
+    if any(helper.kept for helper in cluster.record_helpers.values()):
         return  # The helper's old form is copied from the text.
     variables: dict[tuple[ast.AST, str, str], set[Binding]] = defaultdict(set)
     for call in cluster.calls.values():
         if call.kind in (Kind.PRODUCER, Kind.QUEUE, Kind.PREFETCH) and not call.has(Trait.COLUMNS):
             word = "iterator" if call.kind is Kind.PREFETCH or call.node in cluster.iterated else "dataset"
-            for each in destinations.follow(context.origins, call.node).holders:
-                if suggested_names.says_queue(each.name) and not each.is_attribute:
-                    variables[scopes.home_of(each), each.name, word].add(each)
+            for holder in destinations.follow(context.origins, call.node).holders:
+                if suggested_names.says_queue(holder.name) and not holder.is_attribute:
+                    variables[scopes.home_of(holder), holder.name, word].add(holder)
     for (home, name, word), bindings in variables.items():
         if isinstance(home, ast.Module | tree.Function) and (places := _places(context, home, bindings)):
             new = suggested_names.in_place_of_queue(name, word)
-            wishes = [f"{'batch' if word == 'iterator' else 'source'}_{new}"] * (new.rstrip("s") == word)
+            wishes = (
+                [f"{'batch' if word == 'iterator' else 'source'}_{new}"] if new.rstrip("s") == word else []
+            )
             _rename(context, places, name, context.names.fresh(home.body[0], *wishes, new, f"input_{new}"))
     for helper in cluster.record_helpers.values():
         _rename_helper(context, helper)
@@ -36,37 +39,48 @@ def write(context: Context) -> None:
 
 def _rename(context: Context, places: list[ast.AST], old: str, new: str) -> None:
     context.old_names[new] = old
-    for each in places:
-        assert isinstance(each, ast.Name | ast.arg | ast.keyword)
-        draft = context.draft(each)
-        start = draft.source.start(each)
-        draft.replace_span(start, start + len(old), new, tree.statement_of(each))
+    for place in places:
+        assert isinstance(place, ast.Name | ast.arg | ast.keyword)
+        draft = context.draft(place)
+        start = draft.source.start(place)
+        draft.replace_span(start, start + len(old), new, tree.statement_of(place))
 
 
 def _places(context: Context, home: ast.Module | tree.Function, bindings: set[Binding]) -> list[ast.AST]:
-    """Wherever the variable is spelled; nothing if that cannot be known, or it also holds other things."""
-    origins, source = context.origins, tree.source_of(home)
-    span = slice(source.start(home), source.end(home)) if isinstance(home, ast.stmt) else slice(None)
-    uses = [use for each in bindings for use in scopes.uses_of(each)]
-    seen = {each for use in uses for each in scopes.bindings_of(use) if each.kind is not BindingKind.OUTSIDE}
-    every = {each for each in seen | bindings if each.kind is not BindingKind.MUTATED}
+    """Return where the variable is spelled; nothing if that cannot be known, or it holds other things too."""
+    uses = [use for binding in bindings for use in scopes.uses_of(binding)]
+    seen = {
+        binding
+        for use in uses
+        for binding in scopes.bindings_of(use)
+        if binding.kind is not BindingKind.OUTSIDE
+    }
+    every = {binding for binding in seen | bindings if binding.kind is not BindingKind.MUTATED}
     # A list of queues is made empty and filled later, so the statement that makes it holds none.
-    empty = {each for each in every - bindings if _is_empty_list(each)}
-    is_shared = any(any(destinations.foreign_reads(origins, each)) for each in every)
-    if every - bindings - empty or is_shared or _BY_ITS_TEXT.search(source.skeleton[span]):
+    empty = {binding for binding in every - bindings if _is_empty_list(binding)}
+    if every - bindings - empty or not _is_private(context, home, every, uses):
         return []
-    if any(each.name in declared.names for each in every for declared in tree.index_of(home).declarations):
-        return []
-    if any(isinstance(outer, ast.JoinedStr) for use in uses for outer in tree.lineage(use)):
-        return []
-    if not all(isinstance(each.node, ast.Name | ast.arg) for each in every):
-        return []
-    places: list[ast.AST] = [*uses, *(each.node for each in every)]
-    for parameter in (each.node for each in every if isinstance(each.node, ast.arg)):
+    places: list[ast.AST] = [*uses, *(binding.node for binding in every)]
+    for parameter in (binding.node for binding in every if isinstance(binding.node, ast.arg)):
         if (keywords := _keywords(context, home, parameter)) is None:
             return []
         places += keywords
     return sorted(set(places), key=tree.order)
+
+
+def _is_private(
+    context: Context, home: ast.Module | tree.Function, bindings: set[Binding], uses: list[scopes.Variable]
+) -> bool:
+    """Whether only plain names in its own scope reach the variable: no import, `global` or `locals()`."""
+    source, declarations = tree.source_of(home), tree.index_of(home).declarations
+    span = slice(source.start(home), source.end(home)) if isinstance(home, ast.stmt) else slice(None)
+    return (
+        not any(any(destinations.foreign_reads(context.origins, binding)) for binding in bindings)
+        and not _BY_ITS_TEXT.search(source.skeleton[span])
+        and not any(binding.name in declared.names for binding in bindings for declared in declarations)
+        and not any(isinstance(outer, ast.JoinedStr) for use in uses for outer in tree.lineage(use))
+        and all(isinstance(binding.node, ast.Name | ast.arg) for binding in bindings)
+    )
 
 
 def _is_empty_list(binding: Binding) -> bool:
@@ -79,7 +93,7 @@ def _is_empty_list(binding: Binding) -> bool:
 
 
 def _keywords(context: Context, function: ast.AST, parameter: ast.arg) -> list[ast.keyword] | None:
-    """Where callers name the parameter. None if it has to keep its name, or gets another one anyway."""
+    """Return the keywords by which callers name the parameter. None if it cannot be renamed here."""
     cluster, calls = context.cluster, context.origins.calls
     if not isinstance(function, tree.Function) or function in (
         *cluster.record_helpers,
@@ -87,18 +101,18 @@ def _keywords(context: Context, function: ast.AST, parameter: ast.arg) -> list[a
     ):
         return None
     callers = [call for call, _ in calls.callers(function)]
-    is_plain = all(len(calls.callees(each)) == 1 and all(k.arg for k in each.keywords) for each in callers)
+    is_plain = all(len(calls.callees(call)) == 1 and all(k.arg for k in call.keywords) for call in callers)
     if not is_plain or not all(map(tree.call_of, calls.references(function))):
         # Calls that cannot be matched up do no harm if none can name the parameter.
         pattern = rf"[(,]\s*{parameter.arg}(?=\s*=[^=])|[\"']{parameter.arg}"
         return (
             None if any(context.origins.program.mentioning(pattern, near=function, is_pattern=True)) else []
         )
-    return [each for call in callers for each in call.keywords if each.arg == parameter.arg]
+    return [keyword for call in callers for keyword in call.keywords if keyword.arg == parameter.arg]
 
 
 def _rename_helper(context: Context, helper: RecordHelper) -> None:
-    """`_read_example` no longer reads. A public function keeps its name."""
+    """Rename a private `_read_example` to `_parse_example`. A public function keeps its name."""
     function = helper.function
     is_private = function.name.startswith("_") or isinstance(tree.scope_of(function), tree.Function)
     stem = re.sub(
@@ -106,7 +120,9 @@ def _rename_helper(context: Context, helper: RecordHelper) -> None:
     )
     mentions = context.origins.calls.references(function)
     source = tree.source_of(function)
-    is_local = all(isinstance(each, ast.Name) and tree.source_of(each) is source for each in mentions)
+    is_local = all(
+        isinstance(mention, ast.Name) and tree.source_of(mention) is source for mention in mentions
+    )
     is_told = len(re.findall(rf"\b{function.name}\b", source.text)) == len(mentions) + 1
     is_alone = len([*context.origins.program.mentioning(function.name, near=function)]) == 1
     if not (is_private and stem != function.name and is_local and is_told and is_alone):

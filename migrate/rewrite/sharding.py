@@ -18,6 +18,7 @@ _BY_DATA = "Give each shuffle a seed, and set `auto_shard_policy` to DATA."
 
 
 def for_workers(context: Context, plan: DatasetPlan) -> DatasetPlan:
+    """Return the plan in the form that suits several workers, and list what no form mends."""
     if not context.tf2:
         return plan
     plan = replace(plan, steps=tuple(map(_in_parallel, _repeating_records(plan.steps))))
@@ -29,10 +30,11 @@ def for_workers(context: Context, plan: DatasetPlan) -> DatasetPlan:
 
 
 def finish(context: Context) -> None:
+    """List what keeps the whole cluster from being dealt out to several workers."""
     if not context.distributes:
         return
-    names = [each.first for each in context.cluster.calls.values() if each.has(Trait.FILE_NAMES)]
-    if _reads_records(context) and any(structures.length(context.origins, each) == 1 for each in names):
+    names = [call.first for call in context.cluster.calls.values() if call.has(Trait.FILE_NAMES)]
+    if _reads_records(context) and any(structures.length(context.origins, files) == 1 for files in names):
         _list(context, f"reads one file, which auto-sharding cannot deal out to several workers. {_BY_DATA}")
     # The service sends its workers the graph, and no Python.
     code = [node for stream in context.cluster.streams for node in stream.code]
@@ -48,7 +50,7 @@ def _list(context: Context, text: str, kind: ChangeKind = ChangeKind.WORKERS) ->
 
 
 def _reads_records(context: Context) -> bool:
-    """Auto-sharding then deals out the files. Otherwise each worker reads all, and keeps its turns."""
+    """Whether the cluster reads record files. Auto-sharding then deals out files, and otherwise turns."""
     cluster = context.cluster
     return bool(cluster.reader_classes) or any(
         e.kind is Kind.READER and e.api.dataset for e in cluster.calls.values()
@@ -56,7 +58,7 @@ def _reads_records(context: Context) -> bool:
 
 
 def _repeating_records(steps: tuple[Step, ...]) -> list[Step]:
-    """Names that are dealt out after `repeat` reach every worker in the end."""
+    """Move `repeat` behind the reading. Names that are dealt out after it reach every worker."""
     found = list(steps)
     for n in range(1, len(found)):
         if found[n].method in _READS and found[n - 1].method == "repeat" and not found[n - 1].condition:
@@ -65,11 +67,17 @@ def _repeating_records(steps: tuple[Step, ...]) -> list[Step]:
 
 
 def _keyword(step: Step | Call, name: str) -> Keyword | None:
-    return next((each for each in step.arguments if isinstance(each, Keyword) and each.name == name), None)
+    return next(
+        (argument for argument in step.arguments if isinstance(argument, Keyword) and argument.name == name),
+        None,
+    )
 
 
 def _in_parallel(step: Step) -> Step:
-    """Without `num_parallel_calls`, the service gives each worker of an `interleave` all the files."""
+    """Give an `interleave` its `num_parallel_calls`.
+
+    Without it, each worker of the service reads all files.
+    """
     cycle = _keyword(step, "cycle_length")
     if not cycle or _keyword(step, "num_parallel_calls"):
         return step
@@ -77,9 +85,10 @@ def _in_parallel(step: Step) -> Step:
 
 
 def _flaw(context: Context, plan: DatasetPlan) -> str:
+    """Return why the plan cannot be dealt out to several workers, or ""."""
     if not isinstance(source := plan.source, Call):
         return ""
-    maker, methods = source.function.rpartition(".")[2], [each.method for each in plan.steps]
+    maker, methods = source.function.rpartition(".")[2], [step.method for step in plan.steps]
     if maker == "zip":
         return (
             "zips several sources. With several workers their pairs may cross: put them in one source first."
@@ -94,7 +103,7 @@ def _flaw(context: Context, plan: DatasetPlan) -> str:
 
 
 def _seeded(context: Context, plan: DatasetPlan) -> DatasetPlan:
-    """Workers that keep their turns of one stream have to see it in one order."""
+    """Give each shuffle a seed. Workers that keep their turns of one stream have to see it in one order."""
     if not any(e.method == "shuffle" and not _keyword(e, "seed") for e in plan.steps):
         return plan
     functions = [
@@ -102,7 +111,9 @@ def _seeded(context: Context, plan: DatasetPlan) -> DatasetPlan:
         for call in context.cluster.calls.values()
         if isinstance(e := tree.scope_of(call.node), tree.Function)
     ]
-    if any(destinations.runs_repeatedly(context.origins, each, on_one_object=False) for each in functions):
+    if any(
+        destinations.runs_repeatedly(context.origins, function, on_one_object=False) for function in functions
+    ):
         # With one seed, the datasets of all its calls would be in step.
         _list(
             context,
@@ -124,6 +135,6 @@ def _seeded(context: Context, plan: DatasetPlan) -> DatasetPlan:
 
 
 def _seed(context: Context) -> Keyword:
-    """Another for each shuffle of a file, or two pipelines of one length would be in step."""
+    """Return another seed for each shuffle of a file, or two pipelines of one length would be in step."""
     context.seeds += 1
     return Keyword("seed", str(context.cluster.pipelines[0].node.lineno * 10 + context.seeds))

@@ -11,11 +11,12 @@ _READS_FILES = re.compile(r"[\w.]+\.data\.(TFRecord|TextLine|FixedLengthRecord)D
 
 
 def simplified(plan: DatasetPlan) -> DatasetPlan:
+    """Return the shortest plan that gives the same elements."""
     return _without_names(plan) or plan
 
 
 def _without_names(plan: DatasetPlan) -> DatasetPlan | None:
-    """Files that are read in their order need no dataset of their names."""
+    """Return the plan without its dataset of file names, if it reads listed files in order."""
     source, steps = plan.source, plan.steps
     if not isinstance(source, Call) or not source.function.endswith(".from_tensor_slices"):
         return None
@@ -40,7 +41,7 @@ def _without_names(plan: DatasetPlan) -> DatasetPlan | None:
 
 
 def _per_file(reading: Step) -> tuple[Call, tuple[Step, ...]] | None:
-    """The record dataset that the step makes of each name, and what it does to that."""
+    """Return the record dataset that the step makes of each name, and the steps that it applies to that."""
     match reading.arguments[0]:
         case FunctionRef(name) if _READS_FILES.fullmatch(name):
             return Call(name, ()), ()
@@ -56,7 +57,7 @@ def _is_listed(names: Code) -> bool:
 
 
 def _only_item(names: Code) -> Code:
-    """The `path` of `[path]`."""
+    """Return the `path` of `[path]`, or ""."""
     match syntax.parsed(names):
         case ast.List(elts=[item]) if not isinstance(item, ast.Starred) and "#" not in names:
             code = names[1:-1].strip().removesuffix(",")

@@ -19,11 +19,15 @@ class Spelling:
 
 
 def uses_compat(origins: Origins, calls: Iterable[ast.expr]) -> bool:
+    """Whether any of the calls is spelled through `compat.v1` or `tf_slim`."""
     values = [value for call in calls for value in origins.of(call)]
-    return any(isinstance(each, External) and each.name.startswith((_V1.name, "tf_slim")) for each in values)
+    return any(
+        isinstance(value, External) and value.name.startswith((_V1.name, "tf_slim")) for value in values
+    )
 
 
 def spelling_at(origins: Origins, node: ast.AST, compat: bool) -> Spelling | None:
+    """Return the names by which code at the node reaches TensorFlow, if it has any."""
     found = dict(_names(origins, node))
     plain, v1 = found.get(_PLAIN), found.get(_V1)
     if plain and (v1 or compat):
@@ -33,13 +37,14 @@ def spelling_at(origins: Origins, node: ast.AST, compat: bool) -> Spelling | Non
 
 
 def _names(origins: Origins, node: ast.AST) -> Iterator[tuple[External, str]]:
+    """Yield each variable that holds TensorFlow or its `compat.v1` at the node, with which of them."""
     around = [
-        each for each in tree.lineage(tree.scope_of(node)) if isinstance(each, ast.Module | tree.Function)
+        outer for outer in tree.lineage(tree.scope_of(node)) if isinstance(outer, ast.Module | tree.Function)
     ]
     for scope in map(scopes.scope, reversed(around)):
         for name, bindings in scope.bindings.items():
-            if name != "*" and any(_may_name_tensorflow(each.node) for each in bindings):
-                values = {value for each in scopes.visible(name, node) for value in origins.bound(each)}
+            if name != "*" and any(_may_name_tensorflow(binding.node) for binding in bindings):
+                values = {value for binding in scopes.visible(name, node) for value in origins.bound(binding)}
                 if values and values <= {_PLAIN, _V1}:
                     yield _V1 if _V1 in values else _PLAIN, name
 

@@ -164,17 +164,25 @@ def _without_magics(cell: str) -> str:
     is_foreign = cell.lstrip().startswith("%%") and not _PYTHON_CELL_MAGIC.match(cell)
     if is_foreign or _BARE_MAGIC.fullmatch(cell):
         return _blanked(cell)
-    code, pieces, done, seen, depth = lexer.skeleton(cell), [], 0, 0, 0
+    pieces, done = [], 0
+    for start, end in line_magics(cell):
+        first = len(cell[start:end].partition("\n")[0])
+        pieces += [cell[done:start], "0" * first, _blanked(cell[start + first : end])]
+        done = end
+    return "".join(pieces) + cell[done:]
+
+
+def line_magics(cell: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each magic and shell command among a cell's Python."""
+    code, seen, depth = lexer.skeleton(cell), 0, 0
     while match := _MAGIC.search(code, seen):
         start, end = match.span("magic")
         depth += _bracket_balance(code[seen:start])
         if depth > 0 or code.endswith("\\\n", 0, match.start()):  # An operator that starts its line.
             seen = start + 1
         else:
-            first = len(match["magic"].partition("\n")[0])
-            pieces += [cell[done:start], "0" * first, _blanked(cell[start + first : end])]
-            done = seen = end
-    return "".join(pieces) + cell[done:]
+            yield start, end
+            seen = end
 
 
 def _blanked(code: str) -> str:

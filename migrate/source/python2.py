@@ -17,19 +17,28 @@ _PUNCTUATION = re.compile(r"[][(){}:]|\blambda\b")
 
 def disguise(text: str) -> tuple[str, dict[int, int]]:
     """Return the code as Python 3 of the same length, and each old-style number's value by offset."""
-    code = lexer.skeleton(text)
-    old = [match for match in _NUMBER.finditer(code) if _is_old(match)]
-    characters = list(text)
-    for start, replacement in (
-        *((match.start(), "1" * len(match[0])) for match in old),
-        *_strings(text),
-        *_tokens(code),
-        *_commas(code),
-        *_bare_tuples(code),
-        *_tuple_parameters(code),
-    ):
+    code, characters = lexer.skeleton(text), list(text)
+    for start, replacement in (*_strings(text), *token_disguises(code, has_print_statement(code))):
         characters[start : start + len(replacement)] = replacement
-    return "".join(characters), {match.start(): _value(match[0]) for match in old}
+    return "".join(characters), {number.start(): _value(number[0]) for number in _old_numbers(code)}
+
+
+def has_print_statement(code: str) -> bool:
+    """Whether `print` is a keyword in the Python 2 file."""
+    return not re.search(r"from __future__ import[\w\s,()\\]*?print_function", code)
+
+
+def token_disguises(code: str, with_print: bool) -> Iterator[tuple[int, str]]:
+    """Yield an offset and a replacement for all that only Python 2 reads, in code with blanked strings."""
+    yield from ((number.start(), "1" * len(number[0])) for number in _old_numbers(code))
+    yield from _tokens(code, with_print)
+    yield from _commas(code)
+    yield from _bare_tuples(code)
+    yield from _tuple_parameters(code)
+
+
+def _old_numbers(code: str) -> Iterator[re.Match[str]]:
+    return filter(_is_old, _NUMBER.finditer(code))
 
 
 def _word(word: str) -> str:
@@ -60,12 +69,12 @@ def _strings(text: str) -> Iterator[tuple[int, str]]:
             yield token.start(), body[:quote] + "_" * len(token["prefix"] or "") + body[quote:]
 
 
-def _tokens(code: str) -> Iterator[tuple[int, str]]:
+def _tokens(code: str, with_print: bool) -> Iterator[tuple[int, str]]:
     """Yield an offset and a replacement for each `print`, `exec`, `<>`, backtick, `async` and `await`."""
     # As the first item of a tuple, a builtin's name leaves the rest of the statement to be parsed.
     swaps = {_word("exec") + r"(?!\s*\()": "dir,", "<>": "!="}
     swaps |= {rf"{word}\b(?<!\w{word})": word.title() for word in ("async", "await")}
-    if not re.search(r"from __future__ import[\w\s,()\\]*?print_function", code):
+    if with_print:
         swaps[_word("print") + r"(?![ \t]*(?:\(|>>))"] = "repr,"
     for pattern, replacement in swaps.items():
         for match in re.finditer(pattern, code):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from migrate.rewrite.tf2.table import table
+from migrate.rewrite.respell.table import table
 
 HEADER = "import json\nimport numpy as np\nimport tensorflow as tf\nimport lab\n"
 LOOK_UP = """

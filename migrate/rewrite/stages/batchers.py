@@ -48,18 +48,27 @@ class MapOutput:
 
 
 def components(context: Context, tensors: ast.expr, shapes: ast.expr | None = None) -> MapOutput:
-    """The tensors of a batcher or queue as an element. Each item became one tensor, whatever it was."""
+    """Return the tensors of a batcher or queue as an element.
+
+    Each item became one tensor, whatever it was.
+    """
     origins = context.origins
     if isinstance(tensors, ast.List | ast.Tuple) and (size := structures.length(origins, tensors)):
-        items = [_one_tensor(context, each, alone=size == 1) for each in tensors.elts]
+        items = [_one_tensor(context, item, alone=size == 1) for item in tensors.elts]
         if shapes and isinstance(shapes, ast.List | ast.Tuple):
             tf, pairs = context.spelling(tensors).tf, zip(items, shapes.elts, strict=True)
             items = [f"{tf}.ensure_shape({item}, {context.text(shape)})" for item, shape in pairs]
         return MapOutput(tuple(items), SINGLE if size == 1 else Element(True, size, was_list=True))
+    return _computed_components(context, tensors)
+
+
+def _computed_components(context: Context, tensors: ast.expr) -> MapOutput:
+    """Return the element for tensors that are not spelled out as a list in the call."""
+    origins = context.origins
     found, code = structures_of(origins, tensors), context.text(tensors)
     for value in origins.of(tensors):
         if isinstance(value, ast.Dict) and any(
-            Structure.TUPLE in structures_of(origins, each) for each in value.values
+            Structure.TUPLE in structures_of(origins, field) for field in value.values
         ):
             reason = "a value of this dictionary is a tuple, which a dataset would not stack"
             raise Declined(value, reason, "Make it a list, then run fix again.")
@@ -71,9 +80,9 @@ def components(context: Context, tensors: ast.expr, shapes: ast.expr | None = No
             (code,), Element(sorts_keys=Structure.DICT in found and not has_sorted_keys(context, tensors))
         )
     if any(
-        Structure.TUPLE in structures_of(origins, each)
+        Structure.TUPLE in structures_of(origins, item)
         for row in structures.items(origins, tensors) or []
-        for each in row
+        for item in row
     ):
         code = f"[{context.spelling(tensors).tf}.convert_to_tensor(each) for each in {code}]"
     elif Structure.NAMED_TUPLE in found:
@@ -85,11 +94,12 @@ def components(context: Context, tensors: ast.expr, shapes: ast.expr | None = No
 
 
 def _one_tensor(context: Context, node: ast.expr, alone: bool) -> str:
+    """Return code for an item that a dataset takes as one tensor, and not as a structure."""
     found = structures_of(context.origins, node)
     if (
         isinstance(node, ast.Tuple)
         and not alone
-        and not any(isinstance(each, ast.Tuple) for each in node.elts)
+        and not any(isinstance(item, ast.Tuple) for item in node.elts)
     ):
         return f"[{', '.join(map(context.text, node.elts))}]"
     if Structure.TUPLE in found or (alone and Structure.LIST in found):
@@ -104,13 +114,16 @@ def spells_shapes(context: Context, call: LegacyCall, tensors: ast.expr) -> bool
     if is_many or not isinstance(shapes, literal) or not isinstance(tensors, literal):
         return False
     branches = (branch for stream in context.cluster.streams for branch in stream.branches)
-    if any(len(each.exits) > 1 and call.node in [e.node for e in each.exits] for each in branches):
+    if any(len(branch.exits) > 1 and call.node in [e.node for e in branch.exits] for branch in branches):
         return False  # The function also serves another batcher, which may have other shapes.
-    is_nested = not any(isinstance(each, ast.Constant | ast.Starred) for each in shapes.elts)
+    is_nested = not any(isinstance(shape, ast.Constant | ast.Starred) for shape in shapes.elts)
     return is_nested and len(shapes.elts) == len(tensors.elts)
 
 
 def result_of(context: Context, call: LegacyCall, tensors: ast.expr) -> MapOutput:
+    """Return what the map gives for the batcher: its tensors, with the length, labels or keep flag beside
+    them.
+    """
     result = components(
         context, tensors, call.get("shapes") if spells_shapes(context, call, tensors) else None
     )
@@ -146,7 +159,7 @@ def result_of(context: Context, call: LegacyCall, tensors: ast.expr) -> MapOutpu
 
 
 def _kept_whole(context: Context, tensors: ast.expr, result: MapOutput) -> str:
-    """Inside a tuple, a list would be stacked."""
+    """Return the tensors as one field of a tuple. A list there would be stacked, so it becomes a tuple."""
     if result.element.is_unknown:
         reason = f"{tree.brief(tensors)} may be a list or a dictionary, and this batcher needs to know which"
         raise Declined(tensors, reason, "Spell the list out in the call, then run fix again.")
@@ -154,12 +167,13 @@ def _kept_whole(context: Context, tensors: ast.expr, result: MapOutput) -> str:
 
 
 def _flag(call: LegacyCall, name: str, default: bool = False) -> bool | ast.expr:
+    """Return a flag's value if it is a literal or left out, and otherwise its expression."""
     node = call.get(name)
     return default if node is None else bool(node.value) if isinstance(node, ast.Constant) else node
 
 
 def joined(context: Context, datasets: Datasets | Source, node: ast.AST) -> Call:
-    """The threads of a join each put their examples in one queue."""
+    """Return the dataset that mixes the sources of a join."""
     return Call(f"{context.spelling(node).tf}.data.experimental.sample_from_datasets", (datasets,))
 
 
@@ -178,6 +192,7 @@ def _holds_only_numbers(context: Context, shapes: ast.expr) -> bool:
 
 
 def shape_step(context: Context, shapes: ast.expr, element: Element) -> Step:
+    """Return a map that gives each tensor its shape from `shapes=`."""
     tf, code = context.spelling(shapes).tf, context.operand(shapes)
     if element.is_unknown or structures_of(context.origins, shapes) & {Structure.NONE, Structure.DICT}:
         reason = "`shapes` cannot be matched to the tensors here"
@@ -196,7 +211,10 @@ def shape_step(context: Context, shapes: ast.expr, element: Element) -> Step:
 def steps_of(
     context: Context, call: LegacyCall, tensors: ast.expr, element: Element, is_sliced: bool = False
 ) -> list[Step]:
-    """All that follows the map. `is_sliced` says that the source has already done `enqueue_many`."""
+    """Return the batcher's steps that follow the map.
+
+    `is_sliced` says that the source has done `enqueue_many`.
+    """
     steps = _enqueued(context, call, is_sliced) + sampling.steps_of(context, call, element)
     if (shapes := call.get("shapes")) and not spells_shapes(context, call, tensors):
         if Structure.DICT in structures_of(context.origins, tensors):
@@ -211,7 +229,7 @@ def steps_of(
 
 
 def _enqueued(context: Context, call: LegacyCall, is_sliced: bool) -> list[Step]:
-    """From what the map returns to the examples that went into the queue."""
+    """Return the steps from what the map gives to the examples that went into the queue."""
     many = _flag(call, "enqueue_many")
     if call.get("keep_input") and not call.get("input_length"):
         if many:
@@ -225,6 +243,7 @@ def _enqueued(context: Context, call: LegacyCall, is_sliced: bool) -> list[Step]
 
 
 def _batching(context: Context, call: LegacyCall, tensors: ast.expr) -> list[Step]:
+    """Return the steps that make batches: plain, padded or by bucket."""
     size, pads = as_int64(context, call.arguments["batch_size"]), _flag(call, "dynamic_pad")
     allows_smaller = _flag(call, "allow_smaller_final_batch")
     drops = None if allows_smaller is True else context.negation(call.get("allow_smaller_final_batch"))
@@ -238,33 +257,36 @@ def _batching(context: Context, call: LegacyCall, tensors: ast.expr) -> list[Ste
 
 
 def _sparse_packing(context: Context, call: LegacyCall, tensors: ast.expr) -> list[Step]:
-    """padded_batch takes only dense tensors, so sparse ones are packed before it and unpacked after."""
+    """Return maps that pack sparse tensors before `padded_batch`, which takes none, and unpack them after."""
     tf, rows = context.spelling(tensors).tf, structures.items(context.origins, tensors) or []
     if not (found := _sparse_fields(context, tensors, rows)):
         return []
-    is_known = len(rows) == 1 and all(each.dtype and each.rank for each in found.values())
+    is_known = len(rows) == 1 and all(kind.dtype and kind.rank for kind in found.values())
     if not is_known or call.get("input_length") or call.get("enqueue_many"):
         first = next(iter(found))
         reason = f"{tree.brief(first)} is sparse, and padded_batch takes only dense tensors"
         raise Declined(first, reason, "Make it dense with tf.sparse.to_dense, then run fix again.")
     taken = {tf}
-    names = tuple(claim(taken, tree.last_name(each) or "field") for each in rows[0])
+    names = tuple(claim(taken, tree.last_name(item) or "field") for item in rows[0])
     packed, unpacked = list(names), list(names)
-    for n, (name, each) in enumerate(zip(names, rows[0], strict=True)):
-        if kind := found.get(each):
+    for n, (name, item) in enumerate(zip(names, rows[0], strict=True)):
+        if kind := found.get(item):
             packed[n] = f"{tf}.io.serialize_sparse({name})"
             unpacked[n] = f"{tf}.io.deserialize_many_sparse({name}, {tf}.{kind.dtype}, rank={kind.rank + 1})"
-    return [step("map", Lambda(names, MapOutput(tuple(each), SINGLE).whole)) for each in (packed, unpacked)]
+    return [
+        step("map", Lambda(names, MapOutput(tuple(fields), SINGLE).whole)) for fields in (packed, unpacked)
+    ]
 
 
 def _sparse_fields(context: Context, tensors: ast.expr, rows: list[list[ast.expr]]) -> dict[ast.expr, Sparse]:
     origins = context.origins
     given = [tensors, *(item for row in rows for item in row)]
-    given += [item for each in origins.of(tensors) if isinstance(each, ast.Dict) for item in each.values]
-    return {each: kind for each in given if (kind := sparse(origins, each))}
+    given += [item for value in origins.of(tensors) if isinstance(value, ast.Dict) for item in value.values]
+    return {item: kind for item in given if (kind := sparse(origins, item))}
 
 
 def _buckets(context: Context, call: LegacyCall, size: Code, allows_smaller: bool | ast.expr) -> list[Step]:
+    """Return the steps for `bucket_by_sequence_length`."""
     node, boundaries = call.node, call.arguments["bucket_boundaries"]
     has_several_sizes = structures_of(context.origins, call.arguments["batch_size"]) & SEQUENCES
     if not isinstance(allows_smaller, bool) or has_several_sizes:

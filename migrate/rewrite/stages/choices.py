@@ -16,6 +16,7 @@ from migrate.semantic import scopes, tree
 
 
 def between(first: Exit, second: Exit) -> ast.If | ast.IfExp | None:
+    """Return the `if` or conditional expression that does nothing but choose between the two batchers."""
     one, other = first.statement, second.statement
     if first.kind is not ExitKind.BATCH:
         return None
@@ -29,33 +30,33 @@ def between(first: Exit, second: Exit) -> ast.If | ast.IfExp | None:
     ):
         return None
     are_values = all(
-        isinstance(each.statement, ast.Assign | ast.Return) and each.statement.value is each.node
-        for each in (first, second)
+        isinstance(exit_.statement, ast.Assign | ast.Return) and exit_.statement.value is exit_.node
+        for exit_ in (first, second)
     )
     return choice if are_values and _targets(one) == _targets(other) else None
 
 
 def _targets(statement: ast.stmt) -> list[str]:
-    return [ast.dump(each) for each in statement.targets] if isinstance(statement, ast.Assign) else []
+    return [ast.dump(target) for target in statement.targets] if isinstance(statement, ast.Assign) else []
 
 
 def merged(
     context: Context, test: ast.expr, first: Sequence[Step], second: Sequence[Step]
 ) -> tuple[Step, ...]:
-    """The steps that both have, around those that depend on the test."""
+    """Return the steps that both batchers have, around those that depend on the test."""
     lead = _common(first, second)
     tail = _common(first[lead:][::-1], second[lead:][::-1])
-    if_true, if_false = (each[lead : len(each) - tail] for each in (first, second))
+    if_true, if_false = (steps[lead : len(steps) - tail] for steps in (first, second))
     condition = Condition(context.condition(test))
     opposite = replace(condition, is_else=True) if if_true else Condition(context.negation(test))
-    chosen = [replace(each, condition=condition) for each in if_true]
-    chosen += [replace(each, condition=opposite) for each in if_false]
+    chosen = [replace(step, condition=condition) for step in if_true]
+    chosen += [replace(step, condition=opposite) for step in if_false]
     return (*first[:lead], *chosen, *first[len(first) - tail :])
 
 
 def commented(draft: Draft, choice: ast.If, steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    """The comments above each batcher go to the first step of its own."""
-    firsts = {each.condition: n for n, each in reversed([*enumerate(steps)]) if each.condition}
+    """Move the comments above each batcher to the first step of its own."""
+    firsts = {step.condition: n for n, step in reversed([*enumerate(steps)]) if step.condition}
     if len(firsts) != 2:
         return steps
     found, [one], [other] = list(steps), choice.body, choice.orelse
@@ -66,6 +67,7 @@ def commented(draft: Draft, choice: ast.If, steps: tuple[Step, ...]) -> tuple[St
 
 
 def _common(one: Sequence[Step], other: Sequence[Step]) -> int:
+    """Return how many steps the two begin with alike."""
     pairs = [*zip(one, other, strict=False)]
     return next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))
 

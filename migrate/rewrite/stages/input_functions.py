@@ -18,6 +18,7 @@ from migrate.semantic.values import Part
 
 
 def write(context: Context, call: LegacyCall) -> None:
+    """Replace the call by a function that builds the dataset and returns its next batch."""
     node, statement, target = call.node, tree.statement_of(call.node), tree.assigned_to(call.node)
     if not tree.runs_with_statement(node) or isinstance(tree.scope_of(node), ast.ClassDef):
         raise needs_statements(node)
@@ -43,28 +44,29 @@ def write(context: Context, call: LegacyCall) -> None:
 
 
 def _check_settings(context: Context, call: LegacyCall) -> None:
-    """The new function reads them when it is called."""
-    settings = [each for name, each in call.arguments.items() if name not in ("x", "y")]
+    """Decline a setting that may have changed when the new function is called and reads it."""
+    settings = [value for name, value in call.arguments.items() if name not in ("x", "y")]
     is_kept = bool(destinations.follow(context.origins, call.node).escapes)
-    for each in settings:
-        names = [scopes.name_of(read) or "" for read in scopes.reads_in(each)]
-        bindings = [b for name in names for b in scopes.scope_at(each).bindings.get(name, ())]
+    for setting in settings:
+        names = [scopes.name_of(read) or "" for read in scopes.reads_in(setting)]
+        bindings = [b for name in names for b in scopes.scope_at(setting).bindings.get(name, ())]
         is_later = any(
-            tree.start(b.node) > tree.start(each)
+            tree.start(b.node) > tree.start(setting)
             or (is_kept and (tree.loops_around(b.node) or isinstance(tree.parent(b.node), ast.For)))
             for b in bindings
         )
         if is_later or any(
-            isinstance(e, ast.Call) and tree.last_name(e.func) not in ("len", "int") for e in ast.walk(each)
+            isinstance(e, ast.Call) and tree.last_name(e.func) not in ("len", "int")
+            for e in ast.walk(setting)
         ):
             reason = (
-                f"{tree.brief(each)} may have another value by the time that the input function is called"
+                f"{tree.brief(setting)} may have another value by the time that the input function is called"
             )
-            raise Declined(each, reason, "Assign it to a variable of its own first, then run fix again.")
+            raise Declined(setting, reason, "Assign it to a variable of its own first, then run fix again.")
 
 
 def _check_threads(context: Context, call: LegacyCall) -> None:
-    """Each thread went through the arrays by itself, and counted its own epochs."""
+    """Decline several threads unless the stream is endless and shuffled. Each counted its own epochs."""
     threads = call.get("num_threads")
     is_endless = "num_epochs" in call.given and not call.get("num_epochs")
     is_mixed = is_endless and tree.is_constant(call.get("shuffle"), True)
@@ -76,6 +78,7 @@ def _check_threads(context: Context, call: LegacyCall) -> None:
 
 
 def _arrays(context: Context, call: LegacyCall) -> str:
+    """Return code for the features, and the labels if there are any, as arrays."""
     x, y = call.first, call.get("y")
     if y and Structure.NONE in structures_of(context.origins, y):
         reason = f"{tree.brief(y)} may be None, and then the function gives no labels"
@@ -90,7 +93,7 @@ def _arrays(context: Context, call: LegacyCall) -> str:
 
 
 def _sorted(context: Context, node: ast.expr) -> str:
-    """A dictionary came back with its keys in order."""
+    """Return code for the value, with a dictionary's keys sorted as the queue gave them."""
     is_unsorted = structures_of(context.origins, node) == {Structure.DICT} and not has_sorted_keys(
         context, node
     )
@@ -98,6 +101,7 @@ def _sorted(context: Context, node: ast.expr) -> str:
 
 
 def _is_one_column(value: object) -> bool:
+    """Whether the value is seen to be a pandas Series."""
     if isinstance(value, Part):
         return isinstance(value.key, str)
     is_derived = isinstance(value, ast.Call) and tree.last_name(value.func) in ("apply", "astype", "map")
@@ -113,12 +117,12 @@ def _is_one_column(value: object) -> bool:
 def _body(context: Context, call: LegacyCall, arrays: str, taken: set[str]) -> list[str]:
     node, spelling = call.node, context.spelling(call.node)
     types, shapes, name = (
-        claim(taken, *each) for each in (("types", "dtypes"), ("shapes", "sizes"), ("dataset", "batches"))
+        claim(taken, *wishes) for wishes in (("types", "dtypes"), ("shapes", "sizes"), ("dataset", "batches"))
     )
     lines = ["# A generator keeps the arrays out of the graph."]
-    for each, part in ((types, "dtype"), (shapes, "shape")):
+    for variable, part in ((types, "dtype"), (shapes, "shape")):
         lines += context.line(
-            f"{each} = {spelling.tf}.nest.map_structure(lambda array: array.{part}, {arrays})", node, 1
+            f"{variable} = {spelling.tf}.nest.map_structure(lambda array: array.{part}, {arrays})", node, 1
         )
     source = Call(f"{spelling.tf}.data.Dataset.from_generator", (Lambda((), f"[{arrays}]"), types, shapes))
     lines += printer.assign(

@@ -25,6 +25,7 @@ _HANDS_ON = (ExitKind.RETURN, ExitKind.CALL, ExitKind.STORE)
 
 
 def mapping(context: Context, stream: Stream, exit_: Exit, function: FunctionRef) -> Step:
+    """Return the `map` step for a stream's function, with as many parallel calls as are safe."""
     if _is_in_order(context, stream, exit_):
         return step("map", function)
     if chosen := _free_choice(context, stream, exit_):
@@ -37,32 +38,31 @@ def mapping(context: Context, stream: Stream, exit_: Exit, function: FunctionRef
 
 
 def on_batches(function: FunctionRef | Lambda) -> Step:
+    """Return the `map` step for a function that takes whole batches."""
     return replace(step("map", function, num_parallel_calls=_BATCHES_AT_ONCE), remark=_WHY_FIXED)
 
 
 def options(context: Context) -> list[Step]:
-    """TensorFlow 1.15 deals each op on an image out to all cores, which a parallel map has filled already.
-
-    The option holds for all the maps of a pipeline, and slows one that runs in order.
-    """
+    """Return the step that gives each op one thread, if parallel maps on images fill the cores already."""
     whole = context.vectorized.streams - context.vectorized.splits.keys()
-    streams = [each for each in context.cluster.streams if each.has_images and each not in whole]
+    streams = [stream for stream in context.cluster.streams if stream.has_images and stream not in whole]
     are_parallel = (_fills_the_cores(context, s, e) for s in streams for b in s.branches for e in b.exits)
-    return [step("with_options", Option.ONE_THREAD_PER_OP)] * (
-        bool(streams) and not context.tf2 and all(are_parallel)
-    )
+    if not streams or context.tf2 or not all(are_parallel):
+        return []
+    return [step("with_options", Option.ONE_THREAD_PER_OP)]
 
 
 def runs_for_each_file(context: Context, functions: list[Function]) -> bool:
     """Whether helpers that read a shared queue can be given one file at a time, and so run side by side."""
     cluster = context.cluster
     streams = [s for s in cluster.streams if tree.scope_of(s.branches[0].exits[0].node) in functions]
-    is_plain = not any(each.rebuilt_for or each.shared_body for each in streams)
-    reads_files = any(each.readers for each in cluster.queue_reads.values())
+    is_plain = not any(stream.rebuilt_for or stream.shared_body for stream in streams)
+    reads_files = any(read.readers for read in cluster.queue_reads.values())
     return is_plain and reads_files and not effects.scan(context.origins, functions).has(Effect.RANDOM)
 
 
 def _fills_the_cores(context: Context, stream: Stream, exit_: Exit) -> bool:
+    """Whether the stream's map runs on enough examples at once to keep all cores busy."""
     if stream.maps_each_source or _is_in_order(context, stream, exit_):
         return False
     if _free_choice(context, stream, exit_):
@@ -73,6 +73,7 @@ def _fills_the_cores(context: Context, stream: Stream, exit_: Exit) -> bool:
 
 
 def _is_in_order(context: Context, stream: Stream, exit_: Exit) -> bool:
+    """Whether the map has to take one example at a time."""
     call = context.cluster.calls.get(exit_.node)
     if stream.mapped_after or (exit_.replicas and exit_.replicas.pick):
         return True
@@ -83,23 +84,23 @@ def _is_in_order(context: Context, stream: Stream, exit_: Exit) -> bool:
 
 
 def _parses_for_one_reader(context: Context, stream: Stream, exit_: Exit) -> bool:
-    """Each reader of a join keeps a thread of its own. More would only hold more chunks in memory."""
+    """Whether the map parses the chunks of one reader of a join, which has a thread of its own."""
     cluster, function = context.cluster, tree.scope_of(exit_.node)
-    reads = [cluster.queue_reads.get(each.entry.node) for each in stream.named_entries]
+    reads = [cluster.queue_reads.get(named.entry.node) for named in stream.named_entries]
     return (
-        all(each and each.count for each in reads)
-        and all(each.has(Trait.JOINS) for each in _batchers(context))
+        all(read and read.count for read in reads)
+        and all(batcher.has(Trait.JOINS) for batcher in _batchers(context))
         and isinstance(function, Function)
         and runs_for_each_file(context, [function])
     )
 
 
 def _batchers(context: Context) -> list[LegacyCall]:
-    return [each for each in context.cluster.calls.values() if each.kind is Kind.BATCHER]
+    return [call for call in context.cluster.calls.values() if call.kind is Kind.BATCHER]
 
 
 def _free_choice(context: Context, stream: Stream, exit_: Exit) -> tuple[str, str] | None:
-    """The number of calls and a remark on it, where the code gives the same with any number."""
+    """Return the number of calls and a remark on it, if the code gives the same with any number."""
     cluster = context.cluster
     if exit_.kind is ExitKind.BATCH:
         batchers = [cluster.calls[exit_.node]] if exit_.node in cluster.calls else []
@@ -108,8 +109,8 @@ def _free_choice(context: Context, stream: Stream, exit_: Exit) -> tuple[str, st
         batchers = _batchers(context) if exit_.kind in _HANDS_ON and is_ahead else []
     if not stream.is_orderless or not batchers or not all(map(_takes_single_examples, batchers)):
         return None
-    sizes = [each.arguments["batch_size"] for each in batchers]
-    if any(each < _FEWEST for size in sizes for each in _likely_values(context, size)):
+    sizes = [batcher.arguments["batch_size"] for batcher in batchers]
+    if any(value < _FEWEST for size in sizes for value in _likely_values(context, size)):
         return _autotune(context, exit_.node), ""
     # With a batch in flight, threads seldom wait for each other.
     if exit_.kind is ExitKind.BATCH and _can_be_spelled_twice(context, sizes[0]):
@@ -125,7 +126,7 @@ def _threads(context: Context, exit_: Exit) -> ast.expr | None:
 
 
 def _as_before(context: Context, stream: Stream, exit_: Exit) -> str:
-    """As many as the old stage had threads, or "" for one at a time.
+    """Return as many calls as the old stage had threads, or "" for one at a time.
 
     Seeded ops stay paired and repeatable only in order; a py_func runs in parallel only if it did.
     """
@@ -157,7 +158,7 @@ def _can_be_spelled_twice(context: Context, size: ast.expr) -> bool:
 
 
 def _likely_values(context: Context, node: ast.expr) -> Iterator[float]:
-    """The numbers that it can be, and the default of a flag or setting of its name."""
+    """Yield the numbers that the expression can be, and the default of a flag or setting of its name."""
     origins = context.origins
     for value in origins.of(node):
         if isinstance(value, ast.expr) and (number := value_of(origins, value)) is not None:
@@ -173,10 +174,10 @@ def _has_threads(context: Context) -> bool:
     """Whether any stage of these pipelines worked on several examples at once."""
     cluster = context.cluster
     threaded = any(
-        each.has(Trait.JOINS)
-        or (each.get("num_threads") and not tree.is_constant(each.get("num_threads"), 1))
-        for each in cluster.calls.values()
+        call.has(Trait.JOINS)
+        or (call.get("num_threads") and not tree.is_constant(call.get("num_threads"), 1))
+        for call in cluster.calls.values()
     )
     return threaded or any(
-        each.exit.replicas and each.exit.replicas.count for each in cluster.runners.values()
+        runner.exit.replicas and runner.exit.replicas.count for runner in cluster.runners.values()
     )

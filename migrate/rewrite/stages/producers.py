@@ -39,11 +39,12 @@ _FEW = 4
 
 
 def write_file_list(context: Context, call: LegacyCall) -> None:
+    """Replace `match_filenames_once` by `matching_files`, which needs no variable."""
     context.draft(call.node).replace(call.node.func, f"{context.spelling(call.node).tf}.io.matching_files")
 
 
 def write_producer(context: Context, call: LegacyCall) -> None:
-    """The queue's variable now holds the dataset."""
+    """Replace a producer by its dataset, which the queue's variable then holds."""
     node, draft, statement = call.node, context.draft(call.node), tree.statement_of(call.node)
     if node in context.cluster.iterated or _write_as_loop(context, call):
         return
@@ -74,7 +75,7 @@ def _is_read_once(context: Context, target: ast.Name) -> bool:
 
 
 def _write_as_loop(context: Context, call: LegacyCall) -> bool:
-    """A comprehension of producers becomes a loop when each takes more than a short expression."""
+    """Turn a comprehension of producers into a loop, if each takes more than a short expression."""
     loop = tree.parent(call.node)
     target = tree.assigned_to(loop) if isinstance(loop, ast.ListComp) and loop.elt is call.node else None
     if not isinstance(loop, ast.ListComp) or not isinstance(target, ast.Name):
@@ -96,17 +97,20 @@ def _write_as_loop(context: Context, call: LegacyCall) -> bool:
 
 
 def _can_be_loop(loop: ast.ListComp, name: str) -> bool:
-    """In a loop, the variable outlives it and the list's name is assigned first."""
+    """Whether the comprehension means the same as a loop, whose variable outlives it."""
     [clause, *more] = loop.generators
-    variables = [each.id for each in ast.walk(clause.target) if isinstance(each, ast.Name)]
-    spelled = [each for variable in variables for each in tree.index_of(loop).names[variable]]
+    variables = [node.id for node in ast.walk(clause.target) if isinstance(node, ast.Name)]
+    spelled = [name for variable in variables for name in tree.index_of(loop).names[variable]]
     clashes = any(tree.contains(tree.scope_of(loop), e) and not tree.contains(loop, e) for e in spelled)
-    reads_list = any(scopes.name_of(each) == name for each in scopes.reads_in(loop))
+    reads_list = any(scopes.name_of(read) == name for read in scopes.reads_in(loop))
     return not (more or clause.ifs or clashes or reads_list)
 
 
 def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> DatasetPlan:
-    """`loop` is a comprehension around the call that is being turned into statements."""
+    """Return the plan for a producer.
+
+    `loop` is a comprehension around it that is being turned into statements.
+    """
     node, tf = call.node, context.spelling(call.node).tf
     if call.has(Trait.UNQUEUED):
         whole = Call(f"{tf}.data.Dataset.from_tensors", (as_tensor(context, call.first),))
@@ -124,7 +128,7 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
     if shape := call.get("element_shape"):
         steps.insert(0, step("map", Lambda(("row",), f"{tf}.ensure_shape(row, {context.text(shape)})")))
     if context.needs_initializer and any(
-        each.effect is Effect.VARIABLE for each in captures(context.origins, call.first)
+        capture.effect is Effect.VARIABLE for capture in captures(context.origins, call.first)
     ):
         text = f"{where(node)} reads its variable once, when the iterator is initialized."
         context.list_change(ChangeKind.RUNS_ONCE, node, text)
@@ -133,9 +137,9 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
 
 
 def _refusal_of_no_files(context: Context, call: LegacyCall, names: Code) -> list[Step]:
-    """The producer raised an error for a tensor with no names. Of a dataset's steps, only a shuffle does.
+    """Return a step that raises for a tensor with no names, as the producer did.
 
-    An empty Python list needs no step: it gives floats, which no reader takes.
+    Only a shuffle does that. An empty Python list needs no step: it gives floats, which no reader takes.
     """
     is_tensor = Structure.TENSOR in structures_of(context.origins, call.first)
     always_shuffles = _shuffles(call) and isinstance(call.get("shuffle") or ast.Constant(True), ast.Constant)
@@ -159,6 +163,7 @@ class _Data:
 
 
 def _rows(context: Context, call: LegacyCall, has_room: bool) -> _Data:
+    """Return the data of a producer that gives the rows of one tensor."""
     if converted := _converted_once(context, call, call.first, has_room):
         return converted
     setup, name = _named(context, call, call.first, has_room, "filenames", "paths", "file_list")
@@ -166,6 +171,7 @@ def _rows(context: Context, call: LegacyCall, has_room: bool) -> _Data:
 
 
 def _range(context: Context, call: LegacyCall, has_room: bool) -> _Data:
+    """Return the data of `range_input_producer`."""
     tf, (setup, limit) = context.spelling(call.node).tf, _named(context, call, call.first, has_room, "limit")
     is_tensor = Structure.TENSOR in structures_of(context.origins, call.first)
     # Dataset.range would give int64.
@@ -173,6 +179,7 @@ def _range(context: Context, call: LegacyCall, has_room: bool) -> _Data:
 
 
 def _columns(context: Context, call: LegacyCall, has_room: bool) -> _Data:
+    """Return the data of `slice_input_producer`."""
     given = call.first
     element = Element(True, structures.length(context.origins, given), was_list=True)
     if isinstance(given, ast.List | ast.Tuple) and element.size:
@@ -182,10 +189,13 @@ def _columns(context: Context, call: LegacyCall, has_room: bool) -> _Data:
         else:
             setup, name = _named(context, call, first, has_room, "values")
             code, size = as_tensor(context, first, name), _size(context, call, first, name)
+        is_size_a_tensor = bool(converted) or not _python_size(context, first, code)
         # The first column decided how many rows there are.
-        cuts = [f"[:{size}]" * numbers.may_be_longer(context.origins, each, first) for each in rest]
+        cuts = [
+            f"[:{size}]" if numbers.may_be_longer(context.origins, column, first) else "" for column in rest
+        ]
         columns = [
-            f"{_sliceable(context, e, size)}{cut}" if cut else as_tensor(context, e)
+            f"{_sliceable(context, e, is_size_a_tensor)}{cut}" if cut else as_tensor(context, e)
             for e, cut in zip(rest, cuts, strict=True)
         ]
         return _Data(as_tuple([code, *columns]), size, setup, element)
@@ -217,16 +227,16 @@ def _converted_once(context: Context, call: LegacyCall, node: ast.expr, has_room
     return _Data(name, f"{tf}.cast({tf}.shape({name})[0], {tf}.int64)", (setup,))
 
 
-def _sliceable(context: Context, node: ast.expr, size: Code) -> str:
-    """Only a tensor can be cut at a tensor."""
+def _sliceable(context: Context, node: ast.expr, is_size_a_tensor: bool) -> str:
+    """Return code for the column that can be cut at the size. Only a tensor can be cut at a tensor."""
     tf = context.spelling(node).tf
-    if not size.startswith(f"{tf}.") or structures_of(context.origins, node) == {Structure.TENSOR}:
+    if not is_size_a_tensor or structures_of(context.origins, node) == {Structure.TENSOR}:
         return context.operand(node)
     return f"{tf}.convert_to_tensor({context.text(node)})"
 
 
 def each_as_tensor(context: Context, node: ast.expr, code: str) -> str:
-    """A tuple of tensors from a list whose items are not spelled out here."""
+    """Return code for a tuple of tensors, from a list whose items are not spelled out here."""
     rows = structures.items(context.origins, node)
     if rows and not any(_may_be_tuple(context, item) for row in rows for item in row):
         return f"{context.builtin('tuple', node)}({code})"
@@ -239,7 +249,7 @@ def _may_be_tuple(context: Context, node: ast.expr) -> bool:
 
 
 def as_tensor(context: Context, node: ast.expr, code: str = "") -> str:
-    """A queue took a tuple as one tensor; a dataset would take it as a structure."""
+    """Return code that a dataset takes as one tensor. It would take a tuple as a structure."""
     code = code or context.text(node)
     if isinstance(node, ast.Tuple) and code.startswith("("):
         return f"[{', '.join(map(context.text, node.elts))}]"
@@ -262,8 +272,11 @@ def _shuffles(call: LegacyCall) -> bool:
 def _named(
     context: Context, call: LegacyCall, node: ast.expr, has_room: bool, *wishes: str
 ) -> tuple[tuple[Assignment, ...], Code]:
-    """Shuffling needs the data's size too, so the data must not be computed twice."""
-    is_cheap = not any(isinstance(each, ast.Call | tree.Comprehension) for each in ast.walk(node))
+    """Give computed data a variable if its size is needed too.
+
+    Return the assignment, and the code for the data.
+    """
+    is_cheap = not any(isinstance(part, ast.Call | tree.Comprehension) for part in ast.walk(node))
     is_counted = isinstance(node, ast.List | ast.Tuple) and structures.length(context.origins, node)
     if is_cheap or is_counted or not (_shuffles(call) or _refusal_of_no_files(context, call, "")):
         return (), context.text(node)
@@ -273,14 +286,20 @@ def _named(
     return (Assignment(name, context.text(node)),), name
 
 
-def _size(context: Context, call: LegacyCall, node: ast.expr, code: str) -> str:
+def _python_size(context: Context, node: ast.expr, code: str) -> str:
+    """Return code for the number of rows as a Python number, or "" if only the graph can tell."""
     if isinstance(node, ast.List | ast.Tuple) and (count := structures.length(context.origins, node)):
         return str(count)
-    tf = context.spelling(node).tf
     if _is_python_data(context, node) and context.has_builtin("len", node):
         return f"len({code})"
-    if _is_constant_tensor(context, node):
-        return f"{code}.shape[0]"
+    return f"{code}.shape[0]" if _is_constant_tensor(context, node) else ""
+
+
+def _size(context: Context, call: LegacyCall, node: ast.expr, code: str) -> str:
+    """Return code for the number of rows."""
+    tf = context.spelling(node).tf
+    if size := _python_size(context, node, code):
+        return size
     if call.has(Trait.FILE_NAMES):
         return f"{tf}.size({code}, out_type={tf}.int64)"
     return f"{tf}.cast({tf}.shape({code})[0], {tf}.int64)"
@@ -291,7 +310,7 @@ def _is_python_data(context: Context, node: ast.expr) -> bool:
 
 
 def _is_constant_tensor(context: Context, node: ast.expr, depth: int = 0) -> bool:
-    """Whether it is made of Python's data, so that the graph knows its length."""
+    """Whether the tensor is made of Python's data, so that the graph knows its length."""
 
     def is_constant(value: object) -> bool:
         if not isinstance(value, ast.Call) or not (data := arguments.argument(value, 0, "value")):
@@ -311,6 +330,7 @@ def seed_of(context: Context, call: LegacyCall) -> Code | None:
 
 
 def _shuffle(context: Context, call: LegacyCall, size: Code, has_room: bool = True) -> list[Step]:
+    """Return the producer's shuffle, under its flag if that is no literal."""
     flag, seed = call.get("shuffle"), seed_of(context, call)
     if not _shuffles(call) or size == "1":
         return []
@@ -323,7 +343,7 @@ def _shuffle(context: Context, call: LegacyCall, size: Code, has_room: bool = Tr
 
 
 def as_int64(context: Context, node: ast.expr) -> str:
-    """Sizes and counts: queues took an int32 tensor, and some took a float."""
+    """Return code for a size or count. Queues took an int32 tensor, and some took a float."""
     found, code = structures_of(context.origins, node), context.text(node)
     if Structure.TENSOR in found and not found & {Structure.NONE}:
         return f"{context.spelling(node).tf}.cast({code}, {context.spelling(node).tf}.int64)"
@@ -331,7 +351,7 @@ def as_int64(context: Context, node: ast.expr) -> str:
 
 
 def as_int(context: Context, node: ast.expr, may_be_none: bool = False) -> str:
-    """For an attribute of an op, which took any number."""
+    """Return code for a whole number, where the old op's attribute took any number."""
     found, code = structures_of(context.origins, node), context.text(node)
     is_open = bool(found & {Structure.UNKNOWN, Structure.ARRAY})
     if Structure.FLOAT not in found and not (is_open and numbers.may_be_float(context.origins, node)):
@@ -343,38 +363,38 @@ def as_int(context: Context, node: ast.expr, may_be_none: bool = False) -> str:
 
 
 def buffer_size(context: Context, call: LegacyCall) -> str:
-    """A queue gave its first batch long before it was full. A shuffle waits for its whole buffer."""
+    """Return the size of the shuffle that stands for a queue, and list the change if it starts later."""
     origins, capacity, least = context.origins, call.arguments["capacity"], call.get("min_after_dequeue")
     kept = numbers.value_of(origins, least) if least else 0
     sizes = [
-        numbers.least_value(origins, each) for each in origins.of(capacity) if isinstance(each, ast.expr)
+        numbers.least_value(origins, value) for value in origins.of(capacity) if isinstance(value, ast.expr)
     ]
     sizes += numbers.flag_defaults(origins, capacity)
-    roomy = [each for each in sizes if each is not None and not 0 <= each <= max(_ROOMY, 10 * (kept or 0))]
-    if not roomy and not _fills_as_soon(context, call):
-        waited = context.text(least) if least else "0"
-        text = (
-            f"{where(call.node)} now fills its whole buffer of {context.text(capacity)} examples before the "
-            f"first batch. The queue waited for {waited}, so a short run needs more memory."
-        )
-        context.list_change(ChangeKind.MEMORY, call.node, " ".join(text.split()))
-    if not roomy and numbers.comes_from_a_file(origins, capacity):
-        most = (
-            f"{as_int64(context, least)} + {_ROOMY}"
-            if least and kept is None
-            else str(int(kept or 0) + _ROOMY)
-        )
-        return f"{context.builtin('min', capacity)}({as_int64(context, capacity)}, {most})"
+    roomy = [size for size in sizes if size is not None and not 0 <= size <= max(_ROOMY, 10 * (kept or 0))]
     if not roomy:
-        return as_int64(context, capacity)
-    code = (
-        f"{as_int64(context, least)} + {_ENOUGH}" if least and kept is None else str(int(kept or 0) + _ENOUGH)
-    )
-    if numbers.value_of(origins, capacity) is None and min(roomy) > 0:  # It is roomy for some callers only.
+        if not _fills_as_soon(context, call):
+            _list_later_start(context, call)
+        if not numbers.comes_from_a_file(origins, capacity):
+            return as_int64(context, capacity)
+
+    more = _ENOUGH if roomy else _ROOMY
+    code = f"{as_int64(context, least)} + {more}" if least and kept is None else str(int(kept or 0) + more)
+    # A capacity from a file may be roomy, and one that callers pass may be so for some of them only.
+    if not roomy or (numbers.value_of(origins, capacity) is None and min(roomy) > 0):
         code = f"{context.builtin('min', capacity)}({as_int64(context, capacity)}, {code})"
-    text = f"{where(call.node)} now mixes {code} examples, since a shuffle waits for its whole buffer."
-    context.list_change(ChangeKind.MEMORY, call.node, text)
+    if roomy:
+        text = f"{where(call.node)} now mixes {code} examples, since a shuffle waits for its whole buffer."
+        context.list_change(ChangeKind.MEMORY, call.node, text)
     return code
+
+
+def _list_later_start(context: Context, call: LegacyCall) -> None:
+    capacity, least = context.text(call.arguments["capacity"]), call.get("min_after_dequeue")
+    text = (
+        f"{where(call.node)} now fills its whole buffer of {capacity} examples before the first batch. "
+        f"The queue waited for {context.text(least) if least else '0'}, so a short run needs more memory."
+    )
+    context.list_change(ChangeKind.MEMORY, call.node, " ".join(text.split()))
 
 
 def _fills_as_soon(context: Context, call: LegacyCall) -> bool:
@@ -389,13 +409,16 @@ def _fills_as_soon(context: Context, call: LegacyCall) -> bool:
 
 
 def repeat(context: Context, call: LegacyCall) -> list[Step]:
+    """Return the `repeat` step for the producer's epochs; none for one epoch."""
     if not (epochs := call.get("num_epochs")):
         return [step("repeat")]
     return [] if tree.is_constant(epochs, 1) else [step("repeat", as_int(context, epochs, may_be_none=True))]
 
 
 def _slim_files(context: Context, call: LegacyCall) -> DatasetPlan:
-    """slim's provider and its parallel_read: files, several readers, and a queue that mixes their records."""
+    """Return the plan for slim's provider or `parallel_read`: files, several readers, and a shuffle of
+    records.
+    """
     node, tf, setup = call.node, context.spelling(call.node).tf, []
     files = context.names.fresh(node, "filenames", "data_files")
     if call.has(Trait.PROVIDES):
@@ -404,7 +427,7 @@ def _slim_files(context: Context, call: LegacyCall) -> DatasetPlan:
                 Assignment(context.names.fresh(node, "data_set", "slim_dataset"), context.text(call.first))
             )
             context.draft(node).replace(call.first, setup[0].name)
-        patterns, reader = (f"{context.text(call.first)}.{each}" for each in ("data_sources", "reader"))
+        patterns, reader = (f"{context.text(call.first)}.{setting}" for setting in ("data_sources", "reader"))
     else:
         patterns, reader = context.text(call.first), context.operand(call.arguments["reader_class"])
     setup.append(Assignment(files, f"{_parallel_reader(context, call)}.get_data_files({patterns})"))
@@ -420,8 +443,10 @@ def _slim_files(context: Context, call: LegacyCall) -> DatasetPlan:
 
 
 def _with_settings(context: Context, call: LegacyCall, reader: str) -> FunctionRef | Lambda:
+    """Return the function from a file's name to its records, with the reader's `reader_kwargs`."""
     settings = {
-        name: ast.literal_eval(each) for name, each in (reader_settings(context.origins, call) or {}).items()
+        name: ast.literal_eval(setting)
+        for name, setting in (reader_settings(context.origins, call) or {}).items()
     }
     if not any(settings.values()):
         return FunctionRef(reader)
@@ -432,7 +457,7 @@ def _with_settings(context: Context, call: LegacyCall, reader: str) -> FunctionR
 
 
 def _parallel_reader(context: Context, call: LegacyCall) -> str:
-    """slim's own way to list the files keeps their order."""
+    """Return code for slim's `parallel_reader` module, whose listing of files keeps their order."""
     module, _, name = context.text(call.node.func).rpartition(".")
     if module and call.has(Trait.READS_FILES):
         return module
@@ -447,7 +472,7 @@ def _parallel_reader(context: Context, call: LegacyCall) -> str:
 
 
 def reading(function: Argument, readers: Code) -> Step:
-    """As many files are read at once as there were readers. The records still come in a fixed order."""
+    """Return the step that reads as many files at once as there were readers, in a fixed order."""
     if readers in ("", "1"):
         return step("flat_map", function)
     return step("interleave", function, cycle_length=readers, num_parallel_calls=readers)

@@ -22,6 +22,7 @@ from migrate.semantic import destinations, scopes, tree
 
 
 def enqueued(context: Context, runner: Runner) -> MapOutput:
+    """Return what the map gives for a runner: the tensors that it enqueued."""
     [values], maker = runner.exit.values, runner.makers[0]
     result = batchers.components(
         context, values, maker.get("shapes") if _spells_shapes(context, runner) else None
@@ -39,6 +40,7 @@ def enqueued(context: Context, runner: Runner) -> MapOutput:
 
 
 def _spells_shapes(context: Context, runner: Runner) -> bool:
+    """Whether the queue's `shapes` can be applied to each tensor where the map returns it."""
     return (
         not runner.many
         and not runner.copies_shapes
@@ -48,8 +50,9 @@ def _spells_shapes(context: Context, runner: Runner) -> bool:
 
 
 def steps_of(context: Context, runner: Runner, element: Element) -> list[Step]:
-    steps, shapes = [step("unbatch")] * runner.many, [each.get("shapes") for each in runner.makers]
-    if len({each and ast.dump(each) for each in shapes}) > 1:
+    """Return the queue's steps that follow the map: unbatching, shapes and shuffling."""
+    steps, shapes = [step("unbatch")] if runner.many else [], [maker.get("shapes") for maker in runner.makers]
+    if len({shape and ast.dump(shape) for shape in shapes}) > 1:
         reason = "the queues of these branches have different shapes"
         raise Declined(runner.call, reason, "Give them the same `shapes`, then run fix again.")
     if shapes[0] and not runner.copies_shapes and not _spells_shapes(context, runner):
@@ -60,42 +63,45 @@ def steps_of(context: Context, runner: Runner, element: Element) -> list[Step]:
 
 
 def _machinery(runner: Runner) -> list[ast.stmt]:
-    makers = [tree.statement_of(each.node) for each in runner.makers]
+    """Return the statements that only make, fill or measure the queue."""
+    makers = [tree.statement_of(maker.node) for maker in runner.makers]
     return [runner.exit.statement, *runner.gauges, *makers, *runner.idle]
 
 
 def only_taker(context: Context, runner: Runner) -> ast.Call | None:
-    """The dequeue that comes right after the runner, if nothing else has a use for the queue."""
+    """Return the dequeue that comes right after the runner, if nothing else has a use for the queue."""
     assert runner.exit.replicas
     [maker, *others], last = runner.makers, runner.exit.statement
     gone = [*_machinery(runner), *runner.exit.replicas.collecting]
     name, block = tree.assigned_to(maker.node), tree.block_of(last)
     if others or maker.node in context.cluster.iterated or not isinstance(name, ast.Name):
         return None
-    following = [each for each in block[block.index(last) :] if each not in gone][:1]
+    following = [statement for statement in block[block.index(last) :] if statement not in gone][:1]
     reads = destinations.all_reads(context.origins, scopes.binding_at(name))
-    left = [each for each in reads if not tree.within(each, gone)]
-    takers = [each.call for each in context.cluster.queue_reads.values() if [each.queue] == left]
+    left = [read for read in reads if not tree.within(read, gone)]
+    takers = [read.call for read in context.cluster.queue_reads.values() if [read.queue] == left]
     is_next = takers and [tree.statement_of(takers[0])] == following and tree.runs_with_statement(takers[0])
     return takers[0] if is_next and not isinstance(tree.scope_of(name), ast.ClassDef) else None
 
 
 def remove(context: Context, runner: Runner) -> None:
+    """Drop the queue and its runner, and list the summaries of how full it was."""
     for statement in _machinery(runner):
         context.draft(statement).drop(statement)
     context.changes += map(gauge_lost, runner.gauges)
 
 
 def _mixing(context: Context, runner: Runner) -> list[Step]:
-    mixing = [each for each in runner.makers if each.has(Trait.SHUFFLES)]
+    """Return the shuffle of a shuffling queue. Queues that branches choose leave its size in a variable."""
+    mixing = [maker for maker in runner.makers if maker.has(Trait.SHUFFLES)]
     if not mixing:
         return []
-    seeds = {producers.seed_of(context, each) for each in mixing}
+    seeds = {producers.seed_of(context, maker) for maker in mixing}
     if len(seeds) > 1:
         raise Declined(
             runner.call, "the queues of these branches have different seeds", "Give them one seed."
         )
-    names = [scopes.name_of(each) or "" for each in scopes.reads_in(mixing[0].first)]
+    names = [scopes.name_of(read) or "" for read in scopes.reads_in(mixing[0].first)]
     if len(runner.makers) == 1 and not any(
         scopes.rebound_between(n, mixing[0].node, runner.call) for n in names
     ):

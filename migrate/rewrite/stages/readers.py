@@ -42,10 +42,10 @@ PerFile = tuple[tuple[Definition, ...], FunctionRef | Lambda]
 
 
 def write_reader(context: Context, reader: LegacyCall) -> None:
-    """Removes the reader, or leaves in its place a function from a file's name to its records."""
+    """Remove the reader, or leave in its place a function from a file's name to its records."""
     node, draft = reader.node, context.draft(reader.node)
-    queue_reads = [each for each in context.cluster.queue_reads.values() if reader in each.readers]
-    if all(each.owns_reader for each in queue_reads):
+    queue_reads = [read for read in context.cluster.queue_reads.values() if reader in read.readers]
+    if all(read.owns_reader for read in queue_reads):
         if (target := tree.assigned_to(node)) and scopes.name_of(target):
             draft.drop(tree.statement_of(node))
             if isinstance(target, ast.Attribute):
@@ -53,9 +53,9 @@ def write_reader(context: Context, reader: LegacyCall) -> None:
             return
         if queue_reads:
             return
-    for read in (each for argument in reader.arguments.values() for each in scopes.reads_in(argument)):
+    for read in (read for argument in reader.arguments.values() for read in scopes.reads_in(argument)):
         later = scopes.scope_at(node).bindings.get(scopes.name_of(read) or "", ())
-        if any(tree.start(each.node) > tree.start(node) for each in later):
+        if any(tree.start(binding.node) > tree.start(node) for binding in later):
             reason = f"the reader is used elsewhere, and {tree.brief(read)} changes in the meantime"
             raise Declined(read, reason, "Make the reader next to its read, then run fix again.")
     _, function = _per_file(context, reader, dataset_arguments(context.origins, reader), node, False)
@@ -71,7 +71,7 @@ def write_reader(context: Context, reader: LegacyCall) -> None:
 
 
 def write_result_fields(context: Context, read: QueueRead) -> None:
-    """A read gave a named tuple, and a dataset gives a plain one."""
+    """Replace `.key` and `.value` of a read's result by indices. A dataset gives a plain tuple."""
     for use in destinations.follow(context.origins, read.call).uses if read.readers else ():
         if isinstance(outer := tree.parent(use), ast.Attribute) and outer.attr in ("key", "value"):
             draft = context.draft(outer)
@@ -81,8 +81,9 @@ def write_result_fields(context: Context, read: QueueRead) -> None:
 
 
 def write_reader_class(context: Context, node: ast.expr, name: str) -> None:
+    """Replace a reader class that slim is given by the record dataset's class."""
     context.draft(node).replace(node, f"{context.spelling(node).tf}.data.{APIS[name].dataset}")
-    if any(each.get("reader_class") is node for each in context.cluster.calls.values()):
+    if any(call.get("reader_class") is node for call in context.cluster.calls.values()):
         return
     context.list_change(
         ChangeKind.READER, node, f"The slim data set's `reader` ({where(node)}) is now a tf.data class."
@@ -90,11 +91,11 @@ def write_reader_class(context: Context, node: ast.expr, name: str) -> None:
 
 
 def drop_unused_inputs(context: Context, reader: LegacyCall) -> None:
-    """Assignments that only served a reader whose arguments are now spelled elsewhere."""
+    """Drop the assignments that only served a reader whose arguments are now spelled elsewhere."""
     gone: list[ast.AST] = [reader.node]
-    for read in (each for node in gone for each in scopes.reads_in(node)):
+    for read in (read for node in gone for read in scopes.reads_in(node)):
         if (found := scopes.definition(read)) and found[1] not in gone:
-            uses = [use for each in scopes.bindings_of(read) for use in scopes.uses_of(each)]
+            uses = [use for binding in scopes.bindings_of(read) for use in scopes.uses_of(binding)]
             is_pure = not any(
                 isinstance(e, ast.Call) and not context.origins.external(e.func).startswith("tf.")
                 for e in ast.walk(found[0])
@@ -111,7 +112,7 @@ def drop_unused_inputs(context: Context, reader: LegacyCall) -> None:
 def plan_read(
     context: Context, read: QueueRead, queue: Source, at: ast.expr, arguments: Arguments, readers: Code = ""
 ) -> DatasetPlan:
-    """What the read or dequeue gives. `readers` is how many readers share the queue."""
+    """Return the plan for what a read or dequeue gives. `readers` is how many readers share the queue."""
     if not read.readers:
         return _dequeued(context, read, queue, at, arguments)
     plan, reader = DatasetPlan(queue, element=Element(True, 2) if read.uses_key else SINGLE), read.readers[0]
@@ -128,15 +129,18 @@ def plan_read(
 def _one_for_each_file(
     context: Context, reader: LegacyCall, at: ast.expr, keyed: bool, threads: Code
 ) -> list[Step]:
+    """Return the map for a reader that gives one value for each file: its content, or its name."""
     read_file, opens = f"{context.spelling(at).tf}.io.read_file", reader.has(Trait.OPENS_FILE)
     names = ("read_with_path", "path_and_contents") if opens else ()
     pair = Lambda(("path",), as_tuple(["path", f"{read_file}(path)" if opens else "path"]), names)
-    function = pair if keyed else FunctionRef(read_file)
-    return [step("map", function, num_parallel_calls=threads * opens)] if keyed or opens else []
+    mapping = step(
+        "map", pair if keyed else FunctionRef(read_file), num_parallel_calls=threads if opens else ""
+    )
+    return [replace(mapping, reads_files=opens)] if keyed or opens else []
 
 
 def _reader_made_elsewhere(context: Context, read: QueueRead) -> FunctionRef | Lambda:
-    """`write_reader` has left a function in the reader's place."""
+    """Return the function that `write_reader` has left in the reader's place."""
     function = context.operand(tree.receiver(read.call))
     if not read.count:
         return FunctionRef(function)
@@ -147,6 +151,7 @@ def _reader_made_elsewhere(context: Context, read: QueueRead) -> FunctionRef | L
 def _dequeued(
     context: Context, read: QueueRead, queue: Source, at: ast.expr, arguments: Arguments
 ) -> DatasetPlan:
+    """Return the plan for a dequeue, with a batch step if it takes several items."""
     found = structures_of(context.origins, read.call)
     if Structure.UNKNOWN in found or len(found) > 1:
         reason = "the number of components of this queue cannot be seen"
@@ -155,7 +160,7 @@ def _dequeued(
     if "count" not in arguments:
         return plan
     size, drops = _number(context, arguments["count"]), "True" if read.method == "dequeue_many" else None
-    if any(each.has(Trait.PADS) for each in read.makers):
+    if any(maker.has(Trait.PADS) for maker in read.makers):
         return plan.then(
             step("padded_batch", size, ShapesSoFar(context.spelling(at).v1), drop_remainder=drops)
         )
@@ -167,14 +172,15 @@ def _number(context: Context, node: ast.expr) -> str:
 
 
 def _argument(context: Context, name: str, node: ast.expr) -> str:
+    """Return code for a reader's argument. A count of bytes or lines becomes a whole number."""
     if not name.endswith(("_bytes", "_lines")):
         return context.text(node)
     if tree.is_from_source(node):
         return as_int(context, node)
     # Spelled in a caller's words, out of parts that come from the source.
-    parts = [each for each in ast.walk(node) if isinstance(each, ast.expr) and tree.is_from_source(each)]
-    is_float = any(isinstance(each, ast.Div) for each in ast.walk(node)) or any(
-        Structure.FLOAT in structures_of(context.origins, each) for each in parts
+    parts = [part for part in ast.walk(node) if isinstance(part, ast.expr) and tree.is_from_source(part)]
+    is_float = any(isinstance(part, ast.Div) for part in ast.walk(node)) or any(
+        Structure.FLOAT in structures_of(context.origins, part) for part in parts
     )
     return f"int({context.text(node)})" if is_float else context.text(node)
 
@@ -182,6 +188,7 @@ def _argument(context: Context, name: str, node: ast.expr) -> str:
 def _per_file(
     context: Context, reader: LegacyCall, arguments: Arguments, at: ast.expr, keyed: bool
 ) -> PerFile:
+    """Return the function from a file's name to its records, after the definition that it may need."""
     tf, texts = (
         context.spelling(at).tf,
         {name: _argument(context, name, value) for name, value in arguments.items()},
@@ -206,7 +213,7 @@ def _per_file(
 
 def _dataset_options(tf: str, texts: Mapping[str, Code]) -> list[Argument]:
     options: list[Argument] = [texts["record_bytes"]] if "record_bytes" in texts else []
-    options += [Keyword(each, texts[each]) for each in ("header_bytes", "footer_bytes") if each in texts]
+    options += [Keyword(name, texts[name]) for name in ("header_bytes", "footer_bytes") if name in texts]
     if "encoding" in texts:
         options.append(Keyword("compression_type", texts["encoding"]))
     elif "options" in texts:
@@ -215,7 +222,7 @@ def _dataset_options(tf: str, texts: Mapping[str, Code]) -> list[Argument]:
 
 
 def _skip_header(context: Context, arguments: Arguments) -> list[Step]:
-    """The reader took None for no lines, and `skip` does not."""
+    """Return the step that skips header lines. The reader took None for no lines, and `skip` does not."""
     if not (lines := arguments.get("skip_header_lines")):
         return []
     is_number = isinstance(lines, ast.Constant) or (
@@ -233,7 +240,7 @@ def _skip_header(context: Context, arguments: Arguments) -> list[Step]:
 def _with_keys(
     context: Context, reader: LegacyCall, at: ast.expr, file: str, records: DatasetPlan, steps: list[Step]
 ) -> PerFile:
-    """A key is the file's name and the record's line, number or offset. `steps` follow the numbering."""
+    """Define a function that gives a file's records with their keys: its name and a line, number or offset."""
     tf, keyed = context.spelling(at).tf, DatasetPlan(Variable("records"))
     key = f"{tf}.strings.join([{file}, {context.string(':', at)}, {tf}.strings.as_string(position)])"
     body = [

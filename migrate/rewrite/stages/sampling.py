@@ -10,6 +10,7 @@ from migrate.semantic import tree
 
 
 def steps_of(context: Context, call: LegacyCall, element: Element) -> list[Step]:
+    """Return the filter that keeps each example with its chance, for the batchers that drop some."""
     draw = f"{context.spelling(call.node).tf}.random.uniform([])"
     if call.has(Trait.STRATIFIES):
         chance = f"{_chances(context, call)}[label]"
@@ -28,10 +29,10 @@ def steps_of(context: Context, call: LegacyCall, element: Element) -> list[Step]
 
 
 def _chances(context: Context, call: LegacyCall) -> str:
-    """The class that is most in demand keeps all its examples."""
+    """Assign each class's chance to be kept, and return the variable. The class most in demand keeps all."""
     tf, name = context.spelling(call.node).tf, context.names.fresh(call.node, "keep_probs", "class_chances")
-    wanted, given = (context.text(call.arguments[each]) for each in ("target_probs", "init_probs"))
-    ratios = ", ".join(f"{tf}.cast({each}, {tf}.float32)" for each in (wanted, given))
+    wanted, given = (context.text(call.arguments[name]) for name in ("target_probs", "init_probs"))
+    ratios = ", ".join(f"{tf}.cast({shares}, {tf}.float32)" for shares in (wanted, given))
     _assign(context, call, f"{name} = {tf}.math.divide_no_nan({ratios})")
     _assign(context, call, f"{name} /= {tf}.reduce_max({name})")
     return name

@@ -6,10 +6,9 @@ from dataclasses import replace
 from migrate.analysis.tf import effects, structures
 from migrate.analysis.tf.numbers import value_of
 from migrate.analysis.tf.sizes import least_bytes
-from migrate.model.dataset import DatasetPlan, Step
+from migrate.model.dataset import DatasetPlan
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Branch, EntryKind, QueueRead, Stream
-from migrate.rewrite import printer
 from migrate.rewrite.context import Context
 from migrate.semantic import tree
 
@@ -17,11 +16,11 @@ _READ_FILE = ("tf.read_file", "tf.io.read_file")
 
 
 def maps_to_pass(context: Context, stream: Stream, branch: Branch) -> int:
-    """How many maps lie between the names and the batcher's shuffle; 0 if the shuffle has to stay.
+    """Return how many maps the batcher's shuffle can move ahead of; 0 if it has to stay.
 
     Only code that treats each example by itself gives the same distribution in either order.
     """
-    kinds = {each.entry.kind for each in stream.named_entries}
+    kinds = {named.entry.kind for named in stream.named_entries}
     is_plain = len(stream.named_entries) == 1 and not (stream.mapped_after or stream.maps_each_source)
     if not stream.is_orderless or not is_plain or stream.loop_variables or stream.named_entries[0].replicas:
         return 0
@@ -30,16 +29,21 @@ def maps_to_pass(context: Context, stream: Stream, branch: Branch) -> int:
         call = context.cluster.calls.get(node)
         is_names = call and call.kind is Kind.SOURCE and call.has(Trait.COLUMNS)
         return int(bool(is_names) and _opens_files(context, stream, branch))
+    return _maps_after_read(context, stream, branch, node)
+
+
+def _maps_after_read(context: Context, stream: Stream, branch: Branch, node: ast.AST) -> int:
+    """Return how many maps turn what a reader gives into larger examples."""
     helper = next((h for h in context.cluster.record_helpers.values() if node in h.reader_arguments), None)
     read = helper.queue_read if helper else context.cluster.queue_reads.get(node)
     if not read or read.count:
         return 0
-    if read.readers and all(each.has(Trait.OPENS_FILE) for each in read.readers):
+    if read.readers and all(reader.has(Trait.OPENS_FILE) for reader in read.readers):
         return 2
-    if read.readers and all(each.has(Trait.FIXED_LENGTH) for each in read.readers):
+    if read.readers and all(reader.has(Trait.FIXED_LENGTH) for reader in read.readers):
         return int(_grows(context, read, branch))
-    gives_names = all(each.has(Trait.KEY_IS_LINE) for each in read.readers) and all(
-        each.has(Trait.FILE_NAMES) for each in read.makers
+    gives_names = all(reader.has(Trait.KEY_IS_LINE) for reader in read.readers) and all(
+        maker.has(Trait.FILE_NAMES) for maker in read.makers
     )
     return int(gives_names and _opens_files(context, stream, branch))
 
@@ -48,33 +52,29 @@ def _grows(context: Context, read: QueueRead, branch: Branch) -> bool:
     """Whether an example takes no less memory than its record."""
     origins, tensors = context.origins, branch.exits[0].values
     rows = structures.items(origins, tensors[0]) if len(tensors) == 1 else None
-    least = min((sum(least_bytes(origins, each) for each in row) for row in rows or ()), default=0)
-    lengths = [value_of(origins, each.arguments["record_bytes"]) for each in read.readers]
-    return all(each and each <= least for each in lengths)
+    least = min((sum(least_bytes(origins, item) for item in row) for row in rows or ()), default=0)
+    lengths = [value_of(origins, reader.arguments["record_bytes"]) for reader in read.readers]
+    return all(length and length <= least for length in lengths)
 
 
 def _opens_files(context: Context, stream: Stream, branch: Branch) -> bool:
     shared = stream.shared_body.body.statements if stream.shared_body else ()
     code: list[ast.AST] = [*shared, *branch.body.statements, *branch.exits[0].values]
     roots = [*code, *effects.scan(context.origins, code).functions]
-    calls = (each for root in roots for each in tree.walk_scope(root) if isinstance(each, ast.Call))
-    return any(context.origins.external(each.func) in _READ_FILE for each in calls)
+    calls = (node for root in roots for node in tree.walk_scope(root) if isinstance(node, ast.Call))
+    return any(context.origins.external(call.func) in _READ_FILE for call in calls)
 
 
 def earlier(plan: DatasetPlan, maps: int) -> DatasetPlan:
-    """The plan with its last shuffle ahead of so many maps, if they stand right before it."""
+    """Return the plan with its last shuffle ahead of so many maps, if they stand right before it."""
     steps = list(plan.steps)
-    at = max((n for n, each in enumerate(steps) if each.method == "shuffle"), default=0)
+    at = max((n for n, step in enumerate(steps) if step.method == "shuffle"), default=0)
     passed = steps[at - maps : at] if 0 < maps <= at else []
-    if not passed or any(each.method != "map" or each.condition for each in passed):
+    if not passed or any(step.method != "map" or step.condition for step in passed):
         return plan
-    if (maps == 2 and not _reads_files(passed[0])) or any(e.condition for e in steps[at + 1 : at + 2]):
+    if (maps == 2 and not passed[0].reads_files) or any(e.condition for e in steps[at + 1 : at + 2]):
         return plan
     if (condition := steps[at].condition) and condition.is_else:
         return plan
     steps.insert(at - maps, steps.pop(at))
     return replace(plan, steps=tuple(steps))
-
-
-def _reads_files(step: Step) -> bool:
-    return "read_file" in printer.code(step.arguments[0])

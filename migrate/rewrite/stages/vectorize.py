@@ -9,8 +9,9 @@ from migrate.semantic import tree
 
 
 def write(context: Context) -> None:
-    for each in context.vectorized.edits:
-        _write(context, each)
+    """Make room for the axis of the batch in per-example code, and list the helpers that now take batches."""
+    for edit in context.vectorized.edits:
+        _write(context, edit)
     for function in context.vectorized.helpers:
         context.changes.append(new_signature(function, "now works on a whole batch."))
 
@@ -33,7 +34,11 @@ def _write(context: Context, edit: AxisEdit) -> None:
         case AxisEditKind.ARGUMENT, _:
             put(end - 1, end, f"{'' if code[start : end - 1].rstrip().endswith(',') else ','} {text})")
         case AxisEditKind.LEAD, ast.List(elts=items) | ast.Tuple(elts=items):
-            put(start, start + 1, code[start] + text + (", " if items else "," * isinstance(node, ast.Tuple)))
+            put(
+                start,
+                start + 1,
+                code[start] + text + (", " if items else "," if isinstance(node, ast.Tuple) else ""),
+            )
         case AxisEditKind.LEAD, _:
             draft.replace(node, f"[{text}] + {context.builtin('list', node)}({context.text(node)})")
         case _:

@@ -36,17 +36,25 @@ from migrate.semantic.tree import Function, where
 
 
 class Entries:
+    """Plans the dataset behind each entry of a cluster."""
+
     def __init__(self, context: Context, signatures: Signatures, target: GraphTarget) -> None:
         self.context, self.signatures, self.cluster = context, signatures, context.cluster
         self.target, self.towers = target, TowerWriter(context, signatures, target)
 
     def helper_of(self, call: ast.AST) -> RecordHelper:
-        return next(each for each in self.cluster.record_helpers.values() if call in each.reader_arguments)
+        """Return the record helper that the call runs."""
+        return next(
+            helper for helper in self.cluster.record_helpers.values() if call in helper.reader_arguments
+        )
 
     def plan(
         self, entry: Entry, shared_by: Replicas | None = None, shared: ast.expr | None = None
     ) -> DatasetPlan:
-        """For an entry that is a call. `shared_by` is a loop whose turns all read the queue `shared`."""
+        """Return the plan for an entry that is a call.
+
+        `shared_by` is a loop whose turns all read the queue `shared`.
+        """
         context, node = self.context, entry.node
         assert isinstance(node, ast.Call)
         count = self._turns(shared_by) if shared_by else ""
@@ -61,7 +69,7 @@ class Entries:
                 context, helper.queue_read, queue, node, helper.reader_arguments[node], count
             )
         read = self.cluster.queue_reads[node]
-        if any(each.kind is Kind.PREFETCH for each in read.makers):
+        if any(maker.kind is Kind.PREFETCH for maker in read.makers):
             reason = "batches from a prefetch queue go into a further stage"
             raise Declined(node, reason, "Remove the prefetch queue, then run fix again.")
         if read.chosen_by:
@@ -70,11 +78,12 @@ class Entries:
             )
             raise Declined(node, reason, "Batch each queue's examples before choosing, then run fix again.")
         loop = shared_by.loop if shared_by else None
-        one_each = loop and all(tree.contains(loop, each.node) for each in read.readers)
+        one_each = loop and all(tree.contains(loop, reader.node) for reader in read.readers)
         queue, arguments = quoted(context.operand(read.queue)), reader_arguments(context.origins, read)
         return readers.plan_read(context, read, queue, node, arguments, count if one_each else "")
 
     def _turns(self, replicas: Replicas) -> str:
+        """Return code for the number of turns of a join's loop."""
         assert replicas.loop
         context, source = self.context, replicas.clause.iter
         if replicas.count:
@@ -82,14 +91,19 @@ class Entries:
         return f"{context.builtin('len', source)}({context.as_list(context.text(source), source)})"
 
     def lifted_functions(self, call: ast.Call) -> list[Function]:
-        found = [each.function for each in self.context.origins.calls.callees(call)]
-        return [each for each in found if isinstance(each, Function) and each in self.cluster.lifted]
+        """Return the functions that the call may run and that now return a dataset."""
+        found = [callee.function for callee in self.context.origins.calls.callees(call)]
+        return [
+            function
+            for function in found
+            if isinstance(function, Function) and function in self.cluster.lifted
+        ]
 
     def _lifted(self, call: ast.Call, count: Code, queue: ast.expr | None) -> DatasetPlan:
-        """`count` readers shared the queue."""
+        """Return the plan for a call that now gives a dataset. `count` readers shared the queue."""
         context, functions = self.context, self.lifted_functions(call)
         element = elements.common(
-            (self.returned(r) for each in functions for r in tree.returns_of(each)), call
+            (self.returned(r) for function in functions for r in tree.returns_of(function)), call
         )
         if count in ("", "1") or not queue:
             return DatasetPlan(context.text(call), element=element)
@@ -107,6 +121,7 @@ class Entries:
         return DatasetPlan(files, (producers.reading(FunctionRef(name), count),), element, (function,))
 
     def returned(self, statement: ast.Return) -> Element:
+        """Return the element that carries what a `return` gave, without the Python values beside it."""
         function, value = tree.scope_of(statement), statement.value
         assert isinstance(function, Function)
         assert value
@@ -116,6 +131,7 @@ class Entries:
         return self.of_values([item for n, item in enumerate(value.elts) if n not in plain])
 
     def of_values(self, values: list[ast.expr]) -> Element:
+        """Return the element that carries these values."""
         if len(values) == 1:
             return elements.carried(self.context, values[0])
         for value in values:
@@ -123,8 +139,8 @@ class Entries:
         return Element(True, len(values))
 
     def plain_targets(self, call: ast.Call) -> tuple[list[ast.expr], list[ast.expr]]:
-        """For a helper that returns Python values beside its examples: the targets of each kind."""
-        positions = {self.cluster.lifted[each] for each in self.lifted_functions(call)}
+        """Split the targets of a helper's result into those of examples and those of Python values."""
+        positions = {self.cluster.lifted[function] for function in self.lifted_functions(call)}
         target = tree.assigned_to(call)
         if positions == {()}:
             return [], []
@@ -134,9 +150,10 @@ class Entries:
             )
             raise Declined(call, reason, "Unpack the result into variables, then run fix again.")
         plain = [target.elts[n] for n in positions.pop()]
-        return [each for each in target.elts if each not in plain], plain
+        return [item for item in target.elts if item not in plain], plain
 
     def write_fetched(self, entry: Entry) -> None:
+        """Replace an entry that no stage follows by `get_next()` on its dataset."""
         context, node = self.context, entry.node
         assert isinstance(node, ast.Call)
         draft, statement, read = (
@@ -144,7 +161,7 @@ class Entries:
             tree.statement_of(node),
             self.cluster.queue_reads.get(node),
         )
-        queues = {each.kind for each in read.makers} if read else set()
+        queues = {maker.kind for maker in read.makers} if read else set()
         if read and Kind.PREFETCH in queues:
             self._write_prefetched(read)
             return
@@ -167,6 +184,7 @@ class Entries:
         draft.before(statement, lines + more)
 
     def _fetch_in_place(self, entry: Entry, node: ast.Call, dataset: str, element: Element) -> Lines:
+        """Put `get_next()` where the entry stood. Return the lines that have to come first."""
         context, statement, read = self.context, tree.statement_of(node), self.cluster.queue_reads.get(node)
         draft = context.draft(node)
         source = self.cluster.calls.get(node)
@@ -186,11 +204,11 @@ class Entries:
         return lines
 
     def _spell(self, plan: DatasetPlan, node: ast.Call, plain: list[ast.expr]) -> tuple[Lines, str]:
-        """The statements that make the dataset, and the expression that then has it."""
+        """Return the statements that make the dataset, and the expression that then has it."""
         context = self.context
         if not tree.runs_with_statement(node):
             # A lambda may be a branch of tf.cond, which is no place for an iterator.
-            if plan.setup or any(isinstance(each, ast.Lambda) for each in tree.lineage(node)):
+            if plan.setup or any(isinstance(outer, ast.Lambda) for outer in tree.lineage(node)):
                 raise needs_statements(node)
             return [], printer.expression(context, plan, node)
         if not plan.steps and isinstance(plan.source, Variable):
@@ -203,6 +221,7 @@ class Entries:
         return printer.assign(context, ", ".join([name, *map(context.text, plain)]), plan, node), name
 
     def _without_key(self, read: ast.Call) -> ast.expr:
+        """Drop the unused key of a read. Return the expression that stands for the record."""
         target, pair = tree.assigned_to(read), key_and_value(read)
         if not (target and pair):
             outer = tree.parent(read)
@@ -214,6 +233,7 @@ class Entries:
         return read
 
     def _fetch_record(self, call: ast.Call, dataset: str) -> Lines:
+        """Pass the dataset's next record to a record helper. Return the lines that have to come first."""
         context, helper = self.context, self.helper_of(call)
         lines, code = self.target.next_element(dataset, call, beside=context.room(call))
         names = [code]
@@ -224,6 +244,7 @@ class Entries:
         return lines
 
     def _write_prefetched(self, queue_read: QueueRead) -> None:
+        """Replace a prefetch queue's `dequeue()` by `get_next()`."""
         found = structures_of(self.context.origins, queue_read.call)
         iterator = self.context.operand(queue_read.queue)
         tensors = queue_read.makers[0].first
@@ -241,7 +262,7 @@ class Entries:
         self.context.draft(queue_read.call).replace(queue_read.call, code)
 
     def _guard(self, entry: Entry, statement: ast.stmt) -> str:
-        """A one-shot iterator drops the assertions that guard its inputs, so `get_next()` waits for them."""
+        """Return a `with` header that makes `get_next()` wait for its source's assertions, or ""."""
         context, queue_read = self.context, self.cluster.queue_reads.get(entry.node)
         for maker in (
             queue_read.makers
@@ -250,14 +271,16 @@ class Entries:
             if entry.kind is EntryKind.SOURCE
             else []
         ):
-            guarded = any(each.effect is Effect.ASSERT for each in captures(context.origins, maker.first))
+            guarded = any(
+                capture.effect is Effect.ASSERT for capture in captures(context.origins, maker.first)
+            )
             if guarded and isinstance(maker.first, ast.Name) and tree.statement_of(maker.node) is statement:
                 self.context.guarded.add(maker.node)
                 return f"with {context.spelling(statement).tf}.control_dependencies([{maker.first.id}]):"
         return ""
 
     def decode_in_place_of_get(self, provider: ast.Call, record: str) -> str:
-        """`provider.get(items)` becomes `dataset.decoder.decode(record, items)`."""
+        """Replace each `provider.get(items)` by `dataset.decoder.decode(record, items)`. Return `record`."""
         context, target = self.context, tree.assigned_to(provider)
         assert target
         decode = f"{context.text(self.cluster.calls[provider].first)}.decoder.decode"
@@ -265,6 +288,6 @@ class Entries:
             call, draft = tree.parent(tree.parent(use)), context.draft(use)
             assert isinstance(call, ast.Call)
             given = f"{record}, {context.text(every_argument(call)[0])}"
-            gap = "\n    " * (call.col_offset + len(f"{decode}({given})") > draft.width)
+            gap = "\n    " if call.col_offset + len(f"{decode}({given})") > draft.width else ""
             draft.replace(call, f"{decode}({gap}{given})")
         return record

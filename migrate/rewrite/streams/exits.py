@@ -35,6 +35,8 @@ from migrate.semantic.tree import Function, where
 
 @dataclass
 class DatasetAtExit:
+    """A stream's plan as it reaches one exit."""
+
     exit: Exit
     # The variable for the dataset, if there is one to go on using.
     name: str
@@ -52,6 +54,8 @@ class DatasetAtExit:
 
 
 class Exits:
+    """Writes what follows a stream's map at each exit."""
+
     def __init__(self, inputs: MapInputs, target: GraphTarget) -> None:
         self.inputs, self.context, self.signatures = inputs, inputs.context, inputs.signatures
         self.cluster, self.target = self.context.cluster, target
@@ -59,16 +63,18 @@ class Exits:
         self._parts: dict[ast.AST, list[DatasetAtExit]] = {}
 
     def _call_of(self, exit_: Exit) -> LegacyCall:
+        """Return the legacy call that the exit is, or is an input of."""
         return self.cluster.calls[
             next(
-                each
-                for each in tree.lineage(exit_.node)
-                if each in self.cluster.calls and (exit_.kind is not ExitKind.PART or each is not exit_.node)
+                outer
+                for outer in tree.lineage(exit_.node)
+                if outer in self.cluster.calls
+                and (exit_.kind is not ExitKind.PART or outer is not exit_.node)
             )
         ]
 
     def result(self, exit_: Exit) -> MapOutput:
-        """What the map has to return."""
+        """Return what the map has to give for the exit."""
         context, values = self.context, exit_.values
         if exit_.kind in (ExitKind.BATCH, ExitKind.PART):
             return batchers.result_of(context, self._call_of(exit_), values[0])
@@ -86,6 +92,7 @@ class Exits:
         return MapOutput(tuple(map(context.text, items)), element)
 
     def write(self, endings: list[DatasetAtExit]) -> None:
+        """Write the exits of one branch. At most one of them is reached in a run."""
         for ending in endings:
             if ending.exit.kind is ExitKind.BATCH:
                 ending.plan = self._batched(ending)
@@ -119,6 +126,7 @@ class Exits:
             writers[ending.exit.kind](ending)
 
     def _feeds_stage(self, node: ast.AST) -> bool:
+        """Whether the batcher's batches go into a further stage."""
         return any(
             i.entry.kind is EntryKind.BATCH and i.entry.node is node
             for s in self.cluster.streams
@@ -126,7 +134,7 @@ class Exits:
         )
 
     def _batched(self, ending: DatasetAtExit, is_sliced: bool = False) -> DatasetPlan:
-        """The ending's plan, with the steps of its batcher."""
+        """Return the ending's plan, with the steps of its batcher."""
         call, plan = self._call_of(ending.exit), ending.plan
         own = batchers.steps_of(self.context, call, ending.exit.values[0], plan.element, is_sliced)
         plan = (
@@ -145,17 +153,19 @@ class Exits:
         return plan.then(step("prefetch", "1"), *options)
 
     def _assign(self, ending: DatasetAtExit, returns: bool = False) -> Lines:
+        """Print the ending's whole plan into its variable, which gets a name if it has none."""
         at, context = ending.exit.statement, self.context
         ending.name = ending.name or context.names.fresh(at, *suggested_names.for_dataset([at], context.role))
         plan = self._whole(ending, ending.plan, at)
         return printer.assign(context, ending.name, plan, at, returns=returns) + ending.rebuild
 
     def _whole(self, ending: DatasetAtExit, plan: DatasetPlan, at: ast.stmt) -> DatasetPlan:
+        """Return the plan with those that wait for it, and with its shuffle as early as it can be."""
         maps = ending.shuffles_ahead_of if ending.exit.kind is ExitKind.BATCH else 0
         return shuffling.earlier(self._joined(ending, plan, at), maps)
 
     def _joined(self, ending: DatasetAtExit, plan: DatasetPlan, at: ast.stmt) -> DatasetPlan:
-        """With the stretches that wait for it, and with each comment at the step that it is about."""
+        """Return the plan with those that wait for it, and with each comment at the step that it is about."""
         context, node = self.context, ending.exit.node
         whole = plan if ending.moved is None else chains.joined(context, plan, at, ending.moved)
         if (
@@ -166,13 +176,14 @@ class Exits:
         ):
             return whole
         assert isinstance(node, ast.Call)
-        own = len([*dropwhile(lambda each: each.method == "map", plan.steps)])
+        own = len([*dropwhile(lambda step: step.method == "map", plan.steps)])
         inner = comments.between_arguments(context, node) if at is ending.exit.statement else []
         has_code = any(map(comment_sentences.is_code, context.draft(at).comments_above(at)))
         is_inside = whole is not plan and not has_code
         return whole.commented(context.draft(at).take_comments(at, inner), own if is_inside else None)
 
     def _batch(self, ending: DatasetAtExit) -> None:
+        """Replace a batcher by its dataset's next batch, or keep the dataset for a further stage."""
         node = self._call_of(ending.exit).node
         draft, lines = self.context.draft(node), self._assign(ending)
         if self._feeds_stage(node):
@@ -184,7 +195,7 @@ class Exits:
         self._put(node, code)
 
     def _put(self, node: ast.Call, code: str) -> None:
-        """A backslash that only made room for the old call goes with it."""
+        """Put the code in the call's place. A backslash that only made room for the old call goes."""
         draft, statement, target = self.context.draft(node), tree.statement_of(node), tree.assigned_to(node)
         line = f"{self.context.text(target) if target else ''} = {code}"
         if (
@@ -198,6 +209,7 @@ class Exits:
             draft.replace(node, code)
 
     def _fetch(self, ending: DatasetAtExit, node: ast.Call) -> tuple[Lines, str]:
+        """Return the lines and the expression that give the batcher's old results."""
         context, call = self.context, self.cluster.calls[node]
         lines, code = self.target.deliver(node, ending.name, ending.plan.element)
         target = tree.assigned_to(node)
@@ -220,11 +232,11 @@ class Exits:
         return [*lines, f"{lengths}, {tensors} = {code}"], f"({lengths}, {inner})"
 
     def _write_as_one(self, first: DatasetAtExit, second: DatasetAtExit) -> bool:
-        """A condition that only chooses the batcher keeps only the steps that differ."""
+        """Write two batchers that a condition chooses as one chain. Return False if they differ too much."""
         context, node = self.context, first.exit.node
         choice = choices.between(first.exit, second.exit)
         one, other = first.plan, second.plan
-        is_simple = one.source == other.source and not any(each.condition for each in one.steps + other.steps)
+        is_simple = one.source == other.source and not any(step.condition for step in one.steps + other.steps)
         if not choice or not is_simple or first.rebuild or self._feeds_stage(node):
             return False
         assert isinstance(node, ast.Call)
@@ -251,13 +263,13 @@ class Exits:
         return True
 
     def write_arrays(self, exit_: Exit) -> None:
-        """Arrays that go straight to a batcher are enqueued over and over."""
+        """Replace a batcher that is given whole arrays, which it enqueued over and over."""
         context, call, [tensors] = self.context, self._call_of(exit_), exit_.values
         result = self.result(exit_)
         is_sliced = tree.is_constant(call.get("enqueue_many"), True)
         data = result.whole
         if isinstance(tensors, ast.List | ast.Tuple) and not call.get("shapes"):
-            columns = [producers.as_tensor(context, each) for each in tensors.elts]
+            columns = [producers.as_tensor(context, column) for column in tensors.elts]
             data = as_tuple(columns) if len(columns) > 1 else columns[0]
         elif result.element.is_unknown:
             raise Declined(
@@ -272,19 +284,20 @@ class Exits:
         self._batch(ending)
 
     def _part(self, ending: DatasetAtExit) -> None:
+        """Write one listed input of a join, and after the last of them the join."""
         context, call = self.context, self._call_of(ending.exit)
         context.draft(call.node).before(ending.exit.statement, self._assign(ending))
         parts = self._parts.setdefault(call.node, [])
         parts.append(ending)
         if isinstance(call.first, ast.List | ast.Tuple) and len(parts) == len(call.first.elts):
-            listed = Datasets(tuple(Variable(each.name) for each in parts), is_list=True)
+            listed = Datasets(tuple(Variable(part.name) for part in parts), is_list=True)
             joined = batchers.joined(context, listed, call.node)
             whole = DatasetAtExit(ending.exit, "", DatasetPlan(joined, element=ending.plan.element))
             whole.plan = self._batched(whole)
             self._batch(whole)
 
     def _runner(self, ending: DatasetAtExit) -> None:
-        """The queue's variable now holds the dataset."""
+        """Replace a queue and its runner. The queue's variable then holds the dataset."""
         context, runner = self.context, self.cluster.runners[ending.exit.node]
         ending.plan = ending.plan.then(*queues.steps_of(context, runner, ending.plan.element))
         free, ending.name = ending.name, context.text(runner.queue)
@@ -303,7 +316,7 @@ class Exits:
         queues.remove(context, runner)
 
     def _prefetch(self, ending: DatasetAtExit) -> None:
-        """The variable now holds an iterator, and each `dequeue()` is a `get_next()` on it."""
+        """Replace a prefetch queue. Its variable then holds an iterator."""
         context, call = self.context, self._call_of(ending.exit)
         capacity = call.get("capacity")
         ending.plan = ending.plan.then(step("prefetch", as_int64(context, capacity) if capacity else "8"))
@@ -313,6 +326,7 @@ class Exits:
         self._put(call.node, iterator)
 
     def _return(self, ending: DatasetAtExit) -> None:
+        """Return the dataset in place of the examples."""
         statement, function = ending.exit.statement, tree.scope_of(ending.exit.statement)
         assert isinstance(statement, ast.Return)
         assert isinstance(function, Function)
@@ -335,11 +349,13 @@ class Exits:
         )
 
     def _call(self, ending: DatasetAtExit) -> None:
+        """Pass the dataset in place of the examples."""
         assert isinstance(ending.exit.node, ast.Call)
         self.context.draft(ending.exit.node).before(ending.exit.statement, self._assign(ending))
         self.signatures.pass_dataset(ending.exit.node, ending.name)
 
     def _store(self, ending: DatasetAtExit) -> None:
+        """Keep the dataset on the object, and give the old attributes an iterator of their own."""
         context, exit_, function = self.context, ending.exit, tree.scope_of(ending.exit.statement)
         assert isinstance(function, Function)
         ending.name = f"{scopes.self_name(function)}.{self.signatures.dataset_attribute(function)}"

@@ -20,20 +20,27 @@ from migrate.semantic.tree import Function, where
 
 
 class FeederWriter:
+    """Rewrites one queue that Python fills."""
+
     def __init__(self, towers: TowerWriter, feeder: Feeder) -> None:
         self.towers, self.context, self.feeder, self.maker = towers, towers.context, feeder, feeder.maker
 
     def write(self) -> None:
+        """Turn the feeds into `yield`, replace the queue by a dataset, and remove the thread."""
         context, feeder = self.context, self.feeder
         context.begin(self.maker)
         for feed in feeder.feeds:
             self._replace(feed.statement, f"yield {self._yielded(feed)}")
-        for each in feeder.delegations:
-            item = context.names.fresh(each, "example", "item")
-            context.draft(each).before(
-                each, [f"for {item} in {context.text(each.value)}:", *context.nested([f"yield {item}"], each)]
+        for delegation in feeder.delegations:
+            item = context.names.fresh(delegation, "example", "item")
+            context.draft(delegation).before(
+                delegation,
+                [
+                    f"for {item} in {context.text(delegation.value)}:",
+                    *context.nested([f"yield {item}"], delegation),
+                ],
             )
-            context.draft(each).drop(each)
+            context.draft(delegation).drop(delegation)
         self._write_dataset(self._generator())
         self._remove()
 
@@ -43,6 +50,7 @@ class FeederWriter:
         draft.replace_span(draft.source.start(statement), draft.source.end(statement), lines, statement)
 
     def _yielded(self, feed: Feed) -> str:
+        """Return code for the values that a feed put in."""
         context, [first, *_] = self.context, feed.values
         if not feed.is_row or isinstance(first, ast.Tuple | ast.List):
             return ", ".join(map(context.text, getattr(first, "elts", ()) if feed.is_row else feed.values))
@@ -50,7 +58,10 @@ class FeederWriter:
         return row if self.feeder.size > 1 else f"{row}[0]"
 
     def _generator(self) -> FunctionRef | Lambda:
-        """A lambda looks its names up when the first example is needed, so they may be assigned later."""
+        """Return the callable for `from_generator`.
+
+        A lambda looks its names up late, so they may be assigned later.
+        """
         context, feeder, body = self.context, self.feeder, self.feeder.body
         if not isinstance(body, Function):
             name, draft = context.names.fresh(body, "examples", "fed_examples"), context.draft(body)
@@ -70,13 +81,16 @@ class FeederWriter:
         if not feeder.target:
             return FunctionRef(f"{scopes.self_name(self.maker.node)}.{self._rename_run(body)}")
         if feeder.dropped_parameters:
-            self.towers.signatures.change(body, {each.arg: () for each in feeder.dropped_parameters})
+            self.towers.signatures.change(
+                body, {parameter.arg: () for parameter in feeder.dropped_parameters}
+            )
         is_defined = isinstance(feeder.target, ast.Attribute) or tree.end(body) < tree.start(self.maker.node)
         if is_defined and not feeder.arguments:
             return FunctionRef(context.text(feeder.target))
         return Lambda((), f"{context.text(feeder.target)}({', '.join(map(context.text, feeder.arguments))})")
 
     def _rename_run(self, method: Function) -> str:
+        """Rename the `run` method of a thread's class, and return the new name."""
         draft, name = (
             self.context.draft(method),
             self.towers.signatures.attribute(method, "examples", "generate"),
@@ -104,7 +118,7 @@ class FeederWriter:
     def _plan(self, generator: FunctionRef | Lambda) -> DatasetPlan:
         context, maker, size, shapes = self.context, self.maker, self.feeder.size, self.maker.get("shapes")
         given = [self._for_each_component(maker.arguments["dtypes"], is_shapes=False)]
-        steps = [step("unbatch")] * self.feeder.many
+        steps = [step("unbatch")] if self.feeder.many else []
         if shapes and self.feeder.many:
             steps.append(batchers.shape_step(context, shapes, Element(size > 1, size)))
         elif shapes:
@@ -123,7 +137,7 @@ class FeederWriter:
         return DatasetPlan(Call(f"{datasets}.range", (count,)), (feeding, *steps))
 
     def _for_each_component(self, node: ast.expr, is_shapes: bool) -> str:
-        """A tuple or, for a queue of one component, that one's alone."""
+        """Return code for the queue's types or shapes: a tuple, or the only one by itself."""
         context, size = self.context, self.feeder.size
         [spelled, *others] = context.origins.with_mutations(node)
         if others or not isinstance(spelled, ast.List | ast.Tuple):
@@ -142,18 +156,19 @@ class FeederWriter:
         return context.text(spelled.elts[0]) if size == 1 else as_tuple([*map(context.text, spelled.elts)])
 
     def _remove(self) -> None:
+        """Drop what only served the thread or the queue."""
         context, feeder = self.context, self.feeder
-        for each in feeder.emptied:
-            context.draft(each).replace(each, "[]")
+        for threads in feeder.emptied:
+            context.draft(threads).replace(threads, "[]")
         for statement in (*feeder.gone, *feeder.gauges):
             comments.revise(context.draft(statement), statement, is_gone=True)
             context.draft(statement).drop(statement)
             targets = statement.targets if isinstance(statement, ast.Assign) else []
             context.changes += [
-                no_longer_set(each) for each in targets if "." in (scopes.name_of(each) or "")
+                no_longer_set(target) for target in targets if "." in (scopes.name_of(target) or "")
             ]
         context.changes += map(gauge_lost, feeder.gauges)
 
 
 def _without_leading_blanks(lines: Lines) -> Lines:
-    return lines[next(n for n, each in enumerate(lines) if each) :]
+    return lines[next(n for n, line in enumerate(lines) if line) :]

@@ -14,25 +14,20 @@ from migrate.semantic.origins import key_of
 
 
 def spread(context: Context, stream: Stream, start: MapInput) -> None:
-    named, call = stream.named_entries[0], context.cluster.calls.get(stream.named_entries[0].entry.node)
-    is_starred = len(start.parameters) == 1 and start.parameters[0].startswith("*")
-    if not is_starred or stream.shared_body or not call or not call.has(Trait.COLUMNS):
-        return
-    columns = call.first.elts if isinstance(call.first, ast.List | ast.Tuple) else []
-    moved = [each for branch in stream.branches for each in branch.body.statements]
-    uses = _uses(stream, named, moved)
-    if not uses or not moved or not columns or any(isinstance(each, ast.Starred) for each in columns):
+    """Give each column of a slice producer a parameter, if the mapped code only picks from their list."""
+    named, columns = stream.named_entries[0], _columns(context, stream, start)
+    moved = [statement for branch in stream.branches for statement in branch.body.statements]
+    if not columns or not moved or not (uses := _uses(stream, named, moved)):
         return
     picks = {use: n for use in uses if (n := _index(use, len(columns))) is not None}
-    whole = [each for each in uses if each not in picks]
+    whole = [use for use in uses if use not in picks]
     if whole and (len(uses) > 1 or tree.loops_around(whole[0]) != tree.loops_around(named.entry.node)):
         return  # The list may be changed in place, and has to stay one list.
     names = _assigned(context, stream, start, uses, picks, len(columns))
-    taken = {*context.names.in_use(tree.scope_of(call.node)), *keyword.kwlist, *names.values()}
+    taken = {*context.names.in_use(tree.scope_of(named.entry.node)), *keyword.kwlist, *names.values()}
     for n, column in enumerate(columns):
         if n not in names:
-            own = [tree.parent(use) for use, each in picks.items() if each == n]
-            names[n] = claim(taken, *_wishes(context, column, own))
+            names[n] = claim(taken, *_wishes(context, column, _picking(picks, n)))
     start.parameters, start.prologue = [names[n] for n in range(len(columns))], []
     for use in uses:
         item = tree.parent(use) if use in picks else use
@@ -41,27 +36,42 @@ def spread(context: Context, stream: Stream, start: MapInput) -> None:
         context.draft(use).replace(item, code)
 
 
+def _columns(context: Context, stream: Stream, start: MapInput) -> list[ast.expr]:
+    """Return the spelled-out columns of the slice producer, if the function takes them as one list."""
+    call = context.cluster.calls.get(stream.named_entries[0].entry.node)
+    is_starred = len(start.parameters) == 1 and start.parameters[0].startswith("*")
+    if not is_starred or stream.shared_body or not call or not call.has(Trait.COLUMNS):
+        return []
+    columns = call.first.elts if isinstance(call.first, ast.List | ast.Tuple) else []
+    return [] if any(isinstance(column, ast.Starred) for column in columns) else columns
+
+
 def _uses(stream: Stream, named: NamedEntry, moved: list[ast.stmt]) -> list[scopes.Variable]:
-    """Of the list, if they are all in the mapped code and can see nothing else."""
+    """Return the uses of the list of columns; none unless all are plain reads in the mapped code."""
     if not named.target or not (name := scopes.name_of(named.target)):
         return []
-    exits = [each for branch in stream.branches for each in branch.exits]
+    exits = [exit_ for branch in stream.branches for exit_ in branch.exits]
     uses = scopes.uses_of(scopes.binding_at(named.target))
-    inside = [*moved, *(value for each in exits for value in each.values)]
+    inside = [*moved, *(value for exit_ in exits for value in exit_.values)]
     are_clear = all(
-        tree.within(each, inside)
-        and len(scopes.bindings_of(each)) == 1
-        and isinstance(each.ctx, ast.Load)
-        and not scopes.changes_contents(each)
-        and not any(isinstance(outer, ast.Lambda) for outer in tree.lineage(each))
-        and tree.scope_of(each) is tree.scope_of(named.target)
-        for each in uses
+        tree.within(use, inside)
+        and len(scopes.bindings_of(use)) == 1
+        and isinstance(use.ctx, ast.Load)
+        and not scopes.changes_contents(use)
+        and not any(isinstance(outer, ast.Lambda) for outer in tree.lineage(use))
+        and tree.scope_of(use) is tree.scope_of(named.target)
+        for use in uses
     )
-    is_result = any(name in each.names or not set(uses).isdisjoint(each.values) for each in exits)
+    is_result = any(name in exit_.names or not set(uses).isdisjoint(exit_.values) for exit_ in exits)
     return uses if are_clear and not is_result else []
 
 
+def _picking(picks: dict[scopes.Variable, int], column: int) -> list[ast.AST]:
+    return [tree.parent(use) for use, picked in picks.items() if picked == column]
+
+
 def _index(use: ast.expr, size: int) -> int | None:
+    """Return the column that `fields[n]` picks, if the use is that."""
     outer = tree.parent(use)
     key = key_of(outer.slice) if isinstance(outer, ast.Subscript) and outer.value is use else None
     return key % size if type(key) is int and -size <= key < size else None
@@ -75,7 +85,7 @@ def _assigned(
     picks: dict[scopes.Variable, int],
     size: int,
 ) -> dict[int, str]:
-    """The names that statements such as `label = fields[1]` give. Those statements go."""
+    """Drop statements such as `label = fields[1]`, and return the names that they gave, by column."""
     body = stream.branches[0].body
     names: dict[int, str] = {}
     for use in uses if len(stream.branches) == 1 else ():
@@ -85,9 +95,9 @@ def _assigned(
             continue
         given = {picks[use]: target} if use in picks else dict(enumerate(getattr(target, "elts", ())))
         is_only_use = list(picks.values()).count(picks[use]) == 1 if use in picks else len(given) == size
-        words = {n: each.id for n, each in given.items() if isinstance(each, ast.Name)}
+        words = {n: name.id for n, name in given.items() if isinstance(name, ast.Name)}
         earlier = body.statements[: body.statements.index(statement)]
-        spelled = {tree.last_name(e) for each in earlier for e in ast.walk(each)} | {*body.inherited}
+        spelled = {tree.last_name(e) for previous in earlier for e in ast.walk(previous)} | {*body.inherited}
         are_free = len({*words.values()} - spelled - {*names.values()}) == len(given)
         if is_only_use and are_free and not draft.comments_above(statement) + draft.comments_on(statement):
             names |= words
@@ -97,15 +107,16 @@ def _assigned(
 
 
 def _wishes(context: Context, column: ast.expr, uses: list[ast.AST]) -> list[str]:
+    """Return names for one value of the column, the best first."""
     while isinstance(column, ast.Call) and column.args:
         column = column.args[0]
     stem = suggested_names.singular(tree.last_name(column)) or "field"
-    calls = [call for each in uses if (call := arguments.call_given(each))]
-    made = [tree.text_of(each) for each in context.origins.of(column) if isinstance(each, ast.Call)]
-    is_path = any(tree.last_name(each.func) == "read_file" for each in calls)
+    calls = [call for use in uses if (call := arguments.call_given(use))]
+    made = [tree.text_of(value) for value in context.origins.of(column) if isinstance(value, ast.Call)]
+    is_path = any(tree.last_name(call.func) == "read_file" for call in calls)
     if any(word in stem for word in ("path", "file", "name")):
         return [stem, "path", f"one_{stem}"]
     if is_path:
         return [f"{stem}_path", "path", f"{stem}_file"]
-    is_text = any(".string" in each for each in made)
-    return [stem, *[f"{stem}_name"] * is_text, f"raw_{stem}", f"{stem}_value"]
+    is_text = any(".string" in code for code in made)
+    return [stem, *([f"{stem}_name"] if is_text else []), f"raw_{stem}", f"{stem}_value"]

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from migrate.analysis.tf.structures import SEQUENCES, structures_of
 from migrate.editing import syntax
-from migrate.editing.draft import IN_STRING, Lines
+from migrate.editing.draft import Lines, has_multiline_string
 from migrate.model.dataset import (
     Definition,
     FunctionRef,
@@ -16,9 +16,9 @@ from migrate.model.dataset import (
 from migrate.model.declined import Declined
 from migrate.model.pipeline import Body
 from migrate.rewrite import printer
+from migrate.rewrite.autograph import why_unconverted
 from migrate.rewrite.context import Context
 from migrate.rewrite.stages.batchers import MapOutput
-from migrate.rewrite.streams.autograph import why_unconverted
 from migrate.semantic import tree
 from migrate.semantic.arguments import every_argument
 
@@ -56,7 +56,8 @@ class MappedFunction:
             ]
 
     def is_identity(self, result: MapOutput, takes_tuple: bool) -> bool:
-        names = [each.lstrip("*") for each in self.parameters]
+        """Whether the function would give back just what it takes, so that no map is needed."""
+        names = [parameter.lstrip("*") for parameter in self.parameters]
         unwraps = takes_tuple and len(names) == 1 and names == self.parameters
         # A map gives a tuple for a list anyway.
         is_bare = self.prologue in ([], [f"{names[0]} = list({names[0]})"])
@@ -65,7 +66,9 @@ class MappedFunction:
         return not self.body.statements and is_bare and passes_on and not unwraps
 
     def short_form(self, result: MapOutput, values: Sequence[ast.expr]) -> FunctionRef | Lambda | None:
-        """A function that exists already or a small lambda, if one does the job."""
+        """Return an existing function or a small lambda that does the job, and drop the statement it
+        replaces.
+        """
         context, statements = self.context, self.body.statements
         if self.prologue or self.body.inherited or len(statements) > 1:
             return None
@@ -80,40 +83,42 @@ class MappedFunction:
         return function
 
     def _only_value(self, result: MapOutput, values: Sequence[ast.expr]) -> ast.expr | None:
-        """The one expression that is the whole result."""
+        """Return the one expression that is the whole result, if there is one."""
         value = values[0] if len(values) == 1 else None
         if isinstance(value, ast.List | ast.Tuple) and len(value.elts) == 1:
             value = value.elts[0]
         return value if value and self.context.text(value) == result.code else None
 
     def _passed_on_to(self, call: ast.Call) -> FunctionRef | None:
-        """The project's function, if the call gives it just the parameters and `map` can run it as it is."""
+        """Return the project's function, if the call gives it just the parameters and `map` can run it as it
+        is.
+        """
         context = self.context
         callees = context.origins.calls.callees(call)
         if not callees or why_unconverted(context, [call]):
             return None
         # The call may have been edited to pass a record, so its text counts, and not its nodes.
         name, _, passed = context.text(call).removesuffix(")").partition("(")
-        is_nested = any(isinstance(each, ast.Call) for each in every_argument(call))
+        is_nested = any(isinstance(argument, ast.Call) for argument in every_argument(call))
         if len(callees) == 1:  # Keywords that stand in the order of the parameters say nothing more.
             for parameter, value in zip(callees[0].positional, self.parameters, strict=False):
                 is_record = any(
-                    each.parameter is parameter for each in context.cluster.record_helpers.values()
+                    helper.parameter is parameter for helper in context.cluster.record_helpers.values()
                 )
                 keyword = value if is_record else parameter.arg
                 passed = re.sub(rf"\b{re.escape(keyword)}\s*=\s*{re.escape(value)}\b", value, passed)
         return FunctionRef(name) if not is_nested and passed == ", ".join(self.parameters) else None
 
     def _returned_directly(self, result: MapOutput) -> ast.expr | None:
-        """The value of a last statement that only names what is then returned."""
+        """Return the value of a last statement that only names what is then returned."""
         last = self.body.statements[-1] if self.body.statements else None
         if not isinstance(last, ast.Assign) or len(last.targets) != 1 or self._scopes_of(last):
             return None
         [target], origins = last.targets, self.context.origins
         is_unpacked = isinstance(target, ast.Tuple | ast.List)
         names = [
-            self.context.text(each)
-            for each in (target.elts if isinstance(target, ast.Tuple | ast.List) else [target])
+            self.context.text(item)
+            for item in (target.elts if isinstance(target, ast.Tuple | ast.List) else [target])
         ]
         if names != [*result.items] or (is_unpacked and len(names) < 2):
             return None
@@ -127,6 +132,7 @@ class MappedFunction:
         keeps_stores: bool,
         is_mapped: bool = True,
     ) -> None:
+        """Move the statements into a new `def`. `code` is further code that runs in it."""
         context, draft, body = self.context, self.context.draft(self.at), self.body
         direct = None if keeps_stores else self._returned_directly(result)
         if direct and "\n" not in draft.text(body.statements[-1]):
@@ -135,7 +141,7 @@ class MappedFunction:
             draft.replace_span(
                 draft.source.start(last),
                 equals + 1,
-                "return" + " " * (draft.source.text[equals + 1] != " "),
+                "return" if draft.source.text[equals + 1] == " " else "return ",
                 last,
             )
             ending: Lines = []
@@ -150,13 +156,13 @@ class MappedFunction:
         while moved and not moved[0]:
             del moved[0]
         ends_block = ending and body.statements and hasattr(body.statements[-1], "body") and "" in moved
-        lines = [*self.prologue, *moved, *[""] * bool(ends_block), *ending]
-        is_odd = any(IN_STRING in line for line in lines)
+        lines = [*self.prologue, *moved, *([""] if ends_block else []), *ending]
+        is_odd = has_multiline_string(lines)
         why = (
             "It would reindent the string." if is_odd else why_unconverted(context, [*body.statements, *code])
         )
         definition = printer.definition(
-            context, Definition(name, self._signature(), tuple(lines), why * is_mapped), self.at
+            context, Definition(name, self._signature(), tuple(lines), why if is_mapped else ""), self.at
         )
         if body.after:
             draft.after(body.after, self._lead + definition)
@@ -164,7 +170,7 @@ class MappedFunction:
             draft.above(self.at, self._lead + definition)
 
     def _on_one_line(self, call: ast.expr) -> str:
-        """A call whose lines only hold its arguments, which can be broken anew."""
+        """Return the call on one line if its lines only hold its arguments, so that it can be broken anew."""
         draft, statement = self.context.draft(call), tree.statement_of(call)
         code = draft.text(call)
         is_flat = isinstance(call, ast.Call) and all(e.lineno == e.end_lineno for e in every_argument(call))
@@ -175,6 +181,7 @@ class MappedFunction:
         )
 
     def _signature(self) -> tuple[str, ...]:
+        """Return the parameters, with a default for each variable that the function both reads and assigns."""
         inherited = [name for name in self.body.inherited if name not in self.parameters]
         if inherited and self.parameters[-1].startswith("*"):
             reason = f"per-example code gives `{inherited[0]}` a new value, after reading the one from above"
@@ -187,40 +194,45 @@ class MappedFunction:
         return self._within(list(self.body.statements), 0)
 
     def _within(self, statements: list[ast.stmt], depth: int) -> Lines:
-        """A `with` that was split is opened again inside the function."""
+        """Take the statements out of their place, and open each `with` that they stood in again around them."""
         context = self.context
         lines: Lines = []
-        for scope, group in groupby(statements, key=lambda each: [*self._scopes_of(each), None][depth]):
+        for scope, group in groupby(
+            statements, key=lambda statement: [*self._scopes_of(statement), None][depth]
+        ):
             if scope is None:
-                for each in group:
-                    own = context.draft(each).take(each)
-                    lines += [""] * (bool(lines and own[0]) and self._begins_paragraph(each)) + own
+                for moved in group:
+                    own = context.draft(moved).take(moved)
+                    if lines and own[0] and self._begins_paragraph(moved):
+                        lines.append("")
+                    lines += own
                 continue
             inner = self._within(list(group), depth + 1)
             while not inner[0]:
                 del inner[0]
-            items = ", ".join(_item(context, each) for each in scope.items if not _is_device(each))
+            items = ", ".join(_item(context, item) for item in scope.items if not _is_device(item))
             lines += ["", f"with {items}:", *context.nested(inner, scope)]
         return lines
 
     def _begins_paragraph(self, statement: ast.stmt) -> bool:
-        """Whether a blank line lies between it and the moved statement before it."""
+        """Whether a blank line lies between the statement and the moved one before it."""
         previous = self.body.statements[self.body.statements.index(statement) - 1]
         between = tree.source_of(statement).lines[previous.end_lineno or 0 : statement.lineno]
         return not all(line.strip() for line in between)
 
     def _scopes_of(self, statement: ast.stmt) -> list[ast.With]:
+        """Return the `with` blocks that the statement leaves when it moves, without those for devices."""
         place = tree.enclosing(self.body.after or self.at)[:-1]
         around = [
-            each
-            for each in tree.enclosing(statement)[:-1]
-            if isinstance(each, ast.With) and each not in place and not tree.contains(self.at, each)
+            outer
+            for outer in tree.enclosing(statement)[:-1]
+            if isinstance(outer, ast.With) and outer not in place and not tree.contains(self.at, outer)
         ]
-        return [each for each in around if not all(map(_is_device, each.items))]
+        return [outer for outer in around if not all(map(_is_device, outer.items))]
 
 
 def _is_device(item: ast.withitem) -> bool:
-    """A map runs on the CPU whatever device is asked for."""
+    """Whether the item is a device scope. A map runs on the CPU whatever device is asked for."""
     return isinstance(item.context_expr, ast.Call) and tree.last_name(item.context_expr.func) == "device"
 
 

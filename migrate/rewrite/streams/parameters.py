@@ -42,8 +42,8 @@ class MapInput:
     # What the function does first, to give the examples their old names and structure.
     prologue: Lines = field(default_factory=list)
     is_tuple: bool = False
-    # If `dataset` names a list of datasets, this is each of them.
-    each: DatasetPlan | None = None
+    # If `dataset` names a list of datasets, this is the plan of each.
+    per_source: DatasetPlan | None = None
     # The variable may be assigned the later stages.
     is_ours: bool = True
     renamed: dict[str, str] = field(default_factory=dict)
@@ -51,12 +51,20 @@ class MapInput:
     absorbed: set[ast.stmt] = field(default_factory=set)
 
     @property
+    def star(self) -> str:
+        """What spreads an element over the function's parameters in a call."""
+        return "*" if self.is_tuple else ""
+
+    @property
     def variable(self) -> str:
+        """The name of the dataset."""
         assert isinstance(self.dataset, Variable)
         return self.dataset.name
 
 
 class MapInputs:
+    """Works out, for each stream, the dataset that its map takes and the function's parameters."""
+
     def __init__(self, entries: Entries) -> None:
         self.entries, self.context, self.signatures = entries, entries.context, entries.signatures
         # The datasets of batchers that feed further stages, and the variable that each `if` leaves one in.
@@ -68,11 +76,14 @@ class MapInputs:
             if i.entry.kind is EntryKind.MERGE
         ]
         self.merged: dict[ast.AST, str] = {
-            each: self.context.names.fresh(each, "dataset", "examples") for each in choices
+            choice: self.context.names.fresh(choice, "dataset", "examples") for choice in choices
         }
 
     def start(self, stream: Stream, name: str) -> MapInput:
-        """`name` is for the dataset, or empty if any will do."""
+        """Return the input of the stream's map, zipping several entries.
+
+        `name` is for the dataset, or "" for any.
+        """
         context, at = self.context, stream.branches[0].exits[0].statement
         taken = set(context.names.in_use(tree.scope_of(at)))
         if len(stream.named_entries) == 1:
@@ -80,17 +91,17 @@ class MapInputs:
         parts: list[MapInput] = []
         for named_entry in stream.named_entries:
             parts.append(self._start(named_entry, "", taken, alone=False))
-            if any(each.parameters == parts[-1].parameters for each in parts[:-1]):
+            if any(part.parameters == parts[-1].parameters for part in parts[:-1]):
                 self._rename(stream, named_entry, parts[-1], taken)
-        datasets = Datasets(tuple(each.dataset for each in parts))
+        datasets = Datasets(tuple(part.dataset for part in parts))
         zipped = Call(f"{context.spelling(at).tf}.data.Dataset.zip", (datasets,))
-        parameters = [each.parameters[0] for each in parts]
-        renamed = {old: new for each in parts for old, new in each.renamed.items()}
-        prologue = [line for each in parts for line in each.prologue]
+        parameters = [part.parameters[0] for part in parts]
+        renamed = {old: new for part in parts for old, new in part.renamed.items()}
+        prologue = [line for part in parts for line in part.prologue]
         return MapInput(zipped, parameters, prologue, is_tuple=True, is_ours=False, renamed=renamed)
 
     def _rename(self, stream: Stream, named_entry: NamedEntry, start: MapInput, taken: set[str]) -> None:
-        """Two sources gave their examples one name, and parameters need two."""
+        """Give a source's examples another name, since an earlier source of the zip has taken theirs."""
         uses = (
             scopes.uses_of(scopes.binding_at(named_entry.target))
             if isinstance(named_entry.target, ast.Name)
@@ -110,6 +121,7 @@ class MapInputs:
             self.context.draft(use).replace(use, start.parameters[0])
 
     def _start(self, named: NamedEntry, name: str, taken: set[str], alone: bool) -> MapInput:
+        """Return the map's input for one entry, and remove the entry from the code."""
         entry = named.entry
         if entry.kind in (EntryKind.PARAMETER, EntryKind.ATTRIBUTE, EntryKind.MERGE, EntryKind.BRANCH):
             return self._given(named, taken, alone)
@@ -136,11 +148,11 @@ class MapInputs:
     def _held(
         self, named: NamedEntry, plan: DatasetPlan, name: str, plain: list[ast.expr], alone: bool
     ) -> MapInput:
-        """Gives the dataset a variable, unless it has one. `plain` are assigned along with it."""
+        """Give the dataset a variable, unless it has one. `plain` are assigned along with it."""
         context, node, replicas = self.context, named.entry.node, named.replicas
         if replicas and not named.shared_queue:
             return MapInput(
-                Variable(context.names.fresh(node, "datasets", "sources")), each=plan, is_ours=False
+                Variable(context.names.fresh(node, "datasets", "sources")), per_source=plan, is_ours=False
             )
         is_batched = named.entry.kind is EntryKind.BATCH
         if is_batched or (not plan.steps and not name and _lasts(context, plan.source, named)):
@@ -162,17 +174,17 @@ class MapInputs:
         assert named.statement
         if alone:
             return suggested_names.for_dataset([named.statement], self.context.role)
-        given = [tree.last_name(each) for each in ast.walk(named.entry.node)]
+        given = [tree.last_name(part) for part in ast.walk(named.entry.node)]
         queues = [
-            suggested_names.in_place_of_queue(each) for each in given if suggested_names.says_queue(each)
+            suggested_names.in_place_of_queue(word) for word in given if suggested_names.says_queue(word)
         ]
-        own = [f"{each}_dataset" for each in suggested_names.stored_in(named.statement) if each not in _VAGUE]
-        roles = [f"{each}_dataset" for each in suggested_names.telling(given)]
+        own = [f"{word}_dataset" for word in suggested_names.stored_in(named.statement) if word not in _VAGUE]
+        roles = [f"{word}_dataset" for word in suggested_names.telling(given)]
         return [*own[:1], *roles[:1], *queues, *suggested_names.for_dataset([]), "other_dataset"]
 
     def write_list(self, start: MapInput, named: NamedEntry, mapping: Sequence[Step]) -> None:
-        """Each turn of the loop has a source of its own, so the loop now collects datasets."""
-        context, draft, plan = self.context, self.context.draft(named.entry.node), start.each
+        """Make a loop that built one source in each turn collect datasets."""
+        context, draft, plan = self.context, self.context.draft(named.entry.node), start.per_source
         assert named.statement
         assert named.replicas
         assert plan
@@ -194,7 +206,9 @@ class MapInputs:
         draft.before(last, [f"{name}.append({mapped})"])
 
     def _given(self, named_entry: NamedEntry, taken: set[str], alone: bool) -> MapInput:
-        """The dataset is already there: in a parameter, on an object, or left by an `if`."""
+        """Return the map's input where the dataset is already there: in a parameter, on an object, or after
+        an `if`.
+        """
         context, node, names = self.context, named_entry.entry.node, list(named_entry.names)
         unpacked = len(names) > 1
         if named_entry.entry.kind in (EntryKind.MERGE, EntryKind.BRANCH):
@@ -205,7 +219,9 @@ class MapInputs:
             owner = context.text(named_entry.reads[0].value)
             start = MapInput(quoted(f"{owner}.{self.signatures.dataset_attribute(function)}"), is_ours=False)
             element = self.of_names(named_entry.store)
-            local = {name: claim(taken, name) for _, _, name in (each.partition(".") for each in names)}
+            local = {
+                name: claim(taken, name) for _, _, name in (attribute.partition(".") for attribute in names)
+            }
             names = list(local.values())
             for read in named_entry.reads:
                 context.draft(read).replace(read, local[read.attr])
@@ -224,29 +240,33 @@ class MapInputs:
                 (self.entries.of_values([*e.values]) for e in exits if e.node in calls), node
             )
             if named_entry.target:
-                names = [context.text(each) for each in _leaves(named_entry.target)]
+                names = [context.text(leaf) for leaf in _leaves(named_entry.target)]
                 unpacked = not isinstance(named_entry.target, ast.Name)
         start.is_tuple = element.is_tuple
         self._bind(start, names, element, node, taken, alone, unpacked)
         return start
 
     def _at_choice(self, named: NamedEntry, taken: set[str], alone: bool) -> MapInput:
-        """For a branch, what its `if` was given. After the `if`, what the branches have left."""
+        """Return the map's input at an `if`: for a branch what the `if` was given, and after it what the
+        branches left.
+        """
         node, given = named.entry.node, named.store if named.entry.kind is EntryKind.BRANCH else None
         given = given or Exit(ExitKind.MERGE, node, tree.statement_of(node), names=named.names)
         start, element = MapInput(Variable(self.merged[given.statement])), self.of_names(given)
         start.is_tuple = element.is_tuple
         self._bind(start, [*named.names], element, node, taken, alone, unpacked=len(named.names) > 1)
-        lists = [each for each in self._lists(given) if not self._is_only_indexed(given, each)]
-        start.prologue += [f"{each} = {self.context.as_list(each, node)}" for each in lists]
+        lists = [variable for variable in self._lists(given) if not self._is_only_indexed(given, variable)]
+        start.prologue += [f"{variable} = {self.context.as_list(variable, node)}" for variable in lists]
         return start
 
     def _values(self, exit_: Exit, name: str) -> list[Value]:
-        bound = [each for each in bindings_at(exit_, name) if each.kind is not BindingKind.OUTSIDE]
-        return [each for binding in bound for each in self.context.origins.bound(binding)]
+        bound = [binding for binding in bindings_at(exit_, name) if binding.kind is not BindingKind.OUTSIDE]
+        return [value for binding in bound for value in self.context.origins.bound(binding)]
 
     def _lists(self, exit_: Exit) -> list[str]:
-        """Among several variables, those with the list that a slice producer or a queue gave."""
+        """Return those of the exit's several variables that hold the list which a slice producer or a queue
+        gave.
+        """
         origins, cluster = self.context.origins, self.context.cluster
         found = {name: self._values(exit_, name) for name in exit_.names if exit_.kind is not ExitKind.STORE}
         return [
@@ -254,39 +274,43 @@ class MapInputs:
             for name, values in found.items()
             if len(found) > 1
             and structures_among(origins, values) == {Structure.LIST}
-            and all(each in cluster.calls or each in cluster.queue_reads for each in values)
+            and all(value in cluster.calls or value in cluster.queue_reads for value in values)
         ]
 
     def _is_only_indexed(self, exit_: Exit, name: str) -> bool:
         return all(
-            self._only_indexed(use) for each in bindings_at(exit_, name) for use in scopes.uses_of(each)
+            self._only_indexed(use) for binding in bindings_at(exit_, name) for use in scopes.uses_of(binding)
         )
 
     def fields_of(self, exit_: Exit) -> tuple[str, ...]:
-        """How a map returns the exit's variables. An empty tuple stands in for one that is not assigned."""
+        """Return code for each variable of the exit.
+
+        An empty tuple stands in for one that is not assigned.
+        """
         lists, node = self._lists(exit_), exit_.node
         return tuple(
             "()"
-            if each in exit_.absent
-            else f"{self.context.builtin('tuple', node)}({each})"
-            if each in lists
-            else each
-            for each in exit_.names
+            if variable in exit_.absent
+            else f"{self.context.builtin('tuple', node)}({variable})"
+            if variable in lists
+            else variable
+            for variable in exit_.names
         )
 
     def of_names(self, exit_: Exit) -> Element:
+        """Return the element that carries the exit's variables."""
         names, lists = exit_.names, self._lists(exit_)
         found = [
-            structures_among(self.context.origins, self._values(exit_, each))
-            for each in names
-            if each not in lists
+            structures_among(self.context.origins, self._values(exit_, variable))
+            for variable in names
+            if variable not in lists
         ]
         if len(names) == 1 and found[0] <= SEQUENCES:
             return Element(True, was_list=Structure.LIST in found[0])
-        for each in found:
-            is_spread = len(names) == 1 and Structure.TUPLE in each
+        for kinds in found:
+            is_spread = len(names) == 1 and Structure.TUPLE in kinds
             elements.check_field(
-                each - {Structure.TUPLE} | ({Structure.LIST} if is_spread else set()), exit_.statement
+                kinds - {Structure.TUPLE} | ({Structure.LIST} if is_spread else set()), exit_.statement
             )
         return Element(True, len(names)) if len(names) > 1 else SINGLE
 
@@ -299,12 +323,13 @@ class MapInputs:
         taken: set[str],
         alone: bool,
     ) -> None:
+        """Make parameters of the names that the entry's statement assigned."""
         context, node = self.context, named_entry.entry.node
         assert isinstance(node, ast.Call)
         for read in named_entry.reads:
             if context.text(read) not in start.renamed:
                 start.renamed[context.text(read)] = claim(taken, read.attr, f"{read.attr}_value")
-        names = [start.renamed.get(context.text(each), context.text(each)) for each in leaves]
+        names = [start.renamed.get(context.text(leaf), context.text(leaf)) for leaf in leaves]
         for read in named_entry.reads:
             context.draft(read).replace(read, start.renamed[tree.text_of(read)])
         call = context.cluster.calls.get(node)
@@ -312,9 +337,9 @@ class MapInputs:
             start.renamed[names[0]] = self.entries.decode_in_place_of_get(node, claim(taken, "record"))
             names = [start.renamed[names[0]]]
         unpacked = len(leaves) > 1 or (
-            leaves[0] is not named_entry.target and not self.entries_plain(named_entry)
+            leaves[0] is not named_entry.target and not self._has_plain_results(named_entry)
         )
-        uses = [u for each in leaves if scopes.name_of(each) for u in scopes.uses_of(scopes.binding_at(each))]
+        uses = [u for leaf in leaves if scopes.name_of(leaf) for u in scopes.uses_of(scopes.binding_at(leaf))]
         if (
             not unpacked
             and element.was_list
@@ -324,7 +349,8 @@ class MapInputs:
             element = Element(True, element.size)
         self._bind(start, names, element, node, taken, alone, unpacked)
 
-    def entries_plain(self, named_entry: NamedEntry) -> bool:
+    def _has_plain_results(self, named_entry: NamedEntry) -> bool:
+        """Whether the entry is a call that returns Python values beside its dataset."""
         node = named_entry.entry.node
         return (
             named_entry.entry.kind is EntryKind.LIFTED
@@ -342,8 +368,8 @@ class MapInputs:
         alone: bool,
         unpacked: bool,
     ) -> None:
-        """Makes the names parameters where they can be, and assigns them in the prologue where not."""
-        are_plain = all(each.isidentifier() for each in names) and len(set(names)) == len(names)
+        """Make the names parameters where they can be, and assign them in the prologue where not."""
+        are_plain = all(variable.isidentifier() for variable in names) and len(set(names)) == len(names)
         if alone and are_plain and unpacked and element.is_tuple:
             start.parameters = names
             return
@@ -354,9 +380,12 @@ class MapInputs:
         start.parameters = [f"*{name}" if alone and element.is_tuple else name]
         value = name if unpacked else self._restored(name, element, node)
         if value != names[0] or unpacked:
-            start.prologue.append(f"{', '.join(names)}{',' * (unpacked and len(names) == 1)} = {value}")
+            start.prologue.append(
+                f"{', '.join(names)}{',' if unpacked and len(names) == 1 else ''} = {value}"
+            )
 
     def _restored(self, name: str, element: Element, node: ast.expr | ast.stmt) -> str:
+        """Return code that gives a parameter the structure that the old code had."""
         if element.is_unknown:
             reason = "these batches go into a further stage, and may be a list or a dictionary"
             raise Declined(node, reason, "Spell the list out in the call, then run fix again.")
@@ -367,14 +396,14 @@ class MapInputs:
         return self.context.as_list(name, node) if element.was_list else name
 
     def _only_indexed(self, use: ast.expr, depth: int = 0) -> bool:
-        """Whether a tuple does as well as a list here."""
+        """Whether a tuple does as well as a list at this use."""
         outer, origins = tree.parent(use), self.context.origins
         call = tree.parent(outer) if isinstance(outer, ast.keyword) else outer
         if isinstance(outer, ast.Subscript):
             return isinstance(outer.ctx, ast.Load) and not isinstance(outer.slice, ast.Slice)
         if isinstance(call, ast.Call) and call not in self.context.cluster.calls:
-            parameters = [each.parameter(call, use) for each in origins.calls.callees(call)]
-            uses = [each for p in parameters if p for each in scopes.uses_of(scopes.binding_at(p))]
+            parameters = [callee.parameter(call, use) for callee in origins.calls.callees(call)]
+            uses = [use for p in parameters if p for use in scopes.uses_of(scopes.binding_at(p))]
             return (
                 bool(parameters)
                 and all(parameters)
@@ -389,14 +418,14 @@ class MapInputs:
     def _substitute(
         self, start: MapInput, named_entry: NamedEntry, element: Element, taken: set[str], alone: bool
     ) -> None:
-        """The entry stands in the midst of a statement, and a parameter takes its place."""
+        """Put a parameter in the place of an entry that stands in the midst of a statement."""
         context, node = self.context, named_entry.entry.node
         assert isinstance(node, ast.Call)
         assert named_entry.value
         if named_entry.entry.kind is EntryKind.RECORD:
             helper = self.entries.helper_of(node)
             *key, record = self.signatures.record_parameters(helper)
-            names = [*(claim(taken, each, "record_key") for each in key), claim(taken, record, "record")]
+            names = [*(claim(taken, name, "record_key") for name in key), claim(taken, record, "record")]
             self.signatures.pass_record(helper, node, names)
             self._bind(start, names, element, node, taken, alone, unpacked=len(names) > 1)
             return
@@ -419,13 +448,15 @@ def _may_be_bare(element: Element) -> bool:
 
 
 def _lasts(context: Context, source: Source, named: NamedEntry) -> bool:
-    """Whether it is a variable that keeps its value for as long as the stream needs it."""
+    """Whether the source is a variable that keeps its value for as long as the stream needs it."""
     if not isinstance(source, Variable):
         return False
     bindings = scopes.scope_at(named.entry.node).bindings.get(
         context.old_names.get(source.name, source.name), ()
     )
-    return all(tree.start(each.node) < tree.start(named.statement or named.entry.node) for each in bindings)
+    return all(
+        tree.start(binding.node) < tree.start(named.statement or named.entry.node) for binding in bindings
+    )
 
 
 def _leaves(target: ast.expr) -> list[ast.expr]:

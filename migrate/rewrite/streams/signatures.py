@@ -18,6 +18,8 @@ from migrate.semantic.tree import Function, where
 
 
 class Signatures:
+    """Changes the parameters of the cluster's functions, and the calls of them."""
+
     def __init__(self, context: Context) -> None:
         self.context = context
         self._record: dict[Function, list[str]] = {}
@@ -26,13 +28,16 @@ class Signatures:
         self._split: dict[Function, str] = {}
 
     def write(self) -> None:
+        """Give each record helper its record and each batch helper its dataset, and list the new signatures."""
         context, cluster = self.context, self.context.cluster
         for helper in cluster.record_helpers.values():
             self._write_helper(helper)
         for function, parameters in cluster.dataset_parameters.items():
             name = self._dataset[function] = context.names.fresh(function.body[0], "dataset", "examples")
-            self.change(function, {each.arg: () for each in parameters} | {parameters[0].arg: (name,)})
-            old = ", ".join(f"`{each.arg}`" for each in parameters)
+            self.change(
+                function, {parameter.arg: () for parameter in parameters} | {parameters[0].arg: (name,)}
+            )
+            old = ", ".join(f"`{parameter.arg}`" for parameter in parameters)
             self._list(function, f"now takes a dataset in place of {old}")
         for function in cluster.lifted:
             self._list(function, "now returns a dataset of its examples")
@@ -45,11 +50,11 @@ class Signatures:
         return self._dataset[function]
 
     def dataset_attribute(self, function: Function) -> str:
-        """Where the object keeps its dataset."""
+        """Return the attribute in which the method's object keeps its dataset."""
         return self.attribute(function, "dataset", "example_dataset")
 
     def attribute(self, method: ast.AST, *wishes: str) -> str:
-        """A new attribute of the method's object. It is the same one for the same first wish."""
+        """Return a new attribute name for the method's object. The same first wish gives the same name."""
         if (method, wishes[0]) not in self._attribute:
             modules = self.context.origins.program.mentioning("|".join(wishes), near=method, is_pattern=True)
             cls = tree.scope_of(method)
@@ -59,12 +64,12 @@ class Signatures:
                     *self.context.origins.calls.references(cls),
                 ]
                 modules = map(tree.index_of, nodes)
-            taken = {name for each in modules for name in (*each.attributes, *each.definitions)}
+            taken = {name for module in modules for name in (*module.attributes, *module.definitions)}
             self._attribute[method, wishes[0]] = first_free(taken | set(self._attribute.values()), *wishes)
         return self._attribute[method, wishes[0]]
 
     def record_parameters(self, helper: RecordHelper) -> list[str]:
-        """The names that the read assigned, where they are free to be parameters."""
+        """Return the helper's new parameters: the names that its read assigned, where those are free."""
         if helper.function not in self._record:
             function, taken = helper.function, set(self.context.names.in_use(helper.function))
             names: list[str] = []
@@ -81,6 +86,7 @@ class Signatures:
         return self._record[helper.function]
 
     def _targets(self, helper: RecordHelper) -> list[ast.expr | None]:
+        """Return where the helper's read put its key and its record, as far as they are used."""
         queue_read = helper.queue_read
         if helper.inner is queue_read.call and (
             pair := key_and_value(queue_read.call) if queue_read.readers else None
@@ -91,14 +97,15 @@ class Signatures:
         return [None] * (1 + queue_read.uses_key)
 
     def _write_helper(self, helper: RecordHelper) -> None:
+        """Make a helper take the record in place of its queue."""
         context, function, names = self.context, helper.function, self.record_parameters(helper)
         draft, targets = context.draft(function), self._targets(helper)
         self.change(function, {helper.parameter.arg: names})
         if helper.inner is not helper.queue_read.call:
             deeper = next(
-                each
-                for each in context.cluster.record_helpers.values()
-                if helper.inner in each.reader_arguments
+                other
+                for other in context.cluster.record_helpers.values()
+                if helper.inner in other.reader_arguments
             )
             self.pass_record(deeper, helper.inner, names)
         elif all(targets):
@@ -121,7 +128,7 @@ class Signatures:
             self._list(function, f"now takes {what}")
 
     def pass_record(self, helper: RecordHelper, call: ast.Call, values: Sequence[str]) -> None:
-        """Puts the values in place of the call's queue."""
+        """Put the values in the place of the call's queue."""
         draft = self.context.draft(call)
         queue = queue_argument(self.context.origins, call, helper)
         if isinstance(keyword := tree.parent(queue), ast.keyword):
@@ -158,13 +165,13 @@ class Signatures:
         return self._split[function]
 
     def _keep_for_queues(self, helper: RecordHelper, names: list[str]) -> None:
-        """The body moves to a new name, and the old name still reads a queue."""
+        """Move the helper's body to a new name, and keep the old name for callers that still have a queue."""
         context, function, queue_read = self.context, helper.function, helper.queue_read
         draft, new = context.draft(function), self._split_name(helper)
         spelled = helper.reader_arguments[helper.kept[0]]
         parameters = scopes.parameters_of(function)
         is_constant = not any(
-            isinstance(each, ast.Name) for value in spelled.values() for each in ast.walk(value)
+            isinstance(node, ast.Name) for value in spelled.values() for node in ast.walk(value)
         )
         if (
             not is_constant
@@ -172,7 +179,7 @@ class Signatures:
             or not isinstance(tree.parent(function), ast.Module)
         ):
             raise _cannot_split(helper)
-        if {"key", "reader", "result"} & {each.arg for each in parameters}:
+        if {"key", "reader", "result"} & {parameter.arg for parameter in parameters}:
             raise _cannot_split(helper)
         if queue_read.method not in ("read", "dequeue") or {"options", "encoding"} & set(spelled):
             raise _cannot_split(helper)
@@ -185,7 +192,11 @@ class Signatures:
             reading.append(f"{', '.join(['key', *names][-2:])} = reader.read({helper.parameter.arg})")
         else:
             reading = [f"{names[0]} = {helper.parameter.arg}.dequeue()"]
-        passed = [name for each in parameters for name in (names if each is helper.parameter else [each.arg])]
+        passed = [
+            name
+            for parameter in parameters
+            for name in (names if parameter is helper.parameter else [parameter.arg])
+        ]
         parsing, key = f"{new}({', '.join(passed)})", key_target(queue_read.call)
         ending = [f"return {parsing}"]
         if isinstance(key, ast.Attribute) and not queue_read.uses_key:
@@ -197,18 +208,23 @@ class Signatures:
         context.changes.append(new_signature(function, f"{text}, for {where(helper.kept[0])}."))
 
     def change(self, function: Function, changes: Mapping[str, Sequence[str]]) -> None:
+        """Replace each of these parameters by the given names, or by none."""
         draft, (start, end) = self.context.draft(function), _parameter_span(function)
         draft.replace_span(
             start, end, syntax.change_parameters(draft.span(start, end, function), changes), function
         )
 
     def pass_dataset(self, call: ast.Call, dataset: str) -> None:
+        """Put the dataset in the place of the call's examples."""
         [callee] = self.context.origins.calls.callees(call)
         function = callee.function
         assert isinstance(function, Function)
-        given = [callee.argument(call, each) for each in self.context.cluster.dataset_parameters[function]]
+        given = [
+            callee.argument(call, parameter)
+            for parameter in self.context.cluster.dataset_parameters[function]
+        ]
         spelled = sorted(every_argument(call), key=tree.start)
-        positions = [spelled.index(each) for each in given if each]
+        positions = [spelled.index(argument) for argument in given if argument]
         draft = self.context.draft(call)
         draft.replace(
             call, syntax.merge_arguments(draft.text(call), positions, dataset, self._dataset[function])
@@ -216,7 +232,7 @@ class Signatures:
 
 
 def _value_of(helper: RecordHelper) -> ast.expr:
-    """The read, with its `[1]` if it has one."""
+    """Return the helper's read, with its `[1]` if it has one."""
     outer = tree.parent(helper.inner)
     is_picked = (
         isinstance(outer, ast.Subscript) and helper.queue_read.readers and not helper.queue_read.uses_key
@@ -225,12 +241,16 @@ def _value_of(helper: RecordHelper) -> ast.expr:
 
 
 def _is_first_mention(target: ast.Name, function: Function, queue: ast.arg) -> bool:
-    earlier = [each for each in tree.index_of(target).names[target.id] if tree.contains(function, each)]
-    is_parameter = any(each.arg == target.id and each is not queue for each in scopes.parameters_of(function))
+    earlier = [
+        mention for mention in tree.index_of(target).names[target.id] if tree.contains(function, mention)
+    ]
+    is_parameter = any(
+        parameter.arg == target.id and parameter is not queue for parameter in scopes.parameters_of(function)
+    )
     return (
         target.id != "_"
         and not is_parameter
-        and all(tree.start(each) >= tree.start(target) for each in earlier)
+        and all(tree.start(mention) >= tree.start(target) for mention in earlier)
     )
 
 

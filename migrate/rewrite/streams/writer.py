@@ -38,6 +38,8 @@ _CHUNK = 64
 
 
 class StreamWriter:
+    """Rewrites one stream."""
+
     def __init__(self, inputs: MapInputs, exits: Exits, stream: Stream) -> None:
         self.context, self.inputs, self.exits, self.stream = inputs.context, inputs, exits, stream
         self.first = stream.branches[0].exits[0]
@@ -51,6 +53,7 @@ class StreamWriter:
         self._served: dict[Branch, FunctionRef] = {}
 
     def write(self) -> None:
+        """Write the stream's dataset, its shared function if it has one, and each branch."""
         context, stream, first = self.context, self.stream, self.first
         if not stream.named_entries:
             self.exits.write_arrays(first)
@@ -66,20 +69,21 @@ class StreamWriter:
         prologue = (
             self._write_shared_body(stream.shared_body, start) if stream.shared_body else start.prologue
         )
-        if start.each and not stream.maps_each_source:
+        if start.per_source and not stream.maps_each_source:
             self.inputs.write_list(start, stream.named_entries[0], [])
         for branch in stream.branches:
             self._write_branch(branch, start, prologue, name)
         for replicas in (
-            each.replicas for branch in stream.branches for each in branch.exits if each.replicas
+            exit_.replicas for branch in stream.branches for exit_ in branch.exits if exit_.replicas
         ):
             for statement in replicas.collecting:
                 context.draft(statement).drop(statement)
         context.changes += stream.changes
 
     def _role(self, has_siblings: bool) -> str:
-        exits = [each.statement for branch in self.stream.branches for each in branch.exits[:1]]
-        entries = [each.statement for each in self.stream.named_entries if each.statement]
+        """Return the word that tells this stream from others, such as "train"."""
+        exits = [exit_.statement for branch in self.stream.branches for exit_ in branch.exits[:1]]
+        entries = [named.statement for named in self.stream.named_entries if named.statement]
         return suggested_names.role([*exits, *entries] if len(exits) == 1 else entries, has_siblings)
 
     def _has_siblings(self) -> bool:
@@ -88,16 +92,16 @@ class StreamWriter:
         if self.first.kind is not ExitKind.BATCH:
             return False
         named = (tree.index_of(node).attributes.get(name, ()) for name in _BATCHERS)
-        own = [each.node for branch in self.stream.branches for each in branch.exits]
+        own = [exit_.node for branch in self.stream.branches for exit_ in branch.exits]
         others = [e for found in named for e in found if (call := tree.call_of(e)) and call not in own]
         return any(tree.scope_of(e) is tree.scope_of(node) and not tree.exclusive(e, node) for e in others)
 
     def _merged_name(self) -> str:
-        """The variable in which the `if` around this stream leaves its dataset."""
+        """Return the variable in which the `if` around this stream leaves its dataset."""
         around = reversed(
             tree.enclosing(self.first.statement)[: None if self.first.kind is ExitKind.CHOICE else -1]
         )
-        return next(self.inputs.merged[each] for each in around if each in self.inputs.merged)
+        return next(self.inputs.merged[outer] for outer in around if outer in self.inputs.merged)
 
     def _function_name(self, at: ast.stmt, code: Sequence[ast.expr | ast.stmt]) -> str:
         if self.is_vectorized:
@@ -109,25 +113,25 @@ class StreamWriter:
 
     def _result(self, branch: Branch, start: MapInput) -> MapOutput:
         result = self.exits.result(branch.exits[0])
-        return replace(result, items=tuple(start.renamed.get(each, each) for each in result.items))
+        return replace(result, items=tuple(start.renamed.get(item, item) for item in result.items))
 
     def _write_shared_body(self, shared_body: SharedBody, start: MapInput) -> Lines:
-        """Returns the line with which each branch's function begins."""
+        """Define the function that the branches share. Return the line with which each of theirs begins."""
         context, body = self.context, shared_body.body
         at = body.after or self.first.statement
-        outputs = tuple(start.renamed.get(each, each) for each in shared_body.outputs)
+        outputs = tuple(start.renamed.get(output, output) for output in shared_body.outputs)
         targets, name = f"{', '.join(outputs)} = " if outputs else "", ""
         if body.statements or start.prologue:
             name = self._function_name(at, body.statements)
             bare = [
-                each
-                for each in self.stream.branches
-                if not each.body.statements and not self.stream.rebuilt_for
+                branch
+                for branch in self.stream.branches
+                if not branch.body.statements and not self.stream.rebuilt_for
             ]
             self._served = {
-                each: FunctionRef(name) for each in bare if self._result(each, start).items == outputs
+                branch: FunctionRef(name) for branch in bare if self._result(branch, start).items == outputs
             }
-            prologue = start.prologue + [f"{each} = None" for each in shared_body.maybe_unbound]
+            prologue = start.prologue + [f"{variable} = None" for variable in shared_body.maybe_unbound]
             mapped = MappedFunction(
                 context, body, at, start.parameters, prologue, self._reseeds, self._also_runs_outside
             )
@@ -160,30 +164,37 @@ class StreamWriter:
         return lines
 
     def _next(self, start: MapInput, at: ast.stmt, beside: str) -> tuple[Lines, str]:
+        """Return the next example for code outside the dataset, after the lines that it needs."""
         source = printer.code(self._source(start, self.first))
         return self.exits.target.next_aside(source, at, len(beside) + 3)
 
     def _fetch_outside(self, start: MapInput, at: ast.stmt) -> Lines:
+        """Return lines that give code outside the dataset examples under their old names."""
         is_single = start.is_tuple and len(start.parameters) == 1 and "*" not in start.parameters[0]
-        names = ", ".join(each.lstrip("*") for each in start.parameters) + "," * is_single
+        names = ", ".join(parameter.lstrip("*") for parameter in start.parameters) + (
+            "," if is_single else ""
+        )
         lines, code = self._next(start, at, names)
         return [*lines, f"{names} = {code}"]
 
     def _call_outside(self, start: MapInput, function: str, at: ast.stmt, targets: str = "") -> Lines:
+        """Return lines that run the per-example function once more, outside the map."""
         lines, code = self._next(start, at, targets + function)
-        return [*lines, *self.context.line(f"{targets}{function}({'*' * start.is_tuple}{code})", at)]
+        return [*lines, *self.context.line(f"{targets}{function}({start.star}{code})", at)]
 
     def _source(self, start: MapInput, exit_: Exit) -> Source:
-        if not start.each:
+        """Return the dataset that the map is applied to. The sources of a join are mixed first."""
+        if not start.per_source:
             return start.dataset
         if exit_.replicas and exit_.replicas.pick:
             return f"{start.variable}[{self.context.text(exit_.replicas.pick)}]"
         return batchers.joined(self.context, start.dataset, exit_.node)
 
     def _write_branch(self, branch: Branch, start: MapInput, prologue: Lines, name: str) -> None:
+        """Write one branch's function, and its exits."""
         stream, result, moved = self.stream, self._result(branch, start), branch.body.statements
         if start.absorbed:
-            rest = tuple(each for each in moved if each not in start.absorbed)
+            rest = tuple(statement for statement in moved if statement not in start.absorbed)
             branch = replace(branch, body=replace(branch.body, statements=rest))
         before, function, last = self._functions(branch, start, prologue, result)
         if stream.maps_each_source:
@@ -212,12 +223,12 @@ class StreamWriter:
     def _functions(
         self, branch: Branch, start: MapInput, prologue: Lines, result: MapOutput
     ) -> tuple[list[Step], FunctionRef | Lambda | None, list[Step]]:
-        """What to map over examples, with the steps on batches before and after that."""
+        """Return what to map over examples, with the steps on batches before and after that."""
         context, split = self.context, self._split
         if not split:
             return [], self._served.get(branch) or self._function(branch, start, prologue, result), []
         around = reversed(tree.enclosing(self.first.statement))
-        at = next(each for each in around if _holds_all(each, branch) or _is_top(each, branch))
+        at = next(outer for outer in around if _holds_all(outer, branch) or _is_top(outer, branch))
 
         def define(
             statements: Sequence[ast.stmt], takes: Sequence[str], gives: MapOutput, *names: str
@@ -228,7 +239,7 @@ class StreamWriter:
                 Body(tuple(statements), after=branch.body.after),
                 at,
                 takes,
-                prologue * is_first,
+                prologue if is_first else [],
                 False,
             )
             values = self.first.values if gives is result else ()
@@ -246,7 +257,9 @@ class StreamWriter:
             )
             chunks = replace(step("batch", str(_CHUNK)), remark="parsing is faster in bulk")
             before = [chunks, parallel.on_batches(parse), step("unbatch")]
-        middle = [each for each in branch.body.statements if each not in (*split.head, *split.tail)]
+        middle = [
+            statement for statement in branch.body.statements if statement not in (*split.head, *split.tail)
+        ]
         gives = MapOutput(split.returned, SINGLE) if split.returned else result
         function = define(middle, split.passed or start.parameters, gives)
         if split.returned:
@@ -260,10 +273,10 @@ class StreamWriter:
     def _function(
         self, branch: Branch, start: MapInput, prologue: Lines, result: MapOutput
     ) -> FunctionRef | Lambda | None:
-        """What to map, after defining it if need be; nothing if the examples are ready as they are."""
+        """Return what to map, after defining it if need be; None if the examples are ready as they are."""
         stream, first = self.stream, branch.exits[0]
         around = reversed(tree.enclosing(first.statement))
-        at = next(each for each in around if _holds_all(each, branch) or _is_top(each, branch))
+        at = next(outer for outer in around if _holds_all(outer, branch) or _is_top(outer, branch))
         if stream.maps_each_source and first.replicas:
             is_loop = isinstance(first.replicas.loop, ast.For)
             at = (
@@ -293,13 +306,14 @@ class StreamWriter:
         return FunctionRef(function)
 
     def _only_unwraps(self, branch: Branch, start: MapInput, result: MapOutput) -> bool:
-        """A batcher gave a bare tensor for a list of one. A prefetch queue would have refused that."""
+        """Whether the function would only take a tensor out of a list of one, which a prefetch queue refused."""
         name = start.parameters[0].lstrip("*")
         restored = f"{name} = {self.context.as_list_or_only(name, self.first.node, True)}"
         is_bare = not branch.body.statements and not self.stream.shared_body and not self._reseeds
         return is_bare and start.prologue == [restored] and result.items == (name,)
 
     def _map_each_source(self, start: MapInput, function: FunctionRef | Lambda) -> None:
+        """Give each source of a join a map of its own."""
         if self.stream.loop_variables:
             passed = ", ".join([*self.stream.loop_variables, *start.parameters])
             function = Lambda(tuple(start.parameters), f"{_name_of(function)}({passed})")
@@ -313,13 +327,13 @@ class StreamWriter:
         return [step("enumerate"), self._map(exit_, self._in_turn(exit_, start, _name_of(function)))]
 
     def _in_turn(self, exit_: Exit, start: MapInput, function: str) -> FunctionRef:
-        """Defines a function that gives each numbered example the variant of one thread."""
+        """Define a function that gives each numbered example the variant of one thread."""
         context, at, [variable] = self.context, exit_.statement, self.stream.loop_variables
         tf, name = context.spelling(at).tf, context.names.fresh(at, f"{function}_in_turn")
         count, header = self._turns(exit_)
         taken = {variable, function, *re.findall(r"\w+", header)}
-        index, example, variants = (first_free(taken, each) for each in ("index", "example", "variants"))
-        passed = f"{variable}, {'*' * start.is_tuple}{example}"
+        index, example, variants = (first_free(taken, wish) for wish in ("index", "example", "variants"))
+        passed = f"{variable}, {start.star}{example}"
         body = [
             "# Each thread had a variant of its own. The examples now take them in turn.",
             f"{variants} = [lambda {variable}={variable}: {function}({passed})",
@@ -331,7 +345,7 @@ class StreamWriter:
         return FunctionRef(name)
 
     def _turns(self, exit_: Exit) -> tuple[str, str]:
-        """The number of threads, and a `for` over them."""
+        """Return code for the number of threads, and a `for` clause over them."""
         assert exit_.replicas
         assert exit_.replicas.count
         count, builtin = self.context.operand(exit_.replicas.count), self.context.builtin("range", exit_.node)
@@ -341,13 +355,16 @@ class StreamWriter:
         )
 
     def _rebuild(self, exit_: Exit, start: MapInput, function: str) -> Lines:
+        """Return lines that build the per-example code again outside the map, for its summaries or
+        attributes.
+        """
         context, at = self.context, exit_.statement
         text = f"# What map() builds stays inside it, so build the {self.stream.rebuilt_for} here too."
         comment = textwrap.wrap(text, max(context.room(at), 50), subsequent_indent="# ")
         if not self.stream.loop_variables:
             return [*comment, *self._call_outside(start, function, at)]
         lines, code = self._next(start, at, " " * context.room(at))
-        call = f"{function}({self.stream.loop_variables[0]}, {'*' * start.is_tuple}{code})"
+        call = f"{function}({self.stream.loop_variables[0]}, {start.star}{code})"
         return [*comment, *lines, f"{self._turns(exit_)[1]}:", *context.nested([call], at)]
 
     def _map(self, exit_: Exit, function: FunctionRef | Lambda) -> Step:
@@ -359,15 +376,15 @@ class StreamWriter:
 
 
 def _name_of(function: FunctionRef | Lambda | None) -> str:
-    """A function that is also called outside `map`, or with a loop's variables, is always defined."""
+    """Return the function's name. One that is also called outside `map` is never a lambda."""
     assert isinstance(function, FunctionRef)
     return function.name
 
 
 def _holds_all(statement: ast.stmt, branch: Branch) -> bool:
-    return all(tree.contains(statement, each.statement) for each in branch.exits)
+    return all(tree.contains(statement, exit_.statement) for exit_ in branch.exits)
 
 
 def _is_top(statement: ast.stmt, branch: Branch) -> bool:
-    """The first exit's statement, in the block that has them all."""
-    return all(tree.within(each.statement, tree.block_of(statement)) for each in branch.exits)
+    """Whether the statement's block holds all the branch's exits."""
+    return all(tree.within(exit_.statement, tree.block_of(statement)) for exit_ in branch.exits)

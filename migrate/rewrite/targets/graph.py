@@ -4,8 +4,7 @@ import ast
 import re
 
 from migrate.editing.draft import Lines
-from migrate.model.dataset import SINGLE, Element
-from migrate.model.edits import MadeIterator
+from migrate.model.dataset import Element
 from migrate.model.legacy import Kind
 from migrate.rewrite import elements, suggested_names
 from migrate.rewrite.context import Context, needs_statements
@@ -21,16 +20,19 @@ _BUILDS_A_GRAPH = (
 
 
 class GraphTarget:
+    """Ends the datasets of one cluster in iterators."""
+
     def __init__(self, context: Context) -> None:
         self.context = context
         self._uses_initializer = False
         self._names: dict[ast.AST, str] = {}
 
     def begin(self) -> None:
+        """Find the batchers whose names in the graph have to be kept."""
         self._names = lost_collections.names_to_keep(self.context)
 
     def finish(self) -> None:
-        """The edits and changes outside the streams."""
+        """Make the edits, and list the changes, that lie outside the streams."""
         context = self.context
         if self._uses_initializer:
             initializers.write(context)
@@ -40,42 +42,37 @@ class GraphTarget:
         context.changes += context.cluster.changes
 
     def deliver(self, node: ast.expr, dataset: str, element: Element) -> Delivery:
-        """What takes the place of the node: the dataset's next element, in the node's old structure."""
+        """Return what takes the node's place: the dataset's next element, in the node's old structure."""
         target = tree.assigned_to(node)
         beside = len(self.context.text(target)) + 3 if target else len("return list()")
-        lines, code = self.next_element(dataset, node, beside + len("list()") * element.was_list, element)
-        if name := self._names.get(node):
-            code = f"{code.removesuffix(')')}name={self.context.string(name, node)})"
+        beside += len("list()") if element.was_list else 0
+        lines, code = self.next_element(dataset, node, beside, self._names.get(node, ""))
         more, code = self._as_before(node, code, element)
         return lines + more, code
 
     def deliver_from(self, node: ast.expr, iterator: str, element: Element) -> Delivery:
-        """The same, from an iterator that is there already."""
+        """Return the next element of an existing iterator, in the node's old structure."""
         return self._as_before(node, f"{iterator}.get_next()", element)
 
-    def next_element(
-        self, dataset: str, node: ast.expr | ast.stmt, beside: int, element: Element = SINGLE
-    ) -> Delivery:
-        """`beside` is how much else stands on the line."""
-        self._record(dataset, node, element)
-        return self._next(dataset, node, beside)
+    def next_element(self, dataset: str, node: ast.expr | ast.stmt, beside: int, name: str = "") -> Delivery:
+        """Return the dataset's next element. `beside` is how much else stands on the line."""
+        self.context.record_step(self._maker, dataset, node)
+        return self.next_aside(dataset, node, beside, name)
 
-    def next_aside(self, dataset: str, node: ast.expr | ast.stmt, beside: int) -> Delivery:
-        """For code beside the pipeline that needs single examples. The iterator is no stage of it."""
-        made = MadeIterator(tree.source_of(node).path, tree.start(node), dataset, False, is_aside=True)
-        self.context.iterators.append(made)
-        return self._next(dataset, node, beside)
-
-    def _next(self, dataset: str, node: ast.expr | ast.stmt, beside: int) -> Delivery:
+    def next_aside(self, dataset: str, node: ast.expr | ast.stmt, beside: int, name: str = "") -> Delivery:
+        """Return the next element without a step for the report, as code beside the pipeline needs it."""
         context, (lines, iterator) = self.context, self._iterator(dataset, node)
         is_long = beside + len(f"{iterator}.get_next()") > context.room(node)
         if is_long and not lines and tree.runs_with_statement(node):
-            name = self._iterator_name(dataset, node)
-            lines, iterator = context.line(f"{name} = {iterator}", node), name
-        return [*self._guard(node), *lines], f"{iterator}.get_next()"
+            variable = self._iterator_name(dataset, node)
+            lines, iterator = context.line(f"{variable} = {iterator}", node), variable
+        keyword = f"name={context.string(name, node)}" if name else ""
+        return [*self._guard(node), *lines], f"{iterator}.get_next({keyword})"
 
     def _guard(self, node: ast.AST) -> Lines:
-        """In eager mode the queues raised an error, and `get_next()` would give one batch for ever."""
+        """Return lines that raise in eager mode, as the queues did, unless the project is seen to build a
+        graph.
+        """
         context = self.context
         if context.tf2 or not context.uses_compat or context.needs_initializer:
             return []
@@ -86,28 +83,21 @@ class GraphTarget:
         return [test, *context.nested(context.line(f"raise RuntimeError({text})", node, depth=1), node)]
 
     def iterator(self, dataset: str, node: ast.expr | ast.stmt) -> Delivery:
-        """For a dataset that several places take from."""
-        self._record(dataset, node, Element(is_unknown=True))
+        """Return an iterator, for a dataset that several places take from."""
+        self.context.record_step(self._maker, dataset, node)
         lines, code = self._iterator(dataset, node)
         return [*self._guard(node), *lines], code
 
     def _iterator_name(self, dataset: str, node: ast.AST) -> str:
         own = re.fullmatch(r"(\w+_)dataset", dataset)
         role = suggested_names.role([tree.statement_of(node)], has_siblings=True)
-        first, other = [f"{own[1]}iterator"] if own else [], [f"{role}_iterator"] * bool(role)
+        first, other = [f"{own[1]}iterator"] if own else [], [f"{role}_iterator"] if role else []
         return self.context.names.fresh(node, *first, "iterator", *other, "input_iterator", "batch_iterator")
 
     @property
     def _maker(self) -> str:
         is_one_shot = not self.context.needs_initializer
         return "make_one_shot_iterator" if is_one_shot else "make_initializable_iterator"
-
-    def _record(self, dataset: str, node: ast.AST, element: Element) -> None:
-        place = tree.source_of(node).path, tree.start(node)
-        self.context.iterators.append(
-            MadeIterator(*place, dataset, element.is_tuple, is_unknown=element.is_unknown, size=element.size)
-        )
-        self.context.record_step(self._maker, dataset, node)
 
     def _iterator(self, dataset: str, node: ast.expr | ast.stmt) -> Delivery:
         context = self.context
@@ -119,10 +109,10 @@ class GraphTarget:
         self._uses_initializer = True
         name = self._iterator_name(dataset, node)
         lines = [f"{name} = {iterator}", initializers.registration(context, name, node)]
-        return [each for line in lines for each in context.line(line, node)], name
+        return [row for line in lines for row in context.line(line, node)], name
 
     def _as_before(self, node: ast.expr, code: str, element: Element) -> Delivery:
-        """Queues gave a list, or the bare tensor for a list of one. A dataset gives a tuple."""
+        """Give the element the structure that the queue gave: a list, or the bare tensor for a list of one."""
         target, outer = tree.assigned_to(node), tree.parent(node)
         is_unpacked = isinstance(target, ast.Tuple | ast.List) or isinstance(outer, ast.Starred)
         if element.sorts_keys and self._shows_key_order(node):
@@ -134,11 +124,11 @@ class GraphTarget:
         return [], f"{code}[0]" if element.unwraps and element.size == 1 else self.context.as_list(code, node)
 
     def _shows_key_order(self, node: ast.expr) -> bool:
-        """Unless the batch is only ever indexed, and a missing key raises as it did."""
+        """Whether the program could notice the order of the batch's keys, or the dictionary's class."""
         if any(self.context.origins.program.mentioning("defaultdict", near=node)):
             return True
         trail = destinations.follow(self.context.origins, node)
-        outers = [(each, tree.parent(each)) for each in trail.uses]
+        outers = [(use, tree.parent(use)) for use in trail.uses]
         return bool(trail.escapes) or not all(
             isinstance(o, ast.Subscript) and o.value is e for e, o in outers
         )
@@ -152,6 +142,7 @@ class GraphTarget:
         return [f"{name} = {code}"], elements.with_sorted_keys(context, name, node)
 
     def _unwrapped_at_run_time(self, node: ast.expr, code: str, element: Element) -> Delivery:
+        """Restore the old structure with a test, where only the running program knows the length."""
         context = self.context
         if not tree.runs_with_statement(node):
             raise needs_statements(node)

@@ -17,6 +17,7 @@ _BY_HAND = "Use make_initializable_iterator by hand, and run its initializer in 
 
 
 def registration(context: Context, iterator: str, node: ast.AST) -> str:
+    """Return the statement that adds the iterator's initializer to the collection that sessions run."""
     v1 = context.spelling(node).v1
     key = (
         f"{v1}.GraphKeys.TABLE_INITIALIZERS"
@@ -27,7 +28,9 @@ def registration(context: Context, iterator: str, node: ast.AST) -> str:
 
 
 def write(context: Context) -> None:
-    """Managed sessions run the table initializers. Others run ours where they started the runners."""
+    """Have sessions run the initializers: managed ones with their tables, others where they started the
+    runners.
+    """
     node = context.cluster.pipelines[0].node
     starts = sessions.runner_starts(context.origins, node)
     _check_devices(context)
@@ -47,16 +50,17 @@ def write(context: Context) -> None:
 
 
 def _check_all_managed(context: Context, starts: list[ast.Call]) -> None:
-    keywords = [each for call in context.managed_sessions for each in call.keywords]
-    custom = [each.value for each in keywords if each.arg in ("local_init_op", "scaffold")]
+    """Decline if some sessions are not managed, or bring their own initializers."""
+    keywords = [keyword for call in context.managed_sessions for keyword in call.keywords]
+    custom = [keyword.value for keyword in keywords if keyword.arg in ("local_init_op", "scaffold")]
     if others := [*starts, *custom]:
         raise Declined(others[0], f"{_WHY}, and sessions here start up in different ways", _BY_HAND)
 
 
 def _check_devices(context: Context) -> None:
-    """TensorFlow 1.15 does not keep such an iterator on the device of its dataset."""
-    for each in context.cluster.pipelines:
-        for block in sessions.blocks_around(context.origins, each.node, "device")[-1:]:
+    """Decline under a GPU scope, where TensorFlow 1.15 parts such an iterator from its dataset."""
+    for pipeline in context.cluster.pipelines:
+        for block in sessions.blocks_around(context.origins, pipeline.node, "device")[-1:]:
             if "gpu" in tree.text_of(block).lower():
                 reason = f"{_WHY}, which under this device would not be placed with its dataset"
                 raise Declined(
@@ -65,15 +69,16 @@ def _check_devices(context: Context) -> None:
 
 
 def _check_no_local_variable(context: Context) -> None:
-    """A managed session initializes them in the same run as the iterator, in any order."""
-    sources = [each for each in context.cluster.calls.values() if each.kind in (Kind.PRODUCER, Kind.SOURCE)]
-    for capture in (found for each in sources for found in captures(context.origins, each.first)):
+    """Decline a local variable as a source: a managed session may initialize it after the iterator."""
+    sources = [call for call in context.cluster.calls.values() if call.kind in (Kind.PRODUCER, Kind.SOURCE)]
+    for capture in (found for source in sources for found in captures(context.origins, source.first)):
         if capture.effect is Effect.VARIABLE and "local" in tree.text_of(capture.maker).lower():
             reason = f"{_WHY}, which a managed session may initialize before this local variable"
             raise Declined(capture.maker, reason, "Make it a global variable, then run fix again.")
 
 
 def _run_before(context: Context, start: ast.Call, starts: list[ast.Call]) -> None:
+    """Run the initializers above a call of `start_queue_runners`."""
     session, statement = arguments.argument(start, 0, "sess"), tree.statement_of(start)
     has_no_place = not tree.runs_with_statement(start) or isinstance(session, ast.Call)
     if has_no_place or sessions.is_restarted(context.origins, start, starts):

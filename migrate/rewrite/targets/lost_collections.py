@@ -20,63 +20,72 @@ _SUMMARIES = ("scalar", "image", "histogram", "audio", "text", "tensor_summary")
 
 
 def guard_merge_all(context: Context) -> None:
-    """Queues add summaries of their own, so `merge_all()` was never None."""
+    """Keep `merge_all()` from becoming None where the queues made the only summaries."""
     origins, node = context.origins, context.cluster.pipelines[0].node
     merges = sessions.calls_near(origins, node, "merge_all", "merge_all_summaries")
-    names = (*_SUMMARIES, *(f"{each}_summary" for each in _SUMMARIES))
+    names = (*_SUMMARIES, *(f"{kind}_summary" for kind in _SUMMARIES))
     found = sessions.calls_near(origins, node, *names) if merges else []
-    gauges = [each for runner in context.cluster.runners.values() for each in runner.gauges]
+    gauges = [gauge for runner in context.cluster.runners.values() for gauge in runner.gauges]
     summaries = [
-        each
-        for each in found
-        if Effect.SUMMARY in effects.effects_of_call(origins, each) and not tree.within(each, gauges)
+        summary
+        for summary in found
+        if Effect.SUMMARY in effects.effects_of_call(origins, summary) and not tree.within(summary, gauges)
     ]
     _check_merges_of_collection(origins, node, gauges)
     for merge in merges:
-        if any(_surely_before(origins, each, merge) for each in summaries) or _is_guarded(merge):
-            continue
-        empty, statement, target = (
-            f"{context.spelling(merge).tf}.constant({context.string('', merge)})",
-            tree.statement_of(merge),
-            tree.assigned_to(merge),
-        )
-        if isinstance(tree.parent(merge), ast.Expr):
-            continue
-        if not target or isinstance(target, ast.Tuple):
-            if not _is_hook(merge):
-                reason = "the queues make the only summaries, so this would become None"
-                raise Declined(merge, reason, "Assign merge_all() to a variable first, then run fix again.")
-            continue
-        if scopes.name_of(target) and not destinations.all_reads(origins, scopes.binding_at(target)):
-            continue
-        name = context.text(target)
-        lines = [
-            f"if {name} is None:  # The input queues made the only summaries.",
-            *context.nested([f"{name} = {empty}"], merge),
-        ]
-        context.draft(merge, shared=True).after(statement, lines)
+        if not any(_surely_before(origins, summary, merge) for summary in summaries) and not _is_guarded(
+            merge
+        ):
+            _guard(context, merge)
+
+
+def _guard(context: Context, merge: ast.Call) -> None:
+    """Put an empty summary in the place of a None from `merge_all()`, if its result is used."""
+    empty, target = (
+        f"{context.spelling(merge).tf}.constant({context.string('', merge)})",
+        tree.assigned_to(merge),
+    )
+    if isinstance(tree.parent(merge), ast.Expr):
+        return
+    if not target or isinstance(target, ast.Tuple):
+        if _is_hook(merge):
+            return
+        reason = "the queues make the only summaries, so this would become None"
+        raise Declined(merge, reason, "Assign merge_all() to a variable first, then run fix again.")
+    if scopes.name_of(target) and not destinations.all_reads(context.origins, scopes.binding_at(target)):
+        return
+    name = context.text(target)
+    lines = [
+        f"if {name} is None:  # The input queues made the only summaries.",
+        *context.nested([f"{name} = {empty}"], merge),
+    ]
+    context.draft(merge, shared=True).after(tree.statement_of(merge), lines)
 
 
 def _check_merges_of_collection(origins: Origins, node: ast.AST, gauges: list[ast.stmt]) -> None:
-    """`merge` refuses an empty list."""
-    if not any(tree.last_name(each) == "SUMMARIES" for each in sessions.collections_read(origins, node)):
+    """Decline a `merge` of the summary collection, if that would now be empty."""
+    if not any(tree.last_name(key) == "SUMMARIES" for key in sessions.collections_read(origins, node)):
         return
-    names = (*_SUMMARIES, *(f"{each}_summary" for each in _SUMMARIES))
-    if all(tree.within(each, gauges) for each in sessions.calls_near(origins, node, *names)):
+    names = (*_SUMMARIES, *(f"{kind}_summary" for kind in _SUMMARIES))
+    if all(tree.within(summary, gauges) for summary in sessions.calls_near(origins, node, *names)):
         for merge in sessions.calls_near(origins, node, "merge", "merge_summary"):
             reason = "the queues make the only summaries, so this would have none to merge"
             raise Declined(merge, reason, "Use merge_all(), assigned to a variable, then run fix again.")
 
 
 def _surely_before(origins: Origins, summary: ast.Call, merge: ast.Call) -> bool:
+    """Whether the summary is made before `merge_all()` runs, as far as can be seen."""
     if (home := tree.scope_of(summary)) is not tree.scope_of(merge):
         is_function = isinstance(home, tree.Function) and not scopes.self_name(home)
         return not (is_function and isinstance(home, tree.Function) and not origins.calls.references(home))
-    conditions = [each for each in tree.enclosing(summary) if isinstance(each, ast.If)]
-    return tree.start(summary) < tree.start(merge) and all(tree.contains(each, merge) for each in conditions)
+    conditions = [outer for outer in tree.enclosing(summary) if isinstance(outer, ast.If)]
+    return tree.start(summary) < tree.start(merge) and all(
+        tree.contains(condition, merge) for condition in conditions
+    )
 
 
 def _is_guarded(merge: ast.Call) -> bool:
+    """Whether the next statement already tests the merged summary for None."""
     statement, target = tree.statement_of(merge), tree.assigned_to(merge)
     block = tree.block_of(statement)
     following = block[block.index(statement) + 1 :][:1]
@@ -87,7 +96,7 @@ def _is_guarded(merge: ast.Call) -> bool:
 
 
 def _is_hook(merge: ast.Call) -> bool:
-    """Supervisor and slim take None to mean "no summaries"."""
+    """Whether the merged summary goes to Supervisor or slim, which take None for "no summaries"."""
     keyword = tree.parent(merge)
     call = tree.parent(keyword)
     return (
@@ -98,7 +107,7 @@ def _is_hook(merge: ast.Call) -> bool:
 
 
 def names_to_keep(context: Context) -> dict[ast.AST, str]:
-    """The batchers whose names something relies on. `get_next()` takes them over, with the same outputs."""
+    """Return the batchers whose names something relies on, with those names. `get_next()` takes them over."""
     origins = context.origins
     kept: dict[ast.AST, str] = {}
     for call in context.cluster.calls.values():
@@ -111,9 +120,8 @@ def names_to_keep(context: Context) -> dict[ast.AST, str]:
         if not looks and not variables:
             kept |= {call.node: min(names)} if _shows_its_name(context, call, names, can_keep) else {}
             continue
-        for node in [n for n, parts in looks if not can_keep or parts[-1] not in names] + variables * (
-            not can_keep
-        ):
+        lost = [node for node, parts in looks if not can_keep or parts[-1] not in names]
+        for node in lost if can_keep else lost + variables:
             reason = f"{tree.brief(node)} relies on the name of {call.name} in the graph, which would change"
             raise Declined(
                 node, reason, "Name the batch with tf.identity and look that up, then run fix again."
@@ -123,7 +131,7 @@ def names_to_keep(context: Context) -> dict[ast.AST, str]:
 
 
 def _shows_its_name(context: Context, call: LegacyCall, names: set[str], can_keep: bool) -> bool:
-    """Whether a tag or the program's own text has the name, and it can be kept. If not, that is listed."""
+    """Whether a tag or the program's text shows the batcher's name, and it can be kept. Lists it if not."""
     if call.kind is not Kind.BATCHER:
         return False
     summaries = [*graph_names.summaries_named(context.origins, names, call.node, [call.node])]
@@ -138,12 +146,12 @@ def _shows_its_name(context: Context, call: LegacyCall, names: set[str], can_kee
 
 
 def _gives_plain_outputs(context: Context, call: LegacyCall) -> bool:
-    """Whether it is a last stage, and no output is a packed sparse tensor."""
+    """Whether the batcher is a last stage, and none of its outputs is a packed sparse tensor."""
     streams, tensors = context.cluster.streams, call.get("tensors")
-    feeds_stage = any(each.entry.node is call.node for stream in streams for each in stream.named_entries)
+    feeds_stage = any(named.entry.node is call.node for stream in streams for named in stream.named_entries)
     is_alone = any(
-        [(e.node, e.towers) for b in each.branches for e in b.exits] == [(call.node, None)]
-        for each in streams
+        [(e.node, e.towers) for b in stream.branches for e in b.exits] == [(call.node, None)]
+        for stream in streams
     )
     if (
         call.kind is not Kind.BATCHER
@@ -154,10 +162,11 @@ def _gives_plain_outputs(context: Context, call: LegacyCall) -> bool:
     ):
         return False
     rows = structures.items(context.origins, tensors)
-    return bool(rows) and not any(sparse(context.origins, each) for row in rows or () for each in row)
+    return bool(rows) and not any(sparse(context.origins, item) for row in rows or () for item in row)
 
 
 def list_general_changes(context: Context) -> None:
+    """List the changes that come from assertions, large arrays, graph seeds and meta graphs."""
     origins, cluster = context.origins, context.cluster
     for call in cluster.calls.values():
         if call.kind in (Kind.PRODUCER, Kind.SOURCE) and call.node not in context.guarded:

@@ -27,56 +27,61 @@ _ONLY_FOR_QUEUES = ("num_threads", "min_after_dequeue", "capacity")
 
 
 def update(context: Context) -> None:
+    """Correct or remove the comments on the statements of the cluster's pipelines."""
     for statement, is_gone in _statements(context.cluster).items():
         draft = context.draft(statement)
         revise(draft, statement, is_gone)
         for call in (
-            each for each in context.cluster.calls.values() if tree.statement_of(each.node) is statement
+            call for call in context.cluster.calls.values() if tree.statement_of(call.node) is statement
         ):
             unused = [
-                call.get(each)
-                for each in _ONLY_FOR_QUEUES[: 2 if "min_after_dequeue" in call.arguments else 3]
+                call.get(name)
+                for name in _ONLY_FOR_QUEUES[: 2 if "min_after_dequeue" in call.arguments else 3]
             ]
             for comment in between_arguments(context, call.node):
-                if _is_about(draft, comment, call.node, [each for each in unused if each]):
+                if _is_about(draft, comment, call.node, [setting for setting in unused if setting]):
                     draft.reword(comment, "", statement)
 
 
 def _statements(cluster: Cluster) -> dict[ast.stmt, bool]:
-    """Those of the pipelines, and whether nothing takes the place of each."""
+    """Return the statements of the pipelines, and for each whether nothing takes its place."""
     streams = cluster.streams
-    nodes: list[ast.AST] = [*cluster.calls, *cluster.queue_reads, *(each.node for each in cluster.fetched)]
+    nodes: list[ast.AST] = [*cluster.calls, *cluster.queue_reads, *(entry.node for entry in cluster.fetched)]
     nodes += [e.statement for stream in streams for e in stream.named_entries if e.statement]
     nodes += [e.statement for stream in streams for branch in stream.branches for e in branch.exits]
-    nodes += [call for each in cluster.record_helpers.values() for call in each.reader_arguments]
+    nodes += [call for helper in cluster.record_helpers.values() for call in helper.reader_arguments]
     nodes += [
-        call for each in cluster.lifted for call in tree.walk_scope(each) if isinstance(call, ast.Return)
+        call
+        for function in cluster.lifted
+        for call in tree.walk_scope(function)
+        if isinstance(call, ast.Return)
     ]
     found = dict.fromkeys(map(tree.statement_of, nodes), False)
-    gone: list[ast.AST] = [each.node for each in cluster.calls.values() if each.kind is Kind.READER]
-    gone += [*cluster.runners, *(each.inner for each in cluster.record_helpers.values())]
-    return found | {tree.statement_of(each): True for each in gone if isinstance(tree.parent(each), ast.stmt)}
+    gone: list[ast.AST] = [call.node for call in cluster.calls.values() if call.kind is Kind.READER]
+    gone += [*cluster.runners, *(helper.inner for helper in cluster.record_helpers.values())]
+    return found | {tree.statement_of(node): True for node in gone if isinstance(tree.parent(node), ast.stmt)}
 
 
 def revise(draft: Draft, statement: ast.stmt, is_gone: bool) -> None:
-    """A sentence on what is gone goes, and one that only calls the dataset a queue is corrected."""
+    """Remove the statement's sentences on machinery that is gone, and correct those that only say "queue"."""
     above, on = draft.comments_above(statement, blanks=True), draft.comments_on(statement)
     adjacent = (
         draft.comments_above(statement) if _NAMES_IT.search(draft.source.lines[statement.lineno - 1]) else []
     )
     for lines in [
         *comment_sentences.remarks(draft, above),
-        *(each for c in on for each in comment_sentences.remarks(draft, [c])),
+        *(remark for c in on for remark in comment_sentences.remarks(draft, [c])),
     ]:
-        own_lines = [draft.source.lines[draft.source.line_of(each.start)] for each in lines]
+        own_lines = [draft.source.lines[draft.source.line_of(line.start)] for line in lines]
         if all(
-            each in adjacent or _NAMES_IT.search(line) for each, line in zip(lines, own_lines, strict=True)
+            comment in adjacent or _NAMES_IT.search(line)
+            for comment, line in zip(lines, own_lines, strict=True)
         ):
             comment_sentences.revise(draft, lines, statement, lambda sentence: _revised(sentence, is_gone))
 
 
 def drop_starting(draft: Draft, coordinator: ast.stmt) -> None:
-    """Above a coordinator that stays, "Start the queue runners" is no longer true."""
+    """Remove "Start the queue runners" from above a coordinator that stays."""
     for lines in comment_sentences.remarks(draft, draft.comments_above(coordinator)):
         comment_sentences.revise(
             draft, lines, coordinator, lambda old: "" if re.search("(?i)runner|queue", old) else old
@@ -90,17 +95,17 @@ def _revised(sentence: str, is_gone: bool) -> str:
 
 
 def of_datasets(sentence: str) -> str:
-    """With "dataset" for "queue"; nothing if it would still be about the old machinery."""
+    """Return the sentence with "dataset" for "queue"; "" if it would still be about the old machinery."""
     new = _QUEUE.sub(lambda found: ("Dataset" if found[1] == "Q" else "dataset") + found[2], sentence)
     new = re.sub(r"(数据)?(?<![进入])队列", "数据集", new)
     return "" if MACHINERY.search(new) or _AS_A_VERB.search(sentence) else new
 
 
 def between_arguments(context: Context, call: ast.Call) -> list[Comment]:
-    """The comments in a call that go with no argument's own text, and one at its end on a setting."""
+    """Return the comments in a call that lie outside its arguments, and one at its end on a setting."""
     draft, statement = context.draft(call), tree.statement_of(call)
     source = draft.source
-    spans = [(source.start(each), source.end(each)) for each in every_argument(call)]
+    spans = [(source.start(argument), source.end(argument)) for argument in every_argument(call)]
     last = max(every_argument(call), key=tree.end, default=call)
     ends_in_setting = isinstance(tree.parent(last), ast.keyword) and tree.statement_of(last) is statement
     end = (
@@ -109,16 +114,16 @@ def between_arguments(context: Context, call: ast.Call) -> list[Comment]:
         else source.end(call)
     )
     return [
-        each
-        for each in draft.comments_on(statement)
-        if source.start(call) < each.start < end and not any(a < each.start < b for a, b in spans)
+        comment
+        for comment in draft.comments_on(statement)
+        if source.start(call) < comment.start < end and not any(a < comment.start < b for a, b in spans)
     ]
 
 
 def _is_about(draft: Draft, comment: Comment, call: ast.Call, unused: list[ast.expr]) -> bool:
-    """Whether it stands beside an argument that is gone and no other, or is such an argument put aside."""
+    """Whether the comment stands only beside arguments that are gone, or is such an argument put aside."""
     line = draft.source.line_of(comment.start) + 1
-    beside = [each for each in every_argument(call) if each.end_lineno == line]
+    beside = [argument for argument in every_argument(call) if argument.end_lineno == line]
     if not _NAMES_IT.search(draft.source.lines[line - 1]):
         return False
-    return all(each in unused for each in beside) if beside else comment_sentences.is_code(comment)
+    return all(argument in unused for argument in beside) if beside else comment_sentences.is_code(comment)

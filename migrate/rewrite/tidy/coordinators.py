@@ -17,26 +17,21 @@ def is_coordinator(origins: Origins, node: object) -> bool:
 
 
 def makers(origins: Origins, start: ast.Call) -> set[ast.Call]:
-    values = [each for given in every_argument(start) for each in origins.of(given)]
-    return {each for each in values if isinstance(each, ast.Call) and is_coordinator(origins, each)}
+    """Return the calls that made the coordinator which `start_queue_runners` is given."""
+    values = [value for given in every_argument(start) for value in origins.of(given)]
+    return {value for value in values if isinstance(value, ast.Call) and is_coordinator(origins, value)}
 
 
 def remove_idle(origins: Origins, draft: Draft, start: ast.Call, joins: list[ast.Call]) -> list[ast.stmt]:
-    """Rewrites the tests that ask it, and returns the statements that can go."""
+    """Rewrite the tests that ask an idle coordinator, and return its statements that can go."""
     if len(found := makers(origins, start)) != 1:
         return []
     made = found.pop()
     trail = destinations.follow(origins, made)
-    uses = [each for each in (*trail.uses, *trail.escapes) if not tree.contains(start, each)]
-    calls: dict[str, list[ast.Call]] = {"should_stop": [], "request_stop": [], "join": []}
-    for use in uses:
-        method, call = tree.method_call_on(use) or ("", None)
-        if not call or method not in calls or origins.of(use) != {made}:
-            return []
-        if every_argument(call) and call not in joins:  # An error for `join` to raise, or other threads.
-            return []
-        calls[method].append(call)
-    waits, stops = (_statements(draft, calls[each]) for each in ("join", "request_stop"))
+    uses = [use for use in (*trail.uses, *trail.escapes) if not tree.contains(start, use)]
+    if not (calls := _calls_by_method(origins, made, uses, joins)):
+        return []
+    waits, stops = (_statements(draft, calls[method]) for method in ("join", "request_stop"))
     asks = calls["should_stop"]
     are_all = len(waits) + len(stops) == len(calls["join"]) + len(calls["request_stop"])
     if not are_all or not all(_is_never_told(made, ask, stops) and _can_answer(draft, ask) for ask in asks):
@@ -48,32 +43,50 @@ def remove_idle(origins: Origins, draft: Draft, start: ast.Call, joins: list[ast
     target = tree.assigned_to(made)
     if isinstance(target, ast.Name) and tree.source_of(made) is draft.source:
         reads = destinations.all_reads(origins, scopes.binding_at(target))
-        gone += [tree.statement_of(made)] * all(each in uses or tree.contains(start, each) for each in reads)
+        if all(read in uses or tree.contains(start, read) for read in reads):
+            gone.append(tree.statement_of(made))
     return gone
 
 
+def _calls_by_method(
+    origins: Origins, made: ast.Call, uses: list[ast.expr], joins: list[ast.Call]
+) -> dict[str, list[ast.Call]]:
+    """Sort the coordinator's uses by method. Return nothing if it also serves something else."""
+    calls: dict[str, list[ast.Call]] = {"should_stop": [], "request_stop": [], "join": []}
+    for use in uses:
+        method, call = tree.method_call_on(use) or ("", None)
+        if not call or method not in calls or origins.of(use) != {made}:
+            return {}
+        if every_argument(call) and call not in joins:  # An error for `join` to raise, or other threads.
+            return {}
+        calls[method].append(call)
+    return calls
+
+
 def _statements(draft: Draft, calls: list[ast.Call]) -> list[ast.stmt]:
-    found = [tree.parent(each) for each in calls if tree.source_of(each) is draft.source]
-    return [each for each in found if isinstance(each, ast.Expr)]
+    """Return the statements of the draft's file that consist of one of the calls."""
+    found = [tree.parent(call) for call in calls if tree.source_of(call) is draft.source]
+    return [parent for parent in found if isinstance(parent, ast.Expr)]
 
 
 def _is_never_told(made: ast.Call, ask: ast.Call, stops: list[ast.stmt]) -> bool:
     """Whether no request to stop can come before the question."""
-    loops = [each for each in tree.loops_around(ask) if not tree.contains(each, made)]
+    loops = [loop for loop in tree.loops_around(ask) if not tree.contains(loop, made)]
     return tree.scope_of(ask) is tree.scope_of(made) and all(
-        tree.scope_of(each) is tree.scope_of(ask)
-        and tree.start(each) > tree.start(ask)
-        and not tree.within(each, loops)
-        for each in stops
+        tree.scope_of(stop) is tree.scope_of(ask)
+        and tree.start(stop) > tree.start(ask)
+        and not tree.within(stop, loops)
+        for stop in stops
     )
 
 
 def _can_answer(draft: Draft, ask: ast.Call) -> bool:
+    """Whether the question stands in a test that can be rewritten for "no"."""
     return bool(_going_on(ask) or _leaving(ask)) and tree.source_of(ask) is draft.source
 
 
 def _going_on(ask: ast.Call) -> ast.expr | None:
-    """The `not coord.should_stop()` that is the test of a `while`, or one of the things that it asks."""
+    """Return the `not coord.should_stop()` that is the test of a `while`, or one half of it."""
     negation = tree.parent(ask)
     if not isinstance(negation, ast.UnaryOp) or not isinstance(negation.op, ast.Not):
         return None
@@ -83,7 +96,7 @@ def _going_on(ask: ast.Call) -> ast.expr | None:
 
 
 def _leaving(ask: ast.Call) -> ast.If | None:
-    """`if coord.should_stop(): break`"""
+    """Return the `if coord.should_stop(): break` around the question."""
     match outer := tree.parent(ask):
         case ast.If(body=[ast.Break()], orelse=[]) if not tree.is_elif(outer):
             return outer if len(tree.block_of(outer)) > 1 else None
@@ -91,10 +104,11 @@ def _leaving(ask: ast.Call) -> ast.If | None:
 
 
 def _answer(draft: Draft, ask: ast.Call) -> ast.stmt | None:
+    """Rewrite the test around the question for "no". Return the `if` that can go, if there is one."""
     if not (negation := _going_on(ask)):
         return _leaving(ask)
     if isinstance(both := tree.parent(negation), ast.BoolOp):
-        [other] = [each for each in both.values if each is not negation]
+        [other] = [operand for operand in both.values if operand is not negation]
         code = draft.text(other)
         draft.replace(both, f"({code})" if "\n" in code or isinstance(other, ast.NamedExpr) else code)
     else:
@@ -103,11 +117,11 @@ def _answer(draft: Draft, ask: ast.Call) -> ast.stmt | None:
 
 
 def _sparing_finally(statements: list[ast.stmt]) -> list[ast.stmt]:
-    """A `try` with nothing but a `finally` cannot lose that."""
+    """Leave out the statements that fill the only clause of a `try`, which cannot be empty."""
 
     def empties(statement: ast.stmt) -> bool:
         owner, block = tree.parent(statement), tree.block_of(statement)
         is_only_clause = isinstance(owner, ast.Try) and block is owner.finalbody and not owner.handlers
-        return is_only_clause and all(each in statements for each in block)
+        return is_only_clause and all(other in statements for other in block)
 
-    return [each for each in statements if not empties(each)]
+    return [statement for statement in statements if not empties(statement)]

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from migrate.editing import comment_sentences
+from migrate.editing import comment_sentences, syntax
 from migrate.editing.draft import Draft
 from migrate.model.edits import Edit
 from migrate.model.findings import Note
@@ -19,34 +19,34 @@ _SETTINGS = re.compile(r"(?i)flags|args|opts?|config|cfg")
 
 
 def _functions(source: Source, edits: Sequence[Edit]) -> list[tree.Function]:
-    """Those that the edits change."""
+    """Return the functions that the edits change."""
     return [
-        each
-        for each in tree.statements(source.tree)
-        if isinstance(each, tree.Function)
-        and any(source.start(each) <= edit.start <= source.end(each) for edit in edits)
+        node
+        for node in tree.statements(source.tree)
+        if isinstance(node, tree.Function)
+        and any(source.start(node) <= edit.start <= source.end(node) for edit in edits)
     ]
 
 
 def reword(draft: Draft, edits: Sequence[Edit]) -> None:
-    """In and above the changed functions, a comment that only calls the dataset a queue is corrected."""
+    """In and above the changed functions, correct each comment that only calls the dataset a queue."""
     source = draft.source
     if _OWN_QUEUES.search(source.skeleton):
         return
-    inside = {each for function in _functions(source, edits) for each in tree.walk_scope(function)}
-    for statement in sorted((each for each in inside if isinstance(each, ast.stmt)), key=tree.start):
+    inside = {node for function in _functions(source, edits) for node in tree.walk_scope(function)}
+    for statement in sorted((node for node in inside if isinstance(node, ast.stmt)), key=tree.start):
         above = draft.comments_above(statement, blanks=True)
         for lines in comment_sentences.remarks(draft, above):
             is_edited = any(e.start <= lines[-1].end and lines[0].start < e.end for e in edits)
-            if not is_edited and all(_OF_QUEUES.search(each.text) for each in lines):
+            if not is_edited and all(_OF_QUEUES.search(line.text) for line in lines):
                 comment_sentences.revise(
                     draft, lines, statement, lambda old: comments.of_datasets(old) or old
                 )
 
 
 def words(source: Source, edits: Sequence[Edit], after: str) -> Iterator[Note]:
-    """The comments and docstrings that still speak of queues, in a file that has none."""
-    left = {each[0] for each in lexer.comments(after)}
+    """Yield a note for each comment and docstring that still speaks of queues, in a file that has none."""
+    left = {token[0] for token in lexer.comments(after)}
     last = -2
     for comment in lexer.comments(source.text):
         if comment[0] in left and _OF_QUEUES.search(comment[0]):
@@ -66,19 +66,24 @@ def _note(source: Source, offset: int, text: str) -> Note:
 
 
 def unused(source: Source, edits: Sequence[Edit], is_read: Callable[[str], bool]) -> Iterator[Note]:
-    """The parameters and flags that only the queues used. `is_read` says if an attribute still is."""
+    """Yield a note for each parameter and flag that only the queues used.
+
+    `is_read` says if an attribute still is.
+    """
 
     def is_edited(node: ast.expr | ast.arg) -> bool:
         return any(edit.start <= source.start(node) < edit.end for edit in edits)
 
     for function in _functions(source, edits):
         near = [e.text for e in edits if source.start(function) <= e.start <= source.end(function) + 1]
-        written = set(re.findall(r"(?<![\w.])\w+\b(?!\s*=[^=])", lexer.skeleton("\n".join(near))))
-        for each in scopes.parameters_of(function):
-            uses = scopes.uses_of(scopes.binding_at(each))
-            is_kept = not is_edited(each) and each.arg not in (*written, scopes.self_name(function))
+        written = syntax.names_read("\n".join(near))
+        for parameter in scopes.parameters_of(function):
+            uses = scopes.uses_of(scopes.binding_at(parameter))
+            is_kept = not is_edited(parameter) and parameter.arg not in (*written, scopes.self_name(function))
             if uses and is_kept and all(map(is_edited, uses)):
-                yield tree.note(each, f"Nothing uses the parameter `{each.arg}` of {function.name}() now.")
+                yield tree.note(
+                    parameter, f"Nothing uses the parameter `{parameter.arg}` of {function.name}() now."
+                )
     for name, (first, *_) in sorted(tree.index_of(source.tree).attributes.items()):
         if _SETTINGS.fullmatch(tree.last_name(first.value)) and is_edited(first) and not is_read(name):
             yield tree.note(first, f"Nothing uses the setting {tree.brief(first)} now.")

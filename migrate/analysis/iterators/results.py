@@ -3,85 +3,77 @@
 import ast
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
 
+from migrate.analysis.iterators.post_batch import has_batch
 from migrate.analysis.tf.structures import Structure, structures_among
-from migrate.rewrite.tf2.sites import Restored, Site, Stays
-from migrate.rewrite.tf2.tails import Tail
+from migrate.model.handover import Contract, KeepsIterator, PostBatch, Restored, Site
 from migrate.semantic import arguments, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Mutation, Part, Value
 
 
-@dataclass(frozen=True)
-class Contract:
-    """What a function's callers have to do, now that it gives a dataset."""
-
-    restored: Restored
-    is_tuple: bool
-    collection: str
-    # Where Python values stood among the results, and how many results there were then.
-    plain: tuple[int, ...] = ()
-    count: int = 0
-    # The attributes that had the batches, and the one that has the dataset.
-    attributes: tuple[str, ...] = ()
-    holder: str = ""
-    # What the function called its results.
-    names: tuple[str, ...] = field(default=(), compare=False)
-
-    @property
-    def needs_lines(self) -> bool:
-        """Whether one expression cannot take a batch."""
-        return bool(self.collection) or self.restored is Restored.LIST_OR_ONLY_ITEM
-
-
-def returned(origins: Origins, tail: Tail) -> tuple[list[ast.expr], Contract]:
-    """The parts of the `return` that make the element."""
-    value, site = tail.end.value if tail.end else None, tail.sites[0]
-    if not value or not tail.has_batch(value):
-        raise Stays("it does not return the batches")
-    if is_whole_batch(tail, value):
+def returned(origins: Origins, way: PostBatch) -> tuple[PostBatch, Contract]:
+    """Return the way with the parts of its `return` that make the element, and what callers have to do."""
+    value, site = way.end.value if way.end else None, way.sites[0]
+    if not value or not has_batch(way, value):
+        raise KeepsIterator("it does not return the batches")
+    if _is_whole_batch(way, value):
         restored = Restored.AS_IT_IS if site.restored is Restored.ONLY_ITEM else site.restored
-        return [value], Contract(restored, site.made.is_tuple and restored is site.restored, site.collection)
-    forms = Forms(origins, tail)
-    if not isinstance(value, ast.Tuple | ast.List):
-        form = forms.of(value)
-        if form is Structure.LIST and site.restored is Restored.LIST_OR_ONLY_ITEM:
-            raise _no_element(value)
-        restored = Restored.LIST if form is Structure.LIST else Restored.AS_IT_IS
-        return [value], Contract(restored, form in (Structure.LIST, Structure.TUPLE), site.collection)
-    items = [each for each in value.elts if tail.has_batch(each)]
-    plain = tuple(n for n, each in enumerate(value.elts) if each not in items)
-    if (plain and isinstance(value, ast.List)) or any(isinstance(each, ast.Starred) for each in value.elts):
+        contract = Contract(restored, bool(site.is_tuple) and restored is site.restored, site.collection)
+        return replace(way, results=(value,), is_whole_batch=True), contract
+    if isinstance(value, ast.Tuple | ast.List):
+        return _spelled_out(origins, way, value)
+    form = Forms(origins, way).of(value)
+    if form is Structure.LIST and site.restored is Restored.LIST_OR_ONLY_ITEM:
         raise _no_element(value)
-    if {forms.field(each) for each in items} & {Structure.TUPLE} and len(items) == 1:
+    restored = Restored.LIST if form is Structure.LIST else Restored.AS_IT_IS
+    contract = Contract(restored, form in (Structure.LIST, Structure.TUPLE), site.collection)
+    return replace(way, results=(value,)), contract
+
+
+def _spelled_out(origins: Origins, way: PostBatch, value: ast.Tuple | ast.List) -> tuple[PostBatch, Contract]:
+    """Do the same for a returned tuple or list, whose Python values stay beside the dataset."""
+    items, forms = [item for item in value.elts if has_batch(way, item)], Forms(origins, way)
+    plain = tuple(n for n, item in enumerate(value.elts) if item not in items)
+    if (plain and isinstance(value, ast.List)) or any(isinstance(item, ast.Starred) for item in value.elts):
+        raise _no_element(value)
+    if [forms.field(item) for item in items] == [Structure.TUPLE]:
         raise _no_element(value)
     restored = Restored.LIST if isinstance(value, ast.List) else Restored.AS_IT_IS
     names, is_tuple = tuple(map(tree.last_name, value.elts)), len(items) > 1 or not plain
-    return items, Contract(restored, is_tuple, site.collection, plain, len(names) * bool(plain), names=names)
-
-
-def is_whole_batch(tail: Tail, value: ast.expr) -> bool:
-    targets = [tree.assigned_to(each.value) for each in tail.sites]
-    is_named = isinstance(value, ast.Name) and all(
-        isinstance(e, ast.Name) and e.id == value.id for e in targets
+    contract = Contract(
+        restored, is_tuple, way.sites[0].collection, plain, len(names) if plain else 0, names=names
     )
-    return value is tail.sites[0].value or (is_named and not tail.statements)
+    return replace(way, results=tuple(items)), contract
+
+
+def _is_whole_batch(way: PostBatch, value: ast.expr) -> bool:
+    targets = [tree.assigned_to(site.value) for site in way.sites]
+    is_named = isinstance(value, ast.Name) and all(
+        isinstance(target, ast.Name) and target.id == value.id for target in targets
+    )
+    return value is way.sites[0].value or (is_named and not way.statements)
 
 
 class Forms:
-    """A dataset would stack an inner list, make a tensor of a number, and refuse an object."""
+    """Tells the structure of what is made of a batch, and keeps the iterator if a dataset would change it.
 
-    def __init__(self, origins: Origins, tail: Tail) -> None:
-        self.origins, self.tail = origins, tail
+    A dataset would stack an inner list, make a tensor of a number, and refuse an object.
+    """
+
+    def __init__(self, origins: Origins, way: PostBatch) -> None:
+        self.origins, self.way = origins, way
         self._open: set[ast.AST] = set()
 
     def field(self, node: ast.expr) -> Structure:
+        """Return the structure of one field of an element, which must not be a list."""
         if (found := self.of(node)) is Structure.LIST:
             raise _no_element(node)
         return found
 
     def of(self, node: ast.expr) -> Structure:
+        """Return the one structure that the expression has."""
         if node in self._open:  # As in a loop that adds to a variable.
             return Structure.TENSOR
         self._open.add(node)
@@ -91,17 +83,18 @@ class Forms:
             self._open.discard(node)
 
     def among(self, values: frozenset[Value], node: ast.expr) -> Structure:
-        found = {form for each in values for form in self._forms(each, node)}
+        """Return the one structure that all the values have."""
+        found = {form for value in values for form in self._forms(value, node)}
         if len(found) != 1:
             raise _no_element(node)
         return found.pop()
 
     def _site(self, value: object) -> Site | None:
-        return next((each for each in self.tail.sites if value in (each.value, each.next_call)), None)
+        return next((site for site in self.way.sites if value in (site.value, site.next_call)), None)
 
     def _forms(self, value: Value, node: ast.expr) -> Iterator[Structure]:
         if site := self._site(value):
-            whole = Structure.TUPLE if site.made.is_tuple else Structure.TENSOR
+            whole = Structure.TUPLE if site.is_tuple else Structure.TENSOR
             yield Structure.LIST if site.restored in (Restored.LIST, Restored.LIST_OR_ONLY_ITEM) else whole
         elif isinstance(value, Part) and self._site(value.of) and set(value.steps) == {"[]"}:
             yield Structure.TENSOR
@@ -120,6 +113,7 @@ class Forms:
             yield self._built(value, node)
 
     def _check_change(self, change: ast.AST, node: ast.expr) -> None:
+        """Keep the iterator unless a change in place only adds tensors or sets a shape."""
         statement = tree.statement_of(change)
         if isinstance(change, ast.Subscript) and isinstance(statement, ast.Assign):
             self.field(statement.value)
@@ -132,16 +126,17 @@ class Forms:
             raise _no_element(node)
 
     def _computed(self, node: ast.BinOp | ast.UnaryOp | ast.Subscript) -> Structure:
-        """One tensor among the operands makes the result a tensor."""
+        """Return the structure of an operator's result. One tensor among the operands makes it a tensor."""
         if not isinstance(node, ast.BinOp):
             return self.of(node.value if isinstance(node, ast.Subscript) else node.operand)
-        for each in (node.left, node.right):
-            with suppress(Stays):
-                if self.of(each) is Structure.TENSOR:
+        for operand in (node.left, node.right):
+            with suppress(KeepsIterator):
+                if self.of(operand) is Structure.TENSOR:
                     return Structure.TENSOR
         raise _no_element(node)
 
     def _built(self, value: Value, node: ast.expr) -> Structure:
+        """Return the structure of a container or an op's result, after checking its items."""
         [form, *others] = structures_among(self.origins, [value]) or [Structure.UNKNOWN]
         items: list[ast.expr] | None = None
         if isinstance(value, ast.List | ast.Tuple | ast.Dict):
@@ -155,10 +150,10 @@ class Forms:
         is_an_op = is_an_op or (isinstance(value, ast.Call) and tree.last_name(value.func) == "lookup")
         if others or (items is None and not is_an_op) or form in (Structure.OTHER, Structure.UNKNOWN):
             raise _no_element(node)
-        for each in items or ():
-            self.field(each)
+        for item in items or ():
+            self.field(item)
         return form
 
 
-def _no_element(node: ast.expr) -> Stays:
-    return Stays(f"{tree.brief(node)} may hold other things than tensors, or an inner list")
+def _no_element(node: ast.expr) -> KeepsIterator:
+    return KeepsIterator(f"{tree.brief(node)} may hold other things than tensors, or an inner list")

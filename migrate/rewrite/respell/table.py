@@ -9,6 +9,8 @@ from importlib.resources import files
 
 @dataclass(frozen=True)
 class Twin:
+    """A function of TensorFlow 2 that gives the same values for these arguments, under other names."""
+
     new: str
     first: str
     more: str
@@ -16,13 +18,15 @@ class Twin:
 
     @property
     def keywords(self) -> dict[str, str]:
-        """The new name of each that a call may have."""
-        pairs = (each.partition(">") for each in f"{self.first} {self.more}".split())
+        """The new name of each keyword that a call may have."""
+        pairs = (keyword.partition(">") for keyword in f"{self.first} {self.more}".split())
         return {old: new or old for old, _, new in pairs}
 
 
 @dataclass(frozen=True)
 class Rebuilt:
+    """A call that is gone, and the code that gives the same values."""
+
     old: str
     takes: str
     new: str
@@ -46,16 +50,17 @@ class Table:
 
 @cache
 def table() -> Table:
+    """Load the table of names."""
     found = tomllib.loads(files(__package__).joinpath("names.toml").read_text("utf-8"))
     return Table(
-        **{each: frozenset(found[each].split()) for each in ("same", "alike", "unlike", "changed", "gone")},
+        **{key: frozenset(found[key].split()) for key in ("same", "alike", "unlike", "changed", "gone")},
         moved=found["moved"],
-        twins={old: Twin(**each) for old, each in found["twins"].items()},
-        rebuilt=tuple(Rebuilt(**each) for each in found["rebuilt"]),
+        twins={old: Twin(**twin) for old, twin in found["twins"].items()},
+        rebuilt=tuple(Rebuilt(**entry) for entry in found["rebuilt"]),
     )
 
 
 def prefix_in(names: Collection[str], name: str) -> str:
-    """The entry that the dotted name is, or lies below."""
+    """Return the entry that the dotted name is, or lies below; or ""."""
     parts = name.split(".")
-    return next((each for n in range(len(parts), 0, -1) if (each := ".".join(parts[:n])) in names), "")
+    return next((prefix for n in range(len(parts), 0, -1) if (prefix := ".".join(parts[:n])) in names), "")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from migrate.analysis.tf import numbers, structures
 from migrate.rewrite.file_style import Drafting
-from migrate.rewrite.tf2 import operators
-from migrate.rewrite.tf2.table import Rebuilt, prefix_in, table
+from migrate.rewrite.respell import operators
+from migrate.rewrite.respell.table import Rebuilt, prefix_in, table
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import Origins
@@ -19,7 +19,7 @@ _GONE_ATTRIBUTES = ("make_one_shot_iterator", "make_initializable_iterator", "ou
 
 
 def dotted(origins: Origins, node: ast.AST) -> tuple[ast.Name, str] | None:
-    """For a whole name below plain `tensorflow`: the module as it is spelled, and the rest."""
+    """Split a whole name below plain `tensorflow` into the module as it is spelled, and the rest."""
     if not isinstance(node, ast.Attribute) or isinstance(tree.parent(node), ast.Attribute):
         return None
     parts, base = [node.attr], node.value
@@ -30,6 +30,7 @@ def dotted(origins: Origins, node: ast.AST) -> tuple[ast.Name, str] | None:
 
 
 def is_current(name: str) -> bool:
+    """Whether the name means on TensorFlow 2 what it meant on 1.15."""
     names = table()
     is_exception = prefix_in(names.gone, name) or prefix_in(names.unlike, name)
     return not is_exception and bool(prefix_in(names.same, name) or prefix_in(names.alike, name))
@@ -70,7 +71,7 @@ def respell(drafting: Drafting, nodes: Collection[ast.AST], is_upgraded: bool) -
 
 
 def _keep_dimensions(drafting: Drafting, node: ast.BinOp) -> None:
-    """An unknown size was a Dimension, which can be computed with. In TensorFlow 2 it is None."""
+    """Keep an unknown size a Dimension, which can be computed with. In TensorFlow 2 it is None."""
     if not isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.FloorDiv):
         return
     for operand in (node.left, node.right):
@@ -94,26 +95,31 @@ def _fills_a_static_shape(node: ast.expr) -> bool:
 
 
 def respell_imports(drafting: Drafting, module: tree.Index) -> None:
-    """`from tensorflow import flags`"""
-    for each in module.imports:
-        if isinstance(each, ast.ImportFrom) and each.module == "tensorflow" and not each.level:
-            names = [alias.name for alias in each.names]
+    """Take names such as `flags` from `tensorflow.compat.v1` where `from tensorflow import` no longer has
+    them.
+    """
+    for statement in module.imports:
+        if isinstance(statement, ast.ImportFrom) and statement.module == "tensorflow" and not statement.level:
+            names = [alias.name for alias in statement.names]
             if not all(map(is_current, names)) and not any(prefix_in(table().gone, name) for name in names):
-                start = module.source.text.index("tensorflow", module.source.start(each))
-                drafting.draft(each).replace_span(
-                    start, start + len("tensorflow"), "tensorflow.compat.v1", each
+                start = module.source.text.index("tensorflow", module.source.start(statement))
+                drafting.draft(statement).replace_span(
+                    start, start + len("tensorflow"), "tensorflow.compat.v1", statement
                 )
 
 
 def _inside_out(nodes: Iterable[ast.AST]) -> list[ast.Attribute | ast.Compare | ast.BinOp]:
-    """A call that is written anew quotes its arguments as they then read."""
-    found = [each for each in nodes if isinstance(each, ast.Attribute | ast.Compare | ast.BinOp)]
+    """Return the names and operators, inner ones first, since a call that is written anew quotes its
+    arguments.
+    """
+    found = [node for node in nodes if isinstance(node, ast.Attribute | ast.Compare | ast.BinOp)]
     return sorted(
         found, key=lambda node: (tree.end(tree.call_of(node) or node), -node.lineno, -node.col_offset)
     )
 
 
 def _respell(drafting: Drafting, node: ast.Attribute, base: ast.Name, name: str, is_upgraded: bool) -> bool:
+    """Rewrite one name. Return False if TensorFlow 2 has nothing for it."""
     names, draft, call = table(), drafting.draft(node), tree.call_of(node)
     if is_current(name) or (call and _is_plain_scope(name, call)):
         return True
@@ -129,7 +135,7 @@ def _respell(drafting: Drafting, node: ast.Attribute, base: ast.Name, name: str,
 
 
 def _takes_a_function(origins: Origins, call: ast.Call) -> bool:
-    """Eager execution has no devices that a function chooses."""
+    """Whether a function chooses the device, which eager execution does not allow."""
     values = [value for given in arguments.every_argument(call) for value in origins.of(given)]
     setters = [
         value for value in values if isinstance(value, ast.Call) and "setter" in tree.last_name(value.func)
@@ -147,26 +153,31 @@ def _is_plain_scope(name: str, call: ast.Call) -> bool:
 
 
 def _as_twin(drafting: Drafting, call: ast.Call, base: ast.Name, name: str) -> bool:
+    """Give the call its twin's name and keywords, and say whether its arguments allowed that."""
     twin, draft = table().twins.get(name), drafting.draft(call)
-    if not twin or arguments.unpacks(call) or any(each.arg not in twin.keywords for each in call.keywords):
+    if (
+        not twin
+        or arguments.unpacks(call)
+        or any(keyword.arg not in twin.keywords for keyword in call.keywords)
+    ):
         return False
     first = twin.first.split()
-    given = [*first[: len(call.args)], *(twin.keywords[each.arg or ""] for each in call.keywords)]
+    given = [*first[: len(call.args)], *(twin.keywords[keyword.arg or ""] for keyword in call.keywords)]
     if len(call.args) > len(first) or len(set(given)) < len(given):
         return False
     if name == "constant":
         _fill_up_constant(drafting, call)
     if twin.new != name:
         draft.replace(call.func, f"{base.id}.{twin.new}")
-    for each in call.keywords:
-        if each.arg and (new := twin.keywords[each.arg]) != each.arg:
-            start = draft.source.start(each)
-            draft.replace_span(start, start + len(each.arg), new, tree.statement_of(call))
+    for keyword in call.keywords:
+        if keyword.arg and (new := twin.keywords[keyword.arg]) != keyword.arg:
+            start = draft.source.start(keyword)
+            draft.replace_span(start, start + len(keyword.arg), new, tree.statement_of(call))
     return True
 
 
 def _fill_up_constant(drafting: Drafting, call: ast.Call) -> None:
-    """TensorFlow 1 filled a short list up to the shape with its last value. TensorFlow 2 raises an error."""
+    """Fill a short list up to the shape with its last value, as TensorFlow 1 did."""
     origins = drafting.origins
     value, shape = arguments.argument(call, 0, "value"), arguments.argument(call, 2, "shape")
     rows = structures.items(origins, value) if value else None
@@ -190,6 +201,7 @@ def _fill_up_constant(drafting: Drafting, call: ast.Call) -> None:
 
 
 def _rebuilt(drafting: Drafting, call: ast.Call, base: ast.Name, name: str) -> bool:
+    """Replace the call by the table's code for it, and say whether an entry fitted."""
     for entry in table().rebuilt:
         if entry.old == name and (given := _bound(drafting.origins, entry, call)):
             texts = {key: drafting.text(value) for key, value in given.items()}
@@ -200,27 +212,29 @@ def _rebuilt(drafting: Drafting, call: ast.Call, base: ast.Name, name: str) -> b
 
 
 def _bound(origins: Origins, entry: Rebuilt, call: ast.Call) -> dict[str, ast.expr]:
-    """The call's arguments by name; nothing if the entry does not fit them."""
+    """Return the call's arguments by name; nothing if the entry does not fit them."""
     takes = entry.takes.split()
     given = dict(zip(takes, call.args, strict=False)) | {
-        each.arg or "_": each.value for each in call.keywords
+        keyword.arg or "_": keyword.value for keyword in call.keywords
     }
     known = set(takes) - {"_"}
     if arguments.unpacks(call) or len(call.args) > len(takes) or {*given, *entry.defaults} != known:
         return {}
     twice = [value for key, value in given.items() if entry.new.count(f"{{{key}}}") > 1]
-    if any(isinstance(each, ast.Call) for value in twice for each in ast.walk(value)):
+    if any(isinstance(node, ast.Call) for value in twice for node in ast.walk(value)):
         return {}
     return given if not entry.positive or (numbers.value_of(origins, given[entry.positive]) or 0) > 0 else {}
 
 
 def _is_dimension(origins: Origins, node: ast.expr) -> bool:
-    """An item of a static shape, which in TensorFlow 2 is a plain number."""
+    """Whether the value is an item of a static shape, which in TensorFlow 2 is a plain number."""
     if isinstance(node, ast.Subscript) and _is_shape(node.value):
         return True
     return any(
-        isinstance(each, Part) and each.steps[-1] == "[]" and ("shape" in each.steps or _is_shape(each.of))
-        for each in origins.of(node)
+        isinstance(value, Part)
+        and value.steps[-1] == "[]"
+        and ("shape" in value.steps or _is_shape(value.of))
+        for value in origins.of(node)
     ) or any(map(_is_shape, _wholes(node)))
 
 
@@ -231,13 +245,13 @@ def _is_shape(node: ast.AST) -> bool:
 
 
 def _wholes(node: ast.expr) -> Iterator[ast.expr]:
-    """What a variable, or the variable that it indexes, is assigned or iterates over."""
+    """Yield what a variable, or the variable that it indexes, is assigned or iterates over."""
     name = node.value if isinstance(node, ast.Subscript) else node
     for binding in scopes.bindings_of(name) if isinstance(name, ast.Name) else ():
         outers = [
-            each
-            for each in tree.lineage(binding.node)
-            if isinstance(each, ast.Assign | ast.For | ast.comprehension)
+            outer
+            for outer in tree.lineage(binding.node)
+            if isinstance(outer, ast.Assign | ast.For | ast.comprehension)
         ]
         for outer in outers[:1]:
             value = outer.value if isinstance(outer, ast.Assign) else outer.iter

@@ -11,32 +11,40 @@ _IMPORT = re.compile(r"(import|from) tensorflow\.contrib\b|from tensorflow impor
 
 
 def imports_in(source: Source) -> list[ast.stmt]:
-    return [each for each in tree.index_of(source.tree).imports if _IMPORT.match(tree.text_of(each))]
+    """Return the file's imports of `tf.contrib`."""
+    return [
+        statement
+        for statement in tree.index_of(source.tree).imports
+        if _IMPORT.match(tree.text_of(statement))
+    ]
 
 
 def drop_unused(drafting: Drafting, source: Source) -> list[ast.stmt]:
-    """The imports and aliases whose names no code spells, here or in a module that imports this one."""
+    """Drop the imports and aliases of `tf.contrib` that no code uses, here or in an importer, and return
+    them.
+    """
     program, found = drafting.origins.program, []
-    for each in source.tree.body:
-        names = _names(drafting, each)
+    for statement in source.tree.body:
+        names = _names(drafting, statement)
         pattern = rf"\b(?:{'|'.join(names)})\b"
-        rest = source.skeleton[: source.start(each)] + source.skeleton[source.end(each) :]
+        rest = source.skeleton[: source.start(statement)] + source.skeleton[source.end(statement) :]
         if names and not re.search(pattern, rest):
             taken = rf"{re.escape(source.path.stem)}(\.{pattern}|\s+import\s+(\*|\(|.*{pattern})|\s+as\b)"
             if not program.matching(taken, program.imports.importers_of(source.path)):
-                drafting.draft(each).drop(each)
-                found.append(each)
+                drafting.draft(statement).drop(statement)
+                found.append(statement)
     return found
 
 
 def _names(drafting: Drafting, statement: ast.stmt) -> list[str]:
+    """Return the names that the statement binds to parts of `tf.contrib`, if it does nothing else."""
     match statement:
         case ast.Import(names=aliases) | ast.ImportFrom(names=aliases) if _IMPORT.match(
             tree.text_of(statement)
         ):
-            names = [each.asname or each.name for each in aliases]
+            names = [alias.asname or alias.name for alias in aliases]
             is_alone = isinstance(statement, ast.ImportFrom) or len(names) == 1
             return names if is_alone and all(map(str.isidentifier, names)) else []
         case ast.Assign(targets=[ast.Name(name)], value=ast.Attribute() as value):
-            return [name] * drafting.origins.external(value).startswith("tf.contrib")
+            return [name] if drafting.origins.external(value).startswith("tf.contrib") else []
     return []

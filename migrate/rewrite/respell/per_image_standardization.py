@@ -19,7 +19,8 @@ _KEEPS_THE_TYPE = re.compile(
 
 
 def in_doubt(origins: Origins, nodes: Iterable[ast.AST]) -> list[ast.Call]:
-    calls = [each for each in nodes if isinstance(each, ast.Call)]
+    """Return the calls of `per_image_standardization` whose image is not seen to be float."""
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
     found = [e for e in calls if origins.external(e.func) == "tf.image.per_image_standardization"]
     return sorted((e for e in found if not _is_float(origins, _image(e), frozenset())), key=tree.start)
 
@@ -32,8 +33,8 @@ def _is_float(origins: Origins, node: ast.expr | None, seen: frozenset[ast.AST])
     if node is None or node in seen:
         return False
     if isinstance(node, ast.Name):
-        values = [_assigned(each.node) for each in scopes.bindings_of(node)]
-        return bool(values) and all(_is_float(origins, each, seen | {node}) for each in values)
+        values = [_assigned(binding.node) for binding in scopes.bindings_of(node)]
+        return bool(values) and all(_is_float(origins, value, seen | {node}) for value in values)
     if not isinstance(node, ast.Call):
         return False
     name = origins.external(node.func)

@@ -27,16 +27,18 @@ _READS_ITS_FRAME = ("super", "locals", "globals", "vars", "eval", "exec")
 
 
 def why_unconverted(context: Drafting, code: Sequence[ast.AST]) -> str:
-    """A few words for the owner, or nothing if AutoGraph may have the code."""
+    """Return a few words on why AutoGraph has to leave the code alone, or "" if it need not."""
     found = effects.scan(context.origins, code)
     reasons = [
-        why for body in (code, *([each] for each in found.functions)) for why in _reasons(context, body)
+        why
+        for body in (code, *([function] for function in found.functions))
+        for why in _reasons(context, body)
     ]
-    return next(iter(reasons), "Calls code not written for it." * found.has(Effect.UNKNOWN))
+    return next(iter(reasons), "Calls code not written for it." if found.has(Effect.UNKNOWN) else "")
 
 
 def _reasons(context: Drafting, body: Sequence[ast.AST]) -> Iterator[str]:
-    nodes = [each for root in body for each in tree.walk(root)]
+    nodes = [node for root in body for node in tree.walk(root)]
     for node in nodes:
         if word := _STATEMENTS.get(type(node)):
             yield f"Keeps `{word}` plain Python."
@@ -54,7 +56,7 @@ def _reasons(context: Drafting, body: Sequence[ast.AST]) -> Iterator[str]:
 
 def _has_comprehension(loop: ast.For) -> bool:
     return any(
-        isinstance(each, tree.Comprehension) for statement in loop.body for each in tree.walk(statement)
+        isinstance(node, tree.Comprehension) for statement in loop.body for node in tree.walk(statement)
     )
 
 
@@ -66,12 +68,12 @@ def _raises_builtin(context: Drafting, node: ast.Raise) -> bool:
 
 
 def _closes_over_a_branch(nodes: list[ast.AST], body: Sequence[ast.AST]) -> bool:
-    """AutoGraph makes a function of each branch, so an inner function would not see what that assigns."""
-    blocks = [each for each in nodes if isinstance(each, ast.If | ast.For)]
+    """Whether an inner function reads what an `if` or `for` assigns. AutoGraph would hide that from it."""
+    blocks = [node for node in nodes if isinstance(node, ast.If | ast.For)]
     stores = [
         e for block in blocks for e in tree.walk(block) if isinstance(getattr(e, "ctx", None), ast.Store)
     ]
-    assigned = {each.id for each in stores if isinstance(each, ast.Name)}
+    assigned = {store.id for store in stores if isinstance(store, ast.Name)}
     is_function = len(body) == 1 and isinstance(body[0], tree.Function)
-    inner = [each for each in nodes[is_function:] if isinstance(each, tree.Function | ast.Lambda)]
-    return any(read.id in assigned for each in inner for read in scopes.outer_reads(each))
+    inner = [node for node in nodes[is_function:] if isinstance(node, tree.Function | ast.Lambda)]
+    return any(read.id in assigned for function in inner for read in scopes.outer_reads(function))

@@ -1,0 +1,1 @@
+"""Reads the iterators over datasets, and works out which functions can hand over the dataset instead."""

@@ -1,1 +1,0 @@
-"""`fix --tf2`: takes the session code that the rewrite has made on to datasets and current names."""

@@ -1,0 +1,102 @@
+"""The last change set: removes what the others have left without a purpose, and lists what it leaves."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from migrate.analysis.tf import runner_sources
+from migrate.editing.accepted import AcceptedEdits
+from migrate.editing.draft import Draft
+from migrate.model.findings import Note
+from migrate.rewrite.tidy import leftovers, runner_start
+from migrate.semantic import tree
+from migrate.semantic.origins import Origins
+
+
+class CleanUp:
+    """`converted` are the files with a converted pipeline, and `legacy` those in which a queue remains."""
+
+    def __init__(
+        self,
+        origins: Origins,
+        accepted: AcceptedEdits,
+        may_edit: Callable[[Path], bool],
+        converted: set[Path],
+        legacy: set[Path],
+    ) -> None:
+        self._origins, self._program, self._accepted = origins, origins.program, accepted
+        self._may_edit, self._converted, self._legacy = may_edit, converted, legacy
+
+    def run(self) -> None:
+        """Remove the start of runners, then unused settings and imports, and correct comments."""
+        accepted = self._accepted
+        self._remove_runner_starts()
+        for path in list(accepted.by_file):
+            while self._remove_settings(path):  # One setting may have been the last use of another.
+                pass
+            imports, _ = accepted.newly_unused(path)
+            draft = Draft(accepted.source(path))
+            runner_start.remove_imports(
+                draft, {name for name in imports if not self._is_imported(path, name)}
+            )
+            accepted.add_if_sound(draft)
+            if path in self._converted - self._legacy:
+                leftovers.reword(draft := Draft(accepted.source(path)), accepted.by_file[path])
+                accepted.add_if_sound(draft)
+
+    def leftovers(self, path: Path) -> Iterator[Note]:
+        """Yield a note for each unused setting of a changed file, and each comment on queues in it."""
+        accepted, related = self._accepted, self._program.imports.related(path)
+        source, edits = accepted.source(path), accepted.by_file[path]
+
+        def is_read(name: str) -> bool:
+            return any(re.search(rf"\.{name}\b", accepted.text_after(other)) for other in related)
+
+        yield from leftovers.unused(source, edits, is_read)
+        if path not in self._legacy:
+            yield from leftovers.words(source, edits, accepted.text_after(path))
+
+    def _remove_runner_starts(self) -> None:
+        near = {path for home in self._converted for path in self._program.imports.related(home)}
+        starts: dict[Path, list[ast.Call]] = defaultdict(list)
+        for call in runner_start.starts_in(self._origins, filter(self._may_edit, near)):
+            if not self._may_have_runners(call):
+                starts[tree.source_of(call).path].append(call)
+        for path, calls in starts.items():
+            draft = Draft(self._accepted.source(path))
+            for call in calls:
+                runner_start.remove_start(self._origins, draft, call)
+            self._accepted.add_if_sound(draft)
+
+    def _may_have_runners(self, start: ast.Call) -> bool:
+        """Whether the program of this `start_queue_runners` may still make a runner."""
+        related = sorted(self._program.imports.related(tree.source_of(start).path))
+        if not (self._legacy | set(self._program.unreadable)).isdisjoint(related):
+            return True
+        return (
+            runner_sources.is_given_a_graph(self._origins, start)
+            or any(runner_sources.may_name_one(self._accepted.text_after(path)) for path in related)
+            or any(runner_sources.calls_unknown_library(self._origins, path) for path in related)
+        )
+
+    def _remove_settings(self, path: Path) -> bool:
+        """Remove the assignments that only the queues used. Return whether there were any."""
+        accepted = self._accepted
+        source, edits = accepted.source(path), accepted.by_file[path]
+        before, (_, variables) = len(edits), accepted.newly_unused(path)
+        variables |= {
+            name for name in runner_start.global_settings(source) if not self._is_imported(path, name)
+        }
+        for statement in [*runner_start.settings_of_queues(source, variables, edits)]:
+            draft = Draft(source)
+            runner_start.remove_setting(draft, statement)
+            if draft.is_removed(statement):
+                accepted.add_if_sound(draft)
+        return len(edits) > before
+
+    def _is_imported(self, path: Path, name: str) -> bool:
+        """Whether another module may get the name from this one."""
+        pattern = rf"{re.escape(path.stem)}(\.{name}\b|\s+import\s+(\*|.*\b{name}\b))"
+        return bool(self._program.matching(pattern, self._program.imports.importers_of(path)))
