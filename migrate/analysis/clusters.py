@@ -31,13 +31,14 @@ Upstream = dict[ast.expr, set[ast.AST]]
 
 
 def analyse(origins: Origins, paths: Iterable[Path]) -> list[Cluster]:
+    """Find the queue pipelines in the files, and return them in clusters, each convertible or declined."""
     analysis = _Analysis(origins, paths)
-    clusters = [_completed(origins, each, analysis.streams) for each in analysis.clusters()]
+    clusters = [_completed(origins, cluster, analysis.streams) for cluster in analysis.clusters()]
     return with_shared_code_kept(origins, clusters)
 
 
 def _completed(origins: Origins, cluster: Cluster, streams: list[Stream]) -> Cluster:
-    """Checks it against the program around it, and adds which of its streams can batch first."""
+    """Return the cluster checked against the program around it, and with the streams that can batch first."""
     if cluster.declined:
         return cluster
     try:
@@ -52,6 +53,8 @@ def _completed(origins: Origins, cluster: Cluster, streams: list[Stream]) -> Clu
 
 
 class _Analysis:
+    """Runs the steps of the analysis on some files, and holds their results for all clusters."""
+
     def __init__(self, origins: Origins, paths: Iterable[Path]) -> None:
         self.origins, self.links = origins, Links()
         self.inventory = Inventory(origins, self.links, paths)
@@ -69,6 +72,7 @@ class _Analysis:
         self.streams = Streams(self.contracts).found
 
     def _check_queues(self) -> None:
+        """Find what fills each hand-made queue, and check the uses and arguments of all legacy calls."""
         for call in self.inventory.of_kind(Kind.READER, *QUEUES):
             with self.links.guarding(call.node):
                 allowed: set[ast.expr] = set()
@@ -86,6 +90,7 @@ class _Analysis:
                     self.capturing |= set() if self.in_place[call.node] else {call.node}
 
     def _link(self) -> None:
+        """Link reads, file lists and slim's readers to the legacy calls that they belong with."""
         inventory, helpers = self.inventory, self.contracts.record_helpers.values()
         kept = [queue_argument(self.origins, call, helper) for helper in helpers for call in helper.kept]
         ignored: set[ast.AST] = {maker.node for queue in kept for maker in inventory.made_by(queue, *QUEUES)}
@@ -103,7 +108,9 @@ class _Analysis:
             with self.links.guarding(call.node):
                 queues.check_file_list(inventory, call)
         for call in (
-            each for each in inventory.of_kind(Kind.SOURCE) if each.get("dataset") or each.get("reader_class")
+            source
+            for source in inventory.of_kind(Kind.SOURCE)
+            if source.get("dataset") or source.get("reader_class")
         ):
             with self.links.guarding(call.node):
                 if call.has(Trait.PROVIDES):
@@ -112,12 +119,13 @@ class _Analysis:
                     queues.link_parallel_read(inventory, call)
 
     def _check_sharing(self) -> None:
+        """Decline queues and readers with several consumers, unless one iterator can serve those."""
         replica_loops: set[ast.AST] = {
-            each.replicas.loop for each in self.contracts.entries if each.replicas and each.replicas.loop
+            exit_.replicas.loop for exit_ in self.contracts.entries if exit_.replicas and exit_.replicas.loop
         }
         entries = self.contracts.entries
         replica_loops |= {
-            loop for each in entries if (loop := towers.loop_of(self.contracts, each, entries[each]))
+            loop for exit_ in entries if (loop := towers.loop_of(self.contracts, exit_, entries[exit_]))
         }
         for call in self.inventory.of_kind(Kind.READER, *QUEUES):
             with self.links.guarding(call.node):
@@ -127,6 +135,7 @@ class _Analysis:
                 self.changes[call.node] = [*sharing.check(self.contracts, call, replica_loops)]
 
     def clusters(self) -> Iterator[Cluster]:
+        """Yield a cluster for each group of linked nodes that holds a pipeline."""
         seen: set[ast.AST] = set()
         for node in sorted([*self.inventory.calls, *self.inventory.values], key=tree.order):
             if node not in seen:
@@ -136,59 +145,70 @@ class _Analysis:
                     yield cluster
 
     def _cluster(self, nodes: set[ast.AST]) -> Cluster:
-        def ours(found: Mapping[K, V]) -> dict[K, V]:
+        """Gather the results for one group of linked nodes."""
+
+        def in_cluster(found: Mapping[K, V]) -> dict[K, V]:
+            """Return the items whose keys belong to this cluster, in source order."""
             return {key: found[key] for key in sorted(found, key=tree.order) if key in nodes}
 
         contracts = self.contracts
-        streams = [each for each in self.streams if each.branches[0].exits[0].node in nodes]
-        needs_initializer = bool(self.capturing & nodes) or any(each.needs_initializer for each in streams)
-        stores = {tree.scope_of(e.node): e.names for e in contracts.entries if e.kind is ExitKind.STORE}
+        streams = [stream for stream in self.streams if stream.branches[0].exits[0].node in nodes]
+        needs_initializer = bool(self.capturing & nodes) or any(
+            stream.needs_initializer for stream in streams
+        )
+        stores = {
+            tree.scope_of(exit_.node): exit_.names
+            for exit_ in contracts.entries
+            if exit_.kind is ExitKind.STORE
+        }
         return Cluster(
             pipelines=tuple(self._pipelines(nodes)),
             declined=self.links.first_declined(nodes),
-            calls=ours(self.inventory.calls),
-            queue_reads=ours(self.inventory.queue_reads),
-            runners=ours(self.runners),
-            record_helpers=ours(contracts.record_helpers),
-            lifted=ours(contracts.lifted),
+            calls=in_cluster(self.inventory.calls),
+            queue_reads=in_cluster(self.inventory.queue_reads),
+            runners=in_cluster(self.runners),
+            record_helpers=in_cluster(contracts.record_helpers),
+            lifted=in_cluster(contracts.lifted),
             dataset_parameters={
-                f: tuple(sorted(p, key=tree.start)) for f, p in ours(contracts.parameters).items()
+                function: tuple(sorted(parameters, key=tree.start))
+                for function, parameters in in_cluster(contracts.parameters).items()
             },
-            stored={function: stores[function] for function in ours(contracts.stored)},
+            stored={function: stores[function] for function in in_cluster(contracts.stored)},
             streams=tuple(streams),
             fetched=tuple(self._fetched(nodes)),
-            reader_classes=tuple(ours(self.inventory.values).items()),
+            reader_classes=tuple(in_cluster(self.inventory.values).items()),
             needs_initializer=needs_initializer,
-            initial_values=tuple(each for found in ours(self.in_place).values() for each in found),
-            feeders=tuple(ours(self.feeders).values()),
+            initial_values=tuple(column for found in in_cluster(self.in_place).values() for column in found),
+            feeders=tuple(in_cluster(self.feeders).values()),
             iterated=frozenset(self.iterated & nodes),
-            changes=tuple(each for found in ours(self.changes).values() for each in found),
+            changes=tuple(change for found in in_cluster(self.changes).values() for change in found),
         )
 
     def _fetched(self, nodes: set[ast.AST]) -> Iterator[Entry]:
+        """Yield the entries among the nodes that feed no stage, and so become a `get_next()` in place."""
         contracts, inventory = self.contracts, self.inventory
         helpers = contracts.record_helpers.values()
         entries = [Entry(EntryKind.READ, queue_read.call) for queue_read in inventory.queue_reads.values()]
         entries += [Entry(EntryKind.SOURCE, call.node) for call in inventory.of_kind(Kind.SOURCE)]
         entries += [
-            Entry(EntryKind.RECORD, c)
+            Entry(EntryKind.RECORD, call)
             for helper in helpers
-            for c in helper.reader_arguments
-            if c not in helper.kept
+            for call in helper.reader_arguments
+            if call not in helper.kept
         ]
         entries += [
             Entry(EntryKind.LIFTED, call)
-            for each in contracts.lifted
-            for call, _ in self.origins.calls.callers(each)
+            for function in contracts.lifted
+            for call, _ in self.origins.calls.callers(function)
         ]
         used = {entry.node for found in contracts.entries.values() for entry in found} | {
-            each.inner for each in helpers
+            helper.inner for helper in helpers
         }
-        wanted = [each for each in dict.fromkeys(entries) if each.node in nodes and each.node not in used]
-        yield from sorted(wanted, key=lambda each: tree.order(each.node))
+        wanted = [entry for entry in dict.fromkeys(entries) if entry.node in nodes and entry.node not in used]
+        yield from sorted(wanted, key=lambda entry: tree.order(entry.node))
 
     def _pipelines(self, nodes: set[ast.AST]) -> Iterator[Pipeline]:
-        """One for each last stage. Batchers in the branches of one `if` count once."""
+        """Yield a pipeline for each last stage. Batchers in the branches of one `if` count once."""
         calls = [call for node, call in self.inventory.calls.items() if node in nodes]
         names: dict[ast.expr, str] = {call.node: call.name for call in calls}
         names |= {node: name for node, name in self.inventory.values.items() if node in nodes}
@@ -198,13 +218,13 @@ class _Analysis:
         reported = _last_stages(upstream, {call.node: call.kind for call in calls})
         unclaimed = set(names).difference(*reported.values())
         for node, found in reported.items():
-            members = sorted((each for each in names if each in found | unclaimed), key=tree.order)
-            yield Pipeline(node, tuple((each, names[each]) for each in members))
+            members = sorted((member for member in names if member in found | unclaimed), key=tree.order)
+            yield Pipeline(node, tuple((member, names[member]) for member in members))
 
 
 def _last_stages(upstream: Upstream, kinds: Mapping[ast.expr, Kind]) -> Upstream:
-    """The calls at which pipelines are reported, each with all that feeds it or its twins."""
-    fed_on = {each for node, found in upstream.items() for each in found if each is not node}
+    """Return the calls at which pipelines are reported, each with all that feeds it or its alternatives."""
+    fed_on = {feeder for node, found in upstream.items() for feeder in found if feeder is not node}
     last = [node for node in upstream if node not in fed_on]
     batchers = [node for node in last if kinds.get(node) in (Kind.BATCHER, Kind.PREFETCH)]
     queued = [node for node in last if kinds.get(node) not in (None, Kind.READER, Kind.FILES)]
@@ -214,6 +234,6 @@ def _last_stages(upstream: Upstream, kinds: Mapping[ast.expr, Kind]) -> Upstream
 
     reported: Upstream = {}
     for node in sorted(batchers or queued or (last or [*upstream])[:1], key=tree.order):
-        twin = next((each for each in reported if are_twins(each, node)), node)
+        twin = next((other for other in reported if are_twins(other, node)), node)
         reported.setdefault(twin, set()).update(upstream[node])
     return reported

@@ -20,6 +20,7 @@ _DATASET_NAMES = {
 
 
 def check(origins: Origins, cluster: Cluster) -> None:
+    """Decline the cluster if the program around it relies on something that a dataset would change."""
     _check_control_dependencies(origins, cluster)
     _check_threads(origins, cluster)
     _check_graphs(origins, cluster)
@@ -36,12 +37,13 @@ def check(origins: Origins, cluster: Cluster) -> None:
 
 
 def _shared_name(call: LegacyCall) -> ast.expr | None:
+    """Return the call's `shared_name` argument, unless it is missing or empty."""
     name = call.get("shared_name")
     return None if tree.is_constant(name, "") else name
 
 
 def _check_is_not_shared(origins: Origins, call: LegacyCall) -> None:
-    """A name is shared with another call that gives it, or with another session of the same server."""
+    """Decline if the call's `shared_name` may be shared with another call or another session."""
     if not (name := _shared_name(call)):
         return
     function = tree.scope_of(call.node)
@@ -49,14 +51,14 @@ def _check_is_not_shared(origins: Origins, call: LegacyCall) -> None:
         isinstance(function, tree.Function) and destinations.runs_repeatedly(origins, function, False)
     )
     rivals = [
-        each
-        for each in _shared_names(origins, call.node)
-        if each is not name and not tree.exclusive(each, name)
+        other
+        for other in _shared_names(origins, call.node)
+        if other is not name and not tree.exclusive(other, name)
     ]
     texts = graph_names.texts(origins, name)
     is_unique = all(
-        (theirs := graph_names.texts(origins, each)) and texts and set(texts).isdisjoint(theirs)
-        for each in rivals
+        (rival_texts := graph_names.texts(origins, rival)) and texts and set(texts).isdisjoint(rival_texts)
+        for rival in rivals
     )
     if is_repeated or not is_unique or not sessions.are_all_local(origins, call.node):
         reason = "shared_name may let several sessions or calls take from one queue, which no dataset allows"
@@ -67,6 +69,7 @@ def _check_is_not_shared(origins: Origins, call: LegacyCall) -> None:
 
 
 def _shared_names(origins: Origins, near: ast.AST) -> Iterator[ast.expr]:
+    """Yield the `shared_name` arguments of all legacy calls in the node's program."""
     for module in origins.program.mentioning(
         "_producer|Queue|batch|batch_join|prefetch_queue", near=near, is_pattern=True
     ):
@@ -76,16 +79,21 @@ def _shared_names(origins: Origins, near: ast.AST) -> Iterator[ast.expr]:
 
 
 def _counts_epochs(origins: Origins, call: LegacyCall) -> bool:
+    """Whether the call has a `num_epochs` that may be other than None."""
     epochs = call.get("num_epochs")
     return bool(
-        epochs and not all(isinstance(v, ast.Constant) and v.value is None for v in origins.of(epochs))
+        epochs
+        and not all(isinstance(value, ast.Constant) and value.value is None for value in origins.of(epochs))
     )
 
 
 def _check_control_dependencies(origins: Origins, cluster: Cluster) -> None:
-    """They ran for each example that a queue took in. A dataset would run them for each batch."""
-    stages = [each.node for each in cluster.calls.values() if each.kind not in (Kind.READER, Kind.FILES)]
-    entries = [each.entry.node for stream in cluster.streams for each in stream.named_entries]
+    """Decline a stage that is built under `tf.control_dependencies`.
+
+    The dependencies ran for each example that a queue took in. A dataset would run them for each batch.
+    """
+    stages = [call.node for call in cluster.calls.values() if call.kind not in (Kind.READER, Kind.FILES)]
+    entries = [named.entry.node for stream in cluster.streams for named in stream.named_entries]
     for node in (*stages, *entries):
         for block in sessions.blocks_around(origins, node, "control_dependencies"):
             if not (block.args and tree.is_constant(block.args[0], None)):
@@ -98,10 +106,13 @@ def _check_control_dependencies(origins: Origins, cluster: Cluster) -> None:
 
 
 def _check_graphs(origins: Origins, cluster: Cluster) -> None:
-    """A read went into the graph of its queue. An iterator goes into the default one."""
+    """Decline a read outside the `as_default` block in which its queue was made.
+
+    A read went into the graph of its queue. An iterator goes into the default one.
+    """
     for read in cluster.queue_reads.values():
         for maker in (
-            each.node for each in read.makers if tree.scope_of(each.node) is tree.scope_of(read.call)
+            queue.node for queue in read.makers if tree.scope_of(queue.node) is tree.scope_of(read.call)
         ):
             blocks = sessions.blocks_around(origins, maker, "as_default")
             if blocks and not sessions.blocks_around(origins, read.call, "as_default"):
@@ -110,14 +121,15 @@ def _check_graphs(origins: Origins, cluster: Cluster) -> None:
 
 
 def _check_names_of_reads(origins: Origins, cluster: Cluster) -> None:
+    """Decline if the program looks up a read in the graph by its name."""
     given = [
-        each.value
+        keyword.value
         for call in cluster.queue_reads
         if isinstance(call, ast.Call)
-        for each in call.keywords
-        if each.arg == "name"
+        for keyword in call.keywords
+        if keyword.arg == "name"
     ]
-    names = {text for each in given for text in graph_names.texts(origins, each)}
+    names = {text for argument in given for text in graph_names.texts(origins, argument)}
     looks = graph_names.looked_up(origins, given[0]) if names else ()
     for node in sorted((node for node, parts in looks if parts[-1] in names), key=tree.order):
         reason = f"{tree.brief(node)} relies on the name of a read in the graph, which would change"
@@ -125,6 +137,7 @@ def _check_names_of_reads(origins: Origins, cluster: Cluster) -> None:
 
 
 def _check_threads(origins: Origins, cluster: Cluster) -> None:
+    """Decline if the program watches or indexes the threads that `start_queue_runners` returns."""
     for start in sessions.runner_starts(origins, cluster.pipelines[0].node):
         for use in destinations.follow(origins, start).uses:
             asks = "alive" in ast.dump(tree.parent(tree.parent(use))).lower() and not isinstance(
@@ -136,7 +149,7 @@ def _check_threads(origins: Origins, cluster: Cluster) -> None:
 
 
 def _check_new_names(origins: Origins, cluster: Cluster) -> None:
-    """A dataset's constants take names in the graph, and what has one of them later gets a number."""
+    """Decline if the program relies on a graph name that a dataset's constants would take first."""
     node = cluster.pipelines[0].node
     relied_on: list[ast.expr] = [
         text for text, parts in graph_names.looked_up(origins, node) if parts[-1] in _DATASET_NAMES
@@ -144,39 +157,46 @@ def _check_new_names(origins: Origins, cluster: Cluster) -> None:
     for call in sessions.calls_near(origins, node, "Variable", "get_variable"):
         name = arguments.argument(call, 0 if tree.last_name(call.func) == "get_variable" else 5, "name")
         relied_on += [call] if name and _DATASET_NAMES.intersection(graph_names.texts(origins, name)) else []
-    if relied_on and not all(graph_names.is_in_a_scope(origins, each.node) for each in cluster.pipelines):
-        for each in (
-            each for each in sorted(relied_on, key=tree.order) if not _is_named_first(origins, each, node)
+    if relied_on and not all(
+        graph_names.is_in_a_scope(origins, pipeline.node) for pipeline in cluster.pipelines
+    ):
+        for relying in (
+            candidate
+            for candidate in sorted(relied_on, key=tree.order)
+            if not _is_named_first(origins, candidate, node)
         ):
-            reason = f"{tree.brief(each)} relies on a name in the graph that tf.data would take first"
-            raise Declined(each, reason, 'Build the input under tf.name_scope("input"), then run fix again.')
+            reason = f"{tree.brief(relying)} relies on a name in the graph that tf.data would take first"
+            raise Declined(
+                relying, reason, 'Build the input under tf.name_scope("input"), then run fix again.'
+            )
 
 
 def _is_named_first(origins: Origins, relying: ast.expr, stage: ast.expr) -> bool:
-    """Whether what it relies on is seen to be made above the stage, or in a scope."""
+    """Whether the op or variable that the node relies on is made above the stage, or in a scope."""
     makers = [relying]
     if isinstance(relying, ast.Constant):
         name = str(relying.value).partition(":")[0]
         made = sessions.calls_near(
             origins, stage, "placeholder", "placeholder_with_default", "constant", "identity"
         )
-        makers = [each for each in made if name in graph_names.claimed_by(origins, each)]
+        makers = [call for call in made if name in graph_names.claimed_by(origins, call)]
     return all(
-        graph_names.is_in_a_scope(origins, each)
-        or (tree.scope_of(each) is tree.scope_of(stage) and tree.start(each) < tree.start(stage))
-        for each in makers
+        graph_names.is_in_a_scope(origins, maker)
+        or (tree.scope_of(maker) is tree.scope_of(stage) and tree.start(maker) < tree.start(stage))
+        for maker in makers
     )
 
 
 def reseeded(origins: Origins, cluster: Cluster, streams: Sequence[Stream]) -> Iterator[Stream]:
-    """Under a graph seed each map numbers its random ops afresh, so two maps in one graph would draw alike.
+    """Yield the cluster's streams whose maps need a seed of their own, or decline.
 
-    These need a seed of their own. `streams` are those of all clusters.
+    Under a graph seed each map numbers its random ops afresh, so two maps in one graph would draw alike.
+    `streams` are those of all clusters.
     """
-    drawing = [each for each in streams if each.draw_under_graph_seed]
+    drawing = [stream for stream in streams if stream.draw_under_graph_seed]
     for stream in cluster.streams:
         rivals = [
-            each for each in drawing if not (stream.seeded and _are_alternatives(origins, stream, each))
+            other for other in drawing if not (stream.seeded and _are_alternatives(origins, stream, other))
         ]
         if (draw := stream.draw_under_graph_seed) and _has_rival(origins, stream, rivals):
             if stream.seeded:  # Those draws follow the graph's seed, and may be paired with another map's.
@@ -188,12 +208,12 @@ def reseeded(origins: Origins, cluster: Cluster, streams: Sequence[Stream]) -> I
 
 
 def _are_alternatives(origins: Origins, one: Stream, other: Stream) -> bool:
-    """Whether their functions are called from the same one place, as methods that override each other are."""
-    functions = [tree.scope_of(each.branches[0].exits[0].node) for each in (one, other)]
+    """Whether the streams' functions share their only call site, as overriding methods do."""
+    functions = [tree.scope_of(stream.branches[0].exits[0].node) for stream in (one, other)]
     calls = [
-        {call for call, _ in origins.calls.callers(each)}
-        for each in functions
-        if isinstance(each, tree.Function)
+        {call for call, _ in origins.calls.callers(function)}
+        for function in functions
+        if isinstance(function, tree.Function)
     ]
     return (
         functions[0] is not functions[1] and len(calls) == 2 and len(calls[0]) == 1 and calls[0] == calls[1]
@@ -201,23 +221,27 @@ def _are_alternatives(origins: Origins, one: Stream, other: Stream) -> bool:
 
 
 def _has_rival(origins: Origins, stream: Stream, drawing: list[Stream]) -> bool:
+    """Whether the stream's graph may hold a second map with random ops, or the same map twice."""
     end = stream.branches[0].exits[0].node
     near, function = origins.program.imports.related(tree.source_of(end).path), tree.scope_of(end)
-    others = [each.branches[0].exits[0].node for each in drawing if each is not stream]
+    others = [other.branches[0].exits[0].node for other in drawing if other is not stream]
     return (
-        any(tree.source_of(each).path in near and _may_share_a_run(origins, end, each) for each in others)
+        any(tree.source_of(other).path in near and _may_share_a_run(origins, end, other) for other in others)
         or (isinstance(function, tree.Function) and destinations.runs_twice_in_a_process(origins, function))
         or any(origins.program.mentioning(r"\.data\.\w*Dataset", near=end, is_pattern=True))
-        or any(each is not _loop_of(stream) for each in tree.loops_around(end))
+        or any(loop is not _loop_of(stream) for loop in tree.loops_around(end))
     )
 
 
 def _loop_of(stream: Stream) -> ast.AST | None:
+    """Return the loop that builds the replicas of the stream's join, or None."""
     replicas = stream.branches[0].exits[0].replicas
     return replicas.loop if replicas else None
 
 
 def _may_share_a_run(origins: Origins, one: ast.AST, other: ast.AST) -> bool:
+    """Whether one run may reach both nodes, judged by their own places and their direct callers."""
+
     def places(node: ast.AST) -> list[ast.AST]:
         function = tree.scope_of(node)
         calls = origins.calls.callers(function) if isinstance(function, tree.Function) else []
@@ -228,16 +252,22 @@ def _may_share_a_run(origins: Origins, one: ast.AST, other: ast.AST) -> bool:
 
 
 def _local_variable_uses(origins: Origins, call: LegacyCall) -> Iterator[ast.expr]:
-    """The count of epochs and the list of files were local variables. Initializing those is left out."""
+    """Yield the uses of the list of local variables, other than to initialize, if the call made one.
+
+    The count of epochs and the list of files were local variables.
+    """
     has_variable = _counts_epochs(origins, call) or call.kind is Kind.FILES
     for asked in sessions.local_variable_lists(origins, call.node) if has_variable else ():
         trail = destinations.follow(origins, asked)
         yield from (
-            e for e in (*trail.uses, *trail.escapes) if "initializ" not in tree.text_of(tree.statement_of(e))
+            end
+            for end in (*trail.uses, *trail.escapes)
+            if "initializ" not in tree.text_of(tree.statement_of(end))
         )
 
 
 def _check_local_variables(origins: Origins, call: LegacyCall) -> None:
+    """Decline if the program saves or indexes the local variables, one of which would be gone."""
     for use in _local_variable_uses(origins, call):
         if isinstance(tree.parent(use), ast.Subscript) or "Saver" in tree.text_of(tree.statement_of(use)):
             reason = f"this saves or picks local variables, and that of {call.name} would be gone"
@@ -245,6 +275,7 @@ def _check_local_variables(origins: Origins, call: LegacyCall) -> None:
 
 
 def _check_one_pass(origins: Origins, call: LegacyCall) -> None:
+    """Decline if an input with `num_epochs` is started again in the same session."""
     starts = sessions.runner_starts(origins, call.node)
     for start in starts:
         if sessions.is_restarted(origins, start, starts) and not _is_built_anew(origins, call, start, starts):
@@ -255,9 +286,11 @@ def _check_one_pass(origins: Origins, call: LegacyCall) -> None:
 
 
 def _is_built_anew(origins: Origins, call: LegacyCall, start: ast.Call, starts: list[ast.Call]) -> bool:
-    """Whether the start may be for a pipeline that was built since the one before."""
+    """Whether the start may be for a pipeline that was built since the previous start."""
     earlier = [
-        e for e in starts if tree.scope_of(e) is tree.scope_of(start) and tree.start(e) < tree.start(start)
+        other
+        for other in starts
+        if tree.scope_of(other) is tree.scope_of(start) and tree.start(other) < tree.start(start)
     ]
     around = [*tree.loops_around(start), tree.scope_of(start)][0]
     if not tree.loops_around(start) and sessions.may_start_again(start, starts):
@@ -265,18 +298,21 @@ def _is_built_anew(origins: Origins, call: LegacyCall, start: ast.Call, starts: 
             return True
         first, last = tree.start(earlier[-1]), tree.start(start)
         since = [
-            e for e in tree.walk_scope(around) if isinstance(e, ast.Call) and first < tree.start(e) < last
+            node
+            for node in tree.walk_scope(around)
+            if isinstance(node, ast.Call) and first < tree.start(node) < last
         ]
-        return any(e in since for e in sessions.calls_near(origins, start, call.name)) or (
+        return any(built in since for built in sessions.calls_near(origins, start, call.name)) or (
             tree.scope_of(call.node) in effects.scan(origins, since).functions
         )
     return tree.within(call.node, [around, *effects.scan(origins, [around]).functions])
 
 
 def changes(origins: Origins, cluster: Cluster) -> Iterator[Change]:
-    for stream in (each for each in cluster.streams if each.seeded):
+    """Yield the changes of behaviour that come from seeds, shared names, local variables and coordinators."""
+    for stream in (stream for stream in cluster.streams if stream.seeded):
         if (draw := stream.draw_under_graph_seed) and any(
-            _are_alternatives(origins, stream, e) for e in cluster.streams
+            _are_alternatives(origins, stream, other) for other in cluster.streams
         ):
             text = (
                 f"If this input is built twice in one graph, {tree.where(draw)} now draws the same in both."
@@ -295,11 +331,12 @@ def changes(origins: Origins, cluster: Cluster) -> Iterator[Change]:
             yield change(ChangeKind.WORKERS, call.node, f"{text} them all; divide them with Dataset.shard.")
         if call.kind is Kind.BATCHER and _has_threads(call) and cluster.queue_reads:
             starts = sessions.runner_starts(origins, call.node)
-            for start in [each for each in starts if not arguments.argument(each, 1, "coord")][:1]:
+            for start in [start for start in starts if not arguments.argument(start, 1, "coord")][:1]:
                 text = f"A bad record now raises an error. With no coordinator ({tree.where(start)})"
                 yield change(ChangeKind.ERRORS, start, f"{text} it ended one thread, and the others went on.")
 
 
 def _has_threads(call: LegacyCall) -> bool:
+    """Whether the batcher may have more than one thread."""
     threads = call.get("num_threads")
     return call.has(Trait.JOINS) or bool(threads and not tree.is_constant(threads, 1))

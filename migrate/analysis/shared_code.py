@@ -39,6 +39,7 @@ def with_shared_code_kept(origins: Origins, clusters: Sequence[Cluster]) -> list
 
 
 def _kept_for(call: ast.Call, function: Function) -> Declined:
+    """Return the refusal for a function that must stay as it is, because the call may run it."""
     reason = f"{function.name}() would have to change, and a pipeline that stays on queues may call it here"
     return Declined(call, reason, "Call the function by its name there, then run fix again.")
 
@@ -77,6 +78,7 @@ def call_by_computed_name(origins: Origins, function: Function) -> ast.Call | No
 
 
 def _may_call(origins: Origins, call: ast.Call, function: Function) -> bool:
+    """Whether a call with an unknown callee may run the function, judged by its name."""
     if isinstance(call.func, ast.Attribute):
         is_near = tree.source_of(function).path in origins.program.imports.related(tree.source_of(call).path)
         return is_near and call.func.attr == function.name
@@ -103,6 +105,7 @@ def _look_ups(origins: Origins, callee: ast.expr) -> Iterator[tuple[ast.expr | N
 
 
 def _may_hold(origins: Origins, owner: ast.expr | None, call: ast.Call, function: Function) -> bool:
+    """Whether the object, or the globals if `owner` is None, may have the function as a member."""
     home, path = tree.scope_of(function), tree.source_of(function).path
     imports = origins.program.imports
     if owner is None:

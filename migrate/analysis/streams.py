@@ -38,6 +38,8 @@ _PLAIN_STATEMENTS = "Make the read and the batcher plain statements of one block
 
 
 class Streams:
+    """Builds the stream of each group of exits that share entries, and lists them in `found`."""
+
     def __init__(self, contracts: SignatureChanges) -> None:
         self.contracts, self.flow, self.links = contracts, contracts.flow, contracts.links
         self.found: list[Stream] = []
@@ -45,18 +47,19 @@ class Streams:
         self._named: dict[Entry, NamedEntry] = {}
         for group in _sharing_entries(contracts.entries):
             first = next(iter(group)).node
-            for each in group:
-                self.links.tie(each.node, first)
+            for exit_ in group:
+                self.links.tie(exit_.node, first)
             if not self.links.first_declined(self.links.cluster_of(first)):
                 with self.links.guarding(first):
                     self._add_group(group)
 
     def _add_group(self, group: Group) -> None:
+        """Add the streams of one group of exits, after dividing it at each `if` that brings in examples."""
         group = towers.marked(self.contracts, group)
         if division := choices.divided(self.contracts, group):
             self._named |= division.named
-            for each in division.exits:
-                self.links.tie(each.node, next(iter(group)).node)
+            for exit_ in division.exits:
+                self.links.tie(exit_.node, next(iter(group)).node)
             for part in _sharing_entries(division.exits):
                 self._add_group(part)
             return
@@ -64,29 +67,31 @@ class Streams:
         self._add([*group], next(iter(group.values())))
 
     def _check_exits(self, group: Group) -> None:
+        """Decline exits that split their examples, have different entries, or stand where no dataset can."""
         exits = [*group]
         for one, other in towers.rivals(exits):
             if group[one] != group[other] or not towers.may_fork(self.contracts, exits):
                 reason = f"these examples also go to line {one.node.lineno}, and the two split them by timing"
                 raise Declined(other.node, reason, _SPLIT)
-        for each in exits:
-            if group[each] != group[exits[0]]:
-                raise Declined(each.node, "the branches combine different readers", _PLAIN_STATEMENTS)
-            if not each.names and not (each.towers and tree.loops_around(each.node)):
-                _check_placement(each.node, _choice_of(each, exits))
-            if each.kind is ExitKind.RETURN and not group[each]:
+        for exit_ in exits:
+            if group[exit_] != group[exits[0]]:
+                raise Declined(exit_.node, "the branches combine different readers", _PLAIN_STATEMENTS)
+            if not exit_.names and not (exit_.towers and tree.loops_around(exit_.node)):
+                _check_placement(exit_.node, _choice_of(exit_, exits))
+            if exit_.kind is ExitKind.RETURN and not group[exit_]:
                 reason = "the function has to return a dataset, but this `return` has no examples of its own"
-                raise Declined(each.node, reason, "Split the function in two, then run fix again.")
+                raise Declined(exit_.node, reason, "Split the function in two, then run fix again.")
 
     def _add(self, exits: list[Exit], entries: set[Entry]) -> None:
+        """Slice the code between the entries and the exits, check its hazards, and add the stream."""
         if not entries:
             self.found.append(check_arrays(self.flow, exits[0]))
             return
-        ordered = sorted(entries, key=lambda each: tree.start(each.node))
-        named_entries = [self._named.get(each) or self._named_entry(each, exits[0]) for each in ordered]
+        ordered = sorted(entries, key=lambda entry: tree.start(entry.node))
+        named_entries = [self._named.get(entry) or self._named_entry(entry, exits[0]) for entry in ordered]
         for named_entry in named_entries:
-            for each in exits:
-                _check_path(named_entry, each)
+            for exit_ in exits:
+                _check_path(named_entry, exit_)
         mapped = Selection(self.contracts, named_entries, exits).mapped_code()
         mapped.stream = replace(mapped.stream, forks=any(towers.rivals(exits)))
         if any(stale_reads.clashes(mapped)) or any(python.crossed_blocks(mapped)):
@@ -99,6 +104,7 @@ class Streams:
         self.found.append(replace(stream, needs_initializer=graph.needs_initializer(mapped), changes=changes))
 
     def _named_entry(self, entry: Entry, exit_: Exit) -> NamedEntry:
+        """Return the entry with the variables that its examples arrive in."""
         if isinstance(entry.node, Function):
             return self._named_parameters(entry, entry.node)
         if entry.kind is EntryKind.ATTRIBUTE:
@@ -108,20 +114,23 @@ class Streams:
         return replace(named, shared_queue=self._shared_queue(named))
 
     def _named_parameters(self, entry: Entry, function: Function) -> NamedEntry:
+        """Return the named entry for examples that arrive in a function's parameters."""
         if (over := self.contracts.loop_over(function)) and over.loop:
             return NamedEntry(entry, None, target=over.clause.target)
         parameters = sorted(self.contracts.parameters[function], key=tree.start)
-        return NamedEntry(entry, None, names=tuple(each.arg for each in parameters))
+        return NamedEntry(entry, None, names=tuple(parameter.arg for parameter in parameters))
 
     def _named_attributes(self, entry: Entry) -> NamedEntry:
+        """Return the named entry for examples that arrive in an object's attributes."""
         function, reads = self.contracts.attribute_reads[entry]
-        stores = [each for each in self.contracts.entries if each.kind is ExitKind.STORE]
-        [store] = [each for each in stores if tree.scope_of(each.node) is function]
+        stores = [exit_ for exit_ in self.contracts.entries if exit_.kind is ExitKind.STORE]
+        [store] = [exit_ for exit_ in stores if tree.scope_of(exit_.node) is function]
         return NamedEntry(
             entry, None, names=store.names, store=store, reads=tuple(sorted(reads, key=tree.start))
         )
 
     def _named_call(self, entry: Entry, call: ast.Call, exit_: Exit) -> NamedEntry:
+        """Return the named entry for examples that a read, a source or a helper returns."""
         replicas = exit_.replicas
         in_loop = replicas if replicas and replicas.loop and tree.contains(replicas.loop, call) else None
         if not exit_.has_towers(TowersKind.LOOP) or not tree.loops_around(call):
@@ -143,6 +152,7 @@ class Streams:
         return NamedEntry(entry, statement, call, _as_names(tree.assigned_to(call)), replicas=in_loop)
 
     def _shared_queue(self, named_entry: NamedEntry) -> ast.expr | None:
+        """Return the queue that all iterations of a join's loop read at the entry, or None."""
         node, replicas, inventory = named_entry.entry.node, named_entry.replicas, self.flow.inventory
         if (
             not replicas
@@ -153,7 +163,11 @@ class Streams:
             return None
         given = [inventory.queue_reads[node].queue] if node in inventory.queue_reads else every_argument(node)
         queue = next(
-            (each for each in given if inventory.made_by(each, *QUEUES) and shares_queue(loop, each)),
+            (
+                argument
+                for argument in given
+                if inventory.made_by(argument, *QUEUES) and shares_queue(loop, argument)
+            ),
             None,
         )
         is_outside_map = queue and named_entry.entry.kind is not EntryKind.RECORD
@@ -164,29 +178,37 @@ class Streams:
 
 
 def _as_names(target: ast.expr | None) -> ast.expr | None:
-    """A statement that fills a container does more than name the examples."""
+    """Return the target, or None for a subscript, which fills a container and does not just name examples."""
     return None if isinstance(target, ast.Subscript) else target
 
 
 def _check_is_built_once(stream: Stream) -> None:
-    """In a branch, the dataset from before the map is gone by the time that it would be needed again."""
-    for each in stream.named_entries:
-        if each.entry.kind is EntryKind.BRANCH and stream.rebuilt_for:
+    """Decline a stream that starts in a branch and has to be built again outside its map.
+
+    In a branch, the dataset from before the map is gone by the time that it would be needed again.
+    """
+    for named in stream.named_entries:
+        if named.entry.kind is EntryKind.BRANCH and stream.rebuilt_for:
             reason = f"this branch adds to the examples from above it, and also builds {stream.rebuilt_for}"
-            raise Declined(each.entry.node, reason, "Build those below the `if`, then run fix again.")
+            raise Declined(named.entry.node, reason, "Build those below the `if`, then run fix again.")
 
 
 def _early_place(mapped: MappedCode) -> ast.stmt | None:
-    """The statement after which the map can run in the old order, if the batcher only lists its results."""
+    """Return the statement after which the map can run in the old order, or None.
+
+    That is possible only if the batcher does no more than list the map's results.
+    """
     stream, region = mapped.stream, mapped.region
     if stream.shared_body or len(region.exits) > 1 or is_built_twice(mapped) or region.exits[0].towers:
         return None
     [exit_], after = region.exits, stream.branches[0].body.after
     if not after or exit_.kind is not ExitKind.BATCH or exit_.replicas or not precedes(after, exit_):
         return None
-    parts = [each for value in exit_.values for each in ast.walk(value) if isinstance(each, ast.expr)]
-    is_listing = all(isinstance(e, ast.Name | ast.List | ast.Tuple | ast.Dict | ast.Constant) for e in parts)
-    is_last = all(tree.start(each.entry.node) < tree.end(after) for each in stream.named_entries)
+    parts = [part for value in exit_.values for part in ast.walk(value) if isinstance(part, ast.expr)]
+    is_listing = all(
+        isinstance(part, ast.Name | ast.List | ast.Tuple | ast.Dict | ast.Constant) for part in parts
+    )
+    is_last = all(tree.start(named.entry.node) < tree.end(after) for named in stream.named_entries)
     has_shapes = mapped.contracts.flow.inventory.calls[exit_.node].get("shapes")
     return (
         after
@@ -196,25 +218,29 @@ def _early_place(mapped: MappedCode) -> ast.stmt | None:
 
 
 def _sharing_entries(entries: Group) -> list[Group]:
+    """Partition the exits into groups that are connected by common entries."""
     groups: list[list[Exit]] = []
-    for exit_ in sorted(entries, key=lambda each: tree.order(each.node)):
-        touching = [group for group in groups if any(entries[each] & entries[exit_] for each in group)]
+    for exit_ in sorted(entries, key=lambda exit_: tree.order(exit_.node)):
+        touching = [group for group in groups if any(entries[other] & entries[exit_] for other in group)]
         groups = [group for group in groups if group not in touching]
-        groups.append([*(each for group in touching for each in group), exit_])
-    return [{each: entries[each] for each in group} for group in groups]
+        groups.append([*(member for group in touching for member in group), exit_])
+    return [{exit_: entries[exit_] for exit_ in group} for group in groups]
 
 
 def _choice_of(exit_: Exit, exits: list[Exit]) -> ast.IfExp | None:
-    """`shuffle_batch(...) if training else batch(...)`"""
+    """Return the conditional expression whose arms are the two exits, or None.
+
+    An example is `shuffle_batch(...) if training else batch(...)`.
+    """
     choice = tree.parent(exit_.node)
     is_choice = isinstance(choice, ast.IfExp) and [choice.body, choice.orelse] == [
-        each.node for each in exits
+        other.node for other in exits
     ]
     return choice if is_choice and isinstance(choice, ast.IfExp) and exit_.kind is ExitKind.BATCH else None
 
 
 def _check_placement(node: ast.expr | ast.stmt, loop: ast.AST | None = None) -> None:
-    """New statements go above the node's own, so the node must run whenever that does."""
+    """Decline unless the node runs whenever its statement does, since new statements go above that."""
     statement = tree.statement_of(node)
     if node is not statement and (not tree.runs_with_statement(node, loop) or hasattr(statement, "body")):
         reason = f"{tree.brief(node)} stands in a lambda, a comprehension, a condition or a header"
@@ -222,6 +248,7 @@ def _check_placement(node: ast.expr | ast.stmt, loop: ast.AST | None = None) -> 
 
 
 def _check_path(named_entry: NamedEntry, exit_: Exit) -> None:
+    """Decline unless each run of the exit follows a run of the entry of its own."""
     start = named_entry.statement
     if named_entry.entry.kind is EntryKind.BRANCH:
         start = tree.statement_of(tree.parent(named_entry.entry.node))
@@ -239,5 +266,6 @@ def _check_path(named_entry: NamedEntry, exit_: Exit) -> None:
 
 
 def _made_in(loop: ast.AST, named_entry: NamedEntry) -> bool:
-    owners = [each.value for each in named_entry.reads if isinstance(each.value, ast.Name)]
-    return any(tree.contains(loop, binding.node) for each in owners for binding in scopes.bindings_of(each))
+    """Whether the object whose attributes the entry reads is assigned inside the loop."""
+    owners = [read.value for read in named_entry.reads if isinstance(read.value, ast.Name)]
+    return any(tree.contains(loop, binding.node) for owner in owners for binding in scopes.bindings_of(owner))

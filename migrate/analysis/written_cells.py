@@ -22,10 +22,12 @@ _RUN_APART = (
 
 
 def findings(origins: Origins, notebook: Notebook) -> Iterator[Finding]:
-    """One for each cell, at its last legacy call."""
+    """Yield a finding at the last legacy call of each cell that a magic writes to a file or runs apart."""
     cells = [(cell, code, _WRITTEN) for cell, code in notebook.written_cells()]
     # These see the notebook's imports, which take the magic's line.
-    imports = [each for each in notebook.tree.body if isinstance(each, ast.Import | ast.ImportFrom)]
+    imports = [
+        statement for statement in notebook.tree.body if isinstance(statement, ast.Import | ast.ImportFrom)
+    ]
     own = "; ".join(map(ast.unparse, imports))
     cells += [(cell, own + code.lstrip("#"), _RUN_APART) for cell, code in notebook.cells_run_apart()]
     for cell, code, (reason, next_step) in cells:
@@ -34,7 +36,7 @@ def findings(origins: Origins, notebook: Notebook) -> Iterator[Finding]:
         except Unreadable:
             continue
         notes = [tree.note(node, name) for node, name in legacy_calls.mentions(origins, module)]
-        if stages := tuple(replace(each, place=replace(each.place, cell=cell)) for each in notes):
-            message = "queue pipeline: " + " -> ".join(dict.fromkeys(each.text for each in stages))
+        if stages := tuple(replace(note, place=replace(note.place, cell=cell)) for note in notes):
+            message = "queue pipeline: " + " -> ".join(dict.fromkeys(stage.text for stage in stages))
             refusal = Refusal(replace(stages[-1], text=reason), next_step)
             yield Finding(QUEUE_PIPELINE, stages[-1].place, message, stages[-1].source_line, stages, refusal)

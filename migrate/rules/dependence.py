@@ -15,24 +15,33 @@ _NOTHING: Found = frozenset()
 
 
 class Dependence:
+    """Finds the stages and placeholders that evaluating a tensor surely needs."""
+
     def __init__(self, origins: Origins) -> None:
         self.origins = origins
 
     def stages(self, node: ast.expr) -> Found:
-        """The batchers, slice producers, reads and dequeues that evaluating the node takes from."""
+        """Return the batchers, slice producers, reads and dequeues that evaluating the node takes from."""
         return self._on("stages", node, self.is_stage)
 
     def placeholders(self, node: ast.expr) -> Found:
+        """Return the placeholders that evaluating the node needs."""
         return self._on(
             "placeholders", node, lambda call: self.origins.external(call.func) == "tf.placeholder"
         )
 
     def is_stage(self, call: ast.Call) -> bool:
+        """Whether the call's result takes the next element of a queue or an iterator."""
         if name := legacy_calls.api_name(self.origins, call.func):
             return APIS[name].kind in (Kind.BATCHER, Kind.SOURCE) and not APIS[name].traits & Trait.UNQUEUED
         return Effect.STREAM in effects_of_call(self.origins, call)
 
     def _on(self, what: str, node: ast.expr, is_wanted: Callable[[ast.Call], bool]) -> Found:
+        """Return the nearest wanted calls that the node depends on, or none unless all its values have some.
+
+        `what` names the query in the cache.
+        """
+
         def of_value(value: Value) -> Found:
             computed = computation(value)
             if isinstance(computed, ast.Call) and is_wanted(computed):
@@ -40,22 +49,23 @@ class Dependence:
             if computed is None or (isinstance(computed, ast.Call) and self.hides_inputs(computed)):
                 return _NOTHING
             return _NOTHING.union(
-                *(self._on(what, each, is_wanted) for each in operands(self.origins, computed))
+                *(self._on(what, operand, is_wanted) for operand in operands(self.origins, computed))
             )
 
         def find() -> Found:
             values = [
-                v
-                for v in self.origins.with_mutations(node)
-                if not (isinstance(v, ast.Constant) and v.value is None)
+                value
+                for value in self.origins.with_mutations(node)
+                if not (isinstance(value, ast.Constant) and value.value is None)
             ]
-            possible = [of_value(each) for each in values if not isinstance(each, Mutation)]
-            added = [of_value(each) for each in values if isinstance(each, Mutation)]
+            possible = [of_value(value) for value in values if not isinstance(value, Mutation)]
+            added = [of_value(value) for value in values if isinstance(value, Mutation)]
             return _NOTHING.union(*possible if all(possible) else (), *added)
 
         return self.origins.once((what, node), find)
 
     def hides_inputs(self, call: ast.Call) -> bool:
+        """Whether evaluating the call's result may not evaluate its arguments."""
         name = self.origins.external(call.func)
         is_other_code = bool(name) and not name.startswith(("tf.", "tf_slim.", "keras.", "builtins."))
         if is_other_code or name.endswith(

@@ -13,22 +13,24 @@ _MODEL = re.compile(r"(tf\.(\w+\.)*)?keras\.(\w+\.)*(Model|Sequential)")
 
 
 def runs_a_model(origins: Origins, call: ast.Call) -> bool:
+    """Whether the call is `fit`, `evaluate`, `predict` or a variant, on what is surely a Keras model."""
     if not isinstance(call.func, ast.Attribute) or not RUNS.fullmatch(call.func.attr):
         return False
     return all(
-        isinstance(each, ast.Call) and _MODEL.fullmatch(origins.external(each.func))
-        for each in model_of(origins, call)
+        isinstance(model, ast.Call) and _MODEL.fullmatch(origins.external(model.func))
+        for model in model_of(origins, call)
     )
 
 
 def model_of(origins: Origins, run: ast.Call) -> Values:
+    """Return the values of the model whose method is called."""
     return origins.of(tree.receiver(run))
 
 
 def inputs_of(origins: Origins, run: ast.Call) -> Iterator[ast.expr]:
-    """What may tie the run to a queue: its arguments, the model's layers, and the targets of `compile`."""
+    """Yield what may tie a model's run to a queue: its arguments, the model, and the targets of `compile`."""
     yield from run.args[:2]
-    yield from (each.value for each in run.keywords if each.arg in ("x", "y"))
+    yield from (keyword.value for keyword in run.keywords if keyword.arg in ("x", "y"))
     yield tree.receiver(run)
     model = model_of(origins, run)
     for module in (

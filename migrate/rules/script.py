@@ -21,6 +21,8 @@ from migrate.semantic.values import Values
 
 @dataclass(frozen=True)
 class Fault:
+    """A mistake that a rule has found, with its message and advice."""
+
     rule: str
     node: ast.expr
     message: str
@@ -44,35 +46,46 @@ class Fetch:
 
 
 class Script:
+    """The events of one script in the order of execution, and queries about them."""
+
     def __init__(
         self, origins: Origins, events: list[Event], files: frozenset[Path], clusters: Sequence[Cluster]
     ) -> None:
-        self.files, self._pipelines = files, [each for cluster in clusters for each in cluster.pipelines]
+        self.files, self._pipelines = (
+            files,
+            [pipeline for cluster in clusters for pipeline in cluster.pipelines],
+        )
         self.origins, self.events, self.dependence = origins, events, Dependence(origins)
         self._doing: dict[tuple[EventKind, ...], list[Event]] = {}
         self._fetches: dict[int, Fetch | None] = {}
         self._positions = {id(event): n for n, event in enumerate(events)}
 
     def doing(self, *kinds: EventKind) -> list[Event]:
+        """Return the script's events of the given kinds, in order."""
         if kinds not in self._doing:
-            self._doing[kinds] = [each for each in self.events if each.kind in kinds]
+            self._doing[kinds] = [event for event in self.events if event.kind in kinds]
         return self._doing[kinds]
 
     def mentions(self, pattern: str) -> bool:
+        """Whether the text of any file that the script loads matches the pattern."""
         return bool(self.origins.program.matching(pattern, self.files))
 
     def precedes(self, one: Event, other: Event) -> bool:
+        """Whether the first event comes before the second, and one run can reach both."""
         return self._positions[id(one)] < self._positions[id(other)] and not one.excludes(other)
 
     def legacy_call(self, build: Event) -> LegacyCall:
+        """Return the legacy call of a BUILD event."""
         return legacy_calls.bind(build.call, legacy_calls.api_name(self.origins, build.call.func) or "")
 
     def starts_for(self, session: Values) -> list[Event]:
-        """The starts that may be for the session. One whose session is not clear may be for any."""
-        return [each for each in self.doing(EventKind.START) if (self.session_of(each) or session) & session]
+        """Return the starts of runners that may be for the session. An unclear start may be for any."""
+        return [
+            start for start in self.doing(EventKind.START) if (self.session_of(start) or session) & session
+        ]
 
     def session_of(self, event: Event) -> Values:
-        """The calls that can have opened the event's session, or nothing unless all are plain sessions."""
+        """Return the calls that may have opened the event's session, or none unless all open plain ones."""
         call = event.call
         if event.kind is EventKind.START:
             given = arguments.argument(call, 0, "sess")
@@ -83,11 +96,12 @@ class Script:
         return self._plain(given) if given else self._default_session(event)
 
     def _plain(self, node: ast.expr) -> Values:
-        opened = {each.call for each in self.doing(EventKind.SESSION)}
+        """Return the plain sessions that the expression may be, or none if it may be anything else."""
+        opened = {event.call for event in self.doing(EventKind.SESSION)}
         found = frozenset(
-            each
-            for each in self.origins.of(_as_yielded(self.origins, node))
-            if not isinstance(each, ast.Constant)
+            value
+            for value in self.origins.of(_as_yielded(self.origins, node))
+            if not isinstance(value, ast.Constant)
         )
         if not found <= opened:
             return frozenset()
@@ -96,10 +110,12 @@ class Script:
 
     @cached_property
     def _keras_sessions(self) -> Values:
-        calls = [each.call for each in self.doing(EventKind.SESSION)]
-        return frozenset(each for each in calls if self.origins.external(each.func).endswith("get_session"))
+        """Return the script's calls of Keras's `get_session`."""
+        calls = [event.call for event in self.doing(EventKind.SESSION)]
+        return frozenset(call for call in calls if self.origins.external(call.func).endswith("get_session"))
 
     def _default_session(self, event: Event) -> Values:
+        """Return the session that a `with` or an `InteractiveSession` makes the default at the event."""
         for block in reversed(event.around()):
             for item in reversed(block.items) if isinstance(block, ast.With) else ():
                 opened = item.context_expr
@@ -108,87 +124,107 @@ class Script:
                     tree.receiver(opened) if is_default and isinstance(opened, ast.Call) else opened
                 ):
                     return found
-        earlier = [each.call for each in self.doing(EventKind.SESSION) if self.precedes(each, event)]
-        return frozenset(each for each in earlier[-1:] if tree.last_name(each.func) == "InteractiveSession")
+        earlier = [opening.call for opening in self.doing(EventKind.SESSION) if self.precedes(opening, event)]
+        return frozenset(call for call in earlier[-1:] if tree.last_name(call.func) == "InteractiveSession")
 
     def fetched_by(self, event: Event) -> ast.expr | None:
+        """Return what a `run` or `eval` fetches."""
         call = event.call
         on_session = tree.last_name(call.func) == "run" and self._plain(tree.receiver(call))
         return arguments.argument(call, 0, "fetches") if on_session else tree.receiver(call)
 
     def feed_of(self, event: Event) -> ast.expr | None:
+        """Return the `feed_dict` of a `run` or `eval`, or None."""
         call = event.call
         return arguments.argument(call, int(self.fetched_by(event) is not tree.receiver(call)), "feed_dict")
 
     def fetches(self, is_suspect: Callable[[Event], object] = lambda _: True) -> list[Fetch]:
-        """Following a run back through the model is slow, so a rule first says which could be at fault."""
+        """Return the runs that surely wait for a queue, among those that `is_suspect` accepts.
+
+        Following a run back through the model is slow, so a rule first says which could be at fault.
+        """
         events = self.doing(EventKind.FETCH, EventKind.FIT) if self.doing(EventKind.BUILD) else []
-        suspects = [each for each in events if not each.is_callback and is_suspect(each)]
-        for each in suspects:
-            if id(each) not in self._fetches:
-                self._fetches[id(each)] = self._fetch(each)
-        return [found for each in suspects if (found := self._fetches[id(each)])]
+        suspects = [event for event in events if not event.is_callback and is_suspect(event)]
+        for event in suspects:
+            if id(event) not in self._fetches:
+                self._fetches[id(event)] = self._fetch(event)
+        return [found for event in suspects if (found := self._fetches[id(event)])]
 
     def _fetch(self, event: Event) -> Fetch | None:
+        """Return the event as a Fetch, or None unless it surely waits for a queue that was built before."""
         session, fetched = self._of_keras(event) if event.kind is EventKind.FIT else self._of_run(event)
         if not session or not fetched:
             return None
         makers = self.makers(fetched)
         builds = [
-            each for each in self.doing(EventKind.BUILD) if each.call in makers and self.precedes(each, event)
+            build
+            for build in self.doing(EventKind.BUILD)
+            if build.call in makers and self.precedes(build, event)
         ]
         return Fetch(event, fetched, session, tuple(builds)) if builds else None
 
     def _of_run(self, event: Event) -> tuple[Values, ast.expr | None]:
+        """Return the session of a `run` or `eval`, and its fetches unless a feed may replace the batch."""
         session = self.session_of(event)
         return session, self.fetched_by(event) if session and self._feeds_only_placeholders(event) else None
 
     def _of_keras(self, event: Event) -> tuple[Values, ast.expr | None]:
-        """The model stands for the session that Keras opens by itself."""
+        """Return the session of a Keras run, and its first input that takes from a queue.
+
+        The model stands for the session that Keras opens by itself.
+        """
         session = (
             keras.model_of(self.origins, event.call) | self._keras_sessions | self._default_session(event)
         )
         if self.mentions("set_session"):
-            session |= {each.call for each in self.doing(EventKind.SESSION)}
+            session |= {opening.call for opening in self.doing(EventKind.SESSION)}
         if self.mentions(r"Callback\b") and self.mentions("start_queue_runners"):
             return session, None  # A callback may start them.
         return session, next(filter(self.makers, keras.inputs_of(self.origins, event.call)), None)
 
     def run_by(self, event: Event) -> list[ast.Call]:
-        """The ops that a fetch names, directly or in lists and groups."""
+        """Return the ops that a fetch names, directly or in lists and groups."""
 
         def computations(node: ast.expr) -> list[ast.AST]:
-            return [each for value in self.origins.with_mutations(node) if (each := computation(value))]
+            return [made for value in self.origins.with_mutations(node) if (made := computation(value))]
 
         def members(node: ast.expr) -> Iterator[ast.expr]:
-            for each in computations(node):
-                if not isinstance(each, ast.Call) or tree.last_name(each.func) in ("group", "append"):
-                    yield from operands(self.origins, each)
+            for computed in computations(node):
+                if not isinstance(computed, ast.Call) or tree.last_name(computed.func) in ("group", "append"):
+                    yield from operands(self.origins, computed)
 
         named = reachable(filter(None, [self.fetched_by(event)]), members)
-        return [each for node in named for each in computations(node) if isinstance(each, ast.Call)]
+        return [
+            computed for node in named for computed in computations(node) if isinstance(computed, ast.Call)
+        ]
 
     def own_builds(self, fetch: Fetch, stage: ast.Call) -> list[Event]:
-        """Of the pipelines that a helper builds at one place, those that the fetch may be for."""
-        builds = [each for each in fetch.builds if each.call is stage]
+        """Return the builds of the stage that the fetch may be for, if a helper builds it several times."""
+        builds = [build for build in fetch.builds if build.call is stage]
         sources = reachable([fetch.fetched], _values_read_by)
-        calls = {each for node in sources for each in ast.walk(node) if isinstance(each, ast.Call)}
-        return [each for each in builds if calls.intersection(each.path[:-1])] or builds
+        calls = {part for node in sources for part in ast.walk(node) if isinstance(part, ast.Call)}
+        return [build for build in builds if calls.intersection(build.path[:-1])] or builds
 
     def upstream(self, fetch: Fetch) -> list[Event]:
-        """The builds of all stages of the fetch's pipelines."""
-        last = [each for build in fetch.builds for each in self.own_builds(fetch, build.call)]
-        stages = [{node for node, _ in each.stages} for each in self._pipelines]
-        nodes = {node for each in stages if any(build.call in each for build in last) for node in each}
+        """Return the builds of all stages of the fetch's pipelines."""
+        last = [own for build in fetch.builds for own in self.own_builds(fetch, build.call)]
+        stages = [{node for node, _ in pipeline.stages} for pipeline in self._pipelines]
+        nodes = {
+            node for members in stages if any(build.call in members for build in last) for node in members
+        }
         earlier = [
-            each
-            for each in self.doing(EventKind.BUILD)
-            if each.call in nodes and self.precedes(each, fetch.event)
+            build
+            for build in self.doing(EventKind.BUILD)
+            if build.call in nodes and self.precedes(build, fetch.event)
         ]
-        return [each for each in earlier if not all(each.excludes(build) for build in last)]
+        return [
+            earlier_build
+            for earlier_build in earlier
+            if not all(earlier_build.excludes(build) for build in last)
+        ]
 
     def makers(self, node: ast.expr) -> set[ast.Call]:
-        """The legacy calls whose queues the node takes from, and which have runners."""
+        """Return the legacy calls whose queues the node takes from, and which have runners."""
         found: set[ast.Call] = set()
         for stage in self.dependence.stages(node):
             if legacy_calls.api_name(self.origins, stage.func):
@@ -198,28 +234,34 @@ class Script:
                     arguments.argument(stage, 0, "queue") if "read" in stage.func.attr else stage.func.value
                 )
                 made = legacy_calls.made_by(self.origins, queue) if queue else []
-                found |= {each.node for each in made if each.kind in (Kind.PRODUCER, Kind.PREFETCH)}
+                found |= {maker.node for maker in made if maker.kind in (Kind.PRODUCER, Kind.PREFETCH)}
         return found
 
     def _feeds_only_placeholders(self, event: Event) -> bool:
-        """Any other feed may stand in for the batch."""
+        """Whether the run feeds nothing but placeholders. Any other feed may replace the batch."""
         feed = self.feed_of(event)
         if feed is None:
             return True
         given = self.origins.with_mutations(feed)
-        keys = [key for each in given if isinstance(each, ast.Dict) for key in each.keys]
+        keys = [key for value in given if isinstance(value, ast.Dict) for key in value.keys]
         made = [value for key in keys if key for value in self.origins.of(key)]
-        names = {self.origins.external(each.func) if isinstance(each, ast.Call) else "" for each in made}
-        return all(isinstance(each, ast.Dict) for each in given) and all(keys) and names <= {"tf.placeholder"}
+        names = {self.origins.external(value.func) if isinstance(value, ast.Call) else "" for value in made}
+        return (
+            all(isinstance(value, ast.Dict) for value in given) and all(keys) and names <= {"tf.placeholder"}
+        )
 
     def is_handed_on(self, session: Values) -> bool:
         """Whether code that cannot be followed gets the session, and so may start runners or initialize."""
         homes = {tree.scope_of(node) for event in self.events for node in event.path}
-        for call in (each for home in homes for each in tree.walk_scope(home) if isinstance(each, ast.Call)):
-            given = [e for a in arguments.every_argument(call) for e in getattr(a, "elts", [a])]
+        for call in (node for home in homes for node in tree.walk_scope(home) if isinstance(node, ast.Call)):
+            given = [
+                item
+                for argument in arguments.every_argument(call)
+                for item in getattr(argument, "elts", [argument])
+            ]
             if any(
-                isinstance(each, ast.Name | ast.Attribute) and self.origins.of(each) & session
-                for each in given
+                isinstance(argument, ast.Name | ast.Attribute) and self.origins.of(argument) & session
+                for argument in given
             ):
                 is_known = self.origins.calls.callees(call) or self.origins.external(call.func).startswith(
                     "tf."
@@ -233,7 +275,10 @@ _HARMLESS = ("save", "restore", "eval", "run", "print", "set_session", "load")
 
 
 def _as_yielded(origins: Origins, node: ast.expr) -> ast.expr:
-    """For the `sess` of `with running() as sess`, what the project's context manager yields."""
+    """Return what the project's context manager yields for the `sess` of `with running() as sess`.
+
+    Return any other node as it is.
+    """
     bindings = list(scopes.bindings_of(node)) if isinstance(node, ast.Name) else []
     item = (
         tree.parent(bindings[0].node)
@@ -242,13 +287,21 @@ def _as_yielded(origins: Origins, node: ast.expr) -> ast.expr:
     )
     if not isinstance(item, ast.withitem) or not isinstance(item.context_expr, ast.Call):
         return node
-    managers = [each.function for each in origins.calls.callees(item.context_expr)]
-    given = [each.value for f in managers for each in tree.walk_scope(f) if isinstance(each, ast.Yield)]
+    managers = [callee.function for callee in origins.calls.callees(item.context_expr)]
+    given = [
+        part.value for manager in managers for part in tree.walk_scope(manager) if isinstance(part, ast.Yield)
+    ]
     return given[0] if len(given) == 1 and given[0] else node
 
 
 def _values_read_by(node: ast.expr) -> list[ast.expr]:
-    """What was assigned or added to the variables that it reads."""
-    bindings = [each for read in scopes.reads_in(node) for each in scopes.bindings_of(read)]
-    statements = [tree.statement_of(each.node) for each in bindings if isinstance(each.node, ast.expr)]
-    return [each.value for each in statements if isinstance(each, ast.Assign | ast.AugAssign | ast.Expr)]
+    """Return the expressions that were assigned or added to the variables that the node reads."""
+    bindings = [binding for read in scopes.reads_in(node) for binding in scopes.bindings_of(read)]
+    statements = [
+        tree.statement_of(binding.node) for binding in bindings if isinstance(binding.node, ast.expr)
+    ]
+    return [
+        statement.value
+        for statement in statements
+        if isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr)
+    ]

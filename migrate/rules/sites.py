@@ -27,14 +27,18 @@ class Site(NamedTuple):
 
     @property
     def path(self) -> tuple[ast.Call, ...]:
+        """Return the calls that lead to the site, outermost first, and then its own call."""
         return (*(call for call, _ in self.chain), self.call)
 
     def excludes(self, other: "Site") -> bool:
+        """Whether the paths to two sites part into branches that one run cannot both take."""
         fork = next(((a, b) for a, b in zip(self.path, other.path, strict=False) if a is not b), None)
         return bool(fork and tree.exclusive(*fork))
 
 
 class _Question(NamedTuple):
+    """An expression whose value is wanted, as one chain of calls reaches it."""
+
     node: ast.expr
     chain: Chain
     # Only this item of the value is wanted, outermost key first.
@@ -42,20 +46,23 @@ class _Question(NamedTuple):
 
 
 class Sites:
+    """Follows values backwards like `Origins`, but keeps the calls of a function apart."""
+
     def __init__(self, dependence: Dependence, is_wanted: Callable[[ast.Call], bool]) -> None:
         self._origins, self._dependence, self._is_wanted = dependence.origins, dependence, is_wanted
 
     def of(self, node: ast.expr, chain: Chain = ()) -> list[Site]:
-        """The nearest wanted calls that the node may be computed from."""
+        """Return the nearest wanted calls that the node may be computed from, each with its call chain."""
         asked = reachable([_Question(node, chain)], self._earlier)
         found = {
-            Site(each.chain, each.node)
-            for each in asked
-            if isinstance(each.node, ast.Call) and self._is_wanted(each.node)
+            Site(question.chain, question.node)
+            for question in asked
+            if isinstance(question.node, ast.Call) and self._is_wanted(question.node)
         }
-        return sorted(found, key=lambda site: [tree.order(each) for each in site.path])
+        return sorted(found, key=lambda site: [tree.order(call) for call in site.path])
 
     def _earlier(self, question: _Question) -> Iterator[_Question]:
+        """Yield the expressions that the question's value is directly computed from."""
         node, chain, keys = question
         match node:
             case ast.Name() | ast.Attribute() if scopes.name_of(node):
@@ -67,38 +74,43 @@ class Sites:
                 is_item = not isinstance(node.slice, ast.Slice) and len(keys) < _MOST_KEYS
                 yield _Question(node.value, chain, (key_of(node.slice), *keys) if is_item else ())
             case ast.Tuple() | ast.List() | ast.Dict() if keys:
-                yield from (_Question(each, chain, keys[1:]) for each in _items_at(node, keys[0]))
+                yield from (_Question(item, chain, keys[1:]) for item in _items_at(node, keys[0]))
             case ast.IfExp():
-                yield from (_Question(each, chain, keys) for each in (node.body, node.orelse))
+                yield from (_Question(arm, chain, keys) for arm in (node.body, node.orelse))
             case ast.Call():
                 yield from self._result(node, chain, keys)
             case _:
-                yield from (_Question(each, chain) for each in operands(self._origins, node))
+                yield from (_Question(operand, chain) for operand in operands(self._origins, node))
 
     def _result(self, call: ast.Call, chain: Chain, keys: tuple[object, ...]) -> Iterator[_Question]:
+        """Yield what a call's result is computed from: its callees' results, or else its arguments."""
         if self._is_wanted(call) or self._dependence.hides_inputs(call):
             return
-        callees = [each for each in self._origins.calls.callees(call) if not each.guessed]
+        callees = [callee for callee in self._origins.calls.callees(call) if not callee.guessed]
         for callee in callees if len(chain) < _MOST_CALLS else ():
-            yield from (_Question(each, (*chain, (call, callee)), keys) for each in results(callee.function))
+            yield from (
+                _Question(result, (*chain, (call, callee)), keys) for result in results(callee.function)
+            )
         if not callees:
-            yield from (_Question(each, chain) for each in operands(self._origins, call))
+            yield from (_Question(operand, chain) for operand in operands(self._origins, call))
 
     def _bound(self, binding: Binding, question: _Question) -> Iterator[_Question]:
+        """Yield what a variable gets from one of its bindings."""
         node, keys = binding.node, question.keys
         if isinstance(node, ast.arg):
             for given, chain in self._passed(node, question.chain):
                 yield _Question(given, chain, keys)
         elif binding.kind is BindingKind.MUTATED:
             change = scopes.mutation_of(node)
-            for each in operands(self._origins, change) if change else ():
-                yield _Question(each, _within(tree.scope_of(node), question.chain))
+            for operand in operands(self._origins, change) if change else ():
+                yield _Question(operand, _within(tree.scope_of(node), question.chain))
         elif binding.kind is BindingKind.ASSIGNED and isinstance(node, ast.expr):
             yield from _assigned(node, _within(tree.scope_of(node), question.chain), keys)
         else:  # An import, or an attribute that another method sets.
             yield from self._as_told(question.node, ())
 
     def _passed(self, parameter: ast.arg, chain: Chain) -> Iterator[tuple[ast.expr, Chain]]:
+        """Yield the argument that the chain's call, or the only caller, passes for the parameter."""
         function = tree.parent(tree.parent(parameter))
         chain = _within(function, chain)
         callers = self._origins.calls.callers(function) if isinstance(function, tree.Function) else []
@@ -108,35 +120,38 @@ class Sites:
                 yield given, chain[:-1]
 
     def _field(self, node: ast.Attribute, chain: Chain) -> Iterator[_Question]:
-        """Each object has pipelines of its own, which its constructor's call tells apart."""
+        """Yield what an attribute is computed from.
+
+        Each object has pipelines of its own, which its constructor's call tells apart.
+        """
         origins = self._origins
-        if not any(isinstance(each, Instance) for each in origins.of(node.value)):
+        if not any(isinstance(owner, Instance) for owner in origins.of(node.value)):
             if node.attr not in ("shape", "dtype"):
                 yield _Question(node.value, chain)
                 yield from () if tree.call_of(node) else self._as_told(node, ())
             return
 
         def constructs(call: ast.Call) -> bool:
-            return any(isinstance(each, ast.ClassDef) for each in origins.of(call.func))
+            return any(isinstance(value, ast.ClassDef) for value in origins.of(call.func))
 
         for made in Sites(self._dependence, constructs).of(node.value, chain):
             for callee in origins.calls.callees(made.call):
                 yield from self._as_told(node, (*made.chain, (made.call, callee)))
 
     def _as_told(self, node: ast.expr, chain: Chain) -> Iterator[_Question]:
-        """For what cannot be followed call by call: the one stage that it surely takes from."""
+        """Yield the one stage that the node surely takes from, for what cannot be followed call by call."""
         stages = self._dependence.stages(node)
-        return (_Question(each, chain) for each in stages if len(stages) == 1)
+        return (_Question(stage, chain) for stage in stages if len(stages) == 1)
 
 
 def results(function: tree.Function | ast.Lambda) -> list[ast.expr]:
     if isinstance(function, ast.Lambda):
         return [function.body]
-    return [each.value for each in tree.returns_of(function) if each.value]
+    return [statement.value for statement in tree.returns_of(function) if statement.value]
 
 
 def as_passed(node: ast.expr, chain: Chain) -> ast.expr:
-    """A parameter, as this very chain of calls gives it."""
+    """Return the argument that the chain of calls gives a parameter, or any other node as it is."""
     for call, callee in reversed(chain):
         bindings = list(scopes.bindings_of(node)) if isinstance(node, ast.Name) else []
         parameter = bindings[0].node if len(bindings) == 1 else None
@@ -149,16 +164,20 @@ def as_passed(node: ast.expr, chain: Chain) -> ast.expr:
 
 
 def _within(scope: ast.AST, chain: Chain) -> Chain:
-    """The part of the chain that leads to the scope. A function may read the variables of an outer one."""
+    """Return the part of the chain that leads to the scope.
+
+    A function may read the variables of an outer one.
+    """
     while chain and chain[-1][1].function is not scope:
         chain = chain[:-1]
     return chain
 
 
 def _assigned(target: ast.expr, chain: Chain, keys: tuple[object, ...]) -> Iterator[_Question]:
+    """Yield the expressions that an assignment gives the target."""
     holder = tree.parent(target)
     if isinstance(holder, ast.Tuple | ast.List):
-        key = ANY if any(isinstance(each, ast.Starred) for each in holder.elts) else holder.elts.index(target)
+        key = ANY if any(isinstance(item, ast.Starred) for item in holder.elts) else holder.elts.index(target)
         yield from _assigned(holder, chain, (key, *keys)[:_MOST_KEYS])
     elif isinstance(holder, ast.Assign | ast.AnnAssign) and holder.value:
         yield _Question(holder.value, chain, keys)
@@ -173,4 +192,4 @@ def _items_at(literal: ast.Tuple | ast.List | ast.Dict, key: object) -> list[ast
     if isinstance(literal, ast.Dict):
         pairs = zip(literal.keys, literal.values, strict=True)
         return [value for spelled, value in pairs if not spelled or same_key(key_of(spelled), key)]
-    return [each for position, each in enumerate(literal.elts) if same_key(position, key)]
+    return [item for position, item in enumerate(literal.elts) if same_key(position, key)]

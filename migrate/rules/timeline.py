@@ -22,6 +22,8 @@ _MOST_EVENTS = 5000
 
 
 class EventKind(Enum):
+    """What a call does to the graph, its sessions or its runners."""
+
     BUILD = auto()
     SESSION = auto()
     # A managed session, which initializes and starts everything itself.
@@ -55,6 +57,8 @@ _STARTS = ("start_queue_runners", "create_threads", "QueueRunners", "start_stand
 
 @dataclass(frozen=True)
 class Event:
+    """One call that matters to the rules, as one chain of calls and imports reaches it."""
+
     kind: EventKind
     # The calls and imports that lead to it, from the script down, and then its own node.
     path: tuple[ast.expr | ast.stmt, ...]
@@ -63,30 +67,35 @@ class Event:
 
     @property
     def call(self) -> ast.Call:
+        """Return the event's own call."""
         call = self.path[-1]
         assert isinstance(call, ast.Call)
         return call
 
     def excludes(self, other: "Event") -> bool:
+        """Whether the paths to two events part into branches or methods that one run cannot both take."""
         fork = next(((a, b) for a, b in zip(self.path, other.path, strict=False) if a is not b), None)
         return bool(fork and (tree.exclusive(*fork) or _in_rival_methods(*fork)))
 
     def around(self) -> list[ast.stmt]:
-        """The statements that hold it, outermost first, across calls."""
-        return [each for node in self.path for each in tree.enclosing(node)]
+        """Return the statements that contain the event, outermost first, across calls."""
+        return [statement for node in self.path for statement in tree.enclosing(node)]
 
 
 class _TooLong(Exception):
-    pass
+    """Raised when a function has too many events for its script to be judged."""
 
 
 class Timelines:
+    """Lists the events of scripts, and caches those of each function and module."""
+
     def __init__(self, origins: Origins) -> None:
         self.origins = origins
         self._events: dict[tuple[ast.AST, bool], list[Event]] = {}
         self._names: dict[Path, frozenset[str]] = {}
 
     def of(self, script: Path) -> list[Event]:
+        """Return the script's events in the order of execution, or none if they are too many."""
         module = self.origins.program.module(script)
         try:
             return (
@@ -99,6 +108,7 @@ class Timelines:
             return []
 
     def _with_imports(self, events: list[Event], loaded: set[Path]) -> Iterator[Event]:
+        """Yield the events, with each first import of a module replaced by that module's events."""
         for event in events:
             if event.kind is not EventKind.IMPORT:
                 yield event
@@ -107,29 +117,31 @@ class Timelines:
                 if module.source.path not in loaded:
                     loaded.add(module.source.path)
                     inner = self._with_imports(self._in(module.source.tree), loaded)
-                    yield from (replace(each, path=event.path + each.path) for each in inner)
+                    yield from (replace(nested, path=event.path + nested.path) for nested in inner)
 
     def _imported(self, statement: ast.AST) -> Iterator[tree.Index]:
+        """Return the project's modules that an import statement loads."""
         program, path = self.origins.program, tree.source_of(statement).path
         locations: list[Path] = []
         if isinstance(statement, ast.ImportFrom):
             locations = program.imports.locate(path, statement.module or "", statement.level)
-            locations += [each / alias.name for each in locations for alias in statement.names]
+            locations += [location / alias.name for location in locations for alias in statement.names]
         elif isinstance(statement, ast.Import):
             locations = [
-                each for alias in statement.names for each in program.imports.locate(path, alias.name)
+                location for alias in statement.names for location in program.imports.locate(path, alias.name)
             ]
         return filter(None, map(program.at, locations))
 
     def _in(self, scope: ast.Module | Function, is_main: bool = False) -> list[Event]:
+        """Return the events of a function or module, those of its callees included."""
         if (scope, is_main) not in self._events:
             self._events[scope, is_main] = []  # Recursion adds nothing.
-            guards = [] if is_main else [each for each in scope.body if _is_main_guard(each)]
+            guards = [] if is_main else [statement for statement in scope.body if _is_main_guard(statement)]
             acting = [
                 node
-                for each in scope.body
-                if not isinstance(each, Function)
-                for node in tree.walk_scope(each, guards)
+                for statement in scope.body
+                if not isinstance(statement, Function)
+                for node in tree.walk_scope(statement, guards)
                 if isinstance(node, (ast.Call, ast.Import, ast.ImportFrom))
             ]
             found = [
@@ -143,29 +155,34 @@ class Timelines:
         return self._events[scope, is_main]
 
     def _at(self, node: ast.Call | ast.Import | ast.ImportFrom) -> Iterator[Event]:
+        """Yield the event that a call or import is, or else the events of the functions that it runs."""
         if not isinstance(node, ast.Call):
             yield Event(EventKind.IMPORT, (node,))
         elif (may_act := self._may_act(node.func)) and (kind := self._kind_of(node)):
             yield Event(kind, (node,))
         else:
             for function, is_callback in self._run_by(node, may_act):
-                for each in self._in(function):
-                    yield Event(each.kind, (node, *each.path), is_callback or each.is_callback)
+                for inner in self._in(function):
+                    yield Event(inner.kind, (node, *inner.path), is_callback or inner.is_callback)
 
     def _may_act(self, function: ast.expr) -> bool:
-        """Finding out what a call is takes long. Most are shown to do nothing here by their last name."""
+        """Whether calling the expression may be or lead to an event, judged by its last name.
+
+        Resolving a call takes long, and this rules out most.
+        """
         if not isinstance(function, ast.Attribute):
             return True
-        return _is_of_note(function.attr) or self._may_be_ours(function)
+        return _is_of_note(function.attr) or self._may_be_in_project(function)
 
-    def _may_be_ours(self, node: ast.Attribute) -> bool:
-        """Whether a program that has the node defines or assigns its last name."""
+    def _may_be_in_project(self, node: ast.Attribute) -> bool:
+        """Whether the node's program defines or assigns the attribute's name anywhere."""
         program, path = self.origins.program, tree.source_of(node).path
         if path not in self._names:
             self._names[path] = frozenset().union(*map(program.bound_words, program.imports.related(path)))
         return node.attr in self._names[path] or not node.attr.isascii()
 
     def _kind_of(self, call: ast.Call) -> EventKind | None:
+        """Return the kind of event that the call is, or None."""
         last, name = tree.last_name(call.func), self.origins.external(call.func)
         if last in _STARTS or name.endswith(_STARTS):
             return EventKind.START
@@ -182,14 +199,14 @@ class Timelines:
         is_method = isinstance(call.func, ast.Attribute) and not name and last in ("run", "eval")
         return (
             EventKind.FETCH
-            if is_method and not any(not c.guessed for c in self.origins.calls.callees(call))
+            if is_method and not any(not callee.guessed for callee in self.origins.calls.callees(call))
             else None
         )
 
     def _run_by(self, call: ast.Call, may_act: bool) -> Iterator[tuple[Function, bool]]:
-        """The project's functions that the call leads to, and whether each is a mere callback."""
+        """Yield the project's functions that the call leads to, each with whether it is a mere callback."""
         found = self.origins.calls.callees(call) if may_act else []
-        callees = [each for each in found if isinstance(each.function, Function)]
+        callees = [callee for callee in found if isinstance(callee.function, Function)]
         for callee in callees:
             if isinstance(function := callee.function, Function):
                 yield function, callee.guessed or bool(function.decorator_list and not callee.bound)
@@ -198,45 +215,53 @@ class Timelines:
         if is_app and not values:
             main = frozenset([Package(tree.source_of(call).path.with_suffix(""))])
             values = list(self.origins.attribute(main, "main"))
-        functions = [unbound(each) for each in values]
-        for function in sorted((each for each in functions if isinstance(each, Function)), key=tree.order):
+        functions = [unbound(value) for value in values]
+        for function in sorted(
+            (function for function in functions if isinstance(function, Function)), key=tree.order
+        ):
             yield function, not is_app
 
     def _handed_to(self, call: ast.Call, is_app: bool) -> list[Value]:
+        """Return the values of the call's arguments that look like functions."""
         # Following each tensor back would be slow.
-        named = [each.value for each in call.keywords if _CALLBACK.search(each.arg or "")]
+        named = [keyword.value for keyword in call.keywords if _CALLBACK.search(keyword.arg or "")]
         handed = [
-            each
-            for each in arguments.every_argument(call)
-            if isinstance(each, scopes.Variable)
-            if is_app or each in named or _CALLBACK.search(tree.last_name(each)) or self._names_one(each)
+            argument
+            for argument in arguments.every_argument(call)
+            if isinstance(argument, scopes.Variable)
+            if is_app
+            or argument in named
+            or _CALLBACK.search(tree.last_name(argument))
+            or self._names_one(argument)
         ]
-        return [value for each in handed for value in self.origins.of(each)]
+        return [value for argument in handed for value in self.origins.of(argument)]
 
     def _names_one(self, node: scopes.Variable) -> bool:
-        """Whether it is spelled as one of the project's functions or methods."""
+        """Whether the node is spelled like one of the project's functions or methods."""
         if isinstance(node, ast.Name):
             return may_be_function(node)
         return (
             any(self.origins.program.mentioning(f"def {node.attr}", node))
-            if self._may_be_ours(node)
+            if self._may_be_in_project(node)
             else False
         )
 
 
 @cache
 def _is_of_note(name: str) -> bool:
+    """Whether a function or method of that name may be an event."""
     is_method = name in (*_STARTS, "run", "eval", "request_stop", "get_session", "train")
     return is_method or name in APIS or bool(_by_name(f".{name}") or keras.RUNS.fullmatch(name))
 
 
 @cache
 def _by_name(name: str) -> EventKind | None:
+    """Return the kind of event that a TensorFlow function of that dotted name is, or None."""
     return next((kind for key, kind in _BY_NAME.items() if re.search(rf"\.({key})$", name)), None)
 
 
 def _in_rival_methods(one: ast.AST, other: ast.AST) -> bool:
-    """One call runs only one of the methods that it may lead to."""
+    """Whether the nodes lie in two functions of the same name, of which one call runs only one."""
     first, second = tree.scope_of(one), tree.scope_of(other)
     if not isinstance(first, Function) or not isinstance(second, Function):
         return False
@@ -244,7 +269,7 @@ def _in_rival_methods(one: ast.AST, other: ast.AST) -> bool:
 
 
 def _is_in_a_lambda(node: ast.AST) -> bool:
-    return any(isinstance(each, ast.Lambda) for each in tree.lineage(node))
+    return any(isinstance(outer, ast.Lambda) for outer in tree.lineage(node))
 
 
 def _is_main_guard(statement: ast.stmt) -> bool:

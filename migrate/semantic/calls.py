@@ -1,4 +1,4 @@
-"""Who calls whom among the project's functions."""
+"""The call graph of the project's functions."""
 
 import ast
 from collections.abc import Iterator
@@ -15,34 +15,44 @@ if TYPE_CHECKING:
 
 
 class Calls:
+    """Finds the callees of a call, and the callers and references of a function."""
+
     def __init__(self, origins: "Origins") -> None:
         self.origins = origins
 
     def callees(self, call: ast.Call) -> list[Callee]:
-        """The project's functions that the call may run."""
+        """Return the project's functions that the call may run."""
         found: set[Callee] = set()
         for value in self.origins.of(call.func):
             if isinstance(value, ast.ClassDef | Instance):
-                methods = (each for each in self.run_by(value) if isinstance(each, Function | ast.Lambda))
-                found |= {Callee(each, bound=True) for each in methods}
+                methods = (
+                    method for method in self.run_by(value) if isinstance(method, Function | ast.Lambda)
+                )
+                found |= {Callee(method, bound=True) for method in methods}
             elif isinstance(value, Method):
                 found.add(Callee(value.function, bound=True))
             elif isinstance(value, Function | ast.Lambda):
                 found.add(Callee(value))
         if UNKNOWN in self.origins.of(call.func) and isinstance(call.func, ast.Attribute):
             found |= {
-                each for each in self._namesakes(call) if each.function not in {c.function for c in found}
+                namesake
+                for namesake in self._namesakes(call)
+                if namesake.function not in {callee.function for callee in found}
             }
         return sorted(found, key=lambda callee: tree.order(callee.function))
 
     def run_by(self, called: ast.ClassDef | Instance) -> list[Value]:
-        """Its `__init__` or `__call__`, which may have been set from outside the class."""
+        """Return what calling a class or an instance runs: its `__init__` or its `__call__`.
+
+        Either may have been set from outside the class.
+        """
         special = "__init__" if isinstance(called, ast.ClassDef) else "__call__"
         owner = Instance(called) if isinstance(called, ast.ClassDef) else called
         found = self.origins.attribute(frozenset([owner]), special)
-        return [unbound(each) for each in found]
+        return [unbound(value) for value in found]
 
     def _namesakes(self, call: ast.Call) -> Iterator[Callee]:
+        """Yield the functions whose name and signature fit a call on an unknown object."""
         name = tree.last_name(call.func)
         for module in self.origins.program.mentioning(f"def {name}", near=call):
             for function in module.definitions.get(name, ()):
@@ -57,7 +67,7 @@ class Calls:
                         yield callee
 
     def references(self, definition: Function | ast.ClassDef) -> list[ast.expr]:
-        """The expressions that may name the function or class."""
+        """Return the expressions that may name the function or class."""
 
         def find() -> Iterator[ast.expr]:
             nested = isinstance(tree.scope_of(definition), Function)
@@ -78,30 +88,35 @@ class Calls:
         return sorted(self.origins.once(("references", definition), find), key=tree.order)
 
     def names(self, node: ast.expr, function: Function) -> bool:
+        """Whether the expression resolves to the function, rather than only sharing its name."""
         return bool({function, Method(function)} & self.origins.of(node))
 
     def callers(self, function: Function) -> list[tuple[ast.Call, Callee]]:
-        """The calls that may run the function, directly or through a copy of it."""
+        """Return the calls that may run the function, directly or through an alias, each with its callee."""
 
         def find() -> Iterator[tuple[ast.Call, Callee]]:
             mentions = self.references(function)
             cls = tree.scope_of(function)
             if function.name == "__init__" and isinstance(cls, ast.ClassDef):
                 family = self.origins.classes.possible_classes(Instance(cls, or_subclass=True))
-                mentions += [reference for each in family for reference in self.references(each)]
-            for node in reachable(mentions, lambda each: () if tree.call_of(each) else self._copies(each)):
+                mentions += [reference for subclass in family for reference in self.references(subclass)]
+            for node in reachable(
+                mentions, lambda mention: () if tree.call_of(mention) else self._copies(mention)
+            ):
                 if call := tree.call_of(node):
-                    yield from ((call, each) for each in self.callees(call) if each.function is function)
+                    yield from (
+                        (call, callee) for callee in self.callees(call) if callee.function is function
+                    )
 
         return sorted(self.origins.once(("callers", function), find), key=lambda pair: tree.order(pair[0]))
 
     def _copies(self, node: ast.expr) -> Iterator[ast.expr]:
-        """Where a function goes next when it is assigned to a name or passed to the project's own code."""
+        """Yield the reads of the variable or parameter that the expression is assigned or passed to."""
         outer, call = tree.parent(node), call_given(node)
         targets: list[ast.AST] = []
         if isinstance(outer, ast.Assign):
-            targets = [each for each in outer.targets if isinstance(each, ast.Name)]
+            targets = [target for target in outer.targets if isinstance(target, ast.Name)]
         elif call:
-            targets = [found for each in self.callees(call) if (found := each.parameter(call, node))]
+            targets = [found for callee in self.callees(call) if (found := callee.parameter(call, node))]
         for target in targets:
             yield from scopes.uses_of(scopes.binding_at(target))

@@ -1,4 +1,4 @@
-"""Class families: what an attribute of an instance or class can be."""
+"""Class hierarchies: what an attribute of an instance or class can be."""
 
 import ast
 import re
@@ -15,19 +15,26 @@ if TYPE_CHECKING:
 
 
 class Classes:
+    """Resolves attributes through the project's base classes and subclasses."""
+
     def __init__(self, origins: "Origins") -> None:
         self.origins = origins
 
     def field(self, owner: Instance | ast.ClassDef, name: str) -> Iterator[Value]:
+        """Yield the values that an attribute of the instance or class may have."""
         instance = owner if isinstance(owner, Instance) else Instance(owner)
         found: list[Value] = []
-        for each in self.possible_classes(instance):
-            holders = (scopes.scope(base).bindings.get(name) for base in self.ancestry(each))
-            found += [v for binding in next(filter(None, holders), []) for v in self.origins.bound(binding)]
+        for cls in self.possible_classes(instance):
+            holders = (scopes.scope(base).bindings.get(name) for base in self.ancestry(cls))
+            found += [
+                value for binding in next(filter(None, holders), []) for value in self.origins.bound(binding)
+            ]
         for value in found:
             if not isinstance(value, Function):
                 yield value
-            elif "property" in (decorators := {tree.last_name(each) for each in value.decorator_list}):
+            elif "property" in (
+                decorators := {tree.last_name(decorator) for decorator in value.decorator_list}
+            ):
                 yield from self.origins.returned(value)
             elif "classmethod" in decorators or (owner is instance and "staticmethod" not in decorators):
                 yield Method(value)
@@ -42,40 +49,49 @@ class Classes:
             yield from self._set_from_outside(instance, name)
 
     def _set_from_outside(self, instance: Instance, name: str) -> Iterator[Value]:
-        """As in `data.mean = mean` and `Data.MEAN = mean`."""
-        family = {base for each in self.possible_classes(instance) for base in self.ancestry(each)}
+        """Yield the values that code outside the class assigns, as in `data.mean = mean`."""
+        family = {base for cls in self.possible_classes(instance) for base in self.ancestry(cls)}
         pattern = rf"\.{re.escape(name)}(?=\s*=[^=])(?<!self\.{re.escape(name)})"
         for module in self.origins.program.mentioning(pattern, near=instance.of, is_pattern=True):
             for store in module.attributes.get(name, ()):
                 if isinstance(store.ctx, ast.Store) and not scopes.name_of(store):
                     owners = {
-                        each.of if isinstance(each, Instance) else each
-                        for each in self.origins.of(store.value)
+                        owner.of if isinstance(owner, Instance) else owner
+                        for owner in self.origins.of(store.value)
                     }
                     yield from self.origins.assigned(store) if owners & family else ()
 
     def stores(self, instance: Instance, name: str) -> list[Binding]:
-        """Where the instance's methods assign or change an attribute."""
-        family = {base for each in self.possible_classes(instance) for base in self.ancestry(each)}
+        """Return the bindings with which the instance's methods assign or mutate an attribute."""
+        family = {base for cls in self.possible_classes(instance) for base in self.ancestry(cls)}
         methods = [
-            each for cls in sorted(family, key=tree.order) for each in cls.body if isinstance(each, Function)
+            member
+            for cls in sorted(family, key=tree.order)
+            for member in cls.body
+            if isinstance(member, Function)
         ]
-        return [b for m in methods for b in scopes.scope(m).bindings.get(f"{scopes.self_name(m)}.{name}", ())]
+        return [
+            binding
+            for method in methods
+            for binding in scopes.scope(method).bindings.get(f"{scopes.self_name(method)}.{name}", ())
+        ]
 
     def ancestry(self, cls: ast.ClassDef) -> list[ast.ClassDef]:
-        """The class, then its bases in the project."""
+        """Return the class, followed by its bases in the project."""
         found = [cls]
-        for each in found:
+        for current in found:
             bases = (
-                v
-                for base in each.bases
-                for v in self.origins.with_mutations(base)
-                if isinstance(v, ast.ClassDef)
+                value
+                for base in current.bases
+                for value in self.origins.with_mutations(base)
+                if isinstance(value, ast.ClassDef)
             )
             found += [base for base in bases if base not in found]
         return found
 
     def possible_classes(self, instance: Instance) -> frozenset[ast.ClassDef]:
+        """Return the classes that the instance may have, with subclasses if it allows them."""
+
         def descendants() -> Iterator[ast.ClassDef]:
             yield instance.of
             for reference in self.origins.calls.references(instance.of):

@@ -20,6 +20,8 @@ _MOST_WRAPPINGS, _MOST_CALLERS = 3, 10
 
 @dataclass
 class Trail:
+    """Everywhere that one value goes."""
+
     # Where the value itself is used in a way that is no mere copy.
     uses: list[ast.expr] = field(default_factory=list)
     # Where it goes out of sight.
@@ -32,13 +34,18 @@ class Trail:
 
 
 def follow(origins: Origins, node: ast.expr, wrapping: Wrapping = ()) -> Trail:
-    """With a wrapping, the node is a container, and the value is in it."""
+    """Follow the node's value through assignments, containers, arguments and returns to all its uses.
+
+    With a wrapping, the node is a container, and the value that is followed lies in it under those keys.
+    """
     follower = _Follower(origins)
     follower.value(node, wrapping)
     return follower.trail
 
 
 class _Follower:
+    """Fills in one Trail."""
+
     def __init__(self, origins: Origins) -> None:
         self.origins = origins
         self.trail = Trail()
@@ -46,6 +53,7 @@ class _Follower:
         self._route: list[ast.expr] = []
 
     def value(self, node: ast.expr, wrapping: Wrapping) -> None:
+        """Follow the node's value onwards, or record the node as a use or an escape."""
         if len(wrapping) > _MOST_WRAPPINGS:
             self.trail.escapes.append(node)
             return
@@ -63,7 +71,7 @@ class _Follower:
                 self.trail.leads_to[read].append(node)
 
     def _copied(self, node: ast.expr, outer: ast.AST, wrapping: Wrapping) -> bool:
-        """Follows the value on, if `outer` does no more than copy, wrap or ignore it."""
+        """Follow the value onwards if `outer` only copies, wraps or ignores it. Return whether it does."""
         match outer:
             case ast.Assign(value=value) if value is node:
                 for target in outer.targets:
@@ -91,7 +99,10 @@ class _Follower:
         return True
 
     def _unwrapped(self, container: ast.expr, outer: ast.AST, wrapping: Wrapping) -> bool:
-        """Follows the value out of its container, if `outer` indexes, iterates or spreads that."""
+        """Follow the value out of a container that `outer` indexes, iterates or unpacks.
+
+        Return whether `outer` is understood.
+        """
         match outer:
             case ast.Subscript(value=value) if value is container:
                 if same_key(wrapping[0], key_of(outer.slice)) and isinstance(outer.ctx, ast.Load):
@@ -106,6 +117,7 @@ class _Follower:
         return True
 
     def _store(self, target: ast.expr, wrapping: Wrapping) -> None:
+        """Follow the value into an assignment target."""
         if isinstance(target, ast.Tuple | ast.List) and wrapping:
             for position, item in enumerate(target.elts):
                 if same_key(wrapping[0], position):
@@ -116,6 +128,7 @@ class _Follower:
             self.trail.escapes.append(target)
 
     def _hold(self, binding: Binding, wrapping: Wrapping) -> None:
+        """Record that a variable holds the value, and follow each read of that variable."""
         reads = [*all_reads(self.origins, binding), *_reads_through_class(self.origins, binding)]
         self.trail.holders[binding] = reads
         if wrapping:
@@ -127,18 +140,20 @@ class _Follower:
             self._route.pop()
 
     def _return(self, node: ast.expr, wrapping: Wrapping) -> None:
+        """Follow a returned value to each call of its function."""
         function = tree.scope_of(node)
         calls = self.origins.calls.callers(function) if isinstance(function, Function) else []
         if not calls:
             self.trail.escapes.append(node)
         # A cache hands one value to all callers.
         decorators = function.decorator_list if isinstance(function, Function) else []
-        self.trail.escapes += [each for each in decorators if implicit_calls.is_cache(each)]
+        self.trail.escapes += [decorator for decorator in decorators if implicit_calls.is_cache(decorator)]
         # Each call makes a value of its own, unless the value came from outside the function.
         for call, _ in calls:
             self.value(call, wrapping)
 
     def _pass(self, call: ast.AST, node: ast.expr, wrapping: Wrapping) -> bool:
+        """Follow an argument into the callees' parameters. Return whether all could be followed."""
         assert isinstance(call, ast.Call)
         if tree.last_name(call.func) == "append" and (name := scopes.name_of(tree.receiver(call))):
             self._hold(Binding(name, tree.receiver(call), BindingKind.MUTATED), (ANY, *wrapping))
@@ -151,6 +166,7 @@ class _Follower:
         return bool(parameters) and all(parameters)
 
     def _spread(self, call: ast.Call, starred: ast.Starred, wrapping: Wrapping) -> bool:
+        """Follow an item of `*args` into the parameter at its position. Return whether that is known."""
         callees, position = self.origins.calls.callees(call), wrapping[0]
         if not isinstance(position, int) or not callees:
             return False
@@ -161,20 +177,24 @@ class _Follower:
 
 
 def _reads_through_class(origins: Origins, binding: Binding) -> list[ast.expr]:
-    """Of a variable of a class body, as `self.name`."""
+    """Return the reads of a class variable through an object, as in `self.name`."""
     if binding.kind is not BindingKind.ASSIGNED or not isinstance(tree.scope_of(binding.node), ast.ClassDef):
         return []
     modules, stored = origins.program.mentioning(binding.name, near=binding.node), origins.bound(binding)
-    named = [each for module in modules for each in module.attributes.get(binding.name, ())]
-    return [each for each in named if scopes.is_read(each) and stored & origins.of(each)]
+    named = [read for module in modules for read in module.attributes.get(binding.name, ())]
+    return [read for read in named if scopes.is_read(read) and stored & origins.of(read)]
 
 
 def all_reads(origins: Origins, binding: Binding) -> list[ast.expr]:
+    """Return every read that can see the binding, in other methods and modules too."""
     return [*scopes.uses_of(binding), *foreign_reads(origins, binding)]
 
 
 def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
-    """Reads that `uses_of` cannot see: of an attribute in other methods, of a global in other modules."""
+    """Yield the reads of an attribute in other methods, or of a global in other modules.
+
+    These are the reads that `scopes.uses_of` cannot see.
+    """
     if binding.kind is BindingKind.PARAMETER or not (home := tree.scope_of(binding.node)):
         return
     if binding.is_attribute:
@@ -182,7 +202,7 @@ def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
         for module in origins.program.mentioning(attribute, near=home):
             for node in module.attributes.get(attribute, ()):
                 local = scopes.name_of(node) and BindingKind.OUTSIDE not in {
-                    b.kind for b in scopes.bindings_of(node)
+                    binding.kind for binding in scopes.bindings_of(node)
                 }
                 if scopes.is_read(node) and not local and _may_read(origins, node, binding):
                     yield node
@@ -190,23 +210,24 @@ def foreign_reads(origins: Origins, binding: Binding) -> Iterator[ast.expr]:
         path, stored = tree.source_of(home).path, origins.bound(binding) - {UNKNOWN}
         for module in origins.program.mentioning(binding.name, near=home):
             if path in origins.program.imports.imported_by(module.source.path):
-                for each in module.spellings(binding.name):
-                    if scopes.is_read(each) and stored & origins.with_mutations(each):
-                        yield each
+                for spelling in module.spellings(binding.name):
+                    if scopes.is_read(spelling) and stored & origins.with_mutations(spelling):
+                        yield spelling
 
 
 def _may_read(origins: Origins, node: ast.Attribute, binding: Binding) -> bool:
+    """Whether the attribute node may read what the binding stores on `self`."""
     owners = origins.of(node.value)
     if isinstance(tree.scope_of(tree.scope_of(binding.node)), ast.Module):  # The class is not known.
         return not origins.externals(node)
-    instances = [each for each in owners if isinstance(each, Instance)]
-    if any(binding in origins.classes.stores(each, node.attr) for each in instances):
+    instances = [owner for owner in owners if isinstance(owner, Instance)]
+    if any(binding in origins.classes.stores(instance, node.attr) for instance in instances):
         return True
     return UNKNOWN in owners and not instances
 
 
 def are_apart(origins: Origins, one: ast.AST, other: ast.AST, depth: int = 3) -> bool:
-    """Whether no run reaches both: they are in other branches or scripts, or all their callers are."""
+    """Whether no run reaches both nodes: they, or all their callers, are in other branches or scripts."""
     if tree.scope_of(one) is tree.scope_of(other):
         return tree.exclusive(one, other)
     if tree.source_of(one).path not in origins.program.imports.related(tree.source_of(other).path):
@@ -215,21 +236,24 @@ def are_apart(origins: Origins, one: ast.AST, other: ast.AST, depth: int = 3) ->
         if isinstance(function := tree.scope_of(inner), Function):
             calls = [call for call, _ in origins.calls.callers(function)]
             is_known = calls and not has_hidden_calls(origins, function, calls)
-            if is_known and all(are_apart(origins, each, rest, depth - 1) for each in calls):
+            if is_known and all(are_apart(origins, call, rest, depth - 1) for call in calls):
                 return True
     return False
 
 
 def runs_twice_in_a_process(origins: Origins, function: Function, depth: int = 5) -> bool:
-    """Like `runs_repeatedly`, but calls that are apart count as one."""
+    """Whether one run of a script may call the function twice.
+
+    Unlike `runs_repeatedly`, this counts calls that never run together, as from two scripts, as one.
+    """
     calls = [call for call, _ in origins.calls.callers(function)]
-    callers = {each for each in map(tree.scope_of, calls) if isinstance(each, Function)}
+    callers = {scope for scope in map(tree.scope_of, calls) if isinstance(scope, Function)}
     return (
         not depth
         or has_hidden_calls(origins, function, calls)
-        or any(is_looped(each, None) for each in calls)
+        or any(is_looped(call, None) for call in calls)
         or not all(are_apart(origins, *pair) for pair in combinations(calls, 2))
-        or any(runs_twice_in_a_process(origins, each, depth - 1) for each in callers)
+        or any(runs_twice_in_a_process(origins, caller, depth - 1) for caller in callers)
     )
 
 
@@ -254,7 +278,10 @@ def runs_repeatedly(origins: Origins, function: Function, on_one_object: bool = 
 def _caller_repeats(
     origins: Origins, call: ast.Call, owner: ast.expr | None, on_one_object: bool, depth: int
 ) -> bool:
-    """`owner` is the object of the call, if it has to be the same one each time."""
+    """Whether the function around the call may run the call twice.
+
+    `owner` is the call's receiver, if only calls on one and the same object count.
+    """
     caller = tree.scope_of(call)
     if not isinstance(caller, Function):
         return False
@@ -265,89 +292,112 @@ def _caller_repeats(
 
 
 def is_given_twice(origins: Origins, function: Function, owner: ast.expr, depth: int = 0) -> bool:
-    """Whether the function may get to see one object on two of its calls."""
+    """Whether `owner`, an expression in the function, may be the same object on two of its calls."""
     seen = scopes.bindings_of(owner) if isinstance(owner, scopes.Variable) and scopes.name_of(owner) else ()
-    own = [each for each in seen if scopes.home_of(each) is function]
+    own = [binding for binding in seen if scopes.home_of(binding) is function]
     if len(own) == len(seen) and all(
-        each.kind in (BindingKind.ASSIGNED, BindingKind.MUTATED) for each in own
+        binding.kind in (BindingKind.ASSIGNED, BindingKind.MUTATED) for binding in own
     ):
         return False
-    given = _given_for(origins, function, [each.node for each in own if isinstance(each.node, ast.arg)])
+    given = _given_for(
+        origins, function, [binding.node for binding in own if isinstance(binding.node, ast.arg)]
+    )
     if not given:
         return runs_repeatedly(origins, function, isinstance(owner, ast.Attribute), depth)
     pairs = [pair for pair in combinations(given, 2) if not tree.exclusive(*pair)]
     is_shared = any(may_be_one_object(origins, given[one], given[other]) for one, other in pairs)
-    return is_shared or any(is_looped(*each) for each in given.items())
+    return is_shared or any(is_looped(*pair) for pair in given.items())
 
 
 def _given_for(origins: Origins, function: Function, parameters: list[ast.arg]) -> dict[ast.Call, ast.expr]:
+    """Return, for each call of the function, the argument that it passes for one of the parameters."""
     calls = origins.calls.callers(function)
-    return {call: each for call, callee in calls for p in parameters if (each := callee.argument(call, p))}
+    return {
+        call: given
+        for call, callee in calls
+        for parameter in parameters
+        if (given := callee.argument(call, parameter))
+    }
 
 
 def has_hidden_calls(origins: Origins, function: Function, calls: list[ast.Call]) -> bool:
-    """Whether something runs it whose calls cannot be counted: a library, an operator or a wrapper."""
+    """Whether a library, an operator or a wrapper may call the function, an unknown number of times.
+
+    `calls` are the function's known call sites.
+    """
     if function.name.startswith("__") and function.name.endswith("__"):
         return function.name != "__init__"
     references = origins.calls.references(function)
     if implicit_calls.is_property(function):
         return _is_read_repeatedly(origins, function)
-    if any(implicit_calls.wrappers(origins, each) for each in function.decorator_list):
+    if any(implicit_calls.wrappers(origins, decorator) for decorator in function.decorator_list):
         return True
-    if any(lambdas_around(origins, each) for each in calls):
+    if any(lambdas_around(origins, call) for call in calls):
         return True
-    handed = [each for each in references if not tree.call_of(each) and origins.calls.names(each, function)]
-    ends = [
-        end for each in handed for trail in [follow(origins, each)] for end in (*trail.uses, *trail.escapes)
+    handed = [
+        reference
+        for reference in references
+        if not tree.call_of(reference) and origins.calls.names(reference, function)
     ]
-    return any(tree.call_of(each) not in calls and not _runs_once(origins, each) for each in ends)
+    ends = [
+        end
+        for reference in handed
+        for trail in [follow(origins, reference)]
+        for end in (*trail.uses, *trail.escapes)
+    ]
+    return any(tree.call_of(end) not in calls and not _runs_once(origins, end) for end in ends)
 
 
 def _is_read_repeatedly(origins: Origins, getter: Function) -> bool:
+    """Whether a property is read in several places, or in a loop."""
     modules = origins.program.mentioning(getter.name, near=getter)
-    reads = [each for module in modules for each in module.attributes.get(getter.name, ())]
-    reads = [each for each in reads if not origins.externals(each)]
+    reads = [read for module in modules for read in module.attributes.get(getter.name, ())]
+    reads = [read for read in reads if not origins.externals(read)]
     return len(reads) > 1 or any(map(tree.loops_around, reads))
 
 
 def _runs_once(origins: Origins, function: ast.AST) -> bool:
-    """Whether it is handed to a library that calls it once."""
+    """Whether the function or lambda is an argument of a library call that calls it once."""
     call = call_given(function)
     return bool(call and origins.external(call.func).endswith(("app.run", ".cond", ".while_loop")))
 
 
 def lambdas_around(origins: Origins, node: ast.AST) -> list[ast.Lambda]:
-    """Those that may run the node more than once."""
+    """Return the lambdas around the node that may run it more than once."""
     return [
-        each for each in tree.lineage(node) if isinstance(each, ast.Lambda) and not _runs_once(origins, each)
+        outer
+        for outer in tree.lineage(node)
+        if isinstance(outer, ast.Lambda) and not _runs_once(origins, outer)
     ]
 
 
 def on_same_object(origins: Origins, one: ast.Call, other: ast.Call) -> bool:
-    """Unless each is called on an object that is made for it."""
-    if any(tree.last_name(each.func) == "__init__" for each in (one, other)):
+    """Whether two method calls may have the same object as their receiver."""
+    if any(tree.last_name(call.func) == "__init__" for call in (one, other)):
         return False
     first, second = (
-        each.func.value if isinstance(each.func, ast.Attribute) else each for each in (one, other)
+        call.func.value if isinstance(call.func, ast.Attribute) else call for call in (one, other)
     )
     return may_be_one_object(origins, first, second)
 
 
 def may_be_one_object(origins: Origins, one: ast.expr, other: ast.expr) -> bool:
+    """Whether two expressions may be the same object: true unless two different calls make them."""
     first, second = _maker(origins, one), _maker(origins, other)
     return first is second or not (first and second)
 
 
 def _maker(origins: Origins, node: ast.expr) -> ast.AST | None:
-    """The call that makes the object, if the node is that call or the one variable it is assigned to."""
+    """Return the call that makes the object, if the node is that call or a variable assigned only from it."""
     made: list[ast.AST | None] = [node]
     if isinstance(node, scopes.Variable) and scopes.name_of(node):
         bindings = scopes.bindings_of(node)
-        made = [_assigned_value(each.node) for each in bindings if each.kind is BindingKind.ASSIGNED]
+        made = [_assigned_value(binding.node) for binding in bindings if binding.kind is BindingKind.ASSIGNED]
     return made[0] if len(made) == 1 and makes_an_object(origins, made[0]) else None
 
 
 def _assigned_value(target: ast.AST) -> ast.AST | None:
+    """Return the expression that is assigned to the target, also in `a, b = x, y`."""
     row = tree.parent(target)
     if not isinstance(row, ast.Tuple):
         return getattr(row, "value", None)
@@ -357,18 +407,28 @@ def _assigned_value(target: ast.AST) -> ast.AST | None:
 
 
 def makes_an_object(origins: Origins, node: ast.AST | None, depth: int = 0) -> bool:
-    """Whether it is a call that gives a new one each time. Code that cannot be followed is taken to."""
+    """Whether the node is a call that returns a new object each time.
+
+    Code that cannot be followed is assumed to do so.
+    """
     if not isinstance(node, ast.Call) or tree.last_name(node.func) == "super":
         return False
-    functions = [each.function for each in origins.calls.callees(node)]
-    ours = [each for each in functions if isinstance(each, Function) and each.name != "__init__"]
-    results = [each.value for function in ours for each in tree.returns_of(function) if each.value]
-    made = [found[0] if (found := scopes.definition(each)) else each for each in results]
-    return depth < 3 and all(makes_an_object(origins, each, depth + 1) for each in made)
+    functions = [callee.function for callee in origins.calls.callees(node)]
+    factories = [
+        function for function in functions if isinstance(function, Function) and function.name != "__init__"
+    ]
+    results = [
+        statement.value
+        for function in factories
+        for statement in tree.returns_of(function)
+        if statement.value
+    ]
+    made = [found[0] if (found := scopes.definition(result)) else result for result in results]
+    return depth < 3 and all(makes_an_object(origins, result, depth + 1) for result in made)
 
 
 def is_looped(call: ast.Call, owner: ast.expr | None) -> bool:
-    """Whether a loop repeats the call, and does not make its owner anew on each turn."""
-    made = [each.node for each in scopes.bindings_of(owner)] if isinstance(owner, ast.Name) else []
+    """Whether a loop repeats the call without making `owner` anew on each iteration."""
+    made = [binding.node for binding in scopes.bindings_of(owner)] if isinstance(owner, ast.Name) else []
     made += [owner] if isinstance(owner, ast.Call) else []
-    return any(not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(call))
+    return any(not any(tree.contains(loop, maker) for maker in made) for loop in tree.loops_around(call))

@@ -1,4 +1,4 @@
-"""What a file asks of a module, and what a module has. Read from text, like the imports themselves."""
+"""Scans text for the names that a module defines, and for the names that an importer takes from it."""
 
 import re
 
@@ -15,12 +15,15 @@ MAKES_NAMES = re.compile(
 
 
 def defined(text: str) -> set[str]:
-    """The names that a module may bind other than by imports. Too many do no harm."""
+    """Return the names that a module may bind other than by imports. Too many do no harm."""
     return set(re.findall(r"\w+", " ".join(map(" ".join, _DEFINED.findall(text)))))
 
 
 def attributes_of(module: str, text: str) -> set[str] | None:
-    """What a file reads from a module that it has as `import module`. None if that cannot be listed."""
+    """Return the attributes that the text reads from an imported module.
+
+    Return None if the module is passed around as a value, so that they cannot be listed.
+    """
     code = _COMMENT_LINE.sub("", text)
     spellings = [module, *re.findall(rf"{re.escape(module)}[ \t]+as[ \t]+(\w+)", code)]
     names, code = f"(?:{'|'.join(map(re.escape, spellings))})", _IMPORT_LINE.sub("", code)
@@ -29,12 +32,17 @@ def attributes_of(module: str, text: str) -> set[str] | None:
 
 
 def is_imported(module: str, text: str) -> bool:
-    """Whether a statement imports it, and not merely a comment or a sentence."""
+    """Whether a statement in the text imports the module. Comments and prose do not count."""
     statement = rf"(?m)(?:^|[;:])[ \t]*+(?:import|from)\b(?:.|\\\r?\n)*?(?<![\w.]){re.escape(module)}\b"
     return bool(re.search(statement, _COMMENT_LINE.sub("", text)))
 
 
 def bound_words(code: bytes) -> set[bytes]:
-    """Read backwards, an assignment starts with its sign, which `re` can skip ahead to."""
-    assigned = {each[::-1] for each in re.findall(rb"= ?+(?<!==)(\w++)(?=\.|[ \t]*+\n)", code[::-1])}
-    return assigned.union(*(re.findall(rb"%s (\w+)" % each, code) for each in (b"def", b"class", b" as")))
+    """Return the names that follow `def`, `class` or `as`, or that are assigned.
+
+    Assignments are searched backwards: they then start with `=`, which `re` can skip ahead to.
+    """
+    assigned = {word[::-1] for word in re.findall(rb"= ?+(?<!==)(\w++)(?=\.|[ \t]*+\n)", code[::-1])}
+    return assigned.union(
+        *(re.findall(rb"%s (\w+)" % keyword, code) for keyword in (b"def", b"class", b" as"))
+    )

@@ -30,10 +30,12 @@ _LONGEST_FROM = 300
 
 
 class Imports:
+    """The import graph of the project's files."""
+
     def __init__(self, root: Path, code: Mapping[Path, bytes], links: Mapping[Path, Path]) -> None:
         self._root, self._code = root.parts, code
         self._links = {_location(link): _location(target) for link, target in links.items()}
-        modules = sorted((each for each in code if each.suffix == ".py"), key=lambda p: p.stem == "__init__")
+        modules = sorted((path for path in code if path.suffix == ".py"), key=lambda p: p.stem == "__init__")
         self._files = {_location(path): path for path in modules}
         self._by_folder: dict[Parts, list[Path]] = defaultdict(list)
         for path in code:
@@ -48,35 +50,41 @@ class Imports:
         self._names: dict[Path, frozenset[str] | None] = {}
 
     def reread(self, path: Path) -> None:
-        """For a file whose code has changed. Most edits leave its imports as they were."""
+        """Drop what is cached about a file whose code has changed. Most edits leave the graph as it was."""
         stale = {path}
         if path in self._names:  # Which imports lead here depends on the names that it has.
             stale.update(importer for importer, _ in self._far)
             self._names.clear()
         self._far = {key: found for key, found in self._far.items() if key[0] not in stale}
-        old = {each: self._imported.pop(each, None) for each in stale}
-        if any(found != self.imported_by(each) for each, found in old.items()):
+        old = {importer: self._imported.pop(importer, None) for importer in stale}
+        if any(found != self.imported_by(importer) for importer, found in old.items()):
             self._related.clear()
             vars(self).pop("_importers", None)
 
     def file_at(self, location: Path) -> Path | None:
+        """Return the file of the module or package at a location, which is a path without its suffix."""
         return self._files.get(self._real(location.parts))
 
     def exists(self, location: Path) -> bool:
+        """Whether the project has a module or a folder at the location."""
         return self._exists(self._real(location.parts))
 
     def beside(self, path: Path) -> list[Path]:
+        """Return the files in the same folder as the path, itself included."""
         return self._by_folder[path.parts[:-1]]
 
     def locate(self, importer: Path, name: str, level: int = 0) -> list[Path]:
-        """Where an import may lead. Old projects rely on the script's folder and on edits of `sys.path`."""
-        return [Path(*each) for each in self._locate(importer, name, level)]
+        """Return the locations that an import may lead to.
+
+        Old projects rely on the script's folder and on edits of `sys.path`.
+        """
+        return [Path(*location) for location in self._locate(importer, name, level)]
 
     def _exists(self, location: Parts) -> bool:
         return location in self._folders or location in self._files
 
     def _real(self, location: Parts) -> Parts:
-        """Through the symbolic links on the way."""
+        """Return the location with the symbolic links in it resolved."""
         if not self._links:
             return location
         found = location[: len(self._root)]
@@ -96,30 +104,41 @@ class Imports:
         return self._beside_or_above(importer, parts) or self._elsewhere(importer, parts)
 
     def _beside_or_above(self, importer: Path, parts: Parts) -> list[Parts]:
-        """The nearest module of that name, or else the nearest folder."""
+        """Return the nearest module of that name at or above the importer, else the nearest folder."""
         folder = importer.parts[:-1]
         nearby = [self._real(folder[:n] + parts) for n in range(len(folder), len(self._root) - 2, -1)]
-        modules = [each for each in nearby if self._files.get(each, importer) != importer]
-        return (modules or [each for each in nearby if each in self._folders])[:1]
+        modules = [location for location in nearby if self._files.get(location, importer) != importer]
+        return (modules or [location for location in nearby if location in self._folders])[:1]
 
     def _elsewhere(self, importer: Path, parts: Parts) -> list[Parts]:
-        """Every place in the project that a changed `sys.path` could lead to."""
+        """Return every location in the project that a changed `sys.path` could lead the import to."""
         if parts[0] in sys.stdlib_module_names and b"sys.path" not in self._code[importer]:
             return []
-        elsewhere = [each for each in self._by_stem.get(parts[-1], ()) if each[-len(parts) :] == parts]
+        elsewhere = [
+            location for location in self._by_stem.get(parts[-1], ()) if location[-len(parts) :] == parts
+        ]
         if not elsewhere and len(parts) > 1:  # The root folder may be the package, renamed.
-            return [each for each in [self._real(self._root + parts[1:])] if self._exists(each)]
+            return [location for location in [self._real(self._root + parts[1:])] if self._exists(location)]
         real = dict.fromkeys(map(self._real, _without_twins(importer.parts[:-1], elsewhere)))
-        found = [each for each in real if self._exists(each) and self._files.get(each) != importer]
+        found = [
+            location for location in real if self._exists(location) and self._files.get(location) != importer
+        ]
         if found and (importer, parts) not in self._far:
             self._far[importer, parts] = found  # For a circle of star imports.
             self._far[importer, parts] = self._fitting(importer, ".".join(parts), found)
         return self._far.get((importer, parts), [])
 
     def _fitting(self, importer: Path, name: str, locations: list[Parts]) -> list[Parts]:
-        """A namesake that lacks what the importer takes from it belongs to another program."""
+        """Keep the locations that define what the importer takes from the module.
+
+        A module of the same name that lacks those names belongs to another program.
+        """
         text = self._code[importer].decode(errors="replace")
-        ways = [taken for each, level, taken in _imports(self._code[importer]) if (each, level) == (name, 0)]
+        ways = [
+            taken
+            for imported, level, taken in _imports(self._code[importer])
+            if (imported, level) == (name, 0)
+        ]
         wanted = {word for taken in ways for word in taken}
         attributes = export_scan.attributes_of(name, text) if () in ways else set()
         if attributes is None or re.search(r"import_module|__import__", text):
@@ -128,26 +147,27 @@ class Imports:
             return locations if export_scan.is_imported(name, text) else []
         if "*" in wanted:
             words = set(re.findall(r"\w+", text))
-            return [each for each in locations if self._has(each, words) != set()]
+            return [location for location in locations if self._has(location, words) != set()]
         # An old script may ask for a name that has gone since, and still be a caller.
-        has = {each: self._has(each, wanted) for each in locations}
-        return [each for each, found in has.items() if found is None or 2 * len(found) >= len(wanted)]
+        has = {location: self._has(location, wanted) for location in locations}
+        return [location for location, found in has.items() if found is None or 2 * len(found) >= len(wanted)]
 
     def _has(self, location: Parts, wanted: set[str]) -> set[str] | None:
+        """Return the wanted names that the module or package has, or None if it may have any name."""
         names = self._names_in(self._files[location]) if location in self._files else frozenset()
         if names is None:
             return None
-        return {each for each in wanted if each in names or self._exists(self._real((*location, each)))}
+        return {name for name in wanted if name in names or self._exists(self._real((*location, name)))}
 
     def _names_in(self, path: Path) -> frozenset[str] | None:
-        """None if it may have any."""
+        """Return the names that a module binds, or None if it may have any name."""
         if path not in self._names:
             self._names[path], text = None, self._code[path].decode(errors="replace")
             names = export_scan.defined(text) | set(re.findall(r"\bas\s+(\w+)", text))
             for name, level, taken in _imports(self._code[path]):
                 names.update(taken or name.split(".")[:1])
                 starred = map(self._files.get, self._locate(path, name, level)) if "*" in taken else ()
-                inherited = [self._names_in(each) for each in starred if each]
+                inherited = [self._names_in(file) for file in starred if file]
                 if None in inherited:
                     return None
                 names.update(*filter(None, inherited))
@@ -155,12 +175,13 @@ class Imports:
         return self._names[path]
 
     def imported_by(self, path: Path) -> frozenset[Path]:
+        """Return the project's files that the file imports directly."""
         if path not in self._imported:
             found = [
-                each
+                location
                 for name, level, taken in _imports(self._code[path])
                 for at in self._locate(path, name, level)
-                for each in (at, at[:-1], *(self._real((*at, word)) for word in taken))
+                for location in (at, at[:-1], *(self._real((*at, word)) for word in taken))
             ]
             found += self._imported_by_computed_name(path)
             self._imported[path] = frozenset(filter(None, map(self._files.get, found)))
@@ -180,30 +201,33 @@ class Imports:
                         yield _location(file)
 
     def importers_of(self, path: Path) -> list[Path]:
+        """Return the project's files that import the file directly."""
         return self._importers.get(path, [])
 
     @cached_property
     def _importers(self) -> dict[Path, list[Path]]:
         found = defaultdict(list)
         for path in self._code:
-            for each in self.imported_by(path):
-                found[each].append(path)
+            for imported in self.imported_by(path):
+                found[imported].append(path)
         return found
 
     def loaded_by(self, script: Path) -> frozenset[Path]:
+        """Return the script and all files that it imports, directly or not."""
         return frozenset(reachable([script], self.imported_by))
 
     def loaders_of(self, path: Path) -> frozenset[Path]:
+        """Return the file and all files that import it, directly or not."""
         return frozenset(reachable([path], self.importers_of))
 
     def related(self, path: Path) -> frozenset[Path]:
-        """The files that some script loads together with this one."""
+        """Return the files that some script loads together with the given file."""
         if path not in self._related:
             self._related[path] = frozenset(reachable(self.loaders_of(path), self.imported_by))
         return self._related[path]
 
     def groups(self, paths: Iterable[Path]) -> Iterator[frozenset[Path]]:
-        """The files around each path, in groups between which no import runs."""
+        """Yield the connected components of the import graph that contain one of the paths."""
         seen: set[Path] = set()
         for path in paths:
             if path not in seen:
@@ -213,6 +237,7 @@ class Imports:
 
 
 def _imports(code: bytes) -> Iterator[Import]:
+    """Yield the imports in a file's bytes, including `import_module` calls with a literal name."""
     text = code.decode(errors="replace")
     for match in _IMPORT.finditer(text):
         if match["named"]:
@@ -226,17 +251,26 @@ def _imports(code: bytes) -> Iterator[Import]:
 
 
 def _location(path: Path) -> Parts:
+    """Return the parts of a module's path without the suffix, or those of a package's folder."""
     *folder, name = path.parts
     return tuple(folder) if name == "__init__.py" else (*folder, name.removesuffix(".py"))
 
 
 def _without_twins(folder: Parts, locations: list[Parts]) -> list[Parts]:
-    """In `v1/bin`, a module in `v1/lib` hides its twin in `v2/lib`: that is another copy of the tree."""
+    """Drop the locations that lie in another copy of the importer's tree.
+
+    Seen from `v1/bin`, a module in `v1/lib` hides its twin in `v2/lib`.
+    """
 
     def below_fork(location: Parts) -> Parts:
+        """Return the part of the location below the last folder that it shares with the importer."""
         pairs = enumerate(zip(folder, location, strict=False))
         return location[next((n for n, (a, b) in pairs if a != b), len(folder)) :]
 
-    ways = {each: below_fork(each) for each in locations}
+    ways = {location: below_fork(location) for location in locations}
     known = set(ways.values())
-    return [each for each, way in ways.items() if not any(way[n:] in known for n in range(1, len(way) - 1))]
+    return [
+        location
+        for location, way in ways.items()
+        if not any(way[n:] in known for n in range(1, len(way) - 1))
+    ]

@@ -1,4 +1,4 @@
-"""Remembers answers to questions that may lead back to themselves."""
+"""Memoization for queries that may recurse into themselves."""
 
 import sys
 from collections.abc import Callable, Hashable, Iterable
@@ -8,7 +8,11 @@ T = TypeVar("T")
 
 
 class Memo:
-    """A question met again while it is open adds nothing. Answers that leaned on that are not kept."""
+    """Caches the set of results of each query, by key.
+
+    A query that is met again while it is still being computed gives the empty set. Results that depended on
+    such an unfinished query are kept only until that query ends.
+    """
 
     def __init__(self) -> None:
         self.answers: dict[Hashable, frozenset[Any]] = {}
@@ -16,6 +20,7 @@ class Memo:
         self._leans_on = sys.maxsize
 
     def __call__(self, key: Hashable, compute: Callable[[], Iterable[T]]) -> frozenset[T]:
+        """Return the cached results for the key, calling `compute` if there are none yet."""
         if key in self.answers:
             return self.answers[key]
         if key in self._provisional:
@@ -38,6 +43,7 @@ class Memo:
         return answer
 
     def _close(self, own: int, outer: int) -> None:
+        """End the query at position `own`, and drop the provisional results computed under it."""
         while len(self._provisional) > own:
             self._provisional.popitem()
         self._leans_on = outer

@@ -14,11 +14,13 @@ if TYPE_CHECKING:
 
 
 class ModuleSettings:
+    """Finds the assignments and mutations of a module's globals in the modules that import it."""
+
     def __init__(self, origins: "Origins") -> None:
         self.origins = origins
 
     def of(self, module: Index, name: str) -> Iterator[Value]:
-        """The values that they give the global, and their changes to it."""
+        """Yield the values that other modules assign to the global, and their mutations of it."""
         origins = self.origins
         for spelled, node in origins.once(("settings", module), lambda: self._changes(module)):
             statement = tree.statement_of(node)
@@ -34,25 +36,26 @@ class ModuleSettings:
                 )
 
     def _changes(self, module: Index) -> Iterator[tuple[str | None, ast.expr]]:
-        """Each with the global's name, if that is spelled out."""
+        """Yield each place where an importer changes a global, after the global's name if known."""
         program, path = self.origins.program, module.source.path
         stem = re.escape(path.parent.name if path.stem == "__init__" else path.stem)
         pattern = rf"{stem}(\.\w+\s*([,.\[]|[-+*/]?=[^=])|\s+(as|import)\s|,)"
         for other in filter(
             None, map(program.module, program.matching(pattern, program.imports.importers_of(path)))
         ):
-            for alias in (each for statement in other.imports for each in statement.names):
+            for alias in (alias for statement in other.imports for alias in statement.names):
                 yield from self._through(alias, other, module)
 
     def _through(
         self, alias: ast.alias, other: Index, module: Index
     ) -> Iterator[tuple[str | None, ast.expr]]:
+        """Yield the changes that the module `other` makes to `module` through one imported name."""
         program, statement = self.origins.program, tree.parent(alias)
         uses = other.names.get(alias.asname or alias.name.partition(".")[0], ())
         if isinstance(statement, ast.ImportFrom):
             places = program.imports.locate(other.source.path, statement.module or "", statement.level)
             if module.source.path in map(program.imports.file_at, places):
-                yield from ((alias.name, each) for each in uses if scopes.changes_contents(each))
+                yield from ((alias.name, use) for use in uses if scopes.changes_contents(use))
                 return
         for use in uses:
             owner: ast.expr = use
@@ -62,11 +65,18 @@ class ModuleSettings:
                 yield found
 
     def _is_module(self, node: ast.expr, module: Index) -> bool:
-        packages = [each for each in self.origins.of(node) if isinstance(each, Package)]
-        return any(self.origins.program.imports.file_at(e.location) == module.source.path for e in packages)
+        packages = [value for value in self.origins.of(node) if isinstance(value, Package)]
+        return any(
+            self.origins.program.imports.file_at(package.location) == module.source.path
+            for package in packages
+        )
 
 
 def _change_of_member(owner: ast.expr) -> tuple[str | None, ast.expr] | None:
+    """Return the name and node of the attribute of `owner` that is assigned or mutated here.
+
+    The name is None for a `setattr` with a computed name.
+    """
     match outer := tree.parent(owner):
         case ast.Attribute() if isinstance(outer.ctx, ast.Store) or scopes.changes_contents(outer):
             return outer.attr, outer

@@ -40,7 +40,11 @@ _TENSORFLOW = re.compile(r"^(tensorflow(_core)?|sugartensor)(\._api\.v[12])?(\.c
 
 
 class Origins:
-    """Answers are the same for every caller of a function, as its one rewrite must be."""
+    """Finds the values that an expression may have, across the whole project.
+
+    The analysis is context-insensitive: it merges all callers of a function, since one rewrite must serve
+    them all.
+    """
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -50,24 +54,26 @@ class Origins:
         self._external = cache(_external)
 
     def of(self, node: ast.expr) -> Values:
+        """Return the values that the expression may have, without the mutations on the way. Never empty."""
         return self._plain(self.with_mutations(node))
 
     def with_mutations(self, node: ast.expr) -> Values:
+        """Return the values that the expression may have, and the mutations made to them."""
         return self.once.answers.get(node) or self.once(node, lambda: self._evaluate(node))
 
     def externals(self, node: ast.expr) -> frozenset[str]:
-        """The library names that the node may stand for, with TensorFlow 1 always spelled "tf"."""
+        """Return the library names that the node may stand for, with TensorFlow always spelled `tf`."""
         return self._externals(self.with_mutations(node))
 
     def external(self, node: ast.expr) -> str:
-        """The library name that the node surely stands for, or ""."""
+        """Return the library name that the node surely stands for, or an empty string."""
         return self._external(self.with_mutations(node))
 
     def _evaluate(self, node: ast.expr) -> Iterable[Value]:
         match node:
             case ast.Name() | ast.Attribute() if scopes.name_of(node):
                 bindings = scopes.bindings_of(node)
-                found = [each for binding in bindings for each in self._read(binding, node)]
+                found = [value for binding in bindings for value in self._read(binding, node)]
                 if isinstance(node, ast.Name) and any(map(_is_setting, bindings)):
                     found += self.settings.of(tree.index_of(node), node.id)
                 return found
@@ -84,11 +90,14 @@ class Origins:
             case ast.NamedExpr():
                 return self.with_mutations(node.value)
             case ast.Call():
-                return [each for callee in self.of(node.func) for each in self._result(callee, node)]
+                return [result for callee in self.of(node.func) for result in self._result(callee, node)]
         return [node]
 
     def _indexed(self, node: ast.Subscript) -> Values:
-        """Return the items that a subscript may give. One that a tensor selects is computed from that too."""
+        """Return the items that a subscript may give.
+
+        An item that a tensor selects also depends on that tensor.
+        """
         key = key_of(node.slice)
         items = self.item(self.with_mutations(node.value), key)
         if key is not ANY or not any(isinstance(item, Part) or item is UNKNOWN for item in items):
@@ -111,9 +120,11 @@ class Origins:
         return frozenset()
 
     def _all(self, nodes: Iterable[ast.expr]) -> Values:
-        return frozenset(each for node in nodes for each in self.with_mutations(node))
+        """Return the values of all the expressions together."""
+        return frozenset(value for node in nodes for value in self.with_mutations(node))
 
     def _read(self, binding: Binding, node: scopes.Variable) -> Iterable[Value]:
+        """Return the values that one reaching binding gives a read, looking outside the scope if need be."""
         if binding.kind is not BindingKind.OUTSIDE:
             return self.bound(binding)
         if isinstance(node, ast.Attribute):
@@ -123,6 +134,7 @@ class Origins:
         return []
 
     def bound(self, binding: Binding) -> Values:
+        """Return the values that a binding gives its variable."""
         return self.once(binding, lambda: self._bound(binding))
 
     def _bound(self, binding: Binding) -> Iterable[Value]:
@@ -138,18 +150,19 @@ class Origins:
         return self.assigned(node) if isinstance(node, ast.expr) else []
 
     def assigned(self, target: ast.expr) -> Values:
+        """Return the values that an assignment, a loop or a `with` gives the target."""
         match outer := tree.parent(target):
             case ast.Assign(value=value) | ast.AnnAssign(value=value) | ast.NamedExpr(value=value):
                 return self.with_mutations(value) if value else frozenset()
             case ast.AugAssign():
                 before = [
-                    each
-                    for b in scopes.visible(scopes.name_of(target) or "", outer)
-                    for each in self.bound(b)
+                    value
+                    for binding in scopes.visible(scopes.name_of(target) or "", outer)
+                    for value in self.bound(binding)
                 ]
                 return frozenset([*before, Mutation(outer)])
             case ast.Tuple(elts=items) | ast.List(elts=items):
-                starred = any(isinstance(each, ast.Starred) for each in items)
+                starred = any(isinstance(item, ast.Starred) for item in items)
                 return self.item(self.assigned(outer), ANY if starred else items.index(target))
             case ast.For() | ast.comprehension():
                 return self.item(self.with_mutations(outer.iter), ANY)
@@ -158,7 +171,8 @@ class Origins:
         return frozenset([UNKNOWN])
 
     def item(self, containers: Values, key: object) -> Values:
-        return frozenset(each for container in containers for each in self._item(container, key))
+        """Return the values that indexing any of the containers with the key may give."""
+        return frozenset(value for container in containers for value in self._item(container, key))
 
     def _item(self, container: Value, key: object) -> Iterable[Value]:
         match container:
@@ -168,7 +182,9 @@ class Origins:
                 return []
             case ast.Dict():
                 pairs = zip(container.keys, container.values, strict=True)
-                return self._all(v for k, v in pairs if k is None or same_key(key_of(k), key))
+                return self._all(
+                    value for spelled, value in pairs if spelled is None or same_key(key_of(spelled), key)
+                )
             case ast.ListComp() | ast.GeneratorExp():
                 return self.with_mutations(container.elt)
             case ast.DictComp():
@@ -187,12 +203,14 @@ class Origins:
         return self._part(container, "[]", key)
 
     def _listed_item(self, items: list[ast.expr], key: object) -> Values:
-        plain = [each for each in items if not isinstance(each, ast.Starred)]
+        """Return the values of a literal list's item at the key, or of all items if that is unclear."""
+        plain = [item for item in items if not isinstance(item, ast.Starred)]
         if isinstance(key, int) and plain == items and -len(items) <= key < len(items):
             return self.with_mutations(items[key])
         return self._all(plain) | ({UNKNOWN} if plain != items else set())
 
     def _part(self, whole: Value, step: str, key: object = None) -> list[Value]:
+        """Return what stands for an item or attribute of a value whose contents cannot be seen."""
         match whole:
             case ast.expr():
                 return [Part(whole, (step,), key)]
@@ -203,8 +221,11 @@ class Origins:
         return [] if isinstance(whole, Mutation) else [whole if isinstance(whole, External) else UNKNOWN]
 
     def attribute(self, owners: Values, name: str) -> Values:
-        found = frozenset(each for owner in owners for each in self._attribute(owner, name))
-        is_set_here = any(isinstance(each, Mutation) and tree.last_name(each.node) == name for each in owners)
+        """Return the values that the named attribute of any of the owners may have."""
+        found = frozenset(value for owner in owners for value in self._attribute(owner, name))
+        is_set_here = any(
+            isinstance(owner, Mutation) and tree.last_name(owner.node) == name for owner in owners
+        )
         return found - {UNKNOWN} if is_set_here else found
 
     def _attribute(self, owner: Value, name: str) -> Iterable[Value]:
@@ -222,34 +243,43 @@ class Origins:
         return self._part(owner, name)
 
     def _member(self, location: Path, name: str) -> Iterable[Value]:
+        """Return the values of a name in one of the project's modules or packages."""
         module = self.program.at(location)
         bindings = scopes.scope(module.source.tree).bindings.get(name, []) if module else []
-        if module and (found := [each for binding in bindings for each in self.bound(binding)]):
+        if module and (found := [value for binding in bindings for value in self.bound(binding)]):
             return [*found, *self.settings.of(module, name)]
         if self.program.imports.exists(location / name):
             return [Package(location / name)]
         return self._starred(module.source.tree, name, or_builtin=False) if module else [UNKNOWN]
 
     def _starred(self, module: ast.Module, name: str, or_builtin: bool = True) -> Iterable[Value]:
-        """A name that only a star import or the builtins can supply. The last import wins."""
+        """Return the values of a name that only a star import or the builtins can supply.
+
+        The last import wins.
+        """
         possible: list[Value] = []
         for binding in reversed(scopes.scope(module).bindings.get("*", [])):
             found = self.attribute(self._imported_from(cast(ast.ImportFrom, tree.parent(binding.node))), name)
             if possible and found - {UNKNOWN}:
                 return [*possible, *found]
-            if any(not isinstance(each, External) for each in found - {UNKNOWN}):
+            if any(not isinstance(value, External) for value in found - {UNKNOWN}):
                 return found
             possible += found - {UNKNOWN}
         is_builtin = or_builtin and name in _BUILTINS
         return [External(f"builtins.{name}")] if is_builtin else possible or [UNKNOWN]
 
     def star_imported(self, module: ast.Module, name: str) -> Values:
-        """What the module's star imports may supply under the name."""
-        statements = [tree.parent(each.node) for each in scopes.scope(module).bindings.get("*", [])]
-        modules = [each for s in statements for each in self._imported_from(cast(ast.ImportFrom, s))]
+        """Return the values that the module's star imports may supply under the name."""
+        statements = [tree.parent(binding.node) for binding in scopes.scope(module).bindings.get("*", [])]
+        modules = [
+            imported
+            for statement in statements
+            for imported in self._imported_from(cast(ast.ImportFrom, statement))
+        ]
         return self.attribute(frozenset(modules), name) - {UNKNOWN}
 
     def _imported(self, alias: ast.alias) -> Values:
+        """Return the values that an import binds to one of its names."""
         statement = tree.parent(alias)
         if isinstance(statement, ast.ImportFrom):
             return self.attribute(self._imported_from(statement), alias.name)
@@ -258,16 +288,22 @@ class Origins:
             return found
         top = External(alias.name.partition(".")[0])
         depth = alias.name.count(".") - 1
-        return frozenset(Package(v.location.parents[depth]) if isinstance(v, Package) else top for v in found)
+        return frozenset(
+            Package(module.location.parents[depth]) if isinstance(module, Package) else top
+            for module in found
+        )
 
     def _imported_from(self, statement: ast.ImportFrom) -> Values:
+        """Return the modules that a `from` import may read."""
         return self._modules(statement, statement.module or "", statement.level)
 
     def _modules(self, node: ast.AST, name: str, level: int) -> Values:
+        """Return the project's modules that an imported name may lead to, or else the library."""
         locations = self.program.imports.locate(tree.source_of(node).path, name, level)
         return frozenset(map(Package, locations)) or frozenset([UNKNOWN if level else External(name)])
 
     def _result(self, callee: Value, call: ast.Call) -> Iterable[Value]:
+        """Return the values that the call gives if it runs the given callee."""
         match callee:
             case Method(function=function) | (ast.FunctionDef() as function):
                 return self.returned(function)
@@ -276,7 +312,7 @@ class Origins:
             case ast.ClassDef():
                 return [Instance(callee)]
             case External(name="builtins.super"):
-                cls = next((each for each in tree.lineage(call) if isinstance(each, ast.ClassDef)), None)
+                cls = next((outer for outer in tree.lineage(call) if isinstance(outer, ast.ClassDef)), None)
                 return (
                     [Instance(base) for base in self.classes.ancestry(cls)[1:2]] or [call] if cls else [call]
                 )
@@ -289,28 +325,34 @@ class Origins:
         return [call, UNKNOWN]
 
     def returned(self, function: Function) -> Values:
+        """Return the values that a call of the function may give."""
         ends = self.once(
             ("ends", function), lambda: (n for n in tree.walk_scope(function) if type(n) in _ENDS)
         )
-        if not all(isinstance(each, ast.Return) for each in ends):
-            yielded = [each.value for each in ends if isinstance(each, ast.Yield) and each.value]
-            return frozenset([UNKNOWN, *(Part(each, (AMONG,)) for each in yielded)])
-        return self._all(v for each in sorted(ends, key=tree.start) if (v := getattr(each, "value", None)))
+        if not all(isinstance(end, ast.Return) for end in ends):
+            yielded = [end.value for end in ends if isinstance(end, ast.Yield) and end.value]
+            return frozenset([UNKNOWN, *(Part(item, (AMONG,)) for item in yielded)])
+        return self._all(v for end in sorted(ends, key=tree.start) if (v := getattr(end, "value", None)))
 
     def _passed(self, parameter: ast.arg) -> Iterator[Value]:
+        """Yield the values that the parameter may receive from any caller, or from its default."""
         function = cast(Function | ast.Lambda, tree.parent(tree.parent(parameter)))
         if isinstance(function, Function) and isinstance(cls := tree.scope_of(function), ast.ClassDef):
             first = scopes.parameters_of(function)[0] is parameter
             if first and scopes.self_name(function):
                 yield Instance(cls, or_subclass=True)
                 return
-            if first and any(tree.last_name(each) == "classmethod" for each in function.decorator_list):
+            if first and any(
+                tree.last_name(decorator) == "classmethod" for decorator in function.decorator_list
+            ):
                 yield from self.classes.possible_classes(Instance(cls, or_subclass=True))
                 return
         calls = self.calls.callers(function) if isinstance(function, Function) else []
         if not calls or parameter in (function.args.vararg, function.args.kwarg):
             yield UNKNOWN
-            yield from (Part(e, (AMONG,)) for call, callee in calls for e in callee.surplus(call))
+            yield from (
+                Part(argument, (AMONG,)) for call, callee in calls for argument in callee.surplus(call)
+            )
         default = Callee(function).default(parameter)
         for call, callee in calls:
             yield from self._passed_by(call, callee, parameter)
@@ -318,6 +360,7 @@ class Origins:
             yield from self.with_mutations(default)
 
     def _passed_by(self, call: ast.Call, callee: Callee, parameter: ast.arg) -> Iterable[Value]:
+        """Return the values that one call passes for the parameter."""
         if argument := callee.argument(call, parameter):
             return self.with_mutations(argument)
         if call.args and isinstance(last := call.args[-1], ast.Starred) and parameter in callee.positional:
@@ -327,16 +370,18 @@ class Origins:
 
 
 def _is_setting(binding: Binding) -> bool:
+    """Whether the binding assigns a module's global, which other modules may overwrite."""
     is_own = binding.kind is BindingKind.ASSIGNED and not isinstance(binding.node, ast.alias)
     return is_own and isinstance(tree.scope_of(binding.node), ast.Module)
 
 
 def _without_mutations(values: Values) -> Values:
-    return frozenset(each for each in values if not isinstance(each, Mutation)) or frozenset([UNKNOWN])
+    return frozenset(value for value in values if not isinstance(value, Mutation)) or frozenset([UNKNOWN])
 
 
 def _externals(values: Values) -> frozenset[str]:
-    return frozenset(spelled_as_tf(each.name) for each in values if isinstance(each, External))
+    """Return the library names among the values."""
+    return frozenset(spelled_as_tf(value.name) for value in values if isinstance(value, External))
 
 
 def spelled_as_tf(name: str) -> str:
@@ -345,8 +390,9 @@ def spelled_as_tf(name: str) -> str:
 
 
 def _external(values: Values) -> str:
+    """Return the library name that all the values are, or an empty string."""
     names = _externals(values)
-    is_sure = len(names) == 1 and all(isinstance(each, External | Mutation) for each in values)
+    is_sure = len(names) == 1 and all(isinstance(value, External | Mutation) for value in values)
     return min(names) if is_sure else ""
 
 
@@ -354,7 +400,7 @@ _BUILTINS = {*vars(builtins), "xrange", "unicode", "long", "basestring", "reduce
 
 
 def key_of(node: ast.expr) -> object:
-    """The constant that an index spells, or ANY."""
+    """Return the constant that an index spells, or ANY."""
     if (
         isinstance(node, ast.UnaryOp)
         and isinstance(node.op, ast.USub)
@@ -365,5 +411,6 @@ def key_of(node: ast.expr) -> object:
 
 
 def same_key(one: object, other: object) -> bool:
-    negative = any(isinstance(each, int) and each < 0 for each in (one, other))
+    """Whether two keys may select the same item. A negative index may select any."""
+    negative = any(isinstance(key, int) and key < 0 for key in (one, other))
     return one is ANY or other is ANY or negative or one == other

@@ -19,6 +19,8 @@ _MANY = 4
 
 
 class Program:
+    """The text of the project's files, their import graph, and a cache of their trees."""
+
     def __init__(self, root: Path, listing: files.Listing) -> None:
         self.root, self._links = root, listing.links
         # What to search. A notebook's bytes are mostly outputs, so they are read again when needed.
@@ -44,8 +46,9 @@ class Program:
         self._bound: dict[Path, frozenset[str]] = {}
 
     def _borrow(self, skipped: list[Path]) -> frozenset[Path]:
+        """Read the files that git ignores and the project imports, and return their paths."""
         own, candidates = [*self.code], {}
-        for path in (each for each in ignored.modules_in(skipped) if each not in self.code):
+        for path in (file for file in ignored.modules_in(skipped) if file not in self.code):
             with suppress(Unreadable):
                 candidates[path] = files.read(path)
         if not candidates:
@@ -58,7 +61,7 @@ class Program:
         return found
 
     def update(self, path: Path, raw: bytes | None) -> None:
-        """Gives a file new bytes, or removes it. The other files are not parsed again."""
+        """Give a file new bytes, or remove it if `raw` is None. The other files are not parsed again."""
         if raw is not None and self._raw.get(path) == raw:
             return
         stays = raw is not None and path in self.code
@@ -74,13 +77,14 @@ class Program:
             self.imports = Imports(self.root, self.code, self._links)
 
     def forget(self) -> None:
-        """Lets go of the trees, which take far more memory than their text."""
+        """Drop the cached trees, which take far more memory than their text."""
         self._modules.clear()
         self._matches.clear()
         self._bound.clear()
         self.unreadable.clear()
 
     def module(self, path: Path) -> Index | None:
+        """Return the parsed and indexed file, or None if it cannot be read or parsed."""
         if path not in self._modules:
             try:
                 raw = self._raw[path] if path in self._raw else files.read(path)
@@ -91,10 +95,11 @@ class Program:
         return self._modules[path]
 
     def at(self, location: Path) -> Index | None:
-        """The module or package at a location, which is a path without its suffix."""
+        """Return the module or package at a location, which is a path without its suffix."""
         return self.module(path) if (path := self.imports.file_at(location)) else None
 
     def matching(self, pattern: str, paths: Iterable[Path]) -> list[Path]:
+        """Return the paths whose text matches the regular expression, sorted."""
         found = []
         for path in paths:
             known = self._matches.setdefault(path, {})
@@ -105,19 +110,22 @@ class Program:
         return sorted(found, key=str)
 
     def bound_words(self, path: Path) -> frozenset[str]:
-        """The names that a file may define, assign or import under another name, and some more."""
+        """Return the names that a file may define, assign or import under an alias, and some more."""
         if path not in self._bound:
-            self._bound[path] = frozenset(each.decode() for each in export_scan.bound_words(self.code[path]))
+            self._bound[path] = frozenset(word.decode() for word in export_scan.bound_words(self.code[path]))
         return self._bound[path]
 
     def mentioning(self, word: str, near: ast.AST, is_pattern: bool = False) -> Iterator[Index]:
-        """The modules that hold the word, among those that can run in one program with the node."""
+        """Yield the modules that contain the word, among those that can run in one program with `near`."""
         paths = self.imports.related(tree.source_of(near).path)
         pattern = rf"(?:{word})\b" if is_pattern else _whole_word(word)
         return filter(None, map(self.module, self.matching(pattern, paths)))
 
     def may_hide_callers(self, function: tree.Function) -> Iterator[Path]:
-        """What cannot be read and may name the function. A broken file beside it may have lost its import."""
+        """Yield the files that cannot be read and may call the function.
+
+        A broken file in the same folder counts too, since it may have lost its import.
+        """
         yield from self.unopened
         home, cls = tree.source_of(function).path, tree.scope_of(function)
         name = cls.name if function.name == "__init__" and isinstance(cls, ast.ClassDef) else function.name
@@ -132,24 +140,29 @@ class Program:
 
 
 def _whole_word(word: str) -> str:
-    """The text comes first, so that `re` can skip ahead to it."""
+    """Return a regular expression that matches the word, but not as part of a longer one.
+
+    The literal text comes first, so that `re` can skip ahead to it.
+    """
     text = re.escape(word)
     return rf"{text}\b" + ("" if word.startswith(".") else rf"(?<!\w{text})")
 
 
 @lru_cache(maxsize=4096)
 def _search(pattern: str) -> Callable[[bytes], object]:
+    """Return a fast function that tests a file's bytes for the pattern."""
     # A word outside ASCII has other bytes in each encoding, so any file may hold it.
     if not pattern.isascii():
         return re.compile(b"").search
     if "(?i" in pattern or "(?m" in pattern or len(parts := _alternatives(pattern)) < _MANY:
         return re.compile(pattern.encode()).search
     # `re` skips ahead to a pattern's first letters, but tries alternatives at every byte.
-    searches = [re.compile(each.encode()).search for each in parts]
-    return lambda code: any(each(code) for each in searches)
+    searches = [re.compile(part.encode()).search for part in parts]
+    return lambda code: any(search(code) for search in searches)
 
 
 def _alternatives(pattern: str) -> list[str]:
+    """Split a regular expression at each `|` outside brackets."""
     parts, depth = [""], 0
     for token in re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]])*\]|.", pattern):
         depth += (token == "(") - (token == ")")

@@ -1,4 +1,4 @@
-"""Which assignment a name's value can come from, and where an assignment is used.
+"""Reaching definitions: which assignments a read can see, and which reads an assignment reaches.
 
 In a method, `self.x` counts as a variable of its own, named "self.x".
 """
@@ -26,6 +26,8 @@ _MAY_BIND = {
 
 
 class BindingKind(IntEnum):
+    """How a binding gives its variable a value."""
+
     ASSIGNED = auto()
     MUTATED = auto()  # Changed in place: earlier bindings still count.
     PARAMETER = auto()
@@ -33,37 +35,44 @@ class BindingKind(IntEnum):
 
 
 class Binding(NamedTuple):
+    """One definition of a variable: an assignment, a mutation, a parameter, or a value from outside."""
+
     name: str
     node: ast.AST
     kind: BindingKind
 
     @property
     def is_attribute(self) -> bool:
+        """Whether the variable is an attribute of `self`."""
         return "." in self.name
 
 
 def self_name(scope: ast.AST) -> str | None:
-    """The name of the instance, in a method and in the functions nested in it."""
+    """Return the name of the instance parameter, in a method and in the functions nested in it."""
     statement = tree.statement_of(scope)
     if "self_name" not in vars(statement):
         vars(statement)["self_name"] = _self_name(statement)
     return cast("str | None", vars(statement)["self_name"])
 
 
-def _self_name(each: ast.AST) -> str | None:
-    while not isinstance(each, ast.Module):
-        outer = tree.scope_of(each)
-        if isinstance(outer, ast.ClassDef) and isinstance(each, Function):
-            parameters = each.args.posonlyargs or each.args.args
-            plain = not any(tree.last_name(d) in ("staticmethod", "classmethod") for d in each.decorator_list)
+def _self_name(inner: ast.AST) -> str | None:
+    while not isinstance(inner, ast.Module):
+        outer = tree.scope_of(inner)
+        if isinstance(outer, ast.ClassDef) and isinstance(inner, Function):
+            parameters = inner.args.posonlyargs or inner.args.args
+            plain = not any(
+                tree.last_name(decorator) in ("staticmethod", "classmethod")
+                for decorator in inner.decorator_list
+            )
             return parameters[0].arg if parameters and plain else None
-        if isinstance(outer, ast.Module) and isinstance(each, Function):  # As in `Model.build = build`.
-            return "self" if each.args.args and each.args.args[0].arg == "self" else None
-        each = outer
+        if isinstance(outer, ast.Module) and isinstance(inner, Function):  # As in `Model.build = build`.
+            return "self" if inner.args.args and inner.args.args[0].arg == "self" else None
+        inner = outer
     return None
 
 
 def name_of(node: ast.AST) -> str | None:
+    """Return the variable's name for `x` and `self.x`, and None for any other node."""
     if isinstance(node, ast.Name):
         return node.id
     if (
@@ -76,23 +85,27 @@ def name_of(node: ast.AST) -> str | None:
 
 
 def is_read(node: Variable) -> bool:
+    """Whether the node reads its variable, as the targets of `+=` and `del` also do."""
     return not isinstance(node.ctx, ast.Store) or isinstance(tree.parent(node), ast.AugAssign)
 
 
 def reads_in(node: ast.AST) -> Iterator[Variable]:
-    """Every variable that is read under the node, in nested functions too."""
+    """Yield every variable that is read under the node, in nested functions too."""
     pending = [node]
     while pending:
-        each = pending.pop()
-        if isinstance(each, Variable) and name_of(each):
-            if is_read(each):
-                yield each
+        current = pending.pop()
+        if isinstance(current, Variable) and name_of(current):
+            if is_read(current):
+                yield current
         else:
-            pending += tree.children(each)[::-1]
+            pending += tree.children(current)[::-1]
 
 
 def mutation_of(variable: ast.AST) -> ast.AST | None:
-    """The store or call that changes the variable in place: `x[0] = y`, `x.a.append(y)`, `shuffle(x)`."""
+    """Return the store or call that changes the variable in place, or None.
+
+    Examples are `x[0] = y`, `x.a.append(y)` and `shuffle(x)`.
+    """
     node = variable
     while isinstance(outer := tree.parent(node), (ast.Attribute, ast.Subscript)) and outer.value is node:
         if not isinstance(outer.ctx, ast.Load):
@@ -109,18 +122,26 @@ def mutation_of(variable: ast.AST) -> ast.AST | None:
 
 
 def _is_tensorflow(variable: ast.AST) -> bool:
-    imports = (each for each in tree.index_of(variable).imports if isinstance(each, ast.Import))
-    aliases = [alias for each in imports for alias in each.names if alias.name.startswith("tensorflow")]
-    return isinstance(variable, ast.Name) and any(variable.id == (e.asname or e.name) for e in aliases)
+    """Whether the variable is the name under which its module imports TensorFlow."""
+    imports = (
+        statement for statement in tree.index_of(variable).imports if isinstance(statement, ast.Import)
+    )
+    aliases = [
+        alias for statement in imports for alias in statement.names if alias.name.startswith("tensorflow")
+    ]
+    return isinstance(variable, ast.Name) and any(
+        variable.id == (alias.asname or alias.name) for alias in aliases
+    )
 
 
 def changes_contents(variable: ast.AST) -> bool:
-    """A mutation other than `set_shape`, which only tells the graph more about a tensor."""
+    """Whether the variable is mutated here. `set_shape`, which only informs the graph, does not count."""
     change = mutation_of(variable)
     return bool(change) and not (isinstance(change, ast.Call) and tree.last_name(change.func) == "set_shape")
 
 
 def parameters_of(function: Function | ast.Lambda) -> list[ast.arg]:
+    """Return all parameters of the function, in the order of its signature."""
     arguments = function.args
     every = [
         *arguments.posonlyargs,
@@ -129,11 +150,11 @@ def parameters_of(function: Function | ast.Lambda) -> list[ast.arg]:
         *arguments.kwonlyargs,
         arguments.kwarg,
     ]
-    return [each for each in every if each]
+    return [parameter for parameter in every if parameter]
 
 
 def _inline_binding(node: ast.Name) -> Binding | None:
-    """The parameter of a lambda or the variable of a comprehension that the name stands for."""
+    """Return the lambda parameter or comprehension variable that the name stands for, or None."""
     for outer in tree.lineage(node):
         if isinstance(outer, ast.stmt):
             break
@@ -142,13 +163,15 @@ def _inline_binding(node: ast.Name) -> Binding | None:
                 if parameter.arg == node.id:
                     return Binding(node.id, parameter, BindingKind.PARAMETER)
         elif isinstance(outer, Comprehension) and not tree.contains(outer.generators[0].iter, node):
-            for target in (each for clause in outer.generators for each in ast.walk(clause.target)):
+            for target in (node for clause in outer.generators for node in ast.walk(clause.target)):
                 if isinstance(target, ast.Name) and target.id == node.id:
                     return Binding(node.id, target, BindingKind.ASSIGNED)
     return None
 
 
 class Scope:
+    """The bindings of one function, class body or module, and which of them reach each statement."""
+
     def __init__(self, node: ScopeNode) -> None:
         self.node = node
         self.bindings: dict[str, list[Binding]] = defaultdict(list)
@@ -156,11 +179,16 @@ class Scope:
         # For each statement, the bindings in it or under it.
         self._under: dict[ast.stmt, dict[str, list[Binding]]] = defaultdict(lambda: defaultdict(list))
         self._reaching: dict[tuple[str, ast.stmt], frozenset[Binding]] = {}
-        found = [each for statement in node.body for each in self._find(statement)]
+        found = [binding for statement in node.body for binding in self._find(statement)]
         parameters = parameters_of(node) if isinstance(node, Function) else []
-        self.parameters = {each.arg: Binding(each.arg, each, BindingKind.PARAMETER) for each in parameters}
-        imported = {each.name for each in found if isinstance(each.node, ast.alias)}
-        self.local = {each.name for each in found if each.kind is BindingKind.ASSIGNED} | set(self.parameters)
+        self.parameters = {
+            parameter.arg: Binding(parameter.arg, parameter, BindingKind.PARAMETER)
+            for parameter in parameters
+        }
+        imported = {binding.name for binding in found if isinstance(binding.node, ast.alias)}
+        self.local = {binding.name for binding in found if binding.kind is BindingKind.ASSIGNED} | set(
+            self.parameters
+        )
         for binding in found:
             own = binding.name in self.local or binding.is_attribute
             if binding.kind is BindingKind.ASSIGNED or (own and binding.name not in imported):
@@ -169,6 +197,7 @@ class Scope:
                     self._under[statement][binding.name].append(binding)
 
     def _find(self, statement: ast.stmt) -> Iterator[Binding]:
+        """Yield the bindings that a statement makes, and record its `global` and `nonlocal` names."""
         is_definition = isinstance(statement, Function | ast.ClassDef)
         for node in [statement] if is_definition else tree.walk_scope(statement):
             if type(node) not in _MAY_BIND:
@@ -188,13 +217,15 @@ class Scope:
                 self.declared.update(node.names)
 
     def attribute_bindings(self) -> list[Binding]:
+        """Return the bindings that assign or mutate an attribute of `self`."""
         return [binding for name, found in self.bindings.items() if "." in name for binding in found]
 
     def made_in(self, statement: ast.stmt) -> list[Binding]:
+        """Return the bindings that the statement makes, in its nested blocks too."""
         return [binding for bindings in self._under[statement].values() for binding in bindings]
 
     def reaching(self, name: str, statement: ast.stmt) -> frozenset[Binding]:
-        """The bindings that can hold when the statement starts."""
+        """Return the bindings of the name that can reach the start of the statement."""
         if (name, statement) not in self._reaching:
             found: set[Binding] = set()
             if not self._look_back(name, statement, found):
@@ -203,42 +234,62 @@ class Scope:
         return self._reaching[name, statement]
 
     def after(self, name: str, block: list[ast.stmt]) -> frozenset[Binding]:
-        """The bindings that can hold when the block has run."""
+        """Return the bindings of the name that can reach the end of the block."""
         found: set[Binding] = set()
         return frozenset(found if self._scan(name, block, found) else found | self.reaching(name, block[0]))
 
     def assigns(self, name: str, block: list[ast.stmt]) -> bool:
-        """On every way through it."""
+        """Whether every path through the block assigns the name."""
         return self._scan(name, block, set())
 
     def _look_back(self, name: str, statement: ast.stmt, found: set[Binding]) -> bool:
+        """Add the bindings that reach the statement to `found`.
+
+        Return whether every path assigns the name.
+        """
         if name not in self.bindings:
             return False
-        for each in reversed(tree.enclosing(statement)):
-            if each is not statement:
-                if header := self.in_header(name, each):
+        for outer in reversed(tree.enclosing(statement)):
+            if outer is not statement:
+                if header := self.in_header(name, outer):
                     found.update(header)
                     if any(binding.kind is BindingKind.ASSIGNED for binding in header):
                         return True
-                if isinstance(each, Loop) or (
-                    isinstance(each, ast.Try) and not tree.within(statement, each.body)
+                if isinstance(outer, Loop) or (
+                    isinstance(outer, ast.Try) and not tree.within(statement, outer.body)
                 ):
-                    found.update(self._under[each].get(name, ()))
-            block = tree.block_of(each)
-            if self._scan(name, block[: block.index(each)], found):
+                    found.update(self._under[outer].get(name, ()))
+            block = tree.block_of(outer)
+            if self._scan(name, block[: block.index(outer)], found):
                 return True
         return False
 
     def in_header(self, name: str, statement: ast.stmt) -> list[Binding]:
-        return [b for b in self._under[statement].get(name, ()) if tree.statement_of(b.node) is statement]
+        """Return the bindings of the name that the statement makes itself, outside its nested blocks."""
+        return [
+            binding
+            for binding in self._under[statement].get(name, ())
+            if tree.statement_of(binding.node) is statement
+        ]
 
     def _scan(self, name: str, block: list[ast.stmt], found: set[Binding]) -> bool:
-        """Collects what leaves the block. True if every way through it assigns the name."""
-        return any(self._leave(name, each, found) for each in reversed(block) if name in self._under[each])
+        """Add the bindings that reach the block's end to `found`.
+
+        Return whether every path assigns the name.
+        """
+        return any(
+            self._leave(name, statement, found)
+            for statement in reversed(block)
+            if name in self._under[statement]
+        )
 
     def _leave(self, name: str, statement: ast.stmt, found: set[Binding]) -> bool:
+        """Add the bindings that outlast the statement to `found`.
+
+        Return whether it always assigns the name.
+        """
         if isinstance(statement, ast.If):
-            branches = [b for b in (statement.body, statement.orelse) if not tree.jumps(b)]
+            branches = [block for block in (statement.body, statement.orelse) if not tree.jumps(block)]
             assigned = [self._scan(name, branch, found) for branch in branches]
             return all(assigned)
         if isinstance(statement, ast.With) and self._scan(name, statement.body, found):
@@ -254,17 +305,22 @@ class Scope:
 
 
 def scope(node: ScopeNode) -> Scope:
+    """Return the Scope of a function, class or module. It is cached on the node."""
     if "scope" not in vars(node):
         vars(node)["scope"] = Scope(node)
     return cast(Scope, vars(node)["scope"])
 
 
 def scope_at(node: ast.AST) -> Scope:
+    """Return the Scope that the node belongs to."""
     return scope(tree.scope_of(node))
 
 
 def bindings_of(node: Variable) -> frozenset[Binding]:
-    """What a read can see. Builtins and star imports show as an OUTSIDE binding of the module."""
+    """Return the bindings that can reach a read.
+
+    Builtins and star imports show as an OUTSIDE binding of the module.
+    """
     if "bindings" not in vars(node):
         inline = _inline_binding(node) if isinstance(node, ast.Name) else None
         vars(node)["bindings"] = frozenset([inline]) if inline else visible(name_of(node) or "", node)
@@ -272,32 +328,41 @@ def bindings_of(node: Variable) -> frozenset[Binding]:
 
 
 def visible(name: str, node: ast.AST) -> frozenset[Binding]:
-    """The bindings of the name that code at the node would see."""
+    """Return the bindings of the name that a read at the node would see."""
     statement, here = tree.statement_of(node), scope_at(node)
     found = here.reaching(name, statement)
     if isinstance(statement, ast.While | ast.With) and node is not statement:
         earlier = isinstance(statement, ast.While)
-        found |= {b for b in here.made_in(statement) if b.name == name and (earlier or _before(b.node, node))}
+        found |= {
+            binding
+            for binding in here.made_in(statement)
+            if binding.name == name and (earlier or _before(binding.node, node))
+        }
     if isinstance(here.node, ast.Module):
         return found | _set_by_functions(name, here.node)
     own = name in here.local and name not in here.declared and not isinstance(here.node, ast.ClassDef)
     is_method = isinstance(tree.scope_of(here.node), ast.ClassDef | ast.Module)
-    if (is_method if "." in name else own) or not any(each.kind is BindingKind.OUTSIDE for each in found):
+    if (is_method if "." in name else own) or not any(
+        binding.kind is BindingKind.OUTSIDE for binding in found
+    ):
         return found
     return _seen_from_inside(name, here.node) | {
-        each for each in found if each.kind is not BindingKind.OUTSIDE
+        binding for binding in found if binding.kind is not BindingKind.OUTSIDE
     }
 
 
 def _seen_from_inside(name: str, definition: Function | ast.ClassDef) -> frozenset[Binding]:
-    """The bindings in the scopes around it. A function may run at any time after its definition."""
+    """Return the bindings of the name in the enclosing scopes that a nested definition can see.
+
+    Later bindings count too, since a function may run at any time after its definition.
+    """
     holder: ast.stmt = definition
     while isinstance(outer := tree.scope_of(holder), ast.ClassDef):
         holder = outer
-    later = {each for each in scope(outer).bindings.get(name, ()) if not _before(each.node, holder)}
+    later = {binding for binding in scope(outer).bindings.get(name, ()) if not _before(binding.node, holder)}
     seen = visible(name, holder) | later
-    if any(each.kind is BindingKind.ASSIGNED for each in later):
-        return frozenset(each for each in seen if each.kind is not BindingKind.OUTSIDE)
+    if any(binding.kind is BindingKind.ASSIGNED for binding in later):
+        return frozenset(binding for binding in seen if binding.kind is not BindingKind.OUTSIDE)
     return seen
 
 
@@ -306,20 +371,30 @@ def _before(one: ast.AST, other: ast.AST) -> bool:
 
 
 def _set_by_functions(name: str, module: ast.Module) -> set[Binding]:
-    functions = [scope_at(each) for each in tree.index_of(module).declarations if name in each.names]
-    return {b for each in functions if each.node is not module for b in each.bindings.get(name, ())}
+    """Return the bindings of the name in the module's functions that declare it global or nonlocal."""
+    functions = [
+        scope_at(declaration)
+        for declaration in tree.index_of(module).declarations
+        if name in declaration.names
+    ]
+    return {
+        binding
+        for function in functions
+        if function.node is not module
+        for binding in function.bindings.get(name, ())
+    }
 
 
 def outer_reads(function: Function | ast.Lambda) -> Iterator[ast.Name]:
-    """Where its body uses a name that is not the function's own."""
+    """Yield the reads of free variables in the function's body."""
     for part in function.body if isinstance(function.body, list) else [function.body]:
-        for each in (node for node in ast.walk(part) if isinstance(node, ast.Name) and is_read(node)):
-            if not any(tree.contains(function, b.node) for b in bindings_of(each)):
-                yield each
+        for read in (node for node in ast.walk(part) if isinstance(node, ast.Name) and is_read(node)):
+            if not any(tree.contains(function, binding.node) for binding in bindings_of(read)):
+                yield read
 
 
 def uses_of(binding: Binding) -> list[Variable]:
-    """The reads that can see the binding, in its own module."""
+    """Return the reads that the binding can reach, in its own module."""
     index = tree.index_of(binding.node)
     _, dot, attribute = binding.name.partition(".")
     named: list[Variable] = [*(index.attributes if dot else index.names).get(attribute or binding.name, ())]
@@ -329,32 +404,32 @@ def uses_of(binding: Binding) -> list[Variable]:
     elif binding.name in scope(home).declared:
         home = index.source.tree
     first, last = getattr(home, "lineno", 0), getattr(home, "end_lineno", len(index.source.lines))
-    near = [each for each in named if first <= each.lineno <= last and name_of(each) == binding.name]
-    return [each for each in near if is_read(each) and binding in bindings_of(each)]
+    near = [read for read in named if first <= read.lineno <= last and name_of(read) == binding.name]
+    return [read for read in near if is_read(read) and binding in bindings_of(read)]
 
 
 def binding_at(target: ast.AST) -> Binding:
-    """The binding that an assignment target or a parameter makes."""
+    """Return the binding that an assignment target or a parameter makes."""
     if isinstance(target, ast.arg):
         return Binding(target.arg, target, BindingKind.PARAMETER)
     return Binding(name_of(target) or "", target, BindingKind.ASSIGNED)
 
 
 def rebound_between(name: str, first: ast.AST, last: ast.AST) -> Binding | None:
-    """A binding that `last` can see and that comes after the start of `first`."""
+    """Return the earliest binding of the name that reaches `last` but not `first`, or None."""
     seen = visible(name, last) - visible(name, first)
-    fresh = [each for each in seen if each.kind is not BindingKind.OUTSIDE]
-    return min(fresh, key=lambda each: tree.start(each.node), default=None)
+    fresh = [binding for binding in seen if binding.kind is not BindingKind.OUTSIDE]
+    return min(fresh, key=lambda binding: tree.start(binding.node), default=None)
 
 
 def is_assigned_first(name: str, node: ast.AST, start: ast.AST) -> bool:
-    """Whether every way from the top of a loop or function to the node assigns the name."""
+    """Whether every path from the top of the loop or function `start` to the node assigns the name."""
     if not isinstance(start, ast.stmt):  # A comprehension's own variable.
         return True
     here = scope_at(node)
     for statement in reversed(tree.enclosing(node)):
         header = here.in_header(name, statement) if isinstance(statement, Loop | ast.With) else []
-        if any(each.kind is BindingKind.ASSIGNED for each in header):
+        if any(binding.kind is BindingKind.ASSIGNED for binding in header):
             return True
         if statement is start:
             break
@@ -365,22 +440,24 @@ def is_assigned_first(name: str, node: ast.AST, start: ast.AST) -> bool:
 
 
 def home_of(binding: Binding) -> ast.AST:
-    """The function, lambda or module that has the variable."""
+    """Return the function, lambda, class or module that owns the binding's variable."""
     if binding.kind is BindingKind.PARAMETER:
         return tree.parent(tree.parent(binding.node))
     return binding.node if binding.kind is BindingKind.OUTSIDE else tree.scope_of(binding.node)
 
 
 def bindings_after(name: str, statement: ast.stmt) -> frozenset[Binding]:
+    """Return the bindings of the name that can reach the end of the statement."""
     return scope_at(statement).after(name, [statement])
 
 
 def is_plain_assignment(value: ast.expr) -> bool:
+    """Whether the expression is assigned to a single variable, as in `x = value` or `self.x = value`."""
     return bool((target := tree.assigned_to(value)) and name_of(target))
 
 
 def definition(node: ast.expr) -> tuple[ast.expr, ast.stmt] | None:
-    """The value and statement of the one assignment that a local name can see."""
+    """Return the value and statement of the only assignment that reaches a local name, or None."""
     bindings = bindings_of(node) if isinstance(node, ast.Name) else frozenset()
     for binding in bindings if len(bindings) == 1 else ():
         statement = tree.parent(binding.node) if binding.kind is BindingKind.ASSIGNED else None

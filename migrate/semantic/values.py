@@ -23,6 +23,8 @@ class Package:
 
 @dataclass(frozen=True)
 class Instance:
+    """An object of one of the project's classes."""
+
     of: ast.ClassDef
     # `self` may also be an instance of any subclass.
     or_subclass: bool = False
@@ -69,5 +71,5 @@ AMONG = "*"
 
 
 def unbound(value: Value) -> Value:
-    """A method's function, and any other value as it is."""
+    """Return a bound method's function, and any other value as it is."""
     return value.function if isinstance(value, Method) else value

@@ -13,26 +13,30 @@ INTO_A_FUNCTION = "Move the pipeline into a function or a method, then run fix a
 
 
 def check(mapped: MappedCode) -> None:
+    """Decline a pipeline in a class body, unless it is one plain chain in a plain class."""
     cls, exits = mapped.region.scope.node, mapped.region.exits
     if not isinstance(cls, ast.ClassDef):
         return
-    if cls.decorator_list or cls.keywords or any(tree.last_name(each) != "object" for each in cls.bases):
+    if cls.decorator_list or cls.keywords or any(tree.last_name(base) != "object" for base in cls.bases):
         reason = "the rewrite adds attributes to this class, which a base class or a decorator may act on"
         raise Declined(exits[0].node, reason, INTO_A_FUNCTION)
-    if mapped.stream.shared_body or any(each.replicas or each.kind is not ExitKind.BATCH for each in exits):
+    if mapped.stream.shared_body or any(
+        exit_.replicas or exit_.kind is not ExitKind.BATCH for exit_ in exits
+    ):
         reason = "the pipeline is built in a class body, and is more than one chain to a batcher"
         raise Declined(exits[0].node, reason, INTO_A_FUNCTION)
     _check_attributes(mapped, cls)
 
 
 def _check_attributes(mapped: MappedCode, cls: ast.ClassDef) -> None:
+    """Decline if other code uses a class attribute that changes, or a new function would need one."""
     for name in sorted(_changing(mapped)):
         for module in mapped.origins.program.mentioning(name, near=cls):
             for use in module.attributes.get(name, ()):
                 if not mapped.origins.externals(use):
                     reason = f"this may be the class attribute `{name}`, which the rewrite changes or removes"
                     raise Declined(use, reason, INTO_A_FUNCTION)
-    for read in (each for node in mapped.code for each in scopes.reads_in(node)):
+    for read in (read for node in mapped.code for read in scopes.reads_in(node)):
         if isinstance(read, ast.Name) and read.id in mapped.region.scope.local and _skips_the_class(read):
             reason = f"`{read.id}` is a class attribute too, and in a function this would read that one"
             raise Declined(read, reason, INTO_A_FUNCTION)
@@ -42,12 +46,12 @@ def _check_attributes(mapped: MappedCode, cls: ast.ClassDef) -> None:
 
 
 def _read_by_new_lambdas(mapped: MappedCode) -> list[ast.Name]:
-    """The class's attributes among the settings of readers, and among shapes."""
+    """Return the reads of class attributes in readers' settings and in shapes, which go into lambdas."""
     scope, inventory = mapped.region.scope, mapped.contracts.flow.inventory
     upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node)
     calls = [
-        each
-        for node, each in inventory.calls.items()
+        call
+        for node, call in inventory.calls.items()
         if node in upstream and tree.scope_of(node) is scope.node
     ]
     given = [
@@ -57,27 +61,32 @@ def _read_by_new_lambdas(mapped: MappedCode) -> list[ast.Name]:
         if name in ("shapes", "element_shape") or (call.kind is Kind.READER and name != "name")
     ]
     return [
-        e for each in given for e in scopes.reads_in(each) if isinstance(e, ast.Name) and e.id in scope.local
+        read
+        for argument in given
+        for read in scopes.reads_in(argument)
+        if isinstance(read, ast.Name) and read.id in scope.local
     ]
 
 
 def _changing(mapped: MappedCode) -> set[str]:
-    """The attributes that hold a queue, a reader or a single example."""
+    """Return the names of the class attributes that hold a queue, a reader or a single example."""
     region = mapped.region
     calls = [
-        each for each in mapped.contracts.flow.inventory.calls if tree.scope_of(each) is region.scope.node
+        call for call in mapped.contracts.flow.inventory.calls if tree.scope_of(call) is region.scope.node
     ]
-    statements = {*map(tree.statement_of, calls), *region.naming} - {each.statement for each in region.exits}
-    bindings = [*mapped.bindings, *(each for unit in statements for each in region.scope.made_in(unit))]
-    return {each.name for each in bindings}
+    statements = {*map(tree.statement_of, calls), *region.naming} - {
+        exit_.statement for exit_ in region.exits
+    }
+    bindings = [*mapped.bindings, *(binding for unit in statements for binding in region.scope.made_in(unit))]
+    return {binding.name for binding in bindings}
 
 
 def _skips_the_class(read: ast.Name) -> bool:
     """Whether the name may be looked up in the module, although the class has it."""
     inner = (tree.Comprehension, ast.Lambda, tree.Function)
-    around = [each for each in tree.lineage(read) if isinstance(each, (*inner, ast.ClassDef))]
+    around = [outer for outer in tree.lineage(read) if isinstance(outer, (*inner, ast.ClassDef))]
     if not isinstance(around[0], ast.ClassDef):
         return True
     return BindingKind.OUTSIDE in {
-        each.kind for each in scopes.scope_at(read).reaching(read.id, tree.statement_of(read))
+        binding.kind for binding in scopes.scope_at(read).reaching(read.id, tree.statement_of(read))
     }

@@ -38,6 +38,10 @@ _REFUSED = {
 
 
 def check(mapped: MappedCode) -> None:
+    """Decline mapped code with an op that a map cannot hold, or with random ops that would repeat each other.
+
+    Also decline a use of a parameter with examples that does not come through the dataset.
+    """
     for effect, (what, next_step) in _REFUSED.items():
         for node in mapped.scan.effects.get(effect, ()):
             raise Declined(node, f"per-example code {what}", next_step)
@@ -45,17 +49,22 @@ def check(mapped: MappedCode) -> None:
         _check_draws_once(mapped)
         _check_draws_in_branches(mapped)
     region = mapped.region
-    for read, seen in (each for node in mapped.code for each in region.reads(node)):
-        given = [b for b in seen - region.entering if b.kind is BindingKind.PARAMETER and region.is_own(b)]
+    for read, seen in (found for node in mapped.code for found in region.reads(node)):
+        given = [
+            binding
+            for binding in seen - region.entering
+            if binding.kind is BindingKind.PARAMETER and region.is_own(binding)
+        ]
         if any(map(mapped.contracts.flow.carries, given)):
             reason = f"per-example code uses {tree.brief(read)}, a part of the example that is not batched"
             raise Declined(read, reason, "Batch it too, or remove this use, then run fix again.")
 
 
 def _check_draws_once(mapped: MappedCode) -> None:
-    own = {each.node for each in mapped.region.exits}
+    """Decline if an earlier stage has random ops too. Under a graph seed, both maps would draw alike."""
+    own = {exit_.node for exit_ in mapped.region.exits}
     upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node) - own
-    for exit_ in (each for each in mapped.contracts.entries if each.node in upstream):
+    for exit_ in (other for other in mapped.contracts.entries if other.node in upstream):
         if effects.scan(mapped.origins, [tree.scope_of(exit_.node)]).has(Effect.RANDOM):
             reason = "this and an earlier stage are both random, and under a graph seed two maps draw alike"
             next_step = "Move the random ops into one function, then run fix again."
@@ -63,23 +72,28 @@ def _check_draws_once(mapped: MappedCode) -> None:
 
 
 def _check_draws_in_branches(mapped: MappedCode) -> None:
-    """Inside a map each branch and loop body is a graph of its own, which numbers its random ops afresh."""
+    """Decline a random op in a branch or loop that would repeat another under a graph seed.
+
+    Inside a map each branch and loop body is a graph of its own, which numbers its random ops afresh.
+    """
     origins = mapped.origins
     draws = effects.unseeded_draws(origins, mapped.scan)
-    for call in (each for each in mapped.calls if _BRANCHES.fullmatch(origins.external(each.func))):
+    for call in (call for call in mapped.calls if _BRANCHES.fullmatch(origins.external(call.func))):
         handed = effects.scan(origins, [call])
         bodies = [
             *handed.functions,
             *handed.lambdas,
-            *(e for e in tree.walk(call) if isinstance(e, ast.Lambda)),
+            *(part for part in tree.walk(call) if isinstance(part, ast.Lambda)),
         ]
         home = tree.scope_of(call)
         is_repeated = tree.loops_around(call) or (
             home in mapped.scan.functions
-            and sum(each.function is home for other in mapped.calls for each in origins.calls.callees(other))
+            and sum(
+                callee.function is home for other in mapped.calls for callee in origins.calls.callees(other)
+            )
             > 1
         )
-        for draw in (each for each in draws if tree.within(each, bodies)):
+        for draw in (draw for draw in draws if tree.within(draw, bodies)):
             if is_repeated or len(draws) > 1:
                 reason = (
                     "under a graph seed, this draw in a branch or loop would repeat another one in the map"
@@ -88,16 +102,21 @@ def _check_draws_in_branches(mapped: MappedCode) -> None:
 
 
 def needs_initializer(mapped: MappedCode) -> bool:
-    """A one-shot iterator cannot hold a table or control flow. Any capture that can change is declined."""
+    """Whether the map captures a table or control flow, which a one-shot iterator cannot hold.
+
+    Decline if it captures anything else that can change.
+    """
     here = {*mapped.code, *mapped.sources}
     everywhere = here | {*mapped.scan.functions, *mapped.scan.lambdas}
     upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node)
     found = mapped.scan.has(Effect.LOOKUP)
-    outer = [(*each, here) for node in mapped.code for each in _outer_reads(mapped, node, here)]
+    outer = [(*pair, here) for node in mapped.code for pair in _outer_reads(mapped, node, here)]
     for function in (*mapped.scan.functions, *mapped.scan.lambdas):
-        outer += [(*each, everywhere) for each in _outer_reads(mapped, function, everywhere)]
+        outer += [(*pair, everywhere) for pair in _outer_reads(mapped, function, everywhere)]
         # Default arguments were evaluated where the function was defined.
-        outer += [(each, mapped.origins.with_mutations(each), here) for each in function.args.defaults]
+        outer += [
+            (default, mapped.origins.with_mutations(default), here) for default in function.args.defaults
+        ]
     for read, values, inside in outer:
         for capture in captures_of(mapped.origins, values, inside):
             is_own = capture.effect is Effect.STREAM and capture.maker in upstream
@@ -111,32 +130,39 @@ def needs_initializer(mapped: MappedCode) -> bool:
 def _outer_reads(
     mapped: MappedCode, node: ast.AST, inside: set[ast.AST]
 ) -> Iterator[tuple[ast.expr, Iterable[Value]]]:
-    """The reads of values that were made outside the map, with those values."""
+    """Yield the reads under the node of values that were made outside the map, with those values."""
     yield from _reflections(mapped, node)
-    variables = (each for each in tree.walk(node) if isinstance(each, scopes.Variable))
+    variables = (node for node in tree.walk(node) if isinstance(node, scopes.Variable))
     for read in (
-        each for each in variables if scopes.is_read(each) and not tree.within(each, mapped.sources)
+        variable
+        for variable in variables
+        if scopes.is_read(variable) and not tree.within(variable, mapped.sources)
     ):
         seen = scopes.bindings_of(read) if scopes.name_of(read) else frozenset()
-        outer = [b for b in seen if b not in mapped.region.entering and not tree.within(b.node, inside)]
-        if bound := [b for b in outer if b.kind is not BindingKind.OUTSIDE]:
-            yield read, [value for b in bound for value in mapped.origins.bound(b)]
+        outer = [
+            binding
+            for binding in seen
+            if binding not in mapped.region.entering and not tree.within(binding.node, inside)
+        ]
+        if bound := [binding for binding in outer if binding.kind is not BindingKind.OUTSIDE]:
+            yield read, [value for binding in bound for value in mapped.origins.bound(binding)]
         if isinstance(read, ast.Attribute) and _is_set_elsewhere(mapped, read, seen):
             yield read, mapped.origins.with_mutations(read)
 
 
 def _reflections(mapped: MappedCode, node: ast.AST) -> Iterator[tuple[ast.expr, Iterable[Value]]]:
+    """Yield the calls of `getattr` under the node, with the values that each may give."""
     for call in tree.walk(node):
         if isinstance(call, ast.Call) and (found := [*reflected(mapped.origins, call)]):
             yield call, found
 
 
 def _is_set_elsewhere(mapped: MappedCode, read: ast.Attribute, seen: frozenset[scopes.Binding]) -> bool:
-    """An attribute that this function may not have set, of one of the project's objects or modules."""
-    if seen and all(each.kind is not BindingKind.OUTSIDE for each in seen):
+    """Whether the read is an attribute of a project's object or module that other code may have set."""
+    if seen and all(binding.kind is not BindingKind.OUTSIDE for binding in seen):
         return False
     if seen & mapped.bindings and mapped.region.exits[0].has_towers(TowersKind.FIRST_TURN):
         return False
     flow = mapped.contracts.flow
-    is_ours = any(isinstance(owner, Instance | Package) for owner in mapped.origins.of(read.value))
-    return is_ours and not flow.has_examples(flow.roots(read.value))
+    is_in_project = any(isinstance(owner, Instance | Package) for owner in mapped.origins.of(read.value))
+    return is_in_project and not flow.has_examples(flow.roots(read.value))

@@ -16,6 +16,7 @@ _OF_OPERATORS = {"add", "sub", "mul", "truediv", "stridedslice", "const"}
 
 
 def check(mapped: MappedCode) -> None:
+    """Decline if the program relies on a name in the graph that would change, or a name would be invalid."""
     _check_look_ups(mapped)
     _check_inner_names(mapped)
     for call in (*_renamed_in_between(mapped), *_counted_twice(mapped)):
@@ -24,20 +25,22 @@ def check(mapped: MappedCode) -> None:
 
 
 def changes(mapped: MappedCode) -> Iterator[Change]:
+    """Yield a change if a summary's tag may lose its number, since the mapped code frees that name."""
     if is_built_twice(mapped):  # That claims the names again.
         return
-    blocks = [each for unit in mapped.units for each in tree.enclosing(unit) if isinstance(each, ast.With)]
-    own = [*mapped.calls, *(item.context_expr for each in blocks for item in each.items)]
+    blocks = [block for unit in mapped.units for block in tree.enclosing(unit) if isinstance(block, ast.With)]
+    own = [*mapped.calls, *(item.context_expr for block in blocks for item in block.items)]
     named = graph_names.summaries_named(mapped.origins, claimed_names(mapped), mapped.region.scope.node, own)
     yield from map(tag_renumbered, islice(named, 1))
 
 
 def _check_look_ups(mapped: MappedCode) -> None:
+    """Decline if the program looks up an op by a name that the mapped code uses."""
     origins, near = mapped.origins, mapped.region.scope.node
-    if not (looks := sorted(graph_names.looked_up(origins, near), key=lambda each: tree.order(each[0]))):
+    if not (looks := sorted(graph_names.looked_up(origins, near), key=lambda look: tree.order(look[0]))):
         return
     # An op that is given no name is called after its function. An imported graph brings its names along.
-    ops = _OF_OPERATORS | {tree.last_name(each.func).replace("_", "") for each in mapped.calls}
+    ops = _OF_OPERATORS | {tree.last_name(call.func).replace("_", "") for call in mapped.calls}
     if sessions.calls_near(origins, near, "import_graph_def", "import_meta_graph"):
         ops = set()
     names = claimed_names(mapped)
@@ -48,7 +51,10 @@ def _check_look_ups(mapped: MappedCode) -> None:
 
 
 def _check_inner_names(mapped: MappedCode) -> None:
-    """A name may start with "_" or "-" only inside a scope, and those around a map do not reach into it."""
+    """Decline a name that starts with `_` or `-` unless the mapped code opens a scope around it.
+
+    Such a name is valid only inside a scope, and the scopes around a map do not reach into it.
+    """
     for call in mapped.calls:
         names = sorted(name for name in graph_names.claimed_by(mapped.origins, call) if name[0] in "_-")
         if names and _may_be_outside_scopes(mapped, call, set()):
@@ -79,21 +85,29 @@ def _may_be_outside_scopes(mapped: MappedCode, call: ast.Call, seen: set[ast.AST
 
 
 def _renamed_in_between(mapped: MappedCode) -> list[ast.Call]:
-    """Building the code again after the map claims its names in time only for what comes later."""
+    """Return the variables between the mapped code and the map whose names would change.
+
+    Building the code again after the map claims its names in time only for what comes later.
+    """
     if not (renamed := renamed_variables(mapped)):
         return []
     first = min(map(tree.start, mapped.code))
-    between: list[ast.AST] = [e for e in mapped.region.staying(set(mapped.units)) if tree.start(e) > first]
+    between: list[ast.AST] = [
+        unit for unit in mapped.region.staying(set(mapped.units)) if tree.start(unit) > first
+    ]
     between += effects.scan(mapped.origins, between).functions
-    return [each for each in renamed if tree.within(each, between)]
+    return [call for call in renamed if tree.within(call, between)]
 
 
 def _counted_twice(mapped: MappedCode) -> list[ast.Call]:
+    """Return the other variable scopes whose default name gets a new number if the code is built twice."""
     origins, shared = mapped.origins, mapped.stream.shared_body
-    own = {name for each in mapped.calls for name in graph_names.default_names(origins, each)}
+    own = {name for call in mapped.calls for name in graph_names.default_names(origins, call)}
     if not own or not (is_built_twice(mapped) or (shared and shared.outside)):
         return []
     others = sessions.calls_near(origins, mapped.region.scope.node, "variable_scope")
     return [
-        e for e in others if e not in mapped.calls and own.intersection(graph_names.default_names(origins, e))
+        other
+        for other in others
+        if other not in mapped.calls and own.intersection(graph_names.default_names(origins, other))
     ]

@@ -29,6 +29,7 @@ _IMMUTABLE = {Structure.TENSOR, Structure.INTEGER, Structure.FLOAT, Structure.TU
 
 
 def check(mapped: MappedCode) -> None:
+    """Decline if delaying the mapped code, or building it twice, changes what Python code sees."""
     for unit, what in clashes(mapped):
         reason = f"this changes {what}, after per-example code has read it"
         raise Declined(
@@ -42,6 +43,7 @@ def check(mapped: MappedCode) -> None:
 
 
 def _check_draws_nothing(mapped: MappedCode, code: list[ast.AST], *more: Effect) -> None:
+    """Decline if code that is built twice counts, draws random numbers or reads on in a file."""
     for counter in _counters(mapped, code):
         reason = "this would count twice, since the code is built for the batches and again outside them"
         raise Declined(counter, reason, "Count above the read, then run fix again.")
@@ -54,7 +56,7 @@ def _check_draws_nothing(mapped: MappedCode, code: list[ast.AST], *more: Effect)
 
 
 def _counters(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.Attribute]:
-    """The attributes that the code's callees count up or change in place."""
+    """Yield the attributes that the code's callees update from their own old value, as counters do."""
     for node in _with_callees(mapped, code):
         if (
             isinstance(node, ast.Attribute)
@@ -62,16 +64,20 @@ def _counters(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.Attribute
             and not tree.within(node, code)
         ):
             statement = tree.statement_of(node)
-            reads = [e for e in ast.walk(statement) if isinstance(e, ast.Attribute) and scopes.is_read(e)]
+            reads = [
+                part
+                for part in ast.walk(statement)
+                if isinstance(part, ast.Attribute) and scopes.is_read(part)
+            ]
             if any(
-                e.attr == node.attr and Structure.TENSOR not in structures_of(mapped.origins, e)
-                for e in reads
+                read.attr == node.attr and Structure.TENSOR not in structures_of(mapped.origins, read)
+                for read in reads
             ):
                 yield node
 
 
 def _advances(mapped: MappedCode, node: ast.expr, code: list[ast.AST]) -> bool:
-    """Whether it is a generator of random numbers, or an open file, from outside the code."""
+    """Whether the node's method call advances a random generator or an open file from outside the code."""
     if (
         not isinstance(node, scopes.Variable)
         or not tree.method_call_on(node)
@@ -79,41 +85,46 @@ def _advances(mapped: MappedCode, node: ast.expr, code: list[ast.AST]) -> bool:
     ):
         return False
     makers = [
-        each for each in _objects(mapped, node) if isinstance(each, ast.Call) and not tree.within(each, code)
+        made for made in _objects(mapped, node) if isinstance(made, ast.Call) and not tree.within(made, code)
     ]
     return any(
-        effects.effects_of_call(mapped.origins, e) & {Effect.PYTHON_RANDOM, Effect.SYSTEM} for e in makers
+        effects.effects_of_call(mapped.origins, maker) & {Effect.PYTHON_RANDOM, Effect.SYSTEM}
+        for maker in makers
     )
 
 
 def clashes(mapped: MappedCode) -> Iterator[tuple[ast.stmt, str]]:
-    """The statements that moved code cannot wait for, each with what is at stake."""
+    """Yield each staying statement that the moved code cannot be delayed past, with the state that they
+    share.
+    """
     early = mapped.stream.mapped_after
     limit = tree.end(early) if early else max(map(limit_of, mapped.region.exits))
     for unit in _outside_the_map(mapped):
-        delayed = [each for each in mapped.code if tree.start(each) < tree.start(unit)]
+        delayed = [node for node in mapped.code if tree.start(node) < tree.start(unit)]
         is_overtaking = delayed and tree.start(tree.statement_of(unit)) <= limit
         if is_overtaking and (shared := at_stake(mapped, [unit], delayed)):
-            words = (each if isinstance(each, str) else "a container or iterator" for each in shared)
+            words = (state if isinstance(state, str) else "a container or iterator" for state in shared)
             yield tree.statement_of(unit), min(words)
 
 
 def _outside_the_map(mapped: MappedCode) -> Iterator[ast.expr | ast.stmt]:
-    """The statements that stay, and the batcher's other arguments."""
+    """Yield the statements that stay, and the batcher's other arguments."""
     region = mapped.region
-    yield from (each for each in region.staying(set(mapped.units)) if not isinstance(each, tree.Function))
-    for call in (each.node for each in region.exits if not mapped.stream.mapped_after):
+    yield from (unit for unit in region.staying(set(mapped.units)) if not isinstance(unit, tree.Function))
+    for call in (exit_.node for exit_ in region.exits if not mapped.stream.mapped_after):
         for given in arguments.every_argument(call) if isinstance(call, ast.Call) else ():
-            if not any(tree.contains(given, each) or tree.contains(each, given) for each in region.values):
+            if not any(tree.contains(given, value) or tree.contains(value, given) for value in region.values):
                 yield given
 
 
 def at_stake(mapped: MappedCode, staying: Sequence[ast.AST], delayed: list[ast.AST]) -> set[Hashable]:
-    """What one of the two changes and the other reads."""
+    """Return the state that the staying code writes and the delayed code reads, or the other way round."""
 
     def of_each(ask: Callable[..., Iterable[Hashable]], pieces: Sequence[ast.AST]) -> set[Hashable]:
-        """The same pieces are asked about for each statement that stays."""
-        answers = (mapped.once((ask, each), partial(ask, mapped, [each])) for each in pieces)
+        """Return the union of a query's answers for the pieces, cached since each staying statement asks
+        again.
+        """
+        answers = (mapped.once((ask, piece), partial(ask, mapped, [piece])) for piece in pieces)
         return set().union(*answers)
 
     written = of_each(_writes, staying)
@@ -123,25 +134,27 @@ def at_stake(mapped: MappedCode, staying: Sequence[ast.AST], delayed: list[ast.A
 
 
 def _changes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
-    yield from (each for each in _writes(mapped, code) if not isinstance(each, str))
-    yield from (f"the attribute `{each.attr}`" for each in _counters(mapped, code))
+    """Yield the objects that the code may mutate, and the counters that it updates."""
+    yield from (state for state in _writes(mapped, code) if not isinstance(state, str))
+    yield from (f"the attribute `{counter.attr}`" for counter in _counters(mapped, code))
 
 
 def _with_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.AST]:
-    """What a constructor stores on its new object is left out."""
+    """Yield the nodes of the code and of its callees, but not what a constructor stores on its new object."""
     found = effects.scan(mapped.origins, code, mapped.sources)
     fresh = {
-        b.node
-        for each in found.functions
-        if each.name == "__init__"
-        for b in scopes.scope(each).attribute_bindings()
+        binding.node
+        for function in found.functions
+        if function.name == "__init__"
+        for binding in scopes.scope(function).attribute_bindings()
     }
     roots = (*code, *found.functions, *found.lambdas)
     return (node for root in roots for node in tree.walk_scope(root, mapped.sources | fresh))
 
 
 def _writes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
-    for node in _with_callees(mapped, [each for each in code if not isinstance(each, ast.ClassDef)]):
+    """Yield all state that the code or its callees may write."""
+    for node in _with_callees(mapped, [node for node in code if not isinstance(node, ast.ClassDef)]):
         yield from _names_assigned(mapped, node)
         if isinstance(node, scopes.Variable) and _may_change(mapped, node):
             yield from _objects(mapped, node)
@@ -149,26 +162,30 @@ def _writes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
 
 
 def _names_assigned(mapped: MappedCode, node: ast.AST) -> Iterator[str]:
+    """Yield the variables and attributes that the node assigns, where other code can see them."""
     if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
         yield f"the attribute `{node.attr}`"
-        yield from [f"`{node.attr}`"] * any(isinstance(e, Package) for e in mapped.origins.of(node.value))
+        yield from [f"`{node.attr}`"] * any(
+            isinstance(owner, Package) for owner in mapped.origins.of(node.value)
+        )
     elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
         scope = scopes.scope_at(node)
         if scope is mapped.region.scope or node.id in scope.declared:
             yield f"`{node.id}`"
     elif isinstance(node, ast.Call) and tree.last_name(node.func) == "setattr" and node.args[1:]:
-        names = [each.value for each in mapped.origins.of(node.args[1]) if isinstance(each, ast.Constant)]
+        names = [value.value for value in mapped.origins.of(node.args[1]) if isinstance(value, ast.Constant)]
         yield from (form.format(name) for name in names for form in ("the attribute `{}`", "`{}`"))
     elif isinstance(node, ast.Call) and _called(mapped, node) in _REFLECTION:
         yield _ANYTHING
 
 
 def _called(mapped: MappedCode, call: ast.Call) -> str:
+    """Return the last name of the called function, with an import's alias resolved."""
     return mapped.origins.external(call.func).rpartition(".")[2] or tree.last_name(call.func)
 
 
 def _may_change(mapped: MappedCode, node: scopes.Variable) -> bool:
-    """Unless what is done with the object is known to leave it as it is."""
+    """Whether this use of the variable may mutate its object. A use that is not understood may."""
     origins, outer = mapped.origins, tree.parent(node)
     if scopes.changes_contents(node):
         return not isinstance(scopes.mutation_of(node), ast.Attribute)
@@ -189,33 +206,36 @@ def _may_change(mapped: MappedCode, node: scopes.Variable) -> bool:
 
 
 def _reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
+    """Yield all state that the code or its callees may read."""
     yield _ANYTHING
     for node in _with_callees(mapped, code):
         if isinstance(node, ast.Attribute) and not tree.call_of(node):
             yield f"the attribute `{node.attr}`"
         if isinstance(node, ast.Name):
             seen = [
-                b
-                for b in scopes.bindings_of(node)
-                if b.kind is not BindingKind.OUTSIDE and b not in mapped.bindings
+                binding
+                for binding in scopes.bindings_of(node)
+                if binding.kind is not BindingKind.OUTSIDE and binding not in mapped.bindings
             ]
             if any(
-                scopes.home_of(each) is not tree.scope_of(node) or tree.within(node, code) for each in seen
+                scopes.home_of(binding) is not tree.scope_of(node) or tree.within(node, code)
+                for binding in seen
             ):
                 yield f"`{node.id}`"
         if isinstance(node, ast.Subscript) or (isinstance(node, scopes.Variable) and scopes.is_read(node)):
-            yield from (each for each in _objects(mapped, node) if not _is_made_in(mapped, each))
+            yield from (made for made in _objects(mapped, node) if not _is_made_in(mapped, made))
         if isinstance(node, ast.Attribute) and node.attr == "environ":
             yield _SHARED_STATE[Effect.SYSTEM]
         yield from _shared_state(mapped, node)
 
 
 def _is_made_in(mapped: MappedCode, made: ast.expr | Instance) -> bool:
+    """Whether the object is made by the mapped code or its callees."""
     return isinstance(made, ast.expr) and tree.within(made, [*mapped.code, *mapped.scan.functions])
 
 
 def _objects(mapped: MappedCode, node: ast.expr) -> Iterable[ast.expr | Instance]:
-    """What makes the object. A slice or a reshaped array shares its memory with the whole."""
+    """Yield what makes the node's object. A slice or a reshaped array shares its memory with the whole."""
 
     def wholes(value: Value) -> Iterable[Value]:
         return mapped.origins.of(whole) if (whole := _viewed(value)) else ()
@@ -228,6 +248,7 @@ def _objects(mapped: MappedCode, node: ast.expr) -> Iterable[ast.expr | Instance
 
 
 def _viewed(value: Value) -> ast.expr | None:
+    """Return the array or container whose memory the value may share, or None."""
     match value:
         case ast.Subscript(value=whole) | ast.Call(func=ast.Attribute(whole, "ravel" | "view" | "reshape")):
             return whole
@@ -237,6 +258,7 @@ def _viewed(value: Value) -> ast.expr | None:
 
 
 def _shared_state(mapped: MappedCode, node: ast.AST) -> Iterator[str]:
+    """Yield the process-wide state that the node uses, such as files or the random generator."""
     if isinstance(node, ast.Subscript) and tree.last_name(node.value) == "environ":
         yield _SHARED_STATE[Effect.SYSTEM]
     if not isinstance(node, ast.Call):

@@ -24,6 +24,7 @@ _COUNTS = (Effect.PRINT, Effect.PYTHON_RANDOM, Effect.SUMMARY, Effect.COLLECTION
 
 
 def check(mapped: MappedCode) -> None:
+    """Decline if the towers or batchers that share the stream would not all build the same dataset."""
     if mapped.stream.forks:
         _check_builds_alike(mapped, mapped.code, Effect.PY_FUNC, Effect.UNKNOWN, Effect.SEEDED)
     for exit_ in mapped.region.exits:
@@ -36,34 +37,45 @@ def check(mapped: MappedCode) -> None:
 
 
 def _check_builds_alike(mapped: MappedCode, code: list[ast.AST], *more: Effect) -> None:
+    """Decline if the code has an effect that shows how often it is built, such as a print."""
     found = effects.scan(mapped.origins, code, mapped.sources).effects
-    for node in (each for effect in (*_COUNTS, *more) for each in found.get(effect, ())):
+    for node in (place for effect in (*_COUNTS, *more) for place in found.get(effect, ())):
         reason = "several batchers split these examples, and this would not run as often as it did"
         raise Declined(node, reason, _ONCE)
 
 
 def _settings(mapped: MappedCode, exit_: Exit) -> list[ast.expr]:
-    """The batcher's arguments that go into the dataset."""
+    """Return the batcher's arguments that go into the dataset, other than the examples."""
     given = mapped.contracts.flow.inventory.calls[exit_.node].arguments
-    return [each for name, each in given.items() if name != "name" and each not in exit_.values]
+    return [argument for name, argument in given.items() if name != "name" and argument not in exit_.values]
 
 
 def _outer_reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[scopes.Variable]:
-    """Of what is neither an example nor made by the mapped code. A reader goes into the dataset."""
+    """Yield the code's reads of variables that are neither examples nor made by the mapped code.
+
+    A reader goes into the dataset, so the reads in its arguments count in its place.
+    """
     inventory = mapped.contracts.flow.inventory
-    for read in (each for node in code for each in scopes.reads_in(node)):
-        seen = [each for each in scopes.bindings_of(read) if each.kind is not BindingKind.OUTSIDE]
-        is_inner = seen and all(each in mapped.bindings or tree.within(each.node, code) for each in seen)
-        reading = [each for each in inventory.queue_reads.values() if tree.parent(read) is each.call.func]
+    for read in (variable for node in code for variable in scopes.reads_in(node)):
+        seen = [binding for binding in scopes.bindings_of(read) if binding.kind is not BindingKind.OUTSIDE]
+        is_inner = seen and all(
+            binding in mapped.bindings or tree.within(binding.node, code) for binding in seen
+        )
+        reading = [
+            queue_read
+            for queue_read in inventory.queue_reads.values()
+            if tree.parent(read) is queue_read.call.func
+        ]
         if reading and reading[0].owns_reader:
-            yield from _outer_reads(mapped, [each.node for each in inventory.made_by(read, Kind.READER)])
+            yield from _outer_reads(mapped, [reader.node for reader in inventory.made_by(read, Kind.READER)])
         elif not is_inner and read not in mapped.sources - {
-            each.value for each in mapped.stream.named_entries
+            named.value for named in mapped.stream.named_entries
         }:
             yield read
 
 
 def _differs(read: ast.expr) -> Declined:
+    """Return the refusal for a value that may differ between towers."""
     return Declined(
         read,
         f"the towers split one stream of examples, and {tree.brief(read)} may differ between them",
@@ -72,53 +84,63 @@ def _differs(read: ast.expr) -> Declined:
 
 
 def _check_loop(mapped: MappedCode, exit_: Exit) -> None:
+    """Decline unless every iteration of a loop of towers batches the examples, and in the same way."""
     assert exit_.towers
     loop = exit_.towers.home
-    entries = [each.entry.node for each in mapped.stream.named_entries if each.statement]
-    inside = [each for each in mapped.code if tree.contains(loop, each)]
-    code = [*inside, *_settings(mapped, exit_), *(each for each in entries if tree.contains(loop, each))]
+    entries = [named.entry.node for named in mapped.stream.named_entries if named.statement]
+    inside = [node for node in mapped.code if tree.contains(loop, node)]
+    code = [*inside, *_settings(mapped, exit_), *(entry for entry in entries if tree.contains(loop, entry))]
     for node in (*code, exit_.node):
         for block in (
-            e for e in tree.enclosing(node)[:-1] if tree.contains(loop, e) and isinstance(e, ast.If | ast.Try)
+            outer
+            for outer in tree.enclosing(node)[:-1]
+            if tree.contains(loop, outer) and isinstance(outer, ast.If | ast.Try)
         ):
             raise Declined(block, "only some turns of the loop may batch these examples", _ONCE)
     _check_builds_alike(mapped, inside)
-    if mapped.stream.shared_body and any(tree.contains(loop, each) for each in (*mapped.units, *entries)):
+    if mapped.stream.shared_body and any(tree.contains(loop, node) for node in (*mapped.units, *entries)):
         raise Declined(exit_.node, "the towers split one stream, and also use single examples of it", _ONCE)
     _check_turns_agree(mapped, exit_, loop, code)
 
 
 def _check_turns_agree(mapped: MappedCode, exit_: Exit, loop: ast.stmt, code: list[ast.AST]) -> None:
+    """Decline if the code reads a variable or other state that the loop changes."""
     for read in (*_outer_reads(mapped, code), *_reads_of_callees(mapped, code)):
-        if any(tree.contains(loop, each.node) for each in scopes.bindings_of(read)):
+        if any(tree.contains(loop, binding.node) for binding in scopes.bindings_of(read)):
             raise _differs(read)
     for read in (
-        each for node in code for each in scopes.reads_in(node) if _is_from_the_turn_before(each, loop)
+        variable
+        for node in code
+        for variable in scopes.reads_in(node)
+        if _is_from_the_turn_before(variable, loop)
     ):
         raise _differs(read)
     others = tree.walk_scope(loop, {*mapped.units, *mapped.region.naming, exit_.statement})
-    staying = [each for each in others if isinstance(each, ast.stmt) and not hasattr(each, "body")]
-    own = {f"`{each.name}`" for each in scopes.scope_at(loop).made_in(loop)}
+    staying = [node for node in others if isinstance(node, ast.stmt) and not hasattr(node, "body")]
+    own = {f"`{binding.name}`" for binding in scopes.scope_at(loop).made_in(loop)}
     if stale_reads.at_stake(mapped, staying, code) - own:
         raise _differs(mapped.contracts.flow.inventory.calls[exit_.node].node)
 
 
 def _is_from_the_turn_before(read: scopes.Variable, loop: ast.stmt) -> bool:
-    is_assigned = any(tree.contains(loop, each.node) for each in scopes.bindings_of(read))
+    is_assigned = any(tree.contains(loop, binding.node) for binding in scopes.bindings_of(read))
     return is_assigned and not scopes.is_assigned_first(scopes.name_of(read) or "", read, loop)
 
 
 def _reads_of_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[scopes.Variable]:
-    """What the functions that the code calls take from around them, or from their object."""
+    """Yield the reads of free variables and of attributes of `self` in the code's callees."""
     for function in effects.scan(mapped.origins, code, mapped.sources).functions:
         yield from scopes.outer_reads(function)
-        own = [each for each in scopes.reads_in(function) if isinstance(each, ast.Attribute)]
+        own = [read for read in scopes.reads_in(function) if isinstance(read, ast.Attribute)]
         yield from (
-            each for each in own if any(b.kind is BindingKind.OUTSIDE for b in scopes.bindings_of(each))
+            read
+            for read in own
+            if any(binding.kind is BindingKind.OUTSIDE for binding in scopes.bindings_of(read))
         )
 
 
 def _check_method(mapped: MappedCode, exit_: Exit) -> None:
+    """Decline unless a method that is called for each tower batches in the same way on every call."""
     _check_builds_alike(mapped, mapped.code)
     is_plain = len(mapped.stream.named_entries) == 1 and not (
         mapped.stream.shared_body or is_built_twice(mapped)
@@ -127,7 +149,7 @@ def _check_method(mapped: MappedCode, exit_: Exit) -> None:
         raise Declined(
             exit_.node, "the object's examples are batched more than once, in more than one plain step", _ONCE
         )
-    tests = [each.test for each in tree.lineage(exit_.node) if isinstance(each, ast.If | ast.IfExp)]
+    tests = [outer.test for outer in tree.lineage(exit_.node) if isinstance(outer, ast.If | ast.IfExp)]
     reads = [*_outer_reads(mapped, mapped.code), *_reads_of_callees(mapped, mapped.code)]
     for node in (*tests, *_settings(mapped, exit_), *reads):
         if not is_steady(mapped.origins, node):
@@ -135,7 +157,10 @@ def _check_method(mapped: MappedCode, exit_: Exit) -> None:
 
 
 def _check_first_turn(mapped: MappedCode, exit_: Exit) -> None:
-    """The dataset is built in the branch, before the statements between that and the batcher."""
+    """Decline unless the batcher's inputs are the same for all towers, and known in the first one's branch.
+
+    The dataset is built in that branch, before the statements between it and the batcher.
+    """
     settings = _settings(mapped, exit_)
     _check_builds_alike(mapped, [*exit_.values])
     for node in (
@@ -143,17 +168,20 @@ def _check_first_turn(mapped: MappedCode, exit_: Exit) -> None:
         *_outer_reads(mapped, [*exit_.values]),
         *_reads_of_callees(mapped, [*exit_.values]),
     ):
-        seen = [b for each in scopes.reads_in(node) for b in scopes.bindings_of(each)]
+        seen = [binding for read in scopes.reads_in(node) for binding in scopes.bindings_of(read)]
         is_late = any(
-            tree.scope_of(b.node) is tree.scope_of(node) and tree.start(b.node) > tree.start(exit_.statement)
-            for b in seen
+            tree.scope_of(binding.node) is tree.scope_of(node)
+            and tree.start(binding.node) > tree.start(exit_.statement)
+            for binding in seen
         )
         if is_late or not is_steady(mapped.origins, node):
             raise _differs(node)
 
 
 def placed(stream: Stream) -> Stream:
-    """With the code of a loop of towers above that loop, and with the change that sharing makes."""
+    """Return the stream with the change that sharing it makes, and with a loop's dataset moved above that
+    loop.
+    """
     first = stream.branches[0].exits[0]
     if stream.forks:
         text = f"The batchers of {tree.where(first.node)} split one endless stream. Each now reads all of it."
@@ -168,13 +196,16 @@ def placed(stream: Stream) -> Stream:
 
 
 def _above_loop(stream: Stream, towers: Towers) -> Stream:
+    """Return the stream with its entries, its function and its exit placed above the loop of towers."""
     loop, [branch] = towers.home, stream.branches
     body: Body = branch.body
     if body.after and tree.contains(loop, body.after):
         body = replace(body, after=None)
     named = tuple(
-        replace(each, hoisted_above=loop) if each.statement and tree.contains(loop, each.statement) else each
-        for each in stream.named_entries
+        replace(named, hoisted_above=loop)
+        if named.statement and tree.contains(loop, named.statement)
+        else named
+        for named in stream.named_entries
     )
     exits = (replace(branch.exits[0], statement=loop),)
     return replace(stream, named_entries=named, branches=(replace(branch, exits=exits, body=body),))

@@ -17,12 +17,13 @@ _MOST_CALLS = 8
 
 
 def check(mapped: MappedCode) -> None:
+    """Decline sources that cannot be zipped, or that the batch does not always need."""
     named_entries = mapped.stream.named_entries
     for named_entry in named_entries:
         node = named_entry.entry.node
         is_odd = named_entry.replicas or (
             named_entry.entry.kind is EntryKind.BATCH
-            and any(each.entry.kind is not EntryKind.BATCH for each in named_entries)
+            and any(other.entry.kind is not EntryKind.BATCH for other in named_entries)
         )
         if len(named_entries) > 1 and is_odd:
             reason = "this is combined with another source in a way that has no plain tf.data form"
@@ -36,10 +37,10 @@ def check(mapped: MappedCode) -> None:
 
 
 def _parts(mapped: MappedCode, named: NamedEntry) -> Iterator[Callable[[ast.AST], bool]]:
-    """For each part of the entry that has to be needed, a test of whether a node is that part."""
+    """Yield, for each part of the entry that has to be needed, a test of whether a node is that part."""
     if named.entry.kind in (EntryKind.LIFTED, EntryKind.ATTRIBUTE) and _was_zipped(mapped, named):
         for name in named.names:
-            yield {each for each in named.reads if name.endswith(f".{each.attr}")}.__contains__
+            yield {read for read in named.reads if name.endswith(f".{read.attr}")}.__contains__
         for binding in mapped.region.entering:
             is_target = named.target and tree.contains(named.target, binding.node)
             if is_target and not _is_redundant(mapped, named, binding):
@@ -49,18 +50,21 @@ def _parts(mapped: MappedCode, named: NamedEntry) -> Iterator[Callable[[ast.AST]
 
 
 def _was_zipped(mapped: MappedCode, named_entry: NamedEntry) -> bool:
+    """Whether an exit upstream of the entry combines several sources."""
     contracts = mapped.contracts
     upstream = contracts.links.upstream_of(named_entry.entry.node)
-    return any(len(found) > 1 and each.node in upstream for each, found in contracts.entries.items())
+    return any(len(found) > 1 and exit_.node in upstream for exit_, found in contracts.entries.items())
 
 
 def _is_redundant(mapped: MappedCode, named_entry: NamedEntry, binding: Binding) -> bool:
-    """A field whose sources all also feed another field that has a use."""
+    """Whether the binding is an unused field, all of whose sources also feed a field that is used."""
     call, row = named_entry.entry.node, tree.parent(binding.node)
     if not isinstance(call, ast.Call) or not isinstance(row, ast.Tuple | ast.List):
         return False
     flow = mapped.contracts.flow
-    for value in (each.value for function in flow.functions(call) for each in tree.returns_of(function)):
+    for value in (
+        statement.value for function in flow.functions(call) for statement in tree.returns_of(function)
+    ):
         if not isinstance(value, ast.Tuple) or len(value.elts) != len(row.elts):
             return False
         pairs = list(zip(row.elts, value.elts, strict=True))
@@ -76,25 +80,28 @@ def _is_redundant(mapped: MappedCode, named_entry: NamedEntry, binding: Binding)
 
 
 def _is_always_needed(mapped: MappedCode, is_part: Callable[[ast.AST], bool]) -> bool:
+    """Whether every exit surely evaluates the part that `is_part` recognises."""
     for exit_ in mapped.region.exits:
         need = _Need(mapped, is_part)
         if exit_.names:
             bindings = [bindings_at(exit_, name) for name in exit_.names]
-            if not any(need.by_variable(each, _Asked()) for each in bindings):
+            if not any(need.by_variable(variable, _Asked()) for variable in bindings):
                 return False
-        elif not any(need.by(each, _Asked()) for each in exit_.values):
+        elif not any(need.by(value, _Asked()) for value in exit_.values):
             return False
     return True
 
 
 def _is_only_append(binding: Binding) -> bool:
-    """Whether nothing else puts items in the list, which starts empty."""
+    """Whether the binding is an `append` to a list that starts empty and gets no other items."""
     change = scopes.mutation_of(binding.node)
-    holders = [tree.parent(each.node) for each in scopes.visible(binding.name, binding.node) - {binding}]
+    holders = [
+        tree.parent(binding.node) for binding in scopes.visible(binding.name, binding.node) - {binding}
+    ]
     return (
         isinstance(change, ast.Call)
         and tree.last_name(change.func) == "append"
-        and all(isinstance(each, ast.Assign) and ast.unparse(each.value) == "[]" for each in holders)
+        and all(isinstance(holder, ast.Assign) and ast.unparse(holder.value) == "[]" for holder in holders)
     )
 
 
@@ -103,11 +110,13 @@ def _items_at(literal: ast.Tuple | ast.List | ast.Dict, key: object) -> list[ast
     if isinstance(literal, ast.Dict):
         pairs = zip(literal.keys, literal.values, strict=True)
         return [value for spelled, value in pairs if not spelled or same_key(key_of(spelled), key)]
-    return [each for position, each in enumerate(literal.elts) if same_key(position, key)]
+    return [item for position, item in enumerate(literal.elts) if same_key(position, key)]
 
 
 @dataclass(frozen=True)
 class _Asked:
+    """The context in which a value is needed: which item of it, through which calls, on which iteration."""
+
     # Only this item of the value is wanted.
     key: object = None
     # The calls that were entered, innermost last.
@@ -117,13 +126,14 @@ class _Asked:
 
 
 class _Need:
-    """Whether computing a value surely evaluates the part."""
+    """Decides whether computing a value surely evaluates one part of an entry."""
 
     def __init__(self, mapped: MappedCode, is_part: Callable[[ast.AST], bool]) -> None:
         self.origins, self.is_part = mapped.origins, is_part
         self._known: dict[tuple[ast.AST | Binding, _Asked], bool] = {}
 
     def by(self, node: ast.AST, asked: _Asked) -> bool:
+        """Whether computing the node surely evaluates the part."""
         if (node, asked) not in self._known:
             self._known[node, asked] = True  # Around a loop, a value needs what it needed before.
             self._known[node, asked] = self.is_part(node) or self._by(node, asked)
@@ -144,44 +154,53 @@ class _Need:
                 picked = _items_at(node, asked.key)
                 # A sequence that is too short raises, so it gives nothing without the part.
                 has_items = bool(picked if isinstance(node, ast.Dict) else node.elts)
-                return has_items and all(self.by(each, whole) for each in picked)
+                return has_items and all(self.by(item, whole) for item in picked)
             case ast.ListComp(elt=item, generators=[loop]) if asked.key is not None and not loop.ifs:
                 return self.by(item, replace(whole, turn=(loop, asked.key)))
             case ast.Call() if self.origins.calls.callees(node):
                 return len(asked.calls) < _MOST_CALLS and self._by_call(node, asked)
-        return any(self.by(each, whole) for each in ast.iter_child_nodes(node) if each._fields)
+        return any(self.by(child, whole) for child in ast.iter_child_nodes(node) if child._fields)
 
     def _by_call(self, call: ast.Call, asked: _Asked) -> bool:
+        """Whether the call is given the part, or every callee's result evaluates it."""
         if any(map(self.is_part, arguments.every_argument(call))):
             return True
-        return all(self._by_callee(call, each, asked) for each in self.origins.calls.callees(call))
+        return all(self._by_callee(call, callee, asked) for callee in self.origins.calls.callees(call))
 
     def _by_callee(self, call: ast.Call, callee: Callee, asked: _Asked) -> bool:
+        """Whether every value that the callee returns evaluates the part."""
         function, inner = callee.function, replace(asked, calls=(*asked.calls, (call, callee)))
         results = (
             [function.body]
             if isinstance(function, ast.Lambda)
-            else [r.value for r in tree.returns_of(function)]
+            else [result.value for result in tree.returns_of(function)]
         )
-        return all(each and self.by(each, inner) for each in results) and bool(results)
+        return all(result and self.by(result, inner) for result in results) and bool(results)
 
     def by_variable(self, bindings: frozenset[Binding], asked: _Asked) -> bool:
+        """Whether a variable with these reaching bindings surely depends on the part."""
         ordered = sorted(
             (binding for binding in bindings if binding.kind is not BindingKind.OUTSIDE),
             key=lambda binding: tree.order(binding.node),
         )
-        assigned = [each for each in ordered if each.kind in (BindingKind.ASSIGNED, BindingKind.PARAMETER)]
-        if assigned and all(self._by_assignment(each, asked) for each in assigned):
+        assigned = [
+            binding for binding in ordered if binding.kind in (BindingKind.ASSIGNED, BindingKind.PARAMETER)
+        ]
+        if assigned and all(self._by_assignment(binding, asked) for binding in assigned):
             return True
-        return any(self._by_change(each, asked) for each in ordered if each.kind is BindingKind.MUTATED)
+        return any(
+            self._by_change(binding, asked) for binding in ordered if binding.kind is BindingKind.MUTATED
+        )
 
     def _by_assignment(self, binding: Binding, asked: _Asked) -> bool:
+        """Whether an assignment or a parameter surely depends on the part. The answer is cached."""
         if (binding, asked) not in self._known:
             self._known[binding, asked] = True  # As for a node: `+=` in a loop leads back here.
             self._known[binding, asked] = self._by_binding(binding, asked)
         return self._known[binding, asked]
 
     def _by_change(self, binding: Binding, asked: _Asked) -> bool:
+        """Whether a mutation surely adds a value that depends on the part."""
         statement, change = tree.statement_of(binding.node), scopes.mutation_of(binding.node)
         if isinstance(tree.parent(statement), ast.If) or not isinstance(statement, ast.Assign | ast.Expr):
             return False
@@ -197,9 +216,10 @@ class _Need:
             if isinstance(change, ast.Call) and statement.value is change
             else [statement.value]
         )
-        return any(self.by(each, replace(asked, key=None)) for each in added)
+        return any(self.by(item, replace(asked, key=None)) for item in added)
 
     def _by_binding(self, binding: Binding, asked: _Asked) -> bool:
+        """Work out the uncached answer of `_by_assignment`."""
         node, holder = binding.node, tree.parent(binding.node)
         if self.is_part(node):
             return True

@@ -24,6 +24,7 @@ _OWN_ITERATOR = "from an iterator of their own, and are no longer taken away fro
 
 
 def completed(mapped: MappedCode) -> Stream:
+    """Return the stream with the traits of its mapped code, and with the changes that mapping it makes."""
     rebuilt_for = _rebuilt_for(mapped)
     stream = _for_each_turn(mapped, rebuilt_for)
     seeded = mapped.scan.has(Effect.SEEDED)
@@ -52,13 +53,18 @@ def completed(mapped: MappedCode) -> Stream:
 
 
 def _for_each_turn(mapped: MappedCode, rebuilt_for: str) -> Stream:
-    """A join's loop ran the Python code once for each source. One map serves all unless that shows."""
+    """Return the stream adapted to a join's loop, which ran the Python code once for each source.
+
+    One map serves all sources, unless the code differs between iterations or has visible effects.
+    """
     stream, replicas = mapped.stream, mapped.region.exits[0].replicas
     if not replicas or not (loop := replicas.loop):
         return stream
     varying = _reads_that_vary(mapped, loop)
     visible = [
-        node for each in (Effect.PRINT, Effect.PYTHON_RANDOM) for node in mapped.scan.effects.get(each, ())
+        node
+        for effect in (Effect.PRINT, Effect.PYTHON_RANDOM)
+        for node in mapped.scan.effects.get(effect, ())
     ]
     can_map_each = _has_separate_sources(stream) and not rebuilt_for
     if (varying or visible) and can_map_each and not mapped.draws_under_graph_seed:
@@ -66,14 +72,14 @@ def _for_each_turn(mapped: MappedCode, rebuilt_for: str) -> Stream:
     if varying:
         return _in_turn(mapped, varying)
     changes = [
-        change(ChangeKind.RUNS_ONCE, each, f"{where(each)} now runs once, not once for each reader.")
-        for each in visible[:1]
+        change(ChangeKind.RUNS_ONCE, node, f"{where(node)} now runs once, not once for each reader.")
+        for node in visible[:1]
     ]
     return replace(stream, changes=tuple(changes))
 
 
 def _reads_that_vary(mapped: MappedCode, loop: ast.AST) -> list[Read]:
-    """Where the mapped code reads what each turn of the loop binds anew, outside the map."""
+    """Return the mapped code's reads of variables that each iteration binds anew, outside the map."""
 
     def varies(binding: scopes.Binding) -> bool:
         stays = binding not in mapped.region.entering and not tree.within(binding.node, mapped.code)
@@ -85,32 +91,40 @@ def _reads_that_vary(mapped: MappedCode, loop: ast.AST) -> list[Read]:
 
 
 def _has_separate_sources(stream: Stream) -> bool:
-    """Whether each turn has a source of its own, from which one chain leads to the join."""
+    """Whether each iteration has a source of its own, from which one chain leads to the join."""
     [named_entry, *others] = stream.named_entries
     is_one_chain = not others and len(stream.branches) == 1 and not stream.shared_body
     return is_one_chain and bool(named_entry.replicas) and not named_entry.shared_queue
 
 
 def _mapping_each_source(mapped: MappedCode, loop: ast.AST, varying: list[Read]) -> Stream:
+    """Return the stream set up so that each source of the join gets a map of its own."""
     [branch] = mapped.stream.branches
     if isinstance(loop, ast.For):  # The function is defined in the loop, where it sees each turn's values.
-        holders = [each for each in loop.body if any(tree.contains(each, unit) for unit in mapped.units)]
+        holders = [
+            statement
+            for statement in loop.body
+            if any(tree.contains(statement, unit) for unit in mapped.units)
+        ]
         after, names = holders[-1] if holders else None, []
     else:
-        after, names = None, [*dict.fromkeys(scopes.name_of(each) or "" for each in varying)]
+        after, names = None, [*dict.fromkeys(scopes.name_of(read) or "" for read in varying)]
     branch = replace(branch, body=replace(branch.body, after=after))
     return replace(mapped.stream, branches=(branch,), maps_each_source=True, loop_variables=tuple(names))
 
 
 def _in_turn(mapped: MappedCode, varying: list[Read]) -> Stream:
-    """Threads that treat the examples of one source differently, by their number."""
+    """Return the stream set up so that its examples take the values of the loop variable in turn, or decline.
+
+    This is for threads that treat the examples of one source differently, by their number.
+    """
     stream, replicas = mapped.stream, mapped.region.exits[0].replicas
     assert replicas
     assert replicas.loop
     numbers = variable_reads(replicas)
-    is_one_source = all(each.shared_queue or not each.replicas for each in stream.named_entries)
+    is_one_source = all(named.shared_queue or not named.replicas for named in stream.named_entries)
     is_plain = is_one_source and not stream.shared_body and len(stream.branches) == 1 and not replicas.pick
-    is_counted = replicas.count and not any(isinstance(each, ast.Call) for each in ast.walk(replicas.count))
+    is_counted = replicas.count and not any(isinstance(node, ast.Call) for node in ast.walk(replicas.count))
     for read in varying:
         if (
             read not in numbers
@@ -125,32 +139,38 @@ def _in_turn(mapped: MappedCode, varying: list[Read]) -> Stream:
 
 
 def is_built_twice(mapped: MappedCode) -> bool:
+    """Whether the mapped code has to be built once more outside the map."""
     return bool(_rebuilt_for(mapped))
 
 
 def _rebuilt_for(mapped: MappedCode) -> str:
+    """Return why the mapped code has to be built once more outside the map, or None if it need not be."""
     shared_body, scan = mapped.stream.shared_body, mapped.scan
     if (
         shared_body and shared_body.outside and not shared_body.outside_from
     ):  # The shared body is built outside anyway.
-        own = [unit for each in mapped.stream.branches for unit in each.body.statements]
+        own = [unit for branch in mapped.stream.branches for unit in branch.body.statements]
         scan = effects.scan(mapped.origins, [*own, *mapped.region.values], mapped.sources)
     if _leaves_attributes(mapped):
         return "attributes"
     if scan.has(Effect.SUMMARY):
         return "summaries"
     added = scan.effects.get(Effect.COLLECTION, ())
-    if any(_is_collected(mapped, each) for each in added):
+    if any(_is_collected(mapped, node) for node in added):
         return "collections"
     return _NAMES if renamed_variables(mapped) else ""
 
 
 def claimed_names(mapped: MappedCode) -> set[str]:
-    """The names that the mapped code gives to scopes and ops."""
-    blocks = {each for unit in mapped.units for each in tree.enclosing(unit) if isinstance(each, ast.With)}
-    left = [b for b in blocks if not any(tree.contains(b, each.node) for each in mapped.region.exits)]
+    """Return the names that the mapped code gives to scopes and ops."""
+    blocks = {block for unit in mapped.units for block in tree.enclosing(unit) if isinstance(block, ast.With)}
+    left = [
+        block
+        for block in blocks
+        if not any(tree.contains(block, exit_.node) for exit_ in mapped.region.exits)
+    ]
     opened = [
-        item.context_expr for each in left for item in each.items if isinstance(item.context_expr, ast.Call)
+        item.context_expr for block in left for item in block.items if isinstance(item.context_expr, ast.Call)
     ]
     return {
         name for call in (*mapped.calls, *opened) for name in graph_names.claimed_by(mapped.origins, call)
@@ -158,7 +178,7 @@ def claimed_names(mapped: MappedCode) -> set[str]:
 
 
 def renamed_variables(mapped: MappedCode) -> list[ast.Call]:
-    """The scopes and variables whose numbers count on a name that the mapped code has used."""
+    """Return the scopes and variables whose numeric suffix depends on a name in the mapped code."""
     origins, near = mapped.origins, mapped.region.scope.node
     return [
         *graph_names.variables_named(origins, claimed_names(mapped), near, mapped.calls),
@@ -168,41 +188,46 @@ def renamed_variables(mapped: MappedCode) -> list[ast.Call]:
 
 def _leaves_attributes(mapped: MappedCode) -> bool:
     """Whether attributes would be left holding tensors from inside the map."""
-    private = {each for named_entry in mapped.stream.named_entries for each in named_entry.reads}
-    restored = {name for each in mapped.region.exits for name in each.names}
-    if any(b.is_attribute and b.node not in private and b.name not in restored for b in mapped.bindings):
+    private = {read for named_entry in mapped.stream.named_entries for read in named_entry.reads}
+    restored = {name for exit_ in mapped.region.exits for name in exit_.names}
+    if any(
+        binding.is_attribute and binding.node not in private and binding.name not in restored
+        for binding in mapped.bindings
+    ):
         return True
-    methods = [each for each in mapped.scan.functions if each.name != "__init__"]
+    methods = [method for method in mapped.scan.functions if method.name != "__init__"]
     stores = [
-        b
-        for each in methods
-        for b in scopes.scope(each).attribute_bindings()
-        if b.kind is BindingKind.ASSIGNED
+        binding
+        for method in methods
+        for binding in scopes.scope(method).attribute_bindings()
+        if binding.kind is BindingKind.ASSIGNED
     ]
-    return any(any(destinations.foreign_reads(mapped.origins, each)) for each in stores)
+    return any(any(destinations.foreign_reads(mapped.origins, store)) for store in stores)
 
 
 def _is_collected(mapped: MappedCode, node: ast.expr | ast.stmt) -> bool:
-    """Whether anything may read the collection that this adds to."""
+    """Whether anything may read the graph collection that the node adds to."""
     key = arguments.argument(node, 0, "name") if isinstance(node, ast.Call) else None
     if not isinstance(key, ast.Constant):
         return True
     asked = sessions.collections_read(mapped.origins, node)
-    return any(tree.is_constant(each, key.value) or isinstance(each, ast.Name) for each in asked)
+    return any(tree.is_constant(read_key, key.value) or isinstance(read_key, ast.Name) for read_key in asked)
 
 
 def _changes(mapped: MappedCode, rebuilt_for: str) -> Iterator[Change]:
+    """Yield all changes of behaviour that follow from moving the code into a map."""
     yield from _outside_the_map(mapped, rebuilt_for)
     yield from _newly_run(mapped)
     yield from _unknown_code(mapped)
     yield from static_values.changes(mapped)
-    gone = [each for named in mapped.stream.named_entries if named.target for each in named.reads]
+    gone = [read for named in mapped.stream.named_entries if named.target for read in named.reads]
     for target in (*gone, *mapped.region.dropped_keys()):
         if isinstance(target, ast.Attribute) and isinstance(target.ctx, ast.Store):
             yield no_longer_set(target)
 
 
 def _outside_the_map(mapped: MappedCode, rebuilt_for: str) -> Iterator[Change]:
+    """Yield the changes for examples that are needed outside the map, and for lost collections."""
     shared = mapped.stream.shared_body
     if shared and shared.outside and not shared.outside_from:
         user = tree.statement_of(mapped.outside[0])
@@ -219,9 +244,10 @@ def _outside_the_map(mapped: MappedCode, rebuilt_for: str) -> Iterator[Change]:
 
 
 def _unknown_code(mapped: MappedCode) -> Iterator[Change]:
+    """Yield a change that lists the mapped calls which could not be followed, if there are any."""
     if nodes := mapped.scan.effects.get(Effect.UNKNOWN):
         named = {
-            tree.brief(each.func if isinstance(each, ast.Call) else each): each for each in reversed(nodes)
+            tree.brief(node.func if isinstance(node, ast.Call) else node): node for node in reversed(nodes)
         }
         listed = [f"{name} ({where(node)})" for name, node in reversed(named.items())]
         more = f" and {len(listed) - 3} more" if len(listed) > 3 else ""
@@ -234,6 +260,7 @@ def _unknown_code(mapped: MappedCode) -> Iterator[Change]:
 
 
 def _newly_run(mapped: MappedCode) -> Iterator[Change]:
+    """Yield a change for each op or field that was unused and never ran, and runs inside a map."""
     found = mapped.scan.effects
     for node in (
         *found.get(Effect.ASSERT, ()),
@@ -245,7 +272,9 @@ def _newly_run(mapped: MappedCode) -> Iterator[Change]:
             yield change(ChangeKind.NOW_RUNS, node, text)
     for named in mapped.stream.named_entries:
         if named.entry.kind is EntryKind.LIFTED and named.target:
-            fields = [each for each in mapped.region.entering if tree.contains(named.target, each.node)]
+            fields = [
+                binding for binding in mapped.region.entering if tree.contains(named.target, binding.node)
+            ]
             if not all(map(scopes.uses_of, fields)):
                 text = f"The fields that {where(named.entry.node)} leaves unused are now computed too."
                 yield change(ChangeKind.NOW_RUNS, named.entry.node, text)

@@ -14,6 +14,8 @@ from migrate.semantic.memo import Memo
 
 
 class MappedCode:
+    """A stream with the code that moves into its map, and that code's bindings, calls and effects."""
+
     def __init__(
         self, contracts: SignatureChanges, region: Region, stream: Stream, outside: list[ast.AST]
     ) -> None:
@@ -23,7 +25,7 @@ class MappedCode:
         self.once = Memo()
         bodies = [
             *([stream.shared_body.body] if stream.shared_body else []),
-            *(each.body for each in stream.branches),
+            *(branch.body for branch in stream.branches),
         ]
         self.units = [unit for body in bodies for unit in body.statements]
         self.code: list[ast.AST] = [*self.units, *region.values]
@@ -32,16 +34,17 @@ class MappedCode:
         self.sources = region.sources | frozenset(self._helper_reads())
         self.scan = effects.scan(self.origins, self.code, self.sources)
         roots = (*self.code, *self.scan.functions, *self.scan.lambdas)
-        nodes = (each for root in roots for each in tree.walk_scope(root, self.sources))
-        self.calls = [each for each in nodes if isinstance(each, ast.Call)]
+        nodes = (node for root in roots for node in tree.walk_scope(root, self.sources))
+        self.calls = [node for node in nodes if isinstance(node, ast.Call)]
         # Under a graph seed, each map numbers its random ops afresh, so two maps draw the same values.
         self.draws_under_graph_seed = self.scan.has(Effect.RANDOM) and sessions.sets_graph_seed(
             self.origins, region.scope.node
         )
 
     def _helper_reads(self) -> Iterator[ast.AST]:
+        """Yield the queue reads inside the record helpers that the stream calls."""
         helpers = self.contracts.record_helpers
         for named_entry in self.stream.named_entries:
             if named_entry.entry.kind is EntryKind.RECORD and isinstance(named_entry.entry.node, ast.Call):
                 helper = helpers[self.contracts.flow.functions(named_entry.entry.node)[0]]
-                yield from (each.queue_read.call for each in chain(helpers, helper))
+                yield from (inner.queue_read.call for inner in chain(helpers, helper))

@@ -20,17 +20,20 @@ _METHODS = {
 
 
 def is_all_seen(mapped: MappedCode) -> bool:
+    """Whether every call in the mapped code is known, so that none can hide a seed or a py_func."""
     roots, queue_reads = [*mapped.code, *mapped.scan.functions], mapped.contracts.flow.inventory.queue_reads
-    nodes = {each for root in roots for each in tree.walk_scope(root, mapped.sources)}
+    nodes = {node for root in roots for node in tree.walk_scope(root, mapped.sources)}
     # A nested function is listed without its body, unless the scan went into it.
-    scanned = {each for each in nodes if isinstance(each, ast.Lambda)} | {*mapped.scan.functions}
-    calls = [each for each in nodes if isinstance(each, ast.Call) and each not in queue_reads]
+    scanned = {node for node in nodes if isinstance(node, ast.Lambda)} | {*mapped.scan.functions}
+    calls = [node for node in nodes if isinstance(node, ast.Call) and node not in queue_reads]
     return not mapped.scan.has(Effect.UNKNOWN, Effect.OUTPUT) and all(
-        _is_seen(mapped.origins, each, scanned) for each in calls
+        _is_seen(mapped.origins, call, scanned) for call in calls
     )
 
 
 def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Function]) -> bool:
+    """Whether the call goes to a known library or method, or only to functions that were scanned."""
+
     def is_unseen(value: Value) -> bool:
         function = unbound(value)
         if isinstance(value, Instance):
@@ -45,34 +48,45 @@ def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Functio
 
     if name := origins.external(call.func):
         if _TAKES_FUNCTIONS.fullmatch(name):
-            handed = [each for each in arguments.every_argument(call) if not isinstance(each, ast.Lambda)]
+            handed = [
+                argument
+                for argument in arguments.every_argument(call)
+                if not isinstance(argument, ast.Lambda)
+            ]
             if any(
-                is_unseen(v) for each in handed for read in scopes.reads_in(each) for v in origins.of(read)
+                is_unseen(value)
+                for argument in handed
+                for read in scopes.reads_in(argument)
+                for value in origins.of(read)
             ):
                 return False
         may_pass_seed = arguments.unpacks(call) and Effect.RANDOM in effects_of_call(origins, call)
         return bool(_KNOWN.fullmatch(name)) and not may_pass_seed
     if callees := origins.calls.callees(call):
         values = [
-            each
+            value
             for called in origins.of(call.func)
-            for each in (
+            for value in (
                 origins.calls.run_by(called) if isinstance(called, ast.ClassDef | Instance) else [called]
             )
         ]
-        are_ours = all(isinstance(each, ast.Lambda | Function | Method) for each in values)
-        return are_ours and all(each.function in scanned for each in callees)
-    if (classes := origins.of(call.func)) and all(_is_empty_class(origins, each) for each in classes):
+        are_in_project = all(isinstance(value, ast.Lambda | Function | Method) for value in values)
+        return are_in_project and all(callee.function in scanned for callee in callees)
+    if (classes := origins.of(call.func)) and all(_is_empty_class(origins, cls) for cls in classes):
         return True
     return isinstance(call.func, ast.Attribute) and call.func.attr in _METHODS
 
 
 def _is_empty_class(origins: Origins, value: Value) -> bool:
-    """Such as the record of the CIFAR-10 tutorial. Making one runs no code, unless the class is patched."""
+    """Whether the value is a class whose construction runs no code, and which nothing patches.
+
+    An example is the record of the CIFAR-10 tutorial.
+    """
     if not isinstance(value, ast.ClassDef) or value.decorator_list or value.keywords:
         return False
-    bases = (origins.external(each) == "builtins.object" for each in value.bases)
+    bases = (origins.external(base) == "builtins.object" for base in value.bases)
     lines = (
-        isinstance(e, ast.Pass) or isinstance(getattr(e, "value", None), ast.Constant) for e in value.body
+        isinstance(line, ast.Pass) or isinstance(getattr(line, "value", None), ast.Constant)
+        for line in value.body
     )
     return all(bases) and all(lines) and all(map(tree.call_of, origins.calls.references(value)))

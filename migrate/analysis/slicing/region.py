@@ -20,56 +20,68 @@ Read = Variable | ast.Call
 
 
 class Region:
+    """The statements between a stream's entries and its exits, with their reads and bindings."""
+
     def __init__(self, flow: ExampleFlow, named_entries: list[NamedEntry], exits: list[Exit]) -> None:
         self.flow, self.named_entries, self.exits = flow, named_entries, exits
         self.scope = scopes.scope_at(exits[0].statement)
-        self.values = [value for each in exits for value in each.values]
+        self.values = [value for exit_ in exits for value in exit_.values]
         self.collecting = {
-            statement for each in exits if each.replicas for statement in each.replicas.collecting
+            statement for exit_ in exits if exit_.replicas for statement in exit_.replicas.collecting
         }
         starts = {named_entry.statement for named_entry in named_entries if named_entry.statement}
-        stops = {each.statement for each in exits if not each.follows_statement}
-        pinned = starts | self.collecting | {each.statement for each in exits}
-        self.opened = {outer for each in pinned for outer in tree.enclosing(each)[:-1]}
+        stops = {exit_.statement for exit_ in exits if not exit_.follows_statement}
+        pinned = starts | self.collecting | {exit_.statement for exit_ in exits}
+        self.opened = {outer for statement in pinned for outer in tree.enclosing(statement)[:-1]}
         # These only name the examples, and give way to parameters.
-        self.naming = {each.statement for each in named_entries if each.statement and _only_names(each)}
+        self.naming = {named.statement for named in named_entries if named.statement and _only_names(named)}
         self.fixed = self.opened | stops | self.collecting | self.naming | flow.inventory.idle
         # Evaluated outside the map, to make the dataset.
         self.sources: frozenset[ast.AST] = frozenset(
-            node for each in named_entries for node in (each.value, *each.reads) if node
+            node for named in named_entries for node in (named.value, *named.reads) if node
         )
 
     def unit(self, node: ast.AST) -> ast.stmt | None:
-        """The statement of this scope that holds the node."""
-        around = [each for each in tree.lineage(node) if isinstance(each, ast.stmt)]
-        own = [each for each in reversed(around) if tree.scope_of(each) is self.scope.node]
-        return next((each for each in own if each not in self.opened), own[-1] if own else None)
+        """Return the unit of this scope that contains the node, or None."""
+        around = [outer for outer in tree.lineage(node) if isinstance(outer, ast.stmt)]
+        own = [statement for statement in reversed(around) if tree.scope_of(statement) is self.scope.node]
+        return next(
+            (statement for statement in own if statement not in self.opened), own[-1] if own else None
+        )
 
     def is_on_the_way(self, unit: ast.stmt) -> bool:
-        return any(precedes(unit, each) for each in self.exits)
+        """Whether the unit always runs before one of the exits."""
+        return any(precedes(unit, exit_) for exit_ in self.exits)
 
     def staying(self, moved: set[ast.stmt]) -> list[ast.stmt]:
-        """The other units on the way to the exits."""
+        """Return the units on the way to the exits that are neither moved nor fixed, in order."""
         blocks = [self.scope.node, *self.opened]
         units = [
-            each for block in blocks for each in ast.iter_child_nodes(block) if isinstance(each, ast.stmt)
+            child for block in blocks for child in ast.iter_child_nodes(block) if isinstance(child, ast.stmt)
         ]
-        free = [each for each in units if each not in moved | self.fixed and tree.start(each) >= self._floor]
+        free = [unit for unit in units if unit not in moved | self.fixed and tree.start(unit) >= self._floor]
         return sorted(filter(self.is_on_the_way, free), key=tree.start)
 
     @cached_property
     def _floor(self) -> tuple[int, int]:
-        """What stands above an `if` that examples pass through belongs to the stream before it."""
-        return max((tree.start(each.statement) for each in self._choices), default=(0, 0))
+        """Return the position at which the region begins.
+
+        What stands above an `if` that examples pass through belongs to the stream before it.
+        """
+        return max((tree.start(choice.statement) for choice in self._choices), default=(0, 0))
 
     @cached_property
     def _choices(self) -> list[Exit]:
+        """Return the exits at the `if` statements through which examples enter the region."""
         return [
-            each.store for each in self.named_entries if each.store and each.store.kind is ExitKind.CHOICE
+            named.store for named in self.named_entries if named.store and named.store.kind is ExitKind.CHOICE
         ]
 
     def _is_in_reach(self, use: ast.AST, binding: Binding) -> bool:
-        """Each branch, and what follows the `if`, sees only its own uses of the examples from above."""
+        """Whether a use of the binding belongs to this stream.
+
+        Each branch, and what follows the `if`, has only its own uses of the examples from above.
+        """
         for named in self.named_entries:
             if (
                 named.store in self._choices
@@ -87,6 +99,7 @@ class Region:
         return True
 
     def is_own(self, binding: Binding) -> bool:
+        """Whether the binding is a variable of the region's scope, and not of a lambda or comprehension."""
         inline = (
             binding not in self.scope.bindings.get(binding.name, ())
             and binding.kind is not BindingKind.PARAMETER
@@ -98,73 +111,80 @@ class Region:
         )
 
     def reads(self, node: ast.AST) -> list[tuple[Read, frozenset[Binding]]]:
+        """Return the reads under the node, outside the sources, each with the bindings that reach it."""
         found: list[tuple[Read, frozenset[Binding]]] = [
-            (each, scopes.bindings_of(each))
-            for each in scopes.reads_in(node)
-            if not tree.within(each, self.sources)
+            (read, scopes.bindings_of(read))
+            for read in scopes.reads_in(node)
+            if not tree.within(read, self.sources)
         ]
         return found + [(call, seen) for call, seen in self._method_calls if tree.contains(node, call)]
 
     @cached_property
     def _method_calls(self) -> list[tuple[ast.Call, frozenset[Binding]]]:
+        """Return the calls `self.method()` that read attributes set in this scope, with those bindings."""
         if not any("." in name for name in self.scope.bindings):
             return []
         calls = [
-            each for each in tree.walk_scope(self.scope.node, self.sources) if isinstance(each, ast.Call)
+            node for node in tree.walk_scope(self.scope.node, self.sources) if isinstance(node, ast.Call)
         ]
         return [(call, frozenset(seen)) for call in calls if (seen := self.flow.read_through_self(call))]
 
     def uses(self, binding: Binding) -> list[Read]:
+        """Return the reads of the binding that belong to this stream, including calls of methods that read
+        it.
+        """
         merged = [
             named_entry.statement
             for named_entry in self.named_entries
             if named_entry.entry.kind is EntryKind.MERGE and named_entry.statement
         ]
         gone = [*merged, *self.flow.inventory.idle]
-        found: list[Read] = [each for each in scopes.uses_of(binding) if not tree.within(each, gone)]
+        found: list[Read] = [use for use in scopes.uses_of(binding) if not tree.within(use, gone)]
         found += [call for call, seen in self._method_calls if binding in seen]
-        return [each for each in found if self._is_in_reach(each, binding)]
+        return [use for use in found if self._is_in_reach(use, binding)]
 
     def is_consumed(self, use: ast.AST, binding: Binding) -> bool:
         """Whether an exit accounts for the use."""
-        twins = [twin for each in self.exits if each.towers for twin in each.towers.twins]
+        twins = [twin for exit_ in self.exits if exit_.towers for twin in exit_.towers.twins]
         if tree.within(use, [*self.values, *self.collecting, *twins]):
             return True
-        return any(binding.name in each.names and tree.start(use) >= limit_of(each) for each in self.exits)
+        return any(binding.name in exit_.names and tree.start(use) >= limit_of(exit_) for exit_ in self.exits)
 
     def needs(self, exit_: Exit) -> set[Binding]:
+        """Return the bindings that the exit reads."""
         found = {binding for value in exit_.values for _, seen in self.reads(value) for binding in seen}
         return found | {binding for name in exit_.names for binding in bindings_at(exit_, name)}
 
     @cached_property
     def entering(self) -> set[Binding]:
-        """The bindings that become parameters."""
+        """Return the bindings that become parameters of the mapped function."""
         found: set[Binding] = set()
         for named_entry in self.named_entries:
             made = self.scope.made_in(named_entry.statement) if named_entry.statement else []
             if named_entry.entry.kind is EntryKind.PARAMETER and named_entry.target:
-                names = [each for each in ast.walk(named_entry.target) if isinstance(each, ast.Name)]
+                names = [node for node in ast.walk(named_entry.target) if isinstance(node, ast.Name)]
                 found |= set(map(scopes.binding_at, names))
             elif named_entry.entry.kind is EntryKind.PARAMETER:
                 found |= {self.scope.parameters[name] for name in named_entry.names}
             elif named_entry.entry.kind in (EntryKind.MERGE, EntryKind.BRANCH):
-                found |= {each for each in made if each.name in named_entry.names}
+                found |= {binding for binding in made if binding.name in named_entry.names}
                 found |= _from_above(named_entry)
             elif named_entry.target:
-                named = [each for each in made if tree.contains(named_entry.target, each.node)]
-                found |= {each for each in named if not self.flow.is_plain_target(each.node)}
+                named = [binding for binding in made if tree.contains(named_entry.target, binding.node)]
+                found |= {binding for binding in named if not self.flow.is_plain_target(binding.node)}
         return found
 
     def bound_in(self, units: Iterable[ast.stmt]) -> set[Binding]:
-        """The variables of a function that holds these units."""
-        return self.entering | {each for unit in units for each in self.scope.made_in(unit)}
+        """Return the bindings that a mapped function would have if it held these units."""
+        return self.entering | {binding for unit in units for binding in self.scope.made_in(unit)}
 
     def dependents(self, bindings: Iterable[Binding], units: Iterable[ast.stmt] = ()) -> set[ast.stmt]:
-        """The units computed from these, up to the exits."""
+        """Return the given units, and all units up to the exits that depend on them or on the bindings."""
         starts = [*units, *self._users(bindings)]
         return set(reachable(starts, lambda unit: self._users(self.scope.made_in(unit))))
 
     def _users(self, bindings: Iterable[Binding]) -> Iterator[ast.stmt]:
+        """Yield the movable units that read one of the bindings."""
         for binding in bindings:
             for use in self.uses(binding):
                 unit = self.unit(use)
@@ -173,11 +193,12 @@ class Region:
 
     @cached_property
     def holding_entries(self) -> set[ast.stmt]:
-        """The units that have an entry in their midst."""
+        """Return the movable units that contain an entry."""
         units = {self.unit(node) for node in self.sources}
         return {unit for unit in units if unit and unit not in self.fixed}
 
     def dropped_keys(self) -> list[ast.expr]:
+        """Return the targets of the unused keys in `key, value = reader.read(queue)`."""
         calls = [
             named_entry.value for named_entry in self.named_entries if isinstance(named_entry.value, ast.Call)
         ]
@@ -190,17 +211,18 @@ class Region:
 
 
 def _from_above(named: NamedEntry) -> set[Binding]:
-    """The examples that an `if` was given."""
+    """Return the bindings with the examples that reach the entry's `if` from above."""
     choice = named.store
-    return {b for name in choice.names for b in bindings_at(choice, name)} if choice else set()
+    return {binding for name in choice.names for binding in bindings_at(choice, name)} if choice else set()
 
 
 def _only_names(named_entry: NamedEntry) -> bool:
+    """Whether the entry's statement only gives the examples their names."""
     return bool(named_entry.target) or named_entry.entry.kind is EntryKind.MERGE
 
 
 def limit_of(exit_: Exit) -> tuple[int, int]:
-    """The position at which the exit's map runs."""
+    """Return the position in the source at which the exit's map runs."""
     return tree.end(exit_.statement) if exit_.follows_statement else tree.start(exit_.statement)
 
 
@@ -212,7 +234,7 @@ def precedes(unit: ast.stmt, exit_: Exit) -> bool:
 
 
 def unmovable_part(unit: ast.stmt) -> ast.expr | ast.stmt | None:
-    """What would mean something else in a nested function."""
+    """Return a node of the unit that would mean something else in a nested function, such as `return`."""
     for node in [] if isinstance(unit, tree.Function) else tree.walk_scope(unit):
         if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal | ast.Await):
             return node
@@ -225,11 +247,12 @@ def unmovable_part(unit: ast.stmt) -> ast.expr | ast.stmt | None:
 
 
 def _is_bare_call(node: ast.AST, *names: str) -> bool:
+    """Whether the node calls one of the names without positional arguments."""
     return isinstance(node, ast.Call) and scopes.name_of(node.func) in names and not node.args
 
 
 def is_dynamic(node: ast.AST) -> bool:
-    """Whether it reads or binds variables that it does not name."""
+    """Whether the node reads or binds variables that it does not name, as `eval` and `locals()` do."""
     match node:
         case ast.ImportFrom(names=[ast.alias(name="*")]) | ast.Call(func=ast.Name(id="eval" | "exec")):
             return True
@@ -239,18 +262,24 @@ def is_dynamic(node: ast.AST) -> bool:
 
 
 def changed_later(region: Region, read: Read, units: set[ast.stmt]) -> Binding | None:
-    """A statement that stays, and changes the variable between the read and the moment that `map` runs it."""
+    """Return a binding that stays, and changes the variable between the read and the map.
+
+    None if none does.
+    """
     for binding in region.scope.bindings.get(scopes.name_of(read) or "", ()):
         stays = binding not in region.entering and not tree.within(binding.node, [*units, *region.collecting])
         if stays and tree.start(binding.node) > tree.start(read) and _reads_outer(region, read, units):
-            for each in region.exits:
-                if tree.start(binding.node) < limit_of(each) and not tree.exclusive(binding.node, each.node):
+            for exit_ in region.exits:
+                if tree.start(binding.node) < limit_of(exit_) and not tree.exclusive(
+                    binding.node, exit_.node
+                ):
                     return binding
     return None
 
 
 def _reads_outer(region: Region, read: Read, units: set[ast.stmt]) -> bool:
+    """Whether the read may see a value from outside the moved units."""
     if not isinstance(read, ast.Name):
         return True
-    seen = [each for each in scopes.bindings_of(read) if each.kind is not BindingKind.OUTSIDE]
-    return any(each not in region.entering and not tree.within(each.node, units) for each in seen)
+    seen = [binding for binding in scopes.bindings_of(read) if binding.kind is not BindingKind.OUTSIDE]
+    return any(binding not in region.entering and not tree.within(binding.node, units) for binding in seen)

@@ -27,6 +27,8 @@ _GRAPH_LEVEL = (
 
 
 class Selection:
+    """Slices a stream's function: picks the statements that move into `map`."""
+
     def __init__(
         self, contracts: SignatureChanges, named_entries: list[NamedEntry], exits: list[Exit]
     ) -> None:
@@ -40,6 +42,7 @@ class Selection:
         self.left_behind: set[ast.stmt] = set()
 
     def mapped_code(self) -> MappedCode:
+        """Select the statements that move, arrange them in functions, and return the result."""
         region = self.region
         self._move_needed()
         self._move_dead_ends()
@@ -47,15 +50,21 @@ class Selection:
         outside = self._outside_uses()
         shared_body, branches = Arrangement(region, self.moved, self.counters).arrange(outside)
         named_entries = [
-            replace(each, reads=each.reads or self._private_attributes(each)) for each in region.named_entries
+            replace(named, reads=named.reads or self._private_attributes(named))
+            for named in region.named_entries
         ]
         stream = Stream(
-            tuple(sorted(named_entries, key=lambda each: tree.start(each.entry.node))), shared_body, branches
+            tuple(sorted(named_entries, key=lambda named: tree.start(named.entry.node))),
+            shared_body,
+            branches,
         )
         return MappedCode(self.contracts, region, stream, [use for use, _ in outside])
 
     def _move_needed(self) -> None:
-        """What the exits need of the examples, and the random tensors and containers that this uses."""
+        """Move the statements that compute the exits' values from the examples.
+
+        The random tensors and containers that they use move too.
+        """
         region = self.region
         movable = region.dependents(region.entering, region.holding_entries)
         while True:
@@ -66,35 +75,46 @@ class Selection:
             movable = region.dependents((), movable | pulled)
 
     def _needed_among(self, movable: set[ast.stmt]) -> set[ast.stmt]:
+        """Return the movable units that the exits depend on, and those that contain an entry."""
         region = self.region
 
         def binders(bindings: Iterable[Binding]) -> list[ast.stmt]:
+            """Return the movable units that make the bindings."""
             own = [
-                each for each in bindings if region.is_own(each) and each.kind is not BindingKind.PARAMETER
+                binding
+                for binding in bindings
+                if region.is_own(binding) and binding.kind is not BindingKind.PARAMETER
             ]
-            return [unit for each in own if (unit := region.unit(each.node)) and unit in movable]
+            return [unit for binding in own if (unit := region.unit(binding.node)) and unit in movable]
 
         def inputs(unit: ast.stmt) -> list[ast.stmt]:
-            return binders(each for _, seen in region.reads(unit) for each in seen)
+            return binders(binding for _, seen in region.reads(unit) for binding in seen)
 
-        needed = binders(binding for each in self.exits for binding in region.needs(each))
+        needed = binders(binding for exit_ in self.exits for binding in region.needs(exit_))
         return set(reachable([*region.holding_entries, *needed], inputs))
 
     def _pulled(self) -> set[ast.stmt]:
+        """Return the staying units that must move too, because of how the moved code uses them.
+
+        They make a random value, a py_func, a container that is filled, or a variable that changes before the
+        map.
+        """
         region, found = self.region, set()
         for read, seen in self._reads():
             staying = [
-                b
-                for b in seen
-                if region.is_own(b) and b.kind is not BindingKind.PARAMETER and not self._moves(b)
+                binding
+                for binding in seen
+                if region.is_own(binding)
+                and binding.kind is not BindingKind.PARAMETER
+                and not self._moves(binding)
             ]
             if not staying or isinstance(read, ast.Call):
                 continue
-            values = [value for each in staying for value in self.origins.bound(each)]
+            values = [value for binding in staying for value in self.origins.bound(binding)]
             drawn = captures_of(self.origins, values, self.moved | region.sources)
             filled = scopes.changes_contents(read) and not staying[0].is_attribute
-            units = {unit for each in staying if (unit := region.unit(each.node))}
-            if filled or any(each.effect in (Effect.RANDOM, Effect.PY_FUNC) for each in drawn):
+            units = {unit for binding in staying if (unit := region.unit(binding.node))}
+            if filled or any(capture.effect in (Effect.RANDOM, Effect.PY_FUNC) for capture in drawn):
                 found |= units
             elif not staying[0].is_attribute and changed_later(region, read, self.moved):
                 found |= units
@@ -104,15 +124,20 @@ class Selection:
         return found
 
     def _reads(self) -> list[tuple[Read, frozenset[Binding]]]:
+        """Return the reads in the moved statements and the exits' values, each with its bindings."""
         nodes = [*sorted(self.moved, key=tree.start), *self.region.values]
-        return [each for node in nodes for each in self.region.reads(node)]
+        return [read for node in nodes for read in self.region.reads(node)]
 
     def _moves(self, binding: Binding) -> bool:
+        """Whether the binding ends up inside the mapped function."""
         is_statement = binding.kind not in (BindingKind.PARAMETER, BindingKind.OUTSIDE)
         return binding in self.region.entering or (is_statement and tree.within(binding.node, self.moved))
 
     def _move_dead_ends(self) -> None:
-        """Prints, summaries and unused tensors on the way go along, since the examples are nowhere else."""
+        """Move the prints, summaries and unused tensors that use examples, where that is safe.
+
+        The examples exist nowhere but in the map.
+        """
         region = self.region
         dependents = region.dependents(region.entering, self.moved) - self.moved
         going = set(filter(region.is_on_the_way, dependents))
@@ -122,21 +147,31 @@ class Selection:
         self.left_behind = dependents - going
 
     def _can_go_along(self, unit: ast.stmt, going: set[ast.stmt], staying: set[ast.stmt]) -> bool:
-        is_contained = all(self._stays_inside(each, going) for each in self.region.scope.made_in(unit))
+        """Whether a unit that the exits do not need can move together with `going`."""
+        is_contained = all(self._stays_inside(binding, going) for binding in self.region.scope.made_in(unit))
         return is_contained and not self._reads_from(unit, staying) and self._is_harmless(unit, going)
 
     def _reads_from(self, unit: ast.stmt, others: set[ast.stmt]) -> bool:
-        return any(tree.within(b.node, others) for _, seen in self.region.reads(unit) for b in seen)
+        """Whether the unit reads a variable that one of the other statements binds."""
+        return any(
+            tree.within(binding.node, others) for _, seen in self.region.reads(unit) for binding in seen
+        )
 
     def _is_harmless(self, unit: ast.stmt, together: set[ast.stmt]) -> bool:
+        """Whether the unit has no effect that would differ in a map, and mutates only what moves."""
         # An assertion or py_func that nothing depends on never ran; inside a map it would.
         found = effects.scan(self.origins, [unit])
         if found.has(*_GRAPH_LEVEL, Effect.ASSERT, Effect.PY_FUNC, Effect.OUTPUT) or unmovable_part(unit):
             return False
         changed = [seen for read, seen in self.region.reads(unit) if scopes.mutation_of(read)]
-        return all(self._moves(b) or tree.within(b.node, together) for seen in changed for b in seen)
+        return all(
+            self._moves(binding) or tree.within(binding.node, together)
+            for seen in changed
+            for binding in seen
+        )
 
     def _stays_inside(self, binding: Binding, more: set[ast.stmt]) -> bool:
+        """Whether only the exits, the moved code and the statements in `more` read the binding."""
         region = self.region
         if not binding.is_attribute and any(destinations.foreign_reads(self.origins, binding)):
             return False
@@ -144,11 +179,14 @@ class Selection:
         return all(region.is_consumed(use, binding) or tree.within(use, self.moved | more) for use in uses)
 
     def _move_plain(self) -> None:
-        """Plain statements in the midst of moved ones go along if only those use them."""
+        """Move the statements without examples that stand among moved code and serve only that."""
         region = self.region
-        starts = [tree.start(each.statement) if each.statement else (0, 0) for each in region.named_entries]
+        starts = [
+            tree.start(named.statement) if named.statement else (0, 0) for named in region.named_entries
+        ]
         last = max(
-            [*map(tree.start, self.moved), *(tree.start(each) for each in region.collecting)], default=(0, 0)
+            [*map(tree.start, self.moved), *(tree.start(statement) for statement in region.collecting)],
+            default=(0, 0),
         )
         prints = effects.scan(self.origins, self.moved, region.sources).has(Effect.PRINT)
         for unit in sorted(region.staying(self.moved), key=tree.start, reverse=True):
@@ -170,41 +208,48 @@ class Selection:
                 self.moved.add(unit)
 
     def _follows_moved(self, unit: ast.stmt) -> bool:
-        return any(tree.start(each) < tree.start(unit) for each in self.moved)
+        """Whether some moved statement comes before the unit."""
+        return any(tree.start(moved) < tree.start(unit) for moved in self.moved)
 
     def _calls_print(self, unit: ast.stmt) -> bool:
         call = unit.value if isinstance(unit, ast.Expr) else None
         return isinstance(call, ast.Call) and Effect.PRINT in effects.effects_of_call(self.origins, call)
 
     def _is_rebound(self, made: list[Binding]) -> bool:
-        assigned = {b.name for unit in self.moved for b in self.region.scope.made_in(unit)}
-        return any(each.name in assigned for each in made)
+        """Whether moved code also binds one of these variables."""
+        assigned = {binding.name for unit in self.moved for binding in self.region.scope.made_in(unit)}
+        return any(binding.name in assigned for binding in made)
 
     def _is_private(self, unit: ast.stmt, made: list[Binding]) -> bool:
+        """Whether the unit serves only moved code, and can itself run inside the map."""
         return self._serves_only_moved_code(unit, made) and self._can_wait_for_map(unit)
 
     def _serves_only_moved_code(self, unit: ast.stmt, made: list[Binding]) -> bool:
+        """Whether the bindings that the unit makes are read, and only by moved code."""
         region = self.region
-        if any(each.is_attribute or isinstance(each.node, ast.alias) for each in made):
+        if any(binding.is_attribute or isinstance(binding.node, ast.alias) for binding in made):
             return False
-        uses = [use for each in made for use in region.uses(each) if not tree.contains(unit, use)]
+        uses = [use for binding in made for use in region.uses(binding) if not tree.contains(unit, use)]
         if not uses or any(tree.within(use, region.sources) for use in uses):
             return False
-        if not all(self._stays_inside(each, {unit}) for each in made) or any(
+        if not all(self._stays_inside(binding, {unit}) for binding in made) or any(
             map(self._sees_later_value, uses)
         ):
             return False
         return all(tree.within(use, region.values) for use in uses if tree.within(use, region.collecting))
 
     def _sees_later_value(self, use: Read) -> bool:
-        """A function that runs with the session, as a py_func's does, reads the variable's last value."""
+        """Whether the read is in a nested function, and a later statement rebinds its variable.
+
+        A function that runs with the session, as a py_func's does, reads the variable's last value.
+        """
         region = self.region
         is_deferred = tree.scope_of(use) is not region.scope.node or any(
-            isinstance(each, ast.Lambda) for each in tree.lineage(use)
+            isinstance(outer, ast.Lambda) for outer in tree.lineage(use)
         )
         bindings = region.scope.bindings.get(scopes.name_of(use) or "", ())
         return is_deferred and any(
-            tree.start(b.node) > tree.start(use) and not self._moves(b) for b in bindings
+            tree.start(binding.node) > tree.start(use) and not self._moves(binding) for binding in bindings
         )
 
     def _can_wait_for_map(self, unit: ast.stmt) -> bool:
@@ -215,7 +260,7 @@ class Selection:
         if self._reads_from(unit, self.left_behind):
             return False
         for read, seen in region.reads(unit):
-            if scopes.mutation_of(read) and not all(self._began_among(each) for each in seen):
+            if scopes.mutation_of(read) and not all(self._began_among(binding) for binding in seen):
                 return False
             if changed_later(region, read, self.moved | {unit}):
                 return False
@@ -224,13 +269,14 @@ class Selection:
         )
 
     def _began_among(self, binding: Binding) -> bool:
-        """The container is this function's own."""
+        """Whether the binding is a local variable of this function, and no parameter."""
         return self.region.is_own(binding) and binding.kind is not BindingKind.PARAMETER
 
     def _outside_uses(self) -> list[tuple[ast.AST, Binding]]:
+        """Return the reads of moved variables that stay outside the map, each with its binding."""
         region, found = self.region, []
         bindings = region.bound_in(self.moved)
-        for binding in sorted(bindings, key=lambda each: tree.start(each.node)):
+        for binding in sorted(bindings, key=lambda binding: tree.start(binding.node)):
             uses: list[ast.AST] = [
                 use for use in region.uses(binding) if not region.is_consumed(use, binding)
             ]
@@ -239,7 +285,9 @@ class Selection:
             ]
             if binding.is_attribute:  # It is stored again right after the map.
                 uses = [
-                    use for use in uses if tree.start(use) < max(tree.end(e.statement) for e in self.exits)
+                    use
+                    for use in uses
+                    if tree.start(use) < max(tree.end(exit_.statement) for exit_ in self.exits)
                 ]
             else:
                 uses += destinations.foreign_reads(self.origins, binding)
@@ -247,7 +295,10 @@ class Selection:
         return found
 
     def _private_attributes(self, named_entry: NamedEntry) -> tuple[ast.Attribute, ...]:
-        """Attributes that an entry sets and only moved code reads. They become parameters."""
+        """Return the stores and reads of attributes that an entry sets and only moved code reads.
+
+        These attributes become parameters.
+        """
         found: list[ast.Attribute] = []
         for binding in (
             self.region.entering
@@ -266,7 +317,7 @@ class Selection:
                     for use in uses
                     if isinstance(use, ast.Attribute) and len(scopes.bindings_of(use)) == 1
                 ]
-                wanted = any(binding.name in each.names for each in self.exits)
+                wanted = any(binding.name in exit_.names for exit_ in self.exits)
                 if (
                     inside
                     and reads == uses

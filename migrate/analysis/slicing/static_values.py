@@ -41,66 +41,87 @@ _CONSTANTS = ("tf.constant", "tf.convert_to_tensor")
 
 
 def _deciding_shapes(mapped: MappedCode) -> list[ast.expr]:
-    """The variables and items that may decide a shape."""
+    """Return the variables and subscripts in the mapped code whose values may decide a shape."""
     origins, inside = mapped.origins, [*mapped.code, *mapped.scan.functions, *mapped.scan.lambdas]
-    calls = [e for root in inside for e in tree.walk_scope(root, mapped.sources) if isinstance(e, ast.Call)]
-    sizes = [each for call in calls for each in _sizes(origins, call)]
-    cuts = [e for root in inside for e in tree.walk_scope(root, mapped.sources) if isinstance(e, ast.Slice)]
-    sizes += [each for cut in cuts for each in (cut.lower, cut.upper, cut.step) if each]
-    reads = reachable(sizes, lambda each: _ingredients(mapped, each, inside))
-    return [each for each in reads if isinstance(each, scopes.Variable | ast.Subscript)]
+    calls = [
+        node
+        for root in inside
+        for node in tree.walk_scope(root, mapped.sources)
+        if isinstance(node, ast.Call)
+    ]
+    sizes = [size for call in calls for size in _sizes(origins, call)]
+    cuts = [
+        node
+        for root in inside
+        for node in tree.walk_scope(root, mapped.sources)
+        if isinstance(node, ast.Slice)
+    ]
+    sizes += [bound for cut in cuts for bound in (cut.lower, cut.upper, cut.step) if bound]
+    reads = reachable(sizes, lambda size: _ingredients(mapped, size, inside))
+    return [read for read in reads if isinstance(read, scopes.Variable | ast.Subscript)]
 
 
 def constants_in_shapes(mapped: MappedCode) -> tuple[ast.expr, ...]:
-    """The reads of constant tensors from outside the map that may decide a shape."""
+    """Return the reads of constant tensors from outside the map that may decide a shape.
+
+    Decline where the rewrite could not give the map such a tensor's value.
+    """
     origins, found = mapped.origins, []
-    for read in (each for each in _deciding_shapes(mapped) if _is_outer_tensor(mapped, each)):
+    for read in (read for read in _deciding_shapes(mapped) if _is_outer_tensor(mapped, read)):
         values = origins.of(read)
-        if all(_is_no_size(origins, each) for each in values):
+        if all(_is_no_size(origins, value) for value in values):
             continue
         # A default is evaluated outside the map, and what a dataset carries has no value until it runs.
         is_at_hand = not isinstance(tree.parent(read), ast.arguments) and not _is_carried(mapped, read)
-        if not is_at_hand or not all(_is_constant(origins, each) for each in values):
+        if not is_at_hand or not all(_is_constant(origins, value) for value in values):
             reason = f"{tree.brief(read)} may give the examples their shape, and a map cannot see its value"
             raise Declined(read, reason, _SPELL_IT if is_at_hand else _PYTHON_VALUE)
         found.append(read)
-    for read in (each for node in mapped.code for each in scopes.reads_in(node)):
-        if any(_is_sparse_constant(mapped, each) for each in origins.of(read)):
+    for read in (read for node in mapped.code for read in scopes.reads_in(node)):
+        if any(_is_sparse_constant(mapped, value) for value in origins.of(read)):
             reason = f"the sparse tensor {tree.brief(read)} is made outside, and a map cannot see its shape"
             raise Declined(read, reason, "Make it next to the code that uses it, then run fix again.")
     return tuple(sorted(found, key=tree.order))
 
 
 def _is_sparse_constant(mapped: MappedCode, value: object) -> bool:
+    """Whether the value is a SparseTensor that is made from constants, outside the map."""
     return (
         isinstance(value, ast.Call)
         and mapped.origins.external(value.func).endswith(".SparseTensor")
         and not tree.within(value, [*mapped.code, *mapped.scan.functions])
-        and all(_are_folded(mapped.origins, each) for each in arguments.every_argument(value))
+        and all(_are_folded(mapped.origins, argument) for argument in arguments.every_argument(value))
     )
 
 
 def _is_carried(mapped: MappedCode, read: ast.expr) -> bool:
-    """Whether it comes out of the dataset's element."""
+    """Whether the read takes its value from the dataset's element."""
     name = read.value if isinstance(read, ast.Subscript) else read
     return isinstance(name, ast.Name) and bool(scopes.bindings_of(name) & mapped.region.entering)
 
 
 def changes(mapped: MappedCode) -> Iterator[Change]:
-    """Whether the graph knew a shape that an earlier map measured cannot be told from the code."""
+    """Yield a change if a shape depends on a size that an earlier map measured.
+
+    The code does not show whether the graph knew that size.
+    """
     origins = mapped.origins
-    for read in (each for each in _deciding_shapes(mapped) if _is_carried(mapped, each)):
-        if any(_measures(origins, each.of if isinstance(each, Part) else each) for each in origins.of(read)):
+    for read in (read for read in _deciding_shapes(mapped) if _is_carried(mapped, read)):
+        if any(
+            _measures(origins, value.of if isinstance(value, Part) else value) for value in origins.of(read)
+        ):
             text = f"Shapes that come from {tree.brief(read)} ({tree.where(read)}) are no longer static."
             yield change(ChangeKind.SHAPES, read, text)
             return
 
 
 def _measures(origins: Origins, value: object) -> bool:
+    """Whether the value is a call of `tf.shape`, `tf.size` or `tf.rank`."""
     return _is_call_of(origins, value, "tf.shape", "tf.size", "tf.rank")
 
 
 def _sizes(origins: Origins, call: ast.Call) -> list[ast.expr]:
+    """Return the arguments of a TensorFlow call whose values may decide the shape of its result."""
     name = origins.external(call.func)
     if not name.startswith("tf."):
         return []
@@ -113,7 +134,7 @@ def _sizes(origins: Origins, call: ast.Call) -> list[ast.expr]:
 
 
 def _ingredients(mapped: MappedCode, node: ast.expr, inside: list[ast.AST]) -> Iterator[ast.expr]:
-    """What the value is computed from, within the map."""
+    """Yield the expressions within the map that a size is directly computed from."""
     origins = mapped.origins
     if isinstance(node, ast.Name):
         for binding in scopes.bindings_of(node):
@@ -130,45 +151,54 @@ def _ingredients(mapped: MappedCode, node: ast.expr, inside: list[ast.AST]) -> I
         for callee in origins.calls.callees(node):
             yield from _results(callee.function)
     elif isinstance(node, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp | ast.Subscript | ast.IfExp):
-        yield from (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+        yield from (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
 
 
 def _is_outer_tensor(mapped: MappedCode, read: ast.expr) -> bool:
-    """One that is made of constants alone, so that the graph knew its value. Or a list that holds one."""
+    """Whether the read is a tensor from outside the map whose value the graph knew, or a list with one."""
     origins, inside = mapped.origins, [*mapped.code, *mapped.scan.functions]
-    if isinstance(read, ast.Subscript) and not all(_is_constant(origins, each) for each in origins.of(read)):
+    if isinstance(read, ast.Subscript) and not all(
+        _is_constant(origins, value) for value in origins.of(read)
+    ):
         return False
     if isinstance(read, scopes.Variable) and _is_assigned_in(read, inside):
         return False
-    lists = [each for each in origins.of(read) if isinstance(each, ast.List | ast.Tuple)]
+    lists = [value for value in origins.of(read) if isinstance(value, ast.List | ast.Tuple)]
     values = origins.of(read) | origins.item(frozenset(lists), ANY)
-    tensors = [each for each in values if Structure.TENSOR in structures_among(origins, [each])]
-    outer = [each for each in tensors if (made := computation(each)) and not tree.within(made, inside)]
+    tensors = [value for value in values if Structure.TENSOR in structures_among(origins, [value])]
+    outer = [tensor for tensor in tensors if (made := computation(tensor)) and not tree.within(made, inside)]
     if _is_carried(mapped, read):
-        return bool(outer) and all(_is_constant(origins, each) for each in values)
+        return bool(outer) and all(_is_constant(origins, value) for value in values)
     # Ops read a whole `tf.shape` inside a map too.
-    return any(_is_folded(origins, each) for each in outer if not _is_call_of(origins, each, "tf.shape"))
+    return any(
+        _is_folded(origins, tensor) for tensor in outer if not _is_call_of(origins, tensor, "tf.shape")
+    )
 
 
 def _is_assigned_in(read: scopes.Variable, code: list[ast.AST]) -> bool:
+    """Whether a binding inside the code reaches the read."""
     seen = scopes.bindings_of(read) if scopes.name_of(read) else frozenset()
-    return any(each.kind is not BindingKind.OUTSIDE and tree.within(each.node, code) for each in seen)
+    return any(
+        binding.kind is not BindingKind.OUTSIDE and tree.within(binding.node, code) for binding in seen
+    )
 
 
 def _is_call_of(origins: Origins, value: object, *names: str) -> bool:
+    """Whether the value is a call of one of the named library functions."""
     return isinstance(value, ast.Call) and origins.external(value.func) in names
 
 
 def _are_folded(origins: Origins, node: ast.expr, depth: int = 0) -> bool:
-    return all(_is_folded(origins, each, depth) for each in origins.of(node))
+    """Whether TensorFlow may have computed every value of the expression while it built the graph."""
+    return all(_is_folded(origins, value, depth) for value in origins.of(node))
 
 
 def _is_folded(origins: Origins, value: Value, depth: int = 0) -> bool:
-    """Whether the graph may have worked it out while it was built."""
+    """Whether TensorFlow may have computed the value while it built the graph."""
     if _is_constant(origins, value) or _measures(origins, value):
         return True
     if isinstance(value, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp):
-        parts = [each for each in ast.iter_child_nodes(value) if isinstance(each, ast.expr)]
+        parts = [child for child in ast.iter_child_nodes(value) if isinstance(child, ast.expr)]
     elif Structure.TENSOR not in structures_among(origins, [value]):
         return depth > 0
     elif isinstance(value, Part | ast.Subscript):
@@ -177,10 +207,11 @@ def _is_folded(origins: Origins, value: Value, depth: int = 0) -> bool:
         parts = arguments.every_argument(value)
     else:
         return False
-    return depth >= 6 or all(_are_folded(origins, each, depth + 1) for each in parts)
+    return depth >= 6 or all(_are_folded(origins, part, depth + 1) for part in parts)
 
 
 def _is_pure_op(origins: Origins, call: ast.Call) -> bool:
+    """Whether the call is a TensorFlow op without side effects that neither reads, parses nor decodes."""
     name = origins.external(call.func)
     return (
         name.startswith("tf.")
@@ -190,40 +221,49 @@ def _is_pure_op(origins: Origins, call: ast.Call) -> bool:
 
 
 def _is_constant(origins: Origins, value: object) -> bool:
+    """Whether the value is a `tf.constant` or `tf.convert_to_tensor` of something that is no tensor."""
     if not isinstance(value, ast.Call) or origins.external(value.func) not in _CONSTANTS:
         return False
     return Structure.TENSOR not in structures_of(origins, arguments.every_argument(value)[0])
 
 
 def _is_no_size(origins: Origins, value: Value, depth: int = 0) -> bool:
-    """Whether it is seen to hold floats or text."""
+    """Whether the value is seen to hold floats or text, and so cannot be a size."""
     if isinstance(value, ast.Constant):
         return isinstance(value.value, float | str | bytes)
     parts = [value.of] if isinstance(value, Part) else []
     if isinstance(value, ast.Call):
-        name, types = tree.last_name(value.func), [tree.last_name(e) for e in arguments.every_argument(value)]
-        if _measures(origins, value) or any(re.match(r"(to_)?int\d", each) for each in (name, *types)):
+        name, types = (
+            tree.last_name(value.func),
+            [tree.last_name(argument) for argument in arguments.every_argument(value)],
+        )
+        if _measures(origins, value) or any(re.match(r"(to_)?int\d", word) for word in (name, *types)):
             return False
         if name in ("zeros", "ones", "eye") or _OF_FLOATS.fullmatch(name) or "float" in " ".join(types):
             return True
         parts = value.args[:1]
     elif isinstance(value, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp | ast.Subscript):
-        parts = [each for each in ast.iter_child_nodes(value) if isinstance(each, ast.expr)]
-    return depth < 6 and any(_is_no_size(origins, e, depth + 1) for each in parts for e in origins.of(each))
+        parts = [child for child in ast.iter_child_nodes(value) if isinstance(child, ast.expr)]
+    return depth < 6 and any(
+        _is_no_size(origins, inner, depth + 1) for part in parts for inner in origins.of(part)
+    )
 
 
 def lists_of_one(mapped: MappedCode) -> tuple[ast.Call, ...]:
-    """The calls of `tf.cond` and its kin whose result has to be unwrapped."""
+    """Return the calls of `tf.cond` and `tf.case` whose list of one has to be unwrapped inside a map.
+
+    Decline if a choice only may return such a list.
+    """
     origins, found = mapped.origins, []
     for call in mapped.scan.effects.get(Effect.CHOICE, ()):
         assert isinstance(call, ast.Call)
-        results = [each for branch in _branches(origins, call) for each in _results(branch)]
-        are_single = [structures.length(origins, each) == 1 for each in results]
+        results = [result for branch in _branches(origins, call) for result in _results(branch)]
+        are_single = [structures.length(origins, result) == 1 for result in results]
         may_be_single = [
-            structures.length(origins, each) in (None, 1) and structures_of(origins, each) & SEQUENCES
-            for each in results
+            structures.length(origins, result) in (None, 1) and structures_of(origins, result) & SEQUENCES
+            for result in results
         ]
-        if not any(may_be_single) or any(each.arg == "strict" for each in call.keywords):
+        if not any(may_be_single) or any(keyword.arg == "strict" for keyword in call.keywords):
             continue
         is_plain = origins.external(call.func) in ("tf.cond", "tf.case")
         if not (is_plain and all(are_single) and _has_old_control_flow(origins, call)):
@@ -234,26 +274,31 @@ def lists_of_one(mapped: MappedCode) -> tuple[ast.Call, ...]:
 
 
 def _branches(origins: Origins, call: ast.Call) -> list[Function | ast.Lambda]:
+    """Return the functions that are passed to the call, directly or in containers."""
+
     def parts(node: ast.expr) -> Iterator[ast.expr]:
         for value in origins.of(node):
             if isinstance(value, ast.List | ast.Tuple | ast.Dict | ast.ListComp):
-                yield from (each for each in ast.iter_child_nodes(value) if isinstance(each, ast.expr))
+                yield from (child for child in ast.iter_child_nodes(value) if isinstance(child, ast.expr))
 
     given = arguments.every_argument(call)
-    values = [value for each in reachable(given, parts) for value in origins.of(each)]
-    functions = [unbound(each) for each in values]
-    return [each for each in functions if isinstance(each, Function | ast.Lambda)]
+    values = [value for argument in reachable(given, parts) for value in origins.of(argument)]
+    functions = [unbound(value) for value in values]
+    return [function for function in functions if isinstance(function, Function | ast.Lambda)]
 
 
 def _results(function: Function | ast.Lambda) -> list[ast.expr]:
     if isinstance(function, ast.Lambda):
         return [function.body]
-    return [each.value for each in tree.returns_of(function) if each.value]
+    return [statement.value for statement in tree.returns_of(function) if statement.value]
 
 
 def _has_old_control_flow(origins: Origins, call: ast.Call) -> bool:
-    """TensorFlow 2 keeps the list outside a map too, unless it is told to behave as 1 did."""
-    is_compat = any(isinstance(each, External) and "compat" in each.name for each in origins.of(call.func))
+    """Whether the call runs with the control flow of TensorFlow 1, which unwraps a list of one.
+
+    TensorFlow 2 keeps the list outside a map too, unless it is told to behave as 1 did.
+    """
+    is_compat = any(isinstance(value, External) and "compat" in value.name for value in origins.of(call.func))
     return not is_compat or bool(
         sessions.calls_near(origins, call, "disable_v2_behavior", "disable_control_flow_v2")
     )

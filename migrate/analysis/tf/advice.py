@@ -11,14 +11,15 @@ from migrate.semantic.origins import Origins
 
 
 def for_queue_without_runner(origins: Origins, maker: LegacyCall, enqueues: list[ast.Call]) -> str:
-    given = [values for each in enqueues if (values := arguments.argument(each, 0, "vals"))]
+    """Return advice on how to replace, by hand, a queue that no QueueRunner fills."""
+    given = [values for enqueue in enqueues if (values := arguments.argument(enqueue, 0, "vals"))]
     is_fed = any(
-        each.direct and each.effect is Effect.PLACEHOLDER
+        capture.direct and capture.effect is Effect.PLACEHOLDER
         for values in given
-        for each in captures(origins, values)
+        for capture in captures(origins, values)
     )
-    parts = [each for values in given for each in getattr(values, "elts", [values])]
-    if not is_fed and any(Structure.TENSOR in structures_of(origins, each) for each in parts):
+    parts = [part for values in given for part in getattr(values, "elts", [values])]
+    if not is_fed and any(Structure.TENSOR in structures_of(origins, part) for part in parts):
         return (
             "It holds tensors between runs, and is no input. TensorFlow 2 keeps such queues in tf.queue:"
             " mark it with `# tfdata-migrate: ignore`."
@@ -31,7 +32,7 @@ def for_queue_without_runner(origins: Origins, maker: LegacyCall, enqueues: list
             f" from `tf.data.make_initializable_iterator({name})`, and run its initializer, with the same"
             " feed, in place of the enqueue op."
         )
-    types = _as_tuple(each) if (each := maker.get("dtypes")) else "types"
+    types = _as_tuple(dtypes) if (dtypes := maker.get("dtypes")) else "types"
     return (
         "Yield the values from a generator `examples()`, write"
         f" `{name} = tf.data.Dataset.from_generator(examples, {types})`, and call get_next() on its iterator"
@@ -40,7 +41,7 @@ def for_queue_without_runner(origins: Origins, maker: LegacyCall, enqueues: list
 
 
 def _as_tuple(node: ast.expr) -> str:
-    """A dataset takes a list for one tensor."""
+    """Return code for the node's items as a tuple, since a dataset would take a list for one tensor."""
     if not isinstance(node, ast.List | ast.Tuple):
         is_single = isinstance(node, ast.Constant) or tree.text_of(node).startswith("tf.")
         return ast.unparse(node) if is_single else f"tuple({ast.unparse(node)})"
@@ -48,7 +49,7 @@ def _as_tuple(node: ast.expr) -> str:
 
 
 def for_unseen_input(origins: Origins, node: ast.expr | ast.stmt, what: str) -> str:
-    """`what` comes from somewhere that cannot be seen."""
+    """Return advice for code whose input, which `what` names, comes from an unknown place."""
     function = tree.scope_of(node)
     if isinstance(function, tree.Function) and not origins.calls.references(function):
         return (

@@ -30,6 +30,8 @@ _STATIC_PARTS = {"shape", "get_shape", "dtype", "name"}
 
 @dataclass(frozen=True)
 class Capture:
+    """Something with state or an effect that a value depends on, such as a variable or a random op."""
+
     effect: Effect
     # The call that makes the variable, table, placeholder or draw.
     maker: ast.Call
@@ -38,11 +40,15 @@ class Capture:
 
 
 def captures(origins: Origins, node: ast.expr) -> list[Capture]:
+    """Return the variables, placeholders, random ops and other effects that the expression depends on."""
     return captures_of(origins, origins.with_mutations(node))
 
 
 def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[ast.AST] = ()) -> list[Capture]:
-    """`inside` is the code that runs within the dataset anyway."""
+    """Return the variables, placeholders, random ops and other effects that the values depend on.
+
+    `inside` is the code that runs within the dataset anyway, and is left out.
+    """
     found, pending = [], [(value, True) for value in values]
     seen = set(pending)
     for value, direct in pending:
@@ -58,9 +64,11 @@ def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[as
                 continue
         holds = direct and isinstance(computed, ast.List | ast.Tuple | ast.Dict)
         fresh = {
-            (each, holds) for node in operands(origins, computed) for each in origins.with_mutations(node)
+            (operand, holds)
+            for node in operands(origins, computed)
+            for operand in origins.with_mutations(node)
         }
-        fresh |= {(each, direct) for each in reflected(origins, computed)}
+        fresh |= {(member, direct) for member in reflected(origins, computed)}
         pending += fresh - seen
         seen |= fresh
     return sorted(
@@ -93,14 +101,14 @@ def _loads_arrays(origins: Origins, call: ast.Call) -> bool:
 
 
 def reflected(origins: Origins, node: ast.AST) -> Iterator[Value]:
-    """What `getattr` may give."""
+    """Yield the values that the node may give if it is a call of `getattr` with a known name."""
     if isinstance(node, ast.Call) and origins.external(node.func) == "builtins.getattr" and node.args[1:]:
-        for name in (each.value for each in origins.of(node.args[1]) if isinstance(each, ast.Constant)):
+        for name in (value.value for value in origins.of(node.args[1]) if isinstance(value, ast.Constant)):
             yield from origins.attribute(origins.with_mutations(node.args[0]), str(name))
 
 
 def _in_branches(origins: Origins, call: ast.Call) -> list[Capture]:
-    """What the functions that are handed to `tf.cond` and its kin make."""
+    """Return the effects in the functions that are passed to `tf.cond` or other control flow."""
     made = scan(origins, [call]).effects
     return [
         Capture(effect, node, direct=False)
@@ -117,12 +125,14 @@ def is_static(origins: Origins, call: ast.Call) -> bool:
 
 
 def computation(value: Value) -> ast.AST | None:
+    """Return the node that computes the value, or None for an object, a function or a static shape."""
     if isinstance(value, Part):
         return None if _STATIC_PARTS & set(value.steps) else value.of
     return value.node if isinstance(value, Mutation) else value if isinstance(value, ast.expr) else None
 
 
 def operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
+    """Yield the expressions that the node's value is computed from, control dependencies included."""
     if isinstance(node, ast.Call):
         is_method = origins.external(node.func) != "tf.shape"
         if is_method and tree.last_name(node.func) in (*_STATIC_PARTS, "set_shape"):
@@ -142,4 +152,4 @@ def operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
     elif isinstance(node, ast.AugAssign):
         yield node.value
     else:
-        yield from (each for each in tree.children(node) if isinstance(each, ast.expr))
+        yield from (child for child in tree.children(node) if isinstance(child, ast.expr))

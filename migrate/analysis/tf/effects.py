@@ -1,4 +1,4 @@
-"""What code does besides computing tensors, in the functions that it calls too."""
+"""Side effects: what code does besides computing tensors, in the functions that it calls too."""
 
 import ast
 import re
@@ -29,7 +29,7 @@ _SEED_AT = {
 
 
 def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
-    """What the call itself does, if it goes to a library."""
+    """Return the side effects of the call itself, without those of the project's functions behind it."""
     key = "effects", call
     known = origins.once.answers.get(key)
     return set(origins.once(key, partial(_effects_of_call, origins, call)) if known is None else known)
@@ -53,7 +53,10 @@ def _effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
 
 
 def _effects_of_unresolved(origins: Origins, call: ast.Call) -> set[Effect]:
-    """A method of an object that is not the project's, or a function that another call made."""
+    """Return the effects of a call whose callee is neither a library name nor project code.
+
+    That is a method of a library's object, or a function that another call returned.
+    """
     values, method = origins.of(call.func), call.func.attr if isinstance(call.func, ast.Attribute) else ""
     if method in library.METHOD_EFFECTS:
         return {library.METHOD_EFFECTS[method]}
@@ -69,16 +72,17 @@ def _effects_of_unresolved(origins: Origins, call: ast.Call) -> set[Effect]:
             name.startswith("tf.") and Effect.UNKNOWN in library.effects_of(name) for name in names
         )
         return {Effect.UNKNOWN} if is_foreign and method in ("get", "pop", "clear", "update") else set()
-    return {effect for each in values for effect in _effects_of_calling(origins, each)}
+    return {effect for value in values for effect in _effects_of_calling(origins, value)}
 
 
 def _effects_of_calling(origins: Origins, value: Value) -> set[Effect]:
+    """Return the effects of calling the value or a method of it, judged by what made the value."""
     maker = value.of if isinstance(value, Part) else value
     if isinstance(maker, ast.ClassDef | ast.Constant | ast.List | ast.Dict | ast.Set):
         return set()
     name = origins.external(maker.func) if isinstance(maker, ast.Call) else ""
     if name == "functools.partial" and isinstance(maker, ast.Call):
-        return {Effect.SEEDED} if any(each.arg == "seed" for each in maker.keywords) else set()
+        return {Effect.SEEDED} if any(keyword.arg == "seed" for keyword in maker.keywords) else set()
     if (
         name
         and library.builds_no_graph(name)
@@ -91,27 +95,29 @@ def _effects_of_calling(origins: Origins, value: Value) -> set[Effect]:
 
 
 def _seeds(origins: Origins, call: ast.Call) -> set[bool]:
-    """For each value that the op's seed may have, whether that is one."""
+    """Return {True} if the random op is always seeded, {False} if never, and both if that varies."""
     position = next((at for word, at in _SEED_AT.items() if word in tree.last_name(call.func)), 4)
     seed = arguments.argument(call, position, "seed")
     values = origins.of(seed) if seed else [ast.Constant(None)]
-    return {not (isinstance(each, ast.Constant) and each.value is None) for each in values}
+    return {not (isinstance(value, ast.Constant) and value.value is None) for value in values}
 
 
 def unseeded_draws(origins: Origins, found: "Scan") -> list[ast.expr | ast.stmt]:
-    """The random ops that may have no seed of their own."""
+    """Return the random ops in a scan that may have no seed of their own."""
     draws = found.effects.get(Effect.RANDOM, ())
-    return [each for each in draws if not isinstance(each, ast.Call) or False in _seeds(origins, each)]
+    return [draw for draw in draws if not isinstance(draw, ast.Call) or False in _seeds(origins, draw)]
 
 
 def is_print(node: ast.AST) -> bool:
-    """A Python 2 print statement."""
+    """Whether the node is a Python 2 print statement."""
     is_statement = isinstance(node, ast.Expr) and not isinstance(node.value, ast.Call)
     return isinstance(node, ast.Expr) and is_statement and bool(re.match(r"print\b", tree.text_of(node)))
 
 
 @dataclass(frozen=True)
 class Scan:
+    """The side effects of some code, each with its places, and the functions that the code runs."""
+
     effects: dict[Effect, list[ast.expr | ast.stmt]]
     # The project's functions that the code may run while it builds the graph.
     functions: list[Function]
@@ -119,14 +125,16 @@ class Scan:
     lambdas: list[ast.Lambda]
 
     def has(self, *effects: Effect) -> bool:
-        return any(each in self.effects for each in effects)
+        """Whether the code has any of the effects."""
+        return any(effect in self.effects for effect in effects)
 
 
 def scan(origins: Origins, nodes: Iterable[ast.AST], skip: frozenset[ast.AST] = frozenset()) -> Scan:
+    """Collect the side effects of the nodes and of all functions that they call, leaving out `skip`."""
     found = Scan({}, [], [])
     pending = list(nodes)
-    for each in pending:
-        facts = origins.once(("facts", each, skip), partial(_facts, origins, each, skip))
+    for root in pending:
+        facts = origins.once(("facts", root, skip), partial(_facts, origins, root, skip))
         for effect, node in sorted(facts, key=lambda fact: (tree.order(fact[1]), str(fact[0]))):
             if effect:
                 found.effects.setdefault(effect, []).append(node)
@@ -140,11 +148,12 @@ def scan(origins: Origins, nodes: Iterable[ast.AST], skip: frozenset[ast.AST] = 
 
 
 def _facts(origins: Origins, root: ast.AST, skip: frozenset[ast.AST]) -> Iterator[_Fact]:
+    """Yield the effects directly under the node, and the functions that it calls directly."""
     decorators = root.decorator_list if isinstance(root, Function) else []
-    for each in decorators:
-        yield from _of_decorator(origins, each)
+    for decorator in decorators:
+        yield from _of_decorator(origins, decorator)
     for node in tree.walk_scope(root, skip.union(decorators)):
-        yield from ((None, each) for each in implicit_calls.implicit_callees(origins, node))
+        yield from ((None, method) for method in implicit_calls.implicit_callees(origins, node))
         if isinstance(node, ast.Expr) and is_print(node):
             yield Effect.PRINT, node
         elif isinstance(node, ast.Call):
@@ -154,11 +163,12 @@ def _facts(origins: Origins, root: ast.AST, skip: frozenset[ast.AST]) -> Iterato
 
 
 def _of_decorator(origins: Origins, decorator: ast.expr) -> Iterator[_Fact]:
+    """Yield the effects of a decorator, or the wrappers that it runs."""
     name = implicit_calls.decorator_name(decorator)
     if implicit_calls.is_cache(decorator):
         yield Effect.CACHE, decorator
     elif wrappers := implicit_calls.wrappers(origins, decorator):
-        yield from ((None, each) for each in wrappers)
+        yield from ((None, wrapper) for wrapper in wrappers)
     elif Effect.STREAM in library.effects_of(origins.external(name)):
         yield Effect.STREAM, decorator
     elif not library.PLAIN_DECORATORS.fullmatch(origins.external(name)) and tree.last_name(name) != "setter":
@@ -166,45 +176,57 @@ def _of_decorator(origins: Origins, decorator: ast.expr) -> Iterator[_Fact]:
 
 
 def _fills_attribute_once(statement: ast.If | ast.Try) -> bool:
-    """`if self.mean is None: self.mean = ...`, or the same with `try`."""
+    """Whether the statement caches a value, as `if self.mean is None: self.mean = f()` does.
+
+    The same can be written with `try`.
+    """
     if isinstance(statement, ast.Try):
         question: ast.AST = statement.body[0]
-        block = [each for handler in statement.handlers for each in handler.body]
+        block = [statement for handler in statement.handlers for statement in handler.body]
     elif isinstance(statement.test, ast.Compare | ast.UnaryOp):
         question, block = statement.test, statement.body
     else:
         return False
     asked = {
-        getattr(each, "attr", None) or getattr(each, "value", None)
-        for each in ast.walk(question)
-        if isinstance(each, ast.Attribute | ast.Constant)
+        getattr(node, "attr", None) or getattr(node, "value", None)
+        for node in ast.walk(question)
+        if isinstance(node, ast.Attribute | ast.Constant)
     }
-    stores = [each for each in block if isinstance(each, ast.Assign) and isinstance(each.value, ast.Call)]
-    return any(isinstance(each, ast.Attribute) and each.attr in asked for s in stores for each in s.targets)
+    stores = [
+        statement
+        for statement in block
+        if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
+    ]
+    return any(
+        isinstance(target, ast.Attribute) and target.attr in asked
+        for store in stores
+        for target in store.targets
+    )
 
 
 def _of_call(origins: Origins, call: ast.Call) -> Iterator[_Fact]:
+    """Yield the effects of a call, its callees, and the functions that are passed to it."""
     effects = effects_of_call(origins, call)
     yield from ((effect, call) for effect in effects)
-    yield from ((None, each.function) for each in origins.calls.callees(call))
+    yield from ((None, callee.function) for callee in origins.calls.callees(call))
     if Effect.PY_FUNC in effects:  # Its function runs later, on arrays.
         return
     given = arguments.every_argument(call)
     if _TAKES_FUNCTIONS.fullmatch(origins.external(call.func)):
-        handed = [each for argument in given for each in _possible_functions(argument)]
+        handed = [function for argument in given for function in _possible_functions(argument)]
     else:
-        handed = [each for each in given if may_be_function(each)]
-    for each in handed:
-        yield from _of_function(origins, each, call)
-    if any(_is_partial(origins, each) for each in origins.of(call.func)):
+        handed = [argument for argument in given if may_be_function(argument)]
+    for function in handed:
+        yield from _of_function(origins, function, call)
+    if any(_is_partial(origins, value) for value in origins.of(call.func)):
         yield from _of_function(origins, call.func, call)
 
 
 def _possible_functions(node: ast.expr) -> Iterator[ast.expr]:
-    """The node, or the items of the list or dictionary that it spells."""
+    """Yield the node or, if it is a literal container, its items at any depth."""
     if isinstance(node, ast.List | ast.Tuple | ast.Dict):
-        for each in node.values if isinstance(node, ast.Dict) else node.elts:
-            yield from _possible_functions(each)
+        for item in node.values if isinstance(node, ast.Dict) else node.elts:
+            yield from _possible_functions(item)
     else:
         yield node
 
@@ -239,7 +261,10 @@ def _functions_within(origins: Origins, value: Value) -> Iterator[Value]:
 
 
 def may_be_function(node: ast.expr) -> bool:
-    """Parameters are left out: a function passed in was seen where it was passed."""
+    """Whether the node is an attribute, or a name that a `def` or an import binds.
+
+    Parameters are left out: a function passed in was seen where it was passed.
+    """
     if isinstance(node, ast.Name):
-        return any(isinstance(each.node, Function | ast.alias) for each in scopes.bindings_of(node))
+        return any(isinstance(binding.node, Function | ast.alias) for binding in scopes.bindings_of(node))
     return isinstance(node, ast.Attribute)

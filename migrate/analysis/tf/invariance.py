@@ -14,36 +14,48 @@ _PURE = re.compile(r"builtins\.(len|int|float|min|max|round)|math\.\w+")
 
 
 def is_steady(origins: Origins, node: ast.expr, depth: int = 0) -> bool:
-    """For a method: on each call with the same object."""
+    """Whether the expression surely has the same value each time that its function runs.
+
+    In a method, only calls on the same object are compared.
+    """
     match node:
         case _ if depth > 6:
             return False
         case ast.Name():
-            return all(_is_steady_binding(origins, each, depth + 1) for each in scopes.bindings_of(node))
+            return all(
+                _is_steady_binding(origins, binding, depth + 1) for binding in scopes.bindings_of(node)
+            )
         case ast.Attribute():
             is_own = scopes.name_of(node) is not None
             return (is_own or is_steady(origins, node.value, depth)) and _is_set_once(origins, node)
         case ast.Call() if not _PURE.fullmatch(origins.external(node.func)):
             return False
     return all(
-        is_steady(origins, each, depth) for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)
+        is_steady(origins, child, depth)
+        for child in ast.iter_child_nodes(node)
+        if isinstance(child, ast.expr)
     )
 
 
 def _is_set_once(origins: Origins, node: ast.Attribute) -> bool:
-    """By its object's constructor, or when a module is imported."""
+    """Whether the attribute is assigned only by its object's constructor, or when a module is imported."""
     modules = origins.program.mentioning(f".{node.attr}", near=node)
-    named = [each for module in modules for each in module.attributes.get(node.attr, ())]
-    stores = [each for each in named if not isinstance(each.ctx, ast.Load) or scopes.mutation_of(each)]
-    is_computed = any(isinstance(each, Instance) for each in origins.of(node.value)) and any(
-        isinstance(each, Function) and each.decorator_list
+    named = [attribute for module in modules for attribute in module.attributes.get(node.attr, ())]
+    stores = [
+        attribute
+        for attribute in named
+        if not isinstance(attribute.ctx, ast.Load) or scopes.mutation_of(attribute)
+    ]
+    is_computed = any(isinstance(owner, Instance) for owner in origins.of(node.value)) and any(
+        isinstance(definition, Function) and definition.decorator_list
         for module in origins.program.mentioning(f"def {node.attr}", near=node)
-        for each in module.definitions.get(node.attr, ())
+        for definition in module.definitions.get(node.attr, ())
     )
-    return not is_computed and all(_comes_first(each, node) for each in stores)
+    return not is_computed and all(_comes_first(store, node) for store in stores)
 
 
 def _comes_first(store: ast.Attribute, read: ast.AST) -> bool:
+    """Whether the store runs once, before the read: in a constructor, or at the top of another module."""
     home = tree.scope_of(store)
     if isinstance(home, ast.Module):  # As in a module of settings.
         return (
@@ -53,6 +65,7 @@ def _comes_first(store: ast.Attribute, read: ast.AST) -> bool:
 
 
 def _is_steady_binding(origins: Origins, binding: Binding, depth: int) -> bool:
+    """Whether the binding gives its variable the same value each time that its function runs."""
     home, node = scopes.home_of(binding), binding.node
     if binding.kind is BindingKind.OUTSIDE or isinstance(node, ast.alias | Function | ast.ClassDef):
         return True
@@ -64,7 +77,9 @@ def _is_steady_binding(origins: Origins, binding: Binding, depth: int) -> bool:
         return False
     if not isinstance(home, Function):
         others = scopes.scope(home).bindings.get(binding.name, ()) if isinstance(home, ast.Module) else None
-        return others is not None and all(e == binding or tree.exclusive(e.node, node) for e in others)
+        return others is not None and all(
+            other == binding or tree.exclusive(other.node, node) for other in others
+        )
     if binding.name in scopes.scope(home).declared:
         return False
     if binding.name == scopes.self_name(home) or not destinations.runs_repeatedly(origins, home):
@@ -72,11 +87,12 @@ def _is_steady_binding(origins: Origins, binding: Binding, depth: int) -> bool:
     if isinstance(node, ast.arg):
         return _is_steady_parameter(origins, home, node, depth)
     statement = tree.statement_of(node)
-    is_always = not any(isinstance(each, ast.If | ast.Try) for each in tree.enclosing(node))
+    is_always = not any(isinstance(block, ast.If | ast.Try) for block in tree.enclosing(node))
     return is_always and isinstance(statement, ast.Assign) and is_steady(origins, statement.value, depth)
 
 
 def _is_steady_parameter(origins: Origins, function: Function, parameter: ast.arg, depth: int) -> bool:
+    """Whether all calls of the function that can run together pass the parameter the same value."""
     given = {
         call: callee.argument(call, parameter) or callee.default(parameter)
         for call, callee in origins.calls.callers(function)
@@ -87,11 +103,11 @@ def _is_steady_parameter(origins: Origins, function: Function, parameter: ast.ar
         may_share = not scopes.self_name(function) or destinations.on_same_object(origins, one, other)
         if may_share and not tree.exclusive(one, other) and not are_alike(given[one], given[other]):
             return False
-    return all(each and is_steady(origins, each, depth) for each in given.values())
+    return all(argument and is_steady(origins, argument, depth) for argument in given.values())
 
 
 def are_alike(one: ast.expr | None, other: ast.expr | None) -> bool:
-    """Whether they are spelled the same, and their variables have the same values in both places."""
+    """Whether two expressions are the same code, and the same bindings reach their variables."""
     if not one or not other:
         return one is other
     pairs = zip(scopes.reads_in(one), scopes.reads_in(other), strict=True)

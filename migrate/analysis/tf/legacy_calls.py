@@ -27,7 +27,7 @@ _REQUIRED |= {"reader_class", "labels", "target_probs", "accept_prob_fn", "queue
 
 
 def api_name(origins: Origins, node: ast.expr) -> str | None:
-    """The legacy call that the expression may name."""
+    """Return the name of the legacy call that the expression may stand for, or None."""
     for dotted in sorted(origins.externals(node)):
         name = dotted.rpartition(".")[2]
         if dotted.startswith(("tf.", "tf_slim.")) and name in APIS and APIS[name].home in dotted:
@@ -36,22 +36,23 @@ def api_name(origins: Origins, node: ast.expr) -> str | None:
 
 
 def api_called(dotted: str) -> Api | None:
-    """The entry for the last part of a dotted name."""
+    """Return the row of the legacy table for the last part of a dotted name, or None."""
     return APIS.get(dotted.rpartition(".")[2])
 
 
 def has_trait(dotted: str, trait: Trait) -> bool:
+    """Whether the dotted name is a legacy call with the trait."""
     return bool((api := api_called(dotted)) and api.traits & trait)
 
 
 def made_by(origins: Origins, node: ast.expr) -> list[LegacyCall]:
-    """The legacy calls whose result the node may be."""
-    calls = sorted((each for each in origins.of(node) if isinstance(each, ast.Call)), key=tree.order)
+    """Return the legacy calls whose result the node may be."""
+    calls = sorted((value for value in origins.of(node) if isinstance(value, ast.Call)), key=tree.order)
     return [bind(call, name) for call in calls if (name := api_name(origins, call.func))]
 
 
 def queues_behind(origins: Origins, node: ast.expr) -> Iterator[LegacyCall]:
-    """The same, with the queues that `from_list` chooses among in place of that call."""
+    """Yield the legacy calls whose result the node may be, with `from_list` replaced by its queues."""
     for call in made_by(origins, node):
         if call.kind is not Kind.CHOOSER or not (listed := call.get("queues")):
             yield call
@@ -61,15 +62,16 @@ def queues_behind(origins: Origins, node: ast.expr) -> Iterator[LegacyCall]:
 
 
 def is_reader(origins: Origins, node: ast.expr) -> bool:
+    """Whether the node may be a reader, such as a `TFRecordReader`."""
     return any(call.kind is Kind.READER for call in made_by(origins, node))
 
 
 def mentions(origins: Origins, module: Index) -> Iterator[tuple[ast.expr, str]]:
-    """Where the module names a legacy call by an attribute or an imported name."""
-    nodes: list[ast.expr] = [each for name in APIS for each in module.attributes.get(name, ())]
-    for alias in (alias for each in module.imports for alias in each.names):
+    """Yield each node of the module that names a legacy call, with that call's name."""
+    nodes: list[ast.expr] = [attribute for name in APIS for attribute in module.attributes.get(name, ())]
+    for alias in (alias for statement in module.imports for alias in statement.names):
         names = APIS if alias.name == "*" else [alias.asname or alias.name] if alias.name in APIS else []
-        nodes += [each for name in names for each in module.names.get(name, ())]
+        nodes += [variable for name in names for variable in module.names.get(name, ())]
     for node in sorted(set(nodes), key=tree.start):
         outer = tree.parent(node)  # As in slim.prefetch_queue.prefetch_queue.
         is_module = isinstance(outer, ast.Attribute)
@@ -82,14 +84,20 @@ def _is_load(node: ast.expr) -> bool:
 
 
 def bind(call: ast.Call, name: str) -> LegacyCall:
+    """Match the call's arguments to the parameters of the named legacy call."""
     parameters = APIS[name].parameters.split()
-    found = {each: arguments.argument(call, position, each) for position, each in enumerate(parameters)}
-    values = {k: v for k, v in found.items() if v and not tree.is_constant(v, None)}
-    return LegacyCall(call, name, values, frozenset(k for k, v in found.items() if v))
+    found = {
+        parameter: arguments.argument(call, position, parameter)
+        for position, parameter in enumerate(parameters)
+    }
+    values = {
+        parameter: value for parameter, value in found.items() if value and not tree.is_constant(value, None)
+    }
+    return LegacyCall(call, name, values, frozenset(parameter for parameter, value in found.items() if value))
 
 
 def check(call: LegacyCall) -> None:
-    """Declines the calls and arguments that tf.data has nothing for."""
+    """Decline a call that tf.data has no counterpart for, or whose arguments are invalid or hidden."""
     node, api = call.node, call.api
     if api.kind is Kind.UNSUPPORTED:
         raise Declined(
@@ -103,7 +111,9 @@ def check(call: LegacyCall) -> None:
     required |= {"capacity"} if call.has(Trait.SHUFFLES) else set()
     required -= {"batch_size"} if api.kind is Kind.INPUT_FUNCTION else set()
     required |= set() if api.kind is Kind.READER else {parameters[0]}
-    unknown = [k.arg for k in node.keywords if k.arg not in parameters] or node.args[len(parameters) :]
+    unknown = [keyword.arg for keyword in node.keywords if keyword.arg not in parameters] or node.args[
+        len(parameters) :
+    ]
     if unknown or required - set(call.arguments):
         reason = f"these arguments do not fit {call.name}, so the call fails as it stands"
         raise Declined(node, reason, "Correct the call, then run fix again.")
@@ -116,8 +126,8 @@ def check(call: LegacyCall) -> None:
 
 
 def _by_hand(call: LegacyCall) -> str:
-    """Several such calls take any kind of reader."""
-    is_text = any(tree.last_name(each).startswith("TextLine") for each in ast.walk(call.node))
+    """Return the advice for an unsupported call, adapted if the call is given a text reader."""
+    is_text = any(tree.last_name(node).startswith("TextLine") for node in ast.walk(call.node))
     return call.api.by_hand.replace("TFRecordDataset", "TextLineDataset") if is_text else call.api.by_hand
 
 

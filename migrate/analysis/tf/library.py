@@ -8,6 +8,8 @@ from pathlib import Path
 
 
 class Effect(Enum):
+    """Something that a call does besides computing a value from its arguments."""
+
     __hash__ = object.__hash__  # Enum's own is Python code, and these are hashed millions of times.
 
     RANDOM = auto()
@@ -137,7 +139,7 @@ def effects_of(name: str) -> frozenset[Effect]:
 
 @cache
 def tensorflow_calls() -> dict[str, frozenset[Effect]]:
-    """Read the list that was generated from TensorFlow."""
+    """Return the effects of each TensorFlow function in the generated `library_calls.txt`."""
     text = Path(__file__).with_name("library_calls.txt").read_text("utf-8")
     calls: dict[str, frozenset[Effect]] = {}
     for heading, names in re.findall(r"\[(.*)\]([^\[]*)", text):
@@ -148,4 +150,5 @@ def tensorflow_calls() -> dict[str, frozenset[Effect]]:
 
 
 def builds_no_graph(name: str) -> bool:
+    """Whether the dotted name belongs to a library that is known to build no TensorFlow ops."""
     return name.partition(".")[0] in _WITHOUT_TENSORFLOW

@@ -36,7 +36,7 @@ _MANY = 1_000_000
 
 
 def value_of(origins: Origins, node: ast.expr, depth: int = 0) -> float | None:
-    """The number that it always is."""
+    """Return the number that the expression always is, or None."""
     found = origins.with_mutations(node)
     match next(iter(found)) if len(found) == 1 and depth < 10 else None:
         case ast.Constant(value=int() | float() as number):
@@ -75,58 +75,62 @@ def terms_of(origins: Origins, node: ast.expr) -> dict[str, float]:
 
 
 def least_value(origins: Origins, node: ast.expr) -> float | None:
-    """For a size. What cannot be seen in a sum or a product counts as 1."""
+    """Return a lower bound for a size, or None. An unknown operand of a sum or a product counts as 1."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult):
-        one, other = (least_value(origins, each) or 1 for each in (node.left, node.right))
+        one, other = (least_value(origins, operand) or 1 for operand in (node.left, node.right))
         return _OPERATORS[type(node.op)](one, other)
     return value_of(origins, node)
 
 
 def flag_defaults(origins: Origins, node: ast.expr) -> list[float]:
-    """Of the command-line flags that have the attribute's name."""
+    """Return the default values of the integer command-line flags that have the attribute's name."""
     if not isinstance(node, ast.Attribute):
         return []
     word = re.escape(node.attr).replace("_", "[-_]")
     pattern = rf"""(?:DEFINE_integer\(\s*['"]{word}['"],|['"]--{word}['"][^()]*?default\s*=)\s*(\d+)"""
     modules = origins.program.mentioning(pattern, near=node, is_pattern=True)
-    return [int(each) for module in modules for each in re.findall(pattern, module.source.text)]
+    return [int(default) for module in modules for default in re.findall(pattern, module.source.text)]
 
 
 def comes_from_a_file(origins: Origins, node: ast.expr) -> bool:
-    """Whether it is a setting that was loaded as it is, so that the code says nothing of its size."""
-    makers = [computation(each) for each in origins.of(node)]
-    names = [origins.external(each.func) for each in makers if isinstance(each, ast.Call)]
-    return any(re.match(r"(json|yaml|toml\w*|c?[pP]ickle|[cC]onfig[pP]arser)\.", each) for each in names)
+    """Whether the value is loaded unchanged from a file of settings, such as JSON or YAML."""
+    makers = [computation(value) for value in origins.of(node)]
+    names = [origins.external(maker.func) for maker in makers if isinstance(maker, ast.Call)]
+    return any(re.match(r"(json|yaml|toml\w*|c?[pP]ickle|[cC]onfig[pP]arser)\.", name) for name in names)
 
 
 def _ingredients(origins: Origins, node: ast.expr, ends: re.Pattern[str]) -> list[ast.AST]:
     """The computations that lead to the value, but not through the calls that `ends` matches."""
 
-    def made_by(each: ast.expr) -> list[ast.AST]:
-        return [found for value in origins.with_mutations(each) if (found := computation(value))]
+    def made_by(read: ast.expr) -> list[ast.AST]:
+        return [found for value in origins.with_mutations(read) if (found := computation(value))]
 
-    def inputs(each: ast.AST) -> Iterator[ast.AST]:
-        if not (isinstance(each, ast.Call) and ends.fullmatch(origins.external(each.func))):
-            yield from (found for operand in operands(origins, each) for found in made_by(operand))
+    def inputs(made: ast.AST) -> Iterator[ast.AST]:
+        if not (isinstance(made, ast.Call) and ends.fullmatch(origins.external(made.func))):
+            yield from (found for operand in operands(origins, made) for found in made_by(operand))
 
     return reachable(made_by(node), inputs)
 
 
 def may_be_float(origins: Origins, node: ast.expr) -> bool:
-    """Whether a float, a file of settings or a flag for floats leads to it."""
+    """Whether the value is computed from a float, a file of settings or a flag for floats."""
     found = _ingredients(origins, node, _WHOLE)
-    called = [each.func for each in found if isinstance(each, ast.Call)]
-    if any(_LOOSE.fullmatch(origins.external(each)) or tree.last_name(each) == "getfloat" for each in called):
+    called = [made.func for made in found if isinstance(made, ast.Call)]
+    if any(
+        _LOOSE.fullmatch(origins.external(function)) or tree.last_name(function) == "getfloat"
+        for function in called
+    ):
         return True
-    if any(isinstance(each, ast.Constant) and isinstance(each.value, float) for each in found):
+    if any(isinstance(made, ast.Constant) and isinstance(made.value, float) for made in found):
         return True
-    sums = [node, *(each for each in found if isinstance(each, ast.BinOp))]
-    names = {each.attr for whole in sums for each in ast.walk(whole) if isinstance(each, ast.Attribute)}
+    sums = [node, *(made for made in found if isinstance(made, ast.BinOp))]
+    names = {part.attr for whole in sums for part in ast.walk(whole) if isinstance(part, ast.Attribute)}
     names |= {name.rpartition(".")[2] for name in origins.externals(node)}
     return any(_is_float_flag(origins, name, node) for name in names)
 
 
 def _is_float_flag(origins: Origins, name: str, near: ast.AST) -> bool:
+    """Whether the program defines a command-line flag of that name that takes a float."""
     word = re.escape(name).replace("_", "[-_]")
     is_float = r"type\s*=\s*float|default\s*=\s*\d+(\.\d*|e\d+)"
     pattern = rf"""DEFINE_float\(\s*['"]{word}|['"]--{word}['"][^()]*({is_float})"""
@@ -134,7 +138,7 @@ def _is_float_flag(origins: Origins, name: str, near: ast.AST) -> bool:
 
 
 def is_seen_large(origins: Origins, node: ast.expr) -> bool:
-    """Whether it may be an array that was loaded from a file, or made with a million elements or more."""
+    """Whether the data may come from an array that is loaded from a file or has a million elements."""
     return any(
         LOADS_ARRAYS.fullmatch(origins.external(call.func)) or (_elements(origins, call) or 0) >= _MANY
         for call in _calls_behind(origins, node)
@@ -165,7 +169,12 @@ def _elements(origins: Origins, call: ast.Call) -> float | None:
     if not _MAKES_ARRAYS.fullmatch(name):
         return 0
     given = arguments.every_argument(call)
-    shapes = [v.elts for each in given for v in origins.of(each) if isinstance(v, ast.List | ast.Tuple)]
+    shapes = [
+        value.elts
+        for argument in given
+        for value in origins.of(argument)
+        if isinstance(value, ast.List | ast.Tuple)
+    ]
     spread = call.args[:1] if name in ("zeros", "ones", "empty") else call.args
     shapes = shapes or [
         spread if name in ("rand", "randn", "arange", "zeros", "ones", "empty") else given[2:]
@@ -176,15 +185,15 @@ def _elements(origins: Origins, call: ast.Call) -> float | None:
 
 
 def row_count(origins: Origins, node: ast.expr) -> float | None:
-    """The length that it always has."""
-    counts = {_row_count(origins, each) for each in origins.with_mutations(node)}
+    """Return the length that the list or array always has, or None."""
+    counts = {_row_count(origins, value) for value in origins.with_mutations(node)}
     return counts.pop() if len(counts) == 1 else None
 
 
 def _row_count(origins: Origins, value: Value) -> float | None:
     match value:
         case ast.List(elts=items) | ast.Tuple(elts=items):
-            return None if any(isinstance(each, ast.Starred) for each in items) else len(items)
+            return None if any(isinstance(item, ast.Starred) for item in items) else len(items)
         case ast.Call(func=function, args=[first, *rest]):
             name = origins.external(function).rpartition(".")[2]
             if name in ("arange", "range", "xrange") and not rest:
@@ -200,12 +209,15 @@ def _row_count(origins: Origins, value: Value) -> float | None:
 
 
 def may_be_longer(origins: Origins, column: ast.expr, first: ast.expr) -> bool:
-    """Whether the code shows that a column may have more rows than the first: by counts, or by a cut."""
+    """Whether the code shows that `column` may have more rows than `first`.
+
+    Either both lengths are known, or only `first` is sliced.
+    """
     own, wanted = row_count(origins, column), row_count(origins, first)
     if own is not None and wanted is not None:
         return own > wanted
 
     def cuts(node: ast.expr) -> set[str]:
-        return {ast.dump(each.slice) for each in origins.of(node) if isinstance(each, ast.Subscript)}
+        return {ast.dump(value.slice) for value in origins.of(node) if isinstance(value, ast.Subscript)}
 
     return bool(cuts(first) and not cuts(column))

@@ -17,7 +17,7 @@ _ADVICE = "`verify` with a target looks for that in your files."
 
 
 def notices(converted: Iterable[Cluster]) -> Iterator[Note]:
-    """Yield a notice at each reader that has such a gap."""
+    """Yield a notice at each converted reader whose record dataset reads some files differently."""
     for cluster in converted:
         for node, name in (stage for pipeline in cluster.pipelines for stage in pipeline.stages):
             if name in APIS and (gap := _GAPS.get(APIS[name].dataset)):

@@ -13,28 +13,36 @@ from migrate.semantic.values import External
 
 
 def key_and_value(read: ast.Call) -> list[ast.expr] | None:
+    """Return the two targets of `key, value = read`, or None if the read is not assigned so."""
     target = tree.assigned_to(read)
     is_pair = isinstance(target, ast.Tuple | ast.List) and len(target.elts) == 2
     return target.elts if is_pair and isinstance(target, ast.Tuple | ast.List) else None
 
 
 def key_target(read: ast.Call) -> ast.expr | None:
+    """Return the `key` of `key, value = read`, or None."""
     return pair[0] if (pair := key_and_value(read)) else None
 
 
 def queue_argument(origins: Origins, call: ast.Call, helper: RecordHelper) -> ast.expr:
-    found = (each.argument(call, helper.parameter) for each in origins.calls.callees(call))
-    return next(each for each in found if each)
+    """Return the queue that a call passes to a record helper."""
+    found = (callee.argument(call, helper.parameter) for callee in origins.calls.callees(call))
+    return next(argument for argument in found if argument)
 
 
 def reader_arguments(origins: Origins, queue_read: QueueRead) -> dict[str, ast.expr]:
-    """What the record dataset needs, if the read owns its reader."""
+    """Return the arguments for the record dataset that replaces a read: its reader's, and its count."""
     found = dataset_arguments(origins, queue_read.readers[0]) if queue_read.readers else {}
     return found | ({"count": queue_read.count} if queue_read.count else {})
 
 
 def dataset_arguments(origins: Origins, reader: LegacyCall) -> dict[str, ast.expr]:
-    found = {k: v for k, v in reader.arguments.items() if k != "name" and not tree.is_constant(v, 0, "")}
+    """Return the reader's arguments that its record dataset needs."""
+    found = {
+        parameter: value
+        for parameter, value in reader.arguments.items()
+        if parameter != "name" and not tree.is_constant(value, 0, "")
+    }
     if "options" in found and (name := _compression(origins, found["options"])) is not None:
         del found["options"]
         found |= {"encoding": ast.Constant(name)} if name else {}
@@ -42,14 +50,14 @@ def dataset_arguments(origins: Origins, reader: LegacyCall) -> dict[str, ast.exp
 
 
 def reader_settings(origins: Origins, call: LegacyCall) -> dict[str, ast.expr] | None:
-    """What slim's `reader_kwargs` ask of the record dataset, as constants. None if that cannot be seen."""
+    """Return slim's `reader_kwargs` as constants for the record dataset, or None if they are unknown."""
     if not (given := call.get("reader_kwargs")):
         return {}
     match [*origins.with_mutations(given)]:
         case [ast.Dict(keys=keys, values=values) as spelled] if not is_changed_in_place(origins, spelled):
             pairs = [
-                (key.value if isinstance(key, ast.Constant) else None, each)
-                for key, each in zip(keys, values, strict=True)
+                (key.value if isinstance(key, ast.Constant) else None, value)
+                for key, value in zip(keys, values, strict=True)
             ]
         case _:
             return None
@@ -65,7 +73,7 @@ def reader_settings(origins: Origins, call: LegacyCall) -> dict[str, ast.expr] |
 
 
 def _compression(origins: Origins, options: ast.expr) -> str | None:
-    """The type that `TFRecordOptions(TFRecordCompressionType.GZIP)` names."""
+    """Return the compression that a `TFRecordOptions` call names: empty for none, None if it is unknown."""
     made = list(origins.with_mutations(options))
     if (
         len(made) != 1
@@ -74,7 +82,7 @@ def _compression(origins: Origins, options: ast.expr) -> str | None:
     ):
         return None
     if not origins.external(call.func).endswith("TFRecordOptions") or any(
-        k.arg != "compression_type" for k in call.keywords
+        keyword.arg != "compression_type" for keyword in call.keywords
     ):
         return None
     value = constant(origins, every_argument(call)[0])
@@ -83,7 +91,7 @@ def _compression(origins: Origins, options: ast.expr) -> str | None:
 
 
 def bindings_at(exit_: Exit, name: str) -> frozenset[Binding]:
-    """What one of the exit's variables can hold there."""
+    """Return the bindings of a variable that reach the exit."""
     if exit_.kind is ExitKind.CHOICE:
         return scopes.visible(name, exit_.statement)
     return scopes.bindings_after(name, exit_.statement)

@@ -24,15 +24,18 @@ _TENSORFLOW = ("tensorflow", "tf_slim", "keras", "tensorboard")
 
 @lru_cache(maxsize=256)  # An editor asks about the same files at each edit.
 def may_name_one(code: str) -> bool:
+    """Whether the code, outside comments and strings, names something that may add a queue runner."""
     return bool(_WORDS.search(code) and _WORDS.search(lexer.skeleton(code)))
 
 
 def calls_unknown_library(origins: Origins, path: Path) -> bool:
+    """Whether the file cannot be read, or calls a library that may add queue runners."""
     module = origins.program.module(path)
     return not module or bool(origins.once(("libraries", module), lambda: _unknown_calls(origins, module)))
 
 
 def _unknown_calls(origins: Origins, module: tree.Index) -> Iterator[ast.AST]:
+    """Yield the module's calls into, and star imports from, libraries that may build a graph."""
     for statement in module.imports:
         for alias in statement.names:
             name = alias.asname or alias.name.partition(".")[0]
@@ -43,24 +46,30 @@ def _unknown_calls(origins: Origins, module: tree.Index) -> Iterator[ast.AST]:
 
 
 def _is_unknown(value: object) -> bool:
+    """Whether an imported value is unresolved, or from a library other than TensorFlow that may build ops."""
     if isinstance(value, External):
         return not library.builds_no_graph(value.name) and not value.name.startswith(_TENSORFLOW)
     return value is UNKNOWN
 
 
 def _is_called(node: ast.AST) -> bool:
-    """Also as a base class, whose constructor runs."""
+    """Whether the name or an attribute of it is called, or is a base class, whose constructor runs."""
     while isinstance(outer := tree.parent(node), ast.Attribute):
         node = outer
     return bool(tree.call_of(node)) or isinstance(outer, ast.ClassDef)
 
 
 def is_given_a_graph(origins: Origins, start: ast.Call) -> bool:
-    """Whether it stands in a function for callers outside the project, who may have built queues."""
+    """Whether the call stands in a function that takes arguments and has no caller in the project.
+
+    Its callers outside the project may have built queues.
+    """
     function = tree.scope_of(start)
     if not isinstance(function, tree.Function) or origins.calls.references(function):
         return False
     given = [
-        each for each in function.args.args if each.arg not in ("self", "_", "argv", "args", "unused_argv")
+        parameter
+        for parameter in function.args.args
+        if parameter.arg not in ("self", "_", "argv", "args", "unused_argv")
     ]
     return len(given) > len(function.args.defaults)

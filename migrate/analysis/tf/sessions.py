@@ -18,27 +18,39 @@ _MANAGED = (
 
 
 def calls_near(origins: Origins, node: ast.AST, *names: str) -> list[ast.Call]:
-    """The calls of these TensorFlow functions that can run in one program with the node."""
+    """Return the calls of the named TensorFlow functions that can run in one program with the node."""
     modules = origins.program.mentioning("|".join(names), near=node, is_pattern=True)
     return [call for module in modules for call in calls_in(origins, module, *names)]
 
 
 def calls_in(origins: Origins, module: Index, *names: str) -> Iterator[ast.Call]:
-    aliases = [a.asname for each in module.imports for a in each.names if a.name in names and a.asname]
-    nodes: list[ast.expr] = [each for name in (*names, *aliases) for each in module.names.get(name, ())]
-    nodes += [each for name in names for each in module.attributes.get(name, ())]
-    for each in sorted(nodes, key=tree.start):
-        is_tensorflow = any(name.startswith(("tf.", "tf_slim.")) for name in origins.externals(each))
-        if is_tensorflow and (call := tree.call_of(each)):
+    """Yield the calls of the named TensorFlow functions in the module."""
+    aliases = [
+        alias.asname
+        for statement in module.imports
+        for alias in statement.names
+        if alias.name in names and alias.asname
+    ]
+    nodes: list[ast.expr] = [
+        variable for name in (*names, *aliases) for variable in module.names.get(name, ())
+    ]
+    nodes += [attribute for name in names for attribute in module.attributes.get(name, ())]
+    for node in sorted(nodes, key=tree.start):
+        is_tensorflow = any(name.startswith(("tf.", "tf_slim.")) for name in origins.externals(node))
+        if is_tensorflow and (call := tree.call_of(node)):
             yield call
 
 
 def runner_starts(origins: Origins, node: ast.AST) -> list[ast.Call]:
+    """Return the calls that start queue runners and can run in one program with the node."""
     return calls_near(origins, node, "start_queue_runners", "QueueRunners")
 
 
 def managed_sessions(origins: Origins, node: ast.AST) -> list[ast.Call]:
-    """These run the table initializers and start the runners themselves."""
+    """Return the calls near the node that run the initializers and start the runners themselves.
+
+    These are supervisors, monitored sessions, estimators and slim's loops.
+    """
     found = calls_near(origins, node, *_MANAGED)
     modules = origins.program.mentioning(r"(learning|training)\.train", near=node, is_pattern=True)
     loops = [call for module in modules for call in calls_in(origins, module, "train")]
@@ -48,25 +60,33 @@ def managed_sessions(origins: Origins, node: ast.AST) -> list[ast.Call]:
 
 
 def are_all_local(origins: Origins, node: ast.AST) -> bool:
-    """Whether sessions are seen to be opened, and none of them on a server."""
+    """Whether the node's program is seen to open sessions, and none of them on a server."""
     opened = calls_near(origins, node, "Session", "InteractiveSession", *_MANAGED)
-    has_target = any(each.args or any(k.arg in ("target", None) for k in each.keywords) for each in opened)
+    has_target = any(
+        call.args or any(keyword.arg in ("target", None) for keyword in call.keywords) for call in opened
+    )
     words = r"\b(master|Server|ClusterSpec|grpc|replica_device_setter)"
     modules = origins.program.mentioning(words, near=node, is_pattern=True)
-    is_distributed = any(re.search(rf"{words}\b", each.source.skeleton) for each in modules)
+    is_distributed = any(re.search(rf"{words}\b", module.source.skeleton) for module in modules)
     return bool(opened) and not has_target and not is_distributed
 
 
 def sets_graph_seed(origins: Origins, node: ast.AST) -> bool:
+    """Whether the node's program may set a graph-level random seed."""
     pattern = r"set_random_seed|set_seed|tf_random_seed|\.seed(?=\s*=[^=])"
     modules = origins.program.mentioning(pattern, near=node, is_pattern=True)
-    return any(origins.once(("seeds", each), partial(_graph_seeds, origins, each)) for each in modules)
+    return any(origins.once(("seeds", module), partial(_graph_seeds, origins, module)) for module in modules)
 
 
 def _graph_seeds(origins: Origins, module: Index) -> Iterator[ast.AST]:
+    """Yield the places where the module sets a graph-level random seed."""
     yield from calls_in(origins, module, "set_random_seed", "set_seed")
-    for store in (each for each in module.attributes.get("seed", ()) if isinstance(each.ctx, ast.Store)):
-        makers = [tree.last_name(each.func) for each in origins.of(store.value) if isinstance(each, ast.Call)]
+    for store in (
+        attribute for attribute in module.attributes.get("seed", ()) if isinstance(attribute.ctx, ast.Store)
+    ):
+        makers = [
+            tree.last_name(value.func) for value in origins.of(store.value) if isinstance(value, ast.Call)
+        ]
         if re.search(r"(?i)graph|as_default", " ".join([tree.text_of(store.value), *makers])):
             yield store
     if "tf_random_seed" in module.source.skeleton:
@@ -74,7 +94,7 @@ def _graph_seeds(origins: Origins, module: Index) -> Iterator[ast.AST]:
 
 
 def blocks_around(origins: Origins, node: ast.AST, name: str) -> list[ast.Call]:
-    """The calls of this name that open a `with` around the node, or around a call that leads to it."""
+    """Return the calls of that name that open a `with` around the node, or around a call that leads to it."""
 
     def callers(inner: ast.AST) -> list[ast.AST]:
         function = tree.scope_of(inner)
@@ -83,36 +103,43 @@ def blocks_around(origins: Origins, node: ast.AST, name: str) -> list[ast.Call]:
 
     if not any(origins.program.mentioning(name, near=node)):
         return []
-    blocks = [each for place in reachable([node], callers) for each in tree.enclosing(place)[:-1]]
-    opened = [item.context_expr for each in blocks if isinstance(each, ast.With) for item in each.items]
-    return [each for each in opened if isinstance(each, ast.Call) and tree.last_name(each.func) == name]
+    blocks = [block for place in reachable([node], callers) for block in tree.enclosing(place)[:-1]]
+    opened = [item.context_expr for block in blocks if isinstance(block, ast.With) for item in block.items]
+    return [
+        manager
+        for manager in opened
+        if isinstance(manager, ast.Call) and tree.last_name(manager.func) == name
+    ]
 
 
 def may_start_again(start: ast.Call, starts: list[ast.Call]) -> bool:
-    """Whether the runners of one session may be started here a second time."""
+    """Whether a loop, or another of the `starts`, starts runners in the same session as `start`."""
     session = arguments.argument(start, 0, "sess")
-    names = [each for each in ast.walk(session or start) if isinstance(each, ast.Name)]
-    made = [binding.node for each in names for binding in scopes.bindings_of(each)]
-    if any(not any(tree.contains(loop, each) for each in made) for loop in tree.loops_around(start)):
+    names = [node for node in ast.walk(session or start) if isinstance(node, ast.Name)]
+    made = [binding.node for name in names for binding in scopes.bindings_of(name)]
+    if any(not any(tree.contains(loop, maker) for maker in made) for loop in tree.loops_around(start)):
         return True
     own = scopes.bindings_of(session) if isinstance(session, ast.Name) else frozenset()
-    rivals = [each for each in starts if each is not start and not tree.exclusive(each, start)]
-    others = [arguments.argument(each, 0, "sess") for each in rivals]
-    return any(isinstance(each, ast.Name) and own & scopes.bindings_of(each) for each in others)
+    rivals = [other for other in starts if other is not start and not tree.exclusive(other, start)]
+    others = [arguments.argument(rival, 0, "sess") for rival in rivals]
+    return any(isinstance(other, ast.Name) and own & scopes.bindings_of(other) for other in others)
 
 
 def is_restarted(origins: Origins, start: ast.Call, starts: list[ast.Call]) -> bool:
-    """The same, also through a function that is given the session and runs more than once."""
+    """Whether runners may be started twice in the session of `start`.
+
+    Beyond `may_start_again`, this covers a function that is given the session and is called more than once.
+    """
     function, session = tree.scope_of(start), arguments.argument(start, 0, "sess")
     if may_start_again(start, starts):
         return True
     if not session or not isinstance(function, tree.Function):
         return False
-    makers = [each for each in origins.of(session) if isinstance(each, ast.Call)]
+    makers = [value for value in origins.of(session) if isinstance(value, ast.Call)]
     calls = [call for call, _ in origins.calls.callers(function)]
-    for maker in (each for each in makers if not tree.contains(function, each)):
-        beside = [each for each in calls if tree.scope_of(each) is tree.scope_of(maker)]
-        if any(not tree.contains(loop, maker) for each in beside for loop in tree.loops_around(each)):
+    for maker in (value for value in makers if not tree.contains(function, value)):
+        beside = [call for call in calls if tree.scope_of(call) is tree.scope_of(maker)]
+        if any(not tree.contains(loop, maker) for call in beside for loop in tree.loops_around(call)):
             return True
         if len(makers) == 1 and any(not tree.exclusive(*pair) for pair in combinations(beside, 2)):
             return True
@@ -120,6 +147,7 @@ def is_restarted(origins: Origins, start: ast.Call, starts: list[ast.Call]) -> b
 
 
 def local_variable_lists(origins: Origins, node: ast.AST) -> list[ast.Call]:
+    """Return the calls in the node's program that ask the graph for its local variables."""
     asked = [
         arguments.call_given(key)
         for key in collections_read(origins, node)
@@ -129,8 +157,13 @@ def local_variable_lists(origins: Origins, node: ast.AST) -> list[ast.Call]:
 
 
 def collections_read(origins: Origins, node: ast.AST) -> list[ast.expr]:
-    """The keys that `get_collection` is asked for, on the default graph or another."""
+    """Return the keys that the node's program passes to `get_collection`, on any graph."""
     names = ("get_collection", "get_collection_ref")
     modules = origins.program.mentioning("|".join(names), near=node, is_pattern=True)
-    calls = [tree.call_of(each) for m in modules for name in names for each in m.attributes.get(name, ())]
+    calls = [
+        tree.call_of(attribute)
+        for module in modules
+        for name in names
+        for attribute in module.attributes.get(name, ())
+    ]
     return [key for call in calls if call and (key := arguments.argument(call, 0, "key"))]

@@ -31,6 +31,7 @@ class _Size(NamedTuple):
 
 
 def least_bytes(origins: Origins, tensor: ast.expr) -> float:
+    """Return a lower bound for the tensor's size in bytes."""
     return _Sizes(origins).of(tensor).total
 
 
@@ -41,15 +42,15 @@ class _Sizes:
 
     def of(self, node: ast.expr) -> _Size:
         values = self._origins.of(node)
-        for each in values:
-            if each not in self._known:
-                self._known[each] = _Size()  # A loop leads back here.
-                self._known[each] = self._made(each) if len(self._known) < _FURTHEST else _Size()
-        return min((self._known[each] for each in values), key=lambda e: (e.total, e), default=_Size())
+        for value in values:
+            if value not in self._known:
+                self._known[value] = _Size()  # A loop leads back here.
+                self._known[value] = self._made(value) if len(self._known) < _FURTHEST else _Size()
+        return min((self._known[value] for value in values), key=lambda e: (e.total, e), default=_Size())
 
     def _made(self, value: Value) -> _Size:
         if isinstance(value, ast.BinOp):
-            return max(self.of(value.left), self.of(value.right), key=lambda each: each.total)
+            return max(self.of(value.left), self.of(value.right), key=lambda size: size.total)
         if not isinstance(value, ast.Call) or not value.args or arguments.unpacks(value):
             return _Size()
         name = self._origins.external(value.func)
@@ -66,13 +67,13 @@ class _Sizes:
         if name == "tf.transpose":
             order = self._listed(arguments.argument(value, 1, "perm"), least=0)
             is_known = sorted(order) == [*range(len(given.shape))]
-            return given._replace(shape=tuple(given.shape[int(each)] for each in order) if is_known else ())
+            return given._replace(shape=tuple(given.shape[int(axis)] for axis in order) if is_known else ())
         return given if _KEEPS_SIZE.fullmatch(name) else _Size()
 
     def _listed(self, node: ast.expr | None, least: int = 1) -> tuple[float, ...]:
         match [*self._origins.with_mutations(node)] if node else None:
             case [ast.List(elts=items) | ast.Tuple(elts=items)]:
-                return tuple(self._length(each, least) for each in items)
+                return tuple(self._length(item, least) for item in items)
         return ()
 
     def _length(self, node: ast.expr, least: int = 1) -> float:

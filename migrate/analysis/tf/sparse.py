@@ -14,28 +14,34 @@ _CASTS = {"tf.to_int32": "int32", "tf.to_int64": "int64", "tf.to_float": "float3
 
 @dataclass(frozen=True)
 class Sparse:
+    """The dtype and rank of a SparseTensor."""
+
     # Empty and 0 where they cannot be seen.
     dtype: str = ""
     rank: int = 0
 
 
 def sparse(origins: Origins, node: ast.expr) -> Sparse | None:
-    """For a parsed dictionary, this is about any of its features."""
+    """Describe the SparseTensor that the expression may be, or return None if it is not seen to be one.
+
+    A parsed dictionary counts if any of its features is sparse.
+    """
     return next(iter(origins.once(("sparse", node), lambda: filter(None, [_sparse(origins, node)]))), None)
 
 
 def _sparse(origins: Origins, node: ast.expr) -> Sparse | None:
     values = origins.of(node)
-    found = {_of_call(origins, each) for each in values if isinstance(each, ast.Call)}
+    found = {_of_call(origins, value) for value in values if isinstance(value, ast.Call)}
     found |= {
-        _of_feature(origins, each.of, each.key)
-        for each in values
-        if isinstance(each, Part) and each.steps[-1] == "[]"
+        _of_feature(origins, value.of, value.key)
+        for value in values
+        if isinstance(value, Part) and value.steps[-1] == "[]"
     }
     return found.pop() if len(found) == 1 else Sparse() if found - {None} else None
 
 
 def _of_call(origins: Origins, call: ast.Call) -> Sparse | None:
+    """Describe the SparseTensor that the call returns, or return None."""
     name = origins.external(call.func)
     if (name == "tf.cast" or name in _CASTS) and call.args and (found := sparse(origins, call.args[0])):
         return replace(found, dtype=_CASTS.get(name) or _dtype(origins, arguments.argument(call, 1, "dtype")))
@@ -45,16 +51,18 @@ def _of_call(origins: Origins, call: ast.Call) -> Sparse | None:
 
 
 def _of_feature(origins: Origins, call: ast.expr, key: object) -> Sparse | None:
+    """Describe the feature that a call which parses examples gives for the key, if that may be sparse."""
     name = origins.external(call.func) if isinstance(call, ast.Call) else ""
     if not isinstance(call, ast.Call) or not re.search(r"parse_\w*example$", name):
         return None
-    specs = [origins.with_mutations(each) for each in arguments.every_argument(call)[1:]]
-    features = [each for spec in specs for each in origins.item(spec, key) if isinstance(each, ast.Call)]
-    varying = [each for each in features if tree.last_name(each.func) == "VarLenFeature"]
+    specs = [origins.with_mutations(argument) for argument in arguments.every_argument(call)[1:]]
+    features = [item for spec in specs for item in origins.item(spec, key) if isinstance(item, ast.Call)]
+    varying = [feature for feature in features if tree.last_name(feature.func) == "VarLenFeature"]
     if len(features) == len(varying) == 1 and name.endswith("parse_single_example"):
         return Sparse(_dtype(origins, arguments.argument(varying[0], 0, "dtype")), 1)
     return Sparse() if varying else None
 
 
 def _dtype(origins: Origins, node: ast.expr | None) -> str:
+    """Return the name of a dtype, such as `int32`, or an empty string if it is unknown."""
     return origins.external(node).rpartition(".")[2] if node else ""

@@ -13,6 +13,8 @@ from migrate.semantic.values import AMONG, External, Instance, Mutation, Part, V
 
 
 class Structure(Enum):
+    """The kind of Python object that a value is."""
+
     TENSOR = auto()
     LIST = auto()
     TUPLE = auto()
@@ -58,6 +60,8 @@ _CONSTANTS = {
 
 
 def structures_of(origins: Origins, node: ast.expr) -> frozenset[Structure]:
+    """Return the kinds of object that the expression may be, such as tensor, list or dictionary."""
+
     def find() -> Iterator[Structure]:
         for value in origins.with_mutations(node):
             yield from _structures(origins, value)
@@ -66,10 +70,12 @@ def structures_of(origins: Origins, node: ast.expr) -> frozenset[Structure]:
 
 
 def structures_among(origins: Origins, values: Iterable[Value]) -> set[Structure]:
+    """Return the kinds of object that the values may be."""
     return {form for value in values for form in _structures(origins, value)}
 
 
 def _structures(origins: Origins, value: Value) -> set[Structure] | frozenset[Structure]:
+    """Return the kinds of object that one value may be."""
     match value:
         case ast.List() | ast.ListComp():
             return {Structure.LIST}
@@ -105,6 +111,7 @@ def _structures(origins: Origins, value: Value) -> set[Structure] | frozenset[St
 
 
 def _combined(node: ast.BinOp, operands: frozenset[Structure]) -> set[Structure] | frozenset[Structure]:
+    """Return the kinds of object that an operator gives for operands of the given kinds."""
     for strongest in (
         Structure.TENSOR,
         Structure.ARRAY,
@@ -123,12 +130,13 @@ def _combined(node: ast.BinOp, operands: frozenset[Structure]) -> set[Structure]
 
 
 def _result(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Structure]:
+    """Return the kinds of object that a call outside the project's functions may give."""
     if names := origins.externals(call.func):
-        return {each for name in names for each in _library_result(origins, call, name)}
+        return {structure for name in names for structure in _library_result(origins, call, name)}
     if taken := _taken(origins, call):
         return taken
-    makers = [each.func for each in origins.of(call.func) if isinstance(each, ast.Call)]
-    if any(origins.external(each) == "collections.namedtuple" for each in makers):
+    makers = [value.func for value in origins.of(call.func) if isinstance(value, ast.Call)]
+    if any(origins.external(maker) == "collections.namedtuple" for maker in makers):
         return {Structure.NAMED_TUPLE}
     if method := _METHODS.get(tree.last_name(call.func)):
         return {method}
@@ -138,6 +146,7 @@ def _result(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Stru
 
 
 def _library_result(origins: Origins, call: ast.Call, name: str) -> set[Structure]:
+    """Return the kinds of object that a call of the named library function may give."""
     if re.fullmatch(r"tf\.(.*\.)?(py_func|py_function|numpy_function)", name):
         types = arguments.argument(call, 2, "Tout")
         return {Structure.LIST if types and structures_of(origins, types) & SEQUENCES else Structure.TENSOR}
@@ -154,18 +163,24 @@ def _library_result(origins: Origins, call: ast.Call, name: str) -> set[Structur
     if name == "tf.cond" and (branch := arguments.argument(call, 1, "true_fn")):
         return _branch_result(origins, branch)
     if re.fullmatch(r"builtins\.(min|max|round|abs)", name):
-        return {each for argument in call.args for each in structures_of(origins, argument)}
-    return {next((each for key, each in _CALLS.items() if re.fullmatch(key, name)), Structure.UNKNOWN)}
+        return {structure for argument in call.args for structure in structures_of(origins, argument)}
+    return {
+        next((structure for key, structure in _CALLS.items() if re.fullmatch(key, name)), Structure.UNKNOWN)
+    }
 
 
 def _branch_result(origins: Origins, branch: ast.expr) -> set[Structure]:
-    results = [each.body for each in origins.of(branch) if isinstance(each, ast.Lambda)]
-    sequences = {each for result in results for each in structures_of(origins, result) & SEQUENCES}
+    """Return the kinds of object that `tf.cond` gives, judged by one of its branches."""
+    results = [value.body for value in origins.of(branch) if isinstance(value, ast.Lambda)]
+    sequences = {structure for result in results for structure in structures_of(origins, result) & SEQUENCES}
     return sequences or {Structure.TENSOR}
 
 
 def _taken(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Structure]:
-    """What a method of a legacy object gives; nothing for any other call."""
+    """Return the kinds of object that a read, dequeue or `get` of a legacy object gives.
+
+    Empty for other calls.
+    """
     method = tree.last_name(call.func)
     if not isinstance(call.func, ast.Attribute) or not method.startswith(("get", "read", "dequeue")):
         return set()
@@ -183,7 +198,10 @@ def _taken(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Struc
 
 
 def _unwrapped(origins: Origins, components: ast.expr | None) -> set[Structure]:
-    """Queues and batchers give a list, but the bare tensor in place of a list of one."""
+    """Return the kinds of object that a queue or batcher gives for these components.
+
+    It gives the bare tensor in place of a list of one.
+    """
     given = structures_of(origins, components) if components else {Structure.UNKNOWN}
     if not components or given <= {Structure.DICT}:
         return set(given)
@@ -192,6 +210,7 @@ def _unwrapped(origins: Origins, components: ast.expr | None) -> set[Structure]:
 
 
 def _part(origins: Origins, part: Part) -> Structure:
+    """Return the kind of object that an item or attribute of a computed value is."""
     name = origins.external(part.of.func) if isinstance(part.of, ast.Call) else ""
     if {"shape", "dtype", "name"} & set(part.steps):
         return Structure.OTHER
@@ -210,21 +229,25 @@ def _part(origins: Origins, part: Part) -> Structure:
 
 
 def items(origins: Origins, node: ast.expr) -> list[list[ast.expr]] | None:
-    """The items of each list or tuple that the node may be, if they are all spelled out."""
+    """Return the items of each literal list or tuple that the node may be, or None if it may be anything
+    else.
+    """
     found = []
     for value in origins.with_mutations(node):
         if isinstance(value, Mutation) and _keeps_length(value.node):
             continue
-        if not isinstance(value, ast.List | ast.Tuple) or any(isinstance(e, ast.Starred) for e in value.elts):
+        if not isinstance(value, ast.List | ast.Tuple) or any(
+            isinstance(item, ast.Starred) for item in value.elts
+        ):
             return None
         if is_changed_in_place(origins, value):
             return None
         found.append(value.elts)
-    return sorted(found, key=lambda each: [tree.order(item) for item in each]) or None
+    return sorted(found, key=lambda row: [tree.order(item) for item in row]) or None
 
 
 def is_changed_in_place(origins: Origins, container: ast.expr) -> bool:
-    """Whether items may be added to it or removed, under any name that it gets."""
+    """Whether items may be added to the container or removed from it, under any of its names."""
 
     def changes() -> Iterator[ast.AST]:
         for use in destinations.follow(origins, container).uses:
@@ -240,6 +263,7 @@ def is_changed_in_place(origins: Origins, container: ast.expr) -> bool:
 
 
 def _keeps_length(change: ast.AST) -> bool:
+    """Whether a mutation leaves the length of its list as it is."""
     if isinstance(change, ast.Subscript):
         return isinstance(change.ctx, ast.Store) and not isinstance(change.slice, ast.Slice)
     return isinstance(change, ast.Call) and tree.last_name(change.func) in (
@@ -251,10 +275,11 @@ def _keeps_length(change: ast.AST) -> bool:
 
 
 def length(origins: Origins, node: ast.expr) -> int | None:
+    """Return the number of items that the list or tuple always has, or None."""
     lengths: set[int | None] = set()
     for value in origins.with_mutations(node):
         if isinstance(value, ast.List | ast.Tuple):
-            is_open = any(isinstance(each, ast.Starred) for each in value.elts)
+            is_open = any(isinstance(item, ast.Starred) for item in value.elts)
             lengths.add(None if is_open or is_changed_in_place(origins, value) else len(value.elts))
         elif isinstance(value, ast.ListComp) and (source := _source_of(value)):
             lengths.add(None if is_changed_in_place(origins, value) else _length_once(origins, source))
@@ -266,7 +291,7 @@ def length(origins: Origins, node: ast.expr) -> int | None:
 
 
 def _source_of(loop: ast.ListComp) -> ast.expr | None:
-    """What it has one item for each item of."""
+    """Return the iterable of a comprehension that makes exactly one item for each of its items."""
     [clause, *more] = loop.generators
     return None if more or clause.ifs else clause.iter
 
@@ -277,7 +302,7 @@ def _length_once(origins: Origins, node: ast.expr) -> int | None:
 
 
 def _counted_by(origins: Origins, call: ast.Call) -> ast.expr | None:
-    """The argument that has as many items as the call's result."""
+    """Return the argument that has as many items as the call's result, or None."""
     name = origins.external(call.func)
     if name.rpartition(".")[2] == "decode_csv":
         return arguments.argument(call, 1, "record_defaults")
@@ -287,7 +312,7 @@ def _counted_by(origins: Origins, call: ast.Call) -> ast.expr | None:
 
 
 def constant(origins: Origins, node: ast.expr) -> ast.Constant | External | None:
-    """The one literal or library constant that the node always is."""
+    """Return the literal or library constant that the expression always is, or None."""
     found = origins.with_mutations(node)
     only = next(iter(found), None)
     return only if len(found) == 1 and isinstance(only, ast.Constant | External) else None

@@ -27,10 +27,13 @@ _REMOVED_NAMES = (
 
 
 def pinned(root: Path, near: Iterable[Path]) -> Note | None:
-    """In the folders of these files, or above them within the project."""
-    folders = {each for path in near for each in path.parents if each.is_relative_to(root)}
+    """Return a note if a requirements file near the paths pins TensorFlow below 1.15.
+
+    The folders of the paths are searched, and those above them up to the root.
+    """
+    folders = {folder for path in near for folder in path.parents if folder.is_relative_to(root)}
     for pattern in (*_PINNING, *_PINNING_TOO):
-        for path in sorted(each for folder in folders for each in folder.glob(pattern) if each.is_file()):
+        for path in sorted(file for folder in folders for file in folder.glob(pattern) if file.is_file()):
             with suppress(OSError):
                 for note in _pins(path):
                     return note
@@ -38,6 +41,7 @@ def pinned(root: Path, near: Iterable[Path]) -> Note | None:
 
 
 def _pins(path: Path) -> Iterator[Note]:
+    """Yield a note for each line of the file that pins TensorFlow below 1.15."""
     with open(path, encoding="utf-8", errors="replace") as file:
         lines = file.read(200_000).splitlines()
     for number, line in enumerate(lines, 1):
@@ -50,12 +54,14 @@ def _pins(path: Path) -> Iterator[Note]:
 
 
 def removed_call(origins: Origins, near: Iterable[Path]) -> Note | None:
-    """In the programs that these files are part of."""
+    """Return a note at the first call that TensorFlow 1.15 no longer has, in the programs of these files."""
     program = origins.program
-    related = {each for path in near for each in program.imports.related(path)}
+    related = {file for path in near for file in program.imports.related(path)}
     pattern = rf"\.(?:{'|'.join(_REMOVED_NAMES)})\(|\.concat\(\d"
     for module in filter(None, map(program.module, program.matching(pattern, related))):
-        nodes = [each for name in (*_REMOVED_NAMES, "concat") for each in module.attributes.get(name, ())]
+        nodes = [
+            attribute for name in (*_REMOVED_NAMES, "concat") for attribute in module.attributes.get(name, ())
+        ]
         for node in sorted(nodes, key=tree.start):
             if _is_removed(origins.external(node), node):
                 what = f"{tree.brief(node)} as it is called at {tree.where(node)}"
@@ -64,6 +70,7 @@ def removed_call(origins: Origins, near: Iterable[Path]) -> Note | None:
 
 
 def _is_removed(name: str, node: ast.Attribute) -> bool:
+    """Whether the node, whose last name is suspect, really is TensorFlow's old function."""
     call = tree.call_of(node)
     if name == "tf.concat":  # The axis used to come first.
         return bool(call and call.args and isinstance(call.args[0], ast.Constant))

@@ -20,6 +20,8 @@ _IMAGE_RANK = 3
 
 @dataclass(frozen=True)
 class Workload:
+    """An estimate of the work that one example takes."""
+
     is_costly: bool
     has_images: bool
     # The examples are known to be small, and cheap to make.
@@ -27,13 +29,16 @@ class Workload:
 
 
 def workload(origins: Origins, calls: Sequence[ast.Call]) -> Workload:
-    names = {name for each in calls for name in origins.externals(each.func)}
-    shapes = [_shape(origins, each) for each in calls if origins.external(each.func) == "tf.reshape"]
-    sizes = [math.prod(filter(None, each)) for each in shapes if each is not None and None not in each]
+    """Estimate how costly and how large the examples are that these calls make."""
+    names = {name for call in calls for name in origins.externals(call.func)}
+    shapes = [_shape(origins, call) for call in calls if origins.external(call.func) == "tf.reshape"]
+    sizes = [math.prod(filter(None, shape)) for shape in shapes if shape is not None and None not in shape]
     is_large = max(sizes, default=0) > _MOST_VALUES
     is_costly = any(map(_COSTLY.fullmatch, names))
-    may_be_large = any(e.endswith("decode_raw") for e in names) and not 0 < len(sizes) == len(shapes)
-    may_be_image = may_be_large and any(len(e) >= _IMAGE_RANK for e in shapes if e and None in e)
+    may_be_large = any(name.endswith("decode_raw") for name in names) and not 0 < len(sizes) == len(shapes)
+    may_be_image = may_be_large and any(
+        len(shape) >= _IMAGE_RANK for shape in shapes if shape and None in shape
+    )
     return Workload(
         is_costly,
         has_images=is_large or may_be_image or any(map(_ON_IMAGES.fullmatch, names)),
@@ -46,6 +51,6 @@ def _shape(origins: Origins, reshape: ast.Call) -> list[float | None] | None:
     given = arguments.argument(reshape, 1, "shape")
     match [*origins.with_mutations(given)] if given else None:
         case [ast.List(elts=items) | ast.Tuple(elts=items)]:
-            lengths = [value_of(origins, each) for each in items]
-            return [each if each and each > 0 else None for each in lengths]
+            lengths = [value_of(origins, item) for item in items]
+            return [length if length and length > 0 else None for length in lengths]
     return None

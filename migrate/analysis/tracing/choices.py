@@ -1,4 +1,4 @@
-"""An `if` on the way to a batcher that brings in examples. Streams end and begin at it."""
+"""Divides streams at an `if` that brings in examples on the way to a batcher."""
 
 import ast
 from dataclasses import dataclass, field
@@ -17,38 +17,54 @@ _ONLY_NAMES = "Choose only the file names in the `if`, then run fix again."
 
 @dataclass
 class Division:
+    """The exits of a group after it is divided at an `if`, and the entries that the division adds."""
+
     exits: Group = field(default_factory=dict)
     named: dict[Entry, NamedEntry] = field(default_factory=dict)
 
 
 def holding(entry: Entry, exit_: Exit) -> ast.If | None:
-    """The outermost `if` that has the entry and not the exit."""
+    """Return the outermost `if` that contains the entry and not the exit, or None."""
     around = [] if entry.kind in _PLACELESS else tree.enclosing(entry.node)
-    apart = (each for each in around if isinstance(each, ast.If) and not _is_inside(exit_, each))
+    apart = (
+        statement
+        for statement in around
+        if isinstance(statement, ast.If) and not _is_inside(exit_, statement)
+    )
     return next(apart, None)
 
 
 def _is_inside(exit_: Exit, statement: ast.stmt) -> bool:
+    """Whether the exit is nested in the statement."""
     return tree.contains(statement, exit_.statement) and statement is not exit_.statement
 
 
 def divided(contracts: SignatureChanges, group: Group) -> Division | None:
-    """At the last such `if`: each branch ends its own stream, and the `if` as a whole starts the next."""
-    found = [holding(entry, each) for each, entries in group.items() for entry in entries]
+    """Divide the group at the last `if` that brings in examples, or return None if there is none.
+
+    Each branch ends a stream of its own, and the `if` as a whole starts the next.
+    """
+    found = [holding(entry, exit_) for exit_, entries in group.items() for entry in entries]
     statement = max(filter(None, found), key=tree.start, default=None)
     return _Choice(contracts, statement, group).division() if statement else None
 
 
 class _Choice:
+    """Divides one group of exits at one `if`."""
+
     def __init__(self, contracts: SignatureChanges, statement: ast.If, group: Group) -> None:
         self.contracts, self.flow, self.statement, self.group = contracts, contracts.flow, statement, group
-        made = sorted(scopes.scope_at(statement).made_in(statement), key=lambda each: tree.start(each.node))
-        self.carrying = [each for each in made if self.flow.carries(each)]
-        self.names = tuple(dict.fromkeys(each.name for each in self.carrying if self._is_used_after(each)))
+        made = sorted(
+            scopes.scope_at(statement).made_in(statement), key=lambda binding: tree.start(binding.node)
+        )
+        self.carrying = [binding for binding in made if self.flow.carries(binding)]
+        self.names = tuple(
+            dict.fromkeys(binding.name for binding in self.carrying if self._is_used_after(binding))
+        )
         self.opening = self._opening()
         self.found = Division()
         if self.opening:
-            passing = [each for each in self.opening.names if self._passes(each)]
+            passing = [name for name in self.opening.names if self._passes(name)]
             self.names = (
                 self.opening.names if not self._has_else() else tuple(dict.fromkeys([*passing, *self.names]))
             )
@@ -59,53 +75,64 @@ class _Choice:
         return isinstance(owner, ast.If) and last is owner.orelse
 
     def _is_used_after(self, binding: Binding) -> bool:
+        """Whether the binding is read anywhere outside the `if`."""
         inside = all(tree.contains(self.statement, use) for use in scopes.uses_of(binding))
         return not inside or any(destinations.foreign_reads(self.flow.origins, binding))
 
     def _passes(self, name: str) -> bool:
-        return any(self._uses_from(each, tree.end(self.statement)) for each in self._above(name))
+        """Whether examples that the variable holds above the `if` are read below it."""
+        return any(self._uses_from(binding, tree.end(self.statement)) for binding in self._above(name))
 
     def _above(self, name: str) -> list[Binding]:
-        seen = [each for each in scopes.visible(name, self.statement) if each.kind is not BindingKind.OUTSIDE]
+        """Return the bindings of the name that bring this stream's examples to the `if`."""
+        seen = [
+            binding
+            for binding in scopes.visible(name, self.statement)
+            if binding.kind is not BindingKind.OUTSIDE
+        ]
         here = tree.scope_of(self.statement)
         own = [
-            each
-            for each in seen
-            if scopes.home_of(each) is here and not tree.contains(self.statement, each.node)
+            binding
+            for binding in seen
+            if scopes.home_of(binding) is here and not tree.contains(self.statement, binding.node)
         ]
-        return [each for each in own if self._is_of_this_stream(each)]
+        return [binding for binding in own if self._is_of_this_stream(binding)]
 
     def _is_of_this_stream(self, binding: Binding) -> bool:
-        """Not a batch, nor an example of another pipeline."""
-        entries = {each for found in self.group.values() for each in found}
-        roots = [each for each in self.flow.of_binding(binding) if self.flow.has_examples([each])]
-        is_nested = any(each.kind is EntryKind.BRANCH for each in entries)
-        nodes = {each.node for each in entries}
-        return any(is_nested or not isinstance(each, Entry) or each.node in nodes for each in roots)
+        """Whether the binding holds this stream's examples, and not a batch or another pipeline's."""
+        entries = {entry for found in self.group.values() for entry in found}
+        roots = [root for root in self.flow.of_binding(binding) if self.flow.has_examples([root])]
+        is_nested = any(entry.kind is EntryKind.BRANCH for entry in entries)
+        nodes = {entry.node for entry in entries}
+        return any(is_nested or not isinstance(root, Entry) or root.node in nodes for root in roots)
 
     def _uses_from(self, binding: Binding, position: tuple[int, int]) -> list[scopes.Variable]:
-        uses = [each for each in scopes.uses_of(binding) if tree.start(each) >= position]
-        return [each for each in uses if not tree.within(each, self.flow.inventory.idle)]
+        """Return the reads of the binding from the position on, other than in statements that are removed."""
+        uses = [use for use in scopes.uses_of(binding) if tree.start(use) >= position]
+        return [use for use in uses if not tree.within(use, self.flow.inventory.idle)]
 
     def _opening(self) -> Exit | None:
-        """The exit for the examples from above, if a branch uses them or may replace them."""
+        """Return an exit for the examples from above the `if`, if a branch uses them or may replace them."""
         statement, scope = self.statement, scopes.scope_at(self.statement)
-        above = [each for name in {*scope.bindings, *scope.parameters} for each in self._above(name)]
-        live = {each: uses for each in above if (uses := self._uses_from(each, tree.start(statement)))}
+        above = [binding for name in {*scope.bindings, *scope.parameters} for binding in self._above(name)]
+        live = {
+            binding: uses for binding in above if (uses := self._uses_from(binding, tree.start(statement)))
+        }
         if not any(
-            each.name in self.names or any(tree.contains(statement, use) for use in uses)
-            for each, uses in live.items()
+            binding.name in self.names or any(tree.contains(statement, use) for use in uses)
+            for binding, uses in live.items()
         ):
             return None
-        ordered = sorted(live, key=lambda each: tree.start(each.node))
+        ordered = sorted(live, key=lambda binding: tree.start(binding.node))
         return Exit(
             ExitKind.CHOICE,
             statement.test,
             statement,
-            names=tuple(dict.fromkeys(each.name for each in ordered)),
+            names=tuple(dict.fromkeys(binding.name for binding in ordered)),
         )
 
     def division(self) -> Division:
+        """Return the group's exits and entries, divided at the `if`."""
         statement, merge = self.statement, Entry(EntryKind.MERGE, self.statement)
         self._check()
         if self.opening:
@@ -115,7 +142,7 @@ class _Choice:
         self.found.named[merge] = NamedEntry(merge, statement, names=self.names, store=self.opening)
         above = self.found.exits[self.opening] if self.opening else set()
         for exit_, entries in self.group.items():
-            taken = {each for each in entries if each in above or self._has(each)}
+            taken = {entry for entry in entries if entry in above or self._has(entry)}
             is_later = tree.start(exit_.statement) >= tree.end(statement) or exit_.statement is statement
             if is_later and taken:
                 self.found.exits[exit_] = entries - taken | {merge}
@@ -124,41 +151,50 @@ class _Choice:
         return self.found
 
     def _has(self, entry: Entry) -> bool:
+        """Whether the entry lies inside the `if`."""
         return entry.kind not in _PLACELESS and tree.contains(self.statement, entry.node)
 
     def _check_tests(self, given: tuple[str, ...]) -> None:
+        """Decline if a condition of the `if` reads one of the given variables, which hold examples."""
         statement = self.statement
         tests = [
-            each.test
-            for each in tree.walk_scope(statement)
-            if isinstance(each, ast.If) and (each is statement or tree.is_elif(each))
+            node.test
+            for node in tree.walk_scope(statement)
+            if isinstance(node, ast.If) and (node is statement or tree.is_elif(node))
         ]
         for read in (
-            each for test in tests for each in scopes.reads_in(test) if scopes.name_of(each) in given
+            read for test in tests for read in scopes.reads_in(test) if scopes.name_of(read) in given
         ):
             raise Declined(read, "this `if` brings in examples, and its test looks at others", _ONLY_NAMES)
 
     def _check(self) -> None:
+        """Decline an `if` that tests examples, is inside another such `if`, or may leave examples unset."""
         statement, given = self.statement, self.opening.names if self.opening else ()
         self._check_tests(given)
-        if given and any(each.kind is EntryKind.BRANCH for found in self.group.values() for each in found):
+        if given and any(entry.kind is EntryKind.BRANCH for found in self.group.values() for entry in found):
             reason = "this `if` brings in examples, inside another one that does"
             raise Declined(statement.test, reason, "Join the two tests in one `if`, then run fix again.")
-        fresh = [each for each in self.names if each not in given]
-        is_new = any(each.name not in given and self._is_used_after(each) for each in self.carrying)
-        may_be_skipped = not self._has_else() and ((given and is_new) or any("." in each for each in fresh))
+        fresh = [name for name in self.names if name not in given]
+        is_new = any(binding.name not in given and self._is_used_after(binding) for binding in self.carrying)
+        may_be_skipped = not self._has_else() and ((given and is_new) or any("." in name for name in fresh))
         if may_be_skipped or _may_keep_earlier_values(statement, fresh):
             next_step = "Give the `if` an `else` that assigns the same variables, then run fix again."
             raise Declined(statement.test, "the examples are read only if this holds", next_step)
 
     def _entries(self, exit_: Exit) -> set[Entry]:
+        """Return the entries of the exit's examples."""
         return {self.contracts.entry_for(root) for root in self.flow.of_exit(exit_)}
 
     def _add_branch(self, block: list[ast.stmt]) -> None:
-        own = [each for each in self.carrying if tree.within(each.node, block)]
-        inner = {each: entries for each, entries in self.group.items() if tree.within(each.statement, block)}
+        """Add the exits and the entry of one branch to the division."""
+        own = [binding for binding in self.carrying if tree.within(binding.node, block)]
+        inner = {
+            exit_: entries for exit_, entries in self.group.items() if tree.within(exit_.statement, block)
+        }
         has_source = any(
-            self._has(e) and tree.within(e.node, block) for found in self.group.values() for e in found
+            self._has(entry) and tree.within(entry.node, block)
+            for found in self.group.values()
+            for entry in found
         )
         if has_source or not tree.jumps(block):
             closing = self._closing(block, own)
@@ -166,30 +202,44 @@ class _Choice:
             self._check_branch(block, closing, inner[closing])
         entry = Entry(EntryKind.BRANCH, block[0])
         for exit_, entries in inner.items():
-            above = {each for each in entries if self.opening and not self._has(each)}
+            above = {entry for entry in entries if self.opening and not self._has(entry)}
             self.found.exits[exit_] = entries - above | ({entry} if above else set())
         if self.opening:
             self.found.named[entry] = NamedEntry(entry, None, names=self.opening.names, store=self.opening)
 
     def _closing(self, block: list[ast.stmt], own: list[Binding]) -> Exit:
-        """It follows the branch's last statement that binds or uses examples."""
+        """Return the exit that ends a branch, after its last statement that binds or uses examples."""
         given = self.opening.names if self.opening else ()
-        bindings = [*own, *(each for name in given for each in self._above(name))]
-        nodes = [*(each.node for each in own), *(use for each in bindings for use in scopes.uses_of(each))]
-        last = ([each for each in block if any(tree.contains(each, node) for node in nodes)] or block)[-1]
-        assigned = {each.name for each in own if each.kind is BindingKind.ASSIGNED}
-        absent = tuple(each for each in self.names if each not in assigned and each not in given)
+        bindings = [*own, *(binding for name in given for binding in self._above(name))]
+        nodes = [
+            *(binding.node for binding in own),
+            *(use for binding in bindings for use in scopes.uses_of(binding)),
+        ]
+        last = (
+            [statement for statement in block if any(tree.contains(statement, node) for node in nodes)]
+            or block
+        )[-1]
+        assigned = {binding.name for binding in own if binding.kind is BindingKind.ASSIGNED}
+        absent = tuple(name for name in self.names if name not in assigned and name not in given)
         return Exit(ExitKind.MERGE, last, last, names=self.names, absent=absent)
 
     def _check_branch(self, block: list[ast.stmt], closing: Exit, entries: set[Entry]) -> None:
-        """A variable that it leaves out must be unbound, so that nothing can have used it."""
-        outside = [each for each in entries if not (self._has(each) and tree.within(each.node, block))]
+        """Decline unless the branch has a source, and sets the same variables as the other branches.
+
+        A variable that it leaves out must be unbound, so that nothing can have used it.
+        """
+        outside = [entry for entry in entries if not (self._has(entry) and tree.within(entry.node, block))]
         unbound = all(
-            "." not in name and each.kind is BindingKind.OUTSIDE
+            "." not in name and binding.kind is BindingKind.OUTSIDE
             for name in closing.absent
-            for each in scopes.bindings_after(name, closing.statement)
+            for binding in scopes.bindings_after(name, closing.statement)
         )
-        uses = [use for each in self.carrying if each.name in closing.absent for use in scopes.uses_of(each)]
+        uses = [
+            use
+            for binding in self.carrying
+            if binding.name in closing.absent
+            for use in scopes.uses_of(binding)
+        ]
         unbound &= not any(isinstance(outer, ast.Try) for use in uses for outer in tree.enclosing(use))
         if not entries or not unbound or (outside and not self.opening) or tree.jumps(block):
             reason = (
@@ -199,8 +249,9 @@ class _Choice:
 
 
 def _may_keep_earlier_values(statement: ast.If, names: list[str]) -> bool:
-    before = [each for name in names for each in scopes.visible(name, statement)]
-    if all(each.kind is BindingKind.OUTSIDE for each in before):
+    """Whether one of the variables may keep, after the `if`, a value from before it."""
+    before = [binding for name in names for binding in scopes.visible(name, statement)]
+    if all(binding.kind is BindingKind.OUTSIDE for binding in before):
         return False
-    after = [each for name in names for each in scopes.bindings_after(name, statement)]
-    return not all(tree.contains(statement, each.node) for each in after)
+    after = [binding for name in names for binding in scopes.bindings_after(name, statement)]
+    return not all(tree.contains(statement, binding.node) for binding in after)

@@ -33,12 +33,14 @@ Root = Entry | Foreign | ast.arg
 
 
 class ExampleFlow:
+    """Traces expressions and variables back to their roots: the places where their examples appear."""
+
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
         self.origins = inventory.origins
 
     def of_exit(self, exit_: Exit) -> set[Root]:
-        """The roots of the exit's examples. Parameters count only if some caller passes examples."""
+        """Return the roots of the exit's examples. Parameters count only if some caller passes examples."""
         found: set[Root] = {root for value in exit_.values for root in self.roots(value)}
         for name in exit_.names:
             for binding in bindings_at(exit_, name):
@@ -46,6 +48,7 @@ class ExampleFlow:
         return {root for root in found if not isinstance(root, ast.arg) or self.receives(root)}
 
     def roots(self, node: ast.AST) -> frozenset[Root]:
+        """Return the entries, parameters and foreign reads that the node is computed from."""
         return self.origins.once(("roots", node), lambda: self._roots(node))
 
     def _roots(self, node: ast.AST) -> Iterator[Root]:
@@ -60,9 +63,11 @@ class ExampleFlow:
             yield from self._below(tree.children(node))
 
     def _below(self, nodes: Iterable[ast.AST]) -> set[Root]:
+        """Return the roots of all the nodes together."""
         return {root for node in nodes for root in self.roots(node)}
 
     def _of_call(self, call: ast.Call) -> Iterator[Root]:
+        """Yield the roots of a call's result: the call itself if examples appear there, and its inputs."""
         legacy = self.inventory.calls.get(call)
         if call in self.inventory.queue_reads:
             yield Entry(EntryKind.READ, call)
@@ -78,24 +83,27 @@ class ExampleFlow:
                 yield Entry(EntryKind.LIFTED, call)
 
     def _is_at_hand(self, root: Foreign, call: ast.Call, local: set[Binding]) -> bool:
-        """The callee reads a variable of its caller, so the examples appear in the caller."""
+        """Whether the callee reads a variable of its caller, so that the examples appear in the caller."""
         here = tree.scope_of(call)
         is_closure = scopes.home_of(root.store) is here and tree.contains(here, root.read)
         return is_closure or any(binding.name == root.store.name for binding in local)
 
     def functions(self, call: ast.Call) -> list[Function]:
+        """Return the project's functions that the call may run, without lambdas and constructors."""
         found = [callee.function for callee in self.origins.calls.callees(call)]
-        return [each for each in found if isinstance(each, Function) and each.name != "__init__"]
+        return [
+            function for function in found if isinstance(function, Function) and function.name != "__init__"
+        ]
 
     def returned(self, function: Function) -> set[Entry | Foreign]:
-        """The function's own examples among what it returns."""
-        found = self._below(each.value for each in tree.returns_of(function) if each.value)
+        """Return the roots of what the function returns, other than its parameters."""
+        found = self._below(statement.value for statement in tree.returns_of(function) if statement.value)
         return {root for root in found if not isinstance(root, ast.arg)}
 
     def plain_positions(self, function: Function) -> tuple[int, ...]:
-        """Where a function that returns a tuple has Python values beside its examples."""
-        results = [each.value for each in tree.returns_of(function)]
-        rows = [each.elts for each in results if isinstance(each, ast.Tuple)]
+        """Return the positions in the function's returned tuple that hold plain Python values."""
+        results = [statement.value for statement in tree.returns_of(function)]
+        rows = [result.elts for result in results if isinstance(result, ast.Tuple)]
         if len(rows) != len(results) or len({len(row) for row in rows}) != 1:
             return ()
 
@@ -106,6 +114,8 @@ class ExampleFlow:
         return tuple(n for n, column in enumerate(zip(*rows, strict=True)) if all(map(is_plain, column)))
 
     def receives(self, parameter: ast.arg) -> bool:
+        """Whether some caller passes examples for the parameter."""
+
         def find() -> Iterator[bool]:
             function = tree.parent(tree.parent(parameter))
             for call, callee in (
@@ -122,15 +132,16 @@ class ExampleFlow:
         return True in self.origins.once(("receives", parameter), find)
 
     def _of_variable(self, node: scopes.Variable) -> Iterator[Root]:
+        """Yield the roots of all bindings that reach a read."""
         for binding in scopes.bindings_of(node):
             if binding.kind is BindingKind.OUTSIDE:
                 stored = self._stored(node) if isinstance(node, ast.Attribute) else ()
                 is_set_here = len(scopes.bindings_of(node)) > 1
                 # What an earlier call of this function has left shows among its own bindings.
                 yield from (
-                    each
-                    for each in stored
-                    if not (is_set_here and tree.scope_of(each.store.node) is tree.scope_of(node))
+                    stored
+                    for stored in stored
+                    if not (is_set_here and tree.scope_of(stored.store.node) is tree.scope_of(node))
                 )
             elif isinstance(binding.node, ast.alias):
                 yield from self._imported(node, binding.node)
@@ -142,6 +153,7 @@ class ExampleFlow:
                 yield Foreign(node, binding)
 
     def of_binding(self, binding: Binding) -> frozenset[Root]:
+        """Return the roots of the value that the binding gives its variable."""
         return self.origins.once(("roots", binding), lambda: self._bound(binding))
 
     def _bound(self, binding: Binding) -> Iterator[Root]:
@@ -151,17 +163,18 @@ class ExampleFlow:
                 [node] if isinstance(node, ast.arg) and isinstance(scopes.home_of(binding), Function) else []
             )
         elif isinstance(node, Function):
-            free = {b for read in scopes.reads_in(node) for b in scopes.bindings_of(read)}
+            free = {binding for read in scopes.reads_in(node) for binding in scopes.bindings_of(read)}
             if not isinstance(tree.scope_of(node), ast.Module):
                 near = [
-                    b
-                    for b in free
-                    if b.kind is not BindingKind.OUTSIDE and scopes.home_of(b) is tree.scope_of(node)
+                    binding
+                    for binding in free
+                    if binding.kind is not BindingKind.OUTSIDE
+                    and scopes.home_of(binding) is tree.scope_of(node)
                 ]
-                yield from (root for each in near for root in self.of_binding(each))
+                yield from (root for binding in near for root in self.of_binding(binding))
         elif isinstance(node, ast.expr) and not self.is_plain_target(node):
             holder = next(
-                each for each in tree.lineage(node) if isinstance(each, ast.stmt | ast.comprehension)
+                outer for outer in tree.lineage(node) if isinstance(outer, ast.stmt | ast.comprehension)
             )
             if isinstance(holder, ast.For | ast.comprehension):
                 yield from self.roots(holder.iter)
@@ -169,7 +182,10 @@ class ExampleFlow:
                 yield from self._below(holder.items if isinstance(holder, ast.With) else [holder])
 
     def is_plain_target(self, target: ast.AST) -> bool:
-        """The `count` of `image, label, count = load()`."""
+        """Whether the target takes a plain Python value that a helper returns beside examples.
+
+        An example is the `count` of `image, label, count = load()`.
+        """
         row, statement = tree.parent(target), tree.statement_of(target)
         call = statement.value if isinstance(statement, ast.Assign) else None
         if (
@@ -178,39 +194,49 @@ class ExampleFlow:
             or tree.assigned_to(call) is not row
         ):
             return False
-        helpers = [each for each in self.functions(call) if self.returned(each)]
-        return bool(helpers) and all(row.elts.index(target) in self.plain_positions(each) for each in helpers)  # type: ignore[arg-type]
+        helpers = [function for function in self.functions(call) if self.returned(function)]
+        position = row.elts.index(target)  # type: ignore[arg-type]
+        return bool(helpers) and all(position in self.plain_positions(helper) for helper in helpers)
 
     def carries(self, binding: Binding) -> bool:
+        """Whether the binding's value is computed from examples."""
         return self.has_examples(self.of_binding(binding))
 
     def has_examples(self, roots: Iterable[Root]) -> bool:
+        """Whether any of the roots gives examples. A parameter does only if a caller passes some."""
         return any(not isinstance(root, ast.arg) or self.receives(root) for root in roots)
 
     def _holds_examples(self, binding: Binding) -> bool:
-        """Stricter than `carries`: a size that was read off an example's shape does not count."""
+        """Whether the binding's value depends on a queue when the graph runs.
+
+        This is stricter than `carries`: a size that was read off an example's shape does not count.
+        """
         if not self.carries(binding):
             return False
         return any(
-            each.effect is Effect.STREAM for each in captures_of(self.origins, self.origins.bound(binding))
+            capture.effect is Effect.STREAM
+            for capture in captures_of(self.origins, self.origins.bound(binding))
         )
 
     def _of_attribute(self, node: ast.Attribute) -> Iterator[Root]:
+        """Yield the roots of an attribute: its object's, and the examples stored in it elsewhere."""
         own = self.roots(node.value)
         yield from own
         if not any(isinstance(root, Entry) for root in own):
             yield from self._stored(node)
 
     def _stored(self, node: ast.Attribute) -> Iterator[Foreign]:
+        """Yield a foreign read for each binding elsewhere that stores examples in the attribute."""
         for owner in self.origins.of(node.value):
             stores: list[Binding] = []
             if isinstance(owner, Instance):
                 stores = self.origins.classes.stores(owner, node.attr)
             elif isinstance(owner, Package):
                 stores = self._globals(owner, node.attr)
-            yield from (Foreign(node, each) for each in stores if self._holds_examples(each))
+            yield from (Foreign(node, store) for store in stores if self._holds_examples(store))
 
     def _imported(self, node: scopes.Variable, alias: ast.alias) -> Iterator[Foreign]:
+        """Yield a foreign read for each binding that stores examples in the imported global."""
         statement = tree.parent(alias)
         if isinstance(statement, ast.ImportFrom):
             path = tree.source_of(node).path
@@ -218,18 +244,24 @@ class ExampleFlow:
                 path, statement.module or "", statement.level
             ):
                 stores = self._globals(Package(location), alias.name)
-                yield from (Foreign(node, each) for each in stores if self._holds_examples(each))
+                yield from (Foreign(node, store) for store in stores if self._holds_examples(store))
 
     def _globals(self, package: Package, name: str) -> list[Binding]:
+        """Return the assignments of a global in one of the project's modules."""
         module = self.origins.program.at(package.location)
         bindings = scopes.scope(module.source.tree).bindings.get(name, []) if module else []
-        return [each for each in bindings if isinstance(each.node, ast.Name)]
+        return [binding for binding in bindings if isinstance(binding.node, ast.Name)]
 
     def read_through_self(self, call: ast.Call) -> set[Binding]:
-        """The attributes set in this function that `self.method()` goes on to read."""
+        """Return the caller's bindings of the attributes that a call `self.method()` reads."""
         if not scopes.name_of(call.func) or isinstance(call.func, ast.Name):
             return set()
         functions = effects.scan(self.origins, [call]).functions
-        reads = [each for function in functions for each in scopes.reads_in(function)]
-        names = {scopes.name_of(each) or "" for each in reads if isinstance(each, ast.Attribute)}
-        return {b for name in names for b in scopes.visible(name, call) if b.kind is not BindingKind.OUTSIDE}
+        reads = [read for function in functions for read in scopes.reads_in(function)]
+        names = {scopes.name_of(read) or "" for read in reads if isinstance(read, ast.Attribute)}
+        return {
+            binding
+            for name in names
+            for binding in scopes.visible(name, call)
+            if binding.kind is not BindingKind.OUTSIDE
+        }

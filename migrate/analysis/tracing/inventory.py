@@ -21,6 +21,8 @@ _DEQUEUES = ("dequeue", "dequeue_many", "dequeue_up_to")
 
 
 class Inventory:
+    """The legacy calls in some files, the reads of their queues, and where each queue and reader goes."""
+
     def __init__(self, origins: Origins, links: Links, paths: Iterable[Path]) -> None:
         self.origins = origins
         self.links = links
@@ -35,7 +37,7 @@ class Inventory:
             for node, name in legacy_calls.mentions(origins, module):
                 with links.guarding(node):
                     self._add(node, name)
-        for call in [each for each in self.of_kind(Kind.UNSUPPORTED) if self._serves_a_known_queue(each)]:
+        for call in [call for call in self.of_kind(Kind.UNSUPPORTED) if self._serves_a_known_queue(call)]:
             del self.calls[call.node]
         for call in self.of_kind(*Kind):
             with links.guarding(call.node):
@@ -44,24 +46,32 @@ class Inventory:
             self.trails[call] = destinations.follow(origins, call.node)
             for use in self.trails[call].uses:
                 self._add_queue_read(use)
-        for call in [each for each in self.of_kind(Kind.CHOOSER) if each.node not in links.declined]:
+        for call in [call for call in self.of_kind(Kind.CHOOSER) if call.node not in links.declined]:
             with links.guarding(call.node):
                 self._add_chosen_read(call)
         for queue_read in self.queue_reads.values():
             self.queue_reads[queue_read.call] = replace(queue_read, owns_reader=self._owns_reader(queue_read))
 
     def of_kind(self, *kinds: Kind) -> list[LegacyCall]:
+        """Return the legacy calls of the given kinds."""
         return [call for call in self.calls.values() if call.kind in kinds]
 
     def made_by(self, node: ast.expr, *kinds: Kind) -> tuple[LegacyCall, ...]:
-        found = (self.calls.get(each) for each in self.origins.of(node) if isinstance(each, ast.Call))
-        return tuple(sorted((c for c in found if c and c.kind in kinds), key=lambda c: tree.order(c.node)))
+        """Return the legacy calls of the given kinds whose result the node may be."""
+        found = (self.calls.get(value) for value in self.origins.of(node) if isinstance(value, ast.Call))
+        return tuple(
+            sorted((call for call in found if call and call.kind in kinds), key=lambda c: tree.order(c.node))
+        )
 
     def _serves_a_known_queue(self, call: LegacyCall) -> bool:
+        """Whether the call makes or adds a runner for a queue that a legacy call made."""
         given = arguments.every_argument(call.node)
-        return call.has(Trait.RUNS) and any(legacy_calls.made_by(self.origins, each) for each in given)
+        return call.has(Trait.RUNS) and any(
+            legacy_calls.made_by(self.origins, argument) for argument in given
+        )
 
     def _add(self, node: ast.expr, name: str) -> None:
+        """Record the calls that one mention of a legacy name leads to. Decline if it is used as a value."""
         trail = Trail([node]) if tree.call_of(node) else destinations.follow(self.origins, node)
         for use in (*trail.uses, *trail.escapes):
             call = tree.call_of(use)
@@ -79,7 +89,8 @@ class Inventory:
                 )
 
     def _is_slim_reader(self, use: ast.expr) -> bool:
-        call = next((each for each in tree.lineage(tree.parent(use)) if isinstance(each, ast.Call)), None)
+        """Whether the use passes a reader class to slim's `Dataset` or `parallel_read`."""
+        call = next((outer for outer in tree.lineage(tree.parent(use)) if isinstance(outer, ast.Call)), None)
         if call and legacy_calls.has_trait(self.origins.external(call.func), Trait.READS_FILES):
             return arguments.argument(call, 1, "reader_class") is use
         return bool(
@@ -87,6 +98,7 @@ class Inventory:
         )
 
     def _add_queue_read(self, use: ast.expr) -> None:
+        """Record the read or dequeue that this use of a queue or reader takes part in, if any."""
         if not (call := queue_read_at(use)) or call in self.queue_reads:
             return
         method, owner = tree.last_name(call.func), tree.receiver(call)
@@ -101,18 +113,21 @@ class Inventory:
             )
 
     def _add_chosen_read(self, chooser: LegacyCall) -> None:
-        """The dequeue of `QueueBase.from_list(index, queues)`."""
+        """Record the one dequeue from `QueueBase.from_list(index, queues)`, or decline."""
         listed = chooser.arguments["queues"]
         items = self.origins.item(self.origins.with_mutations(listed), ANY)
         makers = sorted(
-            (self.calls[e] for e in items if e in self.calls), key=lambda each: tree.order(each.node)
+            (self.calls[item] for item in items if item in self.calls),
+            key=lambda maker: tree.order(maker.node),
         )
-        for each in makers:
-            self.links.feeds(each.node, chooser.node)
+        for queue in makers:
+            self.links.feeds(queue.node, chooser.node)
         trail = destinations.follow(self.origins, chooser.node)
-        found = [tree.method_call_on(each) for each in trail.uses]
+        found = [tree.method_call_on(use) for use in trail.uses]
         method, call = (found[0] if len(found) == 1 and not trail.escapes else None) or ("", None)
-        are_queues = len(makers) == len(items) and len({each.kind for each in makers} - {Kind.PREFETCH}) == 1
+        are_queues = (
+            len(makers) == len(items) and len({maker.kind for maker in makers} - {Kind.PREFETCH}) == 1
+        )
         if (
             not call
             or method not in _DEQUEUES
@@ -131,6 +146,7 @@ class Inventory:
         self.links.feeds(chooser.node, call)
 
     def uses_key(self, call: ast.Call) -> bool:
+        """Whether the program may use the key that a read returns beside the record."""
         outer = tree.parent(call)
         if isinstance(outer, ast.Subscript):
             return not tree.is_constant(outer.slice, 1)
@@ -142,18 +158,22 @@ class Inventory:
         return not isinstance(key, ast.Attribute) or bool(self.key_reads(key))
 
     def key_reads(self, key: ast.Attribute) -> list[ast.Attribute]:
-        """Reads of that attribute on an object that may be the one that got the key."""
+        """Return the reads of the attribute that a key is stored in, on objects that may be the same."""
         owners = self.origins.of(key.value)
         if scopes.name_of(key):
             reads = destinations.all_reads(self.origins, scopes.binding_at(key))
-            return [each for each in reads if isinstance(each, ast.Attribute)]
+            return [read for read in reads if isinstance(read, ast.Attribute)]
         modules = self.origins.program.mentioning(f".{key.attr}", near=key)
         named = [
-            each for module in modules for each in module.attributes.get(key.attr, ()) if scopes.is_read(each)
+            attribute
+            for module in modules
+            for attribute in module.attributes.get(key.attr, ())
+            if scopes.is_read(attribute)
         ]
-        return [each for each in named if self.origins.of(each.value) & owners]
+        return [attribute for attribute in named if self.origins.of(attribute.value) & owners]
 
     def _owns_reader(self, queue_read: QueueRead) -> bool:
+        """Whether the read has one reader of its own, whose arguments mean the same at the read."""
         if len(queue_read.readers) != 1:
             return False
         [reader], owner = queue_read.readers, tree.receiver(queue_read.call)
@@ -168,33 +188,34 @@ class Inventory:
             return False
         if any(len(self.origins.of(use)) != 1 for use in self.trails[reader].uses):
             return False
-        reads = [each for argument in reader.arguments.values() for each in scopes.reads_in(argument)]
+        reads = [read for argument in reader.arguments.values() for read in scopes.reads_in(argument)]
         if tree.scope_of(reader.node) is not tree.scope_of(queue_read.call):
             return not reads
-        names = [scopes.name_of(each) or "" for each in reads]
+        names = [scopes.name_of(read) or "" for read in reads]
         return not any(scopes.rebound_between(name, reader.node, queue_read.call) for name in names)
 
 
 def _runs_as_often(read: ast.Call, chooser: ast.Call) -> bool:
-    """And the index still has its value there."""
-    names = [scopes.name_of(each) or "" for each in scopes.reads_in(chooser)]
+    """Whether the read runs as often as the `from_list` call, and that call's variables are unchanged."""
+    names = [scopes.name_of(read) or "" for read in scopes.reads_in(chooser)]
     is_near = tree.scope_of(read) is tree.scope_of(chooser) and tree.loops_around(read) == tree.loops_around(
         chooser
     )
     return (
         is_near
         and tree.runs_with_statement(read)
-        and not any(scopes.rebound_between(each, chooser, read) for each in names)
+        and not any(scopes.rebound_between(name, chooser, read) for name in names)
     )
 
 
 def is_slim_dataset(origins: Origins, call: ast.Call) -> bool:
+    """Whether the call makes a slim `Dataset`."""
     name = origins.external(call.func)
     return "slim" in name and name.endswith(".Dataset")
 
 
 def queue_read_at(use: ast.expr) -> ast.Call | None:
-    """The read or dequeue in which a queue or reader takes part."""
+    """Return the read or dequeue in which this use of a queue or reader takes part, or None."""
     if (found := tree.method_call_on(use)) and found[0] in (*_READS, *_DEQUEUES):
         return found[1]
     call = arguments.call_given(use)

@@ -19,11 +19,14 @@ def are_copied(shapes: ast.expr | None, enqueued: ast.expr) -> bool:
 
 
 def describing(maker: LegacyCall, with_shapes: bool) -> Iterator[ast.stmt]:
-    """The queue's statement if it looks at the tensors, and the assignments that only do so for it."""
+    """Yield the statements that only read the tensors' dtypes, or also their shapes, for the queue.
+
+    These are the queue's own statement, and the assignments that serve only that.
+    """
     given = [maker.get("dtypes"), *[maker.get("shapes")] * with_shapes]
     for argument in filter(None, given):
         if any(
-            tree.last_name(each) in ("dtype", "shape", "get_shape") for each in ast.walk(_spelled(argument))
+            tree.last_name(node) in ("dtype", "shape", "get_shape") for node in ast.walk(_spelled(argument))
         ):
             yield tree.statement_of(maker.node)
             if (found := scopes.definition(argument)) and _is_only_use(argument):
@@ -31,19 +34,22 @@ def describing(maker: LegacyCall, with_shapes: bool) -> Iterator[ast.stmt]:
 
 
 def restoring(dequeue: ast.Call | None, enqueued: ast.expr) -> Iterator[ast.stmt]:
-    """The statements right after a `dequeue()` that give each tensor the shape it went in with."""
+    """Yield the statements right after a `dequeue()` that give each tensor the shape it went in with."""
     target = tree.assigned_to(dequeue) if dequeue and tree.last_name(dequeue.func) == "dequeue" else None
     if not target:
         return
     statement, pairs = tree.statement_of(target), _pairs(target, enqueued)
     block = tree.block_of(statement)
-    for each in block[block.index(statement) + 1 :]:
-        if not _restores_all(each, target, enqueued) and not any(_restores(each, *pair) for pair in pairs):
+    for following in block[block.index(statement) + 1 :]:
+        if not _restores_all(following, target, enqueued) and not any(
+            _restores(following, *pair) for pair in pairs
+        ):
             return
-        yield each
+        yield following
 
 
 def _restores_all(statement: ast.stmt, dequeued: ast.expr, enqueued: ast.expr) -> bool:
+    """Whether the statement is a loop that gives each dequeued tensor the shape of the enqueued one."""
     match statement:
         case ast.For(ast.Tuple([one, other]), ast.Call(ast.Name("zip"), [first, second]), [only], []):
             if _are_same(second, enqueued) and scopes.name_of(first) == scopes.name_of(dequeued):
@@ -54,6 +60,7 @@ def _restores_all(statement: ast.stmt, dequeued: ast.expr, enqueued: ast.expr) -
 
 
 def _restores(statement: ast.stmt, after: ast.expr, before: ast.expr) -> bool:
+    """Whether the statement is `after.set_shape(before.shape)`."""
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "set_shape"), [shape])):
             measured = _measured(shape)
@@ -68,7 +75,7 @@ def _restores(statement: ast.stmt, after: ast.expr, before: ast.expr) -> bool:
 
 
 def _measured(shape: ast.expr) -> ast.expr | None:
-    """The `x` of `x.shape` and of `x.get_shape()`."""
+    """Return the `x` of `x.shape` and of `x.get_shape()`, or None."""
     match shape:
         case ast.Attribute(tensor, "shape") | ast.Call(ast.Attribute(tensor, "get_shape"), []):
             return tensor
@@ -76,20 +83,25 @@ def _measured(shape: ast.expr) -> ast.expr | None:
 
 
 def _pairs(one: ast.expr, other: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
-    rows = [each.elts if isinstance(each, ast.List | ast.Tuple) else [each] for each in (one, other)]
+    """Pair up the items of two literal lists, or two single values. Empty if their lengths differ."""
+    rows = [side.elts if isinstance(side, ast.List | ast.Tuple) else [side] for side in (one, other)]
     return list(zip(rows[0], rows[1], strict=True)) if len(rows[0]) == len(rows[1]) else []
 
 
 def _are_same(one: ast.expr | None, other: ast.expr) -> bool:
-    """Whether both read one variable, while it has one value."""
+    """Whether both nodes are the same variable, reached by the same bindings."""
     if not isinstance(one, ast.Name) or not isinstance(other, ast.Name):
         return False
     return one.id == other.id and scopes.bindings_of(one) == scopes.bindings_of(other)
 
 
 def _spelled(node: ast.expr) -> ast.expr:
+    """Return the value that a name is assigned if there is only one, else the node itself."""
     return found[0] if (found := scopes.definition(node)) else node
 
 
 def _is_only_use(node: ast.expr) -> bool:
-    return isinstance(node, ast.Name) and all(scopes.uses_of(b) == [node] for b in scopes.bindings_of(node))
+    """Whether the node is the only read of its variable."""
+    return isinstance(node, ast.Name) and all(
+        scopes.uses_of(binding) == [node] for binding in scopes.bindings_of(node)
+    )

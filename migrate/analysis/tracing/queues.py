@@ -16,9 +16,12 @@ _DECODE = "Read dataset.data_sources with a record dataset, and map dataset.deco
 
 
 def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -> None:
-    """`allowed` are the uses that a queue runner accounts for."""
+    """Decline if a queue or reader is used for anything but reads, or cannot be followed.
+
+    `allowed` are the uses that a queue runner or a feeder accounts for.
+    """
     trail, what = inventory.trails[call], "reader" if call.kind is Kind.READER else "queue"
-    for node in (each for each in trail.escapes if not _is_harmless_list(inventory, each)):
+    for node in (escape for escape in trail.escapes if not _is_harmless_list(inventory, escape)):
         if isinstance(tree.parent(node), ast.Return):
             reason = f"the {what} is returned to callers that are not in this project"
             raise Declined(node, reason, advice.for_unseen_input(inventory.origins, node, f"the {what}"))
@@ -45,7 +48,10 @@ def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -
 
 
 def _is_harmless_list(inventory: Inventory, values: ast.expr) -> bool:
-    """That of `from_list`, or of `tf.name_scope(name, "default", [queue])`, which passes over a dataset."""
+    """Whether a list of queues goes only to `from_list` or to a scope, which would ignore a dataset.
+
+    An example is `tf.name_scope(name, "default", [queue])`.
+    """
     call = arguments.call_given(values)
     if call in inventory.calls and inventory.calls[call].kind is Kind.CHOOSER:
         return True
@@ -54,15 +60,18 @@ def _is_harmless_list(inventory: Inventory, values: ast.expr) -> bool:
 
 
 def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[ast.AST]) -> None:
-    """`ignored` made the queues of callers that keep the old helper."""
+    """Link a read to its queues and readers. Decline if one is unknown, or the read has no translation.
+
+    `ignored` made the queues of callers that keep the old helper.
+    """
     call, queue, links = queue_read.call, queue_read.queue, inventory.links
     # A queue that is passed in feeds only the call that passes it.
     passed = isinstance(queue, ast.Name) and any(
-        b.kind is BindingKind.PARAMETER for b in scopes.bindings_of(queue)
+        binding.kind is BindingKind.PARAMETER for binding in scopes.bindings_of(queue)
     )
-    for each in (*queue_read.makers, *queue_read.readers):
-        if each.node not in ignored:
-            (links.tie if passed and each in queue_read.makers else links.feeds)(each.node, call)
+    for maker in (*queue_read.makers, *queue_read.readers):
+        if maker.node not in ignored:
+            (links.tie if passed and maker in queue_read.makers else links.feeds)(maker.node, call)
     is_nested = passed and isinstance(tree.scope_of(tree.scope_of(call)), tree.Function)
     if not queue_read.chosen_by:
         _check_made_here(inventory, queue, queue_read.makers, "queue", is_nested)
@@ -74,9 +83,9 @@ def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[as
 def _check_made_here(
     inventory: Inventory, node: ast.expr, makers: tuple[LegacyCall, ...], what: str, is_nested: bool
 ) -> None:
-    """Every value of the node has to come from one of the makers."""
-    strangers = {each for each in inventory.origins.of(node) if not isinstance(each, ast.Constant)}
-    strangers -= {each.node for each in makers}
+    """Decline unless every value of the node comes from one of the makers."""
+    strangers = {value for value in inventory.origins.of(node) if not isinstance(value, ast.Constant)}
+    strangers -= {maker.node for maker in makers}
     if is_nested and makers:  # Code outside the project cannot call a nested function by name.
         strangers -= {UNKNOWN}
     if strangers and not makers:
@@ -88,7 +97,8 @@ def _check_made_here(
 
 
 def _check_form_of_read(queue_read: QueueRead) -> None:
-    prefetched = {each.kind is Kind.PREFETCH for each in queue_read.makers}
+    """Decline any read of a prefetch queue but `dequeue()`, and a key from a reader made elsewhere."""
+    prefetched = {maker.kind is Kind.PREFETCH for maker in queue_read.makers}
     if True in prefetched and (False in prefetched or queue_read.method != "dequeue"):
         given = tree.brief(queue_read.call)
         reason = f"only plain dequeue() is translated for a prefetch queue, and this is {given}"
@@ -99,7 +109,7 @@ def _check_form_of_read(queue_read: QueueRead) -> None:
 
 
 def check_file_list(inventory: Inventory, call: LegacyCall) -> None:
-    """`match_filenames_once` made a variable; `matching_files` makes a tensor."""
+    """Decline if the result of `match_filenames_once` is used as a variable, since it becomes a tensor."""
     trail = inventory.trails[call]
     for use in (*trail.uses, *trail.escapes):
         outer = tree.parent(use)
@@ -118,13 +128,16 @@ def check_file_list(inventory: Inventory, call: LegacyCall) -> None:
 
 
 def _is_plain_reader(dotted: str) -> bool:
-    """Its record dataset needs nothing but a file's name."""
+    """Whether the name is a reader whose record dataset needs nothing but a file's name."""
     api = legacy_calls.api_called(dotted)
     return bool(api and api.dataset and not api.traits & Trait.FIXED_LENGTH)
 
 
 def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
-    """slim's provider makes its reader from a class that the data set names, so the class changes too."""
+    """Link slim's `DatasetDataProvider` to the reader classes near it, or decline.
+
+    The provider makes its reader from a class that the data set names, so the class changes too.
+    """
     related = inventory.origins.program.imports.related(tree.source_of(provider.node).path)
     for node in inventory.values:
         if tree.source_of(node).path in related:
@@ -136,8 +149,11 @@ def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
 
 
 def link_parallel_read(inventory: Inventory, call: LegacyCall) -> None:
+    """Link slim's `parallel_read` to its reader class. Decline an unknown reader or a key in use."""
     origins, reader = inventory.origins, call.arguments["reader_class"]
-    for node in (each for each in inventory.values if origins.externals(each) & origins.externals(reader)):
+    for node in (
+        mention for mention in inventory.values if origins.externals(mention) & origins.externals(reader)
+    ):
         if reader in destinations.follow(origins, node).uses:
             inventory.links.feeds(node, call.node)
     values = origins.of(reader)
@@ -153,6 +169,7 @@ def link_parallel_read(inventory: Inventory, call: LegacyCall) -> None:
 
 
 def _check_reader_settings(inventory: Inventory, call: LegacyCall) -> None:
+    """Decline unless the call's `reader_kwargs` are known constants."""
     if reader_settings(inventory.origins, call) is None:
         reason = "the values of the reader's options cannot be seen"
         next_step = "Spell them out as constants, in a dictionary, then run fix again."
@@ -160,16 +177,19 @@ def _check_reader_settings(inventory: Inventory, call: LegacyCall) -> None:
 
 
 def _has_plain_readers(inventory: Inventory, provider: LegacyCall) -> bool:
-    """Any slim data set near the provider may be the one that it is given."""
+    """Whether all slim data sets near the provider have plain readers. It may be given any of them."""
     origins = inventory.origins
     calls = sessions.calls_near(origins, provider.node, "Dataset")
-    readers = [arguments.argument(each, 1, "reader") for each in calls if is_slim_dataset(origins, each)]
-    known = [origins.externals(each) if each else set() for each in readers]
+    readers = [arguments.argument(call, 1, "reader") for call in calls if is_slim_dataset(origins, call)]
+    known = [origins.externals(reader) if reader else set() for reader in readers]
     return bool(known) and all(names and all(map(_is_plain_reader, names)) for names in known)
 
 
 def _check_provider_uses(provider: LegacyCall) -> None:
-    """Each `provider.get(...)` becomes a call on the data set's decoder, so that needs a name there."""
+    """Decline unless the provider is used only for `get`, where its data set is still in scope.
+
+    Each `provider.get(...)` becomes a call on the data set's decoder.
+    """
     target, data_set = tree.assigned_to(provider.node), scopes.name_of(provider.first)
     if not isinstance(target, ast.Name):
         raise Declined(provider.node, "the provider is not held in a plain variable", _DECODE)

@@ -22,12 +22,15 @@ class _NotSpellable(Exception):
 
 
 class RecordHelpers:
+    """Finds the functions that read a queue parameter once, and so can take the record instead."""
+
     def __init__(self, flow: ExampleFlow) -> None:
         self.flow = flow
         self.origins = flow.origins
         self._known: dict[Function, RecordHelper | None] = {}
 
     def of(self, function: Function) -> RecordHelper | None:
+        """Describe the function as a record helper, or return None if it cannot take the record."""
         if function not in self._known:
             self._known[function] = None
             try:
@@ -37,10 +40,12 @@ class RecordHelpers:
         return self._known[function]
 
     def called_by(self, call: ast.Call) -> RecordHelper | None:
+        """Return the record helper that is the call's only callee, or None."""
         functions = self.flow.functions(call)
         return self.of(functions[0]) if len(functions) == 1 else None
 
     def _examine(self, function: Function) -> RecordHelper | None:
+        """Work out the uncached answer of `of`."""
         entry = self._only_entry(function)
         if not entry or not isinstance(inner := entry.node, ast.Call):
             return None
@@ -61,12 +66,12 @@ class RecordHelpers:
         return RecordHelper(function, parameter, inner, queue_read, spelled, kept)
 
     def _only_entry(self, function: Function) -> Entry | None:
-        """Where all the examples that the function returns come from, if that is one place."""
+        """Return the entry that all the function's returned examples come from, if there is one."""
         roots = list(self.flow.returned(function))
         return roots[0] if len(roots) == 1 and isinstance(roots[0], Entry) else None
 
     def _queue_parameter(self, function: Function, queue: ast.expr) -> ast.arg | None:
-        """The parameter that `queue` is the only use of, if every caller plainly passes it."""
+        """Return the parameter whose only use is `queue`, if every caller plainly passes it."""
         bindings = list(scopes.bindings_of(queue)) if isinstance(queue, ast.Name) else []
         if len(bindings) != 1 or not isinstance(parameter := bindings[0].node, ast.arg):
             return None
@@ -80,23 +85,25 @@ class RecordHelpers:
     def _spelled_by_callers(
         self, function: Function, needed: Mapping[str, ast.expr]
     ) -> dict[ast.Call, dict[str, ast.expr]]:
+        """Return, for each call of the function, the needed values in that caller's names."""
         return {
             call: {name: _Speller(self.origins, call, callee).spell(value) for name, value in needed.items()}
             for call, callee in self.origins.calls.callers(function)
         }
 
     def _calls_that_keep_a_queue(self, function: Function, parameter: ast.arg) -> tuple[ast.Call, ...]:
+        """Return the calls of the function that pass a queue which was declined."""
         calls = self.origins.calls.callers(function)
         return tuple(call for call, callee in calls if self._stays_a_queue(callee.argument(call, parameter)))
 
     def _is_simple(self, function: Function, inner: ast.Call, queue_read: QueueRead) -> bool:
-        """The read always happens, once, and all else in the function can run inside a map."""
+        """Whether the read happens exactly once, and all else in the function can run inside a map."""
         inventory = self.flow.inventory
         if queue_read.method.startswith("read") and not queue_read.owns_reader:
             return False
-        if any(each.kind is Kind.PREFETCH for each in queue_read.makers) or tree.loops_around(inner):
+        if any(maker.kind is Kind.PREFETCH for maker in queue_read.makers) or tree.loops_around(inner):
             return False
-        if not all(isinstance(each, ast.With) for each in tree.enclosing(inner)[:-1]):
+        if not all(isinstance(block, ast.With) for block in tree.enclosing(inner)[:-1]):
             return False
         others = [
             *inventory.queue_reads,
@@ -109,40 +116,46 @@ class RecordHelpers:
     def _only_they_read_key(
         self, function: Function, queue_read: QueueRead, kept: tuple[ast.Call, ...]
     ) -> bool:
-        """The key goes on the returned record, and only callers that keep their queue look at it."""
+        """Whether the key goes on the returned record, and only the `kept` callers read it."""
         key = key_target(queue_read.call)
         if not isinstance(key, ast.Attribute) or not isinstance(key.value, ast.Name) or scopes.name_of(key):
             return False
         is_returned = all(
-            each.value and scopes.name_of(each.value) == key.value.id for each in tree.returns_of(function)
+            statement.value and scopes.name_of(statement.value) == key.value.id
+            for statement in tree.returns_of(function)
         )
-        homes = {tree.scope_of(each) for each in kept}
+        homes = {tree.scope_of(call) for call in kept}
         return is_returned and all(
-            tree.scope_of(each) in homes for each in self.flow.inventory.key_reads(key)
+            tree.scope_of(read) in homes for read in self.flow.inventory.key_reads(key)
         )
 
     def _has_own_settings(self, function: Function, needed: Mapping[str, ast.expr]) -> bool:
+        """Whether the reader's arguments use the function's own variables or parameters."""
         names = [
-            each for value in needed.values() if tree.is_from_source(value) for each in scopes.reads_in(value)
+            read for value in needed.values() if tree.is_from_source(value) for read in scopes.reads_in(value)
         ]
         return any(
-            scopes.home_of(binding) is function for each in names for binding in scopes.bindings_of(each)
+            scopes.home_of(binding) is function for read in names for binding in scopes.bindings_of(read)
         )
 
     def _returns_tensors(self, function: Function) -> bool:
-        values = [each.value for each in tree.returns_of(function)]
-        fields = [item for each in values if isinstance(each, ast.Tuple) for item in each.elts]
-        fields += [each for each in values if each and not isinstance(each, ast.Tuple)]
-        return all(structures_of(self.origins, each) <= {Structure.TENSOR, Structure.DICT} for each in fields)
+        """Whether the function returns only tensors and dictionaries, alone or in a tuple."""
+        values = [statement.value for statement in tree.returns_of(function)]
+        fields = [item for value in values if isinstance(value, ast.Tuple) for item in value.elts]
+        fields += [value for value in values if value and not isinstance(value, ast.Tuple)]
+        return all(
+            structures_of(self.origins, field) <= {Structure.TENSOR, Structure.DICT} for field in fields
+        )
 
     def _stays_a_queue(self, queue: ast.expr | None) -> bool:
+        """Whether all calls that may have made the queue are declined."""
         inventory = self.flow.inventory
         makers = inventory.made_by(queue, Kind.QUEUE, Kind.PRODUCER) if queue else ()
-        return bool(makers) and all(each.node in inventory.links.declined for each in makers)
+        return bool(makers) and all(maker.node in inventory.links.declined for maker in makers)
 
 
 class _Speller:
-    """Says a helper's expression in the words of one of its callers.
+    """Translates a helper's expression into the names of one of its callers.
 
     The result is made of new nodes and of nodes from the caller's own scope.
     """
@@ -151,6 +164,7 @@ class _Speller:
         self.origins, self.call, self.callee = origins, call, callee
 
     def spell(self, node: ast.expr) -> ast.expr:
+        """Return the expression as the caller would write it, or raise _NotSpellable."""
         match node:
             case ast.Constant():
                 return node
@@ -165,30 +179,32 @@ class _Speller:
         raise _NotSpellable
 
     def _attribute(self, node: ast.Attribute) -> ast.expr:
+        """Return an attribute as the caller would write it."""
         owners = (
             scopes.bindings_of(node if scopes.name_of(node) else node.value)
             if isinstance(node.value, ast.Name)
             else ()
         )
         stores = [
-            b
-            for b in owners
-            if b.kind is not BindingKind.OUTSIDE and scopes.home_of(b) is self.callee.function
+            binding
+            for binding in owners
+            if binding.kind is not BindingKind.OUTSIDE and scopes.home_of(binding) is self.callee.function
         ]
         if any(
-            b.kind is not BindingKind.PARAMETER for b in stores
+            binding.kind is not BindingKind.PARAMETER for binding in stores
         ):  # A field of a record that the helper fills.
-            values = [each for each in self.origins.of(node) if isinstance(each, ast.expr)]
-            if len(values) != 1 or not all(tree.contains(self.callee.function, each) for each in values):
+            values = [value for value in self.origins.of(node) if isinstance(value, ast.expr)]
+            if len(values) != 1 or not all(tree.contains(self.callee.function, value) for value in values):
                 raise _NotSpellable
             return self.spell(values[0])
         return ast.Attribute(self.spell(node.value), node.attr, ast.Load())
 
     def _name(self, node: ast.Name) -> ast.expr:
+        """Return a local variable, a parameter or a global as the caller would write it."""
         if found := scopes.definition(node):
             return self.spell(found[0])
-        homes = {scopes.home_of(each) for each in scopes.bindings_of(node)}
-        if all(isinstance(each, ast.Module) for each in homes):
+        homes = {scopes.home_of(binding) for binding in scopes.bindings_of(node)}
+        if all(isinstance(home, ast.Module) for home in homes):
             return self._global(node)
         [binding, *others] = scopes.bindings_of(node)
         if others or not isinstance(binding.node, ast.arg) or homes != {self.callee.function}:
@@ -198,19 +214,21 @@ class _Speller:
         elif not (given := self.callee.argument(self.call, binding.node)):
             default = self.callee.default(binding.node)
             given = default if isinstance(default, ast.Constant) else None
-        if not given or any(isinstance(each, ast.Call) for each in ast.walk(given)):
+        if not given or any(isinstance(part, ast.Call) for part in ast.walk(given)):
             raise _NotSpellable
         return given
 
     def _global(self, node: ast.Name) -> ast.expr:
+        """Return a global of the helper's module as the caller would write it."""
         if tree.index_of(node) is tree.index_of(self.call):
             if all(
-                isinstance(scopes.home_of(each), ast.Module) for each in scopes.visible(node.id, self.call)
+                isinstance(scopes.home_of(binding), ast.Module)
+                for binding in scopes.visible(node.id, self.call)
             ):
                 return ast.Name(node.id, ast.Load())
         elif isinstance(self.call.func, ast.Attribute):
             module = self.call.func.value
-            if all(isinstance(each, Package) for each in self.origins.of(module)):
+            if all(isinstance(value, Package) for value in self.origins.of(module)):
                 location = next(iter(self.origins.of(module)))
                 if isinstance(location, Package) and self.origins.program.at(
                     location.location
@@ -220,8 +238,8 @@ class _Speller:
 
 
 def chain(helpers: Mapping[Function, RecordHelper], helper: RecordHelper) -> Iterator[RecordHelper]:
-    """The helper and those that it hands the queue to."""
+    """Yield the helper and the helpers that it passes the queue on to."""
     yield helper
-    for each in helpers.values():
-        if helper.inner in each.reader_arguments:
-            yield from chain(helpers, each)
+    for other in helpers.values():
+        if helper.inner in other.reader_arguments:
+            yield from chain(helpers, other)

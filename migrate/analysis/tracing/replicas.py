@@ -10,6 +10,7 @@ from migrate.semantic.scopes import BindingKind
 
 
 def replicas_of(node: ast.expr) -> Replicas | None:
+    """Describe a list that repeats one item, by a loop or by `[item] * n`. Return None for any other."""
     match node:
         case ast.List(elts=[item]) | ast.Tuple(elts=[item]) if not isinstance(item, ast.Starred):
             return Replicas(None, item)
@@ -23,7 +24,7 @@ def replicas_of(node: ast.expr) -> Replicas | None:
 
 
 def picked(node: ast.expr) -> Replicas | None:
-    """`examples[0]`, where a comprehension made the list."""
+    """Describe the list behind `examples[0]` if a comprehension made it, or return None."""
     if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
         replicas = replicas_of(node.value)
         if replicas and isinstance(replicas.loop, ast.ListComp):
@@ -32,13 +33,14 @@ def picked(node: ast.expr) -> Replicas | None:
 
 
 def _named(name: ast.Name) -> Replicas | None:
+    """Describe the list in a variable, which is assigned whole or filled by one `append`."""
     if found := scopes.definition(name):
         replicas = replicas_of(found[0])
         return replicas and replace(replicas, collecting=(*replicas.collecting, found[1]))
-    bindings = sorted(scopes.bindings_of(name), key=lambda each: tree.start(each.node))
-    if [each.kind for each in bindings] != [BindingKind.ASSIGNED, BindingKind.MUTATED]:
+    bindings = sorted(scopes.bindings_of(name), key=lambda binding: tree.start(binding.node))
+    if [binding.kind for binding in bindings] != [BindingKind.ASSIGNED, BindingKind.MUTATED]:
         return None
-    first, last = (tree.statement_of(each.node) for each in bindings)
+    first, last = (tree.statement_of(binding.node) for binding in bindings)
     loop = tree.parent(last)
     match first, last:
         case (
@@ -53,29 +55,33 @@ def _named(name: ast.Name) -> Replicas | None:
 
 
 def _ends_each_turn(statement: ast.stmt, loop: ast.For) -> bool:
-    jumps = any(isinstance(each, ast.Break | ast.Continue) for each in ast.walk(loop))
+    """Whether the statement is the last of the loop, and every iteration reaches it."""
+    jumps = any(isinstance(node, ast.Break | ast.Continue) for node in ast.walk(loop))
     return loop.body[-1] is statement and not loop.orelse and not jumps
 
 
 def _turns(source: ast.expr) -> ast.expr | None:
+    """Return the `n` of `range(n)`, or None."""
     is_range = isinstance(source, ast.Call) and tree.last_name(source.func) in ("range", "xrange")
     return source.args[0] if is_range and isinstance(source, ast.Call) and len(source.args) == 1 else None
 
 
 def variable_reads(replicas: Replicas) -> list[scopes.Variable]:
-    names = [each for each in ast.walk(replicas.clause.target) if isinstance(each, ast.Name)]
+    """Return the reads of the variables of the loop that builds the replicas."""
+    names = [node for node in ast.walk(replicas.clause.target) if isinstance(node, ast.Name)]
     return [use for name in names for use in scopes.uses_of(scopes.binding_at(name))]
 
 
 def shares_queue(loop: ast.AST, queue: ast.expr) -> bool:
     """Whether every turn of the loop reads the same queue."""
-    if any(isinstance(each, ast.Call) for each in ast.walk(queue)):
+    if any(isinstance(node, ast.Call) for node in ast.walk(queue)):
         return False
-    bindings = [binding for each in scopes.reads_in(queue) for binding in scopes.bindings_of(each)]
+    bindings = [binding for read in scopes.reads_in(queue) for binding in scopes.bindings_of(read)]
     return not any(tree.contains(loop, binding.node) for binding in bindings)
 
 
 def readers_differ(read: ast.expr) -> Declined:
+    """Return the refusal for readers of one source that treat their examples differently."""
     reason = f"the readers of one source each treat their examples differently, by {tree.brief(read)}"
     return Declined(
         read,

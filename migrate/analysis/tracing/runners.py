@@ -17,11 +17,12 @@ _BY_HAND = "Build the examples in Dataset.map, and put shuffle and batch in plac
 
 
 def has_runner(inventory: Inventory, maker: LegacyCall) -> bool:
+    """Whether the queue is passed to a QueueRunner."""
     return any(_runner_call(inventory, use) for use in inventory.trails[maker].uses)
 
 
 def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.expr]]:
-    """The queue's runner, and the uses of the queue that go away with it."""
+    """Return the queue's runner, and the uses of the queue that go away with it, or decline."""
     uses = inventory.trails[maker].uses
     calls = [call for use in uses if (call := _runner_call(inventory, use))]
     call = calls[0]
@@ -50,13 +51,14 @@ def runner_of(inventory: Inventory, maker: LegacyCall) -> tuple[Runner, set[ast.
 
 
 def _with_idle_code(inventory: Inventory, runner: Runner, uses: list[ast.expr]) -> Runner:
+    """Return the runner with the statements that only pass shapes and types along, which can go."""
     [values] = runner.exit.values
     copies = not runner.many and all(
-        queue_specs.are_copied(each.get("shapes"), values) for each in runner.makers
+        queue_specs.are_copied(maker.get("shapes"), values) for maker in runner.makers
     )
-    idle = [each for maker in runner.makers for each in queue_specs.describing(maker, copies)]
+    idle = [statement for maker in runner.makers for statement in queue_specs.describing(maker, copies)]
     if not runner.many:
-        idle += [each for use in uses for each in queue_specs.restoring(queue_read_at(use), values)]
+        idle += [statement for use in uses for statement in queue_specs.restoring(queue_read_at(use), values)]
     inventory.idle.update(idle)
     return replace(runner, copies_shapes=copies, idle=tuple(idle))
 
@@ -64,7 +66,10 @@ def _with_idle_code(inventory: Inventory, runner: Runner, uses: list[ast.expr]) 
 def _check_places(
     call: ast.Call, queue: ast.expr, makers: tuple[LegacyCall, ...], reads: list[ast.expr]
 ) -> None:
-    """The dataset is assigned to the queue's variable, where the runner stood."""
+    """Decline unless the queue and its runner are made together, before the queue is read.
+
+    The dataset is assigned to the queue's variable, where the runner stood.
+    """
     here = tree.scope_of(call)
     for maker in makers:
         target = tree.assigned_to(maker.node)
@@ -87,6 +92,7 @@ def _check_places(
 
 
 def is_gauge(inventory: Inventory, use: ast.expr) -> bool:
+    """Whether this use of a queue is in a summary of how full the queue is."""
     statement = tree.statement_of(use)
     is_summary = (
         isinstance(statement, ast.Expr)
@@ -97,20 +103,21 @@ def is_gauge(inventory: Inventory, use: ast.expr) -> bool:
 
 
 def _runner_call(inventory: Inventory, use: ast.expr) -> ast.Call | None:
+    """Return the `QueueRunner` call that has the use as an argument, or None."""
     call = arguments.call_given(use)
     return call if call and inventory.origins.external(call.func).endswith(".QueueRunner") else None
 
 
 def _registers(inventory: Inventory, call: ast.Call) -> bool:
-    """In the collection that `start_queue_runners` starts."""
+    """Whether the call adds a runner to the collection that `start_queue_runners` starts."""
     name, given = inventory.origins.external(call.func), arguments.every_argument(call)
     if name == "tf.add_to_collection":
-        return any(tree.last_name(each) == "QUEUE_RUNNERS" for each in given)
+        return any(tree.last_name(argument) == "QUEUE_RUNNERS" for argument in given)
     return has_trait(name, Trait.RUNS) and len(given) == 1
 
 
 def _registration(inventory: Inventory, call: ast.Call) -> list[ast.stmt]:
-    """The `add_queue_runner` statement, unless that is the runner's own."""
+    """Return the `add_queue_runner` statement, unless that is the runner's own. Decline if there is none."""
     target = tree.assigned_to(call)
     uses = scopes.uses_of(scopes.binding_at(target)) if isinstance(target, ast.Name) else [call]
     adder = arguments.call_given(uses[0]) if len(uses) == 1 else None

@@ -1,4 +1,7 @@
-"""Consumers of one queue split its items between them; those of one dataset would each get all."""
+"""Finds queues and readers with several consumers.
+
+Consumers of one queue split its items between them; those of one dataset would each get all.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -23,6 +26,7 @@ _SPLIT = "Give each consumer files of its own, or batch once and split the batch
 
 
 def check(contracts: SignatureChanges, call: LegacyCall, known_loops: set[ast.AST]) -> Iterator[Change]:
+    """Decline a queue or reader that several reads share. Yield a change where a shared reader is allowed."""
     inventory = contracts.flow.inventory
     # A reader that gives one record for each file keeps nothing between reads.
     if call.kind is Kind.PREFETCH or (call.kind is Kind.READER and not call.api.dataset):
@@ -32,7 +36,7 @@ def check(contracts: SignatureChanges, call: LegacyCall, known_loops: set[ast.AS
     if call.kind in QUEUES:
         reason = f"{tree.brief(read)} is read more than once, and the reads split its items by timing"
         raise Declined(read, reason, _SPLIT)
-    reads = [each.call for each in inventory.queue_reads.values() if call in each.readers]
+    reads = [queue_read.call for queue_read in inventory.queue_reads.values() if call in queue_read.readers]
     staged = {entry.node for found in contracts.entries.values() for entry in found}
     if not staged.issuperset(reads) and not _have_own_sessions(inventory.origins, reads):
         reason = f"the reader {tree.brief(read)} serves several reads, which split its records by timing"
@@ -42,22 +46,25 @@ def check(contracts: SignatureChanges, call: LegacyCall, known_loops: set[ast.AS
 
 
 def needs_one_iterator(contracts: SignatureChanges, call: LegacyCall) -> bool:
-    """Whether its variable can hold an iterator, and has to: for several dequeues, or for one in a branch."""
+    """Whether the queue's variable can and must hold an iterator instead of a dataset.
+
+    It must for several dequeues, and for a dequeue in a lambda.
+    """
     inventory = contracts.flow.inventory
-    reads = [each for each in inventory.queue_reads.values() if call in each.makers]
+    reads = [read for read in inventory.queue_reads.values() if call in read.makers]
     if call.kind not in (Kind.PRODUCER, Kind.QUEUE) or not reads or not tree.runs_with_statement(call.node):
         return False
     staged = {entry.node for found in contracts.entries.values() for entry in found}
-    staged |= {each.inner for each in contracts.record_helpers.values()}
+    staged |= {helper.inner for helper in contracts.record_helpers.values()}
     are_plain = all(
-        each.makers == (call,)
-        and each.method == reads[0].method
-        and not (each.readers or each.chosen_by or each.call in staged)
-        for each in reads
+        read.makers == (call,)
+        and read.method == reads[0].method
+        and not (read.readers or read.chosen_by or read.call in staged)
+        for read in reads
     )
-    if not are_plain or not all(_is_known_at(inventory.origins, each, reads[0], call) for each in reads):
+    if not are_plain or not all(_is_known_at(inventory.origins, read, reads[0], call) for read in reads):
         return False
-    return bool(shared_at(inventory, call, set())) or any(_is_in_a_branch(e.call) for e in reads)
+    return bool(shared_at(inventory, call, set())) or any(_is_in_a_branch(read.call) for read in reads)
 
 
 def _is_known_at(origins: Origins, read: QueueRead, first: QueueRead, maker: LegacyCall) -> bool:
@@ -65,38 +72,43 @@ def _is_known_at(origins: Origins, read: QueueRead, first: QueueRead, maker: Leg
     if not read.count:
         return True
     is_there = all(
-        scopes.bindings_of(each) == scopes.visible(scopes.name_of(each) or "", maker.node)
-        for each in scopes.reads_in(read.count)
+        scopes.bindings_of(variable) == scopes.visible(scopes.name_of(variable) or "", maker.node)
+        for variable in scopes.reads_in(read.count)
     )
     return is_there and are_alike(read.count, first.count) and is_steady(origins, read.count)
 
 
 def _is_in_a_branch(read: ast.Call) -> bool:
-    """A function for `tf.cond` is no place for a dataset."""
-    return any(isinstance(each, ast.Lambda) for each in tree.lineage(read))
+    """Whether the read is in a lambda, such as a branch of `tf.cond`, which is no place for a dataset."""
+    return any(isinstance(outer, ast.Lambda) for outer in tree.lineage(read))
 
 
 def _have_own_sessions(origins: Origins, reads: list[ast.Call]) -> bool:
-    """Whether each read, and each turn of its loop, has a new session. There the reader is new too."""
+    """Whether each read, and each iteration of its loop, has a new session and so a new reader."""
     made = sessions.calls_near(origins, reads[0], "Session", "InteractiveSession", "MonitoredSession")
-    spans = [(tree.loops_around(each) or tree.enclosing(each))[0] for each in reads]
+    spans = [(tree.loops_around(read) or tree.enclosing(read))[0] for read in reads]
     return len(set(spans)) == len(spans) and all(
-        any(tree.contains(span, each) for each in made) for span in spans
+        any(tree.contains(span, session) for session in made) for span in spans
     )
 
 
 def shared_at(inventory: Inventory, call: LegacyCall, known_loops: set[ast.AST]) -> ast.expr | None:
-    """A read that may take from the same queue or reader as another. The given loops are known to do so."""
+    """Return a read that may share the queue or reader with another read, or None.
+
+    Repetition by one of the `known_loops` does not count.
+    """
     trail = inventory.trails[call]
     takers = {use for use in trail.uses if queue_read_at(use)}
-    takers |= {each for each in trail.escapes if call_given(each) in inventory.calls}  # By `from_list`.
+    takers |= {escape for escape in trail.escapes if call_given(escape) in inventory.calls}  # By `from_list`.
     taking = {
         binding: [read for read in reads if takers.intersection(trail.leads_to[read])]
         for binding, reads in trail.holders.items()
     }
     for binding, reads in taking.items():
         # As in `a = b = queue`.
-        aliases = [e for other in taking if _are_assigned_together(binding, other) for e in taking[other]]
+        aliases = [
+            read for other in taking if _are_assigned_together(binding, other) for read in taking[other]
+        ]
         groups = _by_item(reads) if binding in trail.in_container else [[*reads, *aliases]]
         for group in groups:
             if read := _taken_twice(inventory.origins, binding, group, known_loops):
@@ -110,7 +122,7 @@ def _are_assigned_together(one: Binding, other: Binding) -> bool:
 
 
 def _by_item(reads: list[ast.expr]) -> Iterator[list[ast.expr]]:
-    """Of a container of queues: the reads that may reach the same item."""
+    """Group the reads of a container of queues by the item that they may reach."""
     keys = {read: ast.dump(key) for read in reads if (key := _key_of(read))}
     whole = [read for read in reads if read not in keys]
     yield whole
@@ -119,6 +131,7 @@ def _by_item(reads: list[ast.expr]) -> Iterator[list[ast.expr]]:
 
 
 def _key_of(read: ast.expr) -> ast.expr | None:
+    """Return the `key` if the node is the `x` of `x[key]`, or None."""
     outer = tree.parent(read)
     return outer.slice if isinstance(outer, ast.Subscript) and outer.value is read else None
 
@@ -126,23 +139,32 @@ def _key_of(read: ast.expr) -> ast.expr | None:
 def _taken_twice(
     origins: Origins, binding: Binding, reads: list[ast.expr], known_loops: set[ast.AST]
 ) -> ast.expr | None:
+    """Return a read that can run together with another of the reads, or twice by itself. None if none can."""
     for one, other in combinations(reads, 2):
         if not tree.exclusive(one, other) and not _overriding(one, other):
             return other
-    return next((each for each in reads if _repeats(origins, binding, each, known_loops)), None)
+    return next((read for read in reads if _repeats(origins, binding, read, known_loops)), None)
 
 
 def _repeats(origins: Origins, binding: Binding, read: ast.expr, known_loops: set[ast.AST]) -> bool:
     """Whether the read may run twice for one value of the variable."""
     key, function = _key_of(read), tree.scope_of(read)
-    choosers = [b for each in (scopes.reads_in(key) if key else ()) for b in scopes.bindings_of(each)]
-    for loop in (each for each in tree.loops_around(read) if each not in known_loops):
+    choosers = [
+        binding
+        for variable in (scopes.reads_in(key) if key else ())
+        for binding in scopes.bindings_of(variable)
+    ]
+    for loop in (outer for outer in tree.loops_around(read) if outer not in known_loops):
         is_fresh = tree.contains(loop, binding.node) and scopes.is_assigned_first(binding.name, read, loop)
-        if not is_fresh and not any(tree.contains(loop, each.node) for each in choosers):
+        if not is_fresh and not any(tree.contains(loop, chooser.node) for chooser in choosers):
             return True
-    if any(not tree.contains(each, binding.node) for each in destinations.lambdas_around(origins, read)):
+    if any(
+        not tree.contains(lambda_, binding.node) for lambda_ in destinations.lambdas_around(origins, read)
+    ):
         return True
-    if not isinstance(function, Function) or any(b.kind is BindingKind.PARAMETER for b in choosers):
+    if not isinstance(function, Function) or any(
+        binding.kind is BindingKind.PARAMETER for binding in choosers
+    ):
         return False
     lasts = binding.is_attribute or binding.name in scopes.scope(function).declared
     is_made_here = scopes.home_of(binding) is function
@@ -152,6 +174,7 @@ def _repeats(origins: Origins, binding: Binding, read: ast.expr, known_loops: se
 
 
 def _overriding(one: ast.AST, other: ast.AST) -> bool:
+    """Whether the nodes lie in two methods of the same name, of which one overrides the other."""
     first, second = tree.scope_of(one), tree.scope_of(other)
     are_methods = scopes.self_name(first) and scopes.self_name(second)
     return bool(

@@ -1,4 +1,4 @@
-"""Works back from the batchers to find each function whose contract has to change."""
+"""Works back from the batchers to find each function whose signature has to change."""
 
 import ast
 from collections import defaultdict
@@ -20,6 +20,12 @@ _TOGETHER = "Put the read and the batcher in one function, then run fix again."
 
 
 class SignatureChanges:
+    """Finds all exits with their entries, and how each function between them has to change.
+
+    A function may take a record, return a dataset, take a dataset or store one. Each such change can add
+    exits in other functions, so the search repeats until nothing is added.
+    """
+
     def __init__(self, flow: ExampleFlow, runners: list[Runner]) -> None:
         self.flow, self.origins, self.links = flow, flow.origins, flow.inventory.links
         self.helpers = RecordHelpers(flow)
@@ -35,40 +41,44 @@ class SignatureChanges:
             self._stages += self._stage_exits(call)
         known = -1
         while known < (known := self._size()):
-            self.entries = {each: self._follow(each) for each in (*self._stages, *self._contract_exits())}
+            self.entries = {exit_: self._follow(exit_) for exit_ in (*self._stages, *self._contract_exits())}
 
     def _size(self) -> int:
+        """Count the changes found so far."""
         grown = sum(map(len, self.parameters.values())) + sum(map(len, self.stored.values()))
         return len(self.record_helpers) + len(self.lifted) + grown
 
     def _stage_exits(self, call: LegacyCall) -> list[Exit]:
+        """Return the exits at a batcher or prefetch queue: one, or one for each input of a join."""
         node, statement = call.node, tree.statement_of(call.node)
         kind = ExitKind.BATCH if call.kind is Kind.BATCHER else ExitKind.PREFETCH
         tensors = call.get("tensors") or call.get("tensors_list")
         if not tensors or node in self.links.declined:
             return [Exit(kind, node, statement, tuple(arguments.every_argument(node)))]
-        extra = tuple(each for name in ("keep_input", "input_length", "labels") if (each := call.get(name)))
+        extra = tuple(given for name in ("keep_input", "input_length", "labels") if (given := call.get(name)))
         if replicas := replicas_of(tensors) if call.has(Trait.JOINS) else self._picked(tensors):
             return [Exit(kind, node, statement, (replicas.item, *extra), replicas=replicas)]
         if call.has(Trait.JOINS) and isinstance(tensors, ast.List | ast.Tuple) and not extra:
-            for each in tensors.elts:
-                self.links.feeds(each, node)
-            return [Exit(ExitKind.PART, each, statement, (each,)) for each in tensors.elts]
+            for part in tensors.elts:
+                self.links.feeds(part, node)
+            return [Exit(ExitKind.PART, part, statement, (part,)) for part in tensors.elts]
         if call.has(Trait.JOINS):
             self.links.declined.setdefault(node, _not_one_loop(tensors))
         return [Exit(kind, node, statement, (tensors, *extra))]
 
     def _picked(self, tensors: ast.expr) -> Replicas | None:
+        """Return the replicas behind `examples[0]`, if examples appear inside their comprehension."""
         replicas = picked(tensors)
         roots = self.flow.roots(replicas.item) if replicas else ()
         inside = (
             replicas
             and replicas.loop
-            and any(isinstance(r, Entry) and tree.contains(replicas.loop, r.node) for r in roots)
+            and any(isinstance(root, Entry) and tree.contains(replicas.loop, root.node) for root in roots)
         )
         return replicas if inside else None
 
     def _contract_exits(self) -> Iterator[Exit]:
+        """Yield the exits that the changed signatures add: returns, calls and stores."""
         for function, plain in list(self.lifted.items()):
             for statement in tree.returns_of(function):
                 self.links.feeds(statement, function)
@@ -80,7 +90,7 @@ class SignatureChanges:
         for function, parameters in list(self.parameters.items()):
             for call, callee in self.origins.calls.callers(function):
                 self.links.feeds(call, function)
-                given = [callee.argument(call, each) for each in sorted(parameters, key=tree.start)]
+                given = [callee.argument(call, parameter) for parameter in sorted(parameters, key=tree.start)]
                 if not all(given):
                     reason = f"this call does not spell out the examples that {function.name}() batches"
                     self.links.declined.setdefault(
@@ -101,29 +111,38 @@ class SignatureChanges:
             yield self._store_exit(function, names)
 
     def loop_over(self, function: Function) -> Replicas | None:
-        """The join's loop, if the function is given the list of all threads' examples and goes through it."""
+        """Return the join's loop, if it iterates over the function's one parameter with examples."""
         [parameter, *others] = self.parameters[function]
         [use, *more] = scopes.uses_of(scopes.binding_at(parameter))
-        for replicas in (each.replicas for each in self._stages if each.replicas and not others and not more):
+        for replicas in (
+            stage.replicas for stage in self._stages if stage.replicas and not others and not more
+        ):
             if replicas.loop and replicas.clause.iter is use:
                 return replicas
         return None
 
     def _store_exit(self, function: Function, names: set[str]) -> Exit:
-        """It follows the last statement that gives an attribute examples."""
+        """Return the exit after the function's last statement that stores examples on `self`."""
         attributes = scopes.scope(function).attribute_bindings()
-        own = {root for b in attributes if b.name in names for root in self.flow.of_binding(b)}
+        own = {
+            root for binding in attributes if binding.name in names for root in self.flow.of_binding(binding)
+        }
         stores = sorted(
-            (b for b in attributes if own & self.flow.of_binding(b)), key=lambda b: tree.start(b.node)
+            (binding for binding in attributes if own & self.flow.of_binding(binding)),
+            key=lambda b: tree.start(b.node),
         )
         first = tree.enclosing(stores[0].node)
-        last = next((each for each in tree.enclosing(stores[-1].node) if each not in first[:-1]), first[-1])
-        last = next((each for each in first if isinstance(each, ast.If)), last)
-        ordered = dict.fromkeys(each.name for each in stores if each.name in names)
+        last = next(
+            (statement for statement in tree.enclosing(stores[-1].node) if statement not in first[:-1]),
+            first[-1],
+        )
+        last = next((statement for statement in first if isinstance(statement, ast.If)), last)
+        ordered = dict.fromkeys(store.name for store in stores if store.name in names)
         self.links.feeds(last, function)
         return Exit(ExitKind.STORE, last, last, names=tuple(ordered))
 
     def _follow(self, exit_: Exit) -> set[Entry]:
+        """Return the entries of the exit's examples, and link them to the exit."""
         found = set()
         for root in sorted(self.flow.of_exit(exit_), key=_order):
             with self.links.guarding(exit_.node):
@@ -132,13 +151,14 @@ class SignatureChanges:
                 found.add(entry)
         # A source that cannot be reached from here still has to stay with its batcher.
         for capture in (
-            each for value in exit_.values if not found for each in captures(self.origins, value)
+            capture for value in exit_.values if not found for capture in captures(self.origins, value)
         ):
             if capture.effect is Effect.STREAM:
                 self.links.feeds(capture.maker, exit_.node)
         return found
 
     def entry_for(self, root: Root) -> Entry:
+        """Return the entry for a root, and record the change of signature that this takes."""
         if isinstance(root, Foreign):
             return self._attribute_entry(root)
         if isinstance(root, ast.arg):
@@ -156,6 +176,7 @@ class SignatureChanges:
         return root
 
     def _take_record(self, helper: RecordHelper) -> None:
+        """Record that the helper, and any helper below it, is to take a record for its queue."""
         self.record_helpers[helper.function] = helper
         self.links.feeds(helper.inner, helper.function)
         for call in helper.reader_arguments:
@@ -165,6 +186,7 @@ class SignatureChanges:
             self._take_record(deeper)
 
     def _lift(self, function: Function) -> None:
+        """Record that the function, and any that shares a call with it, is to return a dataset."""
         if function not in self.lifted and tree.returns_of(function):
             self.lifted[function] = self.flow.plain_positions(function)
             for call, _ in self.origins.calls.callers(function):
@@ -173,20 +195,26 @@ class SignatureChanges:
                     self._lift(other)
 
     def _link_call(self, function: Function, call: ast.Call) -> None:
+        """Link a call to its changed function, and to the queues that it passes."""
         self.links.feeds(function, call)
         for argument in arguments.every_argument(call):
             for maker in self.flow.inventory.made_by(argument, Kind.PRODUCER, Kind.QUEUE):
                 self.links.feeds(maker.node, call)
 
     def _attribute_entry(self, root: Foreign) -> Entry:
+        """Return the entry for examples that are read from an object's attribute.
+
+        All reads from one object in one function share an entry. Examples in a global or a closure are
+        declined.
+        """
         read, function = root.read, scopes.home_of(root.store)
         if (
             not root.store.is_attribute
             or not isinstance(function, Function)
             or not isinstance(read, ast.Attribute)
         ):
-            for each in self.flow.of_binding(root.store):
-                self.links.tie(read, each.node if isinstance(each, Entry) else read)
+            for source in self.flow.of_binding(root.store):
+                self.links.tie(read, source.node if isinstance(source, Entry) else read)
             self.links.declined.setdefault(read, Declined(read, _shared_variable(read), _TOGETHER))
             return Entry(EntryKind.ATTRIBUTE, read)
         self.stored[function].add(root.store.name)
@@ -206,7 +234,7 @@ class SignatureChanges:
         return Entry(EntryKind.ATTRIBUTE, read)
 
     def check_contracts(self) -> None:
-        """Every caller has to be known before a signature can change."""
+        """Decline each change of a function or object whose users are not all known."""
         for function in dict.fromkeys((*self.record_helpers, *self.lifted, *self.parameters)):
             with self.links.guarding(function):
                 self._check_callers(function)
@@ -215,6 +243,7 @@ class SignatureChanges:
                 self._check_object(entry, function, min(reads, key=tree.start))
 
     def _check_callers(self, function: Function) -> None:
+        """Decline unless all calls of the function are known and can change with it."""
         _check_is_plain(function)
         self._check_references(function)
         for call, callee in self.origins.calls.callers(function):
@@ -224,17 +253,17 @@ class SignatureChanges:
             raise Declined(function, reason, f"Mend {path.name}, then run fix again.")
 
     def _check_references(self, function: Function) -> None:
-        """Each mention of the function has to end in a call that is known."""
+        """Decline if a reference to the function ends anywhere but in a known call."""
         known = {call for call, _ in self.origins.calls.callers(function)}
         for reference in self.origins.calls.references(function):
             trail = destinations.follow(self.origins, reference)
-            is_lost = trail.escapes or any(tree.call_of(each) not in known for each in trail.uses)
+            is_lost = trail.escapes or any(tree.call_of(use) not in known for use in trail.uses)
             if is_lost and self.origins.calls.names(reference, function):
                 reason = f"{function.name}() has to change, but here it is handed on as a value"
                 raise Declined(reference, reason, "Call it directly or from a `def`, then run fix again.")
 
     def _check_call(self, function: Function, call: ast.Call, is_guessed: bool) -> None:
-        """The call has to run this function, and no other that keeps its contract."""
+        """Decline if the call may also run another function, whose signature stays."""
         if is_guessed and not self._is_in_a_pipeline(call):
             reason = f"{function.name}() has to change, and this may or may not be a call of it"
             raise Declined(call, reason, _by_hand(function))
@@ -244,19 +273,26 @@ class SignatureChanges:
             raise Declined(call, reason, _by_hand(function))
 
     def _is_in_a_pipeline(self, call: ast.Call) -> bool:
-        """Whether it is given a queue, or gives a stage its examples."""
-        if any(self.flow.inventory.made_by(each, Kind.PRODUCER) for each in arguments.every_argument(call)):
+        """Whether the call is given a queue, or gives a stage its examples."""
+        if any(
+            self.flow.inventory.made_by(argument, Kind.PRODUCER)
+            for argument in arguments.every_argument(call)
+        ):
             return True
-        return any(each.node is call for found in self.entries.values() for each in found)
+        return any(entry.node is call for found in self.entries.values() for entry in found)
 
     def _may_be_of(self, owner: ast.expr, method: Function) -> bool:
+        """Whether the object may be an instance of the method's class."""
         classes = self.origins.classes
         found = self.origins.of(owner)
-        families = [classes.ancestry(each.of) for each in found if isinstance(each, Instance)]
+        families = [classes.ancestry(value.of) for value in found if isinstance(value, Instance)]
         return UNKNOWN in found or any(tree.scope_of(method) in family for family in families)
 
     def _check_object(self, entry: Entry, function: Function, read: ast.Attribute) -> None:
-        """Two batchers on one object split its examples; two datasets would each get all."""
+        """Decline if the object cannot keep a dataset in place of its examples.
+
+        Two batchers on one object split its examples, for instance; two datasets would each get all.
+        """
         if self._is_batched_again(entry, function, read):
             reason = (
                 f"{tree.brief(read)} is batched more than once, and the batchers split the examples by timing"
@@ -265,16 +301,19 @@ class SignatureChanges:
         if "__slots__" in scopes.scope(tree.scope_of(function)).bindings:
             reason = "the object has to keep a dataset, and its class has `__slots__`"
             raise Declined(read, reason, "Remove `__slots__`, then run fix again.")
-        for name in sorted({each.attr for each in self.attribute_reads[entry][1]}):
+        for name in sorted({attribute.attr for attribute in self.attribute_reads[entry][1]}):
             for store in self._foreign_stores(name, function, near=read):
                 raise Declined(store, f"`{name}` is replaced from outside its object here", _TOGETHER)
         if tree.scope_of(read) is function or any(
-            isinstance(each, ast.Call) for each in ast.walk(read.value)
+            isinstance(node, ast.Call) for node in ast.walk(read.value)
         ):
             raise Declined(read, f"{tree.brief(read)} may hold examples from an earlier call", _TOGETHER)
 
     def _is_batched_again(self, entry: Entry, function: Function, read: ast.Attribute) -> bool:
-        """Other than by a method that is called for each tower."""
+        """Whether the object's examples may be batched twice.
+
+        A method that is called once for each tower does not count.
+        """
         here, is_own = tree.scope_of(read), bool(scopes.name_of(read))
         if (
             not is_own
@@ -282,53 +321,63 @@ class SignatureChanges:
             and destinations.is_given_twice(self.origins, here, read.value)
         ):
             return True
-        rivals = [e.node for e, (f, _) in self.attribute_reads.items() if f is function and e != entry]
+        rivals = [
+            other.node
+            for other, (store_method, _) in self.attribute_reads.items()
+            if store_method is function and other != entry
+        ]
         return any(
-            (is_own or scopes.name_of(each))
-            if tree.scope_of(each) is not here
-            else not tree.exclusive(each, read) and self._may_be_one(each, read)
-            for each in rivals
+            (is_own or scopes.name_of(rival))
+            if tree.scope_of(rival) is not here
+            else not tree.exclusive(rival, read) and self._may_be_one(rival, read)
+            for rival in rivals
         )
 
     def _may_be_one(self, one: ast.AST, other: ast.Attribute) -> bool:
+        """Whether two attributes are read from local variables that may hold the same object."""
         assert isinstance(one, ast.Attribute)
-        owners = [each.value for each in (one, other)]
+        owners = [attribute.value for attribute in (one, other)]
         # Two attributes or parameters are taken to hold two objects.
-        are_local = all(isinstance(each, ast.Name) and scopes.definition(each) for each in owners)
+        are_local = all(isinstance(owner, ast.Name) and scopes.definition(owner) for owner in owners)
         return are_local and destinations.may_be_one_object(self.origins, *owners)
 
     def _foreign_stores(self, name: str, method: Function, near: ast.AST) -> Iterator[ast.Attribute]:
-        """Where other code assigns that attribute of an object that may have the method."""
+        """Yield the outside assignments to that attribute of an object that may have the method."""
         for module in self.origins.program.mentioning(f".{name}", near=near):
-            for each in module.attributes.get(name, ()):
-                is_foreign = isinstance(each.ctx, ast.Store) and not scopes.name_of(each)
-                if is_foreign and self._may_be_of(each.value, method):
-                    yield each
+            for attribute in module.attributes.get(name, ()):
+                is_foreign = isinstance(attribute.ctx, ast.Store) and not scopes.name_of(attribute)
+                if is_foreign and self._may_be_of(attribute.value, method):
+                    yield attribute
 
 
 def _check_is_plain(function: Function) -> None:
+    """Decline a function that is a generator or has a decorator, other than a static or class method's."""
     for decorator in function.decorator_list:
         if tree.last_name(decorator) not in ("staticmethod", "classmethod"):
             reason = f"{function.name}() has to change, and its decorator may rely on it as it is"
             raise Declined(decorator, reason, _by_hand(function))
-    if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in tree.walk_scope(function)):
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in tree.walk_scope(function)):
         raise Declined(function, f"{function.name}() is a generator", _by_hand(function))
 
 
 def _by_hand(function: Function) -> str:
+    """Return the advice to change the function by hand."""
     return f"Change {function.name}() and its callers to use a dataset by hand."
 
 
 def _not_one_loop(node: ast.expr) -> Declined:
+    """Return the refusal for a join whose inputs are not built by one loop."""
     reason = "the list of a join's inputs is not built by one loop, so its items cannot be matched up"
     return Declined(node, reason, "Build one dataset for each input and join them with sample_from_datasets.")
 
 
 def _shared_variable(read: scopes.Variable) -> str:
+    """Return the reason for declining examples that are read from a global or a closure."""
     return f"the examples in {tree.brief(read)} are made at the top of a module or in another function"
 
 
 def _order(root: Root) -> tuple[object, ...]:
+    """Return a sort key for a root, by its place in the source."""
     if isinstance(root, Foreign):
         return tree.order(root.read), tree.order(root.store.node)
     return (tree.order(root if isinstance(root, ast.arg) else root.node),)

@@ -61,17 +61,18 @@ _PROBLEMS = {
 
 
 def refuse(node: ast.expr, capture: Capture) -> Declined:
+    """Return the refusal for a value that depends on something which a dataset cannot capture."""
     what, next_step = _PROBLEMS[capture.effect]
     return Declined(node, f"{tree.brief(node)} depends on {what} ({tree.where(capture.maker)})", next_step)
 
 
 def is_computed_once(capture: Capture) -> bool:
-    """Whether it is a result of control flow, which an initializer can work out beforehand."""
+    """Whether the capture is a result of control flow, which an initializer can compute beforehand."""
     return capture.effect is Effect.CONTROL_FLOW and tree.last_name(capture.maker.func) != "TensorArray"
 
 
 def variables_in_place(origins: Origins, call: LegacyCall) -> list[ast.expr]:
-    """The columns of a source whose variables can give way to their initial values.
+    """Return the columns of a source whose variables can be replaced by their initial values.
 
     That is for programs in which no session is seen that could run an initializer.
     """
@@ -80,25 +81,29 @@ def variables_in_place(origins: Origins, call: LegacyCall) -> list[ast.expr]:
     if sessions.runner_starts(origins, call.node) or sessions.managed_sessions(origins, call.node):
         return []
     columns = {
-        each: found
-        for each in ast.iter_child_nodes(call.first)
-        if isinstance(each, ast.expr) and (found := captures(origins, each))
+        column: found
+        for column in ast.iter_child_nodes(call.first)
+        if isinstance(column, ast.expr) and (found := captures(origins, column))
     }
     are_plain = all(
-        each.direct and len(origins.of(column)) == 1 and _holds_constant_data(origins, each.maker)
+        capture.direct and len(origins.of(column)) == 1 and _holds_constant_data(origins, capture.maker)
         for column, found in columns.items()
-        for each in found
+        for capture in found
     )
     return [*columns] if are_plain else []
 
 
 def _holds_constant_data(origins: Origins, maker: ast.Call) -> bool:
+    """Whether the call makes a variable that starts from constant data and is never assigned."""
     is_variable = origins.external(maker.func) == "tf.Variable" and _is_never_assigned(origins, maker)
     return is_variable and bool(maker.args) and not captures(origins, maker.args[0])
 
 
 def check_arguments(origins: Origins, call: LegacyCall) -> bool:
-    """Returns whether the dataset captures a variable, and so needs an initializer."""
+    """Decline arguments that would behave differently in a dataset.
+
+    Return whether the dataset captures a variable or control flow, and so needs an initializer.
+    """
     needs_initializer = False
     is_data = call.kind in (Kind.PRODUCER, Kind.SOURCE)
     for position, parameter in enumerate(call.api.parameters.split()):
@@ -114,29 +119,30 @@ def check_arguments(origins: Origins, call: LegacyCall) -> bool:
 
 
 def _check_only_computes(origins: Origins, function: ast.expr) -> None:
-    """For a function that is to run in a filter."""
-    bodies = [each for each in origins.of(function) if isinstance(each, Function | ast.Lambda)]
+    """Decline a function that is to run in a filter, if it has side effects or captures state."""
+    bodies = [value for value in origins.of(function) if isinstance(value, Function | ast.Lambda)]
     found = scan(origins, bodies)
     if len(bodies) < len(origins.of(function)) or set(found.effects) - {Effect.CHOICE, Effect.CONTROL_FLOW}:
         reason = f"{tree.brief(function)} may do more than compute a chance from the example"
         raise Declined(function, reason, "Use Dataset.filter with a random draw, then batch.")
-    for read in (each for body in (*bodies, *found.functions) for each in scopes.outer_reads(body)):
+    for read in (read for body in (*bodies, *found.functions) for read in scopes.outer_reads(body)):
         for capture in captures(origins, read):
             raise refuse(read, capture)
 
 
 def _check_changes_nothing(origins: Origins, node: ast.expr) -> None:
+    """Decline if evaluating the argument changes Python state."""
     found = scan(origins, [node])
-    nodes = [each for root in (node, *found.functions) for each in tree.walk_scope(root)]
-    for each in (each for each in nodes if isinstance(each, scopes.Variable)):
-        if _changes_outer_state(each):
-            reason = (
-                f"evaluating {tree.brief(node)} changes {tree.brief(each)}, and may now happen twice or never"
-            )
+    nodes = [node for root in (node, *found.functions) for node in tree.walk_scope(root)]
+    for variable in (node for node in nodes if isinstance(node, scopes.Variable)):
+        if _changes_outer_state(variable):
+            effect = f"evaluating {tree.brief(node)} changes {tree.brief(variable)}"
+            reason = f"{effect}, and may now happen twice or never"
             raise Declined(node, reason, "Assign it to a variable first, then run fix again.")
 
 
 def _changes_outer_state(node: scopes.Variable) -> bool:
+    """Whether the node assigns, mutates or advances something that outlives its function."""
     here = scopes.scope_at(node)
     if getattr(here.node, "name", "") == "__init__":
         return False
@@ -149,9 +155,12 @@ def _changes_outer_state(node: scopes.Variable) -> bool:
 
 
 def check_is_not_fed(origins: Origins, count: ast.expr) -> None:
-    """The number of examples to take was an input of each run, so even a constant could be fed."""
-    makers = [each for each in origins.of(count) if isinstance(each, ast.Call)]
-    for maker in (each for each in makers if origins.external(each.func).startswith("tf.")):
+    """Decline if the count of examples is a tensor that may be a key of a feed.
+
+    The count was an input of each run, so even a constant could be fed.
+    """
+    makers = [value for value in origins.of(count) if isinstance(value, ast.Call)]
+    for maker in (call for call in makers if origins.external(call.func).startswith("tf.")):
         for use in destinations.follow(origins, maker).uses:
             outer = tree.parent(use)
             is_stored = isinstance(outer, ast.Subscript) and isinstance(outer.ctx, ast.Store)
@@ -160,26 +169,31 @@ def check_is_not_fed(origins: Origins, count: ast.expr) -> None:
 
 
 def check_value(origins: Origins, node: ast.expr, is_data: bool) -> bool:
-    found = [each for each in captures(origins, node) if each.effect is not Effect.ASSERT]
-    for capture in (each for each in found if not is_computed_once(each)):
+    """Decline a value that depends on something which changes. Return whether it needs an initializer.
+
+    With `is_data`, a variable that is never assigned is allowed.
+    """
+    found = [capture for capture in captures(origins, node) if capture.effect is not Effect.ASSERT]
+    for capture in (capture for capture in found if not is_computed_once(capture)):
         if not (is_data and capture.effect is Effect.VARIABLE and _is_never_assigned(origins, capture.maker)):
             raise refuse(node, capture)
     return bool(found)
 
 
 def _is_never_assigned(origins: Origins, maker: ast.Call) -> bool:
+    """Whether the call makes a variable that is not trainable, and that nothing assigns or loads."""
     if not origins.external(maker.func).endswith(("Variable", "get_variable")):
         return False
-    trainable = next((each.value for each in maker.keywords if each.arg == "trainable"), None)
+    trainable = next((keyword.value for keyword in maker.keywords if keyword.arg == "trainable"), None)
     users = [tree.parent(use) for use in destinations.follow(origins, maker).uses]
-    names = [tree.last_name(each.func if isinstance(each, ast.Call) else each) for each in users]
+    names = [tree.last_name(user.func if isinstance(user, ast.Call) else user) for user in users]
     return tree.is_constant(trainable, False) and not any(
         n.startswith(("assign", "load", "scatter")) for n in names
     )
 
 
 def check_arrays(flow: ExampleFlow, exit_: Exit) -> Stream:
-    """A stage that no source feeds: it must be given plain arrays."""
+    """Return the stream of a batcher that no source feeds. Decline unless it is given plain arrays."""
     origins, call = flow.origins, flow.inventory.calls.get(exit_.node)
     next_step = advice.for_unseen_input(origins, exit_.node, "these examples")
     if exit_.kind is not ExitKind.BATCH or not call or call.has(Trait.JOINS) or len(exit_.values) > 1:
@@ -195,7 +209,7 @@ def check_arrays(flow: ExampleFlow, exit_: Exit) -> Stream:
         raise Declined(maker, reason, next_step)
     needs_initializer = check_value(origins, value, is_data=True)
     if not tree.is_constant(call.get("enqueue_many"), True):
-        for item in (each for row in items(origins, value) or [[value]] for each in row):
+        for item in (item for row in items(origins, value) or [[value]] for item in row):
             if not _is_array(origins, item):
                 raise Declined(
                     item, f"no producer or reader can be seen to feed {tree.brief(item)}", next_step
@@ -204,7 +218,7 @@ def check_arrays(flow: ExampleFlow, exit_: Exit) -> Stream:
 
 
 def _is_setting(parameter: ast.arg) -> bool:
-    """A parameter with a default is a setting, not the examples."""
+    """Whether the parameter is `self` or has a default, and so is no source of examples."""
     function = tree.parent(tree.parent(parameter))
     return isinstance(function, Function) and (
         parameter.arg == "self" or bool(Callee(function).default(parameter))
@@ -212,6 +226,8 @@ def _is_setting(parameter: ast.arg) -> bool:
 
 
 def _is_array(origins: Origins, node: ast.expr) -> bool:
+    """Whether the value is Python or NumPy data, or a constant tensor made from such data."""
+
     def is_constant(value: object) -> bool:
         name = origins.external(value.func) if isinstance(value, ast.Call) else ""
         is_cast = name in ("tf.cast", "tf.convert_to_tensor") and isinstance(value, ast.Call) and value.args

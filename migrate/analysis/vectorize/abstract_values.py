@@ -1,4 +1,4 @@
-"""What the proof knows about a value."""
+"""The abstract values on which the interpreter runs per-example code."""
 
 import ast
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 
 class NotProven(Exception):
-    """The code stays per example."""
+    """Raised where the proof fails. The code then stays per example."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Rows:
     sized: frozenset[ast.Call] = frozenset()
 
     def with_size_known(self) -> "Rows":
+        """Return the tensor after a shape has fixed its size, and with that its records' length."""
         return replace(self, is_static=True, sized=self.sized | self.whole)
 
 
@@ -37,7 +38,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class Plain:
-    """The same for every example."""
+    """A value that is the same for every example."""
 
 
 PLAIN = Plain()
@@ -45,28 +46,31 @@ Value = Rows | Columns | Plain | tuple["Value", ...] | Mapping[object, "Value"]
 
 
 def rows(value: Value) -> Rows:
+    """Return the value if it is a tensor of the example, or raise NotProven."""
     if not isinstance(value, Rows):
         raise NotProven
     return value
 
 
 def computed(rank: int, *parts: Rows) -> Rows:
-    decoded = frozenset(each for part in parts for each in part.decoded)
-    sized = frozenset(each for part in parts for each in part.sized)
+    """Return a tensor of the given rank that is computed from the parts."""
+    decoded = frozenset(call for part in parts for call in part.decoded)
+    sized = frozenset(call for part in parts for call in part.sized)
     return Rows(
-        rank, is_static=not rank or all(each.is_static for each in parts), decoded=decoded, sized=sized
+        rank, is_static=not rank or all(part.is_static for part in parts), decoded=decoded, sized=sized
     )
 
 
 def items_of(value: Value) -> list[Rows]:
-    """The tensors of a flat list, tuple or dictionary."""
+    """Return the tensors of a flat list, tuple or dictionary, or raise NotProven."""
     if isinstance(value, Columns):
         return [value.item]
     if isinstance(value, Rows | Plain):
         raise NotProven
-    return [rows(each) for each in (value if isinstance(value, tuple) else value.values())]
+    return [rows(item) for item in (value if isinstance(value, tuple) else value.values())]
 
 
 def require(condition: object) -> None:
+    """Raise NotProven unless the condition holds."""
     if not condition:
         raise NotProven

@@ -19,7 +19,7 @@ def rank(origins: Origins, node: ast.expr, depth: int = 0) -> int:
     require(depth < _FURTHEST)
     if isinstance(node, ast.Name | ast.Attribute):  # These can set a variable without naming it.
         require(not any(origins.program.mentioning(r"__dict__|(globals|vars|setattr)(?=\()", node, True)))
-    return max(_rank(origins, each, depth + 1) for each in origins.with_mutations(node) or [node])
+    return max(_rank(origins, value, depth + 1) for value in origins.with_mutations(node) or [node])
 
 
 def _rank(origins: Origins, value: Value, depth: int) -> int:
@@ -31,10 +31,10 @@ def _rank(origins: Origins, value: Value, depth: int) -> int:
         case ast.BinOp(left=left, right=right):
             return max(rank(origins, left, depth), rank(origins, right, depth))
         case ast.List(elts=[_, *_] as items) | ast.Tuple(elts=[_, *_] as items):
-            return 1 + max(rank(origins, each, depth) for each in items)
+            return 1 + max(rank(origins, item, depth) for item in items)
         case ast.Call(func=function, args=[first, *rest]):
             name = origins.external(function)
-            only_dtype = len(rest) < 2 and all(each.arg in ("dtype", "name") for each in value.keywords)
+            only_dtype = len(rest) < 2 and all(keyword.arg in ("dtype", "name") for keyword in value.keywords)
             if name in _AS_GIVEN and only_dtype:
                 return rank(origins, first, depth)
             if _NUMBER.fullmatch(name):
@@ -59,7 +59,9 @@ def key(origins: Origins, node: ast.expr | None) -> object:
 
 def listed(origins: Origins, node: ast.expr | None) -> list[ast.expr]:
     value = sole(origins, node)
-    if not isinstance(value, ast.List | ast.Tuple) or any(isinstance(e, ast.Starred) for e in value.elts):
+    if not isinstance(value, ast.List | ast.Tuple) or any(
+        isinstance(item, ast.Starred) for item in value.elts
+    ):
         raise NotProven
     return value.elts
 
@@ -75,7 +77,7 @@ def integer(node: ast.expr) -> int:
 def is_size(origins: Origins, node: ast.expr) -> bool:
     """Whether an entry of a shape is a size, rather than -1 or None."""
     values = origins.of(node)
-    return not any(isinstance(v, ast.UnaryOp) or getattr(v, "value", 0) is None for v in values)
+    return not any(isinstance(value, ast.UnaryOp) or getattr(value, "value", 0) is None for value in values)
 
 
 def feature_ranks(origins: Origins, features: ast.expr | None) -> dict[object, int]:

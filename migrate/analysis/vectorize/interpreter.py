@@ -28,10 +28,15 @@ Names = dict[str, Value]
 
 
 class Proof:
+    """An abstract interpreter that proves that code can run on batches, and collects the edits for that."""
+
     def __init__(self, origins: Origins, given: Mapping[ast.AST, Value], reading: Iterable[ast.AST]) -> None:
-        """`given` is what the read gives. `reading` are the read and the calls that lead to it."""
+        """Start a proof.
+
+        `given` is what the read gives. `reading` are the read and the calls that lead to it.
+        """
         self.origins, self._given = origins, given
-        self._reading = {each for node in reading for each in tree.lineage(node)}
+        self._reading = {outer for node in reading for outer in tree.lineage(node)}
         self.edits: list[AxisEdit] = []
         self.op_count = 0
         # The project's functions that get a batch, and the edits that each call of them needs.
@@ -39,11 +44,12 @@ class Proof:
         self._open: list[Function] = []
 
     def run(self, statements: Sequence[ast.stmt], names: Names) -> None:
-        for each in statements:
-            if not self._touches(each, names):
-                _pass_over(each)
+        """Interpret the statements and update `names`, or raise NotProven."""
+        for statement in statements:
+            if not self._touches(statement, names):
+                _pass_over(statement)
                 continue
-            match each:
+            match statement:
                 case ast.Assign(targets=[target], value=value):
                     self._assign(target, self.value(value, names), names)
                 case ast.AugAssign(target=ast.Name() as target, op=operator, value=value):
@@ -64,9 +70,13 @@ class Proof:
                     raise NotProven
 
     def _touches(self, node: ast.AST, names: Names) -> bool:
-        return node in self._reading or any(isinstance(e, ast.Name) and e.id in names for e in ast.walk(node))
+        """Whether the node contains the read, or names a variable that holds part of the example."""
+        return node in self._reading or any(
+            isinstance(part, ast.Name) and part.id in names for part in ast.walk(node)
+        )
 
     def _assign(self, target: ast.expr, value: Value, names: Names) -> None:
+        """Bind the abstract value to the names in an assignment target."""
         if isinstance(target, ast.Name):
             names[target.id] = value
             if value is PLAIN:
@@ -77,10 +87,11 @@ class Proof:
         items = [value.item] * len(target.elts) if isinstance(value, Columns) else value
         if not isinstance(items, list | tuple) or len(items) != len(target.elts):
             raise NotProven
-        for each, item in zip(target.elts, items, strict=True):
-            self._assign(each, item, names)
+        for element, item in zip(target.elts, items, strict=True):
+            self._assign(element, item, names)
 
     def value(self, node: ast.expr, names: Names) -> Value:
+        """Return the abstract value of an expression, or raise NotProven."""
         if node in self._given:
             return self._given[node]
         if not self._touches(node, names):
@@ -89,11 +100,13 @@ class Proof:
             case ast.Name():
                 return names[node.id]
             case ast.Tuple(elts=items) | ast.List(elts=items):
-                require(not any(isinstance(each, ast.Starred) for each in items))
-                return tuple(self.value(each, names) for each in items)
+                require(not any(isinstance(item, ast.Starred) for item in items))
+                return tuple(self.value(item, names) for item in items)
             case ast.Dict(keys=keys, values=values):
                 pairs = zip(keys, values, strict=True)
-                return {constants.key(self.origins, k): self.value(v, names) for k, v in pairs}
+                return {
+                    constants.key(self.origins, spelled): self.value(value, names) for spelled, value in pairs
+                }
             case ast.BinOp(left, operator, right) if isinstance(operator, _OPERATORS):
                 return self._elementwise([left, right], names)
             case ast.Compare(left, [operator], [right]) if isinstance(operator, _ORDERINGS):
@@ -109,10 +122,12 @@ class Proof:
         raise NotProven
 
     def _elementwise(self, nodes: Sequence[ast.expr], names: Names) -> Rows:
+        """Return the result of an operator that broadcasts its operands."""
         self.op_count += 1
-        return ops.elementwise(self.origins, [(each, self.value(each, names)) for each in nodes])
+        return ops.elementwise(self.origins, [(node, self.value(node, names)) for node in nodes])
 
     def _item(self, node: ast.Subscript, whole: Value) -> Value:
+        """Return the result of a subscript. On a tensor, record an edit that skips the batch axis."""
         index = node.slice
         if isinstance(whole, Columns):
             return whole if isinstance(index, ast.Slice) else whole.item
@@ -124,17 +139,20 @@ class Proof:
             require(-len(whole) <= constants.integer(index) < len(whole))
             return whole[constants.integer(index)]
         tensor, parts = rows(whole), index.elts if isinstance(index, ast.Tuple) else [index]
-        picks = [each for each in parts if not isinstance(each, ast.Slice)]
+        picks = [part for part in parts if not isinstance(part, ast.Slice)]
         require(len(parts) <= tensor.rank)
         require(not isinstance(index, ast.Tuple) or not tree.text_of(index).startswith("("))
-        require(all(structures_of(self.origins, each) == {Structure.INTEGER} for each in picks))
+        require(all(structures_of(self.origins, pick) == {Structure.INTEGER} for pick in picks))
         self.edits.append(AxisEdit(node, AxisEditKind.INDEX))
         return computed(tensor.rank - len(picks), tensor)
 
     def _op(self, op: ops.Op, call: ast.Call, positional: Sequence[ast.expr], names: Names) -> Value:
+        """Return the result of a TensorFlow op by its rule, and record the edits that the op needs."""
         nodes = ops.bind(op, positional, call.keywords)
         values = {name: self.value(node, names) for name, node in nodes.items()}
-        ranks = {name: each.rank for name, each in names.items() if isinstance(each, Rows) and each.is_static}
+        ranks = {
+            name: value.rank for name, value in names.items() if isinstance(value, Rows) and value.is_static
+        }
         site = ops.Site(self.origins, call, nodes, values, min(ranks, key=ranks.__getitem__, default=""))
         result = op.result(site)
         self.edits += site.edits
@@ -142,6 +160,7 @@ class Proof:
         return result
 
     def _call(self, call: ast.Call, names: Names) -> Value:
+        """Interpret the one project function that the call runs, and return its result."""
         callees = self.origins.calls.callees(call)
         require(len(callees) == 1 == len(self.origins.of(call.func)))
         [callee], function = callees, callees[0].function
@@ -149,9 +168,9 @@ class Proof:
             raise NotProven
         require(not function.decorator_list and not _sees(function, names))
         inner: Names = {}
-        for each in arguments.every_argument(call):
-            if (value := self.value(each, names)) is not PLAIN:
-                if not (parameter := callee.parameter(call, each)):
+        for argument in arguments.every_argument(call):
+            if (value := self.value(argument, names)) is not PLAIN:
+                if not (parameter := callee.parameter(call, argument)):
                     raise NotProven
                 inner[parameter.arg] = value
         *body, last = function.body
@@ -167,11 +186,14 @@ class Proof:
 
 
 def _pass_over(statement: ast.stmt) -> None:
-    """A function that is defined here could see the examples later, and a `return` skips the rest."""
-    require(not any(isinstance(each, ast.Return | ast.Lambda | Function) for each in ast.walk(statement)))
+    """Raise NotProven if a statement without examples defines a function or returns.
+
+    A function that is defined here could see the examples later, and a `return` skips the rest.
+    """
+    require(not any(isinstance(node, ast.Return | ast.Lambda | Function) for node in ast.walk(statement)))
 
 
 def _sees(function: Function, names: Names) -> bool:
-    """Whether it may read the caller's examples without being given them."""
-    spelled = {each.id for each in ast.walk(function) if isinstance(each, ast.Name)}
+    """Whether the function may read the caller's examples without being given them."""
+    spelled = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
     return bool((spelled - scopes.scope(function).local) & names.keys())

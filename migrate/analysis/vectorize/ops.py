@@ -40,28 +40,36 @@ class Site:
     edits: list[AxisEdit] = field(default_factory=list)
 
     def data(self) -> Value:
-        """The first argument. All others must be the same for every example."""
+        """Return the op's first argument.
+
+        Raise NotProven unless all others are the same for every example.
+        """
         first, *others = self.values.values()
-        require(all(each is PLAIN for each in others))
+        require(all(other is PLAIN for other in others))
         return first
 
     def node(self, parameter: str) -> ast.expr:
+        """Return the argument for the parameter, or raise NotProven if the call passes none."""
         require(parameter in self.nodes)
         return self.nodes[parameter]
 
     def lead(self, parameter: str, entry: str) -> list[ast.expr]:
-        """Gives a list an entry for the new axis, and returns the old ones."""
+        """Record an edit that gives a list argument a first entry for the batch axis.
+
+        Return its old entries.
+        """
         require(entry)
         self.edits.append(AxisEdit(self.node(parameter), AxisEditKind.LEAD, entry))
         return constants.listed(self.origins, self.node(parameter))
 
     def shift(self, node: ast.expr, rank: int) -> None:
-        """An axis that counts from the front moves one back."""
+        """Record an edit that adds one to an axis, unless that counts from the end."""
         axis = constants.integer(node)
         require(-rank <= axis < rank)
         self.edits += [AxisEdit(node, AxisEditKind.REPLACE, str(axis + 1))] * (axis >= 0)
 
     def shift_axis(self, rank: int, is_first_by_default: bool = False) -> None:
+        """Record an edit that shifts the op's `axis` past the batch axis, or adds `axis=1` for a default."""
         if "axis" not in self.nodes and is_first_by_default:
             self.edits.append(AxisEdit(self.call, AxisEditKind.ARGUMENT, "axis=1"))
         else:
@@ -69,35 +77,48 @@ class Site:
 
 
 def elementwise(origins: Origins, operands: Sequence[tuple[ast.expr, Value]]) -> Rows:
-    """Broadcasting aligns the last axes. So that it never meets the new one, no operand may have more axes
-    than an example, and the examples' tensors must all have as many."""
+    """Return the result of an op that broadcasts its operands, or raise NotProven.
+
+    Broadcasting aligns the last axes. So that it never meets the new one, no operand may have more axes than
+    an example, and the examples' tensors must all have as many.
+    """
     parts = [rows(value) for _, value in operands if not isinstance(value, Plain)]
-    require(len({each.rank for each in parts}) == 1)
+    require(len({part.rank for part in parts}) == 1)
     ranks = [constants.rank(origins, node) for node, value in operands if isinstance(value, Plain)]
-    require(all(each <= parts[0].rank for each in ranks))
+    require(all(rank <= parts[0].rank for rank in ranks))
     result = computed(parts[0].rank, *parts)
     return replace(result, whole=parts[0].whole) if len(parts) == 1 and not any(ranks) else result
 
 
 def _broadcast(site: Site) -> Value:
-    return elementwise(site.origins, [(site.nodes[k], v) for k, v in site.values.items() if k != "name"])
+    """Return the result of an op that broadcasts all its arguments."""
+    return elementwise(
+        site.origins,
+        [(site.nodes[parameter], value) for parameter, value in site.values.items() if parameter != "name"],
+    )
 
 
 def _same_shape(site: Site) -> Value:
+    """Return the result of an op that keeps the shape of its one tensor."""
     return replace(rows(site.data()), is_fixed=False)
 
 
 def is_wide(origins: Origins, dtype: ast.expr) -> bool:
-    """A float that overflows a narrow integer wraps in a short tensor, and is clipped in a long one."""
+    """Whether a cast to the dtype gives the same values on a batch as on one example.
+
+    A float that overflows a narrow integer wraps in a short tensor, and is clipped in a long one.
+    """
     return origins.external(dtype).rpartition(".")[2] in _WIDE
 
 
 def _cast(site: Site) -> Value:
+    """Return the result of a cast, which must be to a wide dtype."""
     require(is_wide(site.origins, site.node("dtype")))
     return _same_shape(site)
 
 
 def _parse(site: Site) -> Value:
+    """Return the features of `parse_single_example`, and rename the call to `parse_example`."""
     record = rows(site.data())
     require(record.rank == 0 and isinstance(site.call.func, ast.Attribute))
     site.edits.append(AxisEdit(site.call.func, AxisEditKind.RENAME, "parse_example"))
@@ -106,44 +127,55 @@ def _parse(site: Site) -> Value:
 
 
 def _decode_csv(site: Site) -> Value:
+    """Return the scalar columns that `decode_csv` gives for a line."""
     line = rows(site.data())
     require(line.rank == 0)
     return Columns(computed(0, line))
 
 
 def _decode_raw(site: Site) -> Value:
+    """Return the result of `decode_raw`, noting the call unless all records are known to be equally long."""
     text = rows(site.data())
     own = frozenset([] if text.is_fixed else [site.call])
     return replace(computed(text.rank + 1, text), is_static=False, decoded=text.decoded | own, whole=own)
 
 
 def _reshape(site: Site) -> Value:
-    """Not -1 for the batch: a record of the wrong length would then make extra rows, not an error."""
+    """Return the result of `reshape`, and put the batch's size in front of the shape.
+
+    That is not -1: a record of the wrong length would then make extra rows, not an error.
+    """
     return _in_shape(
         site, rows(site.data()), site.lead("shape", site.batch and f"{{tf}}.shape({site.batch})[0]")
     )
 
 
 def _ensure_shape(site: Site) -> Value:
+    """Return the result of `ensure_shape` or `set_shape`, and put None in front of the shape."""
     tensor, shape = rows(site.data()), site.lead("shape", "None")
     require(len(shape) == tensor.rank)
     return _in_shape(site, tensor, shape)
 
 
 def _in_shape(site: Site, tensor: Rows, shape: list[ast.expr]) -> Rows:
+    """Return the tensor as it is once it has the given shape."""
     tensor = replace(tensor, rank=len(shape), is_fixed=False)
-    return tensor.with_size_known() if all(constants.is_size(site.origins, e) for e in shape) else tensor
+    return (
+        tensor.with_size_known() if all(constants.is_size(site.origins, size) for size in shape) else tensor
+    )
 
 
 def _joined(site: Site, new_axes: int) -> Value:
+    """Return the result of `stack` or `concat`, and shift the axis."""
     require(not isinstance(site.data(), Mapping))
     parts = items_of(site.data())
-    require(len({each.rank for each in parts}) == 1)
+    require(len({part.rank for part in parts}) == 1)
     site.shift_axis(parts[0].rank + new_axes, is_first_by_default=bool(new_axes))
     return computed(parts[0].rank + new_axes, *parts)
 
 
 def _unstack(site: Site) -> Value:
+    """Return the tensors that `unstack` gives, and shift the axis."""
     tensor = rows(site.data())
     require(tensor.rank)
     site.shift_axis(tensor.rank, is_first_by_default=True)
@@ -151,6 +183,7 @@ def _unstack(site: Site) -> Value:
 
 
 def _split(site: Site) -> Value:
+    """Return the tensors that `split` gives, and shift the axis."""
     tensor = rows(site.data())
     require(tensor.rank)
     site.shift_axis(tensor.rank, is_first_by_default=True)
@@ -158,37 +191,44 @@ def _split(site: Site) -> Value:
 
 
 def _expand_dims(site: Site) -> Value:
+    """Return the result of `expand_dims`, and shift the axis."""
     tensor = rows(site.data())
     site.shift_axis(tensor.rank + 1)
     return replace(tensor, rank=tensor.rank + 1, is_fixed=False)
 
 
 def _squeeze(site: Site) -> Value:
-    """Without an axis, it would also remove that of a batch of one."""
+    """Return the result of `squeeze`, and shift its axes.
+
+    Without an axis, it would also squeeze a batch of one.
+    """
     tensor, given = rows(site.data()), site.node("axis")
     axes = given.elts if isinstance(given, ast.List | ast.Tuple) else [given]
-    for each in axes:
-        site.shift(each, tensor.rank)
-    removed = {constants.integer(each) % tensor.rank for each in axes}
+    for axis in axes:
+        site.shift(axis, tensor.rank)
+    removed = {constants.integer(axis) % tensor.rank for axis in axes}
     require(removed)
     return replace(tensor, rank=tensor.rank - len(removed))
 
 
 def _transpose(site: Site) -> Value:
+    """Return the result of `transpose`, and keep the batch axis first in the permutation."""
     tensor, order = rows(site.data()), site.lead("perm", "0")
     require(isinstance(site.node("perm"), ast.List | ast.Tuple) and len(order) == tensor.rank)
-    for each in order:
-        site.shift(each, tensor.rank)
+    for axis in order:
+        site.shift(axis, tensor.rank)
     return tensor
 
 
 def _slice(site: Site) -> Value:
+    """Return the result of `slice`, and make the slice span the whole batch axis."""
     tensor = rows(site.data())
     require(len(site.lead("begin", "0")) == len(site.lead("size", "-1")) == tensor.rank)
     return computed(tensor.rank, tensor)
 
 
 def _one_hot(site: Site) -> Value:
+    """Return the result of `one_hot`, and shift the axis if one is given."""
     indices = rows(site.data())
     if "axis" in site.nodes:
         site.shift_axis(indices.rank + 1)
@@ -197,6 +237,8 @@ def _one_hot(site: Site) -> Value:
 
 @dataclass(frozen=True)
 class Op:
+    """An op's parameters, and the rule that gives its result and records its edits."""
+
     # In order. A call that passes any other is not followed.
     parameters: str
     result: Callable[[Site], Value]
@@ -218,8 +260,8 @@ _TABLE = {
     "cast dtypes.cast": Op("x dtype name", _cast),
     "image.convert_image_dtype": Op("image dtype saturate name", _cast),
     "identity": Op("input name", _same_shape),
-    " ".join(f"{each} math.{each}" for each in _UNARY.split()): Op("x name", _same_shape),
-    " ".join(f"{each} math.{each}" for each in _BINARY.split()): Op("x y name", _broadcast),
+    " ".join(f"{name} math.{name}" for name in _UNARY.split()): Op("x name", _same_shape),
+    " ".join(f"{name} math.{name}" for name in _BINARY.split()): Op("x y name", _broadcast),
     "clip_by_value": Op("t clip_value_min clip_value_max name", _broadcast),
     "reshape": Op("tensor shape name", _reshape),
     "ensure_shape": Op("x shape name", _ensure_shape),
@@ -237,8 +279,11 @@ OPS = {f"tf.{name}": op for names, op in _TABLE.items() for name in names.split(
 
 
 def bind(op: Op, positional: Sequence[ast.expr], keywords: Sequence[ast.keyword]) -> dict[str, ast.expr]:
+    """Match a call's arguments to the op's parameters, or raise NotProven."""
     names = op.parameters.split()
-    given = dict(zip(names, positional, strict=False)) | {each.arg or "": each.value for each in keywords}
+    given = dict(zip(names, positional, strict=False)) | {
+        keyword.arg or "": keyword.value for keyword in keywords
+    }
     if len(given) != len(positional) + len(keywords) or given.keys() - names or names[0] not in given:
         raise NotProven
     return {name: given[name] for name in names if name in given}

@@ -9,11 +9,12 @@ from migrate.semantic import arguments, tree
 
 
 def check_script(script: Script) -> Iterator[Fault]:
+    """Yield a fault for the first fetch that reads from a closed queue."""
     if script.mentions(r"Session\.reset"):
         return
     stops, starts = script.doing(EventKind.STOP), script.doing(EventKind.START)
     may_restart = any(_is_looped(start) or script.precedes(stop, start) for stop in stops for start in starts)
-    may_end = any(script.legacy_call(each).get("num_epochs") for each in script.doing(EventKind.BUILD))
+    may_end = any(script.legacy_call(build).get("num_epochs") for build in script.doing(EventKind.BUILD))
     for fetch in script.fetches(lambda event: may_restart or (may_end and _drain(event.around()))):
         if fault := _after_the_end(script, fetch) or _after_a_stop(script, fetch):
             yield fault
@@ -21,9 +22,10 @@ def check_script(script: Script) -> Iterator[Fault]:
 
 
 def _after_the_end(script: Script, fetch: Fetch) -> Fault | None:
+    """Return a fault if the fetch reads its queue to the end, and the queue is then read again."""
     around = fetch.event.around()
     drain = _drain(around)
-    if not drain or not any(script.legacy_call(each).get("num_epochs") for each in script.upstream(fetch)):
+    if not drain or not any(script.legacy_call(build).get("num_epochs") for build in script.upstream(fetch)):
         return None
     outside = around[: around.index(drain)]
     again = fetch.event if _repeated(script, fetch, outside) else _next_pass(script, fetch, drain)
@@ -42,25 +44,34 @@ def _after_the_end(script: Script, fetch: Fetch) -> Fault | None:
 
 
 def _drain(around: list[ast.stmt]) -> ast.stmt | None:
-    """The statement that runs the fetch until `OutOfRangeError`: an endless loop with its `try`."""
-    loops = [each for each in around if isinstance(each, tree.Loop)]
-    tries = [each for each in around if isinstance(each, ast.Try) and _end_handlers(each)]
+    """Return the endless loop, or its `try`, that runs a fetch until `OutOfRangeError`.
+
+    None if there is none.
+    """
+    loops = [block for block in around if isinstance(block, tree.Loop)]
+    tries = [block for block in around if isinstance(block, ast.Try) and _end_handlers(block)]
     if not loops or not tries or not _is_endless(loops[-1]):
         return None
-    handlers = [node for each in _end_handlers(tries[-1]) for node in ast.walk(each)]
-    leaves = [each for each in ast.walk(loops[-1]) if isinstance(each, ast.Break | ast.Return)]
+    handlers = [node for handler in _end_handlers(tries[-1]) for node in ast.walk(handler)]
+    leaves = [node for node in ast.walk(loops[-1]) if isinstance(node, ast.Break | ast.Return)]
     if set(leaves) - set(handlers) or any(map(_ends_the_program, handlers)):
         return None
     pair = sorted([loops[-1], tries[-1]], key=around.index)
     between = around[around.index(pair[0]) + 1 : around.index(pair[1])]
-    return None if any(isinstance(each, tree.Loop) for each in between) else pair[0]
+    return None if any(isinstance(block, tree.Loop) for block in between) else pair[0]
 
 
 def _end_handlers(statement: ast.Try) -> list[ast.ExceptHandler]:
-    return [each for each in statement.handlers if each.type and "OutOfRange" in tree.text_of(each.type)]
+    """Return the handlers of the `try` that catch `OutOfRangeError`."""
+    return [
+        handler
+        for handler in statement.handlers
+        if handler.type and "OutOfRange" in tree.text_of(handler.type)
+    ]
 
 
 def _is_endless(loop: ast.stmt) -> bool:
+    """Whether the loop is `while True` or `while not coordinator.should_stop()`."""
     test = tree.text_of(loop.test) if isinstance(loop, ast.While) else ""
     return test in ("True", "1") or (test.endswith(".should_stop()") and len(test.split()) == 2)
 
@@ -71,18 +82,19 @@ def _ends_the_program(node: ast.AST) -> bool:
 
 def _repeated(script: Script, fetch: Fetch, outside: list[ast.stmt]) -> bool:
     """Whether a loop comes back to the fetch with the same session and the same queues."""
-    loop = next((each for each in reversed(outside) if isinstance(each, tree.Loop)), None)
+    loop = next((block for block in reversed(outside) if isinstance(block, tree.Loop)), None)
     fresh = [*script.doing(EventKind.SESSION, EventKind.NEW_GRAPH), *fetch.builds]
-    if not loop or any(loop in each.around() for each in fresh):
+    if not loop or any(loop in event.around() for event in fresh):
         return False
-    leaves = [each for each in tree.walk_scope(loop) if isinstance(each, ast.Break | ast.Return)]
+    leaves = [node for node in tree.walk_scope(loop) if isinstance(node, ast.Break | ast.Return)]
     is_stopped = isinstance(loop, ast.While) and "should_stop" in tree.text_of(loop.test)
     return not is_stopped and all(
-        isinstance(each, ast.Break) and tree.loops_around(each)[0] is not loop for each in leaves
+        isinstance(jump, ast.Break) and tree.loops_around(jump)[0] is not loop for jump in leaves
     )
 
 
 def _next_pass(script: Script, fetch: Fetch, drain: ast.stmt) -> Event | None:
+    """Return a fetch after the draining loop that reads the same queue in the same session, or None."""
     depth = next(n for n, node in enumerate(fetch.event.path) if tree.contains(drain, node))
     for other in script.fetches():
         is_inside = other.event.path[:depth] == fetch.event.path[:depth] and drain in other.event.around()
@@ -96,25 +108,29 @@ def _is_same(script: Script, one: Fetch, other: Fetch) -> bool:
     if one.session != other.session or _reopened(script, one.event, other.event):
         return False
     firsts, seconds = (
-        {build for each in fetch.builds for build in script.own_builds(fetch, each.call)}
+        {build for own in fetch.builds for build in script.own_builds(fetch, own.call)}
         for fetch in (one, other)
     )
     return len(firsts) == 1 and firsts == seconds
 
 
 def _reopened(script: Script, one: Event, other: Event) -> bool:
+    """Whether a session is opened between the two events."""
     opened = script.doing(EventKind.SESSION)
-    return any(script.precedes(one, each) and script.precedes(each, other) for each in opened)
+    return any(script.precedes(one, opening) and script.precedes(opening, other) for opening in opened)
 
 
 def _after_a_stop(script: Script, fetch: Fetch) -> Fault | None:
-    """A coordinator that stops closes the queues of its runners. Starting them again does not open them."""
+    """Return a fault if the fetch's runners are started again after their coordinator has stopped.
+
+    A coordinator that stops closes the queues of its runners. Starting them again does not open them.
+    """
     starts = [
-        each
-        for each in script.doing(EventKind.START)
-        if script.session_of(each) == fetch.session and script.precedes(each, fetch.event)
-        if not each.is_callback and not _reopened(script, each, fetch.event)
-        if all(script.precedes(build, each) for build in fetch.builds)
+        start
+        for start in script.doing(EventKind.START)
+        if script.session_of(start) == fetch.session and script.precedes(start, fetch.event)
+        if not start.is_callback and not _reopened(script, start, fetch.event)
+        if all(script.precedes(build, start) for build in fetch.builds)
     ]
     for start in starts:
         coordinator = arguments.argument(start.call, 1, "coord")
@@ -129,7 +145,7 @@ def _after_a_stop(script: Script, fetch: Fetch) -> Fault | None:
                 or _is_conditional(stop, start)
             ):
                 continue
-            shared = [each for each in start.around() if each in stop.around()]
+            shared = [block for block in start.around() if block in stop.around()]
             is_looped = _repeated(script, fetch, shared) and not _is_guarded(start)
             if is_looped or (script.precedes(stop, starts[-1]) and not _reopened(script, start, stop)):
                 return Fault(
@@ -148,15 +164,17 @@ def _after_a_stop(script: Script, fetch: Fetch) -> Fault | None:
 
 
 def _is_looped(start: Event) -> bool:
-    return any(isinstance(each, tree.Loop) for each in start.around())
+    """Whether the event is inside a loop, in its own function or in a caller."""
+    return any(isinstance(block, tree.Loop) for block in start.around())
 
 
 def _is_guarded(start: Event) -> bool:
-    """Whether only some turns of its loop may get to it."""
-    kinds = [each for each in start.around() if isinstance(each, ast.If | tree.Loop)]
+    """Whether an `if` inside the innermost loop may skip the start."""
+    kinds = [block for block in start.around() if isinstance(block, ast.If | tree.Loop)]
     return isinstance(kinds[-1], ast.If)
 
 
 def _is_conditional(stop: Event, start: Event) -> bool:
-    in_handler = any(isinstance(each, ast.ExceptHandler) for each in tree.lineage(stop.call))
-    return in_handler or any(isinstance(each, ast.If) for each in set(stop.around()) - set(start.around()))
+    """Whether the stop is in an exception handler, or under an `if` that the start is not under."""
+    in_handler = any(isinstance(outer, ast.ExceptHandler) for outer in tree.lineage(stop.call))
+    return in_handler or any(isinstance(block, ast.If) for block in set(stop.around()) - set(start.around()))

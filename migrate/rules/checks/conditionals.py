@@ -20,15 +20,19 @@ WORDS = r"cond\s*\(|case\s*\(|where\s*\(|select\s*\(|switch\s*\("
 
 
 def check_module(origins: Origins, module: Index) -> Iterator[Fault]:
+    """Yield a fault for each conditional whose branches use different batches that are made outside it."""
     dependence = Dependence(origins)
-    for node in (each for name in (*_LAZY, *_EAGER) for each in module.spellings(name)):
+    for node in (spelling for name in (*_LAZY, *_EAGER) for spelling in module.spellings(name)):
         call = tree.call_of(node)
         if not call or not origins.external(node).startswith(("tf.", "keras.")):
             continue
         is_lazy = origins.external(node).endswith(_LAZY)
         branches = _taken_for_functions(dependence, call) if is_lazy else _taken_for_tensors(dependence, call)
         for one, other in combinations(branches, 2):
-            first, second = [e for e in one if e not in other], [e for e in other if e not in one]
+            first, second = (
+                [site for site in one if site not in other],
+                [site for site in other if site not in one],
+            )
             if first and second and not first[0].excludes(second[0]):
                 yield Fault(
                     "batch-outside-cond",
@@ -37,40 +41,45 @@ def check_module(origins: Origins, module: Index) -> Iterator[Fault]:
                     " takes one from each, and the batch that is not chosen is lost",
                     "Dequeue inside the branches of a tf.cond, or feed the handle of a tf.data iterator.",
                     first[0].call,
-                    tuple((each[0].path[0], "this is taken on every run") for each in (first, second)),
+                    tuple((sites[0].path[0], "this is taken on every run") for sites in (first, second)),
                     outlives="each get_next() would stand outside it too",
                 )
                 break
 
 
 def _taken_for_functions(dependence: Dependence, call: ast.Call) -> list[list[Site]]:
-    """For each branch, the batches that it uses and does not take itself."""
-    given = [each for argument in arguments.every_argument(call) for each in _parts(argument)]
-    values = [each for node in given for each in dependence.origins.of(node)]
-    functions = [unbound(each) for each in values]
-    branches = sorted({each for each in functions if isinstance(each, Function | ast.Lambda)}, key=tree.order)
+    """Return, for each branch function of the call, the batches that it uses and does not take itself."""
+    given = [part for argument in arguments.every_argument(call) for part in _parts(argument)]
+    values = [value for node in given for value in dependence.origins.of(node)]
+    functions = [unbound(value) for value in values]
+    branches = sorted(
+        {function for function in functions if isinstance(function, Function | ast.Lambda)}, key=tree.order
+    )
     sites, found = Sites(dependence, dependence.is_stage), []
     for branch in branches:
         entered = ((call, Callee(branch)),)
-        taken = [site for each in results(branch) for site in sites.of(each, entered)]
-        found.append([each for each in taken if each.chain[:1] != entered])
+        taken = [site for result in results(branch) for site in sites.of(result, entered)]
+        found.append([site for site in taken if site.chain[:1] != entered])
     return found
 
 
 def _taken_for_tensors(dependence: Dependence, call: ast.Call) -> list[list[Site]]:
-    """Only where a switch that is fed, such as `is_training`, makes the choice."""
+    """Return the batches behind each of two tensors, if a placeholder chooses between them.
+
+    An example is `tf.where(is_training, one, other)`.
+    """
     origins = dependence.origins
     is_fed = len(call.args) == 3 and all(
-        isinstance(each, ast.Call) and origins.external(each.func).startswith("tf.placeholder")
-        for each in origins.of(call.args[0])
+        isinstance(value, ast.Call) and origins.external(value.func).startswith("tf.placeholder")
+        for value in origins.of(call.args[0])
     )
-    return [Sites(dependence, dependence.is_stage).of(each) for each in call.args[1:]] if is_fed else []
+    return [Sites(dependence, dependence.is_stage).of(tensor) for tensor in call.args[1:]] if is_fed else []
 
 
 def _parts(node: ast.expr) -> Iterator[ast.expr]:
-    """`case` takes its functions in pairs or in a dictionary."""
+    """Yield what may be a function in an argument. `case` takes its functions in pairs or in a dictionary."""
     if isinstance(node, ast.List | ast.Tuple | ast.Dict):
-        for each in node.values if isinstance(node, ast.Dict) else node.elts:
-            yield from _parts(each)
+        for item in node.values if isinstance(node, ast.Dict) else node.elts:
+            yield from _parts(item)
     elif isinstance(node, ast.Lambda | ast.Name | ast.Attribute):
         yield node

@@ -19,25 +19,29 @@ _ONE_PRODUCER = "Give both lists to one slice_input_producer, and read the files
 
 
 def check_call(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
+    """Yield a fault if the batcher pairs up fields that do not stay in step."""
     if call.kind is Kind.BATCHER and not arguments.unpacks(call.node):
         batcher = _Batcher(origins, call)
         yield from batcher.crossed_within() or batcher.crossed_with_another()
 
 
 class _Batcher:
+    """Looks for crossed fields at one batcher."""
+
     def __init__(self, origins: Origins, call: LegacyCall) -> None:
         self.origins, self.call, self.dependence = origins, call, Dependence(origins)
         self._stages = Sites(self.dependence, self.dependence.is_stage)
         self.fields, self.is_threaded = self._fields(call), self._is_threaded(call)
 
     def crossed_within(self) -> list[Fault]:
-        sources = [(each, self._producers(each)) for each in self.fields] if self.fields[1:] else []
+        """Return a fault if two fields of the batcher come from producers that get out of step."""
+        sources = [(field, self._producers(field)) for field in self.fields] if self.fields[1:] else []
         for (one, firsts), (other, seconds) in combinations(sources, 2):
             for first, second in product(firsts, seconds):
                 if first in seconds or second in firsts or first.excludes(second):
                     continue
                 names = f"{tree.brief(one)} and {tree.brief(other)} come from two producers"
-                related = tuple((each.path[0], "this has an order of its own") for each in (first, second))
+                related = tuple((site.path[0], "this has an order of its own") for site in (first, second))
                 orders = {self._order(first), self._order(second)}
                 if len(orders) == 1 and orders.isdisjoint(["random", "unknown"]):
                     if self.is_threaded:
@@ -50,15 +54,15 @@ class _Batcher:
         return []
 
     def crossed_with_another(self) -> list[Fault]:
-        """Labels in a batcher of their own."""
+        """Return a fault if the batcher has only labels, and another has their examples."""
         if not self.fields or not all(map(_is_label, self.fields)):
             return []
-        taken = {site for each in self.fields for site in self._stages.of(each)}
+        taken = {site for field in self.fields for site in self._stages.of(field)}
         for other in self._neighbours():
             fields = self._fields(other)
             if not taken or not fields or any(map(_is_label, fields)):
                 continue
-            if taken.intersection(site for each in fields for site in self._stages.of(each)):
+            if taken.intersection(site for field in fields for site in self._stages.of(field)):
                 cause = "each batcher takes examples of its own from their source, whatever num_threads is"
             elif self.is_threaded or self._is_threaded(other):
                 cause = "with num_threads above 1 each batcher has an order of its own"
@@ -70,15 +74,18 @@ class _Batcher:
         return []
 
     def _fault(self, why: str, help: str, related: tuple[tuple[ast.Call, str], ...], outlives: str) -> Fault:
+        """Return a crossed-sources fault at the batcher."""
         return Fault("crossed-sources", self.call.node, why, help, self.call.node, related, outlives)
 
     def _neighbours(self) -> Iterator[LegacyCall]:
+        """Yield the batchers in the same block as this batcher, itself included."""
         for statement in tree.block_of(tree.statement_of(self.call.node)):
             for node in tree.walk_scope(statement) if isinstance(statement, ast.Assign | ast.Return) else ():
                 if isinstance(node, ast.Call) and self._kind(node) is Kind.BATCHER:
                     yield self._bound(node)
 
     def _fields(self, call: LegacyCall) -> list[ast.expr]:
+        """Return the expressions in one example of a batcher, or none if they are not spelled out."""
         data = call.get("tensors") or next(iter(self._joined(call)), None)
         if isinstance(data, ast.Dict):
             return data.values
@@ -86,7 +93,7 @@ class _Batcher:
         return rows[0] if rows and len(rows) == 1 else []
 
     def _joined(self, call: LegacyCall) -> list[ast.expr]:
-        """A comprehension counts as two examples."""
+        """Return the examples in a join's list. A comprehension or a repeated list counts as two."""
         given = call.get("tensors_list")
         for value in self.origins.of(given) if given else ():
             if isinstance(value, ast.ListComp):
@@ -96,21 +103,24 @@ class _Batcher:
         return []
 
     def _is_threaded(self, call: LegacyCall) -> bool:
+        """Whether several threads of the batcher take from the same producers."""
         if call.has(Trait.JOINS):
             # Producers that each turn of a comprehension makes for itself are read by one thread.
-            made = [site for each in self._fields(call) for site in self._producers(each)]
-            return not any(tree.within(each.path[0], self._joined(call)) for each in made)
+            made = [site for field in self._fields(call) for site in self._producers(field)]
+            return not any(tree.within(site.path[0], self._joined(call)) for site in made)
         threads = call.get("num_threads")
         return bool(threads) and any(map(self._is_several, self.origins.of(threads) if threads else ()))
 
     def _is_several(self, value: object) -> bool:
+        """Whether a value of `num_threads` is seen to be above 1."""
         if isinstance(value, ast.Call):
             return tree.last_name(value.func) == "cpu_count"
         if isinstance(value, ast.Constant):
             return isinstance(value.value, int) and value.value > 1
-        return any(each > 1 for each in self._flag_defaults())
+        return any(default > 1 for default in self._flag_defaults())
 
     def _flag_defaults(self) -> Iterator[int]:
+        """Yield the defaults of the command-line flags that are named like the `num_threads` argument."""
         threads = self.call.get("num_threads")
         name, program = tree.last_name(threads) if threads else "", self.origins.program
         pattern = rf"""["'](?:--)?{name}["']\s*,(?:[^()]*?default\s*=)?\s*(\d+)""".encode()
@@ -118,6 +128,7 @@ class _Batcher:
             yield from map(int, re.findall(pattern, program.code[path]))
 
     def _producers(self, field: ast.expr) -> list[Site]:
+        """Return the producers and sources that a field is read from."""
         queues = Sites(self.dependence, lambda call: self._kind(call) is Kind.PRODUCER)
         found = []
         for site in self._stages.of(field):
@@ -130,7 +141,7 @@ class _Batcher:
         return found
 
     def _order(self, producer: Site) -> str:
-        """The same word for producers that give their items in the same order."""
+        """Return a value that is equal for producers that give their items in the same order."""
         call = self._bound(producer.call)
         given = {name: as_passed(node, producer.chain) for name, node in call.arguments.items()}
         if arguments.unpacks(call.node) or call.has(Trait.PROVIDES):
@@ -143,15 +154,19 @@ class _Batcher:
         return "random" if shuffle else "unknown"
 
     def _literal(self, node: ast.expr) -> object:
+        """Return the value of the literal that the expression always is, or None."""
         return getattr(structures.constant(self.origins, node), "value", None)
 
     def _kind(self, call: ast.Call) -> Kind | None:
+        """Return the kind of a legacy call, or None for any other call."""
         name = legacy_calls.api_name(self.origins, call.func)
         return APIS[name].kind if name else None
 
     def _bound(self, call: ast.Call) -> LegacyCall:
+        """Return a legacy call with its arguments matched to its parameters."""
         return legacy_calls.bind(call, legacy_calls.api_name(self.origins, call.func) or "")
 
 
 def _is_label(node: ast.expr) -> bool:
+    """Whether the expression's text suggests labels, masks or annotations."""
     return bool(_LABEL.search(tree.text_of(node)))

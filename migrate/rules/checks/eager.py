@@ -14,6 +14,7 @@ _ONLY_IN_TF1 = ("contrib", "Session", "placeholder", "app", "flags", "logging", 
 
 
 def check_script(script: Script) -> Iterator[Fault]:
+    """Yield a fault at the first queue that is built while eager execution is on."""
     for build in script.doing(EventKind.BUILD):
         call = script.legacy_call(build)
         if (
@@ -23,9 +24,9 @@ def check_script(script: Script) -> Iterator[Fault]:
         ):
             continue
         switches = [
-            each
-            for each in script.doing(EventKind.GRAPH_MODE, EventKind.EAGER_MODE)
-            if script.precedes(each, build)
+            switch
+            for switch in script.doing(EventKind.GRAPH_MODE, EventKind.EAGER_MODE)
+            if script.precedes(switch, build)
         ]
         is_eager = (
             switches[-1].kind is EventKind.EAGER_MODE if switches else _is_for_tensorflow_2(script, build)
@@ -37,30 +38,38 @@ def check_script(script: Script) -> Iterator[Fault]:
                 f"{call.name} raises RuntimeError: queues need a graph, and eager execution is on",
                 "Call tf.compat.v1.disable_eager_execution() first.",
                 build.call,
-                tuple((each.call, "it is turned on here") for each in switches[-1:]),
+                tuple((switch.call, "it is turned on here") for switch in switches[-1:]),
                 outlives="the session that runs the batches needs a graph too",
             )
         return  # The first one raises.
 
 
 def _is_in_a_graph(build: Event) -> bool:
-    """Any `with` but a plain scope may set a default graph, as may a decorator or a bare `as_default()`."""
+    """Whether the queue may be built under an explicit graph.
+
+    Any `with` but a plain scope may set a default graph, and so may a decorator.
+    """
     for block in build.around():
         for item in block.items if isinstance(block, ast.With) else ():
             if not re.search(r"_scope\(|device\(|open\(", tree.text_of(item.context_expr)):
                 return True
-    return any(getattr(tree.scope_of(each), "decorator_list", None) for each in build.path)
+    return any(getattr(tree.scope_of(node), "decorator_list", None) for node in build.path)
 
 
 def _is_for_tensorflow_2(script: Script, build: Event) -> bool:
-    """`compat.v1` also exists in 1.15, so code that uses what only 1.x has is not meant."""
+    """Whether the script uses `compat.v1` on TensorFlow 2, where eager execution is the default.
+
+    `compat.v1` also exists in 1.15, so code that uses what only 1.x has is not meant.
+    """
     origins = script.origins
-    if not all(isinstance(v, External) and "compat.v1" in v.name for v in origins.of(build.call.func)):
+    if not all(
+        isinstance(value, External) and "compat.v1" in value.name for value in origins.of(build.call.func)
+    ):
         return False
     if script.mentions(r"as_default\(\)\.__enter__|disable_(eager|v2)") and not script.doing(
         EventKind.GRAPH_MODE
     ):
         return False
     modules = filter(None, map(origins.program.module, script.files))
-    used = [node for each in modules for name in _ONLY_IN_TF1 for node in each.attributes.get(name, ())]
+    used = [node for module in modules for name in _ONLY_IN_TF1 for node in module.attributes.get(name, ())]
     return not any(External(f"tensorflow.{node.attr}") in origins.of(node) for node in used)

@@ -13,6 +13,7 @@ from migrate.semantic.origins import Origins
 
 
 def check_call(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
+    """Yield a fault if a stage depends on a placeholder, or batches whole arrays as one example."""
     if (
         call.kind not in (Kind.PRODUCER, Kind.SOURCE, Kind.BATCHER)
         or arguments.unpacks(call.node)
@@ -32,8 +33,8 @@ def check_call(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
         )
     is_many = call.may_set("enqueue_many")
     rows = structures.items(origins, data) or ([data.values] if isinstance(data, ast.Dict) else [])
-    given = [each for row in rows for each in row]
-    if call.get("tensors") and not is_many and given and all(_is_array(origins, each) for each in given):
+    given = [item for row in rows for item in row]
+    if call.get("tensors") and not is_many and given and all(_is_array(origins, item) for item in given):
         yield Fault(
             "unsliced-arrays",
             call.node,
@@ -46,6 +47,8 @@ def check_call(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
 
 
 def _is_array(origins: Origins, node: ast.expr) -> bool:
+    """Whether the expression is a NumPy array or a list of literals, or a tensor made from one."""
+
     def is_wrapped(value: object) -> bool:
         if not isinstance(value, ast.Call) or not value.args:
             return False
@@ -58,10 +61,10 @@ def _is_array(origins: Origins, node: ast.expr) -> bool:
         return wraps and _is_array(origins, value.args[0])
 
     is_list = all(
-        isinstance(each, ast.List)
-        and len(each.elts) > 1
-        and all(isinstance(item, ast.Constant) for item in each.elts)
-        for each in origins.with_mutations(node)
+        isinstance(value, ast.List)
+        and len(value.elts) > 1
+        and all(isinstance(item, ast.Constant) for item in value.elts)
+        for value in origins.with_mutations(node)
     )
     return (
         structures_of(origins, node) == {Structure.ARRAY} or is_list or all(map(is_wrapped, origins.of(node)))

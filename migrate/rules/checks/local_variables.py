@@ -12,16 +12,20 @@ from migrate.semantic import tree
 
 
 def check_script(script: Script) -> Iterator[Fault]:
+    """Yield a fault for each stage whose local variable is not initialized before the runners start."""
     if script.doing(EventKind.MANAGE) or script.mentions("LOCAL_VARIABLES"):
         return
-    if not any(_cause(script, each) for each in script.doing(EventKind.BUILD)):
+    if not any(_cause(script, build) for build in script.doing(EventKind.BUILD)):
         return
     for fetch in script.fetches():
-        starts = [each for each in script.starts_for(fetch.session) if script.precedes(each, fetch.event)]
+        starts = [start for start in script.starts_for(fetch.session) if script.precedes(start, fetch.event)]
         for build in script.upstream(fetch) if starts else ():
-            cause, start = _cause(script, build), next((s for s in starts if script.precedes(build, s)), None)
+            cause, start = (
+                _cause(script, build),
+                next((other for other in starts if script.precedes(build, other)), None),
+            )
             if cause and start and not _is_initialized(script, build, start, fetch):
-                made = [each.call for each in script.doing(EventKind.LOCAL_INITIALIZER)][:1]
+                made = [initializer.call for initializer in script.doing(EventKind.LOCAL_INITIALIZER)][:1]
                 yield Fault(
                     "locals-not-initialized",
                     build.call,
@@ -31,12 +35,13 @@ def check_script(script: Script) -> Iterator[Fault]:
                     build.call,
                     (
                         (start.call, "the runner fails here, and closes its queue"),
-                        *((each, "this does not cover it") for each in made),
+                        *((run, "this does not cover it") for run in made),
                     ),
                 )
 
 
 def _cause(script: Script, build: Event) -> str:
+    """Return the name of the call or argument that makes a local variable, or an empty string."""
     call = script.legacy_call(build)
     if call.kind is Kind.FILES:
         return call.name
@@ -48,6 +53,7 @@ def _cause(script: Script, build: Event) -> str:
 
 
 def _chain(script: Script, build: Event) -> Chain:
+    """Return the calls that lead to the build, each with its callee."""
     steps = zip(build.path, build.path[1:], strict=False)
     return tuple(
         (call, callee)
@@ -59,10 +65,13 @@ def _chain(script: Script, build: Event) -> Chain:
 
 
 def _is_initialized(script: Script, build: Event, start: Event, fetch: Fetch) -> bool:
-    """True unless each initializer is shown to be made too early or run too late."""
+    """Whether the build's local variable may be initialized before the start.
+
+    That holds unless each initializer is shown to be made too early or run too late.
+    """
     for initializer in script.doing(EventKind.LOCAL_INITIALIZER):
         if script.precedes(build, initializer) and script.precedes(initializer, start):
-            runs = [each for each in script.doing(EventKind.FETCH) if initializer.call in script.run_by(each)]
-            if not runs or any(script.precedes(each, start) for each in runs):
+            runs = [run for run in script.doing(EventKind.FETCH) if initializer.call in script.run_by(run)]
+            if not runs or any(script.precedes(run, start) for run in runs):
                 return True
     return script.is_handed_on(fetch.session)

@@ -9,17 +9,20 @@ from migrate.semantic import tree
 
 
 def check_script(script: Script) -> Iterator[Fault]:
+    """Yield a fault for each pipeline that a loop of steps builds and fetches anew in the same graph."""
     fresh = script.doing(EventKind.SESSION, EventKind.NEW_GRAPH)
     loops = {
-        each for build in script.doing(EventKind.BUILD) for each in build.around() if _counts_steps(each)
+        block for build in script.doing(EventKind.BUILD) for block in build.around() if _counts_steps(block)
     }
     for fetch in script.fetches(lambda event: loops.intersection(event.around())) if loops else ():
-        for build in (each for b in fetch.builds for each in script.own_builds(fetch, b.call)):
-            shared = [each for each in build.around() if each in fetch.event.around() and _counts_steps(each)]
+        for build in (own for binding in fetch.builds for own in script.own_builds(fetch, binding.call)):
+            shared = [
+                block for block in build.around() if block in fetch.event.around() and _counts_steps(block)
+            ]
             loop = shared[-1] if shared else None
             if (
                 loop
-                and not any(loop in each.around() for each in fresh)
+                and not any(loop in event.around() for event in fresh)
                 and not _builds_once(build.around(), loop)
             ):
                 yield Fault(
@@ -35,7 +38,10 @@ def check_script(script: Script) -> Iterator[Fault]:
 
 
 def _counts_steps(statement: ast.stmt) -> bool:
-    """A loop over files or settings may well want a pipeline for each."""
+    """Whether the statement is a `while` or a loop over a range.
+
+    A loop over files or settings may well want a pipeline for each.
+    """
     source = statement.iter if isinstance(statement, ast.For) else None
     is_range = isinstance(source, ast.Call) and tree.last_name(source.func) in (
         "range",
@@ -47,11 +53,13 @@ def _counts_steps(statement: ast.stmt) -> bool:
 
 
 def _builds_once(around: list[ast.stmt], loop: ast.stmt) -> bool:
-    """As under `if step == 0:` or `if self.batch is None:`."""
+    """Whether a guard inside the loop, like `if step == 0:` or `if self.batch is None:`, limits the build."""
     tests = [
-        each.test for each in around[around.index(loop) :] if isinstance(each, ast.If) and not each.orelse
+        block.test for block in around[around.index(loop) :] if isinstance(block, ast.If) and not block.orelse
     ]
     is_first = [
-        t for t in tests if isinstance(t, ast.Compare) and isinstance(t.left, ast.Name | ast.Attribute)
+        test
+        for test in tests
+        if isinstance(test, ast.Compare) and isinstance(test.left, ast.Name | ast.Attribute)
     ]
-    return bool(is_first) or any(isinstance(each, ast.UnaryOp) for each in tests)
+    return bool(is_first) or any(isinstance(test, ast.UnaryOp) for test in tests)

@@ -9,12 +9,13 @@ from migrate.semantic.values import Values
 
 
 def check_script(script: Script) -> Iterator[Fault]:
+    """Yield, for each session, a fault for the first fetch whose queue has no started runner."""
     if script.doing(EventKind.MANAGE):
         return
     judged: set[Values] = set()
     for fetch in script.fetches(lambda event: not _is_served(script, event)):
         starts = script.starts_for(fetch.session)
-        earlier = [each for each in starts if script.precedes(each, fetch.event)]
+        earlier = [start for start in starts if script.precedes(start, fetch.event)]
         fault = _too_early(script, fetch, earlier) if earlier else _never(script, fetch, starts)
         # The first fetch that hangs is the only one that the user will meet.
         if fault and fetch.session not in judged and not script.is_handed_on(fetch.session):
@@ -25,19 +26,22 @@ def check_script(script: Script) -> Iterator[Fault]:
 def _is_served(script: Script, run: Event) -> bool:
     """Whether every queue before the run has been started for its session, whichever it reads."""
     session = script.session_of(run) if run.kind is EventKind.FETCH else frozenset()
-    starts = [each for each in script.starts_for(session) if script.precedes(each, run)]
-    builds = [each for each in script.doing(EventKind.BUILD) if script.precedes(each, run)]
+    starts = [start for start in script.starts_for(session) if script.precedes(start, run)]
+    builds = [build for build in script.doing(EventKind.BUILD) if script.precedes(build, run)]
     return all(any(script.precedes(build, start) for start in starts) for build in builds)
 
 
 def _never(script: Script, fetch: Fetch, starts: list[Event]) -> Fault | None:
-    if any(each.is_callback for each in starts):
+    """Return the fault for a fetch before any start of its runners, or None if a callback may start them."""
+    if any(start.is_callback for start in starts):
         return None
     build = fetch.builds[0]
     related = [(build.call, "this queue stays empty")]
-    related += [(each.call, "the runners are started only here") for each in starts[:1]]
+    related += [(start.call, "the runners are started only here") for start in starts[:1]]
     related += [
-        (each.call, "this is for another session") for each in script.doing(EventKind.START)[:1] if not starts
+        (start.call, "this is for another session")
+        for start in script.doing(EventKind.START)[:1]
+        if not starts
     ]
     session = "tf.keras.backend.get_session()" if fetch.event.kind is EventKind.FIT else "sess"
     return Fault(
@@ -51,7 +55,8 @@ def _never(script: Script, fetch: Fetch, starts: list[Event]) -> Fault | None:
 
 
 def _too_early(script: Script, fetch: Fetch, starts: list[Event]) -> Fault | None:
-    for stage in dict.fromkeys(each.call for each in fetch.builds):
+    """Return a fault if one of the fetch's queues is built only after all starts of the runners."""
+    for stage in dict.fromkeys(build.call for build in fetch.builds):
         builds = script.own_builds(fetch, stage)
         if not any(script.precedes(build, start) for build in builds for start in starts):
             name = script.legacy_call(builds[0]).name

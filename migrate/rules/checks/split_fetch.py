@@ -14,24 +14,25 @@ _ABOUT_THE_ARRAY = ("shape", "dtype", "size", "ndim")
 
 
 def check_script(script: Script) -> Iterator[Fault]:
+    """Yield a fault for each two runs that fetch parts of one batch, if their results are used together."""
     turns = defaultdict(list)
-    for each in script.doing(EventKind.FETCH):
-        turns[each.path[:-1], *_loops(each)].append(each)
+    for event in script.doing(EventKind.FETCH):
+        turns[event.path[:-1], *_loops(event)].append(event)
     # Two runs can meet only if the result of one is kept.
     kept = [
         turn
         for turn in turns.values()
-        if any(not isinstance(tree.parent(e.call), ast.Expr) for e in turn[:-1])
+        if any(not isinstance(tree.parent(event.call), ast.Expr) for event in turn[:-1])
     ]
-    runs = script.fetches(lambda each: any(each in turn for turn in kept))
+    runs = script.fetches(lambda event: any(event in turn for turn in kept))
     for one, other in combinations(runs, 2):
         if _take_from_one_queue(script, one, other) and (meeting := _meeting(script, one, other)):
             first, second = tree.brief(one.fetched), tree.brief(other.fetched)
             together = ", ".join(
-                each.strip("`").removeprefix("[").removesuffix("]")
-                if each.startswith("`[")
-                else each.strip("`")
-                for each in (first, second)
+                text.strip("`").removeprefix("[").removesuffix("]")
+                if text.startswith("`[")
+                else text.strip("`")
+                for text in (first, second)
             )
             yield Fault(
                 "split-fetch",
@@ -45,6 +46,7 @@ def check_script(script: Script) -> Iterator[Fault]:
 
 
 def _take_from_one_queue(script: Script, one: Fetch, other: Fetch) -> bool:
+    """Whether two fetches in one iteration take different tensors from the same queue."""
     first, second = one.event, other.event
     is_same_turn = first.path[:-1] == second.path[:-1] and _loops(first) == _loops(second)
     if not is_same_turn or not script.precedes(first, second) or one.session != other.session:
@@ -53,29 +55,35 @@ def _take_from_one_queue(script: Script, one: Fetch, other: Fetch) -> bool:
     if stages != script.dependence.stages(other.fetched) or _texts(one.fetched) & _texts(other.fetched):
         return False
     builds = {
-        each for fetch in (one, other) for b in fetch.builds for each in script.own_builds(fetch, b.call)
+        build
+        for fetch in (one, other)
+        for binding in fetch.builds
+        for build in script.own_builds(fetch, binding.call)
     }
     if any(a.call is b.call and not a.excludes(b) for a, b in combinations(builds, 2)):
         return False  # A helper made several pipelines, and these may be two of them.
-    return any(_is_data(script, each.fetched) for each in (one, other))
+    return any(_is_data(script, fetch.fetched) for fetch in (one, other))
 
 
 def _loops(event: Event) -> list[ast.AST]:
+    """Return the loops around the event's call in its own function."""
     return tree.loops_around(event.call)
 
 
 def _items(node: ast.expr) -> list[ast.expr]:
+    """Return the items of a literal list or tuple, or else the node alone."""
     return node.elts if isinstance(node, ast.List | ast.Tuple) else [node]
 
 
 def _texts(node: ast.expr) -> set[str]:
-    return {ast.dump(each) for each in _items(node)}
+    """Return a comparable form of each fetched expression."""
+    return {ast.dump(item) for item in _items(node)}
 
 
 def _is_data(script: Script, node: ast.expr, depth: int = 0) -> bool:
     """Whether a field of the batch itself is fetched. Two statistics may well come from different batches."""
     stages = script.dependence.stages(node)
-    for value in (each for item in _items(node) for each in script.origins.of(item)):
+    for value in (value for item in _items(node) for value in script.origins.of(item)):
         call = value.of if isinstance(value, Part) else value
         if call in stages:
             return True
@@ -95,41 +103,44 @@ def _is_data(script: Script, node: ast.expr, depth: int = 0) -> bool:
 
 
 def _meeting(script: Script, one: Fetch, other: Fetch) -> ast.expr | None:
-    """The first expression that combines what the two fetches give."""
+    """Return the first expression that combines the results of the two fetches, or None."""
     firsts, seconds = _spread(one.event.call), _spread(other.event.call)
     feed = script.feed_of(other.event)
-    if feed and any(tree.contains(feed, each) for each in firsts):
+    if feed and any(tree.contains(feed, use) for use in firsts):
         return feed
     both_are_data = _is_data(script, one.fetched) and _is_data(script, other.fetched)
     meetings = []
     for first in firsts - seconds:
         for second in seconds - firsts:
-            shared = next(each for each in tree.lineage(first) if tree.contains(each, second))
+            shared = next(outer for outer in tree.lineage(first) if tree.contains(outer, second))
             if isinstance(shared, ast.expr) and (both_are_data or not _is_only_shown(shared)):
                 meetings.append(shared)
     return min(meetings, key=tree.start, default=None)
 
 
 def _spread(call: ast.Call) -> set[ast.expr]:
-    """The call, and the reads of variables that hold something computed from its result."""
+    """Return the call, and the reads of variables that hold something computed from its result."""
     found: list[ast.expr] = [call]
     for node in found:
         statement = tree.statement_of(node)
         if isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr | ast.For):
             made = [
-                b for b in scopes.scope_at(node).made_in(statement) if tree.statement_of(b.node) is statement
+                binding
+                for binding in scopes.scope_at(node).made_in(statement)
+                if tree.statement_of(binding.node) is statement
             ]
             uses = [
                 use
-                for each in made
-                for use in scopes.uses_of(each)
+                for binding in made
+                for use in scopes.uses_of(binding)
                 if tree.scope_of(use) is tree.scope_of(call)
             ]
-            found += [each for each in uses if each not in found and not _is_about_the_array(each)]
-    return {each for each in found if not _is_about_the_array(each)}
+            found += [use for use in uses if use not in found and not _is_about_the_array(use)]
+    return {node for node in found if not _is_about_the_array(node)}
 
 
 def _is_about_the_array(node: ast.expr) -> bool:
+    """Whether the use only asks for the array's shape, size or type."""
     call = arguments.call_given(node)
     return tree.last_name(tree.parent(node)) in _ABOUT_THE_ARRAY or bool(
         call and tree.last_name(call.func) in ("len", "type", "shape")
@@ -137,6 +148,7 @@ def _is_about_the_array(node: ast.expr) -> bool:
 
 
 def _is_only_shown(node: ast.expr) -> bool:
+    """Whether the expression is in a print or log statement, and is no comparison."""
     statement = tree.statement_of(node)
     is_log = tree.text_of(statement).startswith(("print", "log", "tf.logging", "sys.std"))
     return is_log and not isinstance(node, ast.Compare)

@@ -10,15 +10,15 @@ from migrate.semantic.tree import Function
 
 
 def runs_of(origins: Origins, op: ast.Call) -> list[ast.Call] | None:
-    """The calls of `run` that run the op alone, each as a statement. None if it has any other use."""
+    """Return the `run` calls that run the op alone, each as a statement. None if the op has any other use."""
     found: list[ast.Call] = []
     pending: list[ast.expr] = [op]
-    for each in pending:
-        trail = destinations.follow(origins, each)
+    for source in pending:
+        trail = destinations.follow(origins, source)
         for use in (*trail.uses, *trail.escapes):
             if call := _run_of(use):
                 found.append(call)
-            elif (parameter := _parameter_in_thread(origins, each, use)) is None:
+            elif (parameter := _parameter_in_thread(origins, source, use)) is None:
                 return None
             else:
                 pending += scopes.uses_of(scopes.binding_at(parameter))
@@ -26,6 +26,7 @@ def runs_of(origins: Origins, op: ast.Call) -> list[ast.Call] | None:
 
 
 def _run_of(use: ast.expr) -> ast.Call | None:
+    """Return the `run` call that fetches only this use, if that call is a statement by itself."""
     method, call = tree.method_call_on(use) or ("", arguments.call_given(use))
     is_fetch = call and (method or arguments.argument(call, 0, "fetches") is use)
     is_alone = not isinstance(use, ast.List | ast.Tuple) or len(use.elts) == 1
@@ -34,21 +35,26 @@ def _run_of(use: ast.expr) -> ast.Call | None:
 
 
 def _parameter_in_thread(origins: Origins, value: ast.expr, args: ast.expr) -> ast.arg | None:
-    """For a value among the `args` of a thread."""
+    """Return the parameter of a thread's function that receives the value through `args`, or None."""
     call = arguments.call_given(args)
     target = arguments.argument(call, 1, "target") if call and threads.is_thread_call(origins, call) else None
-    for each in origins.of(target) if target else ():
-        function = getattr(each, "function", each)
+    for callee in origins.of(target) if target else ():
+        function = getattr(callee, "function", callee)
         if call and isinstance(function, Function) and threads.call_that_runs(origins, function) is call:
             wanted = origins.of(value)
             return next(
-                (p for p, given in threads.passed(function, call).items() if origins.of(given) & wanted), None
+                (
+                    parameter
+                    for parameter, given in threads.passed(function, call).items()
+                    if origins.of(given) & wanted
+                ),
+                None,
             )
     return None
 
 
 def as_given(origins: Origins, node: ast.expr) -> ast.expr:
-    """What a thread passes, if the node is a parameter of the function that it runs."""
+    """Return the thread's argument if the node is a parameter of the function that it runs, else the node."""
     seen = scopes.bindings_of(node) if isinstance(node, ast.Name) else frozenset()
     for binding in seen if len(seen) == 1 else ():
         function = scopes.home_of(binding)
@@ -59,7 +65,7 @@ def as_given(origins: Origins, node: ast.expr) -> ast.expr:
 
 
 def components(origins: Origins, values: ast.expr) -> list[ast.expr]:
-    """What is enqueued for each component, as far as that is spelled out."""
+    """Return the items of the enqueued list or tuple if they are spelled out, else the value alone."""
     match [*origins.with_mutations(values)]:
         case [ast.List(elts=items) | ast.Tuple(elts=items)]:
             return items
@@ -67,6 +73,7 @@ def components(origins: Origins, values: ast.expr) -> list[ast.expr]:
 
 
 def placeholder_of(origins: Origins, node: ast.expr) -> ast.Call | None:
+    """Return the `tf.placeholder` call that the node always is, or None."""
     match [*origins.of(as_given(origins, node))]:
         case [ast.Call(func=function) as call] if origins.external(function) == "tf.placeholder":
             return call
@@ -74,10 +81,13 @@ def placeholder_of(origins: Origins, node: ast.expr) -> ast.Call | None:
 
 
 def feed_of(origins: Origins, run: ast.Call, values: ast.expr) -> tuple[Feed, list[ast.stmt]] | None:
-    """With it, the statement that only built the feed. `values` are what the op enqueues."""
+    """Return what a `run` feeds to the enqueued placeholders, and any statement that only built the feed.
+
+    `values` are what the op enqueues. Return None if the feed cannot be matched to them.
+    """
     statement, slots = (
         tree.statement_of(run),
-        [placeholder_of(origins, each) for each in components(origins, values)],
+        [placeholder_of(origins, component) for component in components(origins, values)],
     )
     is_own_method = len(run.args) == 0 or isinstance(run.args[0], ast.Dict)
     feed = arguments.argument(run, 0 if is_own_method else 1, "feed_dict")
@@ -86,17 +96,21 @@ def feed_of(origins: Origins, run: ast.Call, values: ast.expr) -> tuple[Feed, li
     built, block = [], tree.block_of(statement)
     if (found := scopes.definition(feed)) and isinstance(feed, ast.Name):
         is_just_above = block[: block.index(statement)][-1:] == [found[1]]
-        if not is_just_above or any(scopes.uses_of(each) != [feed] for each in scopes.bindings_of(feed)):
+        if not is_just_above or any(
+            scopes.uses_of(binding) != [feed] for binding in scopes.bindings_of(feed)
+        ):
             return None
         feed, built = found[0], [found[1]]
     match feed:
         case ast.Dict(keys=keys, values=given):
-            fed = {key and placeholder_of(origins, key): each for key, each in zip(keys, given, strict=True)}
+            fed = {
+                key and placeholder_of(origins, key): value for key, value in zip(keys, given, strict=True)
+            }
             if len(keys) == len(slots) and set(fed) == set(slots):
-                return Feed(statement, tuple(fed[each] for each in slots)), built
+                return Feed(statement, tuple(fed[slot] for slot in slots)), built
         case ast.Call(ast.Name("dict"), [ast.Call(ast.Name("zip"), [keys_in_order, row])], []):
             if [
-                placeholder_of(origins, e) for e in components(origins, as_given(origins, keys_in_order))
+                placeholder_of(origins, key) for key in components(origins, as_given(origins, keys_in_order))
             ] == slots:
                 return Feed(statement, (row,), is_row=True), built
     return None

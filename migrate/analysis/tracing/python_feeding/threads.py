@@ -14,7 +14,7 @@ _HOUSEKEEPING = ("start", "join", "setDaemon", "isDaemon", "setName")
 
 @dataclass
 class Remains:
-    """What is left of a thread without a job."""
+    """The code to remove once a generator has replaced a thread."""
 
     gone: list[ast.stmt] = field(default_factory=list)
     emptied: list[ast.expr] = field(default_factory=list)
@@ -23,32 +23,37 @@ class Remains:
 
 
 def is_thread_call(origins: Origins, node: ast.AST) -> bool:
+    """Whether the node is a call of `threading.Thread`."""
     return isinstance(node, ast.Call) and origins.external(node.func) == "threading.Thread"
 
 
 def call_that_runs(origins: Origins, function: Function) -> ast.Call | None:
-    """The `Thread(target=function)`, if nothing else names the function."""
-    calls = [arguments.call_given(each) for each in origins.calls.references(function)]
+    """Return the call `Thread(target=function)`, if it is plain and nothing else names the function."""
+    calls = [arguments.call_given(reference) for reference in origins.calls.references(function)]
     call = calls[0] if len(calls) == 1 else None
     is_plain = (
-        call and not call.args and {k.arg for k in call.keywords} <= {"target", "args", "daemon", "name"}
+        call
+        and not call.args
+        and {keyword.arg for keyword in call.keywords} <= {"target", "args", "daemon", "name"}
     )
     if not call or not is_plain or not is_thread_call(origins, call):
         return None
     given = arguments.argument(call, 3, "args")
     is_spelled = not given or (
-        isinstance(given, ast.Tuple | ast.List) and not any(isinstance(e, ast.Starred) for e in given.elts)
+        isinstance(given, ast.Tuple | ast.List)
+        and not any(isinstance(item, ast.Starred) for item in given.elts)
     )
     return call if is_spelled else None
 
 
 def passed(function: Function, call: ast.Call) -> dict[ast.arg, ast.expr]:
-    """What the thread gives each parameter."""
+    """Return the argument that a `Thread` call gives each parameter of its function."""
     parameters = arguments.Callee(function, bound=bool(scopes.self_name(function))).positional
     return dict(zip(parameters, getattr(arguments.argument(call, 3, "args"), "elts", ()), strict=False))
 
 
 def is_run_method(origins: Origins, function: Function) -> bool:
+    """Whether the function is the `run` of a `Thread` subclass, which only the thread itself calls."""
     cls = tree.scope_of(function)
     if (
         function.name != "run"
@@ -56,49 +61,57 @@ def is_run_method(origins: Origins, function: Function) -> bool:
         or len(origins.classes.possible_classes(Instance(cls, True))) > 1
     ):
         return False
-    is_thread = [origins.external(each) for each in cls.bases] == ["threading.Thread"]
+    is_thread = [origins.external(base) for base in cls.bases] == ["threading.Thread"]
     return is_thread and not any(
-        origins.calls.names(each, function) for each in origins.calls.references(function)
+        origins.calls.names(reference, function) for reference in origins.calls.references(function)
     )
 
 
 def of_subclass(origins: Origins, method: Function) -> Remains | None:
-    """Without its `run` the thread ends at once. Its start goes, unless something may wait for it."""
+    """Return the code to remove when a `Thread` subclass loses its `run`, or None if the thread is watched.
+
+    Without its `run` the thread ends at once. Its start goes, unless something may wait for it.
+    """
     cls = tree.scope_of(method)
 
     def uses(*names: str) -> Iterator[tuple[ast.Attribute, bool]]:
-        """Each with whether its object is surely such a thread."""
+        """Yield the attributes of these names on what may be such a thread, each with whether it surely is
+        one.
+        """
         for module in origins.program.mentioning("|".join(names), near=cls, is_pattern=True):
-            for each in (node for name in names for node in module.attributes.get(name, ())):
-                owners = origins.of(each.value)
-                if (
-                    is_ours := any(isinstance(o, Instance) and o.of is cls for o in owners)
-                ) or UNKNOWN in owners:
-                    yield each, is_ours and len(owners) == 1
+            for attribute in (node for name in names for node in module.attributes.get(name, ())):
+                owners = origins.of(attribute.value)
+                is_thread = any(isinstance(owner, Instance) and owner.of is cls for owner in owners)
+                if is_thread or UNKNOWN in owners:
+                    yield attribute, is_thread and len(owners) == 1
 
     if any(uses("is_alive", "isAlive")):
         return None
-    starts = [each for each, is_sure in uses("start") if is_sure]
-    joins = [each for each, _ in uses("join") if (call := tree.call_of(each)) and not call.args]
+    starts = [start for start, is_sure in uses("start") if is_sure]
+    joins = [join for join, _ in uses("join") if (call := tree.call_of(join)) and not call.args]
     statements = [
         s
-        for each in starts
-        if isinstance(s := tree.statement_of(each), ast.Expr) and s.value is tree.call_of(each)
+        for start in starts
+        if isinstance(s := tree.statement_of(start), ast.Expr) and s.value is tree.call_of(start)
     ]
     is_joined = bool(joins) or _is_handed_to_a_coordinator(origins, cls)
     return Remains([] if is_joined else [*statements], is_joined=is_joined)
 
 
 def _is_handed_to_a_coordinator(origins: Origins, cls: ast.AST) -> bool:
+    """Whether an instance of the thread class is passed to other code, which may join it."""
     assert isinstance(cls, ast.ClassDef)
-    made = [call for each in origins.calls.references(cls) if (call := tree.call_of(each))]
-    trails = [destinations.follow(origins, each) for each in made]
-    is_listed = any(each.escapes or any(map(arguments.call_given, each.uses)) for each in trails)
+    made = [call for reference in origins.calls.references(cls) if (call := tree.call_of(reference))]
+    trails = [destinations.follow(origins, call) for call in made]
+    is_listed = any(trail.escapes or any(map(arguments.call_given, trail.uses)) for trail in trails)
     return is_listed or "register_thread" in tree.text_of(cls)
 
 
 def of_call(origins: Origins, call: ast.Call) -> Remains | None:
-    """None if the thread is used for more than starting it, joining it and keeping it in a list."""
+    """Return the code to remove with a `Thread(...)` call.
+
+    Return None if the program does more than start the thread, join it and keep it in a list.
+    """
     found, outer = Remains(), tree.parent(call)
     if isinstance(outer, ast.ListComp) and outer.elt is call and (target := tree.assigned_to(outer)):
         found.emptied.append(outer)
@@ -109,10 +122,11 @@ def of_call(origins: Origins, call: ast.Call) -> Remains | None:
         uses = destinations.all_reads(origins, scopes.binding_at(target))
     else:
         uses = [call]
-    return found if all(_lets_go(origins, each, found) for each in uses) else None
+    return found if all(_lets_go(origins, use, found) for use in uses) else None
 
 
 def _lets_go(origins: Origins, use: ast.expr, found: Remains) -> bool:
+    """Mark one use of a thread for removal. Return whether it can be removed."""
     statement, outer, given_to = tree.statement_of(use), tree.parent(use), arguments.call_given(use)
     found.is_joined |= tree.last_name(outer) == "join" or isinstance(outer, ast.List) or given_to is not None
     if _is_housekeeping(use):
@@ -137,6 +151,7 @@ def _lets_go(origins: Origins, use: ast.expr, found: Remains) -> bool:
 
 
 def _is_housekeeping(use: ast.expr) -> bool:
+    """Whether the use is a statement that only starts, joins or configures the thread."""
     statement, (method, call) = tree.statement_of(use), tree.method_call_on(use) or ("", None)
     if isinstance(statement, ast.Assign):
         return statement.targets == [tree.parent(use)] and tree.last_name(tree.parent(use)) in (
@@ -147,7 +162,10 @@ def _is_housekeeping(use: ast.expr) -> bool:
 
 
 def _lets_go_of_list(origins: Origins, holder: ast.expr, found: Remains) -> bool:
-    """The list stays, without the thread. Nothing may count or pick its items."""
+    """Mark the loops that only start or join a list's threads. Return whether the list can lose them.
+
+    The list stays, so nothing may count or pick its items.
+    """
     if not (name := scopes.name_of(holder)):
         return False
     binding = scopes.binding_at(holder)
@@ -159,16 +177,17 @@ def _lets_go_of_list(origins: Origins, holder: ast.expr, found: Remains) -> bool
             or tree.last_name(getattr(outer, "func", read)) == "len"
         ):
             return False
-        is_ours = isinstance(outer, ast.For) and all(
-            isinstance(each, ast.ListComp) for each in origins.with_mutations(read)
+        has_only_threads = isinstance(outer, ast.For) and all(
+            isinstance(value, ast.ListComp) for value in origins.with_mutations(read)
         )
-        if is_ours and isinstance(outer, ast.For) and _only_keeps_house(outer):
+        if has_only_threads and isinstance(outer, ast.For) and _only_keeps_house(outer):
             found.gone.append(outer)
     return True
 
 
 def _only_keeps_house(loop: ast.For) -> bool:
+    """Whether the loop does nothing but start, join or configure its threads."""
     uses = scopes.uses_of(scopes.binding_at(loop.target))
-    return not loop.orelse and {tree.statement_of(each) for each in uses if _is_housekeeping(each)} == set(
+    return not loop.orelse and {tree.statement_of(use) for use in uses if _is_housekeeping(use)} == set(
         loop.body
     )
