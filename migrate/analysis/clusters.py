@@ -10,7 +10,7 @@ from migrate.analysis import program_checks
 from migrate.analysis.shared_code import with_shared_code_kept
 from migrate.analysis.streams import Streams
 from migrate.analysis.tf.reads import queue_argument
-from migrate.analysis.tracing import queues, runners, sharing, stage_inputs, towers
+from migrate.analysis.tracing import queues, runners, sharing, slim_readers, stage_inputs, towers
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.analysis.tracing.inventory import QUEUES, Inventory
 from migrate.analysis.tracing.links import Links
@@ -43,7 +43,7 @@ def _completed(origins: Origins, cluster: Cluster, streams: list[Stream]) -> Clu
         return cluster
     try:
         program_checks.check(origins, cluster)
-        reseeded = frozenset(program_checks.reseeded(origins, cluster, streams))
+        reseeded = frozenset(program_checks.streams_to_reseed(origins, cluster, streams))
         changes = (*cluster.changes, *program_checks.changes(origins, cluster))
         return replace(cluster, vectorized=vectorized(origins, cluster), changes=changes, reseeded=reseeded)
     except Declined as declined:
@@ -65,11 +65,11 @@ class _Analysis:
         self.iterated: set[ast.AST] = set()
         self.changes: dict[ast.AST, list[Change]] = {}
         self._check_queues()
-        self.contracts = SignatureChanges(ExampleFlow(self.inventory), list(self.runners.values()))
+        self.signatures = SignatureChanges(ExampleFlow(self.inventory), list(self.runners.values()))
         self._link()
-        self.contracts.check_contracts()
+        self.signatures.check_signatures()
         self._check_sharing()
-        self.streams = Streams(self.contracts).found
+        self.streams = Streams(self.signatures).found
 
     def _check_queues(self) -> None:
         """Find what fills each hand-made queue, and check the uses and arguments of all legacy calls."""
@@ -87,11 +87,12 @@ class _Analysis:
             with self.links.guarding(call.node):
                 if call.node not in self.links.declined and stage_inputs.check_arguments(self.origins, call):
                     self.in_place[call.node] = stage_inputs.variables_in_place(self.origins, call)
-                    self.capturing |= set() if self.in_place[call.node] else {call.node}
+                    if not self.in_place[call.node]:
+                        self.capturing.add(call.node)
 
     def _link(self) -> None:
         """Link reads, file lists and slim's readers to the legacy calls that they belong with."""
-        inventory, helpers = self.inventory, self.contracts.record_helpers.values()
+        inventory, helpers = self.inventory, self.signatures.record_helpers.values()
         kept = [queue_argument(self.origins, call, helper) for helper in helpers for call in helper.kept]
         ignored: set[ast.AST] = {maker.node for queue in kept for maker in inventory.made_by(queue, *QUEUES)}
         for queue_read in inventory.queue_reads.values():
@@ -114,25 +115,25 @@ class _Analysis:
         ):
             with self.links.guarding(call.node):
                 if call.has(Trait.PROVIDES):
-                    queues.link_provider(inventory, call)
+                    slim_readers.link_provider(inventory, call)
                 elif call.has(Trait.READS_FILES):
-                    queues.link_parallel_read(inventory, call)
+                    slim_readers.link_parallel_read(inventory, call)
 
     def _check_sharing(self) -> None:
         """Decline queues and readers with several consumers, unless one iterator can serve those."""
         replica_loops: set[ast.AST] = {
-            exit_.replicas.loop for exit_ in self.contracts.entries if exit_.replicas and exit_.replicas.loop
+            exit_.replicas.loop for exit_ in self.signatures.entries if exit_.replicas and exit_.replicas.loop
         }
-        entries = self.contracts.entries
+        entries = self.signatures.entries
         replica_loops |= {
-            loop for exit_ in entries if (loop := towers.loop_of(self.contracts, exit_, entries[exit_]))
+            loop for exit_ in entries if (loop := towers.loop_of(self.signatures, exit_, entries[exit_]))
         }
         for call in self.inventory.of_kind(Kind.READER, *QUEUES):
             with self.links.guarding(call.node):
-                if sharing.needs_one_iterator(self.contracts, call):
+                if sharing.needs_one_iterator(self.signatures, call):
                     self.iterated.add(call.node)
                     continue
-                self.changes[call.node] = [*sharing.check(self.contracts, call, replica_loops)]
+                self.changes[call.node] = [*sharing.check(self.signatures, call, replica_loops)]
 
     def clusters(self) -> Iterator[Cluster]:
         """Yield a cluster for each group of linked nodes that holds a pipeline."""
@@ -151,14 +152,14 @@ class _Analysis:
             """Return the items whose keys belong to this cluster, in source order."""
             return {key: found[key] for key in sorted(found, key=tree.order) if key in nodes}
 
-        contracts = self.contracts
+        signatures = self.signatures
         streams = [stream for stream in self.streams if stream.branches[0].exits[0].node in nodes]
         needs_initializer = bool(self.capturing & nodes) or any(
             stream.needs_initializer for stream in streams
         )
         stores = {
             tree.scope_of(exit_.node): exit_.names
-            for exit_ in contracts.entries
+            for exit_ in signatures.entries
             if exit_.kind is ExitKind.STORE
         }
         return Cluster(
@@ -167,13 +168,13 @@ class _Analysis:
             calls=in_cluster(self.inventory.calls),
             queue_reads=in_cluster(self.inventory.queue_reads),
             runners=in_cluster(self.runners),
-            record_helpers=in_cluster(contracts.record_helpers),
-            lifted=in_cluster(contracts.lifted),
+            record_helpers=in_cluster(signatures.record_helpers),
+            lifted=in_cluster(signatures.returns_dataset),
             dataset_parameters={
                 function: tuple(sorted(parameters, key=tree.start))
-                for function, parameters in in_cluster(contracts.parameters).items()
+                for function, parameters in in_cluster(signatures.parameters).items()
             },
-            stored={function: stores[function] for function in in_cluster(contracts.stored)},
+            stored={function: stores[function] for function in in_cluster(signatures.stored)},
             streams=tuple(streams),
             fetched=tuple(self._fetched(nodes)),
             reader_classes=tuple(in_cluster(self.inventory.values).items()),
@@ -186,8 +187,8 @@ class _Analysis:
 
     def _fetched(self, nodes: set[ast.AST]) -> Iterator[Entry]:
         """Yield the entries among the nodes that feed no stage, and so become a `get_next()` in place."""
-        contracts, inventory = self.contracts, self.inventory
-        helpers = contracts.record_helpers.values()
+        signatures, inventory = self.signatures, self.inventory
+        helpers = signatures.record_helpers.values()
         entries = [Entry(EntryKind.READ, queue_read.call) for queue_read in inventory.queue_reads.values()]
         entries += [Entry(EntryKind.SOURCE, call.node) for call in inventory.of_kind(Kind.SOURCE)]
         entries += [
@@ -198,10 +199,10 @@ class _Analysis:
         ]
         entries += [
             Entry(EntryKind.LIFTED, call)
-            for function in contracts.lifted
-            for call, _ in self.origins.calls.callers(function)
+            for function in signatures.returns_dataset
+            for call in self.origins.calls.call_sites(function)
         ]
-        used = {entry.node for found in contracts.entries.values() for entry in found} | {
+        used = {entry.node for found in signatures.entries.values() for entry in found} | {
             helper.inner for helper in helpers
         }
         wanted = [entry for entry in dict.fromkeys(entries) if entry.node in nodes and entry.node not in used]

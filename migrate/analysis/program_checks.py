@@ -187,7 +187,7 @@ def _is_named_first(origins: Origins, relying: ast.expr, stage: ast.expr) -> boo
     )
 
 
-def reseeded(origins: Origins, cluster: Cluster, streams: Sequence[Stream]) -> Iterator[Stream]:
+def streams_to_reseed(origins: Origins, cluster: Cluster, streams: Sequence[Stream]) -> Iterator[Stream]:
     """Yield the cluster's streams whose maps need a seed of their own, or decline.
 
     Under a graph seed each map numbers its random ops afresh, so two maps in one graph would draw alike.
@@ -211,7 +211,7 @@ def _are_alternatives(origins: Origins, one: Stream, other: Stream) -> bool:
     """Whether the streams' functions share their only call site, as overriding methods do."""
     functions = [tree.scope_of(stream.branches[0].exits[0].node) for stream in (one, other)]
     calls = [
-        {call for call, _ in origins.calls.callers(function)}
+        set(origins.calls.call_sites(function))
         for function in functions
         if isinstance(function, tree.Function)
     ]

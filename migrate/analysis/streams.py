@@ -9,14 +9,15 @@ from migrate.analysis.hazards import (
     op_names,
     python,
     stale_reads,
+    tower_inputs,
     unused_ops,
     zipped_sources,
 )
-from migrate.analysis.hazards import tower_inputs as tower_hazards
-from migrate.analysis.slicing.consequences import completed, is_built_twice
+from migrate.analysis.slicing.consequences import complete_stream, is_built_twice
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import precedes
 from migrate.analysis.slicing.selection import Selection
+from migrate.analysis.slicing.tower_placement import place_towers
 from migrate.analysis.tf.reads import key_and_value, queue_argument
 from migrate.analysis.tracing import choices, towers
 from migrate.analysis.tracing.choices import Group
@@ -32,7 +33,7 @@ from migrate.semantic.arguments import every_argument
 from migrate.semantic.tree import Function
 
 # The first that declines gives the reason.
-_HAZARDS = (class_bodies, tower_hazards, graph, python, stale_reads, zipped_sources, unused_ops, op_names)
+_HAZARDS = (class_bodies, tower_inputs, graph, python, stale_reads, zipped_sources, unused_ops, op_names)
 _SPLIT = "Batch once and split the batch, or give each batcher a reader of its own; then run fix again."
 _PLAIN_STATEMENTS = "Make the read and the batcher plain statements of one block, then run fix again."
 
@@ -40,12 +41,12 @@ _PLAIN_STATEMENTS = "Make the read and the batcher plain statements of one block
 class Streams:
     """Builds the stream of each group of exits that share entries, and lists them in `found`."""
 
-    def __init__(self, contracts: SignatureChanges) -> None:
-        self.contracts, self.flow, self.links = contracts, contracts.flow, contracts.links
+    def __init__(self, signatures: SignatureChanges) -> None:
+        self.signatures, self.flow, self.links = signatures, signatures.flow, signatures.links
         self.found: list[Stream] = []
         # The entries that an `if` makes.
         self._named: dict[Entry, NamedEntry] = {}
-        for group in _sharing_entries(contracts.entries):
+        for group in _sharing_entries(signatures.entries):
             first = next(iter(group)).node
             for exit_ in group:
                 self.links.tie(exit_.node, first)
@@ -55,8 +56,8 @@ class Streams:
 
     def _add_group(self, group: Group) -> None:
         """Add the streams of one group of exits, after dividing it at each `if` that brings in examples."""
-        group = towers.marked(self.contracts, group)
-        if division := choices.divided(self.contracts, group):
+        group = towers.mark_towers(self.signatures, group)
+        if division := choices.divide_at_if(self.signatures, group):
             self._named |= division.named
             for exit_ in division.exits:
                 self.links.tie(exit_.node, next(iter(group)).node)
@@ -69,8 +70,8 @@ class Streams:
     def _check_exits(self, group: Group) -> None:
         """Decline exits that split their examples, have different entries, or stand where no dataset can."""
         exits = [*group]
-        for one, other in towers.rivals(exits):
-            if group[one] != group[other] or not towers.may_fork(self.contracts, exits):
+        for one, other in towers.coexisting_pairs(exits):
+            if group[one] != group[other] or not towers.may_fork(self.signatures, exits):
                 reason = f"these examples also go to line {one.node.lineno}, and the two split them by timing"
                 raise Declined(other.node, reason, _SPLIT)
         for exit_ in exits:
@@ -92,13 +93,13 @@ class Streams:
         for named_entry in named_entries:
             for exit_ in exits:
                 _check_path(named_entry, exit_)
-        mapped = Selection(self.contracts, named_entries, exits).mapped_code()
-        mapped.stream = replace(mapped.stream, forks=any(towers.rivals(exits)))
-        if any(stale_reads.clashes(mapped)) or any(python.crossed_blocks(mapped)):
+        mapped = Selection(self.signatures, named_entries, exits).mapped_code()
+        mapped.stream = replace(mapped.stream, forks=any(towers.coexisting_pairs(exits)))
+        if any(stale_reads.conflicts(mapped)) or any(python.crossed_blocks(mapped)):
             mapped.stream = replace(mapped.stream, mapped_after=_early_place(mapped))
         for hazard in _HAZARDS:
             hazard.check(mapped)
-        stream = tower_hazards.placed(completed(mapped))
+        stream = place_towers(complete_stream(mapped))
         _check_is_built_once(stream)
         changes = (*stream.changes, *unused_ops.changes(mapped), *op_names.changes(mapped))
         self.found.append(replace(stream, needs_initializer=graph.needs_initializer(mapped), changes=changes))
@@ -115,15 +116,15 @@ class Streams:
 
     def _named_parameters(self, entry: Entry, function: Function) -> NamedEntry:
         """Return the named entry for examples that arrive in a function's parameters."""
-        if (over := self.contracts.loop_over(function)) and over.loop:
+        if (over := self.signatures.loop_over(function)) and over.loop:
             return NamedEntry(entry, None, target=over.clause.target)
-        parameters = sorted(self.contracts.parameters[function], key=tree.start)
+        parameters = sorted(self.signatures.parameters[function], key=tree.start)
         return NamedEntry(entry, None, names=tuple(parameter.arg for parameter in parameters))
 
     def _named_attributes(self, entry: Entry) -> NamedEntry:
         """Return the named entry for examples that arrive in an object's attributes."""
-        function, reads = self.contracts.attribute_reads[entry]
-        stores = [exit_ for exit_ in self.contracts.entries if exit_.kind is ExitKind.STORE]
+        function, reads = self.signatures.attribute_reads[entry]
+        stores = [exit_ for exit_ in self.signatures.entries if exit_.kind is ExitKind.STORE]
         [store] = [exit_ for exit_ in stores if tree.scope_of(exit_.node) is function]
         return NamedEntry(
             entry, None, names=store.names, store=store, reads=tuple(sorted(reads, key=tree.start))
@@ -137,7 +138,7 @@ class Streams:
             _check_placement(call, in_loop.loop if in_loop else None)
         statement, queue_read = tree.statement_of(call), self.flow.inventory.queue_reads.get(call)
         if entry.kind is EntryKind.RECORD:
-            helper = self.contracts.record_helpers[self.flow.functions(call)[0]]
+            helper = self.signatures.record_helpers[self.flow.functions(call)[0]]
             return NamedEntry(
                 entry, statement, queue_argument(self.flow.origins, call, helper), replicas=in_loop
             )
@@ -209,7 +210,7 @@ def _early_place(mapped: MappedCode) -> ast.stmt | None:
         isinstance(part, ast.Name | ast.List | ast.Tuple | ast.Dict | ast.Constant) for part in parts
     )
     is_last = all(tree.start(named.entry.node) < tree.end(after) for named in stream.named_entries)
-    has_shapes = mapped.contracts.flow.inventory.calls[exit_.node].get("shapes")
+    has_shapes = mapped.signatures.flow.inventory.calls[exit_.node].get("shapes")
     return (
         after
         if is_listing and is_last and not has_shapes and region.needs(exit_) <= mapped.bindings

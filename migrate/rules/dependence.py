@@ -22,11 +22,11 @@ class Dependence:
 
     def stages(self, node: ast.expr) -> Found:
         """Return the batchers, slice producers, reads and dequeues that evaluating the node takes from."""
-        return self._on("stages", node, self.is_stage)
+        return self._nearest("stages", node, self.is_stage)
 
     def placeholders(self, node: ast.expr) -> Found:
         """Return the placeholders that evaluating the node needs."""
-        return self._on(
+        return self._nearest(
             "placeholders", node, lambda call: self.origins.external(call.func) == "tf.placeholder"
         )
 
@@ -36,7 +36,7 @@ class Dependence:
             return APIS[name].kind in (Kind.BATCHER, Kind.SOURCE) and not APIS[name].traits & Trait.UNQUEUED
         return Effect.STREAM in effects_of_call(self.origins, call)
 
-    def _on(self, what: str, node: ast.expr, is_wanted: Callable[[ast.Call], bool]) -> Found:
+    def _nearest(self, what: str, node: ast.expr, is_wanted: Callable[[ast.Call], bool]) -> Found:
         """Return the nearest wanted calls that the node depends on, or none unless all its values have some.
 
         `what` names the query in the cache.
@@ -49,7 +49,7 @@ class Dependence:
             if computed is None or (isinstance(computed, ast.Call) and self.hides_inputs(computed)):
                 return _NOTHING
             return _NOTHING.union(
-                *(self._on(what, operand, is_wanted) for operand in operands(self.origins, computed))
+                *(self._nearest(what, operand, is_wanted) for operand in operands(self.origins, computed))
             )
 
         def find() -> Found:
@@ -62,7 +62,7 @@ class Dependence:
             added = [of_value(value) for value in values if isinstance(value, Mutation)]
             return _NOTHING.union(*possible if all(possible) else (), *added)
 
-        return self.origins.once((what, node), find)
+        return self.origins.memo((what, node), find)
 
     def hides_inputs(self, call: ast.Call) -> bool:
         """Whether evaluating the call's result may not evaluate its arguments."""

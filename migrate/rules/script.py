@@ -56,15 +56,15 @@ class Script:
             [pipeline for cluster in clusters for pipeline in cluster.pipelines],
         )
         self.origins, self.events, self.dependence = origins, events, Dependence(origins)
-        self._doing: dict[tuple[EventKind, ...], list[Event]] = {}
+        self._by_kinds: dict[tuple[EventKind, ...], list[Event]] = {}
         self._fetches: dict[int, Fetch | None] = {}
         self._positions = {id(event): n for n, event in enumerate(events)}
 
-    def doing(self, *kinds: EventKind) -> list[Event]:
+    def events_of(self, *kinds: EventKind) -> list[Event]:
         """Return the script's events of the given kinds, in order."""
-        if kinds not in self._doing:
-            self._doing[kinds] = [event for event in self.events if event.kind in kinds]
-        return self._doing[kinds]
+        if kinds not in self._by_kinds:
+            self._by_kinds[kinds] = [event for event in self.events if event.kind in kinds]
+        return self._by_kinds[kinds]
 
     def mentions(self, pattern: str) -> bool:
         """Whether the text of any file that the script loads matches the pattern."""
@@ -81,7 +81,9 @@ class Script:
     def starts_for(self, session: Values) -> list[Event]:
         """Return the starts of runners that may be for the session. An unclear start may be for any."""
         return [
-            start for start in self.doing(EventKind.START) if (self.session_of(start) or session) & session
+            start
+            for start in self.events_of(EventKind.START)
+            if (self.session_of(start) or session) & session
         ]
 
     def session_of(self, event: Event) -> Values:
@@ -89,15 +91,15 @@ class Script:
         call = event.call
         if event.kind is EventKind.START:
             given = arguments.argument(call, 0, "sess")
-        elif tree.last_name(call.func) == "run" and self._plain(tree.receiver(call)):
+        elif tree.last_name(call.func) == "run" and self._plain_sessions(tree.receiver(call)):
             given = tree.receiver(call)
         else:
             given = arguments.argument(call, 1, "session")
-        return self._plain(given) if given else self._default_session(event)
+        return self._plain_sessions(given) if given else self._default_session(event)
 
-    def _plain(self, node: ast.expr) -> Values:
+    def _plain_sessions(self, node: ast.expr) -> Values:
         """Return the plain sessions that the expression may be, or none if it may be anything else."""
-        opened = {event.call for event in self.doing(EventKind.SESSION)}
+        opened = {event.call for event in self.events_of(EventKind.SESSION)}
         found = frozenset(
             value
             for value in self.origins.of(_as_yielded(self.origins, node))
@@ -111,7 +113,7 @@ class Script:
     @cached_property
     def _keras_sessions(self) -> Values:
         """Return the script's calls of Keras's `get_session`."""
-        calls = [event.call for event in self.doing(EventKind.SESSION)]
+        calls = [event.call for event in self.events_of(EventKind.SESSION)]
         return frozenset(call for call in calls if self.origins.external(call.func).endswith("get_session"))
 
     def _default_session(self, event: Event) -> Values:
@@ -120,30 +122,33 @@ class Script:
             for item in reversed(block.items) if isinstance(block, ast.With) else ():
                 opened = item.context_expr
                 is_default = isinstance(opened, ast.Call) and tree.last_name(opened.func) == "as_default"
-                if found := self._plain(
+                if found := self._plain_sessions(
                     tree.receiver(opened) if is_default and isinstance(opened, ast.Call) else opened
                 ):
                     return found
-        earlier = [opening.call for opening in self.doing(EventKind.SESSION) if self.precedes(opening, event)]
+        earlier = [
+            opening.call for opening in self.events_of(EventKind.SESSION) if self.precedes(opening, event)
+        ]
         return frozenset(call for call in earlier[-1:] if tree.last_name(call.func) == "InteractiveSession")
 
     def fetched_by(self, event: Event) -> ast.expr | None:
         """Return what a `run` or `eval` fetches."""
         call = event.call
-        on_session = tree.last_name(call.func) == "run" and self._plain(tree.receiver(call))
+        on_session = tree.last_name(call.func) == "run" and self._plain_sessions(tree.receiver(call))
         return arguments.argument(call, 0, "fetches") if on_session else tree.receiver(call)
 
     def feed_of(self, event: Event) -> ast.expr | None:
         """Return the `feed_dict` of a `run` or `eval`, or None."""
         call = event.call
-        return arguments.argument(call, int(self.fetched_by(event) is not tree.receiver(call)), "feed_dict")
+        position = 0 if self.fetched_by(event) is tree.receiver(call) else 1
+        return arguments.argument(call, position, "feed_dict")
 
     def fetches(self, is_suspect: Callable[[Event], object] = lambda _: True) -> list[Fetch]:
         """Return the runs that surely wait for a queue, among those that `is_suspect` accepts.
 
         Following a run back through the model is slow, so a rule first says which could be at fault.
         """
-        events = self.doing(EventKind.FETCH, EventKind.FIT) if self.doing(EventKind.BUILD) else []
+        events = self.events_of(EventKind.FETCH, EventKind.FIT) if self.events_of(EventKind.BUILD) else []
         suspects = [event for event in events if not event.is_callback and is_suspect(event)]
         for event in suspects:
             if id(event) not in self._fetches:
@@ -158,7 +163,7 @@ class Script:
         makers = self.makers(fetched)
         builds = [
             build
-            for build in self.doing(EventKind.BUILD)
+            for build in self.events_of(EventKind.BUILD)
             if build.call in makers and self.precedes(build, event)
         ]
         return Fetch(event, fetched, session, tuple(builds)) if builds else None
@@ -177,12 +182,12 @@ class Script:
             keras.model_of(self.origins, event.call) | self._keras_sessions | self._default_session(event)
         )
         if self.mentions("set_session"):
-            session |= {opening.call for opening in self.doing(EventKind.SESSION)}
+            session |= {opening.call for opening in self.events_of(EventKind.SESSION)}
         if self.mentions(r"Callback\b") and self.mentions("start_queue_runners"):
             return session, None  # A callback may start them.
         return session, next(filter(self.makers, keras.inputs_of(self.origins, event.call)), None)
 
-    def run_by(self, event: Event) -> list[ast.Call]:
+    def ops_run_by(self, event: Event) -> list[ast.Call]:
         """Return the ops that a fetch names, directly or in lists and groups."""
 
         def computations(node: ast.expr) -> list[ast.AST]:
@@ -214,7 +219,7 @@ class Script:
         }
         earlier = [
             build
-            for build in self.doing(EventKind.BUILD)
+            for build in self.events_of(EventKind.BUILD)
             if build.call in nodes and self.precedes(build, fetch.event)
         ]
         return [

@@ -9,7 +9,7 @@ from migrate.rules.dependence import Dependence
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import Callee
 from migrate.semantic.graphs import reachable
-from migrate.semantic.origins import ANY, key_of, same_key
+from migrate.semantic.origins import ANY, items_at, key_of
 from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.values import Instance
 
@@ -53,7 +53,7 @@ class Sites:
 
     def of(self, node: ast.expr, chain: Chain = ()) -> list[Site]:
         """Return the nearest wanted calls that the node may be computed from, each with its call chain."""
-        asked = reachable([_Question(node, chain)], self._earlier)
+        asked = reachable([_Question(node, chain)], self._inputs)
         found = {
             Site(question.chain, question.node)
             for question in asked
@@ -61,7 +61,7 @@ class Sites:
         }
         return sorted(found, key=lambda site: [tree.order(call) for call in site.path])
 
-    def _earlier(self, question: _Question) -> Iterator[_Question]:
+    def _inputs(self, question: _Question) -> Iterator[_Question]:
         """Yield the expressions that the question's value is directly computed from."""
         node, chain, keys = question
         match node:
@@ -74,7 +74,7 @@ class Sites:
                 is_item = not isinstance(node.slice, ast.Slice) and len(keys) < _MOST_KEYS
                 yield _Question(node.value, chain, (key_of(node.slice), *keys) if is_item else ())
             case ast.Tuple() | ast.List() | ast.Dict() if keys:
-                yield from (_Question(item, chain, keys[1:]) for item in _items_at(node, keys[0]))
+                yield from (_Question(item, chain, keys[1:]) for item in items_at(node, keys[0]))
             case ast.IfExp():
                 yield from (_Question(arm, chain, keys) for arm in (node.body, node.orelse))
             case ast.Call():
@@ -89,7 +89,8 @@ class Sites:
         callees = [callee for callee in self._origins.calls.callees(call) if not callee.guessed]
         for callee in callees if len(chain) < _MOST_CALLS else ():
             yield from (
-                _Question(result, (*chain, (call, callee)), keys) for result in results(callee.function)
+                _Question(result, (*chain, (call, callee)), keys)
+                for result in tree.results_of(callee.function)
             )
         if not callees:
             yield from (_Question(operand, chain) for operand in operands(self._origins, call))
@@ -107,7 +108,7 @@ class Sites:
         elif binding.kind is BindingKind.ASSIGNED and isinstance(node, ast.expr):
             yield from _assigned(node, _within(tree.scope_of(node), question.chain), keys)
         else:  # An import, or an attribute that another method sets.
-            yield from self._as_told(question.node, ())
+            yield from self._sole_stage(question.node, ())
 
     def _passed(self, parameter: ast.arg, chain: Chain) -> Iterator[tuple[ast.expr, Chain]]:
         """Yield the argument that the chain's call, or the only caller, passes for the parameter."""
@@ -128,7 +129,7 @@ class Sites:
         if not any(isinstance(owner, Instance) for owner in origins.of(node.value)):
             if node.attr not in ("shape", "dtype"):
                 yield _Question(node.value, chain)
-                yield from () if tree.call_of(node) else self._as_told(node, ())
+                yield from () if tree.call_of(node) else self._sole_stage(node, ())
             return
 
         def constructs(call: ast.Call) -> bool:
@@ -136,18 +137,12 @@ class Sites:
 
         for made in Sites(self._dependence, constructs).of(node.value, chain):
             for callee in origins.calls.callees(made.call):
-                yield from self._as_told(node, (*made.chain, (made.call, callee)))
+                yield from self._sole_stage(node, (*made.chain, (made.call, callee)))
 
-    def _as_told(self, node: ast.expr, chain: Chain) -> Iterator[_Question]:
+    def _sole_stage(self, node: ast.expr, chain: Chain) -> Iterator[_Question]:
         """Yield the one stage that the node surely takes from, for what cannot be followed call by call."""
         stages = self._dependence.stages(node)
         return (_Question(stage, chain) for stage in stages if len(stages) == 1)
-
-
-def results(function: tree.Function | ast.Lambda) -> list[ast.expr]:
-    if isinstance(function, ast.Lambda):
-        return [function.body]
-    return [statement.value for statement in tree.returns_of(function) if statement.value]
 
 
 def as_passed(node: ast.expr, chain: Chain) -> ast.expr:
@@ -186,10 +181,3 @@ def _assigned(target: ast.expr, chain: Chain, keys: tuple[object, ...]) -> Itera
         for earlier in scopes.visible(scopes.name_of(target) or "", holder):
             if isinstance(earlier.node, ast.expr) and isinstance(tree.parent(earlier.node), ast.Assign):
                 yield from _assigned(earlier.node, chain, ())
-
-
-def _items_at(literal: ast.Tuple | ast.List | ast.Dict, key: object) -> list[ast.expr]:
-    if isinstance(literal, ast.Dict):
-        pairs = zip(literal.keys, literal.values, strict=True)
-        return [value for spelled, value in pairs if not spelled or same_key(key_of(spelled), key)]
-    return [item for position, item in enumerate(literal.elts) if same_key(position, key)]

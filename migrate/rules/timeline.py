@@ -99,7 +99,7 @@ class Timelines:
         module = self.origins.program.module(script)
         try:
             return (
-                list(self._with_imports(self._in(module.source.tree, is_main=True), {script}))
+                list(self._with_imports(self._events_in(module.source.tree, is_main=True), {script}))
                 if module
                 else []
             )
@@ -116,7 +116,7 @@ class Timelines:
             for module in self._imported(event.path[-1]):
                 if module.source.path not in loaded:
                     loaded.add(module.source.path)
-                    inner = self._with_imports(self._in(module.source.tree), loaded)
+                    inner = self._with_imports(self._events_in(module.source.tree), loaded)
                     yield from (replace(nested, path=event.path + nested.path) for nested in inner)
 
     def _imported(self, statement: ast.AST) -> Iterator[tree.Index]:
@@ -132,7 +132,7 @@ class Timelines:
             ]
         return filter(None, map(program.at, locations))
 
-    def _in(self, scope: ast.Module | Function, is_main: bool = False) -> list[Event]:
+    def _events_in(self, scope: ast.Module | Function, is_main: bool = False) -> list[Event]:
         """Return the events of a function or module, those of its callees included."""
         if (scope, is_main) not in self._events:
             self._events[scope, is_main] = []  # Recursion adds nothing.
@@ -147,14 +147,14 @@ class Timelines:
             found = [
                 replace(event, is_callback=True) if _is_in_a_lambda(node) else event
                 for node in sorted(acting, key=tree.end)
-                for event in self._at(node)
+                for event in self._events_at(node)
             ]
             if len(found) > _MOST_EVENTS:
                 raise _TooLong
             self._events[scope, is_main] = found
         return self._events[scope, is_main]
 
-    def _at(self, node: ast.Call | ast.Import | ast.ImportFrom) -> Iterator[Event]:
+    def _events_at(self, node: ast.Call | ast.Import | ast.ImportFrom) -> Iterator[Event]:
         """Yield the event that a call or import is, or else the events of the functions that it runs."""
         if not isinstance(node, ast.Call):
             yield Event(EventKind.IMPORT, (node,))
@@ -162,7 +162,7 @@ class Timelines:
             yield Event(kind, (node,))
         else:
             for function, is_callback in self._run_by(node, may_act):
-                for inner in self._in(function):
+                for inner in self._events_in(function):
                     yield Event(inner.kind, (node, *inner.path), is_callback or inner.is_callback)
 
     def _may_act(self, function: ast.expr) -> bool:
@@ -172,7 +172,7 @@ class Timelines:
         """
         if not isinstance(function, ast.Attribute):
             return True
-        return _is_of_note(function.attr) or self._may_be_in_project(function)
+        return _may_name_an_event(function.attr) or self._may_be_in_project(function)
 
     def _may_be_in_project(self, node: ast.Attribute) -> bool:
         """Whether the node's program defines or assigns the attribute's name anywhere."""
@@ -191,7 +191,7 @@ class Timelines:
         if name.endswith("backend.get_session"):
             return EventKind.SESSION
         if name.startswith(("tf.", "tf_slim.")):
-            return _by_name(name)
+            return _kind_by_name(name)
         if last == "request_stop" and isinstance(call.func, ast.Attribute):
             return EventKind.STOP
         if keras.runs_a_model(self.origins, call):
@@ -232,11 +232,11 @@ class Timelines:
             if is_app
             or argument in named
             or _CALLBACK.search(tree.last_name(argument))
-            or self._names_one(argument)
+            or self._names_a_function(argument)
         ]
         return [value for argument in handed for value in self.origins.of(argument)]
 
-    def _names_one(self, node: scopes.Variable) -> bool:
+    def _names_a_function(self, node: scopes.Variable) -> bool:
         """Whether the node is spelled like one of the project's functions or methods."""
         if isinstance(node, ast.Name):
             return may_be_function(node)
@@ -248,14 +248,14 @@ class Timelines:
 
 
 @cache
-def _is_of_note(name: str) -> bool:
+def _may_name_an_event(name: str) -> bool:
     """Whether a function or method of that name may be an event."""
     is_method = name in (*_STARTS, "run", "eval", "request_stop", "get_session", "train")
-    return is_method or name in APIS or bool(_by_name(f".{name}") or keras.RUNS.fullmatch(name))
+    return is_method or name in APIS or bool(_kind_by_name(f".{name}") or keras.RUNS.fullmatch(name))
 
 
 @cache
-def _by_name(name: str) -> EventKind | None:
+def _kind_by_name(name: str) -> EventKind | None:
     """Return the kind of event that a TensorFlow function of that dotted name is, or None."""
     return next((kind for key, kind in _BY_NAME.items() if re.search(rf"\.({key})$", name)), None)
 

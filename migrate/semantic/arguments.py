@@ -21,7 +21,8 @@ class Callee:
     def positional(self) -> list[ast.arg]:
         """Return the parameters that a call can fill by position."""
         arguments = self.function.args
-        return [*arguments.posonlyargs, *arguments.args][self.bound :]
+        parameters = [*arguments.posonlyargs, *arguments.args]
+        return parameters[1:] if self.bound else parameters
 
     def argument(self, call: ast.Call, parameter: ast.arg) -> ast.expr | None:
         """Return the argument that the call passes for the parameter, or None if it spells none out."""

@@ -26,7 +26,9 @@ class Calls:
         for value in self.origins.of(call.func):
             if isinstance(value, ast.ClassDef | Instance):
                 methods = (
-                    method for method in self.run_by(value) if isinstance(method, Function | ast.Lambda)
+                    method
+                    for method in self.special_methods(value)
+                    if isinstance(method, Function | ast.Lambda)
                 )
                 found |= {Callee(method, bound=True) for method in methods}
             elif isinstance(value, Method):
@@ -41,7 +43,7 @@ class Calls:
             }
         return sorted(found, key=lambda callee: tree.order(callee.function))
 
-    def run_by(self, called: ast.ClassDef | Instance) -> list[Value]:
+    def special_methods(self, called: ast.ClassDef | Instance) -> list[Value]:
         """Return what calling a class or an instance runs: its `__init__` or its `__call__`.
 
         Either may have been set from outside the class.
@@ -85,9 +87,9 @@ class Calls:
                         if wanted & found or (may_be and isinstance(node, ast.Attribute)):
                             yield node
 
-        return sorted(self.origins.once(("references", definition), find), key=tree.order)
+        return sorted(self.origins.memo(("references", definition), find), key=tree.order)
 
-    def names(self, node: ast.expr, function: Function) -> bool:
+    def refers_to(self, node: ast.expr, function: Function) -> bool:
         """Whether the expression resolves to the function, rather than only sharing its name."""
         return bool({function, Method(function)} & self.origins.of(node))
 
@@ -101,16 +103,20 @@ class Calls:
                 family = self.origins.classes.possible_classes(Instance(cls, or_subclass=True))
                 mentions += [reference for subclass in family for reference in self.references(subclass)]
             for node in reachable(
-                mentions, lambda mention: () if tree.call_of(mention) else self._copies(mention)
+                mentions, lambda mention: () if tree.call_of(mention) else self._aliases(mention)
             ):
                 if call := tree.call_of(node):
                     yield from (
                         (call, callee) for callee in self.callees(call) if callee.function is function
                     )
 
-        return sorted(self.origins.once(("callers", function), find), key=lambda pair: tree.order(pair[0]))
+        return sorted(self.origins.memo(("callers", function), find), key=lambda pair: tree.order(pair[0]))
 
-    def _copies(self, node: ast.expr) -> Iterator[ast.expr]:
+    def call_sites(self, scope: ast.AST) -> list[ast.Call]:
+        """Return the calls that may run a function. A module, class or lambda has none."""
+        return [call for call, _ in self.callers(scope)] if isinstance(scope, Function) else []
+
+    def _aliases(self, node: ast.expr) -> Iterator[ast.expr]:
         """Yield the reads of the variable or parameter that the expression is assigned or passed to."""
         outer, call = tree.parent(node), call_given(node)
         targets: list[ast.AST] = []

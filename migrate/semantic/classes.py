@@ -50,7 +50,7 @@ class Classes:
 
     def _set_from_outside(self, instance: Instance, name: str) -> Iterator[Value]:
         """Yield the values that code outside the class assigns, as in `data.mean = mean`."""
-        family = {base for cls in self.possible_classes(instance) for base in self.ancestry(cls)}
+        family = self.family(instance)
         pattern = rf"\.{re.escape(name)}(?=\s*=[^=])(?<!self\.{re.escape(name)})"
         for module in self.origins.program.mentioning(pattern, near=instance.of, is_pattern=True):
             for store in module.attributes.get(name, ()):
@@ -63,7 +63,7 @@ class Classes:
 
     def stores(self, instance: Instance, name: str) -> list[Binding]:
         """Return the bindings with which the instance's methods assign or mutate an attribute."""
-        family = {base for cls in self.possible_classes(instance) for base in self.ancestry(cls)}
+        family = self.family(instance)
         methods = [
             member
             for cls in sorted(family, key=tree.order)
@@ -75,6 +75,10 @@ class Classes:
             for method in methods
             for binding in scopes.scope(method).bindings.get(f"{scopes.self_name(method)}.{name}", ())
         ]
+
+    def family(self, instance: Instance) -> set[ast.ClassDef]:
+        """Return the classes that the instance may have, and all their bases in the project."""
+        return {base for cls in self.possible_classes(instance) for base in self.ancestry(cls)}
 
     def ancestry(self, cls: ast.ClassDef) -> list[ast.ClassDef]:
         """Return the class, followed by its bases in the project."""
@@ -99,7 +103,7 @@ class Classes:
                     yield from self.possible_classes(Instance(child, or_subclass=True))
 
         return (
-            self.origins.once(instance, descendants) | {instance.of}
+            self.origins.memo(instance, descendants) | {instance.of}
             if instance.or_subclass
             else frozenset([instance.of])
         )

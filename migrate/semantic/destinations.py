@@ -158,7 +158,8 @@ class _Follower:
         if tree.last_name(call.func) == "append" and (name := scopes.name_of(tree.receiver(call))):
             self._hold(Binding(name, tree.receiver(call), BindingKind.MUTATED), (ANY, *wrapping))
             return True
-        if self.origins.external(call.func) in ("builtins.print", *["builtins.len"] * bool(wrapping)):
+        called = self.origins.external(call.func)
+        if called == "builtins.print" or (wrapping and called == "builtins.len"):
             return True
         parameters = [callee.parameter(call, node) for callee in self.origins.calls.callees(call)]
         for parameter in filter(None, parameters):
@@ -234,7 +235,7 @@ def are_apart(origins: Origins, one: ast.AST, other: ast.AST, depth: int = 3) ->
         return True
     for inner, rest in ((one, other), (other, one)) if depth else ():
         if isinstance(function := tree.scope_of(inner), Function):
-            calls = [call for call, _ in origins.calls.callers(function)]
+            calls = origins.calls.call_sites(function)
             is_known = calls and not has_hidden_calls(origins, function, calls)
             if is_known and all(are_apart(origins, call, rest, depth - 1) for call in calls):
                 return True
@@ -246,7 +247,7 @@ def runs_twice_in_a_process(origins: Origins, function: Function, depth: int = 5
 
     Unlike `runs_repeatedly`, this counts calls that never run together, as from two scripts, as one.
     """
-    calls = [call for call, _ in origins.calls.callers(function)]
+    calls = origins.calls.call_sites(function)
     callers = {scope for scope in map(tree.scope_of, calls) if isinstance(scope, Function)}
     return (
         not depth
@@ -259,7 +260,7 @@ def runs_twice_in_a_process(origins: Origins, function: Function, depth: int = 5
 
 def runs_repeatedly(origins: Origins, function: Function, on_one_object: bool = True, depth: int = 0) -> bool:
     """Whether the function may run twice. For a method, `on_one_object` asks for twice on the same one."""
-    calls = [call for call, _ in origins.calls.callers(function)]
+    calls = origins.calls.call_sites(function)
     is_method = on_one_object and bool(scopes.self_name(function))
     if has_hidden_calls(origins, function, calls):
         return True
@@ -337,7 +338,7 @@ def has_hidden_calls(origins: Origins, function: Function, calls: list[ast.Call]
     handed = [
         reference
         for reference in references
-        if not tree.call_of(reference) and origins.calls.names(reference, function)
+        if not tree.call_of(reference) and origins.calls.refers_to(reference, function)
     ]
     ends = [
         end
@@ -417,12 +418,7 @@ def makes_an_object(origins: Origins, node: ast.AST | None, depth: int = 0) -> b
     factories = [
         function for function in functions if isinstance(function, Function) and function.name != "__init__"
     ]
-    results = [
-        statement.value
-        for function in factories
-        for statement in tree.returns_of(function)
-        if statement.value
-    ]
+    results = [result for function in factories for result in tree.results_of(function)]
     made = [found[0] if (found := scopes.definition(result)) else result for result in results]
     return depth < 3 and all(makes_an_object(origins, result, depth + 1) for result in made)
 

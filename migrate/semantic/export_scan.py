@@ -14,7 +14,7 @@ MAKES_NAMES = re.compile(
 )
 
 
-def defined(text: str) -> set[str]:
+def defined_names(text: str) -> set[str]:
     """Return the names that a module may bind other than by imports. Too many do no harm."""
     return set(re.findall(r"\w+", " ".join(map(" ".join, _DEFINED.findall(text)))))
 

@@ -65,9 +65,7 @@ def _operands(node: ast.AST) -> list[tuple[ast.expr, str]]:
 
 def _methods(origins: Origins, owner: Instance, name: str) -> list[Function]:
     """Return the methods of that name in all classes that the instance may have or inherit from."""
-    family = {
-        base for cls in origins.classes.possible_classes(owner) for base in origins.classes.ancestry(cls)
-    }
+    family = origins.classes.family(owner)
     bindings = [binding for cls in family for binding in scopes.scope(cls).bindings.get(name, ())]
     return [binding.node for binding in bindings if isinstance(binding.node, Function)]
 

@@ -96,7 +96,7 @@ class Imports:
         parts, folder = tuple(name.split(".")) if name else (), importer.parts[:-1]
         if level:
             location = self._real(folder[: max(len(folder) + 1 - level, 1)] + parts)
-            return [location] * self._exists(location)
+            return [location] if self._exists(location) else []
         if parts[:2] == ("tensorflow", "models"):  # Tutorials copied out of TensorFlow's own tree.
             return [folder]
         if not parts or parts[0] in _LIBRARIES:
@@ -163,7 +163,7 @@ class Imports:
         """Return the names that a module binds, or None if it may have any name."""
         if path not in self._names:
             self._names[path], text = None, self._code[path].decode(errors="replace")
-            names = export_scan.defined(text) | set(re.findall(r"\bas\s+(\w+)", text))
+            names = export_scan.defined_names(text) | set(re.findall(r"\bas\s+(\w+)", text))
             for name, level, taken in _imports(self._code[path]):
                 names.update(taken or name.split(".")[:1])
                 starred = map(self._files.get, self._locate(path, name, level)) if "*" in taken else ()

@@ -22,7 +22,7 @@ class ModuleSettings:
     def of(self, module: Index, name: str) -> Iterator[Value]:
         """Yield the values that other modules assign to the global, and their mutations of it."""
         origins = self.origins
-        for spelled, node in origins.once(("settings", module), lambda: self._changes(module)):
+        for spelled, node in origins.memo(("settings", module), lambda: self._changes(module)):
             statement = tree.statement_of(node)
             if spelled not in (name, None):
                 continue

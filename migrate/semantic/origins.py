@@ -48,7 +48,7 @@ class Origins:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.once = Memo()
+        self.memo = Memo()
         self.calls, self.classes, self.settings = Calls(self), Classes(self), ModuleSettings(self)
         self._plain, self._externals = cache(_without_mutations), cache(_externals)
         self._external = cache(_external)
@@ -59,7 +59,7 @@ class Origins:
 
     def with_mutations(self, node: ast.expr) -> Values:
         """Return the values that the expression may have, and the mutations made to them."""
-        return self.once.answers.get(node) or self.once(node, lambda: self._evaluate(node))
+        return self.memo.answers.get(node) or self.memo(node, lambda: self._evaluate(node))
 
     def externals(self, node: ast.expr) -> frozenset[str]:
         """Return the library names that the node may stand for, with TensorFlow always spelled `tf`."""
@@ -135,7 +135,7 @@ class Origins:
 
     def bound(self, binding: Binding) -> Values:
         """Return the values that a binding gives its variable."""
-        return self.once(binding, lambda: self._bound(binding))
+        return self.memo(binding, lambda: self._bound(binding))
 
     def _bound(self, binding: Binding) -> Iterable[Value]:
         node = binding.node
@@ -190,7 +190,7 @@ class Origins:
             case ast.DictComp():
                 return self.with_mutations(container.value)
             case ast.Subscript():
-                return self.once(
+                return self.memo(
                     (container, ANY), lambda: self.item(self.with_mutations(container.value), ANY)
                 )
             case Mutation(node=ast.Subscript(ctx=ast.Store()) as store):
@@ -198,7 +198,7 @@ class Origins:
             case Mutation(node=ast.Call(args=[*_, added]) as call):
                 name = tree.last_name(call.func)
                 if name in ("extend", "update"):
-                    return self.once((call, ANY), lambda: self.item(self.with_mutations(added), ANY))
+                    return self.memo((call, ANY), lambda: self.item(self.with_mutations(added), ANY))
                 return self.with_mutations(added) if name in ("append", "insert", "setdefault") else []
         return self._part(container, "[]", key)
 
@@ -233,9 +233,9 @@ class Origins:
             case External():
                 return [External(f"{owner.name}.{name}")]
             case Package():
-                return self.once((owner, name), lambda: self._member(owner.location, name))
+                return self.memo((owner, name), lambda: self._member(owner.location, name))
             case Instance() | ast.ClassDef():
-                return self.once((owner, name), lambda: self.classes.field(owner, name))
+                return self.memo((owner, name), lambda: self.classes.field(owner, name))
             case Mutation(node=ast.Attribute(ctx=ast.Store()) as store) if store.attr == name:
                 return self.assigned(store)
             case ast.Constant(value=None):
@@ -326,7 +326,7 @@ class Origins:
 
     def returned(self, function: Function) -> Values:
         """Return the values that a call of the function may give."""
-        ends = self.once(
+        ends = self.memo(
             ("ends", function), lambda: (n for n in tree.walk_scope(function) if type(n) in _ENDS)
         )
         if not all(isinstance(end, ast.Return) for end in ends):
@@ -414,3 +414,11 @@ def same_key(one: object, other: object) -> bool:
     """Whether two keys may select the same item. A negative index may select any."""
     negative = any(isinstance(key, int) and key < 0 for key in (one, other))
     return one is ANY or other is ANY or negative or one == other
+
+
+def items_at(literal: ast.Tuple | ast.List | ast.Dict, key: object) -> list[ast.expr]:
+    """Return the items of a literal container that the key may select."""
+    if isinstance(literal, ast.Dict):
+        pairs = zip(literal.keys, literal.values, strict=True)
+        return [value for spelled, value in pairs if not spelled or same_key(key_of(spelled), key)]
+    return [item for position, item in enumerate(literal.elts) if same_key(position, key)]

@@ -271,6 +271,19 @@ def returns_of(function: Function) -> list[ast.Return]:
     return [node for node in walk_scope(function) if isinstance(node, ast.Return)]
 
 
+def results_of(function: Function | ast.Lambda) -> list[ast.expr]:
+    """Return the expressions that the function or lambda returns."""
+    if isinstance(function, ast.Lambda):
+        return [function.body]
+    return [statement.value for statement in returns_of(function) if statement.value]
+
+
+def subscript_on(node: ast.AST) -> ast.expr | None:
+    """Return the `key` if the node is the `x` of `x[key]`, or None."""
+    outer = parent(node)
+    return outer.slice if isinstance(outer, ast.Subscript) and outer.value is node else None
+
+
 def call_of(node: ast.AST) -> ast.Call | None:
     """Return the call that has the node as its function, or None."""
     outer = parent(node)
@@ -306,10 +319,15 @@ def text_of(node: Located) -> str:
     return source.text[source.start(node) : source.end(node)]
 
 
+def excerpt(node: Located) -> str:
+    """Return the node's text on one line, cut to at most 50 characters."""
+    text = " ".join(text_of(node).split())
+    return text if len(text) <= 50 else f"{text[:47]}..."
+
+
 def brief(node: Located) -> str:
     """Return the node's text in backticks, shortened for a message."""
-    text = " ".join(text_of(node).split())
-    return f"`{text}`" if len(text) <= 50 else f"`{text[:47]}...`"
+    return f"`{excerpt(node)}`"
 
 
 def note(node: Located, text: str) -> Note:

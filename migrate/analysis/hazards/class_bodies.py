@@ -47,8 +47,8 @@ def _check_attributes(mapped: MappedCode, cls: ast.ClassDef) -> None:
 
 def _read_by_new_lambdas(mapped: MappedCode) -> list[ast.Name]:
     """Return the reads of class attributes in readers' settings and in shapes, which go into lambdas."""
-    scope, inventory = mapped.region.scope, mapped.contracts.flow.inventory
-    upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node)
+    scope, inventory = mapped.region.scope, mapped.signatures.flow.inventory
+    upstream = mapped.signatures.links.upstream_of(mapped.region.exits[0].node)
     calls = [
         call
         for node, call in inventory.calls.items()
@@ -72,7 +72,7 @@ def _changing(mapped: MappedCode) -> set[str]:
     """Return the names of the class attributes that hold a queue, a reader or a single example."""
     region = mapped.region
     calls = [
-        call for call in mapped.contracts.flow.inventory.calls if tree.scope_of(call) is region.scope.node
+        call for call in mapped.signatures.flow.inventory.calls if tree.scope_of(call) is region.scope.node
     ]
     statements = {*map(tree.statement_of, calls), *region.naming} - {
         exit_.statement for exit_ in region.exits

@@ -55,7 +55,7 @@ def check(mapped: MappedCode) -> None:
             for binding in seen - region.entering
             if binding.kind is BindingKind.PARAMETER and region.is_own(binding)
         ]
-        if any(map(mapped.contracts.flow.carries, given)):
+        if any(map(mapped.signatures.flow.carries, given)):
             reason = f"per-example code uses {tree.brief(read)}, a part of the example that is not batched"
             raise Declined(read, reason, "Batch it too, or remove this use, then run fix again.")
 
@@ -63,8 +63,8 @@ def check(mapped: MappedCode) -> None:
 def _check_draws_once(mapped: MappedCode) -> None:
     """Decline if an earlier stage has random ops too. Under a graph seed, both maps would draw alike."""
     own = {exit_.node for exit_ in mapped.region.exits}
-    upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node) - own
-    for exit_ in (other for other in mapped.contracts.entries if other.node in upstream):
+    upstream = mapped.signatures.links.upstream_of(mapped.region.exits[0].node) - own
+    for exit_ in (other for other in mapped.signatures.entries if other.node in upstream):
         if effects.scan(mapped.origins, [tree.scope_of(exit_.node)]).has(Effect.RANDOM):
             reason = "this and an earlier stage are both random, and under a graph seed two maps draw alike"
             next_step = "Move the random ops into one function, then run fix again."
@@ -108,7 +108,7 @@ def needs_initializer(mapped: MappedCode) -> bool:
     """
     here = {*mapped.code, *mapped.sources}
     everywhere = here | {*mapped.scan.functions, *mapped.scan.lambdas}
-    upstream = mapped.contracts.links.upstream_of(mapped.region.exits[0].node)
+    upstream = mapped.signatures.links.upstream_of(mapped.region.exits[0].node)
     found = mapped.scan.has(Effect.LOOKUP)
     outer = [(*pair, here) for node in mapped.code for pair in _outer_reads(mapped, node, here)]
     for function in (*mapped.scan.functions, *mapped.scan.lambdas):
@@ -163,6 +163,6 @@ def _is_set_elsewhere(mapped: MappedCode, read: ast.Attribute, seen: frozenset[s
         return False
     if seen & mapped.bindings and mapped.region.exits[0].has_towers(TowersKind.FIRST_TURN):
         return False
-    flow = mapped.contracts.flow
+    flow = mapped.signatures.flow
     is_in_project = any(isinstance(owner, Instance | Package) for owner in mapped.origins.of(read.value))
     return is_in_project and not flow.has_examples(flow.roots(read.value))

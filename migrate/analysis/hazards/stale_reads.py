@@ -2,7 +2,9 @@
 
 import ast
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial
 
 from migrate.analysis.slicing.consequences import is_built_twice
@@ -17,10 +19,7 @@ from migrate.semantic.graphs import reachable
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.values import Instance, Package, Part, Value
 
-_ANYTHING = "variables that it does not name"
 _REFLECTION = ("globals", "vars", "exec", "execfile", "reload", "FLAGS", "parse_args")
-_RANDOM_STATE = "the state of Python's random numbers"
-_SHARED_STATE = {Effect.SYSTEM: "files or the environment", Effect.UNKNOWN: "the state of unknown code"}
 _CHANGES_ARGUMENT = re.compile(
     r"builtins\.(setattr|delattr|next)|numpy\.(copyto|put\w*|place|fill_diagonal|\w+\.at)|.*\.shuffle"
     r"|(heapq|bisect|operator|itertools|json|c?[pP]ickle|csv)\..*"
@@ -28,28 +27,74 @@ _CHANGES_ARGUMENT = re.compile(
 _IMMUTABLE = {Structure.TENSOR, Structure.INTEGER, Structure.FLOAT, Structure.TUPLE, Structure.NONE}
 
 
+@dataclass(frozen=True)
+class VariableName:
+    """Any variable of this name."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class AttributeName:
+    """The attribute of this name, on any object."""
+
+    name: str
+
+
+class ProcessState(Enum):
+    """State that belongs to no one name or object."""
+
+    ANY_VARIABLE = auto()
+    RANDOM = auto()
+    SYSTEM = auto()
+    UNKNOWN_CODE = auto()
+
+
+# What code can read and write. A mutable object is known by the expression that makes it, or by its class.
+State = VariableName | AttributeName | ProcessState | ast.expr | Instance
+
+_DESCRIPTIONS = {
+    ProcessState.ANY_VARIABLE: "variables that it does not name",
+    ProcessState.RANDOM: "the state of Python's random numbers",
+    ProcessState.SYSTEM: "files or the environment",
+    ProcessState.UNKNOWN_CODE: "the state of unknown code",
+}
+
+
+def _describe(state: State) -> str:
+    """Return the words for the state in a message."""
+    match state:
+        case VariableName(name):
+            return f"`{name}`"
+        case AttributeName(name):
+            return f"the attribute `{name}`"
+        case ProcessState():
+            return _DESCRIPTIONS[state]
+    return "a container or iterator"
+
+
 def check(mapped: MappedCode) -> None:
     """Decline if delaying the mapped code, or building it twice, changes what Python code sees."""
-    for unit, what in clashes(mapped):
-        reason = f"this changes {what}, after per-example code has read it"
+    for unit, shared in conflicts(mapped):
+        reason = f"this changes {min(map(_describe, shared))}, after per-example code has read it"
         raise Declined(
             unit, reason, "Move this statement above the read or below the batcher, then run fix again."
         )
     shared_body = mapped.stream.shared_body
     if shared_body and shared_body.outside and not shared_body.outside_from:
-        _check_draws_nothing(mapped, [*shared_body.body.statements], Effect.PYTHON_RANDOM)
+        _check_can_be_built_twice(mapped, [*shared_body.body.statements], Effect.PYTHON_RANDOM)
     elif is_built_twice(mapped):
-        _check_draws_nothing(mapped, mapped.code)
+        _check_can_be_built_twice(mapped, mapped.code)
 
 
-def _check_draws_nothing(mapped: MappedCode, code: list[ast.AST], *more: Effect) -> None:
+def _check_can_be_built_twice(mapped: MappedCode, code: list[ast.AST], *more: Effect) -> None:
     """Decline if code that is built twice counts, draws random numbers or reads on in a file."""
     for counter in _counters(mapped, code):
         reason = "this would count twice, since the code is built for the batches and again outside them"
         raise Declined(counter, reason, "Count above the read, then run fix again.")
     for node in _with_callees(mapped, code):
         found = effects.effects_of_call(mapped.origins, node) if isinstance(node, ast.Call) else set()
-        is_drawn = found.intersection(more) or _RANDOM_STATE in _shared_state(mapped, node)
+        is_drawn = found.intersection(more) or ProcessState.RANDOM in _process_state(mapped, node)
         if isinstance(node, ast.expr) and (is_drawn or _advances(mapped, node, code)):
             reason = "this Python random value would be drawn twice: for the batches and outside them"
             raise Declined(node, reason, "Draw it above the read, then run fix again.")
@@ -93,7 +138,7 @@ def _advances(mapped: MappedCode, node: ast.expr, code: list[ast.AST]) -> bool:
     )
 
 
-def clashes(mapped: MappedCode) -> Iterator[tuple[ast.stmt, str]]:
+def conflicts(mapped: MappedCode) -> Iterator[tuple[ast.stmt, set[State]]]:
     """Yield each staying statement that the moved code cannot be delayed past, with the state that they
     share.
     """
@@ -102,9 +147,8 @@ def clashes(mapped: MappedCode) -> Iterator[tuple[ast.stmt, str]]:
     for unit in _outside_the_map(mapped):
         delayed = [node for node in mapped.code if tree.start(node) < tree.start(unit)]
         is_overtaking = delayed and tree.start(tree.statement_of(unit)) <= limit
-        if is_overtaking and (shared := at_stake(mapped, [unit], delayed)):
-            words = (state if isinstance(state, str) else "a container or iterator" for state in shared)
-            yield tree.statement_of(unit), min(words)
+        if is_overtaking and (shared := conflicting_state(mapped, [unit], delayed)):
+            yield tree.statement_of(unit), shared
 
 
 def _outside_the_map(mapped: MappedCode) -> Iterator[ast.expr | ast.stmt]:
@@ -117,26 +161,26 @@ def _outside_the_map(mapped: MappedCode) -> Iterator[ast.expr | ast.stmt]:
                 yield given
 
 
-def at_stake(mapped: MappedCode, staying: Sequence[ast.AST], delayed: list[ast.AST]) -> set[Hashable]:
+def conflicting_state(mapped: MappedCode, staying: Sequence[ast.AST], delayed: list[ast.AST]) -> set[State]:
     """Return the state that the staying code writes and the delayed code reads, or the other way round."""
 
-    def of_each(ask: Callable[..., Iterable[Hashable]], pieces: Sequence[ast.AST]) -> set[Hashable]:
+    def union_over(ask: Callable[..., Iterable[State]], pieces: Sequence[ast.AST]) -> set[State]:
         """Return the union of a query's answers for the pieces, cached since each staying statement asks
         again.
         """
-        answers = (mapped.once((ask, piece), partial(ask, mapped, [piece])) for piece in pieces)
+        answers = (mapped.memo((ask, piece), partial(ask, mapped, [piece])) for piece in pieces)
         return set().union(*answers)
 
-    written = of_each(_writes, staying)
-    found = written & of_each(_reads, delayed) if written else set()
-    changed = of_each(_changes, delayed)
-    return found | changed.intersection(of_each(_reads, staying)) if changed else found
+    written = union_over(_writes, staying)
+    found = written & union_over(_reads, delayed) if written else set()
+    changed = union_over(_mutations, delayed)
+    return found | changed.intersection(union_over(_reads, staying)) if changed else found
 
 
-def _changes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
+def _mutations(mapped: MappedCode, code: list[ast.AST]) -> Iterator[State]:
     """Yield the objects that the code may mutate, and the counters that it updates."""
-    yield from (state for state in _writes(mapped, code) if not isinstance(state, str))
-    yield from (f"the attribute `{counter.attr}`" for counter in _counters(mapped, code))
+    yield from (state for state in _writes(mapped, code) if isinstance(state, ast.expr | Instance))
+    yield from (AttributeName(counter.attr) for counter in _counters(mapped, code))
 
 
 def _with_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.AST]:
@@ -152,31 +196,32 @@ def _with_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[ast.AST]:
     return (node for root in roots for node in tree.walk_scope(root, mapped.sources | fresh))
 
 
-def _writes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
+def _writes(mapped: MappedCode, code: list[ast.AST]) -> Iterator[State]:
     """Yield all state that the code or its callees may write."""
     for node in _with_callees(mapped, [node for node in code if not isinstance(node, ast.ClassDef)]):
         yield from _names_assigned(mapped, node)
         if isinstance(node, scopes.Variable) and _may_change(mapped, node):
             yield from _objects(mapped, node)
-        yield from _shared_state(mapped, node)
+        yield from _process_state(mapped, node)
 
 
-def _names_assigned(mapped: MappedCode, node: ast.AST) -> Iterator[str]:
+def _names_assigned(mapped: MappedCode, node: ast.AST) -> Iterator[State]:
     """Yield the variables and attributes that the node assigns, where other code can see them."""
     if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
-        yield f"the attribute `{node.attr}`"
-        yield from [f"`{node.attr}`"] * any(
-            isinstance(owner, Package) for owner in mapped.origins.of(node.value)
-        )
+        yield AttributeName(node.attr)
+        if any(isinstance(owner, Package) for owner in mapped.origins.of(node.value)):
+            yield VariableName(node.attr)
     elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
         scope = scopes.scope_at(node)
         if scope is mapped.region.scope or node.id in scope.declared:
-            yield f"`{node.id}`"
+            yield VariableName(node.id)
     elif isinstance(node, ast.Call) and tree.last_name(node.func) == "setattr" and node.args[1:]:
         names = [value.value for value in mapped.origins.of(node.args[1]) if isinstance(value, ast.Constant)]
-        yield from (form.format(name) for name in names for form in ("the attribute `{}`", "`{}`"))
+        for name in map(str, names):
+            yield AttributeName(name)
+            yield VariableName(name)
     elif isinstance(node, ast.Call) and _called(mapped, node) in _REFLECTION:
-        yield _ANYTHING
+        yield ProcessState.ANY_VARIABLE
 
 
 def _called(mapped: MappedCode, call: ast.Call) -> str:
@@ -205,12 +250,12 @@ def _may_change(mapped: MappedCode, node: scopes.Variable) -> bool:
     return is_changer or Effect.UNKNOWN in effects.effects_of_call(origins, call)
 
 
-def _reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
+def _reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[State]:
     """Yield all state that the code or its callees may read."""
-    yield _ANYTHING
+    yield ProcessState.ANY_VARIABLE
     for node in _with_callees(mapped, code):
         if isinstance(node, ast.Attribute) and not tree.call_of(node):
-            yield f"the attribute `{node.attr}`"
+            yield AttributeName(node.attr)
         if isinstance(node, ast.Name):
             seen = [
                 binding
@@ -221,12 +266,12 @@ def _reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[Hashable]:
                 scopes.home_of(binding) is not tree.scope_of(node) or tree.within(node, code)
                 for binding in seen
             ):
-                yield f"`{node.id}`"
+                yield VariableName(node.id)
         if isinstance(node, ast.Subscript) or (isinstance(node, scopes.Variable) and scopes.is_read(node)):
             yield from (made for made in _objects(mapped, node) if not _is_made_in(mapped, made))
         if isinstance(node, ast.Attribute) and node.attr == "environ":
-            yield _SHARED_STATE[Effect.SYSTEM]
-        yield from _shared_state(mapped, node)
+            yield ProcessState.SYSTEM
+        yield from _process_state(mapped, node)
 
 
 def _is_made_in(mapped: MappedCode, made: ast.expr | Instance) -> bool:
@@ -257,15 +302,18 @@ def _viewed(value: Value) -> ast.expr | None:
     return None
 
 
-def _shared_state(mapped: MappedCode, node: ast.AST) -> Iterator[str]:
+def _process_state(mapped: MappedCode, node: ast.AST) -> Iterator[State]:
     """Yield the process-wide state that the node uses, such as files or the random generator."""
     if isinstance(node, ast.Subscript) and tree.last_name(node.value) == "environ":
-        yield _SHARED_STATE[Effect.SYSTEM]
+        yield ProcessState.SYSTEM
     if not isinstance(node, ast.Call):
         return
     found = effects.effects_of_call(mapped.origins, node)
-    yield from (words for effect, words in _SHARED_STATE.items() if effect in found)
+    if Effect.SYSTEM in found:
+        yield ProcessState.SYSTEM
+    if Effect.UNKNOWN in found:
+        yield ProcessState.UNKNOWN_CODE
     # The order of draws matters only if they are meant to repeat.
     seeds = r"(?<!\w)seed(?=\()"
     if Effect.PYTHON_RANDOM in found and any(mapped.origins.program.mentioning(seeds, node, is_pattern=True)):
-        yield _RANDOM_STATE
+        yield ProcessState.RANDOM

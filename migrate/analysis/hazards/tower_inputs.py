@@ -2,19 +2,16 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import replace
 
 from migrate.analysis.hazards import stale_reads
 from migrate.analysis.slicing.consequences import is_built_twice
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.tf import effects
-from migrate.analysis.tf.changes import change
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.invariance import is_steady
 from migrate.model.declined import Declined
-from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind
-from migrate.model.pipeline import Body, Exit, Stream, Towers, TowersKind
+from migrate.model.pipeline import Exit, TowersKind
 from migrate.semantic import scopes, tree
 from migrate.semantic.scopes import BindingKind
 
@@ -46,7 +43,7 @@ def _check_builds_alike(mapped: MappedCode, code: list[ast.AST], *more: Effect) 
 
 def _settings(mapped: MappedCode, exit_: Exit) -> list[ast.expr]:
     """Return the batcher's arguments that go into the dataset, other than the examples."""
-    given = mapped.contracts.flow.inventory.calls[exit_.node].arguments
+    given = mapped.signatures.flow.inventory.calls[exit_.node].arguments
     return [argument for name, argument in given.items() if name != "name" and argument not in exit_.values]
 
 
@@ -55,7 +52,7 @@ def _outer_reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[scopes.Var
 
     A reader goes into the dataset, so the reads in its arguments count in its place.
     """
-    inventory = mapped.contracts.flow.inventory
+    inventory = mapped.signatures.flow.inventory
     for read in (variable for node in code for variable in scopes.reads_in(node)):
         seen = [binding for binding in scopes.bindings_of(read) if binding.kind is not BindingKind.OUTSIDE]
         is_inner = seen and all(
@@ -117,9 +114,9 @@ def _check_turns_agree(mapped: MappedCode, exit_: Exit, loop: ast.stmt, code: li
         raise _differs(read)
     others = tree.walk_scope(loop, {*mapped.units, *mapped.region.naming, exit_.statement})
     staying = [node for node in others if isinstance(node, ast.stmt) and not hasattr(node, "body")]
-    own = {f"`{binding.name}`" for binding in scopes.scope_at(loop).made_in(loop)}
-    if stale_reads.at_stake(mapped, staying, code) - own:
-        raise _differs(mapped.contracts.flow.inventory.calls[exit_.node].node)
+    own = {stale_reads.VariableName(binding.name) for binding in scopes.scope_at(loop).made_in(loop)}
+    if stale_reads.conflicting_state(mapped, staying, code) - own:
+        raise _differs(mapped.signatures.flow.inventory.calls[exit_.node].node)
 
 
 def _is_from_the_turn_before(read: scopes.Variable, loop: ast.stmt) -> bool:
@@ -176,36 +173,3 @@ def _check_first_turn(mapped: MappedCode, exit_: Exit) -> None:
         )
         if is_late or not is_steady(mapped.origins, node):
             raise _differs(node)
-
-
-def placed(stream: Stream) -> Stream:
-    """Return the stream with the change that sharing it makes, and with a loop's dataset moved above that
-    loop.
-    """
-    first = stream.branches[0].exits[0]
-    if stream.forks:
-        text = f"The batchers of {tree.where(first.node)} split one endless stream. Each now reads all of it."
-        return replace(stream, changes=(*stream.changes, change(ChangeKind.OWN_ITERATOR, first.node, text)))
-    if not first.towers:
-        return stream
-    text = (
-        f"The consumers of {tree.where(first.node)} now split the batches of one iterator, not the examples."
-    )
-    stream = replace(stream, changes=(*stream.changes, change(ChangeKind.ORDER, first.node, text)))
-    return _above_loop(stream, first.towers) if first.has_towers(TowersKind.LOOP) else stream
-
-
-def _above_loop(stream: Stream, towers: Towers) -> Stream:
-    """Return the stream with its entries, its function and its exit placed above the loop of towers."""
-    loop, [branch] = towers.home, stream.branches
-    body: Body = branch.body
-    if body.after and tree.contains(loop, body.after):
-        body = replace(body, after=None)
-    named = tuple(
-        replace(named, hoisted_above=loop)
-        if named.statement and tree.contains(loop, named.statement)
-        else named
-        for named in stream.named_entries
-    )
-    exits = (replace(branch.exits[0], statement=loop),)
-    return replace(stream, named_entries=named, branches=(replace(branch, exits=exits, body=body),))

@@ -86,7 +86,7 @@ def _is_needed(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
         """Return the uses of the value that are no mere copies, or none if some path may drop the value."""
         trail = follow(value)
         is_optional = any(
-            reads and all(_is_chosen(read, reads) for read in reads) for reads in trail.holders.values()
+            reads and all(_is_in_one_arm(read, reads) for read in reads) for reads in trail.holders.values()
         )
         if is_optional or _may_be_dropped(value) or any(map(_takes_items_out, trail.escapes)):
             return []
@@ -115,7 +115,7 @@ def _takes_items_out(container: ast.expr) -> bool:
     return is_cut or tree.last_name(tree.parent(container)) in ("pop", "remove", "clear")
 
 
-def _is_chosen(use: ast.expr, uses: Sequence[ast.expr]) -> bool:
+def _is_in_one_arm(use: ast.expr, uses: Sequence[ast.expr]) -> bool:
     """Whether the use is in a conditional expression that has an arm without any of the uses."""
     choices = [outer for outer in tree.lineage(use) if isinstance(outer, ast.IfExp)]
     return any(
@@ -175,7 +175,7 @@ def _may_be_dropped(value: ast.expr) -> bool:
         for use in scopes.uses_of(scopes.binding_at(target))
         if tree.last_name(tree.parent(use)) not in _ABOUT_THE_TENSOR
     ]
-    uses = [use for use in uses if not _is_chosen(use, uses)]
+    uses = [use for use in uses if not _is_in_one_arm(use, uses)]
     if tree.loops_around(statement):
         return not uses
     around = reversed(tree.enclosing(statement))

@@ -10,7 +10,7 @@ from migrate.model.declined import ZIP_BY_HAND, Declined
 from migrate.model.pipeline import EntryKind, NamedEntry
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.arguments import Callee
-from migrate.semantic.origins import ANY, key_of, same_key
+from migrate.semantic.origins import ANY, items_at, key_of
 from migrate.semantic.scopes import Binding, BindingKind
 
 _MOST_CALLS = 8
@@ -51,9 +51,9 @@ def _parts(mapped: MappedCode, named: NamedEntry) -> Iterator[Callable[[ast.AST]
 
 def _was_zipped(mapped: MappedCode, named_entry: NamedEntry) -> bool:
     """Whether an exit upstream of the entry combines several sources."""
-    contracts = mapped.contracts
-    upstream = contracts.links.upstream_of(named_entry.entry.node)
-    return any(len(found) > 1 and exit_.node in upstream for exit_, found in contracts.entries.items())
+    signatures = mapped.signatures
+    upstream = signatures.links.upstream_of(named_entry.entry.node)
+    return any(len(found) > 1 and exit_.node in upstream for exit_, found in signatures.entries.items())
 
 
 def _is_redundant(mapped: MappedCode, named_entry: NamedEntry, binding: Binding) -> bool:
@@ -61,7 +61,7 @@ def _is_redundant(mapped: MappedCode, named_entry: NamedEntry, binding: Binding)
     call, row = named_entry.entry.node, tree.parent(binding.node)
     if not isinstance(call, ast.Call) or not isinstance(row, ast.Tuple | ast.List):
         return False
-    flow = mapped.contracts.flow
+    flow = mapped.signatures.flow
     for value in (
         statement.value for function in flow.functions(call) for statement in tree.returns_of(function)
     ):
@@ -105,14 +105,6 @@ def _is_only_append(binding: Binding) -> bool:
     )
 
 
-def _items_at(literal: ast.Tuple | ast.List | ast.Dict, key: object) -> list[ast.expr]:
-    """The items that the key may pick."""
-    if isinstance(literal, ast.Dict):
-        pairs = zip(literal.keys, literal.values, strict=True)
-        return [value for spelled, value in pairs if not spelled or same_key(key_of(spelled), key)]
-    return [item for position, item in enumerate(literal.elts) if same_key(position, key)]
-
-
 @dataclass(frozen=True)
 class _Asked:
     """The context in which a value is needed: which item of it, through which calls, on which iteration."""
@@ -151,7 +143,7 @@ class _Need:
             case ast.Subscript(value=container, slice=index) if not isinstance(index, ast.Slice):
                 return self.by(container, replace(asked, key=key_of(index))) or self.by(index, whole)
             case ast.Tuple() | ast.List() | ast.Dict() if asked.key is not None:
-                picked = _items_at(node, asked.key)
+                picked = items_at(node, asked.key)
                 # A sequence that is too short raises, so it gives nothing without the part.
                 has_items = bool(picked if isinstance(node, ast.Dict) else node.elts)
                 return has_items and all(self.by(item, whole) for item in picked)

@@ -3,10 +3,12 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
+from enum import StrEnum
 
 from migrate.analysis.slicing import static_values
+from migrate.analysis.slicing.lists_of_one import lists_of_one
 from migrate.analysis.slicing.mapped_code import MappedCode
-from migrate.analysis.slicing.ordering import is_all_seen
+from migrate.analysis.slicing.ordering import calls_only_known_code
 from migrate.analysis.slicing.region import Read
 from migrate.analysis.tf import effects, graph_names, sessions
 from migrate.analysis.tf.changes import change, collection_lost, no_longer_set
@@ -19,11 +21,19 @@ from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import where
 
-_NAMES = "names that number later variables"
 _OWN_ITERATOR = "from an iterator of their own, and are no longer taken away from the batches"
 
 
-def completed(mapped: MappedCode) -> Stream:
+class RebuildReason(StrEnum):
+    """What a map would hide from the program, so that its code has to be built outside it too."""
+
+    ATTRIBUTES = "attributes"
+    SUMMARIES = "summaries"
+    COLLECTIONS = "collections"
+    NAMES = "names that number later variables"
+
+
+def complete_stream(mapped: MappedCode) -> Stream:
     """Return the stream with the traits of its mapped code, and with the changes that mapping it makes."""
     rebuilt_for = _rebuilt_for(mapped)
     stream = _for_each_turn(mapped, rebuilt_for)
@@ -35,10 +45,10 @@ def completed(mapped: MappedCode) -> Stream:
     work = workload(mapped.origins, mapped.calls)
     return replace(
         stream,
-        rebuilt_for=rebuilt_for,
+        rebuilt_for=rebuilt_for or "",
         seeded=seeded,
         needs_order=needs_order,
-        is_orderless=not (seeded or needs_order) and is_all_seen(mapped),
+        is_orderless=not (seeded or needs_order) and calls_only_known_code(mapped),
         has_unknown_code=mapped.scan.has(Effect.UNKNOWN),
         is_costly=work.is_costly,
         has_images=work.has_images,
@@ -47,12 +57,12 @@ def completed(mapped: MappedCode) -> Stream:
         ),
         draw_under_graph_seed=unseeded[0] if unseeded and mapped.draws_under_graph_seed else None,
         constants_in_shapes=static_values.constants_in_shapes(mapped),
-        lists_of_one=static_values.lists_of_one(mapped),
+        lists_of_one=lists_of_one(mapped),
         changes=(*stream.changes, *_changes(mapped, rebuilt_for)),
     )
 
 
-def _for_each_turn(mapped: MappedCode, rebuilt_for: str) -> Stream:
+def _for_each_turn(mapped: MappedCode, rebuilt_for: RebuildReason | None) -> Stream:
     """Return the stream adapted to a join's loop, which ran the Python code once for each source.
 
     One map serves all sources, unless the code differs between iterations or has visible effects.
@@ -143,7 +153,7 @@ def is_built_twice(mapped: MappedCode) -> bool:
     return bool(_rebuilt_for(mapped))
 
 
-def _rebuilt_for(mapped: MappedCode) -> str:
+def _rebuilt_for(mapped: MappedCode) -> RebuildReason | None:
     """Return why the mapped code has to be built once more outside the map, or None if it need not be."""
     shared_body, scan = mapped.stream.shared_body, mapped.scan
     if (
@@ -152,13 +162,13 @@ def _rebuilt_for(mapped: MappedCode) -> str:
         own = [unit for branch in mapped.stream.branches for unit in branch.body.statements]
         scan = effects.scan(mapped.origins, [*own, *mapped.region.values], mapped.sources)
     if _leaves_attributes(mapped):
-        return "attributes"
+        return RebuildReason.ATTRIBUTES
     if scan.has(Effect.SUMMARY):
-        return "summaries"
+        return RebuildReason.SUMMARIES
     added = scan.effects.get(Effect.COLLECTION, ())
     if any(_is_collected(mapped, node) for node in added):
-        return "collections"
-    return _NAMES if renamed_variables(mapped) else ""
+        return RebuildReason.COLLECTIONS
+    return RebuildReason.NAMES if renamed_variables(mapped) else None
 
 
 def claimed_names(mapped: MappedCode) -> set[str]:
@@ -214,7 +224,7 @@ def _is_collected(mapped: MappedCode, node: ast.expr | ast.stmt) -> bool:
     return any(tree.is_constant(read_key, key.value) or isinstance(read_key, ast.Name) for read_key in asked)
 
 
-def _changes(mapped: MappedCode, rebuilt_for: str) -> Iterator[Change]:
+def _changes(mapped: MappedCode, rebuilt_for: RebuildReason | None) -> Iterator[Change]:
     """Yield all changes of behaviour that follow from moving the code into a map."""
     yield from _outside_the_map(mapped, rebuilt_for)
     yield from _newly_run(mapped)
@@ -226,14 +236,14 @@ def _changes(mapped: MappedCode, rebuilt_for: str) -> Iterator[Change]:
             yield no_longer_set(target)
 
 
-def _outside_the_map(mapped: MappedCode, rebuilt_for: str) -> Iterator[Change]:
+def _outside_the_map(mapped: MappedCode, rebuilt_for: RebuildReason | None) -> Iterator[Change]:
     """Yield the changes for examples that are needed outside the map, and for lost collections."""
     shared = mapped.stream.shared_body
     if shared and shared.outside and not shared.outside_from:
         user = tree.statement_of(mapped.outside[0])
         text = f"The single examples used at {where(user)} now come {_OWN_ITERATOR}."
         yield change(ChangeKind.OWN_ITERATOR, user, text)
-    if rebuilt_for == _NAMES:
+    if rebuilt_for is RebuildReason.NAMES:
         return
     if rebuilt_for:
         stage = mapped.region.exits[0].node

@@ -17,12 +17,17 @@ class MappedCode:
     """A stream with the code that moves into its map, and that code's bindings, calls and effects."""
 
     def __init__(
-        self, contracts: SignatureChanges, region: Region, stream: Stream, outside: list[ast.AST]
+        self, signatures: SignatureChanges, region: Region, stream: Stream, outside: list[ast.AST]
     ) -> None:
-        self.contracts, self.origins, self.region, self.stream = contracts, contracts.origins, region, stream
+        self.signatures, self.origins, self.region, self.stream = (
+            signatures,
+            signatures.origins,
+            region,
+            stream,
+        )
         # The uses of moved variables that stay outside the map.
         self.outside = outside
-        self.once = Memo()
+        self.memo = Memo()
         bodies = [
             *([stream.shared_body.body] if stream.shared_body else []),
             *(branch.body for branch in stream.branches),
@@ -43,8 +48,8 @@ class MappedCode:
 
     def _helper_reads(self) -> Iterator[ast.AST]:
         """Yield the queue reads inside the record helpers that the stream calls."""
-        helpers = self.contracts.record_helpers
+        helpers = self.signatures.record_helpers
         for named_entry in self.stream.named_entries:
             if named_entry.entry.kind is EntryKind.RECORD and isinstance(named_entry.entry.node, ast.Call):
-                helper = helpers[self.contracts.flow.functions(named_entry.entry.node)[0]]
+                helper = helpers[self.signatures.flow.functions(named_entry.entry.node)[0]]
                 yield from (inner.queue_read.call for inner in chain(helpers, helper))

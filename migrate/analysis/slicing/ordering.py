@@ -17,11 +17,13 @@ _METHODS = {
     *("set_shape", "get_shape", "as_list", "lookup", "format"),
     *("append", "extend", "items", "keys", "values", "update", "pop"),
 }
+# The functions and lambdas whose effects were collected.
+_Scanned = set[ast.Lambda | Function]
 
 
-def is_all_seen(mapped: MappedCode) -> bool:
+def calls_only_known_code(mapped: MappedCode) -> bool:
     """Whether every call in the mapped code is known, so that none can hide a seed or a py_func."""
-    roots, queue_reads = [*mapped.code, *mapped.scan.functions], mapped.contracts.flow.inventory.queue_reads
+    roots, queue_reads = [*mapped.code, *mapped.scan.functions], mapped.signatures.flow.inventory.queue_reads
     nodes = {node for root in roots for node in tree.walk_scope(root, mapped.sources)}
     # A nested function is listed without its body, unless the scan went into it.
     scanned = {node for node in nodes if isinstance(node, ast.Lambda)} | {*mapped.scan.functions}
@@ -31,50 +33,53 @@ def is_all_seen(mapped: MappedCode) -> bool:
     )
 
 
-def _is_seen(origins: Origins, call: ast.Call, scanned: set[ast.Lambda | Function]) -> bool:
+def _is_seen(origins: Origins, call: ast.Call, scanned: _Scanned) -> bool:
     """Whether the call goes to a known library or method, or only to functions that were scanned."""
-
-    def is_unseen(value: Value) -> bool:
-        function = unbound(value)
-        if isinstance(value, Instance):
-            methods = origins.calls.run_by(value)
-            return any(
-                isinstance(method, Instance) or (method is not UNKNOWN and is_unseen(method))
-                for method in methods
-            )
-        if isinstance(value, ast.Call):
-            return origins.external(value.func) == "functools.partial"
-        return value is UNKNOWN or (isinstance(function, ast.Lambda | Function) and function not in scanned)
-
     if name := origins.external(call.func):
-        if _TAKES_FUNCTIONS.fullmatch(name):
-            handed = [
-                argument
-                for argument in arguments.every_argument(call)
-                if not isinstance(argument, ast.Lambda)
-            ]
-            if any(
-                is_unseen(value)
-                for argument in handed
-                for read in scopes.reads_in(argument)
-                for value in origins.of(read)
-            ):
-                return False
-        may_pass_seed = arguments.unpacks(call) and Effect.RANDOM in effects_of_call(origins, call)
-        return bool(_KNOWN.fullmatch(name)) and not may_pass_seed
+        return _is_known_library_call(origins, call, name, scanned)
     if callees := origins.calls.callees(call):
-        values = [
-            value
-            for called in origins.of(call.func)
-            for value in (
-                origins.calls.run_by(called) if isinstance(called, ast.ClassDef | Instance) else [called]
-            )
-        ]
-        are_in_project = all(isinstance(value, ast.Lambda | Function | Method) for value in values)
-        return are_in_project and all(callee.function in scanned for callee in callees)
+        return _runs_only_project_code(origins, call) and all(
+            callee.function in scanned for callee in callees
+        )
     if (classes := origins.of(call.func)) and all(_is_empty_class(origins, cls) for cls in classes):
         return True
     return isinstance(call.func, ast.Attribute) and call.func.attr in _METHODS
+
+
+def _is_known_library_call(origins: Origins, call: ast.Call, name: str, scanned: _Scanned) -> bool:
+    """Whether the library is known, and is passed neither a hidden seed nor an unscanned function."""
+    if _TAKES_FUNCTIONS.fullmatch(name):
+        handed = [given for given in arguments.every_argument(call) if not isinstance(given, ast.Lambda)]
+        values = (value for given in handed for read in scopes.reads_in(given) for value in origins.of(read))
+        if any(_may_run_unscanned_code(origins, value, scanned) for value in values):
+            return False
+    may_pass_seed = arguments.unpacks(call) and Effect.RANDOM in effects_of_call(origins, call)
+    return bool(_KNOWN.fullmatch(name)) and not may_pass_seed
+
+
+def _may_run_unscanned_code(origins: Origins, value: Value, scanned: _Scanned) -> bool:
+    """Whether calling the value may run a function that the scan did not go into."""
+    if isinstance(value, Instance):
+        return any(
+            isinstance(method, Instance)
+            or (method is not UNKNOWN and _may_run_unscanned_code(origins, method, scanned))
+            for method in origins.calls.special_methods(value)
+        )
+    if isinstance(value, ast.Call):
+        return origins.external(value.func) == "functools.partial"
+    function = unbound(value)
+    return value is UNKNOWN or (isinstance(function, ast.Lambda | Function) and function not in scanned)
+
+
+def _runs_only_project_code(origins: Origins, call: ast.Call) -> bool:
+    """Whether every possible callee is a function, method or lambda of the project."""
+    callees: list[Value] = []
+    for called in origins.of(call.func):
+        if isinstance(called, ast.ClassDef | Instance):
+            callees += origins.calls.special_methods(called)
+        else:
+            callees.append(called)
+    return all(isinstance(callee, ast.Lambda | Function | Method) for callee in callees)
 
 
 def _is_empty_class(origins: Origins, value: Value) -> bool:

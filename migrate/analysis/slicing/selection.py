@@ -30,10 +30,10 @@ class Selection:
     """Slices a stream's function: picks the statements that move into `map`."""
 
     def __init__(
-        self, contracts: SignatureChanges, named_entries: list[NamedEntry], exits: list[Exit]
+        self, signatures: SignatureChanges, named_entries: list[NamedEntry], exits: list[Exit]
     ) -> None:
-        self.contracts, self.origins = contracts, contracts.origins
-        self.region = Region(contracts.flow, named_entries, exits)
+        self.signatures, self.origins = signatures, signatures.origins
+        self.region = Region(signatures.flow, named_entries, exits)
         self.exits = exits
         self.moved: set[ast.stmt] = set()
         # Plain statements that move only because their variable changes along the way.
@@ -58,7 +58,7 @@ class Selection:
             shared_body,
             branches,
         )
-        return MappedCode(self.contracts, region, stream, [use for use, _ in outside])
+        return MappedCode(self.signatures, region, stream, [use for use, _ in outside])
 
     def _move_needed(self) -> None:
         """Move the statements that compute the exits' values from the examples.
@@ -69,7 +69,7 @@ class Selection:
         movable = region.dependents(region.entering, region.holding_entries)
         while True:
             self.moved = self._needed_among(movable)
-            pulled = self._pulled() - movable - region.fixed
+            pulled = self._also_needed() - movable - region.fixed
             if not pulled:
                 return
             movable = region.dependents((), movable | pulled)
@@ -93,7 +93,7 @@ class Selection:
         needed = binders(binding for exit_ in self.exits for binding in region.needs(exit_))
         return set(reachable([*region.holding_entries, *needed], inputs))
 
-    def _pulled(self) -> set[ast.stmt]:
+    def _also_needed(self) -> set[ast.stmt]:
         """Return the staying units that must move too, because of how the moved code uses them.
 
         They make a random value, a py_func, a container that is filled, or a variable that changes before the
@@ -254,13 +254,13 @@ class Selection:
 
     def _can_wait_for_map(self, unit: ast.stmt) -> bool:
         """Whether the statement does the same when it runs later, inside the mapped function."""
-        region, legacy = self.region, self.contracts.flow.inventory.calls
+        region, legacy = self.region, self.signatures.flow.inventory.calls
         if unmovable_part(unit) or any(tree.contains(unit, node) for node in legacy):
             return False
         if self._reads_from(unit, self.left_behind):
             return False
         for read, seen in region.reads(unit):
-            if scopes.mutation_of(read) and not all(self._began_among(binding) for binding in seen):
+            if scopes.mutation_of(read) and not all(self._is_local(binding) for binding in seen):
                 return False
             if changed_later(region, read, self.moved | {unit}):
                 return False
@@ -268,7 +268,7 @@ class Selection:
             *_GRAPH_LEVEL, Effect.SUMMARY, Effect.COLLECTION, Effect.UNKNOWN, Effect.CACHE
         )
 
-    def _began_among(self, binding: Binding) -> bool:
+    def _is_local(self, binding: Binding) -> bool:
         """Whether the binding is a local variable of this function, and no parameter."""
         return self.region.is_own(binding) and binding.kind is not BindingKind.PARAMETER
 

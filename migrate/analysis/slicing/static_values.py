@@ -1,7 +1,6 @@
-"""What the graph knew while it was built outside a map, and does not know inside one.
+"""Shapes that depend on constants from outside a map.
 
-A map cannot see the value of a constant from outside, so shapes that came from one would be lost. And its
-control flow keeps a list of one, where the old one gave the bare tensor.
+The graph knew the value of such a constant. A map does not, so the static shape would be lost.
 """
 
 import ast
@@ -9,11 +8,10 @@ import re
 from collections.abc import Iterator
 
 from migrate.analysis.slicing.mapped_code import MappedCode
-from migrate.analysis.tf import sessions, structures
 from migrate.analysis.tf.captures import computation
 from migrate.analysis.tf.changes import change
-from migrate.analysis.tf.effects import Effect, effects_of_call
-from migrate.analysis.tf.structures import SEQUENCES, Structure, structures_among, structures_of
+from migrate.analysis.tf.effects import effects_of_call
+from migrate.analysis.tf.structures import Structure, structures_among, structures_of
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
 from migrate.semantic import arguments, scopes, tree
@@ -21,7 +19,7 @@ from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import ANY, Origins
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import Function
-from migrate.semantic.values import External, Part, Value, unbound
+from migrate.semantic.values import Part, Value
 
 # The result of these has the same shape whatever the values of the arguments are.
 _SHAPE_IS_FIXED = re.compile(
@@ -130,7 +128,7 @@ def _sizes(origins: Origins, call: ast.Call) -> list[ast.expr]:
     given = arguments.every_argument(call)
     if _FIRST_IS_SHAPE.fullmatch(name):
         return given if name.endswith("range") else [*filter(None, [arguments.argument(call, 0, "shape")])]
-    return given[bool(call.args) :]
+    return given[1:] if call.args else given
 
 
 def _ingredients(mapped: MappedCode, node: ast.expr, inside: list[ast.AST]) -> Iterator[ast.expr]:
@@ -149,7 +147,7 @@ def _ingredients(mapped: MappedCode, node: ast.expr, inside: list[ast.AST]) -> I
         if _INTEGER_OPS.fullmatch(tree.last_name(node.func)):
             yield from node.args
         for callee in origins.calls.callees(node):
-            yield from _results(callee.function)
+            yield from tree.results_of(callee.function)
     elif isinstance(node, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp | ast.Subscript | ast.IfExp):
         yield from (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
 
@@ -246,59 +244,4 @@ def _is_no_size(origins: Origins, value: Value, depth: int = 0) -> bool:
         parts = [child for child in ast.iter_child_nodes(value) if isinstance(child, ast.expr)]
     return depth < 6 and any(
         _is_no_size(origins, inner, depth + 1) for part in parts for inner in origins.of(part)
-    )
-
-
-def lists_of_one(mapped: MappedCode) -> tuple[ast.Call, ...]:
-    """Return the calls of `tf.cond` and `tf.case` whose list of one has to be unwrapped inside a map.
-
-    Decline if a choice only may return such a list.
-    """
-    origins, found = mapped.origins, []
-    for call in mapped.scan.effects.get(Effect.CHOICE, ()):
-        assert isinstance(call, ast.Call)
-        results = [result for branch in _branches(origins, call) for result in _results(branch)]
-        are_single = [structures.length(origins, result) == 1 for result in results]
-        may_be_single = [
-            structures.length(origins, result) in (None, 1) and structures_of(origins, result) & SEQUENCES
-            for result in results
-        ]
-        if not any(may_be_single) or any(keyword.arg == "strict" for keyword in call.keywords):
-            continue
-        is_plain = origins.external(call.func) in ("tf.cond", "tf.case")
-        if not (is_plain and all(are_single) and _has_old_control_flow(origins, call)):
-            reason = f"per-example code has a tf.{tree.last_name(call.func)} that may return a list of one"
-            raise Declined(call, reason, "Return the bare tensor, then run fix again.")
-        found.append(call)
-    return tuple(found)
-
-
-def _branches(origins: Origins, call: ast.Call) -> list[Function | ast.Lambda]:
-    """Return the functions that are passed to the call, directly or in containers."""
-
-    def parts(node: ast.expr) -> Iterator[ast.expr]:
-        for value in origins.of(node):
-            if isinstance(value, ast.List | ast.Tuple | ast.Dict | ast.ListComp):
-                yield from (child for child in ast.iter_child_nodes(value) if isinstance(child, ast.expr))
-
-    given = arguments.every_argument(call)
-    values = [value for argument in reachable(given, parts) for value in origins.of(argument)]
-    functions = [unbound(value) for value in values]
-    return [function for function in functions if isinstance(function, Function | ast.Lambda)]
-
-
-def _results(function: Function | ast.Lambda) -> list[ast.expr]:
-    if isinstance(function, ast.Lambda):
-        return [function.body]
-    return [statement.value for statement in tree.returns_of(function) if statement.value]
-
-
-def _has_old_control_flow(origins: Origins, call: ast.Call) -> bool:
-    """Whether the call runs with the control flow of TensorFlow 1, which unwraps a list of one.
-
-    TensorFlow 2 keeps the list outside a map too, unless it is told to behave as 1 did.
-    """
-    is_compat = any(isinstance(value, External) and "compat" in value.name for value in origins.of(call.func))
-    return not is_compat or bool(
-        sessions.calls_near(origins, call, "disable_v2_behavior", "disable_control_flow_v2")
     )

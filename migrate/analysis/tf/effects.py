@@ -31,8 +31,8 @@ _SEED_AT = {
 def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
     """Return the side effects of the call itself, without those of the project's functions behind it."""
     key = "effects", call
-    known = origins.once.answers.get(key)
-    return set(origins.once(key, partial(_effects_of_call, origins, call)) if known is None else known)
+    known = origins.memo.answers.get(key)
+    return set(origins.memo(key, partial(_effects_of_call, origins, call)) if known is None else known)
 
 
 def _effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
@@ -134,7 +134,7 @@ def scan(origins: Origins, nodes: Iterable[ast.AST], skip: frozenset[ast.AST] = 
     found = Scan({}, [], [])
     pending = list(nodes)
     for root in pending:
-        facts = origins.once(("facts", root, skip), partial(_facts, origins, root, skip))
+        facts = origins.memo(("facts", root, skip), partial(_facts, origins, root, skip))
         for effect, node in sorted(facts, key=lambda fact: (tree.order(fact[1]), str(fact[0]))):
             if effect:
                 found.effects.setdefault(effect, []).append(node)
@@ -253,7 +253,7 @@ def _of_function(origins: Origins, node: ast.expr, call: ast.Call) -> Iterator[_
 def _functions_within(origins: Origins, value: Value) -> Iterator[Value]:
     """Yield what an object's `__call__` is, what a `partial` wraps, or what a container holds."""
     if isinstance(value, Instance):
-        yield from origins.calls.run_by(value)
+        yield from origins.calls.special_methods(value)
     elif isinstance(value, ast.Call) and _is_partial(origins, value) and value.args:
         yield from origins.of(value.args[0])
     elif isinstance(value, ast.List | ast.Tuple | ast.Dict):

@@ -117,7 +117,7 @@ def looked_up(origins: Origins, near: ast.AST) -> Iterator[tuple[ast.Constant, l
     """Yield the strings that may name an op or a tensor, each with its parts, without numeric suffixes."""
     pattern = rf"""\w:\d+(?=["'])|{"|".join(_LOOK_UPS)}|\.run(?=\(\s*\[?["'])"""
     for module in origins.program.mentioning(pattern, near=near, is_pattern=True):
-        for node in origins.once(("looked up", module), lambda module=module: _names_in(origins, module)):  # type: ignore[misc]
+        for node in origins.memo(("looked up", module), lambda module=module: _names_in(origins, module)):  # type: ignore[misc]
             path = str(node.value).partition(":")[0].strip("/")
             yield node, [re.sub(r"_\d+$", "", part) for part in path.split("/")]
 

@@ -107,14 +107,10 @@ def check(call: LegacyCall) -> None:
         reason = f"the arguments of {call.name} arrive through * or **, so their values cannot be seen"
         raise Declined(node, reason, "Spell the arguments out, then run fix again.")
     parameters = api.parameters.split()
-    required = _REQUIRED.intersection(parameters) - ({"keep_input"} if call.has(Trait.BUCKETS) else set())
-    required |= {"capacity"} if call.has(Trait.SHUFFLES) else set()
-    required -= {"batch_size"} if api.kind is Kind.INPUT_FUNCTION else set()
-    required |= set() if api.kind is Kind.READER else {parameters[0]}
     unknown = [keyword.arg for keyword in node.keywords if keyword.arg not in parameters] or node.args[
         len(parameters) :
     ]
-    if unknown or required - set(call.arguments):
+    if unknown or _required_parameters(call) - set(call.arguments):
         reason = f"these arguments do not fit {call.name}, so the call fails as it stands"
         raise Declined(node, reason, "Correct the call, then run fix again.")
     if call.has(Trait.STRATIFIES) and not call.get("init_probs"):
@@ -123,6 +119,21 @@ def check(call: LegacyCall) -> None:
     for name, reason, next_step in _NO_COUNTERPART:
         if (argument := call.get(name)) and not tree.is_constant(argument, 0, ""):
             raise Declined(argument, reason, next_step)
+
+
+def _required_parameters(call: LegacyCall) -> set[str]:
+    """Return the parameters without which TensorFlow rejects the call."""
+    parameters = call.api.parameters.split()
+    required = _REQUIRED.intersection(parameters)
+    if call.has(Trait.BUCKETS):
+        required.discard("keep_input")
+    if call.has(Trait.SHUFFLES):
+        required.add("capacity")
+    if call.kind is Kind.INPUT_FUNCTION:
+        required.discard("batch_size")
+    if call.kind is not Kind.READER:
+        required.add(parameters[0])
+    return required
 
 
 def _by_hand(call: LegacyCall) -> str:

@@ -31,7 +31,7 @@ def may_name_one(code: str) -> bool:
 def calls_unknown_library(origins: Origins, path: Path) -> bool:
     """Whether the file cannot be read, or calls a library that may add queue runners."""
     module = origins.program.module(path)
-    return not module or bool(origins.once(("libraries", module), lambda: _unknown_calls(origins, module)))
+    return not module or bool(origins.memo(("libraries", module), lambda: _unknown_calls(origins, module)))
 
 
 def _unknown_calls(origins: Origins, module: tree.Index) -> Iterator[ast.AST]:

@@ -75,7 +75,7 @@ def sets_graph_seed(origins: Origins, node: ast.AST) -> bool:
     """Whether the node's program may set a graph-level random seed."""
     pattern = r"set_random_seed|set_seed|tf_random_seed|\.seed(?=\s*=[^=])"
     modules = origins.program.mentioning(pattern, near=node, is_pattern=True)
-    return any(origins.once(("seeds", module), partial(_graph_seeds, origins, module)) for module in modules)
+    return any(origins.memo(("seeds", module), partial(_graph_seeds, origins, module)) for module in modules)
 
 
 def _graph_seeds(origins: Origins, module: Index) -> Iterator[ast.AST]:
@@ -136,7 +136,7 @@ def is_restarted(origins: Origins, start: ast.Call, starts: list[ast.Call]) -> b
     if not session or not isinstance(function, tree.Function):
         return False
     makers = [value for value in origins.of(session) if isinstance(value, ast.Call)]
-    calls = [call for call, _ in origins.calls.callers(function)]
+    calls = origins.calls.call_sites(function)
     for maker in (value for value in makers if not tree.contains(function, value)):
         beside = [call for call in calls if tree.scope_of(call) is tree.scope_of(maker)]
         if any(not tree.contains(loop, maker) for call in beside for loop in tree.loops_around(call)):

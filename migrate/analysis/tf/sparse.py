@@ -26,7 +26,7 @@ def sparse(origins: Origins, node: ast.expr) -> Sparse | None:
 
     A parsed dictionary counts if any of its features is sparse.
     """
-    return next(iter(origins.once(("sparse", node), lambda: filter(None, [_sparse(origins, node)]))), None)
+    return next(iter(origins.memo(("sparse", node), lambda: filter(None, [_sparse(origins, node)]))), None)
 
 
 def _sparse(origins: Origins, node: ast.expr) -> Sparse | None:

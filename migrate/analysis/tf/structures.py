@@ -66,7 +66,7 @@ def structures_of(origins: Origins, node: ast.expr) -> frozenset[Structure]:
         for value in origins.with_mutations(node):
             yield from _structures(origins, value)
 
-    return origins.once(("forms", node), find) or frozenset([Structure.UNKNOWN])
+    return origins.memo(("forms", node), find) or frozenset([Structure.UNKNOWN])
 
 
 def structures_among(origins: Origins, values: Iterable[Value]) -> set[Structure]:
@@ -259,7 +259,7 @@ def is_changed_in_place(origins: Origins, container: ast.expr) -> bool:
                 yield change
 
     is_named = isinstance(tree.parent(container), ast.Assign) and not isinstance(container, ast.Tuple)
-    return is_named and bool(origins.once(("changed", container), changes))
+    return is_named and bool(origins.memo(("changed", container), changes))
 
 
 def _keeps_length(change: ast.AST) -> bool:
@@ -298,7 +298,7 @@ def _source_of(loop: ast.ListComp) -> ast.expr | None:
 
 def _length_once(origins: Origins, node: ast.expr) -> int | None:
     """A list may be made from an earlier value of itself."""
-    return next(iter(origins.once(("length", node), lambda: [length(origins, node)])), None)
+    return next(iter(origins.memo(("length", node), lambda: [length(origins, node)])), None)
 
 
 def _counted_by(origins: Origins, call: ast.Call) -> ast.expr | None:

@@ -48,7 +48,8 @@ def _pins(path: Path) -> Iterator[Note]:
         if not line.lstrip().startswith("#") and (pin := _PIN.search(line)) and not pin["rest"]:
             version, is_below = (int(pin["major"]), int(pin["minor"])), "<" in (pin["how"], pin["upper"])
             is_open = pin["how"] == "~=" and not re.match(r"\.\d", line[pin.end() :])
-            if version < (1, 15 + is_below) and not is_open:
+            is_older = version <= (1, 15) if is_below else version < (1, 15)
+            if is_older and not is_open:
                 text = f"{_NEEDS}, and {path.name}:{number} names an older one. Upgrade it first."
                 yield Note(Place(path, number, pin.start() + 1), text, line)
 

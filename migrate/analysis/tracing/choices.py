@@ -23,7 +23,7 @@ class Division:
     named: dict[Entry, NamedEntry] = field(default_factory=dict)
 
 
-def holding(entry: Entry, exit_: Exit) -> ast.If | None:
+def separating_if(entry: Entry, exit_: Exit) -> ast.If | None:
     """Return the outermost `if` that contains the entry and not the exit, or None."""
     around = [] if entry.kind in _PLACELESS else tree.enclosing(entry.node)
     apart = (
@@ -39,21 +39,21 @@ def _is_inside(exit_: Exit, statement: ast.stmt) -> bool:
     return tree.contains(statement, exit_.statement) and statement is not exit_.statement
 
 
-def divided(contracts: SignatureChanges, group: Group) -> Division | None:
+def divide_at_if(signatures: SignatureChanges, group: Group) -> Division | None:
     """Divide the group at the last `if` that brings in examples, or return None if there is none.
 
     Each branch ends a stream of its own, and the `if` as a whole starts the next.
     """
-    found = [holding(entry, exit_) for exit_, entries in group.items() for entry in entries]
+    found = [separating_if(entry, exit_) for exit_, entries in group.items() for entry in entries]
     statement = max(filter(None, found), key=tree.start, default=None)
-    return _Choice(contracts, statement, group).division() if statement else None
+    return _Choice(signatures, statement, group).division() if statement else None
 
 
 class _Choice:
     """Divides one group of exits at one `if`."""
 
-    def __init__(self, contracts: SignatureChanges, statement: ast.If, group: Group) -> None:
-        self.contracts, self.flow, self.statement, self.group = contracts, contracts.flow, statement, group
+    def __init__(self, signatures: SignatureChanges, statement: ast.If, group: Group) -> None:
+        self.signatures, self.flow, self.statement, self.group = signatures, signatures.flow, statement, group
         made = sorted(
             scopes.scope_at(statement).made_in(statement), key=lambda binding: tree.start(binding.node)
         )
@@ -183,7 +183,7 @@ class _Choice:
 
     def _entries(self, exit_: Exit) -> set[Entry]:
         """Return the entries of the exit's examples."""
-        return {self.contracts.entry_for(root) for root in self.flow.of_exit(exit_)}
+        return {self.signatures.entry_for(root) for root in self.flow.of_exit(exit_)}
 
     def _add_branch(self, block: list[ast.stmt]) -> None:
         """Add the exits and the entry of one branch to the division."""

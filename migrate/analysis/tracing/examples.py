@@ -21,15 +21,15 @@ _STATIC = ("shape", "get_shape", "dtype")
 
 
 @dataclass(frozen=True)
-class Foreign:
+class ForeignRead:
     """A read of examples that another function left in an attribute or in a variable of its own."""
 
     read: scopes.Variable
     store: Binding
 
 
-# A call of a helper shows as LIFTED. Whether it can take the record instead is decided later.
-Root = Entry | Foreign | ast.arg
+# A helper's call counts as returning a dataset. Whether it can take the record instead is decided later.
+Root = Entry | ForeignRead | ast.arg
 
 
 class ExampleFlow:
@@ -49,7 +49,7 @@ class ExampleFlow:
 
     def roots(self, node: ast.AST) -> frozenset[Root]:
         """Return the entries, parameters and foreign reads that the node is computed from."""
-        return self.origins.once(("roots", node), lambda: self._roots(node))
+        return self.origins.memo(("roots", node), lambda: self._roots(node))
 
     def _roots(self, node: ast.AST) -> Iterator[Root]:
         if isinstance(node, ast.Call):
@@ -60,9 +60,9 @@ class ExampleFlow:
             if node.attr not in _STATIC:
                 yield from self._of_attribute(node)
         else:
-            yield from self._below(tree.children(node))
+            yield from self._roots_of_all(tree.children(node))
 
-    def _below(self, nodes: Iterable[ast.AST]) -> set[Root]:
+    def _roots_of_all(self, nodes: Iterable[ast.AST]) -> set[Root]:
         """Return the roots of all the nodes together."""
         return {root for node in nodes for root in self.roots(node)}
 
@@ -76,13 +76,16 @@ class ExampleFlow:
                 yield Entry(kind, call)
         elif Effect.SESSION not in effects.effects_of_call(self.origins, call):
             local = self.read_through_self(call)
-            yield from self._below([call.func, *arguments.every_argument(call)])
+            yield from self._roots_of_all([call.func, *arguments.every_argument(call)])
             yield from (root for binding in local for root in self.of_binding(binding))
             own = [root for function in self.functions(call) for root in self.returned(function)]
-            if any(not (isinstance(root, Foreign) and self._is_at_hand(root, call, local)) for root in own):
+            if any(
+                not (isinstance(root, ForeignRead) and self._reads_callers_variable(root, call, local))
+                for root in own
+            ):
                 yield Entry(EntryKind.LIFTED, call)
 
-    def _is_at_hand(self, root: Foreign, call: ast.Call, local: set[Binding]) -> bool:
+    def _reads_callers_variable(self, root: ForeignRead, call: ast.Call, local: set[Binding]) -> bool:
         """Whether the callee reads a variable of its caller, so that the examples appear in the caller."""
         here = tree.scope_of(call)
         is_closure = scopes.home_of(root.store) is here and tree.contains(here, root.read)
@@ -95,9 +98,9 @@ class ExampleFlow:
             function for function in found if isinstance(function, Function) and function.name != "__init__"
         ]
 
-    def returned(self, function: Function) -> set[Entry | Foreign]:
+    def returned(self, function: Function) -> set[Entry | ForeignRead]:
         """Return the roots of what the function returns, other than its parameters."""
-        found = self._below(statement.value for statement in tree.returns_of(function) if statement.value)
+        found = self._roots_of_all(tree.results_of(function))
         return {root for root in found if not isinstance(root, ast.arg)}
 
     def plain_positions(self, function: Function) -> tuple[int, ...]:
@@ -126,10 +129,12 @@ class ExampleFlow:
                     callee.function.args.vararg,
                     callee.function.args.kwarg,
                 )
-                roots = self._below([given] if given else arguments.every_argument(call) if is_spread else [])
+                roots = self._roots_of_all(
+                    [given] if given else arguments.every_argument(call) if is_spread else []
+                )
                 yield self.has_examples(roots)
 
-        return True in self.origins.once(("receives", parameter), find)
+        return True in self.origins.memo(("receives", parameter), find)
 
     def _of_variable(self, node: scopes.Variable) -> Iterator[Root]:
         """Yield the roots of all bindings that reach a read."""
@@ -150,11 +155,11 @@ class ExampleFlow:
             ):
                 yield from self.of_binding(binding)
             elif not isinstance(binding.node, Function | ast.ClassDef) and self.carries(binding):
-                yield Foreign(node, binding)
+                yield ForeignRead(node, binding)
 
     def of_binding(self, binding: Binding) -> frozenset[Root]:
         """Return the roots of the value that the binding gives its variable."""
-        return self.origins.once(("roots", binding), lambda: self._bound(binding))
+        return self.origins.memo(("roots", binding), lambda: self._bound(binding))
 
     def _bound(self, binding: Binding) -> Iterator[Root]:
         node = binding.node
@@ -179,7 +184,7 @@ class ExampleFlow:
             if isinstance(holder, ast.For | ast.comprehension):
                 yield from self.roots(holder.iter)
             else:
-                yield from self._below(holder.items if isinstance(holder, ast.With) else [holder])
+                yield from self._roots_of_all(holder.items if isinstance(holder, ast.With) else [holder])
 
     def is_plain_target(self, target: ast.AST) -> bool:
         """Whether the target takes a plain Python value that a helper returns beside examples.
@@ -225,7 +230,7 @@ class ExampleFlow:
         if not any(isinstance(root, Entry) for root in own):
             yield from self._stored(node)
 
-    def _stored(self, node: ast.Attribute) -> Iterator[Foreign]:
+    def _stored(self, node: ast.Attribute) -> Iterator[ForeignRead]:
         """Yield a foreign read for each binding elsewhere that stores examples in the attribute."""
         for owner in self.origins.of(node.value):
             stores: list[Binding] = []
@@ -233,9 +238,9 @@ class ExampleFlow:
                 stores = self.origins.classes.stores(owner, node.attr)
             elif isinstance(owner, Package):
                 stores = self._globals(owner, node.attr)
-            yield from (Foreign(node, store) for store in stores if self._holds_examples(store))
+            yield from (ForeignRead(node, store) for store in stores if self._holds_examples(store))
 
-    def _imported(self, node: scopes.Variable, alias: ast.alias) -> Iterator[Foreign]:
+    def _imported(self, node: scopes.Variable, alias: ast.alias) -> Iterator[ForeignRead]:
         """Yield a foreign read for each binding that stores examples in the imported global."""
         statement = tree.parent(alias)
         if isinstance(statement, ast.ImportFrom):
@@ -244,7 +249,7 @@ class ExampleFlow:
                 path, statement.module or "", statement.level
             ):
                 stores = self._globals(Package(location), alias.name)
-                yield from (Foreign(node, store) for store in stores if self._holds_examples(store))
+                yield from (ForeignRead(node, store) for store in stores if self._holds_examples(store))
 
     def _globals(self, package: Package, name: str) -> list[Binding]:
         """Return the assignments of a global in one of the project's modules."""

@@ -18,12 +18,12 @@ def are_copied(shapes: ast.expr | None, enqueued: ast.expr) -> bool:
     return bool(pairs) and all(_are_same(_measured(shape), tensor) for shape, tensor in pairs)
 
 
-def describing(maker: LegacyCall, with_shapes: bool) -> Iterator[ast.stmt]:
+def spec_statements(maker: LegacyCall, with_shapes: bool) -> Iterator[ast.stmt]:
     """Yield the statements that only read the tensors' dtypes, or also their shapes, for the queue.
 
     These are the queue's own statement, and the assignments that serve only that.
     """
-    given = [maker.get("dtypes"), *[maker.get("shapes")] * with_shapes]
+    given = [maker.get("dtypes"), maker.get("shapes") if with_shapes else None]
     for argument in filter(None, given):
         if any(
             tree.last_name(node) in ("dtype", "shape", "get_shape") for node in ast.walk(_spelled(argument))
@@ -33,7 +33,7 @@ def describing(maker: LegacyCall, with_shapes: bool) -> Iterator[ast.stmt]:
                 yield found[1]
 
 
-def restoring(dequeue: ast.Call | None, enqueued: ast.expr) -> Iterator[ast.stmt]:
+def shape_restorations(dequeue: ast.Call | None, enqueued: ast.expr) -> Iterator[ast.stmt]:
     """Yield the statements right after a `dequeue()` that give each tensor the shape it went in with."""
     target = tree.assigned_to(dequeue) if dequeue and tree.last_name(dequeue.func) == "dequeue" else None
     if not target:

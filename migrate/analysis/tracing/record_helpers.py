@@ -58,10 +58,10 @@ class RecordHelpers:
             return None
         needed = deeper.reader_arguments[inner] if deeper else reader_arguments(self.origins, queue_read)
         if self._has_own_settings(function, needed) and self._returns_tensors(function):
-            return None  # Lifting leaves the settings where their owner looks for them.
+            return None  # Returning a dataset leaves the settings where their owner looks for them.
         spelled = self._spelled_by_callers(function, needed)
         kept = () if deeper else self._calls_that_keep_a_queue(function, parameter)
-        if kept and self._only_they_read_key(function, queue_read, kept):
+        if kept and self._only_kept_callers_read_key(function, queue_read, kept):
             queue_read = replace(queue_read, uses_key=False)
         return RecordHelper(function, parameter, inner, queue_read, spelled, kept)
 
@@ -113,7 +113,7 @@ class RecordHelpers:
             return False
         return not any(map(self.flow.carries, scopes.scope(function).attribute_bindings()))
 
-    def _only_they_read_key(
+    def _only_kept_callers_read_key(
         self, function: Function, queue_read: QueueRead, kept: tuple[ast.Call, ...]
     ) -> bool:
         """Whether the key goes on the returned record, and only the `kept` callers read it."""

@@ -17,7 +17,7 @@ def replicas_of(node: ast.expr) -> Replicas | None:
         case ast.BinOp(left=ast.List(elts=[item]), op=ast.Mult(), right=count):
             return Replicas(None, item, count=count)
         case ast.ListComp(generators=[clause]) if not clause.ifs:
-            return Replicas(node, node.elt, count=_turns(clause.iter))
+            return Replicas(node, node.elt, count=_iteration_count(clause.iter))
         case ast.Name():
             return _named(node)
     return None
@@ -49,18 +49,18 @@ def _named(name: ast.Name) -> Replicas | None:
         ):
             if last in tree.block_of(first):
                 return Replicas(None, item, (first, last))
-            if isinstance(loop, ast.For) and _ends_each_turn(last, loop):
-                return Replicas(loop, item, (first, last), _turns(loop.iter))
+            if isinstance(loop, ast.For) and _ends_every_iteration(last, loop):
+                return Replicas(loop, item, (first, last), _iteration_count(loop.iter))
     return None
 
 
-def _ends_each_turn(statement: ast.stmt, loop: ast.For) -> bool:
+def _ends_every_iteration(statement: ast.stmt, loop: ast.For) -> bool:
     """Whether the statement is the last of the loop, and every iteration reaches it."""
     jumps = any(isinstance(node, ast.Break | ast.Continue) for node in ast.walk(loop))
     return loop.body[-1] is statement and not loop.orelse and not jumps
 
 
-def _turns(source: ast.expr) -> ast.expr | None:
+def _iteration_count(source: ast.expr) -> ast.expr | None:
     """Return the `n` of `range(n)`, or None."""
     is_range = isinstance(source, ast.Call) and tree.last_name(source.func) in ("range", "xrange")
     return source.args[0] if is_range and isinstance(source, ast.Call) and len(source.args) == 1 else None

@@ -56,9 +56,13 @@ def _with_idle_code(inventory: Inventory, runner: Runner, uses: list[ast.expr]) 
     copies = not runner.many and all(
         queue_specs.are_copied(maker.get("shapes"), values) for maker in runner.makers
     )
-    idle = [statement for maker in runner.makers for statement in queue_specs.describing(maker, copies)]
+    idle = [statement for maker in runner.makers for statement in queue_specs.spec_statements(maker, copies)]
     if not runner.many:
-        idle += [statement for use in uses for statement in queue_specs.restoring(queue_read_at(use), values)]
+        idle += [
+            statement
+            for use in uses
+            for statement in queue_specs.shape_restorations(queue_read_at(use), values)
+        ]
     inventory.idle.update(idle)
     return replace(runner, copies_shapes=copies, idle=tuple(idle))
 

@@ -25,9 +25,9 @@ from migrate.semantic.tree import Function
 _SPLIT = "Give each consumer files of its own, or batch once and split the batch; then run fix again."
 
 
-def check(contracts: SignatureChanges, call: LegacyCall, known_loops: set[ast.AST]) -> Iterator[Change]:
+def check(signatures: SignatureChanges, call: LegacyCall, known_loops: set[ast.AST]) -> Iterator[Change]:
     """Decline a queue or reader that several reads share. Yield a change where a shared reader is allowed."""
-    inventory = contracts.flow.inventory
+    inventory = signatures.flow.inventory
     # A reader that gives one record for each file keeps nothing between reads.
     if call.kind is Kind.PREFETCH or (call.kind is Kind.READER and not call.api.dataset):
         return
@@ -37,7 +37,7 @@ def check(contracts: SignatureChanges, call: LegacyCall, known_loops: set[ast.AS
         reason = f"{tree.brief(read)} is read more than once, and the reads split its items by timing"
         raise Declined(read, reason, _SPLIT)
     reads = [queue_read.call for queue_read in inventory.queue_reads.values() if call in queue_read.readers]
-    staged = {entry.node for found in contracts.entries.values() for entry in found}
+    staged = {entry.node for found in signatures.entries.values() for entry in found}
     if not staged.issuperset(reads) and not _have_own_sessions(inventory.origins, reads):
         reason = f"the reader {tree.brief(read)} serves several reads, which split its records by timing"
         raise Declined(read, reason, "Make one reader and one queue for each read, then run fix again.")
@@ -45,17 +45,17 @@ def check(contracts: SignatureChanges, call: LegacyCall, known_loops: set[ast.AS
     yield change(ChangeKind.ORDER, call.node, f"{text} Each read now gets those of its own queue.")
 
 
-def needs_one_iterator(contracts: SignatureChanges, call: LegacyCall) -> bool:
+def needs_one_iterator(signatures: SignatureChanges, call: LegacyCall) -> bool:
     """Whether the queue's variable can and must hold an iterator instead of a dataset.
 
     It must for several dequeues, and for a dequeue in a lambda.
     """
-    inventory = contracts.flow.inventory
+    inventory = signatures.flow.inventory
     reads = [read for read in inventory.queue_reads.values() if call in read.makers]
     if call.kind not in (Kind.PRODUCER, Kind.QUEUE) or not reads or not tree.runs_with_statement(call.node):
         return False
-    staged = {entry.node for found in contracts.entries.values() for entry in found}
-    staged |= {helper.inner for helper in contracts.record_helpers.values()}
+    staged = {entry.node for found in signatures.entries.values() for entry in found}
+    staged |= {helper.inner for helper in signatures.record_helpers.values()}
     are_plain = all(
         read.makers == (call,)
         and read.method == reads[0].method
@@ -123,17 +123,11 @@ def _are_assigned_together(one: Binding, other: Binding) -> bool:
 
 def _by_item(reads: list[ast.expr]) -> Iterator[list[ast.expr]]:
     """Group the reads of a container of queues by the item that they may reach."""
-    keys = {read: ast.dump(key) for read in reads if (key := _key_of(read))}
+    keys = {read: ast.dump(key) for read in reads if (key := tree.subscript_on(read))}
     whole = [read for read in reads if read not in keys]
     yield whole
     for spelled in dict.fromkeys(keys.values()):
         yield [*whole, *(read for read in keys if keys[read] == spelled)]
-
-
-def _key_of(read: ast.expr) -> ast.expr | None:
-    """Return the `key` if the node is the `x` of `x[key]`, or None."""
-    outer = tree.parent(read)
-    return outer.slice if isinstance(outer, ast.Subscript) and outer.value is read else None
 
 
 def _taken_twice(
@@ -148,7 +142,7 @@ def _taken_twice(
 
 def _repeats(origins: Origins, binding: Binding, read: ast.expr, known_loops: set[ast.AST]) -> bool:
     """Whether the read may run twice for one value of the variable."""
-    key, function = _key_of(read), tree.scope_of(read)
+    key, function = tree.subscript_on(read), tree.scope_of(read)
     choosers = [
         binding
         for variable in (scopes.reads_in(key) if key else ())

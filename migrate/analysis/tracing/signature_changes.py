@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from migrate.analysis.tf.captures import captures
 from migrate.analysis.tf.effects import Effect
-from migrate.analysis.tracing.examples import ExampleFlow, Foreign, Root
+from migrate.analysis.tracing.examples import ExampleFlow, ForeignRead, Root
 from migrate.analysis.tracing.record_helpers import RecordHelpers
 from migrate.analysis.tracing.replicas import picked, replicas_of
 from migrate.model.declined import Declined
@@ -30,7 +30,8 @@ class SignatureChanges:
         self.flow, self.origins, self.links = flow, flow.origins, flow.inventory.links
         self.helpers = RecordHelpers(flow)
         self.record_helpers: dict[Function, RecordHelper] = {}
-        self.lifted: dict[Function, tuple[int, ...]] = {}
+        # The functions that are to return a dataset, each with the positions of the plain values beside it.
+        self.returns_dataset: dict[Function, tuple[int, ...]] = {}
         self.parameters: dict[Function, set[ast.arg]] = defaultdict(set)
         self.stored: dict[Function, set[str]] = defaultdict(set)
         # For each ATTRIBUTE entry, the function that stores the attributes and all reads of them.
@@ -41,12 +42,12 @@ class SignatureChanges:
             self._stages += self._stage_exits(call)
         known = -1
         while known < (known := self._size()):
-            self.entries = {exit_: self._follow(exit_) for exit_ in (*self._stages, *self._contract_exits())}
+            self.entries = {exit_: self._follow(exit_) for exit_ in (*self._stages, *self._signature_exits())}
 
     def _size(self) -> int:
         """Count the changes found so far."""
         grown = sum(map(len, self.parameters.values())) + sum(map(len, self.stored.values()))
-        return len(self.record_helpers) + len(self.lifted) + grown
+        return len(self.record_helpers) + len(self.returns_dataset) + grown
 
     def _stage_exits(self, call: LegacyCall) -> list[Exit]:
         """Return the exits at a batcher or prefetch queue: one, or one for each input of a join."""
@@ -77,9 +78,9 @@ class SignatureChanges:
         )
         return replicas if inside else None
 
-    def _contract_exits(self) -> Iterator[Exit]:
+    def _signature_exits(self) -> Iterator[Exit]:
         """Yield the exits that the changed signatures add: returns, calls and stores."""
-        for function, plain in list(self.lifted.items()):
+        for function, plain in list(self.returns_dataset.items()):
             for statement in tree.returns_of(function):
                 self.links.feeds(statement, function)
                 value = statement.value
@@ -159,7 +160,7 @@ class SignatureChanges:
 
     def entry_for(self, root: Root) -> Entry:
         """Return the entry for a root, and record the change of signature that this takes."""
-        if isinstance(root, Foreign):
+        if isinstance(root, ForeignRead):
             return self._attribute_entry(root)
         if isinstance(root, ast.arg):
             function = tree.parent(tree.parent(root))
@@ -172,7 +173,7 @@ class SignatureChanges:
             self._take_record(helper)
             return Entry(EntryKind.RECORD, root.node)
         for function in self.flow.functions(root.node):
-            self._lift(function)
+            self._return_dataset(function)
         return root
 
     def _take_record(self, helper: RecordHelper) -> None:
@@ -185,14 +186,14 @@ class SignatureChanges:
         if helper.inner is not helper.queue_read.call and (deeper := self.helpers.called_by(helper.inner)):
             self._take_record(deeper)
 
-    def _lift(self, function: Function) -> None:
+    def _return_dataset(self, function: Function) -> None:
         """Record that the function, and any that shares a call with it, is to return a dataset."""
-        if function not in self.lifted and tree.returns_of(function):
-            self.lifted[function] = self.flow.plain_positions(function)
-            for call, _ in self.origins.calls.callers(function):
+        if function not in self.returns_dataset and tree.returns_of(function):
+            self.returns_dataset[function] = self.flow.plain_positions(function)
+            for call in self.origins.calls.call_sites(function):
                 self._link_call(function, call)
                 for other in self.flow.functions(call):  # Methods that override each other change together.
-                    self._lift(other)
+                    self._return_dataset(other)
 
     def _link_call(self, function: Function, call: ast.Call) -> None:
         """Link a call to its changed function, and to the queues that it passes."""
@@ -201,7 +202,7 @@ class SignatureChanges:
             for maker in self.flow.inventory.made_by(argument, Kind.PRODUCER, Kind.QUEUE):
                 self.links.feeds(maker.node, call)
 
-    def _attribute_entry(self, root: Foreign) -> Entry:
+    def _attribute_entry(self, root: ForeignRead) -> Entry:
         """Return the entry for examples that are read from an object's attribute.
 
         All reads from one object in one function share an entry. Examples in a global or a closure are
@@ -233,9 +234,9 @@ class SignatureChanges:
         self.attribute_reads[Entry(EntryKind.ATTRIBUTE, read)] = function, {read}
         return Entry(EntryKind.ATTRIBUTE, read)
 
-    def check_contracts(self) -> None:
+    def check_signatures(self) -> None:
         """Decline each change of a function or object whose users are not all known."""
-        for function in dict.fromkeys((*self.record_helpers, *self.lifted, *self.parameters)):
+        for function in dict.fromkeys((*self.record_helpers, *self.returns_dataset, *self.parameters)):
             with self.links.guarding(function):
                 self._check_callers(function)
         for entry, (function, reads) in self.attribute_reads.items():
@@ -254,11 +255,11 @@ class SignatureChanges:
 
     def _check_references(self, function: Function) -> None:
         """Decline if a reference to the function ends anywhere but in a known call."""
-        known = {call for call, _ in self.origins.calls.callers(function)}
+        known = set(self.origins.calls.call_sites(function))
         for reference in self.origins.calls.references(function):
             trail = destinations.follow(self.origins, reference)
             is_lost = trail.escapes or any(tree.call_of(use) not in known for use in trail.uses)
-            if is_lost and self.origins.calls.names(reference, function):
+            if is_lost and self.origins.calls.refers_to(reference, function):
                 reason = f"{function.name}() has to change, but here it is handed on as a value"
                 raise Declined(reference, reason, "Call it directly or from a `def`, then run fix again.")
 
@@ -378,6 +379,6 @@ def _shared_variable(read: scopes.Variable) -> str:
 
 def _order(root: Root) -> tuple[object, ...]:
     """Return a sort key for a root, by its place in the source."""
-    if isinstance(root, Foreign):
+    if isinstance(root, ForeignRead):
         return tree.order(root.read), tree.order(root.store.node)
     return (tree.order(root if isinstance(root, ast.arg) else root.node),)

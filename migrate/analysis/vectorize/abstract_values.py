@@ -61,7 +61,7 @@ def computed(rank: int, *parts: Rows) -> Rows:
     )
 
 
-def items_of(value: Value) -> list[Rows]:
+def tensors_of(value: Value) -> list[Rows]:
     """Return the tensors of a flat list, tuple or dictionary, or raise NotProven."""
     if isinstance(value, Columns):
         return [value.item]

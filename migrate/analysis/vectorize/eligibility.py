@@ -9,7 +9,15 @@ from migrate.analysis.tf import effects
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.workload import workload
 from migrate.analysis.vectorize import constants, parts
-from migrate.analysis.vectorize.abstract_values import PLAIN, NotProven, Rows, Value, items_of, require, rows
+from migrate.analysis.vectorize.abstract_values import (
+    PLAIN,
+    NotProven,
+    Rows,
+    Value,
+    require,
+    rows,
+    tensors_of,
+)
 from migrate.analysis.vectorize.interpreter import Names, Proof
 from migrate.model.batching import Split
 from migrate.model.legacy import Trait
@@ -104,43 +112,36 @@ class _Splitter:
 
     def _head(self) -> tuple[Split, Proof]:
         """Return the leading statements that can run on batches, and their proof."""
-
-        def is_proven(statements: list[ast.stmt]) -> bool:
-            with suppress(NotProven):
-                self._run(statements)
-                return not effects.scan(self.origins, statements[-1:]).has(Effect.PRINT, Effect.SYSTEM)
-            return False
-
         require(self.is_light)
-        head = parts.leading(self.origins, self.statements, is_proven)
-        examples = self._run(head)[1]
-        # A statement that has nothing of the example in it comes along only if it is needed.
-        for statement in head[::-1]:
-            later = [other for other in head if tree.start(other) > tree.start(statement)]
-            if isinstance(statement, ast.Assign) and not parts.taken_from([statement], later):
-                is_plain = not any(
-                    isinstance(node, ast.Name) and node.id in examples for node in ast.walk(statement)
-                )
-                head = [other for other in head if other is not statement or not is_plain]
+        head = self._without_unneeded(parts.leading(self.origins, self.statements, self._can_lead))
         proof, names = self._run(head)
         rest = [statement for statement in self.statements if statement not in head]
         passed = parts.taken_from([*self.naming, *head], [*rest, *self.values])
         require(rest and passed and proof.op_count >= _FEWEST_BEFORE and names.keys() >= {*passed})
         require(tree.within(self.entry.entry.node, [*self.naming, *head]))
-        # A dictionary stays one in a dataset, and a list would be stacked.
-        values = [names[name] for name in passed]
-        fields = [
-            field
-            for value in values
-            for field in (items_of(value) if isinstance(value, Mapping) else [rows(value)])
-        ]
-        require(
-            {call for field in fields for call in field.decoded}
-            <= {call for field in fields for call in field.sized}
-        )
+        _require_equal_lengths([field for name in passed for field in _dataset_fields(names[name])])
         # The last chunk may be smaller.
         require(not any(_leaves_a_size_open(self.origins, edit) for edit in proof.edits))
         return Split(tuple(head), tuple(passed)), proof
+
+    def _can_lead(self, statements: list[ast.stmt]) -> bool:
+        """Whether the statements can run on a batch, and the last one neither prints nor uses the system."""
+        with suppress(NotProven):
+            self._run(statements)
+            return not effects.scan(self.origins, statements[-1:]).has(Effect.PRINT, Effect.SYSTEM)
+        return False
+
+    def _without_unneeded(self, head: list[ast.stmt]) -> list[ast.stmt]:
+        """Return the head without the assignments that use no example and that it does not read."""
+        _, examples = self._run(head)
+        kept = list(head)
+        for statement in reversed(head):
+            later = [other for other in kept if tree.start(other) > tree.start(statement)]
+            if isinstance(statement, ast.Assign) and not parts.taken_from([statement], later):
+                names = [node.id for node in ast.walk(statement) if isinstance(node, ast.Name)]
+                if examples.keys().isdisjoint(names):
+                    kept.remove(statement)
+        return kept
 
     def _with_tail(self, split: Split) -> Split:
         """Return the split with the last statements that can run after batching, if that pays."""
@@ -162,6 +163,17 @@ class _Splitter:
         require(count >= _FEWEST_AFTER and (self.is_light or saves_memory) and {*early} - {*split.head})
         returned = parts.taken_from([*self.naming, *early], [*tail, tensors])
         return replace(split, tail=tuple(tail), returned=tuple(returned))
+
+
+def _dataset_fields(value: Value) -> list[Rows]:
+    """Return the tensors of a value that passes through a dataset, which keeps a dictionary but no list."""
+    return tensors_of(value) if isinstance(value, Mapping) else [rows(value)]
+
+
+def _require_equal_lengths(fields: list[Rows]) -> None:
+    """Raise NotProven unless each `decode_raw` behind the fields is known to get equally long strings."""
+    decoded = {call for field in fields for call in field.decoded}
+    require(decoded <= {call for field in fields for call in field.sized})
 
 
 def _require_one_function(cluster: Cluster, stream: Stream) -> None:
@@ -196,15 +208,12 @@ def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:
     proof = Proof(origins, {queue_read.call: _taken(queue_read)}, reading)
     names: Names = {}
     proof.run(statements, names)
-    fields = items_of(proof.value(tensors, names))
+    fields = tensors_of(proof.value(tensors, names))
     require(proof.op_count and not branch.body.inherited)
     # Beside a batch size that varies, the -1 of a shape has no static value.
     may_be_smaller = any(cluster.calls[end.node].may_set("allow_smaller_final_batch") for end in branch.exits)
     require(not may_be_smaller or not any(_leaves_a_size_open(origins, edit) for edit in proof.edits))
-    require(
-        {call for field in fields for call in field.decoded}
-        <= {call for field in fields for call in field.sized}
-    )
+    _require_equal_lengths(fields)
     found = effects.scan(origins, [*statements, tensors], frozenset([queue_read.call]))
     require(found.effects.keys() <= {Effect.PRINT, Effect.SYSTEM} and not cluster.needs_initializer)
     return proof

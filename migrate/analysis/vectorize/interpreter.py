@@ -47,7 +47,7 @@ class Proof:
         """Interpret the statements and update `names`, or raise NotProven."""
         for statement in statements:
             if not self._touches(statement, names):
-                _pass_over(statement)
+                _require_skippable(statement)
                 continue
             match statement:
                 case ast.Assign(targets=[target], value=value):
@@ -166,7 +166,7 @@ class Proof:
         [callee], function = callees, callees[0].function
         if not isinstance(function, ast.FunctionDef) or callee.guessed or function in self._open:
             raise NotProven
-        require(not function.decorator_list and not _sees(function, names))
+        require(not function.decorator_list and not _captures_examples(function, names))
         inner: Names = {}
         for argument in arguments.every_argument(call):
             if (value := self.value(argument, names)) is not PLAIN:
@@ -185,7 +185,7 @@ class Proof:
         return result
 
 
-def _pass_over(statement: ast.stmt) -> None:
+def _require_skippable(statement: ast.stmt) -> None:
     """Raise NotProven if a statement without examples defines a function or returns.
 
     A function that is defined here could see the examples later, and a `return` skips the rest.
@@ -193,7 +193,7 @@ def _pass_over(statement: ast.stmt) -> None:
     require(not any(isinstance(node, ast.Return | ast.Lambda | Function) for node in ast.walk(statement)))
 
 
-def _sees(function: Function, names: Names) -> bool:
+def _captures_examples(function: Function, names: Names) -> bool:
     """Whether the function may read the caller's examples without being given them."""
     spelled = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
     return bool((spelled - scopes.scope(function).local) & names.keys())

@@ -17,9 +17,9 @@ from migrate.analysis.vectorize.abstract_values import (
     Rows,
     Value,
     computed,
-    items_of,
     require,
     rows,
+    tensors_of,
 )
 from migrate.model.pipeline import AxisEdit, AxisEditKind
 from migrate.semantic.origins import Origins
@@ -66,7 +66,8 @@ class Site:
         """Record an edit that adds one to an axis, unless that counts from the end."""
         axis = constants.integer(node)
         require(-rank <= axis < rank)
-        self.edits += [AxisEdit(node, AxisEditKind.REPLACE, str(axis + 1))] * (axis >= 0)
+        if axis >= 0:
+            self.edits.append(AxisEdit(node, AxisEditKind.REPLACE, str(axis + 1)))
 
     def shift_axis(self, rank: int, is_first_by_default: bool = False) -> None:
         """Record an edit that shifts the op's `axis` past the batch axis, or adds `axis=1` for a default."""
@@ -168,7 +169,7 @@ def _in_shape(site: Site, tensor: Rows, shape: list[ast.expr]) -> Rows:
 def _joined(site: Site, new_axes: int) -> Value:
     """Return the result of `stack` or `concat`, and shift the axis."""
     require(not isinstance(site.data(), Mapping))
-    parts = items_of(site.data())
+    parts = tensors_of(site.data())
     require(len({part.rank for part in parts}) == 1)
     site.shift_axis(parts[0].rank + new_axes, is_first_by_default=bool(new_axes))
     return computed(parts[0].rank + new_axes, *parts)

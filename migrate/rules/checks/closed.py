@@ -12,10 +12,10 @@ def check_script(script: Script) -> Iterator[Fault]:
     """Yield a fault for the first fetch that reads from a closed queue."""
     if script.mentions(r"Session\.reset"):
         return
-    stops, starts = script.doing(EventKind.STOP), script.doing(EventKind.START)
+    stops, starts = script.events_of(EventKind.STOP), script.events_of(EventKind.START)
     may_restart = any(_is_looped(start) or script.precedes(stop, start) for stop in stops for start in starts)
-    may_end = any(script.legacy_call(build).get("num_epochs") for build in script.doing(EventKind.BUILD))
-    for fetch in script.fetches(lambda event: may_restart or (may_end and _drain(event.around()))):
+    may_end = any(script.legacy_call(build).get("num_epochs") for build in script.events_of(EventKind.BUILD))
+    for fetch in script.fetches(lambda event: may_restart or (may_end and _draining_loop(event.around()))):
         if fault := _after_the_end(script, fetch) or _after_a_stop(script, fetch):
             yield fault
             return
@@ -24,11 +24,11 @@ def check_script(script: Script) -> Iterator[Fault]:
 def _after_the_end(script: Script, fetch: Fetch) -> Fault | None:
     """Return a fault if the fetch reads its queue to the end, and the queue is then read again."""
     around = fetch.event.around()
-    drain = _drain(around)
+    drain = _draining_loop(around)
     if not drain or not any(script.legacy_call(build).get("num_epochs") for build in script.upstream(fetch)):
         return None
     outside = around[: around.index(drain)]
-    again = fetch.event if _repeated(script, fetch, outside) else _next_pass(script, fetch, drain)
+    again = fetch.event if _is_fetched_again(script, fetch, outside) else _next_pass(script, fetch, drain)
     if not again:
         return None
     return Fault(
@@ -43,7 +43,7 @@ def _after_the_end(script: Script, fetch: Fetch) -> Fault | None:
     )
 
 
-def _drain(around: list[ast.stmt]) -> ast.stmt | None:
+def _draining_loop(around: list[ast.stmt]) -> ast.stmt | None:
     """Return the endless loop, or its `try`, that runs a fetch until `OutOfRangeError`.
 
     None if there is none.
@@ -80,10 +80,10 @@ def _ends_the_program(node: ast.AST) -> bool:
     return isinstance(node, ast.Raise) or tree.last_name(node) == "exit"
 
 
-def _repeated(script: Script, fetch: Fetch, outside: list[ast.stmt]) -> bool:
+def _is_fetched_again(script: Script, fetch: Fetch, outside: list[ast.stmt]) -> bool:
     """Whether a loop comes back to the fetch with the same session and the same queues."""
     loop = next((block for block in reversed(outside) if isinstance(block, tree.Loop)), None)
-    fresh = [*script.doing(EventKind.SESSION, EventKind.NEW_GRAPH), *fetch.builds]
+    fresh = [*script.events_of(EventKind.SESSION, EventKind.NEW_GRAPH), *fetch.builds]
     if not loop or any(loop in event.around() for event in fresh):
         return False
     leaves = [node for node in tree.walk_scope(loop) if isinstance(node, ast.Break | ast.Return)]
@@ -98,12 +98,16 @@ def _next_pass(script: Script, fetch: Fetch, drain: ast.stmt) -> Event | None:
     depth = next(n for n, node in enumerate(fetch.event.path) if tree.contains(drain, node))
     for other in script.fetches():
         is_inside = other.event.path[:depth] == fetch.event.path[:depth] and drain in other.event.around()
-        if not is_inside and script.precedes(fetch.event, other.event) and _is_same(script, fetch, other):
+        if (
+            not is_inside
+            and script.precedes(fetch.event, other.event)
+            and _read_same_queue(script, fetch, other)
+        ):
             return other.event
     return None
 
 
-def _is_same(script: Script, one: Fetch, other: Fetch) -> bool:
+def _read_same_queue(script: Script, one: Fetch, other: Fetch) -> bool:
     """Whether two fetches surely read one queue in one session."""
     if one.session != other.session or _reopened(script, one.event, other.event):
         return False
@@ -116,7 +120,7 @@ def _is_same(script: Script, one: Fetch, other: Fetch) -> bool:
 
 def _reopened(script: Script, one: Event, other: Event) -> bool:
     """Whether a session is opened between the two events."""
-    opened = script.doing(EventKind.SESSION)
+    opened = script.events_of(EventKind.SESSION)
     return any(script.precedes(one, opening) and script.precedes(opening, other) for opening in opened)
 
 
@@ -125,28 +129,11 @@ def _after_a_stop(script: Script, fetch: Fetch) -> Fault | None:
 
     A coordinator that stops closes the queues of its runners. Starting them again does not open them.
     """
-    starts = [
-        start
-        for start in script.doing(EventKind.START)
-        if script.session_of(start) == fetch.session and script.precedes(start, fetch.event)
-        if not start.is_callback and not _reopened(script, start, fetch.event)
-        if all(script.precedes(build, start) for build in fetch.builds)
-    ]
+    starts = _starts_before(script, fetch)
     for start in starts:
-        coordinator = arguments.argument(start.call, 1, "coord")
-        for stop in script.doing(EventKind.STOP) if coordinator else ():
-            is_own = coordinator and script.origins.of(coordinator) & script.origins.of(
-                tree.receiver(stop.call)
-            )
-            if (
-                not is_own
-                or stop.is_callback
-                or not script.precedes(start, stop)
-                or _is_conditional(stop, start)
-            ):
-                continue
+        for stop in _stops_of(script, start):
             shared = [block for block in start.around() if block in stop.around()]
-            is_looped = _repeated(script, fetch, shared) and not _is_guarded(start)
+            is_looped = _is_fetched_again(script, fetch, shared) and not _is_guarded(start)
             if is_looped or (script.precedes(stop, starts[-1]) and not _reopened(script, start, stop)):
                 return Fault(
                     "closed-queue-reused",
@@ -161,6 +148,32 @@ def _after_a_stop(script: Script, fetch: Fetch) -> Fault | None:
                     ),
                 )
     return None
+
+
+def _starts_before(script: Script, fetch: Fetch) -> list[Event]:
+    """Return the starts of runners in the fetch's session, between the fetch's builds and the fetch."""
+    return [
+        start
+        for start in script.events_of(EventKind.START)
+        if script.session_of(start) == fetch.session and script.precedes(start, fetch.event)
+        if not start.is_callback and not _reopened(script, start, fetch.event)
+        if all(script.precedes(build, start) for build in fetch.builds)
+    ]
+
+
+def _stops_of(script: Script, start: Event) -> Iterator[Event]:
+    """Yield the calls of `request_stop` on the start's coordinator that always follow the start."""
+    if not (coordinator := arguments.argument(start.call, 1, "coord")):
+        return
+    for stop in script.events_of(EventKind.STOP):
+        is_own = script.origins.of(coordinator) & script.origins.of(tree.receiver(stop.call))
+        if (
+            is_own
+            and not stop.is_callback
+            and script.precedes(start, stop)
+            and not _is_conditional(stop, start)
+        ):
+            yield stop
 
 
 def _is_looped(start: Event) -> bool:

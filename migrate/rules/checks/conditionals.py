@@ -6,7 +6,7 @@ from itertools import combinations
 
 from migrate.rules.dependence import Dependence
 from migrate.rules.script import Fault
-from migrate.rules.sites import Site, Sites, results
+from migrate.rules.sites import Site, Sites
 from migrate.semantic import arguments, tree
 from migrate.semantic.arguments import Callee
 from migrate.semantic.origins import Origins
@@ -58,7 +58,7 @@ def _taken_for_functions(dependence: Dependence, call: ast.Call) -> list[list[Si
     sites, found = Sites(dependence, dependence.is_stage), []
     for branch in branches:
         entered = ((call, Callee(branch)),)
-        taken = [site for result in results(branch) for site in sites.of(result, entered)]
+        taken = [site for result in tree.results_of(branch) for site in sites.of(result, entered)]
         found.append([site for site in taken if site.chain[:1] != entered])
     return found
 

@@ -3,6 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import combinations, product
 
 from migrate.analysis.tf import legacy_calls, structures
@@ -16,6 +18,21 @@ from migrate.semantic.origins import Origins
 # Independent sources may be meant, as for unpaired images. A label always belongs to one example.
 _LABEL = re.compile(r"(?i)label|mask|annot|ground_?truth|(?<![a-z])(gt|lbl)s?(?![a-z])")
 _ONE_PRODUCER = "Give both lists to one slice_input_producer, and read the files with tf.read_file."
+
+
+class _Order(Enum):
+    """The order in which a producer without a seed gives its items."""
+
+    LISTED = auto()
+    RANDOM = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class _SeededOrder:
+    """The order of a producer that shuffles with a seed, which is given by its value or its code."""
+
+    seed: str
 
 
 def check_call(origins: Origins, call: LegacyCall) -> Iterator[Fault]:
@@ -43,12 +60,12 @@ class _Batcher:
                 names = f"{tree.brief(one)} and {tree.brief(other)} come from two producers"
                 related = tuple((site.path[0], "this has an order of its own") for site in (first, second))
                 orders = {self._order(first), self._order(second)}
-                if len(orders) == 1 and orders.isdisjoint(["random", "unknown"]):
+                if len(orders) == 1 and orders.isdisjoint([_Order.RANDOM, _Order.UNKNOWN]):
                     if self.is_threaded:
                         threads = "the threads of the join" if self.call.has(Trait.JOINS) else "its threads"
                         why = f"{names}, and with num_threads above 1 {threads} cross the pairs"
                         return [self._fault(why, f"{_ONE_PRODUCER} Or use one thread.", related, "")]
-                elif "unknown" not in orders and _is_label(one) != _is_label(other):
+                elif _Order.UNKNOWN not in orders and _is_label(one) != _is_label(other):
                     why = f"{names} that shuffle apart, so the pairs are crossed whatever num_threads is"
                     return [self._fault(why, _ONE_PRODUCER, related, "two datasets would shuffle apart too")]
         return []
@@ -140,18 +157,18 @@ class _Batcher:
                 found += queues.of(queue, site.chain) if queue else []
         return found
 
-    def _order(self, producer: Site) -> str:
+    def _order(self, producer: Site) -> _Order | _SeededOrder:
         """Return a value that is equal for producers that give their items in the same order."""
         call = self._bound(producer.call)
         given = {name: as_passed(node, producer.chain) for name, node in call.arguments.items()}
         if arguments.unpacks(call.node) or call.has(Trait.PROVIDES):
-            return "unknown"
+            return _Order.UNKNOWN
         shuffle = self._literal(given["shuffle"]) if "shuffle" in given else True
         if not shuffle and shuffle is not None:
-            return "listed"
+            return _Order.LISTED
         if "seed" in given and not tree.is_constant(given["seed"], None):
-            return f"seed {self._literal(given['seed']) or tree.text_of(given['seed'])}"
-        return "random" if shuffle else "unknown"
+            return _SeededOrder(str(self._literal(given["seed"]) or tree.text_of(given["seed"])))
+        return _Order.RANDOM if shuffle else _Order.UNKNOWN
 
     def _literal(self, node: ast.expr) -> object:
         """Return the value of the literal that the expression always is, or None."""

@@ -15,7 +15,7 @@ _ONLY_IN_TF1 = ("contrib", "Session", "placeholder", "app", "flags", "logging", 
 
 def check_script(script: Script) -> Iterator[Fault]:
     """Yield a fault at the first queue that is built while eager execution is on."""
-    for build in script.doing(EventKind.BUILD):
+    for build in script.events_of(EventKind.BUILD):
         call = script.legacy_call(build)
         if (
             call.kind not in (Kind.PRODUCER, Kind.SOURCE, Kind.BATCHER)
@@ -25,7 +25,7 @@ def check_script(script: Script) -> Iterator[Fault]:
             continue
         switches = [
             switch
-            for switch in script.doing(EventKind.GRAPH_MODE, EventKind.EAGER_MODE)
+            for switch in script.events_of(EventKind.GRAPH_MODE, EventKind.EAGER_MODE)
             if script.precedes(switch, build)
         ]
         is_eager = (
@@ -66,7 +66,7 @@ def _is_for_tensorflow_2(script: Script, build: Event) -> bool:
         isinstance(value, External) and "compat.v1" in value.name for value in origins.of(build.call.func)
     ):
         return False
-    if script.mentions(r"as_default\(\)\.__enter__|disable_(eager|v2)") and not script.doing(
+    if script.mentions(r"as_default\(\)\.__enter__|disable_(eager|v2)") and not script.events_of(
         EventKind.GRAPH_MODE
     ):
         return False

@@ -13,9 +13,9 @@ from migrate.semantic import tree
 
 def check_script(script: Script) -> Iterator[Fault]:
     """Yield a fault for each stage whose local variable is not initialized before the runners start."""
-    if script.doing(EventKind.MANAGE) or script.mentions("LOCAL_VARIABLES"):
+    if script.events_of(EventKind.MANAGE) or script.mentions("LOCAL_VARIABLES"):
         return
-    if not any(_cause(script, build) for build in script.doing(EventKind.BUILD)):
+    if not any(_cause(script, build) for build in script.events_of(EventKind.BUILD)):
         return
     for fetch in script.fetches():
         starts = [start for start in script.starts_for(fetch.session) if script.precedes(start, fetch.event)]
@@ -25,7 +25,7 @@ def check_script(script: Script) -> Iterator[Fault]:
                 next((other for other in starts if script.precedes(build, other)), None),
             )
             if cause and start and not _is_initialized(script, build, start, fetch):
-                made = [initializer.call for initializer in script.doing(EventKind.LOCAL_INITIALIZER)][:1]
+                made = [initializer.call for initializer in script.events_of(EventKind.LOCAL_INITIALIZER)][:1]
                 yield Fault(
                     "locals-not-initialized",
                     build.call,
@@ -69,9 +69,11 @@ def _is_initialized(script: Script, build: Event, start: Event, fetch: Fetch) ->
 
     That holds unless each initializer is shown to be made too early or run too late.
     """
-    for initializer in script.doing(EventKind.LOCAL_INITIALIZER):
+    for initializer in script.events_of(EventKind.LOCAL_INITIALIZER):
         if script.precedes(build, initializer) and script.precedes(initializer, start):
-            runs = [run for run in script.doing(EventKind.FETCH) if initializer.call in script.run_by(run)]
+            runs = [
+                run for run in script.events_of(EventKind.FETCH) if initializer.call in script.ops_run_by(run)
+            ]
             if not runs or any(script.precedes(run, start) for run in runs):
                 return True
     return script.is_handed_on(fetch.session)

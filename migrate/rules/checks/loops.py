@@ -10,9 +10,12 @@ from migrate.semantic import tree
 
 def check_script(script: Script) -> Iterator[Fault]:
     """Yield a fault for each pipeline that a loop of steps builds and fetches anew in the same graph."""
-    fresh = script.doing(EventKind.SESSION, EventKind.NEW_GRAPH)
+    fresh = script.events_of(EventKind.SESSION, EventKind.NEW_GRAPH)
     loops = {
-        block for build in script.doing(EventKind.BUILD) for block in build.around() if _counts_steps(block)
+        block
+        for build in script.events_of(EventKind.BUILD)
+        for block in build.around()
+        if _counts_steps(block)
     }
     for fetch in script.fetches(lambda event: loops.intersection(event.around())) if loops else ():
         for build in (own for binding in fetch.builds for own in script.own_builds(fetch, binding.call)):

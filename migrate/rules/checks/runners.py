@@ -10,7 +10,7 @@ from migrate.semantic.values import Values
 
 def check_script(script: Script) -> Iterator[Fault]:
     """Yield, for each session, a fault for the first fetch whose queue has no started runner."""
-    if script.doing(EventKind.MANAGE):
+    if script.events_of(EventKind.MANAGE):
         return
     judged: set[Values] = set()
     for fetch in script.fetches(lambda event: not _is_served(script, event)):
@@ -27,7 +27,7 @@ def _is_served(script: Script, run: Event) -> bool:
     """Whether every queue before the run has been started for its session, whichever it reads."""
     session = script.session_of(run) if run.kind is EventKind.FETCH else frozenset()
     starts = [start for start in script.starts_for(session) if script.precedes(start, run)]
-    builds = [build for build in script.doing(EventKind.BUILD) if script.precedes(build, run)]
+    builds = [build for build in script.events_of(EventKind.BUILD) if script.precedes(build, run)]
     return all(any(script.precedes(build, start) for start in starts) for build in builds)
 
 
@@ -40,7 +40,7 @@ def _never(script: Script, fetch: Fetch, starts: list[Event]) -> Fault | None:
     related += [(start.call, "the runners are started only here") for start in starts[:1]]
     related += [
         (start.call, "this is for another session")
-        for start in script.doing(EventKind.START)[:1]
+        for start in script.events_of(EventKind.START)[:1]
         if not starts
     ]
     session = "tf.keras.backend.get_session()" if fetch.event.kind is EventKind.FIT else "sess"

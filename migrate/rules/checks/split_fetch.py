@@ -16,7 +16,7 @@ _ABOUT_THE_ARRAY = ("shape", "dtype", "size", "ndim")
 def check_script(script: Script) -> Iterator[Fault]:
     """Yield a fault for each two runs that fetch parts of one batch, if their results are used together."""
     turns = defaultdict(list)
-    for event in script.doing(EventKind.FETCH):
+    for event in script.events_of(EventKind.FETCH):
         turns[event.path[:-1], *_loops(event)].append(event)
     # Two runs can meet only if the result of one is kept.
     kept = [
@@ -26,14 +26,9 @@ def check_script(script: Script) -> Iterator[Fault]:
     ]
     runs = script.fetches(lambda event: any(event in turn for turn in kept))
     for one, other in combinations(runs, 2):
-        if _take_from_one_queue(script, one, other) and (meeting := _meeting(script, one, other)):
+        if _take_from_one_queue(script, one, other) and (meeting := _first_joint_use(script, one, other)):
             first, second = tree.brief(one.fetched), tree.brief(other.fetched)
-            together = ", ".join(
-                text.strip("`").removeprefix("[").removesuffix("]")
-                if text.startswith("`[")
-                else text.strip("`")
-                for text in (first, second)
-            )
+            together = f"{_without_brackets(one.fetched)}, {_without_brackets(other.fetched)}"
             yield Fault(
                 "split-fetch",
                 other.event.call,
@@ -43,6 +38,12 @@ def check_script(script: Script) -> Iterator[Fault]:
                 ((one.event.call, "this takes one batch"), (meeting, "the two are used together here")),
                 outlives="each run takes a new batch from a dataset too",
             )
+
+
+def _without_brackets(fetched: ast.expr) -> str:
+    """Return the shortened code of a fetch, as items for a list."""
+    code = tree.excerpt(fetched)
+    return code[1:].removesuffix("]") if code.startswith("[") else code
 
 
 def _take_from_one_queue(script: Script, one: Fetch, other: Fetch) -> bool:
@@ -102,9 +103,9 @@ def _is_data(script: Script, node: ast.expr, depth: int = 0) -> bool:
     return False
 
 
-def _meeting(script: Script, one: Fetch, other: Fetch) -> ast.expr | None:
+def _first_joint_use(script: Script, one: Fetch, other: Fetch) -> ast.expr | None:
     """Return the first expression that combines the results of the two fetches, or None."""
-    firsts, seconds = _spread(one.event.call), _spread(other.event.call)
+    firsts, seconds = _derived_values(one.event.call), _derived_values(other.event.call)
     feed = script.feed_of(other.event)
     if feed and any(tree.contains(feed, use) for use in firsts):
         return feed
@@ -118,7 +119,7 @@ def _meeting(script: Script, one: Fetch, other: Fetch) -> ast.expr | None:
     return min(meetings, key=tree.start, default=None)
 
 
-def _spread(call: ast.Call) -> set[ast.expr]:
+def _derived_values(call: ast.Call) -> set[ast.expr]:
     """Return the call, and the reads of variables that hold something computed from its result."""
     found: list[ast.expr] = [call]
     for node in found:

@@ -11,24 +11,26 @@ _INITIALIZERS = ("global_variables_initializer", "initialize_all_variables")
 
 def check_script(script: Script) -> Iterator[Fault]:
     """Yield a fault for each variable that starts from a batch and is initialized before any runner."""
-    for event in script.doing(EventKind.VARIABLE) if script.doing(EventKind.BUILD) else ():
+    for event in script.events_of(EventKind.VARIABLE) if script.events_of(EventKind.BUILD) else ():
         call = event.call
         is_plain = tree.last_name(call.func) == "Variable"
         value = arguments.argument(call, *((0, "initial_value") if is_plain else (3, "initializer")))
         makers = script.makers(value) if value and not arguments.argument(call, 9, "collections") else set()
         builds = [
             build
-            for build in script.doing(EventKind.BUILD)
+            for build in script.events_of(EventKind.BUILD)
             if build.call in makers and script.precedes(build, event)
         ]
-        later = [fetch for fetch in script.doing(EventKind.FETCH) if builds and script.precedes(event, fetch)]
+        later = [
+            fetch for fetch in script.events_of(EventKind.FETCH) if builds and script.precedes(event, fetch)
+        ]
         runs = [
             fetch
             for fetch in later
-            if any(tree.last_name(op.func) in _INITIALIZERS for op in script.run_by(fetch))
+            if any(tree.last_name(op.func) in _INITIALIZERS for op in script.ops_run_by(fetch))
         ]
         if runs and not any(
-            script.precedes(start, runs[0]) for start in script.doing(EventKind.START, EventKind.MANAGE)
+            script.precedes(start, runs[0]) for start in script.events_of(EventKind.START, EventKind.MANAGE)
         ):
             yield Fault(
                 "variable-from-queue",

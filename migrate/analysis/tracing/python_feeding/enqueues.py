@@ -45,7 +45,7 @@ def _parameter_in_thread(origins: Origins, value: ast.expr, args: ast.expr) -> a
             return next(
                 (
                     parameter
-                    for parameter, given in threads.passed(function, call).items()
+                    for parameter, given in threads.thread_arguments(function, call).items()
                     if origins.of(given) & wanted
                 ),
                 None,
@@ -60,7 +60,7 @@ def as_given(origins: Origins, node: ast.expr) -> ast.expr:
         function = scopes.home_of(binding)
         if isinstance(binding.node, ast.arg) and isinstance(function, Function):
             call = threads.call_that_runs(origins, function)
-            return threads.passed(function, call).get(binding.node, node) if call else node
+            return threads.thread_arguments(function, call).get(binding.node, node) if call else node
     return node
 
 

@@ -13,7 +13,7 @@ _HOUSEKEEPING = ("start", "join", "setDaemon", "isDaemon", "setName")
 
 
 @dataclass
-class Remains:
+class Cleanup:
     """The code to remove once a generator has replaced a thread."""
 
     gone: list[ast.stmt] = field(default_factory=list)
@@ -46,7 +46,7 @@ def call_that_runs(origins: Origins, function: Function) -> ast.Call | None:
     return call if is_spelled else None
 
 
-def passed(function: Function, call: ast.Call) -> dict[ast.arg, ast.expr]:
+def thread_arguments(function: Function, call: ast.Call) -> dict[ast.arg, ast.expr]:
     """Return the argument that a `Thread` call gives each parameter of its function."""
     parameters = arguments.Callee(function, bound=bool(scopes.self_name(function))).positional
     return dict(zip(parameters, getattr(arguments.argument(call, 3, "args"), "elts", ()), strict=False))
@@ -63,11 +63,11 @@ def is_run_method(origins: Origins, function: Function) -> bool:
         return False
     is_thread = [origins.external(base) for base in cls.bases] == ["threading.Thread"]
     return is_thread and not any(
-        origins.calls.names(reference, function) for reference in origins.calls.references(function)
+        origins.calls.refers_to(reference, function) for reference in origins.calls.references(function)
     )
 
 
-def of_subclass(origins: Origins, method: Function) -> Remains | None:
+def cleanup_for_subclass(origins: Origins, method: Function) -> Cleanup | None:
     """Return the code to remove when a `Thread` subclass loses its `run`, or None if the thread is watched.
 
     Without its `run` the thread ends at once. Its start goes, unless something may wait for it.
@@ -95,7 +95,7 @@ def of_subclass(origins: Origins, method: Function) -> Remains | None:
         if isinstance(s := tree.statement_of(start), ast.Expr) and s.value is tree.call_of(start)
     ]
     is_joined = bool(joins) or _is_handed_to_a_coordinator(origins, cls)
-    return Remains([] if is_joined else [*statements], is_joined=is_joined)
+    return Cleanup([] if is_joined else [*statements], is_joined=is_joined)
 
 
 def _is_handed_to_a_coordinator(origins: Origins, cls: ast.AST) -> bool:
@@ -107,25 +107,25 @@ def _is_handed_to_a_coordinator(origins: Origins, cls: ast.AST) -> bool:
     return is_listed or "register_thread" in tree.text_of(cls)
 
 
-def of_call(origins: Origins, call: ast.Call) -> Remains | None:
+def cleanup_for_call(origins: Origins, call: ast.Call) -> Cleanup | None:
     """Return the code to remove with a `Thread(...)` call.
 
     Return None if the program does more than start the thread, join it and keep it in a list.
     """
-    found, outer = Remains(), tree.parent(call)
+    found, outer = Cleanup(), tree.parent(call)
     if isinstance(outer, ast.ListComp) and outer.elt is call and (target := tree.assigned_to(outer)):
         found.emptied.append(outer)
         found.is_joined = True
-        return found if _lets_go_of_list(origins, target, found) else None
+        return found if _remove_from_list(origins, target, found) else None
     if (target := tree.assigned_to(call)) and scopes.name_of(target):
         found.gone.append(tree.statement_of(call))
         uses = destinations.all_reads(origins, scopes.binding_at(target))
     else:
         uses = [call]
-    return found if all(_lets_go(origins, use, found) for use in uses) else None
+    return found if all(_remove_use(origins, use, found) for use in uses) else None
 
 
-def _lets_go(origins: Origins, use: ast.expr, found: Remains) -> bool:
+def _remove_use(origins: Origins, use: ast.expr, found: Cleanup) -> bool:
     """Mark one use of a thread for removal. Return whether it can be removed."""
     statement, outer, given_to = tree.statement_of(use), tree.parent(use), arguments.call_given(use)
     found.is_joined |= tree.last_name(outer) == "join" or isinstance(outer, ast.List) or given_to is not None
@@ -136,7 +136,7 @@ def _lets_go(origins: Origins, use: ast.expr, found: Remains) -> bool:
         found.gone.append(statement)
         name = tree.last_name(given_to.func)
         return name == "register_thread" or (
-            name == "append" and _lets_go_of_list(origins, tree.receiver(given_to), found)
+            name == "append" and _remove_from_list(origins, tree.receiver(given_to), found)
         )
     joined = arguments.call_given(outer)
     if (
@@ -161,7 +161,7 @@ def _is_housekeeping(use: ast.expr) -> bool:
     return isinstance(statement, ast.Expr) and statement.value is call and method in _HOUSEKEEPING
 
 
-def _lets_go_of_list(origins: Origins, holder: ast.expr, found: Remains) -> bool:
+def _remove_from_list(origins: Origins, holder: ast.expr, found: Cleanup) -> bool:
     """Mark the loops that only start or join a list's threads. Return whether the list can lose them.
 
     The list stays, so nothing may count or pick its items.
@@ -180,12 +180,12 @@ def _lets_go_of_list(origins: Origins, holder: ast.expr, found: Remains) -> bool
         has_only_threads = isinstance(outer, ast.For) and all(
             isinstance(value, ast.ListComp) for value in origins.with_mutations(read)
         )
-        if has_only_threads and isinstance(outer, ast.For) and _only_keeps_house(outer):
+        if has_only_threads and isinstance(outer, ast.For) and _is_housekeeping_loop(outer):
             found.gone.append(outer)
     return True
 
 
-def _only_keeps_house(loop: ast.For) -> bool:
+def _is_housekeeping_loop(loop: ast.For) -> bool:
     """Whether the loop does nothing but start, join or configure its threads."""
     uses = scopes.uses_of(scopes.binding_at(loop.target))
     return not loop.orelse and {tree.statement_of(use) for use in uses if _is_housekeeping(use)} == set(
