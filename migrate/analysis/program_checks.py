@@ -4,13 +4,13 @@ import ast
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from migrate.analysis.messages.changes import change
 from migrate.analysis.tf import effects, graph_names, legacy_calls, sessions
-from migrate.analysis.tf.changes import change
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Cluster, Stream
-from migrate.semantic import arguments, destinations, tree
+from migrate.semantic import arguments, call_counts, destinations, tree
 from migrate.semantic.origins import Origins
 
 _DATASET_NAMES = {
@@ -48,7 +48,7 @@ def _check_is_not_shared(origins: Origins, call: LegacyCall) -> None:
         return
     function = tree.scope_of(call.node)
     is_repeated = tree.loops_around(call.node) or (
-        isinstance(function, tree.Function) and destinations.runs_repeatedly(origins, function, False)
+        isinstance(function, tree.Function) and call_counts.runs_repeatedly(origins, function, False)
     )
     rivals = [
         other
@@ -226,8 +226,11 @@ def _has_rival(origins: Origins, stream: Stream, drawing: list[Stream]) -> bool:
     near, function = origins.program.imports.related(tree.source_of(end).path), tree.scope_of(end)
     others = [other.branches[0].exits[0].node for other in drawing if other is not stream]
     return (
-        any(tree.source_of(other).path in near and _may_share_a_run(origins, end, other) for other in others)
-        or (isinstance(function, tree.Function) and destinations.runs_twice_in_a_process(origins, function))
+        any(
+            tree.source_of(other).path in near and call_counts.may_share_a_run(origins, end, other)
+            for other in others
+        )
+        or (isinstance(function, tree.Function) and call_counts.runs_twice_in_a_process(origins, function))
         or any(origins.program.mentioning(r"\.data\.\w*Dataset", near=end, is_pattern=True))
         or any(loop is not _loop_of(stream) for loop in tree.loops_around(end))
     )
@@ -237,18 +240,6 @@ def _loop_of(stream: Stream) -> ast.AST | None:
     """Return the loop that builds the replicas of the stream's join, or None."""
     replicas = stream.branches[0].exits[0].replicas
     return replicas.loop if replicas else None
-
-
-def _may_share_a_run(origins: Origins, one: ast.AST, other: ast.AST) -> bool:
-    """Whether one run may reach both nodes, judged by their own places and their direct callers."""
-
-    def places(node: ast.AST) -> list[ast.AST]:
-        function = tree.scope_of(node)
-        calls = origins.calls.callers(function) if isinstance(function, tree.Function) else []
-        return [call for call, _ in calls] or [node]
-
-    apart = all(tree.exclusive(a, b) for a in places(one) for b in places(other))
-    return not tree.exclusive(one, other) and not apart
 
 
 def _local_variable_uses(origins: Origins, call: LegacyCall) -> Iterator[ast.expr]:

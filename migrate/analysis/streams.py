@@ -21,15 +21,13 @@ from migrate.analysis.slicing.tower_placement import place_towers
 from migrate.analysis.tf.reads import key_and_value, queue_argument
 from migrate.analysis.tracing import choices, towers
 from migrate.analysis.tracing.choices import Group
-from migrate.analysis.tracing.inventory import QUEUES
-from migrate.analysis.tracing.replicas import readers_differ, shares_queue, variable_reads
+from migrate.analysis.tracing.replicas import readers_differ, variable_reads
 from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.analysis.tracing.stage_inputs import check_arrays
 from migrate.model.declined import Declined
 from migrate.model.legacy import Trait
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, NamedEntry, Stream, TowersKind
-from migrate.semantic import scopes, tree
-from migrate.semantic.arguments import every_argument
+from migrate.semantic import invariance, tree
 from migrate.semantic.tree import Function
 
 # The first that declines gives the reason.
@@ -162,15 +160,7 @@ class Streams:
             or named_entry.entry.kind is EntryKind.SOURCE
         ):
             return None
-        given = [inventory.queue_reads[node].queue] if node in inventory.queue_reads else every_argument(node)
-        queue = next(
-            (
-                argument
-                for argument in given
-                if inventory.made_by(argument, *QUEUES) and shares_queue(loop, argument)
-            ),
-            None,
-        )
+        queue = inventory.shared_queue(loop, node)
         is_outside_map = queue and named_entry.entry.kind is not EntryKind.RECORD
         for read in variable_reads(replicas) if is_outside_map else ():
             if tree.contains(node, read):
@@ -269,4 +259,4 @@ def _check_path(named_entry: NamedEntry, exit_: Exit) -> None:
 def _made_in(loop: ast.AST, named_entry: NamedEntry) -> bool:
     """Whether the object whose attributes the entry reads is assigned inside the loop."""
     owners = [read.value for read in named_entry.reads if isinstance(read.value, ast.Name)]
-    return any(tree.contains(loop, binding.node) for owner in owners for binding in scopes.bindings_of(owner))
+    return any(invariance.is_assigned_in(loop, owner) for owner in owners)

@@ -4,8 +4,9 @@ import ast
 from collections.abc import Callable
 
 from migrate.analysis.tf import legacy_calls
-from migrate.analysis.tf.captures import computation, is_static, operands
+from migrate.analysis.tf.captures import is_static
 from migrate.analysis.tf.effects import Effect, effects_of_call
+from migrate.analysis.tf.value_info.definitions import computation, operands
 from migrate.model.legacy import APIS, Kind, Trait
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Mutation, Value

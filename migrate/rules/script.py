@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from migrate.analysis.tf import legacy_calls
-from migrate.analysis.tf.captures import computation, operands
+from migrate.analysis.tf.value_info.definitions import computations, operands
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Cluster
 from migrate.rules import keras
@@ -190,17 +190,17 @@ class Script:
     def ops_run_by(self, event: Event) -> list[ast.Call]:
         """Return the ops that a fetch names, directly or in lists and groups."""
 
-        def computations(node: ast.expr) -> list[ast.AST]:
-            return [made for value in self.origins.with_mutations(node) if (made := computation(value))]
-
         def members(node: ast.expr) -> Iterator[ast.expr]:
-            for computed in computations(node):
+            for computed in computations(self.origins, node):
                 if not isinstance(computed, ast.Call) or tree.last_name(computed.func) in ("group", "append"):
                     yield from operands(self.origins, computed)
 
         named = reachable(filter(None, [self.fetched_by(event)]), members)
         return [
-            computed for node in named for computed in computations(node) if isinstance(computed, ast.Call)
+            computed
+            for node in named
+            for computed in computations(self.origins, node)
+            if isinstance(computed, ast.Call)
         ]
 
     def own_builds(self, fetch: Fetch, stage: ast.Call) -> list[Event]:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from migrate.analysis.tf.captures import operands
+from migrate.analysis.tf.value_info.definitions import operands
 from migrate.rules.dependence import Dependence
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import Callee

@@ -35,7 +35,9 @@ class Imports:
     def __init__(self, root: Path, code: Mapping[Path, bytes], links: Mapping[Path, Path]) -> None:
         self._root, self._code = root.parts, code
         self._links = {_location(link): _location(target) for link, target in links.items()}
-        modules = sorted((path for path in code if path.suffix == ".py"), key=lambda p: p.stem == "__init__")
+        modules = sorted(
+            (path for path in code if path.suffix == ".py"), key=lambda path: path.stem == "__init__"
+        )
         self._files = {_location(path): path for path in modules}
         self._by_folder: dict[Parts, list[Path]] = defaultdict(list)
         for path in code:
@@ -93,6 +95,7 @@ class Imports:
         return found
 
     def _locate(self, importer: Path, name: str, level: int) -> list[Parts]:
+        """Return the locations that an import may lead to. `level` counts its leading dots."""
         parts, folder = tuple(name.split(".")) if name else (), importer.parts[:-1]
         if level:
             location = self._real(folder[: max(len(folder) + 1 - level, 1)] + parts)
@@ -206,6 +209,7 @@ class Imports:
 
     @cached_property
     def _importers(self) -> dict[Path, list[Path]]:
+        """Return, for each file, the files that import it directly."""
         found = defaultdict(list)
         for path in self._code:
             for imported in self.imported_by(path):
@@ -231,7 +235,9 @@ class Imports:
         seen: set[Path] = set()
         for path in paths:
             if path not in seen:
-                group = frozenset(reachable([path], lambda p: [*self.imported_by(p), *self.importers_of(p)]))
+                group = frozenset(
+                    reachable([path], lambda file: [*self.imported_by(file), *self.importers_of(file)])
+                )
                 seen |= group
                 yield group
 

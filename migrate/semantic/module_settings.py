@@ -65,6 +65,7 @@ class ModuleSettings:
                 yield found
 
     def _is_module(self, node: ast.expr, module: Index) -> bool:
+        """Whether the expression may be the given module."""
         packages = [value for value in self.origins.of(node) if isinstance(value, Package)]
         return any(
             self.origins.program.imports.file_at(package.location) == module.source.path

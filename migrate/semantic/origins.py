@@ -70,6 +70,7 @@ class Origins:
         return self._external(self.with_mutations(node))
 
     def _evaluate(self, node: ast.expr) -> Iterable[Value]:
+        """Return the values of the expression, by its kind. `with_mutations` caches them."""
         match node:
             case ast.Name() | ast.Attribute() if scopes.name_of(node):
                 bindings = scopes.bindings_of(node)
@@ -138,6 +139,7 @@ class Origins:
         return self.memo(binding, lambda: self._bound(binding))
 
     def _bound(self, binding: Binding) -> Iterable[Value]:
+        """Return the values that the binding gives, by its kind. `bound` caches them."""
         node = binding.node
         if binding.kind is BindingKind.MUTATED:
             return [Mutation(cast(ast.AST, scopes.mutation_of(node)))]
@@ -175,6 +177,7 @@ class Origins:
         return frozenset(value for container in containers for value in self._item(container, key))
 
     def _item(self, container: Value, key: object) -> Iterable[Value]:
+        """Return the values that indexing one container with the key may give."""
         match container:
             case ast.Tuple(elts=items) | ast.List(elts=items):
                 return self._listed_item(items, key)
@@ -229,6 +232,7 @@ class Origins:
         return found - {UNKNOWN} if is_set_here else found
 
     def _attribute(self, owner: Value, name: str) -> Iterable[Value]:
+        """Return the values that the named attribute of one owner may have."""
         match owner:
             case External():
                 return [External(f"{owner.name}.{name}")]
@@ -376,6 +380,7 @@ def _is_setting(binding: Binding) -> bool:
 
 
 def _without_mutations(values: Values) -> Values:
+    """Return the values that are no mutations, or UNKNOWN alone if none is left."""
     return frozenset(value for value in values if not isinstance(value, Mutation)) or frozenset([UNKNOWN])
 
 

@@ -56,6 +56,7 @@ def self_name(scope: ast.AST) -> str | None:
 
 
 def _self_name(inner: ast.AST) -> str | None:
+    """Find the instance parameter of the method around the statement. `self_name` caches it."""
     while not isinstance(inner, ast.Module):
         outer = tree.scope_of(inner)
         if isinstance(outer, ast.ClassDef) and isinstance(inner, Function):
@@ -367,6 +368,7 @@ def _seen_from_inside(name: str, definition: Function | ast.ClassDef) -> frozens
 
 
 def _before(one: ast.AST, other: ast.AST) -> bool:
+    """Whether the first node starts before the second in the text."""
     return tree.start(one) < tree.start(other)
 
 

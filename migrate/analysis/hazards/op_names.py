@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 from itertools import islice
 
+from migrate.analysis.messages.changes import tag_renumbered
 from migrate.analysis.slicing.consequences import claimed_names, is_built_twice, renamed_variables
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.tf import effects, graph_names, sessions
-from migrate.analysis.tf.changes import tag_renumbered
 from migrate.model.declined import Declined
 from migrate.model.findings import Change
 from migrate.semantic import tree

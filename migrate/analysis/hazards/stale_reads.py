@@ -12,7 +12,7 @@ from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import limit_of
 from migrate.analysis.tf import effects, library
 from migrate.analysis.tf.effects import Effect
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.model.declined import Declined
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable

@@ -8,11 +8,10 @@ from migrate.analysis.slicing.consequences import is_built_twice
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.tf import effects
 from migrate.analysis.tf.effects import Effect
-from migrate.analysis.tf.invariance import is_steady
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Exit, TowersKind
-from migrate.semantic import scopes, tree
+from migrate.semantic import invariance, scopes, tree
 from migrate.semantic.scopes import BindingKind
 
 _ONCE = "Batch once, above the towers, and give each a part with tf.split; then run fix again."
@@ -45,6 +44,11 @@ def _settings(mapped: MappedCode, exit_: Exit) -> list[ast.expr]:
     """Return the batcher's arguments that go into the dataset, other than the examples."""
     given = mapped.signatures.flow.inventory.calls[exit_.node].arguments
     return [argument for name, argument in given.items() if name != "name" and argument not in exit_.values]
+
+
+def _inputs(mapped: MappedCode, code: list[ast.AST]) -> list[scopes.Variable]:
+    """Return the reads by which the code and its callees take anything but examples from around them."""
+    return [*_outer_reads(mapped, code), *_reads_of_callees(mapped, code)]
 
 
 def _outer_reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[scopes.Variable]:
@@ -102,14 +106,14 @@ def _check_loop(mapped: MappedCode, exit_: Exit) -> None:
 
 def _check_turns_agree(mapped: MappedCode, exit_: Exit, loop: ast.stmt, code: list[ast.AST]) -> None:
     """Decline if the code reads a variable or other state that the loop changes."""
-    for read in (*_outer_reads(mapped, code), *_reads_of_callees(mapped, code)):
-        if any(tree.contains(loop, binding.node) for binding in scopes.bindings_of(read)):
+    for read in _inputs(mapped, code):
+        if invariance.is_assigned_in(loop, read):
             raise _differs(read)
     for read in (
         variable
         for node in code
         for variable in scopes.reads_in(node)
-        if _is_from_the_turn_before(variable, loop)
+        if invariance.is_loop_carried(loop, variable)
     ):
         raise _differs(read)
     others = tree.walk_scope(loop, {*mapped.units, *mapped.region.naming, exit_.statement})
@@ -117,11 +121,6 @@ def _check_turns_agree(mapped: MappedCode, exit_: Exit, loop: ast.stmt, code: li
     own = {stale_reads.VariableName(binding.name) for binding in scopes.scope_at(loop).made_in(loop)}
     if stale_reads.conflicting_state(mapped, staying, code) - own:
         raise _differs(mapped.signatures.flow.inventory.calls[exit_.node].node)
-
-
-def _is_from_the_turn_before(read: scopes.Variable, loop: ast.stmt) -> bool:
-    is_assigned = any(tree.contains(loop, binding.node) for binding in scopes.bindings_of(read))
-    return is_assigned and not scopes.is_assigned_first(scopes.name_of(read) or "", read, loop)
 
 
 def _reads_of_callees(mapped: MappedCode, code: list[ast.AST]) -> Iterator[scopes.Variable]:
@@ -147,9 +146,9 @@ def _check_method(mapped: MappedCode, exit_: Exit) -> None:
             exit_.node, "the object's examples are batched more than once, in more than one plain step", _ONCE
         )
     tests = [outer.test for outer in tree.lineage(exit_.node) if isinstance(outer, ast.If | ast.IfExp)]
-    reads = [*_outer_reads(mapped, mapped.code), *_reads_of_callees(mapped, mapped.code)]
+    reads = _inputs(mapped, mapped.code)
     for node in (*tests, *_settings(mapped, exit_), *reads):
-        if not is_steady(mapped.origins, node):
+        if not invariance.is_same_on_each_call(mapped.origins, node):
             raise _differs(node)
 
 
@@ -160,16 +159,12 @@ def _check_first_turn(mapped: MappedCode, exit_: Exit) -> None:
     """
     settings = _settings(mapped, exit_)
     _check_builds_alike(mapped, [*exit_.values])
-    for node in (
-        *settings,
-        *_outer_reads(mapped, [*exit_.values]),
-        *_reads_of_callees(mapped, [*exit_.values]),
-    ):
+    for node in (*settings, *_inputs(mapped, [*exit_.values])):
         seen = [binding for read in scopes.reads_in(node) for binding in scopes.bindings_of(read)]
         is_late = any(
             tree.scope_of(binding.node) is tree.scope_of(node)
             and tree.start(binding.node) > tree.start(exit_.statement)
             for binding in seen
         )
-        if is_late or not is_steady(mapped.origins, node):
+        if is_late or not invariance.is_same_on_each_call(mapped.origins, node):
             raise _differs(node)

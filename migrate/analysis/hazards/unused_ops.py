@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
+from migrate.analysis.messages.changes import change
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.tf import effects
-from migrate.analysis.tf.changes import change
 from migrate.analysis.tf.effects import Effect
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind

@@ -132,6 +132,7 @@ class _Need:
         return self._known[node, asked]
 
     def _by(self, node: ast.AST, asked: _Asked) -> bool:
+        """Whether computing the node surely evaluates the part, judged by what the node is made of."""
         whole = replace(asked, key=None)
         match node:
             case ast.IfExp():
@@ -211,7 +212,7 @@ class _Need:
         return any(self.by(item, replace(asked, key=None)) for item in added)
 
     def _by_binding(self, binding: Binding, asked: _Asked) -> bool:
-        """Work out the uncached answer of `_by_assignment`."""
+        """Whether the value that is assigned or passed to the binding surely evaluates the part."""
         node, holder = binding.node, tree.parent(binding.node)
         if self.is_part(node):
             return True

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from enum import StrEnum
 
+from migrate.analysis.messages.changes import change, collection_lost, no_longer_set
 from migrate.analysis.slicing import static_values
 from migrate.analysis.slicing.lists_of_one import lists_of_one
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.ordering import calls_only_known_code
 from migrate.analysis.slicing.region import Read
 from migrate.analysis.tf import effects, graph_names, sessions
-from migrate.analysis.tf.changes import change, collection_lost, no_longer_set
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.workload import workload
 from migrate.analysis.tracing.replicas import readers_differ, variable_reads

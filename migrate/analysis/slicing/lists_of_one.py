@@ -4,9 +4,10 @@ import ast
 from collections.abc import Iterator
 
 from migrate.analysis.slicing.mapped_code import MappedCode
-from migrate.analysis.tf import sessions, structures
+from migrate.analysis.tf import sessions
 from migrate.analysis.tf.effects import Effect
-from migrate.analysis.tf.structures import SEQUENCES, structures_of
+from migrate.analysis.tf.value_info import structures
+from migrate.analysis.tf.value_info.structures import SEQUENCES, structures_of
 from migrate.model.declined import Declined
 from migrate.semantic import arguments, tree
 from migrate.semantic.graphs import reachable

@@ -7,11 +7,11 @@ import ast
 import re
 from collections.abc import Iterator
 
+from migrate.analysis.messages.changes import change
 from migrate.analysis.slicing.mapped_code import MappedCode
-from migrate.analysis.tf.captures import computation
-from migrate.analysis.tf.changes import change
-from migrate.analysis.tf.effects import effects_of_call
-from migrate.analysis.tf.structures import Structure, structures_among, structures_of
+from migrate.analysis.tf.value_info import folding
+from migrate.analysis.tf.value_info.definitions import computation, is_call_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_among
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
 from migrate.semantic import arguments, scopes, tree
@@ -19,7 +19,7 @@ from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import ANY, Origins
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import Function
-from migrate.semantic.values import Part, Value
+from migrate.semantic.values import Part
 
 # The result of these has the same shape whatever the values of the arguments are.
 _SHAPE_IS_FIXED = re.compile(
@@ -32,10 +32,8 @@ _INTEGER_OPS = re.compile(
     r"stack|pack|concat|cast|to_int32|to_int64|identity|list|tuple|add|subtract|multiply|div"
     r"|floordiv|maximum|minimum"
 )
-_OF_FLOATS = re.compile(r"to_float|to_double|sqrt|exp|log|sin|cos|linspace|lin_space|truediv|matrix_inverse")
 _SPELL_IT = "Make it a Python value or a plain tf.constant, then run fix again."
 _PYTHON_VALUE = "Make it a Python value, then run fix again."
-_CONSTANTS = ("tf.constant", "tf.convert_to_tensor")
 
 
 def _deciding_shapes(mapped: MappedCode) -> list[ast.expr]:
@@ -67,11 +65,11 @@ def constants_in_shapes(mapped: MappedCode) -> tuple[ast.expr, ...]:
     origins, found = mapped.origins, []
     for read in (read for read in _deciding_shapes(mapped) if _is_outer_tensor(mapped, read)):
         values = origins.of(read)
-        if all(_is_no_size(origins, value) for value in values):
+        if all(folding.holds_floats_or_text(origins, value) for value in values):
             continue
         # A default is evaluated outside the map, and what a dataset carries has no value until it runs.
         is_at_hand = not isinstance(tree.parent(read), ast.arguments) and not _is_carried(mapped, read)
-        if not is_at_hand or not all(_is_constant(origins, value) for value in values):
+        if not is_at_hand or not all(folding.is_constant_tensor(origins, value) for value in values):
             reason = f"{tree.brief(read)} may give the examples their shape, and a map cannot see its value"
             raise Declined(read, reason, _SPELL_IT if is_at_hand else _PYTHON_VALUE)
         found.append(read)
@@ -88,7 +86,9 @@ def _is_sparse_constant(mapped: MappedCode, value: object) -> bool:
         isinstance(value, ast.Call)
         and mapped.origins.external(value.func).endswith(".SparseTensor")
         and not tree.within(value, [*mapped.code, *mapped.scan.functions])
-        and all(_are_folded(mapped.origins, argument) for argument in arguments.every_argument(value))
+        and all(
+            folding.are_all_folded(mapped.origins, argument) for argument in arguments.every_argument(value)
+        )
     )
 
 
@@ -106,16 +106,12 @@ def changes(mapped: MappedCode) -> Iterator[Change]:
     origins = mapped.origins
     for read in (read for read in _deciding_shapes(mapped) if _is_carried(mapped, read)):
         if any(
-            _measures(origins, value.of if isinstance(value, Part) else value) for value in origins.of(read)
+            folding.measures_a_tensor(origins, value.of if isinstance(value, Part) else value)
+            for value in origins.of(read)
         ):
             text = f"Shapes that come from {tree.brief(read)} ({tree.where(read)}) are no longer static."
             yield change(ChangeKind.SHAPES, read, text)
             return
-
-
-def _measures(origins: Origins, value: object) -> bool:
-    """Whether the value is a call of `tf.shape`, `tf.size` or `tf.rank`."""
-    return _is_call_of(origins, value, "tf.shape", "tf.size", "tf.rank")
 
 
 def _sizes(origins: Origins, call: ast.Call) -> list[ast.expr]:
@@ -156,7 +152,7 @@ def _is_outer_tensor(mapped: MappedCode, read: ast.expr) -> bool:
     """Whether the read is a tensor from outside the map whose value the graph knew, or a list with one."""
     origins, inside = mapped.origins, [*mapped.code, *mapped.scan.functions]
     if isinstance(read, ast.Subscript) and not all(
-        _is_constant(origins, value) for value in origins.of(read)
+        folding.is_constant_tensor(origins, value) for value in origins.of(read)
     ):
         return False
     if isinstance(read, scopes.Variable) and _is_assigned_in(read, inside):
@@ -166,10 +162,10 @@ def _is_outer_tensor(mapped: MappedCode, read: ast.expr) -> bool:
     tensors = [value for value in values if Structure.TENSOR in structures_among(origins, [value])]
     outer = [tensor for tensor in tensors if (made := computation(tensor)) and not tree.within(made, inside)]
     if _is_carried(mapped, read):
-        return bool(outer) and all(_is_constant(origins, value) for value in values)
+        return bool(outer) and all(folding.is_constant_tensor(origins, value) for value in values)
     # Ops read a whole `tf.shape` inside a map too.
     return any(
-        _is_folded(origins, tensor) for tensor in outer if not _is_call_of(origins, tensor, "tf.shape")
+        folding.is_folded(origins, tensor) for tensor in outer if not is_call_of(origins, tensor, "tf.shape")
     )
 
 
@@ -178,70 +174,4 @@ def _is_assigned_in(read: scopes.Variable, code: list[ast.AST]) -> bool:
     seen = scopes.bindings_of(read) if scopes.name_of(read) else frozenset()
     return any(
         binding.kind is not BindingKind.OUTSIDE and tree.within(binding.node, code) for binding in seen
-    )
-
-
-def _is_call_of(origins: Origins, value: object, *names: str) -> bool:
-    """Whether the value is a call of one of the named library functions."""
-    return isinstance(value, ast.Call) and origins.external(value.func) in names
-
-
-def _are_folded(origins: Origins, node: ast.expr, depth: int = 0) -> bool:
-    """Whether TensorFlow may have computed every value of the expression while it built the graph."""
-    return all(_is_folded(origins, value, depth) for value in origins.of(node))
-
-
-def _is_folded(origins: Origins, value: Value, depth: int = 0) -> bool:
-    """Whether TensorFlow may have computed the value while it built the graph."""
-    if _is_constant(origins, value) or _measures(origins, value):
-        return True
-    if isinstance(value, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp):
-        parts = [child for child in ast.iter_child_nodes(value) if isinstance(child, ast.expr)]
-    elif Structure.TENSOR not in structures_among(origins, [value]):
-        return depth > 0
-    elif isinstance(value, Part | ast.Subscript):
-        parts = [value.of if isinstance(value, Part) else value.value]
-    elif isinstance(value, ast.Call) and _is_pure_op(origins, value):
-        parts = arguments.every_argument(value)
-    else:
-        return False
-    return depth >= 6 or all(_are_folded(origins, part, depth + 1) for part in parts)
-
-
-def _is_pure_op(origins: Origins, call: ast.Call) -> bool:
-    """Whether the call is a TensorFlow op without side effects that neither reads, parses nor decodes."""
-    name = origins.external(call.func)
-    return (
-        name.startswith("tf.")
-        and not effects_of_call(origins, call)
-        and not re.search("read_|parse_|decode_", name)
-    )
-
-
-def _is_constant(origins: Origins, value: object) -> bool:
-    """Whether the value is a `tf.constant` or `tf.convert_to_tensor` of something that is no tensor."""
-    if not isinstance(value, ast.Call) or origins.external(value.func) not in _CONSTANTS:
-        return False
-    return Structure.TENSOR not in structures_of(origins, arguments.every_argument(value)[0])
-
-
-def _is_no_size(origins: Origins, value: Value, depth: int = 0) -> bool:
-    """Whether the value is seen to hold floats or text, and so cannot be a size."""
-    if isinstance(value, ast.Constant):
-        return isinstance(value.value, float | str | bytes)
-    parts = [value.of] if isinstance(value, Part) else []
-    if isinstance(value, ast.Call):
-        name, types = (
-            tree.last_name(value.func),
-            [tree.last_name(argument) for argument in arguments.every_argument(value)],
-        )
-        if _measures(origins, value) or any(re.match(r"(to_)?int\d", word) for word in (name, *types)):
-            return False
-        if name in ("zeros", "ones", "eye") or _OF_FLOATS.fullmatch(name) or "float" in " ".join(types):
-            return True
-        parts = value.args[:1]
-    elif isinstance(value, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp | ast.Subscript):
-        parts = [child for child in ast.iter_child_nodes(value) if isinstance(child, ast.expr)]
-    return depth < 6 and any(
-        _is_no_size(origins, inner, depth + 1) for part in parts for inner in origins.of(part)
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from migrate.analysis.tf.changes import change
+from migrate.analysis.messages.changes import change
 from migrate.model.findings import ChangeKind
 from migrate.model.pipeline import Body, Stream, Towers, TowersKind
 from migrate.semantic import tree

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from migrate.analysis.tf.effects import Effect, effects_of_call, scan
 from migrate.analysis.tf.library import LOADS_ARRAYS
-from migrate.semantic import arguments, tree
-from migrate.semantic.graphs import reachable
+from migrate.analysis.tf.value_info.definitions import computation, computations_behind, operands
+from migrate.semantic import tree
 from migrate.semantic.origins import Origins
-from migrate.semantic.values import Mutation, Part, Value
+from migrate.semantic.values import Value
 
 _CHANGING = {
     *(Effect.RANDOM, Effect.PY_FUNC, Effect.STREAM, Effect.PLACEHOLDER),
@@ -25,7 +25,6 @@ _SELF_CONTAINED = {
     Effect.ASSERT,
 }
 _STATIC_CALLS = re.compile(r"builtins\.(len|int|float|str|x?range|isinstance)|(numpy|os|math|glob)\..*")
-_STATIC_PARTS = {"shape", "get_shape", "dtype", "name"}
 
 
 @dataclass(frozen=True)
@@ -79,19 +78,14 @@ def captures_of(origins: Origins, values: Iterable[Value], inside: Collection[as
 def unseen_makers(origins: Origins, node: ast.expr) -> list[ast.Call]:
     """Return the calls of unknown code that the value is computed from. Each may make any kind of tensor."""
 
-    def computations(read: ast.expr) -> list[ast.AST]:
-        return [found for value in origins.with_mutations(read) if (found := computation(value))]
+    def hides_operands(call: ast.Call) -> bool:
+        if is_static(origins, call) or _loads_arrays(origins, call):
+            return True
+        return bool(effects_of_call(origins, call) & _SELF_CONTAINED)
 
-    def inputs(computed: ast.AST) -> list[ast.AST]:
-        if isinstance(computed, ast.Call) and (
-            is_static(origins, computed)
-            or _loads_arrays(origins, computed)
-            or effects_of_call(origins, computed) & _SELF_CONTAINED
-        ):
-            return []
-        return [found for operand in operands(origins, computed) for found in computations(operand)]
-
-    calls = [found for found in reachable(computations(node), inputs) if isinstance(found, ast.Call)]
+    calls = [
+        found for found in computations_behind(origins, node, hides_operands) if isinstance(found, ast.Call)
+    ]
     unseen = [call for call in calls if Effect.UNKNOWN in effects_of_call(origins, call)]
     return sorted((call for call in unseen if not _loads_arrays(origins, call)), key=tree.order)
 
@@ -122,34 +116,3 @@ def is_static(origins: Origins, call: ast.Call) -> bool:
     """Whether the call gives a Python value, whatever tensor it is asked about."""
     is_run = Effect.SESSION in effects_of_call(origins, call)
     return is_run or bool(_STATIC_CALLS.fullmatch(origins.external(call.func)))
-
-
-def computation(value: Value) -> ast.AST | None:
-    """Return the node that computes the value, or None for an object, a function or a static shape."""
-    if isinstance(value, Part):
-        return None if _STATIC_PARTS & set(value.steps) else value.of
-    return value.node if isinstance(value, Mutation) else value if isinstance(value, ast.expr) else None
-
-
-def operands(origins: Origins, node: ast.AST) -> Iterator[ast.expr]:
-    """Yield the expressions that the node's value is computed from, control dependencies included."""
-    if isinstance(node, ast.Call):
-        is_method = origins.external(node.func) != "tf.shape"
-        if is_method and tree.last_name(node.func) in (*_STATIC_PARTS, "set_shape"):
-            return
-        yield from (node.func, *arguments.every_argument(node))
-        for outer in tree.enclosing(node):
-            for item in outer.items if isinstance(outer, ast.With) else ():
-                opened = item.context_expr
-                if (
-                    isinstance(opened, ast.Call)
-                    and origins.external(opened.func) == "tf.control_dependencies"
-                ):
-                    yield from opened.args
-    elif isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
-        if isinstance(statement := tree.statement_of(node), ast.Assign | ast.AugAssign):
-            yield statement.value
-    elif isinstance(node, ast.AugAssign):
-        yield node.value
-    else:
-        yield from (child for child in tree.children(node) if isinstance(child, ast.expr))

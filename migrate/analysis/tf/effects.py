@@ -8,6 +8,7 @@ from functools import partial
 
 from migrate.analysis.tf import legacy_calls, library
 from migrate.analysis.tf.library import Effect
+from migrate.analysis.tf.value_info.definitions import is_call_of
 from migrate.model.legacy import APIS, Kind, Trait
 from migrate.semantic import arguments, implicit_calls, scopes, tree
 from migrate.semantic.graphs import reachable
@@ -36,6 +37,7 @@ def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
 
 
 def _effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
+    """Look up the side effects of the call itself. `effects_of_call` caches them."""
     names = origins.externals(call.func)
     if name := legacy_calls.api_name(origins, call.func):
         gives_examples = APIS[name].kind in (Kind.BATCHER, Kind.SOURCE, Kind.INPUT_FUNCTION, Kind.UNSUPPORTED)
@@ -232,7 +234,7 @@ def _possible_functions(node: ast.expr) -> Iterator[ast.expr]:
 
 
 def _is_partial(origins: Origins, value: Value) -> bool:
-    return isinstance(value, ast.Call) and origins.external(value.func) == "functools.partial"
+    return is_call_of(origins, value, "functools.partial")
 
 
 def _of_function(origins: Origins, node: ast.expr, call: ast.Call) -> Iterator[_Fact]:

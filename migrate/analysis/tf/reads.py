@@ -2,7 +2,8 @@
 
 import ast
 
-from migrate.analysis.tf.structures import constant, is_changed_in_place
+from migrate.analysis.tf.value_info.definitions import constant, sole_definition
+from migrate.analysis.tf.value_info.structures import is_changed_in_place
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import Exit, ExitKind, QueueRead, RecordHelper
 from migrate.semantic import scopes, tree
@@ -53,20 +54,16 @@ def reader_settings(origins: Origins, call: LegacyCall) -> dict[str, ast.expr] |
     """Return slim's `reader_kwargs` as constants for the record dataset, or None if they are unknown."""
     if not (given := call.get("reader_kwargs")):
         return {}
-    match [*origins.with_mutations(given)]:
-        case [ast.Dict(keys=keys, values=values) as spelled] if not is_changed_in_place(origins, spelled):
-            pairs = [
-                (key.value if isinstance(key, ast.Constant) else None, value)
-                for key, value in zip(keys, values, strict=True)
-            ]
-        case _:
-            return None
+    spelled = sole_definition(origins, given)
+    if not isinstance(spelled, ast.Dict) or is_changed_in_place(origins, spelled):
+        return None
     found: dict[str, ast.expr] = {}
-    for name, value in pairs:
+    for key, value in zip(spelled.keys, spelled.values, strict=True):
+        name = key.value if isinstance(key, ast.Constant) else None
         if name == "options" and (kind := _compression(origins, value)) is not None:
             found["encoding"] = ast.Constant(kind)
         elif name == "skip_header_lines" and isinstance(lines := constant(origins, value), ast.Constant):
-            found[name] = ast.Constant(lines.value or 0)
+            found["skip_header_lines"] = ast.Constant(lines.value or 0)
         elif name != "name":
             return None
     return found
@@ -74,12 +71,8 @@ def reader_settings(origins: Origins, call: LegacyCall) -> dict[str, ast.expr] |
 
 def _compression(origins: Origins, options: ast.expr) -> str | None:
     """Return the compression that a `TFRecordOptions` call names: empty for none, None if it is unknown."""
-    made = list(origins.with_mutations(options))
-    if (
-        len(made) != 1
-        or not isinstance(call := made[0], ast.Call)
-        or len(call.args) + len(call.keywords) != 1
-    ):
+    call = sole_definition(origins, options)
+    if not isinstance(call, ast.Call) or len(every_argument(call)) != 1:
         return None
     if not origins.external(call.func).endswith("TFRecordOptions") or any(
         keyword.arg != "compression_type" for keyword in call.keywords

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
 
-from migrate.semantic import arguments, scopes, tree
+from migrate.semantic import arguments, call_counts, scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Index
@@ -117,7 +117,7 @@ def may_start_again(start: ast.Call, starts: list[ast.Call]) -> bool:
     session = arguments.argument(start, 0, "sess")
     names = [node for node in ast.walk(session or start) if isinstance(node, ast.Name)]
     made = [binding.node for name in names for binding in scopes.bindings_of(name)]
-    if any(not any(tree.contains(loop, maker) for maker in made) for loop in tree.loops_around(start)):
+    if call_counts.repeats_without(start, made):
         return True
     own = scopes.bindings_of(session) if isinstance(session, ast.Name) else frozenset()
     rivals = [other for other in starts if other is not start and not tree.exclusive(other, start)]
@@ -139,7 +139,7 @@ def is_restarted(origins: Origins, start: ast.Call, starts: list[ast.Call]) -> b
     calls = origins.calls.call_sites(function)
     for maker in (value for value in makers if not tree.contains(function, value)):
         beside = [call for call in calls if tree.scope_of(call) is tree.scope_of(maker)]
-        if any(not tree.contains(loop, maker) for call in beside for loop in tree.loops_around(call)):
+        if any(call_counts.repeats_without(call, [maker]) for call in beside):
             return True
         if len(makers) == 1 and any(not tree.exclusive(*pair) for pair in combinations(beside, 2)):
             return True

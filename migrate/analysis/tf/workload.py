@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from migrate.analysis.tf.numbers import value_of
+from migrate.analysis.tf.value_info.shapes import listed_shape
 from migrate.semantic import arguments
 from migrate.semantic.origins import Origins
 
@@ -47,10 +47,6 @@ def workload(origins: Origins, calls: Sequence[ast.Call]) -> Workload:
 
 
 def _shape(origins: Origins, reshape: ast.Call) -> list[float | None] | None:
-    """None stands for what cannot be seen."""
-    given = arguments.argument(reshape, 1, "shape")
-    match [*origins.with_mutations(given)] if given else None:
-        case [ast.List(elts=items) | ast.Tuple(elts=items)]:
-            lengths = [value_of(origins, item) for item in items]
-            return [length if length and length > 0 else None for length in lengths]
-    return None
+    """Return the target shape of a `tf.reshape`, with None for an open length. None if it is unknown."""
+    lengths = listed_shape(origins, arguments.argument(reshape, 1, "shape"))
+    return None if lengths is None else [length if length and length > 0 else None for length in lengths]

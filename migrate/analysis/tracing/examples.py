@@ -8,7 +8,7 @@ from migrate.analysis.tf import effects
 from migrate.analysis.tf.captures import captures_of
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.reads import bindings_at
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.analysis.tracing.inventory import Inventory
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Entry, EntryKind, Exit
@@ -52,6 +52,7 @@ class ExampleFlow:
         return self.origins.memo(("roots", node), lambda: self._roots(node))
 
     def _roots(self, node: ast.AST) -> Iterator[Root]:
+        """Yield the roots of the node, by its kind. `roots` caches them."""
         if isinstance(node, ast.Call):
             yield from self._of_call(node)
         elif isinstance(node, scopes.Variable) and scopes.name_of(node):
@@ -162,6 +163,7 @@ class ExampleFlow:
         return self.origins.memo(("roots", binding), lambda: self._bound(binding))
 
     def _bound(self, binding: Binding) -> Iterator[Root]:
+        """Yield the roots of the value that the binding gives. `of_binding` caches them."""
         node = binding.node
         if binding.kind is BindingKind.PARAMETER:
             yield from (

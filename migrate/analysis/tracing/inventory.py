@@ -11,7 +11,7 @@ from migrate.analysis.tracing.links import Links
 from migrate.model.declined import Declined
 from migrate.model.legacy import APIS, Kind, LegacyCall, Trait
 from migrate.model.pipeline import QueueRead
-from migrate.semantic import arguments, destinations, scopes, tree
+from migrate.semantic import arguments, destinations, invariance, scopes, tree
 from migrate.semantic.destinations import Trail
 from migrate.semantic.origins import ANY, Origins
 
@@ -60,8 +60,17 @@ class Inventory:
         """Return the legacy calls of the given kinds whose result the node may be."""
         found = (self.calls.get(value) for value in self.origins.of(node) if isinstance(value, ast.Call))
         return tuple(
-            sorted((call for call in found if call and call.kind in kinds), key=lambda c: tree.order(c.node))
+            sorted(
+                (call for call in found if call and call.kind in kinds),
+                key=lambda call: tree.order(call.node),
+            )
         )
+
+    def shared_queue(self, loop: ast.AST, call: ast.Call) -> ast.expr | None:
+        """Return the queue that the call reads or is passed, if the loop always has the same one."""
+        given = [self.queue_reads[call].queue] if call in self.queue_reads else arguments.every_argument(call)
+        queues = (argument for argument in given if self.made_by(argument, *QUEUES))
+        return next((queue for queue in queues if invariance.is_loop_invariant(loop, queue)), None)
 
     def _serves_a_known_queue(self, call: LegacyCall) -> bool:
         """Whether the call makes or adds a runner for a queue that a legacy call made."""

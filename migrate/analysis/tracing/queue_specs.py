@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from migrate.model.legacy import LegacyCall
-from migrate.semantic import scopes, tree
+from migrate.semantic import invariance, scopes, tree
 
 
 def are_copied(shapes: ast.expr | None, enqueued: ast.expr) -> bool:
@@ -89,10 +89,8 @@ def _pairs(one: ast.expr, other: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
 
 
 def _are_same(one: ast.expr | None, other: ast.expr) -> bool:
-    """Whether both nodes are the same variable, reached by the same bindings."""
-    if not isinstance(one, ast.Name) or not isinstance(other, ast.Name):
-        return False
-    return one.id == other.id and scopes.bindings_of(one) == scopes.bindings_of(other)
+    """Whether both nodes read the same variable, reached by the same bindings."""
+    return isinstance(one, ast.Name) and invariance.are_alike(one, other)
 
 
 def _spelled(node: ast.expr) -> ast.expr:

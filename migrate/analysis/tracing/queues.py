@@ -2,7 +2,7 @@
 
 import ast
 
-from migrate.analysis.tf import advice
+from migrate.analysis.messages import advice
 from migrate.analysis.tracing.inventory import Inventory, queue_read_at
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall

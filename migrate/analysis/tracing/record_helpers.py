@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from migrate.analysis.tf.reads import key_target, queue_argument, reader_arguments
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Entry, EntryKind, QueueRead, RecordHelper
@@ -45,7 +45,7 @@ class RecordHelpers:
         return self.of(functions[0]) if len(functions) == 1 else None
 
     def _examine(self, function: Function) -> RecordHelper | None:
-        """Work out the uncached answer of `of`."""
+        """Describe the function as a record helper, or return None. `of` caches the answer."""
         entry = self._only_entry(function)
         if not entry or not isinstance(inner := entry.node, ast.Call):
             return None

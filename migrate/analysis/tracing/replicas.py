@@ -72,14 +72,6 @@ def variable_reads(replicas: Replicas) -> list[scopes.Variable]:
     return [use for name in names for use in scopes.uses_of(scopes.binding_at(name))]
 
 
-def shares_queue(loop: ast.AST, queue: ast.expr) -> bool:
-    """Whether every turn of the loop reads the same queue."""
-    if any(isinstance(node, ast.Call) for node in ast.walk(queue)):
-        return False
-    bindings = [binding for read in scopes.reads_in(queue) for binding in scopes.bindings_of(read)]
-    return not any(tree.contains(loop, binding.node) for binding in bindings)
-
-
 def readers_differ(read: ast.expr) -> Declined:
     """Return the refusal for readers of one source that treat their examples differently."""
     reason = f"the readers of one source each treat their examples differently, by {tree.brief(read)}"

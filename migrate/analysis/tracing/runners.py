@@ -11,7 +11,7 @@ from migrate.analysis.tracing.replicas import replicas_of
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Exit, ExitKind, Runner
-from migrate.semantic import arguments, scopes, tree
+from migrate.semantic import arguments, call_counts, scopes, tree
 
 _BY_HAND = "Build the examples in Dataset.map, and put shuffle and batch in place of the queue."
 
@@ -85,7 +85,7 @@ def _check_places(
         if not same or tree.scope_of(maker.node) is not here:
             reason = "the queue and its runner are made in different places"
             raise Declined(call, reason, "Make the runner right after the queue, then run fix again.")
-        if any(not tree.contains(loop, maker.node) for loop in tree.loops_around(call)):
+        if call_counts.repeats_without(call, [maker.node]):
             raise Declined(call, "the queue gets a runner on each turn of this loop", _BY_HAND)
     for read in reads:
         if tree.scope_of(read) is here and not tree.is_before(tree.statement_of(call), read):

@@ -7,20 +7,18 @@ import ast
 from collections.abc import Iterator
 from itertools import combinations
 
+from migrate.analysis.messages.changes import change
 from migrate.analysis.tf import sessions
-from migrate.analysis.tf.changes import change
-from migrate.analysis.tf.invariance import are_alike, is_steady
 from migrate.analysis.tracing.inventory import QUEUES, Inventory, queue_read_at
 from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import QueueRead
-from migrate.semantic import destinations, scopes, tree
+from migrate.semantic import call_counts, invariance, scopes, tree
 from migrate.semantic.arguments import call_given
 from migrate.semantic.origins import Origins
-from migrate.semantic.scopes import Binding, BindingKind
-from migrate.semantic.tree import Function
+from migrate.semantic.scopes import Binding
 
 _SPLIT = "Give each consumer files of its own, or batch once and split the batch; then run fix again."
 
@@ -75,7 +73,11 @@ def _is_known_at(origins: Origins, read: QueueRead, first: QueueRead, maker: Leg
         scopes.bindings_of(variable) == scopes.visible(scopes.name_of(variable) or "", maker.node)
         for variable in scopes.reads_in(read.count)
     )
-    return is_there and are_alike(read.count, first.count) and is_steady(origins, read.count)
+    return (
+        is_there
+        and invariance.are_alike(read.count, first.count)
+        and invariance.is_same_on_each_call(origins, read.count)
+    )
 
 
 def _is_in_a_branch(read: ast.Call) -> bool:
@@ -137,34 +139,9 @@ def _taken_twice(
     for one, other in combinations(reads, 2):
         if not tree.exclusive(one, other) and not _overriding(one, other):
             return other
-    return next((read for read in reads if _repeats(origins, binding, read, known_loops)), None)
-
-
-def _repeats(origins: Origins, binding: Binding, read: ast.expr, known_loops: set[ast.AST]) -> bool:
-    """Whether the read may run twice for one value of the variable."""
-    key, function = tree.subscript_on(read), tree.scope_of(read)
-    choosers = [
-        binding
-        for variable in (scopes.reads_in(key) if key else ())
-        for binding in scopes.bindings_of(variable)
-    ]
-    for loop in (outer for outer in tree.loops_around(read) if outer not in known_loops):
-        is_fresh = tree.contains(loop, binding.node) and scopes.is_assigned_first(binding.name, read, loop)
-        if not is_fresh and not any(tree.contains(loop, chooser.node) for chooser in choosers):
-            return True
-    if any(
-        not tree.contains(lambda_, binding.node) for lambda_ in destinations.lambdas_around(origins, read)
-    ):
-        return True
-    if not isinstance(function, Function) or any(
-        binding.kind is BindingKind.PARAMETER for binding in choosers
-    ):
-        return False
-    lasts = binding.is_attribute or binding.name in scopes.scope(function).declared
-    is_made_here = scopes.home_of(binding) is function
-    if is_made_here and (not lasts or scopes.is_assigned_first(binding.name, read, function)):
-        return False
-    return destinations.runs_repeatedly(origins, function, on_one_object=binding.is_attribute)
+    return next(
+        (read for read in reads if call_counts.rereads_value(origins, binding, read, known_loops)), None
+    )
 
 
 def _overriding(one: ast.AST, other: ast.AST) -> bool:

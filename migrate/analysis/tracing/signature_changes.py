@@ -12,7 +12,7 @@ from migrate.analysis.tracing.replicas import picked, replicas_of
 from migrate.model.declined import Declined
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, RecordHelper, Replicas, Runner
-from migrate.semantic import arguments, destinations, scopes, tree
+from migrate.semantic import arguments, call_counts, destinations, scopes, tree
 from migrate.semantic.tree import Function
 from migrate.semantic.values import UNKNOWN, Instance
 
@@ -130,7 +130,7 @@ class SignatureChanges:
         }
         stores = sorted(
             (binding for binding in attributes if own & self.flow.of_binding(binding)),
-            key=lambda b: tree.start(b.node),
+            key=lambda binding: tree.start(binding.node),
         )
         first = tree.enclosing(stores[0].node)
         last = next(
@@ -319,7 +319,7 @@ class SignatureChanges:
         if (
             not is_own
             and isinstance(here, Function)
-            and destinations.is_given_twice(self.origins, here, read.value)
+            and call_counts.is_given_twice(self.origins, here, read.value)
         ):
             return True
         rivals = [
@@ -340,7 +340,7 @@ class SignatureChanges:
         owners = [attribute.value for attribute in (one, other)]
         # Two attributes or parameters are taken to hold two objects.
         are_local = all(isinstance(owner, ast.Name) and scopes.definition(owner) for owner in owners)
-        return are_local and destinations.may_be_one_object(self.origins, *owners)
+        return are_local and call_counts.may_be_one_object(self.origins, *owners)
 
     def _foreign_stores(self, name: str, method: Function, near: ast.AST) -> Iterator[ast.Attribute]:
         """Yield the outside assignments to that attribute of an object that may have the method."""

@@ -2,10 +2,11 @@
 
 import ast
 
-from migrate.analysis.tf import advice, sessions
+from migrate.analysis.messages import advice
+from migrate.analysis.tf import sessions
 from migrate.analysis.tf.captures import Capture, captures, unseen_makers
 from migrate.analysis.tf.effects import Effect, scan
-from migrate.analysis.tf.structures import Structure, items, structures_of
+from migrate.analysis.tf.value_info.structures import Structure, items, structures_of
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
 from migrate.model.legacy import Kind, LegacyCall, Trait

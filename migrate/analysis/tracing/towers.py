@@ -6,16 +6,12 @@ from dataclasses import replace
 from itertools import combinations
 
 from migrate.analysis.tf import sessions
-from migrate.analysis.tf.invariance import are_alike, is_steady
 from migrate.analysis.tracing import choices
 from migrate.analysis.tracing.choices import Group
-from migrate.analysis.tracing.inventory import QUEUES
-from migrate.analysis.tracing.replicas import shares_queue
 from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, Towers, TowersKind
-from migrate.semantic import destinations, scopes, tree
-from migrate.semantic.arguments import every_argument
+from migrate.semantic import call_counts, invariance, scopes, tree
 from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 
@@ -52,7 +48,7 @@ def _twins(signatures: SignatureChanges, first: Exit, group: Group) -> tuple[ast
     are_twins = all(
         other.name == one.name
         and all(
-            are_alike(one.get(name), other.get(name))
+            invariance.are_alike(one.get(name), other.get(name))
             for name in {*one.arguments, *other.arguments} - {"name"}
         )
         and tree.is_before(first.statement, other.node)
@@ -65,10 +61,12 @@ def _twins(signatures: SignatureChanges, first: Exit, group: Group) -> tuple[ast
     settings = [
         part for name, argument in one.arguments.items() if name != "tensors" for part in ast.walk(argument)
     ]
-    are_steady = all(
-        is_steady(signatures.origins, setting) for setting in settings if isinstance(setting, ast.Attribute)
+    are_invariant = all(
+        invariance.is_same_on_each_call(signatures.origins, setting)
+        for setting in settings
+        if isinstance(setting, ast.Attribute)
     )
-    return tuple(other.node for other in others) if are_twins and is_pure and are_steady else ()
+    return tuple(other.node for other in others) if are_twins and is_pure and are_invariant else ()
 
 
 def _is_method_for_towers(signatures: SignatureChanges, entries: set[Entry]) -> bool:
@@ -76,7 +74,7 @@ def _is_method_for_towers(signatures: SignatureChanges, entries: set[Entry]) -> 
     for entry in entries:
         here = tree.scope_of(entry.node)
         if entry.kind is EntryKind.ATTRIBUTE and scopes.name_of(entry.node) and isinstance(here, Function):
-            return here.name != "__init__" and destinations.runs_repeatedly(signatures.origins, here)
+            return here.name != "__init__" and call_counts.runs_repeatedly(signatures.origins, here)
     return False
 
 
@@ -125,13 +123,12 @@ def _is_from_outside(signatures: SignatureChanges, entry: Entry, loop: ast.AST) 
     node, inventory = entry.node, signatures.flow.inventory
     if entry.kind is EntryKind.ATTRIBUTE:
         assert isinstance(node, ast.Attribute)
-        return shares_queue(loop, node.value)
+        return invariance.is_loop_invariant(loop, node.value)
     if not tree.contains(loop, node):
         return True
     if not isinstance(node, ast.Call) or entry.kind in (EntryKind.SOURCE, EntryKind.BATCH):
         return False
-    given = [inventory.queue_reads[node].queue] if node in inventory.queue_reads else every_argument(node)
-    return any(inventory.made_by(argument, *QUEUES) and shares_queue(loop, argument) for argument in given)
+    return inventory.shared_queue(loop, node) is not None
 
 
 def may_fork(signatures: SignatureChanges, exits: list[Exit]) -> bool:

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from migrate.analysis.tf import effects
 from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.value_info.shapes import is_size
 from migrate.analysis.tf.workload import workload
-from migrate.analysis.vectorize import constants, parts
+from migrate.analysis.vectorize import parts, required
 from migrate.analysis.vectorize.abstract_values import (
     PLAIN,
     NotProven,
@@ -190,7 +191,7 @@ def _leaves_a_size_open(origins: Origins, edit: AxisEdit) -> bool:
     """Whether the edit adds the batch axis to a list that has a -1 or a None, such as a shape."""
     if edit.kind is not AxisEditKind.LEAD or edit.text == "None":
         return False
-    return not all(constants.is_size(origins, size) for size in constants.listed(origins, edit.node))
+    return not all(is_size(origins, size) for size in required.items(origins, edit.node))
 
 
 def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:

@@ -4,8 +4,8 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from migrate.analysis.tf.structures import Structure, structures_of
-from migrate.analysis.vectorize import constants, ops
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
+from migrate.analysis.vectorize import ops, required
 from migrate.analysis.vectorize.abstract_values import (
     PLAIN,
     Columns,
@@ -105,7 +105,7 @@ class Proof:
             case ast.Dict(keys=keys, values=values):
                 pairs = zip(keys, values, strict=True)
                 return {
-                    constants.key(self.origins, spelled): self.value(value, names) for spelled, value in pairs
+                    required.key(self.origins, spelled): self.value(value, names) for spelled, value in pairs
                 }
             case ast.BinOp(left, operator, right) if isinstance(operator, _OPERATORS):
                 return self._elementwise([left, right], names)
@@ -132,12 +132,12 @@ class Proof:
         if isinstance(whole, Columns):
             return whole if isinstance(index, ast.Slice) else whole.item
         if isinstance(whole, Mapping):
-            key = constants.key(self.origins, index)
+            key = required.key(self.origins, index)
             require(key in whole)
             return whole[key]
         if isinstance(whole, tuple):
-            require(-len(whole) <= constants.integer(index) < len(whole))
-            return whole[constants.integer(index)]
+            require(-len(whole) <= required.integer(index) < len(whole))
+            return whole[required.integer(index)]
         tensor, parts = rows(whole), index.elts if isinstance(index, ast.Tuple) else [index]
         picks = [part for part in parts if not isinstance(part, ast.Slice)]
         require(len(parts) <= tensor.rank)

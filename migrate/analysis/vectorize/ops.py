@@ -8,7 +8,8 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from migrate.analysis.vectorize import constants
+from migrate.analysis.tf.value_info.shapes import is_size
+from migrate.analysis.vectorize import required
 from migrate.analysis.vectorize.abstract_values import (
     PLAIN,
     Columns,
@@ -60,11 +61,11 @@ class Site:
         """
         require(entry)
         self.edits.append(AxisEdit(self.node(parameter), AxisEditKind.LEAD, entry))
-        return constants.listed(self.origins, self.node(parameter))
+        return required.items(self.origins, self.node(parameter))
 
     def shift(self, node: ast.expr, rank: int) -> None:
         """Record an edit that adds one to an axis, unless that counts from the end."""
-        axis = constants.integer(node)
+        axis = required.integer(node)
         require(-rank <= axis < rank)
         if axis >= 0:
             self.edits.append(AxisEdit(node, AxisEditKind.REPLACE, str(axis + 1)))
@@ -85,7 +86,7 @@ def elementwise(origins: Origins, operands: Sequence[tuple[ast.expr, Value]]) ->
     """
     parts = [rows(value) for _, value in operands if not isinstance(value, Plain)]
     require(len({part.rank for part in parts}) == 1)
-    ranks = [constants.rank(origins, node) for node, value in operands if isinstance(value, Plain)]
+    ranks = [required.rank(origins, node) for node, value in operands if isinstance(value, Plain)]
     require(all(rank <= parts[0].rank for rank in ranks))
     result = computed(parts[0].rank, *parts)
     return replace(result, whole=parts[0].whole) if len(parts) == 1 and not any(ranks) else result
@@ -123,7 +124,7 @@ def _parse(site: Site) -> Value:
     record = rows(site.data())
     require(record.rank == 0 and isinstance(site.call.func, ast.Attribute))
     site.edits.append(AxisEdit(site.call.func, AxisEditKind.RENAME, "parse_example"))
-    ranks = constants.feature_ranks(site.origins, site.node("features"))
+    ranks = required.feature_ranks(site.origins, site.node("features"))
     return {key: computed(rank, record) for key, rank in ranks.items()}
 
 
@@ -161,9 +162,7 @@ def _ensure_shape(site: Site) -> Value:
 def _in_shape(site: Site, tensor: Rows, shape: list[ast.expr]) -> Rows:
     """Return the tensor as it is once it has the given shape."""
     tensor = replace(tensor, rank=len(shape), is_fixed=False)
-    return (
-        tensor.with_size_known() if all(constants.is_size(site.origins, size) for size in shape) else tensor
-    )
+    return tensor.with_size_known() if all(is_size(site.origins, size) for size in shape) else tensor
 
 
 def _joined(site: Site, new_axes: int) -> Value:
@@ -207,7 +206,7 @@ def _squeeze(site: Site) -> Value:
     axes = given.elts if isinstance(given, ast.List | ast.Tuple) else [given]
     for axis in axes:
         site.shift(axis, tensor.rank)
-    removed = {constants.integer(axis) % tensor.rank for axis in axes}
+    removed = {required.integer(axis) % tensor.rank for axis in axes}
     require(removed)
     return replace(tensor, rank=tensor.rank - len(removed))
 

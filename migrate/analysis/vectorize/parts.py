@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from migrate.analysis.tf import effects
-from migrate.analysis.tf.sparse import sparse
-from migrate.analysis.tf.structures import Structure, structures_of
-from migrate.analysis.vectorize import constants, ops
+from migrate.analysis.tf.value_info.sparse import sparse
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
+from migrate.analysis.vectorize import ops, required
 from migrate.analysis.vectorize.abstract_values import NotProven, require
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
@@ -142,7 +142,7 @@ class Tail:
             counts = [self.op_count(operand) for operand in operands]
             plain = [operand for operand, found in zip(operands, counts, strict=True) if found is None]
             require(len(plain) == len(operands) - 1 and all(map(self._is_from_outside, [*plain, *others])))
-            require(not any(constants.rank(self._origins, operand) for operand in plain))
+            require(not any(required.rank(self._origins, operand) for operand in plain))
             return sum(filter(None, counts)) + 1
         return None
 

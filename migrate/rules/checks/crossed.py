@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import combinations, product
 
-from migrate.analysis.tf import legacy_calls, structures
+from migrate.analysis.tf import legacy_calls
+from migrate.analysis.tf.value_info import definitions, structures
 from migrate.model.legacy import APIS, Kind, LegacyCall, Trait
 from migrate.rules.dependence import Dependence
 from migrate.rules.script import Fault
@@ -172,7 +173,7 @@ class _Batcher:
 
     def _literal(self, node: ast.expr) -> object:
         """Return the value of the literal that the expression always is, or None."""
-        return getattr(structures.constant(self.origins, node), "value", None)
+        return getattr(definitions.constant(self.origins, node), "value", None)
 
     def _kind(self, call: ast.Call) -> Kind | None:
         """Return the kind of a legacy call, or None for any other call."""

@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Iterator
 
-from migrate.analysis.tf import structures
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info import structures
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.rules.dependence import Dependence
 from migrate.rules.script import Fault

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.model.legacy import Kind
 from migrate.rules.script import Fault, Fetch, Script
 from migrate.rules.sites import Chain, as_passed

@@ -2,6 +2,7 @@
 
 import ast
 
+from migrate.analysis.tf.value_info.definitions import listed_items
 from migrate.analysis.tracing.python_feeding import threads
 from migrate.model.pipeline import Feed
 from migrate.semantic import arguments, destinations, scopes, tree
@@ -66,10 +67,8 @@ def as_given(origins: Origins, node: ast.expr) -> ast.expr:
 
 def components(origins: Origins, values: ast.expr) -> list[ast.expr]:
     """Return the items of the enqueued list or tuple if they are spelled out, else the value alone."""
-    match [*origins.with_mutations(values)]:
-        case [ast.List(elts=items) | ast.Tuple(elts=items)]:
-            return items
-    return [values]
+    items = listed_items(origins, values)
+    return [values] if items is None else items
 
 
 def placeholder_of(origins: Origins, node: ast.expr) -> ast.Call | None:

@@ -1,8 +1,9 @@
-"""A queue that Python fills, and the questions that every kind of feeder raises."""
+"""A queue that Python fills, with the checks that apply with or without a thread."""
 
 import ast
 
-from migrate.analysis.tf import advice, effects
+from migrate.analysis.messages import advice
+from migrate.analysis.tf import effects
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tracing.inventory import Inventory
 from migrate.model.declined import Declined

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from migrate.analysis.tf import structures
 from migrate.analysis.tf.captures import captures
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info import structures
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.analysis.tracing.inventory import Inventory
 from migrate.analysis.tracing.python_feeding import enqueues
 from migrate.analysis.tracing.python_feeding.fed_queue import FedQueue, is_endless

@@ -3,11 +3,12 @@
 import ast
 from dataclasses import replace
 
-from migrate.analysis.tf import effects, numbers
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.value_info import numbers
 from migrate.analysis.tracing.python_feeding import threads
 from migrate.analysis.tracing.python_feeding.fed_queue import FedQueue, changes_objects, is_endless
 from migrate.model.pipeline import Feeder
-from migrate.semantic import arguments, destinations, scopes, tree
+from migrate.semantic import arguments, call_counts, scopes, tree
 from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
 
@@ -78,7 +79,7 @@ class ThreadFeeder:
         is_started_again = (
             isinstance(here, Function)
             and here is not tree.scope_of(self.maker.node)
-            and destinations.runs_repeatedly(self.origins, here)
+            and call_counts.runs_repeatedly(self.origins, here)
         )
         loops = [loop for loop in loops if not tree.contains(loop, self.maker.node)]
         if not loops and not is_started_again:

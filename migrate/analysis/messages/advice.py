@@ -4,7 +4,7 @@ import ast
 
 from migrate.analysis.tf.captures import captures
 from migrate.analysis.tf.effects import Effect
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.model.legacy import LegacyCall
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins

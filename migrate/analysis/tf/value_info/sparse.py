@@ -4,6 +4,7 @@ import ast
 import re
 from dataclasses import dataclass, replace
 
+from migrate.analysis.tf.value_info.definitions import memoized
 from migrate.semantic import arguments, tree
 from migrate.semantic.origins import ANY, Origins
 from migrate.semantic.values import Part
@@ -21,15 +22,12 @@ class Sparse:
     rank: int = 0
 
 
+@memoized
 def sparse(origins: Origins, node: ast.expr) -> Sparse | None:
     """Describe the SparseTensor that the expression may be, or return None if it is not seen to be one.
 
     A parsed dictionary counts if any of its features is sparse.
     """
-    return next(iter(origins.memo(("sparse", node), lambda: filter(None, [_sparse(origins, node)]))), None)
-
-
-def _sparse(origins: Origins, node: ast.expr) -> Sparse | None:
     values = origins.of(node)
     found = {_of_call(origins, value) for value in values if isinstance(value, ast.Call)}
     found |= {

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from migrate.analysis.tf import legacy_calls
+from migrate.analysis.tf.value_info.definitions import agreed, memoized
 from migrate.model.legacy import APIS, Kind, Trait
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.origins import Origins
-from migrate.semantic.values import AMONG, External, Instance, Mutation, Part, Value
+from migrate.semantic.values import AMONG, Instance, Mutation, Part, Value
 
 
 class Structure(Enum):
@@ -66,12 +67,12 @@ def structures_of(origins: Origins, node: ast.expr) -> frozenset[Structure]:
         for value in origins.with_mutations(node):
             yield from _structures(origins, value)
 
-    return origins.memo(("forms", node), find) or frozenset([Structure.UNKNOWN])
+    return origins.memo(("structures", node), find) or frozenset([Structure.UNKNOWN])
 
 
 def structures_among(origins: Origins, values: Iterable[Value]) -> set[Structure]:
     """Return the kinds of object that the values may be."""
-    return {form for value in values for form in _structures(origins, value)}
+    return {structure for value in values for structure in _structures(origins, value)}
 
 
 def _structures(origins: Origins, value: Value) -> set[Structure] | frozenset[Structure]:
@@ -133,7 +134,7 @@ def _result(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Stru
     """Return the kinds of object that a call outside the project's functions may give."""
     if names := origins.externals(call.func):
         return {structure for name in names for structure in _library_result(origins, call, name)}
-    if taken := _taken(origins, call):
+    if taken := _dequeued(origins, call):
         return taken
     makers = [value.func for value in origins.of(call.func) if isinstance(value, ast.Call)]
     if any(origins.external(maker) == "collections.namedtuple" for maker in makers):
@@ -155,7 +156,7 @@ def _library_result(origins: Origins, call: ast.Call, name: str) -> set[Structur
             return {Structure.TUPLE}
         if APIS[api].traits & Trait.REJECTS:
             return {Structure.LIST}
-        return _unwrapped(origins, legacy_calls.bind(call, api).get("tensors"))
+        return _of_components(origins, legacy_calls.bind(call, api).get("tensors"))
     if name.startswith("tf.") and legacy_calls.has_trait(name, Trait.COLUMNS):
         return {Structure.LIST}
     if legacy_calls.has_trait(name, Trait.READS_FILES):
@@ -176,7 +177,7 @@ def _branch_result(origins: Origins, branch: ast.expr) -> set[Structure]:
     return sequences or {Structure.TENSOR}
 
 
-def _taken(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Structure]:
+def _dequeued(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Structure]:
     """Return the kinds of object that a read, dequeue or `get` of a legacy object gives.
 
     Empty for other calls.
@@ -193,11 +194,11 @@ def _taken(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Struc
         elif maker.has(Trait.PROVIDES):
             found.add(Structure.LIST)
         elif maker.kind in (Kind.QUEUE, Kind.PREFETCH):
-            found |= _unwrapped(origins, maker.get("dtypes") or maker.get("tensors"))
+            found |= _of_components(origins, maker.get("dtypes") or maker.get("tensors"))
     return found
 
 
-def _unwrapped(origins: Origins, components: ast.expr | None) -> set[Structure]:
+def _of_components(origins: Origins, components: ast.expr | None) -> set[Structure]:
     """Return the kinds of object that a queue or batcher gives for these components.
 
     It gives the bare tensor in place of a list of one.
@@ -223,7 +224,7 @@ def _part(origins: Origins, part: Part) -> Structure:
         name.startswith("tf.") and not re.search("gfile|flags|FLAGS|datasets", name)
     ):
         return Structure.TENSOR
-    if isinstance(part.of, ast.Call) and _taken(origins, part.of):
+    if isinstance(part.of, ast.Call) and _dequeued(origins, part.of):
         return Structure.TENSOR
     return Structure.ARRAY if whole == {Structure.ARRAY} else Structure.UNKNOWN
 
@@ -274,6 +275,7 @@ def _keeps_length(change: ast.AST) -> bool:
     )
 
 
+@memoized
 def length(origins: Origins, node: ast.expr) -> int | None:
     """Return the number of items that the list or tuple always has, or None."""
     lengths: set[int | None] = set()
@@ -282,23 +284,18 @@ def length(origins: Origins, node: ast.expr) -> int | None:
             is_open = any(isinstance(item, ast.Starred) for item in value.elts)
             lengths.add(None if is_open or is_changed_in_place(origins, value) else len(value.elts))
         elif isinstance(value, ast.ListComp) and (source := _source_of(value)):
-            lengths.add(None if is_changed_in_place(origins, value) else _length_once(origins, source))
+            lengths.add(None if is_changed_in_place(origins, value) else length(origins, source))
         elif isinstance(value, ast.Call) and (counted := _counted_by(origins, value)):
             lengths.add(length(origins, counted))
         elif not (isinstance(value, Mutation) and _keeps_length(value.node)):
             return None
-    return lengths.pop() if len(lengths) == 1 else None
+    return agreed(lengths)
 
 
 def _source_of(loop: ast.ListComp) -> ast.expr | None:
     """Return the iterable of a comprehension that makes exactly one item for each of its items."""
     [clause, *more] = loop.generators
     return None if more or clause.ifs else clause.iter
-
-
-def _length_once(origins: Origins, node: ast.expr) -> int | None:
-    """A list may be made from an earlier value of itself."""
-    return next(iter(origins.memo(("length", node), lambda: [length(origins, node)])), None)
 
 
 def _counted_by(origins: Origins, call: ast.Call) -> ast.expr | None:
@@ -309,13 +306,6 @@ def _counted_by(origins: Origins, call: ast.Call) -> ast.expr | None:
     if name.rpartition(".")[2] in ("py_func", "py_function", "numpy_function"):
         return arguments.argument(call, 2, "Tout")
     return arguments.argument(call, 0, "tensor_list") if legacy_calls.has_trait(name, Trait.COLUMNS) else None
-
-
-def constant(origins: Origins, node: ast.expr) -> ast.Constant | External | None:
-    """Return the literal or library constant that the expression always is, or None."""
-    found = origins.with_mutations(node)
-    only = next(iter(found), None)
-    return only if len(found) == 1 and isinstance(only, ast.Constant | External) else None
 
 
 def is_one_shape(origins: Origins, shapes: ast.expr) -> bool | None:
@@ -330,4 +320,4 @@ def is_one_shape(origins: Origins, shapes: ast.expr) -> bool | None:
             answers.add(True)
         else:
             answers.add(False if kinds <= {*SEQUENCES, Structure.OTHER, Structure.TENSOR} else None)
-    return answers.pop() if len(answers) == 1 else None
+    return agreed(answers)
