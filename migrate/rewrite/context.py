@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from migrate.analysis.tf import sessions
-from migrate.analysis.tf.changes import change
+from migrate.analysis.messages.changes import change
 from migrate.editing.draft import Lines
 from migrate.editing.fresh_names import Names
 from migrate.model.dataset import Condition, DatasetPlan

@@ -5,7 +5,9 @@
 
 from dataclasses import replace
 
-from migrate.analysis.tf import effects, structures
+from migrate.semantic import call_counts
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.effects import Effect
 from migrate.model.dataset import Call, DatasetPlan, Keyword, Step
 from migrate.model.findings import ChangeKind
@@ -112,7 +114,7 @@ def _seeded(context: Context, plan: DatasetPlan) -> DatasetPlan:
         if isinstance(e := tree.scope_of(call.node), tree.Function)
     ]
     if any(
-        destinations.runs_repeatedly(context.origins, function, on_one_object=False) for function in functions
+        call_counts.runs_repeatedly(context.origins, function, on_one_object=False) for function in functions
     ):
         # With one seed, the datasets of all its calls would be in step.
         _list(

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from migrate.analysis.tf.changes import gauge_lost
+from migrate.analysis.messages.changes import gauge_lost
 from migrate.model.findings import ChangeKind
 from migrate.model.handover import DatasetIterator, Handover
 from migrate.semantic import tree

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from migrate.analysis.iterators import last_map, post_batch, results
 from migrate.analysis.tf import effects
-from migrate.analysis.tf.structures import SEQUENCES
+from migrate.analysis.tf.value_info.structures import SEQUENCES
 from migrate.model.handover import Contract, Handover, KeepsIterator, PostBatch, Restored, Site
 from migrate.semantic import scopes, tree
 from migrate.semantic.origins import Origins

@@ -1,19 +1,17 @@
-"""What the graph knew while it was built outside a map, and does not know inside one.
+"""Shapes that depend on constants from outside a map.
 
-A map cannot see the value of a constant from outside, so shapes that came from one would be lost. And its
-control flow keeps a list of one, where the old one gave the bare tensor.
+The graph knew the value of such a constant. A map does not, so the static shape would be lost.
 """
 
 import ast
 import re
 from collections.abc import Iterator
 
+from migrate.analysis.messages.changes import change
 from migrate.analysis.slicing.mapped_code import MappedCode
-from migrate.analysis.tf import sessions, structures
-from migrate.analysis.tf.captures import computation
-from migrate.analysis.tf.changes import change
-from migrate.analysis.tf.effects import Effect, effects_of_call
-from migrate.analysis.tf.structures import SEQUENCES, Structure, structures_among, structures_of
+from migrate.analysis.tf.value_info import folding
+from migrate.analysis.tf.value_info.definitions import computation, is_call_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_among
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
 from migrate.semantic import arguments, scopes, tree
@@ -21,7 +19,7 @@ from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import ANY, Origins
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import Function
-from migrate.semantic.values import External, Part, Value, unbound
+from migrate.semantic.values import Part
 
 # The result of these has the same shape whatever the values of the arguments are.
 _SHAPE_IS_FIXED = re.compile(
@@ -34,73 +32,90 @@ _INTEGER_OPS = re.compile(
     r"stack|pack|concat|cast|to_int32|to_int64|identity|list|tuple|add|subtract|multiply|div"
     r"|floordiv|maximum|minimum"
 )
-_OF_FLOATS = re.compile(r"to_float|to_double|sqrt|exp|log|sin|cos|linspace|lin_space|truediv|matrix_inverse")
 _SPELL_IT = "Make it a Python value or a plain tf.constant, then run fix again."
 _PYTHON_VALUE = "Make it a Python value, then run fix again."
-_CONSTANTS = ("tf.constant", "tf.convert_to_tensor")
 
 
 def _deciding_shapes(mapped: MappedCode) -> list[ast.expr]:
-    """The variables and items that may decide a shape."""
+    """Return the variables and subscripts in the mapped code whose values may decide a shape."""
     origins, inside = mapped.origins, [*mapped.code, *mapped.scan.functions, *mapped.scan.lambdas]
-    calls = [e for root in inside for e in tree.walk_scope(root, mapped.sources) if isinstance(e, ast.Call)]
-    sizes = [each for call in calls for each in _sizes(origins, call)]
-    cuts = [e for root in inside for e in tree.walk_scope(root, mapped.sources) if isinstance(e, ast.Slice)]
-    sizes += [each for cut in cuts for each in (cut.lower, cut.upper, cut.step) if each]
-    reads = reachable(sizes, lambda each: _ingredients(mapped, each, inside))
-    return [each for each in reads if isinstance(each, scopes.Variable | ast.Subscript)]
+    calls = [
+        node
+        for root in inside
+        for node in tree.walk_scope(root, mapped.sources)
+        if isinstance(node, ast.Call)
+    ]
+    sizes = [size for call in calls for size in _sizes(origins, call)]
+    cuts = [
+        node
+        for root in inside
+        for node in tree.walk_scope(root, mapped.sources)
+        if isinstance(node, ast.Slice)
+    ]
+    sizes += [bound for cut in cuts for bound in (cut.lower, cut.upper, cut.step) if bound]
+    reads = reachable(sizes, lambda size: _ingredients(mapped, size, inside))
+    return [read for read in reads if isinstance(read, scopes.Variable | ast.Subscript)]
 
 
 def constants_in_shapes(mapped: MappedCode) -> tuple[ast.expr, ...]:
-    """The reads of constant tensors from outside the map that may decide a shape."""
+    """Return the reads of constant tensors from outside the map that may decide a shape.
+
+    Decline where the rewrite could not give the map such a tensor's value.
+    """
     origins, found = mapped.origins, []
-    for read in (each for each in _deciding_shapes(mapped) if _is_outer_tensor(mapped, each)):
+    for read in (read for read in _deciding_shapes(mapped) if _is_outer_tensor(mapped, read)):
         values = origins.of(read)
-        if all(_is_no_size(origins, each) for each in values):
+        if all(folding.holds_floats_or_text(origins, value) for value in values):
             continue
         # A default is evaluated outside the map, and what a dataset carries has no value until it runs.
         is_at_hand = not isinstance(tree.parent(read), ast.arguments) and not _is_carried(mapped, read)
-        if not is_at_hand or not all(_is_constant(origins, each) for each in values):
+        if not is_at_hand or not all(folding.is_constant_tensor(origins, value) for value in values):
             reason = f"{tree.brief(read)} may give the examples their shape, and a map cannot see its value"
             raise Declined(read, reason, _SPELL_IT if is_at_hand else _PYTHON_VALUE)
         found.append(read)
-    for read in (each for node in mapped.code for each in scopes.reads_in(node)):
-        if any(_is_sparse_constant(mapped, each) for each in origins.of(read)):
+    for read in (read for node in mapped.code for read in scopes.reads_in(node)):
+        if any(_is_sparse_constant(mapped, value) for value in origins.of(read)):
             reason = f"the sparse tensor {tree.brief(read)} is made outside, and a map cannot see its shape"
             raise Declined(read, reason, "Make it next to the code that uses it, then run fix again.")
     return tuple(sorted(found, key=tree.order))
 
 
 def _is_sparse_constant(mapped: MappedCode, value: object) -> bool:
+    """Whether the value is a SparseTensor that is made from constants, outside the map."""
     return (
         isinstance(value, ast.Call)
         and mapped.origins.external(value.func).endswith(".SparseTensor")
         and not tree.within(value, [*mapped.code, *mapped.scan.functions])
-        and all(_are_folded(mapped.origins, each) for each in arguments.every_argument(value))
+        and all(
+            folding.are_all_folded(mapped.origins, argument) for argument in arguments.every_argument(value)
+        )
     )
 
 
 def _is_carried(mapped: MappedCode, read: ast.expr) -> bool:
-    """Whether it comes out of the dataset's element."""
+    """Whether the read takes its value from the dataset's element."""
     name = read.value if isinstance(read, ast.Subscript) else read
     return isinstance(name, ast.Name) and bool(scopes.bindings_of(name) & mapped.region.entering)
 
 
 def changes(mapped: MappedCode) -> Iterator[Change]:
-    """Whether the graph knew a shape that an earlier map measured cannot be told from the code."""
+    """Yield a change if a shape depends on a size that an earlier map measured.
+
+    The code does not show whether the graph knew that size.
+    """
     origins = mapped.origins
-    for read in (each for each in _deciding_shapes(mapped) if _is_carried(mapped, each)):
-        if any(_measures(origins, each.of if isinstance(each, Part) else each) for each in origins.of(read)):
+    for read in (read for read in _deciding_shapes(mapped) if _is_carried(mapped, read)):
+        if any(
+            folding.measures_a_tensor(origins, value.of if isinstance(value, Part) else value)
+            for value in origins.of(read)
+        ):
             text = f"Shapes that come from {tree.brief(read)} ({tree.where(read)}) are no longer static."
             yield change(ChangeKind.SHAPES, read, text)
             return
 
 
-def _measures(origins: Origins, value: object) -> bool:
-    return _is_call_of(origins, value, "tf.shape", "tf.size", "tf.rank")
-
-
 def _sizes(origins: Origins, call: ast.Call) -> list[ast.expr]:
+    """Return the arguments of a TensorFlow call whose values may decide the shape of its result."""
     name = origins.external(call.func)
     if not name.startswith("tf."):
         return []
@@ -109,11 +124,11 @@ def _sizes(origins: Origins, call: ast.Call) -> list[ast.expr]:
     given = arguments.every_argument(call)
     if _FIRST_IS_SHAPE.fullmatch(name):
         return given if name.endswith("range") else [*filter(None, [arguments.argument(call, 0, "shape")])]
-    return given[bool(call.args) :]
+    return given[1:] if call.args else given
 
 
 def _ingredients(mapped: MappedCode, node: ast.expr, inside: list[ast.AST]) -> Iterator[ast.expr]:
-    """What the value is computed from, within the map."""
+    """Yield the expressions within the map that a size is directly computed from."""
     origins = mapped.origins
     if isinstance(node, ast.Name):
         for binding in scopes.bindings_of(node):
@@ -128,132 +143,35 @@ def _ingredients(mapped: MappedCode, node: ast.expr, inside: list[ast.AST]) -> I
         if _INTEGER_OPS.fullmatch(tree.last_name(node.func)):
             yield from node.args
         for callee in origins.calls.callees(node):
-            yield from _results(callee.function)
+            yield from tree.results_of(callee.function)
     elif isinstance(node, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp | ast.Subscript | ast.IfExp):
-        yield from (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+        yield from (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
 
 
 def _is_outer_tensor(mapped: MappedCode, read: ast.expr) -> bool:
-    """One that is made of constants alone, so that the graph knew its value. Or a list that holds one."""
+    """Whether the read is a tensor from outside the map whose value the graph knew, or a list with one."""
     origins, inside = mapped.origins, [*mapped.code, *mapped.scan.functions]
-    if isinstance(read, ast.Subscript) and not all(_is_constant(origins, each) for each in origins.of(read)):
+    if isinstance(read, ast.Subscript) and not all(
+        folding.is_constant_tensor(origins, value) for value in origins.of(read)
+    ):
         return False
     if isinstance(read, scopes.Variable) and _is_assigned_in(read, inside):
         return False
-    lists = [each for each in origins.of(read) if isinstance(each, ast.List | ast.Tuple)]
+    lists = [value for value in origins.of(read) if isinstance(value, ast.List | ast.Tuple)]
     values = origins.of(read) | origins.item(frozenset(lists), ANY)
-    tensors = [each for each in values if Structure.TENSOR in structures_among(origins, [each])]
-    outer = [each for each in tensors if (made := computation(each)) and not tree.within(made, inside)]
+    tensors = [value for value in values if Structure.TENSOR in structures_among(origins, [value])]
+    outer = [tensor for tensor in tensors if (made := computation(tensor)) and not tree.within(made, inside)]
     if _is_carried(mapped, read):
-        return bool(outer) and all(_is_constant(origins, each) for each in values)
+        return bool(outer) and all(folding.is_constant_tensor(origins, value) for value in values)
     # Ops read a whole `tf.shape` inside a map too.
-    return any(_is_folded(origins, each) for each in outer if not _is_call_of(origins, each, "tf.shape"))
-
-
-def _is_assigned_in(read: scopes.Variable, code: list[ast.AST]) -> bool:
-    seen = scopes.bindings_of(read) if scopes.name_of(read) else frozenset()
-    return any(each.kind is not BindingKind.OUTSIDE and tree.within(each.node, code) for each in seen)
-
-
-def _is_call_of(origins: Origins, value: object, *names: str) -> bool:
-    return isinstance(value, ast.Call) and origins.external(value.func) in names
-
-
-def _are_folded(origins: Origins, node: ast.expr, depth: int = 0) -> bool:
-    return all(_is_folded(origins, each, depth) for each in origins.of(node))
-
-
-def _is_folded(origins: Origins, value: Value, depth: int = 0) -> bool:
-    """Whether the graph may have worked it out while it was built."""
-    if _is_constant(origins, value) or _measures(origins, value):
-        return True
-    if isinstance(value, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp):
-        parts = [each for each in ast.iter_child_nodes(value) if isinstance(each, ast.expr)]
-    elif Structure.TENSOR not in structures_among(origins, [value]):
-        return depth > 0
-    elif isinstance(value, Part | ast.Subscript):
-        parts = [value.of if isinstance(value, Part) else value.value]
-    elif isinstance(value, ast.Call) and _is_pure_op(origins, value):
-        parts = arguments.every_argument(value)
-    else:
-        return False
-    return depth >= 6 or all(_are_folded(origins, each, depth + 1) for each in parts)
-
-
-def _is_pure_op(origins: Origins, call: ast.Call) -> bool:
-    name = origins.external(call.func)
-    return (
-        name.startswith("tf.")
-        and not effects_of_call(origins, call)
-        and not re.search("read_|parse_|decode_", name)
+    return any(
+        folding.is_folded(origins, tensor) for tensor in outer if not is_call_of(origins, tensor, "tf.shape")
     )
 
 
-def _is_constant(origins: Origins, value: object) -> bool:
-    if not isinstance(value, ast.Call) or origins.external(value.func) not in _CONSTANTS:
-        return False
-    return Structure.TENSOR not in structures_of(origins, arguments.every_argument(value)[0])
-
-
-def _is_no_size(origins: Origins, value: Value, depth: int = 0) -> bool:
-    """Whether it is seen to hold floats or text."""
-    if isinstance(value, ast.Constant):
-        return isinstance(value.value, float | str | bytes)
-    parts = [value.of] if isinstance(value, Part) else []
-    if isinstance(value, ast.Call):
-        name, types = tree.last_name(value.func), [tree.last_name(e) for e in arguments.every_argument(value)]
-        if _measures(origins, value) or any(re.match(r"(to_)?int\d", each) for each in (name, *types)):
-            return False
-        if name in ("zeros", "ones", "eye") or _OF_FLOATS.fullmatch(name) or "float" in " ".join(types):
-            return True
-        parts = value.args[:1]
-    elif isinstance(value, ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp | ast.Subscript):
-        parts = [each for each in ast.iter_child_nodes(value) if isinstance(each, ast.expr)]
-    return depth < 6 and any(_is_no_size(origins, e, depth + 1) for each in parts for e in origins.of(each))
-
-
-def lists_of_one(mapped: MappedCode) -> tuple[ast.Call, ...]:
-    """The calls of `tf.cond` and its kin whose result has to be unwrapped."""
-    origins, found = mapped.origins, []
-    for call in mapped.scan.effects.get(Effect.CHOICE, ()):
-        assert isinstance(call, ast.Call)
-        results = [each for branch in _branches(origins, call) for each in _results(branch)]
-        are_single = [structures.length(origins, each) == 1 for each in results]
-        may_be_single = [
-            structures.length(origins, each) in (None, 1) and structures_of(origins, each) & SEQUENCES
-            for each in results
-        ]
-        if not any(may_be_single) or any(each.arg == "strict" for each in call.keywords):
-            continue
-        is_plain = origins.external(call.func) in ("tf.cond", "tf.case")
-        if not (is_plain and all(are_single) and _has_old_control_flow(origins, call)):
-            reason = f"per-example code has a tf.{tree.last_name(call.func)} that may return a list of one"
-            raise Declined(call, reason, "Return the bare tensor, then run fix again.")
-        found.append(call)
-    return tuple(found)
-
-
-def _branches(origins: Origins, call: ast.Call) -> list[Function | ast.Lambda]:
-    def parts(node: ast.expr) -> Iterator[ast.expr]:
-        for value in origins.of(node):
-            if isinstance(value, ast.List | ast.Tuple | ast.Dict | ast.ListComp):
-                yield from (each for each in ast.iter_child_nodes(value) if isinstance(each, ast.expr))
-
-    given = arguments.every_argument(call)
-    values = [value for each in reachable(given, parts) for value in origins.of(each)]
-    functions = [unbound(each) for each in values]
-    return [each for each in functions if isinstance(each, Function | ast.Lambda)]
-
-
-def _results(function: Function | ast.Lambda) -> list[ast.expr]:
-    if isinstance(function, ast.Lambda):
-        return [function.body]
-    return [each.value for each in tree.returns_of(function) if each.value]
-
-
-def _has_old_control_flow(origins: Origins, call: ast.Call) -> bool:
-    """TensorFlow 2 keeps the list outside a map too, unless it is told to behave as 1 did."""
-    is_compat = any(isinstance(each, External) and "compat" in each.name for each in origins.of(call.func))
-    return not is_compat or bool(
-        sessions.calls_near(origins, call, "disable_v2_behavior", "disable_control_flow_v2")
+def _is_assigned_in(read: scopes.Variable, code: list[ast.AST]) -> bool:
+    """Whether a binding inside the code reaches the read."""
+    seen = scopes.bindings_of(read) if scopes.name_of(read) else frozenset()
+    return any(
+        binding.kind is not BindingKind.OUTSIDE and tree.within(binding.node, code) for binding in seen
     )

@@ -2,23 +2,23 @@
 
 import ast
 
-from migrate.analysis.tf import advice, legacy_calls, sessions
-from migrate.analysis.tf.reads import key_and_value, reader_settings
-from migrate.analysis.tracing.inventory import Inventory, is_slim_dataset, queue_read_at
+from migrate.analysis.messages import advice
+from migrate.analysis.tracing.inventory import Inventory, queue_read_at
 from migrate.model.declined import Declined
-from migrate.model.legacy import Kind, LegacyCall, Trait
+from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import QueueRead
-from migrate.semantic import arguments, destinations, scopes, tree
+from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.values import UNKNOWN
 
-_DECODE = "Read dataset.data_sources with a record dataset, and map dataset.decoder.decode over it."
-
 
 def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -> None:
-    """`allowed` are the uses that a queue runner accounts for."""
+    """Decline if a queue or reader is used for anything but reads, or cannot be followed.
+
+    `allowed` are the uses that a queue runner or a feeder accounts for.
+    """
     trail, what = inventory.trails[call], "reader" if call.kind is Kind.READER else "queue"
-    for node in (each for each in trail.escapes if not _is_harmless_list(inventory, each)):
+    for node in (escape for escape in trail.escapes if not _is_harmless_list(inventory, escape)):
         if isinstance(tree.parent(node), ast.Return):
             reason = f"the {what} is returned to callers that are not in this project"
             raise Declined(node, reason, advice.for_unseen_input(inventory.origins, node, f"the {what}"))
@@ -45,7 +45,10 @@ def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -
 
 
 def _is_harmless_list(inventory: Inventory, values: ast.expr) -> bool:
-    """That of `from_list`, or of `tf.name_scope(name, "default", [queue])`, which passes over a dataset."""
+    """Whether a list of queues goes only to `from_list` or to a scope, which would ignore a dataset.
+
+    An example is `tf.name_scope(name, "default", [queue])`.
+    """
     call = arguments.call_given(values)
     if call in inventory.calls and inventory.calls[call].kind is Kind.CHOOSER:
         return True
@@ -54,15 +57,18 @@ def _is_harmless_list(inventory: Inventory, values: ast.expr) -> bool:
 
 
 def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[ast.AST]) -> None:
-    """`ignored` made the queues of callers that keep the old helper."""
+    """Link a read to its queues and readers. Decline if one is unknown, or the read has no translation.
+
+    `ignored` made the queues of callers that keep the old helper.
+    """
     call, queue, links = queue_read.call, queue_read.queue, inventory.links
     # A queue that is passed in feeds only the call that passes it.
     passed = isinstance(queue, ast.Name) and any(
-        b.kind is BindingKind.PARAMETER for b in scopes.bindings_of(queue)
+        binding.kind is BindingKind.PARAMETER for binding in scopes.bindings_of(queue)
     )
-    for each in (*queue_read.makers, *queue_read.readers):
-        if each.node not in ignored:
-            (links.tie if passed and each in queue_read.makers else links.feeds)(each.node, call)
+    for maker in (*queue_read.makers, *queue_read.readers):
+        if maker.node not in ignored:
+            (links.tie if passed and maker in queue_read.makers else links.feeds)(maker.node, call)
     is_nested = passed and isinstance(tree.scope_of(tree.scope_of(call)), tree.Function)
     if not queue_read.chosen_by:
         _check_made_here(inventory, queue, queue_read.makers, "queue", is_nested)
@@ -74,9 +80,9 @@ def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[as
 def _check_made_here(
     inventory: Inventory, node: ast.expr, makers: tuple[LegacyCall, ...], what: str, is_nested: bool
 ) -> None:
-    """Every value of the node has to come from one of the makers."""
-    strangers = {each for each in inventory.origins.of(node) if not isinstance(each, ast.Constant)}
-    strangers -= {each.node for each in makers}
+    """Decline unless every value of the node comes from one of the makers."""
+    strangers = {value for value in inventory.origins.of(node) if not isinstance(value, ast.Constant)}
+    strangers -= {maker.node for maker in makers}
     if is_nested and makers:  # Code outside the project cannot call a nested function by name.
         strangers -= {UNKNOWN}
     if strangers and not makers:
@@ -88,7 +94,8 @@ def _check_made_here(
 
 
 def _check_form_of_read(queue_read: QueueRead) -> None:
-    prefetched = {each.kind is Kind.PREFETCH for each in queue_read.makers}
+    """Decline any read of a prefetch queue but `dequeue()`, and a key from a reader made elsewhere."""
+    prefetched = {maker.kind is Kind.PREFETCH for maker in queue_read.makers}
     if True in prefetched and (False in prefetched or queue_read.method != "dequeue"):
         given = tree.brief(queue_read.call)
         reason = f"only plain dequeue() is translated for a prefetch queue, and this is {given}"
@@ -99,7 +106,7 @@ def _check_form_of_read(queue_read: QueueRead) -> None:
 
 
 def check_file_list(inventory: Inventory, call: LegacyCall) -> None:
-    """`match_filenames_once` made a variable; `matching_files` makes a tensor."""
+    """Decline if the result of `match_filenames_once` is used as a variable, since it becomes a tensor."""
     trail = inventory.trails[call]
     for use in (*trail.uses, *trail.escapes):
         outer = tree.parent(use)
@@ -115,70 +122,3 @@ def check_file_list(inventory: Inventory, call: LegacyCall) -> None:
             raise Declined(
                 use, reason, "Replace match_filenames_once with tf.io.matching_files, then run fix again."
             )
-
-
-def _is_plain_reader(dotted: str) -> bool:
-    """Its record dataset needs nothing but a file's name."""
-    api = legacy_calls.api_called(dotted)
-    return bool(api and api.dataset and not api.traits & Trait.FIXED_LENGTH)
-
-
-def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
-    """slim's provider makes its reader from a class that the data set names, so the class changes too."""
-    related = inventory.origins.program.imports.related(tree.source_of(provider.node).path)
-    for node in inventory.values:
-        if tree.source_of(node).path in related:
-            inventory.links.feeds(node, provider.node)
-    if not _has_plain_readers(inventory, provider):
-        raise Declined(provider.node, "the reader of this data set is not known to be a plain one", _DECODE)
-    _check_reader_settings(inventory, provider)
-    _check_provider_uses(provider)
-
-
-def link_parallel_read(inventory: Inventory, call: LegacyCall) -> None:
-    origins, reader = inventory.origins, call.arguments["reader_class"]
-    for node in (each for each in inventory.values if origins.externals(each) & origins.externals(reader)):
-        if reader in destinations.follow(origins, node).uses:
-            inventory.links.feeds(node, call.node)
-    values = origins.of(reader)
-    if len(values) != len(origins.externals(reader)) or not all(
-        map(_is_plain_reader, origins.externals(reader))
-    ):
-        reason = f"{tree.brief(reader)} is not known to be TFRecordReader or TextLineReader"
-        raise Declined(reader, reason, "Pass one of those two, then run fix again.")
-    _check_reader_settings(inventory, call)
-    if inventory.uses_key(call.node) or not key_and_value(call.node):
-        reason = f"the key that {call.name} gives may be used"
-        raise Declined(call.node, reason, "Write `_, record = ...` if it is not, then run fix again.")
-
-
-def _check_reader_settings(inventory: Inventory, call: LegacyCall) -> None:
-    if reader_settings(inventory.origins, call) is None:
-        reason = "the values of the reader's options cannot be seen"
-        next_step = "Spell them out as constants, in a dictionary, then run fix again."
-        raise Declined(call.arguments["reader_kwargs"], reason, next_step)
-
-
-def _has_plain_readers(inventory: Inventory, provider: LegacyCall) -> bool:
-    """Any slim data set near the provider may be the one that it is given."""
-    origins = inventory.origins
-    calls = sessions.calls_near(origins, provider.node, "Dataset")
-    readers = [arguments.argument(each, 1, "reader") for each in calls if is_slim_dataset(origins, each)]
-    known = [origins.externals(each) if each else set() for each in readers]
-    return bool(known) and all(names and all(map(_is_plain_reader, names)) for names in known)
-
-
-def _check_provider_uses(provider: LegacyCall) -> None:
-    """Each `provider.get(...)` becomes a call on the data set's decoder, so that needs a name there."""
-    target, data_set = tree.assigned_to(provider.node), scopes.name_of(provider.first)
-    if not isinstance(target, ast.Name):
-        raise Declined(provider.node, "the provider is not held in a plain variable", _DECODE)
-    for use in scopes.uses_of(scopes.binding_at(target)):
-        method, call = tree.method_call_on(use) or ("", None)
-        is_local = tree.scope_of(use) is tree.scope_of(target) and len(scopes.bindings_of(use)) == 1
-        if not call or method != "get" or not is_local or "record_key" in tree.text_of(call):
-            reason = "the provider is used for more than get(), or is asked for its record key"
-            raise Declined(use, reason, _DECODE)
-        if data_set and scopes.rebound_between(data_set, provider.node, use):
-            reason = f"{tree.brief(provider.first)} no longer names the provider's data set here"
-            raise Declined(use, reason, _DECODE)

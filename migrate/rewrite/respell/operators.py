@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info.structures import Structure
+from migrate.analysis.tf.value_info.structures import structures_of
 from migrate.rewrite.file_style import Drafting
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable

@@ -3,11 +3,15 @@
 import ast
 from dataclasses import dataclass, replace
 
-from migrate.analysis.tf import numbers, structures
+from migrate.analysis.tf.value_info import array_sizes
+from migrate.analysis.tf.value_info import array_sizes
+from migrate.analysis.tf.value_info import numbers
+from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.captures import captures
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.reads import reader_settings
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info.structures import Structure
+from migrate.analysis.tf.value_info.structures import structures_of
 from migrate.model.dataset import (
     SINGLE,
     Argument,
@@ -145,7 +149,7 @@ def _refusal_of_no_files(context: Context, call: LegacyCall, names: Code) -> lis
     always_shuffles = _shuffles(call) and isinstance(call.get("shuffle") or ast.Constant(True), ast.Constant)
     if not call.has(Trait.FILE_NAMES) or not is_tensor or always_shuffles:
         return []
-    if numbers.row_count(context.origins, call.first):
+    if array_sizes.row_count(context.origins, call.first):
         return []
     tf = context.spelling(call.node).tf
     one_at_most = f"{tf}.minimum({tf}.size({names}, out_type={tf}.int64), 1)"
@@ -192,7 +196,7 @@ def _columns(context: Context, call: LegacyCall, has_room: bool) -> _Data:
         is_size_a_tensor = bool(converted) or not _python_size(context, first, code)
         # The first column decided how many rows there are.
         cuts = [
-            f"[:{size}]" if numbers.may_be_longer(context.origins, column, first) else "" for column in rest
+            f"[:{size}]" if array_sizes.may_be_longer(context.origins, column, first) else "" for column in rest
         ]
         columns = [
             f"{_sliceable(context, e, is_size_a_tensor)}{cut}" if cut else as_tensor(context, e)

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Mapping
 from dataclasses import replace
 
-from migrate.analysis.tf.changes import no_longer_set
+from migrate.analysis.messages.changes import no_longer_set
 from migrate.analysis.tf.reads import dataset_arguments
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info.structures import Structure
+from migrate.analysis.tf.value_info.structures import structures_of
 from migrate.editing.fresh_names import first_free
 from migrate.model.dataset import (
     SINGLE,

@@ -3,9 +3,10 @@
 import ast
 from dataclasses import replace
 
-from migrate.analysis.tf import effects, structures
-from migrate.analysis.tf.numbers import value_of
-from migrate.analysis.tf.sizes import least_bytes
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.value_info import structures
+from migrate.analysis.tf.value_info.numbers import value_of
+from migrate.analysis.tf.value_info.shapes import least_bytes
 from migrate.model.dataset import DatasetPlan
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Branch, EntryKind, QueueRead, Stream

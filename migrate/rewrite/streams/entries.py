@@ -2,12 +2,13 @@
 
 import ast
 
-from migrate.analysis.tf import structures
+from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.captures import captures
-from migrate.analysis.tf.changes import no_longer_set
+from migrate.analysis.messages.changes import no_longer_set
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.reads import key_and_value, queue_argument, reader_arguments
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info.structures import Structure
+from migrate.analysis.tf.value_info.structures import structures_of
 from migrate.editing.draft import Lines
 from migrate.model.dataset import (
     Call,

@@ -4,7 +4,8 @@ import ast
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
-from migrate.analysis.tf.structures import Structure, structures_of
+from migrate.analysis.tf.value_info.structures import Structure
+from migrate.analysis.tf.value_info.structures import structures_of
 from migrate.editing import comment_sentences
 from migrate.editing.draft import Lines
 from migrate.model.dataset import (

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from migrate.analysis.tf.structures import SEQUENCES, structures_of
+from migrate.analysis.tf.value_info.structures import SEQUENCES
+from migrate.analysis.tf.value_info.structures import structures_of
 from migrate.editing import syntax
 from migrate.editing.draft import Lines, has_multiline_string
 from migrate.model.dataset import (

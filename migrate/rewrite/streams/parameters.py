@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from migrate.analysis.tf.reads import bindings_at
-from migrate.analysis.tf.structures import SEQUENCES, Structure, structures_among
+from migrate.analysis.tf.value_info.structures import SEQUENCES
+from migrate.analysis.tf.value_info.structures import Structure
+from migrate.analysis.tf.value_info.structures import structures_among
 from migrate.editing.draft import Lines
 from migrate.editing.fresh_names import claim
 from migrate.model.dataset import (

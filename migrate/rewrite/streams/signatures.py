@@ -4,7 +4,8 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 
-from migrate.analysis.tf.changes import new_signature, no_longer_set
+from migrate.analysis.messages.changes import new_signature
+from migrate.analysis.messages.changes import no_longer_set
 from migrate.analysis.tf.reads import key_and_value, key_target, queue_argument
 from migrate.editing import syntax
 from migrate.editing.fresh_names import first_free

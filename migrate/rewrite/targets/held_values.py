@@ -2,7 +2,10 @@
 
 import ast
 
-from migrate.analysis.tf import effects, numbers
+from migrate.analysis.tf.value_info import array_sizes
+from migrate.analysis.tf.value_info import array_sizes
+from migrate.analysis.tf import effects
+from migrate.analysis.tf.value_info import numbers
 from migrate.analysis.tf.captures import unseen_makers
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Cluster
@@ -25,10 +28,10 @@ def large_arrays(origins: Origins, cluster: Cluster) -> list[ast.expr]:
         for value in stream.branches[0].exits[0].values
     ]
     sources = [source for source in sources if not _is_counted(origins, source)]
-    captured = [read for read in _captured_reads(cluster) if numbers.is_seen_large(origins, read)]
+    captured = [read for read in _captured_reads(cluster) if array_sizes.is_seen_large(origins, read)]
     if sources and _opens_files(origins, cluster):
-        return [source for source in sources if numbers.is_seen_large(origins, source)] + captured
-    return [source for source in sources if not numbers.is_seen_small(origins, source)] + captured
+        return [source for source in sources if array_sizes.is_seen_large(origins, source)] + captured
+    return [source for source in sources if not array_sizes.is_seen_small(origins, source)] + captured
 
 
 def _is_counted(origins: Origins, source: ast.expr) -> bool:
