@@ -30,6 +30,7 @@ class QueuesToDatasets(CodemodCommand):
 
     @staticmethod
     def add_args(arg_parser: argparse.ArgumentParser) -> None:
+        """Add the command's options to the runner's."""
         # Converting an argument is the only hook that runs once, and before any file is written.
         arg_parser.add_argument(
             "--project",
@@ -52,6 +53,7 @@ class QueuesToDatasets(CodemodCommand):
         self._plan = plan
 
     def transform_module_impl(self, tree: libcst.Module) -> libcst.Module:
+        """Return the planned rewrite of the file, and warn of what is left or changed."""
         if not self.context.filename:
             # Here the runner prints warnings, but not why it skips.
             self.warn("A pipeline's callers cannot be found from standard input; name a file.")

@@ -35,7 +35,9 @@ class Job:
     held_back: frozenset[Place] = frozenset()
 
     def run(self, chosen: Collection[Path]) -> Migration:
-        """Return the migration of the pipelines that have a stage in the chosen files, and the faults there."""
+        """Return the migration of the pipelines that have a stage in the chosen files, and the faults
+        there.
+        """
         # Following a value through a long chain of assignments recurses once for each.
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 20_000))
         try:

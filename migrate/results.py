@@ -1,4 +1,6 @@
-"""Turns a conversion into the files that `fix` writes, by way of the port to TensorFlow 2 if that is asked."""
+"""Turns a conversion into the files that `fix` writes, by way of the port to TensorFlow 2 if that is
+asked.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -15,10 +17,15 @@ def migration_of(
     conversion: Conversion, program: Program, may_edit: Callable[[Path], bool], settings: Settings
 ) -> Migration:
     """Return the changed files, as a whole and for each change set by itself."""
+    plain = Migration(
+        conversion.findings,
+        _applied(program, conversion.edits),
+        change_sets=tuple(_applied(program, change_set.edits) for change_set in conversion.change_sets),
+        reader_gaps=conversion.reader_gaps,
+        without_runner_start=conversion.without_runner_start,
+    )
     if not settings.tf2 or not conversion.change_sets:
-        alone = tuple(_applied(program, change_set.edits) for change_set in conversion.change_sets)
-        files = _applied(program, conversion.edits)
-        return Migration(conversion.findings, files, change_sets=alone, reader_gaps=conversion.reader_gaps)
+        return plain
 
     def port(change_sets: Mapping[int, ChangeSet], edits: Sequence[Edit]) -> Port:
         return Port(program, may_edit, change_sets, settings.strict).run(edits)
@@ -29,13 +36,13 @@ def migration_of(
         replace(finding, listed_changes=(*finding.listed_changes, *whole.changes[finding.change_set or 0]))
         for finding in conversion.findings
     ]
-    return Migration(
-        with_leftovers(findings, whole.leftovers),
-        whole.revision.files(),
+    return replace(
+        plain,
+        findings=with_leftovers(findings, whole.leftovers),
+        files=whole.revision.files(),
         change_sets=tuple(
             port({number: own}, own.edits).revision.files() for number, own in numbered.items()
         ),
-        reader_gaps=conversion.reader_gaps,
     )
 
 

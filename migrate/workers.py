@@ -135,6 +135,7 @@ def merged(results: Sequence[Migration]) -> Migration:
         tuple(change_sets),
         tuple(notices),
         tuple(sorted(first_gaps.values(), key=lambda gap: gap.place.order)),
+        tuple(sorted(path for result in results for path in result.without_runner_start)),
     )
 
 

@@ -1,6 +1,5 @@
 import os
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -8,16 +7,6 @@ from migrate.harness.sides.runs import Runs
 from migrate.launch.process import Probe
 
 SETTINGS = {"tf1": "TFDATA_MIGRATE_TF1_PYTHON", "py2": "TFDATA_MIGRATE_PY2_PYTHON"}
-
-# Too slow for `make test`, like the tests that carry the mark themselves.
-LONG = set(Path(__file__).with_name("long.txt").read_text("utf-8").splitlines())
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.nodeid in LONG:
-            item.add_marker(pytest.mark.long)
 
 
 @pytest.fixture(scope="session")

@@ -169,7 +169,7 @@ class _Analysis:
             queue_reads=in_cluster(self.inventory.queue_reads),
             runners=in_cluster(self.runners),
             record_helpers=in_cluster(signatures.record_helpers),
-            lifted=in_cluster(signatures.returns_dataset),
+            returns_dataset=in_cluster(signatures.returns_dataset),
             dataset_parameters={
                 function: tuple(sorted(parameters, key=tree.start))
                 for function, parameters in in_cluster(signatures.parameters).items()
@@ -198,7 +198,7 @@ class _Analysis:
             if call not in helper.kept
         ]
         entries += [
-            Entry(EntryKind.LIFTED, call)
+            Entry(EntryKind.DATASET_CALL, call)
             for function in signatures.returns_dataset
             for call in self.origins.calls.call_sites(function)
         ]

@@ -1,4 +1,6 @@
-"""What keeps a cluster from being converted, whatever its code: an ignore comment, its cell, or eager mode."""
+"""What keeps a cluster from being converted, whatever its code: an ignore comment, its cell, or eager
+mode.
+"""
 
 import ast
 import re

@@ -46,7 +46,7 @@ def _kept_for(call: ast.Call, function: Function) -> Declined:
 
 def _changed_functions(origins: Origins, cluster: Cluster) -> list[Function]:
     """Return the functions that will take or give something else: a record, a dataset or a reader."""
-    found = {*cluster.record_helpers, *cluster.lifted, *cluster.dataset_parameters, *cluster.stored}
+    found = {*cluster.record_helpers, *cluster.returns_dataset, *cluster.dataset_parameters, *cluster.stored}
     for call in cluster.calls.values():
         home = tree.scope_of(call.node)
         if call.kind in _MAKES_OBJECT and isinstance(home, Function):

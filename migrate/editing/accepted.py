@@ -33,12 +33,14 @@ class AcceptedEdits:
         for edit in edits:
             self.by_file[edit.path].append(edit)
 
-    def add_if_sound(self, draft: Draft) -> None:
-        """Accept the draft's edits, unless they overlap others or leave a flaw in the file."""
+    def add_if_sound(self, draft: Draft) -> bool:
+        """Accept the draft's edits, unless they overlap others or leave a flaw. Return whether it did."""
         others = self.by_file.get(draft.source.path, [])
         edits = [piece for edit in draft.edits() for piece in edit.around(others)]
-        if edits and not self.overlap(edits) and not self.flaw(draft.source.path, edits):
-            self.add(edits)
+        if not edits or self.overlap(edits) or self.flaw(draft.source.path, edits):
+            return False
+        self.add(edits)
+        return True
 
     def overlap(self, edits: Sequence[Edit]) -> bool:
         """Whether any of the edits overlaps an accepted one, or another of them."""

@@ -1,7 +1,7 @@
 """Collects the changes to one file, for `transformer.py` to apply.
 
-New code is given as lines that are indented relative to their statement. In them, a line break inside a string
-is another character, so that no wrapping or nesting changes a string.
+New code is given as lines that are indented relative to their statement. In them, a line break inside a
+string is another character, so that no wrapping or nesting changes a string.
 """
 
 import ast

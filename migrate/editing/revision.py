@@ -15,19 +15,13 @@ from migrate.semantic.program import Program
 from migrate.source.text import Source
 
 
-class _Copy(Program):
-    def __init__(self, program: Program) -> None:
-        own = {name: value.copy() for name, value in vars(program).items() if isinstance(value, dict)}
-        vars(self).update(vars(program) | own)
-
-
 class Revision:
     """A copy of the program that edits are applied to, so that the analysis can read their result."""
 
     def __init__(self, program: Program) -> None:
-        self._old, self.program = program, _Copy(program)
+        self._old, self.program = program, program.copy()
         self.origins, self.names, self.inspector = Origins(self.program), Names(self.program), Inspector()
-        # For each line of a changed file, the change set that wrote it: 0 if that is not known, None if it is old.
+        # For each line of a changed file, the change set that wrote it, as `author_of` gives it.
         self._authors: dict[Path, list[int | None]] = {}
         self._old_lines: dict[Source, list[int]] = {}
 
@@ -53,7 +47,7 @@ class Revision:
         for path in {edit.path for edit in edits}:
             source, own = self.source(path), [*dict.fromkeys(_of_file(edits, path))]
             authors = self._authors.setdefault(path, [None] * len(source.lines))
-            for edit in reversed(sorted(own, key=lambda edit: (edit.start, edit.end))):
+            for edit in sorted(own, key=lambda edit: (edit.start, edit.end))[::-1]:
                 _credit(authors, source, edit, (change_sets or {}).get(edit, 0))
             self.program.update(path, source.apply(own))
         self.origins, self.names = Origins(self.program), Names(self.program)
@@ -66,7 +60,9 @@ class Revision:
         return tuple(file for file in found if file.before != file.after)
 
     def author_of(self, node: ast.expr | ast.stmt) -> int | None:
-        """Return the change set that wrote the node's line: 0 if that is not known, None if the line is old."""
+        """Return the change set that wrote the node's line: 0 if that is not known, None if the line is
+        old.
+        """
         authors = self._authors.get(tree.source_of(node).path, [])
         return authors[node.lineno - 1] if node.lineno <= len(authors) else None
 
@@ -98,7 +94,10 @@ def _of_file(edits: Sequence[Edit], path: Path) -> list[Edit]:
 
 
 def _credit(authors: list[int | None], source: Source, edit: Edit, change_set: int) -> None:
-    """Replace the authors of the edit's lines. Without a change set of its own, it takes that of the old lines."""
+    """Replace the authors of the edit's lines.
+
+    Without a change set of its own, it takes that of the old lines.
+    """
     first, last = source.line_of(edit.start), source.line_of(edit.end)
     author = change_set or next(filter(None, authors[first : last + 1]), 0)
     keeps_last_line = edit.end == source.line_starts[last] and edit.text[-1:] in ("", "\n")

@@ -1,8 +1,8 @@
 """Inserts and removes statements with libcst, in just the functions that change.
 
-libcst does not write every file back byte for byte, and the changes of several pipelines have to be applied in
-any combination. So the transformer puts markers around each change, and only the lines between them
-go into the file.
+libcst does not write every file back byte for byte, and the changes of several pipelines have to be applied
+in any combination. So the transformer puts markers around each change, and only the lines between them go
+into the file.
 """
 
 import ast

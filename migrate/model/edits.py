@@ -49,3 +49,5 @@ class Conversion:
     # Those of all change sets, and of the clean-up after them.
     edits: tuple[Edit, ...] = ()
     reader_gaps: tuple[Note, ...] = ()
+    # The files from which `start_queue_runners` is removed.
+    without_runner_start: tuple[Path, ...] = ()

@@ -111,13 +111,24 @@ class Change:
 
 
 @dataclass(frozen=True)
+class BranchTaken:
+    """One side of an `if` that a stage stands in."""
+
+    test: str
+    is_else: bool = False
+
+    def __str__(self) -> str:
+        return f"{'unless' if self.is_else else 'if'} {self.test}"
+
+
+@dataclass(frozen=True)
 class PrintedStep:
     """One tf.data call of a rewritten pipeline."""
 
     name: str
     arguments: str = ""
-    # The branches that it stands in and other steps do not, such as "if shuffle" and "unless training".
-    conditions: tuple[str, ...] = ()
+    # The branches that it stands in and other steps do not.
+    conditions: tuple[BranchTaken, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -188,3 +199,5 @@ class Migration:
     notices: tuple[Note, ...] = ()
     # How the record datasets of this run read odd files otherwise than the readers did. Each is said once.
     reader_gaps: tuple[Note, ...] = ()
+    # The files from which `start_queue_runners` is removed.
+    without_runner_start: tuple[Path, ...] = ()

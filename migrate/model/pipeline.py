@@ -7,7 +7,7 @@ a stream has entries, where examples appear, and exits, where they leave. What l
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from migrate.model.batching import Split
 from migrate.model.declined import Declined
@@ -55,7 +55,7 @@ class EntryKind(Enum):
     SOURCE = auto()  # slice_input_producer and its kin.
     BATCH = auto()  # A batcher whose batches feed a further stage.
     RECORD = auto()  # A call of a record helper.
-    LIFTED = auto()  # A call of a function that is to return the dataset.
+    DATASET_CALL = auto()  # A call of a function that is to return the dataset.
     PARAMETER = auto()  # The function is to take the dataset.
     ATTRIBUTE = auto()  # The object is to keep the dataset.
     MERGE = auto()  # An `if` whose branches each start the stream.
@@ -192,6 +192,15 @@ class SharedBody:
     outside_from: ast.stmt | None
 
 
+class RebuildReason(StrEnum):
+    """What a map would hide from the program, so that its code has to be built outside it too."""
+
+    ATTRIBUTES = "attributes"
+    SUMMARIES = "summaries"
+    COLLECTIONS = "collections"
+    NAMES = "names that number later variables"
+
+
 @dataclass(frozen=True)
 class Stream:
     named_entries: tuple[NamedEntry, ...]
@@ -199,7 +208,7 @@ class Stream:
     branches: tuple[Branch, ...]
     needs_initializer: bool = False
     # Why the code has to be built once more outside the map, if it has to.
-    rebuilt_for: str = ""
+    rebuilt_for: RebuildReason | None = None
     # Each source of a join gets a map of its own.
     maps_each_source: bool = False
     # The join's loop variables that the function takes: for each source or, with one source, in turn.
@@ -336,7 +345,7 @@ class Cluster:
     runners: Mapping[ast.AST, Runner]
     record_helpers: Mapping[Function, RecordHelper]
     # For each function that is to return a dataset, the positions of the plain values returned with it.
-    lifted: Mapping[Function, tuple[int, ...]]
+    returns_dataset: Mapping[Function, tuple[int, ...]]
     # The parameters that make way for a dataset, and the attributes that an object's dataset holds.
     dataset_parameters: Mapping[Function, tuple[ast.arg, ...]]
     stored: Mapping[Function, tuple[str, ...]]

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from migrate.analysis.tf import sessions
 from migrate.analysis.messages.changes import change
+from migrate.analysis.tf import sessions
 from migrate.editing.draft import Lines
 from migrate.editing.fresh_names import Names
 from migrate.model.dataset import Condition, DatasetPlan
 from migrate.model.declined import Declined
-from migrate.model.findings import Change, ChangeKind, PrintedStep
+from migrate.model.findings import BranchTaken, Change, ChangeKind, PrintedStep
 from migrate.model.legacy import LegacyCall
 from migrate.model.pipeline import Cluster, Entry, Stream, Vectorized
 from migrate.rewrite.file_style import Drafting
@@ -90,10 +90,8 @@ class Context(Drafting):
     def record_step(self, name: str, arguments: str, at: ast.AST, condition: Condition | None = None) -> None:
         """Note a printed step, with the branches around it, for the report."""
         branches = [*self._branches_around(at), *filter(None, [condition])]
-        words = [
-            f"{'unless' if branch.is_else else 'if'} {' '.join(branch.test.split())}" for branch in branches
-        ]
-        self.steps.append(PrintedStep(name, " ".join(arguments.split()), tuple(words)))
+        taken = tuple(BranchTaken(" ".join(branch.test.split()), branch.is_else) for branch in branches)
+        self.steps.append(PrintedStep(name, " ".join(arguments.split()), taken))
 
     def _branches_around(self, node: ast.AST) -> Iterator[Condition]:
         for outer, inner in pairwise(tree.enclosing(node)):

@@ -4,9 +4,7 @@ import ast
 from collections.abc import Iterable
 
 from migrate.analysis.tf.value_info import structures
-from migrate.analysis.tf.value_info.structures import SEQUENCES
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info.structures import SEQUENCES, Structure, structures_of
 from migrate.model.dataset import (
     SINGLE,
     Element,

@@ -56,7 +56,9 @@ class Drafting:
         return f"({code})" if is_bare_tuple or syntax.is_broken(code) else code
 
     def operand(self, node: ast.expr) -> str:
-        """Return the expression's code, in brackets unless an attribute or operator can follow it as it is."""
+        """Return the expression's code, in brackets unless an attribute or operator can follow it as it
+        is.
+        """
         code = self.text(node)
         return code if isinstance(node, (*_ATOMS, ast.Tuple)) else f"({code})"
 

@@ -105,6 +105,7 @@ class _Run:
             tuple(self._change_sets.values()),
             self._accepted.edits,
             tuple(reader_gaps.notices([*self._change_sets])),
+            tuple(clean_up.without_runner_start),
         )
 
     def _convert(self, cluster: Cluster) -> tuple[ChangeSet, Vectorized]:

@@ -25,7 +25,7 @@ def write(context: Context) -> None:
             word = "iterator" if call.kind is Kind.PREFETCH or call.node in cluster.iterated else "dataset"
             for holder in destinations.follow(context.origins, call.node).holders:
                 if suggested_names.says_queue(holder.name) and not holder.is_attribute:
-                    variables[scopes.home_of(holder), holder.name, word].add(holder)
+                    variables[scopes.owner_of(holder), holder.name, word].add(holder)
     for (home, name, word), bindings in variables.items():
         if isinstance(home, ast.Module | tree.Function) and (places := _places(context, home, bindings)):
             new = suggested_names.in_place_of_queue(name, word)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from migrate.analysis.tf.reads import queue_argument
-from migrate.model.findings import PrintedStep
+from migrate.model.findings import BranchTaken, PrintedStep
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, Pipeline, Stream
 from migrate.rewrite.context import Context
@@ -55,19 +55,20 @@ class Routes:
         """Whether the leg takes its examples from the legacy call."""
         return any(call.node in (entry.node, *self._queues(entry)) for entry in _entries(leg))
 
-    def _chosen(self, leg: Leg, legs: list[Leg]) -> list[str]:
+    def _chosen(self, leg: Leg, legs: list[Leg]) -> list[BranchTaken]:
         """Return the branches in which a function that returns a dataset is called, if it has one call."""
         calls = [
             (later, entry.node)
             for later in legs[legs.index(leg) + 1 :]
             for entry in _entries(later)
-            if entry.kind is EntryKind.LIFTED and any(self._leads_to(exit_, entry) for exit_ in _exits(leg))
+            if entry.kind is EntryKind.DATASET_CALL
+            and any(self._leads_to(exit_, entry) for exit_ in _exits(leg))
         ]
         if len(calls) != 1:
             return []
         [(later, call)] = calls
         branches = [
-            f"{'unless' if inner in outer.orelse else 'if'} {' '.join(tree.text_of(outer.test).split())}"
+            BranchTaken(" ".join(tree.text_of(outer.test).split()), inner in outer.orelse)
             for outer, inner in pairwise(tree.enclosing(call))
             if isinstance(outer, ast.If)
         ]
@@ -89,7 +90,7 @@ class Routes:
     def _leads_to(self, exit_: Exit, entry: Entry) -> bool:
         """Whether the examples that leave at the exit appear at the entry."""
         match exit_.kind, entry.kind:
-            case ExitKind.RETURN, EntryKind.LIFTED:
+            case ExitKind.RETURN, EntryKind.DATASET_CALL:
                 return tree.scope_of(exit_.node) in self._callees(entry.node)
             case ExitKind.CALL, EntryKind.PARAMETER:
                 return entry.node in self._callees(exit_.node)

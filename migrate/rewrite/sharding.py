@@ -5,15 +5,14 @@
 
 from dataclasses import replace
 
-from migrate.semantic import call_counts
 from migrate.analysis.tf import effects
-from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.value_info import structures
 from migrate.model.dataset import Call, DatasetPlan, Keyword, Step
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind, Trait
 from migrate.rewrite.context import Context
-from migrate.semantic import destinations, tree
+from migrate.semantic import call_counts, tree
 
 _READS = ("flat_map", "interleave")
 _BY_DATA = "Give each shuffle a seed, and set `auto_shard_policy` to DATA."

@@ -97,7 +97,7 @@ def _caller_repeats(
 def is_given_twice(origins: Origins, function: Function, owner: ast.expr, depth: int = 0) -> bool:
     """Whether `owner`, an expression in the function, may be the same object on two of its calls."""
     seen = scopes.bindings_of(owner) if isinstance(owner, scopes.Variable) and scopes.name_of(owner) else ()
-    own = [binding for binding in seen if scopes.home_of(binding) is function]
+    own = [binding for binding in seen if scopes.owner_of(binding) is function]
     if len(own) == len(seen) and all(
         binding.kind in (BindingKind.ASSIGNED, BindingKind.MUTATED) for binding in own
     ):
@@ -258,7 +258,7 @@ def rereads_value(origins: Origins, binding: Binding, read: ast.expr, known_loop
     ):
         return False
     lasts = binding.is_attribute or binding.name in scopes.scope(function).declared
-    is_made_here = scopes.home_of(binding) is function
+    is_made_here = scopes.owner_of(binding) is function
     if is_made_here and (not lasts or scopes.is_assigned_first(binding.name, read, function)):
         return False
     return runs_repeatedly(origins, function, on_one_object=binding.is_attribute)

@@ -70,7 +70,7 @@ def _comes_first(store: ast.Attribute, read: ast.AST) -> bool:
 
 def _is_invariant_binding(origins: Origins, binding: Binding, depth: int) -> bool:
     """Whether the binding gives its variable the same value each time that its function runs."""
-    home, node = scopes.home_of(binding), binding.node
+    home, node = scopes.owner_of(binding), binding.node
     if binding.kind is BindingKind.OUTSIDE or isinstance(node, ast.alias | Function | ast.ClassDef):
         return True
     if (

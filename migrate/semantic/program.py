@@ -1,6 +1,7 @@
 """The project's modules, parsed only when a question leads to them."""
 
 import ast
+import copy
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -59,6 +60,14 @@ class Program:
             self._raw[path], self.code[path] = candidates[path], files.searchable(path, candidates[path])
         self.imports = Imports(self.root, self.code, self._links)
         return found
+
+    def copy(self) -> "Program":
+        """Return a program whose files can be updated by themselves. It shares the trees, and the imports."""
+        twin = copy.copy(self)
+        twin.code, twin._raw, twin._modules = dict(self.code), dict(self._raw), dict(self._modules)
+        twin._matches, twin._bound = dict(self._matches), dict(self._bound)
+        twin.unopened, twin.unreadable = dict(self.unopened), dict(self.unreadable)
+        return twin
 
     def update(self, path: Path, raw: bytes | None) -> None:
         """Give a file new bytes, or remove it if `raw` is None. The other files are not parsed again."""

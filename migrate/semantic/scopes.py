@@ -441,7 +441,7 @@ def is_assigned_first(name: str, node: ast.AST, start: ast.AST) -> bool:
     return isinstance(node, ast.Name) and bool(_inline_binding(node))
 
 
-def home_of(binding: Binding) -> ast.AST:
+def owner_of(binding: Binding) -> ast.AST:
     """Return the function, lambda, class or module that owns the binding's variable."""
     if binding.kind is BindingKind.PARAMETER:
         return tree.parent(tree.parent(binding.node))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
-from migrate.model.findings import QUEUE_PIPELINE, FileChange
+from migrate.model.findings import QUEUE_PIPELINE, FileChange, Migration
 from migrate.server.buffers import cell_texts, saved_text
 from migrate.server.capabilities import Capabilities
 from migrate.server.diagnostics import changes_or_reason
@@ -35,12 +35,12 @@ def hover(view: FileView, params: types.HoverParams, capabilities: Capabilities)
         return None
     markdown = capabilities.markdown
     prose, code = (_escaped, _fenced) if markdown else (str, str)
-    changes = view.overlay.migrate(view.path, pipeline.place).files if pipeline.fixable else ()
+    migration = view.overlay.migrate(view.path, pipeline.place) if pipeline.fixable else Migration((), ())
     parts = []
-    for change in sorted(changes, key=lambda change: change.path != view.path):
+    for change in sorted(migration.files, key=lambda change: change.path != view.path):
         for cell, diff in _diffs(change):
             parts += [prose(f"With tf.data, in {view.name(change.path, cell)}:"), code(diff)]
-    parts += map(prose, [*other_effects(view, changes), *changes_or_reason(view, pipeline)])
+    parts += map(prose, [*other_effects(view, migration), *changes_or_reason(view, pipeline)])
     kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
     return types.Hover(types.MarkupContent(kind, "\n\n".join(parts)), span)
 

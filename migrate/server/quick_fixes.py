@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lsprotocol import types
 
-from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration
+from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration
 from migrate.server.diagnostics import underline
 from migrate.server.edits import Edits, text_edits
 from migrate.server.encodings import obstacle_to, obstacle_to_comment
@@ -112,17 +112,12 @@ def _fix_for(
     """Return the fix that applies a migration, with its listed changes as warnings."""
     warnings = list(dict.fromkeys(change for finding in migration.findings for change in finding.changes))
     edits, obstacle = text_edits(view, migration.files), obstacle_to(view, migration.files)
-    return Fix(
-        title, kind, edits, warnings, cured, is_preferred, obstacle, other_effects(view, migration.files)
-    )
+    return Fix(title, kind, edits, warnings, cured, is_preferred, obstacle, other_effects(view, migration))
 
 
-def other_effects(view: FileView, changes: Sequence[FileChange]) -> list[str]:
+def other_effects(view: FileView, migration: Migration) -> list[str]:
     """Return sentences on the other files that a fix edits, and where it removes the runners' start."""
-    others = [view.name(change.path) for change in changes if change.path != view.path]
-    start = b"start_queue_runners"
-    tidied = [
-        view.name(change.path) for change in changes if change.after.count(start) < change.before.count(start)
-    ]
+    others = [view.name(change.path) for change in migration.files if change.path != view.path]
+    tidied = [view.name(path) for path in migration.without_runner_start]
     said = [(others, "Also edits {}."), (tidied, "Removes `start_queue_runners` from {}.")]
     return [sentence.format(", ".join(names)) for names, sentence in said if names]

@@ -61,8 +61,12 @@ class Workshop:
         assert expected
         assert queues
         migration = self.fix(**settings)
-        left = [each.refusal for each in migration.findings if each.refusal and each.rule == "queue-pipeline"]
-        assert not [each.reason.text for each in left], self.read()
+        left = [
+            finding.refusal
+            for finding in migration.findings
+            if finding.refusal and finding.rule == "queue-pipeline"
+        ]
+        assert not [refusal.reason.text for refusal in left], self.read()
         assert not migration.unreadable
         assert self.run(runtime) == (expected, []), self.read()
         return migration
@@ -85,8 +89,8 @@ def worker(interpreter):
         return workers[runtime]
 
     yield get
-    for each in workers.values():
-        each.communicate()
+    for process in workers.values():
+        process.communicate()
 
 
 @pytest.fixture

@@ -100,8 +100,8 @@ class Generator:
         values = ({"k": self.random.randrange(1, 7), "i": self.random.randrange(999)} for _ in chosen)
         return [
             line
-            for step, each in zip(chosen, values, strict=True)
-            for line in step.format(**each).split("\n")
+            for step, value in zip(chosen, values, strict=True)
+            for line in step.format(**value).split("\n")
         ]
 
     def function(self, name, parameters, body, may_leave=True):
@@ -152,17 +152,23 @@ class Generator:
         more |= {} if is_join else {"num_threads": threads and self.value(threads)}
         more |= {"seed" if shuffles else "capacity": None, "allow_smaller_final_batch": self.value(smaller)}
         return self.call(
-            "shuffle_" * shuffles + "batch" + "_join" * is_join, [tensors], batch_size=size, **more
+            f"{'shuffle_' if shuffles else ''}batch{'_join' if is_join else ''}",
+            [tensors],
+            batch_size=size,
+            **more,
         )
 
     def batching(self, tensors, is_join=False):
         if self.chance(0.7):
             return f"batch = {self.batcher(tensors, is_join, self.chance(0.3))}".split("\n")
-        one, other = (f"batch = {self.batcher(tensors, is_join, each)}".split("\n") for each in (True, False))
+        one, other = (
+            f"batch = {self.batcher(tensors, is_join, is_training)}".split("\n")
+            for is_training in (True, False)
+        )
         return [f"if {self.value(self.chance())}:", *indent(one), "else:", *indent(other)]
 
     def program(self):
-        source, reading = ([line for each in part for line in each.split("\n")] for part in self.reading())
+        source, reading = ([line for text in part for line in text.split("\n")] for part in self.reading())
         reading += self.steps()
         tensors = self.random.choice(
             ["[x, y]", "(y, x)", "[x]", '{"x": x, "y": y}', "dict(y=y, x=x)", "[x + y, x, [x, y]]"]
@@ -181,7 +187,11 @@ class Generator:
         if self.chance(0.15):
             flag = self.value(self.chance())
             return self.finish(
-                [*start, *(each.format(flag=flag) for each in OPTIONAL_SOURCE), *self.batching(tensors)]
+                [
+                    *start,
+                    *(template.format(flag=flag) for template in OPTIONAL_SOURCE),
+                    *self.batching(tensors),
+                ]
             )
         if self.chance(0.15):
             return self.towers(start)

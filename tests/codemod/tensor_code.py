@@ -96,10 +96,10 @@ class TensorCode:
 
     def index(self):
         choices = [("x[-1]", self.shape[1:]), ("x[::-1]", self.shape), ("x[:1]", self.with_size(0, 1))]
-        return self.random.choice(choices + [("x[:, 0]", self.with_size(1))] * (len(self.shape) > 1))
+        return self.random.choice(choices + ([("x[:, 0]", self.with_size(1))] if len(self.shape) > 1 else []))
 
     def slice(self):
-        size = [max(each - 1, 1) for each in self.shape]
+        size = [max(side - 1, 1) for side in self.shape]
         begin = [whole - part for whole, part in zip(self.shape, size, strict=True)]
         return f"tf.slice(x, {begin}, {size})", tuple(size)
 
@@ -114,7 +114,7 @@ class TensorCode:
             ("tf.reshape(x, [-1])[0] * [1.0, 2.0, 3.0]", (3,)),
             ("x + tf.reshape(x, [-1])[0]", self.shape),
             ("tf.transpose(x)", self.shape[::-1]),
-            ("tf.squeeze(x)", tuple(each for each in self.shape if each != 1)),
+            ("tf.squeeze(x)", tuple(side for side in self.shape if side != 1)),
             ("x - tf.reduce_max(x)", self.shape),
         ]
         return self.random.choice(traps)

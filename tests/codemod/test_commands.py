@@ -35,7 +35,7 @@ def findings(run, *arguments):
 
 def test_exit_codes(workshop, run):
     workshop.write(PLAIN)
-    assert [run(each).exit_code for each in ("check", "fix", "check", "fix")] == [1, 0, 0, 0]
+    assert [run(command).exit_code for command in ("check", "fix", "check", "fix")] == [1, 0, 0, 0]
     workshop.write(DECLINED)
     assert run("fix").exit_code == 1
     workshop.write("tf.train.batch(")
@@ -77,9 +77,9 @@ def test_diff_applies_with_git_and_writes_nothing(workshop, run):
     planned = workshop.plan().files
     result = run("fix", "--diff")
     assert result.exit_code == 1
-    assert [each.path.read_bytes() for each in planned] == [each.before for each in planned]
+    assert [file.path.read_bytes() for file in planned] == [file.before for file in planned]
     subprocess.run(["git", "apply"], input=result.stdout_bytes, check=True, capture_output=True)
-    assert [each.path.read_bytes() for each in planned] == [each.after for each in planned]
+    assert [file.path.read_bytes() for file in planned] == [file.after for file in planned]
     assert len(planned) == 3
 
 
@@ -119,7 +119,7 @@ def test_selection(workshop, run):
     workshop.write(f"{PLAIN}\n--- old/a.py\n{PLAIN}\n--- build/b.py\n{PLAIN}")
 
     def paths(*arguments):
-        return [each["path"] for each in findings(run, "check", *arguments)]
+        return [finding["path"] for finding in findings(run, "check", *arguments)]
 
     (workshop.folder / ".gitignore").write_text("build/\n")
     assert paths() == paths("--select", "queue-pipeline") == ["main.py", "old/a.py"]
@@ -175,11 +175,11 @@ def test_manual_names_every_legacy_call(request):
 
 def test_only_the_table_names_a_legacy_call(request):
     """So a new call is one more row. "batch" and "bucket" are also plain words."""
-    paths = [each for each in (request.config.rootpath / "migrate").rglob("*.py") if each.name != "legacy.py"]
-    codemod = [each for each in paths if {"analysis", "rewrite", "rules"} & set(each.parts[-3:])]
+    paths = [path for path in (request.config.rootpath / "migrate").rglob("*.py") if path.name != "legacy.py"]
+    codemod = [path for path in paths if {"analysis", "rewrite", "rules"} & set(path.parts[-3:])]
     assert codemod
     names = APIS.keys() - {"batch", "bucket"}
-    assert [(each.name, name) for each in codemod for name in names if f'"{name}"' in each.read_text()] == []
+    assert [(path.name, name) for path in codemod for name in names if f'"{name}"' in path.read_text()] == []
 
 
 SUMMED = """

@@ -13,14 +13,14 @@ ONE_LINE_HEADER = "import numpy as np, lab, tensorflow.compat.v1 as tf; tf.disab
 
 
 def faults(migration):
-    return [each for each in migration.findings if each.rule != QUEUE_PIPELINE]
+    return [finding for finding in migration.findings if finding.rule != QUEUE_PIPELINE]
 
 
 @pytest.mark.programs("faults")
 def test_reports_exactly_the_faults_that_are_there(workshop, program):
     found = faults(workshop.write(program.code, header=f"{ONE_LINE_HEADER}\n").plan())
-    assert " ".join(f"{each.rule} {each.place.line - 1}" for each in found) == program.expected
-    assert all(each.help and each.fixable != bool(each.refusal) for each in found)
+    assert " ".join(f"{fault.rule} {fault.place.line - 1}" for fault in found) == program.expected
+    assert all(fault.help and fault.fixable != bool(fault.refusal) for fault in found)
 
 
 QUEUE = "tf.compat.v1.train.string_input_producer(['a']).dequeue()"
@@ -41,7 +41,7 @@ QUEUE = "tf.compat.v1.train.string_input_producer(['a']).dequeue()"
 )
 def test_eager_mode(workshop, code, is_eager):
     found = faults(workshop.write(code, header="import lab, tensorflow as tf\n").plan())
-    assert [each.rule for each in found] == ["eager-mode"] * is_eager
+    assert [fault.rule for fault in found] == (["eager-mode"] if is_eager else [])
 
 
 CURED = """
@@ -55,7 +55,7 @@ CURED = """
 
 def test_what_fix_is_said_to_cure_runs_afterwards(workshop):
     found = faults(workshop.write(CURED, header=f"{ONE_LINE_HEADER}\n").fix())
-    assert {each.rule: each.fixable for each in found} == {
+    assert {fault.rule: fault.fixable for fault in found} == {
         "variable-from-queue": True,
         "runners-never-started": True,
     }
@@ -69,13 +69,13 @@ def test_fix_repeats_only_the_faults_that_outlive_it(workshop, monkeypatch):
     assert "error[runners-never-started]" in text
     assert text.endswith("1 queue pipeline: `fix` converts 1. 2 faults: `fix` cures 1.\n")
     result = CliRunner().invoke(main, ["fix", "--format", "json"])
-    left = {each["rule"]: each["fixable"] for each in json.loads(result.stdout)["findings"]}
+    left = {finding["rule"]: finding["fixable"] for finding in json.loads(result.stdout)["findings"]}
     assert (result.exit_code, left) == (0, {"queue-pipeline": True, "unsliced-arrays": False})
 
 
 def test_a_fault_can_be_ignored_by_itself(workshop):
     workshop.write("tf.train.batch([np.arange(4)], 2)  # tfdata-migrate: ignore[unsliced-arrays, eager-mode]")
-    assert [each.rule for each in workshop.plan().findings] == [QUEUE_PIPELINE]
+    assert [finding.rule for finding in workshop.plan().findings] == [QUEUE_PIPELINE]
 
 
 @pytest.mark.parametrize("rule", RULES)

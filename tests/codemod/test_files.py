@@ -68,7 +68,7 @@ def test_unreadable_file_is_named_and_the_others_are_migrated(workshop, content,
     workshop.write(PROGRAM, header="")
     (workshop.folder / "bad.py").write_bytes(content)
     migration = workshop.fix()
-    assert [each.path.name for each in migration.files] == ["main.py"]
+    assert [file.path.name for file in migration.files] == ["main.py"]
     [note] = migration.unreadable
     assert (note.place.path.name, note.place.path.read_bytes()) == ("bad.py", content)
     assert cause in note.text
@@ -113,7 +113,7 @@ def notebook(*cells):
         outputs = {"outputs": [{"text": ["tf.train.batch(x) é\n"]}]} if kind == "code" else {}
         return {"cell_type": kind, "metadata": {}, **outputs, "source": source.splitlines(keepends=True)}
 
-    return {"cells": [cell(*each) for each in cells], "metadata": {"scale": 1.50}, "nbformat": 4}
+    return {"cells": [cell(*content) for content in cells], "metadata": {"scale": 1.50}, "nbformat": 4}
 
 
 CELLS = [
@@ -129,7 +129,7 @@ CELLS = [
 
 
 def as_script(document):
-    cells = ["".join(each["source"]) for each in document["cells"] if each["cell_type"] == "code"]
+    cells = ["".join(entry["source"]) for entry in document["cells"] if entry["cell_type"] == "code"]
     lines = [line for cell in cells if not cell.startswith("%%") for line in cell.split("\n")]
     return "\n".join(line for line in lines if not line.startswith(("!", "%m")))
 
@@ -144,7 +144,7 @@ def test_notebook_flows_across_cells_and_keeps_the_rest(workshop, layout):
     new = json.loads(file.read_text())
     assert (finding.place.cell, finding.place.line) == (7, 1)
     assert file.read_text() == json.dumps(new, **layout)
-    assert [n for n, each in enumerate(new["cells"]) if each == old["cells"][n]] == [0, 1, 3, 7]
+    assert [n for n, entry in enumerate(new["cells"]) if entry == old["cells"][n]] == [0, 1, 3, 7]
     assert new["cells"][2]["source"][-1] == "!ls -l # it's data"
     assert workshop.write(as_script(new), header="").run() == (expected, [])
 

@@ -10,11 +10,11 @@ SLICE = "tf.train.slice_input_producer([lab.NUMBERS], shuffle=False)"
 
 
 def pipelines(workshop, code):
-    return [each for each in workshop.write(code).plan().findings if each.rule == QUEUE_PIPELINE]
+    return [finding for finding in workshop.write(code).plan().findings if finding.rule == QUEUE_PIPELINE]
 
 
 def drawn(finding):
-    return " ".join(each.name + "".join(f"[{c}]" for c in each.conditions) for each in finding.steps)
+    return " ".join(step.name + "".join(f"[{c}]" for c in step.conditions) for step in finding.steps)
 
 
 ROUTES = {
@@ -87,16 +87,16 @@ ROUTES = {
 
 @pytest.mark.parametrize(("code", "expected"), ROUTES.values(), ids=ROUTES)
 def test_steps_come_in_the_order_in_which_examples_pass_them(workshop, code, expected):
-    assert [drawn(each) for each in pipelines(workshop, code)] == expected
+    assert [drawn(finding) for finding in pipelines(workshop, code)] == expected
 
 
 @pytest.mark.programs("converted")
 def test_every_step_is_in_the_written_code(workshop, program):
     migration = workshop.write(program.code).plan()
-    written = "".join(each.after.decode() for each in migration.files)
-    for finding in (each for each in migration.findings if each.rule == QUEUE_PIPELINE):
+    written = "".join(file.after.decode() for file in migration.files)
+    for finding in (finding for finding in migration.findings if finding.rule == QUEUE_PIPELINE):
         assert finding.steps
-        assert [each.name for each in finding.steps if f".{each.name}(" not in written] == []
+        assert [step.name for step in finding.steps if f".{step.name}(" not in written] == []
 
 
 def test_a_change_has_a_kind_a_place_and_a_name(workshop):
@@ -108,8 +108,8 @@ def test_a_change_has_a_kind_a_place_and_a_name(workshop):
         batch = tf.train.batch([read({FILES})], 2)
     """
     [finding] = pipelines(workshop, code)
-    assert [(each.kind, each.place.line, each.name) for each in finding.listed_changes] == [
+    assert [(change.kind, change.place.line, change.name) for change in finding.listed_changes] == [
         (ChangeKind.SIGNATURE, 6, "read"),
         (ChangeKind.COLLECTION_LOST, 8, "lines"),
     ]
-    assert finding.changes == tuple(each.text for each in finding.listed_changes)
+    assert finding.changes == tuple(change.text for change in finding.listed_changes)

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 CHAIN = """
 _, line = tf.TextLineReader().read(tf.train.string_input_producer(lab.LINES))
 batch = tf.train.batch([tf.string_to_number( line )], 2)
@@ -28,12 +30,12 @@ def test_writes_what_fix_writes_and_warns_of_changes(workshop):
     workshop.write(f"{CHAIN}--- other.py\n{HELPER}{CALLER}--- plain.py\nx = 1")
     windows = workshop.folder / "other.py"
     windows.write_bytes(b"# coding: latin-1\r\n# caf\xe9\r\n" + windows.read_bytes().replace(b"\n", b"\r\n"))
-    expected = {each: each.read_bytes() for each in workshop.folder.iterdir()}
-    changed = {each.path: each.after for each in workshop.plan().files}
+    expected = {path: path.read_bytes() for path in workshop.folder.iterdir()}
+    changed = {file.path: file.after for file in workshop.plan().files}
     assert len(changed) == 2
     result = run(workshop, "--jobs", "2", ".")
     assert result.returncode == 0, result.stderr
-    assert {each: each.read_bytes() for each in workshop.folder.iterdir()} == expected | changed
+    assert {path: path.read_bytes() for path in workshop.folder.iterdir()} == expected | changed
     assert "Change: read() (other.py:9) now takes `record`" in result.stderr
 
 
@@ -54,6 +56,7 @@ def test_runners_are_still_started_for_a_file_that_the_runner_skips(workshop):
     assert "start_queue_runners" in workshop.read()
 
 
+@pytest.mark.long
 def test_takes_the_projects_settings(workshop):
     before = workshop.write(HELPER + CALLER).read()
     (workshop.folder / "pyproject.toml").write_text("[tool.tfdata-migrate]\nstrict = true\n")
@@ -64,6 +67,7 @@ def test_takes_the_projects_settings(workshop):
     assert workshop.read() == before
 
 
+@pytest.mark.long
 def test_says_why_it_skips_code_outside_the_project(workshop):
     workshop.write(f"{CHAIN}--- inner/main.py\n{CHAIN}")
     (workshop.folder / "inner" / "pyproject.toml").touch()

@@ -9,7 +9,7 @@ PIPELINE = "number, = tf.train.slice_input_producer([[1, 2]])\nbatch = tf.train.
 
 
 def plan(workshop, *cells):
-    notebook = {"cells": [{"cell_type": "code", "source": each} for each in cells]}
+    notebook = {"cells": [{"cell_type": "code", "source": cell} for cell in cells]}
     (workshop.folder / "main.ipynb").write_text(json.dumps(notebook))
     migration = workshop.plan()
     assert not migration.unreadable
@@ -34,7 +34,7 @@ def plan(workshop, *cells):
 )
 def test_the_other_cells_are_converted_and_this_one_stays(workshop, cell):
     [change] = plan(workshop, IMPORT, cell, PIPELINE).files
-    sources = [each["source"] for each in json.loads(change.after)["cells"]]
+    sources = [cell["source"] for cell in json.loads(change.after)["cells"]]
     assert sources[1] == cell
     assert "from_tensor_slices" in sources[2]
 
@@ -59,7 +59,7 @@ def test_a_pipeline_in_such_a_cell_is_declined(workshop, cell, line, column, rea
 def test_such_a_cell_is_read_but_never_edited(workshop):
     session = ">>> sess = tf.Session()\n>>> sess.run(batch)"
     migration = plan(workshop, f" {IMPORT}", PIPELINE, session)
-    assert [each.rule for each in migration.findings] == ["queue-pipeline", "runners-never-started"]
+    assert [finding.rule for finding in migration.findings] == ["queue-pipeline", "runners-never-started"]
     starting = ">>> tf.train.start_queue_runners(tf.Session())"
     [change] = plan(workshop, IMPORT, PIPELINE, starting).files
     assert json.loads(change.after)["cells"][2]["source"] == starting

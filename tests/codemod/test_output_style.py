@@ -206,9 +206,9 @@ PROGRAMS = {
 @pytest.mark.parametrize(("code", "present", "absent"), PROGRAMS.values(), ids=PROGRAMS)
 def test_the_rewrite_reads_well(workshop, code, present, absent):
     workshop.write(code).check_migrates()
-    text = "".join(each.read_text() for each in sorted(workshop.folder.glob("*.py")))
-    assert [each for each in present if each not in text] == [], text
-    assert [each for each in absent if each in text] == [], text
+    text = "".join(path.read_text() for path in sorted(workshop.folder.glob("*.py")))
+    assert [words for words in present if words not in text] == [], text
+    assert [words for words in absent if words in text] == [], text
 
 
 def test_what_cannot_be_judged_is_listed_by_line(workshop):
@@ -221,7 +221,7 @@ def test_what_cannot_be_judged_is_listed_by_line(workshop):
             return tf.train.batch([n], size, args.num_threads, capacity)
     ''').fix(strict=True)
     [finding] = migration.findings
-    assert [(each.place.line, each.text) for each in finding.leftovers] == [
+    assert [(note.place.line, note.text) for note in finding.leftovers] == [
         (6, "Nothing uses the parameter `capacity` of inputs() now."),
         (6, "Nothing uses the parameter `args` of inputs() now."),
         (7, "The docstring of inputs() still speaks of queues."),

@@ -30,8 +30,8 @@ PLAIN = "n, = tf.train.slice_input_producer([lab.NUMBERS])\nm = n * 2\nbatch = t
 
 def reasons(migration):
     """For each pipeline, why it is declined."""
-    pipelines = [each for each in migration.findings if each.rule == "queue-pipeline"]
-    return [each.refusal.reason.text if each.refusal else "converted" for each in pipelines]
+    pipelines = [finding for finding in migration.findings if finding.rule == "queue-pipeline"]
+    return [finding.refusal.reason.text if finding.refusal else "converted" for finding in pipelines]
 
 
 @pytest.mark.programs("declined")
@@ -57,7 +57,7 @@ def test_a_trap_has_one_outcome(workshop, program):
     if outcome == "converted":
         assert set(reasons(migration)) == {outcome}
     else:
-        assert all(outcome in each for each in reasons(migration)), reasons(migration)
+        assert all(outcome in reason for reason in reasons(migration)), reasons(migration)
         assert not migration.files
 
 
@@ -66,7 +66,7 @@ def test_a_change_of_behaviour_is_listed(workshop, program):
     words = program.expected
     migration = workshop.write(program.code).plan()
     assert set(reasons(migration)) == {"converted"}
-    assert words and any(words in each for finding in migration.findings for each in finding.changes)
+    assert words and any(words in change for finding in migration.findings for change in finding.changes)
 
 
 # The refusals that take more than a program.
@@ -80,14 +80,14 @@ def excluded_helper(workshop, patch):
 
 def notebook_magic(workshop, patch):
     cells = ["import tensorflow as tf, lab\n" + PLAIN, "%time lab.show(m)"]
-    notebook = {"cells": [{"cell_type": "code", "source": each} for each in cells]}
+    notebook = {"cells": [{"cell_type": "code", "source": cell} for cell in cells]}
     (workshop.folder / "main.ipynb").write_text(json.dumps(notebook))
     return workshop.plan()
 
 
 def notebook_prompts(workshop, patch):
     cells = ["import tensorflow as tf, lab", ">>> " + PLAIN.strip().replace("\n", "\n>>> ")]
-    notebook = {"cells": [{"cell_type": "code", "source": each} for each in cells]}
+    notebook = {"cells": [{"cell_type": "code", "source": cell} for cell in cells]}
     (workshop.folder / "main.ipynb").write_text(json.dumps(notebook))
     return workshop.plan()
 
@@ -166,13 +166,13 @@ class Witness:
         def noting(declined, *arguments):
             construct(declined, *arguments)
             maker = inspect.currentframe().f_back
-            places = {f"{each.f_code.co_filename}:{each.f_lineno}" for each in (maker, maker.f_back)}
+            places = {f"{frame.f_code.co_filename}:{frame.f_lineno}" for frame in (maker, maker.f_back)}
             self._made.append((declined.reason, places))
 
         patch.setattr(Declined, "__init__", noting)
 
     def saw(self, migration, words):
-        named = {each for each in reasons(migration) if words in each}
+        named = {reason for reason in reasons(migration) if words in reason}
         self.places.update(*(places for reason, places in self._made if reason in named))
         self.reasons |= named
         self._made.clear()
@@ -192,4 +192,6 @@ def test_every_refusal_has_a_program(workshop, monkeypatch):
             witness.saw(situation(emptied(), patch), words)
     assert witness.places
     assert sorted(refusals_in_source() - witness.places) == [], "add a program to programs/declined/"
-    assert [each for each in refusals_in_tables() if not any(each in seen for seen in witness.reasons)] == []
+    assert [
+        words for words in refusals_in_tables() if not any(words in seen for seen in witness.reasons)
+    ] == []

@@ -8,15 +8,17 @@ from migrate.source import lexer
 
 
 def comments(code):
-    return {each[0] for each in lexer.comments(code)}
+    return {token[0] for token in lexer.comments(code)}
 
 
 @pytest.mark.programs("converted")
 def test_prints_the_same_without_queues(workshop, program):
     migration = workshop.write(program.code).check_migrates(program.runtime)
-    assert program.expected in " ".join(each for finding in migration.findings for each in finding.changes)
+    assert program.expected in " ".join(
+        change for finding in migration.findings for change in finding.changes
+    )
     assert comments(program.code) <= {
-        each for file in workshop.folder.rglob("*.py") for each in comments(file.read_text())
+        comment for file in workshop.folder.rglob("*.py") for comment in comments(file.read_text())
     }
 
 
@@ -48,7 +50,7 @@ def test_helper_is_split_for_a_caller_that_keeps_its_queue(workshop):
         lab.show(tf.train.batch([read_line(tf.train.string_input_producer(lab.LINES, 1, False)).n], 5))
     """)
     expected, _ = workshop.run()
-    assert sorted(each.fixable for each in workshop.fix().findings) == [False, True]
+    assert sorted(finding.fixable for finding in workshop.fix().findings) == [False, True]
     assert workshop.run()[0] == expected
     assert "string_input_producer" not in workshop.read()
 

@@ -12,15 +12,15 @@ CHECKS = {path.name: ast.parse(path.read_text("utf-8")) for path in FOLDER.glob(
 
 def test_each_module_of_checks_has_an_entry():
     for name, module in CHECKS.items():
-        functions = {each.name for each in module.body if isinstance(each, ast.FunctionDef)}
+        functions = {node.name for node in module.body if isinstance(node, ast.FunctionDef)}
         assert functions & {"check_script", "check_call", "check_module"}, name
 
 
 def test_the_checks_give_exactly_the_listed_rules():
-    calls = [node for each in CHECKS.values() for node in ast.walk(each) if isinstance(node, ast.Call)]
-    given = {each.args[0].value for each in calls if ast.unparse(each.func) == "Fault"}
+    calls = [node for check in CHECKS.values() for node in ast.walk(check) if isinstance(node, ast.Call)]
+    given = {call.args[0].value for call in calls if ast.unparse(call.func) == "Fault"}
     assert given == set(CHECK_RULES) - {QUEUE_PIPELINE}
 
 
 def test_the_pages_are_those_of_the_listed_rules():
-    assert {each.stem for each in FOLDER.glob("pages/*.md")} == set(RULES)
+    assert {page.stem for page in FOLDER.glob("pages/*.md")} == set(RULES)

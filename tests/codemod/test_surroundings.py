@@ -34,7 +34,9 @@ CALLER = (
 def test_a_pinned_version_is_named_with_its_place(workshop, name, text, is_old):
     (workshop.folder / name).write_text(text)
     notices = workshop.write(PIPELINE).plan().notices
-    assert [(each.place.path.name, each.place.line) for each in notices] == [(name, 2)] * is_old
+    assert [(notice.place.path.name, notice.place.line) for notice in notices] == (
+        [(name, 2)] if is_old else []
+    )
     assert bool(workshop.plan(strict=True).files) is not is_old
 
 
@@ -44,8 +46,8 @@ def test_a_removed_call_is_said_once(workshop, monkeypatch):
     monkeypatch.chdir(workshop.folder)
     assert CliRunner().invoke(main, ["check"]).output.count("1.15") == 1
     found = json.loads(CliRunner().invoke(main, ["check", "--format", "json"]).output)
-    assert [(each["path"], each["line"]) for each in found["notices"]] == [("main.py", 7)]
-    assert [len(each["changes"]) for each in found["findings"]] == [1, 0]
+    assert [(notice["path"], notice["line"]) for notice in found["notices"]] == [("main.py", 7)]
+    assert [len(finding["changes"]) for finding in found["findings"]] == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -72,10 +74,10 @@ def test_a_call_with_no_translation_is_reported(workshop, call):
 
 def test_a_cell_that_is_written_to_a_file_is_reported(workshop):
     cells = ["x = 1", "%%writefile train.py\nimport tensorflow as tf\n" + PIPELINE]
-    notebook = {"cells": [{"cell_type": "code", "source": each} for each in cells]}
+    notebook = {"cells": [{"cell_type": "code", "source": cell} for cell in cells]}
     (workshop.folder / "main.ipynb").write_text(json.dumps(notebook))
     migration = workshop.plan()
-    assert [(each.place.cell, each.place.line, each.fixable) for each in migration.findings] == [
+    assert [(finding.place.cell, finding.place.line, finding.fixable) for finding in migration.findings] == [
         (2, 3, False)
     ]
     assert not migration.files
@@ -85,9 +87,9 @@ def test_a_tracked_file_is_a_caller_although_it_is_ignored(workshop):
     for name, text in {"helper.py": HELPER, "a.py": CALLER, "b.py": CALLER, ".gitignore": "b.py"}.items():
         (workshop.folder / name).write_text(text)
     subprocess.run(["git", "init", "-q"], cwd=workshop.folder, check=True)
-    assert [each.path.name for each in workshop.plan().files] == ["a.py", "helper.py"]
+    assert [file.path.name for file in workshop.plan().files] == ["a.py", "helper.py"]
     subprocess.run(["git", "add", "-f", "b.py"], cwd=workshop.folder, check=True)
-    assert [each.path.name for each in workshop.plan().files] == ["a.py", "b.py", "helper.py"]
+    assert [file.path.name for file in workshop.plan().files] == ["a.py", "b.py", "helper.py"]
 
 
 def test_an_ignored_module_that_is_imported_is_followed_but_not_changed(workshop):
@@ -96,7 +98,7 @@ def test_an_ignored_module_that_is_imported_is_followed_but_not_changed(workshop
     )
     (workshop.folder / ".gitignore").write_text("vendor/")
     migration = workshop.plan()
-    assert [(each.place.path.name, each.fixable) for each in migration.findings] == [
+    assert [(finding.place.path.name, finding.fixable) for finding in migration.findings] == [
         ("main.py", True),
         ("more.py", False),
     ]

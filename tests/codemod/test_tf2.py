@@ -10,7 +10,10 @@ NUMBER = "def number():\n    return tf.train.range_input_producer(8, 1, False).d
 
 def listed(migration, kind):
     return [
-        each.text for finding in migration.findings for each in finding.listed_changes if each.kind is kind
+        change.text
+        for finding in migration.findings
+        for change in finding.listed_changes
+        if change.kind is kind
     ]
 
 
@@ -64,8 +67,8 @@ def test_the_model_keeps_its_names_and_what_is_left_is_said(workshop):
     [finding] = workshop.write(code, PLAIN).fix(tf2=True).findings
     assert "tf.math.log(n)" in workshop.read() and "tf.log(x)" in workshop.read()
     words = ["contrib.slim as slim`, which", "rotate`, which", "tf_upgrade_v2"]
-    assert [each.place.line for each in finding.leftovers] == [5, 8, 10]
-    assert all(word in each.text for word, each in zip(words, finding.leftovers, strict=True))
+    assert [note.place.line for note in finding.leftovers] == [5, 8, 10]
+    assert all(word in note.text for word, note in zip(words, finding.leftovers, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -86,8 +89,8 @@ def test_standardizing_is_listed_where_the_versions_differ(workshop, image, is_l
             return tf.train.batch([tf.image.per_image_standardization(image)], 2)
     """
     [finding] = workshop.write(code, PLAIN).fix(tf2=True).findings
-    lines = [each.place.line for each in finding.leftovers if "per_image_standardization" in each.text]
-    assert lines == [9] * is_listed
+    lines = [note.place.line for note in finding.leftovers if "per_image_standardization" in note.text]
+    assert lines == ([9] if is_listed else [])
     workshop.write(
         f"{workshop.read()}print(tf.data.experimental.get_structure(inputs()).dtype.is_integer)", ""
     )

@@ -49,7 +49,7 @@ def run(workshop, code, runtime):
 def test_names_are_what_the_table_says_on_tensorflow_2(workshop):
     names = table()
     gone = sorted(names.gone - {"estimator", "layers", "nn.rnn_cell"})
-    pairs = [*((each, each) for each in sorted(names.same)), *names.moved.items()]
+    pairs = [*((name, name) for name in sorted(names.same)), *names.moved.items()]
     code = f"""
 print(json.dumps([
     [old for old, new in {pairs!r} if find(new) == "missing" or find(new) != find(old, tf.compat.v1)],
@@ -76,7 +76,7 @@ print(json.dumps([
 
 @pytest.mark.parametrize("runtime", ["tf1", "eager"])
 def test_twins_take_the_arguments_that_the_table_allows(workshop, runtime):
-    twins = {each.new: (each.first.split(), [*each.keywords.values()]) for each in table().twins.values()}
+    twins = {twin.new: (twin.first.split(), [*twin.keywords.values()]) for twin in table().twins.values()}
     code = f"""
 functions = [each.__init__ if inspect.isclass(each) else each for each in map(find, {[*twins]!r})]
 print(json.dumps([[p for p in inspect.signature(each).parameters if p != "self"] for each in functions]))"""
@@ -87,8 +87,8 @@ print(json.dumps([[p for p in inspect.signature(each).parameters if p != "self"]
 
 
 def test_calls_give_the_same_values_after_they_are_respelled(workshop):
-    entries = [*table().twins.items(), *((each.old, each) for each in table().rebuilt)]
-    calls = "".join(f"\n        tf.{old}({each.example})," for old, each in entries)
+    entries = [*table().twins.items(), *((entry.old, entry) for entry in table().rebuilt)]
+    calls = "".join(f"\n        tf.{old}({entry.example})," for old, entry in entries)
     session = f"""
 import data
 _, made = data.inputs()

@@ -24,7 +24,7 @@ def test_generated_tensor_code_prints_the_same(workshop, seed):
 def test_batches_first_only_where_that_is_the_same(workshop, program):
     code, runtime, words = program.code, program.runtime, program.expected
     is_expected = words != "stays per example"
-    announced = [each.vectorizable for each in workshop.write(code).plan().findings]
+    announced = [finding.vectorizable for finding in workshop.write(code).plan().findings]
     assert set(announced) == {is_expected}
     migration = workshop.check_migrates(runtime, vectorize=True)
     assert batches_first(workshop) == is_expected, workshop.read()

@@ -167,7 +167,7 @@ def _may_be_seen_outside(mapped: MappedCode, read: scopes.Variable, inside: list
 
 def _has_lasting_default(binding: Binding) -> bool:
     """Whether the binding is a parameter with a mutable default, as in `def mean(cache=[])`."""
-    function = scopes.home_of(binding)
+    function = scopes.owner_of(binding)
     if not isinstance(binding.node, ast.arg) or not isinstance(function, tree.Function):
         return False
     return isinstance(arguments.Callee(function).default(binding.node), ast.List | ast.Dict | ast.Call)

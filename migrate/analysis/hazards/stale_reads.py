@@ -263,7 +263,7 @@ def _reads(mapped: MappedCode, code: list[ast.AST]) -> Iterator[State]:
                 if binding.kind is not BindingKind.OUTSIDE and binding not in mapped.bindings
             ]
             if any(
-                scopes.home_of(binding) is not tree.scope_of(node) or tree.within(node, code)
+                scopes.owner_of(binding) is not tree.scope_of(node) or tree.within(node, code)
                 for binding in seen
             ):
                 yield VariableName(node.id)

@@ -38,7 +38,7 @@ def check(mapped: MappedCode) -> None:
 
 def _parts(mapped: MappedCode, named: NamedEntry) -> Iterator[Callable[[ast.AST], bool]]:
     """Yield, for each part of the entry that has to be needed, a test of whether a node is that part."""
-    if named.entry.kind in (EntryKind.LIFTED, EntryKind.ATTRIBUTE) and _was_zipped(mapped, named):
+    if named.entry.kind in (EntryKind.DATASET_CALL, EntryKind.ATTRIBUTE) and _was_zipped(mapped, named):
         for name in named.names:
             yield {read for read in named.reads if name.endswith(f".{read.attr}")}.__contains__
         for binding in mapped.region.entering:

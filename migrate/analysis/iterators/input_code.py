@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from migrate.analysis.tf.value_info.definitions import computation
 from migrate.analysis.tf.model_code import is_of_a_model
+from migrate.analysis.tf.value_info.definitions import computation
 from migrate.semantic import scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Method

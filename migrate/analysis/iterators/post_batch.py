@@ -61,7 +61,9 @@ def _using_the_batch(units: list[ast.stmt], own: list[ast.stmt]) -> tuple[list[a
 
 
 def rest_of(site: Site, ends: Sequence[ast.Return]) -> list[PostBatch]:
-    """Return all that follows the batch as the code for each `return`, where one batch has several ways out."""
+    """Return all that follows the batch as the code for each `return`, where one batch has several ways
+    out.
+    """
     block = tree.block_of(site.statement)
     rest = block[block.index(site.statement) + 1 :]
     is_whole = tree.jumps(rest) and all(tree.within(end, rest) for end in ends)

@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from migrate.analysis.iterators.post_batch import has_batch
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_among
+from migrate.analysis.tf.value_info.structures import Structure, structures_among
 from migrate.model.handover import Contract, KeepsIterator, PostBatch, Restored, Site
 from migrate.semantic import arguments, tree
 from migrate.semantic.origins import Origins

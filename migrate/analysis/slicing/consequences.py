@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
-from enum import StrEnum
 
 from migrate.analysis.messages.changes import change, collection_lost, no_longer_set
 from migrate.analysis.slicing import static_values
@@ -16,21 +15,12 @@ from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.workload import workload
 from migrate.analysis.tracing.replicas import readers_differ, variable_reads
 from migrate.model.findings import Change, ChangeKind
-from migrate.model.pipeline import EntryKind, ExitKind, Stream
+from migrate.model.pipeline import EntryKind, ExitKind, RebuildReason, Stream
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.scopes import BindingKind
 from migrate.semantic.tree import where
 
 _OWN_ITERATOR = "from an iterator of their own, and are no longer taken away from the batches"
-
-
-class RebuildReason(StrEnum):
-    """What a map would hide from the program, so that its code has to be built outside it too."""
-
-    ATTRIBUTES = "attributes"
-    SUMMARIES = "summaries"
-    COLLECTIONS = "collections"
-    NAMES = "names that number later variables"
 
 
 def complete_stream(mapped: MappedCode) -> Stream:
@@ -45,7 +35,7 @@ def complete_stream(mapped: MappedCode) -> Stream:
     work = workload(mapped.origins, mapped.calls)
     return replace(
         stream,
-        rebuilt_for=rebuilt_for or "",
+        rebuilt_for=rebuilt_for,
         seeded=seeded,
         needs_order=needs_order,
         is_orderless=not (seeded or needs_order) and calls_only_known_code(mapped),
@@ -281,7 +271,7 @@ def _newly_run(mapped: MappedCode) -> Iterator[Change]:
             text = f"{where(node)} never ran, because its result is unused. Inside the map it will."
             yield change(ChangeKind.NOW_RUNS, node, text)
     for named in mapped.stream.named_entries:
-        if named.entry.kind is EntryKind.LIFTED and named.target:
+        if named.entry.kind is EntryKind.DATASET_CALL and named.target:
             fields = [
                 binding for binding in mapped.region.entering if tree.contains(named.target, binding.node)
             ]

@@ -107,7 +107,7 @@ class Region:
         return (
             binding.kind is not BindingKind.OUTSIDE
             and not inline
-            and scopes.home_of(binding) is self.scope.node
+            and scopes.owner_of(binding) is self.scope.node
         )
 
     def reads(self, node: ast.AST) -> list[tuple[Read, frozenset[Binding]]]:

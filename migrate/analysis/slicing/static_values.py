@@ -132,7 +132,7 @@ def _ingredients(mapped: MappedCode, node: ast.expr, inside: list[ast.AST]) -> I
     origins = mapped.origins
     if isinstance(node, ast.Name):
         for binding in scopes.bindings_of(node):
-            home, statement = scopes.home_of(binding), tree.statement_of(binding.node)
+            home, statement = scopes.owner_of(binding), tree.statement_of(binding.node)
             if isinstance(binding.node, ast.arg) and isinstance(home, Function) and home in inside:
                 for call, callee in origins.calls.callers(home):
                     given = callee.argument(call, binding.node) if tree.within(call, inside) else None

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from migrate.analysis.tf.value_info import structures
-from migrate.analysis.tf.value_info.structures import SEQUENCES
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info.structures import SEQUENCES, Structure, structures_of
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import Origins

@@ -23,7 +23,7 @@ _TENSORFLOW = ("tensorflow", "tf_slim", "keras", "tensorboard")
 
 
 @lru_cache(maxsize=256)  # An editor asks about the same files at each edit.
-def may_name_one(code: str) -> bool:
+def may_add_runner(code: str) -> bool:
     """Whether the code, outside comments and strings, names something that may add a queue runner."""
     return bool(_WORDS.search(code) and _WORDS.search(lexer.skeleton(code)))
 

@@ -94,7 +94,7 @@ class _Choice:
         own = [
             binding
             for binding in seen
-            if scopes.home_of(binding) is here and not tree.contains(self.statement, binding.node)
+            if scopes.owner_of(binding) is here and not tree.contains(self.statement, binding.node)
         ]
         return [binding for binding in own if self._is_of_this_stream(binding)]
 

@@ -84,12 +84,12 @@ class ExampleFlow:
                 not (isinstance(root, ForeignRead) and self._reads_callers_variable(root, call, local))
                 for root in own
             ):
-                yield Entry(EntryKind.LIFTED, call)
+                yield Entry(EntryKind.DATASET_CALL, call)
 
     def _reads_callers_variable(self, root: ForeignRead, call: ast.Call, local: set[Binding]) -> bool:
         """Whether the callee reads a variable of its caller, so that the examples appear in the caller."""
         here = tree.scope_of(call)
-        is_closure = scopes.home_of(root.store) is here and tree.contains(here, root.read)
+        is_closure = scopes.owner_of(root.store) is here and tree.contains(here, root.read)
         return is_closure or any(binding.name == root.store.name for binding in local)
 
     def functions(self, call: ast.Call) -> list[Function]:
@@ -151,8 +151,8 @@ class ExampleFlow:
                 )
             elif isinstance(binding.node, ast.alias):
                 yield from self._imported(node, binding.node)
-            elif scopes.home_of(binding) is tree.scope_of(node) or isinstance(
-                scopes.home_of(binding), ast.Lambda
+            elif scopes.owner_of(binding) is tree.scope_of(node) or isinstance(
+                scopes.owner_of(binding), ast.Lambda
             ):
                 yield from self.of_binding(binding)
             elif not isinstance(binding.node, Function | ast.ClassDef) and self.carries(binding):
@@ -167,7 +167,7 @@ class ExampleFlow:
         node = binding.node
         if binding.kind is BindingKind.PARAMETER:
             yield from (
-                [node] if isinstance(node, ast.arg) and isinstance(scopes.home_of(binding), Function) else []
+                [node] if isinstance(node, ast.arg) and isinstance(scopes.owner_of(binding), Function) else []
             )
         elif isinstance(node, Function):
             free = {binding for read in scopes.reads_in(node) for binding in scopes.bindings_of(read)}
@@ -176,7 +176,7 @@ class ExampleFlow:
                     binding
                     for binding in free
                     if binding.kind is not BindingKind.OUTSIDE
-                    and scopes.home_of(binding) is tree.scope_of(node)
+                    and scopes.owner_of(binding) is tree.scope_of(node)
                 ]
                 yield from (root for binding in near for root in self.of_binding(binding))
         elif isinstance(node, ast.expr) and not self.is_plain_target(node):

@@ -49,7 +49,7 @@ class RecordHelpers:
         entry = self._only_entry(function)
         if not entry or not isinstance(inner := entry.node, ast.Call):
             return None
-        deeper = self.called_by(inner) if entry.kind is EntryKind.LIFTED else None
+        deeper = self.called_by(inner) if entry.kind is EntryKind.DATASET_CALL else None
         queue_read = deeper.queue_read if deeper else self.flow.inventory.queue_reads.get(inner)
         if not queue_read or not self._is_simple(function, inner, queue_read):
             return None
@@ -75,7 +75,7 @@ class RecordHelpers:
         bindings = list(scopes.bindings_of(queue)) if isinstance(queue, ast.Name) else []
         if len(bindings) != 1 or not isinstance(parameter := bindings[0].node, ast.arg):
             return None
-        if scopes.home_of(bindings[0]) is not function or scopes.uses_of(bindings[0]) != [queue]:
+        if scopes.owner_of(bindings[0]) is not function or scopes.uses_of(bindings[0]) != [queue]:
             return None
         for call, callee in self.origins.calls.callers(function):
             if not callee.argument(call, parameter) or len(self.flow.functions(call)) != 1:
@@ -135,7 +135,7 @@ class RecordHelpers:
             read for value in needed.values() if tree.is_from_source(value) for read in scopes.reads_in(value)
         ]
         return any(
-            scopes.home_of(binding) is function for read in names for binding in scopes.bindings_of(read)
+            scopes.owner_of(binding) is function for read in names for binding in scopes.bindings_of(read)
         )
 
     def _returns_tensors(self, function: Function) -> bool:
@@ -188,7 +188,7 @@ class _Speller:
         stores = [
             binding
             for binding in owners
-            if binding.kind is not BindingKind.OUTSIDE and scopes.home_of(binding) is self.callee.function
+            if binding.kind is not BindingKind.OUTSIDE and scopes.owner_of(binding) is self.callee.function
         ]
         if any(
             binding.kind is not BindingKind.PARAMETER for binding in stores
@@ -203,7 +203,7 @@ class _Speller:
         """Return a local variable, a parameter or a global as the caller would write it."""
         if found := scopes.definition(node):
             return self.spell(found[0])
-        homes = {scopes.home_of(binding) for binding in scopes.bindings_of(node)}
+        homes = {scopes.owner_of(binding) for binding in scopes.bindings_of(node)}
         if all(isinstance(home, ast.Module) for home in homes):
             return self._global(node)
         [binding, *others] = scopes.bindings_of(node)
@@ -222,7 +222,7 @@ class _Speller:
         """Return a global of the helper's module as the caller would write it."""
         if tree.index_of(node) is tree.index_of(self.call):
             if all(
-                isinstance(scopes.home_of(binding), ast.Module)
+                isinstance(scopes.owner_of(binding), ast.Module)
                 for binding in scopes.visible(node.id, self.call)
             ):
                 return ast.Name(node.id, ast.Load())

@@ -167,7 +167,7 @@ class SignatureChanges:
             assert isinstance(function, Function)
             self.parameters[function].add(root)
             return Entry(EntryKind.PARAMETER, function)
-        if root.kind is not EntryKind.LIFTED or not isinstance(root.node, ast.Call):
+        if root.kind is not EntryKind.DATASET_CALL or not isinstance(root.node, ast.Call):
             return root
         if helper := self.helpers.called_by(root.node):
             self._take_record(helper)
@@ -208,7 +208,7 @@ class SignatureChanges:
         All reads from one object in one function share an entry. Examples in a global or a closure are
         declined.
         """
-        read, function = root.read, scopes.home_of(root.store)
+        read, function = root.read, scopes.owner_of(root.store)
         if (
             not root.store.is_attribute
             or not isinstance(function, Function)

@@ -3,8 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.rewrite.file_style import Drafting
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable
@@ -62,7 +61,7 @@ def _taken_from(origins: Origins, node: ast.expr) -> Iterator[ast.expr]:
             yield from (left, right)
         case ast.Name():
             for binding in scopes.bindings_of(node):
-                home = scopes.home_of(binding)
+                home = scopes.owner_of(binding)
                 if isinstance(binding.node, ast.arg) and isinstance(home, tree.Function):
                     given = (
                         callee.argument(call, binding.node) for call, callee in origins.calls.callers(home)

@@ -5,8 +5,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from migrate.analysis.tf.value_info import numbers
-from migrate.analysis.tf.value_info import structures
+from migrate.analysis.tf.value_info import numbers, structures
 from migrate.rewrite.file_style import Drafting
 from migrate.rewrite.respell import operators
 from migrate.rewrite.respell.table import Rebuilt, prefix_in, table

@@ -4,11 +4,8 @@ import ast
 from dataclasses import dataclass, replace
 
 from migrate.analysis.tf.value_info import structures
-from migrate.analysis.tf.value_info.sparse import Sparse
-from migrate.analysis.tf.value_info.sparse import sparse
-from migrate.analysis.tf.value_info.structures import SEQUENCES
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info.sparse import Sparse, sparse
+from migrate.analysis.tf.value_info.structures import SEQUENCES, Structure, structures_of
 from migrate.editing.fresh_names import claim
 from migrate.model.dataset import (
     SINGLE,

@@ -4,8 +4,7 @@ import ast
 from dataclasses import replace
 
 from migrate.analysis.tf.value_info.numbers import value_of
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.editing.fresh_names import claim
 from migrate.model.dataset import Call, Condition, DatasetPlan, Definition, Lambda, Step, step
 from migrate.model.declined import Declined

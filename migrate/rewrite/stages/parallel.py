@@ -7,10 +7,8 @@ from dataclasses import replace
 
 from migrate.analysis.tf import effects
 from migrate.analysis.tf.effects import Effect
-from migrate.analysis.tf.value_info.numbers import may_be_float
-from migrate.analysis.tf.value_info.numbers import value_of
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info.numbers import may_be_float, value_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.model.dataset import FunctionRef, Lambda, Option, Step, step
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Kind, LegacyCall, Trait

@@ -3,15 +3,11 @@
 import ast
 from dataclasses import dataclass, replace
 
-from migrate.analysis.tf.value_info import array_sizes
-from migrate.analysis.tf.value_info import array_sizes
-from migrate.analysis.tf.value_info import numbers
-from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.captures import captures
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.reads import reader_settings
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info import array_sizes, numbers, structures
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.model.dataset import (
     SINGLE,
     Argument,
@@ -196,7 +192,8 @@ def _columns(context: Context, call: LegacyCall, has_room: bool) -> _Data:
         is_size_a_tensor = bool(converted) or not _python_size(context, first, code)
         # The first column decided how many rows there are.
         cuts = [
-            f"[:{size}]" if array_sizes.may_be_longer(context.origins, column, first) else "" for column in rest
+            f"[:{size}]" if array_sizes.may_be_longer(context.origins, column, first) else ""
+            for column in rest
         ]
         columns = [
             f"{_sliceable(context, e, is_size_a_tensor)}{cut}" if cut else as_tensor(context, e)

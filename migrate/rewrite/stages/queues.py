@@ -2,10 +2,9 @@
 
 import ast
 
-from migrate.analysis.tf.value_info import structures
 from migrate.analysis.messages.changes import gauge_lost
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info import structures
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.model.dataset import (
     Element,
     Lambda,

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from migrate.analysis.messages.changes import no_longer_set
 from migrate.analysis.tf.reads import dataset_arguments
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.editing.fresh_names import first_free
 from migrate.model.dataset import (
     SINGLE,
@@ -241,7 +240,9 @@ def _skip_header(context: Context, arguments: Arguments) -> list[Step]:
 def _with_keys(
     context: Context, reader: LegacyCall, at: ast.expr, file: str, records: DatasetPlan, steps: list[Step]
 ) -> PerFile:
-    """Define a function that gives a file's records with their keys: its name and a line, number or offset."""
+    """Define a function that gives a file's records with their keys: its name and a line, number or
+    offset.
+    """
     tf, keyed = context.spelling(at).tf, DatasetPlan(Variable("records"))
     key = f"{tf}.strings.join([{file}, {context.string(':', at)}, {tf}.strings.as_string(position)])"
     body = [

@@ -2,13 +2,12 @@
 
 import ast
 
-from migrate.analysis.tf.value_info import structures
-from migrate.analysis.tf.captures import captures
 from migrate.analysis.messages.changes import no_longer_set
+from migrate.analysis.tf.captures import captures
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.reads import key_and_value, queue_argument, reader_arguments
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info import structures
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.editing.draft import Lines
 from migrate.model.dataset import (
     Call,
@@ -61,8 +60,8 @@ class Entries:
         count = self._turns(shared_by) if shared_by else ""
         if entry.kind is EntryKind.SOURCE:
             return producers.source(context, self.cluster.calls[node])
-        if entry.kind is EntryKind.LIFTED:
-            return self._lifted(node, count, shared)
+        if entry.kind is EntryKind.DATASET_CALL:
+            return self._dataset_call(node, count, shared)
         if entry.kind is EntryKind.RECORD:
             helper = self.helper_of(node)
             queue = quoted(context.operand(queue_argument(context.origins, node, helper)))
@@ -91,18 +90,18 @@ class Entries:
             return context.text(replicas.count)
         return f"{context.builtin('len', source)}({context.as_list(context.text(source), source)})"
 
-    def lifted_functions(self, call: ast.Call) -> list[Function]:
+    def dataset_functions(self, call: ast.Call) -> list[Function]:
         """Return the functions that the call may run and that now return a dataset."""
         found = [callee.function for callee in self.context.origins.calls.callees(call)]
         return [
             function
             for function in found
-            if isinstance(function, Function) and function in self.cluster.lifted
+            if isinstance(function, Function) and function in self.cluster.returns_dataset
         ]
 
-    def _lifted(self, call: ast.Call, count: Code, queue: ast.expr | None) -> DatasetPlan:
+    def _dataset_call(self, call: ast.Call, count: Code, queue: ast.expr | None) -> DatasetPlan:
         """Return the plan for a call that now gives a dataset. `count` readers shared the queue."""
-        context, functions = self.context, self.lifted_functions(call)
+        context, functions = self.context, self.dataset_functions(call)
         element = elements.common(
             (self.returned(r) for function in functions for r in tree.returns_of(function)), call
         )
@@ -126,7 +125,7 @@ class Entries:
         function, value = tree.scope_of(statement), statement.value
         assert isinstance(function, Function)
         assert value
-        plain = self.cluster.lifted[function]
+        plain = self.cluster.returns_dataset[function]
         if not plain or not isinstance(value, ast.Tuple):
             return elements.carried(self.context, value)
         return self.of_values([item for n, item in enumerate(value.elts) if n not in plain])
@@ -141,7 +140,7 @@ class Entries:
 
     def plain_targets(self, call: ast.Call) -> tuple[list[ast.expr], list[ast.expr]]:
         """Split the targets of a helper's result into those of examples and those of Python values."""
-        positions = {self.cluster.lifted[function] for function in self.lifted_functions(call)}
+        positions = {self.cluster.returns_dataset[function] for function in self.dataset_functions(call)}
         target = tree.assigned_to(call)
         if positions == {()}:
             return [], []
@@ -172,7 +171,7 @@ class Entries:
         plan = self.plan(entry)
         if Kind.QUEUE in queues:
             plan = plan.then(step("prefetch", "1"))
-        examples, plain = self.plain_targets(node) if entry.kind is EntryKind.LIFTED else ([], [])
+        examples, plain = self.plain_targets(node) if entry.kind is EntryKind.DATASET_CALL else ([], [])
         lines, name = self._spell(plan, node, plain)
         if plain:
             more, code = self.target.next_element(name, node, beside=40)

@@ -4,8 +4,7 @@ import ast
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.editing import comment_sentences
 from migrate.editing.draft import Lines
 from migrate.model.dataset import (
@@ -334,7 +333,7 @@ class Exits:
         assert statement.value
         value = statement.value
         plain = (
-            [self.context.text(value.elts[n]) for n in self.cluster.lifted[function]]
+            [self.context.text(value.elts[n]) for n in self.cluster.returns_dataset[function]]
             if isinstance(value, ast.Tuple)
             else []
         )

@@ -3,9 +3,7 @@
 import ast
 import re
 
-from migrate.analysis.messages.changes import gauge_lost
-from migrate.analysis.messages.changes import new_signature
-from migrate.analysis.messages.changes import no_longer_set
+from migrate.analysis.messages.changes import gauge_lost, new_signature, no_longer_set
 from migrate.editing.draft import Lines
 from migrate.model.dataset import Call, DatasetPlan, Element, FunctionRef, Lambda, step
 from migrate.model.declined import Declined

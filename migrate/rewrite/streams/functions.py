@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from migrate.analysis.tf.value_info.structures import SEQUENCES
-from migrate.analysis.tf.value_info.structures import structures_of
+from migrate.analysis.tf.value_info.structures import SEQUENCES, structures_of
 from migrate.editing import syntax
 from migrate.editing.draft import Lines, has_multiline_string
 from migrate.model.dataset import (
@@ -182,7 +181,9 @@ class MappedFunction:
         )
 
     def _signature(self) -> tuple[str, ...]:
-        """Return the parameters, with a default for each variable that the function both reads and assigns."""
+        """Return the parameters, with a default for each variable that the function both reads and
+        assigns.
+        """
         inherited = [name for name in self.body.inherited if name not in self.parameters]
         if inherited and self.parameters[-1].startswith("*"):
             reason = f"per-example code gives `{inherited[0]}` a new value, after reading the one from above"
@@ -195,7 +196,9 @@ class MappedFunction:
         return self._within(list(self.body.statements), 0)
 
     def _within(self, statements: list[ast.stmt], depth: int) -> Lines:
-        """Take the statements out of their place, and open each `with` that they stood in again around them."""
+        """Take the statements out of their place, and open each `with` that they stood in again around
+        them.
+        """
         context = self.context
         lines: Lines = []
         for scope, group in groupby(

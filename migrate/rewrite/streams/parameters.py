@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from migrate.analysis.tf.reads import bindings_at
-from migrate.analysis.tf.value_info.structures import SEQUENCES
-from migrate.analysis.tf.value_info.structures import Structure
-from migrate.analysis.tf.value_info.structures import structures_among
+from migrate.analysis.tf.value_info.structures import SEQUENCES, Structure, structures_among
 from migrate.editing.draft import Lines
 from migrate.editing.fresh_names import claim
 from migrate.model.dataset import (
@@ -136,7 +134,7 @@ class MapInputs:
                 entry, named.replicas if named.shared_queue else None, named.shared_queue
             )
         examples, plain = (
-            self.entries.plain_targets(entry.node) if entry.kind is EntryKind.LIFTED else ([], [])
+            self.entries.plain_targets(entry.node) if entry.kind is EntryKind.DATASET_CALL else ([], [])
         )
         start = self._held(named, plan, name, plain, alone)
         start.is_tuple = plan.element.is_tuple
@@ -355,7 +353,7 @@ class MapInputs:
         """Whether the entry is a call that returns Python values beside its dataset."""
         node = named_entry.entry.node
         return (
-            named_entry.entry.kind is EntryKind.LIFTED
+            named_entry.entry.kind is EntryKind.DATASET_CALL
             and isinstance(node, ast.Call)
             and bool(self.entries.plain_targets(node)[1])
         )

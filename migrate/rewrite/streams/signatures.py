@@ -4,8 +4,7 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 
-from migrate.analysis.messages.changes import new_signature
-from migrate.analysis.messages.changes import no_longer_set
+from migrate.analysis.messages.changes import new_signature, no_longer_set
 from migrate.analysis.tf.reads import key_and_value, key_target, queue_argument
 from migrate.editing import syntax
 from migrate.editing.fresh_names import first_free
@@ -29,7 +28,9 @@ class Signatures:
         self._split: dict[Function, str] = {}
 
     def write(self) -> None:
-        """Give each record helper its record and each batch helper its dataset, and list the new signatures."""
+        """Give each record helper its record and each batch helper its dataset, and list the new
+        signatures.
+        """
         context, cluster = self.context, self.context.cluster
         for helper in cluster.record_helpers.values():
             self._write_helper(helper)
@@ -40,7 +41,7 @@ class Signatures:
             )
             old = ", ".join(f"`{parameter.arg}`" for parameter in parameters)
             self._list(function, f"now takes a dataset in place of {old}")
-        for function in cluster.lifted:
+        for function in cluster.returns_dataset:
             self._list(function, "now returns a dataset of its examples")
 
     def _list(self, function: Function, change: str) -> None:

@@ -22,7 +22,7 @@ from migrate.model.dataset import (
     step,
 )
 from migrate.model.legacy import APIS, Kind
-from migrate.model.pipeline import Body, Branch, EntryKind, Exit, ExitKind, SharedBody, Stream
+from migrate.model.pipeline import Body, Branch, EntryKind, Exit, ExitKind, RebuildReason, SharedBody, Stream
 from migrate.rewrite import printer, suggested_names
 from migrate.rewrite.stages import batchers, choices, parallel, shuffling
 from migrate.rewrite.stages.batchers import MapOutput
@@ -302,11 +302,15 @@ class StreamWriter:
         own: list[ast.expr | ast.stmt] = [*branch.body.statements, *first.values]
         function = self._function_name(at, own)
         shared = stream.shared_body.body.statements if stream.shared_body else ()
-        mapped.define(function, result, [*shared, *own], keeps_stores=stream.rebuilt_for == "attributes")
+        mapped.define(
+            function, result, [*shared, *own], keeps_stores=stream.rebuilt_for is RebuildReason.ATTRIBUTES
+        )
         return FunctionRef(function)
 
     def _only_unwraps(self, branch: Branch, start: MapInput, result: MapOutput) -> bool:
-        """Whether the function would only take a tensor out of a list of one, which a prefetch queue refused."""
+        """Whether the function would only take a tensor out of a list of one, which a prefetch queue
+        refused.
+        """
         name = start.parameters[0].lstrip("*")
         restored = f"{name} = {self.context.as_list_or_only(name, self.first.node, True)}"
         is_bare = not branch.body.statements and not self.stream.shared_body and not self._reseeds

@@ -112,7 +112,9 @@ class GraphTarget:
         return [row for line in lines for row in context.line(line, node)], name
 
     def _as_before(self, node: ast.expr, code: str, element: Element) -> Delivery:
-        """Give the element the structure that the queue gave: a list, or the bare tensor for a list of one."""
+        """Give the element the structure that the queue gave: a list, or the bare tensor for a list of
+        one.
+        """
         target, outer = tree.assigned_to(node), tree.parent(node)
         is_unpacked = isinstance(target, ast.Tuple | ast.List) or isinstance(outer, ast.Starred)
         if element.sorts_keys and self._shows_key_order(node):

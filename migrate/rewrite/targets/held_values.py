@@ -2,11 +2,9 @@
 
 import ast
 
-from migrate.analysis.tf.value_info import array_sizes
-from migrate.analysis.tf.value_info import array_sizes
 from migrate.analysis.tf import effects
-from migrate.analysis.tf.value_info import numbers
 from migrate.analysis.tf.captures import unseen_makers
+from migrate.analysis.tf.value_info import array_sizes
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Cluster
 from migrate.semantic import scopes, tree

@@ -2,13 +2,11 @@
 
 import ast
 
-from migrate.analysis.tf import effects
-from migrate.analysis.tf import graph_names
-from migrate.analysis.tf import sessions
-from migrate.analysis.tf.value_info import structures
-from migrate.analysis.tf.captures import captures
 from migrate.analysis.messages.changes import tag_renumbered
+from migrate.analysis.tf import effects, graph_names, sessions
+from migrate.analysis.tf.captures import captures
 from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.value_info.sparse import sparse
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind

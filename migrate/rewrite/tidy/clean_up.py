@@ -28,6 +28,7 @@ class CleanUp:
     ) -> None:
         self._origins, self._program, self._accepted = origins, origins.program, accepted
         self._may_edit, self._converted, self._legacy = may_edit, converted, legacy
+        self.without_runner_start: list[Path] = []
 
     def run(self) -> None:
         """Remove the start of runners, then unused settings and imports, and correct comments."""
@@ -68,7 +69,8 @@ class CleanUp:
             draft = Draft(self._accepted.source(path))
             for call in calls:
                 runner_start.remove_start(self._origins, draft, call)
-            self._accepted.add_if_sound(draft)
+            if self._accepted.add_if_sound(draft):
+                self.without_runner_start.append(path)
 
     def _may_have_runners(self, start: ast.Call) -> bool:
         """Whether the program of this `start_queue_runners` may still make a runner."""
@@ -77,7 +79,7 @@ class CleanUp:
             return True
         return (
             runner_sources.is_given_a_graph(self._origins, start)
-            or any(runner_sources.may_name_one(self._accepted.text_after(path)) for path in related)
+            or any(runner_sources.may_add_runner(self._accepted.text_after(path)) for path in related)
             or any(runner_sources.calls_unknown_library(self._origins, path) for path in related)
         )
 

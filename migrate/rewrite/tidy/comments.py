@@ -52,7 +52,7 @@ def _statements(cluster: Cluster) -> dict[ast.stmt, bool]:
     nodes += [call for helper in cluster.record_helpers.values() for call in helper.reader_arguments]
     nodes += [
         call
-        for function in cluster.lifted
+        for function in cluster.returns_dataset
         for call in tree.walk_scope(function)
         if isinstance(call, ast.Return)
     ]

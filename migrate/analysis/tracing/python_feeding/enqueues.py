@@ -58,7 +58,7 @@ def as_given(origins: Origins, node: ast.expr) -> ast.expr:
     """Return the thread's argument if the node is a parameter of the function that it runs, else the node."""
     seen = scopes.bindings_of(node) if isinstance(node, ast.Name) else frozenset()
     for binding in seen if len(seen) == 1 else ():
-        function = scopes.home_of(binding)
+        function = scopes.owner_of(binding)
         if isinstance(binding.node, ast.arg) and isinstance(function, Function):
             call = threads.call_that_runs(origins, function)
             return threads.thread_arguments(function, call).get(binding.node, node) if call else node

@@ -184,7 +184,7 @@ class ThreadFeeder:
 
     def _is_shared_variable(self, name: str, seen: frozenset[Binding]) -> bool:
         """Whether the variable is assigned only once, and is visible where the queue is made."""
-        [home, *others] = {scopes.home_of(binding) for binding in seen}
+        [home, *others] = {scopes.owner_of(binding) for binding in seen}
         here = scopes.scope_at(self.maker.node)
         if others or (home is not here.node and (not isinstance(home, ast.Module) or name in here.local)):
             return False

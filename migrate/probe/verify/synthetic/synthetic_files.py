@@ -34,7 +34,10 @@ FITTING_SECONDS = 20
 class SyntheticFiles(Substitutes):
     def __init__(self, folder, decides_formats, is_brief, aim):
         # type: (str, bool, bool, dict[str, Any]) -> None
-        """`aim` holds choices that bring out a difference of the graphs. See `harness/checks/targeted_data.py`."""
+        """`aim` holds choices that bring out a difference of the graphs.
+
+        See `harness/checks/targeted_data.py`.
+        """
         self._aim = aim
         self._is_brief = is_brief
         # What the graph leaves open, such as the size of an image. See `fitting`.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from migrate.model.findings import Finding, Place
+from migrate.model.findings import BranchTaken, Finding, Place
 from migrate.model.legacy import APIS, Kind
 from migrate.report.diffs import Diff
 from migrate.source.text import Source
@@ -21,11 +21,16 @@ class DiagramStage:
 
     name: str
     arguments: str = ""
-    # The branch that it stands in, if the pipeline has others.
-    condition: str = ""
+    # The branches that it stands in, if the pipeline has others.
+    branches: tuple[BranchTaken, ...] = ()
     place: Place | None = None
     # "or" or "and" if it stands beside the stage before it, and does not follow that.
     joint: str = ""
+
+    @property
+    def condition(self) -> str:
+        """The branches in words."""
+        return ", ".join(map(str, self.branches))
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class _SourceCall:
 
     node: ast.Call
     source: Source
-    conditions: tuple[str, ...]
+    conditions: tuple[BranchTaken, ...]
 
     def quote(self, nodes: Sequence[ast.expr | ast.keyword]) -> str:
         """Return the source of some arguments, joined by commas."""
@@ -67,9 +72,7 @@ class Stages:
 
     def new(self, finding: Finding) -> list[DiagramStage]:
         """Return the boxes for the tf.data steps that replace a pipeline."""
-        stages = [
-            DiagramStage(step.name, step.arguments, ", ".join(step.conditions)) for step in finding.steps
-        ]
+        stages = [DiagramStage(step.name, step.arguments, step.conditions) for step in finding.steps]
         return _joined(stages, lambda _, other: other.name in _SOURCES)
 
     def _calls_in(self, source: Source) -> list[_SourceCall]:
@@ -84,13 +87,7 @@ def _joined(
     """Return the stages, with `joint` set on each that stands beside the one before it."""
 
     def joint(one: DiagramStage, other: DiagramStage) -> str:
-        taken = {condition.removeprefix("if ") for condition in one.condition.split(", ")}
-        left = {
-            condition.removeprefix("unless ")
-            for condition in other.condition.split(", ")
-            if condition.startswith("unless ")
-        }
-        if taken & left:
+        if any(BranchTaken(branch.test) in one.branches for branch in other.branches if branch.is_else):
             return "or"
         return "and" if is_beside(one, other) else ""
 
@@ -101,15 +98,15 @@ def _kind(stage: DiagramStage) -> Kind | None:
     return APIS[stage.name].kind if stage.name in APIS else None
 
 
-def _calls(source: Source, node: ast.AST, conditions: tuple[str, ...]) -> Iterator[_SourceCall]:
+def _calls(source: Source, node: ast.AST, conditions: tuple[BranchTaken, ...]) -> Iterator[_SourceCall]:
     """Yield the calls below a node, outside lambdas, in the order in which they run."""
     if isinstance(node, _SCOPES):
         conditions = ()
     for child in ast.iter_child_nodes(node):
-        branch: tuple[str, ...] = ()
+        branch: tuple[BranchTaken, ...] = ()
         if isinstance(node, ast.If | ast.IfExp) and child is not node.test:
             is_else = child in node.orelse if isinstance(node, ast.If) else child is node.orelse
-            branch = (f"{'unless' if is_else else 'if'} {_quote(source, node.test)}",)
+            branch = (BranchTaken(_quote(source, node.test), is_else),)
         if not isinstance(child, ast.Lambda):
             yield from _calls(source, child, conditions + branch)
     if isinstance(node, ast.Call):
@@ -126,14 +123,14 @@ def _name(call: ast.Call) -> str:
     return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
 
 
-def _shared(calls: list[_SourceCall]) -> set[str]:
+def _shared(calls: list[_SourceCall]) -> set[BranchTaken]:
     """Return the conditions that all of the calls stand under."""
     return set.intersection(*(set(call.conditions) for call in calls)) if calls else set()
 
 
-def _stage(name: str, call: _SourceCall, shared: set[str]) -> DiagramStage:
+def _stage(name: str, call: _SourceCall, shared: set[BranchTaken]) -> DiagramStage:
     """Return the box for a call, with the conditions that are not `shared`."""
     arguments = call.quote([*call.node.args, *call.node.keywords])
     return DiagramStage(
-        name, arguments, ", ".join(condition for condition in call.conditions if condition not in shared)
+        name, arguments, tuple(condition for condition in call.conditions if condition not in shared)
     )

@@ -1,4 +1,7 @@
-"""Rewrites the callers of a function that gives a dataset now. They make the iterator, and go on as before."""
+"""Rewrites the callers of a function that gives a dataset now.
+
+They make the iterator, and go on as before.
+"""
 
 import ast
 

@@ -101,7 +101,9 @@ class _WayWriter:
         return name
 
     def _return_at_once(self, end: ast.Return) -> bool:
-        """Turn the `dataset = ...` right above the `return` into the `return`, and say if that was possible."""
+        """Turn the `dataset = ...` right above the `return` into the `return`, and say if that was
+        possible.
+        """
         draft, found = self.draft, scopes.definition(self.site.iterator.dataset)
         if not found or len(self.way.sites) > 1 or found[1] not in (block := tree.block_of(end)):
             return False
@@ -119,7 +121,9 @@ class _WayWriter:
         return True
 
     def _last_map(self) -> tuple[Lines, str]:
-        """Return the definition of the function to map, and its name; nothing if the batch is ready as it is."""
+        """Return the definition of the function to map, and its name; nothing if the batch is ready as it
+        is.
+        """
         drafting, way, site, results = self.drafting, self.way, self.site, self.way.results
         if way.is_whole_batch:
             return [], "lambda batch: batch" if site.restored is Restored.ONLY_ITEM else ""
