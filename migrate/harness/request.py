@@ -18,6 +18,8 @@ Depth = Literal["short", "full", "deep"]
 
 @dataclass(frozen=True)
 class Span:
+    """A range of lines in a file."""
+
     path: Path
     first_line: int
     last_line: int
@@ -25,6 +27,7 @@ class Span:
     cell: int | None = None
 
     def holds(self, frames: Iterable[tuple[Path, int]]) -> bool:
+        """Whether any of the frames lies within the span."""
         return any(path == self.path and self.first_line <= line <= self.last_line for path, line in frames)
 
 
@@ -41,19 +44,26 @@ class ExpectedPipeline:
     branches: tuple[Span, ...] = ()
 
     def ends_at(self, frames: Collection[tuple[Path, int]]) -> bool:
-        return any(each.holds(frames) for each in (self.place, *self.branches))
+        """Whether any of the frames lies in a call that ends the pipeline."""
+        return any(span.holds(frames) for span in (self.place, *self.branches))
 
     @property
     def spans(self) -> tuple[Span, ...]:
+        """The places of all the pipeline's legacy calls, with the last one first."""
         return self.place, *self.stages
 
     @property
     def new_signatures(self) -> set[tuple[Path, str]]:
-        return {(each.place.path, each.name) for each in self.changes if each.kind is ChangeKind.SIGNATURE}
+        """The file and name of each function whose parameters or result the rewrite changes."""
+        return {
+            (change.place.path, change.name) for change in self.changes if change.kind is ChangeKind.SIGNATURE
+        }
 
 
 @dataclass(frozen=True)
 class Request:
+    """Everything that one run of `verify` is asked to do."""
+
     # None stands for every pipeline of the project.
     target: Target | None
     root: Path
@@ -96,7 +106,7 @@ class Request:
     workers: int | None = None
 
     @property
-    def hands_over(self) -> bool:
+    def compares_datasets(self) -> bool:
         """Whether the new side is judged by its datasets. A script that still runs whole is not."""
         runs_whole = self.target and self.target.script and not (self.new_python or self.before)
         return self.tf2 and not runs_whole

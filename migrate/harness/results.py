@@ -1,10 +1,12 @@
 """What a verification found."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum
 from pathlib import Path
 from typing import Literal
 
+from migrate.probe.protocol import StubCause
 from migrate.sandbox.protection import Protection
 
 Verdict = Literal["equivalent", "different", "undecided"]
@@ -13,8 +15,55 @@ Evidence = Literal["exact", "statistical", "none"]
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Return the weightiest verdict: "different", then "undecided", then "equivalent".
+
+    With no verdict, return "undecided".
+    """
     ranking: list[Verdict] = ["equivalent", "undecided", "different"]
     return max(verdicts, key=ranking.index, default="undecided")
+
+
+class Cause(Enum):
+    """Why something failed, where a later step depends on that."""
+
+    # The probe finds these: see `StubCause`.
+    MISSING_MODULE_CALLED = StubCause.MISSING_MODULE_CALLED
+    MISSING_MODULE_AS_VALUE = StubCause.MISSING_MODULE_AS_VALUE
+    MADE_UP_OBJECT_AS_VALUE = StubCause.MADE_UP_OBJECT_AS_VALUE
+    MADE_UP_OBJECT_AS_TEXT = StubCause.MADE_UP_OBJECT_AS_TEXT
+    ONLY_IN_TF1 = StubCause.ONLY_IN_TF1
+    # The probe could not copy or run the pipeline.
+    CANNOT_SAMPLE = "cannot sample"
+    # The new input code uses what its TensorFlow lacks.
+    NOT_PORTED = "not ported"
+    # The sides differ, but so do their versions, or what was skipped in them.
+    UNEQUAL_CONDITIONS = "unequal conditions"
+
+
+@dataclass(frozen=True)
+class Reason:
+    """What a message reports, in a form that code can act on. No code reads the message itself."""
+
+    causes: frozenset[Cause] = frozenset()
+    # What Python or TensorFlow said, as far as the message quotes it.
+    error_text: str = ""
+    # Whether the lines that the message names are those of the new code.
+    is_of_new_code: bool = False
+
+    def has(self, *causes: Cause) -> bool:
+        """Whether any of these is among the causes."""
+        return not self.causes.isdisjoint(causes)
+
+    def plus(self, cause: Cause) -> "Reason":
+        """Return the reason with one more cause."""
+        return replace(self, causes=self.causes | {cause})
+
+    def on_side(self, side: str) -> "Reason":
+        """Return the reason as one that is about the "old" or the "new" code."""
+        return replace(self, is_of_new_code=side == "new")
+
+
+NO_REASON = Reason()
 
 
 @dataclass(frozen=True)
@@ -48,6 +97,8 @@ class GraphDifference:
 
 @dataclass(frozen=True)
 class Speed:
+    """How fast a pipeline delivered in a short sample."""
+
     examples_per_second: float | None
     seconds_to_first_batch: float
 
@@ -95,6 +146,8 @@ class SyntheticSetup:
 
 @dataclass(frozen=True)
 class PipelineResult:
+    """The verdict and the evidence for one place in the old code that builds a pipeline."""
+
     path: Path
     line: int
     verdict: Verdict
@@ -117,10 +170,14 @@ class PipelineResult:
     # None is "could not tell".
     same_graph: bool | None = None
     graph_difference: GraphDifference | None = None
+    # What `detail` reports.
+    reason: Reason = NO_REASON
 
 
 @dataclass(frozen=True)
 class Unreached:
+    """A place that builds a pipeline, and that the run did not get to."""
+
     path: Path
     line: int
     cell: int | None = None
@@ -128,6 +185,8 @@ class Unreached:
 
 @dataclass(frozen=True)
 class Verification:
+    """The result of one run of `verify`."""
+
     verdict: Verdict
     # What concerns the target as a whole, such as a crash. Empty if the pipelines tell everything.
     detail: str = ""
@@ -146,9 +205,12 @@ class Verification:
     interpreter: str | None = None
     # The sides, of "old" and "new", that ran on TensorFlow 2 with `compat.v1` in place of `tensorflow`.
     through_compat: tuple[str, ...] = ()
+    # What `detail` reports.
+    reason: Reason = NO_REASON
 
     @property
     def versions(self) -> str:
+        """The TensorFlow version of both sides as text, or "OLD to NEW" if they differ."""
         sides = {"old": self.tensorflow, "new": self.new_tensorflow}
         names = [
             f"{version} through compat.v1" if side in self.through_compat else version
@@ -163,12 +225,24 @@ class CheckFailure(Exception):
 
     verdict: Verdict
 
+    def __init__(self, detail: str, reason: Reason = NO_REASON) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
 
 class Different(CheckFailure):
+    """The check has shown that the two sides differ."""
+
     verdict = "different"
 
-    def __init__(self, detail: str, difference: Difference | None = None, by_chance: bool = False) -> None:
-        super().__init__(detail)
+    def __init__(
+        self,
+        detail: str,
+        difference: Difference | None = None,
+        by_chance: bool = False,
+        reason: Reason = NO_REASON,
+    ) -> None:
+        super().__init__(detail, reason)
         self.difference = difference
         # Whether it rests on a statistical test.
         self.by_chance = by_chance
@@ -179,6 +253,8 @@ class DifferentEnd(Different):
 
 
 class Undecided(CheckFailure):
+    """The check cannot tell whether the two sides differ."""
+
     verdict = "undecided"
 
 

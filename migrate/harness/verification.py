@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from migrate.harness.compare_runs import compare
-from migrate.harness.discovery.entry_search import Prover, unproven
-from migrate.harness.discovery.pool import cores_for, prove_all
+from migrate.harness.compare_runs import compare, crash_in_brief
+from migrate.harness.discovery.entry_search import EntrySearch, undecided_row
+from migrate.harness.discovery.pool import cores_for, verify_all
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, MOST_WORKERS, Request
 from migrate.harness.results import PipelineResult, Verification
-from migrate.harness.sides.notebooks import Joined
-from migrate.harness.sides.outline import Outline, pipeline_code
-from migrate.harness.sides.runs import GpuFull, Progress, Runs
+from migrate.harness.sides.notebooks import JoinedNotebooks
+from migrate.harness.sides.outline import Outline
+from migrate.harness.sides.runs import GpuFull, Progress, Runs, pipeline_code
 from migrate.harness.sides.unreached_calls import later_calls
 from migrate.launch.interpreters import Interpreter, choose
 from migrate.launch.process import Probe, scratch_folder
@@ -22,17 +22,22 @@ from migrate.model.findings import UserError
 
 
 def verify(request: Request, progress: Progress = lambda message: None) -> Verification:
+    """Run the old and the new code of a request, and return the verdict.
+
+    Raise `UserError` if that cannot start.
+    """
     _validate(request)
-    joined = Joined(request)
+    joined = JoinedNotebooks(request)
     return joined.in_cells(_verify_modules(joined.request, progress))
 
 
 def _verify_modules(request: Request, progress: Progress) -> Verification:
-    if request.target is None and all(claim.declined for claim in request.pipelines):
+    """Choose and start the interpreters, and verify a request whose notebooks have been joined."""
+    if request.target is None and all(pipeline.declined for pipeline in request.pipelines):
         detail = (
             "" if request.pipelines else "the old code has no queue pipeline, so there is nothing to compare"
         )
-        return Verification("undecided", detail, tuple(map(unproven, request.pipelines)))
+        return Verification("undecided", detail, tuple(map(undecided_row, request.pipelines)))
     code = partial(_code_by_nearness, request)
     old = choose(request.python, request.root, code, progress)
     new = request.new_python and choose(request.new_python, request.root, code, progress, "--new-python")
@@ -65,12 +70,13 @@ def _code_by_nearness(request: Request) -> Iterator[bytes]:
     """Yield the code of the pipelines, and then that of the files around them."""
     yield from pipeline_code(request)
     outline = Outline(request.root, request.old)
-    homes = [claim.place.path for claim in request.pipelines if not claim.declined]
+    homes = [pipeline.place.path for pipeline in request.pipelines if not pipeline.declined]
     for home in [request.target.file(request.cwd)] if request.target else homes[:1]:
         yield from (outline.code[path] for path in outline.near(home))
 
 
 def _validate(request: Request) -> None:
+    """Raise `UserError` for an option that is out of range, or a target that does not exist."""
     if request.device not in DEVICES:
         raise UserError(f"device must be one of {', '.join(DEVICES)}, not {request.device!r}")
     if request.batches is not None and request.batches < 1:
@@ -86,6 +92,7 @@ def _validate(request: Request) -> None:
 
 
 def verify_with(request: Request, runs: Runs, others: Sequence[Runs] = ()) -> Verification:
+    """Verify a request on interpreters that are set up. With no target, the `others` work beside `runs`."""
     runs.survey()
     old, new = runs.runtimes["old"], runs.runtimes["new"]
     if request.workers and new.major < 2:
@@ -159,12 +166,17 @@ def _blame_sandbox(result: Verification) -> Verification:
 
 
 def _judge(request: Request, runs: Runs, others: Sequence[Runs]) -> Verification:
+    """Return the verdict on the target, or on every pipeline if there is none.
+
+    A script is run again, hurried, if it was stopped too soon. One that crashes on synthetic data is run with
+    stubs.
+    """
     if request.target is None:
-        return prove_all(request, runs, others)
+        return verify_all(request, runs, others)
     old = runs.run("old", runs.first_depth)
     later = later_calls(old, request)
     if later and not request.synthetic:
-        runs.coast = True
+        runs.fast_forwards = True
         old = runs.run("old", runs.first_depth)
         later = later_calls(old, request)
     result, _ = compare(request, runs, old)
@@ -178,15 +190,16 @@ def _judge(request: Request, runs: Runs, others: Sequence[Runs]) -> Verification
         return replace(result, verdict="undecided", detail=detail)
     script = request.target.script
     if request.synthetic and script and old.outcome == "crashed" and not old.taps:
-        rescued = Prover(request, request.pipelines, runs).rescue((request.cwd / script).resolve())
+        rescued = EntrySearch(request, request.pipelines, runs).rescue((request.cwd / script).resolve())
         if rescued:
-            note = f"As it stands, {result.detail.partition(';')[0]}. What it lacks was made up."
-            rows = tuple(replace(each, notes=(note, *each.notes)) for each in rescued.pipelines)
+            note = f"As it stands, {crash_in_brief(old, request.cwd)}. What it lacks was made up."
+            rows = tuple(replace(row, notes=(note, *row.notes)) for row in rescued.pipelines)
             return replace(rescued, pipelines=rows)
     return result
 
 
 def _command(request: Request) -> str:
+    """Return the command line that repeats a request."""
     words = ["tfdata-migrate", "verify", *([request.target.text] if request.target else [])]
     options = {
         "--before": request.before,

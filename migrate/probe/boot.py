@@ -23,7 +23,7 @@ if __name__ == "__main__":
     if re.match(r"0\.|1\.(\d|1[0-3])\.", version):
         sys.exit("has TensorFlow %s, and 1.15 or later is needed" % version)
     importlib.import_module("tensorflow.compat.v1")
-    # An empty stand-in, since the real package above the probes needs Python 3.
+    # An empty package, since the real package above the probes needs Python 3.
     package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
     package.__path__ = [here]
     target = importlib.import_module("%s.%s.target" % (PACKAGE, sys.argv[1]))

@@ -10,12 +10,12 @@ import tensorflow.compat.v1 as tf
 
 from .graph.graphdef import DRAWS, PYTHON_CALLS
 from .graph.live_graph import ancestors, closure, distinct, is_summary, is_tap
+from .protocol import MOST_USED_FIELDS
 
 MYPY = False
 if MYPY:
     from typing import Any
 
-MAX_USED = 32
 SPARSE_DECODERS = ("TakeManySparseFromTensorsMap", "DeserializeSparse", "DeserializeManySparse")
 ALIASES = ("Identity", "EnsureShape")
 # Stateful ops that are still no part of the model.
@@ -26,7 +26,7 @@ HARMLESS_FAMILIES = ("LookupTableFind", "LookupTableSize", "TensorArray")
 
 
 class Field(object):
-    """One tensor, or the three parts of a sparse one."""
+    """A value that is sampled at a tap: one tensor, or the three parts of a sparse one."""
 
     def __init__(self, role, label, tensors, needed=True):
         # type: (str, str, list[Any], bool) -> None
@@ -35,9 +35,9 @@ class Field(object):
         self.tensors = tensors
         self.needed = needed
         # For a raw field, the types of the ops between it and the used fields.
-        self.tail = []  # type: list[str]
-        # The functions that give it back, each with its position among what they return.
-        self.exits = []  # type: list[list[Any]]
+        self.later_ops = []  # type: list[str]
+        # The functions that return it, each with its position among what they return.
+        self.returned_by = []  # type: list[list[Any]]
         self.sparse = len(tensors) == 3
         values = tensors[1 if self.sparse else 0]
         self.dtype = values.dtype.base_dtype
@@ -45,6 +45,7 @@ class Field(object):
 
     def describe(self):
         # type: () -> dict[str, Any]
+        """Return what the harness is told about the field."""
         return {
             "role": self.role,
             "label": self.label,
@@ -52,14 +53,17 @@ class Field(object):
             "shape": self.shape,
             "sparse": self.sparse,
             "needed": self.needed,
-            "tail": self.tail,
-            "exits": self.exits,
+            "later_ops": self.later_ops,
+            "returned_by": self.returned_by,
         }
 
 
 def raw_fields(tap, needed, fetched):
     # type: (Any, list[Any], list[Any]) -> list[Field]
-    """`needed` holds the ops of the run, and `fetched` what it asks for."""
+    """Return a field for each output of the tap.
+
+    `needed` holds the run's ops, and `fetched` what it asks for.
+    """
     wanted = {tensor.name for op in needed for tensor in op.inputs} | {element.name for element in fetched}
     fields = []
     for index, output in enumerate(tap.outputs):
@@ -72,7 +76,7 @@ def raw_fields(tap, needed, fetched):
 
 def _unwrapped(tensor):
     # type: (Any) -> list[Any]
-    """Follows an output to its sparse form, or to the alias that carries its static shape."""
+    """Return the parts of an output's sparse form, or else the alias that carries its static shape."""
     consumers = tensor.consumers()
     for op in consumers:
         if op.type in SPARSE_DECODERS:
@@ -86,7 +90,12 @@ def _unwrapped(tensor):
 
 def used_fields(tap, raw, needed, fetched):
     # type: (Any, list[Field], list[Any], list[Any]) -> tuple[list[Field], list[str], int]
-    """Returns the fields, the types of the ops between the tap and them, and how early they are consumed."""
+    """Return a field for each tensor that the script makes of the batch and then fetches or gives to the
+    model.
+
+    Also return the types of the ops between the tap and those tensors, and a rank for how early they are
+    consumed.
+    """
     derived = _derived(tap, needed)
     consumed = [element for element in fetched if isinstance(element, tf.Tensor)]
     rank = min(
@@ -95,18 +104,23 @@ def used_fields(tap, raw, needed, fetched):
     consumed += [tensor for op in needed if op not in derived and not is_summary(op) for tensor in op.inputs]
     edge = [tensor for tensor in consumed if tensor.op in derived]
     tensors = distinct(outer for tensor in edge for outer in _outside_control_flow(tensor, derived))
-    tensors = [tensor for tensor in tensors if _is_data(tensor)][:MAX_USED]
-    tail = _note_tails(tap, raw, tensors, derived)
-    return [Field("used", "tensor '%s'" % tensor.name, [tensor]) for tensor in tensors], tail, rank
+    tensors = [tensor for tensor in tensors if _is_data(tensor)][:MOST_USED_FIELDS]
+    later_ops = _note_later_ops(tap, raw, tensors, derived)
+    return [Field("used", "tensor '%s'" % tensor.name, [tensor]) for tensor in tensors], later_ops, rank
 
 
 def made_from(tap, values):
     # type: (Any, list[Any]) -> list[tuple[int, list[Any]]]
-    """The position and the parts of each value that follows from the tap's batch alone."""
+    """Return the position and the parts of each value that follows from the tap's batch alone."""
     found = [
-        (at, [each.indices, each.values, each.dense_shape] if isinstance(each, tf.SparseTensor) else [each])
-        for at, each in enumerate(values)
-        if isinstance(each, (tf.Tensor, tf.SparseTensor)) and not hasattr(each, "numpy")
+        (
+            at,
+            [value.indices, value.values, value.dense_shape]
+            if isinstance(value, tf.SparseTensor)
+            else [value],
+        )
+        for at, value in enumerate(values)
+        if isinstance(value, (tf.Tensor, tf.SparseTensor)) and not hasattr(value, "numpy")
     ]
     ops = [tensor.op for _, parts in found for tensor in parts if tensor.graph is tap.graph]
     derived = _derived(tap, ancestors(ops + [tap], is_tap))
@@ -117,22 +131,28 @@ def made_from(tap, values):
     ]
 
 
-def _note_tails(tap, raw, tensors, derived):
+def _note_later_ops(tap, raw, tensors, derived):
     # type: (Any, list[Field], list[Any], set[Any]) -> list[str]
-    """Tells each raw field which ops follow it, and returns them all."""
+    """Tell each raw field the types of the ops between it and the used tensors.
+
+    Return those of all fields.
+    """
     between = ancestors([tensor.op for tensor in tensors], is_tap)
     # Decoding a sparse batch is the tap's business, and is spelled differently on the two sides.
     plumbing = ALIASES + SPARSE_DECODERS + ("Squeeze",)
     inner = {op for op in between if op in derived and op is not tap}
     for field in raw:
         users = [op for tensor in field.tensors for op in tensor.consumers() if op in inner]
-        field.tail = sorted(op.type for op in _descendants(users, inner) if op.type not in plumbing)
+        field.later_ops = sorted(op.type for op in _descendants(users, inner) if op.type not in plumbing)
     return sorted(op.type for op in inner if op.type not in plumbing)
 
 
 def _first_use(needed, derived):
     # type: (list[Any], set[Any]) -> int
-    """A number that grows with the age of the first consumer and the input it takes, beyond any fetch's."""
+    """Return a rank for the first op that consumes a derived tensor.
+
+    It is higher than the rank of any fetch.
+    """
     inputs = [(op, tensor) for op in needed for tensor in op.inputs]
     uses = [at for at, (op, tensor) in enumerate(inputs) if tensor.op in derived and op not in derived]
     return (1 << 20) + min(uses + [len(inputs)])
@@ -140,7 +160,7 @@ def _first_use(needed, derived):
 
 def _derived(tap, needed):
     # type: (Any, list[Any]) -> set[Any]
-    """The ops that depend on the tap and on nothing of the model, a feed or another tap."""
+    """Return the ops that depend on the tap, and on nothing of the model, a feed or another tap."""
     known = set(needed)
     foreign = [op for op in needed if op is not tap and _is_foreign(op, known)]
     return _descendants([tap], known) - (_descendants(foreign, known, tap) - {tap})
@@ -148,6 +168,7 @@ def _derived(tap, needed):
 
 def _is_foreign(op, known):
     # type: (Any, set[Any]) -> bool
+    """Whether an op brings in something besides the batch: another tap, a feed, or the model's state."""
     if (
         is_tap(op)
         or is_summary(op)
@@ -164,28 +185,34 @@ def _is_foreign(op, known):
 
 def _descendants(roots, known, barrier=None):
     # type: (list[Any], set[Any], Any) -> set[Any]
+    """Return the roots and the `known` ops that depend on them, without passing the barrier."""
+
     def later(op):
         # type: (Any) -> list[Any]
         users = [user for tensor in op.outputs for user in tensor.consumers()] + op._control_outputs
-        return [each for each in users if each in known and each is not barrier]
+        return [user for user in users if user in known and user is not barrier]
 
     return closure(roots, later)
 
 
 def _outside_control_flow(tensor, derived):
     # type: (Any, set[Any]) -> list[Any]
-    """A tensor inside a `cond` or a loop cannot be fetched, so take what goes in there."""
+    """Return the tensor, or if it is inside a `cond` or a loop, the derived tensors that go in there."""
     if _is_fetchable(tensor.op):
         return [tensor]
     inside = [op for op in ancestors([tensor.op], _is_fetchable) if not _is_fetchable(op)]
-    return [each for op in inside for each in op.inputs if each.op in derived and _is_fetchable(each.op)]
+    return [
+        source for op in inside for source in op.inputs if source.op in derived and _is_fetchable(source.op)
+    ]
 
 
 def _is_fetchable(op):
     # type: (Any) -> bool
+    """Whether a session can fetch the op's outputs, which it cannot inside a `cond` or a loop."""
     return op._control_flow_context is None and op.type not in ("Switch", "RefSwitch", "Enter")
 
 
 def _is_data(tensor):
     # type: (Any) -> bool
+    """Whether a tensor holds values, and not a handle."""
     return tensor.dtype not in (tf.variant, tf.resource)

@@ -22,16 +22,17 @@ if MYPY:
 
 def serve(replies, run):
     # type: (int, Callable[[dict[str, Any]], None]) -> None
+    """Call `run` in a fork for each job that standard input names, and write its wait status to `replies`."""
     for line in iter(sys.stdin.readline, ""):
         with open(json.loads(line)) as file:
-            job = _native(json.load(file))
+            job = _with_native_strings(json.load(file))
         _preload(job.get("preload", ()))
         child = os.fork()
         if child == 0:
             try:
                 os.close(replies)
                 _resume_collecting()
-                _redirect(os.path.join(job["folder"], "output.txt"))
+                _redirect_output(os.path.join(job["folder"], "output.txt"))
                 run(job)
             except BaseException:
                 traceback.print_exc()
@@ -43,7 +44,7 @@ def serve(replies, run):
 
 def _preload(modules):
     # type: (list[str]) -> None
-    """What takes seconds to import is imported once, for all later jobs."""
+    """Import slow modules and fill `inspect`'s cache, once for all later jobs."""
     for name in modules:
         try:
             importlib.import_module(name)
@@ -57,7 +58,10 @@ def _preload(modules):
 
 def _resume_collecting():
     # type: () -> None
-    """A collection that walks TensorFlow's objects would copy every page that the fork shares."""
+    """Turn garbage collection on in a fork, except for the objects that it has inherited.
+
+    A collection that walks TensorFlow's objects would copy every page that the fork shares.
+    """
     if hasattr(gc, "freeze"):
         gc.freeze()
     gc.set_threshold(50000, 20, 100)
@@ -66,6 +70,7 @@ def _resume_collecting():
 
 def _wait(child):
     # type: (int) -> int
+    """Return the child's wait status. Kill the process group if the parent goes away first."""
     while True:
         pid, status = os.waitpid(child, os.WNOHANG)
         if pid:
@@ -75,19 +80,20 @@ def _wait(child):
             os.killpg(0, signal.SIGKILL)
 
 
-def _redirect(path):
+def _redirect_output(path):
     # type: (str) -> None
+    """Send standard output and error to a file, and leave standard input empty."""
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     output = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(output, 1)
     os.dup2(output, 2)
 
 
-def _native(value):
+def _with_native_strings(value):
     # type: (Any) -> Any
-    """On Python 2, JSON gives unicode where programs expect `str`."""
+    """Return decoded JSON with `str` in place of the `unicode` that Python 2 gives."""
     if isinstance(value, dict):
-        return {_native(key): _native(item) for key, item in value.items()}
+        return {_with_native_strings(key): _with_native_strings(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_native(item) for item in value]
+        return [_with_native_strings(item) for item in value]
     return value.encode("utf-8") if type(value).__name__ == "unicode" else value

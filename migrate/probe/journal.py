@@ -1,4 +1,4 @@
-"""What the probe tells the parent: events, one JSON line each, and a file for each sampled stream."""
+"""Writes what the probe tells the parent: events, one JSON line each, and a file for each large result."""
 
 from __future__ import absolute_import
 
@@ -12,8 +12,13 @@ MYPY = False
 if MYPY:
     from typing import Any
 
+# For each text that a stub of the probe has put into the program, the cause that it stands for.
+_marks = {}  # type: dict[str, str]
+
 
 class Journal(object):
+    """The folder of one job, in which the parent reads the events as they come."""
+
     def __init__(self, folder):
         # type: (str) -> None
         self._folder = folder
@@ -22,34 +27,49 @@ class Journal(object):
 
     def tell(self, event, **details):
         # type: (str, Any) -> None
+        """Append an event to the journal."""
         line = json.dumps(dict(details, event=event))
         with self._lock, open(os.path.join(self._folder, "events.jsonl"), "a") as file:
             file.write(line + "\n")
 
-    def save(self, stream):
+    def save(self, result):
         # type: (dict[str, Any]) -> str
-        path = os.path.join(self._folder, "stream-%d.json" % next(self._numbers))
+        """Write a result to a JSON file of its own, and return the path."""
+        path = os.path.join(self._folder, "result-%d.json" % next(self._numbers))
         with open(path, "w") as file:
-            file.write(json.dumps(stream))
+            file.write(json.dumps(result))
         return path
 
 
+def marked(text, cause):
+    # type: (str, str) -> str
+    """Return the text, and have `describe` give the cause to each error that quotes it.
+
+    AutoGraph, `py_func` and Python's operators raise errors of their own, and keep only the text of a stub's.
+    """
+    _marks[text] = cause
+    return text
+
+
 def describe_run(error):
-    # type: (BaseException) -> dict[str, str]
-    """For what a session raises, which is UnicodeDecodeError in place of an error that quotes binary data."""
+    # type: (BaseException) -> dict[str, Any]
+    """Describe an error from a session, which raises UnicodeDecodeError for one that quotes binary data."""
     if isinstance(error, UnicodeDecodeError):
         return _described("InvalidArgumentError", error.object)
     return describe(error)
 
 
 def describe(error):
-    # type: (BaseException) -> dict[str, str]
-    """The type of an exception, and the line of its message that names the cause."""
+    # type: (BaseException) -> dict[str, Any]
+    """Return an exception's type, the line of its message that says most, and the causes that it is `marked`
+    with.
+    """
     return _described(type(error).__name__, getattr(error, "message", None) or str(error))
 
 
 def _described(kind, text):
-    # type: (str, Any) -> dict[str, str]
+    # type: (str, Any) -> dict[str, Any]
+    """Return the description of an error from the name of its type and its whole message."""
     if isinstance(text, bytes):
         text = text.decode("utf-8", "replace")
     lines = [line for line in ("%s" % (text,)).splitlines() if line.strip()]
@@ -62,4 +82,7 @@ def _described(kind, text):
         lines = lines[-1:]
     if lines[1:] and "root error(s) found" in lines[0]:
         lines = lines[1:]
-    return {"type": kind, "message": "".join(lines[:1]).strip()[:400]}
+    message = "".join(lines[:1]).strip()[:400]
+    # A made-up folder may be named like a mark.
+    causes = [cause for mark, cause in list(_marks.items()) if re.search(re.escape(mark) + "(?!/)", message)]
+    return {"type": kind, "message": message, "causes": causes}

@@ -34,6 +34,7 @@ def first_odd_file(graph):
 
 def _file_names(queue):
     # type: (Node) -> Iterator[bytes]
+    """Return the existing files that are named on the way into a queue."""
     names = set()  # type: set[bytes]
     for node in queue.upstream():
         if node.op == "MatchingFiles" or (node.op == "Const" and node.type_attr("dtype") == tf.string):
@@ -44,6 +45,7 @@ def _file_names(queue):
 
 def _inner_return(path, settings):
     # type: (bytes, Any) -> str | None
+    """Say so if a text file has a carriage return inside a line."""
     with open(path, "rb") as file:
         # Each chunk is completed to a whole line.
         for chunk in iter(lambda: file.read(CHUNK_BYTES) + file.readline(), b""):
@@ -54,6 +56,7 @@ def _inner_return(path, settings):
 
 def _partial_record(path, settings):
     # type: (bytes, Any) -> str | None
+    """Say so if a file of fixed-length records ends in a partial one."""
     length = os.path.getsize(path) - settings["header_bytes"].i - settings["footer_bytes"].i
     if not settings["encoding"].s and length % settings["record_bytes"].i:
         return "ends in a partial record, which the reader drops and a dataset rejects"

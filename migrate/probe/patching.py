@@ -14,7 +14,7 @@ FILE_IO = file_io._pywrap_file_io if hasattr(file_io, "_pywrap_file_io") else fi
 
 def wrap(owner, name, wrapper):
     # type: (Any, str, Callable[..., Any]) -> None
-    """Replaces a function or method. `wrapper` gets the original as its first argument."""
+    """Replace a function or method of `owner` by `wrapper`, which gets the original as its first argument."""
     original = getattr(owner, name)
 
     def replacement(*arguments, **options):

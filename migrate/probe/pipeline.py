@@ -41,19 +41,21 @@ class Runner(object):
 
 def _takes_many(tap):
     # type: (Any) -> bool
+    """Whether a tap dequeues a whole batch."""
     return bool(tap.type.startswith(("QueueDequeueMany", "QueueDequeueUpTo")))
 
 
 def all_runners(graph):
     # type: (Any) -> list[Runner]
+    """Return the queue runners in all of a graph's collections."""
     keys = [key for key in graph.get_all_collection_keys() if isinstance(key, str)]
-    found = [each for key in keys for each in graph.get_collection(key)]
-    return [Runner(each) for each in live_graph.distinct(found) if isinstance(each, tf.train.QueueRunner)]
+    found = [item for key in keys for item in graph.get_collection(key)]
+    return [Runner(item) for item in live_graph.distinct(found) if isinstance(item, tf.train.QueueRunner)]
 
 
 def unread_taps(graph, read):
     # type: (Any, set[Any]) -> list[Any]
-    """One tap for each pipeline's end, unless a tap in `read` takes from it."""
+    """Return one tap for each pipeline's end from which no tap in `read` takes."""
     inner = {tap for runner in all_runners(graph) for tap in runner.taps}
     sources = {live_graph.origin(tap.inputs[0]) for tap in read}
     found = []
@@ -66,7 +68,7 @@ def unread_taps(graph, read):
 
 def runners_behind(taps, runners):
     # type: (list[Any], list[Runner]) -> list[Runner]
-    """The runners that must work for these taps to deliver."""
+    """Return the runners that must work for these taps to deliver."""
     needed = []  # type: list[Runner]
     pending = list(taps)
     while pending:
@@ -79,11 +81,16 @@ def runners_behind(taps, runners):
 
 
 class Pipeline(object):
-    def __init__(self, tap, fields, runners, initializers, feeds, read, tapes):
+    """The part of a graph that feeds one tap, and what must be run or fed to set up a copy of it."""
+
+    def __init__(self, tap, fields, runners, initializers, feeds, read, recorded_feeds):
         # type: (Any, list[Field], list[Runner], dict[Any, Any], dict[str, Any], Reader, dict[Any, Any]) -> None
-        """`initializers` maps an iterator to the op that the script initialized it with, `feeds` holds what
-        the script fed, and `read` gives the value of a tensor in the script's session, or None. `tapes` hold
-        what Python gave to each queue that has no runner."""
+        """Gather the pipeline's ops and state, or raise `Unsupported`.
+
+        `initializers` maps an iterator to the op that the script initialized it with, and `feeds` holds what
+        the script fed. `read` gives the value of a tensor in the script's session, or None. `recorded_feeds`
+        holds what Python gave to each queue that has no runner.
+        """
         if tap._control_flow_context is not None:
             raise Unsupported("the batch is taken inside a cond or a loop")
         self.tap = tap
@@ -101,8 +108,8 @@ class Pipeline(object):
         self._initializers = initializers
         self._feeds = feeds
         self._read = read
-        self._known_tapes = tapes
-        self.tapes = []  # type: list[Any]
+        self._known_feeds = recorded_feeds
+        self.recorded_feeds = []  # type: list[Any]
         self.ops = self._gather()
         self.feeds = {tensor.name: feeds[tensor.name] for op in self.ops for tensor in op.outputs
                       if op.type.startswith("Placeholder") and tensor.name in feeds}  # fmt: skip
@@ -112,12 +119,14 @@ class Pipeline(object):
 
     def copy(self):
         # type: () -> Graph
+        """Return a fresh copy of the pipeline's graph, which may be edited."""
         graph_def = tf.GraphDef()
         graph_def.CopyFrom(self.graph_def)
         return Graph(graph_def, self.feeders, self._static_shapes, self.match)
 
     def _gather(self):
         # type: () -> list[Any]
+        """Return all ops of the pipeline: those of its fields, its runners and its set-up."""
         roots = [self.tap] + [tensor.op for field in self.fields for tensor in field.tensors]
         for runner in self.runners:
             roots += runner.branches + [runner.close]
@@ -135,14 +144,14 @@ class Pipeline(object):
 
     def _setup_for(self, op):
         # type: (Any) -> list[Any]
-        """Notes how to give a stateful op its state, and returns the ops which that takes."""
+        """Record how to give a stateful op its state, and return the ops which that takes."""
         users = [user for tensor in op.outputs for user in tensor.consumers()]
         if op.type.startswith(live_graph.QUEUE_READS) and live_graph.source_of(op).name not in self.feeders:
-            return self._fed(live_graph.source_of(op))
+            return self._setup_for_fed_queue(live_graph.source_of(op))
         if op.type in VARIABLES:
-            return self._variable(op, users)
+            return self._setup_for_variable(op, users)
         if op.type.startswith("IteratorFromStringHandle"):
-            return self._feedable(op)
+            return self._setup_for_feedable(op)
         if op.type in ("Iterator", "IteratorV2"):
             makers = [user for user in users if user.type == "MakeIterator"]
             maker = self._initializers.get(op) or (makers[0] if makers else None)
@@ -156,23 +165,27 @@ class Pipeline(object):
         self.table_setup += [loader.name for loader in loaders]
         return loaders
 
-    def _fed(self, queue):
+    def _setup_for_fed_queue(self, queue):
         # type: (Any) -> list[Any]
-        tape = self._known_tapes.get(queue)
-        if tape is None or tape.problem:
-            raise Unsupported(tape.problem if tape else "no queue runner fills the queue '%s'" % queue.name)
-        enqueues = live_graph.distinct(op for op, _ in tape.items)
+        """Record that a queue is filled by replaying what Python fed, and return its enqueue ops."""
+        recorded = self._known_feeds.get(queue)
+        if recorded is None or recorded.problem:
+            raise Unsupported(
+                recorded.problem if recorded else "no queue runner fills the queue '%s'" % queue.name
+            )
+        enqueues = live_graph.distinct(op for op, _ in recorded.items)
         self.feeders[queue.name] = [op.name for op in enqueues]
-        self.tapes.append(tape)
+        self.recorded_feeds.append(recorded)
         return enqueues
 
-    def _variable(self, op, users):
+    def _setup_for_variable(self, op, users):
         # type: (Any, list[Any]) -> list[Any]
+        """Record a variable's present value, or else return its initializer, which the copy is to run."""
         assigns = [user for user in users if user.type in ("Assign", "AssignVariableOp")]
-        assigns = sorted(assigns, key=lambda each: each._id)[:1]
+        assigns = sorted(assigns, key=lambda assign: assign._id)[:1]
         # Epoch counters start again. File patterns are matched again, so that synthetic files are found.
         afresh = any(user.type.endswith("CountUpTo") for user in users) or any(
-            each.type == "MatchingFiles" for each in live_graph.ancestors(assigns)
+            ancestor.type == "MatchingFiles" for ancestor in live_graph.ancestors(assigns)
         )
         reads = [user.outputs[0] for user in users if user.type == "ReadVariableOp"]
         value = None if afresh else self._read(reads[0] if reads else op.outputs[0])
@@ -182,8 +195,9 @@ class Pipeline(object):
         self.variable_setup += [assign.name for assign in assigns]
         return assigns
 
-    def _feedable(self, op):
+    def _setup_for_feedable(self, op):
         # type: (Any) -> list[Any]
+        """Record which iterator a feedable iterator stands for, and return the op that gives its handle."""
         exporter = exporter_of(op, self._feeds, self._read)
         if exporter is None:
             raise Unsupported("no iterator is known for the handle of '%s'" % op.name)
@@ -194,7 +208,7 @@ class Pipeline(object):
 
 def exporter_of(feedable, feeds, read):
     # type: (Any, dict[str, Any], Callable[[Any], Any]) -> Any
-    """The `string_handle()` op whose value was last fed to a feedable iterator."""
+    """Return the `string_handle()` op whose value was last fed to a feedable iterator, or None."""
     handle = feeds.get(feedable.inputs[0].name)
     for op in feedable.graph.get_operations():
         if op.type == "IteratorToStringHandle" and handle is not None and read(op.outputs[0]) == handle:
@@ -204,6 +218,7 @@ def exporter_of(feedable, feeds, read):
 
 def _graph_def(graph, ops):
     # type: (Any, list[Any]) -> Any
+    """Return a GraphDef that holds only these ops and the functions that they use."""
     whole = graph.as_graph_def()
     names = {op.name for op in ops}
     part = tf.GraphDef()

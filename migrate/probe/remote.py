@@ -63,6 +63,8 @@ COPYING = {"copyToLocal", "cp", "get", "rsync", "sync"}
 
 def refuse_writes(allowed, journal):
     # type: (list[str], Journal) -> None
+    """Make each write to a remote place raise and be reported, unless the place has an `allowed` prefix."""
+
     def check(paths):
         # type: (Iterable[Any]) -> None
         for url in (text for path in paths for text in _texts(path) if REMOTE.match(text)):
@@ -82,9 +84,9 @@ def refuse_writes(allowed, journal):
 
 def _texts(value):
     # type: (Any) -> list[str]
-    """The strings in a path, a list, an array or an eager tensor."""
+    """Return the strings in a path, a list, an array or an eager tensor."""
     if isinstance(value, (list, tuple)):
-        return [text for each in value for text in _texts(each)]
+        return [text for item in value for text in _texts(item)]
     if hasattr(value, "numpy"):
         return _texts(value.numpy())
     if isinstance(value, np.ndarray):
@@ -96,9 +98,11 @@ def _texts(value):
 
 def _guard(owner, name, check, positions, keyword=None):
     # type: (Any, str, Check, list[int], str | None) -> None
+    """Wrap a function so that `check` sees its arguments at these positions, or under the keyword."""
+
     def guarded(original, *arguments, **options):
         # type: (Any, Any, Any) -> Any
-        check([arguments[each] for each in positions if each < len(arguments)] + [options.get(keyword or "")])
+        check([arguments[at] for at in positions if at < len(arguments)] + [options.get(keyword or "")])
         return original(*arguments, **options)
 
     wrap(owner, name, guarded)
@@ -106,18 +110,21 @@ def _guard(owner, name, check, positions, keyword=None):
 
 def _guard_ops(check):
     # type: (Check) -> None
+    """Have `check` see the paths of each writing op, before a session or an eager call runs it."""
     sources = {}  # type: dict[Any, list[Any]]
 
     def run(original, session, handle, targets, fetches, feeds, *rest):
         # type: (Any, Any, Any, Any, Any, Any, Any) -> Any
-        key = tuple(live_graph.op_of(each) for each in list(targets) + list(fetches))
+        key = tuple(live_graph.op_of(element) for element in list(targets) + list(fetches))
         if key not in sources:
             writers = [op for op in live_graph.ancestors(list(key)) if op.type in WRITING_OPS]
             sources[key] = live_graph.ancestors(
-                [op.inputs[each].op for op in writers for each in WRITING_OPS[op.type]]
+                [op.inputs[at].op for op in writers for at in WRITING_OPS[op.type]]
             )
         if sources[key]:
-            fed = {(each.deref() if hasattr(each, "deref") else each).op: feeds[each] for each in feeds}
+            fed = {
+                (tensor.deref() if hasattr(tensor, "deref") else tensor).op: feeds[tensor] for tensor in feeds
+            }
             named = [op for op in sources[key] if op.outputs and op.outputs[0].dtype == tf.string]
             check(fed[op] for op in named if op in fed)
             check(tf.make_ndarray(op.get_attr("value")) for op in named if op.type == "Const")
@@ -129,7 +136,7 @@ def _guard_ops(check):
         name = 1 if arguments[1] in WRITING_OPS else 2
         if isinstance(arguments[name], str) and arguments[name] in WRITING_OPS:
             inputs = arguments[3 if name == 1 else 5 :]
-            check(inputs[each] for each in WRITING_OPS[arguments[name]])
+            check(inputs[at] for at in WRITING_OPS[arguments[name]])
         return original(*arguments)
 
     wrap(session_module.BaseSession, "_do_run", run)
@@ -139,6 +146,8 @@ def _guard_ops(check):
 
 def _guard_commands(check):
     # type: (Check) -> None
+    """Have `check` see the remote places that a shell command or a subprocess would change."""
+
     def system(original, command, *arguments, **options):
         # type: (Any, Any, Any, Any) -> Any
         check(_changed_by(command))
@@ -157,7 +166,7 @@ def _guard_commands(check):
 
 def _changed_by(command):
     # type: (Any) -> list[str]
-    """The remote places that a command names, unless it is known only to read them."""
+    """Return the remote places that a command names, unless it is known only to read them."""
     changed = []
     for part in re.split(r"[;&|\n]", " ".join(_texts(command))):
         words = part.split()

@@ -17,7 +17,7 @@ if MYPY:
 
 def watch(watcher, private):
     # type: (Watcher, type) -> None
-    """Sessions of the `private` type are the probe's own."""
+    """Send every run of a session through `watcher`, except in the probe's own sessions of type `private`."""
 
     def run(original, session, fetches, feed_dict=None, options=None, run_metadata=None):
         # type: (Any, Any, Any, Any, Any, Any) -> Any
@@ -33,7 +33,7 @@ def watch(watcher, private):
 
     def from_options(original, session, options):
         # type: (Any, Any, Any) -> Any
-        """Keras runs its steps through these."""
+        """Wrap a session's callable, through which Keras runs its steps."""
         call = original(session, options)
         fetches = list(options.fetch) + list(options.target)
         return lambda *values, **more: watcher(
@@ -57,6 +57,8 @@ class Plan(object):
 
 
 class Plans(object):
+    """A cache with one plan for each combination of graph, fetches and fed tensors."""
+
     def __init__(self, kind):
         # type: (Callable[[list[Any], frozenset[str]], Any]) -> None
         self._kind = kind
@@ -64,7 +66,7 @@ class Plans(object):
 
     def of(self, graph, fetches, feed_dict):
         # type: (Any, Any, dict[Any, Any]) -> tuple[Any, list[tuple[Any, Any]]]
-        """A run's plan, and each tensor that is fed by itself, with its value."""
+        """Return a run's plan, and each tensor that is fed by itself, with its value."""
         feeds = [(live_graph.elements(graph, key), value) for key, value in feed_dict.items()]
         fed = frozenset(tensor.name for tensors, _ in feeds for tensor in tensors)
         fetched = live_graph.elements(graph, fetches)

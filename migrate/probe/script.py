@@ -24,6 +24,7 @@ if MYPY:
 
 def enter(job, journal):
     # type: (dict[str, Any], Journal) -> None
+    """Give this process the target's folder, arguments and import path, and refuse remote writes."""
     os.chdir(job["cwd"])
     os.environ["PWD"] = job["cwd"]
     tempfile.tempdir = job["temporary"]
@@ -39,7 +40,7 @@ def enter(job, journal):
 
 def _mirrored(entry, job):
     # type: (str, dict[str, Any]) -> str
-    """An import path that points into the project must point into this side's copy."""
+    """Return an entry of the import path, moved into this side's copy if it points into the project."""
     real = os.path.realpath(entry) + os.sep
     inside = real.startswith(job["root"].rstrip(os.sep) + os.sep)
     installed = real.startswith(os.path.realpath(sys.prefix) + os.sep) and "-packages" in real
@@ -48,7 +49,7 @@ def _mirrored(entry, job):
 
 def run_script(compile_file=None):
     # type: (Callable[[str], Any] | None) -> None
-    """A script that imports relatively runs as `python -m` would run it."""
+    """Run `sys.argv[0]` as the main module. A script that imports relatively runs as under `python -m`."""
     path = os.path.abspath(sys.argv[0])
     with open(path, "rb") as file:
         is_relative = re.search(b"(?m)^from +[.]", file.read())
@@ -70,6 +71,7 @@ def run_script(compile_file=None):
 
 def load_call(module_name, call):
     # type: (str, str) -> Callable[[], Any]
+    """Import a module, and return a function that evaluates the text of a call in it."""
     module = importlib.import_module(module_name)
     code = compile(ast.parse(call, mode="eval"), "<target>", "eval")
     return lambda: eval(code, dict(vars(module)))
@@ -77,12 +79,13 @@ def load_call(module_name, call):
 
 def call_function(module_name, call, watch):
     # type: (str, str, Any) -> None
+    """Evaluate a function target in graph mode, and hand its graph and its tensors to `watch.returned`."""
     function = load_call(module_name, call)
     graph = tf.Graph() if tf.executing_eagerly() else tf.get_default_graph()
     with graph.as_default():
         result = function()
         # The function may have built in a graph of its own.
-        graph = next((each.graph for each in tf.nest.flatten(result) if isinstance(each, tf.Tensor)), graph)
+        graph = next((leaf.graph for leaf in tf.nest.flatten(result) if isinstance(leaf, tf.Tensor)), graph)
         if hasattr(result, "element_spec") and hasattr(result, "prefetch"):
             result = tf.data.make_initializable_iterator(result).get_next()
         watch.returned(graph, result)

@@ -14,6 +14,8 @@ import numpy as np
 import tensorflow
 import tensorflow.compat.v1 as tf
 
+from .journal import marked
+from .protocol import StubCause
 from .user_frames import is_the_programs
 
 MYPY = False
@@ -63,7 +65,8 @@ class Contrib(types.ModuleType):
                 return importlib.import_module(home + "." + name)
             except ImportError:
                 continue
-        raise AttributeError("tf.contrib.%s is only in TensorFlow 1" % inner)
+        is_gone = marked("is only in TensorFlow 1", StubCause.ONLY_IN_TF1)
+        raise AttributeError("tf.contrib.%s %s" % (inner, is_gone))
 
 
 class Root(types.ModuleType):
@@ -80,11 +83,13 @@ class Root(types.ModuleType):
 
 def _internals(name):
     # type: (str) -> Any
+    """Import and return a private module of TensorFlow."""
     return importlib.import_module("tensorflow." + name)
 
 
 def _public(name):
     # type: (str) -> Any
+    """Return a name of `compat.v1`. This serves as the `__getattr__` of a private module that has lost it."""
     if name.startswith("_"):
         raise AttributeError(name)
     return getattr(tf, name)
@@ -102,6 +107,7 @@ def are_needed(names):
 
 def _has(owner, name):
     # type: (Any, str) -> bool
+    """Whether a module has a name of one or two parts, found without importing anything."""
     # `dir` does not load what is imported on first use.
     first, _, rest = name.partition(".")
     is_module = isinstance(vars(owner).get(first), types.ModuleType) and first != "keras"
@@ -110,6 +116,7 @@ def _has(owner, name):
 
 def install():
     # type: () -> None
+    """Redirect the program's imports of `tensorflow` to `compat.v1`, and turn v2 behaviour off."""
     builtins = importlib.import_module("builtins")  # type: Any
     plain_import, root = builtins.__import__, Root("tensorflow")
 

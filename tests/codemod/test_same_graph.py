@@ -36,6 +36,7 @@ LONG = [
 
 
 def changes_of(migration):
+    """Return every change of behaviour that a migration lists."""
     return [change for finding in migration.findings for change in finding.listed_changes]
 
 

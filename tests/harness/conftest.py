@@ -8,7 +8,7 @@ import pytest
 
 from migrate.cli.verify import request_for
 from migrate.harness.request import Request
-from migrate.harness.sides.notebooks import Joined
+from migrate.harness.sides.notebooks import JoinedNotebooks
 from migrate.harness.verification import verify_with
 from migrate.launch.target import Target
 
@@ -45,6 +45,7 @@ def train(fetches, steps=3):
 
 @pytest.fixture
 def project(tmp_path):
+    """Return a folder that holds the test data."""
     folder = tmp_path.resolve() / "project"
     (folder / "data").mkdir(parents=True)
     for name, ids in (("a", range(8)), ("b", range(8, 14)), ("c", range(14, 24))):
@@ -54,7 +55,9 @@ def project(tmp_path):
 
 @pytest.fixture
 def program():
-    """Gives the text of a test program. Further arguments are pairs of a text and its replacement."""
+    """Return a function that makes a test program's text from a body, and pairs of a text and its
+    replacement.
+    """
 
     def text(body, *edits):
         for old, new in zip(edits[::2], edits[1::2], strict=True):
@@ -67,7 +70,10 @@ def program():
 
 @pytest.fixture
 def compare(project, runs_for):
-    """Verifies `new` against `old`, each the text of main.py. `overlay` holds further new files."""
+    """Return a function that verifies `new` against `old`, each the text of main.py.
+
+    Its `overlay` holds further new files.
+    """
 
     def run(old, new, runtime="tf2", target="main.py", overlay=None, new_runtime=None, **options):
         (project / "main.py").write_text(old)
@@ -81,7 +87,7 @@ def compare(project, runs_for):
 
 @pytest.fixture
 def expect():
-    """Asserts a verdict, and that the result gives the reason."""
+    """Return a function that asserts a verdict, and that the result holds a phrase."""
 
     def check(result, verdict, phrase=""):
         said = " | ".join(
@@ -96,7 +102,7 @@ def expect():
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """An empty project, as the current folder."""
+    """Return an empty project, which is made the current folder."""
     (tmp_path / "project").mkdir()
     monkeypatch.chdir(tmp_path / "project")
     return Path.cwd()
@@ -104,10 +110,10 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def prove(runs_for):
-    """Verifies the project in the current folder on made-up data."""
+    """Return a function that verifies the project in the current folder on made-up data."""
 
     def run(before=None, runtime="tf2", target=None, **options):
-        joined = Joined(
+        joined = JoinedNotebooks(
             replace(request_for(target, (), before, None, synthetic=True), device="cpu", **options)
         )
         return joined.in_cells(verify_with(joined.request, runs_for(joined.request, runtime)))
@@ -117,7 +123,7 @@ def prove(runs_for):
 
 @pytest.fixture
 def sides(project, runs_for):
-    """Runs two texts of main.py under the probe, and gives what it saw of each."""
+    """Return a function that runs two texts of main.py under the probe, and gives what it saw of each."""
 
     def run(old, new, runtime, depth):
         (project / "main.py").write_text(old)

@@ -1,11 +1,13 @@
 """Each rule of the comparison of graphs: both of its forms are run, and its mutants must not match."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
 from migrate.harness.checks import graph_match
+from migrate.harness.graphs import compare
 from migrate.harness.graphs.rules import Rule
 from migrate.harness.judge_pipeline import judge
 from migrate.harness.samples import pairing
@@ -41,6 +43,7 @@ QUICK = (Rule.READ, Rule.MAP, Rule.SEEDS, Rule.ROWWISE)
 
 
 def cases():
+    """Yield a test case for each section of `graph_rules.txt`."""
     text = (Path(__file__).parent / "fixtures/graph_rules.txt").read_text()
     for part in text.split("\n=== ")[1:]:
         title, _, body = part.partition("\n")
@@ -65,7 +68,7 @@ def test_a_rule_holds_and_rejects_its_mutants(sides, program, rule, runtime, old
         return found
 
     judgement = judge(match(new, "full"), "full", None)
-    assert (judgement.graphs.is_same, judgement.objection) == (True, None), judgement.graphs
+    assert (judgement.graphs.is_same, judgement.failure) == (True, None), judgement.graphs
     assert rule in judgement.graphs.rules
     assert judgement.batches
     # The samples of a restarted iterator hold one pass, so only they leave a doubt.
@@ -76,3 +79,18 @@ def test_a_rule_holds_and_rejects_its_mutants(sides, program, rule, runtime, old
         assert new.count(text) == 1, mutant
         comparison = graph_match.compare_match(match(new.replace(text, replacement), "short"))
         assert comparison.is_same is (False if arrow == "=>" else None), (mutant, comparison.no_rule)
+
+
+def test_a_comparison_that_ends_leaves_another_its_recursion_limit():
+    limit, deep = sys.getrecursionlimit(), compare._deep_recursion
+    sys.setrecursionlimit(1000)
+    try:
+        # Two threads enter, and the first to have entered leaves.
+        deep.__enter__()
+        deep.__enter__()
+        deep.__exit__()
+        during = sys.getrecursionlimit()
+        deep.__exit__()
+        assert (during, sys.getrecursionlimit()) == (compare._MOST_FRAMES, 1000)
+    finally:
+        sys.setrecursionlimit(limit)

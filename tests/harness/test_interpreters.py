@@ -15,6 +15,7 @@ from migrate.model.findings import UserError
 
 @pytest.fixture(autouse=True)
 def bare_machine(tmp_path, monkeypatch):
+    """Hide every interpreter and cache of this machine."""
     monkeypatch.setattr(old_tensorflow, "user_cache_path", lambda name: tmp_path / "cache" / name)
     monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
@@ -22,6 +23,7 @@ def bare_machine(tmp_path, monkeypatch):
 
 
 def environment(folder, package, version):
+    """Make a fake virtual environment that has one package, and return the path of its Python."""
     info = folder / f"lib/python3.7/site-packages/{package}-{version}.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text(f"Name: {package}\nVersion: {version}\n")
@@ -32,6 +34,7 @@ def environment(folder, package, version):
 
 
 def chosen(root, python=None, code=()):
+    """Return the interpreter that is chosen for a project."""
     return choose(python, root, lambda: code, lambda message: None)
 
 

@@ -33,6 +33,7 @@ CELLS = [
 
 
 def write(name="data.py", **parts):
+    """Write the program `FOR_TF1` to a file, with some of its blanks filled in."""
     blank = dict.fromkeys(("imports", "parameters", "before", "between", "after"), "")
     Path(name).write_text(FOR_TF1.format(**blank | parts))
 

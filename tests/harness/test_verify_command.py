@@ -25,6 +25,7 @@ COMMAND = [sys.executable, "-c", "from migrate.cli import main; main()", "verify
 
 @pytest.fixture(autouse=True)
 def inside(project, monkeypatch):
+    """Make the project the current folder."""
     monkeypatch.chdir(project)
 
 
@@ -34,6 +35,7 @@ def git(*arguments):
 
 
 def commit(files):
+    """Write the files, and commit them to a new repository."""
     for name, text in files.items():
         Path(name).write_text(text)
     git("init")
@@ -118,7 +120,7 @@ def is_running(pid):
     return bool(state.strip()) and not state.strip().startswith("Z")
 
 
-@pytest.mark.parametrize("ending", ["interrupt", "timeout"])
+@pytest.mark.parametrize("ending", ["interrupt", pytest.param("timeout", marks=pytest.mark.long)])
 def test_no_process_is_left_behind(ending):
     Path("main.py").write_text(
         "import subprocess, sys, time\n"
@@ -133,8 +135,8 @@ def test_no_process_is_left_behind(ending):
         # A shell starts background jobs with Ctrl-C ignored, and the command would inherit that.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    # The warden, the probe, the program and its child.
-    while len(pids := [each.pid for each in psutil.Process(process.pid).children(recursive=True)]) < 4:
+    # The reaper, the probe, the program and its child.
+    while len(pids := [child.pid for child in psutil.Process(process.pid).children(recursive=True)]) < 4:
         assert process.poll() is None
         time.sleep(0.1)
     if ending == "interrupt":

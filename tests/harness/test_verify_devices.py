@@ -13,6 +13,8 @@ FUNCTION = "def inputs():\n    with tf.device({device!r}):\n        return {batc
 
 @pytest.fixture
 def visible(project, runs_for):
+    """Return a function that gives the kinds of device that a runtime sees."""
+
     def kinds(runtime):
         runs = runs_for(Request(Target("main.py"), project, project), runtime)
         runs.survey()
@@ -21,8 +23,17 @@ def visible(project, runs_for):
     return kinds
 
 
-@pytest.fixture(params=[("tf2", "XLA_CPU"), ("tf1", "XLA_CPU"), ("tf2", "GPU"), ("tf1", "GPU")], ids="-".join)
+LEGS = [
+    ("tf2", "XLA_CPU"),
+    pytest.param(("tf1", "XLA_CPU"), marks=pytest.mark.long),
+    ("tf2", "GPU"),
+    ("tf1", "GPU"),
+]
+
+
+@pytest.fixture(params=LEGS, ids="-".join)
 def leg(request, visible):
+    """Return the options for a run on one runtime and accelerator. Skip the test if that is a missing GPU."""
     runtime, kind = request.param
     if kind == "GPU" and kind not in visible(runtime):
         pytest.skip("TensorFlow sees no GPU")
@@ -32,10 +43,11 @@ def leg(request, visible):
 def test_a_right_migration_passes_on_the_device(compare, program, expect, leg):
     result = compare(program(OLD), program(NEW), **leg)
     expect(result, "equivalent")
-    # A stand-in is never called a GPU.
+    # A substitute is never called a GPU.
     assert result.devices == {"cpu": "passed", "gpu": "skipped", leg["accelerator"].lower(): "passed"}
 
 
+@pytest.mark.long
 def test_a_slip_fails_on_the_device_too(compare, program, leg):
     result = compare(program(OLD), program(NEW, "(FILES)", "(FILES[1:])"), **leg)
     assert (result.devices["cpu"], result.devices[leg["accelerator"].lower()]) == ("failed", "failed")
@@ -111,8 +123,8 @@ def test_an_original_that_rounds_otherwise_on_the_device_is_only_noted(compare, 
     drift = """
 import sys, traceback
 def on_device():
-    frames = [each for top in sys._current_frames().values() for each, _ in traceback.walk_stack(top)]
-    return any(each.f_code.co_name == "_run" and each.f_locals.get("device") for each in frames)
+    frames = [frame for top in sys._current_frames().values() for frame, _ in traceback.walk_stack(top)]
+    return any(frame.f_code.co_name == "_run_pass" and frame.f_locals.get("device") for frame in frames)
 @tf.autograph.experimental.do_not_convert
 def drift(line):
     return [tf.reshape(tf.py_func(lambda x: x + np.float32(on_device()), [parse(line)[1]], tf.float32), [])]

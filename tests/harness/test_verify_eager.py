@@ -55,6 +55,8 @@ if __name__ == "__main__":
 
 @pytest.fixture
 def across(compare):
+    """Return a function that verifies old code on TensorFlow 1.15 against datasets on TensorFlow 2."""
+
     def run(old, new, target="main:inputs()", **options):
         return compare(old, new, "tf1", target, new_runtime="tf2", tf2=True, **options)
 
@@ -68,6 +70,7 @@ def test_a_returned_dataset_is_held_against_what_the_function_returned(across, e
     assert result.new_tensorflow.startswith("2.")
 
 
+@pytest.mark.long
 def test_a_script_whose_model_is_not_converted_is_judged_by_its_datasets(across, expect):
     expect(across(OLD, NEW, "main.py"), "equivalent", "'placeholder_with_default' is only in tf.compat.v1")
 
@@ -75,10 +78,12 @@ def test_a_script_whose_model_is_not_converted_is_judged_by_its_datasets(across,
 @pytest.mark.parametrize(
     ("old", "new", "verdict", "phrase"),
     [
-        ("number, y + 1))", "number, y))", "different", "batch 1"),
+        pytest.param("number, y + 1))", "number, y))", "different", "batch 1", marks=pytest.mark.long),
         ("number, y + 1))", "y + 1, number))", "different", "has type int32"),
-        (".shuffle(3).repeat()", ".shuffle(3)", "different", "ends"),
-        ("number, y + 1))", "number))", "undecided", "the dataset's elements are"),
+        pytest.param(".shuffle(3).repeat()", ".shuffle(3)", "different", "ends", marks=pytest.mark.long),
+        pytest.param(
+            "number, y + 1))", "number))", "undecided", "the dataset's elements are", marks=pytest.mark.long
+        ),
         ("tf.io.decode_csv", "tf.decode_csv", "undecided", "main.py:"),
         ("    files =", "    tf.gfile.Exists('data')\n    files =", "undecided", "input code does not run"),
     ],
@@ -143,12 +148,13 @@ def test_another_version_alone_compares_sessions(compare, program, expect):
 
 
 @pytest.mark.parametrize(
-    ("factor", "verdict", "phrase"), [(1, "equivalent", "two JPEG decoders"), (2, "different", "batch 1")]
+    ("factor", "verdict", "phrase"),
+    [(1, "equivalent", "two JPEG decoders"), pytest.param(2, "different", "batch 1", marks=pytest.mark.long)],
 )
 def test_decoders_that_differ_are_allowed_for(across, expect, monkeypatch, factor, verdict, phrase):
     """Another method of the same decoder stands in for another decoder."""
     monkeypatch.setattr(
-        graph_match, "compare_match", lambda match: Comparison(no_rule=NoRule("the stand-in"))
+        graph_match, "compare_match", lambda match: Comparison(no_rule=NoRule("another decoder"))
     )
     surveyed = runs.Runs._runtime
     monkeypatch.setattr(
@@ -197,6 +203,7 @@ def inputs():
     expect(across(old, new), "equivalent")
 
 
+@pytest.mark.long
 def test_an_op_that_changed_its_type_between_the_versions_is_named(across, expect):
     head = """\
 import tensorflow as tf

@@ -289,13 +289,23 @@ ON_TF1 = [
     "an epoch short", "missing initializer", "fields shuffled apart", "shared seed lost",
     "shared seed in a parallel map", "join concatenated", "summary lost", "collection lost",
 ]  # fmt: skip
+LONG_SLIPS = [
+    "endless", "a new iterator at every step", "some examples twice", "an example lost",
+    "slightly more noise", "one draw for the batch", "padded with another value", "sparse values changed",
+]  # fmt: skip
+
+
+def cases(names, runtime, long=()):
+    """Return a case on the runtime for each name. The names in `long` get that mark."""
+    assert set(long) <= set(names)
+    return [pytest.param(name, runtime, marks=pytest.mark.long if name in long else ()) for name in names]
 
 
 @pytest.mark.parametrize(
     ("name", "runtime"),
-    [(name, "tf2") for name in RIGHT]
-    + [(name, "tf1") for name in ("augmented", "joined", "padded and sparse")]
-    + [("shuffled", "py2")],
+    cases(RIGHT, "tf2", long=["noise drawn for each row of the batch", "two pipelines in step"])
+    + cases(["augmented", "joined", "padded and sparse"], "tf1", long=["augmented"])
+    + cases(["shuffled"], "py2", long=["shuffled"]),
 )
 def test_a_right_migration_passes(compare, program, expect, name, runtime):
     old, *new = RIGHT[name]
@@ -304,7 +314,9 @@ def test_a_right_migration_passes(compare, program, expect, name, runtime):
 
 @pytest.mark.parametrize(
     ("name", "runtime"),
-    [(name, "tf2") for name in SLIPS] + [(name, "tf1") for name in ON_TF1] + [("small buffer", "py2")],
+    cases(SLIPS, "tf2", long=LONG_SLIPS)
+    + cases(ON_TF1, "tf1", long=["fields shuffled apart", "shared seed lost"])
+    + cases(["small buffer"], "py2", long=["small buffer"]),
 )
 def test_a_slip_is_caught(compare, program, expect, name, runtime):
     reason, old, *new = SLIPS[name]
@@ -326,6 +338,7 @@ def test_a_lost_batch_size_is_caught_when_gradients_ask_for_shapes(compare, prog
     expect(compare(program(ORDERED, *edit), new), "different", "static shape")
 
 
+@pytest.mark.long
 def test_a_draw_that_is_read_the_other_way_round_is_no_alarm(compare, program, expect):
     body = """
     def augment(line):

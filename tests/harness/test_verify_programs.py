@@ -13,6 +13,7 @@ TRAIN = "train(batch)\n"
 
 
 def span(project, text, needle):
+    """Return the line of main.py on which a text has the needle."""
     line = text[: text.index(needle)].count("\n") + 1
     return Span(project / "main.py", line, line)
 
@@ -78,6 +79,7 @@ def test_python_randomness_and_temporary_names_are_the_same_on_both_sides(compar
     expect(compare(program(chance + OLD + use), program(chance + NEW + use)), "equivalent")
 
 
+@pytest.mark.long
 def test_a_python_function_with_state_is_sampled_from_its_start(compare, program, expect):
     body = """
     calls = iter(range(10 ** 9))
@@ -98,6 +100,7 @@ def test_a_race_in_the_original_is_reported(compare, program, expect):
     expect(compare(program(old), program(new)), "equivalent", "The original has a race")
 
 
+@pytest.mark.long
 def test_each_of_several_pipelines_gets_its_own_verdict(compare, program):
     later = "tf.reset_default_graph()\n"
     spoiled = NEW.replace("FILES", "FILES[::-1]")
@@ -116,6 +119,7 @@ def test_a_later_use_of_the_batch_is_compared_too(compare, program, expect):
     )
 
 
+@pytest.mark.long
 def test_an_endless_training_loop_is_stopped(compare, program, expect):
     loop = "train(batch, 10 ** 9)"
     expect(compare(program(OLD + loop), program(NEW + loop)), "equivalent")
@@ -126,16 +130,19 @@ def test_rewritten_pipelines_that_were_not_reached_are_named(compare, program, p
     old = program(unused + OLD + TRAIN)
     places = [span(project, old, needle) for needle in ("tf.train.batch([0]", OLD)]
     result = compare(
-        old, program(NEW + TRAIN), claims=tuple(ExpectedPipeline(each, (each,)) for each in places)
+        old, program(NEW + TRAIN), claims=tuple(ExpectedPipeline(place, (place,)) for place in places)
     )
     assert result.verdict == "equivalent"
-    assert [each.line for each in result.not_reached] == [places[0].first_line]
+    assert [gap.line for gap in result.not_reached] == [places[0].first_line]
 
 
+@pytest.mark.long
 def test_a_declined_pipeline_is_undecided(compare, program, project, expect):
     old = program(OLD + TRAIN)
-    claim = ExpectedPipeline(span(project, old, OLD), declined="it is fed from Python")
-    expect(compare(old, old, claims=(claim,)), "undecided", "fix does not rewrite this pipeline: it is fed")
+    pipeline = ExpectedPipeline(span(project, old, OLD), declined="it is fed from Python")
+    expect(
+        compare(old, old, claims=(pipeline,)), "undecided", "fix does not rewrite this pipeline: it is fed"
+    )
 
 
 @pytest.mark.parametrize(
@@ -144,17 +151,17 @@ def test_a_declined_pipeline_is_undecided(compare, program, project, expect):
 def test_a_lost_summary_passes_only_if_fix_listed_it(compare, program, project, expect, kind, verdict):
     old = program(OLD + "tf.summary.histogram('x', batch[1])\n" + TRAIN)
     changes = (Change(kind, Place(project / "main.py", 1), "The summary 'x' is gone.", "x"),)
-    claim = ExpectedPipeline(span(project, old, OLD), changes=changes)
-    expect(compare(old, program(NEW + TRAIN), claims=(claim,)), verdict, "the summary 'x' is lost")
+    pipeline = ExpectedPipeline(span(project, old, OLD), changes=changes)
+    expect(compare(old, program(NEW + TRAIN), claims=(pipeline,)), verdict, "the summary 'x' is lost")
 
 
 def test_fix_may_list_a_lost_collection_by_its_place(compare, program, project, expect):
     old = program(OLD + "tf.add_to_collection('kept', batch[1])\n" + TRAIN)
     line = span(project, old, "tf.add_to_collection").first_line
     change = Change(ChangeKind.COLLECTION_LOST, Place(project / "main.py", line), "It stays empty.")
-    claim = ExpectedPipeline(span(project, old, OLD), changes=(change,))
+    pipeline = ExpectedPipeline(span(project, old, OLD), changes=(change,))
     expect(
-        compare(old, program(NEW + TRAIN), claims=(claim,)),
+        compare(old, program(NEW + TRAIN), claims=(pipeline,)),
         "equivalent",
         "As fix lists, the collection 'kept'",
     )
@@ -180,7 +187,7 @@ def test_files_that_the_program_creates_stay_out_of_the_project(compare, program
     ("folder", "verdict", "reason"),
     [
         ("str(pathlib.Path(__file__).resolve().parent / 'lib')", "different", "batch 1"),
-        ("{project!r} + '/lib'", "different", "batch 1"),
+        pytest.param("{project!r} + '/lib'", "different", "batch 1", marks=pytest.mark.long),
     ],
     ids=["beside the script", "absolute"],
 )
@@ -193,6 +200,7 @@ def test_the_new_side_never_passes_on_old_code(compare, program, project, expect
     expect(compare(main, main, overlay=spoiled), verdict, reason)
 
 
+@pytest.mark.long
 def test_in_a_mirror_old_code_from_its_real_place_is_noticed(program, project, expect, monkeypatch):
     monkeypatch.setenv("TFDATA_MIGRATE_PROTECTION", "read-only")
     (project / "inputs.py").write_text(program(OLD))

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from migrate.cli import main
-from migrate.probe.verify.entry.instrument import Compiler
+from migrate.probe.verify.entry.instrument import GuardingCompiler
 
 FIXTURE = Path(__file__).parent / "fixtures" / "unrunnable"
 HEAD = "import tensorflow.compat.v1 as tf\n"
@@ -29,11 +29,14 @@ def inputs(batch_size):
 
 @pytest.fixture
 def unrunnable(folder):
+    """Copy the project that cannot be run into the current folder."""
     shutil.copytree(FIXTURE, folder, dirs_exist_ok=True)
 
 
 @pytest.fixture
 def by_hand(folder, prove):
+    """Return a function that verifies a new data.py against an old one with no target, and gives the row."""
+
     def run(old, new):
         (folder.parent / "old").mkdir(exist_ok=True)
         (folder.parent / "old" / "data.py").write_text(HEAD + old)
@@ -48,12 +51,12 @@ def by_hand(folder, prove):
 def test_every_pipeline_is_proven_and_says_how(unrunnable, prove, folder, runtime):
     result = prove(runtime=runtime)
     records, images = result.pipelines
-    assert [each.verdict for each in result.pipelines] == ["equivalent"] * 2, [records.detail, images.detail]
+    assert [row.verdict for row in result.pipelines] == ["equivalent"] * 2, [records.detail, images.detail]
     assert (records.path, records.line) == (folder / "text/records.py", 13)
     assert records.staging.entry == "text/records.py:inputs(config=anything())"
     assert set(records.staging.values) == {"config", "train_file", "batch_size"}
     assert "size=(12, 12), is_training=True).batches(batch_size=4)" in images.staging.entry
-    assert [each.split()[0] for each in images.staging.passed_over] == [
+    assert [text.split()[0] for text in images.staging.passed_over] == [
         "vision/loader.py:4",
         "vision/loader.py:15",
     ]
@@ -79,7 +82,7 @@ def test_a_script_that_dies_before_its_pipeline_is_rescued(unrunnable, prove):
     [row] = result.pipelines
     assert row.verdict == "equivalent", row.detail
     assert "No module named 'fancy_plots'" in row.notes[0]
-    assert [each.path.name for each in result.not_reached] == ["records.py"]
+    assert [gap.path.name for gap in result.not_reached] == ["records.py"]
 
 
 @pytest.mark.long
@@ -94,6 +97,21 @@ def test_a_failure_of_the_new_code_alone_is_never_passed_over(by_hand):
         NUMBERS.format(before="print(1)", between=""), BY_HAND.format(before="print(gone)", after="")
     )
     assert (row.verdict, "NameError" in row.detail) == ("different", True)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "imaging.blur(1)",
+        pytest.param("imaging.SIZE + 1", marks=pytest.mark.long),
+        pytest.param("config + 1", marks=pytest.mark.long),
+    ],
+)
+def test_new_code_that_trips_over_a_stub_is_no_difference(by_hand, use):
+    signature = "inputs(batch_size)", "inputs(batch_size, config)"
+    old, new = NUMBERS.format(before="", between=""), BY_HAND.format(before=use, after="")
+    row = by_hand(*("import imaging\n" + text.replace(*signature) for text in (old, new)))
+    assert (row.verdict, "the new program fails" in row.detail) == ("undecided", True), row.detail
 
 
 def test_a_missing_module_that_shapes_the_examples_leaves_it_undecided(by_hand):
@@ -128,7 +146,7 @@ def test_report_gives_each_row_its_evidence_with_no_network(folder):
     Path("data.py").write_text(HEAD + offline + NUMBERS.format(before="", between="number += STEP"))
     Path("pyproject.toml").write_text("[tool.tfdata-migrate]\nsynthetic = true\n")
     result = json.loads(CliRunner().invoke(main, ["report", "--format", "json"]).stdout)
-    assert [each["state"] for each in result["findings"]] == ["verified"]
+    assert [finding["state"] for finding in result["findings"]] == ["verified"]
     [row] = result["targets"][0]["pipelines"]
     assert row["made_up"]["entry"] == "data.py:inputs(batch_size=4)"
 
@@ -178,7 +196,7 @@ def test_a_branch_that_is_broken_in_the_original_is_listed_as_not_reached(folder
     broken = "if batch_size > 99:\n        return tf.train.shuffle_batch([number], batch_size, 9, gone)"
     Path("data.py").write_text(HEAD + NUMBERS.format(before="", between=broken))
     result = prove()
-    assert (result.verdict, [each.line for each in result.not_reached]) == ("equivalent", [7])
+    assert (result.verdict, [gap.line for gap in result.not_reached]) == ("equivalent", [7])
 
 
 @pytest.mark.long
@@ -208,10 +226,10 @@ def test_a_batch_that_is_returned_beside_a_single_example_is_compared(folder, pr
 def test_a_longer_module_does_not_stretch_the_statements_of_the_next(folder):
     Path("lengthy.py").write_text("\n" * 200 + "size = 3\n")
     Path("brief.py").write_text("print(size)\n")
-    compiler = Compiler({})
+    compiler = GuardingCompiler({})
     for name in ("lengthy.py", "brief.py"):
         compiler.compile(name, name)
-    assert [(each.first, each.last) for each in compiler.statements] == [(201, 201), (1, 1)]
+    assert [(statement.first, statement.last) for statement in compiler.statements] == [(201, 201), (1, 1)]
 
 
 def test_a_flag_is_made_up_alike_in_code_that_autograph_rewrites(by_hand):

@@ -30,12 +30,11 @@ SLIPS = {
     "variable": (('"weight"', '"weights"'), "the variable 'weight' is gone"),
     "key": (('"noise":', '"noisy":'), "the keys noise, row, time in the old code"),
 }
-# These take the longer passes for random ops.
-DEEP = ("small column", "float64")
+QUICK_SLIP = "key"
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(each, marks=[pytest.mark.long] * (each in DEEP)) for each in SLIPS]
+    "name", [name if name == QUICK_SLIP else pytest.param(name, marks=pytest.mark.long) for name in SLIPS]
 )
 def test_a_slip_is_named(compare, program, expect, name):
     edit, phrase = SLIPS[name]
@@ -77,11 +76,11 @@ def test_the_end_of_a_file_is_seen_beyond_the_sample(compare, program, expect, p
     new += f"lines = files.flat_map(lambda f: tf.data.TextLineDataset{skips}\n"
     new += "train(first(lines.map(parse).batch(4, True)))"
     result = compare(program(old), program(new), batches=10)
-    expect(result, verdict, "where one file ends" * (verdict == "different"))
+    expect(result, verdict, "where one file ends" if verdict == "different" else "")
 
 
 @pytest.mark.parametrize(
-    ("sieve", "verdict", "phrase"),
+    ("step", "verdict", "phrase"),
     [
         (".take(-1).shard(1, 0)", "equivalent", ""),
         (".take(400)", "undecided", "only the new pipeline has a step that may leave examples out (take)"),
@@ -90,22 +89,22 @@ def test_the_end_of_a_file_is_seen_beyond_the_sample(compare, program, expect, p
     ],
 )
 def test_what_is_left_out_beyond_the_sample_is_not_passed(
-    compare, program, expect, project, sieve, verdict, phrase
+    compare, program, expect, project, step, verdict, phrase
 ):
     (project / "data" / "a.csv").write_text("".join(f"{n},1,2\n" for n in range(500)))
     old = "train(tf.train.batch(parse(lines(FILES[:1], shuffle=False)), 4))"
-    new = f"train(first(tf.data.TextLineDataset(FILES[:1]).map(parse){sieve}.repeat().batch(4, True)))"
+    new = f"train(first(tf.data.TextLineDataset(FILES[:1]).map(parse){step}.repeat().batch(4, True)))"
     expect(compare(program(old), program(new), batches=10), verdict, phrase)
 
 
 @pytest.mark.parametrize(
-    ("sieve", "verdict", "phrase"),
+    ("step", "verdict", "phrase"),
     [(".filter(lambda n, x, y: n < 400)", "equivalent", ""), ("", "undecided", "only the old pipeline")],
 )
-def test_keep_input_is_matched_by_a_filter(compare, program, expect, project, sieve, verdict, phrase):
+def test_keep_input_is_matched_by_a_filter(compare, program, expect, project, step, verdict, phrase):
     (project / "data" / "a.csv").write_text("".join(f"{n},1,2\n" for n in range(500)))
     old = "row = parse(lines(FILES[:1], shuffle=False))\ntrain(tf.train.maybe_batch(row, row[0] < 400, 4))"
-    new = f"train(first(tf.data.TextLineDataset(FILES[:1]).map(parse){sieve}.repeat().batch(4, True)))"
+    new = f"train(first(tf.data.TextLineDataset(FILES[:1]).map(parse){step}.repeat().batch(4, True)))"
     expect(compare(program(old), program(new), batches=10), verdict, phrase)
 
 

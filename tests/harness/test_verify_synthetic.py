@@ -57,6 +57,7 @@ FORMATS = {
 
 
 def programs(name):
+    """Return the old and the new program that read a format."""
     _, decoder, reader, dataset = FORMATS[name]
     old = f"""
 queue = tf.train.string_input_producer(tf.train.match_filenames_once("missing/part-*"), shuffle=False)
@@ -70,7 +71,10 @@ train(first(files.{dataset}.map(decode).batch(4, True)))
 
 
 @pytest.mark.parametrize(
-    ("name", "runtime"), [(name, "tf2") for name in FORMATS] + [("records", "py2"), ("sequences", "tf1")]
+    ("name", "runtime"),
+    [("sequences", "tf2"), ("images", "tf2"), ("sequences", "tf1")]
+    + [pytest.param(name, "tf2", marks=pytest.mark.long) for name in ("records", "list", "fixed")]
+    + [pytest.param("records", "py2", marks=pytest.mark.long)],
 )
 def test_each_format_is_made_up(compare, program, project, expect, name, runtime):
     result = compare(*map(program, programs(name)), runtime, synthetic=True)
@@ -80,7 +84,12 @@ def test_each_format_is_made_up(compare, program, project, expect, name, runtime
 
 
 @pytest.mark.parametrize(
-    ("find", "runtime"), [("glob.glob", "tf2"), ("tf.io.gfile.glob", "tf2"), ("tf.gfile.Glob", "py2")]
+    ("find", "runtime"),
+    [
+        pytest.param("glob.glob", "tf2", marks=pytest.mark.long),
+        pytest.param("tf.io.gfile.glob", "tf2", marks=pytest.mark.long),
+        ("tf.gfile.Glob", "py2"),
+    ],
 )
 def test_a_pattern_that_python_expands_gets_names(compare, program, expect, find, runtime):
     start = f"import glob\nFILES = {find}('missing/*-of-??.csv')\n"
@@ -93,12 +102,13 @@ def test_a_pattern_that_python_expands_gets_names(compare, program, expect, find
     ("name", "edit", "reason"),
     [
         ("records", (", 'GZIP'", ""), "DataLossError"),
-        ("fixed", ("6, 4)", "6, 10)"), "batch 1, field 0"),
+        pytest.param("fixed", ("6, 4)", "6, 10)"), "batch 1, field 0", marks=pytest.mark.long),
         ("images", ("missing/part", "other/part"), "NotFoundError"),
-        (
+        pytest.param(
             "sequences",
             ("first(", "(lambda d: tf.data.make_initializable_iterator(d).get_next())("),
             "not initialized",
+            marks=pytest.mark.long,
         ),
     ],
     ids=["compression", "header", "folder", "initializer"],

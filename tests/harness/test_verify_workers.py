@@ -37,6 +37,8 @@ FORMS = {
 
 @pytest.fixture
 def among_two(compare, program):
+    """Return a function that verifies an old example against a new dataset, on two workers."""
+
     def run(old, new):
         old, new = f"train(tf.train.batch([{old}], 4))", f"train(first({new}.batch(4, True)))"
         return compare(program(old), program(new), workers=2)
@@ -50,6 +52,7 @@ def test_a_form_that_breaks_among_workers_is_caught(among_two, expect, name):
     expect(among_two(old, new), "different", phrase)
 
 
+@pytest.mark.long
 def test_files_that_are_read_in_turn_pass_both_engines(among_two, expect):
     result = among_two("lines(FILES)", f"{SLICES}(FILES).shuffle(3).repeat().flat_map({TEXT})")
     expect(result, "equivalent", "24 examples once, fields together: under auto-sharding, and on the tf.data")
@@ -65,14 +68,14 @@ def test_python_in_the_pipeline_skips_the_service_visibly(among_two, expect):
     "batch",
     [
         "batch([lines(FILES)], 4)",
-        pytest.param("batch_join([[lines(queue)] for _ in range(2)], 4)", marks=pytest.mark.long),
+        "batch_join([[lines(queue)] for _ in range(2)], 4)",
         f"shuffle_batch(tf.train.slice_input_producer([{NUMBERS}, -{NUMBERS}]), 4, 40, 20)",
     ],
     ids=["files", "interleave", "shuffled pairs"],
 )
 @pytest.mark.long
 def test_what_fix_writes_with_distribute_passes(project, program, compare, expect, batch):
-    queue = "queue = tf.train.string_input_producer(FILES)\n" * ("queue" in batch or "FILES" in batch)
+    queue = "queue = tf.train.string_input_producer(FILES)\n" if "queue" in batch or "FILES" in batch else ""
     reading = re.sub(r"lines\(\w+\)", "tf.TextLineReader().read(queue)[1]", batch)
     old = re.sub(r"def lines.*\n.*\n", "", program(f"{queue}train(tf.train.{reading})"))
     (project / "main.py").write_text(old)

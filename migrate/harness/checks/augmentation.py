@@ -16,7 +16,8 @@ import numpy as np
 from migrate.harness.results import Different, Undecided
 from migrate.harness.samples import identity
 from migrate.harness.samples.alignment import Pair, Sample
-from migrate.harness.samples.observations import Array, Stream
+from migrate.harness.samples.observations import Array, Batches
+from migrate.probe.protocol import Pass
 
 # For all the features of one pipeline together.
 FALSE_ALARM_RATE = 1e-5
@@ -28,7 +29,7 @@ SKETCH_NAMES = ("magnitude", "mean", "spread", "layout", "layout", "layout")
 
 @dataclass(frozen=True)
 class Draws:
-    """Paired rows of the two sides' varied streams."""
+    """Paired rows from the reseeded passes of the two sides."""
 
     example: Array
     session: Array
@@ -41,8 +42,12 @@ class Draws:
 
 
 def compare(pair: Pair, positional: bool) -> Different | None:
-    """With `positional`, both sides give the examples in one order; else they are paired by frozen value."""
-    if pair.old.facts.merges_batches:
+    """Return a difference if the random ops change examples otherwise on the two sides, by a statistical
+    test.
+
+    With `positional`, both sides give the examples in one order; else they are paired by frozen value.
+    """
+    if pair.old.summary.merges_batches:
         raise Undecided(
             "random ops feed buckets, whose order is a matter of timing, so draws cannot be paired"
         )
@@ -51,35 +56,44 @@ def compare(pair: Pair, positional: bool) -> Different | None:
         raise Undecided("too few examples could be paired to test the augmentation")
     # What the script makes of the raw fields would only repeat their evidence.
     roles = [field.role for field in pair.old.fields]
-    has_raw = "raw" in roles and not set(pair.old.tail + pair.new.tail) - {"Cast", "Reshape", "Shape"}
+    has_raw = "raw" in roles and not set(pair.old.later_ops + pair.new.later_ops) - {
+        "Cast",
+        "Reshape",
+        "Shape",
+    }
     labels = {
         at: field.label for at, field in enumerate(pair.old.fields) if field.role == "raw" or not has_raw
     }
     features = list(_features(draws, labels, positional))
     bound = math.sqrt(2 * math.log(2 * max(len(features), 1) / FALSE_ALARM_RATE))
-    scored = [(_score(differences, units), claim) for claim, differences, units in features]
-    score, claim = max(scored, default=(0.0, ""))
+    scored = [(_score(differences, units), finding) for finding, differences, units in features]
+    score, finding = max(scored, default=(0.0, ""))
     if score < bound:
         return None
     return Different(
-        f"the augmentation differs: {claim} ({len(draws.example)} paired examples, z = {score:.1f})"
+        f"the augmentation differs: {finding} ({len(draws.example)} paired examples, z = {score:.1f})"
     )
 
 
 def _score(differences: Array, units: Array) -> float:
+    """Return Hoeffding's z for paired differences, where those of one unit count as one."""
     sums = np.bincount(units, differences) if len(units) else np.zeros(1)
     return float(abs(sums.sum()) / max(math.sqrt((sums**2).sum()), 1e-12))
 
 
-def _varied(sample: Sample, sessions: int) -> list[Stream]:
-    return sample.streams.get("varied") or [sample.ordered] * sessions
+def _reseeded(sample: Sample, sessions: int) -> list[Batches]:
+    """Return a side's reseeded passes. A side with no random ops gives its frozen pass for each session."""
+    return sample.passes.get(Pass.RESEEDED) or [sample.frozen] * sessions
 
 
 def _paired(pair: Pair, positional: bool) -> Draws:
-    sessions = max(len(side.streams.get("varied", [])) for side in (pair.old, pair.new))
-    olds, news = _varied(pair.old, sessions), _varied(pair.new, sessions)
+    """Pair each old draw with a new draw for the same example, and measure how each moved from its frozen
+    value.
+    """
+    sessions = max(len(side.passes.get(Pass.RESEEDED, [])) for side in (pair.old, pair.new))
+    olds, news = _reseeded(pair.old, sessions), _reseeded(pair.new, sessions)
     old_examples, new_examples = identity.example_ids(
-        [pair.by_example.old.ordered, pair.by_example.new.ordered]
+        [pair.by_example.old.frozen, pair.by_example.new.frozen]
     )
     if positional:
         new_examples = old_examples
@@ -93,31 +107,34 @@ def _paired(pair: Pair, positional: bool) -> Draws:
             if waiting[example]:
                 found.append((session, row, waiting[example].pop(0)))
     session_of, old_rows, new_rows = np.array(found, np.int64).reshape(-1, 3).T
-    starts = [np.cumsum([0] + [stream.rows for stream in streams]) for streams in (olds, news)]
+    starts = [np.cumsum([0] + [batches.rows for batches in passes]) for passes in (olds, news)]
     rows = [starts[0][session_of] + old_rows, starts[1][session_of] + new_rows]
 
     changes: list[list[Array]] = [[], []]
     ids: list[list[Array]] = [[], []]
     tolerances = []
     for index in range(len(pair.old.fields)):
-        base = pair.old.ordered.sketches[index][old_rows]
-        numbers = identity.value_ids([(stream, index) for stream in olds + news])
-        for side, (streams, part) in enumerate(((olds, numbers[: len(olds)]), (news, numbers[len(olds) :]))):
+        base = pair.old.frozen.sketches[index][old_rows]
+        numbers = identity.value_ids([(batches, index) for batches in olds + news])
+        for side, (passes, part) in enumerate(((olds, numbers[: len(olds)]), (news, numbers[len(olds) :]))):
             changes[side].append(
-                np.concatenate([each.sketches[index] for each in streams])[rows[side]] - base
+                np.concatenate([batches.sketches[index] for batches in passes])[rows[side]] - base
             )
             ids[side].append(np.concatenate(part)[rows[side]])
-        sizes = [np.abs(each).max(initial=0) for each in (base, changes[0][-1], changes[1][-1])]
+        sizes = [np.abs(array).max(initial=0) for array in (base, changes[0][-1], changes[1][-1])]
         tolerances.append(identity.RELATIVE_TOLERANCE * float(max(sizes)))
-    facts = pair.old.facts
-    alone = facts.draws_per_example and not facts.python and all(pair.old.ordered.by_row)
-    batch = np.searchsorted(np.cumsum(pair.old.ordered.sizes), old_rows, side="right")
-    unit = np.arange(len(found)) if alone else session_of * len(pair.old.ordered.sizes) + batch
+    summary = pair.old.summary
+    alone = summary.draws_per_example and not summary.python and all(pair.old.frozen.by_row)
+    batch = np.searchsorted(np.cumsum(pair.old.frozen.sizes), old_rows, side="right")
+    unit = np.arange(len(found)) if alone else session_of * len(pair.old.frozen.sizes) + batch
     return Draws(old_examples[old_rows], session_of, unit, changes, ids, tolerances)
 
 
 def _ranks(old: Array, new: Array, tolerance: float) -> tuple[Array, Array]:
-    """Ranks in both samples together, from -0.5 to 0.5. Values that differ only by rounding tie."""
+    """Return each value's rank in both samples together, from -0.5 to 0.5.
+
+    Values that differ by rounding tie.
+    """
     joined = np.concatenate([old, new])
     numbers = identity.clusters(joined, np.full(len(joined), tolerance), np.zeros(len(joined), np.int64))
     counts = np.bincount(numbers)
@@ -126,7 +143,7 @@ def _ranks(old: Array, new: Array, tolerance: float) -> tuple[Array, Array]:
 
 
 def _features(draws: Draws, labels: dict[int, str], positional: bool) -> Iterator[tuple[str, Array, Array]]:
-    """Yields a claim, the old-minus-new differences that would prove it, and the unit of each."""
+    """Yield each possible finding, the old-minus-new differences that would show it, and the unit of each."""
     moving = [at for at in labels if (draws.ids[0][at] != draws.ids[1][at]).any()][:MOST_FIELDS]
     # Disjoint pairs of rows: two visits of one example, and two rows that follow each other.
     order = np.lexsort((draws.example, draws.session))
@@ -140,10 +157,10 @@ def _features(draws: Draws, labels: dict[int, str], positional: bool) -> Iterato
         old, new = (side[at][:, : len(SKETCH_NAMES)] for side in draws.changes)
         tolerance = draws.tolerances[at]
         for column, name in enumerate(SKETCH_NAMES):
-            ours, theirs = _ranks(old[:, column], new[:, column], tolerance)
-            yield f"it shifts the {name} of {labels[at]} differently", ours - theirs, draws.unit
-            ours, theirs = _ranks(abs(old[:, column]), abs(new[:, column]), tolerance)
-            yield f"it varies the {name} of {labels[at]} by another amount", ours - theirs, draws.unit
+            old_ranks, new_ranks = _ranks(old[:, column], new[:, column], tolerance)
+            yield f"it shifts the {name} of {labels[at]} differently", old_ranks - new_ranks, draws.unit
+            old_ranks, new_ranks = _ranks(abs(old[:, column]), abs(new[:, column]), tolerance)
+            yield f"it varies the {name} of {labels[at]} by another amount", old_ranks - new_ranks, draws.unit
         traits[at] = [
             _ranks(old[:, 1], new[:, 1], tolerance),
             _ranks(abs(old).sum(1), abs(new).sum(1), 6 * tolerance),
@@ -151,8 +168,8 @@ def _features(draws: Draws, labels: dict[int, str], positional: bool) -> Iterato
         repeats[at] = [side[at][first] == side[at][second] for side in draws.ids]
         stale = repeats[at][0].astype(float) - repeats[at][1]
         yield f"{labels[at]} is not drawn afresh alike in each epoch", stale, draws.unit[first]
-        for ours, theirs in traits[at] if positional else []:
-            together = ours[even] * ours[even + 1] - theirs[even] * theirs[even + 1]
+        for old_ranks, new_ranks in traits[at] if positional else []:
+            together = old_ranks[even] * old_ranks[even + 1] - new_ranks[even] * new_ranks[even + 1]
             yield (
                 f"neighbouring examples share their draws for {labels[at]} on one side only",
                 together,
@@ -160,8 +177,8 @@ def _features(draws: Draws, labels: dict[int, str], positional: bool) -> Iterato
             )
 
     for one, other in combinations(moving, 2):
-        claim = f"{labels[one]} and {labels[other]} change together on one side only"
-        for (ours, theirs), (our_other, their_other) in zip(traits[one], traits[other], strict=True):
-            yield claim, ours * our_other - theirs * their_other, draws.unit
+        finding = f"{labels[one]} and {labels[other]} change together on one side only"
+        for (old_ranks, new_ranks), (old_other, new_other) in zip(traits[one], traits[other], strict=True):
+            yield finding, old_ranks * old_other - new_ranks * new_other, draws.unit
         apart = [repeats[one][side] != repeats[other][side] for side in (0, 1)]
-        yield claim, apart[0].astype(float) - apart[1], draws.unit[first]
+        yield finding, apart[0].astype(float) - apart[1], draws.unit[first]

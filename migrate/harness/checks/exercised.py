@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from migrate.harness.graphs.digests import Digests
-from migrate.harness.graphs.matching import Mismatch
+from migrate.harness.graphs.matching import Mismatch, Part
 from migrate.harness.graphs.terms import Stage, Term, subterms
 from migrate.model.findings import Change, ChangeKind
 
@@ -45,31 +45,32 @@ def is_listed(mismatch: Mismatch, changes: Sequence[Change]) -> bool:
 
 
 def is_exercised(mismatch: Mismatch, is_all_data: bool) -> bool:
-    """`is_all_data` says that the samples hold every real record."""
-    parts = [part for part in (mismatch.old, mismatch.new) if part]
+    """Whether agreeing samples have surely put this difference of the graphs to the test.
+
+    `is_all_data` says that the samples hold every real record.
+    """
+    old, new = mismatch.old, mismatch.new
+    parts = [part for part in (old, new) if part]
     if mismatch.aspect == "unknown":
         return True
     if mismatch.aspect == "effect":
-        # A check of the file list has run. One on each record has, if the samples hold them all.
-        return all(
-            isinstance(part, Term) and part.op == "Assert" and (is_all_data or not part.varies)
-            for part in parts
-        )
+        return all(_is_assertion_that_ran(part, is_all_data) for part in parts)
     if _shuffles_far_less(mismatch):
         return is_all_data
-    if mismatch.aspect in ("stage", "source") or (
-        mismatch.aspect == "seed" and isinstance(mismatch.old, Stage)
-    ):
+    if mismatch.aspect in ("stage", "source") or (mismatch.aspect == "seed" and isinstance(old, Stage)):
         return is_all_data or all(isinstance(part, Stage) and part.kind in _SAMPLED_STAGES for part in parts)
-    if mismatch.aspect != "value" or not (isinstance(mismatch.old, Term) and isinstance(mismatch.new, Term)):
+    if mismatch.aspect != "value" or not (isinstance(old, Term) and isinstance(new, Term)):
         return False
-    return (is_all_data and _follows_from_the_data(mismatch)) or _is_smooth(
-        mismatch.old, mismatch.new, mismatch
-    )
+    return (is_all_data and _follows_from_the_data(mismatch)) or _is_smooth(old, new, mismatch)
+
+
+def _is_assertion_that_ran(part: Part, is_all_data: bool) -> bool:
+    """Whether an effect is an assertion on the file list, or on each record where the samples hold all."""
+    return isinstance(part, Term) and part.op == "Assert" and (is_all_data or not part.varies)
 
 
 def _shuffles_far_less(mismatch: Mismatch) -> bool:
-    """A shuffle of all has no known size if the files are matched at run time."""
+    """Whether the new shuffle holds under half as much as the old one, or the old one's size is unknown."""
     old, new = mismatch.old, mismatch.new
     if not (isinstance(old, Stage) and isinstance(new, Stage) and new.kind == "shuffle"):
         return False
@@ -86,19 +87,22 @@ def _follows_from_the_data(mismatch: Mismatch) -> bool:
 
 
 def _is_smooth(old: Term, new: Term, mismatch: Mismatch) -> bool:
-    """Whether both compute from the same one value by smooth ops, and nothing hides the result."""
+    """Whether both terms compute from the same one value by smooth ops, and nothing hides the result."""
     if not all(isinstance(step, Term) and _is_transparent(step) for step in mismatch.path):
         return False
     digests = Digests()
     leaves = [list(_leaves(root)) for root in (old, new)]
     # The passes for random ops measure noise that is drawn in another shape.
     draws = [{leaf.op for leaf in side if _is_plain_draw(leaf)} for side in leaves]
-    ours, theirs = ({digests.of(leaf) for leaf in side if not _is_plain_draw(leaf)} for side in leaves)
+    old_leaves, new_leaves = (
+        {digests.of(leaf) for leaf in side if not _is_plain_draw(leaf)} for side in leaves
+    )
     is_fixed = not any(term.op == "ValueOf" for term in subterms(old, new))
-    return ours == theirs and len(ours) <= 1 and draws[0] == draws[1] and is_fixed
+    return old_leaves == new_leaves and len(old_leaves) <= 1 and draws[0] == draws[1] and is_fixed
 
 
 def _is_plain_draw(term: Term) -> bool:
+    """Whether a term is an unseeded uniform or normal draw."""
     return term.op in ("RandomUniform", "RandomStandardNormal") and not term.seed
 
 
@@ -115,8 +119,10 @@ def _leaves(root: Term) -> Iterator[Term]:
 
 
 def _is_transparent(term: Term) -> bool:
+    """Whether any change of the op's input shows in its result."""
     return term.op in _TRANSPARENT or _widens(term)
 
 
 def _widens(term: Term) -> bool:
+    """Whether a term is a cast to a float of 32 bits or more."""
     return term.op == "Cast" and term.attr("DstT") in ("float32", "float64")

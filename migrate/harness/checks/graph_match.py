@@ -9,12 +9,11 @@ from migrate.harness.graphs.terms import NoRule, Stage
 from migrate.harness.results import Different, DifferentEnd
 from migrate.harness.samples import dataset_pairing
 from migrate.harness.samples.alignment import as_definite
-from migrate.harness.samples.observations import Tap
+from migrate.harness.samples.observations import Tap, indices_with_role
 from migrate.harness.samples.pairing import Match
+from migrate.probe.protocol import MOST_USED_FIELDS
 
 Pairs = list[tuple[int, int]]
-# The probe reports no more tensors than this that the script makes of a batch.
-_MOST_USED = 32
 
 
 def compare_match(match: Match) -> Comparison:
@@ -26,13 +25,14 @@ def compare_match(match: Match) -> Comparison:
     if passes is None:
         return _unknown("an iterator whose restarts could not be counted")
     first = _compare_taps(old, new, passes)
-    for ours, theirs in zip(old.uses, new.uses, strict=False):
-        if first.is_same and not (later := _compare_taps(ours, theirs, passes)).is_same:
+    for old_use, new_use in zip(old.uses, new.uses, strict=False):
+        if first.is_same and not (later := _compare_taps(old_use, new_use, passes)).is_same:
             return later
     return first
 
 
 def _unknown(what: str) -> Comparison:
+    """Return a comparison that could not be made, because there is no rule for `what`."""
     return Comparison(no_rule=NoRule(what))
 
 
@@ -42,12 +42,13 @@ def _passes(old: Tap, new: Tap) -> int | None:
         return 1
     if not all(has_ended for _, has_ended in new.rewinds):
         return None
-    if old.facts and old.facts.endless:
+    if old.summary and old.summary.endless:
         return -1
     return new.ends if new.is_final and new.ends == len(new.rewinds) + 1 else None
 
 
 def _compare_taps(old: Tap, new: Tap, passes: int) -> Comparison:
+    """Compare the exported graphs of two taps, and the static shapes of their fields."""
     if not old.exported or not new.exported:
         return _unknown(old.problem or new.problem or "a graph that could not be read")
     pairs = _paired_fields(old, new)
@@ -55,7 +56,7 @@ def _compare_taps(old: Tap, new: Tap, passes: int) -> Comparison:
         return _unknown("a batch of which the two sides use other parts")
     comparison = compare(exported.load(old.exported), exported.load(new.exported), pairs, passes)
     is_shaped_alike = all(
-        as_definite(new.fields[theirs].shape, old.fields[ours].shape) for ours, theirs in pairs
+        as_definite(new.fields[new_at].shape, old.fields[old_at].shape) for old_at, new_at in pairs
     )
     if comparison.is_same and not is_shaped_alike:
         return replace(comparison, no_rule=NoRule("a static shape that the new code lacks"))
@@ -64,8 +65,8 @@ def _compare_taps(old: Tap, new: Tap, passes: int) -> Comparison:
 
 def _paired_fields(old: Tap, new: Tap) -> Pairs | None:
     """Pair the tensors that the script consumes, in that order, or else the tap's outputs."""
-    raw, used = ([_indices(tap, role) for tap in (old, new)] for role in ("raw", "used"))
-    if new.reader is not None:
+    raw, used = ([indices_with_role(tap.fields, role) for tap in (old, new)] for role in ("raw", "used"))
+    if new.taken_within is not None:
         return _zipped(
             dataset_pairing.returned_fields(old.fields, dataset_pairing.input_function(old, new)) or raw[0],
             raw[1],
@@ -73,17 +74,14 @@ def _paired_fields(old: Tap, new: Tap) -> Pairs | None:
     if not used[0] and not used[1]:
         return _zipped(*raw)
     pairs = _zipped(*used)
-    if pairs and len(pairs) >= _MOST_USED:
+    if pairs and len(pairs) >= MOST_USED_FIELDS:
         whole = _zipped(*raw)
         return whole and whole + pairs
     return pairs
 
 
-def _indices(tap: Tap, role: str) -> list[int]:
-    return [at for at, field in enumerate(tap.fields) if field.role == role]
-
-
 def _zipped(olds: Sequence[int], news: Sequence[int]) -> Pairs | None:
+    """Pair two lists of positions in order. None if their lengths differ."""
     return list(zip(olds, news, strict=True)) if len(olds) == len(news) else None
 
 
@@ -94,13 +92,17 @@ def check_flow(comparison: Comparison) -> None:
     old, new = (stream.flow.stages for stream in comparison.streams)
     if [stage.kind.split()[0] for stage in old] != [stage.kind.split()[0] for stage in new]:
         return
-    for ours, theirs in zip(old, new, strict=True):
-        if ours.kind == "repeat" and ours.settings != theirs.settings and _count(old, "repeat") == 1:
-            raise DifferentEnd(f"the old input {_length(ours)} and the new one {_length(theirs)}")
-        is_far_smaller = ours.pool and theirs.pool and 2 * theirs.pool < ours.pool
-        if (ours.kind, theirs.kind) == ("shuffle all", "shuffle") and is_far_smaller:
+    for old_stage, new_stage in zip(old, new, strict=True):
+        if (
+            old_stage.kind == "repeat"
+            and old_stage.settings != new_stage.settings
+            and _count(old, "repeat") == 1
+        ):
+            raise DifferentEnd(f"the old input {_length(old_stage)} and the new one {_length(new_stage)}")
+        is_far_smaller = old_stage.pool and new_stage.pool and 2 * new_stage.pool < old_stage.pool
+        if (old_stage.kind, new_stage.kind) == ("shuffle all", "shuffle") and is_far_smaller:
             raise Different(
-                f"the old pipeline shuffles all {ours.pool} rows, the new one among {theirs.pool}"
+                f"the old pipeline shuffles all {old_stage.pool} rows, the new one among {new_stage.pool}"
             )
 
 
@@ -109,4 +111,5 @@ def _count(stages: Sequence[Stage], kind: str) -> int:
 
 
 def _length(repeat: Stage) -> str:
+    """Say how long the input of a repeat stage is."""
     return "is endless" if repeat.settings[0] < 0 else f"ends after {repeat.settings[0]} epochs"

@@ -9,7 +9,8 @@ from migrate.harness.checks.structure import check_unmeasured_order, example_poo
 from migrate.harness.results import Difference, Different
 from migrate.harness.samples import identity
 from migrate.harness.samples.alignment import Pair
-from migrate.harness.samples.observations import Array, Stream
+from migrate.harness.samples.observations import Array, Batches
+from migrate.probe.protocol import Pass
 
 # The new order is worse if this many times as many examples stay near their neighbours,
 WORSE = 1.5
@@ -20,30 +21,33 @@ STALE_EPOCHS = 20
 
 
 def check(whole: Pair) -> None:
+    """Raise if the new pipeline breaks up examples when it shuffles, or mixes them otherwise than the old
+    one.
+    """
     pair = whole.by_example
     old, new = pair.old, pair.new
-    is_unshuffled = any(side.facts.shuffles and "shuffled" not in side.streams for side in (old, new))
-    if is_unshuffled or not whole.covered or not old.fields or not old.ordered.rows or not new.ordered.rows:
-        check_unmeasured_order(old.facts, new.facts)
+    is_unshuffled = any(side.summary.shuffles and Pass.SHUFFLED not in side.passes for side in (old, new))
+    if is_unshuffled or not whole.covered or not old.fields or not old.frozen.rows or not new.frozen.rows:
+        check_unmeasured_order(old.summary, new.summary)
         return
-    on_disk = old.streams.get("serial", [old.ordered])[0]
-    olds, news = (side.streams.get("shuffled", [side.ordered]) for side in (old, new))
-    streams = [on_disk, old.ordered, new.ordered, *olds, *news]
-    tables = identity.field_ids(streams)
+    on_disk = old.passes.get(Pass.BRANCH_BY_BRANCH, [old.frozen])[0]
+    olds, news = (side.passes.get(Pass.SHUFFLED, [side.frozen]) for side in (old, new))
+    passes = [on_disk, old.frozen, new.frozen, *olds, *news]
+    tables = identity.field_ids(passes)
     disk_ids, old_ordered, new_ordered, *shuffled = identity.row_ids(tables)
     old_ids, new_ids = shuffled[: len(olds)], shuffled[len(olds) :]
     if not np.isin(new_ordered, old_ordered).any():
         # Frozen, the two sides share no example to go by. Whether that is a fault is for `content` to say.
-        check_unmeasured_order(old.facts, new.facts)
+        check_unmeasured_order(old.summary, new.summary)
         return
 
     _check_examples(pair, [disk_ids, old_ordered, new_ordered], old_ids, new_ids, news)
-    if old.facts.merges_batches or old.facts.orders > 1:
+    if old.summary.merges_batches or old.summary.orders > 1:
         return
     position = _positions(
         disk_ids, max(int(ids.max(initial=0)) for ids in [*shuffled, disk_ids, old_ordered, new_ordered])
     )
-    if old.facts.joined:
+    if old.summary.joined:
         _check_join(pair, position, old_ordered, new_ordered)
     _check_shuffling(pair, position, (old_ordered, new_ordered), old_ids, new_ids)
 
@@ -51,48 +55,56 @@ def check(whole: Pair) -> None:
 def _check_shuffling(
     pair: Pair, position: Array, ordered: tuple[Array, Array], old_ids: list[Array], new_ids: list[Array]
 ) -> None:
+    """Raise if only one side shuffles, or the new side mixes less within an epoch or differently across
+    epochs.
+    """
     old, new = pair.old, pair.new
     old_ordered, new_ordered = ordered
-    if not old.facts.shuffles:
-        if not old.facts.joined and not all(_starts_alike(ids, new_ordered) for ids in new_ids):
+    if not old.summary.shuffles:
+        if not old.summary.joined and not all(_starts_alike(ids, new_ordered) for ids in new_ids):
             raise Different("the new pipeline shuffles; the old one keeps its order")
         return
-    if not new.facts.shuffles and not all(_starts_alike(ids, old_ordered) for ids in old_ids):
+    if not new.summary.shuffles and not all(_starts_alike(ids, old_ordered) for ids in old_ids):
         raise Different("the old pipeline shuffles; the new one keeps its order")
     _check_neighbours(pair, position, old_ids, new_ids)
     # A lost or added example shifts every epoch. `content` names that cause.
     same_examples = not len(np.setxor1d(old_ordered, new_ordered))
-    if same_examples and not old.facts.joined and (epoch := identity.period(old_ordered)):
+    if same_examples and not old.summary.joined and (epoch := identity.period(old_ordered)):
         _check_epochs(
-            epoch, old_ordered, old_ids, new_ids, not any(each.spans_epochs for each in old.facts.shuffles)
+            epoch,
+            old_ordered,
+            old_ids,
+            new_ids,
+            not any(shuffle.spans_epochs for shuffle in old.summary.shuffles),
         )
 
 
 def _starts_alike(one: Array, other: Array) -> bool:
+    """Whether the shorter of two arrays is the beginning of the other."""
     rows = min(len(one), len(other))
     return np.array_equal(one[:rows], other[:rows])
 
 
 def _check_examples(
-    pair: Pair, plain: list[Array], olds: list[Array], news: list[Array], streams: list[Stream]
+    pair: Pair, plain: list[Array], olds: list[Array], news: list[Array], passes: list[Batches]
 ) -> None:
-    """Shuffling must move whole examples, and neither add nor lose any."""
+    """Raise unless shuffling moves whole examples, and neither adds nor loses any."""
     old = pair.old
-    if old.facts.orders > 1:
+    if old.summary.orders > 1:
         return
     # A dropped last batch hides some examples from the unshuffled pass.
-    spare = max(old.ordered.sizes) - 1 if old.ordered.end == "ended" else 0
+    spare = max(old.frozen.sizes) - 1 if old.frozen.end == "ended" else 0
     known = np.concatenate(plain)
     if len(np.setdiff1d(np.concatenate(olds), known)) > spare:
         return
-    strangers = np.setdiff1d(np.concatenate(news), np.concatenate([known, *olds]))
-    if len(strangers) > spare:
-        stream, ids = next(
-            each for each in zip(streams, news, strict=True) if np.isin(each[1], strangers).any()
+    unknown = np.setdiff1d(np.concatenate(news), np.concatenate([known, *olds]))
+    if len(unknown) > spare:
+        batches, ids = next(
+            candidate for candidate in zip(passes, news, strict=True) if np.isin(candidate[1], unknown).any()
         )
-        row = int(np.argmax(np.isin(ids, strangers)))
-        shown = values.describe_example(stream, row, old.fields)
-        olds_fields, new_fields = identity.field_ids([old.ordered, stream])
+        row = int(np.argmax(np.isin(ids, unknown)))
+        shown = values.describe_example(batches, row, old.fields)
+        olds_fields, new_fields = identity.field_ids([old.frozen, batches])
         is_mixed = all(value in olds_fields[:, at] for at, value in enumerate(new_fields[row]))
         cause = (
             "fields no longer stay together"
@@ -100,57 +112,63 @@ def _check_examples(
             else "other examples are chosen, as by a later `shard`"
         )
         raise Different(
-            f"once shuffled, {cause}: new batch {stream.batch_of(row) + 1} "
+            f"once shuffled, {cause}: new batch {batches.batch_of(row) + 1} "
             f"holds an example that the old pipeline never gives: {shown}",
-            Difference(stream.batch_of(row) + 1, "the whole example", "absent", shown),
+            Difference(batches.batch_of(row) + 1, "the whole example", "absent", shown),
         )
-    if not old.facts.merges_batches and (
-        end := values.same_end(old.streams.get("shuffled", [old.ordered])[0], streams[0])
+    if not old.summary.merges_batches and (
+        end := values.same_end(old.passes.get(Pass.SHUFFLED, [old.frozen])[0], passes[0])
     ):
         raise end
 
 
 def _positions(on_disk: Array, largest: int) -> Array:
-    """Each example's place in the data, or -1."""
+    """Return for each example's number its place in the data, or -1."""
     examples, firsts = np.unique(on_disk, return_index=True)
     position = np.full(largest + 1, -1)
     position[examples[np.argsort(firsts)]] = np.arange(len(examples))
     return position
 
 
-def _distances(position: Array, streams: list[Array]) -> Array:
-    """How far apart in the data each two consecutive examples lie."""
+def _distances(position: Array, passes: list[Array]) -> Array:
+    """Return how far apart in the data each two consecutive examples lie."""
     count = position.max() + 1
     steps = np.concatenate(
-        [np.abs(np.diff(places[places >= 0])) for places in (position[ids] for ids in streams)]
+        [np.abs(np.diff(places[places >= 0])) for places in (position[ids] for ids in passes)]
     )
     return np.asarray(np.minimum(steps, count - steps))
 
 
 def _check_join(pair: Pair, position: Array, old: Array, new: Array) -> None:
-    pool = example_pool(pair.new.facts)
+    """Raise if the new pipeline reads one after another what the old one joined."""
+    pool = example_pool(pair.new.summary)
     if pool is None or 2 * pool >= position.max() + 1 or min(len(old), len(new)) < 10 or position.max() < 7:
         return
-    ours, theirs = (float(np.mean(_distances(position, [ids]) <= 1)) for ids in (old, new))
-    if theirs >= 0.85 and theirs - ours >= 0.25 and not pair.new.facts.interleaved:
+    old_share, new_share = (float(np.mean(_distances(position, [ids]) <= 1)) for ids in (old, new))
+    if new_share >= 0.85 and new_share - old_share >= 0.25 and not pair.new.summary.interleaved:
         raise Different(
             f"the old pipeline joins its readers, and the new one reads them one after another: "
-            f"{theirs:.0%} of examples follow their neighbour in the data, against {ours:.0%}"
+            f"{new_share:.0%} of examples follow their neighbour in the data, against {old_share:.0%}"
         )
 
 
 def _check_neighbours(pair: Pair, position: Array, olds: list[Array], news: list[Array]) -> None:
-    ours, theirs = _distances(position, olds), _distances(position, news)
-    if not len(ours) or not len(theirs):
+    """Raise if far more examples stay near their neighbours in the new order, or if whole files are broken
+    up.
+    """
+    old_distances, new_distances = _distances(position, olds), _distances(position, news)
+    if not len(old_distances) or not len(new_distances):
         return
-    facts = pair.old.facts
+    summary = pair.old.summary
     # A join's readers take even turns in the sample, which mixes better than its threads ever promised.
-    factor = 2 * WORSE if facts.joined else WORSE
+    factor = 2 * WORSE if summary.joined else WORSE
     reach = 1
     while reach == 1 or 8 * reach <= position.max():
-        old_share, new_share = float(np.mean(ours <= reach)), float(np.mean(theirs <= reach))
+        old_share, new_share = float(np.mean(old_distances <= reach)), float(np.mean(new_distances <= reach))
         error = math.sqrt(
-            new_share * (1 - new_share) / len(theirs) + old_share * (1 - old_share) / len(ours) + 1e-5
+            new_share * (1 - new_share) / len(new_distances)
+            + old_share * (1 - old_share) / len(old_distances)
+            + 1e-5
         )
         near = "next to" if reach == 1 else f"within {reach} places of"
         shares = (
@@ -159,9 +177,9 @@ def _check_neighbours(pair: Pair, position: Array, olds: list[Array], news: list
         if new_share > factor * old_share + ERRORS * error:
             raise Different(f"the new pipeline mixes less: {shares}", by_chance=True)
         keeps_files = (
-            not facts.joined
-            and not facts.interleaved
-            and all(each.level == "files" for each in facts.shuffles)
+            not summary.joined
+            and not summary.interleaved
+            and all(shuffle.level == "files" for shuffle in summary.shuffles)
         )
         if reach == 1 and keeps_files and old_share > factor * new_share + ERRORS * error:
             raise Different(
@@ -172,17 +190,24 @@ def _check_neighbours(pair: Pair, position: Array, olds: list[Array], news: list
 
 
 def _check_epochs(epoch: int, ordered: Array, olds: list[Array], news: list[Array], whole: bool) -> None:
+    """Raise if the new pipeline repeats one order in every epoch, or blurs epochs that were `whole`."""
+
     def epochs(ids: Array) -> Array:
         return ids[: len(ids) // epoch * epoch].reshape(-1, epoch)
 
-    def repeats(streams: list[Array]) -> Array:
-        return np.concatenate([(epochs(ids)[1:] == epochs(ids)[:-1]).all(1) for ids in streams])
+    def repeats(passes: list[Array]) -> Array:
+        return np.concatenate([(epochs(ids)[1:] == epochs(ids)[:-1]).all(1) for ids in passes])
 
-    def complete(streams: list[Array]) -> bool:
-        return all((np.sort(epochs(ids)) == np.sort(ordered[:epoch])).all() for ids in streams)
+    def complete(passes: list[Array]) -> bool:
+        return all((np.sort(epochs(ids)) == np.sort(ordered[:epoch])).all() for ids in passes)
 
-    ours, theirs = repeats(olds), repeats(news)
-    if len(theirs) >= STALE_EPOCHS and theirs.all() and len(ours) and ours.mean() <= 0.75:
+    old_repeats, new_repeats = repeats(olds), repeats(news)
+    if (
+        len(new_repeats) >= STALE_EPOCHS
+        and new_repeats.all()
+        and len(old_repeats)
+        and old_repeats.mean() <= 0.75
+    ):
         raise Different(
             "the new pipeline gives the same order in every epoch; the old one shuffles afresh",
             by_chance=True,

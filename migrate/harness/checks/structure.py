@@ -1,16 +1,20 @@
-"""Compares what the graphs say. These checks involve no chance, and hold for data of any size."""
+"""Compares the graph summaries of the two sides.
+
+These checks involve no chance, and hold for data of any size.
+"""
 
 import math
 
 from migrate.harness.results import Different, DifferentEnd, Undecided
 from migrate.harness.samples.alignment import Pair, as_definite
-from migrate.harness.samples.observations import Facts, Field, Shuffle
+from migrate.harness.samples.observations import Field, GraphSummary, Shuffle
 
 # A shuffle this many times as large gets a note.
 MORE_MEMORY = 4
 
 
 def check_fields(pair: Pair) -> None:
+    """Raise if a field has another type in the new code, or a vaguer static shape."""
     for old, new in zip(pair.old.fields, pair.new.fields, strict=True):
         if (old.dtype, old.sparse) != (new.dtype, new.sparse):
             raise Different(f"{old.label} has type {_type(old)} in the old code and {_type(new)} in the new")
@@ -21,7 +25,7 @@ def check_fields(pair: Pair) -> None:
 
 
 def _type(field: Field) -> str:
-    return "sparse " * field.sparse + field.dtype
+    return f"sparse {field.dtype}" if field.sparse else field.dtype
 
 
 def _shape(field: Field) -> str:
@@ -29,20 +33,20 @@ def _shape(field: Field) -> str:
 
 
 def check_length(pair: Pair) -> None:
-    """What lies beyond the sample: the end of input, and the rest of the data."""
-    old, new = pair.old.facts, pair.new.facts
-    ended = [side.ordered.end == "ended" for side in (pair.old, pair.new)]
+    """Raise if the sides differ beyond the sample: in their end, epochs, files or arrays."""
+    old, new = pair.old.summary, pair.new.summary
+    ended = [side.frozen.end == "ended" for side in (pair.old, pair.new)]
     if all(ended):
         return
     endless = [
-        False if has_ended else facts.endless for has_ended, facts in zip(ended, (old, new), strict=True)
+        False if has_ended else summary.endless for has_ended, summary in zip(ended, (old, new), strict=True)
     ]
     if None in endless:
         raise Undecided("the graph does not tell whether the input ends, and the sample did not reach an end")
     if endless[0] != endless[1]:
         raise DifferentEnd(
             "the old input {} and the new one {}".format(
-                *("is endless" if each else "ends" for each in endless)
+                *("is endless" if is_endless else "ends" for is_endless in endless)
             )
         )
     if not pair.covered or old.joined:
@@ -54,18 +58,22 @@ def check_length(pair: Pair) -> None:
             raise Undecided(
                 "the sample did not reach the end, and the graph does not tell where it is: raise --batches"
             )
-        passes = [facts.epochs * min(facts.files.values(), default=1) for facts in (old, new) if facts.epochs]
+        passes = [
+            summary.epochs * min(summary.files.values(), default=1)
+            for summary in (old, new)
+            if summary.epochs
+        ]
         if passes[0] != passes[1]:
             raise DifferentEnd(
                 f"the old input ends after {passes[0]} epochs and the new one after {passes[1]}"
             )
 
 
-def check_sieves(pair: Pair) -> None:
-    """A step that leaves examples out may begin to do so after the sample's end."""
+def check_dropping_steps(pair: Pair) -> None:
+    """Raise `Undecided` if one side alone has a step that may drop examples after the sample's end."""
     if pair.covered:
         return
-    old, new = (set(side.facts.sieves) for side in (pair.old, pair.new))
+    old, new = (set(side.summary.dropping_steps) for side in (pair.old, pair.new))
     for side, steps in (("new", new - old), ("old", old - new)):
         if steps:
             raise Undecided(
@@ -74,23 +82,25 @@ def check_sieves(pair: Pair) -> None:
             )
 
 
-def _check_files(old: Facts, new: Facts) -> None:
+def _check_files(old: GraphSummary, new: GraphSummary) -> None:
+    """Raise if the two file lists name a file in other proportions."""
     if not old.files or not new.files:
         return
-    ours, theirs = (
-        {name: count / min(facts.files.values()) for name, count in facts.files.items()}
-        for facts in (old, new)
+    old_shares, new_shares = (
+        {name: count / min(summary.files.values()) for name, count in summary.files.items()}
+        for summary in (old, new)
     )
-    for name in [*ours, *theirs]:
-        if ours.get(name) != theirs.get(name):
+    for name in [*old_shares, *new_shares]:
+        if old_shares.get(name) != new_shares.get(name):
             counts = old.files.get(name, 0), new.files.get(name, 0)
             raise Different(
                 f"the old file list names {name} {counts[0]} times, and the new one {counts[1]} times"
             )
 
 
-def _check_tables(old: Facts, new: Facts) -> None:
-    lengths = [sorted({length for length, _ in facts.tables}) for facts in (old, new)]
+def _check_tables(old: GraphSummary, new: GraphSummary) -> None:
+    """Raise if the large arrays in the two graphs differ in length or content."""
+    lengths = [sorted({length for length, _ in summary.tables}) for summary in (old, new)]
     if all(lengths) and max(lengths[0]) != max(lengths[1]):
         raise Different(
             f"the old graph's arrays have {max(lengths[0])} rows, and the new one's {max(lengths[1])}"
@@ -101,26 +111,31 @@ def _check_tables(old: Facts, new: Facts) -> None:
         )
 
 
-def _working(facts: Facts, level: str) -> list[Shuffle]:
-    """The shuffles at a level that go on working after the first epoch, if there is a second."""
-    found = [each for each in facts.shuffles if each.level == level and (each.fresh or facts.epochs == 1)]
-    return [] if level == "files" and len(facts.files) == 1 else found
+def _active_shuffles(summary: GraphSummary, level: str) -> list[Shuffle]:
+    """Return the shuffles at a level that go on working after the first epoch, if there is a second."""
+    found = [
+        shuffle
+        for shuffle in summary.shuffles
+        if shuffle.level == level and (shuffle.fresh or summary.epochs == 1)
+    ]
+    return [] if level == "files" and len(summary.files) == 1 else found
 
 
-def example_pool(facts: Facts) -> float | None:
-    """How many examples the shuffles choose from. None if the graph does not tell."""
-    pools = [math.inf if each.whole else each.pool for each in _working(facts, "examples")]
+def example_pool(summary: GraphSummary) -> float | None:
+    """Return how many examples the shuffles choose from. None if the graph does not tell."""
+    pools = [math.inf if shuffle.whole else shuffle.pool for shuffle in _active_shuffles(summary, "examples")]
     return None if None in pools else sum(pool or 0 for pool in pools)
 
 
 def check_shuffles(pair: Pair, is_made_up: bool) -> None:
-    old, new = pair.old.facts, pair.new.facts
+    """Raise if the new pipeline lacks a shuffle of the old one, or its buffer holds under half as much."""
+    old, new = pair.old.summary, pair.new.summary
     # Made-up files are short, and say nothing about how much real ones need.
     size = math.inf if is_made_up else pair.examples or math.inf
     if pair.examples == 1:
         return
     pool = example_pool(new)
-    for shuffle in _working(old, "examples"):
+    for shuffle in _active_shuffles(old, "examples"):
         needed = min(shuffle.pool or 2, size)
         if pool == 0:
             raise Different(
@@ -130,10 +145,10 @@ def check_shuffles(pair: Pair, is_made_up: bool) -> None:
             raise Different(
                 f"the old pipeline shuffles among at least {needed} examples, the new one among {pool}"
             )
-    several_files = any((each.pool or len(old.files)) > 1 for each in _working(old, "files"))
+    several_files = any((shuffle.pool or len(old.files)) > 1 for shuffle in _active_shuffles(old, "files"))
     if (
         several_files
-        and not _working(new, "files")
+        and not _active_shuffles(new, "files")
         and pool is not None
         and pool < (pair.examples or math.inf) * 0.8
     ):
@@ -142,15 +157,16 @@ def check_shuffles(pair: Pair, is_made_up: bool) -> None:
         raise Different("the old pipeline shuffles its sources independently; the new one keeps them in step")
 
 
-def _in_place_of_shuffling(new: Facts) -> str:
-    levels = {each.level for each in new.shuffles}
+def _in_place_of_shuffling(new: GraphSummary) -> str:
+    """Say what a pipeline does that does not shuffle its examples afresh."""
+    levels = {shuffle.level for shuffle in new.shuffles}
     if "examples" in levels:
         return "repeats one order in every epoch"
     return "shuffles whole batches" if "batches" in levels else "does not"
 
 
-def check_unmeasured_order(old: Facts, new: Facts) -> None:
-    """What `mixing` measures when the sample covers the data."""
+def check_unmeasured_order(old: GraphSummary, new: GraphSummary) -> None:
+    """Raise if the graphs show another order of examples. This stands in where `mixing` cannot measure it."""
     if new.orders > old.orders:
         raise Different("the new pipeline shuffles its sources separately, so fields no longer stay together")
     if old.joined:
@@ -160,30 +176,36 @@ def check_unmeasured_order(old: Facts, new: Facts) -> None:
             )
         return
     for level in ("files", "examples", "batches"):
-        if _working(new, level) and not (_working(old, level) or _working(old, "examples")):
+        if _active_shuffles(new, level) and not (
+            _active_shuffles(old, level) or _active_shuffles(old, "examples")
+        ):
             raise Different(f"the new pipeline shuffles its {level}; the old one does not")
     if (
         old.shuffles
-        and not any(each.spans_epochs for each in old.shuffles)
-        and any(each.spans_epochs for each in new.shuffles)
+        and not any(shuffle.spans_epochs for shuffle in old.shuffles)
+        and any(shuffle.spans_epochs for shuffle in new.shuffles)
     ):
         raise Different("the old pipeline gives every example once in each epoch; the new one mixes epochs")
-    if example_pool(new) is None and _working(old, "examples"):
+    if example_pool(new) is None and _active_shuffles(old, "examples"):
         raise Undecided(
             "the graph does not tell the new shuffle's size, and the sample does not cover the data"
         )
 
 
 def check_threads(pair: Pair) -> None:
-    """Faults that pinning hides, and that would show in a live sample only by chance."""
-    old, new = pair.old.facts, pair.new.facts
+    """Raise for a cache or a parallel stage whose harm the single-threaded passes would hide."""
+    old, new = pair.old.summary, pair.new.summary
     if new.cached_draws and not old.cached_draws:
         raise Different("the new pipeline caches its augmentation, so every epoch gets the same")
     if old.threads > 1 or old.joined:
         return
     if new.parallel_seeds and not old.parallel_seeds:
         raise Different("random ops that share a seed now run in a parallel map, where their draws can cross")
-    if new.parallel_python and not old.parallel_python and len(pair.steady.old.fields) < len(pair.old.fields):
+    if (
+        new.parallel_python
+        and not old.parallel_python
+        and len(pair.repeatable.old.fields) < len(pair.old.fields)
+    ):
         raise Different(
             "a Python function that keeps state now runs in a parallel map, so its calls can cross"
         )
@@ -193,40 +215,43 @@ def check_threads(pair: Pair) -> None:
         )
 
 
-def check_chances(pair: Pair) -> None:
-    old, new = pair.old.facts, pair.new.facts
+def check_branch_probabilities(pair: Pair) -> None:
+    """Raise if a random choice has another probability in the new graph."""
+    old, new = pair.old.summary, pair.new.summary
     # The branches of a join repeat each choice.
-    ours, theirs = (sorted({round(each, 6) for each in facts.chances}) for facts in (old, new))
-    if len(old.chances) == len(new.chances) and not old.joined:
-        ours, theirs = old.chances, new.chances
-    for was, now in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
+    old_chances, new_chances = (
+        sorted({round(chance, 6) for chance in summary.branch_probabilities}) for summary in (old, new)
+    )
+    if len(old.branch_probabilities) == len(new.branch_probabilities) and not old.joined:
+        old_chances, new_chances = old.branch_probabilities, new.branch_probabilities
+    for was, now in (
+        zip(old_chances, new_chances, strict=True) if len(old_chances) == len(new_chances) else ()
+    ):
         if not math.isclose(was, now, rel_tol=1e-3, abs_tol=1e-6):
             raise Different(
                 f"a random choice has a chance of {was:.3g} in the old code and {now:.3g} in the new"
             )
 
 
-def memory(old: Facts, new: Facts) -> list[str]:
-    ours, theirs = (
-        sum(each.room or 0 for each in _working(facts, "examples") if not each.whole) for facts in (old, new)
+def memory(old: GraphSummary, new: GraphSummary) -> list[str]:
+    """Return a note if the new shuffle holds many times as many examples as the old one."""
+    old_room, new_room = (
+        sum(shuffle.room or 0 for shuffle in _active_shuffles(summary, "examples") if not shuffle.whole)
+        for summary in (old, new)
     )
-    if ours > 0 and theirs > MORE_MEMORY * ours:
-        return [f"The new shuffle holds up to {theirs:,} examples in memory; the old one held {ours:,}."]
+    if old_room > 0 and new_room > MORE_MEMORY * old_room:
+        return [
+            f"The new shuffle holds up to {new_room:,} examples in memory; the old one held {old_room:,}."
+        ]
     return []
 
 
-def races(old: Facts) -> list[str]:
-    """Notes on races in the original, which a migration cannot and need not reproduce."""
-    seeds = [str(each.seed) for each in old.shuffles if each.seed and each.whole]
+def races(old: GraphSummary) -> list[str]:
+    """Return a note if the original has a race, which a migration cannot and need not reproduce."""
+    seeds = [str(shuffle.seed) for shuffle in old.shuffles if shuffle.seed and shuffle.whole]
     if old.threads > 1 and (old.shares_seeds or len(set(seeds)) < len(seeds)):
         return [
             f"The original has a race: a shared seed keeps its fields in step, and "
             f"its {old.threads} threads can cross them. It was compared with one thread."
         ]
     return []
-
-
-def in_step(one: Facts, other: Facts) -> bool:
-    """Whether a shared seed gives two pipelines the same order."""
-    ours, theirs = ([(each.seed, each.pool) for each in facts.shuffles] for facts in (one, other))
-    return bool(ours) and ours == theirs and all(seed for seed, _ in ours)

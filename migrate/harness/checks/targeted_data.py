@@ -24,23 +24,33 @@ def aims_at(mismatches: Sequence[Mismatch]) -> list[Aim]:
     parts = [part for mismatch in mismatches for part in (mismatch.old, mismatch.new, *mismatch.path)]
     near = [part for part in parts if isinstance(part, Term)]
     around = list(subterms(*near))
-    aims: list[Aim] = []
-    if absent := [term.attr("key") for term in near if term.op == "Feature" and len(term.inputs) > 1]:
-        aims.append({"absent": absent})
-    aims += [{"cells": cells} for table in near if table.op == "DecodeCSV" for cells in _odd_cells(table)]
     numbers = _numbers([*(term for part in near for term in (part, *part.inputs)), *around])
-    if any(term.op == "MatchingFiles" for term in around) and numbers:
-        aims.append({"files": int(min(max(numbers) + 2, _MOST_FILES))})
-    if any(
-        (term.op.startswith("Decode") and term.op != "DecodeCSV") or term.op == "Feature" for term in around
-    ):
-        aims += [{"image": image, "any_channels": True} for image in _IMAGES]
+    aims: list[Aim] = []
     if numbers:
-        aims.insert(0, {"numbers": [number + step for number in numbers for step in (-1, -0.25, 0, 0.25, 1)]})
+        aims.append({"numbers": [number + step for number in numbers for step in (-1, -0.25, 0, 0.25, 1)]})
+    aims += _missing_values(near)
+    if numbers and any(term.op == "MatchingFiles" for term in around):
+        aims.append({"files": int(min(max(numbers) + 2, _MOST_FILES))})
+    if any(map(_may_give_an_image, around)):
+        aims += [{"image": image, "any_channels": True} for image in _IMAGES]
     return [json.loads(text) for text in dict.fromkeys(map(json.dumps, aims))]
 
 
+def _missing_values(terms: Sequence[Term]) -> list[Aim]:
+    """Return choices that leave out the optional features and cells which these terms parse."""
+    absent = [term.attr("key") for term in terms if term.op == "Feature" and len(term.inputs) > 1]
+    aims: list[Aim] = [{"absent": absent}] if absent else []
+    return aims + [
+        {"cells": cells} for table in terms if table.op == "DecodeCSV" for cells in _odd_cells(table)
+    ]
+
+
+def _may_give_an_image(term: Term) -> bool:
+    return (term.op.startswith("Decode") and term.op != "DecodeCSV") or term.op == "Feature"
+
+
 def _numbers(terms: Sequence[Term]) -> list[float]:
+    """Return the first few different scalar constants among the terms."""
     values = [term.value for term in terms if term.value is not None and term.value.dtype.kind in "iuf"]
     numbers = [float(value.item()) for value in values if value.size == 1 and np.abs(value) < 2**31 - 2]
     return list(dict.fromkeys(numbers))[:_MOST_NUMBERS]

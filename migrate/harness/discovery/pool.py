@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import psutil
 
-from migrate.harness.discovery.entry_search import SEARCH_SECONDS, Prover, Trial, together, unproven
+from migrate.harness.discovery.entry_search import SEARCH_SECONDS, EntrySearch, Trial, combine, undecided_row
 from migrate.harness.request import DEFAULT_TIMEOUT, ExpectedPipeline, Request
 from migrate.harness.results import Verification
 from migrate.harness.sides.budget import Budget, OutOfTime, default_seconds
@@ -25,14 +25,14 @@ BAR_WIDTH = 20
 def cores_for(request: Request) -> int:
     """Return how many interpreters are worth starting."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pipelines = sum(not claim.declined for claim in request.pipelines)
+    pipelines = sum(not pipeline.declined for pipeline in request.pipelines)
     most = min(usable, pipelines, psutil.virtual_memory().available // BYTES_FOR_A_CORE)
     return 1 if request.target else max(1, most)
 
 
-def prove_all(request: Request, runs: Runs, others: Sequence[Runs]) -> Verification:
+def verify_all(request: Request, runs: Runs, others: Sequence[Runs]) -> Verification:
     """Give a verdict on every pipeline. The `others` work beside `runs`, in interpreters of their own."""
-    pending = deque(claim for claim in request.pipelines if not claim.declined)
+    pending = deque(pipeline for pipeline in request.pipelines if not pipeline.declined)
     total, cores = len(pending), 1 + len(others)
     # Whoever allows one run a long time means the project to have that too.
     least = 2 * request.timeout if request.timeout != DEFAULT_TIMEOUT else 0
@@ -44,24 +44,28 @@ def prove_all(request: Request, runs: Runs, others: Sequence[Runs]) -> Verificat
     cut_off: dict[ExpectedPipeline, float] = {}
 
     def work(own: Runs) -> None:
-        prover = Prover(request, request.pipelines, own)
+        """Verify pending pipelines on one interpreter, until none is left."""
+        search = EntrySearch(request, request.pipelines, own)
         own.headline = lambda: _bar(len(trials), total)
-        while claim := _take(pending):
+        while pipeline := _take(pending):
             fair_share = budget.left / math.ceil((len(pending) + 1) / cores)
             share = min(budget.left, SHARES_FOR_ONE * fair_share)
-            own.budget = Budget(share if share > cut_off.get(claim, 0) else 0, budget)
+            own.budget = Budget(share if share > cut_off.get(pipeline, 0) else 0, budget)
             try:
-                trials[claim] = prover.prove(
-                    claim, search_seconds=min(share / 2, SEARCH_SECONDS * seconds / usual)
+                trials[pipeline] = search.verify_pipeline(
+                    pipeline, search_seconds=min(share / 2, SEARCH_SECONDS * seconds / usual)
                 )
             except OutOfTime:
                 detail = f"its share of the project's {seconds:g} s ran out; give more with --budget SECONDS"
-                trials[claim] = Trial(replace(unproven(claim), detail=detail), ran_out_of_time=True)
-                if claim not in cut_off:
-                    cut_off[claim] = share
-                    pending.append(claim)
+                trials[pipeline] = Trial(
+                    replace(undecided_row(pipeline), detail=detail), ran_out_of_time=True
+                )
+                if pipeline not in cut_off:
+                    cut_off[pipeline] = share
+                    pending.append(pipeline)
 
     def work_beside(own: Runs) -> None:
+        """Wait for a further interpreter to start, and then let it work too."""
         own.follow(runs)
         # While this interpreter starts, the others may finish the work.
         if own.wait_until_ready(lambda: not pending or budget.is_spent()):
@@ -78,12 +82,14 @@ def prove_all(request: Request, runs: Runs, others: Sequence[Runs]) -> Verificat
     for own in others:
         if own.protection:
             runs.note_protection(own.protection)
-    return together(
-        request.pipelines, [trials.get(claim) or Trial(unproven(claim)) for claim in request.pipelines]
+    return combine(
+        request.pipelines,
+        [trials.get(pipeline) or Trial(undecided_row(pipeline)) for pipeline in request.pipelines],
     )
 
 
 def _take(pending: deque[ExpectedPipeline]) -> ExpectedPipeline | None:
+    """Remove and return the next pipeline, or None if there is none. Several threads may call this."""
     try:
         return pending.popleft()
     except IndexError:
@@ -91,5 +97,6 @@ def _take(pending: deque[ExpectedPipeline]) -> ExpectedPipeline | None:
 
 
 def _bar(done: int, total: int) -> str:
+    """Return the progress bar that stands before each message."""
     filled = "#" * (BAR_WIDTH * done // total)
     return f"[{filled:-<{BAR_WIDTH}}] {done} of {total} pipelines done. "

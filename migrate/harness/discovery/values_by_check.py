@@ -16,6 +16,8 @@ _INERT = (
 
 
 class LegalValues:
+    """The checks at the top level of some functions, by the names that they test."""
+
     def __init__(self, scopes: Iterable[Scope], known: Callable[[str], ast.expr | None]) -> None:
         """`known` gives the constant that the project binds to a name."""
         self._known = known
@@ -49,7 +51,10 @@ class LegalValues:
         return list(dict.fromkeys([*legal, *kept])) if legal else candidates
 
     def _holds(self, check: ast.expr, name: str, text: str) -> bool | None:
-        """None if the check depends on more than this value and constants."""
+        """Whether a check passes if the name has this value.
+
+        None if it depends on more than that and constants.
+        """
         filled = self._filled(check, name, ast.parse(text, mode="eval").body)
         nodes = list(ast.walk(filled))
         # `%` on a text formats it, to any length.
@@ -100,6 +105,7 @@ def _demand(statement: ast.stmt) -> ast.expr | None:
 
 
 def _conjuncts(check: ast.expr) -> list[ast.expr]:
+    """Split a check into the parts that must all hold."""
     match check:
         case ast.BoolOp(op=ast.And(), values=parts):
             return [conjunct for part in parts for conjunct in _conjuncts(part)]
@@ -109,6 +115,7 @@ def _conjuncts(check: ast.expr) -> list[ast.expr]:
 
 
 def _holds_text(node: ast.expr) -> bool:
+    """Whether an expression has a string literal in it."""
     return any(isinstance(getattr(part, "value", None), str | bytes) for part in ast.walk(node))
 
 

@@ -1,4 +1,4 @@
-"""What a name suggests that its value is. Values are Python text, in the words of the probe's `standins`."""
+"""Suggests a value from a name alone. Values are Python text, in the vocabulary of the probe's `stubs.py`."""
 
 import re
 
@@ -65,6 +65,6 @@ UNKNOWN = ["anything()", "4", PATH, PATHS, "False", "None"]
 
 
 def by_name(name: str) -> list[str]:
-    """Empty if the name says nothing."""
+    """Return the values that a name suggests, the likeliest first. Empty if the name says nothing."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
     return next((values for pattern, values in _ROLES if re.search(pattern, words)), [])

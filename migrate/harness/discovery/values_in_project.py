@@ -1,4 +1,4 @@
-"""The values that a project gives to a name: at calls, in flags, in constants and in settings files."""
+"""Collects the values that a project gives to a name: in calls, flags, constants and settings files."""
 
 import ast
 import contextlib
@@ -7,17 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from migrate.harness.sides.outline import Outline, Scope, name_of
+from migrate.harness.sides.outline import Outline, Scope, name_of, named_arguments
 
 SETTINGS = (".cfg", ".conf", ".ini", ".json", ".yaml", ".yml")
 LARGEST_SETTINGS = 20_000
 LONGEST = 120
-MOST_RIVALS = 3
+MOST_ALTERNATIVES = 3
 _SETTING = re.compile(r"""(?m)^\s*["']?(\w+)["']?\s*[:=]\s*([^#\n]*?),?\s*$""")
 
 
 def text_of(node: ast.expr | None) -> str | None:
-    """None unless it is a short literal that holds something."""
+    """Return the text of a short literal that is not empty, and None for any other expression."""
     try:
         value = ast.literal_eval(node) if node else None
     except (ValueError, TypeError, SyntaxError):
@@ -26,7 +26,9 @@ def text_of(node: ast.expr | None) -> str | None:
     return text if len(text) <= LONGEST and text not in ("None", "''", "[]", "{}", "()") else None
 
 
-class Literals:
+class ProjectValues:
+    """The expressions that the code near an entry binds to each name."""
+
     def __init__(self, outline: Outline, path: Path, calls: Sequence[Scope]) -> None:
         """`calls` are the functions whose parameters are to be filled."""
         self._given: dict[str, list[ast.expr]] = defaultdict(list)
@@ -34,11 +36,9 @@ class Literals:
         # The tables in which each name is looked up.
         self._tables: dict[str, list[str]] = defaultdict(list)
         for callee in calls:
-            for caller in outline.callers(callee):
-                for node in caller.nodes:
-                    if isinstance(node, ast.Call) and name_of(node.func) == callee.called_as:
-                        self._add_call(node, callee, caller)
-        for scope in (scope for each in outline.near(path) for scope in outline.scopes(each)):
+            for call, caller in outline.calls_of(callee):
+                self._add_call(call, callee, caller)
+        for scope in (scope for nearby in outline.near(path) for scope in outline.scopes(nearby)):
             self._add(pair for node in scope.nodes for pair in _bindings(node))
             self._add((name, default) for name, default in scope.parameters.items() if default)
             for key, table in filter(None, map(_lookup, scope.nodes)):
@@ -47,28 +47,28 @@ class Literals:
         self._add(_settings(path, outline.root))
 
     def _add_call(self, call: ast.Call, callee: Scope, caller: Scope) -> None:
-        pairs = [
-            *zip(callee.parameters, call.args, strict=False),
-            *((e.arg or "", e.value) for e in call.keywords),
-        ]
+        """Record the arguments of one call of an entry's function, and the calls that compute them."""
+        pairs = named_arguments(call, callee)
         self._add(iter(pairs))
         bound = [pair for node in caller.nodes if isinstance(node, ast.Assign) for pair in _bindings(node)]
         for name, value in pairs:
-            values = [value, *(each for other, each in bound if other == name_of(value))]
-            self._calls[name] += [(each, caller.path) for each in values if isinstance(each, ast.Call)]
+            values = [value, *(assigned for other, assigned in bound if other == name_of(value))]
+            self._calls[name] += [(given, caller.path) for given in values if isinstance(given, ast.Call)]
 
     def calls_for(self, name: str) -> list[tuple[ast.Call, Path]]:
-        """The calls whose results a parameter is given, each with its file."""
+        """Return the first few calls whose results a parameter is given, each with its file."""
         return self._calls.get(name, [])[:3]
 
     def keys_for(self, name: str) -> list[str]:
+        """Return the first few keys of the dictionaries in which a name is looked up."""
         tables = [
             value for table in self._tables.get(name, ()) for value in self._given.get(table.lower(), ())
         ]
-        keys = (text_of(key) for each in tables if isinstance(each, ast.Dict) for key in each.keys)
-        return list(dict.fromkeys(filter(None, keys)))[:MOST_RIVALS]
+        keys = (text_of(key) for table in tables if isinstance(table, ast.Dict) for key in table.keys)
+        return list(dict.fromkeys(filter(None, keys)))[:MOST_ALTERNATIVES]
 
     def _add(self, pairs: Iterator[tuple[str, ast.expr]]) -> None:
+        """Record pairs of a name and an expression that it is given."""
         for name, value in pairs:
             self._given[name.lower()].append(value)
 
@@ -81,6 +81,7 @@ class Literals:
         )
 
     def of(self, name: str, depth: int = 2) -> list[str]:
+        """Return the first few literals that a name is given, directly or through `depth` other names."""
         found: list[str] = []
         for value in self._given.get(name.lower(), [])[:12]:
             other = name_of(value) or ""
@@ -89,20 +90,26 @@ class Literals:
         return list(dict.fromkeys(found))[:3]
 
 
-def rivals(outline: Outline, path: Path, text: str) -> list[str]:
-    """The other keys of the tables that have this one, as a table of datasets or of networks does."""
+def alternatives(outline: Outline, path: Path, text: str) -> list[str]:
+    """Return the other keys of the dictionaries that have this key, as a table of datasets or of networks
+    does.
+    """
     word = text.strip("'")
     if not word.isidentifier() or word == text:
         return []
     nodes = (
-        node for each in outline.near(path, word) for scope in outline.scopes(each) for node in scope.nodes
+        node
+        for nearby in outline.near(path, word)
+        for scope in outline.scopes(nearby)
+        for node in scope.nodes
     )
     tables = ([text_of(key) or "" for key in node.keys] for node in nodes if isinstance(node, ast.Dict))
     keys = [key for table in tables if text in table for key in table if key != text]
-    return list(dict.fromkeys(filter(None, keys)))[:MOST_RIVALS]
+    return list(dict.fromkeys(filter(None, keys)))[:MOST_ALTERNATIVES]
 
 
 def _lookup(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
+    """Return the key and the table of `table[key]` or `key in table`, and None for any other node."""
     match node:
         case ast.Subscript(value=table, slice=key, ctx=ast.Load()):
             return key, table
@@ -112,9 +119,12 @@ def _lookup(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
 
 
 def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    """Yield each name that an assignment, a keyword, a dictionary or a flag's definition binds, with its
+    value.
+    """
     match node:
         case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)):
-            yield from zip((name_of(each) or "" for each in names), values, strict=False)
+            yield from zip((name_of(target) or "" for target in names), values, strict=False)
         case ast.Assign(targets=[target], value=value):
             yield name_of(target) or "", value
         case ast.keyword(arg=str(name), value=value):
@@ -129,17 +139,20 @@ def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
             if (name_of(callee) or "").startswith("DEFINE_"):
                 yield from ((name, value) for value in rest[:1])
             elif name_of(callee) == "add_argument":
-                longest = max([name, *(str(getattr(each, "value", "")) for each in rest)], key=len)
-                for each in keywords:
-                    options = getattr(each.value, "elts", []) if each.arg == "choices" else [each.value]
-                    for value in options if each.arg in ("default", "choices") else ():
+                longest = max([name, *(str(getattr(argument, "value", "")) for argument in rest)], key=len)
+                for keyword in keywords:
+                    options = (
+                        getattr(keyword.value, "elts", []) if keyword.arg == "choices" else [keyword.value]
+                    )
+                    for value in options if keyword.arg in ("default", "choices") else ():
                         yield longest.lstrip("-").replace("-", "_"), value
 
 
 def _settings(path: Path, root: Path) -> Iterator[tuple[str, ast.expr]]:
-    folders = [each for each in path.parents if each.is_relative_to(root)]
+    """Yield each name and value in the small settings files between a file's folder and the root."""
+    folders = [folder for folder in path.parents if folder.is_relative_to(root)]
     for file in (
-        each for folder in folders for pattern in ("*", "conf*/*") for each in sorted(folder.glob(pattern))
+        found for folder in folders for pattern in ("*", "conf*/*") for found in sorted(folder.glob(pattern))
     ):
         if file.suffix in SETTINGS and file.is_file() and file.stat().st_size <= LARGEST_SETTINGS:
             for name, text in _SETTING.findall(file.read_text("utf-8", "replace")):

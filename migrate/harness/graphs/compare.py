@@ -1,8 +1,8 @@
 """Compares the graphs of two taps."""
 
-import contextlib
 import sys
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from migrate.harness.graphs import matching, stages
@@ -24,6 +24,8 @@ _MOST_FRAMES = 20_000
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of comparing two graphs."""
+
     mismatches: Sequence[Mismatch] = ()
     # Why a side has no normal form, if so.
     no_rule: NoRule | None = None
@@ -33,7 +35,7 @@ class Comparison:
 
     @property
     def is_same(self) -> bool | None:
-        """None is "could not tell"."""
+        """Whether the graphs are the same. None if a rule is lacking and nothing else differs."""
         if any(mismatch.aspect != "unknown" for mismatch in self.mismatches):
             return False
         return None if self.no_rule or self.mismatches else True
@@ -44,7 +46,7 @@ def compare(old: Graph, new: Graph, fields: Sequence[tuple[int, int]], passes: i
 
     The program reads the new input `passes` times, by initializing its iterator again. -1 is for ever.
     """
-    with _deep_recursion():
+    with _deep_recursion:
         plain = _compared(old, new, fields, passes, is_rowwise=False)
         if not plain.mismatches:
             return plain
@@ -56,14 +58,15 @@ def compare(old: Graph, new: Graph, fields: Sequence[tuple[int, int]], passes: i
 def _compared(
     old: Graph, new: Graph, fields: Sequence[tuple[int, int]], passes: int, is_rowwise: bool
 ) -> Comparison:
+    """Reduce both graphs to their normal forms, and return how those differ."""
     reductions = Reduction(old, _HANDLERS, is_rowwise), Reduction(new, _HANDLERS, is_rowwise)
     try:
-        ours, theirs = (
+        old_stream, new_stream = (
             _reduced(reduction, [pair[side] for pair in fields]) for side, reduction in enumerate(reductions)
         )
         if passes != 1:
-            theirs = stages.restarted(theirs, passes, reductions[1].used)
-        mismatches = matching.differences(ours, theirs)
+            new_stream = stages.restarted(new_stream, passes, reductions[1].used)
+        mismatches = matching.differences(old_stream, new_stream)
     except NoRule as error:
         return Comparison(no_rule=error)
     except (LookupError, TypeError, ValueError) as error:
@@ -72,7 +75,7 @@ def _compared(
     except RecursionError:
         return Comparison(no_rule=NoRule("a chain of thousands of ops"))
     rules = frozenset(reductions[0].used | reductions[1].used)
-    return Comparison(mismatches, None, rules, (ours, theirs))
+    return Comparison(mismatches, None, rules, (old_stream, new_stream))
 
 
 def _reduced(reduction: Reduction, fields: Sequence[int]) -> Stream:
@@ -88,11 +91,29 @@ def _reduced(reduction: Reduction, fields: Sequence[int]) -> Stream:
     return replace(stream, fields=terms, effects=(*stream.effects, *scope.effects))
 
 
-@contextlib.contextmanager
-def _deep_recursion() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _MOST_FRAMES))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
+class _DeepRecursion:
+    """A context that raises the recursion limit for as long as any thread is inside it.
+
+    The limit belongs to the process, so a thread that leaves must not lower it under another.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._earlier_limit = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._earlier_limit = sys.getrecursionlimit()
+                sys.setrecursionlimit(max(self._earlier_limit, _MOST_FRAMES))
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                sys.setrecursionlimit(self._earlier_limit)
+
+
+_deep_recursion = _DeepRecursion()

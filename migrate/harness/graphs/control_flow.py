@@ -1,4 +1,4 @@
-"""Conditions, loops and tensor arrays. Each has one form outside a map, and another inside."""
+"""Reduces conditions, loops and tensor arrays. Each has one form outside a map, and another inside."""
 
 from migrate.harness.graphs import folding
 from migrate.harness.graphs.evaluation import Guard, Scope
@@ -8,12 +8,13 @@ from migrate.harness.graphs.terms import NoRule, Term, derived, opaque
 
 
 def control_flow(scope: Scope, node: Node) -> list[Term] | None:
+    """Return the output terms of an op of a condition or a loop, or None for any other op."""
     handler = _HANDLERS.get(node.op.removeprefix("Stateless").removeprefix("Ref"))
     return handler(scope, node) if handler else None
 
 
 def _switch(scope: Scope, node: Node) -> list[Term]:
-    """A Switch hands its value to one of two outputs, so what follows runs only under that test."""
+    """Return a `Switch`'s value for both outputs, and record the test under which each output's users run."""
     value, test = scope.inputs(node)
     guard = scope.guard_of(node)
     scope.set_guard((node.name, -1), guard)
@@ -26,6 +27,7 @@ def _switch(scope: Scope, node: Node) -> list[Term]:
 
 
 def _merge(scope: Scope, node: Node) -> list[Term]:
+    """Return the outputs of a `Merge`: the choice among a condition's branches, or a loop's variable."""
     if any(scope.nodes[name].op.endswith("NextIteration") for name, _ in node.inputs if name in scope.nodes):
         return _loop_variable(scope, node)
     values = scope.inputs(node)
@@ -51,6 +53,7 @@ def _choice(scope: Scope, branches: list[tuple[Guard, Term]], node: Node) -> Ter
 
 
 def _if(scope: Scope, node: Node) -> list[Term]:
+    """Return, for each result of an `If`, the choice between its two branches."""
     test, *arguments = scope.inputs(node)
     if test.op == "Squeeze" and not test.attr("squeeze_dims"):  # This form squeezes a test of unknown shape.
         test = test.inputs[0]
@@ -65,7 +68,7 @@ def _if(scope: Scope, node: Node) -> list[Term]:
 
 
 def _case(scope: Scope, node: Node) -> list[Term]:
-    """`tf.switch_case` inside a map, on the example's number."""
+    """Return the results of the branch whose turn it is, for a `switch_case` on the example's number."""
     index, *arguments = scope.inputs(node)
     index, branches = folding.without_casts(index), node.attrs["branches"]
     if index.op != "FloorMod" or index.inputs[0].op != "Count" or index.inputs[1].number != len(branches):
@@ -75,6 +78,7 @@ def _case(scope: Scope, node: Node) -> list[Term]:
 
 
 def _loop_variable(scope: Scope, node: Node) -> list[Term]:
+    """Return the variable that a loop's `Merge` stands for. Its step and its test are filled in later."""
     scope.used.add(Rule.LOOP)
     entering, returning = node.inputs
     start = scope.value(entering)
@@ -95,6 +99,7 @@ def _loop_variable(scope: Scope, node: Node) -> list[Term]:
 
 
 def _while(scope: Scope, node: Node) -> list[Term]:
+    """Return the final value of each variable of a `While`."""
     scope.used.add(Rule.LOOP)
     starts, body, loop = scope.inputs(node), scope.graph.functions[node.attrs["body"]], object()
     # What the loop only reads is passed around as a variable too.
@@ -116,6 +121,7 @@ def _while(scope: Scope, node: Node) -> list[Term]:
 
 
 def _source_of(function: Function, output: Output) -> str:
+    """Return the node or parameter that a function's output comes from, looking through `Identity`."""
     name = output[0]
     while name in function.nodes and function.nodes[name].op == "Identity":
         name = function.nodes[name].inputs[0][0]
@@ -127,10 +133,12 @@ def _passed_on(scope: Scope, node: Node) -> list[Term]:
 
 
 def _exit(scope: Scope, node: Node) -> list[Term]:
+    """Return the final value of the loop variable that an `Exit` hands out."""
     return [derived("LoopResult", *scope.inputs(node), place=node.place)]
 
 
 def _loop_test(scope: Scope, node: Node) -> list[Term]:
+    """Return a `LoopCond`'s test, marked so that `_switch` can tell a loop from a condition."""
     return [derived("LoopTest", *scope.inputs(node))]
 
 
@@ -148,7 +156,10 @@ _HANDLERS = {
 
 
 def tensor_list(scope: Scope, node: Node) -> list[Term] | None:
-    """Handle both forms of a TensorArray. In the old one, the "flow" scalar stands for its content."""
+    """Return the output terms of an op on a TensorArray, in either form, or None for any other op.
+
+    In the old form, the "flow" scalar stands for the array's content.
+    """
     if not node.op.startswith(("TensorArray", "TensorList")):
         return None
     scope.used.add(Rule.TENSOR_LIST)
@@ -178,6 +189,7 @@ def tensor_list(scope: Scope, node: Node) -> list[Term] | None:
 
 
 def _takes_all(indices: Term, content: Term) -> bool:
+    """Whether indices that count from 0 cover the whole of a tensor list."""
     if indices.value is None:
         return indices.inputs[1].op == "ListLength"
     while content.op in ("LoopResult", "LoopVariable", "ListWith"):

@@ -1,4 +1,7 @@
-"""The stream of a dataset, and of the iterator that reads it."""
+"""Reduces a dataset, and the iterator that reads it, to a stream.
+
+`_STEPS` has a function for each dataset op.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,7 +32,9 @@ _ENDLESS_RANGE = np.iinfo(np.int64).max
 
 
 def dataset_op(scope: Scope, node: Node) -> list[Term] | None:
-    """Handle the ops that make a dataset or take from an iterator."""
+    """Return the output terms of an op that makes a dataset or takes from an iterator, or None for any other
+    op.
+    """
     if node.op in ("IteratorGetNext", "IteratorGetNextSync"):
         if scope.nodes is not scope.graph.nodes:
             raise NoRule("an iterator inside a dataset's function", node.place)
@@ -50,6 +55,7 @@ def dataset_op(scope: Scope, node: Node) -> list[Term] | None:
 
 
 def _iterated(scope: Scope, iterator: Node) -> Stream:
+    """Return the stream of the dataset that an iterator reads."""
     graph = scope.graph
     while iterator.op == "Identity" or iterator.kind in (
         "IteratorFromStringHandle",
@@ -74,12 +80,14 @@ def _iterated(scope: Scope, iterator: Node) -> Stream:
 
 
 def _stream_of(dataset: Term) -> Stream:
+    """Return a fresh stream of the dataset that a term stands for."""
     if not dataset.open:
         raise NoRule(f"a dataset that comes from {dataset.op}", dataset.place)
     return dataset.open()
 
 
 def _opened(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream of a dataset op, by its function in `_STEPS`."""
     if node.kind not in _STEPS:
         raise NoRule(node.kind, node.place)
     stream = _STEPS[node.kind](scope, node, inputs)
@@ -90,6 +98,7 @@ def _opened(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _slices(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream of `from_tensor_slices`. Inside a `flat_map`, that is an `unbatch`."""
     if (
         not scope.setting.is_once
         and any(column.varies for column in inputs)
@@ -100,10 +109,12 @@ def _slices(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _whole(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream of `from_tensors`."""
     return stages.single(inputs)
 
 
 def _range(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream of `Dataset.range`, as the slices of a constant."""
     start, stop, step = (term.number for term in inputs)
     if start is None or stop is None or not step or abs(stop - start) > _MOST_COUNTED:
         raise NoRule("a range that is long or no constant", node.place)
@@ -112,6 +123,7 @@ def _range(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _records(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream of a TFRecord, text or fixed-length record dataset."""
     names, *given = inputs
     if any(term.value is None for term in given):
         raise NoRule(f"a {node.kind} whose settings are no constants", node.place)
@@ -131,6 +143,7 @@ def _records(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _skip(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `skip`. Within one text file, that skips header lines."""
     stream, count = _stream_of(inputs[0]), inputs[1].number
     if count == 0:
         return stream
@@ -142,7 +155,7 @@ def _skip(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _other_stage(stream: Stream, node: Node, *settings: int | None) -> Stream:
-    """A step that no queue has. It matches only the same step."""
+    """Return the stream with a stage that no queue has, which matches only the same stage."""
     if None in settings:
         raise NoRule(f"a {node.kind} whose settings are no constants", node.place)
     stage = Stage(node.kind.removesuffix("Dataset").lower(), settings, place=node.place)
@@ -150,6 +163,7 @@ def _other_stage(stream: Stream, node: Node, *settings: int | None) -> Stream:
 
 
 def _cache(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `cache`, which has a rule only if every epoch is the same."""
     stream = _stream_of(inputs[0])
     if stream.flow.reorderings or any(map(stages.has_state, stream.fields)):
         raise NoRule("a cache of what may change from epoch to epoch", node.place)
@@ -157,6 +171,7 @@ def _cache(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _take_or_shard(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `take` or `shard`. One that keeps everything adds no stage."""
     stream, settings = _stream_of(inputs[0]), [term.number for term in inputs[1:]]
     return stream if settings in ([-1], [1, 0]) else _other_stage(stream, node, *settings)
 
@@ -189,6 +204,7 @@ def _apply(
 
 
 def _map(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `map`."""
     scope.used.add(Rule.MAP)
     _require_order(node)
     captured = inputs[1 : 1 + len(node.attrs["Targuments"])]
@@ -197,17 +213,20 @@ def _map(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _require_order(node: Node) -> None:
+    """Raise `NoRule` if a parallel step may reorder its elements."""
     if node.attrs.get("sloppy") or node.attrs.get("deterministic") == "false":
         raise NoRule("a step that may reorder elements", node.place)
 
 
 def _filter(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `filter`."""
     stream = _stream_of(inputs[0])
     tested = _apply(scope, node, stream, "predicate", inputs[1:], False)
     return stages.keep_if(replace(stream, effects=tested.effects), tested.fields[0], node.place, scope.used)
 
 
 def _flat_map(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `flat_map` or `interleave`."""
     _require_order(node)
     count = len(node.attrs["Targuments"])
     captured, settings = inputs[1 : 1 + count], [term.number for term in inputs[1 + count :]]
@@ -225,6 +244,7 @@ def _flat_map(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _shuffle(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `shuffle`."""
     seeds = [term.number for term in inputs[2:4]]
     if len(seeds) < 2 or None in seeds or not scope.setting.is_once:
         raise NoRule("a shuffle whose seed is no constant, or that is made for each element", node.place)
@@ -237,10 +257,12 @@ def _shuffle(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _repeat(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `repeat`."""
     return stages.repeat(_stream_of(inputs[0]), inputs[1], node.place, scope.used)
 
 
 def _batch(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `batch` or `padded_batch`."""
     stream, size, drops = _stream_of(inputs[0]), inputs[1], inputs[-1].number if node.op.endswith("V2") else 0
     if drops is None:
         raise NoRule("a drop_remainder that is no constant", node.place)
@@ -250,6 +272,7 @@ def _batch(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _map_and_batch(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `map_and_batch`, as its two steps."""
     *captured, size, calls, drops = inputs[1:]
     if drops.number is None:
         raise NoRule("a drop_remainder that is no constant", node.place)
@@ -259,16 +282,20 @@ def _map_and_batch(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _shuffle_and_repeat(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `shuffle_and_repeat`, as its two steps."""
     scope.used.add(Rule.FUSED)
     return stages.repeat(_shuffle(scope, node, inputs), inputs[4], node.place, scope.used)
 
 
 def _ignore_errors(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `ignore_errors`."""
     return _other_stage(_stream_of(inputs[0]), node)
 
 
 def _padding(stream: Stream, node: Node, given: list[Term]) -> list[Shape]:
-    """Return for each field the sizes that it is padded to, where None is the longest. Nothing if none is."""
+    """Return for each field the sizes that it is padded to, where None is the longest; or None if it is not
+    padded.
+    """
     padded: list[Shape] = []
     count = len(stream.fields)
     for field, sizes, filler in zip(stream.fields, given[:count], given[count : 2 * count], strict=True):
@@ -283,10 +310,12 @@ def _padding(stream: Stream, node: Node, given: list[Term]) -> list[Shape]:
 
 
 def _unbatch(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream after `unbatch`."""
     return stages.unbatch(_stream_of(inputs[0]), node.place, scope.used)
 
 
 def _zip(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream of `zip`, or of `enumerate`, which is a zip with an endless range."""
     counter = inputs[0]
     if counter.op == "RangeDataset" and counter.inputs[1].number == _ENDLESS_RANGE and len(inputs) == 2:
         stream = _stream_of(inputs[1])
@@ -307,11 +336,13 @@ def _enumerated(scope: Scope, counter: Term, stream: Stream) -> Term:
 
 
 def _random(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the endless stream of a `RandomDataset`."""
     number = Term("RandomNumber", identity=object(), shape=(), place=node.place, varies=True)
     return stages.endless(stages.single([number]), scope.used)
 
 
 def _sample(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream of `sample_from_datasets`."""
     selector, *datasets = inputs
     [choice] = _stream_of(selector).fields
     choice = folding.without_casts(choice)
@@ -330,6 +361,7 @@ def _sample(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _group_by_window(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream of a `group_by_window` that batches each window, as buckets."""
     counts = [len(node.attrs[f"T{name}_func_other_arguments"]) for name in ("key", "reduce")]
     for_key, for_reduce = inputs[1 : 1 + counts[0]], inputs[1 + counts[0] : 1 + sum(counts)]
     stream = _stream_of(inputs[0])
@@ -354,6 +386,7 @@ def _group_by_window(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
 
 
 def _unchanged(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
+    """Return the stream of the input, for a step such as `prefetch` that changes no element and no order."""
     optimizations = [text for term in inputs[1:2] if term.value is not None for text in term.value.flat]
     # The first field of the options is `deterministic`.
     if b"make_sloppy" in optimizations or node.attrs.get("serialized_options", "").startswith("\x08\x00"):

@@ -4,11 +4,14 @@ from migrate.harness.graphs.terms import Term
 
 
 class Digests:
+    """A numbering of terms by their spelling."""
+
     def __init__(self) -> None:
         self._known: dict[tuple[Term, int], int] = {}
         self._numbers: dict[tuple[object, ...], int] = {}
 
     def of(self, term: Term, turn: int = 0) -> int:
+        """Return the number of a term, or of its variant in the given turn."""
         term = term.in_turn(turn)
         if (term, turn) not in self._known:
             # A loop's variable leads back to itself, so only its first value counts.

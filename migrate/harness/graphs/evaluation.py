@@ -15,7 +15,7 @@ Handler = Callable[["Scope", Node], list[Term] | None]
 
 @dataclass
 class Reduction:
-    """The work on one tap's graph."""
+    """The state of reducing one tap's graph to its normal form."""
 
     graph: Graph
     handlers: Sequence[Handler]
@@ -40,6 +40,11 @@ class Setting:
 
 
 class Scope:
+    """Evaluates the nodes of one run of the graph, or of one call of a function, to terms.
+
+    Each node runs once.
+    """
+
     def __init__(
         self,
         reduction: Reduction,
@@ -66,12 +71,15 @@ class Scope:
         self.turns: set[int] = set()
 
     def value(self, output: Output) -> Term:
+        """Return the term of one output."""
         return self.run(output[0])[output[1]]
 
     def inputs(self, node: Node) -> list[Term]:
+        """Return the terms of a node's inputs."""
         return [self.value(output) for output in node.inputs]
 
     def run(self, name: str) -> list[Term]:
+        """Return the output terms of the named node, from the first handler that takes it."""
         if name not in self._outputs:
             node = self.nodes[name]
             for control in node.controls:
@@ -85,6 +93,7 @@ class Scope:
         return self._outputs[name]
 
     def finish(self) -> None:
+        """Evaluate the steps of loops, which were put off."""
         while self.deferred:
             self.deferred.pop()()
 
@@ -95,6 +104,7 @@ class Scope:
         return tuple(dict.fromkeys((*self.setting.guard, *tests)))
 
     def guard_at(self, output: Output) -> Guard:
+        """Return the tests that must hold for an output to have a value."""
         if output not in self._guards:
             name = output[0]
             whole = self._guards.get((name, -1))
@@ -104,7 +114,10 @@ class Scope:
         return self._guards[output]
 
     def set_guard(self, output: Output, guard: Guard) -> None:
-        """The number -1 stands for the node as a whole."""
+        """Record the tests under which an output has a value.
+
+        The number -1 stands for the node as a whole.
+        """
         self._guards[output] = guard
 
     def call(self, name: str, arguments: Sequence[Term], setting: Setting | None = None) -> list[Term]:
@@ -122,6 +135,7 @@ class Scope:
         return results
 
     def under(self, test: Term, holds: bool | None) -> Setting:
+        """Return this scope's setting with one more test around it."""
         return replace(self.setting, guard=(*self.setting.guard, (test, holds)))
 
 

@@ -19,6 +19,8 @@ Place = tuple[Path, int]
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """An op of the graph or of one of its functions."""
+
     name: str
     op: str
     inputs: list[Output]
@@ -44,11 +46,14 @@ class Node:
         return (self.op[:-2] if has_version else self.op).removeprefix("Experimental")
 
     def shape(self, output: int = 0) -> Shape:
+        """Return the static shape of an output, or None if it is unknown."""
         return self.shapes[output] if self.shapes else None
 
 
 @dataclass(frozen=True)
 class Function:
+    """A function of the graph's library, such as the body of a map."""
+
     parameters: list[str]
     nodes: dict[str, Node]
     results: list[Output]
@@ -58,6 +63,8 @@ class Function:
 
 @dataclass(frozen=True)
 class Graph:
+    """The ops that feed one tap, with their functions."""
+
     nodes: dict[str, Node]
     functions: dict[str, Function]
     tap: str
@@ -74,6 +81,7 @@ class Graph:
 
 
 def load(path: str) -> Graph:
+    """Read the graph that the probe has saved at a path."""
     data = json.loads(Path(path).read_text())
     functions = {
         name: Function(
@@ -100,6 +108,7 @@ def _outputs(listed: list[list[Any]]) -> list[Output]:
 
 
 def as_shape(listed: list[int | None] | None) -> Shape:
+    """Return a shape from JSON as a tuple."""
     return None if listed is None else tuple(listed)
 
 

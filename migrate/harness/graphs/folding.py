@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from migrate.harness.graphs.exported import Array, Node
-from migrate.harness.graphs.terms import Term, constant, derived
+from migrate.harness.graphs.terms import Term, constant, derived, outputs_of
 
 # These are exact on whole numbers and truth values. Floats are left alone, since NumPy may round otherwise.
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
@@ -40,6 +40,7 @@ def folded(node: Node, inputs: Sequence[Term]) -> list[Array] | None:
 
 
 def _measured(node: Node, term: Term) -> list[Array] | None:
+    """Return the result of `Shape`, `Size` or `Rank`, if the static shape gives it."""
     if term.shape is None:
         return None
     if node.op == "Rank":
@@ -51,6 +52,7 @@ def _measured(node: Node, term: Term) -> list[Array] | None:
 
 
 def _computed(node: Node, values: list[Array]) -> Any:
+    """Return the result of an exact op on constants, by NumPy. None for any other op."""
     first, attrs = values[0], node.attrs
     are_whole = all(value.dtype.kind in "iub" for value in values)
     match node.op:
@@ -125,6 +127,7 @@ def without_casts(size: Term) -> Term:
 
 
 def upper_bound(size: Term) -> int | None:
+    """Return a number that a size cannot exceed, or None if none is known."""
     size = without_casts(size)
     if size.op == "Minimum":
         return min((bound for term in size.inputs if (bound := upper_bound(term)) is not None), default=None)
@@ -142,7 +145,7 @@ def is_at_least(size: Term, other: Term) -> bool:
 
 
 def _is_same_size(one: Term, other: Term) -> bool:
-    """A one-shot iterator may hold two copies of what a size is computed from."""
+    """Whether two sizes are the same term, or equal copies, as a one-shot iterator may hold."""
     if one is other:
         return True
     if one.varies or other.varies or one.identity or (one.op, one.attrs) != (other.op, other.attrs):
@@ -186,7 +189,8 @@ def only_row(column: Term) -> Term:
     return replace(derived("OnlyRow", column, place=column.place), shape=column.shape and column.shape[1:])
 
 
-def cast_number(term: Term, dtype: str) -> Term | None:
-    """Return the number of a source's row in another type of integer. None for any other cast."""
-    is_exact = term.op == "Number" and dtype in _WHOLE
-    return replace(term, attrs=(("dtype", dtype),)) if is_exact else None
+def results_of(node: Node, op: str, attrs: dict[str, Any], inputs: Sequence[Term]) -> list[Term]:
+    """Return the output terms of an op without state. A cast of a row's number to an integer is a number."""
+    if op == "Cast" and inputs[0].op == "Number" and attrs["DstT"] in _WHOLE:
+        return [replace(inputs[0], attrs=(("dtype", attrs["DstT"]),))]
+    return outputs_of(derived(op, *inputs, place=node.place, **attrs), node.outputs)

@@ -19,8 +19,11 @@ Aspect = Literal["value", "unknown", "source", "stage", "sharing", "seed", "orde
 
 @dataclass(frozen=True)
 class Mismatch:
-    """`aspect` is "unknown" where a side has no rule, "sharing" where one side uses one draw or source and
-    the other two, and "order" where calls that may not cross run in another order."""
+    """A place where the two normal forms part.
+
+    `aspect` is "unknown" where a side has no rule, "sharing" where one side uses one draw or source and the
+    other two, and "order" where calls that may not cross run in another order.
+    """
 
     aspect: Aspect
     old: Part
@@ -30,30 +33,43 @@ class Mismatch:
 
 
 def differences(old: Stream, new: Stream) -> list[Mismatch]:
-    """Where examples come from variants or sources in turn, each turn is compared by itself."""
-    ours, theirs = map(_taking_turns, (old, new))
-    levels = [{term.attrs for term in terms if term.op == "Variants"} for terms in (ours, theirs)]
+    """Return every mismatch between two streams, in their fields, their flows and their side effects.
+
+    Where examples come from variants or sources in turn, each turn is compared by itself.
+    """
+    old_turns, new_turns = map(_taking_turns, (old, new))
+    levels = [{term.attrs for term in terms if term.op == "Variants"} for terms in (old_turns, new_turns)]
     if all(levels) and levels[0] != levels[1]:
-        return [Mismatch("value", ours[0], theirs[0])]
-    matchers = [_Matcher(turn) for turn in range(math.lcm(*(len(term.inputs) for term in ours + theirs)))]
+        return [Mismatch("value", old_turns[0], new_turns[0])]
+    matchers = [
+        _Matcher(turn) for turn in range(math.lcm(*(len(term.inputs) for term in old_turns + new_turns)))
+    ]
     for matcher in matchers:
         matcher.terms(old.fields, new.fields)
     # Of a join's variants, the flow holds only the first one's records and batches.
     for matcher in matchers[:1] if any(levels) else matchers:
         matcher.flows(old.flow, new.flow)
-    found = {(one.aspect, one.old, one.new): one for matcher in matchers for one in matcher.found}
+    found = {
+        (mismatch.aspect, mismatch.old, mismatch.new): mismatch
+        for matcher in matchers
+        for mismatch in matcher.found
+    }
     return [*found.values(), *_effects(old, new, matchers)]
 
 
 def _taking_turns(stream: Stream) -> list[Term]:
+    """Return the terms of a stream that take their value from several variants or sources in turn."""
     tests = (term for stage in stream.flow.stages for term in stage.terms)
     return [term for term in subterms(*stream.fields, *stream.effects, *tests) if term.op in TAKE_TURNS]
 
 
 def _effects(old: Stream, new: Stream, matchers: Sequence["_Matcher"]) -> list[Mismatch]:
-    """Compare what runs whether or not a field needs it. Each branch of a join has its own copy."""
+    """Return the mismatches in what runs whether or not a field needs it.
+
+    Each branch of a join has its own copy.
+    """
     digests, turns = Digests(), range(len(matchers))
-    ours, theirs = (
+    old_effects, new_effects = (
         {digests.of(effect, turn): (effect, turn) for effect in stream.effects for turn in turns}
         for stream in (old, new)
     )
@@ -65,8 +81,8 @@ def _effects(old: Stream, new: Stream, matchers: Sequence["_Matcher"]) -> list[M
         for turn in turns
     }
     found = []
-    for digest in [digest for digest in {**ours, **theirs} if digest not in needed]:
-        (was, turn), (now, _) = ours.get(digest, (None, 0)), theirs.get(digest, (None, 0))
+    for digest in [digest for digest in {**old_effects, **new_effects} if digest not in needed]:
+        (was, turn), (now, _) = old_effects.get(digest, (None, 0)), new_effects.get(digest, (None, 0))
         if was and now and len(matchers) == 1:
             alone = _Matcher(turn)
             alone.terms([was], [now])
@@ -77,6 +93,8 @@ def _effects(old: Stream, new: Stream, matchers: Sequence["_Matcher"]) -> list[M
 
 
 class _Matcher:
+    """Compares terms and flows in one turn, and collects the mismatches in `found`."""
+
     def __init__(self, turn: int) -> None:
         self.found: list[Mismatch] = []
         self._turn = turn
@@ -91,8 +109,11 @@ class _Matcher:
         return self._partners.setdefault(("new", new), old) == old and is_same_new
 
     def terms(self, olds: Sequence[Term], news: Sequence[Term], path: tuple[Term | Stage, ...] = ()) -> None:
+        """Compare two lists of terms pairwise, down through their inputs."""
         if len(olds) != len(news):
-            self.found.append(Mismatch("value", *next(p for p in zip_longest(olds, news) if None in p), path))
+            self.found.append(
+                Mismatch("value", *next(pair for pair in zip_longest(olds, news) if None in pair), path)
+            )
         pending = [(old, new, path) for old, new in zip(olds, news, strict=False)][::-1]
         while pending:
             old, new, path = pending.pop()
@@ -106,7 +127,7 @@ class _Matcher:
                 pending += [(*pair, (*path, old)) for pair in zip(old.inputs, new.inputs, strict=True)][::-1]
 
     def _difference(self, old: Term, new: Term) -> Aspect | None:
-        """Compare two terms without their inputs."""
+        """Return the aspect in which two terms differ, leaving their inputs aside. None if they match."""
         if "Opaque" in (old.op, new.op):
             return "unknown"
         if new.value is not None and not new.place and old.value is None and not old.varies:
@@ -119,6 +140,10 @@ class _Matcher:
             return "value"
         if old.identity and not self._bind(old.identity, new.identity):
             return "sharing"
+        return self._difference_in_state(old, new)
+
+    def _difference_in_state(self, old: Term, new: Term) -> Aspect | None:
+        """Return how two equal ops with state differ in their seeds, or in the order of their calls."""
         if not (old.position and new.position):
             return None
         if not self._seeds_agree(old.seed, new.seed, "draw"):
@@ -133,28 +158,31 @@ class _Matcher:
         return None if self._bind(*steps) else "order"
 
     def _seeds_agree(self, old: Hashable | None, new: Hashable | None, kind: str) -> bool:
+        """Whether both are unseeded, or have seeds that stand for each other wherever they occur."""
         if old is None or new is None:
             return old is new
         return self._bind((kind, old), (kind, new))
 
     def flows(self, old: Flow, new: Flow) -> None:
+        """Compare the sources and the stages of two flows."""
         self._sources(old.source, new.source)
-        for ours, theirs in _aligned(old.stages, new.stages):
-            if not ours or not theirs:
-                self.found.append(Mismatch("stage", ours, theirs))
+        for old_stage, new_stage in _aligned(old.stages, new.stages):
+            if not old_stage or not new_stage:
+                self.found.append(Mismatch("stage", old_stage, new_stage))
                 continue
-            is_smaller = theirs.kind == "shuffle" and (
-                ours.kind != "shuffle" or (theirs.pool or 0) < (ours.pool or 0)
+            is_smaller = new_stage.kind == "shuffle" and (
+                old_stage.kind != "shuffle" or (new_stage.pool or 0) < (old_stage.pool or 0)
             )
-            if ours.settings != theirs.settings or is_smaller:
-                self.found.append(Mismatch("stage", ours, theirs))
-            elif not self._bind(ours.identity, theirs.identity):
-                self.found.append(Mismatch("sharing", ours, theirs))
-            elif not self._seeds_agree(ours.seed, theirs.seed, "shuffle"):
-                self.found.append(Mismatch("seed", ours, theirs))
-            self.terms(ours.terms, theirs.terms, (ours,))
+            if old_stage.settings != new_stage.settings or is_smaller:
+                self.found.append(Mismatch("stage", old_stage, new_stage))
+            elif not self._bind(old_stage.identity, new_stage.identity):
+                self.found.append(Mismatch("sharing", old_stage, new_stage))
+            elif not self._seeds_agree(old_stage.seed, new_stage.seed, "shuffle"):
+                self.found.append(Mismatch("seed", old_stage, new_stage))
+            self.terms(old_stage.terms, new_stage.terms, (old_stage,))
 
     def _sources(self, old: Slices | Several | None, new: Slices | Several | None) -> None:
+        """Compare the sources of two flows."""
         if isinstance(old, Slices) and isinstance(new, Slices):
             self.terms([old.count], [new.count])
         elif isinstance(old, Several) and isinstance(new, Several) and old.how == new.how:
@@ -174,6 +202,7 @@ class _Matcher:
             self.found.append(Mismatch("sharing", old, new))
 
     def _fits(self, old: Flow, new: Flow) -> bool:
+        """Whether two flows would match. Nothing is recorded."""
         trial = _Matcher(self._turn)
         trial._partners, trial.seen = copy(self._partners), copy(self.seen)
         trial.flows(old, new)
@@ -181,6 +210,7 @@ class _Matcher:
 
 
 def _is_same_value(old: Term, new: Term) -> bool:
+    """Whether two terms are equal constants, or neither is a constant."""
     if old.value is None or new.value is None:
         return old.value is new.value
     if (old.value.dtype, old.value.shape) != (new.value.dtype, new.value.shape):
@@ -194,9 +224,9 @@ def _aligned(olds: Sequence[Stage], news: Sequence[Stage]) -> list[tuple[Stage |
     kinds = SequenceMatcher(None, old_kinds, new_kinds, autojunk=False)
     pairs: list[tuple[Stage | None, Stage | None]] = []
     for tag, start, end, new_start, new_end in kinds.get_opcodes():
-        ours, theirs = olds[start:end], news[new_start:new_end]
+        old_part, new_part = olds[start:end], news[new_start:new_end]
         if tag == "equal":
-            pairs += zip(ours, theirs, strict=True)
+            pairs += zip(old_part, new_part, strict=True)
         else:
-            pairs += [*((stage, None) for stage in ours), *((None, stage) for stage in theirs)]
+            pairs += [*((stage, None) for stage in old_part), *((None, stage) for stage in new_part)]
     return pairs

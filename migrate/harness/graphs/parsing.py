@@ -1,4 +1,4 @@
-"""The features of a parsed example, whichever op parses them."""
+"""Reduces the features of a parsed example to terms, whichever op parses them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from migrate.harness.graphs.terms import Term, derived
 
 
 def features(scope: Scope, node: Node) -> list[Term] | None:
-    """Handle the ops that parse `Example` records."""
+    """Return a term for each output of an op that parses `Example` records, or None for any other op."""
     if node.op not in ("ParseSingleExample", "ParseExample", "ParseExampleV2"):
         return None
     record, *rest = scope.inputs(node)
@@ -36,12 +36,14 @@ def features(scope: Scope, node: Node) -> list[Term] | None:
 
 
 def _texts(terms: Sequence[Term]) -> list[str] | None:
+    """Return all the strings in some constants, or None if any term is no constant."""
     if any(term.value is None for term in terms):
         return None
     return [text.decode("latin-1") for term in terms if term.value is not None for text in term.value.ravel()]
 
 
 def _dense(scope: Scope, node: Node, record: Term, key: str, dtype: str, sizes: Any, default: Term) -> Term:
+    """Return the term of one dense feature of a record, or of a batch of records."""
     shape = as_shape(sizes)
     is_required = default.value is not None and not default.value.size
     fallback = [] if is_required else [default]

@@ -1,4 +1,4 @@
-"""The stream that a dequeue or a read takes from."""
+"""Reduces a dequeue or a read, and the runners behind it, to a stream."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ _FIRST_NUMBERS = {"TextLineReader": 1, "FixedLengthRecordReader": 0}
 
 
 def queue_read(scope: Scope, node: Node) -> list[Term] | None:
-    """Handle the ops that take from a queue."""
+    """Return the output terms of an op that takes from a queue, or None for any other op."""
     if node.kind.startswith("ReaderRead"):
         stream = _read(scope, node)
     elif node.kind.startswith("QueueDequeue"):
@@ -58,10 +58,12 @@ def _holder(graph: Graph, output: Output) -> Node:
 
 
 def queue_of(graph: Graph, read: Node) -> Node:
+    """Return the queue that a dequeue or a reader's read takes from."""
     return _holder(graph, read.inputs[1 if read.kind.startswith("ReaderRead") else 0])
 
 
 def _dequeue(scope: Scope, node: Node) -> Stream:
+    """Return the stream of a dequeue: the queue's elements, or batches of them."""
     queue = queue_of(scope.graph, node)
     stream = _content(scope.reduction, queue)
     if node.kind == "QueueDequeue":
@@ -72,10 +74,14 @@ def _dequeue(scope: Scope, node: Node) -> Stream:
 
 
 def _padding(queue: Node) -> list[Shape]:
+    """Return for each component of a padding queue the sizes that it is padded to, or None if its shape is
+    fixed.
+    """
     return [(None,) * len(sizes) if None in sizes else None for sizes in queue.attrs["shapes"]]
 
 
 def _read(scope: Scope, node: Node) -> Stream:
+    """Return the stream of keys and records that a reader's read gives."""
     reader = _holder(scope.graph, node.inputs[0])
     names = _content(scope.reduction, queue_of(scope.graph, node))
     [name] = names.fields
@@ -94,6 +100,7 @@ def _read(scope: Scope, node: Node) -> Stream:
 
 
 def _key(scope: Scope, reader: Node, name: Term, read: Stage) -> Term:
+    """Return the term of a record's key: its file's name and its number."""
     if reader.kind not in _FIRST_NUMBERS:
         return opaque("the key of a TFRecord", read.place)
     number = stages.record_number(read, _FIRST_NUMBERS[reader.kind], scope.used)
@@ -156,6 +163,9 @@ def _run_with(graph: Graph, name: str) -> list[Node]:
 
 
 def _joined(reduction: Reduction, queue: Node) -> Stream:
+    """Return the stream that a queue's enqueue ops give together: one branch, buckets, a mix, or a join on
+    one source.
+    """
     enqueues, used = _enqueues(reduction.graph, queue), reduction.used
     is_parallel = sum(threads for _, threads in enqueues) > 1
     branches = [_branch(reduction, node, queue, is_parallel) for node, _ in enqueues]
@@ -180,7 +190,7 @@ def _joined(reduction: Reduction, queue: Node) -> Stream:
 
 
 def _are_alike(one: Stream, other: Stream) -> bool:
-    """Compare two branches of one graph. What is unknown in both stays so in the one that is kept."""
+    """Whether two branches of one graph compute the same. What is unknown in both counts as alike."""
     return all(
         mismatch.aspect == "unknown" and _is_unknown(mismatch.old) and _is_unknown(mismatch.new)
         for mismatch in matching.differences(one, other)
@@ -188,10 +198,12 @@ def _are_alike(one: Stream, other: Stream) -> bool:
 
 
 def _is_unknown(part: matching.Part) -> bool:
+    """Whether a part is a term that cannot be compared: it is opaque, or has no fingerprint of Python."""
     return isinstance(part, Term) and (part.op == "Opaque" or not part.attr("python"))
 
 
 def _with_readers(reduction: Reduction, stream: Stream, branches: Sequence[_Branch]) -> Stream:
+    """Return the stream with the number of files that a join's readers have open at once."""
     reads = [read for branch in branches for read in branch.reads if read.kind.startswith("ReaderRead")]
     readers = {
         reader for read in reads if (reader := _holder(reduction.graph, read.inputs[0])).kind in _FORMATS
@@ -206,6 +218,7 @@ def _with_readers(reduction: Reduction, stream: Stream, branches: Sequence[_Bran
 
 
 def _branch(reduction: Reduction, enqueue: Node, queue: Node, is_parallel: bool) -> _Branch:
+    """Return what one enqueue op puts into a queue, and the reads that it takes that from."""
     is_many, used = enqueue.kind == "QueueEnqueueMany", reduction.used
     position = Position(is_parallel=is_parallel)
     scope = Scope(reduction, Setting(position))
@@ -275,8 +288,8 @@ def _buckets(streams: Sequence[Stream], queue: Node, used: set[Rule]) -> Stream 
     first, key = streams[0], tests[0].inputs[0]
     size = first.flow.stages[-1].settings[0]
     for stream, test in zip(streams, tests, strict=True):
-        ours, theirs = (key, *first.fields[1:]), (test.inputs[0], *stream.fields[1:])
-        is_alike = _are_alike(Stream(Flow(), ours), Stream(Flow(), theirs))
+        first_terms, own_terms = (key, *first.fields[1:]), (test.inputs[0], *stream.fields[1:])
+        is_alike = _are_alike(Stream(Flow(), first_terms), Stream(Flow(), own_terms))
         if not is_alike or stream.flow.stages[-1].settings[0] != size or stream.cursors != first.cursors:
             raise NoRule("buckets that differ from each other", queue.place)
     earlier = replace(first.flow, stages=first.flow.stages[:-2])

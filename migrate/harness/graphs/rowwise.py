@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from migrate.harness.graphs import folding
-from migrate.harness.graphs.exported import Node
-from migrate.harness.graphs.terms import Term, constant, derived
+from migrate.harness.graphs.exported import Node, Shape
+from migrate.harness.graphs.terms import Term, constant
 
 Attrs = dict[str, Any]
 # The attributes and the inputs of the op on one row. None if it is not row by row.
@@ -34,20 +34,20 @@ def as_batches(op: str, attrs: Attrs, inputs: Sequence[Term], node: Node) -> lis
     if lowered is None or any(term.varies and term.op != "Batch" for term in lowered[1]):
         return None
     rows = [_row_of(term) if term.op == "Batch" else term for term in lowered[1]]
-    if op == "Cast" and (number := folding.cast_number(rows[0], attrs["DstT"])):
-        return [replace(batches[0], inputs=(number,), shape=None)]
-    whole = derived(
-        op, *rows, place=node.place, **{name: value for name, value in lowered[0].items() if value != 0}
-    )
-    results = []
-    for at in range(node.outputs):
-        row = whole if node.outputs == 1 else derived("Output", whole, place=node.place, at=at)
-        row.shape = shape[1:] if (shape := node.shape(at)) else None
-        results.append(replace(batches[0], inputs=(row,), shape=None))
-    return results
+    row_attrs = {name: value for name, value in lowered[0].items() if value != 0}
+    results = folding.results_of(node, op, row_attrs, rows)
+    return [_batch_of(row, batches[0], node.shape(at)) for at, row in enumerate(results)]
+
+
+def _batch_of(row: Term, like: Term, shape: Shape) -> Term:
+    """Return the batch of a row's result, from the same stage as `like`. `shape` is that of the batch."""
+    if row.shape is None and shape:
+        row.shape = shape[1:]
+    return replace(like, inputs=(row,), shape=None)
 
 
 def _row_of(batch: Term) -> Term:
+    """Return the term of one row of a batch, with the static shape that the batch gives it."""
     row = batch.inputs[0]
     if row.shape is None and batch.shape:
         row.shape = batch.shape[1:]
@@ -55,7 +55,7 @@ def _row_of(batch: Term) -> Term:
 
 
 def _elementwise(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
-    """Broadcasting aligns the last axes, so no other operand may reach the batch's axis."""
+    """Return an elementwise op on one row, unless broadcasting lets an operand reach the batch's axis."""
     ranks = {term.rank for term in inputs if term.op == "Batch"}
     others = [term.rank for term in inputs if term.op != "Batch"]
     if len(ranks) > 1 or not all(rank is not None and rank < (max(filter(None, ranks))) for rank in others):
@@ -64,12 +64,13 @@ def _elementwise(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
 
 
 def _on_first(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
-    """The op maps over the axes of its first input, and appends its own."""
+    """Return the op on one row, for an op that maps over the axes of its first input and appends its own."""
     is_only_first = all(term.op != "Batch" for term in inputs[1:])
     return (attrs, inputs) if is_only_first and attrs.get("axis", -1) == -1 else None
 
 
 def _reshape(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
+    """Return the reshape of one row, if the op keeps the batch size as its first axis."""
     batch, shape = inputs
     if batch.op != "Batch" or batch.shape is None:
         return None
@@ -96,7 +97,7 @@ def _row_axis(axis: int | None, rank: int | None) -> int | None:
 
 
 def _along_attribute(added: int) -> Callable[[Attrs, list[Term], Node], Lowered]:
-    """For an op whose attribute `axis` counts the axes of a result that has `added` more."""
+    """Return the lowering for an op whose `axis` counts the axes of a result that has `added` more."""
 
     def lower(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
         if any(term.op != "Batch" for term in inputs):
@@ -109,7 +110,7 @@ def _along_attribute(added: int) -> Callable[[Attrs, list[Term], Node], Lowered]
 
 
 def _along_last_input(added: int) -> Callable[[Attrs, list[Term], Node], Lowered]:
-    """For an op whose last input is an axis, or a list of axes."""
+    """Return the lowering for an op whose last input is an axis, or a list of axes."""
 
     def lower(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
         *data, given = inputs
@@ -124,6 +125,7 @@ def _along_last_input(added: int) -> Callable[[Attrs, list[Term], Node], Lowered
 
 
 def _transpose(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
+    """Return the transpose of one row, if the op leaves the batch's axis first."""
     batch, order = inputs
     if order.value is None or order.value[0] != 0 or (order.value < 0).any():
         return None
@@ -131,6 +133,7 @@ def _transpose(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
 
 
 def _strided_slice(attrs: Attrs, inputs: list[Term], node: Node) -> Lowered:
+    """Return the slice of one row, if the op takes all of the batch's axis."""
     batch, *bounds = inputs
     values = [bound.value for bound in bounds if bound.value is not None]
     index = folding.slice_of(node, values) if len(values) == len(bounds) else None

@@ -1,4 +1,4 @@
-"""Sparse tensors, which pass through a queue or a dataset packed into one value."""
+"""Reduces sparse tensors, which pass through a queue or a dataset packed into one value."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ _UNPACK = ("TakeManySparseFromTensorsMap", "DeserializeSparse", "DeserializeMany
 
 
 def sparse_op(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | None:
-    """Handle the ops that pack and unpack."""
+    """Return the output terms of an op that packs or unpacks a sparse tensor, or None for any other op."""
     if node.op in _PACK:
         return [derived("Sparse", *inputs, place=node.place)]
     if not inputs or not holds_sparse(inputs[0]):
@@ -28,13 +28,14 @@ def sparse_op(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | None
 
 
 def holds_sparse(term: Term) -> bool:
+    """Whether a term is a packed sparse tensor, or a batch, a row or a variant of one."""
     while term.op in ("Batch", "Row", *TAKE_TURNS):
         term = term.inputs[0]
     return term.op == "Sparse"
 
 
 def _parts(packed: Term, node: Node) -> list[Term]:
-    """Return the indices, the values and the dense shape."""
+    """Return the indices, the values and the dense shape of a packed sparse tensor."""
     if packed.op == "Sparse":
         return list(packed.inputs)
     if packed.op in TAKE_TURNS:

@@ -42,7 +42,10 @@ def slices(columns: Sequence[Term], place: Place | None, used: Used) -> Stream:
 def shuffle(
     stream: Stream, pool: Term | None, seed: Hashable | None, place: Place | None, used: Used
 ) -> Stream:
-    """Shuffle among `pool` elements. None is the shuffle of a producer, which takes all."""
+    """Return the stream shuffled among `pool` elements.
+
+    None is the shuffle of a producer, which takes all.
+    """
     flow = stream.flow
     if not flow.stages and (pool is None or _holds_all(pool, flow)):
         used.add(Rule.SHUFFLE_ALL)
@@ -60,6 +63,7 @@ def shuffle(
 
 
 def _holds_all(pool: Term, flow: Flow) -> bool:
+    """Whether a shuffle buffer of this size surely holds every element of the flow's source."""
     if not isinstance(flow.source, Slices):
         return flow.source is None
     count = flow.source.count
@@ -70,6 +74,10 @@ def _holds_all(pool: Term, flow: Flow) -> bool:
 
 
 def repeat(stream: Stream, count: Term, place: Place | None, used: Used) -> Stream:
+    """Return the stream repeated `count` times.
+
+    The stage goes as early as it can, and merges with a repeat there.
+    """
     if count.number is None:
         raise NoRule("a number of epochs that is no constant", place)
     epochs, stages = max(count.number, -1), list(stream.flow.stages)
@@ -98,7 +106,7 @@ def restarted(stream: Stream, passes: int, used: Used) -> Stream:
 
 
 def _commutes_with_repeat(flow: Flow, used: Used) -> bool:
-    """Whether the flow's last stage does."""
+    """Whether a repeat gives the same before the flow's last stage as after it."""
     *earlier, last = flow.stages
     if last.kind != "batch" or _is_memoryless(last):
         return _is_memoryless(last)
@@ -112,6 +120,7 @@ def _commutes_with_repeat(flow: Flow, used: Used) -> bool:
 
 
 def _without_remainder(stage: Stage) -> Stage:
+    """Return a batch stage as one that drops its remainder, which makes no difference on endless input."""
     if stage.kind == "batch" and not stage.settings[2]:
         return replace(stage, settings=(stage.settings[0], True, False))
     return stage
@@ -145,12 +154,12 @@ def nested(outer: Stream, inner: Stream, place: Place | None) -> Stream:
 
 
 def _is_memoryless(stage: Stage) -> bool:
-    """Whether it keeps nothing from one element to the next, or from one file to the next."""
+    """Whether a stage keeps nothing from one element to the next, or from one file to the next."""
     return stage.kind in ("read", "filter", "unbatch") or (stage.kind == "batch" and stage.settings[2])
 
 
 def with_readers(stream: Stream, readers: int, after: int) -> Stream:
-    """Say that so many files are open at once, in the read that follows the first `after` stages."""
+    """Return the stream with so many files open at once, in the read behind the first `after` stages."""
     stages = list(stream.flow.stages)
     reads = [at for at in range(after, len(stages)) if stages[at].kind == "read"]
     if readers == 1 or len(stages) == after:
@@ -163,6 +172,7 @@ def with_readers(stream: Stream, readers: int, after: int) -> Stream:
 
 
 def keep_if(stream: Stream, test: Term, place: Place | None, used: Used) -> Stream:
+    """Return the stream of the elements that pass a test."""
     used.add(Rule.FILTER)
     if test.number == 1:
         return stream
@@ -173,7 +183,10 @@ def batch(
     stream: Stream, size: Term, drops: bool, place: Place | None, used: Used,
     padded: Sequence[tuple[int | None, ...] | None] = (), within_file: bool = False,
 ) -> Stream:  # fmt: skip
-    """Stack `size` elements. For each field that is `padded`, that holds the sizes that it is padded to."""
+    """Return the stream of batches of `size` elements.
+
+    `padded` holds the sizes that each field is padded to.
+    """
     used.add(Rule.READ_UP_TO if within_file else Rule.BATCH)
     if size.varies:
         raise NoRule("a batch size that changes", place)
@@ -220,6 +233,7 @@ def _batched_again(stream: Stream, size: int | None, used: Used) -> Stream | Non
 
 
 def unbatch(stream: Stream, place: Place | None, used: Used) -> Stream:
+    """Return the stream of each element's rows. A batch stage just before it is undone."""
     flow = stream.flow
     *earlier, last = flow.stages or (Stage(""),)
     keeps_all = last.kind == "batch" and (not last.settings[1] or flow.is_endless)
@@ -249,7 +263,7 @@ def unbatch(stream: Stream, place: Place | None, used: Used) -> Stream:
 
 
 def zipped(streams: Sequence[Stream], place: Place | None, used: Used) -> Stream:
-    """Return the stream that has the fields of them all."""
+    """Return the stream that takes one element from each stream at a time, with all their fields."""
     if len(streams) == 1:
         return streams[0]
     used.add(Rule.ZIP)
@@ -270,7 +284,7 @@ def zipped(streams: Sequence[Stream], place: Place | None, used: Used) -> Stream
 
 
 def mixed(streams: Sequence[Stream], place: Place | None, used: Used) -> Stream:
-    """Return the stream whose next element comes from any of them."""
+    """Return the stream whose next element comes from any of the streams."""
     if len(streams) == 1:
         return streams[0]
     used.add(Rule.MIX)
@@ -283,6 +297,10 @@ def mixed(streams: Sequence[Stream], place: Place | None, used: Used) -> Stream:
 
 
 def _combined(streams: Sequence[Stream], flow: Flow, fields: tuple[Term, ...], place: Place | None) -> Stream:
+    """Return a stream with the side effects and cursors of several.
+
+    Raise `NoRule` if two of them share a cursor.
+    """
     cursors = [cursor for stream in streams for cursor in stream.cursors]
     if len(set(cursors)) < len(cursors):
         raise NoRule("several reads that split one queue by timing", place)
@@ -315,8 +333,10 @@ def buckets(earlier: Flow, batching: Stage, key: Term, place: Place | None, used
 
 
 def has_state(term: Term) -> bool:
+    """Whether a term is computed from a random draw, from Python, or from another op with state."""
     return any(part.position for part in subterms(term))
 
 
 def endless(stream: Stream, used: Used) -> Stream:
+    """Return the stream repeated for ever."""
     return repeat(stream, constant(np.int64(-1)), None, used)

@@ -61,6 +61,7 @@ class Term:
     open: Callable[[], "Stream"] | None = None
 
     def attr(self, name: str) -> Any:
+        """Return the value of an attribute, or None if the term lacks it."""
         return dict(self.attrs).get(name)
 
     def in_turn(self, turn: int) -> "Term":
@@ -79,6 +80,7 @@ class Term:
 
 
 def constant(value: Any, place: Place | None = None) -> Term:
+    """Return the term of a constant."""
     array = np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
     return Term("Const", value=array, shape=array.shape, place=place)
 
@@ -90,6 +92,7 @@ def derived(op: str, *inputs: Term, shape: Shape = None, place: Place | None = N
 
 
 def outputs_of(whole: Term, count: int) -> list[Term]:
+    """Return a term for each output of an op that has `count` of them."""
     if count == 1:
         return [whole]
     return [derived("Output", whole, place=whole.place, at=at) for at in range(count)]
@@ -130,6 +133,8 @@ class Several:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """A step that changes which elements come in which order, or what one element is."""
+
     # "shuffle all", "shuffle", "repeat", "read", "filter", "batch", "unbatch" or "buckets".
     kind: str
     settings: tuple[Any, ...] = ()
@@ -145,19 +150,24 @@ class Stage:
 
 @dataclass(frozen=True, eq=False)
 class Flow:
+    """Which elements come in which order: a source, and the stages after it."""
+
     # None is a source of a single element.
     source: Slices | Several | None = None
     stages: tuple[Stage, ...] = ()
 
     def then(self, stage: Stage) -> "Flow":
+        """Return the flow with one more stage at its end."""
         return replace(self, stages=(*self.stages, stage))
 
     @property
     def reorderings(self) -> int:
+        """How many of the stages shuffle or filter."""
         return sum(stage.kind in ("shuffle all", "shuffle", "filter") for stage in self.stages)
 
     @property
     def is_endless(self) -> bool:
+        """Whether the flow repeats for ever."""
         if any(stage.kind == "repeat" and stage.settings == (-1,) for stage in self.stages):
             return True
         if not isinstance(self.source, Several):
@@ -167,6 +177,8 @@ class Flow:
 
 @dataclass(frozen=True)
 class Stream:
+    """The normal form of a pipeline: its flow, and the terms of one element."""
+
     flow: Flow
     fields: tuple[Term, ...]
     # The assertions, prints and Python calls that run for each element, needed or not.

@@ -1,4 +1,4 @@
-"""The terms of ordinary ops, and of those with state."""
+"""Reduces ordinary ops, and those with state, to terms."""
 
 import json
 from dataclasses import replace
@@ -39,7 +39,7 @@ def attrs_of(node: Node) -> dict[str, Any]:
 
 
 def plain_op(scope: Scope, node: Node) -> list[Term]:
-    """The last handler: any op at all."""
+    """Return the output terms of any op that no other handler has taken."""
     if node.op == "Const":
         return [_constant(node)]
     inputs = scope.inputs(node)
@@ -63,10 +63,11 @@ def plain_op(scope: Scope, node: Node) -> list[Term]:
     if scope.reduction.is_rowwise and (batches := rowwise.as_batches(op, attrs, inputs, node)):
         scope.used.add(Rule.ROWWISE)
         return batches
-    return outputs_of(derived(op, *inputs, place=node.place, **attrs), node.outputs)
+    return folding.results_of(node, op, attrs, inputs)
 
 
 def _constant(node: Node) -> Term:
+    """Return the term of a `Const` node. Of a large one, only the digest is known."""
     tensor = node.attrs["value"]
     if (value := array_of(tensor)) is not None:
         return constant(value, node.place)
@@ -87,12 +88,7 @@ def _simplified(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | No
                 else None
             )
         case "StridedSlice", [Term(op="Shape", inputs=(whole,)) as sizes, begin, *_]:
-            if node.attrs["shrink_axis_mask"] != 1 or begin.number is None:
-                return None
-            dtype, axis = sizes.attr("out_type") or "int32", begin.number
-            if whole.shape and -len(whole.shape) <= axis < len(whole.shape) and whole.shape[axis] is not None:
-                return [constant(np.array(whole.shape[axis], dtype), node.place)]
-            return None if axis else [_as_type(folding.length(whole), dtype)]
+            return _one_size(node, whole, sizes.attr("out_type") or "int32", begin.number)
         case "Gather" | "GatherV2", [column, Term(op="Number", inputs=(index,)), *axis] if not column.varies:
             is_by_row = all(term.number == 0 for term in axis) and not node.attrs.get("batch_dims")
             return [folding.row_at(column, index)] if is_by_row else None
@@ -100,8 +96,6 @@ def _simplified(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | No
             column.shape and column.shape[0] == 1
         ):
             return [folding.only_row(column)] if all(term.number == 0 for term in axis) else None
-        case "Cast", [value] if number := folding.cast_number(value, node.attrs["DstT"]):
-            return [number]
         case "Unpack", [Term(op="Pack", attrs=attrs) as whole] if not node.attrs[
             "axis"
         ] and "axis" not in dict(attrs):
@@ -109,17 +103,31 @@ def _simplified(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | No
     return sparse_op(scope, node, inputs)
 
 
+def _one_size(node: Node, whole: Term, dtype: str, axis: int | None) -> list[Term] | None:
+    """Return the normal form of `tf.shape(whole)[axis]`: a constant or a length. None if it is neither."""
+    if node.attrs["shrink_axis_mask"] != 1 or axis is None:
+        return None
+    if whole.shape and -len(whole.shape) <= axis < len(whole.shape) and whole.shape[axis] is not None:
+        return [constant(np.array(whole.shape[axis], dtype), node.place)]
+    return None if axis else [_as_type(folding.length(whole), dtype)]
+
+
 def _is_of_bucket(index: Term) -> bool:
+    """Whether a packed index is the key of a bucket."""
     return index.inputs[0].op == "BucketKey"
 
 
 def _as_type(size: Term, dtype: str) -> Term:
+    """Return an `int64` size as a term of the given integer type."""
     if size.number is not None:
         return constant(np.array(size.number, dtype), size.place)
     return size if dtype == "int64" else derived("Cast", size, shape=(), SrcT="int64", DstT=dtype)
 
 
 def _with_state(scope: Scope, node: Node, inputs: list[Term]) -> list[Term]:
+    """Return the output terms of an assertion, a draw, Python, an output op or a custom op, and record its
+    effect.
+    """
     if node.op == "Assert":
         if _asks_for_pixels(inputs[0]):
             scope.used.add(Rule.PIXELS)
@@ -151,7 +159,7 @@ def _with_state(scope: Scope, node: Node, inputs: list[Term]) -> list[Term]:
 
 
 def _asks_for_pixels(test: Term) -> bool:
-    """Whether it is the test of TensorFlow's image functions that no size of the image is 0."""
+    """Whether a test is that of TensorFlow's image functions, that no size of the image is 0."""
     match test:
         case Term(op="All", inputs=(Term(op="Less", inputs=(Term(number=0), sizes)), _)):
             # TensorFlow 2 tests only the last three.
@@ -161,11 +169,14 @@ def _asks_for_pixels(test: Term) -> bool:
 
 
 def seed_of(first: int | None, second: int | None) -> tuple[int | None, int | None] | None:
+    """Return an op's two seeds as a pair, or None if it is unseeded."""
     return (first, second) if first or second else None
 
 
 def resource(scope: Scope, node: Node) -> list[Term] | None:
-    """Handle variables, placeholders and tables."""
+    """Return the output terms of a variable, a read of one, a placeholder or a table, or None for any other
+    op.
+    """
     if node.kind == "HashTable":
         return [_table(scope, node)]
     if node.kind == "Variable" or node.op == "VarHandleOp":
@@ -183,6 +194,7 @@ def resource(scope: Scope, node: Node) -> list[Term] | None:
 
 
 def _current_value(scope: Scope, holder: Term, node: Node) -> Term:
+    """Return the term for what a variable or a placeholder holds when the scope runs."""
     term = derived("ValueOf", holder, place=node.place, is_read_once=scope.setting.is_once)
     return replace(term, varies=not scope.setting.is_once)
 
@@ -197,6 +209,7 @@ def _matched_files(scope: Scope, variable: Node) -> Term | None:
 
 
 def _table(scope: Scope, table: Node) -> Term:
+    """Return the term of a lookup table, which is made of what initializes it."""
     loaders = [
         user
         for user in scope.graph.users(table.name)

@@ -15,11 +15,13 @@ _REMARKS = {
 
 
 def first_difference(comparison: Comparison) -> GraphDifference | None:
+    """Return in words the first mismatch that is not for lack of a rule, or None."""
     known = [mismatch for mismatch in comparison.mismatches if mismatch.aspect != "unknown"]
     return described(known[0]) if known else None
 
 
 def described(mismatch: Mismatch) -> GraphDifference:
+    """Return a mismatch in words, with the line that makes each side's part."""
     old, new = mismatch.old, mismatch.new
     words = _named(old), _named(new)
     if isinstance(old, Term) and isinstance(new, Term) and old.op == new.op and old.attrs != new.attrs:
@@ -34,7 +36,7 @@ def described(mismatch: Mismatch) -> GraphDifference:
 
 
 def why_unknown(comparison: Comparison) -> GraphPart:
-    """Name what has no rule."""
+    """Return the name and the place of what has no rule."""
     if comparison.no_rule:
         return GraphPart(str(comparison.no_rule), comparison.no_rule.place)
     mismatch = comparison.mismatches[0]
@@ -52,6 +54,7 @@ def why_unknown(comparison: Comparison) -> GraphPart:
 
 
 def _with_attrs(term: Term, names: list[str]) -> str:
+    """Name an op with the values of some of its attributes."""
     values = ("the default" if term.attr(name) is None else _cut(term.attr(name)) for name in names)
     return f"{term.op} with " + ", ".join(
         f"{name} = {value}" for name, value in zip(names, values, strict=True)
@@ -59,6 +62,7 @@ def _with_attrs(term: Term, names: list[str]) -> str:
 
 
 def _named(part: Part) -> str:
+    """Name a term, a stage or a source."""
     match part:
         case Term(value=value) if value is not None:
             return f"the constant {_cut(value.tolist())}" + (
@@ -78,5 +82,6 @@ def _named(part: Part) -> str:
 
 
 def _cut(value: object) -> str:
+    """Return a value's text, cut short if it is long."""
     text = str(value)
     return text if len(text) <= _MOST_LETTERS else text[: _MOST_LETTERS - 3] + "..."

@@ -13,6 +13,8 @@ class OutOfTime(Exception):
 
 
 class Budget:
+    """A deadline that several threads can check, and one can cancel."""
+
     def __init__(self, seconds: float = math.inf, whole: "Budget | None" = None) -> None:
         """A budget may be a part of a `whole`, and then ends with that at the latest."""
         self._whole = whole
@@ -20,9 +22,11 @@ class Budget:
 
     @property
     def left(self) -> float:
+        """The seconds that remain."""
         return min(self._end - time.monotonic(), self._whole.left if self._whole else math.inf)
 
     def is_spent(self) -> bool:
+        """Whether no time remains."""
         return self.left <= 0
 
     def cancel(self) -> None:
@@ -31,4 +35,5 @@ class Budget:
 
 
 def default_seconds(pipelines: int, cores: int) -> float:
+    """Return the time that a project gets if the user sets no budget."""
     return max(LEAST_SECONDS, SECONDS_FOR_A_PIPELINE * math.ceil(pipelines / cores))

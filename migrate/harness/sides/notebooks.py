@@ -16,12 +16,16 @@ from migrate.source.text import Unreadable
 Notebooks = Mapping[Path, Notebook]
 
 
-class Joined:
+class JoinedNotebooks:
     """A request in which each notebook's path holds Python text, on both sides."""
 
     def __init__(self, request: Request) -> None:
-        claims = (*request.pipelines, *(request.claims or ()))
-        paths = {*request.old, *request.new, *(span.path for claim in claims for span in claim.spans)}
+        pipelines = (*request.pipelines, *(request.claims or ()))
+        paths = {
+            *request.old,
+            *request.new,
+            *(span.path for pipeline in pipelines for span in pipeline.spans),
+        }
         paths.update([request.target.file(request.cwd)] if request.target else [])
         notebooks = sorted(path for path in paths if path.suffix == ".ipynb")
         self._old, self._new = _read(notebooks, request.old), _read(notebooks, request.new)
@@ -29,16 +33,20 @@ class Joined:
             request,
             old={**request.old, **{path: notebook.as_module() for path, notebook in self._old.items()}},
             new={**request.new, **{path: notebook.as_module() for path, notebook in self._new.items()}},
-            pipelines=tuple(map(self._joined_claim, request.pipelines)),
-            claims=request.claims and tuple(map(self._joined_claim, request.claims)),
+            pipelines=tuple(map(self._joined_pipeline, request.pipelines)),
+            claims=request.claims and tuple(map(self._joined_pipeline, request.claims)),
         )
 
-    def _joined_claim(self, claim: ExpectedPipeline) -> ExpectedPipeline:
+    def _joined_pipeline(self, pipeline: ExpectedPipeline) -> ExpectedPipeline:
+        """Return an expected pipeline with its places as lines of the joined text."""
         return replace(
-            claim, place=self._joined_span(claim.place), stages=tuple(map(self._joined_span, claim.stages))
+            pipeline,
+            place=self._joined_span(pipeline.place),
+            stages=tuple(map(self._joined_span, pipeline.stages)),
         )
 
     def _joined_span(self, span: Span) -> Span:
+        """Return a span of a notebook's cell as lines of the joined text."""
         if span.cell is None:
             return span
         top = self._old[span.path].line_before(span.cell)
@@ -50,38 +58,44 @@ class Joined:
             return result
         return replace(
             result,
-            detail=self._text(result.detail),
-            pipelines=tuple(map(self._row, result.pipelines)),
+            detail=self._text_in_cells(result.detail, result.reason.is_of_new_code),
+            pipelines=tuple(map(self._row_in_cells, result.pipelines)),
             not_reached=tuple(
                 Unreached(place.path, *_in_cell(self._old, place.path, place.line))
                 for place in result.not_reached
             ),
         )
 
-    def _row(self, row: PipelineResult) -> PipelineResult:
+    def _row_in_cells(self, row: PipelineResult) -> PipelineResult:
+        """Return a row with each of its places in a notebook as a cell and a line."""
         line, cell = _in_cell(self._old, row.path, row.line)
         staging, graphs = row.staging, row.graph_difference
         if staging:
             staging = replace(
                 staging,
-                passed_over=tuple(map(self._text, staging.passed_over)),
+                passed_over=tuple(map(self._text_in_cells, staging.passed_over)),
                 lines_run=frozenset(place for place in staging.lines_run if place[0] not in self._new),
             )
         if graphs:
-            graphs = replace(graphs, old=_part(self._old, graphs.old), new=_part(self._new, graphs.new))
+            graphs = replace(
+                graphs, old=_part_in_cell(self._old, graphs.old), new=_part_in_cell(self._new, graphs.new)
+            )
         return replace(
             row,
             line=line,
             cell=cell,
-            detail=self._text(row.detail),
-            notes=tuple(map(self._text, row.notes)),
+            detail=self._text_in_cells(row.detail, row.reason.is_of_new_code),
+            notes=tuple(map(self._text_in_cells, row.notes)),
             built_at=frozenset((path, _in_cell(self._old, path, at)[0]) for path, at in row.built_at),
             staging=staging,
             graph_difference=graphs,
         )
 
-    def _text(self, text: str) -> str:
-        notebooks = self._new if text.startswith("the new") else self._old
+    def _text_in_cells(self, text: str, is_of_new_code: bool = False) -> str:
+        """Return a text with each `notebook.ipynb:LINE` as a cell and a line, also within the errors that it
+        quotes.
+        """
+        notebooks = self._new if is_of_new_code else self._old
         for path in notebooks:
             for number in set(re.findall(rf"(?<![\w.-]){re.escape(path.name)}:(\d+)", text)):
                 line, cell = _in_cell(notebooks, path, int(number))
@@ -91,6 +105,7 @@ class Joined:
 
 
 def _read(paths: Iterable[Path], overlay: Overlay) -> dict[Path, Notebook]:
+    """Return the notebooks at these paths, as one side has them."""
     try:
         saved = {path: overlay[path] if path in overlay else files.read(path) for path in paths}
         return {path: Notebook(path, raw) for path, raw in saved.items() if raw is not None}
@@ -106,7 +121,8 @@ def _in_cell(notebooks: Notebooks, path: Path, line: int) -> tuple[int, int | No
     return max(line - top, 1), cell
 
 
-def _part(notebooks: Notebooks, part: GraphPart) -> GraphPart:
+def _part_in_cell(notebooks: Notebooks, part: GraphPart) -> GraphPart:
+    """Return a part of a graph with its place in a notebook as a cell and a line."""
     if not part.place:
         return part
     line, cell = _in_cell(notebooks, *part.place)

@@ -15,6 +15,10 @@ LARGEST_SETTINGS = 1 << 20
 
 
 def old_code(before: str, target: Target | None, root: Path, cwd: Path) -> Overlay:
+    """Return the files in which a folder or a git revision differs from the project.
+
+    None marks an added file.
+    """
     folder = cwd / before
     if folder.is_dir():
         return _from_folder(folder.resolve(), target, root, cwd)
@@ -22,7 +26,7 @@ def old_code(before: str, target: Target | None, root: Path, cwd: Path) -> Overl
 
 
 def _from_folder(folder: Path, target: Target | None, root: Path, cwd: Path) -> Overlay:
-    """The folder is a copy of the project, or of the current folder."""
+    """Return the code and settings in which a copy of the project, or of the current folder, differs."""
     base = _copied_from(folder, target, root, cwd)
     overlay: dict[Path, bytes | None] = {}
     for parent, folders, names in os.walk(folder):
@@ -37,6 +41,7 @@ def _from_folder(folder: Path, target: Target | None, root: Path, cwd: Path) -> 
 
 
 def _copied_from(folder: Path, target: Target | None, root: Path, cwd: Path) -> Path:
+    """Return the folder that `--before` is a copy of, going by where the target lies in it."""
     entries = [Path(os.path.normpath(cwd / file)) for file in _files(target)]
     bases = [
         base
@@ -50,6 +55,7 @@ def _copied_from(folder: Path, target: Target | None, root: Path, cwd: Path) -> 
 
 
 def _from_revision(revision: str, target: Target | None, cwd: Path) -> Overlay:
+    """Return the code and settings in which a git revision differs from the working tree."""
     try:
         top = Path(os.fsdecode(_git(cwd, "rev-parse", "--show-toplevel").rstrip(b"\n"))).resolve()
         commit = (
@@ -78,8 +84,10 @@ def _files(target: Target | None) -> list[Path]:
 
 
 def _git(folder: Path, *arguments: str) -> bytes:
+    """Run git in a folder, and return its output."""
     return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True).stdout
 
 
 def _names(output: bytes) -> list[str]:
+    """Split the output of a git command with `-z` into file names."""
     return [os.fsdecode(name) for name in output.split(b"\0") if name]

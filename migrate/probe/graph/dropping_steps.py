@@ -22,7 +22,10 @@ COMPLETE = frozenset(RECORD_DATASETS + INTERLEAVES + SHUFFLES + REPEATS + BATCHE
 
 def of(graph):
     # type: (Graph) -> list[str]
-    """Their names, such as "Take". A queue that is filled on a condition counts as a "Filter"."""
+    """Return the names of the steps that may drop examples, such as "Take".
+
+    A conditional enqueue is a "Filter".
+    """
     found = {node.kind[: -len("Dataset")] for node in graph.nodes if _may_drop(node)}
     enqueues = graph.of_kind("QueueEnqueue", "QueueEnqueueMany")
     # Queues for buckets are filled on a condition too, so their dataset must count alike.
@@ -33,6 +36,7 @@ def of(graph):
 
 def _may_drop(node):
     # type: (Node) -> bool
+    """Whether a node is a dataset that may leave examples out."""
     if not node.kind.endswith("Dataset") or node.kind in COMPLETE:
         return False
     keeps_all = {"TakeDataset": -1, "ShardDataset": 1}
@@ -41,8 +45,9 @@ def _may_drop(node):
 
 def _is_conditional(enqueue):
     # type: (Node) -> bool
-    if enqueue.body.function or any(each and each.kind.endswith("Switch") for each in enqueue.inputs):
+    """Whether an enqueue runs only under a condition, or enqueues only the rows that a mask selects."""
+    if enqueue.body.function or any(source and source.kind.endswith("Switch") for source in enqueue.inputs):
         return True
     return enqueue.kind == "QueueEnqueueMany" and any(
-        each.op == "Where" for each in enqueue.local_ancestors()
+        ancestor.op == "Where" for ancestor in enqueue.local_ancestors()
     )

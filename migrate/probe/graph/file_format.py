@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .graphdef import RECORD_DATASETS
-from .live_graph import closure, op_definition
+from .live_graph import closure
 
 MYPY = False
 if MYPY:
@@ -42,31 +42,35 @@ CARRIERS = (
 
 def file_inputs(graph):
     # type: (Graph) -> list[tuple[Node, int, Callable[[], dict[str, Any]]]]
-    """Each input that holds file names, with a function that gives the format of those files."""
+    """Return each node and input that holds file names, with a function that gives their format."""
     found = []  # type: list[tuple[Node, int, Callable[[], dict[str, Any]]]]
     for node in graph.nodes:
         if node.op == "ReadFile":
-            found.append((node, 0, partial(_whole, (node, 0), graph)))
+            found.append((node, 0, partial(_whole_file_format, (node, 0), graph)))
         elif node.kind in RECORD_DATASETS:
             found.append((node, 0, partial(_dataset_format, node, graph)))
         elif node.kind in ("ReaderRead", "ReaderReadUpTo"):
             reader, queue = node.inputs[:2]
             if reader and queue and reader.kind in READERS:
                 form = partial(_reader_format, reader, (node, 1), graph)
-                found += [(each, 1, form) for each in queue.feeders if each.kind.startswith("QueueEnqueue")]
+                found += [
+                    (feeder, 1, form) for feeder in queue.feeders if feeder.kind.startswith("QueueEnqueue")
+                ]
     return found
 
 
-def _whole(output, graph):
+def _whole_file_format(output, graph):
     # type: (tuple[Node, int], Graph) -> dict[str, Any]
+    """Return the format of files that are read whole into the given output."""
     content = _content(output, graph)
     return {"file": "image" if content["kind"] == "image" else "whole", "content": content}
 
 
 def _reader_format(reader, output, graph):
     # type: (Node, tuple[Node, int], Graph) -> dict[str, Any]
+    """Return the format of the files of a reader, whose records come out at the given output."""
     if reader.kind == "WholeFileReader":
-        return _whole(output, graph)
+        return _whole_file_format(output, graph)
     attrs = reader.proto.attr
     form = {"file": READERS[reader.kind], "content": _content(output, graph)}  # type: dict[str, Any]
     for name in ("header_bytes", "record_bytes", "footer_bytes", "skip_header_lines"):
@@ -82,39 +86,23 @@ def _reader_format(reader, output, graph):
 
 def _dataset_format(node, graph):
     # type: (Node, Graph) -> dict[str, Any]
-    """Only for an old side that already has a dataset. It takes the first decoder in the graph."""
+    """Return the format of a record dataset's files, going by the first decoder in the graph.
+
+    This is needed only for an old side that already has a dataset.
+    """
     form = {"file": READERS[node.kind], "skip_header_lines": 0, "compression": ""}  # type: dict[str, Any]
     if node.kind == "FixedLengthRecordDataset":
         form.update(zip(("header_bytes", "record_bytes", "footer_bytes"), map(node.number, (1, 2, 3))))
     elif node.value(1) is not None:
         form["compression"] = np.ravel(node.value(1))[0].decode()
     decoders = graph.of_kind("DecodeCSV", *PARSERS)
-    form["content"] = _decoded(decoders[0], graph) if decoders else {"kind": "text"}
+    form["content"] = _decoder_content(decoders[0], graph) if decoders else {"kind": "text"}
     return form
 
 
-def _index(node, reference):
-    # type: (Node, str) -> int
-    """Which output of `node` a reference means."""
-    parts = reference.split(":")
-    if len(parts) < 3:
-        return int(parts[1]) if len(parts) == 2 else 0
-    offset = 0
-    for argument in op_definition(node.op).output_arg:
-        if argument.name == parts[1]:
-            break
-        if argument.number_attr:
-            offset += node.proto.attr[argument.number_attr].i
-        else:
-            offset += (
-                len(node.proto.attr[argument.type_list_attr].list.type) if argument.type_list_attr else 1
-            )
-    return offset + int(parts[2])
-
-
-def _readers_of(output, graph, through=()):
+def _consumers_of(output, graph, through=()):
     # type: (tuple[Node, int], Graph, tuple[str, ...]) -> list[tuple[Node, int]]
-    """The inputs that an output reaches unchanged, also through queues and conditionals."""
+    """Return each node and input that an output reaches unchanged, also through queues and conditionals."""
     found, seen, pending = [], set(), [output]  # type: list[tuple[Node, int]], set[Any], list[Any]
     while pending:
         node, index = pending.pop()
@@ -123,40 +111,46 @@ def _readers_of(output, graph, through=()):
         seen.add((node, index))
         for user in node.users:
             for slot, reference in enumerate(user.references):
-                if user.inputs[slot] is not node or _index(node, reference) != index:
+                if user.inputs[slot] is not node or node.output_index(reference) != index:
                     continue
                 found.append((user, slot))
                 if user.kind in CARRIERS + through and (slot == 0 or user.kind in ("Merge", "Pack")):
-                    pending += [(user, 0), (user, 1)][: 1 + (user.kind == "Switch")]
+                    pending += [(user, 0), (user, 1)] if user.kind == "Switch" else [(user, 0)]
                 elif user.kind.startswith("QueueEnqueue") and user.inputs[0]:
-                    takers = [each for each in user.inputs[0].users if each.kind.startswith("QueueDequeue")]
+                    takers = [
+                        taker for taker in user.inputs[0].users if taker.kind.startswith("QueueDequeue")
+                    ]
                     pending += [(taker, slot - 1) for taker in takers]
     return found
 
 
 def _content(output, graph):
     # type: (tuple[Node, int], Graph) -> dict[str, Any]
-    """What a string must hold for the ops that decode it."""
+    """Return what a string must hold for the ops that decode it."""
     users = [
         user
-        for user, slot in _readers_of(output, graph, ("Reshape", "StridedSlice"))
+        for user, slot in _consumers_of(output, graph, ("Reshape", "StridedSlice"))
         if slot == 0 or user.bodies
     ]
-    cuts = [user for user in users if user.op == "Substr" and "DecodeRaw" in [each.op for each in user.users]]
+    cuts = [
+        user
+        for user in users
+        if user.op == "Substr" and "DecodeRaw" in [consumer.op for consumer in user.users]
+    ]
     if cuts:
-        return _packed(cuts)
+        return _packed_content(cuts)
     # A conditional of TensorFlow 2 hides its decoders in functions.
     users += [inner for user in users for inner in sorted(user.contents(), key=lambda node: node.name)]
     for kinds in (PARSERS, ("DecodeCSV",), IMAGE_DECODERS, ("DecodeWav",), ("DecodeRaw",), ("StringSplit",)):
         for user in users:
             if user.kind in kinds:
-                return _decoded(user, graph)
+                return _decoder_content(user, graph)
     return {"kind": "text"}
 
 
-def _packed(cuts):
+def _packed_content(cuts):
     # type: (list[Node]) -> dict[str, Any]
-    """A binary format: integers at fixed places, taken for lengths, and an array behind them."""
+    """Describe a binary record that `Substr` ops cut up: integers at fixed places, and then an array."""
     parts = [
         (cut.number(1), cut.number(2), user.type_attr("out_type").name)
         for cut in cuts
@@ -170,13 +164,14 @@ def _packed(cuts):
     return {"kind": "packed", "header": header, "dtype": (arrays + ["uint8"])[0]}
 
 
-def _decoded(decoder, graph):
+def _decoder_content(decoder, graph):
     # type: (Node, Graph) -> dict[str, Any]
+    """Describe what a parser or decoder expects in its input."""
     attrs = decoder.proto.attr
     if decoder.kind in PARSERS:
         return {"kind": "Example", "features": _features(decoder, graph)}
     if decoder.kind == "DecodeCSV":
-        types = [tf.as_dtype(each).name for each in attrs["OUT_TYPE"].list.type]
+        types = [tf.as_dtype(dtype).name for dtype in attrs["OUT_TYPE"].list.type]
         places = list(attrs["select_cols"].list.i) or list(range(len(types)))
         columns = [types[places.index(at)] if at in places else "string" for at in range(max(places) + 1)]
         return {"kind": "CSV", "columns": columns, "delimiter": attrs["field_delim"].s.decode()}
@@ -185,18 +180,19 @@ def _decoded(decoder, graph):
         return {"kind": "words", "delimiter": delimiter[:1].decode()}
     if decoder.kind == "DecodeWav":
         return {"kind": "sound"}
-    given = _shape(decoder, graph)
+    given = _decoded_shape(decoder, graph)
     # `sized` says that the graph leaves no choice.
     sized = bool(given) and min(given) > 0
     shape = [abs(length) for length in given]
     if decoder.kind == "DecodeRaw":
         dtype = decoder.type_attr("out_type").name
         return {"kind": "raw", "dtype": dtype, "shape": shape or [SIDE, SIDE, 3], "sized": sized}
-    return _image(decoder, shape, sized)
+    return _image_content(decoder, shape, sized)
 
 
-def _image(decoder, shape, sized):
+def _image_content(decoder, shape, sized):
     # type: (Node, list[int], bool) -> dict[str, Any]
+    """Describe the image that a decoder expects, given the shape that the graph gives to its result."""
     attrs = decoder.proto.attr
     channels = int(attrs["channels"].i) if "channels" in attrs else 0
     if len(shape) == 4 and shape[0] == 1:
@@ -218,24 +214,24 @@ def _image(decoder, shape, sized):
     }
 
 
-def _side(axis, rank):
+def _default_length(axis, rank):
     # type: (int, int) -> int
-    """A length for an axis that the graph leaves open."""
+    """Return a length for an axis that the graph leaves open."""
     return 3 if rank >= 3 and axis == rank - 1 else SIDE
 
 
-def _shape(decoder, graph):
+def _decoded_shape(decoder, graph):
     # type: (Node, Graph) -> list[Any]
-    """The shape that the decoded values are given: by `set_shape` or by a reshape.
+    """Return the shape that `set_shape` or a reshape gives to the decoded values, or an empty list.
 
     A length that the graph leaves open is negative, and says what to take for it.
     """
     elementwise = ("Mul", "RealDiv", "Sub", "Add")
-    for node in [decoder] + [user for user, _ in _readers_of((decoder, 0), graph) if user.kind in CARRIERS]:
+    for node in [decoder] + [user for user, _ in _consumers_of((decoder, 0), graph) if user.kind in CARRIERS]:
         shape = graph.static_shapes.get(node.name) if node.body is graph.top else None
         if shape and None not in shape:
             return shape
-    for user, slot in _readers_of((decoder, 0), graph, elementwise):
+    for user, slot in _consumers_of((decoder, 0), graph, elementwise):
         if user.op == "Reshape" and slot == 0 and user.inputs[1]:
             target = user.inputs[1]
             values = (
@@ -254,28 +250,32 @@ def _shape(decoder, graph):
 
 def _open_length(part, axis, rank, graph):
     # type: (Node | None, int, int, Graph) -> int
-    """One feature may give a length to several arrays, and must fit them all."""
+    """Return a length for an open axis of a reshape.
+
+    If a feature gives it, it fits every array of that feature.
+    """
     while part and part.kind in CARRIERS + ("Reshape",) and part.inputs[0]:
         if part.inputs[0].kind in PARSERS:
-            output = part.inputs[0], _index(part.inputs[0], part.references[0])
-            return _as_side(output, graph) or _side(axis, rank)
+            output = part.inputs[0], part.inputs[0].output_index(part.references[0])
+            return _length_needed(output, graph) or _default_length(axis, rank)
         part = part.inputs[0]
-    return _side(axis, rank)
+    return _default_length(axis, rank)
 
 
 def _large_enough(decoder):
     # type: (Node) -> list[int]
-    """A height and width that every constant crop of the image fits in."""
+    """Return a height and width in which every constant crop of the image fits."""
     sides = np.array([SIDE, SIDE])
     for node in closure([decoder], lambda node: node.users):
         begin, size = (node.value(1), node.value(2)) if node.op == "Slice" else (None, None)
         if size is not None and len(size) == 3:
             sides = np.maximum(sides, size[:2] + 8 if begin is None else size[:2] + begin[:2])
-    return [int(each) for each in sides]
+    return [int(side) for side in sides]
 
 
 def _features(parser, graph):
     # type: (Node, Graph) -> list[dict[str, Any]]
+    """Describe each feature that a parser reads: its name, type and count, and what it must hold."""
     features = []
     for place, names, types, shapes, first in feature_groups(parser):
         for number, (name, dtype) in enumerate(zip(names, types)):
@@ -291,23 +291,25 @@ def _features(parser, graph):
             if dtype == tf.string:
                 feature["content"] = _content(output, graph)
             else:
-                feature["side"] = _as_side(output, graph)
+                feature["side"] = _length_needed(output, graph)
             features.append(feature)
     return features
 
 
-def _as_side(output, graph):
+def _length_needed(output, graph):
     # type: (tuple[Node, int], Graph) -> int | None
-    """What an integer must be, if a reshape takes it for the length of an axis."""
-    users = _readers_of(output, graph, ("Reshape",))
+    """Return the value that an integer must have if a reshape takes it for an axis's length, or None."""
+    users = _consumers_of(output, graph, ("Reshape",))
     if not any(user.op == "Reshape" and slot == 1 for user, slot in users):
         return None
-    return max([_side(slot, len(user.inputs)) for user, slot in users if user.op == "Pack"] or [SIDE])
+    return max(
+        [_default_length(slot, len(user.inputs)) for user, slot in users if user.op == "Pack"] or [SIDE]
+    )
 
 
 def feature_groups(parser):
     # type: (Node) -> list[tuple[str, list[bytes], Any, Any, int]]
-    """For each kind of feature: its place, keys, types, shapes, and first output of values."""
+    """Return for each kind of feature of a parser: its place, keys, types, shapes, and first output."""
     attrs = parser.proto.attr
 
     def keys(start, count):
@@ -331,7 +333,7 @@ def feature_groups(parser):
     types = [
         attrs["Tcontext_dense" if kind == "context_dense" else kind + "_types"].list.type for kind in kinds
     ]
-    counts = [len(each) for each in types]
+    counts = [len(group) for group in types]
     if parser.op == "ParseSingleSequenceExample":
         names = [keys(2 + sum(counts[:at]), counts[at]) for at in range(4)]
     elif parser.op == "ParseSequenceExampleV2":

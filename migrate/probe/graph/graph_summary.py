@@ -1,4 +1,4 @@
-"""The graph pass: what a pipeline does by its structure, in terms that fit queues and datasets alike."""
+"""Summarizes what a pipeline does by its structure, in terms that fit queues and datasets alike."""
 
 from __future__ import absolute_import
 
@@ -28,17 +28,17 @@ QUEUE_TAPS = ("QueueDequeue", "QueueDequeueMany", "QueueDequeueUpTo", "ReaderRea
 TABLE_ROWS = 256
 
 
-def gather(pipeline):
+def summarize(pipeline):
     # type: (Pipeline) -> dict[str, Any]
+    """Return the summary of a pipeline's graph. `GraphSummary` in the harness explains each key."""
     graph = pipeline.copy()
     tap = graph.top.by_name[pipeline.tap.name]
     inside = tap.upstream() | {tap}
     kinds = {node.kind for node in inside}
-    joins = [runner for runner in pipeline.runners if len(runner.branches) > 1]
-    interleaves = [node for node in graph.of_kind(*INTERLEAVES) if _cycle_length(node) != 1]
-    epochs = None if pipeline.tapes else _epochs(tap, graph)  # Only Python knows when it stops feeding.
-    found = draws(graph)
-    return {
+    epochs = (
+        None if pipeline.recorded_feeds else _epochs(tap, graph)
+    )  # Only Python knows when it stops feeding.
+    summary = {
         "queues": bool(kinds.intersection(QUEUE_TAPS)),
         "batched": _is_batched(tap),
         "batch_size": _size_before_maps(tap),
@@ -47,57 +47,78 @@ def gather(pipeline):
         "padded": bool(kinds & {"PaddingFIFOQueue", "PaddedBatchDataset"}),
         "endless": None if epochs is None else epochs == ENDLESS,
         "epochs": None if epochs in (None, 0, ENDLESS) else epochs,
-        "joined": bool(joins),
-        "merges_batches": any(runner.merges_batches for runner in joins),
-        "interleaved": bool(interleaves or kinds & {"DirectedInterleaveDataset"}),
-        "joined_readers": max([_readers(runner.taps) for runner in joins] + [1]),
-        "threads": max([len(runner.threads) // len(runner.branches) for runner in pipeline.runners] + [1]),
-        "shuffles": [_shuffle(node, graph) for node in shuffles(graph)],
-        "orders": _orders(graph),
-        "draws": [node.kind for node in found],
-        "chances": branch_probabilities.of(graph),
-        "draw_seeds": ["%s %s" % (node.kind, seed_of(node)) for node in found if seed_of(node)],
-        "seed_groups": [group for group, _ in seed_groups(found)],
-        "parallel_seeds": _parallel_seeds(found, graph),
-        "parallel_python": _parallel_python(graph),
-        "cached_draws": _cached(found, graph),
-        "draws_per_example": _draws_per_example(found, inside, graph),
-        "sloppy": any(_is_sloppy(node) for node in graph.nodes),
         "python": any(node.op in PYTHON_CALLS for node in graph.nodes),
-        "fed": [[tape.end, len(tape.items)] for tape in pipeline.tapes],
-        "sieves": dropping_steps.of(graph),
+        "parallel_python": _parallel_python(graph),
+        "fed": [[recorded.end, len(recorded.items)] for recorded in pipeline.recorded_feeds],
+        "dropping_steps": dropping_steps.of(graph),
         "files": _files(graph),
         "odd_file": first_odd_file(graph),
         "tables": _tables(graph),
+    }  # type: dict[str, Any]
+    summary.update(_summarize_order(pipeline, graph, kinds))
+    summary.update(_summarize_draws(graph, inside))
+    return summary
+
+
+def _summarize_order(pipeline, graph, kinds):
+    # type: (Pipeline, Graph, set[str]) -> dict[str, Any]
+    """Return the part of the summary that concerns the order of examples: joins, threads and shuffles."""
+    joins = [runner for runner in pipeline.runners if len(runner.branches) > 1]
+    interleaves = [node for node in graph.of_kind(*INTERLEAVES) if _cycle_length(node) != 1]
+    return {
+        "joined": bool(joins),
+        "merges_batches": any(runner.merges_batches for runner in joins),
+        "interleaved": bool(interleaves or kinds & {"DirectedInterleaveDataset"}),
+        "joined_readers": max([_count_readers(runner.taps) for runner in joins] + [1]),
+        "threads": max([len(runner.threads) // len(runner.branches) for runner in pipeline.runners] + [1]),
+        "shuffles": [_describe_shuffle(node, graph) for node in shuffles(graph)],
+        "orders": _orders(graph),
+        "sloppy": any(_is_sloppy(node) for node in graph.nodes),
+    }
+
+
+def _summarize_draws(graph, inside):
+    # type: (Graph, set[Node]) -> dict[str, Any]
+    """Return the part of the summary that concerns random ops. `inside` holds the nodes up to the tap."""
+    found = draws(graph)
+    return {
+        "draws": [node.kind for node in found],
+        "branch_probabilities": branch_probabilities.of(graph),
+        "draw_seeds": ["%s %s" % (node.kind, seed_of(node)) for node in found if seed_of(node)],
+        "seed_groups": [group for group, _ in seed_groups(found)],
+        "parallel_seeds": _parallel_seeds(found, graph),
+        "cached_draws": _cached(found, graph),
+        "draws_per_example": _draws_per_example(found, inside, graph),
     }
 
 
 def _standardizes_integers(cast):
     # type: (Node) -> bool
-    """TensorFlow 1.14 and 1.15 alone turn the standardized image back into its own type."""
+    """Whether a cast turns a standardized image back into integers, as only TensorFlow 1.14 and 1.15 do."""
     return "per_image_standardization" in cast.name and cast.type_attr("DstT").is_integer
 
 
-def _readers(taps):
+def _count_readers(taps):
     # type: (list[Any]) -> int
+    """Return how many different readers or queues the taps take from."""
     return len({tap.inputs[0].name for tap in taps})
 
 
-def _source_code(graph):
+def _source_nodes(graph):
     # type: (Graph) -> set[Node]
-    """The nodes that compute what a producer or `from_tensor_slices` is given."""
+    """Return the nodes that compute what a producer or `from_tensor_slices` is given."""
     found = set()  # type: set[Node]
     for node in graph.of_kind("QueueEnqueueMany", "TensorSliceDataset"):
         needs = node.local_ancestors()
-        if node.body.runs_once and not any(each.kind in QUEUE_TAPS + ("IteratorGetNext",) for each in needs):
+        if node.body.runs_once and not any(need.kind in QUEUE_TAPS + ("IteratorGetNext",) for need in needs):
             found |= needs
     return found
 
 
 def shuffles(graph):
     # type: (Graph) -> list[Node]
-    """The nodes that change the order of examples."""
-    source = _source_code(graph)
+    """Return the nodes that change the order of examples."""
+    source = _source_nodes(graph)
     return [
         node
         for node in graph.of_kind("RandomShuffleQueue", "RandomShuffle", *SHUFFLES)
@@ -107,8 +128,8 @@ def shuffles(graph):
 
 def draws(graph):
     # type: (Graph) -> list[Node]
-    """The random ops that change values."""
-    source = _source_code(graph)
+    """Return the random ops that change values."""
+    source = _source_nodes(graph)
     return [
         node
         for node in graph.nodes
@@ -118,7 +139,7 @@ def draws(graph):
 
 def seed_of(node):
     # type: (Node) -> tuple[Any, Any] | None
-    """None if the op is not seeded."""
+    """Return the two seeds of a random op or a shuffle, or None if it is not seeded."""
     if node.kind in SHUFFLES:
         seed = (node.number(2), node.number(3)) if len(node.inputs) > 3 else (0, 0)  # type: tuple[Any, Any]
     else:
@@ -128,14 +149,14 @@ def seed_of(node):
 
 def seed_groups(nodes):
     # type: (list[Node]) -> list[tuple[int, Node]]
-    """Numbers the nodes from 0. Those that share a seed share a number."""
+    """Return each node with the number of its group, from 0. Nodes that share a seed share a group."""
     numbers = {}  # type: dict[Any, int]
     return [(numbers.setdefault(seed_of(node) or node, len(numbers)), node) for node in nodes]
 
 
 def _pool(node):
     # type: (Node) -> int | None
-    """How many items a shuffle chooses from, at the least."""
+    """Return how many items a shuffle chooses from, at the least. None if the graph does not tell."""
     if node.kind == "RandomShuffleQueue":
         return max(int(node.proto.attr["min_after_dequeue"].i), 2)
     if node.kind in SHUFFLES:
@@ -148,9 +169,9 @@ def _splits(node):
     # type: (Node) -> bool
     """Whether a node turns one item into many examples."""
     if node.kind in ("ReaderRead", "ReaderReadUpTo"):
-        return any(each.kind in RECORD_READERS for each in node.local_ancestors())
+        return any(ancestor.kind in RECORD_READERS for ancestor in node.local_ancestors())
     if node.kind == "QueueEnqueueMany":
-        return any(each.kind in QUEUE_TAPS for each in node.local_ancestors())
+        return any(ancestor.kind in QUEUE_TAPS for ancestor in node.local_ancestors())
     return node.kind in RECORD_DATASETS + ("UnbatchDataset",) or (
         node.kind == "TensorSliceDataset" and not node.body.runs_once
     )
@@ -158,13 +179,14 @@ def _splits(node):
 
 def _undoes_a_batch(node, below):
     # type: (Node, list[Node]) -> bool
-    """Whether it is an `unbatch` of what one of the nodes `below` a shuffle has batched."""
+    """Whether a node is an `unbatch` of what one of the nodes `below` a shuffle has batched."""
     batchers = [other for other in below if other.kind in BATCHERS + ("GroupByWindowDataset",)]
     return node.kind == "UnbatchDataset" and bool(node.upstream().intersection(batchers))
 
 
-def _shuffle(node, graph):
+def _describe_shuffle(node, graph):
     # type: (Node, Graph) -> dict[str, Any]
+    """Describe what a node shuffles, and how. `Shuffle` in the harness explains each key."""
     above = node.upstream()
     # A queue's handle is an input of its own enqueue ops, which must not count as coming after it.
     below = [other for other in graph.nodes if other not in above and node in other.upstream()]
@@ -177,8 +199,8 @@ def _shuffle(node, graph):
     attrs = node.proto.attr
     once = "reshuffle_each_iteration" in attrs and not attrs["reshuffle_each_iteration"].b
     if node.op == "RandomShuffle":
-        once = any(node in each.local_ancestors() for each in graph.of_kind("TensorSliceDataset"))
-    spans_epochs = node.kind == "RandomShuffleQueue" or any(each.kind in REPEATS for each in above)
+        once = any(node in slices.local_ancestors() for slices in graph.of_kind("TensorSliceDataset"))
+    spans_epochs = node.kind == "RandomShuffleQueue" or any(earlier.kind in REPEATS for earlier in above)
     return {
         "level": level,
         "pool": _pool(node),
@@ -206,39 +228,40 @@ def _is_whole(node):
 
 def _streams_into(node):
     # type: (Node) -> list[Node]
-    """The datasets, queues and taps whose elements a node takes."""
+    """Return the datasets, queues and taps whose elements a node takes."""
     if node.op == "OneShotIterator":
         return node.bodies[0].results
     if node.kind.endswith("Queue"):
-        needs = [each for feeder in node.feeders for each in _stage(feeder)]
-        return [each for each in needs if each.kind in QUEUE_TAPS + ("IteratorGetNext",)]
+        needs = [need for feeder in node.feeders for need in _stage(feeder)]
+        return [need for need in needs if need.kind in QUEUE_TAPS + ("IteratorGetNext",)]
     if node.feeders:
         return node.feeders
     if node.kind in ("ZipDataset", "ConcatenateDataset", "DirectedInterleaveDataset"):
-        inputs = node.inputs[node.kind == "DirectedInterleaveDataset" :]
+        inputs = node.inputs[1:] if node.kind == "DirectedInterleaveDataset" else node.inputs
     else:
         inputs = node.inputs[1:2] if node.kind.startswith("ReaderRead") else node.inputs[:1]
     carriers = ("Dataset", "Queue", "Iterator", "Identity", "Switch", "IteratorFromStringHandle")
-    return [each for each in inputs if each and each.kind.endswith(carriers)]
+    return [source for source in inputs if source and source.kind.endswith(carriers)]
 
 
 def _stage(feeder):
     # type: (Node) -> set[Node]
-    """What one enqueue op runs, up to the taps that it reads."""
+    """Return the nodes that one enqueue op runs, up to the taps that it reads."""
     return closure(
         [feeder],
         lambda node: (
-            [] if node.kind in QUEUE_TAPS else [each for each in node.inputs if each] + node.controls
+            [] if node.kind in QUEUE_TAPS else [source for source in node.inputs if source] + node.controls
         ),
     )
 
 
 def _is_batched(node):
     # type: (Node) -> bool
-    if node.kind in BATCHERS or any(each.kind in BATCHERS for each in _inner_datasets(node)):
+    """Whether the elements that leave a node are batches."""
+    if node.kind in BATCHERS or any(inner.kind in BATCHERS for inner in _inner_datasets(node)):
         return True
     if node.kind == "UnbatchDataset" or any(
-        each.kind == "QueueEnqueueMany" for f in node.feeders for each in _stage(f)
+        step.kind == "QueueEnqueueMany" for feeder in node.feeders for step in _stage(feeder)
     ):
         return False
     return any(map(_is_batched, _streams_into(node)))
@@ -246,7 +269,10 @@ def _is_batched(node):
 
 def _size_before_maps(node):
     # type: (Node) -> int | None
-    """A map behind the batcher may reshape the batch, so that its own shapes no longer tell its size."""
+    """Return the batch size where a map follows the batcher, and else None.
+
+    Such a map may reshape the batch, so that its own shapes no longer tell its size.
+    """
     passed = []
     while node.kind not in BATCHERS and len(_streams_into(node)) == 1:
         passed.append(node.kind)
@@ -264,14 +290,16 @@ def _size_before_maps(node):
 
 def _inner_datasets(node):
     # type: (Node) -> list[Node]
-    """The datasets that a `flat_map` or its kin builds for each element."""
+    """Return the datasets that a `flat_map` or its kin builds for each element."""
     flattens = node.kind in INTERLEAVES + ("FlatMapDataset", "GroupByWindowDataset")
-    return [each for each in node.contents() if each.kind.endswith("Dataset")] if flattens else []
+    return [inner for inner in node.contents() if inner.kind.endswith("Dataset")] if flattens else []
 
 
 def _epochs(node, graph):
     # type: (Node, Graph) -> float | None
-    """How often the data goes by: ENDLESS, 0 for "it ends, but not after whole passes", or None."""
+    """Return how often the data passes a node: a count, ENDLESS, 0 if it ends within a pass, or None if
+    unknown.
+    """
     if node.kind.endswith("Queue"):
         return _combine(max, [_stage_epochs(feeder, graph) for feeder in node.feeders])
     if node.kind in ("GeneratorDataset", "TakeWhileDataset"):
@@ -280,18 +308,21 @@ def _epochs(node, graph):
         return ENDLESS
     if node.kind == "TakeDataset" and node.number(1) != -1:
         return 0
-    counts = [_epochs(each, graph) for each in _streams_into(node)] or [1]
+    counts = [_epochs(source, graph) for source in _streams_into(node)] or [1]
     epochs = _combine(min if node.kind == "ZipDataset" else max, counts)
     if node.kind in REPEATS:
         count = node.number(1 if node.kind == "RepeatDataset" else 4)
         return _times(epochs, None if count is None else ENDLESS if count < 0 else count)
     if node.kind in INTERLEAVES + ("FlatMapDataset",):
-        return _times(epochs, _combine(max, [_epochs(each, graph) for each in node.bodies[0].results] or [1]))
+        return _times(
+            epochs, _combine(max, [_epochs(result, graph) for result in node.bodies[0].results] or [1])
+        )
     return epochs
 
 
 def _stage_epochs(feeder, graph):
     # type: (Node, Graph) -> float | None
+    """Return how often the data passes an enqueue op: the least of its limits and its sources' epochs."""
     counts = [ENDLESS]  # type: list[float | None]
     for node in _stage(feeder):
         if node.op.endswith("CountUpTo"):
@@ -303,11 +334,13 @@ def _stage_epochs(feeder, graph):
 
 def _combine(choose, counts):
     # type: (Any, list[float | None]) -> float | None
+    """Return `choose(counts)`, or None if there is no count or any is unknown."""
     return None if not counts or None in counts else choose(counts)
 
 
 def _times(first, second):
     # type: (float | None, float | None) -> float | None
+    """Multiply two numbers of epochs, of which either may be endless or unknown."""
     if ENDLESS in (first, second):
         return ENDLESS
     return None if first is None or second is None else first * second
@@ -315,15 +348,18 @@ def _times(first, second):
 
 def _orders(graph):
     # type: (Graph) -> int
-    """The most orders that meet in one example. With more than one, its fields are paired by chance."""
+    """Return the most orders that meet in one example.
+
+    With more than one, its fields are paired by chance.
+    """
     found = shuffles(graph)
     meetings = [
-        [each for each in _streams_into(node) if carries_data(each)]
+        [source for source in _streams_into(node) if carries_data(source)]
         for node in graph.of_kind("ZipDataset")
         if node.body.runs_once
     ]
     for queue in graph.nodes:
-        meetings += [[each for each in _stage(feeder) if each.kind in QUEUE_TAPS] for feeder in queue.feeders]
+        meetings += [[step for step in _stage(feeder) if step.kind in QUEUE_TAPS] for feeder in queue.feeders]
     most = 1
     for streams in meetings:
         orders = set()
@@ -336,19 +372,21 @@ def _orders(graph):
 
 def carries_data(node):
     # type: (Node) -> bool
-    """False for a counter or a repeated constant."""
-    return any(each.kind in RECORD_DATASETS + ("TensorSliceDataset",) for each in node.upstream() | {node})
+    """Whether a dataset's elements come from files or slices, unlike a counter or a repeated constant."""
+    return any(
+        earlier.kind in RECORD_DATASETS + ("TensorSliceDataset",) for earlier in node.upstream() | {node}
+    )
 
 
 def _draws_per_example(found, inside, graph):
     # type: (list[Node], set[Node], Graph) -> bool
-    """False if one draw may serve several examples."""
+    """Whether each example gets its own draws from the `found` ops, so that none serves several."""
     if not inside.issuperset(found):
         return False
     for node in graph.nodes:
         if node.kind in ("QueueEnqueueMany", "UnbatchDataset") and node.upstream().intersection(found):
             return False
-    return not any(each.kind in BATCHERS for node in found for each in node.upstream()) and not any(
+    return not any(earlier.kind in BATCHERS for node in found for earlier in node.upstream()) and not any(
         node.op != "OneShotIterator" and node.contents().intersection(found) and _is_batched(node)
         for node in graph.nodes
     )
@@ -356,7 +394,7 @@ def _draws_per_example(found, inside, graph):
 
 def parallel_calls(node):
     # type: (Node) -> int | None
-    """Which input of a node holds its number of parallel calls."""
+    """Return which input of a node holds its number of parallel calls, or None if it has none."""
     if node.kind == "ParallelMapDataset" or node.op.startswith("ParallelInterleaveDatasetV"):
         return -1
     return -2 if node.kind == "MapAndBatchDataset" else None
@@ -370,11 +408,13 @@ def _is_parallel(node):
 
 def _cycle_length(node):
     # type: (Node) -> int | None
+    """Return how many inputs an interleave keeps open, if that is a constant."""
     return node.number(1 + len(node.proto.attr["Targuments"].list.type))
 
 
 def _is_sloppy(node):
     # type: (Node) -> bool
+    """Whether a parallel stage may reorder its elements."""
     attrs = node.proto.attr
     relaxed = ("sloppy" in attrs and attrs["sloppy"].b) or (
         "deterministic" in attrs and attrs["deterministic"].s == b"false"
@@ -393,15 +433,16 @@ def _parallel_seeds(found, graph):
 
 def _parallel_python(graph):
     # type: (Graph) -> bool
+    """Whether a parallel stage calls Python."""
     return any(
-        each.op in PYTHON_CALLS for node in graph.nodes if _is_parallel(node) for each in node.contents()
+        inner.op in PYTHON_CALLS for node in graph.nodes if _is_parallel(node) for inner in node.contents()
     )
 
 
 def _cached(nodes, graph):
     # type: (list[Node], Graph) -> bool
     """Whether later epochs replay what these nodes gave in the first."""
-    repeated = {each for node in graph.of_kind(*REPEATS) for each in node.upstream()}
+    repeated = {earlier for node in graph.of_kind(*REPEATS) for earlier in node.upstream()}
     return any(
         cache in repeated and cache.upstream().intersection(nodes) for cache in graph.of_kind("CacheDataset")
     )
@@ -409,7 +450,7 @@ def _cached(nodes, graph):
 
 def _files(graph):
     # type: (Graph) -> list[tuple[str, int]]
-    """The existing files that the graph names, each with the most times that one list names it."""
+    """Return the existing files that the graph names, each with the most times that one list names it."""
     counts = collections.OrderedDict()  # type: dict[str, int]
     for node in graph.of_kind("Const", "MatchingFiles"):
         if node.op == "Const" and node.type_attr("dtype") != tf.string:
@@ -426,7 +467,7 @@ def _files(graph):
 
 def _tables(graph):
     # type: (Graph) -> list[list[Any]]
-    """The length and a digest of each large array in the graph."""
+    """Return the length and a digest of each large array in the graph."""
     found = set()
     for node in graph.of_kind("Const"):
         dims = node.proto.attr["value"].tensor.tensor_shape.dim
@@ -434,4 +475,4 @@ def _tables(graph):
             value = node.constant()
             content = b"\0".join(value.ravel()) if value.dtype == object else value.tobytes()
             found.add((len(value), hashlib.sha256(content).hexdigest()))
-    return [list(each) for each in sorted(found)]
+    return [list(table) for table in sorted(found)]

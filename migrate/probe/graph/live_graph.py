@@ -1,4 +1,4 @@
-"""Questions about the target's live graph."""
+"""Answers questions about the target's graph, on TensorFlow's own op and tensor objects."""
 
 from __future__ import absolute_import
 
@@ -21,17 +21,19 @@ _additions = {}  # type: dict[str, set[tuple[str, int]]]
 
 def is_tap(op):
     # type: (Any) -> bool
-    """A tap is an op that takes the next batch or example out of a pipeline."""
+    """Whether an op takes the next batch or example out of a pipeline."""
     return bool(op.type.startswith(QUEUE_READS) or op.type in ITERATOR_READS)
 
 
 def is_summary(op):
     # type: (Any) -> bool
+    """Whether an op makes a summary for TensorBoard."""
     return bool(op.type.endswith(("Summary", "SummaryV2")))
 
 
 def origin(tensor):
     # type: (Any) -> Any
+    """Return the op that makes a tensor, looking through ops that only hand it on."""
     while tensor.op.type in FORWARDING:
         tensor = tensor.op.inputs[0]
     return tensor.op
@@ -39,12 +41,13 @@ def origin(tensor):
 
 def source_of(tap):
     # type: (Any) -> Any
-    """The queue or iterator that a tap takes from."""
+    """Return the queue or iterator that a tap takes from."""
     return origin(tap.inputs[1 if tap.type.startswith("ReaderRead") else 0])
 
 
 def closure(roots, neighbours):
     # type: (Iterable[Any], Callable[[Any], Iterable[Any]]) -> set[Any]
+    """Return the roots, and all that can be reached from them through `neighbours`."""
     seen = set(roots)
     pending = list(seen)
     while pending:
@@ -57,7 +60,11 @@ def closure(roots, neighbours):
 
 def ancestors(roots, stop=None, fed=()):
     # type: (Iterable[Any], Callable[[Any], bool] | None, Any) -> list[Any]
-    """The ops that running `roots` needs, oldest first. Those that meet `stop` are included, not entered."""
+    """Return the ops that running `roots` needs, oldest first.
+
+    An op that meets `stop` is included, but its inputs are not. `fed` names tensors that need not be
+    computed.
+    """
 
     def earlier(op):
         # type: (Any) -> list[Any]
@@ -69,12 +76,13 @@ def ancestors(roots, stop=None, fed=()):
 
 def op_of(element):
     # type: (Any) -> Any
+    """Return an op itself, or the op that makes a tensor."""
     return element if isinstance(element, tf.Operation) else element.op
 
 
 def elements(graph, fetches):
     # type: (Any, Any) -> list[Any]
-    """The tensors and ops in a fetch structure, in an order that is the same in every process."""
+    """Return the tensors and ops in a fetch structure, in an order that is the same in every process."""
     if isinstance(fetches, dict):
         named = sorted(fetches, key=lambda key: repr(key) if _is_plain(key) else "~" + type(key).__name__)
         fetches = [fetches[key] for key in named]
@@ -95,7 +103,7 @@ def elements(graph, fetches):
 
 def keys_of(structure, tap):
     # type: (Any, Any) -> list[str]
-    """The keys under which a structure holds tensors that come from a tap."""
+    """Return the dictionary keys under which a structure holds tensors that come from a tap."""
     if isinstance(structure, (list, tuple)):
         return [key for item in structure[:100] for key in keys_of(item, tap)]
     found = []
@@ -109,12 +117,16 @@ def keys_of(structure, tap):
 
 def _is_plain(key):
     # type: (Any) -> bool
+    """Whether a key is a string or an integer, and so reads the same in every process."""
     return type(key).__name__ in ("str", "unicode", "bytes", "int")
 
 
 def distinct(items):
     # type: (Iterable[Any]) -> list[Any]
-    """Without repeats, in order. It goes by identity, since tensors overload `==`."""
+    """Return the items without repeats, in order.
+
+    Items are compared by identity, since tensors overload `==`.
+    """
     seen = {}  # type: dict[int, tuple[int, Any]]
     for item in items:
         seen.setdefault(id(item), (len(seen), item))
@@ -123,7 +135,7 @@ def distinct(items):
 
 def frames(op):
     # type: (Any) -> list[list[Any]]
-    """Where an op was made, outermost call first."""
+    """Return the file and line of each call that made an op, outermost first."""
     if tf.__version__.startswith("1.15"):
         # There, `traceback` asks the file system about each frame.
         return [[frame.filename, frame.lineno] for frame in op._traceback]
@@ -132,7 +144,7 @@ def frames(op):
 
 def note_additions():
     # type: () -> None
-    """From now on, `inventory` knows which lines add to each collection."""
+    """Record from now on which lines add to each collection, for `inventory`."""
     add = tf.Graph.add_to_collection
 
     def noted_add(graph, name, value):
@@ -149,7 +161,7 @@ def note_additions():
 
 def inventory(graph):
     # type: (Any) -> dict[str, Any]
-    """The summaries and collections that a migration can lose, without the queues' own."""
+    """Return the summaries, collections and variables that a migration can lose, without the queues' own."""
     tags = []
     for summary in graph.get_collection(tf.GraphKeys.SUMMARIES):
         op = op_of(summary)
@@ -164,12 +176,13 @@ def inventory(graph):
     sizes = [
         [str(key), len(graph.get_collection(key)), own(sorted(_additions.get(str(key), ())))] for key in names
     ]
-    variables = [each.op.name for each in graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)]
+    variables = [variable.op.name for variable in graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)]
     return {"summaries": tags, "collections": sizes, "variables": variables}
 
 
 def op_definition(op_type):
     # type: (str) -> Any
+    """Return the `OpDef` of a type of op."""
     graph = tf.get_default_graph()
     # TensorFlow 2 renamed the method.
     return (graph.op_def_for_type if hasattr(graph, "op_def_for_type") else graph._get_op_def)(op_type)

@@ -13,7 +13,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.ops import script_ops
 
 from ..graph import live_graph
-from ..graph.graphdef import PYTHON_CALLS
+from ..graph.graphdef import PYTHON_CALLS, output_index, output_lengths
 from ..patching import FILE_IO, wrap
 from ..user_frames import own
 from .fingerprints import fingerprint
@@ -33,6 +33,8 @@ _function_graphs = []  # type: list[tuple[Any, Any]]
 
 def keep_function_graphs():
     # type: () -> None
+    """Keep from now on the graph from which each function is made, for its ops' lines and shapes."""
+
     def make_function(original, c_graph, name, gets_hash, *arguments):
         # type: (Any, Any, Any, bool, Any) -> Any
         caller = sys._getframe(2).f_locals
@@ -47,7 +49,10 @@ def keep_function_graphs():
 
 def export(pipeline, mirror):
     # type: (Pipeline, str) -> dict[str, Any]
-    """`mirror` is what stands before the real path of each file."""
+    """Return a pipeline's graph as data for JSON.
+
+    `mirror` is what stands before the real path of each file.
+    """
     graph, library = pipeline.tap.graph, pipeline.graph_def.library.function
     exporter = _Exporter(graph, {function.signature.name: function for function in library}, mirror)
     live = {op.name: op for op in pipeline.ops}
@@ -74,6 +79,7 @@ class _Exporter(object):
 
     def function(self, function):
         # type: (Any) -> dict[str, Any]
+        """Return a function's parameters, nodes, results and side effects as plain data."""
         protos = {proto.name: proto for proto in function.node_def}
         signature = function.signature
         return {
@@ -87,6 +93,7 @@ class _Exporter(object):
 
     def nodes(self, protos, live):
         # type: (Any, dict[str, Any]) -> list[dict[str, Any]]
+        """Return the nodes of a graph or function as plain data. `live` holds their live ops, by name."""
         by_name = {proto.name: proto for proto in protos}
         return [self._node(proto, by_name, live.get(proto.name)) for proto in protos]
 
@@ -106,7 +113,7 @@ class _Exporter(object):
             "controls": [text[1:] for text in proto.input if text[0] == "^"],
             "attrs": {name: _attr(value) for name, value in attrs.items()},
             "defaulted": sorted(name for name in defaults if attrs[name] == defaults[name]),
-            "outputs": sum(_lengths(definition, proto)),
+            "outputs": sum(output_lengths(definition, proto)),
             "shapes": [_shape(tensor.shape) for tensor in op.outputs] if op is not None else [],
             "is_stateful": definition.is_stateful,
             "is_custom": not _is_of_tensorflow(proto.op) and proto.op not in self._functions,
@@ -116,7 +123,7 @@ class _Exporter(object):
 
     def _original(self, op):
         # type: (Any) -> Any
-        """A one-shot iterator copies the dataset's ops, under their names. Return the original."""
+        """Return the op that a one-shot iterator has copied under the same name, or else the op itself."""
         if getattr(op.graph, "_capture_by_value", False):
             try:
                 return self._graph.get_operation_by_name(op.name)
@@ -126,32 +133,16 @@ class _Exporter(object):
 
     def _definition(self, proto):
         # type: (Any) -> Any
+        """Return the `OpDef` of a node's op, or the signature of the function that it calls."""
         if proto.op in self._functions:
             return self._functions[proto.op].signature
         return live_graph.op_definition(proto.op)
 
     def _reference(self, text, siblings):
         # type: (str, dict[str, Any]) -> list[Any]
-        """Return the node's name and the number of its output. In a function, outputs go by their names."""
-        parts = text.split(":")
-        if len(parts) < 3:
-            return [parts[0], int(parts[1]) if parts[1:] else 0]
-        proto = siblings[parts[0]]
-        definition = self._definition(proto)
-        position = [output.name for output in definition.output_arg].index(parts[1])
-        return [parts[0], sum(_lengths(definition, proto)[:position]) + int(parts[2])]
-
-
-def _lengths(definition, proto):
-    # type: (Any, Any) -> list[int]
-    """Return how many tensors each output of the op's definition stands for."""
-    lengths = []
-    for output in definition.output_arg:
-        if output.type_list_attr:
-            lengths.append(len(proto.attr[output.type_list_attr].list.type))
-        else:
-            lengths.append(int(proto.attr[output.number_attr].i) if output.number_attr else 1)
-    return lengths
+        """Return the name of the node that a reference means, and the number of its output."""
+        index = output_index(text, lambda name: (self._definition(siblings[name]), siblings[name]))
+        return [text.split(":")[0], index]
 
 
 def _live_ops(function_name):
@@ -176,6 +167,7 @@ def _is_of_tensorflow(op_type):
 
 def _python_of(proto):
     # type: (Any) -> str | None
+    """Return the fingerprint of the Python function that a `py_func` node calls."""
     function = script_ops._py_funcs._funcs.get(tf.compat.as_str(proto.attr["token"].s))
     return fingerprint(getattr(function, "_func", function) if proto.op == "EagerPyFunc" else function)
 
@@ -187,6 +179,7 @@ def _shape(shape):
 
 def _attr(value):
     # type: (Any) -> Any
+    """Return an attribute's value as plain data."""
     kind = value.WhichOneof("value")
     if kind != "list":
         return _item(kind, getattr(value, kind)) if kind else []
@@ -195,6 +188,7 @@ def _attr(value):
 
 def _item(kind, item):
     # type: (str, Any) -> Any
+    """Return one value of an attribute as plain data. `kind` is the name of its field in the proto."""
     if kind == "s":
         return item.decode("latin-1")
     if kind == "type":
@@ -208,6 +202,7 @@ def _item(kind, item):
 
 def _constant(tensor):
     # type: (Any) -> dict[str, Any]
+    """Return a constant tensor as plain data, or only its digest if it is large or opaque."""
     dtype = tf.as_dtype(tensor.dtype)
     if dtype in (tf.variant, tf.resource):
         digest = hashlib.sha256(tensor.SerializeToString()).hexdigest()

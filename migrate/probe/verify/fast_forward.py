@@ -14,8 +14,8 @@ REAL_STEPS = 20
 SECONDS = 5
 
 
-class Coaster(object):
-    """After some real steps, each step repeats its last result. If the loop goes on, its input ends."""
+class FastForward(object):
+    """Fakes the steps of a training loop after the first few. If the loop still goes on, its input ends."""
 
     def __init__(self):
         # type: () -> None
@@ -28,6 +28,7 @@ class Coaster(object):
 
     def run(self, step, execute):
         # type: (Any, Callable[[], Any]) -> Any
+        """Execute a step, or repeat the result of the last one of its kind, or raise the end of input."""
         self._steps += 1
         if self._steps <= REAL_STEPS or step not in self._results:
             self._results[step] = execute()

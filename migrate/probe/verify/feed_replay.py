@@ -31,7 +31,9 @@ MOST_VALUES = 1 << 23
 QUIET_SECONDS = 5
 
 
-class Tape(object):
+class RecordedFeed(object):
+    """The first items that a feeder gave, and how the recording ended."""
+
     def __init__(self):
         # type: () -> None
         self.items = []  # type: list[Any]
@@ -41,6 +43,7 @@ class Tape(object):
 
     def add(self, item, values):
         # type: (Any, Any) -> None
+        """Append an item that holds these values, and cut the recording off if it is full."""
         self.items.append(item)
         self._values += sum(map(_size, values))
         if len(self.items) >= MOST_ITEMS or self._values >= MOST_VALUES:
@@ -49,19 +52,20 @@ class Tape(object):
 
 def _size(value):
     # type: (Any) -> int
+    """Return how many values an array, or nested lists of arrays, hold."""
     return sum(map(_size, value)) if isinstance(value, (list, tuple)) else int(np.size(value))
 
 
-class QueueTape(Tape):
-    """Its items are an enqueue op and its feeds.
+class RecordedQueueFeed(RecordedFeed):
+    """A recording of the runs that fill one queue. Each item is an enqueue op and its feeds.
 
-    They are held back from the script's own queue until the tape is complete, since a full queue would stop
-    the feeder.
+    The runs are held back from the script's own queue until the recording is complete, since a full queue
+    would stop the feeder.
     """
 
     def __init__(self, queue):
         # type: (Any) -> None
-        Tape.__init__(self)
+        RecordedFeed.__init__(self)
         self.queue = queue
         self.latest = time.time()
         self.is_held = True
@@ -74,15 +78,16 @@ class QueueTape(Tape):
     @property
     def problem(self):
         # type: () -> str
+        """Why the recording cannot be replayed. Empty if it can."""
         if len(self._threads) > 1:
             return "several threads fill the queue '%s', in an order that is left to chance" % self.queue.name
         if not self.items:
             return "no queue runner fills the queue '%s', and Python was not seen to" % self.queue.name
         return "" if self.end else "the feeder of the queue '%s' waits for the program" % self.queue.name
 
-    def take(self, op, feeds, execute):
+    def hold_back(self, op, feeds, execute):
         # type: (Any, dict[Any, Any], Callable[[Any], Any]) -> bool
-        """Records an enqueue or a close. Returns whether it is put off."""
+        """Record a run that enqueues or closes. Return whether it is put off until `release`."""
         is_close = op.type.startswith("QueueClose")
         with self._lock:
             if not self.end:
@@ -100,25 +105,28 @@ class QueueTape(Tape):
 
     def _record(self, op, feeds, is_close):
         # type: (Any, dict[Any, Any], bool) -> None
+        """Add an enqueue to the recording, or end the recording for a close."""
         self.latest = time.time()
         if is_close:
             self.end = "closed"
             return
         self._threads.add(threading.current_thread())
-        pairs = [pair for key, value in feeds.items() for pair in _spread(op.graph, key, value)]
+        pairs = [pair for key, value in feeds.items() for pair in _by_tensor_name(op.graph, key, value)]
         self.add((op, dict(pairs)), [value for _, value in pairs])
 
     def wait(self):
         # type: () -> None
+        """Wait until the recording ends, the feeder's thread ends, or the feeder falls silent."""
         reader, self.latest, self.was_awaited = threading.current_thread(), time.time(), True
         while not self.end and time.time() - self.latest < QUIET_SECONDS:
             with self._lock:
-                if self._threads and not any(each.is_alive() for each in self._threads - {reader}):
+                if self._threads and not any(thread.is_alive() for thread in self._threads - {reader}):
                     self.end = self.end or "open"
             time.sleep(0.01)
 
     def release(self):
         # type: () -> None
+        """Begin to do the runs that were held back, on a thread."""
         with self._lock:
             if self.is_held:
                 self.is_held = False
@@ -128,6 +136,7 @@ class QueueTape(Tape):
 
     def _deliver(self):
         # type: () -> None
+        """Do the runs that were held back, in order."""
         try:
             for execute, feeds in self._backlog:
                 execute(feeds)
@@ -137,23 +146,28 @@ class QueueTape(Tape):
             self._delivered.set()
 
 
-class Queues(object):
-    """The queues that no runner fills."""
+class QueueRecorder(object):
+    """Records what Python feeds to the queues that no runner fills."""
 
     def __init__(self):
         # type: () -> None
-        self.tapes = {}  # type: dict[Any, QueueTape]
+        self.recorded_feeds = {}  # type: dict[Any, RecordedQueueFeed]
         self._has_runner = {}  # type: dict[Any, bool]
 
-    def _tape(self, queue):
-        # type: (Any) -> QueueTape | None
+    def _recorded_feed(self, queue):
+        # type: (Any) -> RecordedQueueFeed | None
+        """Return a queue's recording, which is begun if need be. None if a runner fills the queue."""
         if queue not in self._has_runner:
-            self._has_runner[queue] = any(queue in each.fills for each in all_runners(queue.graph))
-        return None if self._has_runner[queue] else self.tapes.setdefault(queue, QueueTape(queue))
+            self._has_runner[queue] = any(queue in runner.fills for runner in all_runners(queue.graph))
+        return (
+            None
+            if self._has_runner[queue]
+            else self.recorded_feeds.setdefault(queue, RecordedQueueFeed(queue))
+        )
 
-    def take(self, run, feeds, execute):
+    def hold_back(self, run, feeds, execute):
         # type: (Plan, dict[Any, Any], Callable[[Any], Any]) -> bool
-        """Whether the run only fills or closes such a queue, and is put off."""
+        """Record a run that only fills or closes such a queue. Return whether the run is put off."""
         if not run.queue_ops or any(map(live_graph.is_tap, run.ops)):
             return False
         op = run.queue_ops[0]
@@ -162,39 +176,44 @@ class Queues(object):
             self.release()  # It asks for the size, say, and may wait for that to grow.
             return False
         queue = live_graph.origin(op.inputs[0])
-        tape = self._tape(queue) if is_filling else self.tapes.get(queue)
-        return bool(tape and tape.take(op, feeds, execute))
+        recorded = self._recorded_feed(queue) if is_filling else self.recorded_feeds.get(queue)
+        return bool(recorded and recorded.hold_back(op, feeds, execute))
 
-    def complete(self, taps):
+    def wait_for_feeders(self, taps):
         # type: (list[Any]) -> None
-        """Waits for the feeders behind these taps."""
+        """Wait until the recordings of the queues behind these taps are complete."""
         runners = runners_behind(taps, all_runners(taps[0].graph))
         for tap in taps + [tap for runner in runners for tap in runner.taps]:
-            tape = (
-                self._tape(live_graph.source_of(tap)) if tap.type.startswith(live_graph.QUEUE_READS) else None
+            recorded = (
+                self._recorded_feed(live_graph.source_of(tap))
+                if tap.type.startswith(live_graph.QUEUE_READS)
+                else None
             )
-            if tape and not tape.was_awaited:
-                tape.wait()
-                tape.release()
+            if recorded and not recorded.was_awaited:
+                recorded.wait()
+                recorded.release()
 
     def release(self, quiet=0):
         # type: (float) -> None
-        """Lets through what is held back, where the feeder has been `quiet` for so many seconds."""
-        for tape in list(self.tapes.values()):
-            if time.time() - tape.latest >= quiet:
-                tape.release()
+        """Let through what is held back, where the feeder has been `quiet` for so many seconds."""
+        for recorded in list(self.recorded_feeds.values()):
+            if time.time() - recorded.latest >= quiet:
+                recorded.release()
 
 
-def _spread(graph, key, value):
+def _by_tensor_name(graph, key, value):
     # type: (Any, Any, Any) -> list[tuple[str, Any]]
-    """A key may be a tuple of tensors, or a sparse one."""
-    names = [each.name for each in live_graph.elements(graph, key)]
+    """Return the name and value of each tensor in one feed.
+
+    The key may be a tuple of tensors, or a sparse one.
+    """
+    names = [element.name for element in live_graph.elements(graph, key)]
     is_whole = len(names) == 1 and not isinstance(key, tuple)
     return list(zip(names, [value] if is_whole else value))
 
 
-class Generators(object):
-    """What takes a feeder's place in the new code."""
+class GeneratorRecorder(object):
+    """Records what the generators yield that take the place of feeders in the new code."""
 
     def __init__(self):
         # type: () -> None
@@ -204,38 +223,43 @@ class Generators(object):
 
     def install(self):
         # type: () -> None
+        """Make `Dataset.from_generator` record its generator."""
         original = dataset_ops.DatasetV2.from_generator
 
         def from_generator(generator, *arguments, **options):
             # type: (Any, Any, Any) -> Any
-            return original(self._taped(generator), *arguments, **options)
+            return original(self._recorded_generator(generator), *arguments, **options)
 
         dataset_ops.DatasetV2.from_generator = staticmethod(from_generator)
 
-    def _taped(self, generator):
+    def _recorded_generator(self, generator):
         # type: (Callable[..., Any]) -> Callable[..., Any]
-        tape = Tape()
+        """Return a generator function that replays the recording to each sample, and all items to the
+        program.
+        """
+        recorded = RecordedFeed()
         rest = []  # type: list[Iterator[Any]]
 
         def play(*arguments):
             # type: (Any) -> Any
             if arguments or not (self.is_sampling or rest):
                 return generator(*arguments)
-            if not tape.end:
-                rest[:] = [self._record(tape, generator)]
-            return iter(tape.items) if self.is_sampling else itertools.chain(tape.items, rest.pop())
+            if not recorded.end:
+                rest[:] = [self._record(recorded, generator)]
+            return iter(recorded.items) if self.is_sampling else itertools.chain(recorded.items, rest.pop())
 
         return play
 
-    def _record(self, tape, generator):
-        # type: (Tape, Callable[[], Any]) -> Iterator[Any]
-        del tape.items[:]  # An earlier try may have failed.
-        state = feeder_seeds.State()
+    def _record(self, recorded, generator):
+        # type: (RecordedFeed, Callable[[], Any]) -> Iterator[Any]
+        """Fill a recording from a generator function, and return the iterator over the items that remain."""
+        del recorded.items[:]  # An earlier try may have failed.
+        state = feeder_seeds.FeederRandomState()
         items = feeder_seeds.items_of(generator, state)
         for item in items:
-            tape.add(copy.deepcopy(item), nest.flatten(item))
-            if tape.end:
+            recorded.add(copy.deepcopy(item), nest.flatten(item))
+            if recorded.end:
                 break
-        tape.end = tape.end or "closed"
+        recorded.end = recorded.end or "closed"
         self.have_drawn = self.have_drawn or state.has_drawn
         return items

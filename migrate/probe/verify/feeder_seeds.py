@@ -24,7 +24,9 @@ _current = threading.local()
 _redirected = []  # type: list[Any]
 
 
-class State(object):
+class FeederRandomState(object):
+    """One feeder's own generators, in place of those of `random` and `numpy.random`."""
+
     def __init__(self):
         # type: () -> None
         self.generators = {random: random.Random(1), np.random: np.random.RandomState(1)}  # type: Any
@@ -33,8 +35,8 @@ class State(object):
 
 @contextlib.contextmanager
 def drawing_from(state):
-    # type: (State | None) -> Iterator[None]
-    """Within this, the current thread's draws come from `state`, or with None from the program's own."""
+    # type: (FeederRandomState | None) -> Iterator[None]
+    """Within this context, take the current thread's draws from `state`. None is the program's own."""
     if state and not _redirected:
         _redirect()
     earlier, _current.state = getattr(_current, "state", None), state
@@ -45,7 +47,7 @@ def drawing_from(state):
 
 
 def items_of(generator, state):
-    # type: (Any, State) -> Iterator[Any]
+    # type: (Any, FeederRandomState) -> Iterator[Any]
     """Yield what a generator function yields, whichever thread asks for the next."""
     with drawing_from(state):
         items = iter(generator())
@@ -59,18 +61,21 @@ def items_of(generator, state):
 
 def install():
     # type: () -> None
+    """Give each thread that the program starts from now on a random state of its own."""
+
     def start(original, thread):
         # type: (Any, Any) -> None
         if is_the_programs(sys._getframe(2)):
-            thread.run = partial(_run, thread.run)
+            thread.run = partial(_run_with_own_state, thread.run)
         original(thread)
 
     wrap(threading.Thread, "start", start)
 
 
-def _run(body):
+def _run_with_own_state(body):
     # type: (Any) -> None
-    with drawing_from(State()):
+    """Run a thread's body with a fresh random state."""
+    with drawing_from(FeederRandomState()):
         body()
 
 
@@ -86,6 +91,7 @@ def _redirect():
 
 def _draw(_module, _name, _original, *arguments, **options):
     # type: (Any, str, Any, Any, Any) -> Any
+    """Call a function of `random` or `numpy.random` on the current thread's own state, if it has one."""
     state = getattr(_current, "state", None)
     if state is None:
         return _original(*arguments, **options)

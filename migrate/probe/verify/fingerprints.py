@@ -1,4 +1,4 @@
-"""A digest of all that a Python function computes with: its code, and the values that the code names."""
+"""Makes a digest of what a Python function computes with: its code, and the values that the code names."""
 
 from __future__ import absolute_import
 
@@ -15,7 +15,7 @@ import types
 import numpy as np
 
 from ..user_frames import is_from_autograph, is_the_programs_file, own
-from .entry.stubs import Absent, Anything
+from .entry.stubs import Anything, MissingModule
 
 MYPY = False
 if MYPY:
@@ -45,7 +45,7 @@ class Unreadable(Exception):
 
 def fingerprint(function):
     # type: (Any) -> str | None
-    """Return None if the function uses something that cannot be compared."""
+    """Return a digest of a function's code and values, or None if it uses something unreadable."""
     try:
         return hashlib.sha256(repr(_Describer().of(function)).encode("utf-8")).hexdigest()
     except (Unreadable, RuntimeError, ValueError):
@@ -53,6 +53,8 @@ def fingerprint(function):
 
 
 class _Describer(object):
+    """Turns values into nested tuples that are equal in two processes if the values are."""
+
     def __init__(self):
         # type: () -> None
         # Each object met so far, with its number. Sharing and cycles show as repeated numbers.
@@ -63,6 +65,7 @@ class _Describer(object):
 
     def of(self, function):
         # type: (Any) -> Any
+        """Describe a function, and every attribute that its code may read from the objects that it names."""
         described = self._value(function)
         # An attribute may be a method whose code names further attributes.
         while True:
@@ -79,6 +82,7 @@ class _Describer(object):
 
     def _value(self, value):
         # type: (Any) -> Any
+        """Describe any value, or raise `Unreadable`."""
         if isinstance(value, PLAIN):
             return type(value).__name__, repr(value)
         if isinstance(value, tuple):
@@ -100,7 +104,8 @@ class _Describer(object):
 
     def _callable_or_object(self, value):
         # type: (Any) -> Any
-        if isinstance(value, Absent):
+        """Describe a value that is neither plain nor a container."""
+        if isinstance(value, MissingModule):
             # A missing library is the same for both sides. A module that is only broken may be the project's.
             if "No module named" not in (value._cause or {}).get("message", ""):
                 raise Unreadable
@@ -116,6 +121,11 @@ class _Describer(object):
         if isinstance(value, types.FunctionType):
             is_library = not is_the_programs_file(value.__code__.co_filename) and not value.__closure__
             return (value.__module__, value.__name__) if is_library else self._function(value)
+        return self._object(value)
+
+    def _object(self, value):
+        # type: (Any) -> Any
+        """Describe a library's object by its state or name. List one of the project's, for its attributes."""
         if isinstance(value, (random.Random, np.random.RandomState)):
             return self._value(value.getstate() if isinstance(value, random.Random) else value.get_state())
         if isinstance(value, type(re.compile(""))):
@@ -134,6 +144,7 @@ class _Describer(object):
 
     def _function(self, function):
         # type: (Any) -> Any
+        """Describe a function by its code, the outer values that it names, and its defaults."""
         code = function.__code__
         if is_from_autograph(code.co_filename):
             raise Unreadable
@@ -174,16 +185,19 @@ class _Describer(object):
 
 def _operand(step, constants):
     # type: (Any, list[str]) -> Any
+    """Return what an instruction works on: a described constant, a name or a number."""
     return constants[step.arg] if step.opcode in dis.hasconst else step.argval
 
 
 def _is_own(path):
     # type: (str | None) -> bool
+    """Whether a path is a file of the user's code."""
     return bool(path and own([(path, 0)]))
 
 
 def _file_of(value):
     # type: (Any) -> str | None
+    """Return the file of a module, or of the module that defines a class."""
     module = value if inspect.ismodule(value) else sys.modules.get(value.__module__)
     return getattr(module, "__file__", None)
 
@@ -201,6 +215,7 @@ def _holders(owner):
 
 def _has(owner, name):
     # type: (Any, str) -> bool
+    """Whether an object or one of its classes stores an attribute."""
     return any(name in getattr(holder, "__dict__", ()) for holder in _holders(owner))
 
 
@@ -212,7 +227,10 @@ def _attribute(owner, name):
 
 def _is_own_method(owner, name):
     # type: (Any, str) -> bool
-    """Whether it is a special method that an operator may run. A constructor has run already."""
+    """Whether a name is a special method that an operator may run.
+
+    An object's constructor has run already.
+    """
     if isinstance(owner, (argparse.Namespace, Anything)):
         return False
     is_built = name == "__init__" and not inspect.isclass(owner)

@@ -49,6 +49,7 @@ def hide():
 
 def use_full_precision():
     # type: () -> None
+    """Turn off TF32, with which a GPU would round `float32` more coarsely than the CPU."""
     os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
     if hasattr(tf.config.experimental, "enable_tensor_float_32_execution"):
         tf.config.experimental.enable_tensor_float_32_execution(False)

@@ -14,7 +14,7 @@ if MYPY:
 
 def pin_order(graph):
     # type: (Graph) -> None
-    """No shuffling."""
+    """Turn every shuffle off, and seed the random choice among datasets."""
     for node in graph_summary.shuffles(graph):
         if node.op == "RandomShuffle":
             node.become("Identity", node.references, T=node.type_attr("T"))
@@ -30,7 +30,10 @@ def pin_order(graph):
 
 def seed_order(graph, salt, own_salt, batch_size):
     # type: (Graph, int, int, int) -> None
-    """Repeatable shuffling. Seeds that were equal stay equal; `own_salt` sets the unseeded ones apart."""
+    """Make every shuffle repeatable.
+
+    Seeds that were equal stay equal; `own_salt` sets unseeded shuffles apart.
+    """
     for number, node in enumerate(graph_summary.shuffles(graph)):
         seed = graph_summary.seed_of(node)
         own = 1000 * own_salt + number + 1
@@ -55,6 +58,7 @@ def seed_order(graph, salt, own_salt, batch_size):
 
 def _seed_samplers(graph, salt):
     # type: (Graph, int) -> None
+    """Seed each `RandomDataset`, by which `sample_from_datasets` chooses."""
     for number, node in enumerate(graph.of_kind("RandomDataset")):
         node.set_input(0, node.add_constant(salt, tf.int64))
         node.set_input(1, node.add_constant(number + 1, tf.int64))
@@ -62,7 +66,7 @@ def _seed_samplers(graph, salt):
 
 def serialize(graph):
     # type: (Graph) -> None
-    """One example at a time."""
+    """Make every parallel stage work on one element at a time, in order."""
     for node in graph.nodes:
         index = graph_summary.parallel_calls(node)
         if index is not None:
@@ -77,30 +81,31 @@ def serialize(graph):
 
 def seed_draws(graph, salt):
     # type: (Graph, int) -> None
-    """Seeds random ops by their order of creation. Those that shared a seed still do."""
+    """Seed the random ops by their order of creation. Ops that shared a seed still do."""
     for group, node in graph_summary.seed_groups(graph_summary.draws(graph)):
         node.proto.attr["seed"].i = salt
         node.proto.attr["seed2"].i = group + 1
 
 
-def freeze_draws(graph, point, mirrored=None):
+def freeze_draws(graph, point, flipped=None):
     # type: (Graph, float, int | None) -> None
-    """Makes each random op give one point of its range, from 0 to 1, however often and in whatever order
-    it is called. The op numbered `mirrored` gives the opposite point. An op with no such form is only
-    seeded."""
+    """Make each random op always give the same point of its range, where 0 is the bottom and 1 the top.
+
+    The op numbered `flipped` gives the opposite point. An op that cannot be frozen is only seeded.
+    """
     seed_draws(graph, 1)
     for number, node in enumerate(graph_summary.draws(graph)):
-        level = 1 - point if number == mirrored else point
+        own_point = 1 - point if number == flipped else point
         if node.op in ("RandomUniform", "RandomStandardNormal", "TruncatedNormal"):
             dtype = node.type_attr("dtype")
-            value = level if node.op == "RandomUniform" else 3 * (level - 0.5)
+            value = own_point if node.op == "RandomUniform" else 3 * (own_point - 0.5)
             _fill(node, node.add_constant(value, dtype), dtype)
         elif node.op == "RandomUniformInt":
-            _freeze_integer(node, level)
+            _freeze_integer(node, own_point)
         elif node.op == "RandomShuffle":
             node.become("Identity", node.references, T=node.type_attr("T"))
         elif node.op == "Multinomial":
-            seed = node.add_constant([int(100 * level), 1], tf.int64)
+            seed = node.add_constant([int(100 * own_point), 1], tf.int64)
             types = {name: node.type_attr(name) for name in ("T", "output_dtype")}
             node.become("StatelessMultinomial", node.references + [seed], Tseed=tf.int64, **types)
         elif node.kind == "SampleDistortedBoundingBox":
@@ -109,22 +114,24 @@ def freeze_draws(graph, point, mirrored=None):
 
 def _fill(node, value, dtype):
     # type: (Node, str, tf.DType) -> None
+    """Turn a random op into a `Fill` of its shape with the value."""
     node.become("Fill", [node.references[0], value], T=dtype, index_type=node.type_attr("T"))
 
 
-def _freeze_integer(node, level):
+def _freeze_integer(node, point):
     # type: (Node, float) -> None
+    """Make a `RandomUniformInt` always give the integer at this point of its range."""
     dtype = node.type_attr("Tout")
     low, high = node.references[1:]
     span = node.add("Cast", [node.add("Sub", [high, low], T=dtype)], SrcT=dtype, DstT=tf.float64)
-    point = node.add("Mul", [span, node.add_constant(level, tf.float64)], T=tf.float64)
-    offset = node.add("Cast", [point], SrcT=tf.float64, DstT=dtype)
+    scaled = node.add("Mul", [span, node.add_constant(point, tf.float64)], T=tf.float64)
+    offset = node.add("Cast", [scaled], SrcT=tf.float64, DstT=dtype)
     _fill(node, node.add("Add", [low, offset], T=dtype), dtype)
 
 
 def _freeze_box(node):
     # type: (Node) -> None
-    """The crop becomes the whole image."""
+    """Make a `SampleDistortedBoundingBox` always choose the whole image."""
     dtype = node.type_attr("T")
     sides = node.add("Mul", [node.references[0], node.add_constant([1, 1, 0], dtype)], T=dtype)
     size = node.add("Sub", [sides, node.add_constant([0, 0, 1], dtype)], T=dtype)
@@ -135,10 +142,9 @@ def _freeze_box(node):
 
 def place(graph, keep_scopes):
     # type: (Graph, bool) -> None
-    """Drops the job and task from each device, since the copy runs in this process, or the whole device."""
-    for proto in list(graph.graph_def.node) + [
-        p for f in graph.graph_def.library.function for p in f.node_def
-    ]:
+    """Drop the job and task from each node's device, or without `keep_scopes` the whole device."""
+    in_functions = [proto for function in graph.graph_def.library.function for proto in function.node_def]
+    for proto in list(graph.graph_def.node) + in_functions:
         spec = tf.DeviceSpec.from_string(proto.device) if keep_scopes and proto.device else None
         local = spec and tf.DeviceSpec(device_type=spec.device_type, device_index=spec.device_index)
         proto.device = local.to_string() if local else ""

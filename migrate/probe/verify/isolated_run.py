@@ -22,15 +22,15 @@ if MYPY:
 THREADS, TURNS, SERIAL = "threads", "turns", "serial"
 
 
-class Session(tf.Session):  # type: ignore[misc]
-    """A type of its own, so that the watch can tell it from the script's sessions."""
+class PrivateSession(tf.Session):  # type: ignore[misc]
+    """A session of the probe's own, whose runs are not intercepted."""
 
 
 class PrivateGraph(tf.Graph):  # type: ignore[misc]
-    """Likewise."""
+    """A graph of the probe's own, which is not taken for one of the script's."""
 
 
-class Copy(object):
+class PipelineCopy(object):
     """Takes batches from a copy of a pipeline, on a thread, so that a stalled one can be given up."""
 
     def __init__(self):
@@ -45,9 +45,9 @@ class Copy(object):
 
     def sample(self, take, patience, tick):
         # type: (Callable[[list[list[Any]]], str | None], float, Callable[[], None]) -> tuple[str, Any]
-        """Hands each batch to `take` until that names an end. Returns the end and, for "error", the cause.
+        """Hand each batch to `take` until that names an end. Return the end and, for "error", the error.
 
-        It gives up when no batch comes for `patience` seconds, and calls `tick` while it waits.
+        Give up when no batch comes for `patience` seconds, and call `tick` while waiting.
         """
         outcome = []  # type: list[tuple[str, Any]]
         last = [time.time()]
@@ -74,6 +74,10 @@ class Copy(object):
 
     def _drain(self, take, last):
         # type: (Callable[[list[list[Any]]], str | None], list[float]) -> str
+        """Give batches to `take` until it names an end or the input ends, and return the end.
+
+        `last` holds the time of the latest batch.
+        """
         end = None
         try:
             while not end and not self._closed:
@@ -88,6 +92,7 @@ class Copy(object):
 
     def _start(self, function, *arguments):
         # type: (Callable[..., None], Any) -> threading.Thread
+        """Start a daemon thread that runs the function, and return it."""
         thread = threading.Thread(target=function, args=arguments)
         thread.daemon = True
         self._threads.append(thread)
@@ -96,29 +101,34 @@ class Copy(object):
 
     def _set_up(self):
         # type: () -> None
+        """Initialize the copy, and start what fills it."""
         raise NotImplementedError
 
     def _next(self):
         # type: () -> list[list[Any]]
+        """Return the next batch, as a list of parts for each field."""
         raise NotImplementedError
 
     def _close(self):
         # type: () -> None
+        """Free the copy, and cancel what it waits for."""
         raise NotImplementedError
 
     def _take_leftovers(self):
         # type: () -> None
-        """Only a queue has any."""
+        """Fetch the examples that were too few for a last batch. Only a queue has any."""
 
 
-class Replica(Copy):
+class IsolatedRun(PipelineCopy):
+    """A copy of a pipeline in a graph and a session of its own, with threads that do its runners' work."""
+
     def __init__(self, pipeline, graph, drive, device=None, config=None):
         # type: (Pipeline, Graph, str, str | None, Any) -> None
-        """With a `device`, each batch also goes through a consumer that is placed there.
+        """Import the edited graph. With a `device`, each batch also goes through a consumer there.
 
-        `config` is the script's. Without one, the copy runs on the CPU alone.
+        `config` is that of the script's session. Without one, the copy runs on the CPU alone.
         """
-        Copy.__init__(self)
+        PipelineCopy.__init__(self)
         self._pipeline = pipeline
         self._drive = drive
         self._device = device
@@ -130,29 +140,31 @@ class Replica(Copy):
             self._fetches = [[find(tensor.name) for tensor in field.tensors] for field in pipeline.fields]
             self._assigns = [self._assign(name, value) for name, value in pipeline.values.items()]
             self._closers = [
-                tf.raw_ops.QueueCloseV2(handle=find(tape.queue.outputs[0].name)) for tape in pipeline.tapes
+                tf.raw_ops.QueueCloseV2(handle=find(recorded.queue.outputs[0].name))
+                for recorded in pipeline.recorded_feeds
             ]
-            self._consumers = self._consume() if device else []
+            self._consumers = self._add_consumers() if device else []
             self._tap = self._graph.get_operation_by_name(pipeline.tap.name)
             self._rest = self._leftover_ops() if self._tap.type == "QueueDequeueManyV2" else None
-        theirs, config = (
-            config,
-            tf.ConfigProto(allow_soft_placement=not config or config.allow_soft_placement),
-        )
-        if theirs:
-            config.gpu_options.CopyFrom(theirs.gpu_options)
+        self._session = PrivateSession(graph=self._graph, config=self._config_from(config))
+
+    def _config_from(self, script_config):
+        # type: (Any) -> Any
+        """Return the copy's session config, from the script's or from None."""
+        config = tf.ConfigProto(allow_soft_placement=not script_config or script_config.allow_soft_placement)
+        if script_config:
+            config.gpu_options.CopyFrom(script_config.gpu_options)
         else:
             config.device_count["GPU"] = 0
             # For a few batches, optimizing the graph takes longer than running it.
             config.graph_options.rewrite_options.disable_meta_optimizer = True
         # A pool of its own, with room for ops that block, such as a read that waits for a file name.
         config.use_per_session_threads = True
-        config.inter_op_parallelism_threads = (
-            4
-            + len(pipeline.tapes)
-            + sum(len(runner.threads) if drive == THREADS else 1 for runner in pipeline.runners)
+        runners = sum(
+            len(runner.threads) if self._drive == THREADS else 1 for runner in self._pipeline.runners
         )
-        self._session = Session(graph=self._graph, config=config)
+        config.inter_op_parallelism_threads = 4 + len(self._pipeline.recorded_feeds) + runners
+        return config
 
     def _close(self):
         # type: () -> None
@@ -160,6 +172,7 @@ class Replica(Copy):
 
     def _assign(self, name, value):
         # type: (str, Any) -> tuple[Any, dict[Any, Any]]
+        """Return an op that sets the named variable, and the feed that gives it the value."""
         variable = self._graph.get_operation_by_name(name)
         given = tf.placeholder(variable.get_attr("dtype"))
         if variable.type == "VarHandleOp":
@@ -168,6 +181,7 @@ class Replica(Copy):
 
     def _leftover_ops(self):
         # type: () -> tuple[Any, Any, Any]
+        """Return the tensors of the queue's size, the batch size, and a dequeue of whatever is left."""
         queue, size = self._tap.inputs
         types = self._tap.get_attr("component_types")
         rest = tf.raw_ops.QueueDequeueUpToV2(handle=queue, n=size, component_types=types)
@@ -175,7 +189,7 @@ class Replica(Copy):
 
     def _take_leftovers(self):
         # type: () -> None
-        """Which examples fall into a dropped last batch depends on the order, so the parent needs them."""
+        """Fetch the examples that were too few for a last batch. Which they are depends on the order."""
         if self._rest is None:
             return
         self.dropped, size = map(int, self._session.run(self._rest[:2], self._feeds))
@@ -186,8 +200,9 @@ class Replica(Copy):
             feeds = {output.name: value[rows] for output, value in zip(self._tap.outputs, rest)}
             self.remainder = self._session.run(self._fetches, dict(self._feeds, **feeds))
 
-    def _consume(self):
+    def _add_consumers(self):
         # type: () -> list[tuple[Any, Any]]
+        """Add an op on the device for each numeric tensor. Return each op's input and its output."""
         # A fed factor keeps the optimizer from removing the consumer.
         one = tf.placeholder(tf.float32, [], name="probe_one")
         self._feeds[one.name] = 1.0
@@ -196,7 +211,7 @@ class Replica(Copy):
         numbers = numbers or [tf.size(tensors[0])]
         hosted = [tf.cast(tensor, tf.float32) for tensor in numbers]
         with tf.device("/device:%s:0" % self._device):
-            return [(each, tf.multiply(each, one, name="probe_consumer")) for each in hosted]
+            return [(tensor, tf.multiply(tensor, one, name="probe_consumer")) for tensor in hosted]
 
     def _set_up(self):
         # type: () -> None
@@ -207,8 +222,8 @@ class Replica(Copy):
             self._session.run(name, self._feeds)
         for placeholder, handle in pipeline.handles.items():
             self._feeds[placeholder] = self._session.run(handle)
-        for tape, close in zip(pipeline.tapes, self._closers):
-            self._start(self._play, tape, close)
+        for recorded, close in zip(pipeline.recorded_feeds, self._closers):
+            self._start(self._replay, recorded, close)
         for runner in pipeline.runners:
             if self._drive == THREADS:
                 groups = [[op] for op in runner.threads]
@@ -218,10 +233,11 @@ class Replica(Copy):
             for group in groups:
                 self._start(self._enqueue, runner, group, working)
 
-    def _play(self, tape, close):
+    def _replay(self, recorded, close):
         # type: (Any, Any) -> None
+        """Replay what Python fed to a queue, and then close the queue."""
         try:
-            for op, feeds in tape.items:
+            for op, feeds in recorded.items:
                 self._session.run(op.name, feeds)
             self._session.run(close)
         except Exception as error:
@@ -229,6 +245,7 @@ class Replica(Copy):
 
     def _fail(self, error):
         # type: (Exception) -> None
+        """Keep the first error of a feeding thread, and close the session so that the reader stops."""
         if not self._closed:
             # This is the error that a Coordinator hides behind "queue is closed".
             self._failure = self._failure or error
@@ -236,7 +253,10 @@ class Replica(Copy):
 
     def _enqueue(self, runner, group, working):
         # type: (Runner, list[Any], list[Any]) -> None
-        """Does a runner thread's work for each op in `group`, in a repeatable order."""
+        """Do a runner thread's work for each op in `group`, in a repeatable order.
+
+        The last of the runner's groups that are `working` closes the queue.
+        """
         # Turns in changing order: with a fixed one, an example could meet one branch in every epoch.
         turns = random.Random(0)
         try:

@@ -1,15 +1,4 @@
-"""The passes that sample a pipeline. Each runs a copy of it with some kinds of chance taken out.
-
-pinned    no shuffle, one thread, random ops seeded by their order of creation
-ordered   the same with random ops frozen; `again` repeats it, and `serial` drains a join branch by branch
-shuffled  random ops frozen, shuffles at work
-levels    like `ordered`, frozen at other points of the ops' ranges
-mirrored  like `levels`, with one op at the opposite end of its range
-varied    like `pinned`, with other seeds on each side
-live      as written; `timed` is the same with the accelerator in use
-heads     like `ordered`, on the first lines of each text file
-device    like `ordered`, with the program's device scopes and a consumer on the accelerator
-"""
+"""Runs the passes that sample a pipeline. `Pass` in `protocol.py` says what each one is."""
 
 from __future__ import absolute_import
 
@@ -22,11 +11,12 @@ from functools import partial
 import numpy as np
 from tensorflow.python.ops import script_ops
 
+from ..protocol import EventKind, Pass
 from . import gpus, graph_edits
-from .eager.loop import Loop
-from .isolated_run import SERIAL, THREADS, TURNS, Replica
+from .eager.loop import EagerRun
+from .isolated_run import SERIAL, THREADS, TURNS, IsolatedRun
 from .recording import Recording
-from .synthetic.redirect import HEAD_LINES, Heads, Substitutes
+from .synthetic.redirect import HEAD_LINES, FileHeads, FileRedirect
 
 MYPY = False
 if MYPY:
@@ -35,226 +25,278 @@ if MYPY:
     from ..graph.graphdef import Graph
     from ..journal import Journal
     from ..pipeline import Pipeline
+    from ..protocol import Job
     from .synthetic.synthetic_files import SyntheticFiles
 
     Edits = list[Callable[[Graph], None]]
-    Rule = Callable[[Recording], "str | None"]
+    StopRule = Callable[[Recording], "str | None"]
 
 MOST_ROWS = 10000
 MOST_SECONDS = 5.0
 FEWEST_BATCHES = 8
 BRIEF_SECONDS = 0.5
 BRIEF_ROWS = 24
-BRIEF_REPEAT_SECONDS = {"shuffled": 0.5, "varied": 4.0}
-# A brief look waits no longer than this for a shuffle to fill.
+BRIEF_REPEAT_SECONDS = {Pass.SHUFFLED: 0.5, Pass.RESEEDED: 4.0}
+# A run with no target waits no longer than this for a shuffle to fill.
 BRIEF_FILL_SECONDS = 0.7
-# How many batches of a pass are kept in full, space permitting.
-WHOLE_BATCHES = {"pinned": MOST_ROWS, "ordered": MOST_ROWS, "device": MOST_ROWS, "levels": 4, "shuffled": 1}
+# How many batches of each pass are kept in full, space permitting.
+WHOLE_BATCHES = {
+    Pass.SEEDED: MOST_ROWS,
+    Pass.FROZEN: MOST_ROWS,
+    Pass.ON_DEVICE: MOST_ROWS,
+    Pass.FROZEN_AT_POINTS: 4,
+    Pass.SHUFFLED: 1,
+}
+# The points of their ranges at which random ops are frozen.
 MIDDLE = 0.5
-LEVELS = (0.13, 0.37, 0.63, 0.87)
-MOST_MIRRORED = 6
+POINTS = (0.13, 0.37, 0.63, 0.87)
+MOST_FLIPPED = 6
 
 
-class Sampler(object):
-    def __init__(self, pipeline, facts, number, job, journal, synthetic):
-        # type: (Pipeline, dict[str, Any], int, dict[str, Any], Journal, SyntheticFiles | None) -> None
+class PassRunner(object):
+    """Chooses and runs the passes for one pipeline, and saves the batches of each."""
+
+    def __init__(self, pipeline, summary, number, job, journal, synthetic):
+        # type: (Pipeline, dict[str, Any], int, Job, Journal, SyntheticFiles | None) -> None
         self._pipeline = pipeline
-        self._facts = facts
+        self._summary = summary
         self._number = number
         self._job = job
         self._journal = journal
-        self._files = synthetic  # type: Substitutes | None
-        self._random = bool(facts["draws"] or facts["python"])
-        self._patience = job["patience"]  # type: float
-        self._salt = 100 * (job["seed"] + 1)  # type: int
-        self._told = 0.0
-        # A proof of every pipeline takes a shorter look at each.
-        self._is_brief = bool(job["entry"])
+        self._files = synthetic  # type: FileRedirect | None
+        self._is_random = bool(summary["draws"] or summary["python"])
+        self._patience = job.patience
+        self._salt = 100 * (job.seed + 1)
+        self._last_progress = 0.0
+        # A run with no target has many pipelines, and takes a shorter look at each.
+        self._is_brief = bool(job.entry)
         self._seconds = BRIEF_SECONDS if self._is_brief else MOST_SECONDS
         # Whether the script chose cards among which the device to be tried is not.
         self.is_device_hidden = False
-        self.streams = {}  # type: dict[str, list[str]]
+        # For each pass, the files that hold the batches of its runs.
+        self.pass_files = {}  # type: dict[str, list[str]]
 
     def sample_all(self, config):
         # type: (Any) -> None
-        """`config` is that of the script's session."""
-        device = self._job["device"]
+        """Run the passes that the job's depth asks for. `config` is that of the script's session."""
+        device = self._job.device
         if device and device not in gpus.visible_kinds():
             self.is_device_hidden, device = True, None
-        if self._job["depth"] == "short":
-            self._sample_briefly(device, config)
+        if self._job.depth == "short":
+            self._sample_short(device, config)
             return
-        if self._random:
+        if self._is_random:
             # This comes first because Python functions can hold state, which later passes have moved on.
-            pinned = self._run(
-                "pinned",
-                self._seeded(1),
-                self._until(rows=100 if self._is_brief else 300, batches=self._job["batches"]),
+            seeded = self._run_pass(
+                Pass.SEEDED,
+                self._seeded_edits(1),
+                self._until(rows=100 if self._is_brief else 300, batches=self._job.batches),
             )
-            if pinned["end"] in ("error", "stalled") and not pinned["sizes"]:
+            if seeded["end"] in ("error", "stalled") and not seeded["sizes"]:
                 return
             # A loop or a filter may wait for a draw that a frozen op never gives.
-            self._patience = min(self._patience, 10 + 10 * pinned["first_seconds"])
-        ordered = self._run("ordered", self._frozen(MIDDLE), self._to_cover, level=MIDDLE)
-        steps = len(ordered["sizes"])
-        if steps and ordered["end"] != "stalled":
-            self._beside(ordered)
+            self._patience = min(self._patience, 10 + 10 * seeded["first_seconds"])
+        frozen = self._run_pass(Pass.FROZEN, self._frozen_edits(MIDDLE), self._until_covered, point=MIDDLE)
+        steps = len(frozen["sizes"])
+        if steps and frozen["end"] != "stalled":
+            self._sample_further(frozen)
             if device:
                 rule = self._until(batches=min(steps, FEWEST_BATCHES))
-                self._run("device", self._frozen(MIDDLE), rule, TURNS, MIDDLE, device, config)
-        self._patience = self._job["patience"]
-        if steps or self._random:
+                self._run_pass(
+                    Pass.ON_DEVICE, self._frozen_edits(MIDDLE), rule, TURNS, MIDDLE, device, config
+                )
+        self._patience = self._job.patience
+        if steps or self._is_random:
             self._sample_live(device, config)
 
-    def _sample_briefly(self, device, config):
+    def _sample_short(self, device, config):
         # type: (str | None, Any) -> None
         """Take the few batches that follow a match of the graphs."""
-        first = self._run("pinned" if self._random else "ordered", self._seeded(1), self._until())
+        first = self._run_pass(
+            Pass.SEEDED if self._is_random else Pass.FROZEN, self._seeded_edits(1), self._until()
+        )
         if not first["sizes"] or first["end"] == "stalled":
             return
-        if self._random:
+        if self._is_random:
             self._patience = min(self._patience, 10 + 10 * first["first_seconds"])
-            self._run("ordered", self._frozen(MIDDLE), self._until(), level=MIDDLE)
-        if self._facts["python"]:
-            self._run("again", self._frozen(MIDDLE), self._until(), level=MIDDLE)
+            self._run_pass(Pass.FROZEN, self._frozen_edits(MIDDLE), self._until(), point=MIDDLE)
+        if self._summary["python"]:
+            self._run_pass(Pass.FROZEN_AGAIN, self._frozen_edits(MIDDLE), self._until(), point=MIDDLE)
         if device:
-            self._run("device", self._frozen(MIDDLE), self._until(), TURNS, MIDDLE, device, config)
-        self._patience = self._job["patience"]
+            self._run_pass(
+                Pass.ON_DEVICE, self._frozen_edits(MIDDLE), self._until(), TURNS, MIDDLE, device, config
+            )
+        self._patience = self._job.patience
         self._sample_live(device, config)
 
     def _sample_live(self, device, config):
         # type: (str | None, Any) -> None
+        """Sample the pipeline as it is written, with and without the accelerator."""
         # Only a pipeline without chance can be compared live. For the others this pass just times them.
-        is_telling = not (self._is_brief and (self._facts["shuffles"] or self._facts["draws"]))
+        is_telling = not (self._is_brief and (self._summary["shuffles"] or self._summary["draws"]))
         if is_telling:
-            self._run("live", [], self._until(rows=100 if self._is_brief else 1000, seconds=0.5), THREADS)
+            self._run_pass(
+                Pass.LIVE, [], self._until(rows=100 if self._is_brief else 1000, seconds=0.5), THREADS
+            )
             if device:
-                self._run("timed", [], self._until(rows=1000, seconds=0.5), THREADS, config=config)
+                self._run_pass(
+                    Pass.LIVE_ON_DEVICE, [], self._until(rows=1000, seconds=0.5), THREADS, config=config
+                )
 
     def sample_use(self):
         # type: () -> None
-        """A short look at a further use of a pipeline that was sampled before."""
+        """Take a few frozen batches for a later use of a pipeline that was sampled before."""
         self._patience = min(self._patience, 20)
-        self._run("ordered", self._frozen(MIDDLE), self._until(batches=FEWEST_BATCHES), level=MIDDLE)
+        self._run_pass(
+            Pass.FROZEN, self._frozen_edits(MIDDLE), self._until(batches=FEWEST_BATCHES), point=MIDDLE
+        )
 
-    def _beside(self, ordered):
+    def _sample_further(self, frozen):
         # type: (dict[str, Any]) -> None
-        """The passes that are read against the ordered one."""
-        facts = self._facts
-        steps, rows = len(ordered["sizes"]), sum(ordered["sizes"])
-        covered = ordered["end"] in ("ended", "repeats")
-        # Frozen ops repeat themselves, so a brief look spares this pass where no Python runs.
-        if facts["python"] or (self._random and not self._is_brief):
-            self._run(
-                "again",
-                self._frozen(MIDDLE),
+        """Run those further passes that apply, whose batches are read against the frozen pass."""
+        summary = self._summary
+        steps, rows = len(frozen["sizes"]), sum(frozen["sizes"])
+        covered = frozen["end"] in ("ended", "repeats")
+        # Frozen ops repeat themselves, so a run with no target spares this pass where no Python runs.
+        if summary["python"] or (self._is_random and not self._is_brief):
+            self._run_pass(
+                Pass.FROZEN_AGAIN,
+                self._frozen_edits(MIDDLE),
                 self._until(batches=min(steps, 3 if self._is_brief else FEWEST_BATCHES)),
-                level=MIDDLE,
+                point=MIDDLE,
             )
-        if not covered and not self._files and len(facts["files"]) > 1 and Heads.fits(self._pipeline.copy()):
-            self._files = Heads(os.path.join(self._job["temporary"], "heads"))
-            self._run("heads", self._frozen(MIDDLE), self._until(rows=3 * HEAD_LINES), level=MIDDLE)
+        if (
+            not covered
+            and not self._files
+            and len(summary["files"]) > 1
+            and FileHeads.fits(self._pipeline.copy())
+        ):
+            self._files = FileHeads(os.path.join(self._job.temporary, "heads"))
+            self._run_pass(
+                Pass.FILE_BOUNDARIES,
+                self._frozen_edits(MIDDLE),
+                self._until(rows=3 * HEAD_LINES),
+                point=MIDDLE,
+            )
             self._files = None
-        if facts["joined"] and not facts["merges_batches"]:
-            self._run(
-                "serial", self._frozen(MIDDLE), self._to_cover if covered else self._until(), SERIAL, MIDDLE
+        if summary["joined"] and not summary["merges_batches"]:
+            self._run_pass(
+                Pass.BRANCH_BY_BRANCH,
+                self._frozen_edits(MIDDLE),
+                self._until_covered if covered else self._until(),
+                SERIAL,
+                MIDDLE,
             )
-        if facts["shuffles"] and covered and self._can_fill(ordered):
+        if summary["shuffles"] and covered and self._can_fill(frozen):
             self._repeat(
-                "shuffled", partial(self._shuffled, batch_size=ordered["sizes"][0]), max(1500, rows), MIDDLE
+                Pass.SHUFFLED,
+                partial(self._shuffled_edits, batch_size=frozen["sizes"][0]),
+                max(1500, rows),
+                MIDDLE,
             )
-        if self._random and (self._job["depth"] == "deep" or facts["joined"]):
-            self._at_depth(ordered, covered)
+        if self._is_random and (self._job.depth == "deep" or summary["joined"]):
+            self._sample_random_ops(frozen, covered)
 
-    def _at_depth(self, ordered, covered):
+    def _sample_random_ops(self, frozen, covered):
         # type: (dict[str, Any], bool) -> None
-        """The passes that compare random ops which draw other numbers."""
-        facts, rows = self._facts, sum(ordered["sizes"])
-        for level in LEVELS:
-            rule = self._to_cover if covered else self._until(rows=min(rows, 500))
-            self._run("levels", self._frozen(level), rule, level=level)
-        for odd_one in range(len(facts["draws"]) if 1 < len(facts["draws"]) <= MOST_MIRRORED else 0):
-            if self._job["side"] == "new":
-                self._run("mirrored", self._frozen(LEVELS[0], odd_one), self._until(), level=LEVELS[0])
-        wanted = 1000 if facts["draws_per_example"] else max(1000, 300 * ordered["sizes"][0])
-        self._repeat("varied", lambda run: self._seeded(self._salt + run), wanted, None, rows)
+        """Run the passes that can compare random ops which draw other numbers on the two sides."""
+        summary, rows = self._summary, sum(frozen["sizes"])
+        for point in POINTS:
+            rule = self._until_covered if covered else self._until(rows=min(rows, 500))
+            self._run_pass(Pass.FROZEN_AT_POINTS, self._frozen_edits(point), rule, point=point)
+        for flipped in range(len(summary["draws"]) if 1 < len(summary["draws"]) <= MOST_FLIPPED else 0):
+            if self._job.side == "new":
+                self._run_pass(
+                    Pass.ONE_OP_FLIPPED,
+                    self._frozen_edits(POINTS[0], flipped),
+                    self._until(),
+                    point=POINTS[0],
+                )
+        wanted = 1000 if summary["draws_per_example"] else max(1000, 300 * frozen["sizes"][0])
+        self._repeat(Pass.RESEEDED, lambda run: self._seeded_edits(self._salt + run), wanted, None, rows)
 
-    def _can_fill(self, ordered):
+    def _can_fill(self, frozen):
         # type: (dict[str, Any]) -> bool
-        """A shuffle of 10,000 images would take minutes and gigabytes. The graph tells its size anyway."""
-        pool = sum(each["pool"] or 0 for each in self._facts["shuffles"] if not each["whole"])
-        rows = max(sum(ordered["sizes"][1:]), 1)
-        return not self._is_brief or bool(pool * ordered["later_seconds"] / rows < BRIEF_FILL_SECONDS)
+        """Whether there is time to fill the shuffle buffers.
 
-    def _repeat(self, name, edits_for, rows, level, rows_each=None):
+        One of 10,000 images would take minutes and gigabytes.
+        """
+        pool = sum(shuffle["pool"] or 0 for shuffle in self._summary["shuffles"] if not shuffle["whole"])
+        rows = max(sum(frozen["sizes"][1:]), 1)
+        return not self._is_brief or bool(pool * frozen["later_seconds"] / rows < BRIEF_FILL_SECONDS)
+
+    def _repeat(self, name, edits_for, rows, point, rows_per_run=None):
         # type: (str, Callable[[int], Edits], int, float | None, int | None) -> None
-        """Samples enough rows for statistics, in several sessions if the input is short."""
+        """Run a pass until it has enough rows for statistics, in several sessions if the input is short."""
         deadline = time.time() + (BRIEF_REPEAT_SECONDS[name] if self._is_brief else 2 * MOST_SECONDS)
         for run in range(24):
-            rule = self._until(rows=min(rows, rows_each or rows), batches=1, seconds=deadline - time.time())
-            stream = self._run(name, edits_for(run), rule, level=level, salt=self._salt + run)
-            rows -= sum(stream["sizes"])
-            if stream["end"] not in ("ended", "cut") or rows <= 0 or time.time() > deadline:
+            rule = self._until(
+                rows=min(rows, rows_per_run or rows), batches=1, seconds=deadline - time.time()
+            )
+            result = self._run_pass(name, edits_for(run), rule, point=point, salt=self._salt + run)
+            rows -= sum(result["sizes"])
+            if result["end"] not in ("ended", "cut") or rows <= 0 or time.time() > deadline:
                 return
 
-    def _to_cover(self, recording):
+    def _until_covered(self, recording):
         # type: (Recording) -> str | None
-        """Goes on until the input ends, or is endless and shows nothing new."""
-        asked = self._job["batches"]
+        """Return how the pass ends, or None to go on: until the time is up, or endless input shows nothing
+        new.
+        """
+        asked, distinct, quiet = self._job.batches, recording.distinct, recording.rows_since_new
+        has_fewest = len(recording.sizes) >= self._fewest_batches(recording)
         if asked:
-            spent = len(recording.sizes) >= asked
+            is_spent = len(recording.sizes) >= asked
         else:
-            spent = len(recording.sizes) >= self._fewest(recording) and (
-                recording.rows >= MOST_ROWS or recording.seconds > self._seconds
-            )
-        quiet = recording.rows_since_new
-        if spent:
-            return (
-                "repeats"
-                if quiet >= max(2 * recording.distinct if self._is_brief else 32, recording.distinct)
-                else "cut"
-            )
-        settled = quiet >= max(3 * recording.distinct, 200) // (2 if self._is_brief else 1) and len(
-            recording.sizes
-        ) >= self._fewest(recording)
-        return "repeats" if settled and self._facts["endless"] and not asked else None
+            is_spent = has_fewest and (recording.rows >= MOST_ROWS or recording.seconds > self._seconds)
+        if is_spent:
+            return "repeats" if quiet >= max(2 * distinct if self._is_brief else 32, distinct) else "cut"
+        is_settled = has_fewest and quiet >= max(3 * distinct, 200) // (2 if self._is_brief else 1)
+        return "repeats" if is_settled and self._summary["endless"] and not asked else None
 
     def _until(self, rows=0, batches=None, seconds=None):
-        # type: (int, int | None, float | None) -> Rule
+        # type: (int, int | None, float | None) -> StopRule
+        """Return a stop rule that ends a pass after so many rows and batches, or when its time is up."""
         limit = self._seconds if seconds is None else seconds
 
         def rule(recording):
             # type: (Recording) -> str | None
             steps = len(recording.sizes)
-            enough = recording.rows >= rows and steps >= (batches or self._fewest(recording))
+            enough = recording.rows >= rows and steps >= (batches or self._fewest_batches(recording))
             return (
-                "cut" if enough or (steps >= self._fewest(recording) and recording.seconds > limit) else None
+                "cut"
+                if enough or (steps >= self._fewest_batches(recording) and recording.seconds > limit)
+                else None
             )
 
         return rule
 
-    def _fewest(self, recording):
+    def _fewest_batches(self, recording):
         # type: (Recording) -> int
+        """Return how many batches a pass takes at the least, however slow they are."""
         # A join is compared in any order, which takes more examples.
-        is_slow = recording.seconds > BRIEF_SECONDS and not self._facts["joined"]
+        is_slow = recording.seconds > BRIEF_SECONDS and not self._summary["joined"]
         if self._is_brief and (recording.rows >= BRIEF_ROWS or is_slow):
             return 3
-        return BRIEF_ROWS if self._is_brief and self._facts["joined"] else FEWEST_BATCHES
+        return BRIEF_ROWS if self._is_brief and self._summary["joined"] else FEWEST_BATCHES
 
-    def _seeded(self, salt):
+    def _seeded_edits(self, salt):
         # type: (int) -> Edits
+        """Return the edits for one thread, no shuffle, and seeded random ops."""
         return [graph_edits.serialize, graph_edits.pin_order, partial(graph_edits.seed_draws, salt=salt)]
 
-    def _frozen(self, level, mirrored=None):
+    def _frozen_edits(self, point, flipped=None):
         # type: (float, int | None) -> Edits
+        """Return the edits for one thread, no shuffle, and random ops frozen at a point."""
         return [
             graph_edits.serialize,
             graph_edits.pin_order,
-            partial(graph_edits.freeze_draws, point=level, mirrored=mirrored),
+            partial(graph_edits.freeze_draws, point=point, flipped=flipped),
         ]
 
-    def _shuffled(self, run, batch_size):
+    def _shuffled_edits(self, run, batch_size):
         # type: (int, int) -> Edits
+        """Return the edits for one thread, seeded shuffles, and frozen random ops."""
         order = partial(
             graph_edits.seed_order,
             salt=7919 * (self._salt + run),
@@ -263,8 +305,9 @@ class Sampler(object):
         )
         return [graph_edits.serialize, order, partial(graph_edits.freeze_draws, point=MIDDLE)]
 
-    def _run(self, name, edits, rule, drive=TURNS, level=None, device=None, config=None, salt=0):
-        # type: (str, Edits, Rule, str, float | None, str | None, Any, int) -> dict[str, Any]
+    def _run_pass(self, name, edits, rule, drive=TURNS, point=None, device=None, config=None, salt=0):
+        # type: (str, Edits, StopRule, str, float | None, str | None, Any, int) -> dict[str, Any]
+        """Sample an edited copy of the pipeline until the rule ends it. Save the result, and return it."""
         graph = self._pipeline.copy()
         for edit in edits:
             edit(graph)
@@ -272,8 +315,10 @@ class Sampler(object):
         if self._files:
             self._files.redirect(graph)
         is_eager = self._pipeline.eager_spec is not None and config is None
-        replica = (
-            Loop(self._pipeline, graph) if is_eager else Replica(self._pipeline, graph, drive, device, config)
+        copy = (
+            EagerRun(self._pipeline, graph)
+            if is_eager
+            else IsolatedRun(self._pipeline, graph, drive, device, config)
         )
         recording = self._recording(WHOLE_BATCHES.get(name, 0))
 
@@ -284,41 +329,42 @@ class Sampler(object):
 
         def tick():
             # type: () -> None
-            if time.time() - self._told > 0.2:
-                self._told = time.time()
-                self._journal.tell(
-                    "progress", pipeline=self._number, stage=name, batches=len(recording.sizes)
-                )
+            if time.time() - self._last_progress > 0.2:
+                self._last_progress = time.time()
+                self._journal.tell(EventKind.PROGRESS, pipeline=self._number, batches=len(recording.sizes))
 
         tick()
-        with python_randomness(level, salt):
-            stream = recording.result(*replica.sample(take, self._patience, tick))
-        stream.update(placed=replica.placed, dropped=replica.dropped)
-        if replica.remainder:
+        with python_randomness(point, salt):
+            result = recording.result(*copy.sample(take, self._patience, tick))
+        result.update(placed=copy.placed, dropped=copy.dropped)
+        if copy.remainder:
             remainder = self._recording(0)
-            remainder.add(replica.remainder)
-            stream["remainder"] = remainder.result("ended", None)
-        self.streams.setdefault(name, []).append(self._journal.save(stream))
-        return stream
+            remainder.add(copy.remainder)
+            result["remainder"] = remainder.result("ended", None)
+        self.pass_files.setdefault(name, []).append(self._journal.save(result))
+        return result
 
     def _recording(self, whole_batches):
         # type: (int) -> Recording
+        """Return an empty recording that keeps so many batches in full."""
         prefix = self._files.prefix if self._files else b""
         return Recording(
             self._pipeline.fields,
-            self._facts["batched"],
-            self._facts["padded"],
+            self._summary["batched"],
+            self._summary["padded"],
             whole_batches,
             prefix,
             self._is_brief,
-            self._facts["batch_size"],
+            self._summary["batch_size"],
         )
 
 
 @contextlib.contextmanager
-def python_randomness(level, salt):
+def python_randomness(point, salt):
     # type: (float | None, int) -> Iterator[None]
-    """Seeds what a `py_func` draws: once, or before every call when random ops are frozen at a level."""
+    """Within this context, seed what a `py_func` draws: once, or before every call if ops are frozen at a
+    point.
+    """
     states = random.getstate(), np.random.get_state()
     original = script_ops.FuncRegistry.__call__
 
@@ -329,11 +375,11 @@ def python_randomness(level, salt):
 
     def frozen_call(*arguments):
         # type: (Any) -> Any
-        seed(int(100 * (level or 0)))
+        seed(int(100 * (point or 0)))
         return original(*arguments)
 
     seed(salt)
-    if level is not None:
+    if point is not None:
         script_ops.FuncRegistry.__call__ = frozen_call
     try:
         yield

@@ -16,11 +16,13 @@ if MYPY:
 
     from ..pipeline import Runner
 
-# A script can read a queue in ways that the watch does not see, so no runner is held for longer than this.
+# A script can read a queue in ways that the interceptor does not see, so no runner is held for longer.
 HOLD_SECONDS = 10
 
 
 class RunnerControl(object):
+    """Hooks into `QueueRunner` to see runners start and fail, and to delay them."""
+
     def __init__(self, sampling, hold_all):
         # type: (Any, bool) -> None
         """`sampling` is the lock that is held while a pipeline is sampled."""
@@ -32,12 +34,13 @@ class RunnerControl(object):
 
     def install(self):
         # type: () -> None
+        """Wrap the start and the work of every queue runner."""
         create_threads = tf.train.QueueRunner.create_threads
         work = tf.train.QueueRunner._run
 
         def noted_create_threads(runner, sess, *arguments, **options):
             # type: (Any, Any, Any, Any) -> Any
-            self._started.setdefault(_raw(sess), set()).add(runner)
+            self._started.setdefault(_inner_session(sess), set()).add(runner)
             return create_threads(runner, sess, *arguments, **options)
 
         def held_work(runner, sess, enqueue_op, coord=None):
@@ -55,8 +58,12 @@ class RunnerControl(object):
 
     def _hold(self, runner, enqueue_op, coord):
         # type: (Any, Any, Any) -> None
-        """A runner that calls Python would move that code's state on before the sample is taken. And when
-        the data is synthetic, the script's own runners would only fail."""
+        """Delay a runner's thread until it is released, if it calls Python. On synthetic data, hold every
+        one.
+
+        Python's state would else move on before the sample is taken, and on synthetic data the runners would
+        only fail.
+        """
         ops = live_graph.ancestors([live_graph.op_of(enqueue_op)])
         if not self._hold_all and not any(op.type in PYTHON_CALLS for op in ops):
             return
@@ -71,26 +78,30 @@ class RunnerControl(object):
 
     def release(self, session, runners, seconds):
         # type: (Any, list[Runner], float) -> list[Runner]
-        """Lets these runners work. Returns those that are not started, after waiting up to `seconds`."""
-        self._released.update(each.runner for each in runners)
+        """Let these runners work.
+
+        Return those that the script has not started, after waiting up to `seconds`.
+        """
+        self._released.update(runner.runner for runner in runners)
         deadline = time.time() + seconds
         while True:
-            idle = [each for each in runners if each.runner not in self._started.get(session, ())]
+            idle = [runner for runner in runners if runner.runner not in self._started.get(session, ())]
             if not idle or time.time() >= deadline:
                 return idle
             time.sleep(0.05)
 
     def start(self, session, runners):
         # type: (Any, list[Runner]) -> None
+        """Start runners in the script's session, in its stead."""
         # A coordinator closes the queues if a runner fails, so that the script does not hang.
         coord = tf.train.Coordinator()
-        for each in runners:
-            each.runner.create_threads(session, coord=coord, daemon=True, start=True)
+        for runner in runners:
+            runner.runner.create_threads(session, coord=coord, daemon=True, start=True)
 
 
-def _raw(session):
+def _inner_session(session):
     # type: (Any) -> Any
-    """The session inside a monitored one."""
+    """Return the plain session inside a monitored one."""
     while getattr(session, "_sess", None) is not None:
         session = session._sess
     return session

@@ -28,7 +28,8 @@ if MYPY:
 
     from ..graph.graphdef import Graph, Node
     from ..pipeline import Pipeline
-    from .synthetic.redirect import Substitutes
+    from ..protocol import Job
+    from .synthetic.redirect import FileRedirect
 
 MOST_EXAMPLES = 50000
 START_SECONDS = 60
@@ -38,16 +39,20 @@ PASSIVE = ("MapDataset", "ParallelMapDataset", "PrefetchDataset", "OptionsDatase
 
 
 class Service(object):
-    """A dispatcher in this process, and its workers in others."""
+    """A tf.data service: a dispatcher in this process, and its workers in others."""
 
     def __init__(self, count):
         # type: (int) -> None
-        """They are forked now, because TensorFlow's threads would not survive that later."""
+        """Fork the workers now, because TensorFlow's threads would not survive a later fork."""
         self._pipes = [_fork_worker() for _ in range(count)]
         self._dispatcher = None  # type: Any
 
     def read(self, dataset):
         # type: (Any) -> Any
+        """Return the dataset as the service delivers it, sharded dynamically.
+
+        The first call starts the service.
+        """
         service = tf.data.experimental.service
         if not self._dispatcher:
             self._dispatcher = _servers().DispatchServer()
@@ -63,18 +68,20 @@ class Service(object):
 
 def _servers():
     # type: () -> Any
+    """Return the module that has the service's server classes."""
     return tf.compat.v2.data.experimental.service
 
 
 def _fork_worker():
     # type: () -> int
-    ours, theirs = os.pipe()
+    """Fork a process that becomes a worker once it is told the dispatcher. Return the pipe that tells it."""
+    reading, writing = os.pipe()
     if os.fork():
-        os.close(ours)
-        return theirs
+        os.close(reading)
+        return writing
     try:
-        os.close(theirs)
-        with os.fdopen(ours) as orders:
+        os.close(writing)
+        with os.fdopen(reading) as orders:
             target, folder = orders.readline().rstrip("\n"), orders.readline().rstrip("\n")
             os.chdir(folder)
             config = _servers().WorkerConfig(target.partition("://")[2], "localhost:%port%")
@@ -85,17 +92,20 @@ def _fork_worker():
         os._exit(0)
 
 
-class Spread(object):
+class WorkerSampler(object):
+    """Reads one epoch of a dataset in the role of one worker among several."""
+
     def __init__(self, job):
-        # type: (dict[str, Any]) -> None
-        self._count, self._index = job["workers"]
-        self._seconds = job["patience"]
+        # type: (Job) -> None
+        self._count, self._index = job.workers, job.worker_index
+        self._seconds = job.patience
         # The service binds every interface, so it starts only where the sandbox keeps it on this machine.
-        may_serve = job["confines_ports"] and not job["offline"]
+        may_serve = job.confines_ports and not job.offline
         self._service = Service(self._count) if self._index == 0 and may_serve else None
 
     def sample(self, pipeline, files, calls_python):
-        # type: (Pipeline, Substitutes | None, bool) -> dict[str, Any]
+        # type: (Pipeline, FileRedirect | None, bool) -> dict[str, Any]
+        """Return the examples of a whole epoch, of this worker's shard, and of the service if it runs."""
         if pipeline.values or pipeline.feeds:
             raise Unsupported("it takes values from a session, which other workers lack")
         with context.eager_mode(), python_randomness(MIDDLE, 0):
@@ -114,11 +124,14 @@ class Spread(object):
 
     def _examples(self, make):
         # type: (Callable[[], Any]) -> dict[str, Any]
-        """A digest of each field of each example."""
+        """Read the dataset that `make` returns.
+
+        Return a digest of each field of each example, and how it ended.
+        """
         rows, deadline = [], time.time() + self._seconds  # type: list[list[str]], float
         try:
             for example in make():
-                rows.append([_digest(each.numpy()) for each in example if each.dtype != tf.variant])
+                rows.append([_digest(tensor.numpy()) for tensor in example if tensor.dtype != tf.variant])
                 if len(rows) > MOST_EXAMPLES or time.time() > deadline:
                     return {"end": "cut", "rows": rows, "error": None}
         except (tf.errors.OpError, UnicodeDecodeError) as error:
@@ -128,14 +141,17 @@ class Spread(object):
 
 def _digest(value):
     # type: (Any) -> str
+    """Return a short hash of an array or a string."""
     array = np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
     content = b"\0".join(array.ravel()) if array.dtype == object else array.tobytes()
     return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _epoch(pipeline, files, is_written):
-    # type: (Pipeline, Substitutes | None, bool) -> Any
-    """One pass over the examples, before they are batched, with random ops frozen and shuffles at work."""
+    # type: (Pipeline, FileRedirect | None, bool) -> Any
+    """Return the dataset of one epoch's examples, before batching, with random ops frozen and shuffles at
+    work.
+    """
     graph = pipeline.copy()
     graph_edits.freeze_draws(graph, MIDDLE)
     graph_edits.place(graph, keep_scopes=False)
@@ -152,19 +168,23 @@ def _epoch(pipeline, files, is_written):
 
 def _before_batches(last):
     # type: (Node) -> Node
-    """Each worker would drop a last batch of its own, which is no fault of the sharding."""
+    """Return the node of the examples that go into the last batcher, or `last` itself if there is none.
+
+    Each worker would drop a last batch of its own, which is no fault of the sharding.
+    """
     node = last  # type: Any
     while node.kind in PASSIVE + REPEATS:
         node = node.inputs[0]
     if node.kind in GROUPERS:
         return node.inputs[0]  # type: ignore[no-any-return]
-    if any(each.kind in GROUPERS for each in node.upstream()):
+    if any(earlier.kind in GROUPERS for earlier in node.upstream()):
         raise Unsupported("its batches pass a %s, so they cannot be split into examples" % node.kind)
     return last
 
 
 def _dataset(pipeline, graph, node):
     # type: (Pipeline, Graph, Node) -> Any
+    """Return a node as an eager dataset with flat elements."""
     attrs = node.proto.attr
     types = attrs["Toutput_types" if "Toutput_types" in attrs else "output_types"].list.type
     shapes = attrs["output_shapes"].list.shape

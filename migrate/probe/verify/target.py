@@ -14,14 +14,15 @@ import tensorflow.compat.v1 as tf
 
 from .. import tf1_names
 from ..journal import Journal, describe
+from ..protocol import EntryPlan, EventKind, Job, Task
 from ..script import call_function, enter, load_call, run_script
 from ..user_frames import own
 from . import feeder_seeds, gpus
-from .eager.missing_apis import Porting
+from .eager.missing_apis import PortingPolicy
 from .entry import importing
-from .entry.entry_run import Visit
-from .entry.instrument import Compiler
-from .entry.stubs import Values
+from .entry.entry_run import EntryRun
+from .entry.instrument import GuardingCompiler
+from .entry.stubs import MadeUpValues
 from .watch import Watch
 
 MYPY = False
@@ -29,44 +30,56 @@ if MYPY:
     from typing import Any, Callable
 
 
-def run(job):
+def run(fields):
     # type: (dict[str, Any]) -> None
-    """Does one job. The process ends here."""
-    journal = Journal(job["folder"])
-    if job["hides_gpus"]:
+    """Do the job with these fields, and end the process."""
+    job = Job.from_dict(fields)
+    journal = Journal(job.folder)
+    if job.hides_gpus:
         gpus.hide()
-    if job["task"] == "import":
-        os._exit(0)
-    if job["task"] == "devices":
-        journal.tell(
-            "devices",
-            kinds=gpus.visible_kinds(),
-            has_cuda=tf.test.is_built_with_cuda(),
-            version=tf.__version__,
-            python=sys.version_info[0],
-            needs_compat=tf1_names.are_needed(job["names"]),
-            jpeg=_jpeg_digest() if job["jpeg"] else None,
-        )
-        os._exit(0)
-    enter(job, journal)
-    if job["through_compat"]:
+    if job.task == Task.SURVEY:
+        _survey(job, journal)
+    elif job.task == Task.WATCH:
+        enter(fields, journal)
+        _watch(job, journal)
+    os._exit(0)
+
+
+def _survey(job, journal):
+    # type: (Job, Journal) -> None
+    """Report this interpreter's versions and devices."""
+    journal.tell(
+        EventKind.RUNTIME,
+        kinds=gpus.visible_kinds(),
+        has_cuda=tf.test.is_built_with_cuda(),
+        version=tf.__version__,
+        python=sys.version_info[0],
+        needs_compat=tf1_names.are_needed(job.tensorflow_names),
+        jpeg=_jpeg_digest() if job.tries_jpeg else None,
+    )
+
+
+def _watch(job, journal):
+    # type: (Job, Journal) -> None
+    """Run the target or the entry while its pipelines are sampled. The process ends here."""
+    if job.through_compat:
         tf1_names.install()
-    _pin_chance()
+    _seed_python()
     feeder_seeds.install()
-    if job["device"]:
+    if job.device:
         gpus.use_full_precision()
     watch = Watch(job, journal)
     watch.install()
-    if job["entry"]:
-        Visit(job, watch).run()
+    if job.entry:
+        EntryRun(job.entry, job.mirror, watch).run()
     try:
-        compile_file = _port(job, watch) if watch.handover else None
-        if not job["call"]:
+        compile_file = _skip_unported_code(job, watch) if watch.datasets else None
+        if not job.module or not job.call:
             run_script(compile_file)
-        elif watch.handover:
-            watch.handover.returned(load_call(job["module"], job["call"])())
+        elif watch.datasets:
+            watch.datasets.take_result(load_call(job.module, job.call)())
         else:
-            call_function(job["module"], job["call"], watch)
+            call_function(job.module, job.call, watch)
     except SystemExit as stop:
         if stop.code:
             watch.finish("crashed", {"type": "SystemExit", "message": "%s" % (stop.code,)})
@@ -76,20 +89,18 @@ def run(job):
     watch.finish("ended")
 
 
-def _port(job, watch):
-    # type: (dict[str, Any], Watch) -> Callable[[str], Any]
-    """Returns what compiles a script so that it reaches its datasets, though its model is not converted."""
-    plan = dict.fromkeys(("forgiven", "skipped", "leads", "lists"), ())  # type: dict[str, Any]
-    compiler = Compiler(None)
-    porting = Porting(
-        dict(plan, fixed={}, stop=None, mirror=job["mirror"]),
-        compiler.statements,
-        Values({}, []),
-        lambda: None,
-    )
-    porting.install()
-    porting.lend_names()
-    watch.lacks = porting.lacks
+def _skip_unported_code(job, watch):
+    # type: (Job, Watch) -> Callable[[str], Any]
+    """Let a script reach its datasets, though its model is not converted.
+
+    Return the function to compile it with.
+    """
+    compiler = GuardingCompiler(None)
+    plan, values = EntryPlan(may_fail=[]), MadeUpValues({}, [])
+    policy = PortingPolicy(plan, job.mirror, compiler.statements, values, lambda: None)
+    policy.install()
+    policy.supply_moved_names()
+    watch.porting_gaps = policy.gaps
 
     def compile_file(path):
         # type: (str) -> Any
@@ -101,16 +112,19 @@ def _port(job, watch):
 
 def _jpeg_digest():
     # type: () -> str
-    """Equal for two versions that treat JPEG alike."""
+    """Return a digest of one image after encoding and decoding.
+
+    It is equal for versions that treat JPEG alike.
+    """
     noise = np.random.RandomState(0).randint(0, 256, [48, 48, 3]).astype(np.uint8)
     with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
         pixels = session.run(tf.image.decode_jpeg(tf.image.encode_jpeg(noise)))
     return hashlib.sha256(pixels.tobytes()).hexdigest()
 
 
-def _pin_chance():
+def _seed_python():
     # type: () -> None
-    """Gives both sides the same random numbers and temporary names."""
+    """Give both sides the same random numbers and temporary names."""
     tempfile._get_candidate_names().rng.seed(0)  # type: ignore[attr-defined]
     random.seed(0)
     np.random.seed(0)

@@ -1,1 +1,1 @@
-"""For new code that hands over datasets, as TensorFlow 2 wants, in place of batch tensors."""
+"""Samples new code that returns datasets, as TensorFlow 2 wants, in place of batch tensors."""

@@ -26,7 +26,7 @@ _copies = itertools.count()
 
 def next_batch(dataset):
     # type: (Any) -> tuple[Any, Any]
-    """A graph, and in it the dataset's next element. An eager dataset gets a new graph."""
+    """Return a graph, and in it the dataset's next element. An eager dataset is copied into a new graph."""
     if not hasattr(dataset._variant_tensor, "numpy"):
         with dataset._variant_tensor.graph.as_default() as graph:
             return graph, tf.data.make_initializable_iterator(dataset).get_next()
@@ -37,7 +37,7 @@ def next_batch(dataset):
     (result,) = [node for node in graph_def.node if node.op == "_Retval"]
     last = result.input[0].partition(":")[0] + ":0"
     graph_def.node.remove(result)
-    _part_from_state(graph_def)
+    _detach_state(graph_def)
     _unpack_strings(graph_def)
     with tf.Graph().as_default() as graph:
         (variant,) = tf.import_graph_def(graph_def, return_elements=[last], name="")
@@ -45,8 +45,9 @@ def next_batch(dataset):
         return graph, tf.data.make_initializable_iterator(twin).get_next()
 
 
-def _part_from_state(graph_def):
+def _detach_state(graph_def):
     # type: (Any) -> None
+    """Give each shuffle and cache fresh state, in place of the handle to that of the program's dataset."""
     nodes = {node.name: node for node in graph_def.node}
     for node in graph_def.node:
         fresh = FRESH_STATE.get(node.op.rpartition("V")[0])
@@ -58,7 +59,7 @@ def _part_from_state(graph_def):
 
 def _unpack_strings(graph_def):
     # type: (Any) -> None
-    """The runtime packs them in a way that only it can read."""
+    """Rewrite the string constants that the runtime has packed in a way that only it can read."""
     for node in graph_def.node:
         proto = node.attr["value"].tensor if node.op == "Const" else None
         if proto and proto.dtype == tf.string and proto.tensor_content:
@@ -69,18 +70,18 @@ def _unpack_strings(graph_def):
 
 def source_name(pipeline, graph):
     # type: (Pipeline, Graph) -> str
-    """The node of the dataset that the pipeline's iterator reads."""
+    """Return the name of the dataset node that the pipeline's iterator reads."""
     maker = pipeline.feeders[pipeline.tap.inputs[0].op.name][0]
     return str(graph.top.by_name[maker].references[0].partition(":")[0])
 
 
 def as_dataset(pipeline, graph, name, spec):
     # type: (Pipeline, Graph, str, Any) -> Any
-    """The eager dataset of one node."""
+    """Return the named node of an edited graph as an eager dataset with elements of type `spec`."""
     graph_def = tf.GraphDef()
     graph_def.CopyFrom(graph.graph_def)
     _rename_functions(graph_def, "_copy%d" % next(_copies))
-    setup = ["^" + each for each in pipeline.variable_setup + pipeline.table_setup]
+    setup = ["^" + step for step in pipeline.variable_setup + pipeline.table_setup]
     next(node for node in graph_def.node if node.name == name).input.extend(setup)
     result = graph_def.node.add(name="probe_result", op="_Retval", input=[name])
     result.attr["T"].type = tf.variant.as_datatype_enum
@@ -91,14 +92,19 @@ def as_dataset(pipeline, graph, name, spec):
 
 def _rename_functions(graph_def, suffix):
     # type: (Any, str) -> None
-    """The eager runtime knows a function by its name, and would run the unedited one."""
+    """Add a suffix to each function's name.
+
+    The eager runtime would else run the unedited one of that name.
+    """
     functions = graph_def.library.function
-    names = {each.signature.name for each in functions}
+    names = {function.signature.name for function in functions}
     for function in functions:
         function.signature.name += suffix
-    for node in list(graph_def.node) + [node for each in functions for node in each.node_def]:
-        node.op += suffix * (node.op in names)
+    for node in list(graph_def.node) + [node for function in functions for node in function.node_def]:
+        if node.op in names:
+            node.op += suffix
         for attr in node.attr.values():
             for func in [attr.func] if attr.HasField("func") else attr.list.func:
-                func.name += suffix * (func.name in names)
+                if func.name in names:
+                    func.name += suffix
     del graph_def.library.gradient[:]

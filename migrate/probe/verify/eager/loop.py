@@ -5,7 +5,7 @@ from __future__ import absolute_import
 import tensorflow.compat.v1 as tf
 from tensorflow.python.eager import context
 
-from ..isolated_run import Copy
+from ..isolated_run import PipelineCopy
 from . import dataset_graph
 
 MYPY = False
@@ -16,10 +16,12 @@ if MYPY:
     from ...pipeline import Pipeline
 
 
-class Loop(Copy):
+class EagerRun(PipelineCopy):
+    """A copy of a pipeline that is read through an eager iterator."""
+
     def __init__(self, pipeline, graph):
         # type: (Pipeline, Graph) -> None
-        Copy.__init__(self)
+        PipelineCopy.__init__(self)
         self._pipeline = pipeline
         self._graph = graph
         self._iterator = None  # type: Any
@@ -36,11 +38,11 @@ class Loop(Copy):
         with context.eager_mode():
             values = tf.nest.flatten(self._iterator.get_next())
         return [
-            [part.numpy() for part in (each.indices, each.values, each.dense_shape)]
-            if isinstance(each, tf.SparseTensor)
-            else [each.numpy()]
-            for each in values
-            if not isinstance(each, tf.RaggedTensor)
+            [part.numpy() for part in (value.indices, value.values, value.dense_shape)]
+            if isinstance(value, tf.SparseTensor)
+            else [value.numpy()]
+            for value in values
+            if not isinstance(value, tf.RaggedTensor)
         ]
 
     def _close(self):

@@ -20,7 +20,7 @@ MYPY = False
 if MYPY:
     from typing import Any, Callable
 
-    from .stubs import Values
+    from .stubs import MadeUpValues
 
 TEXT_FILES = ("", ".csv", ".list", ".lst", ".tsv", ".txt")
 GO_BETWEENS = r"/(file_io|deprecation|autograph/impl/api)\.pyc?$"
@@ -29,6 +29,7 @@ _exists, _listdir, _open = os.path.exists, os.listdir, io.open
 
 def _is_asked_by_project():
     # type: () -> bool
+    """Whether the project's own code has called the wrapped file function."""
     frame = sys._getframe(3)  # type: Any
     while re.search(GO_BETWEENS, frame.f_code.co_filename):
         frame = frame.f_back
@@ -40,23 +41,28 @@ def _is_path(path):
     return isinstance(path, (str, type(b"".decode())))
 
 
-def make_up(values, is_active):
-    # type: (Values, Callable[[], bool]) -> None
-    """While the batches are sampled nothing is made up here, so that none of it shapes an example."""
+def fake_missing_files(values, is_active):
+    # type: (MadeUpValues, Callable[[], bool]) -> None
+    """Wrap the file functions, so that a missing path exists, and a missing folder or list file has content.
+
+    That holds while `is_active`. It ends before batches are sampled, so that none of it shapes an example.
+    """
     busy = []  # type: list[bool]
 
     def answering(is_missing, answer):
         # type: (Callable[[str], bool], Callable[..., Any]) -> Callable[..., Any]
+        """Return a wrapper that calls `answer` if the project asks about a path that `is_missing`."""
+
         def wrapper(original, *arguments, **options):
             # type: (Any, Any, Any) -> Any
             if busy or not arguments or not _is_path(arguments[0]) or not is_active():
                 return original(*arguments, **options)
             busy.append(True)
             try:
-                is_ours = _is_asked_by_project() and is_missing(arguments[0])
+                is_faked = _is_asked_by_project() and is_missing(arguments[0])
             finally:
                 busy.pop()
-            return answer(original, *arguments, **options) if is_ours else original(*arguments, **options)
+            return answer(original, *arguments, **options) if is_faked else original(*arguments, **options)
 
         return wrapper
 
@@ -66,10 +72,12 @@ def make_up(values, is_active):
 
     def is_bare(path):
         # type: (str) -> bool
+        """Whether a path is missing, or is an empty folder."""
         return not _exists(path) or (os.path.isdir(path) and not _listdir(path))
 
     def listing(original, path):
         # type: (Any, str) -> list[str]
+        """Return the made-up names in a folder."""
         # A folder of folders, as for classes, has them on its first level only.
         names = values.get("<listing>")
         is_inner = any(part in names for part in path.split(os.sep))
@@ -77,13 +85,15 @@ def make_up(values, is_active):
 
     def walk(original, path, *arguments, **options):
         # type: (Any, str, Any, Any) -> Any
+        """Return a made-up `os.walk` of a folder."""
         names = listing(None, path)
         folders = [name for name in names if "." not in name]
         top = (path, folders, [name for name in names if "." in name])
-        return iter([top] + [(os.path.join(path, each), [], values.get("<files>")) for each in folders])
+        return iter([top] + [(os.path.join(path, folder), [], values.get("<files>")) for folder in folders])
 
     def list_file(original, path, *arguments, **options):
         # type: (Any, str, Any, Any) -> Any
+        """Open a made-up list of files in place of a missing text file."""
         mode = arguments[0] if arguments else options.get("mode", "r")
         lines = values.get("<lines>") if "r" in mode and os.path.splitext(path)[1] in TEXT_FILES else None
         if lines:
@@ -92,15 +102,11 @@ def make_up(values, is_active):
                 file.write("".join(line + "\n" for line in lines).encode("utf-8"))
         return original(path, *arguments, **options)
 
-    def is_kind(is_file):
-        # type: (bool) -> Callable[..., bool]
-        return lambda original, path: bool(os.path.splitext(path)[1]) == is_file
-
     present = answering(is_absent, lambda original, path: True)
     for owner, name, wrapper in [
         (os.path, "exists", present),
         (os.path, "isfile", present),
-        (os.path, "isdir", answering(is_absent, is_kind(False))),
+        (os.path, "isdir", answering(is_absent, lambda original, path: not os.path.splitext(path)[1])),
         (os, "listdir", answering(is_bare, listing)),
         (os, "walk", answering(is_bare, walk)),
         (file_io, "file_exists_v2", present),

@@ -6,7 +6,6 @@ import importlib
 import os
 import sys
 import threading
-import time
 import traceback
 import types
 
@@ -17,48 +16,52 @@ from ...graph import live_graph
 from ...journal import describe
 from ...patching import wrap
 from ...pipeline import all_runners
+from ...protocol import EntryReport
 from ...user_frames import own
-from ..eager.missing_apis import Porting
+from ..eager.missing_apis import PortingPolicy
 from . import disk, importing, stubs
-from .instrument import Compiler, lines_run
-from .skip_policy import Leniency, OtherPipeline, shapes_examples, tensors_in
+from .instrument import GuardingCompiler, lines_run
+from .skip_policy import OtherPipeline, SkipPolicy, tensors_in
+from .statement_timer import StatementTimer
 
 MYPY = False
 if MYPY:
     from typing import Any
 
+    from ...protocol import EntryPlan
     from ..watch import Watch
-    from .instrument import Statement
-
-# A statement on the way to the pipeline may take this long, and one after it this long.
-SECONDS_BEFORE, SECONDS_AFTER = 5.0, 0.75
 
 
-class Visit(object):
-    def __init__(self, job, watch):
-        # type: (dict[str, Any], Watch) -> None
-        self._plan = plan = dict(job["entry"], mirror=job["mirror"])
+class EntryRun(object):
+    """One run of a function or a script of the project, with made-up values for what it lacks."""
+
+    def __init__(self, plan, mirror, watch):
+        # type: (EntryPlan, str, Watch) -> None
+        self._plan = plan
+        self._mirror = mirror
         self._watch = watch
-        self._compiler = Compiler(plan["route"])
-        self._values = stubs.Values(plan["values"], plan["forced"])
-        kind = Porting if watch.handover else Leniency
-        self._leniency = kind(plan, self._compiler.statements, self._values, self._stopped)
+        self._compiler = GuardingCompiler(plan.guarded_functions)
+        self._values = stubs.MadeUpValues(plan.values, plan.forced_names)
+        kind = PortingPolicy if watch.datasets else SkipPolicy
+        self._policy = kind(plan, mirror, self._compiler.statements, self._values, watch.stop)
+        self._timer = StatementTimer(plan, mirror, self._compiler.statements, self._policy)
         self._main = threading.current_thread()
+        # The frames whose variables may hold the batch, once the run is over.
         self._frames = []  # type: list[Any]
+        # What the function returned, or the script's module.
         self.result = None  # type: Any
-        self._earlier = set()  # type: set[Any]
-        self._entered_at = 0.0
-        self._report = {"other_reads": 0, "names": []}  # type: dict[str, Any]
+        self._ops_from_import = set()  # type: set[Any]
+        self._report = EntryReport()
 
     def run(self):
         # type: () -> None
-        """The process ends here."""
+        """Call the function or run the script. The process ends here."""
         self._install()
         try:
-            if self._plan["call"]:
-                self._call()
+            if self._plan.call:
+                self._call(self._plan.call)
             else:
-                self._execute("__main__")
+                self._execute_as("__main__")
         except BaseException as error:
             traceback.print_exc()
             trace = sys.exc_info()[2]  # type: Any
@@ -66,57 +69,58 @@ class Visit(object):
             while trace:
                 self._frames.append(trace.tb_frame)
                 trace = trace.tb_next
-            self._failed(dict(describe(error), frames=frames), error)
+            self._finish_with(dict(describe(error), frames=frames), error)
         self._watch.finish("ended")
 
     def _install(self):
         # type: () -> None
-        self._leniency.install()
-        mirror = self._plan["mirror"]
-        sys.path[:1] = [mirror + root for root in self._plan["roots"]]
+        """Install the hooks that skip statements and make up values, and start the timer."""
+        self._policy.install()
+        sys.path[:1] = [self._mirror + root for root in self._plan.roots]
         importing.install(self._compile)
         stubs.answer_command_lines(self._values)
-        disk.make_up(self._values, lambda: self._leniency.active)
+        disk.fake_missing_files(self._values, lambda: self._policy.active)
         wrap(session_module.BaseSession, "__init__", self._open_session)
-        self._watch.visit = self
-        if isinstance(self._leniency, Porting):
-            self._leniency.lend_names()
-            self._watch.lacks = self._leniency.lacks
-        if self._watch.handover:
-            self._watch.handover.is_wanted = lambda: not self._leniency.importing
-        timer = threading.Thread(target=self._time)
+        self._watch.follow(self)
+        if isinstance(self._policy, PortingPolicy):
+            self._policy.supply_moved_names()
+            self._watch.porting_gaps = self._policy.gaps
+        if self._watch.datasets:
+            self._watch.datasets.is_wanted = lambda: not self._policy.importing
+        timer = threading.Thread(target=self._abandon_if_slow)
         timer.daemon = True
         timer.start()
 
     def _compile(self, path):
         # type: (str) -> Any
-        return self._compiler.compile(path, os.path.abspath(path)[len(self._plan["mirror"]) :])
+        return self._compiler.compile(path, os.path.abspath(path)[len(self._mirror) :])
 
-    def _call(self):
-        # type: () -> None
-        self._leniency.importing = True
-        is_importable = (
-            self._plan["path"].endswith(".py") and os.path.basename(self._plan["path"]).count(".") == 1
-        )
-        module = importlib.import_module(self._plan["module"]) if is_importable else self._execute("entry")
-        self._leniency.importing = False
-        self._entered_at = time.time()
-        self._earlier = {op for graph in self._watch.graphs for op in graph.get_operations()}
+    def _call(self, call):
+        # type: (str) -> None
+        """Import the entry's module, and evaluate the call in it."""
+        self._policy.importing = True
+        path = self._plan.path
+        is_importable = path.endswith(".py") and os.path.basename(path).count(".") == 1
+        module = importlib.import_module(self._plan.module) if is_importable else self._execute_as("entry")
+        self._policy.importing = False
+        self._timer.note_call()
+        self._ops_from_import = {op for graph in self._watch.graphs for op in graph.get_operations()}
         # Where the project spells a name of our vocabulary itself, only the callee must be the project's.
         names = dict(self._values.vocabulary)
-        callee = self._plan["call"].partition("(")[0].partition(".")[0]
+        callee = call.partition("(")[0].partition(".")[0]
         names[callee] = getattr(module, callee)
-        if self._watch.handover:
-            self._watch.handover.returned(eval(self._plan["call"], names))
+        if self._watch.datasets:
+            self._watch.datasets.take_result(eval(call, names))
             return
         graph = tf.Graph() if tf.executing_eagerly() else tf.get_default_graph()
         with graph.as_default():
-            self.result = eval(self._plan["call"], names)
+            self.result = eval(call, names)
 
-    def _execute(self, name):
+    def _execute_as(self, name):
         # type: (str) -> Any
-        path = self._plan["mirror"] + self._plan["path"]
-        package = self._plan["module"].rpartition(".")[0] if os.path.basename(path).count(".") == 1 else ""
+        """Execute the entry's file as a module of this name, and return the module."""
+        path = self._mirror + self._plan.path
+        package = self._plan.module.rpartition(".")[0] if os.path.basename(path).count(".") == 1 else ""
         if package:
             importlib.import_module(package)
         self._frames = [sys.modules.get(name)]  # Python 2 clears a module that nothing holds.
@@ -125,119 +129,80 @@ class Visit(object):
         exec(self._compile(path), vars(module))
         return module
 
-    def _failed(self, failure, error):
+    def _finish_with(self, failure, error):
         # type: (dict[str, Any], BaseException) -> None
-        """What comes after the pipeline may fail, as long as it does so alike on both sides."""
-        statement = self._leniency.failed
-        self._report["halt"] = [statement.key if statement else None, failure["type"]]
-        self._report["reads"] = statement.reads if statement else []
+        """End the run for an error. It is no crash if it comes after the pipeline, alike on both sides."""
+        statement = self._policy.failed
+        self._report.final_failure = [statement.key if statement else None, failure["type"]]
+        self._report.failed_reads = statement.reads if statement else []
         if isinstance(error, SystemExit) and not error.code:
             self._watch.finish("ended")
-        if self._plan["wanted"]:
-            is_after = self.has_arrived() and not (statement and self._leniency.is_fixed(statement))
+        if self._plan.pipeline_spans:
+            is_after = self.has_built_pipeline() and not (statement and self._policy.is_essential(statement))
         else:
-            is_after = self._report["halt"] == self._plan["halt"]
+            is_after = self._report.final_failure == self._plan.final_failure
         self._watch.finish("stopped" if is_after else "crashed", failure)
 
-    def _stopped(self):
+    def _abandon_if_slow(self):
         # type: () -> None
-        self._watch.finish("stopped")
-
-    def _time(self):
-        # type: () -> None
-        """Names a statement that takes too long. The parent then runs both sides without it."""
-        deadline = time.time() + self._plan["seconds"]
-        while self._leniency.active:
-            built_at = self._built_at() if self._plan["wanted"] else None
-            for statement, frame in self._running() if self._plan["wanted"] else ():
-                if self._is_slow(statement, built_at) and (built_at or not shapes_examples(statement, frame)):
-                    report = dict(self.report(), slow=statement.key, is_after=bool(built_at))
-                    self._watch.abandon("stopped", report)
-            if time.time() > deadline:
-                self._watch.abandon("hung", self.report())
-            time.sleep(0.25)
-
-    def _is_slow(self, statement, built_at):
-        # type: (Statement, float | None) -> bool
-        if statement.imports or self._leniency.is_fixed(statement):
-            return False
-        if built_at:
-            return statement.since > built_at and time.time() - statement.since > SECONDS_AFTER
-        return time.time() - statement.since > SECONDS_BEFORE and not self._leniency.leads_on(statement)
+        """End the run if a statement or the whole takes too long. The next run leaves that statement out."""
+        self._timer.watch(
+            lambda statement, is_after: self._watch.abandon(
+                "stopped",
+                self.report().replace(slow_statement=statement.key, is_slow_after_pipeline=is_after),
+            ),
+            lambda: self._watch.abandon("hung", self.report()),
+        )
 
     def _open_session(self, original, session, *arguments, **options):
         # type: (Any, Any, Any, Any) -> None
-        if self._leniency.importing:
+        """Open a session, or raise if the entry's module is still being imported."""
+        if self._policy.importing:
             session._session = None  # Its destructor reads this.
             raise RuntimeError("no session runs while the module is imported")
         original(session, *arguments, **options)
 
-    def _running(self):
-        # type: () -> list[tuple[Statement, Any]]
-        """Each with its frame, innermost first."""
-        frame, found = sys._current_frames().get(self._main.ident or 0), []  # type: Any, list[Any]
-        started = [each for each in list(self._leniency.started) if not each.is_definition]
-        while frame:
-            path = os.path.abspath(frame.f_code.co_filename)[len(self._plan["mirror"]) :]
-            here = [
-                each for each in started if each.path == path and each.first <= frame.f_lineno <= each.last
-            ]
-            found += [(each, frame) for each in sorted(here, key=lambda each: each.last - each.first)]
-            frame = frame.f_back
-        return found
-
-    def _built_at(self):
-        # type: () -> float | None
-        """When the statement that ends the pipeline began, if it has."""
-        for path, first, _ in self._plan["wanted"]:
-            statements = [each for each in self._compiler.statements if each.path == path]
-            around = [each for each in statements if each.first <= first <= each.last]
-            innermost = min(around, key=lambda each: each.last - each.first) if around else None
-            if innermost and innermost.since > self._entered_at:
-                return innermost.since
-        return None
-
     # The rest is for the watch.
 
-    def has_arrived(self):
+    def has_built_pipeline(self):
         # type: () -> bool
-        """Whether the pipeline that we came for is built. Only the old side is told where that is."""
-        if not self._plan["wanted"]:
+        """Whether the pipeline that the run is for is built. The new side is not told where that is."""
+        if not self._plan.pipeline_spans:
             return True
-        ops = [op for graph in self._watch.graphs for op in graph.get_operations() if self.is_ours(op)]
+        ops = [op for graph in self._watch.graphs for op in graph.get_operations()]
+        ops = [op for op in ops if op not in self._ops_from_import]
         places = {place for op in ops if op.op_def.is_stateful for place in own(live_graph.frames(op))}
         is_built = any(
-            name == self._plan["mirror"] + path and first <= line <= last
-            for path, first, last in self._plan["wanted"]
+            name == self._mirror + path and first <= line <= last
+            for path, first, last in self._plan.pipeline_spans
             for name, line in places
         )
         return is_built and any(map(live_graph.is_tap, ops))
 
-    def is_ours(self, op):
-        # type: (Any) -> bool
-        """False for what a module built while it was imported."""
-        return op not in self._earlier
-
     def before_read(self):
         # type: () -> None
-        """The program is about to read a batch, which ends the visit unless it comes too soon."""
-        if self._report["other_reads"] < self._plan["other_reads"] or not self.has_arrived():
-            self._report["other_reads"] += 1
+        """End the run because the program is about to read a batch, or raise if that read comes too soon."""
+        if self._report.early_reads < self._plan.early_reads or not self.has_built_pipeline():
+            self._report.early_reads += 1
             raise OtherPipeline
         self.end()
 
     def end(self):
         # type: () -> None
-        self._leniency.active = False
+        """Stop skipping statements and making up files, and keep the frames that are running."""
+        self._policy.active = False
         frame = sys._current_frames().get(self._main.ident or 0)
         while frame:
             self._frames.append(frame)
             frame = frame.f_back
 
-    def held(self, taps, wants_all):
+    def choose_taps(self, taps, wants_all):
         # type: (list[Any], bool) -> list[tuple[Any, list[Any]]]
-        """The taps worth sampling, each with what the entry returned of its batch, or else has a name for."""
-        taps = list(filter(self.is_ours, taps))
+        """Return the taps worth sampling, each with the tensors of its batch that the entry returned.
+
+        If the entry returned none, the tensors in the program's variables are taken.
+        """
+        taps = [tap for tap in taps if tap not in self._ops_from_import]
         runners = [runner for graph in {tap.graph for tap in taps} for runner in all_runners(graph)]
         inner = {tap for runner in runners for tap in runner.taps}
         sources = _with_taps(self.result, inner)
@@ -245,20 +210,27 @@ class Visit(object):
         if wants_all:
             return found
         if not any(tensors for _, tensors in found):
-            wanted, named = self._plan["names"], self._names()
-            for name in sorted(named if wanted is None else set(named).intersection(wanted)):
-                sources = _with_taps(named[name], inner)
-                for tap, tensors in found:
-                    made = _made_from(tap, sources)
-                    tensors += made
-                    self._report["names"] += [name] * bool(made)
-        return [each for each in found if each[1]] or found
+            self._add_named_tensors(found, inner)
+        return [(tap, tensors) for tap, tensors in found if tensors] or found
 
-    def _names(self):
+    def _add_named_tensors(self, found, inner):
+        # type: (list[tuple[Any, list[Any]]], set[Any]) -> None
+        """Add to each tap's list the tensors of its batch that variables hold, and report those variables."""
+        wanted, variables = self._plan.tensor_names, self._variables()
+        for name in sorted(variables if wanted is None else set(variables).intersection(wanted)):
+            sources = _with_taps(variables[name], inner)
+            for tap, tensors in found:
+                made = _made_from(tap, sources)
+                if made:
+                    tensors += made
+                    self._report.tensor_names.append(name)
+
+    def _variables(self):
         # type: () -> dict[str, Any]
+        """Return by name the public variables of the program's frames, and the attributes of its objects."""
         found = {}  # type: dict[str, Any]
-        frames = [each for each in self._frames if isinstance(each, types.FrameType)]
-        scopes = [each.f_locals for each in frames if own([(each.f_code.co_filename, 0)])]
+        frames = [frame for frame in self._frames if isinstance(frame, types.FrameType)]
+        scopes = [frame.f_locals for frame in frames if own([(frame.f_code.co_filename, 0)])]
         for owner in [self.result] + [scope.get("self") for scope in scopes]:
             found.update(getattr(owner, "__dict__", {}))
         for scope in scopes:
@@ -266,15 +238,15 @@ class Visit(object):
         return {name: value for name, value in found.items() if not name.startswith("_")}
 
     def report(self):
-        # type: () -> dict[str, Any]
-        started = set(self._leniency.started)
-        return dict(
-            self._report,
-            used=self._values.used,
+        # type: () -> EntryReport
+        """Return what has happened so far, for the harness."""
+        started = set(self._policy.started)
+        return self._report.replace(
+            made_up_names=self._values.used,
             flags=self._values.flags,
-            forgiven=self._leniency.forgiven,
-            started=len(started),
-            ran=[] if self._plan["wanted"] else lines_run(self._compiler.statements, started),
+            skipped=self._policy.skipped,
+            statements_started=len(started),
+            lines_run=[] if self._plan.pipeline_spans else lines_run(self._compiler.statements, started),
         )
 
 
@@ -290,7 +262,7 @@ def _with_taps(value, inner):
 
 def _made_from(tap, sources):
     # type: (Any, list[tuple[Any, set[Any]]]) -> list[Any]
-    """Return all of those tensors that are in the tap's graph, if any of them comes from it."""
+    """Return all the tensors of `sources` that are in the tap's graph, if any of them comes from the tap."""
     if not any(tap in taps for _, taps in sources):
         return []
     return [tensor for tensor, _ in sources if tensor.graph is tap.graph]

@@ -1,4 +1,4 @@
-"""Makes `import` compile the project's modules our way."""
+"""Makes `import` compile the project's modules with guards around their statements."""
 
 from __future__ import absolute_import
 
@@ -17,6 +17,7 @@ if MYPY:
 
 def install(compile_file):
     # type: (Callable[[str], Any]) -> None
+    """Have `import` get the code of each of the project's files from `compile_file`."""
     if sys.version_info[0] == 2:
         sys.meta_path.append(_Python2Importer(compile_file))
         return
@@ -29,6 +30,8 @@ def install(compile_file):
 
 
 class _Python2Importer(object):
+    """An import hook for Python 2, which has no `SourceFileLoader` to wrap."""
+
     def __init__(self, compile_file):
         # type: (Callable[[str], Any]) -> None
         self._compile_file = compile_file
@@ -36,6 +39,7 @@ class _Python2Importer(object):
 
     def find_module(self, name, path=None):
         # type: (str, Any) -> Any
+        """Return this importer if the module is a Python file of the project, and else None."""
         try:
             file, found, _ = importlib.import_module("imp").find_module(name.rpartition(".")[2], path)
         except ImportError:
@@ -47,6 +51,7 @@ class _Python2Importer(object):
 
     def load_module(self, name):
         # type: (str) -> Any
+        """Compile and execute a module that `find_module` has accepted, and return it."""
         path = self._found[name]
         code = self._compile_file(path)
         module = sys.modules.setdefault(name, types.ModuleType(name))

@@ -1,4 +1,4 @@
-"""What takes the place of a missing value, module or command line."""
+"""Stubs for a missing value, module or command line."""
 
 from __future__ import absolute_import
 
@@ -10,7 +10,9 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from absl import flags
 
+from ...journal import marked
 from ...patching import wrap
+from ...protocol import StubCause
 from ...user_frames import is_the_programs
 
 MYPY = False
@@ -21,7 +23,7 @@ if MYPY:
 EXAMPLES = 38
 
 
-class Values(object):
+class MadeUpValues(object):
     """Hands out the values that the parent chose, by name, and notes which were asked for."""
 
     def __init__(self, expressions, forced):
@@ -45,12 +47,14 @@ class Values(object):
 
     def get(self, name):
         # type: (str) -> Any
+        """Return a fresh made-up value for a name, and note that it was asked for."""
         if name not in self.used:
             self.used.append(name)
         return eval(self._expressions.get(name, "anything()"), dict(self.vocabulary))
 
     def for_flag(self, name, value):
         # type: (str, Any) -> Any
+        """Return a flag's own value, or a made-up one if the flag is empty or overruled."""
         if name in self._forced or value is None or (isinstance(value, str) and not value):
             return self.get(name)
         if name not in self.flags:
@@ -62,8 +66,9 @@ class Anything(object):
     """An object, such as a configuration, whose attributes and items are made up by their names."""
 
     def __init__(self, values):
-        # type: (Values) -> None
+        # type: (MadeUpValues) -> None
         self.__dict__["_values"] = values
+        marked(Anything.__name__, StubCause.MADE_UP_OBJECT_AS_VALUE)
 
     def __getattr__(self, name):
         # type: (str) -> Any
@@ -74,7 +79,9 @@ class Anything(object):
     def __getitem__(self, key):
         # type: (Any) -> Any
         if not isinstance(key, (str, type(b"".decode()))):
-            raise TypeError("a made-up object is used as a sequence")
+            raise TypeError(
+                marked("a made-up object is used as a sequence", StubCause.MADE_UP_OBJECT_AS_VALUE)
+            )
         return getattr(self, key)
 
     def __setitem__(self, key, value):
@@ -87,19 +94,24 @@ class Anything(object):
 
     def get(self, *keys):
         # type: (Any) -> Any
+        """Return the item under the first key, as a dictionary's `get` would. The default is never needed."""
         return self[keys[0]]
 
     def __repr__(self):
         # type: () -> str
-        return "made-up"
+        return marked("made-up", StubCause.MADE_UP_OBJECT_AS_TEXT)
 
 
-class Absent(object):
-    """A module that cannot be imported. It can be named and derived from, and fails when it is called."""
+class MissingModule(object):
+    """A stub for a module that cannot be imported.
+
+    It can be named and derived from, and fails when called.
+    """
 
     def __init__(self, name, cause):
-        # type: (str, dict[str, str] | None) -> None
+        # type: (str, dict[str, Any] | None) -> None
         self.__dict__.update(_name=name, _cause=cause)
+        marked(MissingModule.__name__, StubCause.MISSING_MODULE_AS_VALUE)
 
     def __getattr__(self, name):
         # type: (str) -> Any
@@ -107,21 +119,23 @@ class Absent(object):
             raise AttributeError(name)
         if name[0].isupper() and not name.isupper():
             return type(name, (object,), {"__init__": lambda this, *given, **named: self._construct(this)})
-        return Absent(self._name + "." + name, self._cause)
+        return MissingModule(self._name + "." + name, self._cause)
 
     def _construct(self, instance):
         # type: (Any) -> None
+        """Fail if one of the module's classes is instantiated itself, and not as a base class."""
         if type(instance).__bases__ == (object,):
             self()
 
     def __call__(self, *arguments, **options):
         # type: (Any, Any) -> Any
-        raise ImportError("%s is needed here: %s" % (self._name, (self._cause or {}).get("message", "")))
+        is_needed = marked("is needed here", StubCause.MISSING_MODULE_CALLED)
+        raise ImportError("%s %s: %s" % (self._name, is_needed, (self._cause or {}).get("message", "")))
 
 
 def answer_command_lines(values):
-    # type: (Values) -> None
-    """Flags keep their defaults. One with none gets a value when it is read."""
+    # type: (MadeUpValues) -> None
+    """Let `argparse` and `absl` flags keep their defaults, and make up a value for each that has none."""
 
     class Arguments(argparse.Namespace):
         def __getattribute__(self, name):

@@ -1,4 +1,4 @@
-"""For synthetic data: makes up the names that a file pattern would match."""
+"""Makes up, for synthetic data, the names that a file pattern would match."""
 
 from __future__ import absolute_import
 
@@ -10,12 +10,12 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...patching import FILE_IO, wrap
+from ...protocol import FILES_FOR_A_PATTERN
 
 MYPY = False
 if MYPY:
     from typing import Any
 
-FILES_FOR_A_PATTERN = 3
 WILDCARD = re.compile(b"[*?]+|\\[[^]]+\\]")
 _numbers = list(range(FILES_FOR_A_PATTERN))
 
@@ -28,6 +28,7 @@ def make_patterns_match(count):
 
 def made_up_matches(patterns):
     # type: (Any) -> Any
+    """Return a few made-up file names for each pattern in an array."""
     names = []
     for pattern in np.ravel(np.array(patterns, object)):
         names += sorted({_instance(pattern, number) for number in _numbers})
@@ -36,6 +37,8 @@ def made_up_matches(patterns):
 
 def _instance(pattern, number):
     # type: (bytes, int) -> bytes
+    """Return the name that a pattern gives when its wildcards are filled in from a number."""
+
     def choose(match):
         # type: (Any) -> bytes
         wildcard = match.group()  # type: bytes
@@ -49,7 +52,7 @@ def _instance(pattern, number):
 
 def answer_globs():
     # type: () -> None
-    """From now on, `glob.glob` and `gfile.Glob` give made-up names for a pattern that matches nothing."""
+    """Make `glob.glob` and `gfile.Glob` give made-up names for a pattern that matches nothing."""
     python_glob, tensorflow_glob = glob.glob, FILE_IO.GetMatchingFiles
 
     def made_up(pattern):
@@ -75,7 +78,7 @@ def answer_globs():
 
 def answer_eager_matches():
     # type: () -> None
-    """Eagerly, the op that matches a pattern runs at once, before any copy of the graph can be edited."""
+    """Make `matching_files` give made-up names in eager mode, where it runs before a graph can be edited."""
 
     def match(original, pattern, name=None):
         # type: (Any, Any, str | None) -> Any

@@ -1,4 +1,4 @@
-"""Writes a synthetic file in a format that `formats` described."""
+"""Writes a synthetic file in a format that `graph/file_format.py` has described."""
 
 from __future__ import absolute_import
 
@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...graph.file_format import SIDE
-from ..isolated_run import PrivateGraph, Session
+from ..isolated_run import PrivateGraph, PrivateSession
 
 MYPY = False
 if MYPY:
@@ -28,9 +28,10 @@ _encoder = []  # type: list[Any]
 
 def write(path, form, rng, is_brief):
     # type: (bytes, dict[str, Any], Any, bool) -> None
+    """Write a file of random records in the format `form`."""
     count = rng.randint(*(BRIEF_RECORDS if is_brief else RECORDS)) + form["choices"].get("records", 0)
     compression = str(form.get("compression", ""))
-    maker = Maker(rng, form["choices"])
+    maker = RecordMaker(rng, form["choices"])
     if form["file"] == "TFRecord":
         with tf.io.TFRecordWriter(path, compression) as writer:
             for _ in range(count):
@@ -48,7 +49,9 @@ def write(path, form, rng, is_brief):
         file.write(zlib.compress(data) if compression == "ZLIB" else data)
 
 
-class Maker(object):
+class RecordMaker(object):
+    """Makes random records, within the choices of `size_search.py` and of the data's aim."""
+
     def __init__(self, rng, choices):
         # type: (Any, dict[str, Any]) -> None
         self._rng = rng
@@ -57,13 +60,18 @@ class Maker(object):
 
     def record(self, size, holds_floats):
         # type: (int, bool) -> bytes
-        """Such records start with their label. Random bytes would give floats that are not numbers."""
+        """Return a fixed-length record: a label and random bytes, or valid floats if the pipeline decodes
+        floats.
+        """
         if holds_floats:
             return bytes(self._rng.uniform(1, 9, size // 4 + 1).astype(np.float32).tobytes()[:size])
         return bytes(struct.pack("B", self._rng.randint(self._classes)) + self._rng.bytes(size - 1))
 
     def _shape(self, content):
         # type: (dict[str, Any]) -> list[int]
+        """Return the shape of an image or raw array: the graph's, or the chosen one where the graph leaves it
+        open.
+        """
         chosen = self._choices.get("image")
         if not chosen or content["sized"]:
             return list(content["shape"])
@@ -83,6 +91,7 @@ class Maker(object):
 
     def string(self, content):
         # type: (dict[str, Any]) -> bytes
+        """Return random bytes that a decoder of the described content accepts."""
         kind, rng = content["kind"], self._rng
         if kind == "Example":
             return self._example(content["features"])
@@ -115,6 +124,7 @@ class Maker(object):
 
     def _cell(self, dtype):
         # type: (str) -> str
+        """Return the text of a random number for a column of this type."""
         if dtype.startswith("float"):
             return "%.4f" % self._aimed(float(self._rng.uniform(-10, 10)))
         # Digits serve as a word, as a number and as the name of a further file.
@@ -122,11 +132,14 @@ class Maker(object):
 
     def _example(self, features):
         # type: (list[dict[str, Any]]) -> bytes
+        """Return a serialized record with random values for these features."""
         # A SequenceExample without lists has the bytes of an Example.
         record = tf.train.SequenceExample()
         # One length for the record: such features often belong together, as the sides of boxes do.
         length = self._choices.get("length") or self._rng.randint(1, 5)
-        shapes = [self._shape(each["content"]) for each in features if "shape" in each.get("content", ())]
+        shapes = [
+            self._shape(feature["content"]) for feature in features if "shape" in feature.get("content", ())
+        ]
         image = max(shapes or [[]], key=len)[-3:]
         image += [SIDE, SIDE, 3][len(image) :]
         for feature in features:
@@ -143,6 +156,7 @@ class Maker(object):
 
     def _fill(self, message, feature, count, image):
         # type: (Any, dict[str, Any], int, list[int]) -> None
+        """Put `count` random values into a feature's proto. `image` is the shape of the record's image."""
         name = re.split(r"[/.]", feature["name"].lower())[-1]
         if feature["dtype"] == "string":
             message.bytes_list.value.extend(self.string(feature["content"]) for _ in range(count))
@@ -158,6 +172,7 @@ class Maker(object):
 
     def _integers(self, feature, name, count, image):
         # type: (dict[str, Any], str, int, list[int]) -> list[int]
+        """Return the values of an integer feature: lengths if its name or use says so, and else labels."""
         axes = [axis for pattern, axis in AXES if re.search(pattern, name)]
         if count in (2, 3) and re.search("shape|size|dim", name):
             return image[:count]
@@ -170,7 +185,7 @@ class Maker(object):
 
 def _picture(shape, rng):
     # type: (list[int], Any) -> Any
-    """Patches of colour, which are quick to encode and still show a flip or a crop."""
+    """Return an image of coloured patches, which is quick to encode and still shows a flip or a crop."""
     step = 1 + max(shape[:2]) // 48
     coarse = rng.randint(0, 256, [shape[0] // step + 1, shape[1] // step + 1, shape[2]]).astype(np.uint8)
     return coarse.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]]
@@ -178,17 +193,19 @@ def _picture(shape, rng):
 
 def _jpeg(pixels):
     # type: (Any) -> bytes
+    """Encode pixels as a JPEG file."""
     if not _encoder:
         with PrivateGraph().as_default():
             given = tf.placeholder(tf.uint8)
             config = tf.ConfigProto(device_count={"GPU": 0}, use_per_session_threads=True)
-            _encoder.extend([given, tf.image.encode_jpeg(given), Session(config=config)])
+            _encoder.extend([given, tf.image.encode_jpeg(given), PrivateSession(config=config)])
     given, encoded, session = _encoder
     return bytes(session.run(encoded, {given: pixels}))
 
 
 def _wave(samples):
     # type: (bytes) -> bytes
+    """Wrap 16-bit samples in a mono WAV file."""
     buffer = io.BytesIO()
     file = wave.open(buffer, "wb")  # noqa: SIM115
     file.setparams((1, 2, 16000, 0, "NONE", ""))
@@ -199,6 +216,8 @@ def _wave(samples):
 
 def _png(pixels):
     # type: (Any) -> bytes
+    """Encode pixels as a PNG file."""
+
     def chunk(name, data):
         # type: (bytes, bytes) -> bytes
         return (

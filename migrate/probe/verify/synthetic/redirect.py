@@ -23,7 +23,9 @@ if MYPY:
 HEAD_LINES = 40
 
 
-class Substitutes(object):
+class FileRedirect(object):
+    """Edits a graph to read files in a folder of the probe's. A subclass says what those hold."""
+
     def __init__(self, folder):
         # type: (str) -> None
         self._folder = tf.compat.as_bytes(os.path.join(folder, ""))
@@ -37,7 +39,10 @@ class Substitutes(object):
 
     def redirect(self, graph, is_written=False):
         # type: (Graph, bool) -> None
-        """Once every file `is_written`, the graph needs no Python to find them."""
+        """Edit a graph so that each file name leads to its substitute.
+
+        Once every file `is_written`, the graph needs no Python to find them.
+        """
         for node, index, describe in file_format.file_inputs(graph):
             form = self._form(describe)
             if is_written:
@@ -56,18 +61,21 @@ class Substitutes(object):
 
     def _call(self, node, reference, function):
         # type: (Node, str, Any) -> str
+        """Add a `PyFunc` beside a node that maps file names through a function, and return its output."""
         self._functions.append(function)
         token = tf.compat.as_bytes(script_ops._py_funcs.insert(function))
         return node.add("PyFunc", [reference], token=token, Tin=[tf.string], Tout=[tf.string])
 
     def _provide(self, names, form):
         # type: (Any, dict[str, Any]) -> Any
+        """Return the substitute's path for each name in an array."""
         names = np.array(names, object)
         with self._lock:
             return np.array([self._file(name, form) for name in names.ravel()], object).reshape(names.shape)
 
     def _file(self, name, form):
         # type: (bytes, dict[str, Any]) -> bytes
+        """Return the path of one file's substitute, which is written on first use."""
         name = name.replace(self.prefix, b"")
         path = self.prefix + name
         if not os.path.normpath(path).startswith(self._folder):
@@ -80,20 +88,22 @@ class Substitutes(object):
 
     def _form(self, describe):
         # type: (Callable[[], dict[str, Any]]) -> dict[str, Any] | None
-        """What `_write` is to be told about one input's files. None leaves them real."""
+        """Return what `_write` is to be told about one input's files. None leaves the files real."""
         raise NotImplementedError
 
     def _write(self, name, path, form):
         # type: (bytes, bytes, dict[str, Any]) -> None
+        """Write the substitute for the file `name` to `path`."""
         raise NotImplementedError
 
 
-class Heads(Substitutes):
-    """The first lines of real text files."""
+class FileHeads(FileRedirect):
+    """Replaces each real text file by its first lines."""
 
     @staticmethod
     def fits(graph):
         # type: (Graph) -> bool
+        """Whether a graph reads any uncompressed text file."""
         return any(_is_text(describe()) for _, _, describe in file_format.file_inputs(graph))
 
     def _form(self, describe):
@@ -113,7 +123,7 @@ def _is_text(form):
 
 def _make_folder(path):
     # type: (bytes) -> None
-    """Each folder on the way must exist, also one that `..` leaves again."""
+    """Make each folder on the way to a path, also one that `..` leaves again."""
     if not os.path.isdir(path):
         _make_folder(os.path.dirname(path))
     if not os.path.isdir(path):

@@ -16,10 +16,10 @@ import tensorflow.compat.v1 as tf
 
 from ...graph import file_format
 from .. import graph_edits
-from ..isolated_run import TURNS, Replica
+from ..isolated_run import TURNS, IsolatedRun
 from . import record_writer, size_search
 from .globs import made_up_matches
-from .redirect import Substitutes
+from .redirect import FileRedirect
 
 MYPY = False
 if MYPY:
@@ -31,17 +31,25 @@ if MYPY:
 FITTING_SECONDS = 20
 
 
-class SyntheticFiles(Substitutes):
+class SyntheticFiles(FileRedirect):
+    """Replaces each file by a made-up one.
+
+    The old side records the formats, and the new side follows them.
+    """
+
     def __init__(self, folder, decides_formats, is_brief, aim):
         # type: (str, bool, bool, dict[str, Any]) -> None
-        """`aim` holds choices that bring out a difference of the graphs. See `harness/checks/targeted_data.py`."""
+        """`aim` holds choices that bring out a difference of the graphs.
+
+        See `harness/checks/targeted_data.py`.
+        """
         self._aim = aim
         self._is_brief = is_brief
-        # What the graph leaves open, such as the size of an image. See `fitting`.
+        # What the graph leaves open, such as the size of an image. See `size_search.py`.
         self._choices = {}  # type: dict[str, Any]
         self._fitted = 0
         self._written = []  # type: list[bytes]
-        Substitutes.__init__(self, folder)
+        FileRedirect.__init__(self, folder)
         self._decides_formats = decides_formats
         self._index = os.path.join(folder, "formats.json")
         self._formats = {}  # type: dict[str, Any]
@@ -51,18 +59,23 @@ class SyntheticFiles(Substitutes):
 
     def kinds(self, graph):
         # type: (Graph) -> list[str]
-        """Names the kinds of file that the pipeline reads."""
+        """Return the kinds of file that the old pipeline reads, such as "CSV". The new side returns none."""
         inputs = file_format.file_inputs(graph) if self._decides_formats else []
         return sorted({form()["file"] for _, _, form in inputs})
 
     def fit(self, pipeline):
         # type: (Pipeline) -> None
-        """Changes what the graph leaves open until the old pipeline accepts the files."""
+        """Change what the graph leaves open, such as an image's size, until the old pipeline accepts the
+        files.
+        """
         if not self._decides_formats or not file_format.file_inputs(pipeline.copy()):
             return
 
         def failure(choices):
             # type: (dict[str, Any]) -> str | None
+            """Write the files anew with these choices, and return the error that the first batches meet, if
+            any.
+            """
             for path in self._written:
                 os.remove(path)
             self._choices, self._written = choices, []
@@ -72,7 +85,7 @@ class SyntheticFiles(Substitutes):
                 edit(graph)
             graph_edits.place(graph, keep_scopes=False)
             batches = itertools.count(2)
-            end, error = Replica(pipeline, graph, TURNS).sample(
+            end, error = IsolatedRun(pipeline, graph, TURNS).sample(
                 lambda batch: "cut" if next(batches) > 3 else None, FITTING_SECONDS, lambda: None
             )
             if end == "ended" and next(batches) < 4:
@@ -89,11 +102,12 @@ class SyntheticFiles(Substitutes):
 
     def redirect(self, graph, is_written=False):
         # type: (Graph, bool) -> None
+        """Edit a graph so that its patterns match made-up names, and its files are made-up ones."""
         for node in graph.of_kind("MatchingFiles"):
             names = self._call(node, node.references[0], made_up_matches)
             node.become("Identity", [names], T=tf.string)
             node.rename_outputs(["filenames"])
-        Substitutes.redirect(self, graph, is_written)
+        FileRedirect.redirect(self, graph, is_written)
 
     def _form(self, describe):
         # type: (Callable[[], dict[str, Any]]) -> dict[str, Any]
@@ -112,6 +126,7 @@ class SyntheticFiles(Substitutes):
 
     def _note(self, family, form):
         # type: (str, Any) -> None
+        """Record the format of a family of files, for the other side and for later runs."""
         if self._formats.get(family) != form:
             self._formats[family] = form
             with open(self._index, "w") as file:
