@@ -107,6 +107,7 @@ def check_flow(comparison: Comparison) -> None:
 
 
 def _count(stages: Sequence[Stage], kind: str) -> int:
+    """Return how many of the stages are of a kind."""
     return sum(stage.kind == kind for stage in stages)
 
 

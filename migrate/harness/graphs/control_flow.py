@@ -129,6 +129,7 @@ def _source_of(function: Function, output: Output) -> str:
 
 
 def _passed_on(scope: Scope, node: Node) -> list[Term]:
+    """Return the inputs of an op that only hands them on."""
     return scope.inputs(node)
 
 

@@ -108,6 +108,7 @@ class Runs:
 
     @cached_property
     def _code(self) -> list[bytes]:
+        """The old text of the files that concern the pipelines."""
         return pipeline_code(self._request)
 
     def _runtime(self, probe: Probe, is_compared: bool) -> Runtime:

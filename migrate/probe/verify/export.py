@@ -71,6 +71,8 @@ def export(pipeline, mirror):
 
 
 class _Exporter(object):
+    """Turns the nodes and functions of one GraphDef into plain data."""
+
     def __init__(self, graph, functions, mirror):
         # type: (Any, dict[str, Any], str) -> None
         self._graph = graph
@@ -99,6 +101,7 @@ class _Exporter(object):
 
     def _node(self, proto, siblings, op):
         # type: (Any, dict[str, Any], Any) -> dict[str, Any]
+        """Return one node as plain data. `op` is its live op, if that is known."""
         definition = self._definition(proto)
         defaults = {
             attr.name: attr.default_value for attr in definition.attr if attr.HasField("default_value")

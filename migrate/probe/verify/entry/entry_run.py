@@ -93,6 +93,7 @@ class EntryRun(object):
 
     def _compile(self, path):
         # type: (str) -> Any
+        """Return the guarded code of one of the project's files."""
         return self._compiler.compile(path, os.path.abspath(path)[len(self._mirror) :])
 
     def _call(self, call):

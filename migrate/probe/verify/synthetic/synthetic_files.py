@@ -111,10 +111,15 @@ class SyntheticFiles(FileRedirect):
 
     def _form(self, describe):
         # type: (Callable[[], dict[str, Any]]) -> dict[str, Any]
+        """Return the format with the current choices on the old side. The new side has no say in it."""
         return dict(describe(), choices=dict(self._choices, **self._aim)) if self._decides_formats else {}
 
     def _write(self, name, path, form):
         # type: (bytes, bytes, dict[str, Any]) -> None
+        """Write a made-up file, in the format recorded for its folder and suffix.
+
+        With none, it stays missing.
+        """
         plain = os.path.normpath(name)
         family = (os.path.dirname(plain) + b"/*" + os.path.splitext(plain)[1]).decode("latin-1")
         if self._decides_formats:
