@@ -3,6 +3,8 @@
 import re
 import signal
 
+# The exit status of `probe/boot.py` for a TensorFlow that is too old.
+_TOO_OLD = 86
 # Words in the error, and what cures it.
 _CURES = {
     "Descriptors cannot": "this TensorFlow needs an older protobuf: pip install 'protobuf<3.21'",
@@ -17,7 +19,7 @@ def explain(log: str, exit_code: int, flag: str) -> str:
     """
     advice = f"name the project's interpreter with {flag}"
     last_line = log.strip().rpartition("\n")[2][:300]
-    if last_line.startswith("has TensorFlow"):
+    if exit_code == _TOO_OLD:
         return f"{last_line}; {advice}"
     if exit_code == -signal.SIGILL:
         return (

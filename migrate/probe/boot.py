@@ -9,6 +9,8 @@ import types
 
 # The name must not shadow a module of the project.
 PACKAGE = "_tfdata_migrate_probe"
+# The exit status for a TensorFlow before 1.14. `launch/failed_import.py` has the same number.
+TOO_OLD = 86
 
 if __name__ == "__main__":
     here = os.path.dirname(os.path.realpath(__file__))
@@ -21,7 +23,8 @@ if __name__ == "__main__":
     # If this fails, the parent reads why on standard error.
     version = getattr(importlib.import_module("tensorflow"), "__version__", "")
     if re.match(r"0\.|1\.(\d|1[0-3])\.", version):
-        sys.exit("has TensorFlow %s, and 1.15 or later is needed" % version)
+        sys.stderr.write("has TensorFlow %s, and 1.15 or later is needed\n" % version)
+        sys.exit(TOO_OLD)
     importlib.import_module("tensorflow.compat.v1")
     # An empty package, since the real package above the probes needs Python 3.
     package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
