@@ -34,7 +34,7 @@ def _refusal(item: ReportItem, blocker: ReportItem) -> Refusal:
         cause = f"it is rewritten together with {shown_line(blocker.place)}, which is not verified"
         return Refusal(Note(item.place, cause), f"Verify that one. {WITHOUT_VERIFY}")
     for result in (trial.result for trial in item.trials if trial.result.verdict != "equivalent"):
-        needs = result.staging and result.staging.needs
+        needs = result.setup and result.setup.needs
         step = f"Set `{needs}` in [tool.tfdata-migrate]." if needs else ON_REAL_DATA
         step = (
             "Report this: the rewrite should not differ."

@@ -32,6 +32,8 @@ class Cause(Enum):
     MADE_UP_OBJECT_AS_VALUE = StubCause.MADE_UP_OBJECT_AS_VALUE
     MADE_UP_OBJECT_AS_TEXT = StubCause.MADE_UP_OBJECT_AS_TEXT
     ONLY_IN_TF1 = StubCause.ONLY_IN_TF1
+    # A value differs, and the detail is that first difference.
+    VALUE_DIFFERS = "value differs"
     # The probe could not copy or run the pipeline.
     CANNOT_SAMPLE = "cannot sample"
     # The new input code uses what its TensorFlow lacks.
@@ -142,6 +144,8 @@ class SyntheticSetup:
     lines_run: frozenset[tuple[Path, int]] = frozenset()
     # A line for the settings that may settle an undecided pipeline.
     needs: str | None = None
+    # The names of the values that the entry shows as its arguments.
+    arguments: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -164,7 +168,7 @@ class PipelineResult:
     migrates: bool = False
     # The lines of the old code that were seen to build the pipeline.
     built_at: frozenset[tuple[Path, int]] = frozenset()
-    staging: SyntheticSetup | None = None
+    setup: SyntheticSetup | None = None
     # In a notebook, the line counts within this cell.
     cell: int | None = None
     # None is "could not tell".

@@ -67,24 +67,24 @@ def raw_fields(tap, needed, fetched):
     wanted = {tensor.name for op in needed for tensor in op.inputs} | {element.name for element in fetched}
     fields = []
     for index, output in enumerate(tap.outputs):
-        tensors = _unwrapped(output)
+        tensors = _downstream_form(output)
         if _is_data(tensors[0]):
             is_needed = any(tensor.name in wanted for tensor in tensors)
             fields.append(Field("raw", "field %d" % index, tensors, is_needed))
     return fields
 
 
-def _unwrapped(tensor):
+def _downstream_form(tensor):
     # type: (Any) -> list[Any]
-    """Return the parts of an output's sparse form, or else the alias that carries its static shape."""
+    """Follow an output's consumers to its sparse parts, or to the last alias, which has its static shape."""
     consumers = tensor.consumers()
     for op in consumers:
         if op.type in SPARSE_DECODERS:
             return list(op.outputs)
         if op.type == "Squeeze" and any(other.type in SPARSE_DECODERS for other in op.outputs[0].consumers()):
-            return _unwrapped(op.outputs[0])
+            return _downstream_form(op.outputs[0])
     if len(consumers) == 1 and consumers[0].type in ALIASES and _is_fetchable(consumers[0]):
-        return _unwrapped(consumers[0].outputs[0])
+        return _downstream_form(consumers[0].outputs[0])
     return [tensor]
 
 

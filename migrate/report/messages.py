@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 
-from migrate.harness.results import Difference, GraphDifference, PipelineResult, Speed, Verification
+from migrate.harness.results import Cause, Difference, GraphDifference, PipelineResult, Speed, Verification
 from migrate.model.findings import Finding, Place
 from migrate.report import synthetic_setup
 from migrate.report.model import PipelineTrial, Report, ReportItem, State, TargetRun
@@ -157,7 +157,7 @@ def facts_of_trial(trial: PipelineTrial) -> list[tuple[str, str]]:
     if any(finding.place.line != result.line for finding in trial.findings):
         target += f", at `{shown(result.path)}:{result.line}`"
     facts = [("Target", target), (result.verdict.capitalize(), result.detail)]
-    if result.difference and difference(result.difference) not in result.detail:
+    if result.difference and not result.reason.has(Cause.VALUE_DIFFERS):
         facts.append(("First difference", difference(result.difference)))
     if result.graph_difference:
         facts.append(("Graphs", graph_difference(result.graph_difference)))
@@ -167,7 +167,7 @@ def facts_of_trial(trial: PipelineTrial) -> list[tuple[str, str]]:
     facts += [("Evidence", evidence_line(trial)), (f"Devices{whole}", devices(verification))]
     speeds = ("Old speed", result.old_speed), ("New speed", result.new_speed)
     facts += [(label, speed(measured)) for label, measured in speeds if measured]
-    facts += [(label, f"`{text}`") for label, text in synthetic_setup.facts(result.staging)]
+    facts += [(label, f"`{text}`") for label, text in synthetic_setup.facts(result.setup)]
     facts += [("Note", note) for note in result.notes]
     if result.verdict == "different" and verification.reproduce:
         facts.append(("Reproduce", f"`{verification.reproduce}`"))

@@ -252,7 +252,7 @@ def _findings_for(result: PipelineResult, findings: tuple[Finding, ...]) -> tupl
 
     Those are the findings at its place, or else those with the most stages among the lines that built it.
     """
-    if result.staging or not result.built_at:
+    if result.setup or not result.built_at:
         # With no target, each result is for one finding, and has its place.
         place = result.path, result.line, result.cell
         own = [

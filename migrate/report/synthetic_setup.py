@@ -15,10 +15,7 @@ def facts(setup: SyntheticSetup | None) -> list[tuple[str, str]]:
     """Return a label and a text for each part of the set-up: entry, made-up values, skipped statements ..."""
     if setup is None:
         return []
-    # The entry shows its own arguments.
-    values = [
-        f"{name} = {text}" for name, text in setup.values.items() if f"{name}={text}" not in setup.entry
-    ]
+    values = [f"{name} = {text}" for name, text in setup.values.items() if name not in setup.arguments]
     found = [
         ("Entered at", setup.entry),
         ("Made up", _listed(values)),

@@ -48,7 +48,14 @@ class _Question(NamedTuple):
 class Sites:
     """Follows values backwards like `Origins`, but keeps the calls of a function apart."""
 
-    def __init__(self, dependence: Dependence, is_wanted: Callable[[ast.Call], bool]) -> None:
+    def __init__(
+        self,
+        dependence: Dependence,
+        is_wanted: Callable[[ast.Call], bool],
+        open_fields: frozenset[ast.Attribute] = frozenset(),
+    ) -> None:
+        # The attributes whose owners are being looked for. An owner may be computed from its own attribute.
+        self._open_fields = open_fields
         self._origins, self._dependence, self._is_wanted = dependence.origins, dependence, is_wanted
 
     def of(self, node: ast.expr, chain: Chain = ()) -> list[Site]:
@@ -135,7 +142,9 @@ class Sites:
         def constructs(call: ast.Call) -> bool:
             return any(isinstance(value, ast.ClassDef) for value in origins.of(call.func))
 
-        for made in Sites(self._dependence, constructs).of(node.value, chain):
+        if node in self._open_fields or len(self._open_fields) == _MOST_KEYS:
+            return
+        for made in Sites(self._dependence, constructs, self._open_fields | {node}).of(node.value, chain):
             for callee in origins.calls.callees(made.call):
                 yield from self._sole_stage(node, (*made.chain, (made.call, callee)))
 

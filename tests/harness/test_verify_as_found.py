@@ -82,21 +82,21 @@ def test_what_only_tensorflow_1_has_is_settled_by_it(folder, prove):
         "undecided",
         True,
     )
-    assert row.staging.needs.startswith('python = "tf1.15" ')
+    assert row.setup.needs.startswith('python = "tf1.15" ')
     assert prove(runtime="tf1").verdict == "equivalent"
 
 
 @pytest.mark.long
 def test_python_2_is_told_its_interpreter(folder, prove):
     write(before="print 'reading'")
-    assert prove(runtime="tf1").pipelines[0].staging.needs.startswith('python = "tf1.15-py2" ')
+    assert prove(runtime="tf1").pipelines[0].setup.needs.startswith('python = "tf1.15-py2" ')
     assert prove(runtime="py2").verdict == "equivalent"
 
 
 def test_no_setting_is_offered_where_none_can_help(folder, prove):
     write(between="x = tf.reshape(x, [3, 5])", parameters="unused")
     [row] = prove().pipelines
-    assert (row.verdict, row.staging.needs) == ("undecided", None)
+    assert (row.verdict, row.setup.needs) == ("undecided", None)
 
 
 @pytest.mark.parametrize("runtime", ["tf2", pytest.param("py2", marks=pytest.mark.long)])
@@ -155,8 +155,8 @@ def test_legal_values_come_from_the_projects_checks(folder, prove):
         between="x = x * size * depth * SPACES[colour]",
     )
     [row] = prove().pipelines
-    assert (row.verdict, row.staging.passed_over) == ("equivalent", ())
-    assert row.staging.values == {"size": "7", "colour": "'lab'", "depth": "5"}
+    assert (row.verdict, row.setup.passed_over) == ("equivalent", ())
+    assert row.setup.values == {"size": "7", "colour": "'lab'", "depth": "5"}
 
 
 def test_what_the_budget_did_not_reach_is_undecided(folder, prove):

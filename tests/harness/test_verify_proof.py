@@ -53,15 +53,15 @@ def test_every_pipeline_is_proven_and_says_how(unrunnable, prove, folder, runtim
     records, images = result.pipelines
     assert [row.verdict for row in result.pipelines] == ["equivalent"] * 2, [records.detail, images.detail]
     assert (records.path, records.line) == (folder / "text/records.py", 13)
-    assert records.staging.entry == "text/records.py:inputs(config=anything())"
-    assert set(records.staging.values) == {"config", "train_file", "batch_size"}
-    assert "size=(12, 12), is_training=True).batches(batch_size=4)" in images.staging.entry
-    assert [text.split()[0] for text in images.staging.passed_over] == [
+    assert records.setup.entry == "text/records.py:inputs(config=anything())"
+    assert set(records.setup.values) == {"config", "train_file", "batch_size"}
+    assert "size=(12, 12), is_training=True).batches(batch_size=4)" in images.setup.entry
+    assert [text.split()[0] for text in images.setup.passed_over] == [
         "vision/loader.py:4",
         "vision/loader.py:15",
     ]
     assert "It was also compared with is_training=False." in images.notes
-    assert {path for path, _ in images.staging.lines_run} == {folder / "vision/loader.py"}
+    assert {path for path, _ in images.setup.lines_run} == {folder / "vision/loader.py"}
 
 
 @pytest.mark.long
@@ -73,7 +73,7 @@ def test_a_slip_on_the_other_side_of_a_switch_is_found(unrunnable, prove, folder
     loader.write_text(loader.read_text().replace("255.0", "256.0"))
     [row] = prove(before="../old").pipelines
     assert (row.verdict, row.line) == ("different", 26)
-    assert "is_training=False" in row.staging.entry
+    assert "is_training=False" in row.setup.entry
 
 
 @pytest.mark.long
@@ -118,7 +118,7 @@ def test_a_missing_module_that_shapes_the_examples_leaves_it_undecided(by_hand):
     old = "import imaging\n" + NUMBERS.format(before="", between="number = imaging.blur(number)")
     row = by_hand(old, "import imaging\n" + BY_HAND.format(before="", after=""))
     assert (row.verdict, "No module named 'imaging'" in row.detail) == ("undecided", True)
-    assert row.staging.needs == 'python = "PATH"  # an interpreter that has imaging'
+    assert row.setup.needs == 'python = "PATH"  # an interpreter that has imaging'
 
 
 def test_batches_that_are_all_alike_prove_nothing(by_hand):
@@ -135,7 +135,7 @@ def test_the_suggested_setting_decides_it(folder, prove):
     text = NUMBERS.format(before="", between="number = tf.reshape(tf.fill([77], number), layout)")
     Path("data.py").write_text(HEAD + text.replace("(batch_size)", "(batch_size, layout)"))
     [row] = prove().pipelines
-    assert (row.verdict, row.staging.needs.split(" = ")[0]) == ("undecided", "values.layout")
+    assert (row.verdict, row.setup.needs.split(" = ")[0]) == ("undecided", "values.layout")
     Path("pyproject.toml").write_text('[tool.tfdata-migrate]\nvalues.layout = "[7, 11]"\n')
     assert prove().verdict == "equivalent"
 
@@ -188,7 +188,7 @@ def test_a_slow_statement_that_shapes_the_examples_is_waited_for(folder, prove):
     slow = "import time\ndef double(value):\n    time.sleep(6)\n    return 2 * value\n"
     Path("data.py").write_text(HEAD + slow + NUMBERS.format(before="", between="number = double(number)"))
     [row] = prove().pipelines
-    assert (row.verdict, row.staging.passed_over) == ("equivalent", ())
+    assert (row.verdict, row.setup.passed_over) == ("equivalent", ())
 
 
 @pytest.mark.long
@@ -213,7 +213,7 @@ def test_a_choice_that_the_project_knows_is_tried(folder, prove, head, between):
     text = NUMBERS.format(before="", between=between)
     Path("data.py").write_text(HEAD + head + text.replace("(batch_size)", "(batch_size, dataset)"))
     [row] = prove().pipelines
-    assert (row.verdict, row.staging.values["dataset"]) == ("equivalent", "'small'")
+    assert (row.verdict, row.setup.values["dataset"]) == ("equivalent", "'small'")
 
 
 @pytest.mark.long

@@ -4,8 +4,10 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from migrate.analysis.tf.legacy_calls import has_trait
 from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.value_info.structures import SEQUENCES, Structure, structures_of
+from migrate.model.legacy import Trait
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable
 from migrate.semantic.origins import Origins
@@ -60,7 +62,7 @@ def _element_after(origins: Origins, call: ast.Call, seen: frozenset[ast.AST]) -
     """Return the form of the elements that one source or step gives."""
     name, first = tree.last_name(call.func), next(iter(arguments.every_argument(call)), None)
     is_method = isinstance(call.func, ast.Attribute)
-    is_bucketing = isinstance(first, ast.Call) and tree.last_name(first.func) == "bucket_by_sequence_length"
+    is_bucketing = isinstance(first, ast.Call) and has_trait(tree.last_name(first.func), Trait.BUCKETS)
     if is_method and (name in _KEEP_THE_STRUCTURE or (name == "apply" and is_bucketing)):
         return element_of(origins, tree.receiver(call), seen)
     if name == "enumerate":

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from migrate.harness.results import Difference, Different, DifferentEnd
+from migrate.harness.results import NO_REASON, Cause, Difference, Different, DifferentEnd
 from migrate.harness.samples import identity
 from migrate.harness.samples.observations import Array, Batches, Field
 
@@ -48,6 +48,7 @@ def _different(difference: Difference) -> Different:
     return Different(
         f"batch {difference.batch}, {difference.field}: old {difference.old}, new {difference.new}",
         difference,
+        reason=NO_REASON.plus(Cause.VALUE_DIFFERS),
     )
 
 

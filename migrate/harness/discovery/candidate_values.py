@@ -80,6 +80,11 @@ class CandidateValues:
             if default is None or name in self.given or name in choices or self._overrules(name, default)
         ]
 
+    def arguments(self, choices: Choices) -> frozenset[str]:
+        """Return the names that the entry's call, and its constructor's, pass."""
+        scopes = (scope for scope in (self._entry.scope, self._entry.constructor) if scope and scope.name)
+        return frozenset(name for scope in scopes for name in self.passed(scope, choices))
+
     def _overrules(self, name: str, default: ast.expr) -> bool:
         """Whether a parameter's default is of no use: empty where a value is needed, or too large a batch."""
         is_none = isinstance(default, ast.Constant) and default.value is None

@@ -220,18 +220,18 @@ class EntrySearch:
             result, new = compare(self._request, self._runs, attempt.side)
         row = _row_of(search.pipeline, attempt.side, new, result)
         is_late = row.verdict == "undecided" and new is not None and new.ran_out_of_time
-        return Trial(replace(row, staging=self._setup_of(search, attempt, new)), result.devices, is_late)
+        return Trial(replace(row, setup=self._setup_of(search, attempt, new)), result.devices, is_late)
 
     def _undecided(self, search: ValueSearch, attempt: Attempt) -> Trial:
         """Return the trial of an attempt that failed, with the setting that may mend it."""
-        staging = replace(self._setup_of(search, attempt, None), needs=setting_for(search, attempt))
+        setup = replace(self._setup_of(search, attempt, None), needs=setting_for(search, attempt))
         frames = {frame for tap in attempt.side.taps if is_of(search.pipeline, tap) for frame in tap.frames}
         return Trial(
             replace(
                 undecided_row(search.pipeline),
                 detail=attempt.problem or "",
                 reason=attempt.reason,
-                staging=staging,
+                setup=setup,
                 built_at=frozenset(frames),
             ),
             ran_out_of_time=attempt.side.ran_out_of_time,
@@ -254,7 +254,8 @@ class EntrySearch:
         ]
         values = {name: search.guesses.value(name, attempt.choices) for name in search.made_up(attempt)}
         lines = frozenset(self._rewritten(new) if new else ())
-        return SyntheticSetup(self._target(search, attempt), values, tuple(passed_over), lines)
+        target, arguments = self._target(search, attempt), search.guesses.arguments(attempt.choices)
+        return SyntheticSetup(target, values, tuple(passed_over), lines, arguments=arguments)
 
     def _rewritten(self, new: Side) -> Iterator[tuple[Path, int]]:
         """Yield the lines of the new code that ran, and that the old code lacks."""
@@ -336,9 +337,9 @@ def undecided_row(pipeline: ExpectedPipeline) -> PipelineResult:
 
 def _merge_rows(row: PipelineResult, other: PipelineResult, note: str) -> PipelineResult:
     """Return a row that also counts what a second passing comparison has shown."""
-    staging = row.staging
-    if staging and other.staging:
-        staging = replace(staging, lines_run=staging.lines_run | other.staging.lines_run)
+    setup = row.setup
+    if setup and other.setup:
+        setup = replace(setup, lines_run=setup.lines_run | other.setup.lines_run)
     return replace(
         row,
         notes=(*row.notes, note),
@@ -346,5 +347,5 @@ def _merge_rows(row: PipelineResult, other: PipelineResult, note: str) -> Pipeli
         same_graph=row.same_graph and other.same_graph,
         graph_difference=row.graph_difference or other.graph_difference,
         built_at=row.built_at | other.built_at,
-        staging=staging,
+        setup=setup,
     )

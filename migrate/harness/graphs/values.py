@@ -76,7 +76,11 @@ def _constant(node: Node) -> Term:
 
 
 def _simplified(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | None:
-    """Return the normal form of lengths, of the rows of a source, and of sparse tensors."""
+    """Return the normal form of an op on values, or None to keep the op as it is.
+
+    A case that only respells a length, a row or a sparse tensor needs no `Rule`. Any other adds its rule to
+    `scope.used`.
+    """
     match node.op, inputs:
         case "StridedSlice", [Term(rank=1, value=np.ndarray() as sizes), Term(op="Pack"), *_] if (
             len(set(sizes)) == 1

@@ -69,12 +69,12 @@ class JoinedNotebooks:
     def _row_in_cells(self, row: PipelineResult) -> PipelineResult:
         """Return a row with each of its places in a notebook as a cell and a line."""
         line, cell = _in_cell(self._old, row.path, row.line)
-        staging, graphs = row.staging, row.graph_difference
-        if staging:
-            staging = replace(
-                staging,
-                passed_over=tuple(map(self._text_in_cells, staging.passed_over)),
-                lines_run=frozenset(place for place in staging.lines_run if place[0] not in self._new),
+        setup, graphs = row.setup, row.graph_difference
+        if setup:
+            setup = replace(
+                setup,
+                passed_over=tuple(map(self._text_in_cells, setup.passed_over)),
+                lines_run=frozenset(place for place in setup.lines_run if place[0] not in self._new),
             )
         if graphs:
             graphs = replace(
@@ -87,7 +87,7 @@ class JoinedNotebooks:
             detail=self._text_in_cells(row.detail, row.reason.is_of_new_code),
             notes=tuple(map(self._text_in_cells, row.notes)),
             built_at=frozenset((path, _in_cell(self._old, path, at)[0]) for path, at in row.built_at),
-            staging=staging,
+            setup=setup,
             graph_difference=graphs,
         )
 

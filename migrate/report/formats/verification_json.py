@@ -45,7 +45,7 @@ def _pipeline_json(pipeline: PipelineResult) -> dict[str, Any]:
         "same_graph": pipeline.same_graph,
         "graph_difference": _graph_json(pipeline.graph_difference) if pipeline.graph_difference else None,
         "batches": pipeline.batches,
-        "made_up": synthetic_setup.as_json(pipeline.staging),
+        "made_up": synthetic_setup.as_json(pipeline.setup),
         "notes": list(pipeline.notes),
         "difference": asdict(pipeline.difference) if pipeline.difference else None,
         "speed": {side: asdict(speed) if speed else None for side, speed in speeds.items()},

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from migrate.harness.results import PipelineResult, Verification
+from migrate.harness.results import Cause, PipelineResult, Verification
 from migrate.model.findings import Place
 from migrate.report import messages, protection, synthetic_setup
 from migrate.report.paths import shown_line
@@ -42,7 +42,7 @@ def _pipeline_lines(pipeline: PipelineResult) -> list[Text]:
     """Return a pipeline's place and verdict, followed by a line for each fact."""
     place = for_terminal(shown_line(Place(pipeline.path, pipeline.line, cell=pipeline.cell)))
     said = [(pipeline.detail, "")]
-    if pipeline.difference and pipeline.difference.old not in pipeline.detail:
+    if pipeline.difference and not pipeline.reason.has(Cause.VALUE_DIFFERS):
         said.append((f"first at {messages.difference(pipeline.difference)}", ""))
     if pipeline.graph_difference:
         said.append((f"graphs: {messages.graph_difference(pipeline.graph_difference)}", ""))
@@ -54,7 +54,7 @@ def _pipeline_lines(pipeline: PipelineResult) -> list[Text]:
     said += [(f"{side}: {messages.speed(speed)}", "dim") for side, speed in speeds if speed]
     said += [
         (f"{label[0].lower()}{label[1:]}: {text}", "")
-        for label, text in synthetic_setup.facts(pipeline.staging)
+        for label, text in synthetic_setup.facts(pipeline.setup)
     ]
     said += [(f"note: {note}", "") for note in pipeline.notes]
     head = Text.assemble((place, "bold"), ": ", (pipeline.verdict, STYLES[pipeline.verdict]))

@@ -60,6 +60,7 @@ def _makes_an_iterator(code: ast.AST) -> bool:
 
 
 def _needs_a_graph(origins: Origins, module: tree.Index) -> bool:
+    """Whether the module makes an iterator, or holds code of a model."""
     functions = [node for node in tree.statements(module.source.tree) if isinstance(node, tree.Function)]
     return _makes_an_iterator(module.source.tree) or is_of_a_model(origins, [module.source.tree, *functions])
 

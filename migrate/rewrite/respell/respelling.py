@@ -81,7 +81,7 @@ def _keep_dimensions(drafting: Drafting, node: ast.BinOp) -> None:
 
 
 def _fills_a_static_shape(node: ast.expr) -> bool:
-    """Whether the value reaches a call that takes an unknown size. Any other use raised an error for one."""
+    """Whether the value reaches `set_shape`, `ensure_shape` or `TensorShape`, which take None as a size."""
 
     def onward(value: ast.AST) -> list[ast.AST]:
         outer = tree.parent(value)

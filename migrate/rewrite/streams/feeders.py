@@ -116,6 +116,7 @@ class FeederWriter:
             draft.replace(maker.node, code)
 
     def _plan(self, generator: FunctionRef | Lambda) -> DatasetPlan:
+        """Plan `from_generator`, once for each thread, and then the queue's shapes and shuffling."""
         context, maker, size, shapes = self.context, self.maker, self.feeder.size, self.maker.get("shapes")
         given = [self._for_each_component(maker.arguments["dtypes"], is_shapes=False)]
         steps = [step("unbatch")] if self.feeder.many else []
