@@ -115,7 +115,7 @@ class _Analysis:
         ):
             with self.links.guarding(call.node):
                 if call.has(Trait.PROVIDES):
-                    slim_readers.link_provider(inventory, call)
+                    slim_readers.link_and_check_provider(inventory, call)
                 elif call.has(Trait.READS_FILES):
                     slim_readers.link_parallel_read(inventory, call)
 

@@ -12,7 +12,7 @@ from migrate.semantic import arguments, destinations, scopes, tree
 _DECODE = "Read dataset.data_sources with a record dataset, and map dataset.decoder.decode over it."
 
 
-def link_provider(inventory: Inventory, provider: LegacyCall) -> None:
+def link_and_check_provider(inventory: Inventory, provider: LegacyCall) -> None:
     """Link slim's `DatasetDataProvider` to the reader classes near it, or decline.
 
     The provider makes its reader from a class that the data set names, so the class changes too.

@@ -120,7 +120,7 @@ class CandidateValues:
         usual = self._generic(name, suggested, demanded)
         # Where the project computes a value in one call, so can we.
         at = next((at for at, value in enumerate(usual) if value in ("anything()", "unchanged")), len(usual))
-        usual[at:at] = self._computed(name)
+        usual[at:at] = self._helper_calls(name)
         known = [value for value in self._project.of(name) if not self._is_too_large(name, value)]
         known += self._project.keys_for(name)
         if usual[0].startswith("("):
@@ -172,7 +172,7 @@ class CandidateValues:
                 found.append(demand)
         return [*found, *(suggested or values_by_name.UNKNOWN)]
 
-    def _computed(self, name: str) -> list[str]:
+    def _helper_calls(self, name: str) -> list[str]:
         """Return calls of the project's own functions, where its callers compute the value by such a call."""
         found = []
         for call, path in self._project.calls_for(name):

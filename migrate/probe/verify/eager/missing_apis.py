@@ -49,9 +49,9 @@ class PortingPolicy(SkipPolicy):
         """Let the program find from now on a name that has moved to `compat.v1`, as after `tf_upgrade_v2`."""
         if not tf.__version__.startswith("1."):
             for module, old in ((tensorflow, tf), (tensorflow.train, tf.train)):
-                vars(module).setdefault("__getattr__", self._finder(module, old))
+                vars(module).setdefault("__getattr__", self._fallback_getattr(module, old))
 
-    def _finder(self, module, old):
+    def _fallback_getattr(self, module, old):
         # type: (Any, Any) -> Callable[[str], Any]
         """Return a `__getattr__` for `module` that takes missing names from `old`, and reports each."""
 
