@@ -89,18 +89,14 @@ class Job:
         if not clusters:
             return Migration((), ())
         # libcst is slow to import, and many runs have no use for it.
-        from migrate.results import migration_of
-        from migrate.rewrite.migration import plan
+        from migrate.conversion import Converter
+
+        def is_reported(cluster: Cluster) -> bool:
+            return self._reports(QUEUE_PIPELINE, cluster.stages, chosen)
 
         built_eagerly = [(fault.stage, fault.node) for fault in found if fault.rule == "eager-mode"]
-        wanted = {}
-        for cluster in clusters:
-            places = [tree.note(pipeline.node, "").place for pipeline in cluster.pipelines]
-            is_chosen = self.only in (None, *places) and self.held_back.isdisjoint(places)
-            cluster = replace(cluster, declined=cluster.declined or obstacles.first(cluster, built_eagerly))
-            wanted[cluster] = is_chosen and self._reports(QUEUE_PIPELINE, cluster.stages, chosen)
-        conversion = plan(origins, wanted, self.may_edit, self.settings, notice)
-        return migration_of(conversion, self.program, self.may_edit, self.settings)
+        converter = Converter(self.settings, self.may_edit, is_reported, built_eagerly, notice)
+        return converter.migration(origins, clusters, self.only, self.held_back)
 
     def _reports(self, rule: str, nodes: Sequence[ast.expr], chosen: Collection[Path]) -> bool:
         """Whether the rule is on, and one of the nodes is in a chosen file."""

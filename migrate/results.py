@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from migrate.model.edits import ChangeSet, Conversion, Edit
+from migrate.model.conversion import Conversion
+from migrate.model.edits import ChangeSet, Edit
 from migrate.model.findings import FileChange, Migration, with_leftovers
 from migrate.semantic.program import Program
 from migrate.source.settings import Settings

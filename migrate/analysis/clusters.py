@@ -10,7 +10,7 @@ from migrate.analysis import program_checks
 from migrate.analysis.shared_code import with_shared_code_kept
 from migrate.analysis.streams import Streams
 from migrate.analysis.tf.reads import queue_argument
-from migrate.analysis.tracing import queues, runners, sharing, slim_readers, stage_inputs, towers
+from migrate.analysis.tracing import other_uses, queues, runners, sharing, slim_readers, stage_inputs, towers
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.analysis.tracing.inventory import QUEUES, Inventory
 from migrate.analysis.tracing.links import Links
@@ -77,7 +77,9 @@ class _Analysis:
             with self.links.guarding(call.node):
                 allowed: set[ast.expr] = set()
                 if call.kind is Kind.QUEUE and not runners.has_runner(self.inventory, call):
+                    other_uses.check_is_input(self.inventory, call)
                     self.feeders[call.node], allowed = feeders.feeder_of(self.inventory, call)
+                    self.links.tie(call.node, self.feeders[call.node].body)
                 elif call.kind is Kind.QUEUE:
                     runner, allowed = runners.runner_of(self.inventory, call)
                     self.runners[runner.call] = runner
@@ -97,7 +99,8 @@ class _Analysis:
         ignored: set[ast.AST] = {maker.node for queue in kept for maker in inventory.made_by(queue, *QUEUES)}
         for queue_read in inventory.queue_reads.values():
             with self.links.guarding(queue_read.call):
-                queues.link_queue_read(inventory, queue_read, ignored)
+                is_uncalled = any(h.inner is queue_read.call and not h.reader_arguments for h in helpers)
+                queues.link_queue_read(inventory, queue_read, ignored, is_uncalled)
                 if queue_read.count:
                     stage_inputs.check_is_not_fed(self.origins, queue_read.count)
                     if stage_inputs.check_value(self.origins, queue_read.count, is_data=False):

@@ -1,6 +1,7 @@
 """Groups exits and entries into streams, and checks that each is one line of examples."""
 
 import ast
+from collections.abc import Iterator
 from dataclasses import replace
 
 from migrate.analysis.hazards import (
@@ -13,6 +14,7 @@ from migrate.analysis.hazards import (
     unused_ops,
     zipped_sources,
 )
+from migrate.analysis.messages.changes import graph_seed_dropped
 from migrate.analysis.slicing.consequences import complete_stream, is_built_twice
 from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.slicing.region import precedes
@@ -24,7 +26,7 @@ from migrate.analysis.tracing.choices import Group
 from migrate.analysis.tracing.replicas import readers_differ, variable_reads
 from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.analysis.tracing.stage_inputs import check_arrays
-from migrate.model.declined import Declined
+from migrate.model.declined import Declined, Obstacle, all_of
 from migrate.model.legacy import Trait
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, NamedEntry, Stream, TowersKind
 from migrate.semantic import invariance, tree
@@ -70,11 +72,13 @@ class Streams:
         exits = [*group]
         for one, other in towers.coexisting_pairs(exits):
             if group[one] != group[other] or not towers.may_fork(self.signatures, exits):
-                reason = f"these examples also go to line {one.node.lineno}, and the two split them by timing"
+                line = tree.line_of(one.node)
+                reason = f"these examples also go to line {line}, and the two split them by timing"
                 raise Declined(other.node, reason, _SPLIT)
         for exit_ in exits:
             if group[exit_] != group[exits[0]]:
-                raise Declined(exit_.node, "the branches combine different readers", _PLAIN_STATEMENTS)
+                reason = "the branches combine different readers"
+                raise Declined(exit_.node, reason, _PLAIN_STATEMENTS, Obstacle.BRANCHES_DIFFER)
             if not exit_.names and not (exit_.towers and tree.loops_around(exit_.node)):
                 _check_placement(exit_.node, _choice_of(exit_, exits))
             if exit_.kind is ExitKind.RETURN and not group[exit_]:
@@ -95,11 +99,14 @@ class Streams:
         mapped.stream = replace(mapped.stream, forks=any(towers.coexisting_pairs(exits)))
         if any(stale_reads.conflicts(mapped)) or any(python.crossed_blocks(mapped)):
             mapped.stream = replace(mapped.stream, mapped_after=_early_place(mapped))
-        for hazard in _HAZARDS:
-            hazard.check(mapped)
+        if declined := all_of(_hazards(mapped)):
+            raise declined
         stream = place_towers(complete_stream(mapped))
         _check_is_built_once(stream)
         changes = (*stream.changes, *unused_ops.changes(mapped), *op_names.changes(mapped))
+        if mapped.draws_under_graph_seed and (draw := graph.repeated_draw(mapped)):
+            stream = replace(stream, drops_graph_seed=True, draw_under_graph_seed=None)
+            changes += (graph_seed_dropped(draw),)
         self.found.append(replace(stream, needs_initializer=graph.needs_initializer(mapped), changes=changes))
 
     def _named_entry(self, entry: Entry, exit_: Exit) -> NamedEntry:
@@ -166,6 +173,15 @@ class Streams:
             if tree.contains(node, read):
                 raise readers_differ(read)
         return queue
+
+
+def _hazards(mapped: MappedCode) -> Iterator[Declined]:
+    """Yield the refusal of each hazard that the mapped code has."""
+    for hazard in _HAZARDS:
+        try:
+            hazard.check(mapped)
+        except Declined as declined:
+            yield declined
 
 
 def _as_names(target: ast.expr | None) -> ast.expr | None:

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Mapping, Sequence
-from difflib import SequenceMatcher
 from pathlib import Path
 
 from migrate.editing.fresh_names import Names
@@ -12,6 +11,7 @@ from migrate.model.findings import FileChange, Note
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.program import Program
+from migrate.source.line_map import original_lines
 from migrate.source.text import Source
 
 
@@ -71,21 +71,12 @@ class Revision:
         new = tree.source_of(node)
         old, line = self.source(new.path, old=True), self._lines_of(new)[node.lineno - 1]
         start = ast.Pass(lineno=line + 1, col_offset=0, end_lineno=line + 1, end_col_offset=0)
-        return Note(old.place(start), text, old.lines[line])
+        return Note(old.place(start), text, old.line_at(start))
 
     def _lines_of(self, new: Source) -> list[int]:
         """Return for each line the index of the old line in its place."""
         if new not in self._old_lines:
-            before, after = (
-                [line.strip() for line in file.lines] for file in (self.source(new.path, old=True), new)
-            )
-            self._old_lines[new] = [
-                min(first + offset, max(last - 1, first), len(before) - 1)
-                for _, first, last, start, end in SequenceMatcher(
-                    None, before, after, autojunk=False
-                ).get_opcodes()
-                for offset in range(end - start)
-            ]
+            self._old_lines[new] = original_lines(self.source(new.path, old=True).lines, new.lines)
         return self._old_lines[new]
 
 

@@ -11,7 +11,7 @@ from pyflakes import checker, messages
 
 from migrate.model.edits import Edit
 from migrate.semantic import scopes, tree
-from migrate.source import files
+from migrate.source import files, python2
 from migrate.source.text import Source, Unreadable
 
 
@@ -40,11 +40,17 @@ def _health(source: Source, edits: tuple[Edit, ...] = ()) -> _Health:
     return _Health(
         source.text,
         source.is_python2,
-        named(messages.UndefinedName, messages.UndefinedLocal),
+        named(messages.UndefinedName, messages.UndefinedLocal) - _in_tuple_parameters(source),
         frozenset(imports),
         named(messages.UnusedVariable),
         Counter(_past_the_class(source)),
     )
+
+
+def _in_tuple_parameters(source: Source) -> set[str]:
+    """Return the names in Python 2's tuple parameters, which the linter is not shown."""
+    spans = python2.tuple_parameters(source.skeleton) if source.is_python2 else ()
+    return {name for start, text in spans for name in re.findall(r"\w+", source.text[start : start + len(text)])}
 
 
 def _past_the_class(source: Source) -> Iterator[str]:

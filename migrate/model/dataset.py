@@ -65,6 +65,10 @@ class Option(Enum):
         "The map keeps all cores busy, so each op is fastest on one thread.",
         "experimental_threading.max_intra_op_parallelism = 1",
     )
+    OWN_THREADS = (
+        "A generator that waits must not hold a thread of the session.",
+        "experimental_threading.private_threadpool_size = 16",
+    )
     NO_OPTIMIZER = (
         "TensorFlow 1.15 cannot optimize a dataset whose while_loop grows a tensor.",
         "experimental_optimization.apply_default_optimizations = False",

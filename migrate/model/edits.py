@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from migrate.model.findings import Change, Finding, Note, PrintedStep
+from migrate.model.findings import Change, PrintedStep
 
 
 @dataclass(frozen=True, order=True)
@@ -38,16 +38,3 @@ class ChangeSet:
     steps: tuple[tuple[PrintedStep, ...], ...]
     # The queues were spelled with `compat.v1`.
     is_upgraded: bool = False
-
-
-@dataclass(frozen=True)
-class Conversion:
-    """What the rewrite has made of some clusters. A finding counts its change set from 1."""
-
-    findings: tuple[Finding, ...] = ()
-    change_sets: tuple[ChangeSet, ...] = ()
-    # Those of all change sets, and of the clean-up after them.
-    edits: tuple[Edit, ...] = ()
-    reader_gaps: tuple[Note, ...] = ()
-    # The files from which `start_queue_runners` is removed.
-    without_runner_start: tuple[Path, ...] = ()

@@ -72,6 +72,10 @@ class Refusal:
 
     reason: Note
     next_step: str
+    # What else is in the way, as far as can be seen before this is mended.
+    others: tuple["Refusal", ...] = ()
+    # False for a queue that feeds no examples, such as a signal between workers.
+    is_input: bool = True
 
 
 class ChangeKind(Enum):

@@ -15,6 +15,7 @@ class Kind(Enum):
     QUEUE = auto()
     PREFETCH = auto()
     INPUT_FUNCTION = auto()  # Makes a function that batches arrays for an estimator.
+    LIBRARY = auto()  # A whole pipeline, from file names to parsed batches.
     CHOOSER = auto()  # Picks one of several queues while the program runs.
     UNSUPPORTED = auto()
 
@@ -30,6 +31,7 @@ class Trait(Flag):
     UNQUEUED = auto()  # Its whole tensor, again and again, through no queue.
     PROVIDES = auto()  # Reads a slim data set, and decodes items on request.
     READS_FILES = auto()  # Makes its own readers from a class, and gives a key and a record.
+    ITERATES = auto()  # The next element of a dataset, in code that is half migrated.
     # Readers. Without a key of either kind, records are counted from 0.
     FIXED_LENGTH = auto()
     OPENS_FILE = auto()  # For a reader with no record dataset: the value is the file's content, not its name.
@@ -71,6 +73,9 @@ _MIXING = "batch_size capacity min_after_dequeue"
 _MIXED = f"seed enqueue_many shapes {_REST}"
 _ARRAYS = "x y batch_size num_epochs shuffle queue_capacity num_threads"
 _RECORDS = "Read the files with tf.data.TFRecordDataset, then shuffle, repeat, batch and parse them."
+
+RECORD_READER = "TFRecordReader"
+NEXT_ELEMENT = "Iterator.get_next"
 
 APIS = {
     "string_input_producer": Api(Kind.PRODUCER, f"string_tensor {_EPOCHS} name cancel_op", Trait.FILE_NAMES),
@@ -140,6 +145,17 @@ APIS = {
     "prefetch_queue": Api(Kind.PREFETCH, "tensors capacity num_threads dynamic_pad shared_name name"),
     "numpy_input_fn": Api(Kind.INPUT_FUNCTION, _ARRAYS),
     "pandas_input_fn": Api(Kind.INPUT_FUNCTION, f"{_ARRAYS} target_column", Trait.FRAMES),
+    "read_batch_features": Api(
+        Kind.LIBRARY,
+        "file_pattern batch_size features reader randomize_input num_epochs queue_capacity"
+        " feature_queue_capacity reader_num_threads num_enqueue_threads parse_fn name read_batch_size",
+        home=".learn",
+    ),
+    "read_batch_record_features": Api(
+        Kind.LIBRARY,
+        "file_pattern batch_size features randomize_input num_epochs queue_capacity reader_num_threads name",
+    ),
+    NEXT_ELEMENT: Api(Kind.SOURCE, "dataset", Trait.ITERATES),
     "from_list": Api(Kind.CHOOSER, "index queues", home="Queue"),
     "LMDBReader": Api(Kind.UNSUPPORTED, by_hand="Convert the database to TFRecord files first."),
     "PriorityQueue": Api(
@@ -149,8 +165,6 @@ APIS = {
     "batch_sequences_with_states": Api(Kind.UNSUPPORTED, by_hand="Cut the sequences with Dataset.window."),
     "ParallelReader": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
     "read_batch_examples": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
-    "read_batch_features": Api(Kind.UNSUPPORTED, home=".learn", by_hand=_RECORDS),
-    "read_batch_record_features": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
     "read_keyed_batch_examples": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
     "read_keyed_batch_features": Api(Kind.UNSUPPORTED, by_hand=_RECORDS),
     **dict.fromkeys(

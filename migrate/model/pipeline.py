@@ -227,6 +227,8 @@ class Stream:
     has_while_loop: bool = False
     # One of its random ops without a seed, if a graph seed is set.
     draw_under_graph_seed: ast.expr | ast.stmt | None = None
+    # Its map draws without the graph seed, under which the ops in its branches would draw alike.
+    drops_graph_seed: bool = False
     # The map follows this statement, since its code cannot wait for the exit.
     mapped_after: ast.stmt | None = None
     # Several of its exits are reached in one run, and each reads the source for itself.
@@ -303,11 +305,28 @@ class Feed:
 
 
 @dataclass(frozen=True)
+class LateBinding:
+    """How a feeder's generators get to the dataset from the place where their threads were started."""
+
+    enqueue: ast.Call
+    values: ast.expr
+    # The op, as each feed names it.
+    fetches: tuple[ast.expr, ...]
+    thread: ast.Call
+    # Code for the variable that holds the op, in the names of the thread's starter.
+    holder: str
+    is_several: bool
+    # The enqueued tensors are computed from the placeholders, so the generator needs the session's threads.
+    runs_ops: bool
+
+
+@dataclass(frozen=True)
 class Feeder:
     """The Python code that fills a queue. It becomes a generator."""
 
     maker: LegacyCall
     many: bool
+    # The number of components, or 0 if it cannot be seen.
     size: int
     feeds: tuple[Feed, ...]
     # The function that a thread ran, or the statement of the main thread that did all the feeding.
@@ -324,6 +343,9 @@ class Feeder:
     gone: tuple[ast.stmt, ...] = ()
     emptied: tuple[ast.expr, ...] = ()
     gauges: tuple[ast.stmt, ...] = ()
+    # Threads that a function returns. None takes their place.
+    nulled: tuple[ast.expr, ...] = ()
+    late: LateBinding | None = None
 
 
 @dataclass(frozen=True)
@@ -367,6 +389,8 @@ class Cluster:
     reseeded: frozenset[Stream] = frozenset()
     # Changes of behaviour that come from seeds, devices and initializers around the pipelines.
     changes: tuple[Change, ...] = ()
+    # Its code was edited in memory first, to clear the way.
+    is_refactored: bool = False
 
     @property
     def stages(self) -> list[ast.expr]:

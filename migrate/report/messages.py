@@ -142,6 +142,10 @@ def facts_of(finding: Finding, advises_fix: bool = True) -> list[tuple[str, str]
         return [
             ("Declined", refusal.reason.text + at(refusal.reason.place)),
             ("Next step", refusal.next_step),
+            *(
+                ("Also", f"{other.reason.text}{at(other.reason.place)}. {other.next_step}")
+                for other in refusal.others
+            ),
         ]
     changes = [("Change", change) for change in finding.changes]
     left = [("Left to you", note.text + at(note.place)) for note in finding.leftovers]

@@ -13,10 +13,19 @@ from migrate.model.pipeline import Cluster, Stream, Vectorized
 from migrate.rewrite import chains, rename_variables, sharding
 from migrate.rewrite.context import Context
 from migrate.rewrite.report_steps import Routes
-from migrate.rewrite.stages import input_functions, producers, queues, readers, static_values, vectorize
+from migrate.rewrite.stages import (
+    input_functions,
+    producers,
+    queues,
+    readers,
+    static_values,
+    vectorize,
+)
+from migrate.rewrite.streams import library_pipelines
 from migrate.rewrite.streams.entries import Entries
 from migrate.rewrite.streams.exits import Exits
 from migrate.rewrite.streams.feeders import FeederWriter
+from migrate.rewrite.streams.late_bound_feeders import LateBoundWriter
 from migrate.rewrite.streams.parameters import MapInputs
 from migrate.rewrite.streams.signatures import Signatures
 from migrate.rewrite.streams.writer import StreamWriter
@@ -108,7 +117,10 @@ def _write(context: Context) -> None:
     signatures.write()
     entries = Entries(context, signatures, target)
     for feeder in cluster.feeders:
-        FeederWriter(entries.towers, feeder).write()
+        (LateBoundWriter if feeder.late else FeederWriter)(entries.towers, feeder).write()
+    for call in (call for call in cluster.calls.values() if call.kind is Kind.LIBRARY):
+        context.begin(call)
+        library_pipelines.write(context, target, call)
     # A dequeue that continues its runner's chain is written after that.
     written_after: dict[ast.AST, ast.AST] = {
         taker: node

@@ -9,7 +9,7 @@ from migrate.model.dataset import (
     SINGLE,
     Element,
 )
-from migrate.model.declined import Declined
+from migrate.model.declined import Declined, Obstacle
 from migrate.rewrite.context import Context
 from migrate.semantic import tree
 
@@ -61,13 +61,12 @@ def check_field(found: Iterable[Structure], node: ast.expr | ast.stmt) -> None:
         raise _not_tensors(node)
     if kinds - {Structure.TENSOR, Structure.DICT, Structure.TUPLE, Structure.UNKNOWN}:
         reason = f"{tree.brief(node)} has to pass through a dataset, which would turn it into a tensor"
-        raise Declined(node, reason, _CARRIED)
+        raise Declined(node, reason, _CARRIED, Obstacle.NOT_TENSORS)
 
 
 def _not_tensors(node: ast.expr | ast.stmt) -> Declined:
-    return Declined(
-        node, f"{tree.brief(node)} has to pass through a dataset, and may not be made of tensors", _CARRIED
-    )
+    reason = f"{tree.brief(node)} has to pass through a dataset, and may not be made of tensors"
+    return Declined(node, reason, _CARRIED, Obstacle.NOT_TENSORS)
 
 
 def common(elements: Iterable[Element], node: ast.expr | ast.stmt) -> Element:

@@ -9,8 +9,9 @@ from pathlib import Path
 from migrate.analysis.tf import reader_gaps
 from migrate.editing.accepted import AcceptedEdits
 from migrate.editing.fresh_names import Names
-from migrate.model.declined import REPORT_IT, Declined, internal_error
-from migrate.model.edits import ChangeSet, Conversion
+from migrate.model.conversion import Conversion
+from migrate.model.declined import REPORT_IT, Declined, Obstacle, internal_error
+from migrate.model.edits import ChangeSet
 from migrate.model.findings import QUEUE_PIPELINE, Finding, Note, Refusal, with_leftovers
 from migrate.model.legacy import Kind
 from migrate.model.pipeline import Cluster, Pipeline, Vectorized
@@ -20,6 +21,7 @@ from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 from migrate.source.settings import Settings
 
+_MOST_REASONS = 6
 # The order in which examples pass the stages.
 _ORDER = (Kind.FILES, Kind.PRODUCER, Kind.SOURCE, Kind.READER, Kind.QUEUE, Kind.BATCHER, Kind.PREFETCH)
 
@@ -61,6 +63,7 @@ class _Run:
         self._names, self._accepted = Names(origins.program), AcceptedEdits(origins.program)
         self._findings: list[Finding] = []
         self._change_sets: dict[Cluster, ChangeSet] = {}
+        self._declined: dict[Cluster, Declined] = {}
         # The files in which a queue remains.
         self._legacy: set[Path] = set()
 
@@ -74,7 +77,10 @@ class _Run:
             change_set, batched = self._convert(cluster)
         except Declined as declined:
             self.leave(cluster)
-            refusal = Refusal(tree.note(declined.node, declined.reason), declined.next_step)
+            self._declined[cluster] = declined
+            refusal = replace(
+                _refusal(declined), others=tuple(map(_refusal, declined.others[:_MOST_REASONS]))
+            )
             self._findings += [_finding(cluster, pipeline, refusal) for pipeline in cluster.pipelines]
             return
         self._accepted.add(change_set.edits)
@@ -106,6 +112,7 @@ class _Run:
             self._accepted.edits,
             tuple(reader_gaps.notices([*self._change_sets])),
             tuple(clean_up.without_runner_start),
+            self._declined,
         )
 
     def _convert(self, cluster: Cluster) -> tuple[ChangeSet, Vectorized]:
@@ -149,6 +156,11 @@ class _Run:
         for path in paths if self._inspects_each else ():
             if flaw := self._accepted.flaw(path, change_set.edits):
                 raise Declined(node, f"the rewrite of {path.name} failed its check: {flaw}", REPORT_IT)
+
+
+def _refusal(declined: Declined) -> Refusal:
+    reason = tree.note(declined.node, declined.reason)
+    return Refusal(reason, declined.next_step, is_input=declined.kind is not Obstacle.NO_INPUT)
 
 
 def _paths(cluster: Cluster) -> set[Path]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from migrate.semantic import implicit_calls, scopes, tree
+from migrate.semantic.arguments import Callee
 from migrate.semantic.origins import ANY, Origins, key_of, same_key
 from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
@@ -29,6 +30,8 @@ class Trail:
     # The uses that each of those reads leads to.
     leads_to: dict[ast.expr, list[ast.expr]] = field(default_factory=dict)
     in_container: set[Binding] = field(default_factory=set)
+    # Every expression that has the value, or a container of it.
+    passed: set[ast.expr] = field(default_factory=set)
 
 
 def follow(origins: Origins, node: ast.expr, wrapping: Wrapping = ()) -> Trail:
@@ -36,7 +39,7 @@ def follow(origins: Origins, node: ast.expr, wrapping: Wrapping = ()) -> Trail:
 
     With a wrapping, the node is a container, and the value that is followed lies in it under those keys.
     """
-    follower = _Follower(origins)
+    follower = _Follower(origins, node)
     follower.value(node, wrapping)
     return follower.trail
 
@@ -44,8 +47,8 @@ def follow(origins: Origins, node: ast.expr, wrapping: Wrapping = ()) -> Trail:
 class _Follower:
     """Fills in one Trail."""
 
-    def __init__(self, origins: Origins) -> None:
-        self.origins = origins
+    def __init__(self, origins: Origins, start: ast.expr) -> None:
+        self.origins, self._start = origins, start
         self.trail = Trail()
         self._seen: set[tuple[ast.AST, Wrapping]] = set()
         self._route: list[ast.expr] = []
@@ -63,6 +66,7 @@ class _Follower:
                 ]
             return
         self._seen.add((node, wrapping))
+        self.trail.passed.add(node)
         if not self._copied(node, tree.parent(node), wrapping):
             (self.trail.escapes if wrapping else self.trail.uses).append(node)
             for read in self._route:
@@ -122,8 +126,18 @@ class _Follower:
                     self._store(item, wrapping[1:])
         elif scopes.name_of(target):
             self._hold(scopes.binding_at(target), wrapping)
+        elif isinstance(target, ast.Subscript) and self._is_own_table(target.value):
+            table = Binding(scopes.name_of(target.value) or "", target.value, BindingKind.MUTATED)
+            self._hold(table, (key_of(target.slice), *wrapping))
         else:
             self.trail.escapes.append(target)
+
+    def _is_own_table(self, holder: ast.expr) -> bool:
+        """Whether the holder is an attribute of `self` that always starts as an empty dictionary."""
+        values = (
+            self.origins.of(holder) if isinstance(holder, ast.Attribute) and scopes.name_of(holder) else ()
+        )
+        return bool(values) and all(isinstance(value, ast.Dict) and not value.keys for value in values)
 
     def _hold(self, binding: Binding, wrapping: Wrapping) -> None:
         """Record that a variable holds the value, and follow each read of that variable."""
@@ -159,14 +173,19 @@ class _Follower:
         called = self.origins.external(call.func)
         if called == "builtins.print" or (wrapping and called == "builtins.len"):
             return True
-        parameters = [callee.parameter(call, node) for callee in self.origins.calls.callees(call)]
+        parameters = [callee.parameter(call, node) for callee in self._callees(call)]
         for parameter in filter(None, parameters):
             self._hold(scopes.binding_at(parameter), wrapping)
         return bool(parameters) and all(parameters)
 
+    def _callees(self, call: ast.Call) -> list[Callee]:
+        """Return the functions that the call may run in a script that has the value."""
+        found, program = self.origins.calls.callees(call), self.origins.program
+        return [callee for callee in found if program.run_together(self._start, callee.function)]
+
     def _spread(self, call: ast.Call, starred: ast.Starred, wrapping: Wrapping) -> bool:
         """Follow an item of `*args` into the parameter at its position. Return whether that is known."""
-        callees, position = self.origins.calls.callees(call), wrapping[0]
+        callees, position = self._callees(call), wrapping[0]
         if not isinstance(position, int) or not callees:
             return False
         for callee in callees:

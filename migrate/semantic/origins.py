@@ -359,9 +359,18 @@ class Origins:
             )
         default = Callee(function).default(parameter)
         for call, callee in calls:
-            yield from self._passed_by(call, callee, parameter)
+            passed = self._passed_by(call, callee, parameter)
+            yield from (value for value in passed if self._can_reach(value, function))
         if default and not (calls and all(callee.argument(call, parameter) for call, callee in calls)):
             yield from self.with_mutations(default)
+
+    def _can_reach(self, value: Value, function: ast.AST) -> bool:
+        """Whether one script loads both the function and the file that makes the value.
+
+        A helper that calls callbacks would otherwise hand one script's values to another's function.
+        """
+        maker = value.of if isinstance(value, Part) else value
+        return not isinstance(maker, ast.expr) or self.program.run_together(maker, function)
 
     def _passed_by(self, call: ast.Call, callee: Callee, parameter: ast.arg) -> Iterable[Value]:
         """Return the values that one call passes for the parameter."""

@@ -103,6 +103,11 @@ class Program:
                 self.unreadable[path] = error.note
         return self._modules[path]
 
+    def run_together(self, one: ast.AST, other: ast.AST) -> bool:
+        """Whether some script loads the files of both nodes."""
+        first, second = tree.source_of(one).path, tree.source_of(other).path
+        return first == second or second in self.imports.related(first)
+
     def at(self, location: Path) -> Index | None:
         """Return the module or package at a location, which is a path without its suffix."""
         return self.module(path) if (path := self.imports.file_at(location)) else None

@@ -333,7 +333,12 @@ def brief(node: Located) -> str:
 def note(node: Located, text: str) -> Note:
     """Return a Note with the text, placed at the node."""
     source = source_of(node)
-    return Note(source.place(node), text, source.lines[source.line_of(source.start(node))])
+    return Note(source.place(node), text, source.line_at(node))
+
+
+def line_of(node: Located) -> int:
+    """Return the node's line in the user's own code."""
+    return source_of(node).place(node).line
 
 
 def where(node: Located) -> str:

@@ -82,7 +82,8 @@ def changes_or_reason(view: FileView, pipeline: Finding) -> list[str]:
         return [f"Change: {change}" for change in pipeline.changes]
     place = refusal.reason.place
     where = f"{view.name(place.path, place.cell)}:{place.line}"
-    return [f"Declined at {where}: {refusal.reason.text}", f"Next step: {refusal.next_step}"]
+    others = [f"Also, at line {other.reason.place.line}: {other.reason.text}" for other in refusal.others]
+    return [f"Declined at {where}: {refusal.reason.text}", f"Next step: {refusal.next_step}", *others]
 
 
 def _related(view: FileView, note: Note) -> types.DiagnosticRelatedInformation:

@@ -1,6 +1,5 @@
 """A Jupyter notebook, seen as one module whose code cells follow each other."""
 
-import ast
 import json
 import re
 from collections.abc import Iterator
@@ -118,9 +117,9 @@ class Notebook(Source):
         cell, top = self.cell_at(line)
         return Unreadable(self.path, cause, max(line - top, 1), cell)
 
-    def place(self, node: ast.expr | ast.stmt | ast.arg) -> Place:
-        """Return a node's place, with its cell, and with lines counted within that cell."""
-        place = super().place(node)
+    def _place(self, start: int, end: int) -> Place:
+        """Return the place of a stretch, with its cell, and with lines counted within that cell."""
+        place = super()._place(start, end)
         cell, top = self.cell_at(place.line)
         return replace(place, line=place.line - top, end_line=place.end_line - top, cell=cell)
 

@@ -34,7 +34,7 @@ def token_disguises(code: str, with_print: bool) -> Iterator[tuple[int, str]]:
     yield from _tokens(code, with_print)
     yield from _commas(code)
     yield from _bare_tuples(code)
-    yield from _tuple_parameters(code)
+    yield from tuple_parameters(code)
 
 
 def _old_numbers(code: str) -> Iterator[re.Match[str]]:
@@ -99,7 +99,7 @@ def _bare_tuples(code: str) -> Iterator[tuple[int, str]]:
             yield from ((at, "|") for at in clause if code[at] == ",")
 
 
-def _tuple_parameters(code: str) -> Iterator[tuple[int, str]]:
+def tuple_parameters(code: str) -> Iterator[tuple[int, str]]:
     """Yield an offset and a plain name for each tuple parameter, as in `def f((a, b))`."""
     for match in re.finditer(_word("def") + r"\s+\w+\s*\(|" + _word("lambda"), code):
         depth = start = 0

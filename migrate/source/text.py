@@ -14,6 +14,7 @@ from pathlib import Path
 from migrate.model.edits import Edit
 from migrate.model.findings import Note, Place
 from migrate.source import lexer, limits, python2
+from migrate.source.line_map import original_lines
 
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 # libcst's parser can overflow its stack on a huge expression.
@@ -53,6 +54,8 @@ class Source:
         # Stretches of the text that are read, but must not be edited.
         self.frozen: list[range] = []
         self._parsed_lines = self.lines
+        # For a refactored copy of a file: the user's own, and for each line its index there.
+        self._original: tuple[Source, list[int]] | None = None
         self.tree = self._parse(self._code())
         if excess := limits.first_excess(self.tree, self.text, self.line_starts):
             raise self._unreadable(*excess)
@@ -152,8 +155,31 @@ class Source:
         return line[: len(line) - len(line.lstrip(" \t"))]
 
     def place(self, node: ast.expr | ast.stmt | ast.arg) -> Place:
-        """Return a node's file, lines and columns, counted from 1."""
-        start, end = self.start(node), self.end(node)
+        """Return a node's file, lines and columns in the user's own code, counted from 1."""
+        source, start = self._in_original(self.start(node))
+        return source._place(start, max(start, self._in_original(self.end(node))[1]))
+
+    def line_at(self, node: ast.expr | ast.stmt | ast.arg) -> str:
+        """Return the line of the user's own code on which a node starts."""
+        source, start = self._in_original(self.start(node))
+        return source.lines[source.line_of(start)]
+
+    def take_places_from(self, original: "Source") -> None:
+        """Give the places of the file that this one is an edited copy of."""
+        self._original = original, original_lines(original.lines, self.lines)
+
+    def _in_original(self, offset: int) -> tuple["Source", int]:
+        """Return the user's own file, and the offset there that corresponds to this one."""
+        if not self._original:
+            return self, offset
+        (original, lines), line = self._original, self.line_of(offset)
+        old, new = original.lines[lines[line]], self.lines[line]
+        shift = (len(old) - len(old.lstrip())) - (len(new) - len(new.lstrip()))
+        column = min(max(offset - self.line_starts[line] + shift, 0), len(old))
+        return original, original.line_starts[lines[line]] + column
+
+    def _place(self, start: int, end: int) -> Place:
+        """Return the place of a stretch of `text`."""
         first, last = self.line_of(start), self.line_of(end)
         columns = start - self.line_starts[first] + 1, end - self.line_starts[last] + 1
         return Place(self.path, first + 1, columns[0], last + 1, columns[1])

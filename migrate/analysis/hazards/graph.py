@@ -8,6 +8,7 @@ from migrate.analysis.slicing.mapped_code import MappedCode
 from migrate.analysis.tf import effects
 from migrate.analysis.tf.captures import captures_of, reflected
 from migrate.analysis.tf.effects import Effect
+from migrate.analysis.tf.variables import is_followed
 from migrate.analysis.tracing.stage_inputs import is_computed_once, refuse
 from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
 from migrate.model.pipeline import TowersKind
@@ -47,7 +48,9 @@ def check(mapped: MappedCode) -> None:
             raise Declined(node, f"per-example code {what}", next_step)
     if mapped.draws_under_graph_seed:
         _check_draws_once(mapped)
-        _check_draws_in_branches(mapped)
+        if (draw := repeated_draw(mapped)) and mapped.scan.has(Effect.SEEDED):
+            reason = "under a graph seed, this draw in a branch or loop would repeat another one in the map"
+            raise Declined(draw, reason, "Draw the value before the branch, then run fix again.")
     region = mapped.region
     for read, seen in (found for node in mapped.code for found in region.reads(node)):
         given = [
@@ -71,8 +74,8 @@ def _check_draws_once(mapped: MappedCode) -> None:
             raise Declined(mapped.scan.effects[Effect.RANDOM][0], reason, next_step)
 
 
-def _check_draws_in_branches(mapped: MappedCode) -> None:
-    """Decline a random op in a branch or loop that would repeat another under a graph seed.
+def repeated_draw(mapped: MappedCode) -> ast.expr | ast.stmt | None:
+    """Return a random op in a branch or loop that would repeat another under a graph seed, or None.
 
     Inside a map each branch and loop body is a graph of its own, which numbers its random ops afresh.
     """
@@ -95,10 +98,8 @@ def _check_draws_in_branches(mapped: MappedCode) -> None:
         )
         for draw in (draw for draw in draws if tree.within(draw, bodies)):
             if is_repeated or len(draws) > 1:
-                reason = (
-                    "under a graph seed, this draw in a branch or loop would repeat another one in the map"
-                )
-                raise Declined(draw, reason, "Draw the value before the branch, then run fix again.")
+                return draw
+    return None
 
 
 def needs_initializer(mapped: MappedCode) -> bool:
@@ -118,9 +119,12 @@ def needs_initializer(mapped: MappedCode) -> bool:
             (default, mapped.origins.with_mutations(default), here) for default in function.args.defaults
         ]
     for read, values, inside in outer:
-        for capture in captures_of(mapped.origins, values, inside):
+        # A lambda that the map calls is built inside it, and its own reads are among these.
+        made_outside = [value for value in values if value not in mapped.scan.lambdas]
+        for capture in captures_of(mapped.origins, made_outside, inside):
             is_own = capture.effect is Effect.STREAM and capture.maker in upstream
-            if (capture.effect is Effect.TABLE and capture.direct) or is_computed_once(capture):
+            is_table = capture.effect is Effect.TABLE and capture.direct
+            if is_table or is_computed_once(capture) or is_followed(capture):
                 found = True
             elif capture.effect is not Effect.ASSERT and not is_own:
                 raise refuse(read, capture)

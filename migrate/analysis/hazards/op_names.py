@@ -1,6 +1,7 @@
 """What is built inside a map has no name in the graph, and no longer numbers the names that follow."""
 
 import ast
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -45,9 +46,25 @@ def _check_look_ups(mapped: MappedCode) -> None:
         ops = set()
     names = claimed_names(mapped)
     for node, parts in looks:
+        if _is_named_beside(mapped, node):
+            continue
         if names.intersection(parts) or (len(parts) == 1 and parts[0].lower().replace("_", "") in ops):
             reason = f"{node.value!r} may name an op of the per-example code, or be numbered after one"
             raise Declined(node, reason, "Keep the tensor in a variable and use that, then run fix again.")
+
+
+def _is_named_beside(mapped: MappedCode, look_up: ast.Constant) -> bool:
+    """Whether the function of the look-up, outside the map, gives an op that very name, spelled alike."""
+    function, outer = tree.scope_of(look_up), tree.parent(look_up)
+    if not isinstance(function, tree.Function) or function in (
+        mapped.region.scope.node,
+        *mapped.scan.functions,
+    ):
+        return False
+    whole = outer if isinstance(outer, ast.BinOp) else look_up
+    wanted = re.sub(r":\d+(?=.$)", "", ast.unparse(whole))
+    keywords = (node for node in tree.walk_scope(function) if isinstance(node, ast.keyword))
+    return any(keyword.arg == "name" and ast.unparse(keyword.value) == wanted for keyword in keywords)
 
 
 def _check_inner_names(mapped: MappedCode) -> None:

@@ -49,7 +49,8 @@ def _check_statements(mapped: MappedCode) -> None:
             )
     for read, _ in (found for node in mapped.code for found in region.reads(node)):
         if later := changed_later(region, read, set(mapped.units)):
-            reason = f"`{later.name}` changes here, after per-example code on line {read.lineno} has read it"
+            line = tree.line_of(read)
+            reason = f"`{later.name}` changes here, after per-example code on line {line} has read it"
             raise Declined(tree.statement_of(later.node), reason, "Give the second value a name of its own.")
 
 

@@ -82,22 +82,26 @@ def _is_needed(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
     follow = cache(partial(destinations.follow, mapped.origins))
 
     @cache
-    def ends(value: ast.expr) -> list[ast.expr]:
-        """Return the uses of the value that are no mere copies, or none if some path may drop the value."""
+    def is_kept(value: ast.expr) -> bool:
+        """Whether no path may drop the value."""
         trail = follow(value)
         is_optional = any(
             reads and all(_is_in_one_arm(read, reads) for read in reads) for reads in trail.holders.values()
         )
-        if is_optional or _may_be_dropped(value) or any(map(_takes_items_out, trail.escapes)):
-            return []
-        return [end for end in (*trail.uses, *trail.escapes) if tree.within(end, inside) or end in batched]
+        return not (is_optional or _may_be_dropped(value) or any(map(_takes_items_out, trail.escapes)))
+
+    @cache
+    def ends(value: ast.expr) -> list[ast.expr]:
+        """Return the uses of the value that are no mere copies, or none if some path may drop the value."""
+        found = (*follow(value).uses, *follow(value).escapes) if is_kept(value) else ()
+        return [end for end in found if tree.within(end, inside) or end in batched]
 
     def computed_from(value: ast.expr) -> list[ast.expr]:
         return [consumer for use in ends(value) for consumer in _consumers(use, inside)]
 
     def arrives(value: ast.expr) -> bool:
         """Whether the value reaches the exit directly, or is returned to a library that uses it."""
-        reads = follow(value).leads_to if ends(value) else ()
+        reads = follow(value).passed if is_kept(value) and (follow(value).uses or follow(value).escapes) else ()
         # A function that is to return a dataset, or to take one, hands its examples on.
         is_handed_on = exit_.kind is not ExitKind.BATCH and any(
             tree.within(part, exit_.values) for part in (value, *reads)

@@ -36,6 +36,12 @@ def tag_renumbered(summary: ast.Call) -> Change:
     return change(ChangeKind.NAMES, summary, text, _literal_name(summary))
 
 
+def graph_seed_dropped(draw: ast.expr | ast.stmt) -> Change:
+    """Report that a map draws without the graph's seed."""
+    text = "The input's random values no longer repeat from run to run: under the graph's seed,"
+    return change(ChangeKind.RANDOM_VALUES, draw, f"{text} {tree.where(draw)} would repeat other draws.")
+
+
 def new_signature(function: tree.Function, text: str) -> Change:
     """Report that a function's signature changes. `text` follows the function's name and place."""
     whole = f"{function.name}() ({tree.where(function)}) {text}"

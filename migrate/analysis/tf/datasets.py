@@ -41,6 +41,16 @@ def steps_behind(origins: Origins, dataset: ast.expr) -> list[ast.Call]:
     return list(reachable(_makers(origins, dataset), earlier))
 
 
+def iterated_dataset(origins: Origins, call: ast.Call) -> ast.expr | None:
+    """Return the dataset if the call is `get_next()` of the one iterator that is made for it, or None."""
+    if tree.last_name(call.func) != "get_next" or not isinstance(call.func, ast.Attribute):
+        return None
+    match [*origins.of(tree.receiver(call))]:
+        case [ast.Call(ast.Attribute(owner, name), given, []) as maker] if name in ITERATOR_MAKERS:
+            return given[0] if origins.external(maker.func) and given else owner
+    return None
+
+
 def element_of(origins: Origins, dataset: ast.expr, seen: frozenset[ast.AST] = frozenset()) -> ElementForm:
     """Return whether the dataset's elements are tuples, and of how many fields."""
     calls = [call for call in _makers(origins, dataset) if call not in seen]

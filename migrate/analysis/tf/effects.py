@@ -29,6 +29,9 @@ _SEED_AT = {
 }
 
 
+_GIVE_EXAMPLES = (Kind.BATCHER, Kind.SOURCE, Kind.INPUT_FUNCTION, Kind.LIBRARY, Kind.UNSUPPORTED)
+
+
 def effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
     """Return the side effects of the call itself, without those of the project's functions behind it."""
     key = "effects", call
@@ -40,7 +43,7 @@ def _effects_of_call(origins: Origins, call: ast.Call) -> set[Effect]:
     """Look up the side effects of the call itself. `effects_of_call` caches them."""
     names = origins.externals(call.func)
     if name := legacy_calls.api_name(origins, call.func):
-        gives_examples = APIS[name].kind in (Kind.BATCHER, Kind.SOURCE, Kind.INPUT_FUNCTION, Kind.UNSUPPORTED)
+        gives_examples = APIS[name].kind in _GIVE_EXAMPLES
         return {Effect.STREAM} if gives_examples and not APIS[name].traits & Trait.RUNS else set()
     found = {effect for name in names for effect in library.effects_of(name)}
     if not names and not origins.calls.callees(call):

@@ -4,14 +4,16 @@ import ast
 from collections.abc import Iterator
 
 from migrate.model.declined import Declined
-from migrate.model.legacy import APIS, Api, Kind, LegacyCall, Trait
+from migrate.model.legacy import APIS, RECORD_READER, Api, Kind, LegacyCall, Trait
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import ANY, Origins
 from migrate.semantic.tree import Index
 
 # Most files hold the words "batch" and "bucket", so those two count only where they look like TensorFlow's.
 _TELLING = [
-    name for name, api in APIS.items() if name not in ("batch", "bucket") and api.kind is not Kind.CHOOSER
+    name
+    for name, api in APIS.items()
+    if name not in ("batch", "bucket") and api.kind is not Kind.CHOOSER and not api.traits & Trait.ITERATES
 ]
 LEGACY_WORDS = "|".join(
     [
@@ -23,7 +25,7 @@ LEGACY_WORDS = "|".join(
     ]
 )
 _REQUIRED = {"record_bytes", "batch_size", "keep_input", "tensors", "bucket_boundaries"}
-_REQUIRED |= {"reader_class", "labels", "target_probs", "accept_prob_fn", "queues"}
+_REQUIRED |= {"reader_class", "labels", "target_probs", "accept_prob_fn", "queues", "features", "reader"}
 
 
 def api_name(origins: Origins, node: ast.expr) -> str | None:
@@ -116,6 +118,9 @@ def check(call: LegacyCall) -> None:
     if call.has(Trait.STRATIFIES) and not call.get("init_probs"):
         reason = "without init_probs the classes' shares are estimated while the program runs"
         raise Declined(node, reason, "Pass the shares that the data has as init_probs, then run fix again.")
+    if (reader := call.get("reader")) and tree.last_name(reader) != RECORD_READER:
+        reason = f"{tree.brief(reader)} is not known to read plain TFRecord files"
+        raise Declined(reader, reason, "Give make_batched_features_dataset a `reader` for them, by hand.")
     for name, reason, next_step in _NO_COUNTERPART:
         if (argument := call.get(name)) and not tree.is_constant(argument, 0, ""):
             raise Declined(argument, reason, next_step)
@@ -150,8 +155,8 @@ _NO_COUNTERPART = [
         "Read whole files with tf.io.read_file and cut them with tf.signal.frame.",
     ),
     (
-        "names",
-        "a queue with named components is not translated",
-        "Enqueue a list instead of a dictionary, then run fix again.",
+        "parse_fn",
+        "the successor of this call takes no parse_fn",
+        "Batch the records, and map parse_fn by hand.",
     ),
 ]

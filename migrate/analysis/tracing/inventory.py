@@ -7,6 +7,7 @@ from pathlib import Path
 
 from migrate.analysis.tf import legacy_calls
 from migrate.analysis.tf.reads import key_and_value
+from migrate.analysis.tracing.iterator_sources import sources_behind
 from migrate.analysis.tracing.links import Links
 from migrate.model.declined import Declined
 from migrate.model.legacy import APIS, Kind, LegacyCall, Trait
@@ -46,6 +47,7 @@ class Inventory:
             self.trails[call] = destinations.follow(origins, call.node)
             for use in self.trails[call].uses:
                 self._add_queue_read(use)
+        self._add_iterator_sources()
         for call in [call for call in self.of_kind(Kind.CHOOSER) if call.node not in links.declined]:
             with links.guarding(call.node):
                 self._add_chosen_read(call)
@@ -87,6 +89,8 @@ class Inventory:
             if call and self.origins.external(use):
                 self.calls[call] = legacy_calls.bind(call, name)
                 continue
+            if use is node and self._is_reader_of_library(node):
+                continue
             self.values[node] = name
             if call:  # It may be a batcher: its pipeline has to stay with it.
                 self.calls[call] = legacy_calls.bind(call, name)
@@ -94,8 +98,29 @@ class Inventory:
             if APIS[name].kind is not Kind.READER or not self._is_slim_reader(use):
                 reason = f"{name} is handed around as a value, so its call cannot be rewritten"
                 raise Declined(
-                    use, reason, f"Call {name} directly, in an `if` where needed, then run fix again."
+                    call or use, reason, f"Call {name} directly, in an `if` where needed, then run fix again."
                 )
+
+    def _is_reader_of_library(self, node: ast.expr) -> bool:
+        """Whether the node is the `reader` of a call that is converted as a whole."""
+        call = arguments.call_given(node)
+        name = legacy_calls.api_name(self.origins, call.func) if call else None
+        return bool(call and name and legacy_calls.bind(call, name).get("reader") is node)
+
+    def _add_iterator_sources(self) -> None:
+        """Record each `get_next()` that feeds a batcher or a hand-made queue as a source."""
+        given = [call.get("tensors") or call.get("tensors_list") for call in self.of_kind(Kind.BATCHER)]
+        for examples in (
+            *filter(None, given),
+            *(v for q in self.of_kind(Kind.QUEUE) for v in self.enqueued(q)),
+        ):
+            self.calls |= {source.node: source for source in sources_behind(self.origins, examples)}
+
+    def enqueued(self, queue: LegacyCall) -> list[ast.expr]:
+        """Return the values of each enqueue op of the queue."""
+        calls = [tree.method_call_on(use) for use in self.trails[queue].uses]
+        enqueues = [found[1] for found in calls if found and found[0] in ("enqueue", "enqueue_many")]
+        return [values for call in enqueues if (values := arguments.argument(call, 0, "vals"))]
 
     def _is_slim_reader(self, use: ast.expr) -> bool:
         """Whether the use passes a reader class to slim's `Dataset` or `parallel_read`."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from migrate.model.declined import Declined, internal_error
+from migrate.model.declined import Declined, all_of, internal_error
 from migrate.semantic.graphs import reachable
 
 
@@ -49,5 +49,5 @@ class Links:
         return set(reachable([node], self._neighbours.__getitem__))
 
     def first_declined(self, nodes: set[ast.AST]) -> Declined | None:
-        """Return the first refusal recorded for any of the nodes. Later ones are often its consequences."""
-        return next((declined for node, declined in self.declined.items() if node in nodes), None)
+        """Return the first refusal recorded for any of the nodes, with the later ones as its others."""
+        return all_of(declined for node, declined in self.declined.items() if node in nodes)

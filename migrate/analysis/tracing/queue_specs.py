@@ -12,7 +12,7 @@ def are_copied(shapes: ast.expr | None, enqueued: ast.expr) -> bool:
     shapes = _spelled(shapes) if shapes else None
     if isinstance(shapes, ast.ListComp):
         [clause, *more] = shapes.generators
-        is_plain = not more and not clause.ifs and _are_same(clause.iter, enqueued)
+        is_plain = not more and not clause.ifs and _are_same(_container(clause.iter), enqueued)
         return is_plain and scopes.name_of(_measured(shapes.elt) or shapes) == scopes.name_of(clause.target)
     pairs = _pairs(shapes, enqueued) if shapes else []
     return bool(pairs) and all(_are_same(_measured(shape), tensor) for shape, tensor in pairs)
@@ -72,6 +72,14 @@ def _restores(statement: ast.stmt, after: ast.expr, before: ast.expr) -> bool:
             )
             return name == scopes.name_of(after) and bool(is_source)
     return False
+
+
+def _container(items: ast.expr) -> ast.expr:
+    """Return the `x` of `x.values()`, or else the node itself."""
+    match items:
+        case ast.Call(ast.Attribute(container, "values"), []):
+            return container
+    return items
 
 
 def _measured(shape: ast.expr) -> ast.expr | None:

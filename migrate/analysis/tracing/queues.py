@@ -56,10 +56,13 @@ def _is_harmless_list(inventory: Inventory, values: ast.expr) -> bool:
     return name in ("tf.name_scope", "tf.variable_scope", "tf.op_scope") and isinstance(values, ast.List)
 
 
-def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[ast.AST]) -> None:
+def link_queue_read(
+    inventory: Inventory, queue_read: QueueRead, ignored: set[ast.AST], is_uncalled: bool
+) -> None:
     """Link a read to its queues and readers. Decline if one is unknown, or the read has no translation.
 
-    `ignored` made the queues of callers that keep the old helper.
+    `ignored` made the queues of callers that keep the old helper. `is_uncalled` says that the read is in
+    a helper which will take the record, and that no caller gives it a queue.
     """
     call, queue, links = queue_read.call, queue_read.queue, inventory.links
     # A queue that is passed in feeds only the call that passes it.
@@ -70,7 +73,7 @@ def link_queue_read(inventory: Inventory, queue_read: QueueRead, ignored: set[as
         if maker.node not in ignored:
             (links.tie if passed and maker in queue_read.makers else links.feeds)(maker.node, call)
     is_nested = passed and isinstance(tree.scope_of(tree.scope_of(call)), tree.Function)
-    if not queue_read.chosen_by:
+    if not queue_read.chosen_by and not is_uncalled:
         _check_made_here(inventory, queue, queue_read.makers, "queue", is_nested)
     if queue_read.method.startswith("read"):
         _check_made_here(inventory, tree.receiver(call), queue_read.readers, "reader", is_nested)

@@ -39,6 +39,22 @@ class RecordHelpers:
                 return None
         return self._known[function]
 
+    def without_caller(self, queue_read: QueueRead) -> RecordHelper | None:
+        """Return the record helper around the read, if nothing names it and its file has other pipelines.
+
+        It can then change as its siblings do. In a file without any, its callers are outside the project.
+        """
+        function, inventory = tree.scope_of(queue_read.call), self.flow.inventory
+        if not isinstance(function, Function) or self.origins.calls.references(function) or queue_read.makers:
+            return None
+        has_siblings = any(
+            read.makers and tree.source_of(read.call) is tree.source_of(function)
+            for read in inventory.queue_reads.values()
+        )
+        helper = self.of(function) if has_siblings and queue_read.owns_reader else None
+        is_plain = helper and not queue_read.count and not queue_read.uses_key
+        return helper if is_plain and not queue_read.readers[0].arguments else None
+
     def called_by(self, call: ast.Call) -> RecordHelper | None:
         """Return the record helper that is the call's only callee, or None."""
         functions = self.flow.functions(call)

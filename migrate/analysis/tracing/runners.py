@@ -57,6 +57,11 @@ def _with_idle_code(inventory: Inventory, runner: Runner, uses: list[ast.expr]) 
         queue_specs.are_copied(maker.get("shapes"), values) for maker in runner.makers
     )
     idle = [statement for maker in runner.makers for statement in queue_specs.spec_statements(maker, copies)]
+    for maker in (maker for maker in runner.makers if maker.get("names")):
+        if maker.get("shapes") and not copies:
+            reason = "the shapes of a queue with named components cannot be matched to its tensors"
+            raise Declined(maker.node, reason, "Call set_shape on each tensor instead, then run fix again.")
+        idle.append(tree.statement_of(maker.node))
     if not runner.many:
         idle += [
             statement

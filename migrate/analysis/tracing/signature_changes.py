@@ -40,6 +40,8 @@ class SignatureChanges:
         self._stages = [runner.exit for runner in runners]
         for call in flow.inventory.of_kind(Kind.BATCHER, Kind.PREFETCH):
             self._stages += self._stage_exits(call)
+        for helper in filter(None, map(self.helpers.without_caller, flow.inventory.queue_reads.values())):
+            self._take_record(helper)
         known = -1
         while known < (known := self._size()):
             self.entries = {exit_: self._follow(exit_) for exit_ in (*self._stages, *self._signature_exits())}

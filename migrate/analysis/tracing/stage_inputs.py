@@ -7,6 +7,7 @@ from migrate.analysis.tf import sessions
 from migrate.analysis.tf.captures import Capture, captures, unseen_makers
 from migrate.analysis.tf.effects import Effect, scan
 from migrate.analysis.tf.value_info.structures import Structure, items, structures_of
+from migrate.analysis.tf.variables import is_computed_each_epoch
 from migrate.analysis.tracing.examples import ExampleFlow
 from migrate.model.declined import ON_THE_BATCH, ZIP_BY_HAND, Declined
 from migrate.model.legacy import Kind, LegacyCall, Trait
@@ -18,7 +19,7 @@ from migrate.semantic.tree import Function
 
 # These go into the mapped function, or are not used at all.
 _NOT_CAPTURED = {"tensors", "tensors_list", "keep_input", "input_length", "name", "dataset", "dtypes"}
-_NOT_CAPTURED |= {"labels", "accept_prob_fn", "index", "queues"}
+_NOT_CAPTURED |= {"labels", "accept_prob_fn", "index", "queues", "features", "reader", "names"}
 # The rewrite leaves these out, or spells them twice.
 _NOT_EVALUATED_ONCE = {"batch_size", "capacity", "min_after_dequeue", "num_threads", "seed", "name"}
 _PROBLEMS = {
@@ -64,7 +65,11 @@ _PROBLEMS = {
 def refuse(node: ast.expr, capture: Capture) -> Declined:
     """Return the refusal for a value that depends on something which a dataset cannot capture."""
     what, next_step = _PROBLEMS[capture.effect]
-    return Declined(node, f"{tree.brief(node)} depends on {what} ({tree.where(capture.maker)})", next_step)
+    declined = Declined(
+        node, f"{tree.brief(node)} depends on {what} ({tree.where(capture.maker)})", next_step
+    )
+    declined.variable = capture.maker if capture.effect is Effect.VARIABLE else None
+    return declined
 
 
 def is_computed_once(capture: Capture) -> bool:
@@ -105,10 +110,18 @@ def check_arguments(origins: Origins, call: LegacyCall) -> bool:
 
     Return whether the dataset captures a variable or control flow, and so needs an initializer.
     """
+    if call.has(Trait.ITERATES):
+        makers = origins.of(tree.receiver(call.node))
+        return any(
+            "initializable" in tree.text_of(maker.func) for maker in makers if isinstance(maker, ast.Call)
+        )
     needs_initializer = False
     is_data = call.kind in (Kind.PRODUCER, Kind.SOURCE)
     for position, parameter in enumerate(call.api.parameters.split()):
-        if (argument := call.get(parameter)) and parameter not in _NOT_CAPTURED:
+        argument = call.get(parameter)
+        if position == 0 and is_computed_each_epoch(origins, call):
+            needs_initializer = True
+        elif argument and parameter not in _NOT_CAPTURED:
             needs_initializer |= check_value(origins, argument, is_data and position == 0)
         if argument and parameter in _NOT_EVALUATED_ONCE:
             _check_changes_nothing(origins, argument)

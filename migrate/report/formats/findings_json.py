@@ -40,6 +40,15 @@ def _finding(finding: Finding) -> dict[str, Any]:
             "reason": refusal.reason.text,
             "reason_at": _place(refusal.reason.place),
             "next_step": refusal.next_step,
+            "is_input": refusal.is_input,
+            "other_reasons": [
+                {
+                    "reason": other.reason.text,
+                    "reason_at": _place(other.reason.place),
+                    "next_step": other.next_step,
+                }
+                for other in refusal.others
+            ],
         }
     return found | {
         "changes": list(finding.changes),

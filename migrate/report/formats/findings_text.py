@@ -74,6 +74,8 @@ def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
     state, colour = (
         ("declined", "yellow") if finding.refusal else ("converted" if written else "fixable", "green")
     )
+    if finding.refusal and not finding.refusal.is_input:
+        state = "no input"
     text = Text.assemble((f"{state}[{finding.rule}]", f"bold {colour}"), (f": {finding.message}\n", "bold"))
     text += _excerpt(finding.place, finding.source_line, colour)
     others = [stage for stage in finding.stages if stage.place != finding.place]
@@ -82,6 +84,10 @@ def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
     if refusal := finding.refusal:
         text += _labelled("reason", refusal.reason.text) + _elsewhere(refusal.reason, finding.place, colour)
         text += _labelled("next step", refusal.next_step)
+        for other in refusal.others:
+            text += _labelled(
+                "also", f"{shown_place(other.reason.place)}: {other.reason.text}. {other.next_step}"
+            )
     for change in finding.listed_changes if with_changes else ():
         if change.kind is not ChangeKind.VERSION:  # That is said at the end.
             text += _labelled("change", change.text)

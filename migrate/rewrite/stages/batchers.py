@@ -128,18 +128,15 @@ def result_of(context: Context, call: LegacyCall, tensors: ast.expr) -> MapOutpu
         context, tensors, call.get("shapes") if spells_shapes(context, call, tensors) else None
     )
     if length := call.get("input_length"):
-        if (
-            result.element.is_unknown
-            or call.get("shapes")
-            or _flag(call, "keep_input", default=True) is not True
-        ):
-            reason = (
-                "bucketing is translated only for a plain list or dictionary, without shapes or keep_input"
-            )
+        if result.element.is_unknown or call.get("shapes"):
+            reason = "bucketing is translated only for a plain list or dictionary, without shapes"
             raise Declined(call.node, reason, "Use tf.data.experimental.bucket_by_sequence_length by hand.")
         tf, is_list = context.spelling(length).tf, isinstance(tensors, ast.List | ast.Tuple)
         inner = as_tuple(result.items) if is_list else _kept_whole(context, tensors, result)
-        return MapOutput((f"{tf}.cast({context.text(length)}, {tf}.int32)", inner), Element(True, 2))
+        pair = (f"{tf}.cast({context.text(length)}, {tf}.int32)", inner)
+        if keep := _keep_input(call):
+            return MapOutput((as_tuple(pair), context.text(keep)), Element(True, 2))
+        return MapOutput(pair, Element(True, 2))
     if call.has(Trait.REJECTS):  # It gives a list even of one.
         if result.element.is_tuple:
             return replace(result, element=replace(result.element, unwraps=False))
@@ -156,6 +153,12 @@ def result_of(context: Context, call: LegacyCall, tensors: ast.expr) -> MapOutpu
         whole = result.whole if len(result.items) > 1 else _kept_whole(context, tensors, result)
         return replace(result, items=(whole, context.text(keep)))
     return result
+
+
+def _keep_input(call: LegacyCall) -> ast.expr | None:
+    """Return the batcher's `keep_input`, unless it is bucketing's default of True."""
+    keep = call.get("keep_input")
+    return None if call.has(Trait.BUCKETS) and tree.is_constant(keep, True) else keep
 
 
 def _kept_whole(context: Context, tensors: ast.expr, result: MapOutput) -> str:
@@ -231,7 +234,7 @@ def steps_of(
 def _enqueued(context: Context, call: LegacyCall, is_sliced: bool) -> list[Step]:
     """Return the steps from what the map gives to the examples that went into the queue."""
     many = _flag(call, "enqueue_many")
-    if call.get("keep_input") and not call.get("input_length"):
+    if _keep_input(call):
         if many:
             reason = "keep_input with enqueue_many may be one flag or one for each row"
             raise Declined(call.node, reason, "Apply tf.boolean_mask to the rows and use a plain batcher.")
@@ -289,14 +292,15 @@ def _buckets(context: Context, call: LegacyCall, size: Code, allows_smaller: boo
     """Return the steps for `bucket_by_sequence_length`."""
     node, boundaries = call.node, call.arguments["bucket_boundaries"]
     has_several_sizes = structures_of(context.origins, call.arguments["batch_size"]) & SEQUENCES
-    if not isinstance(allows_smaller, bool) or has_several_sizes:
-        reason = "the size of the batches varies with a flag or with the bucket"
+    if has_several_sizes:
+        reason = "the size of the batches varies with the bucket"
         raise Declined(node, reason, "Use tf.data.experimental.bucket_by_sequence_length by hand.")
     limits = context.text(boundaries)
     if not isinstance(boundaries, ast.Name):
         limits = context.names.fresh(node, "boundaries", "bucket_boundaries")
         line = context.line(f"{limits} = {context.text(boundaries)}", node)
         context.draft(node).before(tree.statement_of(node), line)
+    drops = context.negation(call.get("allow_smaller_final_batch"))
     sizes = f"[{size}] * ({context.builtin('len', node)}({limits}) + 1)"
     bucketing = Call(
         f"{context.spelling(node).tf}.data.experimental.bucket_by_sequence_length",
@@ -304,11 +308,13 @@ def _buckets(context: Context, call: LegacyCall, size: Code, allows_smaller: boo
             Lambda(("length", "tensors"), "length"),
             limits,
             sizes,
-            Keyword("drop_remainder", str(not allows_smaller)),
+            Keyword("drop_remainder", drops),
         ),
     )
     apart = Step(
         "unbatch", comments=("# Batching again restores the static batch size, which bucketing loses.",)
     )
-    again = [] if allows_smaller else [apart, step("batch", size, drop_remainder="True")]
+    again = [] if allows_smaller is True else [apart, step("batch", size, drop_remainder="True")]
+    if not isinstance(allows_smaller, bool):
+        again = [replace(restoring, condition=Condition(drops)) for restoring in again]
     return [step("apply", bucketing), *again]

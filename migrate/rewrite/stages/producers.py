@@ -4,10 +4,12 @@ import ast
 from dataclasses import dataclass, replace
 
 from migrate.analysis.tf.captures import captures
+from migrate.analysis.tf.datasets import element_of
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.reads import reader_settings
 from migrate.analysis.tf.value_info import array_sizes, numbers, structures
 from migrate.analysis.tf.value_info.structures import Structure, structures_of
+from migrate.analysis.tf.variables import is_computed_each_epoch
 from migrate.model.dataset import (
     SINGLE,
     Argument,
@@ -21,6 +23,7 @@ from migrate.model.dataset import (
     Keyword,
     Lambda,
     Step,
+    quoted,
     step,
 )
 from migrate.model.findings import ChangeKind
@@ -112,6 +115,11 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
     `loop` is a comprehension around it that is being turned into statements.
     """
     node, tf = call.node, context.spelling(call.node).tf
+    if call.has(Trait.ITERATES):
+        return _iterated(context, call)
+    if is_computed_each_epoch(context.origins, call):
+        epochs = DatasetPlan(Call(f"{tf}.data.Dataset.range", ("1",))).then(*repeat(context, call))
+        return epochs.then(step("map", Lambda(("_",), context.text(call.first), ("read_epoch", "one_epoch"))))
     if call.has(Trait.UNQUEUED):
         whole = Call(f"{tf}.data.Dataset.from_tensors", (as_tensor(context, call.first),))
         return DatasetPlan(whole).then(*repeat(context, call))
@@ -134,6 +142,18 @@ def source(context: Context, call: LegacyCall, loop: ast.AST | None = None) -> D
         context.list_change(ChangeKind.RUNS_ONCE, node, text)
     slices = Call(f"{tf}.data.Dataset.from_tensor_slices", (data.tensors,))
     return DatasetPlan(slices, tuple(steps), data.element, data.setup)
+
+
+def _iterated(context: Context, call: LegacyCall) -> DatasetPlan:
+    """Return the dataset that a `get_next()` took from, and remove its iterator."""
+    iterator, form = tree.receiver(call.node), element_of(context.origins, call.first)
+    for binding in scopes.bindings_of(iterator) if isinstance(iterator, ast.Name) else ():
+        for mention in (binding.node, *scopes.uses_of(binding)):
+            if mention is not iterator:
+                context.draft(mention).drop(tree.statement_of(mention))
+    return DatasetPlan(
+        quoted(context.operand(call.first)), element=Element(bool(form.is_tuple), form.field_count)
+    )
 
 
 def _refusal_of_no_files(context: Context, call: LegacyCall, names: Code) -> list[Step]:

@@ -6,6 +6,7 @@ from migrate.analysis.messages.changes import gauge_lost
 from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.model.dataset import (
+    SINGLE,
     Element,
     Lambda,
     Step,
@@ -31,12 +32,21 @@ def enqueued(context: Context, runner: Runner) -> MapOutput:
         e
         for row in structures.items(context.origins, values) or []
         for e in row
-        if not structures_of(context.origins, e) & {Structure.TENSOR, Structure.UNKNOWN}
+        if not _may_be_tensor(context, e)
     ]
+    if maker.get("names"):  # Only a dictionary fits such a queue.
+        fields = [field for made in context.origins.of(values) for field in getattr(made, "values", ())]
+        constants = [field for field in fields if not _may_be_tensor(context, field)]
+        result = MapOutput((context.text(values),), SINGLE)
     if result.element.is_unknown or (result.element.unwraps and not result.element.size) or constants:
         reason = "what is enqueued is not a spelled-out list of tensors"
         raise Declined(values, reason, "Enqueue a plain list of tensors, then run fix again.")
     return result
+
+
+def _may_be_tensor(context: Context, node: ast.expr) -> bool:
+    """Whether the node may be a tensor. The queue gave any other value its own dtype, and a map would not."""
+    return not structures_of(context.origins, node).isdisjoint({Structure.TENSOR, Structure.UNKNOWN})
 
 
 def _spells_shapes(context: Context, runner: Runner) -> bool:

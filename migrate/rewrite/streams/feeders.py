@@ -4,8 +4,9 @@ import ast
 import re
 
 from migrate.analysis.messages.changes import gauge_lost, new_signature, no_longer_set
+from migrate.analysis.tf.value_info.structures import SEQUENCES, structures_of
 from migrate.editing.draft import Lines
-from migrate.model.dataset import Call, DatasetPlan, Element, FunctionRef, Lambda, step
+from migrate.model.dataset import Call, DatasetPlan, Element, FunctionRef, Lambda, Step, step
 from migrate.model.declined import Declined
 from migrate.model.findings import ChangeKind
 from migrate.model.legacy import Trait
@@ -31,7 +32,14 @@ class FeederWriter:
         context.begin(self.maker)
         for feed in feeder.feeds:
             self._replace(feed.statement, f"yield {self._yielded(feed)}")
-        for delegation in feeder.delegations:
+        self.write_delegations()
+        self.write_dataset(self._from_generator(self._generator()))
+        self.remove()
+
+    def write_delegations(self) -> None:
+        """Have each call of a helper that feeds yield what that helper yields."""
+        context = self.context
+        for delegation in self.feeder.delegations:
             item = context.names.fresh(delegation, "example", "item")
             context.draft(delegation).before(
                 delegation,
@@ -41,8 +49,6 @@ class FeederWriter:
                 ],
             )
             context.draft(delegation).drop(delegation)
-        self._write_dataset(self._generator())
-        self._remove()
 
     def _replace(self, statement: ast.stmt, code: str) -> None:
         draft = self.context.draft(statement)
@@ -100,9 +106,14 @@ class FeederWriter:
         draft.replace_span(*header.span(1), name, method)
         return name
 
-    def _write_dataset(self, generator: FunctionRef | Lambda) -> None:
+    def write_dataset(self, source: DatasetPlan) -> None:
+        """Put the source, with the queue's own steps, in the place of the queue."""
         context, maker, statement = self.context, self.maker, tree.statement_of(self.maker.node)
-        plan, draft, target = self._plan(generator), context.draft(statement), tree.assigned_to(maker.node)
+        plan, draft, target = (
+            source.then(*self._queue_steps()),
+            context.draft(statement),
+            tree.assigned_to(maker.node),
+        )
         if maker.node in context.cluster.iterated:
             lines, code = self.towers.shared(maker, plan, statement)
         elif target and scopes.name_of(target):
@@ -115,34 +126,46 @@ class FeederWriter:
         if code:
             draft.replace(maker.node, code)
 
-    def _plan(self, generator: FunctionRef | Lambda) -> DatasetPlan:
-        """Plan `from_generator`, once for each thread, and then the queue's shapes and shuffling."""
+    def types_and_shapes(self) -> list[str]:
+        """Return the arguments of `from_generator` that follow the generator."""
+        shapes = None if self.feeder.many else self.maker.get("shapes")
+        types = self._for_each_component(self.maker.arguments["dtypes"], is_shapes=False)
+        return [types, self._for_each_component(shapes, is_shapes=True)] if shapes else [types]
+
+    def _queue_steps(self) -> list[Step]:
+        """Return the steps for what the queue did itself: take blocks apart, give shapes and shuffle."""
         context, maker, size, shapes = self.context, self.maker, self.feeder.size, self.maker.get("shapes")
-        given = [self._for_each_component(maker.arguments["dtypes"], is_shapes=False)]
         steps = [step("unbatch")] if self.feeder.many else []
         if shapes and self.feeder.many:
-            steps.append(batchers.shape_step(context, shapes, Element(size > 1, size)))
-        elif shapes:
-            given.append(self._for_each_component(shapes, is_shapes=True))
+            steps.append(batchers.shape_step(context, shapes, Element(size != 1, size or None)))
         if maker.has(Trait.SHUFFLES):
             steps.append(
                 step("shuffle", producers.buffer_size(context, maker), seed=producers.seed_of(context, maker))
             )
-        datasets = f"{context.spelling(maker.node).tf}.data.Dataset"
-        source = Call(f"{datasets}.from_generator", (generator, *given))
+        return steps
+
+    def _from_generator(self, generator: FunctionRef | Lambda) -> DatasetPlan:
+        """Plan `from_generator`, once for each thread."""
+        context = self.context
+        datasets = f"{context.spelling(self.maker.node).tf}.data.Dataset"
+        source = Call(f"{datasets}.from_generator", (generator, *self.types_and_shapes()))
         if not (threads := self.feeder.threads):
-            return DatasetPlan(source, tuple(steps))
+            return DatasetPlan(source)
         count = str(threads) if isinstance(threads, int) else context.text(threads)
         one_thread = Lambda(("_",), DatasetPlan(source), ("thread_examples", "one_feeder"))
         feeding = step("interleave", one_thread, cycle_length=count, num_parallel_calls=count)
-        return DatasetPlan(Call(f"{datasets}.range", (count,)), (feeding, *steps))
+        return DatasetPlan(Call(f"{datasets}.range", (count,)), (feeding,))
 
     def _for_each_component(self, node: ast.expr, is_shapes: bool) -> str:
         """Return code for the queue's types or shapes: a tuple, or the only one by itself."""
         context, size = self.context, self.feeder.size
         [spelled, *others] = context.origins.with_mutations(node)
+        if size != 1 and spelled is not node and structures_of(context.origins, node) <= SEQUENCES:
+            return f"{context.builtin('tuple', node)}({context.text(node)})"
+        if size != 1 and isinstance(node, ast.BinOp | ast.ListComp):
+            return f"{context.builtin('tuple', node)}({context.text(node)})"
         if others or not isinstance(spelled, ast.List | ast.Tuple):
-            if is_shapes or size > 1 or not context.origins.external(node).startswith("tf."):
+            if is_shapes or size != 1 or not context.origins.external(node).startswith("tf."):
                 reason = f"{tree.brief(node)} cannot be matched to the components of the queue"
                 raise Declined(node, reason, "Spell the list out in the call, then run fix again.")
             return context.text(node)
@@ -156,11 +179,13 @@ class FeederWriter:
             )
         return context.text(spelled.elts[0]) if size == 1 else as_tuple([*map(context.text, spelled.elts)])
 
-    def _remove(self) -> None:
+    def remove(self) -> None:
         """Drop what only served the thread or the queue."""
         context, feeder = self.context, self.feeder
         for threads in feeder.emptied:
             context.draft(threads).replace(threads, "[]")
+        for thread in feeder.nulled:
+            context.draft(thread).replace(thread, "None")
         for statement in (*feeder.gone, *feeder.gauges):
             comments.revise(context.draft(statement), statement, is_gone=True)
             context.draft(statement).drop(statement)

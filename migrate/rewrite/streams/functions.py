@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Sequence
+from enum import Enum, auto
 from itertools import groupby
 
 from migrate.analysis.tf.value_info.structures import SEQUENCES, structures_of
@@ -23,6 +24,23 @@ from migrate.semantic import tree
 from migrate.semantic.arguments import every_argument
 
 
+class Seeding(Enum):
+    """Which seed the random ops of a map follow."""
+
+    GRAPH = auto()
+    OWN = auto()
+    NONE = auto()
+
+
+def _without_graph_seed(context: Context, at: ast.stmt, also_runs_outside: bool) -> Lines:
+    """Return the lines that clear the seed of the map's graph. The program's own graph keeps its seed."""
+    v1, why = context.spelling(at).v1, "# Under a graph seed, the branches of a map would draw alike."
+    clear = [f"{v1}.set_random_seed(None)"]
+    if also_runs_outside:
+        return [why, f"if {v1}.get_default_graph().building_function:", *context.nested(clear, at)]
+    return [why, *clear]
+
+
 class MappedFunction:
     """One function, made of parameters, a prologue, moved statements and a result."""
 
@@ -33,14 +51,16 @@ class MappedFunction:
         at: ast.stmt,
         parameters: Sequence[str],
         prologue: Lines,
-        reseeds: bool,
+        seeding: Seeding,
         also_runs_outside: bool = False,
     ) -> None:
         self.context, self.body, self.at = context, body, at
         self.parameters, self.prologue = list(parameters), prologue
         # What stands right above the definition.
         self._lead: Lines = []
-        if reseeds:
+        if seeding is Seeding.NONE:
+            self.prologue = [*_without_graph_seed(context, at, also_runs_outside), *prologue]
+        if seeding is Seeding.OWN:
             v1, seeds = context.spelling(at).v1, context.names.fresh(at, "seeds", "map_seeds")
             self._lead = [
                 "# Under a graph seed, maps draw alike unless each has its own.",

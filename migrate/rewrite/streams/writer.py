@@ -28,7 +28,7 @@ from migrate.rewrite.stages import batchers, choices, parallel, shuffling
 from migrate.rewrite.stages.batchers import MapOutput
 from migrate.rewrite.streams import fields
 from migrate.rewrite.streams.exits import DatasetAtExit, Exits
-from migrate.rewrite.streams.functions import MappedFunction
+from migrate.rewrite.streams.functions import MappedFunction, Seeding
 from migrate.rewrite.streams.parameters import MapInput, MapInputs
 from migrate.semantic import scopes, tree
 
@@ -45,7 +45,9 @@ class StreamWriter:
         self.first = stream.branches[0].exits[0]
         self._split = self.context.vectorized.splits.get(stream)
         self.is_vectorized = stream in self.context.vectorized.streams and not self._split
-        self._reseeds = stream in self.context.cluster.reseeded
+        self._seeding = Seeding.OWN if stream in self.context.cluster.reseeded else Seeding.GRAPH
+        if stream.drops_graph_seed:
+            self._seeding = Seeding.NONE
         self._also_runs_outside = bool(
             stream.rebuilt_for or (stream.shared_body and stream.shared_body.outside)
         )
@@ -133,7 +135,7 @@ class StreamWriter:
             }
             prologue = start.prologue + [f"{variable} = None" for variable in shared_body.maybe_unbound]
             mapped = MappedFunction(
-                context, body, at, start.parameters, prologue, self._reseeds, self._also_runs_outside
+                context, body, at, start.parameters, prologue, self._seeding, self._also_runs_outside
             )
             mapped.define(
                 name, MapOutput(outputs, SINGLE), [], keeps_stores=True, is_mapped=bool(self._served)
@@ -240,7 +242,7 @@ class StreamWriter:
                 at,
                 takes,
                 prologue if is_first else [],
-                False,
+                Seeding.GRAPH,
             )
             values = self.first.values if gives is result else ()
             if short := mapped.short_form(gives, values):
@@ -290,7 +292,7 @@ class StreamWriter:
             at,
             [*stream.loop_variables, *start.parameters],
             prologue,
-            self._reseeds,
+            self._seeding,
             self._also_runs_outside,
         )
         if not stream.rebuilt_for and not stream.loop_variables:
@@ -313,7 +315,7 @@ class StreamWriter:
         """
         name = start.parameters[0].lstrip("*")
         restored = f"{name} = {self.context.as_list_or_only(name, self.first.node, True)}"
-        is_bare = not branch.body.statements and not self.stream.shared_body and not self._reseeds
+        is_bare = not branch.body.statements and not self.stream.shared_body and not self._seeding
         return is_bare and start.prologue == [restored] and result.items == (name,)
 
     def _map_each_source(self, start: MapInput, function: FunctionRef | Lambda) -> None:

@@ -134,7 +134,7 @@ def _result(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[Stru
     """Return the kinds of object that a call outside the project's functions may give."""
     if names := origins.externals(call.func):
         return {structure for name in names for structure in _library_result(origins, call, name)}
-    if taken := _dequeued(origins, call):
+    if taken := _dequeued(origins, call) or _next_element(origins, call):
         return taken
     makers = [value.func for value in origins.of(call.func) if isinstance(value, ast.Call)]
     if any(origins.external(maker) == "collections.namedtuple" for maker in makers):
@@ -157,6 +157,8 @@ def _library_result(origins: Origins, call: ast.Call, name: str) -> set[Structur
         if APIS[api].traits & Trait.REJECTS:
             return {Structure.LIST}
         return _of_components(origins, legacy_calls.bind(call, api).get("tensors"))
+    if api and APIS[api].kind is Kind.LIBRARY:
+        return {Structure.DICT}
     if name.startswith("tf.") and legacy_calls.has_trait(name, Trait.COLUMNS):
         return {Structure.LIST}
     if legacy_calls.has_trait(name, Trait.READS_FILES):
@@ -193,9 +195,23 @@ def _dequeued(origins: Origins, call: ast.Call) -> set[Structure] | frozenset[St
             found.add(Structure.TENSOR)
         elif maker.has(Trait.PROVIDES):
             found.add(Structure.LIST)
+        elif maker.get("names"):
+            found.add(Structure.DICT)
         elif maker.kind in (Kind.QUEUE, Kind.PREFETCH):
             found |= _of_components(origins, maker.get("dtypes") or maker.get("tensors"))
     return found
+
+
+def _next_element(origins: Origins, call: ast.Call) -> set[Structure]:
+    """Return the kinds of object that an iterator's `get_next()` gives. Empty if that cannot be seen."""
+    # The form of a dataset's elements rests on this module in turn.
+    from migrate.analysis.tf.datasets import element_of, iterated_dataset
+
+    dataset = iterated_dataset(origins, call)
+    is_tuple = element_of(origins, dataset).is_tuple if dataset else None
+    if is_tuple is None:
+        return set()
+    return {Structure.TUPLE} if is_tuple else {Structure.TENSOR, Structure.DICT}
 
 
 def _of_components(origins: Origins, components: ast.expr | None) -> set[Structure]:

@@ -17,7 +17,7 @@ def runs_of(origins: Origins, op: ast.Call) -> list[ast.Call] | None:
     for source in pending:
         trail = destinations.follow(origins, source)
         for use in (*trail.uses, *trail.escapes):
-            if call := _run_of(use):
+            if call := run_of(use):
                 found.append(call)
             elif (parameter := _parameter_in_thread(origins, source, use)) is None:
                 return None
@@ -26,7 +26,7 @@ def runs_of(origins: Origins, op: ast.Call) -> list[ast.Call] | None:
     return sorted(set(found), key=tree.order)
 
 
-def _run_of(use: ast.expr) -> ast.Call | None:
+def run_of(use: ast.expr) -> ast.Call | None:
     """Return the `run` call that fetches only this use, if that call is a statement by itself."""
     method, call = tree.method_call_on(use) or ("", arguments.call_given(use))
     is_fetch = call and (method or arguments.argument(call, 0, "fetches") is use)

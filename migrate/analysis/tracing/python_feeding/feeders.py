@@ -8,7 +8,8 @@ from migrate.analysis.tf.captures import captures
 from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.analysis.tracing.inventory import Inventory
-from migrate.analysis.tracing.python_feeding import enqueues
+from migrate.analysis.tracing.python_feeding import enqueues, threads
+from migrate.analysis.tracing.python_feeding.bound_late import LateBoundFeeder
 from migrate.analysis.tracing.python_feeding.fed_queue import FedQueue, is_endless
 from migrate.analysis.tracing.python_feeding.in_main_thread import MainThreadFeeder
 from migrate.analysis.tracing.python_feeding.in_own_thread import ThreadFeeder
@@ -26,7 +27,22 @@ _CLOSING_ERRORS = {"CancelledError", "OutOfRangeError", "AbortedError", "Keyboar
 
 def feeder_of(inventory: Inventory, maker: LegacyCall) -> tuple[Feeder, set[ast.expr]]:
     """Return the code that fills the queue, and the uses of the queue that go away with it, or decline."""
-    return _Examiner(FedQueue(inventory, maker)).feeder()
+    try:
+        return _Examiner(FedQueue(inventory, maker)).feeder(is_bound_late=False)
+    except Declined:
+        queue = FedQueue(inventory, maker)
+        if not _may_be_bound_late(queue):
+            raise
+    return _Examiner(queue).feeder(is_bound_late=True)
+
+
+def _may_be_bound_late(queue: FedQueue) -> bool:
+    """Whether the queue has one enqueue op, which is kept in a variable, and a `Thread` call may run that."""
+    if len(queue.enqueues) != 1 or not tree.assigned_to(queue.enqueues[0]):
+        return False
+    modules = queue.origins.program.mentioning("Thread", near=queue.maker.node)
+    calls = (tree.call_of(mention) for module in modules for mention in module.spellings("Thread"))
+    return any(call and threads.is_thread_call(queue.origins, call) for call in calls)
 
 
 class _Examiner:
@@ -35,43 +51,60 @@ class _Examiner:
     def __init__(self, queue: FedQueue) -> None:
         self.queue, self.origins, self.maker = queue, queue.origins, queue.maker
 
-    def feeder(self) -> tuple[Feeder, set[ast.expr]]:
-        """Return the code that fills the queue, and the uses of the queue that go away with it."""
+    def feeder(self, is_bound_late: bool) -> tuple[Feeder, set[ast.expr]]:
+        """Return the code that fills the queue, and the uses of the queue that go away with it.
+
+        With `is_bound_late`, the feed is left to the session, and the generator made where the thread was.
+        """
         origins, closes = self.origins, self.queue.calls_of("close")
         values = (
             arguments.argument(self.queue.enqueues[0], 0, "vals") if len(self.queue.enqueues) == 1 else None
         )
-        is_whole = all(len(origins.of(use)) == 1 for use in self.queue.uses) and tree.runs_with_statement(
-            self.maker.node
-        )
-        if not values or not is_whole:
-            raise self.queue.refusal_at(self.maker.node, "not by one enqueue op that can be seen")
+        # Branches may each make a queue with an op of its own, and share the code that reads and closes it.
+        own = map(tree.receiver, self.queue.enqueues) if is_bound_late else self.queue.uses
+        is_whole = all(origins.of(use) == {self.maker.node} for use in own)
+        if not values or not is_whole or not tree.runs_with_statement(self.maker.node):
+            at = self.queue.enqueues[0] if values else self.maker.node
+            raise self.queue.refusal_at(at, "not by one enqueue op that can be seen")
         if any(map(self._is_read_in_a_helper, self.queue.uses)):
             raise self.queue.refusal_at(self.maker.node, "a helper reads files from it")
-        found = tuple(self._feeds(self.queue.enqueues[0], values))
         for close in closes:
             self.queue.gone += map(tree.statement_of, self._runs_of(close))
         gauges = {
             use: tree.statement_of(use) for use in self.queue.uses if is_gauge(self.queue.inventory, use)
         }
-        many = tree.last_name(self.queue.enqueues[0].func) == "enqueue_many"
-        feeder = Feeder(
-            self.maker,
-            many,
-            self._size(values, found[0]),
-            found,
-            found[0].statement,
-            gauges=tuple(dict.fromkeys(gauges.values())),
-        )
-        is_in_main = all(tree.scope_of(feed.statement) is tree.scope_of(self.maker.node) for feed in found)
-        kind = MainThreadFeeder if is_in_main else ThreadFeeder
-        feeder = kind(self.queue).complete(feeder)
+        feeder = self._bound_late(values) if is_bound_late else self._with_plain_feeds(values)
+        feeder = replace(feeder, gauges=tuple(dict.fromkeys(gauges.values())))
         self._check_errors_are_not_caught(feeder)
         if not closes:
             self._check_no_timeout_ends_it(feeder)
-        self._drop_placeholders(feeder, values)
+        if not is_bound_late:
+            self._drop_placeholders(feeder, values)
         allowed = {*gauges, *(tree.receiver(call) for call in (*self.queue.enqueues, *closes))}
         return replace(feeder, gone=tuple(dict.fromkeys(self.queue.gone))), allowed
+
+    def _with_plain_feeds(self, values: ast.expr) -> Feeder:
+        """Return the feeder that yields the Python values themselves, which have to be plain to see."""
+        feeds = tuple(self._feeds(self.queue.enqueues[0], values))
+        many = tree.last_name(self.queue.enqueues[0].func) == "enqueue_many"
+        feeder = Feeder(self.maker, many, self._size(values, feeds[0]), feeds, feeds[0].statement)
+        is_in_main = all(tree.scope_of(feed.statement) is tree.scope_of(self.maker.node) for feed in feeds)
+        kind = MainThreadFeeder if is_in_main else ThreadFeeder
+        return kind(self.queue).complete(feeder)
+
+    def _bound_late(self, values: ast.expr) -> Feeder:
+        """Return the feeder that yields what the session makes of its feed."""
+        feeder = LateBoundFeeder(self.queue).feeder(values)
+        for feed in feeder.feeds:
+            reads = [*scopes.reads_in(feed.statement)]
+            definitions = filter(None, map(scopes.definition, reads))
+            for read in (*reads, *(read for value, _ in definitions for read in scopes.reads_in(value))):
+                if self._may_be_an_array(read):
+                    self._check_is_not_reused(read)
+        return feeder
+
+    def _may_be_an_array(self, read: ast.expr) -> bool:
+        return not structures_of(self.origins, read).isdisjoint({Structure.ARRAY, Structure.UNKNOWN})
 
     def _is_read_in_a_helper(self, use: ast.expr) -> bool:
         """Whether a reader takes file names from the queue in another function.
@@ -88,7 +121,11 @@ class _Examiner:
             len(enqueues.components(self.origins, values)) if feed.is_row else len(feed.values),
             self.maker.get("dtypes"),
         )
-        if not types or structures.length(self.origins, types) not in (size, None if size == 1 else size):
+        if (
+            not types
+            or self.maker.get("names")
+            or structures.length(self.origins, types) not in (size, None if size == 1 else size)
+        ):
             raise self.queue.refusal_at(self.maker.node, "its types cannot be matched to what is enqueued")
         return size
 

@@ -7,7 +7,7 @@ from migrate.analysis.tf import effects
 from migrate.analysis.tf.value_info import numbers
 from migrate.analysis.tracing.python_feeding import threads
 from migrate.analysis.tracing.python_feeding.fed_queue import FedQueue, changes_objects, is_endless
-from migrate.model.pipeline import Feeder
+from migrate.model.pipeline import Feed, Feeder
 from migrate.semantic import arguments, call_counts, scopes, tree
 from migrate.semantic.scopes import Binding, BindingKind
 from migrate.semantic.tree import Function
@@ -26,22 +26,17 @@ class ThreadFeeder:
 
     def complete(self, feeder: Feeder) -> Feeder:
         """Return the feeder with the thread's function as its body, and with that thread's details."""
-        origins = self.origins
-        functions, delegations = self._generators(feeder)
-        self.queue.check_can_yield([*functions])
+        functions, delegations = self.generators(feeder.feeds)
         top = functions[-1]
-        call = threads.call_that_runs(origins, top)
-        cleanup = (
-            threads.cleanup_for_call(origins, call) if call else threads.cleanup_for_subclass(origins, top)
-        )
-        if not cleanup:
-            raise self.queue.refusal_at(call or top, "the program watches or keeps the thread that fills it")
-        count = self._thread_count(call) if call else None
-        self._check_never_blocks(top)
-        self._check_nothing_waits(top, cleanup)
-        self.queue.gone += cleanup.gone
+        call = threads.call_that_runs(self.origins, top)
+        cleanup = self.checked_cleanup(functions, call)
         feeder = replace(
-            feeder, body=top, threads=count, delegations=delegations, emptied=tuple(cleanup.emptied)
+            feeder,
+            body=top,
+            threads=self._thread_count(call) if call else None,
+            delegations=delegations,
+            emptied=tuple(cleanup.emptied),
+            nulled=tuple(cleanup.nulled),
         )
         if call:
             return self._with_arguments(feeder, top, call)
@@ -49,7 +44,24 @@ class ThreadFeeder:
             raise self.queue.refusal_at(top, "the thread that fills it is not the object that makes it")
         return feeder
 
-    def _generators(self, feeder: Feeder) -> tuple[list[Function], tuple[ast.Expr, ...]]:
+    def checked_cleanup(self, functions: list[Function], call: ast.Call | None) -> threads.Cleanup:
+        """Return the code that goes with the thread.
+
+        Decline if a generator cannot take the thread's place.
+        """
+        origins, top = self.origins, functions[-1]
+        self.queue.check_can_yield([*functions])
+        cleanup = (
+            threads.cleanup_for_call(origins, call) if call else threads.cleanup_for_subclass(origins, top)
+        )
+        if not cleanup:
+            raise self.queue.refusal_at(call or top, "the program watches or keeps the thread that fills it")
+        self._check_never_blocks(top)
+        self._check_nothing_waits(top, cleanup)
+        self.queue.gone += cleanup.gone
+        return cleanup
+
+    def generators(self, feeds: tuple[Feed, ...]) -> tuple[list[Function], tuple[ast.Expr, ...]]:
         """Return the functions that become generators, and the calls between them.
 
         They are ordered from the function that feeds up to the function that the thread runs.
@@ -57,7 +69,7 @@ class ThreadFeeder:
         origins = self.origins
         functions: list[Function] = []
         delegations: list[ast.Expr] = []
-        homes = {tree.scope_of(feed.statement) for feed in feeder.feeds}
+        homes = {tree.scope_of(feed.statement) for feed in feeds}
         while (
             len(homes) == 1 and isinstance(home := homes.pop(), Function) and len(functions) <= _MOST_HELPERS
         ):
@@ -71,7 +83,7 @@ class ThreadFeeder:
             )
             delegations += statements
             homes = set(map(tree.scope_of, statements)) if is_plain else set()
-        raise self.queue.refusal_at(feeder.feeds[0].statement, "not by one thread, or by one loop next to it")
+        raise self.queue.refusal_at(feeds[0].statement, "not by one thread, or by one loop next to it")
 
     def _thread_count(self, call: ast.Call) -> ast.expr | int | None:
         """Return how many threads run the feeder, as a number or as an expression that the queue can see."""

@@ -18,6 +18,7 @@ class Cleanup:
 
     gone: list[ast.stmt] = field(default_factory=list)
     emptied: list[ast.expr] = field(default_factory=list)
+    nulled: list[ast.expr] = field(default_factory=list)
     # Something may wait for its end.
     is_joined: bool = False
 
@@ -28,8 +29,11 @@ def is_thread_call(origins: Origins, node: ast.AST) -> bool:
 
 
 def call_that_runs(origins: Origins, function: Function) -> ast.Call | None:
-    """Return the call `Thread(target=function)`, if it is plain and nothing else names the function."""
-    calls = [arguments.call_given(reference) for reference in origins.calls.references(function)]
+    """Return the call `Thread(target=function)`, if it is plain and nothing else names the function.
+
+    The target may be a lambda that only calls the function.
+    """
+    calls = [_given_to(reference) for reference in origins.calls.references(function)]
     call = calls[0] if len(calls) == 1 else None
     is_plain = (
         call
@@ -44,6 +48,21 @@ def call_that_runs(origins: Origins, function: Function) -> ast.Call | None:
         and not any(isinstance(item, ast.Starred) for item in given.elts)
     )
     return call if is_spelled else None
+
+
+def _given_to(reference: ast.expr) -> ast.Call | None:
+    """Return the call that is given the function, or a lambda that only calls it."""
+    call = tree.call_of(reference)
+    outer = tree.parent(call) if call else None
+    return arguments.call_given(outer if isinstance(outer, ast.Lambda) else reference)
+
+
+def bound_call(thread: ast.Call) -> ast.Call | None:
+    """Return the `fill(...)` of `Thread(target=lambda: fill(...))`, or None."""
+    match arguments.argument(thread, 1, "target"):
+        case ast.Lambda(ast.arguments(args=[]), ast.Call() as call):
+            return call
+    return None
 
 
 def thread_arguments(function: Function, call: ast.Call) -> dict[ast.arg, ast.expr]:
@@ -138,6 +157,12 @@ def _remove_use(origins: Origins, use: ast.expr, found: Cleanup) -> bool:
         return name == "register_thread" or (
             name == "append" and _remove_from_list(origins, tree.receiver(given_to), found)
         )
+    if (
+        isinstance(statement, ast.Return)
+        and statement.value in (use, outer)
+        and not isinstance(outer, ast.List)
+    ):
+        return _remove_returned(origins, use, found)
     joined = arguments.call_given(outer)
     if (
         isinstance(outer, ast.List)
@@ -148,6 +173,19 @@ def _remove_use(origins: Origins, use: ast.expr, found: Cleanup) -> bool:
         found.emptied.append(outer)
         return True
     return False
+
+
+def _remove_returned(origins: Origins, thread: ast.expr, found: Cleanup) -> bool:
+    """Mark what the callers do with a returned thread for removal. Return whether all of it can go."""
+    found.nulled.append(thread)
+    trail = destinations.follow(origins, thread)
+    listed = [item for escape in trail.escapes for item in getattr(escape, "elts", [escape])]
+    return all(
+        not isinstance(tree.statement_of(use), ast.Return)
+        and len(origins.of(use)) == 1
+        and _remove_use(origins, use, found)
+        for use in (*trail.uses, *listed)
+    )
 
 
 def _is_housekeeping(use: ast.expr) -> bool:
