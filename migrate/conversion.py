@@ -12,6 +12,7 @@ from migrate.model.conversion import Conversion
 from migrate.model.declined import Declined
 from migrate.model.findings import Migration, Note, Place
 from migrate.model.pipeline import Cluster
+from migrate.refactor.later_stages import later_stages
 from migrate.refactor.outcome import from_original
 from migrate.refactor.retry import Applied, Attempt, Retry, stages_of
 from migrate.results import migration_of
@@ -45,18 +46,37 @@ class Converter:
             lines = stages_of(cluster) if cluster.declined or cluster.is_refactored else frozenset()
 
             def is_own(place: Place) -> bool:
-                return place in places or place.order[:3] in lines
+                return place in places or place.start_line in lines
 
             return (only is None or is_own(only)) and not any(map(is_own, held_back))
 
+        last = self._best_attempt(origins, clusters, is_chosen)
+        migration = migration_of(last.conversion, last.origins.program, self.may_edit, self.settings)
+        return from_original(migration, origins.program, last)
+
+    def _best_attempt(self, origins: Origins, clusters: Sequence[Cluster], is_chosen: Choice) -> Attempt:
+        """Convert with refactorings. Then try without the later stages that hold other pipelines back."""
         paths = sorted({tree.source_of(node).path for cluster in clusters for node in cluster.stages})
         blocked = {
             line for cluster in clusters if self._obstacle(origins, cluster) for line in stages_of(cluster)
         }
-        first = Attempt(origins, self._convert(origins, clusters, is_chosen))
-        last = Retry(partial(self._convert_again, paths, is_chosen), self.may_edit).run(first, blocked)
-        migration = migration_of(last.conversion, last.origins.program, self.may_edit, self.settings)
-        return from_original(migration, origins.program, last)
+
+        def retried(conversion: Conversion, kept: Sequence[Cluster]) -> Attempt:
+            again = partial(self._convert_again, paths, kept, is_chosen)
+            return Retry(again, self.may_edit).run(Attempt(origins, conversion), blocked)
+
+        whole = retried(self._convert(origins, clusters, is_chosen), ())
+        declined = whole.conversion.declined.items()
+        kept = [
+            stage
+            for cluster, why in declined
+            if blocked.isdisjoint(stages_of(cluster))
+            for stage in later_stages(cluster, why)
+        ]
+        if not kept:
+            return whole
+        apart = retried(self._convert_again(paths, kept, is_chosen, origins, ()), kept)
+        return max((whole, apart), key=lambda attempt: len(attempt.conversion.change_sets))
 
     def _obstacle(self, origins: Origins, cluster: Cluster) -> Declined | None:
         return obstacles.first(origins, cluster, self.built_eagerly)
@@ -69,11 +89,16 @@ class Converter:
         return plan(origins, wanted, self.may_edit, self.settings, self.notice)
 
     def _convert_again(
-        self, paths: list[Path], is_chosen: Choice, origins: Origins, applied: tuple[Applied, ...]
+        self,
+        paths: list[Path],
+        kept: Sequence[Cluster],
+        is_chosen: Choice,
+        origins: Origins,
+        applied: tuple[Applied, ...],
     ) -> Conversion:
-        """Analyse the refactored program and convert it. A cluster lists its refactorings' changes too."""
-        clusters = []
-        for cluster in analyse(origins, paths):
+        """Analyse the refactored program and convert it, but for the stages that are `kept` as queues."""
+        clusters = [*kept]
+        for cluster in analyse(origins, paths, {line for stage in kept for line in stages_of(stage)}):
             own = [step for step in applied if step.stages & stages_of(cluster)]
             changes = (*(change for step in own for change in step.changes), *cluster.changes)
             clusters.append(replace(cluster, changes=changes, is_refactored=bool(own)))

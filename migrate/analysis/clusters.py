@@ -1,7 +1,7 @@
 """Runs the analysis, and gathers its results for each group of pipelines that share code."""
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +18,7 @@ from migrate.analysis.tracing.python_feeding import feeders
 from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.analysis.vectorize.eligibility import vectorized
 from migrate.model.declined import Declined, internal_error
-from migrate.model.findings import Change
+from migrate.model.findings import Change, Line
 from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Cluster, Entry, EntryKind, ExitKind, Feeder, Pipeline, Runner, Stream
 from migrate.semantic import tree
@@ -30,9 +30,12 @@ V = TypeVar("V")
 Upstream = dict[ast.expr, set[ast.AST]]
 
 
-def analyse(origins: Origins, paths: Iterable[Path]) -> list[Cluster]:
-    """Find the queue pipelines in the files, and return them in clusters, each convertible or declined."""
-    analysis = _Analysis(origins, paths)
+def analyse(origins: Origins, paths: Iterable[Path], left_out: Collection[Line] = ()) -> list[Cluster]:
+    """Find the queue pipelines in the files, and return them in clusters, each convertible or declined.
+
+    The batchers on the lines `left_out` count as code that takes batches, like a model.
+    """
+    analysis = _Analysis(origins, paths, left_out)
     clusters = [_completed(origins, cluster, analysis.streams) for cluster in analysis.clusters()]
     return with_shared_code_kept(origins, clusters)
 
@@ -55,9 +58,9 @@ def _completed(origins: Origins, cluster: Cluster, streams: list[Stream]) -> Clu
 class _Analysis:
     """Runs the steps of the analysis on some files, and holds their results for all clusters."""
 
-    def __init__(self, origins: Origins, paths: Iterable[Path]) -> None:
+    def __init__(self, origins: Origins, paths: Iterable[Path], left_out: Collection[Line]) -> None:
         self.origins, self.links = origins, Links()
-        self.inventory = Inventory(origins, self.links, paths)
+        self.inventory = Inventory(origins, self.links, paths, left_out)
         self.runners: dict[ast.AST, Runner] = {}
         self.feeders: dict[ast.AST, Feeder] = {}
         self.capturing: set[ast.AST] = set()

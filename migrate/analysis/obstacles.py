@@ -28,7 +28,7 @@ def is_ignored(rule: str, node: ast.expr) -> bool:
 
 def _line(node: ast.AST | None) -> object:
     """Return where a stage stands in the user's code, which a refactoring leaves as it is."""
-    return tree.source_of(node).place(node).order[:3] if isinstance(node, ast.expr) else None
+    return tree.source_of(node).place(node).start_line if isinstance(node, ast.expr) else None
 
 
 def _fails_loudly(origins: Origins, stage: ast.expr) -> bool:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from migrate.analysis.messages.changes import change
 from migrate.analysis.tf import effects, graph_names, legacy_calls, sessions
+from migrate.analysis.tf.value_info import numbers
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind
 from migrate.model.legacy import Kind, LegacyCall, Trait
@@ -199,12 +200,21 @@ def streams_to_reseed(origins: Origins, cluster: Cluster, streams: Sequence[Stre
             other for other in drawing if not (stream.seeded and _are_alternatives(origins, stream, other))
         ]
         if (draw := stream.draw_under_graph_seed) and _has_rival(origins, stream, rivals):
-            if stream.seeded:  # Those draws follow the graph's seed, and may be paired with another map's.
+            # Seeded draws follow the graph's seed. With one thread they may be in step with another map's.
+            if stream.seeded and not _had_several_threads(origins, cluster, stream):
                 reason = (
                     "under a graph seed several maps draw alike, and only some of the ops have their own seed"
                 )
                 raise Declined(draw, reason, "Give every random op a seed, or none; then run fix again.")
             yield stream
+
+
+def _had_several_threads(origins: Origins, cluster: Cluster, stream: Stream) -> bool:
+    """Whether several threads surely ran the stream's ops, in an order that was left to chance."""
+    exit_ = stream.branches[0].exits[0]
+    call = cluster.calls.get(exit_.node)
+    count = (call.get("num_threads") if call else None) or (exit_.replicas.count if exit_.replicas else None)
+    return bool(count and (numbers.value_of(origins, count) or 0) > 1)
 
 
 def _are_alternatives(origins: Origins, one: Stream, other: Stream) -> bool:

@@ -27,7 +27,7 @@ from migrate.analysis.tracing.replicas import readers_differ, variable_reads
 from migrate.analysis.tracing.signature_changes import SignatureChanges
 from migrate.analysis.tracing.stage_inputs import check_arrays
 from migrate.model.declined import Declined, Obstacle, all_of
-from migrate.model.legacy import Trait
+from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import Entry, EntryKind, Exit, ExitKind, NamedEntry, Stream, TowersKind
 from migrate.semantic import invariance, tree
 from migrate.semantic.tree import Function
@@ -203,20 +203,29 @@ def _check_is_built_once(stream: Stream) -> None:
 def _early_place(mapped: MappedCode) -> ast.stmt | None:
     """Return the statement after which the map can run in the old order, or None.
 
-    That is possible only if the batcher does no more than list the map's results.
+    That is possible only if the batcher or runner does no more than list the map's results.
     """
     stream, region = mapped.stream, mapped.region
     if stream.shared_body or len(region.exits) > 1 or is_built_twice(mapped) or region.exits[0].towers:
         return None
     [exit_], after = region.exits, stream.branches[0].body.after
-    if not after or exit_.kind is not ExitKind.BATCH or exit_.replicas or not precedes(after, exit_):
+    is_one_op = exit_.kind is ExitKind.RUNNER and exit_.replicas and not exit_.replicas.loop
+    is_plain = is_one_op or (exit_.kind is ExitKind.BATCH and not exit_.replicas)
+    if not after or not is_plain or not precedes(after, exit_):
         return None
     parts = [part for value in exit_.values for part in ast.walk(value) if isinstance(part, ast.expr)]
     is_listing = all(
         isinstance(part, ast.Name | ast.List | ast.Tuple | ast.Dict | ast.Constant) for part in parts
     )
     is_last = all(tree.start(named.entry.node) < tree.end(after) for named in stream.named_entries)
-    has_shapes = mapped.signatures.flow.inventory.calls[exit_.node].get("shapes")
+    inventory = mapped.signatures.flow.inventory
+    stages = (
+        inventory.made_by(exit_.node.args[0], Kind.QUEUE)
+        if is_one_op and isinstance(exit_.node, ast.Call) and exit_.node.args
+        else ()
+    )
+    stages = stages or tuple(call for call in inventory.calls.values() if call.node is exit_.node)
+    has_shapes = not stages or any(stage.get("shapes") for stage in stages)
     return (
         after
         if is_listing and is_last and not has_shapes and region.needs(exit_) <= mapped.bindings

@@ -50,7 +50,9 @@ def _health(source: Source, edits: tuple[Edit, ...] = ()) -> _Health:
 def _in_tuple_parameters(source: Source) -> set[str]:
     """Return the names in Python 2's tuple parameters, which the linter is not shown."""
     spans = python2.tuple_parameters(source.skeleton) if source.is_python2 else ()
-    return {name for start, text in spans for name in re.findall(r"\w+", source.text[start : start + len(text)])}
+    return {
+        name for start, text in spans for name in re.findall(r"\w+", source.text[start : start + len(text)])
+    }
 
 
 def _past_the_class(source: Source) -> Iterator[str]:

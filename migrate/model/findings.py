@@ -40,6 +40,10 @@ class UserError(Exception):
     """Something the user can mend. The command prints the message on one line and exits 2."""
 
 
+# A file, a cell and a line of the old code, by which a stage is known again after an edit.
+Line = tuple[Path, int, int]
+
+
 @dataclass(frozen=True, order=True)
 class Place:
     """A stretch of the old code. The path is absolute; lines and columns count from 1."""
@@ -51,6 +55,10 @@ class Place:
     end_column: int = 0
     # In a notebook, lines count within this cell.
     cell: int | None = None
+
+    @property
+    def start_line(self) -> Line:
+        return self.path, self.cell or 0, self.line
 
     @property
     def order(self) -> tuple[Path, int, int, int]:

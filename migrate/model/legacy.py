@@ -74,7 +74,8 @@ _MIXED = f"seed enqueue_many shapes {_REST}"
 _ARRAYS = "x y batch_size num_epochs shuffle queue_capacity num_threads"
 _RECORDS = "Read the files with tf.data.TFRecordDataset, then shuffle, repeat, batch and parse them."
 
-RECORD_READER = "TFRecordReader"
+# The rows that other code has to spell.
+FILE_PRODUCER, RECORD_READER = "string_input_producer", "TFRecordReader"
 NEXT_ELEMENT = "Iterator.get_next"
 
 APIS = {

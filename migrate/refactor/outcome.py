@@ -48,6 +48,6 @@ def _edited_with(files: Sequence[FileChange], applied: Sequence[Applied]) -> lis
 
 def _with_last_refusal(finding: Finding, attempt: Attempt) -> Finding:
     """Give a declined pipeline the reasons that remain once the tool has taken the steps that it can."""
-    lines = (stage.place.order[:3] for stage in finding.stages)
+    lines = (stage.place.start_line for stage in finding.stages)
     last = next((attempt.last_refusals[line] for line in lines if line in attempt.last_refusals), None)
     return replace(finding, refusal=last) if finding.refusal and last else finding

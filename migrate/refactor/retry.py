@@ -9,7 +9,7 @@ from migrate.editing.safety import Inspector
 from migrate.model.conversion import Conversion
 from migrate.model.declined import Declined
 from migrate.model.edits import Edit
-from migrate.model.findings import Change, Refusal
+from migrate.model.findings import Change, Line, Refusal
 from migrate.model.pipeline import Cluster
 from migrate.refactor.refactoring import Refactoring
 from migrate.refactor.steps import REFACTORINGS
@@ -17,8 +17,6 @@ from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
 _MOST_ROUNDS = 5
-# A stage's file, cell and line in the old code, by which a cluster is known again after an edit.
-Line = tuple[Path, int, int]
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Attempt:
 
 def stages_of(cluster: Cluster) -> frozenset[Line]:
     """Return the lines of the old code at which the cluster has its stages."""
-    return frozenset(tree.source_of(node).place(node).order[:3] for node in cluster.stages)
+    return frozenset(tree.source_of(node).place(node).start_line for node in cluster.stages)
 
 
 class Retry:
@@ -65,7 +63,7 @@ class Retry:
                 return Attempt(last.origins, last.conversion, last.applied, refusals)
             hopeless |= failed
             for finding in last.conversion.findings:
-                own = failed.intersection(stage.place.order[:3] for stage in finding.stages)
+                own = failed.intersection(stage.place.start_line for stage in finding.stages)
                 refusals |= dict.fromkeys(own, finding.refusal) if finding.refusal else {}
 
     def _refactored(self, first: Attempt, hopeless: set[Line]) -> Attempt:
@@ -150,4 +148,4 @@ def _failed(first: Attempt, last: Attempt) -> set[Line]:
 
 def _converted_stages(conversion: Conversion) -> set[Line]:
     findings = (finding for finding in conversion.findings if finding.fixable)
-    return {stage.place.order[:3] for finding in findings for stage in finding.stages}
+    return {stage.place.start_line for finding in findings for stage in finding.stages}

@@ -9,7 +9,7 @@ from migrate.editing.fresh_names import Names
 from migrate.model.declined import Declined
 from migrate.model.edits import ChangeSet
 from migrate.model.legacy import Kind
-from migrate.model.pipeline import Cluster, Stream, Vectorized
+from migrate.model.pipeline import Cluster, ExitKind, Stream, Vectorized
 from migrate.rewrite import chains, rename_variables, sharding
 from migrate.rewrite.context import Context
 from migrate.rewrite.report_steps import Routes
@@ -133,6 +133,9 @@ def _write(context: Context) -> None:
         for node, read in cluster.queue_reads.items()
         if any(maker.kind is Kind.PREFETCH and maker.node is read.queue for maker in read.makers)
     }
+    # And a call that is given a dataset before it gives one.
+    ends = (exit_ for stream in cluster.streams for branch in stream.branches for exit_ in branch.exits)
+    written_after |= {exit_.node: exit_.node for exit_ in ends if exit_.kind is ExitKind.CALL}
     fetched = sorted(cluster.fetched, key=lambda entry: tree.end(entry.node))
 
     def write_fetched(after: ast.AST | None) -> None:

@@ -101,7 +101,9 @@ def _is_needed(mapped: MappedCode, node: ast.Call, exit_: Exit) -> bool:
 
     def arrives(value: ast.expr) -> bool:
         """Whether the value reaches the exit directly, or is returned to a library that uses it."""
-        reads = follow(value).passed if is_kept(value) and (follow(value).uses or follow(value).escapes) else ()
+        reads = (
+            follow(value).passed if is_kept(value) and (follow(value).uses or follow(value).escapes) else ()
+        )
         # A function that is to return a dataset, or to take one, hands its examples on.
         is_handed_on = exit_.kind is not ExitKind.BATCH and any(
             tree.within(part, exit_.values) for part in (value, *reads)

@@ -32,12 +32,26 @@ def lists_of_one(mapped: MappedCode) -> tuple[ast.Call, ...]:
         ]
         if not any(may_be_single) or any(keyword.arg == "strict" for keyword in call.keywords):
             continue
+        if _is_surely_longer(origins, call):
+            continue
         is_plain = origins.external(call.func) in ("tf.cond", "tf.case")
         if not (is_plain and all(are_single) and _has_old_control_flow(origins, call)):
             reason = f"per-example code has a tf.{tree.last_name(call.func)} that may return a list of one"
             raise Declined(call, reason, "Return the bare tensor, then run fix again.")
         found.append(call)
     return tuple(found)
+
+
+def _is_surely_longer(origins: Origins, call: ast.Call) -> bool:
+    """Whether a branch always gives several tensors. Branches of unequal structure raise an error."""
+    return any(
+        all((structures.length(origins, result) or 0) > 1 for result in tree.results_of(branch))
+        for argument in arguments.every_argument(call)
+        for branch in origins.of(argument)
+        if len(origins.of(argument)) == 1
+        and isinstance(branch, Function | ast.Lambda)
+        and tree.results_of(branch)
+    )
 
 
 def _branches(origins: Origins, call: ast.Call) -> list[Function | ast.Lambda]:

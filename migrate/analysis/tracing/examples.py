@@ -77,7 +77,8 @@ class ExampleFlow:
                 yield Entry(kind, call)
         elif Effect.SESSION not in effects.effects_of_call(self.origins, call):
             local = self.read_through_self(call)
-            yield from self._roots_of_all([call.func, *arguments.every_argument(call)])
+            if not self._only_returns_batches(call):
+                yield from self._roots_of_all([call.func, *arguments.every_argument(call)])
             yield from (root for binding in local for root in self.of_binding(binding))
             own = [root for function in self.functions(call) for root in self.returned(function)]
             if any(
@@ -85,6 +86,14 @@ class ExampleFlow:
                 for root in own
             ):
                 yield Entry(EntryKind.DATASET_CALL, call)
+
+    def _only_returns_batches(self, call: ast.Call) -> bool:
+        """Whether the examples that the call is given come back, if at all, only through a batcher."""
+        results = [result for function in self.functions(call) for result in tree.results_of(function)]
+        roots = self._roots_of_all(results)
+        batches = [root for root in roots if isinstance(root, Entry) and root.kind is EntryKind.BATCH]
+        others = [root for root in roots if root not in batches]
+        return bool(batches) and not self.has_examples(others) and len(self.origins.calls.callees(call)) == 1
 
     def _reads_callers_variable(self, root: ForeignRead, call: ast.Call, local: set[Binding]) -> bool:
         """Whether the callee reads a variable of its caller, so that the examples appear in the caller."""

@@ -1,7 +1,7 @@
 """Lists the legacy calls, and accounts for every use of each queue and reader."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from migrate.analysis.tf.reads import key_and_value
 from migrate.analysis.tracing.iterator_sources import sources_behind
 from migrate.analysis.tracing.links import Links
 from migrate.model.declined import Declined
+from migrate.model.findings import Line
 from migrate.model.legacy import APIS, Kind, LegacyCall, Trait
 from migrate.model.pipeline import QueueRead
 from migrate.semantic import arguments, destinations, invariance, scopes, tree
@@ -24,7 +25,9 @@ _DEQUEUES = ("dequeue", "dequeue_many", "dequeue_up_to")
 class Inventory:
     """The legacy calls in some files, the reads of their queues, and where each queue and reader goes."""
 
-    def __init__(self, origins: Origins, links: Links, paths: Iterable[Path]) -> None:
+    def __init__(
+        self, origins: Origins, links: Links, paths: Iterable[Path], left_out: Collection[Line]
+    ) -> None:
         self.origins = origins
         self.links = links
         self.calls: dict[ast.AST, LegacyCall] = {}
@@ -36,8 +39,9 @@ class Inventory:
         self.values: dict[ast.expr, str] = {}
         for module in filter(None, map(origins.program.module, paths)):
             for node, name in legacy_calls.mentions(origins, module):
-                with links.guarding(node):
-                    self._add(node, name)
+                if not left_out or tree.source_of(node).place(node).start_line not in left_out:
+                    with links.guarding(node):
+                        self._add(node, name)
         for call in [call for call in self.of_kind(Kind.UNSUPPORTED) if self._serves_a_known_queue(call)]:
             del self.calls[call.node]
         for call in self.of_kind(*Kind):

@@ -9,7 +9,7 @@ from migrate.model.legacy import Kind, LegacyCall
 from migrate.model.pipeline import QueueRead
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.scopes import BindingKind
-from migrate.semantic.values import UNKNOWN
+from migrate.semantic.values import UNKNOWN, Value
 
 
 def check_uses(inventory: Inventory, call: LegacyCall, allowed: set[ast.expr]) -> None:
@@ -88,12 +88,25 @@ def _check_made_here(
     strangers -= {maker.node for maker in makers}
     if is_nested and makers:  # Code outside the project cannot call a nested function by name.
         strangers -= {UNKNOWN}
+    if what == "reader" and makers and _are_guessed_results(inventory, strangers):
+        return
     if strangers and not makers:
         reason = f"nothing in this project shows where the {what} {tree.brief(node)} comes from"
         raise Declined(node, reason, advice.for_unseen_input(inventory.origins, node, f"the {what}"))
     if strangers:
         reason = f"{tree.brief(node)} is not always a {what} that this project makes"
         raise Declined(node, reason, "Give the other callers a function of their own, then run fix again.")
+
+
+def _are_guessed_results(inventory: Inventory, values: set[Value]) -> bool:
+    """Whether the values only come from a method of an unknown object, for which the project has namesakes.
+
+    Should that give a reader of the old kind after all, building the dataset raises an error.
+    """
+    calls = values - {UNKNOWN}
+    return bool(calls) and all(
+        isinstance(call, ast.Call) and inventory.origins.calls.callees(call) for call in calls
+    )
 
 
 def _check_form_of_read(queue_read: QueueRead) -> None:

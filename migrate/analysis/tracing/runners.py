@@ -92,8 +92,16 @@ def _check_places(
             raise Declined(call, reason, "Make the runner right after the queue, then run fix again.")
         if call_counts.repeats_without(call, [maker.node]):
             raise Declined(call, "the queue gets a runner on each turn of this loop", _BY_HAND)
+    # A queue that has its runner in its own branch has it wherever it is read below.
+    is_beside = all(
+        tree.statement_of(call) in tree.block_of(tree.statement_of(maker.node)) for maker in makers
+    )
     for read in reads:
-        if tree.scope_of(read) is here and not tree.is_before(tree.statement_of(call), read):
+        if (
+            tree.scope_of(read) is here
+            and not is_beside
+            and not tree.is_before(tree.statement_of(call), read)
+        ):
             raise Declined(read, "the queue does not always have a runner when it is read here", _BY_HAND)
         if tree.scope_of(read) is here and tree.start(read) < tree.start(call):
             reason = "the queue is read before its runner is made"

@@ -22,7 +22,9 @@ def apply(work: Refactoring) -> bool:
 
 
 def _share_the_read(work: Refactoring, copies: Replicas, loop: ast.AST) -> bool:
-    """Whether the copies are alike, call the helper with the declined read, and have no source of their own."""
+    """Whether the copies are alike, call the helper with the declined read, and have no source of their
+    own.
+    """
     found = effects.scan(work.origins, [loop])
     sources = [call.node for call in work.calls(Kind.PRODUCER, Kind.SOURCE, Kind.QUEUE)]
     has_own_source = any(tree.within(source, [loop, *found.functions]) for source in sources)

@@ -9,7 +9,6 @@ from migrate.analysis.tf import effects
 from migrate.analysis.tf.captures import captures
 from migrate.analysis.tf.library import Effect
 from migrate.analysis.tracing.replicas import replicas_of, variable_reads
-from migrate.model.findings import ChangeKind
 from migrate.model.legacy import APIS, Kind, LegacyCall, Trait
 from migrate.model.pipeline import Replicas
 from migrate.refactor.refactoring import Refactoring
@@ -22,7 +21,8 @@ def apply(work: Refactoring) -> bool:
     """Rewrite the first batcher of the cluster that is given such a block."""
     for batcher in work.calls(Kind.BATCHER):
         if (block := _block_of(batcher)) and (copies := replicas_of(block)) and _read_apart(work, copies):
-            _write_join(work, batcher, block, copies)
+            may_end = any(call.get("num_epochs") for call in work.cluster.calls.values())
+            (_write_join_of_blocks if may_end else _write_join)(work, batcher, block, copies)
             return True
     return False
 
@@ -46,7 +46,7 @@ def _block_of(batcher: LegacyCall) -> ast.expr | None:
 def _read_apart(work: Refactoring, copies: Replicas) -> bool:
     """Whether the copies are alike, and each reads an example of its own. Crops of one image do not."""
     origins, loop = work.origins, copies.loop
-    if not loop or variable_reads(copies):
+    if not loop or not copies.count or variable_reads(copies):
         return False
     inside = [loop, *effects.scan(origins, [loop]).functions]
     reads = [found.maker for found in captures(origins, copies.item) if found.effect is Effect.STREAM]
@@ -60,9 +60,22 @@ def _read_apart(work: Refactoring, copies: Replicas) -> bool:
 
 
 def _write_join(work: Refactoring, batcher: LegacyCall, block: ast.expr, copies: Replicas) -> None:
+    """Put the join in the batcher's place."""
     work.replace(copies.item, f"[{work.text(copies.item)}]")
     kept = {name: value for name, value in batcher.arguments.items() if name not in _NOT_PASSED_ON}
     given = [work.text(block), *(f"{name}={work.text(value)}" for name, value in kept.items())]
     work.rewrite_call(batcher.node, f"{work.text(batcher.node.func)}_join", given)
-    text = f"{tree.where(batcher.node)} now takes one example at a time, and loses no last, partial block."
-    work.list_change(ChangeKind.ORDER, batcher.node, text)
+
+
+def _write_join_of_blocks(work: Refactoring, batcher: LegacyCall, block: ast.expr, copies: Replicas) -> None:
+    """Put a join before the batcher, which makes the same blocks. So a last, partial block is still lost."""
+    assert copies.count
+    work.replace(copies.item, f"[{work.text(copies.item)}]")
+    given = [work.text(block), work.text(copies.count)]
+    given += [
+        f"{name}={work.text(value)}" for name in ("shapes", "dynamic_pad") if (value := batcher.get(name))
+    ]
+    name, module = work.names.fresh(block, "block", "example_block"), work.text(tree.receiver(batcher.node))
+    line = work.line(f"{name} = {module}.batch_join({', '.join(given)})", block)
+    work.draft(block).above(tree.statement_of(block), line)
+    work.replace(block, name)

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass, replace
 
 from migrate.analysis.tf.value_info import structures
-from migrate.analysis.tf.value_info.sparse import Sparse, sparse
+from migrate.analysis.tf.value_info.sparse import Sparse, is_made_dense_at_once, sparse
 from migrate.analysis.tf.value_info.structures import SEQUENCES, Structure, structures_of
 from migrate.editing.fresh_names import claim
 from migrate.model.dataset import (
@@ -285,7 +285,11 @@ def _sparse_fields(context: Context, tensors: ast.expr, rows: list[list[ast.expr
     origins = context.origins
     given = [tensors, *(item for row in rows for item in row)]
     given += [item for value in origins.of(tensors) if isinstance(value, ast.Dict) for item in value.values]
-    return {item: kind for item in given if (kind := sparse(origins, item))}
+    return {
+        item: kind
+        for item in given
+        if (kind := sparse(origins, item)) and not is_made_dense_at_once(origins, item)
+    }
 
 
 def _buckets(context: Context, call: LegacyCall, size: Code, allows_smaller: bool | ast.expr) -> list[Step]:

@@ -25,6 +25,8 @@ from migrate.semantic import destinations, scopes, tree
 def enqueued(context: Context, runner: Runner) -> MapOutput:
     """Return what the map gives for a runner: the tensors that it enqueued."""
     [values], maker = runner.exit.values, runner.makers[0]
+    if maker.get("names"):
+        return _named_components(context, runner, values)
     result = batchers.components(
         context, values, maker.get("shapes") if _spells_shapes(context, runner) else None
     )
@@ -34,14 +36,37 @@ def enqueued(context: Context, runner: Runner) -> MapOutput:
         for e in row
         if not _may_be_tensor(context, e)
     ]
-    if maker.get("names"):  # Only a dictionary fits such a queue.
-        fields = [field for made in context.origins.of(values) for field in getattr(made, "values", ())]
-        constants = [field for field in fields if not _may_be_tensor(context, field)]
-        result = MapOutput((context.text(values),), SINGLE)
     if result.element.is_unknown or (result.element.unwraps and not result.element.size) or constants:
         reason = "what is enqueued is not a spelled-out list of tensors"
         raise Declined(values, reason, "Enqueue a plain list of tensors, then run fix again.")
     return result
+
+
+def _named_components(context: Context, runner: Runner, values: ast.expr) -> MapOutput:
+    """Return the dictionary that went into a queue with names, which made a tensor of each value."""
+    fields = [field for made in context.origins.of(values) for field in getattr(made, "values", ())]
+    if all(
+        structures_of(context.origins, field) <= {Structure.TENSOR, Structure.UNKNOWN} for field in fields
+    ):
+        return MapOutput((context.text(values),), SINGLE)
+    specs = [[maker.get("names"), maker.get("dtypes")] for maker in runner.makers]
+    if not all(spec and _come_together(spec, values) for row in specs for spec in row):
+        reason = "a value of this dictionary is no tensor, and gets its dtype from the queue"
+        raise Declined(values, reason, "Convert it with tf.convert_to_tensor, then run fix again.")
+    tf, pairs = context.spelling(values).tf, ", ".join(context.text(spec) for spec in specs[0] if spec)
+    converted = f"{tf}.convert_to_tensor({context.text(values)}[name], dtype)"
+    return MapOutput(
+        (f"{{name: {converted} for name, dtype in {context.builtin('zip', values)}({pairs})}}",), SINGLE
+    )
+
+
+def _come_together(one: ast.expr, other: ast.expr) -> bool:
+    """Whether one statement assigns both variables, so that either is at hand wherever the other is."""
+    if not isinstance(one, ast.Name) or not isinstance(other, ast.Name) or other.id in ("name", "dtype"):
+        return False
+    return (
+        len({tree.statement_of(made.node) for name in (one, other) for made in scopes.bindings_of(name)}) == 1
+    )
 
 
 def _may_be_tensor(context: Context, node: ast.expr) -> bool:

@@ -30,7 +30,7 @@ from migrate.rewrite.stages import parallel, producers, readers
 from migrate.rewrite.streams.shared_iterator import TowerWriter
 from migrate.rewrite.streams.signatures import Signatures
 from migrate.rewrite.targets.graph import GraphTarget
-from migrate.semantic import scopes, tree
+from migrate.semantic import invariance, scopes, tree
 from migrate.semantic.arguments import every_argument
 from migrate.semantic.tree import Function, where
 
@@ -79,6 +79,12 @@ class Entries:
             raise Declined(node, reason, "Batch each queue's examples before choosing, then run fix again.")
         loop = shared_by.loop if shared_by else None
         one_each = loop and all(tree.contains(loop, reader.node) for reader in read.readers)
+        if loop and read.readers and not read.owns_reader:
+            reader = tree.receiver(node)
+            if isinstance(reader, ast.Name | ast.Attribute) and invariance.is_assigned_in(loop, reader):
+                reason = f"{tree.brief(reader)} is assigned in each turn of the loop, which goes"
+                raise Declined(reader, reason, "Make the reader in the read itself, then run fix again.")
+            one_each = one_each or isinstance(reader, ast.Call)
         queue, arguments = quoted(context.operand(read.queue)), reader_arguments(context.origins, read)
         return readers.plan_read(context, read, queue, node, arguments, count if one_each else "")
 

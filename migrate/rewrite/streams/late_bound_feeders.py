@@ -82,7 +82,8 @@ class LateBoundWriter(FeederWriter):
         if not self.late.is_several:
             return DatasetPlan(one, tuple(steps))
         name = context.names.fresh(node, "side_by_side", "all_feeders")
-        interleave = f"{tf}.data.experimental.parallel_interleave(lambda _: examples, count, sloppy=True)"
+        settings = "cycle_length=count, sloppy=True, prefetch_input_elements=0"
+        interleave = f"{tf}.data.experimental.parallel_interleave(lambda _: examples, {settings})"
         body: Lines = [
             *context.line(f"examples = {printer.code(one)}", node, depth=1),
             *context.line(f"interleave = {interleave}", node, depth=1),
@@ -143,7 +144,11 @@ class LateBoundWriter(FeederWriter):
         target, outer = arguments.argument(thread, 1, "target"), tree.parent(thread)
         assert target
         given = ", ".join(map(context.text, getattr(arguments.argument(thread, 3, "args"), "elts", ())))
-        call = context.text(target.body) if isinstance(target, ast.Lambda) else f"{context.operand(target)}({given})"
+        call = (
+            context.text(target.body)
+            if isinstance(target, ast.Lambda)
+            else f"{context.operand(target)}({given})"
+        )
         generators = f"{self.late.holder}[{self._key('generators', thread)}]"
         code = f"{generators}.append({call})"
         if isinstance(outer, ast.ListComp):

@@ -65,5 +65,6 @@ def unseen_inputs(origins: Origins, cluster: Cluster) -> list[ast.Call]:
 
     If one is a random tensor, a one-shot iterator refuses it, but an initializer would draw it just once.
     """
-    sources = [call.first for call in cluster.calls.values() if call.kind in (Kind.PRODUCER, Kind.SOURCE)]
+    calls = (call for call in cluster.calls.values() if not call.has(Trait.ITERATES))
+    sources = [call.first for call in calls if call.kind in (Kind.PRODUCER, Kind.SOURCE)]
     return [maker for read in (*sources, *_captured_reads(cluster)) for maker in unseen_makers(origins, read)]

@@ -193,7 +193,8 @@ def list_general_changes(context: Context) -> None:
             f"A tensor from {tree.brief(maker)} ({where(maker)}), which cannot be followed, is computed once."
         )
         context.list_change(ChangeKind.RUNS_ONCE, maker, text)
-    if sessions.sets_graph_seed(origins, cluster.pipelines[0].node):
+    keeps_seed = not any(stream.drops_graph_seed for stream in cluster.streams)
+    if keeps_seed and sessions.sets_graph_seed(origins, cluster.pipelines[0].node):
         context.list_change(
             ChangeKind.RANDOM_VALUES,
             cluster.pipelines[0].node,

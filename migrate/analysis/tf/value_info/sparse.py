@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 from migrate.analysis.tf.value_info.definitions import memoized
-from migrate.semantic import arguments, tree
+from migrate.semantic import arguments, destinations, tree
 from migrate.semantic.origins import ANY, Origins
 from migrate.semantic.values import Part
 
@@ -36,6 +36,42 @@ def sparse(origins: Origins, node: ast.expr) -> Sparse | None:
         if isinstance(value, Part) and value.steps[-1] == "[]"
     }
     return found.pop() if len(found) == 1 else Sparse() if found - {None} else None
+
+
+def is_made_dense_at_once(origins: Origins, node: ast.expr) -> bool:
+    """Whether the node is a parsed feature, and the parser's sparse features all go straight into dense
+    ones.
+    """
+    parsers = [value.of if isinstance(value, Part) else None for value in origins.of(node)]
+    return all(isinstance(parser, ast.Call) and _leaves_nothing_sparse(origins, parser) for parser in parsers)
+
+
+def _leaves_nothing_sparse(origins: Origins, parser: ast.Call) -> bool:
+    """Whether each look-up that is spelled like the key of a `VarLenFeature` only serves to make it dense."""
+    specs = [
+        spec for argument in arguments.every_argument(parser)[1:] for spec in origins.with_mutations(argument)
+    ]
+    features = [item for item in origins.item(frozenset(specs), ANY) if _is_varying(item)]
+    holders = [tree.parent(feature) for feature in features if isinstance(feature, ast.Call)]
+    pairs = [
+        pair
+        for spec in holders
+        if isinstance(spec, ast.Dict)
+        for pair in zip(spec.keys, spec.values, strict=True)
+    ]
+    keys = {ast.dump(key) for key, feature in pairs if key and feature in features}
+    subscripts = (node for node in tree.walk_scope(tree.scope_of(parser)) if isinstance(node, ast.Subscript))
+    look_ups = [node for node in subscripts if ast.dump(node.slice) in keys]
+    trails = [destinations.follow(origins, look_up) for look_up in look_ups]
+    takers = [arguments.call_given(end) for trail in trails for end in (*trail.uses, *trail.escapes)]
+    are_all_seen = bool(keys) and len(keys) == len(features) == len(
+        {ast.dump(node.slice) for node in look_ups}
+    )
+    return are_all_seen and all(call and tree.last_name(call.func).endswith("to_dense") for call in takers)
+
+
+def _is_varying(feature: object) -> bool:
+    return isinstance(feature, ast.Call) and tree.last_name(feature.func) == "VarLenFeature"
 
 
 def _of_call(origins: Origins, call: ast.Call) -> Sparse | None:

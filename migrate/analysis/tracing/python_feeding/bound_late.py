@@ -123,6 +123,7 @@ class LateBoundFeeder(ThreadFeeder):
             isinstance(here, Function)
             and here is not tree.scope_of(self.maker.node)
             and call_counts.runs_repeatedly(self.origins, here)
+            and call_counts.runs_twice_in_a_process(self.origins, here)
         )
         between = effects.scan(self.origins, loops, frozenset({thread, function}))
         joins = [node for loop in loops for node in tree.walk_scope(loop) if tree.last_name(node) == "join"]
