@@ -71,12 +71,12 @@ class Converter:
             stage
             for cluster, why in declined
             if blocked.isdisjoint(stages_of(cluster))
-            for stage in later_stages(cluster, why)
+            for stage in later_stages(whole.origins, cluster, why)
         ]
-        if not kept:
+        if not kept or len(kept) == _declined_pipelines(whole):
             return whole
         apart = retried(self._convert_again(paths, kept, is_chosen, origins, ()), kept)
-        return max((whole, apart), key=lambda attempt: len(attempt.conversion.change_sets))
+        return min((whole, apart), key=_declined_pipelines)
 
     def _obstacle(self, origins: Origins, cluster: Cluster) -> Declined | None:
         return obstacles.first(origins, cluster, self.built_eagerly)
@@ -103,3 +103,7 @@ class Converter:
             changes = (*(change for step in own for change in step.changes), *cluster.changes)
             clusters.append(replace(cluster, changes=changes, is_refactored=bool(own)))
         return self._convert(origins, clusters, is_chosen)
+
+
+def _declined_pipelines(attempt: Attempt) -> int:
+    return sum(len(cluster.pipelines) for cluster in attempt.conversion.declined)

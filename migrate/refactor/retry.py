@@ -115,7 +115,7 @@ def _proposal(
             try:
                 if refactor(work):
                     return work.edits(), tuple(work.changes)
-            except Declined:
+            except Exception:  # The cluster then stays declined for its own reason.
                 continue
     return (), ()
 

@@ -150,7 +150,7 @@ def test_mistakes_get_one_line(workshop, run, arguments, settings, message):
     assert message in result.stderr
 
 
-@pytest.mark.parametrize(("count", "reason"), [("(", "neither Python"), ("oops", "`oops` undefined")])
+@pytest.mark.parametrize(("count", "reason"), [("(", "ParserSyntaxError"), ("oops", "`oops` undefined")])
 def test_a_broken_rewrite_is_never_written(workshop, run, monkeypatch, count, reason):
     monkeypatch.setattr(producers, "repeat", lambda *_: [step("repeat", count)])
     before = workshop.write(PLAIN).read()

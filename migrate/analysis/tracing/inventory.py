@@ -113,12 +113,14 @@ class Inventory:
 
     def _add_iterator_sources(self) -> None:
         """Record each `get_next()` that feeds a batcher or a hand-made queue as a source."""
-        given = [call.get("tensors") or call.get("tensors_list") for call in self.of_kind(Kind.BATCHER)]
-        for examples in (
-            *filter(None, given),
-            *(v for q in self.of_kind(Kind.QUEUE) for v in self.enqueued(q)),
-        ):
-            self.calls |= {source.node: source for source in sources_behind(self.origins, examples)}
+        given = [
+            (call, call.get("tensors") or call.get("tensors_list")) for call in self.of_kind(Kind.BATCHER)
+        ]
+        given += [(queue, values) for queue in self.of_kind(Kind.QUEUE) for values in self.enqueued(queue)]
+        for stage, examples in given:
+            for source in sources_behind(self.origins, examples) if examples else ():
+                self.calls[source.node] = source
+                self.links.feeds(source.node, stage.node)
 
     def enqueued(self, queue: LegacyCall) -> list[ast.expr]:
         """Return the values of each enqueue op of the queue."""

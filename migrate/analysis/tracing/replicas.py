@@ -16,6 +16,8 @@ def replicas_of(node: ast.expr) -> Replicas | None:
             return Replicas(None, item)
         case ast.BinOp(left=ast.List(elts=[item]), op=ast.Mult(), right=count):
             return Replicas(None, item, count=count)
+        case ast.BinOp(left=ast.BinOp(left=ast.List(elts=[item]), op=ast.Mult()), op=ast.Mult()):
+            return Replicas(None, item)
         case ast.ListComp(generators=[clause]) if not clause.ifs:
             return Replicas(node, node.elt, count=_iteration_count(clause.iter))
         case ast.Name():

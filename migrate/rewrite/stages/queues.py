@@ -76,6 +76,9 @@ def _may_be_tensor(context: Context, node: ast.expr) -> bool:
 
 def _spells_shapes(context: Context, runner: Runner) -> bool:
     """Whether the queue's `shapes` can be applied to each tensor where the map returns it."""
+    branches = (branch for stream in context.cluster.streams for branch in stream.branches)
+    if any(len(branch.exits) > 1 and runner.call in [e.node for e in branch.exits] for branch in branches):
+        return False  # The function also serves another queue, which may have other shapes.
     return (
         not runner.many
         and not runner.copies_shapes

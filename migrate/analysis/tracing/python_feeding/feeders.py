@@ -103,8 +103,13 @@ class _Examiner:
                     self._check_is_not_reused(read)
         return feeder
 
-    def _may_be_an_array(self, read: ast.expr) -> bool:
-        return not structures_of(self.origins, read).isdisjoint({Structure.ARRAY, Structure.UNKNOWN})
+    def _may_be_an_array(self, read: scopes.Variable) -> bool:
+        """Whether the variable may hold an array. An object that only has attributes assigned does not."""
+        mutated = [binding.node for binding in scopes.bindings_of(read) if binding.kind is BindingKind.MUTATED]
+        is_object = all(isinstance(change, ast.Attribute) for change in map(scopes.mutation_of, mutated))
+        return not is_object and bool(
+            structures_of(self.origins, read) & {Structure.ARRAY, Structure.UNKNOWN}
+        )
 
     def _is_read_in_a_helper(self, use: ast.expr) -> bool:
         """Whether a reader takes file names from the queue in another function.
