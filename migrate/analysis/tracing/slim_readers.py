@@ -1,12 +1,13 @@
 """Links slim's `DatasetDataProvider` and `parallel_read` to the reader classes that they are given."""
 
 import ast
+from pathlib import Path
 
 from migrate.analysis.tf import legacy_calls, sessions
 from migrate.analysis.tf.reads import key_and_value, reader_settings
 from migrate.analysis.tracing.inventory import Inventory, is_slim_dataset
 from migrate.model.declined import Declined
-from migrate.model.legacy import LegacyCall, Trait
+from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.semantic import arguments, destinations, scopes, tree
 
 _DECODE = "Read dataset.data_sources with a record dataset, and map dataset.decoder.decode over it."
@@ -18,13 +19,22 @@ def link_and_check_provider(inventory: Inventory, provider: LegacyCall) -> None:
     The provider makes its reader from a class that the data set names, so the class changes too.
     """
     related = inventory.origins.program.imports.related(tree.source_of(provider.node).path)
-    for node in inventory.values:
-        if tree.source_of(node).path in related:
+    paths = {node: tree.source_of(node).path for node in inventory.values}
+    # A data set that no script imports today has to keep fitting the provider, like the others in its folder.
+    folders = {path.parent for path in paths.values() if path in related}
+    for node, path in paths.items():
+        if path in related or (path.parent in folders and not _has_a_provider(inventory, path)):
             inventory.links.feeds(node, provider.node)
     if not _has_plain_readers(inventory, provider):
         raise Declined(provider.node, "the reader of this data set is not known to be a plain one", _DECODE)
     _check_reader_settings(inventory, provider)
     _check_provider_uses(provider)
+
+
+def _has_a_provider(inventory: Inventory, path: Path) -> bool:
+    """Whether some script loads the file together with one that has a source of examples."""
+    related = inventory.origins.program.imports.related(path)
+    return any(tree.source_of(call.node).path in related for call in inventory.of_kind(Kind.SOURCE))
 
 
 def link_parallel_read(inventory: Inventory, call: LegacyCall) -> None:

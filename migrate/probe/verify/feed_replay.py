@@ -31,6 +31,15 @@ MOST_VALUES = 1 << 23
 QUIET_SECONDS = 5
 
 
+_recording = threading.local()
+
+
+def is_in_generator():
+    # type: () -> bool
+    """Whether this thread is recording a generator. The sampler waits for that, and holds the probe's lock."""
+    return getattr(_recording, "is_on", False)
+
+
 class RecordedFeed(object):
     """The first items that a feeder gave, and how the recording ended."""
 
@@ -220,6 +229,8 @@ class GeneratorRecorder(object):
         self.have_drawn = False
         # Whether the script's pipelines are being sampled.
         self.is_sampling = False
+        # The lists behind `from_generator(generators.pop, ...)`, where each thread has left a generator.
+        self._generator_lists = []  # type: list[list[Any]]
 
     def install(self):
         # type: () -> None
@@ -228,6 +239,8 @@ class GeneratorRecorder(object):
 
         def from_generator(generator, *arguments, **options):
             # type: (Any, Any, Any) -> Any
+            if isinstance(getattr(generator, "__self__", None), list):
+                self._generator_lists.append(generator.__self__)
             return original(self._recorded_generator(generator), *arguments, **options)
 
         dataset_ops.DatasetV2.from_generator = staticmethod(from_generator)
@@ -244,6 +257,8 @@ class GeneratorRecorder(object):
             # type: (Any) -> Any
             if arguments or not (self.is_sampling or rest):
                 return generator(*arguments)
+            if self.is_sampling and any(len(pending) > 1 for pending in self._generator_lists):
+                raise RuntimeError("several generators fill a dataset, in an order that is left to chance")
             if not recorded.end:
                 rest[:] = [self._record(recorded, generator)]
             return iter(recorded.items) if self.is_sampling else itertools.chain(recorded.items, rest.pop())
@@ -256,10 +271,14 @@ class GeneratorRecorder(object):
         del recorded.items[:]  # An earlier try may have failed.
         state = feeder_seeds.FeederRandomState()
         items = feeder_seeds.items_of(generator, state)
-        for item in items:
-            recorded.add(copy.deepcopy(item), nest.flatten(item))
-            if recorded.end:
-                break
+        _recording.is_on = True
+        try:
+            for item in items:
+                recorded.add(copy.deepcopy(item), nest.flatten(item))
+                if recorded.end:
+                    break
+        finally:
+            _recording.is_on = False
         recorded.end = recorded.end or "closed"
         self.have_drawn = self.have_drawn or state.has_drawn
         return items

@@ -14,7 +14,7 @@ from .. import run_hook
 from ..journal import describe_run
 from ..pipeline import all_runners, runners_behind
 from ..protocol import EventKind
-from . import feeder_seeds
+from . import feed_replay, feeder_seeds
 from .isolated_run import PrivateSession
 from .runners import RunnerControl
 from .session_state import RunPlan, SessionState, unwatched_run
@@ -82,6 +82,8 @@ class Interceptor(object):
     def _intercept(self, session, fetches, feed_dict, execute):
         # type: (Any, Any, dict[Any, Any], Callable[[Any], Any]) -> Any
         """Do one of the script's runs, and return its result."""
+        if feed_replay.is_in_generator():
+            return execute(feed_dict)
         if self._job.expected_datasets and self._sampler.count:
             raise RuntimeError("the session has no batches, because the dataset was taken for sampling")
         with self._lock:
