@@ -231,7 +231,8 @@ class Runs:
             job.entry = job.entry and job.entry.replace(seconds=self.timeout)
         if old and is_new:
             job.entry = job.entry and _for_new_side(job.entry, old)
-            job.records_generators = any(tap.summary and tap.summary.fed for tap in old.taps)
+            # A tap without a summary may be fed by several threads, whose generators no sample may use up.
+            job.records_generators = any(not tap.summary or tap.summary.fed for tap in old.taps)
             if request.compares_datasets or worker is not None:
                 job.expected_datasets = _batched(old, request)
         return job

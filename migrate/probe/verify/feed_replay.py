@@ -232,6 +232,11 @@ class GeneratorRecorder(object):
         # The lists behind `from_generator(generators.pop, ...)`, where each thread has left a generator.
         self._generator_lists = []  # type: list[list[Any]]
 
+    def has_several(self):
+        # type: () -> bool
+        """Whether several generators wait to fill one dataset. No recording can stand in for those."""
+        return any(len(pending) > 1 for pending in self._generator_lists)
+
     def install(self):
         # type: () -> None
         """Make `Dataset.from_generator` record its generator."""
@@ -257,8 +262,6 @@ class GeneratorRecorder(object):
             # type: (Any) -> Any
             if arguments or not (self.is_sampling or rest):
                 return generator(*arguments)
-            if self.is_sampling and any(len(pending) > 1 for pending in self._generator_lists):
-                raise RuntimeError("several generators fill a dataset, in an order that is left to chance")
             if not recorded.end:
                 rest[:] = [self._record(recorded, generator)]
             return iter(recorded.items) if self.is_sampling else itertools.chain(recorded.items, rest.pop())

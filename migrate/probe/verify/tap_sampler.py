@@ -199,6 +199,8 @@ class TapSampler(object):
         if limit and self._job.side == "old":
             timer.start()
         try:
+            if self._generators.has_several():
+                raise Unsupported("several generators fill a dataset, in an order that is left to chance")
             pipeline = self._extract(read, tap, chosen, record)
             if limit == 0:
                 raise Unsupported("its batches take too long for a short sample")

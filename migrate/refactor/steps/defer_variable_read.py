@@ -26,6 +26,8 @@ def apply(work: Refactoring) -> bool:
             return False
     if trail.escapes or any(origins.with_mutations(use) != {tensor} for use in trail.uses):
         return False
+    if any(_is_fetched(work, use) for use in trail.uses):
+        return False
     work.replace(tensor, f"lambda: {work.text(tensor)}")
     for use in trail.uses:
         work.replace(use, f"{work.text(use)}()")
@@ -43,6 +45,11 @@ def _can_be_built_again(work: Refactoring, tensor: ast.expr) -> bool:
     if any(capture.effect is not Effect.VARIABLE for capture in captures(origins, tensor)):
         return False
     return all(map(_is_assigned_once, scopes.reads_in(tensor)))
+
+
+def _is_fetched(work: Refactoring, use: ast.expr) -> bool:
+    """Whether a session runs the use. A call there would add ops to the graph at each step."""
+    return effects.scan(work.origins, [tree.statement_of(use)]).has(Effect.SESSION)
 
 
 def _is_assigned_once(read: scopes.Variable) -> bool:
