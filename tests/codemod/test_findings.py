@@ -95,7 +95,8 @@ def test_every_step_is_in_the_written_code(workshop, program):
     migration = workshop.write(program.code).plan()
     written = "".join(file.after.decode() for file in migration.files)
     for finding in (finding for finding in migration.findings if finding.rule == QUEUE_PIPELINE):
-        assert finding.steps
+        # A helper with no caller only loses its reader.
+        assert finding.steps or [stage.text for stage in finding.stages] == ["TextLineReader"]
         assert [step.name for step in finding.steps if f".{step.name}(" not in written] == []
 
 

@@ -90,3 +90,27 @@ def test_several_feeding_threads_are_undecided(compare, program, expect):
 def test_a_feeder_that_goes_round_is_not_taken_for_an_endless_graph(compare, program, expect):
     round_ = ("iter(range(14))", "itertools.cycle(range(6))")
     expect(compare(program(FEEDER + OLD, *round_), program(FEEDER + NEW, *round_)), "equivalent", "256")
+
+
+BOUND_LATE = """
+x, y = tf.placeholder(tf.int64, []), tf.placeholder(tf.float32, [2])
+generators = []
+dataset = Dataset.from_generator(generators.pop, (tf.int64, tf.float32), ([], [2]))
+def load():
+    for n, pair in examples():
+        yield sess.run((x, y), {x: n, y: pair})
+batch = first(dataset.batch(3, True))
+sess = tf.Session()
+generators.append(load())
+for _ in range(4):
+    sess.run(batch)
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "verdict", "phrase"),
+    [((), "equivalent", "the same end"), (("x: n,", "x: n + 1,"), "different", "batch 1")],
+    ids=["same", "slip"],
+)
+def test_a_generator_that_runs_the_session_is_judged(compare, program, expect, edit, verdict, phrase):
+    expect(compare(program(FEEDER + OLD), program(FEEDER + BOUND_LATE, *edit)), verdict, phrase)
