@@ -112,6 +112,19 @@ def _source_nodes(graph):
         needs = node.local_ancestors()
         if node.body.runs_once and not any(need.kind in QUEUE_TAPS + ("IteratorGetNext",) for need in needs):
             found |= needs
+    return found | _epoch_nodes(graph)
+
+
+def _epoch_nodes(graph):
+    # type: (Graph) -> set[Node]
+    """Return the nodes of a map that computes a whole epoch from variables, as in `range(1).repeat().map(f)`."""
+    found = set()  # type: set[Node]
+    for node in graph.of_kind("MapDataset"):
+        source = node.inputs[0]
+        while source and source.kind in REPEATS:
+            source = source.inputs[0]
+        if source and source.kind == "RangeDataset" and source.number(1) == 1:
+            found.update(node.contents())
     return found
 
 
@@ -190,7 +203,9 @@ def _describe_shuffle(node, graph):
     above = node.upstream()
     # A queue's handle is an input of its own enqueue ops, which must not count as coming after it.
     below = [other for other in graph.nodes if other not in above and node in other.upstream()]
-    if any(_splits(other) and not _undoes_a_batch(other, below) for other in below):
+    if node.op == "RandomShuffle" and node in _epoch_nodes(graph):
+        level = "examples"
+    elif any(_splits(other) and not _undoes_a_batch(other, below) for other in below):
         level = "files"
     elif node.kind != "RandomShuffle" and _is_batched(node):
         level = "batches"
@@ -359,7 +374,7 @@ def _orders(graph):
         if node.body.runs_once
     ]
     for queue in graph.nodes:
-        meetings += [[step for step in _stage(feeder) if step.kind in QUEUE_TAPS] for feeder in queue.feeders]
+        meetings += map(_taps_that_meet, queue.feeders)
     most = 1
     for streams in meetings:
         orders = set()
@@ -368,6 +383,15 @@ def _orders(graph):
             orders.add(tuple(seed_of(node) or ("unseeded", index) for node in found if node in above))
         most = max(most, len(orders))
     return most
+
+
+def _taps_that_meet(feeder):
+    # type: (Node) -> list[Node]
+    """Return the taps of one enqueue op. Those that fill a block from one queue count once, being rows apart."""
+    taps = [step for step in _stage(feeder) if step.kind in QUEUE_TAPS]
+    if feeder.kind != "QueueEnqueueMany":
+        return taps
+    return list({tuple(_streams_into(tap)): tap for tap in taps}.values())
 
 
 def carries_data(node):
