@@ -11,7 +11,17 @@ from typing import Literal
 import numpy as np
 
 from migrate.harness.graphs.digests import Digests
-from migrate.harness.graphs.terms import TAKE_TURNS, Flow, Several, Slices, Stage, Stream, Term, subterms
+from migrate.harness.graphs.terms import (
+    TAKE_TURNS,
+    TESTS_AROUND,
+    Flow,
+    Several,
+    Slices,
+    Stage,
+    Stream,
+    Term,
+    subterms,
+)
 
 Part = Term | Stage | Slices | Several | None
 Aspect = Literal["value", "unknown", "source", "stage", "sharing", "seed", "order", "effect"]
@@ -137,7 +147,7 @@ class _Matcher:
         if "python" in dict(old.attrs) and not (old.attr("python") and new.attr("python")):
             return "unknown"
         if old.attrs != new.attrs:
-            return "value"
+            return "seed" if _differ_by_a_seed(old, new) else "value"
         if old.identity and not self._bind(old.identity, new.identity):
             return "sharing"
         return self._difference_in_state(old, new)
@@ -207,6 +217,12 @@ class _Matcher:
         trial._partners, trial.seen = copy(self._partners), copy(self.seen)
         trial.flows(old, new)
         return not trial.found
+
+
+def _differ_by_a_seed(old: Term, new: Term) -> bool:
+    """Whether one of two draws has a seed, and they are alike but for what is only noted for such a draw."""
+    first, second = ([attr for attr in term.attrs if attr[0] != TESTS_AROUND] for term in (old, new))
+    return bool(old.seed) != bool(new.seed) and first == second
 
 
 def _is_same_value(old: Term, new: Term) -> bool:

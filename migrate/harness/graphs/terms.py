@@ -16,6 +16,8 @@ from migrate.harness.graphs.exported import Array, Place, Shape
 
 # The terms whose value is that of one of their inputs, for each element anew.
 TAKE_TURNS = ("Variants", "Mixed")
+# The attribute that counts the conditions around an op with state. A draw without a seed has none.
+TESTS_AROUND = "tests around it"
 
 
 class NoRule(Exception):

@@ -11,7 +11,7 @@ from migrate.harness.graphs.evaluation import Scope, Setting
 from migrate.harness.graphs.exported import Node, array_of
 from migrate.harness.graphs.rules import Rule
 from migrate.harness.graphs.sparse import sparse_op
-from migrate.harness.graphs.terms import NoRule, Term, constant, derived, opaque, outputs_of
+from migrate.harness.graphs.terms import TESTS_AROUND, NoRule, Term, constant, derived, opaque, outputs_of
 
 DRAWS = (
     "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "RandomShuffle",
@@ -146,7 +146,7 @@ def _with_state(scope: Scope, node: Node, inputs: list[Term]) -> list[Term]:
     # How often it runs for an element. For a plain draw, only a loop changes the outcome.
     attrs["loops around it"] = sum(holds is None for _, holds in guard)
     if seed or node.kind not in DRAWS:
-        attrs["tests around it"] = len(guard)
+        attrs[TESTS_AROUND] = len(guard)
     if scope.setting.is_once:
         attrs["runs once"] = True
     if is_python:

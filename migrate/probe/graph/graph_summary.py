@@ -117,7 +117,9 @@ def _source_nodes(graph):
 
 def _epoch_nodes(graph):
     # type: (Graph) -> set[Node]
-    """Return the nodes of a map that computes a whole epoch from variables, as in `range(1).repeat().map(f)`."""
+    """Return the nodes of a map that computes a whole epoch from variables, as in
+    `range(1).repeat().map(f)`.
+    """
     found = set()  # type: set[Node]
     for node in graph.of_kind("MapDataset"):
         source = node.inputs[0]
@@ -387,7 +389,10 @@ def _orders(graph):
 
 def _taps_that_meet(feeder):
     # type: (Node) -> list[Node]
-    """Return the taps of one enqueue op. Those that fill a block from one queue count once, being rows apart."""
+    """Return the taps of one enqueue op.
+
+    Those that fill a block from one queue count once, being rows apart.
+    """
     taps = [step for step in _stage(feeder) if step.kind in QUEUE_TAPS]
     if feeder.kind != "QueueEnqueueMany":
         return taps

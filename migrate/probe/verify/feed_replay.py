@@ -36,7 +36,10 @@ _recording = threading.local()
 
 def is_in_generator():
     # type: () -> bool
-    """Whether this thread is recording a generator. The sampler waits for that, and holds the probe's lock."""
+    """Whether this thread is recording a generator.
+
+    The sampler waits for that, and holds the probe's lock.
+    """
     return getattr(_recording, "is_on", False)
 
 

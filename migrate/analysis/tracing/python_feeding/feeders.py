@@ -105,7 +105,9 @@ class _Examiner:
 
     def _may_be_an_array(self, read: scopes.Variable) -> bool:
         """Whether the variable may hold an array. An object that only has attributes assigned does not."""
-        mutated = [binding.node for binding in scopes.bindings_of(read) if binding.kind is BindingKind.MUTATED]
+        mutated = [
+            binding.node for binding in scopes.bindings_of(read) if binding.kind is BindingKind.MUTATED
+        ]
         is_object = all(isinstance(change, ast.Attribute) for change in map(scopes.mutation_of, mutated))
         return not is_object and bool(
             structures_of(self.origins, read) & {Structure.ARRAY, Structure.UNKNOWN}
