@@ -26,6 +26,17 @@ DIFFERING = {
     3808: "a `py_func` whose result is not batched was pruned, and runs in the map",
     3837: "a `py_func` that ran after a `zip` now runs before it",
 }
+# The comparison has no rule yet for what these programs do, so only samples judge them.
+WITHOUT_A_RULE = {
+    # Python fills the queue.
+    *("several-threads-with-a-shard-each", "several-threads-on-1-15", "a-fed-queue-for-each-split"),
+    *("enqueue-op-is-made-apart-from-its-queue", "produce-listed-names", "bind-thread-arguments"),
+    # Several reads fill one block.
+    *("join-copies-loses-a-partial-block", "join-copies-without-an-end"),
+    "read-batch-features",
+    "make-resource-variable-that-is-the-source",
+}
+MOST_OTHER_MISMATCHES = 20
 QUICK = [pytest.param("tf2", range(1000, 1016), id="tf2")]
 LONG = [
     pytest.param(
@@ -77,7 +88,7 @@ def test_generated_programs_keep_their_graphs(tmp_path, workshop_at, interpreter
 
 
 @pytest.mark.long
-def test_nine_in_ten_converted_programs_keep_their_graphs(tmp_path, workshop_at, runs_for):
+def test_converted_programs_keep_their_graphs(tmp_path, workshop_at, runs_for):
     programs, others = program_files.in_group("converted"), []
     for program in programs:
         workshop = workshop_at(tmp_path / program.name).write(program.code)
@@ -98,4 +109,5 @@ def test_nine_in_ten_converted_programs_keep_their_graphs(tmp_path, workshop_at,
         if not (explained and all(explained)):
             others.append(program.name)
     print(f"{len(programs) - len(others)} of {len(programs)} match")
-    assert len(others) <= len(programs) / 10, others
+    assert WITHOUT_A_RULE.issubset(others)
+    assert len(set(others) - WITHOUT_A_RULE) <= MOST_OTHER_MISMATCHES, others
