@@ -191,7 +191,9 @@ def _compare_in_any_order(pair: Pair, old: Batches, new: Batches, found: Differe
     # Files that are to be shuffled may be listed in any order, and then fill the batches otherwise.
     is_listed_otherwise = bool(summary.shuffles) and list(summary.files) != list(pair.new.summary.files)
     whole_batches = summary.merges_batches and not is_listed_otherwise
-    loose = values.as_collections(old_examples, new_examples, pair.by_example.old.fields, whole_batches)
+    loose = values.as_collections(
+        old_examples, new_examples, pair.by_example.old.fields, whole_batches, summary.merges_batches
+    )
     if not loose and old.end == new.end == "repeats" and not (summary.joined or summary.interleaved):
         loose = values.same_shares(old_examples, new_examples)
     if not loose and not (old.covered and new.covered) and min(old.rows, new.rows) < FEWEST_UNORDERED:

@@ -149,15 +149,17 @@ def _length(batches: Batches) -> str:
 
 
 def as_collections(
-    old: Batches, new: Batches, fields: Sequence[Field], whole_batches: bool
+    old: Batches, new: Batches, fields: Sequence[Field], whole_batches: bool, batches_race: bool = False
 ) -> Different | None:
     """Return a difference if the passes hold other examples, in any order.
 
-    With `whole_batches`, examples must also stay in a batch with the same others.
+    With `whole_batches`, examples must also stay in a batch with the same others. With `batches_race`,
+    a short batch may come before the last.
     """
     old_items, new_items = _items(old, new, whole_batches)
     if old.end == new.end == "ended":
-        if not whole_batches and old.sizes != new.sizes:
+        sizes = [sorted(side.sizes) if batches_race else side.sizes for side in (old, new)]
+        if not whole_batches and sizes[0] != sizes[1]:
             return Different(f"the old input is {_length(old)}; the new one is {_length(new)}")
         lost, gained = Counter(old_items) - Counter(new_items), Counter(new_items) - Counter(old_items)
         if not (lost or gained) or (not whole_batches and _was_dropped(old, new)):
