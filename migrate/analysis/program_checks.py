@@ -211,9 +211,7 @@ def streams_to_reseed(origins: Origins, cluster: Cluster, streams: Sequence[Stre
 
 def _had_several_threads(origins: Origins, cluster: Cluster, stream: Stream) -> bool:
     """Whether several threads surely ran the stream's ops, in an order that was left to chance."""
-    exit_ = stream.branches[0].exits[0]
-    call = cluster.calls.get(exit_.node)
-    count = (call.get("num_threads") if call else None) or (exit_.replicas.count if exit_.replicas else None)
+    count = cluster.threads_of(stream.branches[0].exits[0])
     return bool(count and (numbers.value_of(origins, count) or 0) > 1)
 
 

@@ -392,6 +392,12 @@ class Cluster:
     # Its code was edited in memory first, to clear the way.
     is_refactored: bool = False
 
+    def threads_of(self, exit_: Exit) -> ast.expr | None:
+        """Return how many threads ran the code before the exit, where the old code spells that."""
+        call = self.calls.get(exit_.node)
+        given = call.get("num_threads") if call else None
+        return given or (exit_.replicas.count if exit_.replicas else None)
+
     @property
     def stages(self) -> list[ast.expr]:
         """The legacy calls and reads of all its pipelines."""

@@ -8,7 +8,7 @@ out of there again, and without that the edit is not kept.
 import ast
 
 from migrate.analysis.tf import effects
-from migrate.analysis.tracing.python_feeding.threads import is_thread_call
+from migrate.analysis.tracing.python_feeding.threads import thread_calls
 from migrate.model.legacy import Kind
 from migrate.refactor.refactoring import Refactoring
 from migrate.semantic import arguments, destinations, scopes, tree
@@ -23,10 +23,11 @@ def apply(work: Refactoring) -> bool:
         for use in destinations.follow(work.origins, queue.node).uses
         if (found := tree.method_call_on(use)) and found[0].startswith("enqueue")
     }
-    modules = work.origins.program.mentioning("Thread", near=work.node) if enqueues else ()
-    calls = [tree.call_of(mention) for module in modules for mention in module.spellings("Thread")]
-    threads = [call for call in calls if call and is_thread_call(work.origins, call)]
-    return any([_bind(work, thread) for thread in threads if _feeds(work, thread, enqueues)])  # noqa: C419
+    threads = thread_calls(work.origins, work.node) if enqueues else []
+    feeders = [thread for thread in threads if _feeds(work, thread, enqueues)]
+    for thread in feeders:
+        _bind(work, thread)
+    return bool(feeders)
 
 
 def _given(thread: ast.Call) -> ast.Tuple | ast.List | None:
@@ -56,7 +57,7 @@ def _feeds(work: Refactoring, thread: ast.Call, enqueues: set[ast.Call]) -> bool
     return False
 
 
-def _bind(work: Refactoring, thread: ast.Call) -> bool:
+def _bind(work: Refactoring, thread: ast.Call) -> None:
     """Rewrite one `Thread` call."""
     target, given = arguments.argument(thread, 1, "target"), _given(thread)
     assert target and given
@@ -66,4 +67,3 @@ def _bind(work: Refactoring, thread: ast.Call) -> bool:
     work.replace(thread, f"{work.text(thread.func)}({', '.join([f'target=lambda: {call}', *options])})")
     if not tree.contains(thread, given):
         work.drop(tree.statement_of(given))
-    return True

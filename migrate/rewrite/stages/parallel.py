@@ -31,7 +31,7 @@ def mapping(context: Context, stream: Stream, exit_: Exit, function: FunctionRef
     if chosen := _free_choice(context, stream, exit_):
         count, remark = chosen
         return replace(step("map", function, num_parallel_calls=count), remark=remark)
-    if (threads := _threads(context, exit_)) and stream.seeded and not tree.is_constant(threads, 1):
+    if (threads := context.cluster.threads_of(exit_)) and stream.seeded and not tree.is_constant(threads, 1):
         change = "prepares one example at a time, whatever its threads, so that seeded ops stay in step"
         context.list_change(ChangeKind.ORDER, exit_.node, f"{where(exit_.node)} now {change}.")
     return step("map", function, num_parallel_calls=_as_before(context, stream, exit_))
@@ -67,7 +67,7 @@ def _fills_the_cores(context: Context, stream: Stream, exit_: Exit) -> bool:
         return False
     if _free_choice(context, stream, exit_):
         return True
-    threads = _threads(context, exit_)
+    threads = context.cluster.threads_of(exit_)
     is_enough = not threads or max(_likely_values(context, threads), default=0) >= _FEWEST_THREADS
     return is_enough and bool(_as_before(context, stream, exit_))
 
@@ -120,17 +120,12 @@ def _free_choice(context: Context, stream: Stream, exit_: Exit) -> tuple[str, st
     return _EXAMPLES_AT_ONCE, _WHY_FIXED
 
 
-def _threads(context: Context, exit_: Exit) -> ast.expr | None:
-    call = context.cluster.calls.get(exit_.node)
-    return (call.get("num_threads") if call else None) or (exit_.replicas.count if exit_.replicas else None)
-
-
 def _as_before(context: Context, stream: Stream, exit_: Exit) -> str:
     """Return as many calls as the old stage had threads, or "" for one at a time.
 
     Seeded ops stay paired and repeatable only in order; a py_func runs in parallel only if it did.
     """
-    threads = _threads(context, exit_)
+    threads = context.cluster.threads_of(exit_)
     if tree.is_constant(threads, 1) or stream.seeded:
         return ""
     if threads:

@@ -40,9 +40,7 @@ def _may_be_bound_late(queue: FedQueue) -> bool:
     """Whether the queue has one enqueue op, which is kept in a variable, and a `Thread` call may run that."""
     if len(queue.enqueues) != 1 or not tree.assigned_to(queue.enqueues[0]):
         return False
-    modules = queue.origins.program.mentioning("Thread", near=queue.maker.node)
-    calls = (tree.call_of(mention) for module in modules for mention in module.spellings("Thread"))
-    return any(call and threads.is_thread_call(queue.origins, call) for call in calls)
+    return bool(threads.thread_calls(queue.origins, queue.maker.node))
 
 
 class _Examiner:

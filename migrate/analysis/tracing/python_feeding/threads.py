@@ -28,6 +28,13 @@ def is_thread_call(origins: Origins, node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and origins.external(node.func) == "threading.Thread"
 
 
+def thread_calls(origins: Origins, near: ast.AST) -> list[ast.Call]:
+    """Return the calls of `threading.Thread` in the files that can run in one program with the node."""
+    modules = origins.program.mentioning("Thread", near=near)
+    calls = (tree.call_of(mention) for module in modules for mention in module.spellings("Thread"))
+    return [call for call in calls if call and is_thread_call(origins, call)]
+
+
 def call_that_runs(origins: Origins, function: Function) -> ast.Call | None:
     """Return the call `Thread(target=function)`, if it is plain and nothing else names the function.
 
