@@ -42,7 +42,9 @@ class Arrangement:
             )
         users = [use for use, _ in outside if tree.scope_of(use) is self.region.scope.node]
         limit = min((tree.start(self.region.unit(use) or use) for use in users), default=(10**9, 0))
-        shared = _shared_units(ways, users, limit)
+        # Examples as they were read need none of the per-example code.
+        needs_no_code = len(ways) == 1 and all(binding in self.region.entering for _, binding in outside)
+        shared = [] if needs_no_code else _shared_units(ways, users, limit)
         self._check_outside_uses(shared, outside, limit)
         return self._shared_body(shared, outside, users), self._branches(ways, shared)
 
@@ -73,8 +75,12 @@ class Arrangement:
         The shared body is called once more for that code.
         """
         given = self.region.bound_in(shared)
-        is_too_early = any(tree.start(start) >= limit for start in self._starts) or self.region.collecting
-        has_no_room = is_too_early or any(exit_.follows_statement or exit_.names for exit_ in self.exits)
+        is_too_early = any(tree.start(start) >= limit for start in self._starts)
+        is_copied = bool(self.region.collecting) and (
+            bool(shared) or any(named.replicas for named in self.region.named_entries)
+        )
+        is_handed_on = any(exit_.follows_statement or exit_.names for exit_ in self.exits)
+        has_no_room = is_too_early or is_copied or is_handed_on
         for use, binding in outside:
             if has_no_room or binding not in given or tree.within(binding.node, self.counters):
                 reason = f"`{binding.name}` is made among the per-example code, and is also needed here"

@@ -123,7 +123,8 @@ def _in_turn(mapped: MappedCode, varying: list[Read]) -> Stream:
     assert replicas.loop
     numbers = variable_reads(replicas)
     is_one_source = all(named.shared_queue or not named.replicas for named in stream.named_entries)
-    is_plain = is_one_source and not stream.shared_body and len(stream.branches) == 1 and not replicas.pick
+    shares_code = stream.shared_body and stream.shared_body.body.statements
+    is_plain = is_one_source and not shares_code and len(stream.branches) == 1 and not replicas.pick
     is_counted = replicas.count and not any(isinstance(node, ast.Call) for node in ast.walk(replicas.count))
     for read in varying:
         if (

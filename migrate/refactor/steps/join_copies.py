@@ -21,10 +21,15 @@ def apply(work: Refactoring) -> bool:
     """Rewrite the first batcher of the cluster that is given such a block."""
     for batcher in work.calls(Kind.BATCHER):
         if (block := _block_of(batcher)) and (copies := replicas_of(block)) and _read_apart(work, copies):
-            may_end = any(call.get("num_epochs") for call in work.cluster.calls.values())
+            may_end = any(map(_may_end, work.cluster.calls.values()))
             (_write_join_of_blocks if may_end else _write_join)(work, batcher, block, copies)
             return True
     return False
+
+
+def _may_end(stage: LegacyCall) -> bool:
+    """Whether the stage counts epochs, takes from a dataset, or is a queue that someone may close."""
+    return bool(stage.get("num_epochs")) or stage.has(Trait.ITERATES) or stage.kind is Kind.QUEUE
 
 
 def _block_of(batcher: LegacyCall) -> ast.expr | None:
