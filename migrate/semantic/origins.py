@@ -369,8 +369,8 @@ class Origins:
 
         A helper that calls callbacks would otherwise hand one script's values to another's function.
         """
-        maker = value.of if isinstance(value, Part) else value
-        return not isinstance(maker, ast.expr) or self.program.run_together(maker, function)
+        maker = value.of if isinstance(value, Part | Instance) else value
+        return not isinstance(maker, ast.expr | ast.ClassDef) or self.program.run_together(maker, function)
 
     def _passed_by(self, call: ast.Call, callee: Callee, parameter: ast.arg) -> Iterable[Value]:
         """Return the values that one call passes for the parameter."""
