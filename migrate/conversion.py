@@ -10,7 +10,7 @@ from migrate.analysis import obstacles
 from migrate.analysis.clusters import analyse
 from migrate.model.conversion import Conversion
 from migrate.model.declined import Declined
-from migrate.model.findings import Migration, Note, Place
+from migrate.model.findings import Migration, Note, Place, with_leftovers
 from migrate.model.pipeline import Cluster
 from migrate.refactor.later_stages import later_stages
 from migrate.refactor.outcome import from_original
@@ -76,7 +76,7 @@ class Converter:
         if not kept or len(kept) == _declined_pipelines(whole):
             return whole
         apart = retried(self._convert_again(paths, kept, is_chosen, origins, ()), kept)
-        return min((whole, apart), key=_declined_pipelines)
+        return min((whole, _with_half_migration(apart, kept)), key=_declined_pipelines)
 
     def _obstacle(self, origins: Origins, cluster: Cluster) -> Declined | None:
         return obstacles.first(origins, cluster, self.built_eagerly)
@@ -103,6 +103,16 @@ class Converter:
             changes = (*(change for step in own for change in step.changes), *cluster.changes)
             clusters.append(replace(cluster, changes=changes, is_refactored=bool(own)))
         return self._convert(origins, clusters, is_chosen)
+
+
+def _with_half_migration(attempt: Attempt, kept: Sequence[Cluster]) -> Attempt:
+    """Say of each later stage that stays that the pipeline above it is only partly converted."""
+    if not attempt.conversion.converted:
+        return attempt
+    text = "Only partly converted: this takes the dataset's batches into a queue again."
+    notes = [tree.note(pipeline.node, text) for cluster in kept for pipeline in cluster.pipelines]
+    findings = with_leftovers(attempt.conversion.findings, notes)
+    return replace(attempt, conversion=replace(attempt.conversion, findings=findings))
 
 
 def _declined_pipelines(attempt: Attempt) -> int:

@@ -73,7 +73,7 @@ def fix(
             )
             migration, verified = _verified_part(migration, request, output, selection)
         write(migration.files)
-    _print_result(migration, verified, output, project.settings.vectorize)
+    _print_result(migration, verified, output, project.root)
     is_left = any(finding.rule == QUEUE_PIPELINE and not finding.fixable for finding in migration.findings)
     sys.exit(_status(migration, is_left))
 
@@ -87,7 +87,7 @@ def _check_usage(diff: bool, verifies: bool, has_verify_options: bool) -> None:
         )
 
 
-def _print_result(migration: Migration, verified: "Report | None", output: str, vectorize: bool) -> None:
+def _print_result(migration: Migration, verified: "Report | None", output: str, root: Path) -> None:
     """Print every pipeline, the faults that `fix` has not cured, and the verification if there was one."""
     shown = tuple(
         finding for finding in migration.findings if finding.rule == QUEUE_PIPELINE or not finding.fixable
@@ -95,11 +95,16 @@ def _print_result(migration: Migration, verified: "Report | None", output: str, 
     if output == "json":
         _print_json(replace(migration, findings=shown), _verification_json(verified))
         return
-    _print_text(replace(migration, findings=shown), True, vectorize)
+    from migrate.report.formats import fix_text
+
+    fix_text.print_summary(replace(migration, findings=shown), common.console())
+    outputs.print_unreadable(migration)
     if verified:
         from migrate.report.formats.outcome_text import print_outcome
 
         print_outcome(migration, verified, common.console())
+    else:
+        fix_text.print_next(migration, root, common.console())
 
 
 def _plan_afresh(selection: common.Selection, project: "Project") -> Migration:
@@ -159,7 +164,7 @@ def _show_patch(migration: Migration, output: str, vectorize: bool) -> None:
         _print_json(migration, {"diff": patch(migration.files).decode(errors="replace")})
     else:
         click.echo(patch(migration.files), nl=False)
-        _print_text(migration, False, vectorize)
+        _print_text(migration, vectorize)
 
 
 def _print_json(migration: Migration, more: dict[str, Any]) -> None:
@@ -171,10 +176,10 @@ def _print_json(migration: Migration, more: dict[str, Any]) -> None:
     outputs.print_unreadable(migration)
 
 
-def _print_text(migration: Migration, written: bool, vectorize: bool) -> None:
+def _print_text(migration: Migration, vectorize: bool) -> None:
     """Print the findings as text, and name unreadable files on standard error."""
     from migrate.report.formats.findings_text import print_findings
 
-    # If nothing was written, standard output holds the patch alone.
-    print_findings(migration, common.console(stderr=not written), written, vectorize)
+    # Standard output holds the patch alone.
+    print_findings(migration, common.console(stderr=True), written=False, vectorize=vectorize)
     outputs.print_unreadable(migration)

@@ -24,11 +24,17 @@ def evened_out(span: Span, text: str, skeleton: str) -> Span:
             new = new.rstrip("\n") + "\n"
         elif has_room_above and newline and not line_below.strip():
             end += len(line_below) + 1
+        elif not text[end:].strip():
+            start, end, new = _end_of_line(text, len(text[:start].rstrip())), len(text), ""
         else:
             new = ""
     if re.search(r"(?m)^def ", new) and not re.search(r"\S\n\n?def ", skeleton):
         new = _with_room_around_functions(new, text[:start])
     return start, end, new
+
+
+def _end_of_line(text: str, at: int) -> int:
+    return text.find("\n", at) + 1 if at else 0
 
 
 def _with_room_around_functions(new: str, text_above: str) -> str:

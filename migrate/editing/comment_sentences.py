@@ -1,4 +1,4 @@
-"""Reads the comments of a statement as sentences, so that one can go or change and the others stay."""
+"""Reads the comments of a statement as sentences, so that one can go and the others stay."""
 
 import ast
 import re
@@ -15,9 +15,9 @@ _IS_CODE = re.compile(
 _IS_KEPT = re.compile(r"TODO|FIXME|XXX|HACK|noqa|pylint:|type:|tfdata-migrate:|https?://")
 
 
-def is_code(comment: Comment) -> bool:
+def is_code(comment: str) -> bool:
     """Whether the comment is code that was put aside."""
-    return bool(_IS_CODE.match(comment.text))
+    return bool(_IS_CODE.match(comment))
 
 
 def remarks(draft: Draft, comments: list[Comment]) -> Iterator[list[Comment]]:
@@ -25,7 +25,7 @@ def remarks(draft: Draft, comments: list[Comment]) -> Iterator[list[Comment]]:
     lines: list[Comment] = []
     for comment in comments:
         words = comment.text.lstrip("#").strip()
-        is_prose = bool(re.search(r"\w", words)) and not is_code(comment)
+        is_prose = bool(re.search(r"\w", words)) and not is_code(comment.text)
         is_next = lines and draft.source.line_of(comment.start) == draft.source.line_of(lines[-1].start) + 1
         is_open = (
             lines
@@ -41,17 +41,13 @@ def remarks(draft: Draft, comments: list[Comment]) -> Iterator[list[Comment]]:
         yield lines
 
 
-def revise(draft: Draft, lines: list[Comment], statement: ast.stmt, revised: Callable[[str], str]) -> None:
-    """Replace each sentence of the lines by what `revised` gives for it, which may be nothing."""
+def drop(draft: Draft, lines: list[Comment], statement: ast.stmt, goes: Callable[[str], object]) -> None:
+    """Remove each sentence of the lines for which `goes` holds."""
     if any(_IS_KEPT.search(line.text) for line in lines):
         return
     old = _SENTENCE.split(" ".join(line.text.lstrip("#").strip() for line in lines))
-    new = [found for sentence in old if (found := revised(sentence))]
+    new = [sentence for sentence in old if not goes(sentence)]
     if new == old:
-        return
-    if len(new) == len(old) and all(words := [revised(line.text) for line in lines]):  # The lines can stay.
-        for line, text in zip(lines, words, strict=True):
-            draft.reword(line, text, statement)
         return
     lead = lines[0].text[: len(lines[0].text) - len(lines[0].text.lstrip("# "))]
     width = max(len(line.text) for line in lines) + 8 if len(lines) > 1 else 1000

@@ -21,4 +21,5 @@ class Conversion:
     reader_gaps: tuple[Note, ...] = ()
     # The files from which `start_queue_runners` is removed.
     without_runner_start: tuple[Path, ...] = ()
+    converted: tuple[Cluster, ...] = ()
     declined: Mapping[Cluster, Declined] = field(default_factory=dict)

@@ -121,6 +121,8 @@ class Step:
     remark: str = field(default="", compare=False)
     # It is the map that reads each whole file.
     reads_files: bool = field(default=False, compare=False)
+    # It is a shuffle without a seed whose buffer holds every element.
+    mixes_all: bool = field(default=False, compare=False)
 
     @property
     def needs_variable(self) -> bool:

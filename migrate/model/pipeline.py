@@ -221,8 +221,9 @@ class Stream:
     is_orderless: bool = False
     # It calls code that could not be followed, which may keep state.
     has_unknown_code: bool = False
-    # It decodes files or runs Python, and it has ops that TensorFlow deals out to several threads.
-    is_costly: bool = False
+    # It parses records, its examples are small and cheap, and it has ops that take several threads each.
+    parses_records: bool = False
+    is_light: bool = False
     has_images: bool = False
     has_while_loop: bool = False
     # One of its random ops without a seed, if a graph seed is set.

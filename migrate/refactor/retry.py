@@ -1,4 +1,4 @@
-"""Refactors the declined clusters and converts again, in rounds. Keeps only what leads to a conversion."""
+"""Refactors clusters and converts again, in rounds. Keeps only what leads to a conversion."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from migrate.model.edits import Edit
 from migrate.model.findings import Change, Line, Refusal
 from migrate.model.pipeline import Cluster
 from migrate.refactor.refactoring import Refactoring
-from migrate.refactor.steps import REFACTORINGS
+from migrate.refactor.steps import REFACTORINGS, TIDYINGS
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
@@ -78,12 +78,13 @@ class Retry:
         return attempt
 
     def _round(self, attempt: Attempt, hopeless: set[Line]) -> tuple[list[Edit], tuple[Applied, ...]]:
-        """Return the edits of one refactoring for each declined cluster. Those that clash wait a round."""
+        """Return the edits of one refactoring for each cluster. Those that clash wait a round."""
         names, edits, applied = Names(attempt.origins.program), list[Edit](), []
-        for cluster, declined in attempt.conversion.declined.items():
+        conversion = attempt.conversion
+        for cluster in (*conversion.declined, *conversion.converted):
             if not hopeless.isdisjoint(stages := stages_of(cluster)):
                 continue
-            own, changes = _proposal(attempt.origins, names, cluster, declined)
+            own, changes = _proposal(attempt.origins, names, cluster, conversion.declined.get(cluster))
             if own and self._are_sound(attempt.origins, own, edits):
                 edits += own
                 applied.append(Applied(stages, frozenset(edit.path for edit in own), changes))
@@ -106,16 +107,17 @@ class Retry:
 
 
 def _proposal(
-    origins: Origins, names: Names, cluster: Cluster, declined: Declined
+    origins: Origins, names: Names, cluster: Cluster, declined: Declined | None
 ) -> tuple[tuple[Edit, ...], tuple[Change, ...]]:
     """Return the edits and changes of the first refactoring that applies to any of the cluster's reasons."""
-    for reason in (declined, *declined.others):
-        for refactor in REFACTORINGS:
+    no_reason = Declined(cluster.pipelines[0].node, "", "")
+    for reason in (declined, *declined.others) if declined else (no_reason,):
+        for refactor in REFACTORINGS if declined else TIDYINGS:
             work = Refactoring(origins, names, cluster, reason)
             try:
                 if refactor(work):
                     return work.edits(), tuple(work.changes)
-            except Exception:  # The cluster then stays declined for its own reason.
+            except Exception:  # The cluster then stays as it is.
                 continue
     return (), ()
 

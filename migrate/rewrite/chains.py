@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from migrate.analysis.messages.changes import no_longer_set
+from migrate.editing import comment_sentences
 from migrate.model.dataset import DatasetPlan, Variable
 from migrate.model.legacy import Kind
 from migrate.rewrite import printer
@@ -54,7 +56,10 @@ def joined(
     first, draft = pending.plan, context.draft(at)
     if draft.is_dropped(pending.statement) and pending.statement is not at:
         lines = [*_comments_of_reader(context, pending.statement), *draft.take_comments(pending.statement)]
-        first = first.commented(lines, pending.own_steps)
+        has_code = any(map(comment_sentences.is_code, lines))
+        first = first.commented(lines, None if has_code else pending.own_steps)
+    if pending.attribute:
+        context.changes.append(no_longer_set(pending.attribute))
     return replace(first, element=plan.element, setup=(*first.setup, *plan.setup)).then(*plan.steps)
 
 

@@ -42,6 +42,8 @@ class PendingPlan:
     until: ast.stmt | None = None
     # A variable of its earlier steps, which the whole chain may be assigned to.
     free: str = ""
+    # The attribute that it is assigned to, which is no longer set if the next plan takes it along.
+    attribute: ast.Attribute | None = None
 
 
 class Context(Drafting):
@@ -59,7 +61,7 @@ class Context(Drafting):
         self.uses_compat = uses_compat(origins, [call.node.func for call in cluster.calls.values()])
         super().__init__(origins, names, self.uses_compat or settings.tf2)
         self.cluster, self.tf2, self.distributes = cluster, settings.tf2, settings.distribute
-        self.vectorized = vectorized
+        self.vectorized, self.is_tuned = vectorized, settings.vectorize
         # A one-shot iterator would put a second copy of large arrays in the graph.
         self.stores_arrays_once = stores_arrays_once
         self.changes: list[Change] = []

@@ -106,12 +106,14 @@ class _Run:
         clean_up = CleanUp(self._origins, self._accepted, self._may_edit, converted, self._legacy)
         clean_up.run()
         notes = [note for path in sorted(self._accepted.by_file) for note in clean_up.leftovers(path)]
+        notes += clean_up.kept_starts
         return Conversion(
             with_leftovers(self._findings, notes),
             tuple(self._change_sets.values()),
             self._accepted.edits,
             tuple(reader_gaps.notices([*self._change_sets])),
             tuple(clean_up.without_runner_start),
+            tuple(self._change_sets),
             self._declined,
         )
 

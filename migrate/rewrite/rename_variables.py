@@ -8,6 +8,7 @@ from migrate.model.legacy import Kind, Trait
 from migrate.model.pipeline import RecordHelper
 from migrate.rewrite import suggested_names
 from migrate.rewrite.context import Context
+from migrate.rewrite.tidy import docstrings
 from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.scopes import Binding, BindingKind
 
@@ -32,7 +33,11 @@ def write(context: Context) -> None:
             wishes = (
                 [f"{'batch' if word == 'iterator' else 'source'}_{new}"] if new.rstrip("s") == word else []
             )
-            _rename(context, places, name, context.names.fresh(home.body[0], *wishes, new, f"input_{new}"))
+            new = context.names.fresh(home.body[0], *wishes, new, f"input_{new}")
+            _rename(context, places, name, new)
+            if isinstance(home, tree.Function):
+                described = {new: f"A tf.data.{word.title()}."}
+                docstrings.replace_entry(context.draft(home), home, name, described)
     for helper in cluster.record_helpers.values():
         _rename_helper(context, helper)
 

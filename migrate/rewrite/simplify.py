@@ -12,7 +12,22 @@ _READS_FILES = re.compile(r"[\w.]+\.data\.(TFRecord|TextLine|FixedLengthRecord)D
 
 def simplified(plan: DatasetPlan) -> DatasetPlan:
     """Return the shortest plan that gives the same elements."""
-    return _without_names(plan) or plan
+    return _without_names(plan) or _without_tuple_of_one(plan) or plan
+
+
+def _without_tuple_of_one(plan: DatasetPlan) -> DatasetPlan | None:
+    """Return the plan with `rows` for `(rows,)`, if a map takes them. It gets one argument either way."""
+    source = plan.source
+    if not isinstance(source, Call) or not source.function.endswith(".from_tensor_slices"):
+        return None
+    taker = next((step for step in plan.steps if step.method not in ("shuffle", "repeat")), None)
+    [data] = source.arguments
+    if not taker or taker.method != "map" or taker.condition or not isinstance(data, str):
+        return None
+    match syntax.parsed(data):
+        case ast.Tuple(elts=[item]) if not isinstance(item, ast.Starred | ast.Tuple) and data.endswith(",)"):
+            return replace(plan, source=replace(source, arguments=(data[1:-2],)))
+    return None
 
 
 def _without_names(plan: DatasetPlan) -> DatasetPlan | None:

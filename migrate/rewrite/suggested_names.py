@@ -10,13 +10,14 @@ _SPLITS = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|eval|dev")
 # These say what kind of thing it is, and nothing of which one.
 _COMMON = re.compile(
     r"(batch|image|img|im|label|lab|lbl|file|filename|fname|fn|name|path|input|example|record|tensor|feature"
-    r"|(de|en)?queue|data|dataset|value|key|serialized|content|raw|list|op|string|line|self|next|the|my)(e?s)?|.{1,2}"
+    r"|(de|en)?queue|provider|index|data|dataset|value|key|serialized|content|raw|list|op|string|line|self|next|the|my)(e?s)?|.{1,2}"
 )
 # What per-example code does, by what it calls. The first match names its function.
 _JOBS = (
     (r"parse_\w*example", "parse", "record"),
     ("decode_csv", "parse", "line"),
     (r"read_file|decode_(?!raw|csv)", "load", "example"),
+    (r"decoder|provider", "decode", "record"),
     ("decode_raw", "parse", "record"),
     ("", "prepare", "example"),
 )
@@ -34,7 +35,7 @@ def in_place_of_queue(name: str, word: str = "dataset") -> str:
     def alike(found: re.Match[str]) -> str:
         return word.upper() if name.isupper() else word.title() if found[0][0].isupper() else word
 
-    return _QUEUE.sub(alike, name, count=1)
+    return re.sub("^data_(?=dataset)", "", _QUEUE.sub(alike, name, count=1))
 
 
 def stored_in(statement: ast.stmt) -> list[str]:
@@ -65,15 +66,16 @@ def telling(names: Iterable[str]) -> list[str]:
 
 def for_dataset(statements: Sequence[ast.stmt], own_role: str = "") -> list[str]:
     """Return names for the dataset that these statements make, the best first."""
-    named = [name for statement in statements for name in stored_in(statement) if not _QUEUE.search(name)]
-    fallback = [f"{word}_dataset" for word in (role(statements, True), *named[:1]) if word]
     first = [f"{own_role}_dataset"] if own_role else []
-    return [*first, "dataset", *fallback, "examples", "input_dataset", "example_dataset"]
+    split, field = (
+        [f"{word}_dataset"] if word else [] for word in (role(statements, False), role(statements, True))
+    )
+    return [*first, "dataset", *split, "input_dataset", *field, "examples", "example_dataset"]
 
 
-def for_function(code: str, own_role: str, other_role: str) -> list[str]:
-    """Return names for a function that runs this code on each example, the best first."""
-    kinds = [(verb, noun) for pattern, verb, noun in _JOBS if re.search(pattern, code)]
+def for_function(code: str, own_role: str, other_role: str, is_pair: bool) -> list[str]:
+    """Return names for a function that runs this code on each example, or on two, the best first."""
+    kinds = [(verb, "pair" if is_pair else noun) for pattern, verb, noun in _JOBS if re.search(pattern, code)]
     verb, noun = kinds[0]
     own, other = ([f"{verb}_{word}_{noun}"] if word else [] for word in (own_role, other_role))
     return [
@@ -84,6 +86,20 @@ def for_function(code: str, own_role: str, other_role: str) -> list[str]:
         "preprocess",
         "transform_example",
     ]
+
+
+def prefix(statement: ast.stmt | None) -> str:
+    """Return "left_" for a statement that reads `left_image`, to tell its parameter from its twin's."""
+    if not statement:
+        return ""
+    read = [tree.last_name(node) for node in ast.walk(statement) if says_queue(tree.last_name(node))]
+    stored = stored_in(statement)
+    words = [
+        *telling(stored),
+        *telling(read),
+        *(word for word in _words(stored + read) if not says_queue(word)),
+    ]
+    return f"{words[0]}_" if words else ""
 
 
 def singular(name: str) -> str:

@@ -4,9 +4,9 @@ import program_files
 import pytest
 
 from migrate import conversion
-from migrate.refactor.steps import REFACTORINGS
+from migrate.refactor.steps import REFACTORINGS, TIDYINGS
 
-NAMES = [refactor.__module__.rpartition(".")[2].replace("_", "-") for refactor in REFACTORINGS]
+NAMES = [refactor.__module__.rpartition(".")[2].replace("_", "-") for refactor in (*REFACTORINGS, *TIDYINGS)]
 PROGRAMS = [
     program for program in program_files.in_group("converted") if program.name.startswith(tuple(NAMES))
 ]

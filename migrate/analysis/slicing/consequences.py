@@ -40,7 +40,8 @@ def complete_stream(mapped: MappedCode) -> Stream:
         needs_order=needs_order,
         is_orderless=not (seeded or needs_order) and calls_only_known_code(mapped),
         has_unknown_code=mapped.scan.has(Effect.UNKNOWN),
-        is_costly=work.is_costly,
+        parses_records=work.parses_records,
+        is_light=work.is_light,
         has_images=work.has_images,
         has_while_loop=any(
             mapped.origins.external(call.func).endswith(".while_loop") for call in mapped.calls

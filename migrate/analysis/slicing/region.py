@@ -41,6 +41,11 @@ class Region:
             node for named in named_entries for node in (named.value, *named.reads) if node
         )
 
+    def open(self, blocks: set[ast.stmt]) -> None:
+        """Let the statements of these blocks move one by one."""
+        self.opened |= blocks
+        self.fixed |= blocks
+
     def unit(self, node: ast.AST) -> ast.stmt | None:
         """Return the unit of this scope that contains the node, or None."""
         around = [outer for outer in tree.lineage(node) if isinstance(outer, ast.stmt)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from migrate.analysis.slicing.arrangement import Arrangement
 from migrate.analysis.slicing.mapped_code import MappedCode
-from migrate.analysis.slicing.region import Read, Region, changed_later, unmovable_part
+from migrate.analysis.slicing.region import Read, Region, changed_later, precedes, unmovable_part
 from migrate.analysis.tf import effects
 from migrate.analysis.tf.captures import captures_of
 from migrate.analysis.tf.effects import Effect
@@ -24,6 +24,12 @@ _GRAPH_LEVEL = (
     Effect.STREAM,
     Effect.GRAPH,
 )
+
+
+def _only_names_ops(block: ast.With) -> bool:
+    """Whether the block is a name scope, which can be opened both inside a map and outside it."""
+    opened = [getattr(item.context_expr, "func", item) for item in block.items if not item.optional_vars]
+    return len(opened) == len(block.items) and all(tree.last_name(node) == "name_scope" for node in opened)
 
 
 class Selection:
@@ -48,6 +54,10 @@ class Selection:
         self._move_dead_ends()
         self._move_plain()
         outside = self._outside_uses()
+        if blocks := self._blocks_that_hide_python_values(outside):
+            region.open(blocks)
+            self.counters.clear()
+            return self.mapped_code()
         shared_body, branches = Arrangement(region, self.moved, self.counters).arrange(outside)
         named_entries = [
             replace(named, reads=named.reads or self._private_attributes(named))
@@ -59,6 +69,13 @@ class Selection:
             branches,
         )
         return MappedCode(self.signatures, region, stream, [use for use, _ in outside])
+
+    def _blocks_that_hide_python_values(self, outside: list[tuple[ast.AST, Binding]]) -> set[ast.stmt]:
+        """Return the moved `with` blocks that compute a value for outside, which needs no example."""
+        flow = self.signatures.flow
+        plain = [binding.node for _, binding in outside if not flow.carries(binding)]
+        units = {self.region.unit(node) for node in plain}
+        return {unit for unit in units if isinstance(unit, ast.With) and _only_names_ops(unit)}
 
     def _move_needed(self) -> None:
         """Move the statements that compute the exits' values from the examples.
@@ -204,12 +221,19 @@ class Selection:
                     and not self._reads_from(unit, self.left_behind)
                 ):
                     self.moved.add(unit)
-            elif (is_among or self._is_rebound(made)) and self._is_private(unit, made):
+            elif (
+                (is_among and self._has_moved_neighbour(unit)) or self._is_rebound(made)
+            ) and self._is_private(unit, made):
                 self.moved.add(unit)
 
     def _follows_moved(self, unit: ast.stmt) -> bool:
         """Whether some moved statement comes before the unit."""
         return any(tree.start(moved) < tree.start(unit) for moved in self.moved)
+
+    def _has_moved_neighbour(self, unit: ast.stmt) -> bool:
+        """Whether the unit would share its function with other code, rather than need one of its own."""
+        ways = [exit_ for exit_ in self.exits if precedes(unit, exit_)]
+        return len(ways) == 1 or any(all(precedes(moved, exit_) for exit_ in ways) for moved in self.moved)
 
     def _calls_print(self, unit: ast.stmt) -> bool:
         call = unit.value if isinstance(unit, ast.Expr) else None

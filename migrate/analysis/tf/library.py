@@ -91,6 +91,8 @@ _WITHOUT_TENSORFLOW = {
     *("numpy", "scipy", "pandas", "sklearn", "skimage", "h5py", "PIL", "cv2", "imageio", "librosa", "nltk"),
     *("matplotlib", "pylab", "seaborn", "IPython", "tqdm", "progressbar", "termcolor", "yaml", "six"),
     *("absl", "gflags", "click", "easydict", "google", "requests", "joblib", "future", "past"),
+    *("colorama", "colorlog", "glog", "setproctitle", "psutil", "pkg_resources", "ipdb", "rarfile", "lmdb"),
+    *("soundfile", "scikits", "obspy", "nibabel", "SimpleITK", "pycocotools", "shapely", "captcha", "caffe"),
 } - {"importlib", "imp", "runpy"}
 
 # A method of an object that cannot be seen is judged by its name.

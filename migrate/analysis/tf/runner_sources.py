@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 
 from migrate.analysis.tf import library
 from migrate.semantic import scopes, tree
@@ -14,8 +13,8 @@ from migrate.source import lexer
 
 # Of TensorFlow's own, all that adds runners is a legacy call, or matches this.
 _WORDS = re.compile(
-    r"import_meta_graph|saved_model\.loader|QUEUE_RUNNERS|QueueRunner\b|_input_fn\b|parallel_reader\.(?!get_data_files)"
-    r"|contrib\.(training|learn|timeseries)|weighted_resample|_producer\b|_batch_examples|add_queue_runner"
+    r"import_meta_graph|saved_model\.loader|QUEUE_RUNNERS|QueueRunner\b|(numpy|pandas|generator)_input_fn|parallel_reader\.(?!get_data_files)"
+    r"|contrib\.(training|learn|timeseries)|weighted_resample|(_input|train\.input)_producer\b|sg_producer|_batch_examples|add_queue_runner"
     r"|SyncReplicas|(Model|Elastic)AverageOptimizer|skip_gram_sample|import_module|__import__|load_source|execfile"
     r"|\b(tensorlayer|sugartensor|tflearn|tensorpack|prettytensor|object_detection|seq2seq\.data|lmbspecialops)\b"
 )
@@ -23,26 +22,32 @@ _TENSORFLOW = ("tensorflow", "tf_slim", "keras", "tensorboard")
 
 
 @lru_cache(maxsize=256)  # An editor asks about the same files at each edit.
-def may_add_runner(code: str) -> bool:
-    """Whether the code, outside comments and strings, names something that may add a queue runner."""
-    return bool(_WORDS.search(code) and _WORDS.search(lexer.skeleton(code)))
+def word_for_runner(code: str) -> str:
+    """Return a word of the code, outside comments and strings, that names a possible source of runners."""
+    found = _WORDS.search(code) and _WORDS.search(lexer.skeleton(code))
+    return found[0] if found else ""
 
 
-def calls_unknown_library(origins: Origins, path: Path) -> bool:
-    """Whether the file cannot be read, or calls a library that may add queue runners."""
-    module = origins.program.module(path)
-    return not module or bool(origins.memo(("libraries", module), lambda: _unknown_calls(origins, module)))
+def unknown_library(origins: Origins, module: tree.Index) -> str:
+    """Return the name of a library that the module calls and that may add queue runners, or ""."""
+    return min(origins.memo(("libraries", module), lambda: _unknown_calls(origins, module)), default="")
 
 
-def _unknown_calls(origins: Origins, module: tree.Index) -> Iterator[ast.AST]:
-    """Yield the module's calls into, and star imports from, libraries that may build a graph."""
+def _unknown_calls(origins: Origins, module: tree.Index) -> Iterator[str]:
+    """Yield the libraries that may build a graph, and that the module calls or imports all names from."""
+    imports, path = origins.program.imports, module.source.path
     for statement in module.imports:
+        # What the project's own modules call is judged in their files.
+        if isinstance(statement, ast.ImportFrom) and any(
+            map(imports.file_at, imports.locate(path, statement.module or "", statement.level))
+        ):
+            continue
         for alias in statement.names:
             name = alias.asname or alias.name.partition(".")[0]
             values = origins.bound(scopes.Binding(name, alias, scopes.BindingKind.ASSIGNED))
-            if any(map(_is_unknown, values)):
-                uses = module.names.get(name, ())
-                yield from [alias] if name == "*" else filter(_is_called, uses)
+            is_used = name == "*" or any(map(_is_called, module.names.get(name, ())))
+            if is_used and any(map(_is_unknown, values)):
+                yield getattr(statement, "module", None) or alias.name
 
 
 def _is_unknown(value: object) -> bool:

@@ -12,6 +12,7 @@ from migrate.semantic.origins import Origins
 
 # Beside these calls, the cost of starting an op is too small to measure.
 _COSTLY = re.compile(r"tf\..*(decode_(jpeg|png|gif|bmp|image|wav)|read_file|py_func(tion)?|numpy_function)")
+_PARSES = re.compile(r"tf\.(.*\.)?(parse_single_example|decode_csv|decode_raw)")
 _ON_IMAGES = re.compile(r"tf\.((.*\.)?image\..*|random_crop|.*decode_(jpeg|png|gif|bmp|image))")
 # Above this many values in an example, copying it in and out of a batch costs more than is saved.
 _MOST_VALUES = 8192
@@ -22,7 +23,7 @@ _IMAGE_RANK = 3
 class Workload:
     """An estimate of the work that one example takes."""
 
-    is_costly: bool
+    parses_records: bool
     has_images: bool
     # The examples are known to be small, and cheap to make.
     is_light: bool
@@ -40,7 +41,7 @@ def workload(origins: Origins, calls: Sequence[ast.Call]) -> Workload:
         len(shape) >= _IMAGE_RANK for shape in shapes if shape and None in shape
     )
     return Workload(
-        is_costly,
+        parses_records=any(map(_PARSES.fullmatch, names)),
         has_images=is_large or may_be_image or any(map(_ON_IMAGES.fullmatch, names)),
         is_light=not (is_costly or is_large or may_be_large),
     )

@@ -24,6 +24,10 @@ class Rule(Enum):
         "A shuffling queue, and a `shuffle` whose buffer is no smaller than `min_after_dequeue`.",
         "The queue promises a choice among that many. How many more it holds depends on timing.",
     )
+    MIXED_ALREADY = (
+        "A further shuffle of rows that are shuffled whole in each epoch, and none. Neither has a seed.",
+        "Every order of an epoch is as likely as before. Only two epochs could mingle.",
+    )
     REPEAT = (
         "`num_epochs`, and `repeat` before or after a read, a filter or an `unbatch`.",
         "Those stages keep nothing from one element to the next.",

@@ -54,12 +54,21 @@ def shuffle(
         count = flow.source.count.number if isinstance(flow.source, Slices) else None
         return replace(stream, flow=flow.then(Stage("shuffle all", seed=seed, pool=count, place=place)))
     assert pool is not None
+    if seed is None and _is_mixed_already(flow):
+        used.add(Rule.MIXED_ALREADY)
+        return stream
     used.add(Rule.SHUFFLE)
     if (most := folding.upper_bound(pool)) is not None and most <= 1:
         return stream
     if pool.number is None:
         raise NoRule("a shuffle whose size is no constant", place)
     return replace(stream, flow=flow.then(Stage("shuffle", seed=seed, pool=pool.number, place=place)))
+
+
+def _is_mixed_already(flow: Flow) -> bool:
+    """Whether the flow only repeats a shuffle of all rows, which has no seed."""
+    kinds = [stage.kind for stage in flow.stages]
+    return kinds in (["shuffle all"], ["shuffle all", "repeat"]) and flow.stages[0].seed is None
 
 
 def _holds_all(pool: Term, flow: Flow) -> bool:

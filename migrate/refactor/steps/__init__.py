@@ -13,6 +13,7 @@ from migrate.refactor.steps import (
     keep_runner_local,
     make_resource_variable,
     move_read_below_runner,
+    pass_to_inner_function,
     produce_listed_names,
     rename_inner_scope,
     spell_out_call,
@@ -40,3 +41,5 @@ REFACTORINGS = (
     copy_into_branches_below.apply,
     hoist_producer.apply,
 )
+# These are for a cluster that converts already, and make its diff smaller.
+TIDYINGS = (pass_to_inner_function.apply,)

@@ -1,13 +1,13 @@
 """Findings for a person at a terminal."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from rich.console import Console
 from rich.text import Text
 
 from migrate.model.findings import QUEUE_PIPELINE, ChangeKind, Finding, Migration, Note, Place
 from migrate.report.messages import VECTORIZABLE, count
-from migrate.report.paths import shown_place
+from migrate.report.paths import shown_line, shown_place
 from migrate.report.safe import for_terminal
 
 
@@ -19,23 +19,36 @@ def print_findings(
     `written` says that `fix` has written the changes, and `vectorize` that its option was on.
     """
     seen: set[int | None] = set()
-    for finding in migration.findings:
-        if finding in hidden:
-            continue
+    for finding, *equal in _grouped(finding for finding in migration.findings if finding not in hidden):
         if finding.rule == QUEUE_PIPELINE:
-            text = _pipeline(finding, written, with_changes=finding.change_set not in seen)
+            text = _pipeline(finding, with_changes=finding.change_set not in seen)
             if finding.vectorizable and not (vectorize or written):
                 text += _labelled("speed", VECTORIZABLE)
-            console.print(text)
             seen.add(finding.change_set)
         else:
-            console.print(fault_text(finding))
+            text = fault_text(finding)
+        if equal:
+            text += _labelled("the same at", ", ".join(shown_line(other.place) for other in equal))
+        console.print(text)
     for notice in migration.notices:
         heading = Text.assemble(("warning", "bold yellow"), (for_terminal(f": {notice.text}") + "\n", "bold"))
         console.print(heading + _excerpt(notice.place, notice.source_line, "yellow"))
     for gap in migration.reader_gaps:
         console.print(Text.assemble(("note", "bold"), for_terminal(f": {gap.text}"), "\n"))
     console.print(Text(_tally(migration, written), style="bold"))
+
+
+def _grouped(findings: Iterable[Finding]) -> Iterable[list[Finding]]:
+    """Group the faults that have one message, and the pipelines that are declined for one reason."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        key = (
+            finding.refusal or finding
+            if finding.rule == QUEUE_PIPELINE
+            else (finding.message, finding.fixable)
+        )
+        groups.setdefault(key, []).append(finding)
+    return groups.values()
 
 
 def _tally(migration: Migration, written: bool) -> str:
@@ -45,13 +58,11 @@ def _tally(migration: Migration, written: bool) -> str:
     fixable, cured = (sum(finding.fixable for finding in group) for group in (pipelines, faults))
     parts = []
     if pipelines:
-        done = (
-            f"{fixable} converted, in {count(len(migration.files), 'file')}"
-            if written
-            else f"`fix` converts {fixable}"
-        )
+        done = f"{fixable} converted" if written else f"`fix` converts {fixable}"
         rest = f"; {len(pipelines) - fixable} declined" if len(pipelines) > fixable else ""
         parts.append(f"{count(len(pipelines), 'queue pipeline')}: {done}{rest}.")
+    if written and 0 < fixable < len(pipelines):
+        parts.append("The migration is partial: the project still needs queue runners.")
     if faults:
         parts.append(count(len(faults), "fault") + (" left." if written else f": `fix` cures {cured}."))
     return " ".join(parts) or "Nothing found."
@@ -69,11 +80,9 @@ def fault_text(finding: Finding) -> Text:
     return text + _labelled("help", finding.help) + _labelled("fix", outlook)
 
 
-def _pipeline(finding: Finding, written: bool, with_changes: bool) -> Text:
+def _pipeline(finding: Finding, with_changes: bool) -> Text:
     """Return a pipeline's text: its state, its stages, and its reason or its changes."""
-    state, colour = (
-        ("declined", "yellow") if finding.refusal else ("converted" if written else "fixable", "green")
-    )
+    state, colour = ("declined", "yellow") if finding.refusal else ("fixable", "green")
     if finding.refusal and not finding.refusal.is_input:
         state = "no input"
     text = Text.assemble((f"{state}[{finding.rule}]", f"bold {colour}"), (f": {finding.message}\n", "bold"))

@@ -1,6 +1,7 @@
 """Producers become `from_tensor_slices(...).shuffle(...).repeat(...)`."""
 
 import ast
+import re
 from dataclasses import dataclass, replace
 
 from migrate.analysis.tf.captures import captures
@@ -58,23 +59,31 @@ def write_producer(context: Context, call: LegacyCall) -> None:
     name = context.text(target) if target and scopes.is_plain_assignment(node) else ""
     if name and not printer.steps_mention(plan, name):
         draft.drop(statement)
-        has_one_taker = isinstance(target, ast.Name) and _is_read_once(context, target)
+        has_one_taker = target is not None and _is_read_once(context, target)
     else:
         is_files = call.has(Trait.FILE_NAMES)
         name = context.names.fresh(node, *(("files", "file_dataset") if is_files else ("indices", "source")))
         draft.replace(node, name)
         has_one_taker = not target
     if has_one_taker:
-        chains.hold(context, name, plan, statement)
+        pending = chains.hold(context, name, plan, statement)
+        pending.attribute = target if isinstance(target, ast.Attribute) else None
     else:
         draft.before(statement, printer.assign(context, name, plan, node))
 
 
-def _is_read_once(context: Context, target: ast.Name) -> bool:
+def _is_read_once(context: Context, target: ast.expr) -> bool:
     reads = destinations.all_reads(context.origins, scopes.binding_at(target))
     if isinstance(tree.scope_of(target), ast.ClassDef) or len(reads) != 1:
         return False
-    return isinstance(reads[0], ast.Name) and len(scopes.bindings_of(reads[0])) == 1
+    [read] = reads
+    is_near = isinstance(read, ast.Name) or tree.scope_of(read) is tree.scope_of(target)
+    return (
+        isinstance(read, scopes.Variable)
+        and type(read) is type(target)
+        and is_near
+        and len(scopes.bindings_of(read)) == 1
+    )
 
 
 def _write_as_loop(context: Context, call: LegacyCall) -> bool:
@@ -165,11 +174,22 @@ def _refusal_of_no_files(context: Context, call: LegacyCall, names: Code) -> lis
     always_shuffles = _shuffles(call) and isinstance(call.get("shuffle") or ast.Constant(True), ast.Constant)
     if not call.has(Trait.FILE_NAMES) or not is_tensor or always_shuffles:
         return []
-    if array_sizes.row_count(context.origins, call.first):
+    if array_sizes.row_count(context.origins, call.first) or _is_float_if_empty(context, call.first):
         return []
     tf = context.spelling(call.node).tf
     one_at_most = f"{tf}.minimum({tf}.size({names}, out_type={tf}.int64), 1)"
     return [replace(step("shuffle", one_at_most), remark="keeps the order; fails if there is no file")]
+
+
+def _is_float_if_empty(context: Context, names: ast.expr) -> bool:
+    """Whether the tensor is made of a Python list, and takes its type from the items."""
+    return all(
+        isinstance(value, ast.Call)
+        and re.fullmatch(r"tf\.(.*\.)?(constant|convert_to_tensor)", context.origins.external(value.func))
+        and len(arguments.every_argument(value)) == len(value.args) == 1
+        and structures_of(context.origins, value.args[0]) <= structures.SEQUENCES
+        for value in context.origins.of(names)
+    )
 
 
 @dataclass(frozen=True)
@@ -356,7 +376,7 @@ def _shuffle(context: Context, call: LegacyCall, size: Code, has_room: bool = Tr
     if not _shuffles(call) or size == "1":
         return []
     if flag is None or isinstance(flag, ast.Constant):
-        return [step("shuffle", size, seed=seed)]
+        return [replace(step("shuffle", size, seed=seed), mixes_all=not seed)]
     if has_room:
         return [replace(step("shuffle", size, seed=seed), condition=Condition(context.condition(flag)))]
     # A buffer of one keeps the order.
@@ -455,11 +475,12 @@ def _slim_files(context: Context, call: LegacyCall) -> DatasetPlan:
     readers, capacity = call.get("num_readers"), call.get("common_queue_capacity") or call.get("capacity")
     count = context.text(readers) if readers else "1" if call.has(Trait.PROVIDES) else "4"
     function = _with_settings(context, call, reader)
+    pool = as_int64(context, capacity) if capacity else "256"
     return DatasetPlan(Call(f"{tf}.data.Dataset.from_tensor_slices", (files,)), setup=tuple(setup)).then(
         *_shuffle(context, call, f"{context.builtin('len', node)}({files})"),
         *repeat(context, call),
         reading(function, count),
-        *_shuffle(context, call, as_int64(context, capacity) if capacity else "256"),
+        *(replace(mixing, mixes_all=False) for mixing in _shuffle(context, call, pool)),
     )
 
 

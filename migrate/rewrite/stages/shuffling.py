@@ -2,13 +2,15 @@
 
 import ast
 from dataclasses import replace
+from itertools import dropwhile
 
-from migrate.analysis.tf import effects
+from migrate.analysis.tf import effects, sessions
 from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.value_info.numbers import value_of
 from migrate.analysis.tf.value_info.shapes import least_bytes
 from migrate.model.dataset import DatasetPlan
-from migrate.model.legacy import Kind, Trait
+from migrate.model.findings import Change, ChangeKind
+from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import Branch, EntryKind, QueueRead, Stream
 from migrate.rewrite.context import Context
 from migrate.semantic import tree
@@ -29,7 +31,7 @@ def maps_to_pass(context: Context, stream: Stream, branch: Branch) -> int:
     if kinds == {EntryKind.SOURCE}:
         call = context.cluster.calls.get(node)
         is_names = call and call.kind is Kind.SOURCE and call.has(Trait.COLUMNS)
-        return int(bool(is_names) and _opens_files(context, stream, branch))
+        return int(bool(is_names) and opens_files(context, stream, branch))
     return _maps_after_read(context, stream, branch, node)
 
 
@@ -46,7 +48,7 @@ def _maps_after_read(context: Context, stream: Stream, branch: Branch, node: ast
     gives_names = all(reader.has(Trait.KEY_IS_LINE) for reader in read.readers) and all(
         maker.has(Trait.FILE_NAMES) for maker in read.makers
     )
-    return int(gives_names and _opens_files(context, stream, branch))
+    return int(gives_names and opens_files(context, stream, branch))
 
 
 def _grows(context: Context, read: QueueRead, branch: Branch) -> bool:
@@ -58,7 +60,8 @@ def _grows(context: Context, read: QueueRead, branch: Branch) -> bool:
     return all(length and length <= least for length in lengths)
 
 
-def _opens_files(context: Context, stream: Stream, branch: Branch) -> bool:
+def opens_files(context: Context, stream: Stream, branch: Branch) -> bool:
+    """Whether the branch's per-example code reads whole files."""
     shared = stream.shared_body.body.statements if stream.shared_body else ()
     code: list[ast.AST] = [*shared, *branch.body.statements, *branch.exits[0].values]
     roots = [*code, *effects.scan(context.origins, code).functions]
@@ -79,3 +82,26 @@ def earlier(plan: DatasetPlan, maps: int) -> DatasetPlan:
         return plan
     steps.insert(at - maps, steps.pop(at))
     return replace(plan, steps=tuple(steps))
+
+
+def without_idle_shuffle(context: Context, plan: DatasetPlan, batcher: LegacyCall) -> DatasetPlan:
+    """Return the plan without the batcher's shuffle, if every epoch is in a random order already.
+
+    A seed may be what keeps two pipelines in step, so a shuffle that has one stays.
+    """
+    first = next((n for n, step in enumerate(plan.steps) if step.mixes_all), len(plan.steps))
+    later = list(dropwhile(lambda step: step.method in ("repeat", "map"), plan.steps[first + 1 :]))
+    if len(later) < 2 or later[0].method != "shuffle" or len(later[0].arguments) > 1:
+        return plan
+    idle, following = later[:2]
+    if following.condition or (idle.condition and idle.condition.is_else):
+        return plan
+    if sessions.sets_graph_seed(context.origins, batcher.node):
+        return plan
+    following = replace(following, comments=(*idle.comments, *following.comments))
+    context.changes[:] = [change for change in context.changes if not _is_about_a_buffer(change, batcher)]
+    return replace(plan, steps=(*plan.steps[: -len(later)], following, *later[2:]))
+
+
+def _is_about_a_buffer(change: Change, batcher: LegacyCall) -> bool:
+    return change.kind is ChangeKind.MEMORY and change.place == tree.note(batcher.node, "").place

@@ -160,9 +160,12 @@ class Exits:
         return printer.assign(context, ending.name, plan, at, returns=returns) + ending.rebuild
 
     def _whole(self, ending: DatasetAtExit, plan: DatasetPlan, at: ast.stmt) -> DatasetPlan:
-        """Return the plan with those that wait for it, and with its shuffle as early as it can be."""
-        maps = ending.shuffles_ahead_of if ending.exit.kind is ExitKind.BATCH else 0
-        return shuffling.earlier(self._joined(ending, plan, at), maps)
+        """Return the plan with those that wait for it. Its shuffle is as early as it can be, or gone."""
+        whole = self._joined(ending, plan, at)
+        if ending.exit.kind is not ExitKind.BATCH:
+            return whole
+        lean = shuffling.without_idle_shuffle(self.context, whole, self._call_of(ending.exit))
+        return shuffling.earlier(whole, ending.shuffles_ahead_of) if lean is whole else lean
 
     def _joined(self, ending: DatasetAtExit, plan: DatasetPlan, at: ast.stmt) -> DatasetPlan:
         """Return the plan with those that wait for it, and with each comment at the step that it is about."""
@@ -178,7 +181,9 @@ class Exits:
         assert isinstance(node, ast.Call)
         own = len([*dropwhile(lambda step: step.method == "map", plan.steps)])
         inner = comments.between_arguments(context, node) if at is ending.exit.statement else []
-        has_code = any(map(comment_sentences.is_code, context.draft(at).comments_above(at)))
+        has_code = any(
+            comment_sentences.is_code(line.text) for line in (*context.draft(at).comments_above(at), *inner)
+        )
         is_inside = whole is not plan and not has_code
         return whole.commented(context.draft(at).take_comments(at, inner), own if is_inside else None)
 

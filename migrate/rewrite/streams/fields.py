@@ -8,6 +8,7 @@ from migrate.model.legacy import Trait
 from migrate.model.pipeline import NamedEntry, Stream
 from migrate.rewrite import suggested_names
 from migrate.rewrite.context import Context
+from migrate.rewrite.stages import shuffling
 from migrate.rewrite.streams.parameters import MapInput
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import key_of
@@ -24,16 +25,43 @@ def spread(context: Context, stream: Stream, start: MapInput) -> None:
     if whole and (len(uses) > 1 or tree.loops_around(whole[0]) != tree.loops_around(named.entry.node)):
         return  # The list may be changed in place, and has to stay one list.
     names = _assigned(context, stream, start, uses, picks, len(columns))
-    taken = {*context.names.in_use(tree.scope_of(named.entry.node)), *keyword.kwlist, *names.values()}
+    taken = {*_needed_names(stream, uses), *keyword.kwlist, *names.values(), context.spelling(uses[0]).tf}
+    opens_files = shuffling.opens_files(context, stream, stream.branches[0])
     for n, column in enumerate(columns):
         if n not in names:
-            names[n] = claim(taken, *_wishes(context, column, _picking(picks, n)))
+            names[n] = claim(taken, *_wishes(context, column, _picking(picks, n), opens_files))
     start.parameters, start.prologue = [names[n] for n in range(len(columns))], []
     for use in uses:
         item = tree.parent(use) if use in picks else use
         assert isinstance(item, ast.expr)
         code = names[picks[use]] if use in picks else f"[{', '.join(start.parameters)}]"
         context.draft(use).replace(item, code)
+
+
+def _needed_names(stream: Stream, uses: list[scopes.Variable]) -> set[str]:
+    """Return the names that a parameter would hide, or that are assigned while it is still needed."""
+    last = max(map(tree.statement_of, uses), key=tree.end)
+    is_straight = not any(tree.within(loop, stream.code) for use in uses for loop in tree.loops_around(use))
+
+    def comes_later(name: ast.Name) -> bool:
+        if isinstance(name.ctx, ast.Store):
+            return tree.start(name) >= tree.start(last) and not hasattr(last, "body")
+        made = [binding.node for binding in scopes.bindings_of(name)]
+        return tree.start(name) > tree.end(last) and all(tree.within(node, stream.code) for node in made)
+
+    nodes = [node for root in stream.code for node in tree.walk(root)]
+    hidden = {
+        node.id for node in nodes if isinstance(node, ast.Name) and not (is_straight and comes_later(node))
+    }
+    defined = {node.name for node in nodes if isinstance(node, tree.Function | ast.ClassDef | ast.alias)}
+    scoped = {
+        tree.last_name(node)
+        for root in stream.code
+        for block in tree.enclosing(root)
+        for item in getattr(block, "items", ())
+        for node in ast.walk(item)
+    }
+    return hidden | defined | scoped | {"list", "tuple", "dict", "zip", "len", "sorted"}
 
 
 def _columns(context: Context, stream: Stream, start: MapInput) -> list[ast.expr]:
@@ -106,7 +134,7 @@ def _assigned(
     return names
 
 
-def _wishes(context: Context, column: ast.expr, uses: list[ast.AST]) -> list[str]:
+def _wishes(context: Context, column: ast.expr, uses: list[ast.AST], opens_files: bool) -> list[str]:
     """Return names for one value of the column, the best first."""
     while isinstance(column, ast.Call) and column.args:
         column = column.args[0]
@@ -116,7 +144,7 @@ def _wishes(context: Context, column: ast.expr, uses: list[ast.AST]) -> list[str
     is_path = any(tree.last_name(call.func) == "read_file" for call in calls)
     if any(word in stem for word in ("path", "file", "name")):
         return [stem, "path", f"one_{stem}"]
-    if is_path:
-        return [f"{stem}_path", "path", f"{stem}_file"]
     is_text = any(".string" in code for code in made)
+    if is_path or (opens_files and (is_text or stem in ("image", "img"))):
+        return [f"{stem}_path", "path", f"{stem}_file"]
     return [stem, *([f"{stem}_name"] if is_text else []), f"raw_{stem}", f"{stem}_value"]

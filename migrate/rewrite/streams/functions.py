@@ -83,7 +83,8 @@ class MappedFunction:
         is_bare = self.prologue in ([], [f"{names[0]} = list({names[0]})"])
         is_starred = self.parameters == [f"*{names[0]}"]
         passes_on = [*result.items] == names or (is_starred and result.items == (f"list({names[0]})",))
-        return not self.body.statements and is_bare and passes_on and not unwraps
+        only_names = is_starred and len(result.items) > 1 and self.prologue == [f"{result.code} = {names[0]}"]
+        return not self.body.statements and ((is_bare and passes_on and not unwraps) or only_names)
 
     def short_form(self, result: MapOutput, values: Sequence[ast.expr]) -> FunctionRef | Lambda | None:
         """Return an existing function or a small lambda that does the job, and drop the statement it

@@ -116,7 +116,8 @@ class MapInputs:
         ):
             reason = "two sources of this pipeline give their examples the same name"
             raise Declined(named_entry.entry.node, reason, "Rename one of them, then run fix again.")
-        start.parameters = [claim(taken, start.parameters[0])]
+        name = start.parameters[0]
+        start.parameters = [claim(taken, f"{suggested_names.prefix(named_entry.statement)}{name}", name)]
         for use in uses:
             self.context.draft(use).replace(use, start.parameters[0])
 
@@ -178,7 +179,11 @@ class MapInputs:
         queues = [
             suggested_names.in_place_of_queue(word) for word in given if suggested_names.says_queue(word)
         ]
-        own = [f"{word}_dataset" for word in suggested_names.stored_in(named.statement) if word not in _VAGUE]
+        stored = [word for word in suggested_names.stored_in(named.statement) if word not in _VAGUE]
+        own = [
+            suggested_names.in_place_of_queue(word) if suggested_names.says_queue(word) else f"{word}_dataset"
+            for word in stored
+        ]
         roles = [f"{word}_dataset" for word in suggested_names.telling(given)]
         return [*own[:1], *roles[:1], *queues, *suggested_names.for_dataset([]), "other_dataset"]
 
@@ -422,21 +427,23 @@ class MapInputs:
         context, node = self.context, named_entry.entry.node
         assert isinstance(node, ast.Call)
         assert named_entry.value
+        lead = "" if alone else suggested_names.prefix(named_entry.statement)
         if named_entry.entry.kind is EntryKind.RECORD:
             helper = self.entries.helper_of(node)
             *key, record = self.signatures.record_parameters(helper)
+            record = f"{lead}{record}"
             names = [*(claim(taken, name, "record_key") for name in key), claim(taken, record, "record")]
             self.signatures.pass_record(helper, node, names)
             self._bind(start, names, element, node, taken, alone, unpacked=len(names) > 1)
             return
-        name = claim(
-            taken,
-            "fields"
-            if element.is_tuple
-            else "record"
-            if named_entry.entry.kind is EntryKind.READ
-            else "example",
-        )
+        single = "record" if named_entry.entry.kind is EntryKind.READ else "example"
+        name = claim(taken, lead + ("fields" if element.is_tuple else single))
+        if alone and element.was_list and element.size == 1 and not element.unwraps:
+            picked = tree.parent(named_entry.value)
+            if isinstance(picked, ast.Subscript) and tree.is_constant(picked.slice, 0):
+                start.parameters = [claim(taken, "row")]
+                context.draft(node).replace(picked, start.parameters[0])
+                return
         start.parameters = [f"*{name}" if alone and element.is_tuple else name]
         restored = self._restored(name, element, node)
         context.draft(node).replace(named_entry.value, f"({restored})" if _may_be_bare(element) else restored)

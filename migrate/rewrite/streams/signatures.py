@@ -9,9 +9,11 @@ from migrate.analysis.tf.reads import key_and_value, key_target, queue_argument
 from migrate.editing import syntax
 from migrate.editing.fresh_names import first_free
 from migrate.model.declined import Declined
+from migrate.model.legacy import Trait
 from migrate.model.pipeline import RecordHelper
 from migrate.rewrite.context import Context
 from migrate.rewrite.stages import readers
+from migrate.rewrite.tidy import docstrings
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import every_argument
 from migrate.semantic.tree import Function, where
@@ -39,14 +41,19 @@ class Signatures:
             self.change(
                 function, {parameter.arg: () for parameter in parameters} | {parameters[0].arg: (name,)}
             )
+            fields = ", ".join(parameter.arg for parameter in parameters)
+            described = {name: f"A tf.data.Dataset of single examples: {fields}."}
+            for parameter in parameters:
+                own = described if parameter is parameters[0] else {}
+                docstrings.replace_entry(context.draft(function), function, parameter.arg, own)
             old = ", ".join(f"`{parameter.arg}`" for parameter in parameters)
-            self._list(function, f"now takes a dataset in place of {old}")
+            self._list(function, f"now takes a dataset in place of {old}.")
         for function in cluster.returns_dataset:
-            self._list(function, "now returns a dataset of its examples")
+            advice = " Its docstring may need to say so." if ast.get_docstring(function) else ""
+            self._list(function, f"now returns a dataset of its examples.{advice}")
 
     def _list(self, function: Function, change: str) -> None:
-        advice = " Its docstring may need to say so." if ast.get_docstring(function) else ""
-        self.context.changes.append(new_signature(function, f"{change}.{advice}"))
+        self.context.changes.append(new_signature(function, change))
 
     def dataset_parameter(self, function: Function) -> str:
         return self._dataset[function]
@@ -103,6 +110,12 @@ class Signatures:
         context, function, names = self.context, helper.function, self.record_parameters(helper)
         draft, targets = context.draft(function), self._targets(helper)
         self.change(function, {helper.parameter.arg: names})
+        described = ["The record's key, as the reader gave it."] * (len(names) - 1) + [
+            _record_in_words(helper)
+        ]
+        docstrings.replace_entry(
+            draft, function, helper.parameter.arg, dict(zip(names, described, strict=True))
+        )
         if helper.inner is not helper.queue_read.call:
             deeper = next(
                 other
@@ -127,7 +140,7 @@ class Signatures:
             self._keep_for_queues(helper, names)
         else:
             what = f"`{'` and `'.join(names)}` in place of the queue `{helper.parameter.arg}`"
-            self._list(function, f"now takes {what}")
+            self._list(function, f"now takes {what}.")
 
     def pass_record(self, helper: RecordHelper, call: ast.Call, values: Sequence[str]) -> None:
         """Put the values in the place of the call's queue."""
@@ -231,6 +244,18 @@ class Signatures:
         draft.replace(
             call, syntax.merge_arguments(draft.text(call), positions, dataset, self._dataset[function])
         )
+
+
+def _record_in_words(helper: RecordHelper) -> str:
+    """Return what a docstring says of the record that the helper now takes."""
+    readers = helper.queue_read.readers
+    if not readers:
+        return "One element of the dataset."
+    if helper.queue_read.count:
+        return "A string tensor with several records."
+    if readers[0].has(Trait.OPENS_FILE):
+        return "A string tensor with the contents of one file."
+    return f"A string tensor with one {'line' if readers[0].has(Trait.KEY_IS_LINE) else 'record'}."
 
 
 def _value_of(helper: RecordHelper) -> ast.expr:

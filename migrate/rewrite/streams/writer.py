@@ -108,10 +108,12 @@ class StreamWriter:
     def _function_name(self, at: ast.stmt, code: Sequence[ast.expr | ast.stmt]) -> str:
         if self.is_vectorized:
             return self.context.names.fresh(at, "parse_batch", "prepare_batch")
+        if _only_repacks(self.stream.code) and not self.stream.shared_body:
+            return self.context.names.fresh(at, "arrange_fields", "regroup")
         text = " ".join(map(tree.text_of, [*code, *effects.scan(self.context.origins, code).functions]))
-        return self.context.names.fresh(
-            at, *suggested_names.for_function(text, self.context.role, self._role(True))
-        )
+        is_pair = len(self.stream.named_entries) == 2
+        wishes = suggested_names.for_function(text, self.context.role, self._role(True), is_pair)
+        return self.context.names.fresh(at, *wishes)
 
     def _result(self, branch: Branch, start: MapInput) -> MapOutput:
         result = self.exits.result(branch.exits[0])
@@ -376,9 +378,15 @@ class StreamWriter:
     def _map(self, exit_: Exit, function: FunctionRef | Lambda) -> Step:
         if self.is_vectorized:
             return parallel.on_batches(function)
-        if isinstance(function, Lambda):
+        if isinstance(function, Lambda) or _only_repacks(self.stream.code):
             return step("map", function)
         return parallel.mapping(self.context, self.stream, exit_, function)
+
+
+def _only_repacks(code: Sequence[ast.AST]) -> bool:
+    """Whether the code builds no op, and only puts its fields in another structure."""
+    computes = ast.Call | ast.BinOp | ast.UnaryOp | ast.Compare | ast.AugAssign | ast.Slice
+    return not any(isinstance(node, computes) for root in code for node in tree.walk(root))
 
 
 def _name_of(function: FunctionRef | Lambda | None) -> str:

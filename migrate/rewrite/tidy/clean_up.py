@@ -29,9 +29,11 @@ class CleanUp:
         self._origins, self._program, self._accepted = origins, origins.program, accepted
         self._may_edit, self._converted, self._legacy = may_edit, converted, legacy
         self.without_runner_start: list[Path] = []
+        # Why each `start_queue_runners` that is left has to stay.
+        self.kept_starts: list[Note] = []
 
     def run(self) -> None:
-        """Remove the start of runners, then unused settings and imports, and correct comments."""
+        """Remove the start of runners, then unused settings and imports, and comments on what is gone."""
         accepted = self._accepted
         self._remove_runner_starts()
         for path in list(accepted.by_file):
@@ -43,8 +45,8 @@ class CleanUp:
                 draft, {name for name in imports if not self._is_imported(path, name)}
             )
             accepted.add_if_sound(draft)
-            if path in self._converted - self._legacy:
-                leftovers.reword(draft := Draft(accepted.source(path)), accepted.by_file[path])
+            if path in {*self._converted, *self.without_runner_start} - self._legacy:
+                leftovers.drop_comments(draft := Draft(accepted.source(path)), accepted.by_file[path])
                 accepted.add_if_sound(draft)
 
     def leftovers(self, path: Path) -> Iterator[Note]:
@@ -63,25 +65,37 @@ class CleanUp:
         near = {path for home in self._converted for path in self._program.imports.related(home)}
         starts: dict[Path, list[ast.Call]] = defaultdict(list)
         for call in runner_start.starts_in(self._origins, filter(self._may_edit, near)):
-            if not self._may_have_runners(call):
+            if why := self._why_needed(call):
+                self.kept_starts.append(tree.note(call, why))
+            else:
                 starts[tree.source_of(call).path].append(call)
         for path, calls in starts.items():
             draft = Draft(self._accepted.source(path))
-            for call in calls:
-                runner_start.remove_start(self._origins, draft, call)
+            idle = [call for call in calls if not runner_start.remove_start(self._origins, draft, call)]
             if self._accepted.add_if_sound(draft):
                 self.without_runner_start.append(path)
+            else:
+                idle = calls
+            text = "This starts nothing now. Delete it, with the uses of its result."
+            self.kept_starts += [tree.note(call, text) for call in idle]
 
-    def _may_have_runners(self, start: ast.Call) -> bool:
-        """Whether the program of this `start_queue_runners` may still make a runner."""
+    def _why_needed(self, start: ast.Call) -> str:
+        """Return what may still make a runner for this `start_queue_runners`, or "" if nothing can."""
         related = sorted(self._program.imports.related(tree.source_of(start).path))
-        if not (self._legacy | set(self._program.unreadable)).isdisjoint(related):
-            return True
-        return (
-            runner_sources.is_given_a_graph(self._origins, start)
-            or any(runner_sources.may_add_runner(self._accepted.text_after(path)) for path in related)
-            or any(runner_sources.calls_unknown_library(self._origins, path) for path in related)
-        )
+        if queued := self._legacy.intersection(related):
+            return f"This still starts the queues that are left in {min(queued).name}."
+        maker = next(filter(None, map(self._runner_source, related)), "")
+        if not maker and runner_sources.is_given_a_graph(self._origins, start):
+            maker = "a caller outside the project"
+        return maker and f"This starts nothing now, unless {maker} makes queues. If not, delete it."
+
+    def _runner_source(self, path: Path) -> str:
+        """Return what in the file may add a queue runner, in words, or ""."""
+        if path in self._program.unreadable or not (module := self._program.module(path)):
+            return f"{path.name}, which cannot be read,"
+        name = runner_sources.word_for_runner(self._accepted.text_after(path))
+        name = name or runner_sources.unknown_library(self._origins, module)
+        return name and f"`{name}` in {path.name}"
 
     def _remove_settings(self, path: Path) -> bool:
         """Remove the assignments that only the queues used. Return whether there were any."""

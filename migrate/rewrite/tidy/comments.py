@@ -1,4 +1,4 @@
-"""What becomes of the comments about the queues. A sentence about anything else is never touched."""
+"""What becomes of the comments about the queues. A sentence goes whole or stays as it is."""
 
 import ast
 import re
@@ -16,18 +16,24 @@ MACHINERY = re.compile(
     r"|coord(inator)?s?\b(?! of)|input.producer|read_up_to)"
     r"|队列|线程|佇列|執行緒|协调器|キュー|スレッド|큐|[스쓰]레드|очеред"
 )
+# What the statements around a removed start of runners may still say.
+OF_RUNNERS = re.compile(r"(?i)runner|queue|\bthreads\b")
+# A sentence that says no more than that a queue is made, filled, shared or started.
+HANDLES_A_QUEUE = re.compile(
+    r"(?i)^\W*(\w+,? ){0,6}?(creat|mak|start|fill|populat|shar|launch|build|defin|init|generat|put|add)"
+    r"\w* (\w+ ){0,6}?(queues?|queue ?runners?)\b\W*(\w+\W*){0,5}$"
+)
 _NAMES_IT = re.compile(r"(?i)queue|reader|thread|runner|coord|capacity|producer")
 # What a comment on a reader or a runner is about, where it says nothing but what that statement does.
 _DOES_ITS_JOB = re.compile(r"(?i)^\W*(start|launch|stop|wait|finish|ask|when done|启动|开启|停止|关闭)\W*$")
-_QUEUE = re.compile(
-    r"(?<![A-Za-z_.])(?:(?:FIFO|fifo) )?([Qq])ueue(s?)(?![\w(]|[ -]?[Rr]unn|\.\w| up\b| thread)"
-)
-_AS_A_VERB = re.compile(r"(?i)\b(to|we|and|then|will) queue\b|^queue (the|an?|all)\b")
 _ONLY_FOR_QUEUES = ("num_threads", "min_after_dequeue", "capacity")
 
 
 def update(context: Context) -> None:
-    """Correct or remove the comments on the statements of the cluster's pipelines."""
+    """Remove the comments on the machinery from the statements of the cluster's pipelines."""
+    for node in (node for stream in context.cluster.streams for node in stream.code):
+        if isinstance(node, ast.stmt):
+            drop_about(context.draft(node), node, HANDLES_A_QUEUE)
     for statement, is_gone in _statements(context.cluster).items():
         draft = context.draft(statement)
         revise(draft, statement, is_gone)
@@ -63,7 +69,7 @@ def _statements(cluster: Cluster) -> dict[ast.stmt, bool]:
 
 
 def revise(draft: Draft, statement: ast.stmt, is_gone: bool) -> None:
-    """Remove the statement's sentences on machinery that is gone, and correct those that only say "queue"."""
+    """Remove the statement's sentences on machinery that is gone."""
     above, on = draft.comments_above(statement, blanks=True), draft.comments_on(statement)
     adjacent = (
         draft.comments_above(statement) if _NAMES_IT.search(draft.source.lines[statement.lineno - 1]) else []
@@ -77,28 +83,20 @@ def revise(draft: Draft, statement: ast.stmt, is_gone: bool) -> None:
             comment in adjacent or _NAMES_IT.search(line)
             for comment, line in zip(lines, own_lines, strict=True)
         ):
-            comment_sentences.revise(draft, lines, statement, lambda sentence: _revised(sentence, is_gone))
+            comment_sentences.drop(draft, lines, statement, lambda sentence: _goes(sentence, is_gone))
 
 
-def drop_starting(draft: Draft, coordinator: ast.stmt) -> None:
-    """Remove "Start the queue runners" from above a coordinator that stays."""
-    for lines in comment_sentences.remarks(draft, draft.comments_above(coordinator)):
-        comment_sentences.revise(
-            draft, lines, coordinator, lambda old: "" if re.search("(?i)runner|queue", old) else old
-        )
+def drop_about(draft: Draft, statement: ast.stmt, subject: re.Pattern[str]) -> None:
+    """Remove the sentences on a subject that is gone, from the comments of a statement that stays."""
+    above, on = draft.comments_above(statement, blanks=True), draft.comments_on(statement)
+    for comments in (above, *([comment] for comment in on)):
+        for lines in comment_sentences.remarks(draft, comments):
+            if all(map(MACHINERY.search, (line.text for line in lines))) or len(lines) == 1:
+                comment_sentences.drop(draft, lines, statement, subject.search)
 
 
-def _revised(sentence: str, is_gone: bool) -> str:
-    if not MACHINERY.search(sentence):
-        return "" if is_gone and _DOES_ITS_JOB.match(sentence) else sentence
-    return "" if is_gone else of_datasets(sentence)
-
-
-def of_datasets(sentence: str) -> str:
-    """Return the sentence with "dataset" for "queue"; "" if it would still be about the old machinery."""
-    new = _QUEUE.sub(lambda found: ("Dataset" if found[1] == "Q" else "dataset") + found[2], sentence)
-    new = re.sub(r"(数据)?(?<![进入])队列", "数据集", new)
-    return "" if MACHINERY.search(new) or _AS_A_VERB.search(sentence) else new
+def _goes(sentence: str, is_gone: bool) -> bool:
+    return bool(MACHINERY.search(sentence) or (is_gone and _DOES_ITS_JOB.match(sentence)))
 
 
 def between_arguments(context: Context, call: ast.Call) -> list[Comment]:
@@ -126,4 +124,6 @@ def _is_about(draft: Draft, comment: Comment, call: ast.Call, unused: list[ast.e
     beside = [argument for argument in every_argument(call) if argument.end_lineno == line]
     if not _NAMES_IT.search(draft.source.lines[line - 1]):
         return False
-    return all(argument in unused for argument in beside) if beside else comment_sentences.is_code(comment)
+    return (
+        all(argument in unused for argument in beside) if beside else comment_sentences.is_code(comment.text)
+    )

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from migrate.editing import comment_sentences, syntax
+from migrate.editing import positions, syntax
 from migrate.editing.draft import Draft
 from migrate.model.edits import Edit
 from migrate.model.findings import Note
@@ -14,7 +14,8 @@ from migrate.source import lexer
 from migrate.source.text import Source
 
 _OF_QUEUES = re.compile(r"(?i)(?<![a-z])(en|de)?que(ue|ing)|runners?\b|coordinator|input.producer|队列")
-_OWN_QUEUES = re.compile(r"Queue\(|\bimport [Qq]ueue\b")
+_OWN_QUEUES = re.compile(r"\b(Joinable)?Queue\(|\bimport [Qq]ueue\b")
+_PRINTS = re.compile(r"print\b|[\w.]*log\w*\.(info|debug|warn)")
 _SETTINGS = re.compile(r"(?i)flags|args|opts?|config|cfg")
 
 
@@ -28,24 +29,20 @@ def _functions(source: Source, edits: Sequence[Edit]) -> list[tree.Function]:
     ]
 
 
-def reword(draft: Draft, edits: Sequence[Edit]) -> None:
-    """In and above the changed functions, correct each comment that only calls the dataset a queue."""
+def drop_comments(draft: Draft, edits: Sequence[Edit]) -> None:
+    """Remove each sentence that only says what is done with a queue, from a file that has none."""
     source = draft.source
     if _OWN_QUEUES.search(source.skeleton):
         return
-    inside = {node for function in _functions(source, edits) for node in tree.walk_scope(function)}
-    for statement in sorted((node for node in inside if isinstance(node, ast.stmt)), key=tree.start):
-        above = draft.comments_above(statement, blanks=True)
-        for lines in comment_sentences.remarks(draft, above):
-            is_edited = any(e.start <= lines[-1].end and lines[0].start < e.end for e in edits)
-            if not is_edited and all(_OF_QUEUES.search(line.text) for line in lines):
-                comment_sentences.revise(
-                    draft, lines, statement, lambda old: comments.of_datasets(old) or old
-                )
+    for statement in tree.statements(source.tree):
+        if isinstance(statement, ast.stmt):
+            start, end = positions.comments_start(statement), positions.line_start(statement)
+            if not any(edit.start < end and start < edit.end for edit in edits):
+                comments.drop_about(draft, statement, comments.HANDLES_A_QUEUE)
 
 
 def words(source: Source, edits: Sequence[Edit], after: str) -> Iterator[Note]:
-    """Yield a note for each comment and docstring that still speaks of queues, in a file that has none."""
+    """Yield a note for each comment, docstring and message on queues, in a file that has none."""
     left = {token[0] for token in lexer.comments(after)}
     last = -2
     for comment in lexer.comments(source.text):
@@ -54,9 +51,19 @@ def words(source: Source, edits: Sequence[Edit], after: str) -> Iterator[Note]:
             if line > last + 1:
                 yield _note(source, comment.start(), "This comment still speaks of queues.")
             last = line
-    for function in _functions(source, edits):
-        if _OF_QUEUES.search(ast.get_docstring(function) or ""):
-            yield tree.note(function.body[0], f"The docstring of {function.name}() still speaks of queues.")
+    for node in tree.statements(source.tree):
+        if isinstance(node, ast.Expr) and any(line in after for line in _lines_on_queues(node)):
+            kind = "docstring" if isinstance(node.value, ast.Constant) else "message"
+            yield tree.note(node, f"This {kind} still speaks of queues.")
+
+
+def _lines_on_queues(statement: ast.Expr) -> list[str]:
+    """Return the lines that speak of queues, in a docstring or in a message that the statement prints."""
+    if not isinstance(statement.value, ast.Constant) and not _PRINTS.match(tree.text_of(statement)):
+        return []
+    texts = [node.value for node in ast.walk(statement) if isinstance(node, ast.Constant)]
+    lines = [line.strip() for text in texts if isinstance(text, str) for line in text.splitlines()]
+    return [line for line in lines if _OF_QUEUES.search(line)]
 
 
 def _note(source: Source, offset: int, text: str) -> Note:

@@ -45,12 +45,23 @@ def remove_start(origins: Origins, draft: Draft, start: ast.Call) -> bool:
     for gone in [statement, *idle]:
         draft.drop(gone)
         comments.revise(draft, gone, is_gone=True)
-    for maker in coordinators.makers(origins, start):
-        if tree.source_of(maker) is draft.source and not draft.is_removed(tree.statement_of(maker)):
-            comments.drop_starting(draft, tree.statement_of(maker))
+    makers = [maker for maker in coordinators.makers(origins, start) if tree.source_of(maker) is draft.source]
+    staying = list(map(tree.statement_of, makers))
+    if "Thread" not in draft.source.skeleton:
+        staying += [other for gone in (statement, *idle) for other in _neighbours(gone)]
+    for other in dict.fromkeys(staying):
+        if not draft.is_removed(other):
+            comments.drop_about(draft, other, comments.OF_RUNNERS)
     for join in (join for join in joins if tree.statement_of(join) not in idle):
         _join_without_threads(draft, join)
     return True
+
+
+def _neighbours(statement: ast.stmt) -> list[ast.stmt]:
+    """Return the statements right above and below this one, whose comments may be about it too."""
+    block = tree.block_of(statement)
+    at = block.index(statement)
+    return block[max(at - 2, 0) : at + 2]
 
 
 def _join_without_threads(draft: Draft, join: ast.Call) -> None:

@@ -183,6 +183,4 @@ def _drop_remarks(draft: Draft, statement: ast.stmt) -> None:
     for lines in comment_sentences.remarks(
         draft, draft.comments_above(statement) + draft.comments_on(statement)
     ):
-        comment_sentences.revise(
-            draft, lines, statement, lambda old: "" if _OF_SUMMARIES.search(old) else old
-        )
+        comment_sentences.drop(draft, lines, statement, _OF_SUMMARIES.search)
