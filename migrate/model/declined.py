@@ -35,6 +35,11 @@ class Declined(Exception):
         # The further reasons that the same pipelines have.
         self.others: list[Declined] = []
 
+    @classmethod
+    def for_no_reason(cls, node: ast.expr) -> "Declined":
+        """Return what a refactoring is given for a pipeline that converts as it stands."""
+        return cls(node, "", "")
+
 
 def all_of(refusals: Iterable[Declined]) -> Declined | None:
     """Return the first refusal, with the others as its further reasons. Each place counts once."""

@@ -110,7 +110,7 @@ def _proposal(
     origins: Origins, names: Names, cluster: Cluster, declined: Declined | None
 ) -> tuple[tuple[Edit, ...], tuple[Change, ...]]:
     """Return the edits and changes of the first refactoring that applies to any of the cluster's reasons."""
-    no_reason = Declined(cluster.pipelines[0].node, "", "")
+    no_reason = Declined.for_no_reason(cluster.pipelines[0].node)
     for reason in (declined, *declined.others) if declined else (no_reason,):
         for refactor in REFACTORINGS if declined else TIDYINGS:
             work = Refactoring(origins, names, cluster, reason)

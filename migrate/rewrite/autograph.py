@@ -29,29 +29,33 @@ _READS_ITS_FRAME = ("super", "locals", "globals", "vars", "eval", "exec")
 def why_unconverted(context: Drafting, code: Sequence[ast.AST]) -> str:
     """Return a few words on why AutoGraph has to leave the code alone, or "" if it need not."""
     found = effects.scan(context.origins, code)
-    reasons = [
-        why
-        for body in (code, *([function] for function in found.functions))
-        for why in _reasons(context, body)
-    ]
-    return next(iter(reasons), "Calls code not written for it." if found.has(Effect.UNKNOWN) else "")
+    if misread := next(_misread(context, code), ""):
+        return f"AutoGraph may break {misread}."
+    for function in found.functions:
+        if misread := next(_misread(context, [function]), ""):
+            return f"AutoGraph may break {misread} in {getattr(function, 'name', 'a lambda')}."
+    for call in found.effects.get(Effect.UNKNOWN, ()):
+        callee = tree.last_name(call.func) if isinstance(call, ast.Call) else ""
+        return f"AutoGraph may break {f'{callee}()' if callee else 'the code that this calls'}."
+    return ""
 
 
-def _reasons(context: Drafting, body: Sequence[ast.AST]) -> Iterator[str]:
+def _misread(context: Drafting, body: Sequence[ast.AST]) -> Iterator[str]:
+    """Yield words for each part of the code that AutoGraph refuses or gets wrong."""
     nodes = [node for root in body for node in tree.walk(root)]
     for node in nodes:
         if word := _STATEMENTS.get(type(node)):
-            yield f"Keeps `{word}` plain Python."
+            yield f"the `{word}`"
         elif isinstance(node, ast.For) and (node.orelse or _has_comprehension(node)):
-            yield "Keeps `for` plain Python."
+            yield "the `for`"
         elif isinstance(node, ast.Raise) and not _raises_builtin(context, node):
-            yield "Keeps the exception's type."
+            yield "the `raise`"
         elif isinstance(node, ast.Call) and scopes.name_of(node.func) in _READS_ITS_FRAME:
-            yield f"Keeps `{scopes.name_of(node.func)}()` working."
+            yield f"`{scopes.name_of(node.func)}()`"
         elif isinstance(node, ast.Attribute) and node.attr.startswith("__") and not node.attr.endswith("__"):
-            yield "Keeps private names working."
+            yield f"`{node.attr}`"
     if _closes_over_a_branch(nodes, body):
-        yield "Keeps closures working."
+        yield "the closures"
 
 
 def _has_comprehension(loop: ast.For) -> bool:

@@ -66,10 +66,16 @@ class Drafting:
         """Return the expression's code, fit to follow `if`."""
         return self.operand(node) if isinstance(node, ast.IfExp | ast.Lambda) else self.text(node)
 
-    def negation(self, node: ast.expr | None) -> str:
-        """Return code for the opposite of a flag. A missing flag counts as False."""
+    def negation(self, node: ast.expr | None, is_test: bool = False) -> str:
+        """Return code for the opposite of a flag. A missing flag counts as False.
+
+        Unless it `is_test` of an `if`, the code gives a bool.
+        """
         if node is None or isinstance(node, ast.Constant):
             return str(not (node and node.value))
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            is_truth = is_test or isinstance(node.operand, ast.Compare)
+            return self.text(node.operand) if is_truth else f"bool({self.text(node.operand)})"
         return f"not {self.operand(node)}"
 
     def spelling(self, node: ast.AST) -> Spelling:

@@ -4,15 +4,21 @@ import ast
 import re
 from collections import defaultdict
 
-from migrate.model.legacy import Kind, Trait
-from migrate.model.pipeline import RecordHelper
+from migrate.model.legacy import Kind, LegacyCall, Trait
+from migrate.model.pipeline import Cluster, RecordHelper
 from migrate.rewrite import suggested_names
 from migrate.rewrite.context import Context
 from migrate.rewrite.tidy import docstrings
 from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.scopes import Binding, BindingKind
 
-_BY_ITS_TEXT = re.compile(r"\b(locals|globals|vars|eval|exec|__all__)\b")
+_PREFIXES = {"dataset": "source", "iterator": "batch", "row": "input"}
+_DESCRIPTIONS = {
+    "dataset": "A tf.data.Dataset.",
+    "iterator": "A tf.data.Iterator.",
+    "row": "One example, with an item of each sliced tensor.",
+}
+_BY_ITS_TEXT = re.compile(r"(?<!\.)\b(locals|globals|vars|eval|exec|__all__)\b")
 
 
 def write(context: Context) -> None:
@@ -22,24 +28,30 @@ def write(context: Context) -> None:
         return  # The helper's old form is copied from the text.
     variables: dict[tuple[ast.AST, str, str], set[Binding]] = defaultdict(set)
     for call in cluster.calls.values():
-        if call.kind in (Kind.PRODUCER, Kind.QUEUE, Kind.PREFETCH) and not call.has(Trait.COLUMNS):
-            word = "iterator" if call.kind is Kind.PREFETCH or call.node in cluster.iterated else "dataset"
+        if word := _what_it_gives(cluster, call):
             for holder in destinations.follow(context.origins, call.node).holders:
                 if suggested_names.says_queue(holder.name) and not holder.is_attribute:
                     variables[scopes.owner_of(holder), holder.name, word].add(holder)
     for (home, name, word), bindings in variables.items():
         if isinstance(home, ast.Module | tree.Function) and (places := _places(context, home, bindings)):
             new = suggested_names.in_place_of_queue(name, word)
-            wishes = (
-                [f"{'batch' if word == 'iterator' else 'source'}_{new}"] if new.rstrip("s") == word else []
-            )
+            wishes = [f"{_PREFIXES[word]}_{new}"] if new.rstrip("s") == word else []
             new = context.names.fresh(home.body[0], *wishes, new, f"input_{new}")
             _rename(context, places, name, new)
             if isinstance(home, tree.Function):
-                described = {new: f"A tf.data.{word.title()}."}
+                described = {new: _DESCRIPTIONS[word]}
                 docstrings.replace_entry(context.draft(home), home, name, described)
     for helper in cluster.record_helpers.values():
         _rename_helper(context, helper)
+
+
+def _what_it_gives(cluster: Cluster, call: LegacyCall) -> str:
+    """Return the word for what stands in the place of a producer or a queue, or "" for another call."""
+    if call.has(Trait.COLUMNS):
+        return "row" if call.kind in (Kind.PRODUCER, Kind.SOURCE) else ""
+    if call.kind not in (Kind.PRODUCER, Kind.QUEUE, Kind.PREFETCH):
+        return ""
+    return "iterator" if call.kind is Kind.PREFETCH or call.node in cluster.iterated else "dataset"
 
 
 def _rename(context: Context, places: list[ast.AST], old: str, new: str) -> None:

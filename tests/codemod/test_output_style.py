@@ -99,13 +99,13 @@ PROGRAMS = {
         [],
         ["get_seed"],
     ),
-    "a Chinese comment names the dataset once": (
+    "a Chinese comment on the queue goes": (
         """
         # 从数据队列中抽取一个批次
         lab.show(tf.train.batch([tf.train.range_input_producer(8, shuffle=False).dequeue()], 2))
         """,
-        ["# 从数据集中抽取一个批次"],
-        ["队列"],
+        [],
+        ["批次"],
     ),
     "comments follow their subject": (
         """
@@ -120,8 +120,8 @@ PROGRAMS = {
                                 capacity=9,  # how many may wait
                                 name=None))
         """,
-        ["# Put the names in a dataset.\ndataset =", "    # Labels start at 1.\n    return"],
-        ["The reader", "may wait"],
+        ["    # Labels start at 1.\n    return"],
+        ["Put the names", "The reader", "may wait"],
     ),
     "a comment stays with its branch": (
         """
@@ -165,8 +165,47 @@ PROGRAMS = {
         number = parse(queue=names)
         lab.show(tf.train.batch([number], 2))
         """,
-        [".map(parse,"],
+        [".map(parse)"],
         ["def prepare"],
+    ),
+    "a flag that picks the queue picks the shuffle": (
+        """
+        def inputs(is_training):
+            _, line = tf.TextLineReader().read(tf.train.string_input_producer(lab.LINES, 1))
+            if is_training:
+                queue = tf.RandomShuffleQueue(9, 2, [tf.string], [[]])
+            else:
+                queue = tf.FIFOQueue(9, [tf.string], [[]])
+            tf.train.add_queue_runner(tf.train.QueueRunner(queue, [queue.enqueue([line])]))
+            return queue.dequeue_many(2)
+        lab.show_set(inputs(True))
+        lab.show_set(inputs(False))
+        """,
+        ["    if is_training:\n"],
+        ["shuffle_buffer", "else:", "pass"],
+    ),
+    "a row is not called a queue": (
+        """
+        def total(input_queue):
+            # The queue runners keep up. Both count alike.
+            return input_queue[0] + input_queue[1]
+        pair_queue = tf.train.slice_input_producer([np.arange(6), np.arange(6)], shuffle=False)
+        lab.show(total(pair_queue))
+        """,
+        ["def total(input_row):\n    # Both count alike.\n"],
+        ["queue"],
+    ),
+    "lists of several tensors need no test of length": (
+        """
+        def inputs(has_label):
+            n, = tf.train.slice_input_producer([np.arange(6)], shuffle=False)
+            tensors = [n, -n, n * 2] if has_label else [n, -n]
+            return tf.train.batch(tensors, 2, allow_smaller_final_batch=not has_label)
+        lab.show(inputs(True))
+        lab.show(inputs(False))
+        """,
+        ["drop_remainder=bool(has_label)"],
+        ["len("],
     ),
     "a plain flag needs no decorator": (
         """
@@ -188,7 +227,7 @@ PROGRAMS = {
         n, = tf.train.slice_input_producer([np.arange(6)], shuffle=False)
         lab.show(tf.train.batch([scaled(n)], 2))
         """,
-        ["do_not_convert()  # Keeps `try` plain Python."],
+        ["do_not_convert()  # AutoGraph may break the `try` in scaled."],
         [],
     ),
     "a renamed list is filled under its new name": (
@@ -215,7 +254,7 @@ def test_what_cannot_be_judged_is_listed_by_line(workshop):
     migration = workshop.write('''
         def inputs(size, capacity, args):
             """Start the queue runners before you use it."""
-            # Tuned so that the queue runners keep up.
+            # TODO: see that the queue runners keep up.
             size = size * 2
             n = tf.train.range_input_producer(8).dequeue()
             return tf.train.batch([n], size, args.num_threads, capacity)
@@ -224,7 +263,7 @@ def test_what_cannot_be_judged_is_listed_by_line(workshop):
     assert [(note.place.line, note.text) for note in finding.leftovers] == [
         (6, "Nothing uses the parameter `capacity` of inputs() now."),
         (6, "Nothing uses the parameter `args` of inputs() now."),
-        (7, "The docstring of inputs() still speaks of queues."),
+        (7, "This docstring still speaks of queues."),
         (8, "This comment still speaks of queues."),
         (11, "Nothing uses the setting `args.num_threads` now."),
     ]

@@ -122,8 +122,9 @@ def test_look_alikes_are_untouched(workshop, code):
 @pytest.mark.parametrize(
     ("code", "threads", "calls"),
     [
-        ("n + tf.random_uniform([], 0, 1, tf.int64)", 1, "12"),
-        ("n + 1", "len(lab.SHARDS)", "12"),
+        ("n + tf.random_uniform([], 0, 1, tf.int64)", 3, "3"),
+        ("n + 1", "len(lab.SHARDS)", "len"),
+        ("n + 1", 1, None),
         ("n + tf.random_uniform([], 0, 1, tf.int64, seed=1)", 2, None),
         ("n + tf.random_uniform([], 0, 1, tf.int64, **{'seed': 1})", 1, None),
         ("tf.reshape(tf.py_func(abs, [n], tf.int64), [])", 1, None),
@@ -131,7 +132,7 @@ def test_look_alikes_are_untouched(workshop, code):
         ("n + lab.pair(n)[1]", 1, None),
         ("n + draw()", 1, None),
         ("tf.cond(n > 3, draw, lambda: n)", 1, None),
-        ("tf.cond(n > 3, lambda: n * 2, lambda: n)", 1, "12"),
+        ("tf.cond(n > 3, lambda: n * 2, lambda: n)", 3, "3"),
         ("n + tf.multinomial([[1.0]], 1, 7)[0, 0]", 1, None),
     ],
 )

@@ -23,7 +23,8 @@ def calls(workshop):
 
 @pytest.mark.parametrize("runtime", ["tf2", "tf1", "py2"])
 def test_ops_on_images_get_one_thread_under_a_parallel_map(workshop, runtime):
-    workshop.write(IMAGE + SHOW.format("")).check_migrates(runtime)
+    assert b"Options" not in workshop.write(IMAGE + SHOW.format("")).plan().files[0].after
+    workshop.check_migrates(runtime, vectorize=True)
     assert "options.experimental_threading.max_intra_op_parallelism = 1\n" in workshop.read()
     assert ".with_options(options)" in workshop.read()
 
@@ -51,12 +52,12 @@ image = tf.image.random_brightness(read(), 1e-9, seed=1)
     ids=["enough threads", "two threads", "in order", "small", "large", "seeded afterwards"],
 )
 def test_ops_keep_their_threads_unless_the_map_fills_the_cores(workshop, code, has_options):
-    workshop.write(code).check_migrates()
+    workshop.write(code).check_migrates(vectorize=True)
     assert ("with_options" in workshop.read()) == has_options, workshop.read()
 
 
 def test_tensorflow_2_needs_no_options(workshop):
-    workshop.write(IMAGE + SHOW.format("")).check_migrates(tf2=True)
+    workshop.write(IMAGE + SHOW.format("")).check_migrates(tf2=True, vectorize=True)
     assert "Options" not in workshop.read()
 
 
@@ -71,14 +72,14 @@ def test_tensorflow_2_needs_no_options(workshop):
 )
 def test_the_owners_options_stay(workshop, around):
     code = IMAGE + SHOW.format("")
-    workshop.write(around.format(code, inner=indented(code))).check_migrates()
+    workshop.write(around.format(code, inner=indented(code))).check_migrates(vectorize=True)
     assert ".with_options(data_options)" in workshop.read()
 
 
 def test_pipelines_in_branches_each_make_their_options(workshop):
     code = indented(IMAGE + SHOW.format(""), 2)
     workshop.write(f"def main(first):\n    if first:\n{code}\n    else:\n{code}\nmain(1)\nmain(0)")
-    workshop.check_migrates()
+    workshop.check_migrates(vectorize=True)
     assert workshop.read().count(" options = tf.data.Options()") == 2
 
 
@@ -91,13 +92,13 @@ def inputs(mixes):
         return tf.train.batch([image], 12)
 lab.show_set(inputs(True))
 lab.show_set(inputs(False))
-""").check_migrates("tf1")
+""").check_migrates("tf1", vectorize=True)
     assert workshop.read().count("with_options") == workshop.read().count("Options()") == 1
 
 
 HELPER = f"""
 def batched(image):
-    return tf.train.batch([image], {{size}})
+    return tf.train.batch([image], 12, {{threads}})
 def inputs():
 {indented(RECORD)}    {{code}}
     return batched(image)
@@ -110,24 +111,24 @@ IN_HOLDER = f"holder = Holder(); holder.image = {BYTES}; image = holder.image"
 @pytest.mark.parametrize(
     ("code", "expected"),
     [
-        (HELPER.format(size=12, code=f"image = {BYTES}"), ["32"]),
-        (HELPER.format(size=2, code=f"image = {BYTES}"), ["tf.data.experimental.AUTOTUNE"]),
+        (HELPER.format(threads=3, code=f"image = {BYTES}"), ["16"]),
+        (HELPER.format(threads=1, code=f"image = {BYTES}"), ["16"]),
         (
             HELPER.format(
-                size=12, code=f"image = tf.image.decode_png(tf.image.encode_png({BYTES}))[0, 0, 0]"
+                threads=3, code=f"image = tf.image.decode_png(tf.image.encode_png({BYTES}))[0, 0, 0]"
             ),
-            ["tf.data.experimental.AUTOTUNE"],
+            ["3"],
         ),
-        (HELPER.format(size=12, code=f"image = tf.image.random_brightness({BYTES}, 1e-9, seed=1)"), []),
-        (PLAIN_CLASS + HELPER.format(size=12, code=IN_HOLDER), ["32"]),
+        (HELPER.format(threads=3, code=f"image = tf.image.random_brightness({BYTES}, 1e-9, seed=1)"), []),
+        (PLAIN_CLASS + HELPER.format(threads=3, code=IN_HOLDER), ["16"]),
         # Making one runs code that is not followed.
         (
             "import argparse\nclass Holder(argparse.Action.__base__): pass\n"
-            + HELPER.format(size=12, code=IN_HOLDER),
+            + HELPER.format(threads=3, code=IN_HOLDER),
             [],
         ),
     ],
-    ids=["small examples", "small batches", "costly", "seeded", "plain record", "inherited record"],
+    ids=["small examples", "one thread", "costly", "seeded", "plain record", "inherited record"],
 )
 def test_a_map_before_a_batching_helper_runs_in_parallel(workshop, code, expected):
     workshop.write(code).check_migrates()

@@ -93,6 +93,19 @@ _WITHOUT_TENSORFLOW = {
     *("absl", "gflags", "click", "easydict", "google", "requests", "joblib", "future", "past"),
     *("colorama", "colorlog", "glog", "setproctitle", "psutil", "pkg_resources", "ipdb", "rarfile", "lmdb"),
     *("soundfile", "scikits", "obspy", "nibabel", "SimpleITK", "pycocotools", "shapely", "captcha", "caffe"),
+    *("natsort", "terminaltables", "tabulate", "prettytable", "texttable", "png", "magic", "billiard"),
+    *(
+        "moviepy",
+        "skvideo",
+        "pydub",
+        "python_speech_features",
+        "editdistance",
+        "Levenshtein",
+        "jieba",
+        "spacy",
+    ),
+    *("gensim", "networkx", "sympy", "numba", "Cython", "lxml", "bs4", "dateutil", "pytz", "docopt", "munch"),
+    *("ujson", "simplejson", "toml", "dill", "unidecode", "inflect", "pydicom", "netCDF4", "tables", "wget"),
 } - {"importlib", "imp", "runpy"}
 
 # A method of an object that cannot be seen is judged by its name.

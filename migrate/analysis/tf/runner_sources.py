@@ -14,11 +14,20 @@ from migrate.source import lexer
 # Of TensorFlow's own, all that adds runners is a legacy call, or matches this.
 _WORDS = re.compile(
     r"import_meta_graph|saved_model\.loader|QUEUE_RUNNERS|QueueRunner\b|(numpy|pandas|generator)_input_fn|parallel_reader\.(?!get_data_files)"
-    r"|contrib\.(training|learn|timeseries)|weighted_resample|(_input|train\.input)_producer\b|sg_producer|_batch_examples|add_queue_runner"
+    r"|contrib\.(training|learn|timeseries)|weighted_resample|((string|slice|range)_input|train\.input)_producer\b|sg_producer|_batch_examples|add_queue_runner"
     r"|SyncReplicas|(Model|Elastic)AverageOptimizer|skip_gram_sample|import_module|__import__|load_source|execfile"
-    r"|\b(tensorlayer|sugartensor|tflearn|tensorpack|prettytensor|object_detection|seq2seq\.data|lmbspecialops)\b"
+    r"|\b(tensorlayer|sugartensor|tflearn|tensorpack|object_detection|seq2seq\.data|lmbspecialops)\b"
 )
-_TENSORFLOW = ("tensorflow", "tf_slim", "keras", "tensorboard")
+# These build graphs, and no queue but through the words above.
+_TENSORFLOW = (
+    "tensorflow",
+    "tf_slim",
+    "keras",
+    "tensorboard",
+    "sonnet",
+    "prettytensor",
+    "warpctc_tensorflow",
+)
 
 
 @lru_cache(maxsize=256)  # An editor asks about the same files at each edit.

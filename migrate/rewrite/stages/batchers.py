@@ -88,9 +88,9 @@ def _computed_components(context: Context, tensors: ast.expr) -> MapOutput:
     elif Structure.NAMED_TUPLE in found:
         code = f"{context.builtin('tuple', tensors)}({code})"
     is_unknown = not found <= SEQUENCES | {Structure.NAMED_TUPLE}
-    return MapOutput(
-        (code,), Element(True, structures.length(origins, tensors), True, unwraps=True, is_unknown=is_unknown)
-    )
+    size = structures.length(origins, tensors)
+    unwraps = bool(size) or not structures.has_several(origins, tensors)
+    return MapOutput((code,), Element(True, size, True, unwraps=unwraps, is_unknown=is_unknown))
 
 
 def _one_tensor(context: Context, node: ast.expr, alone: bool) -> str:

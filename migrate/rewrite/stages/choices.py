@@ -48,7 +48,9 @@ def merged(
     tail = _common(first[lead:][::-1], second[lead:][::-1])
     if_true, if_false = (steps[lead : len(steps) - tail] for steps in (first, second))
     condition = Condition(context.condition(test))
-    opposite = replace(condition, is_else=True) if if_true else Condition(context.negation(test))
+    opposite = (
+        replace(condition, is_else=True) if if_true else Condition(context.negation(test, is_test=True))
+    )
     chosen = [replace(step, condition=condition) for step in if_true]
     chosen += [replace(step, condition=opposite) for step in if_false]
     return (*first[:lead], *chosen, *first[len(first) - tail :])

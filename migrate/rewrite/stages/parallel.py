@@ -3,6 +3,7 @@
 A map takes as many as the old stage had threads. Small records, and `--vectorize`, get a fixed number.
 """
 
+import ast
 from dataclasses import replace
 
 from migrate.analysis.tf import effects
@@ -26,17 +27,34 @@ _HANDS_ON = (ExitKind.RETURN, ExitKind.CALL, ExitKind.STORE)
 def mapping(context: Context, stream: Stream, exit_: Exit, function: FunctionRef) -> Step:
     """Return the `map` step for a stream's function, with as many parallel calls as are safe."""
     if _is_in_order(context, stream, exit_):
+        if stream.has_unknown_code:
+            _list_lost_threads(context, exit_, "since it calls code that could not be followed")
         return step("map", function)
     if _takes_any_number(context, stream, exit_):
-        if _has_small_records(context, stream):
+        if _has_small_records(context, stream) and not _is_a_setting(context, exit_):
             fixed = step("map", function, num_parallel_calls=_EXAMPLES_AT_ONCE)
             return replace(fixed, remark="records are small")
         if context.is_tuned:
             return step("map", function, num_parallel_calls=_EXAMPLES_AT_ONCE)
-    if (threads := context.cluster.threads_of(exit_)) and stream.seeded and not tree.is_constant(threads, 1):
-        change = "prepares one example at a time, whatever its threads, so that seeded ops stay in step"
-        context.list_change(ChangeKind.ORDER, exit_.node, f"{where(exit_.node)} now {change}.")
-    return step("map", function, num_parallel_calls=_as_before(context, stream, exit_))
+    calls = _as_before(context, stream, exit_)
+    if not calls and stream.seeded:
+        _list_lost_threads(context, exit_, "so that seeded ops stay in step")
+    elif not calls and exit_.kind in _HANDS_ON and not stream.is_light:
+        _list_lost_threads(context, exit_, "since the order of its calls may matter")
+    return step("map", function, num_parallel_calls=calls)
+
+
+def _list_lost_threads(context: Context, exit_: Exit, why: str) -> None:
+    """Say that the map takes one example at a time, if several threads ran its code."""
+    threads = context.cluster.threads_of(exit_)
+    if not tree.is_constant(threads, 1) if threads else exit_.kind in _HANDS_ON and _has_threads(context):
+        change = f"now prepares one example at a time, whatever its threads, {why}"
+        context.list_change(ChangeKind.ORDER, exit_.node, f"{where(exit_.node)} {change}.")
+
+
+def _is_a_setting(context: Context, exit_: Exit) -> bool:
+    """Whether the number of threads comes from a flag or a configuration, which has to keep its effect."""
+    return isinstance(context.cluster.threads_of(exit_), ast.Attribute | ast.Subscript)
 
 
 def on_batches(function: FunctionRef | Lambda) -> Step:

@@ -1,12 +1,14 @@
 """A hand-made queue and its runner become stages of the dataset."""
 
 import ast
+from dataclasses import replace
 
 from migrate.analysis.messages.changes import gauge_lost
 from migrate.analysis.tf.value_info import structures
 from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.model.dataset import (
     SINGLE,
+    Condition,
     Element,
     Lambda,
     Step,
@@ -139,13 +141,42 @@ def _mixing(context: Context, runner: Runner) -> list[Step]:
         raise Declined(
             runner.call, "the queues of these branches have different seeds", "Give them one seed."
         )
-    names = [scopes.name_of(read) or "" for read in scopes.reads_in(mixing[0].first)]
-    if len(runner.makers) == 1 and not any(
-        scopes.rebound_between(n, mixing[0].node, runner.call) for n in names
-    ):
-        return [step("shuffle", buffer_size(context, mixing[0]), seed=seeds.pop())]
+    if len(mixing) == 1 and _means_the_same(mixing[0].first, runner.call):
+        shuffle = step("shuffle", buffer_size(context, mixing[0]), seed=producers.seed_of(context, mixing[0]))
+        if len(runner.makers) == 1:
+            return [shuffle]
+        if condition := _when_made(context, runner, mixing[0].node):
+            choice = tree.statement_of(tree.parent(tree.statement_of(mixing[0].node)))
+            context.draft(choice).drop(choice)
+            return [replace(shuffle, condition=condition)]
     name = context.names.fresh(runner.call, "shuffle_buffer", "buffer_size")
     for maker in runner.makers:
         size = buffer_size(context, maker) if maker in mixing else "1  # Keeps the order."
         context.draft(maker.node).before(tree.statement_of(maker.node), [f"{name} = {size}"])
     return [step("shuffle", name, seed=seeds.pop())]
+
+
+def _means_the_same(value: ast.expr, later: ast.AST) -> bool:
+    """Whether no variable of the expression is assigned between its place and a later one."""
+    names = [scopes.name_of(read) or "" for read in scopes.reads_in(value)]
+    return not any(
+        scopes.rebound_between(name, value, later)
+        or scopes.visible(name, value) != scopes.visible(name, later)
+        for name in names
+    )
+
+
+def _when_made(context: Context, runner: Runner, queue: ast.Call) -> Condition | None:
+    """Return the test under which the runner gets this queue, if one `if` on a flag picks one of two."""
+    statements = [tree.statement_of(maker.node) for maker in runner.makers]
+    choice = tree.parent(statements[0])
+    if len(statements) != 2 or not isinstance(choice, ast.If) or tree.is_elif(choice):
+        return None
+    flag = choice.test
+    if {*choice.body, *choice.orelse} != {*statements} or not choice.orelse:
+        return None
+    if not scopes.name_of(flag) or not _means_the_same(flag, runner.call):
+        return None
+    return Condition(
+        context.condition(flag) if tree.within(queue, choice.body) else context.negation(flag, is_test=True)
+    )

@@ -6,7 +6,7 @@ from migrate.analysis.messages.changes import no_longer_set
 from migrate.analysis.tf.captures import captures
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.reads import key_and_value, queue_argument, reader_arguments
-from migrate.analysis.tf.value_info import structures
+from migrate.analysis.tf.value_info import numbers, structures
 from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.editing.draft import Lines
 from migrate.model.dataset import (
@@ -33,6 +33,8 @@ from migrate.rewrite.targets.graph import GraphTarget
 from migrate.semantic import invariance, scopes, tree
 from migrate.semantic.arguments import every_argument
 from migrate.semantic.tree import Function, where
+
+_LONGEST_LEAD = 100
 
 
 class Entries:
@@ -158,6 +160,14 @@ class Entries:
         plain = [target.elts[n] for n in positions.pop()]
         return [item for item in target.elts if item not in plain], plain
 
+    def _lead(self, read: QueueRead | None) -> str:
+        """Return how many elements are made ahead: as many as a short queue of Python's batches held."""
+        if not read or read.count or len(read.makers) != 1 or not self.cluster.feeders:
+            return "1"
+        [queue] = read.makers
+        capacity = numbers.value_of(self.context.origins, queue.first) or 0
+        return str(int(capacity)) if 1 < capacity <= _LONGEST_LEAD and not queue.has(Trait.SHUFFLES) else "1"
+
     def write_fetched(self, entry: Entry) -> None:
         """Replace an entry that no stage follows by `get_next()` on its dataset."""
         context, node = self.context, entry.node
@@ -176,7 +186,7 @@ class Entries:
             return
         plan = self.plan(entry)
         if Kind.QUEUE in queues:
-            plan = plan.then(step("prefetch", "1"))
+            plan = plan.then(step("prefetch", self._lead(read)))
         examples, plain = self.plain_targets(node) if entry.kind is EntryKind.DATASET_CALL else ([], [])
         lines, name = self._spell(plan, node, plain)
         if plain:

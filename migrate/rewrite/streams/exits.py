@@ -280,7 +280,7 @@ class Exits:
             raise Declined(
                 tensors, "this may be a list or a dictionary", "Spell it out in the call, then run fix again."
             )
-        elif result.element.unwraps:
+        elif result.element.was_list and not isinstance(tensors, ast.List | ast.Tuple):
             data = producers.each_as_tensor(context, tensors, context.text(tensors))
         maker = "from_tensor_slices" if is_sliced else "from_tensors"
         source = Call(f"{context.spelling(tensors).tf}.data.Dataset.{maker}", (data,))

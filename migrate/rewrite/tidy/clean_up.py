@@ -46,7 +46,9 @@ class CleanUp:
             )
             accepted.add_if_sound(draft)
             if path in {*self._converted, *self.without_runner_start} - self._legacy:
-                leftovers.drop_comments(draft := Draft(accepted.source(path)), accepted.by_file[path])
+                may_have_runners = bool(runner_sources.word_for_runner(accepted.text_after(path)))
+                draft = Draft(accepted.source(path))
+                leftovers.drop_comments(draft, accepted.by_file[path], may_have_runners)
                 accepted.add_if_sound(draft)
 
     def leftovers(self, path: Path) -> Iterator[Note]:

@@ -26,6 +26,7 @@ HANDLES_A_QUEUE = re.compile(
 _NAMES_IT = re.compile(r"(?i)queue|reader|thread|runner|coord|capacity|producer")
 # What a comment on a reader or a runner is about, where it says nothing but what that statement does.
 _DOES_ITS_JOB = re.compile(r"(?i)^\W*(start|launch|stop|wait|finish|ask|when done|启动|开启|停止|关闭)\W*$")
+_FULL_LINE = 55
 _ONLY_FOR_QUEUES = ("num_threads", "min_after_dequeue", "capacity")
 
 
@@ -91,8 +92,14 @@ def drop_about(draft: Draft, statement: ast.stmt, subject: re.Pattern[str]) -> N
     above, on = draft.comments_above(statement, blanks=True), draft.comments_on(statement)
     for comments in (above, *([comment] for comment in on)):
         for lines in comment_sentences.remarks(draft, comments):
-            if all(map(MACHINERY.search, (line.text for line in lines))) or len(lines) == 1:
+            if _is_one_paragraph(lines):
                 comment_sentences.drop(draft, lines, statement, subject.search)
+
+
+def _is_one_paragraph(lines: list[Comment]) -> bool:
+    """Whether the lines surely run on, so that no remark on something else would go with a sentence."""
+    is_wrapped = all(len(line.text) > _FULL_LINE for line in lines[:-1])
+    return is_wrapped or all(MACHINERY.search(line.text) for line in lines)
 
 
 def _goes(sentence: str, is_gone: bool) -> bool:

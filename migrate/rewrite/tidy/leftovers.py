@@ -14,6 +14,7 @@ from migrate.source import lexer
 from migrate.source.text import Source
 
 _OF_QUEUES = re.compile(r"(?i)(?<![a-z])(en|de)?que(ue|ing)|runners?\b|coordinator|input.producer|队列")
+_NAMES_A_QUEUE = re.compile(r"(?i)(?<![\w-])((en|de)?queue[sd]?|(en|de)?queu(e)?ing|input.producer)\b")
 _OWN_QUEUES = re.compile(r"\b(Joinable)?Queue\(|\bimport [Qq]ueue\b")
 _PRINTS = re.compile(r"print\b|[\w.]*log\w*\.(info|debug|warn)")
 _SETTINGS = re.compile(r"(?i)flags|args|opts?|config|cfg")
@@ -29,16 +30,20 @@ def _functions(source: Source, edits: Sequence[Edit]) -> list[tree.Function]:
     ]
 
 
-def drop_comments(draft: Draft, edits: Sequence[Edit]) -> None:
-    """Remove each sentence that only says what is done with a queue, from a file that has none."""
+def drop_comments(draft: Draft, edits: Sequence[Edit], may_have_runners: bool) -> None:
+    """Remove the sentences on queues from a file that has none.
+
+    Where a library may still add runners, only those go that say what is done with a queue.
+    """
     source = draft.source
     if _OWN_QUEUES.search(source.skeleton):
         return
+    subject = comments.HANDLES_A_QUEUE if may_have_runners else _NAMES_A_QUEUE
     for statement in tree.statements(source.tree):
         if isinstance(statement, ast.stmt):
             start, end = positions.comments_start(statement), positions.line_start(statement)
             if not any(edit.start < end and start < edit.end for edit in edits):
-                comments.drop_about(draft, statement, comments.HANDLES_A_QUEUE)
+                comments.drop_about(draft, statement, subject)
 
 
 def words(source: Source, edits: Sequence[Edit], after: str) -> Iterator[Note]:

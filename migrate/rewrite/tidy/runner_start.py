@@ -15,6 +15,8 @@ from migrate.semantic.arguments import call_given, every_argument
 from migrate.semantic.origins import Origins
 from migrate.source.text import Source
 
+_IS_A_LIBRARY = re.compile(r"tensorflow|^import threading$")
+
 
 def starts_in(origins: Origins, paths: Iterable[Path]) -> list[ast.Call]:
     """Return the calls of `start_queue_runners` in the files."""
@@ -85,7 +87,7 @@ def remove_imports(draft: Draft, unused: set[str]) -> None:
     """Remove the imports of the names that the rewrite left without a use."""
     for statement in tree.index_of(draft.source.tree).imports:
         # Importing a module of the project may be needed for its effects; taking a name from it is not.
-        is_ours = isinstance(statement, ast.ImportFrom) or "tensorflow" in tree.text_of(statement)
+        is_ours = isinstance(statement, ast.ImportFrom) or _IS_A_LIBRARY.search(tree.text_of(statement))
         gone = [n for n, alias in enumerate(statement.names) if (alias.asname or alias.name) in unused]
         if is_ours and gone and len(gone) == len(statement.names):
             draft.drop(statement)

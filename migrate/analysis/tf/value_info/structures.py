@@ -294,6 +294,17 @@ def _keeps_length(change: ast.AST) -> bool:
 @memoized
 def length(origins: Origins, node: ast.expr) -> int | None:
     """Return the number of items that the list or tuple always has, or None."""
+    return agreed(_lengths(origins, node))
+
+
+def has_several(origins: Origins, node: ast.expr) -> bool:
+    """Whether the list or tuple always has more than one item."""
+    lengths = _lengths(origins, node)
+    return bool(lengths) and all(count and count > 1 for count in lengths)
+
+
+def _lengths(origins: Origins, node: ast.expr) -> set[int | None]:
+    """Return each number of items that the list or tuple may have. None is one that cannot be told."""
     lengths: set[int | None] = set()
     for value in origins.with_mutations(node):
         if isinstance(value, ast.List | ast.Tuple):
@@ -304,8 +315,8 @@ def length(origins: Origins, node: ast.expr) -> int | None:
         elif isinstance(value, ast.Call) and (counted := _counted_by(origins, value)):
             lengths.add(length(origins, counted))
         elif not (isinstance(value, Mutation) and _keeps_length(value.node)):
-            return None
-    return agreed(lengths)
+            return {None}
+    return lengths
 
 
 def _source_of(loop: ast.ListComp) -> ast.expr | None:
