@@ -30,7 +30,8 @@ def write(context: Context) -> None:
     for call in cluster.calls.values():
         if word := _what_it_gives(cluster, call):
             for holder in destinations.follow(context.origins, call.node).holders:
-                if suggested_names.says_queue(holder.name) and not holder.is_attribute:
+                is_free = word != "row" or _holds_only_this_row(context, call, holder)
+                if suggested_names.says_queue(holder.name) and not holder.is_attribute and is_free:
                     variables[scopes.owner_of(holder), holder.name, word].add(holder)
     for (home, name, word), bindings in variables.items():
         if isinstance(home, ast.Module | tree.Function) and (places := _places(context, home, bindings)):
@@ -52,6 +53,14 @@ def _what_it_gives(cluster: Cluster, call: LegacyCall) -> str:
     if call.kind not in (Kind.PRODUCER, Kind.QUEUE, Kind.PREFETCH):
         return ""
     return "iterator" if call.kind is Kind.PREFETCH or call.node in cluster.iterated else "dataset"
+
+
+def _holds_only_this_row(context: Context, producer: LegacyCall, holder: Binding) -> bool:
+    """Whether the variable outlasts the rewrite, and gets the rows of no other pipeline."""
+    home = scopes.owner_of(holder)
+    if isinstance(holder.node, ast.arg) and isinstance(home, tree.Function):
+        return len(context.origins.calls.callers(home)) == 1
+    return any(entry.node is producer.node for entry in context.cluster.fetched)
 
 
 def _rename(context: Context, places: list[ast.AST], old: str, new: str) -> None:
@@ -92,7 +101,7 @@ def _is_private(
     source, declarations = tree.source_of(home), tree.index_of(home).declarations
     span = slice(source.start(home), source.end(home)) if isinstance(home, ast.stmt) else slice(None)
     return (
-        not any(any(destinations.foreign_reads(context.origins, binding)) for binding in bindings)
+        all({*destinations.foreign_reads(context.origins, binding)} <= {*uses} for binding in bindings)
         and not _BY_ITS_TEXT.search(source.skeleton[span])
         and not any(binding.name in declared.names for binding in bindings for declared in declarations)
         and not any(isinstance(outer, ast.JoinedStr) for use in uses for outer in tree.lineage(use))
