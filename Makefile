@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: setup benchmark-setup demo demo-keras demo-workers test test-long lint rules record library-calls
+.PHONY: setup benchmark-setup demo demo-keras demo-workers demo-mirrored test test-long lint rules record library-calls
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
@@ -30,6 +30,9 @@ demo-keras: setup
 demo-workers: setup
 	$(call ON_TF2,--distribute)/serve.py
 
+demo-mirrored: setup
+	$(call ON_TF2,--distribute)/mirror.py
+
 test: setup
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
@@ -41,9 +44,10 @@ test-long: setup
 rules: setup
 	$(BIN)/python -c "from migrate.cli.explain import manual; print(manual(), end='')" > docs/rules.md
 
-# The calls that the analysis understands are read off TensorFlow 1.15.
+# The calls that the analysis understands are read off TensorFlow 1.15, and slim's names off `tf_slim`.
 library-calls:
 	$(TFDATA_MIGRATE_TF1_PYTHON) tools/list_library_calls.py > migrate/analysis/tf/library_calls.txt
+	$(BIN)/python tools/list_slim_names.py > migrate/rewrite/respell/slim_names.txt
 
 # After a change to what `fix` writes or says. Review the result with `git diff`.
 record: setup

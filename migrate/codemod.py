@@ -12,7 +12,7 @@ from pathlib import Path
 import libcst
 from libcst.codemod import CodemodCommand, CodemodContext, SkipFile
 
-from migrate.model.findings import QUEUE_PIPELINE, FileChange, Migration, Place, UserError
+from migrate.model.findings import FileChange, Migration, Place, UserError
 from migrate.project import Project
 
 
@@ -90,7 +90,7 @@ def _plan(folder: str) -> _Plan:
 
 
 def _warnings(migration: Migration) -> Iterator[str]:
-    for finding in (finding for finding in migration.findings if finding.rule == QUEUE_PIPELINE):
+    for finding in (finding for finding in migration.findings if finding.is_pipeline):
         if refusal := finding.refusal:
             reason = f"{refusal.reason.text} ({_where(refusal.reason.place)})"
             yield f"The pipeline at {_where(finding.place)} is left as it is: {reason}. {refusal.next_step}"

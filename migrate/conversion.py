@@ -34,6 +34,8 @@ class Converter:
     # Each stage that runs in eager mode, with its place.
     built_eagerly: Sequence[tuple[ast.AST | None, ast.expr]]
     notice: Note | None
+    # The files whose iterators `--tf2` takes on, though they come from no queue.
+    with_iterators: Sequence[Path]
 
     def migration(
         self, origins: Origins, clusters: Sequence[Cluster], only: Place | None, held_back: frozenset[Place]
@@ -51,7 +53,9 @@ class Converter:
             return (only is None or is_own(only)) and not any(map(is_own, held_back))
 
         last = self._best_attempt(origins, clusters, is_chosen)
-        migration = migration_of(last.conversion, last.origins.program, self.may_edit, self.settings)
+        migration = migration_of(
+            last.conversion, last.origins.program, self.may_edit, self.settings, self.with_iterators
+        )
         return from_original(migration, origins.program, last)
 
     def _best_attempt(self, origins: Origins, clusters: Sequence[Cluster], is_chosen: Choice) -> Attempt:

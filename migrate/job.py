@@ -11,7 +11,7 @@ from migrate.analysis.clusters import analyse
 from migrate.analysis.tf import versions
 from migrate.analysis.tf.legacy_calls import LEGACY_WORDS
 from migrate.model.declined import REPORT_IT
-from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration, Note, Place
+from migrate.model.findings import QUEUE_PIPELINE, SESSION_ITERATOR, Finding, Migration, Note, Place
 from migrate.model.pipeline import Cluster
 from migrate.rules.faults import faults, faults_in_files, finding
 from migrate.rules.script import Fault
@@ -86,7 +86,8 @@ class Job:
         notice: Note | None,
     ) -> Migration:
         """Convert the clusters that the run asks for."""
-        if not clusters:
+        with_iterators = self._with_iterators(chosen, clusters)
+        if not clusters and not with_iterators:
             return Migration((), ())
         # libcst is slow to import, and many runs have no use for it.
         from migrate.conversion import Converter
@@ -95,8 +96,20 @@ class Job:
             return self._reports(QUEUE_PIPELINE, cluster.stages, chosen)
 
         built_eagerly = [(fault.stage, fault.node) for fault in found if fault.rule == "eager-mode"]
-        converter = Converter(self.settings, self.may_edit, is_reported, built_eagerly, notice)
+        converter = Converter(
+            self.settings, self.may_edit, is_reported, built_eagerly, notice, with_iterators
+        )
         return converter.migration(origins, clusters, self.only, self.held_back)
+
+    def _with_iterators(self, chosen: Collection[Path], clusters: Sequence[Cluster]) -> list[Path]:
+        """Return the files whose iterators are to be ported. They are one change set."""
+        if not self.settings.tf2 or not self.settings.reports(SESSION_ITERATOR):
+            return []
+        stages = {tree.note(node, "").place.start_line for cluster in clusters for node in cluster.stages}
+        is_left_out = self.only and self.only.start_line in stages
+        is_held_back = any(place.start_line not in stages for place in self.held_back if place.path in chosen)
+        found = self.program.matching("make_(one_shot|initializable)_iterator", chosen)
+        return [] if is_left_out or is_held_back else [path for path in found if self.may_edit(path)]
 
     def _reports(self, rule: str, nodes: Sequence[ast.expr], chosen: Collection[Path]) -> bool:
         """Whether the rule is on, and one of the nodes is in a chosen file."""

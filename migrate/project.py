@@ -15,7 +15,8 @@ from migrate.source import files
 from migrate.source.settings import Settings, read_settings
 
 # Some rules are about tf.data, for the slips of a migration by hand. PyTorch has datasets too.
-_INPUT_WORDS = rf"{LEGACY_WORDS}|\.data(?<!utils\.data)(?:\.\w*Dataset|\.experimental|\s+import\b.*Dataset)"
+_DATASET_WORDS = r"\.data(?<!utils\.data)(?:\.\w*Dataset|\.experimental|\s+import\b.*Dataset)"
+_INPUT_WORDS = rf"{LEGACY_WORDS}|{_DATASET_WORDS}|make_\w+_iterator"
 
 
 @dataclass(frozen=True)

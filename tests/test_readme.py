@@ -53,6 +53,34 @@ def test_a_sample_goes_from_queues_to_two_workers():
     assert "2 workers gave 96 examples, 96 of them distinct" in done.stdout, done.stderr
 
 
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_sample_trains_on_two_mirrored_workers():
+    done = shell(f"make demo-mirrored --assume-old=setup BIN='{SCRIPTS}'", ROOT)
+    assert done.returncode == 0, done.stderr
+    first, last = map(float, re.search(r"2 workers: loss ([\d.]+) -> ([\d.]+)", done.stdout).groups())
+    assert last < first / 2
+
+
+def test_tf2_is_not_written_without_a_check_on_tensorflow_2(tmp_path, interpreter):
+    project = shutil.copytree(ROOT / "samples" / "tfrecord_helper", tmp_path / "project")
+    old = interpreter("tf1")
+    done = shell(f"{MAIN_JOB} --tf2 --python {old} --new-python {old}", project)
+    assert done.returncode == 2 and "could not be checked on TensorFlow 2" in done.stderr
+    assert "tf.train.shuffle_batch" in (project / "train.py").read_text()
+
+
+@pytest.mark.long
+def test_tf2_after_a_plain_fix_is_verified_on_tensorflow_2(tmp_path, interpreter):
+    project = shutil.copytree(ROOT / "samples" / "keras_fit" / "legacy", tmp_path / "project")
+    shell("tfdata-migrate fix", project)
+    done = shell(f"{MAIN_JOB} --tf2 --python {interpreter('tf1')}", project)
+    assert done.returncode == 0 and "TensorFlow 2." in done.stdout.replace(" and ", " TensorFlow "), (
+        done.stdout
+    )
+    assert "iterator" not in (project / "bars.py").read_text()
+
+
 @pytest.mark.parametrize("option", ["", pytest.param(" --tf2", marks=pytest.mark.long)])
 def test_commands_migrate_a_project(tmp_path, option):
     project = shutil.copytree(ROOT / "samples" / "tfrecord_helper", tmp_path / "project")

@@ -13,6 +13,8 @@ from migrate.cli import main
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 NAMES = sorted(script.parent.name for script in SAMPLES.glob("*/train.py"))
+# This one runs only on 1.15, and has test_last_mile.py.
+NAMES.remove("slim_sessions")
 
 LONG = ("cifar_class", "image_paths", "whole_arrays")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from migrate.cli import common, outputs, verify
-from migrate.model.findings import QUEUE_PIPELINE, Migration
+from migrate.model.findings import Migration, UserError
 from migrate.report.formats.patch import patch
 from migrate.source.locking import exclusive
 from migrate.source.writing import Unfinished, recover, write
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from migrate.harness.request import Request
     from migrate.project import Project
     from migrate.report.model import Report
+
+NO_TENSORFLOW_2 = (
+    "the new code could not be checked on TensorFlow 2, so nothing was written. "
+    "Name an interpreter that has it with --new-python, or install this tool with its extra [tensorflow]"
+)
 
 
 @click.command()
@@ -71,10 +76,12 @@ def fix(
             request = replace(
                 request, new_python=new_python or request.new_python, budget=budget or request.budget
             )
+            if project.settings.tf2:
+                request = replace(request, new_python=_tensorflow_2(request))
             migration, verified = _verified_part(migration, request, output, selection)
         write(migration.files)
     _print_result(migration, verified, output, project.root)
-    is_left = any(finding.rule == QUEUE_PIPELINE and not finding.fixable for finding in migration.findings)
+    is_left = any(finding.is_pipeline and not finding.fixable for finding in migration.findings)
     sys.exit(_status(migration, is_left))
 
 
@@ -87,11 +94,18 @@ def _check_usage(diff: bool, verifies: bool, has_verify_options: bool) -> None:
         )
 
 
+def _tensorflow_2(request: "Request") -> str:
+    """Return the interpreter that checks the result of `--tf2`. Raise `UserError` if there is none."""
+    from migrate.launch.interpreters import with_tensorflow_2
+
+    if found := request.new_python or with_tensorflow_2(request.python, request.root):
+        return found
+    raise UserError(NO_TENSORFLOW_2)
+
+
 def _print_result(migration: Migration, verified: "Report | None", output: str, root: Path) -> None:
     """Print every pipeline, the faults that `fix` has not cured, and the verification if there was one."""
-    shown = tuple(
-        finding for finding in migration.findings if finding.rule == QUEUE_PIPELINE or not finding.fixable
-    )
+    shown = tuple(finding for finding in migration.findings if finding.is_pipeline or not finding.fixable)
     if output == "json":
         _print_json(replace(migration, findings=shown), _verification_json(verified))
         return
@@ -135,6 +149,8 @@ def _verified_part(
     project = selection.project()
     run = verify.run(replace(request, vectorize=project.settings.vectorize, tf2=project.settings.tf2))
     result, verified = run.verification, Report("verify", project.root, migration, (run,))
+    if project.settings.tf2 and (result.new_tensorflow or "").startswith("1."):
+        raise UserError(NO_TENSORFLOW_2)
     if output == "text":
         print_text(result, common.console())
     if request.target and result.verdict != "equivalent":

@@ -12,7 +12,7 @@ from migrate.cli import common, outputs
 from migrate.cli.progress import progress_line
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, MOST_WORKERS, ExpectedPipeline, Request, Span
 from migrate.launch.target import Target
-from migrate.model.findings import QUEUE_PIPELINE, Migration, Place
+from migrate.model.findings import Migration, Place
 from migrate.sandbox.mirror import Overlay
 from migrate.source.files import gather
 
@@ -208,7 +208,7 @@ def _expected_pipelines(migration: Migration, found_in: Path, root: Path) -> tup
             finding.refusal.reason.text if finding.refusal else None,
         )
         for finding in migration.findings
-        if finding.rule == QUEUE_PIPELINE
+        if finding.is_pipeline
     )
 
 

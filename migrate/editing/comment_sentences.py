@@ -10,7 +10,7 @@ from migrate.editing.draft import Comment, Draft
 _ENDS = re.compile(r"[.!?:。\uff01]\s*$")
 _SENTENCE = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[A-Z])|(?<=[。\uff01])(?=.)")
 _IS_CODE = re.compile(
-    r"#+\s*([\w.,\[\]() ]+[-+*/]?=(?!=)|[\w.]+\(|(for|if|while|with|def) .*:\s*$|return\b|print )"
+    r"#+\s+#|#+\s*([\w.,\[\]() ]+[-+*/]?=(?!=)|[\w.]+\(|(for|if|while|with|def) .*:\s*$|return\b|print )"
 )
 _IS_KEPT = re.compile(r"TODO|FIXME|XXX|HACK|noqa|pylint:|type:|tfdata-migrate:|https?://")
 

@@ -36,6 +36,11 @@ class Revision:
         assert module
         return module.source
 
+    def adopt(self, node: ast.expr, change_set: int) -> None:
+        """Count the node's line as written by the change set, though it is old."""
+        source = tree.source_of(node)
+        self._authors.setdefault(source.path, [None] * len(source.lines))[node.lineno - 1] = change_set
+
     def flaw(self, edits: Sequence[Edit]) -> str:
         """Return what would be wrong with a file after the edits, or ""."""
         paths = sorted({edit.path for edit in edits})

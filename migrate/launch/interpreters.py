@@ -71,18 +71,28 @@ def choose(
     return Interpreter(str(old_tensorflow.provide(major, progress)), f"tf1.15-py{major}, built by this tool")
 
 
-def _with_tensorflow(root: Path) -> Iterator[Interpreter]:
+def with_tensorflow_2(python: str | None, root: Path) -> str | None:
+    """Return the named interpreter if it has TensorFlow 2, or else the first one found that has, or None."""
+    named = python and shutil.which(os.path.expanduser(python))
+    if named and _is_usable(Path(named).absolute().parent.parent, (2, 0)):
+        return named
+    return next((found.path for found in _with_tensorflow(root, (2, 0))), None)
+
+
+def _with_tensorflow(root: Path, oldest: tuple[int, int] = OLDEST) -> Iterator[Interpreter]:
     """Yield the environments that have a TensorFlow that is new enough. None is started to find out."""
     own = [folder for folder in sorted(root.iterdir()) if _is_environment(folder)]
     active = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
     for origin, folders in (("the project's environment", own), ("the active environment", active)):
         yield from (
-            Interpreter(str(folder / "bin/python"), origin) for folder in folders if _is_usable(folder)
+            Interpreter(str(folder / "bin/python"), origin)
+            for folder in folders
+            if _is_usable(folder, oldest)
         )
-    if _has_tensorflow(sys.path):
+    if _has_tensorflow(sys.path, oldest):
         yield Interpreter(sys.executable, "this tool's own")
     for command in filter(None, map(shutil.which, ("python", "python3", "python2"))):
-        if _is_usable(Path(command).parent.parent):
+        if _is_usable(Path(command).parent.parent, oldest):
             yield Interpreter(command, "found on PATH")
 
 
@@ -90,17 +100,17 @@ def _is_environment(folder: Path) -> bool:
     return any(os.path.exists(folder / marker) for marker in ("pyvenv.cfg", "conda-meta", "bin/activate"))
 
 
-def _is_usable(prefix: Path) -> bool:
+def _is_usable(prefix: Path, oldest: tuple[int, int]) -> bool:
     """Whether an environment has an executable Python and a TensorFlow that is new enough."""
     packages = [str(folder) for folder in prefix.glob("lib/python*/site-packages")]
-    return os.access(prefix / "bin/python", os.X_OK) and _has_tensorflow(packages)
+    return os.access(prefix / "bin/python", os.X_OK) and _has_tensorflow(packages, oldest)
 
 
-def _has_tensorflow(folders: list[str]) -> bool:
+def _has_tensorflow(folders: list[str], oldest: tuple[int, int]) -> bool:
     """Whether a TensorFlow that is new enough is installed in one of the folders."""
     return any(
         _DISTRIBUTION.fullmatch((package.name or "").replace("-", "_"))
-        and tuple(map(int, re.findall(r"\d+", package.version)[:2])) >= OLDEST
+        and tuple(map(int, re.findall(r"\d+", package.version)[:2])) >= oldest
         for package in metadata.distributions(path=folders)
     )
 

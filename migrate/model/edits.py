@@ -36,5 +36,3 @@ class ChangeSet:
     changes: tuple[Change, ...]
     # For each pipeline of the cluster, what it has become.
     steps: tuple[tuple[PrintedStep, ...], ...]
-    # The queues were spelled with `compat.v1`.
-    is_upgraded: bool = False

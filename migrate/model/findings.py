@@ -6,8 +6,10 @@ from enum import Enum, auto
 from pathlib import Path
 
 QUEUE_PIPELINE = "queue-pipeline"
+SESSION_ITERATOR = "session-iterator"
 CHECK_RULES = (
     QUEUE_PIPELINE,
+    SESSION_ITERATOR,
     "runners-never-started",
     "runners-started-too-early",
     "locals-not-initialized",
@@ -168,6 +170,11 @@ class Finding:
     @property
     def changes(self) -> tuple[str, ...]:
         return tuple(change.text for change in self.listed_changes)
+
+    @property
+    def is_pipeline(self) -> bool:
+        """Whether it is input code to migrate, and no fault."""
+        return self.rule in (QUEUE_PIPELINE, SESSION_ITERATOR)
 
     @property
     def fixable(self) -> bool:

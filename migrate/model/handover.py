@@ -6,6 +6,9 @@ from enum import Enum, auto
 
 from migrate.model.pipeline import Function
 
+# What session code raises under eager execution, above its iterator.
+NEEDS_A_GRAPH = "This needs a graph. In eager mode, loop over the dataset."
+
 
 class KeepsIterator(Exception):
     """Raised where a function cannot hand over its dataset. The text continues "..., since"."""
@@ -74,6 +77,8 @@ class PostBatch:
     # The parts of the `return` that make the element, and whether that is just the batch as it came.
     results: tuple[ast.expr, ...] = ()
     is_whole_batch: bool = False
+    # The results that are lists of tensors. A dataset carries them as tuples.
+    lists: tuple[ast.expr, ...] = ()
 
     @property
     def code(self) -> list[ast.stmt]:
@@ -94,6 +99,8 @@ class Contract:
     # The attributes that had the batches, and the one that has the dataset.
     attributes: tuple[str, ...] = ()
     holder: str = ""
+    # The attributes that the function gave its results too, before it returned them.
+    also_stored: tuple[str, ...] = ()
     # What the function called its results.
     names: tuple[str, ...] = field(default=(), compare=False)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from migrate.harness.results import PipelineResult, Unreached, Verdict, Verification, worst
-from migrate.model.findings import QUEUE_PIPELINE, FileChange, Finding, Migration, Place
+from migrate.model.findings import FileChange, Finding, Migration, Place
 from migrate.report.baseline import BaselineComparison
 from migrate.sandbox.mirror import Overlay
 
@@ -170,7 +170,7 @@ class Report:
 
     def _item_for(self, finding: Finding) -> ReportItem:
         """Return a finding's item, with its trials and the stages that no target built."""
-        if finding.rule != QUEUE_PIPELINE:
+        if not finding.is_pipeline:
             return ReportItem("fault", finding.place, finding)
         trials = tuple(trial for trial in self.trials if finding in trial.findings)
         stages = dict.fromkeys(
@@ -273,6 +273,6 @@ def _findings_for(result: PipelineResult, findings: tuple[Finding, ...]) -> tupl
         ends_here = any((place.path, place.line) == (result.path, result.line) for place in places)
         return ends_here, sum(map(is_built, places))
 
-    scores = {finding: score(finding) for finding in findings if finding.rule == QUEUE_PIPELINE}
+    scores = {finding: score(finding) for finding in findings if finding.is_pipeline}
     best = max(scores.values(), default=None)
     return tuple(finding for finding, found in scores.items() if found == best and any(found))

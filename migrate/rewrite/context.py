@@ -59,7 +59,7 @@ class Context(Drafting):
         stores_arrays_once: bool,
     ) -> None:
         self.uses_compat = uses_compat(origins, [call.node.func for call in cluster.calls.values()])
-        super().__init__(origins, names, self.uses_compat or settings.tf2)
+        super().__init__(origins, names, self.uses_compat)
         self.cluster, self.tf2, self.distributes = cluster, settings.tf2, settings.distribute
         self.vectorized, self.is_tuned = vectorized, settings.vectorize
         # A one-shot iterator would put a second copy of large arrays in the graph.

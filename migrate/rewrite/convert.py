@@ -53,22 +53,10 @@ def convert(
     Large arrays get an initializable iterator, where one can be set up.
     """
     has_arrays = large_arrays(origins, cluster) and not unseen_inputs(origins, cluster)
-    if has_arrays or (settings.tf2 and _looks_batches_up(cluster)):
+    if has_arrays:
         with suppress(Declined), names.undone_on_error():
             return _convert(Context(origins, cluster, names, vectorized, settings, stores_arrays_once=True))
     return _convert(Context(origins, cluster, names, vectorized, settings, stores_arrays_once=False))
-
-
-def _looks_batches_up(cluster: Cluster) -> bool:
-    """Whether a table is looked up after a batcher. With `--tf2` that moves into the dataset."""
-    return any(
-        isinstance(node, ast.Call)
-        and tree.last_name(node.func) == "lookup"
-        and tree.start(node) > tree.start(last)
-        for last in (pipeline.node for pipeline in cluster.pipelines)
-        if isinstance(tree.scope_of(last), tree.Function)
-        for node in tree.walk_scope(tree.scope_of(last))
-    )
 
 
 def _convert(context: Context) -> ChangeSet:
@@ -86,15 +74,7 @@ def _convert(context: Context) -> ChangeSet:
         context.edits(),
         tuple(changes.values()),
         tuple(steps),
-        _runs_on_tf2(context),
     )
-
-
-def _runs_on_tf2(context: Context) -> bool:
-    """Whether the old code is seen to run on TensorFlow 2. Code for 1.15 may spell `compat.v1` too."""
-    switches = "disable_v2_behavior|disable_eager_execution"
-    near = context.cluster.pipelines[0].node
-    return context.uses_compat and any(context.origins.program.mentioning(switches, near, is_pattern=True))
 
 
 def _write(context: Context) -> None:

@@ -1,6 +1,6 @@
 """Forms that give each of several workers its own examples, or a listed change where none does.
 
-`--tf2` writes those that change no value. Seeds and advice come with `--distribute`.
+They come with `--distribute`.
 """
 
 from dataclasses import replace
@@ -20,11 +20,9 @@ _BY_DATA = "Give each shuffle a seed, and set `auto_shard_policy` to DATA."
 
 def for_workers(context: Context, plan: DatasetPlan) -> DatasetPlan:
     """Return the plan in the form that suits several workers, and list what no form mends."""
-    if not context.tf2:
-        return plan
-    plan = replace(plan, steps=tuple(map(_in_parallel, _repeating_records(plan.steps))))
     if not context.distributes:
         return plan
+    plan = replace(plan, steps=tuple(map(_in_parallel, _repeating_records(plan.steps))))
     if why := _flaw(context, plan):
         _list(context, why)
     return plan if _reads_records(context) else _seeded(context, plan)

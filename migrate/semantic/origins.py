@@ -406,6 +406,10 @@ def spelled_as_tf(name: str) -> str:
 def _external(values: Values) -> str:
     """Return the library name that all the values are, or an empty string."""
     names = _externals(values)
+    # Slim may be taken from either of its homes, whichever is there.
+    in_contrib = {name for name in names if name.startswith("tf.contrib.")}
+    if in_contrib and all(name.startswith("tf_slim") for name in names - in_contrib):
+        names = frozenset(in_contrib)
     is_sure = len(names) == 1 and all(isinstance(value, External | Mutation) for value in values)
     return min(names) if is_sure else ""
 

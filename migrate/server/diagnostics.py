@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lsprotocol import types
 
-from migrate.model.findings import QUEUE_PIPELINE, Finding, Note, UserError
+from migrate.model.findings import Finding, Note, UserError
 from migrate.server.buffers import Buffer
 from migrate.server.documents import Document
 from migrate.server.projects import Projects
@@ -55,7 +55,7 @@ def underline(view: FileView, finding: Finding) -> tuple[Document, types.Diagnos
     place = view.places(finding)[0]
     document, span = view.buffer.locate(place)
     notes = [note for note in (*finding.stages, *finding.related) if note.place != place]
-    if finding.rule == QUEUE_PIPELINE:
+    if finding.is_pipeline:
         # It is kept short, because editors show it above the hover's diff.
         severity, details = types.DiagnosticSeverity.Warning, changes_or_reason(view, finding)
         notes = notes[:_MOST_LINKS]

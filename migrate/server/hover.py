@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
-from migrate.model.findings import QUEUE_PIPELINE, FileChange, Migration
+from migrate.model.findings import FileChange, Migration
 from migrate.server.buffers import cell_texts, saved_text
 from migrate.server.capabilities import Capabilities
 from migrate.server.diagnostics import changes_or_reason
@@ -24,7 +24,7 @@ def hover(view: FileView, params: types.HoverParams, capabilities: Capabilities)
     calls = [
         (finding, span)
         for finding, span in view.ranges_in(params.text_document.uri)
-        if finding.rule == QUEUE_PIPELINE and span.start <= params.position < span.end
+        if finding.is_pipeline and span.start <= params.position < span.end
     ]
     if not calls:
         return None

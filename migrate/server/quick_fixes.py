@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lsprotocol import types
 
-from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration
+from migrate.model.findings import Finding, Migration
 from migrate.server.diagnostics import underline
 from migrate.server.edits import Edits, text_edits
 from migrate.server.encodings import obstacle_to, obstacle_to_comment
@@ -76,9 +76,7 @@ def _rewrites(
 ) -> Iterator[Fix]:
     """Yield a change set's fixes: in its plain form, for TensorFlow 2, and vectorized, where those differ."""
     pipelines = [
-        finding
-        for finding in view.migration.findings
-        if finding.change_set == number and finding.rule == QUEUE_PIPELINE
+        finding for finding in view.migration.findings if finding.change_set == number and finding.is_pipeline
     ]
     cured = [underline(view, finding)[1] for finding in touched if finding.change_set == number]
     subject = "this pipeline" if is_alone else f"the pipeline on line {cured[0].range.start.line + 1}"

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from migrate.analysis.iterators import tables
 from migrate.analysis.messages.changes import gauge_lost
 from migrate.model.findings import ChangeKind
 from migrate.model.handover import DatasetIterator, Handover
@@ -26,6 +27,9 @@ def handed_over(handover: Handover) -> Iterator[tuple[DatasetIterator, Remark]]:
     if contract.attributes:
         names = ", ".join(f"`{attribute}`" for attribute in contract.attributes)
         text = f"now keeps the dataset in `self.{contract.holder}`. Its callers set {names}."
+    elif contract.also_stored:
+        names = ", ".join(f"`{attribute}`" for attribute in contract.also_stored)
+        text = f"now returns the dataset. Its callers set {names}."
     else:
         text = (
             "now returns the dataset, and then its other results."
@@ -46,6 +50,15 @@ def handed_over(handover: Handover) -> Iterator[tuple[DatasetIterator, Remark]]:
             sites[0].iterator,
             Remark(ChangeKind.EAGER, function, f"The elements of {function.name}()", text),
         )
+    if any(way.lists for way in handover.ways):
+        text = "hold a tuple for each list. model.fit takes that for several inputs, and not for towers."
+        yield (
+            sites[0].iterator,
+            Remark(ChangeKind.EAGER, function, f"The elements of {function.name}()", text),
+        )
+    if contract.collection == tables.COLLECTION:
+        text = "is initialized with the tables: running tables_initializer() again rewinds it."
+        yield sites[0].iterator, Remark(ChangeKind.START_UP, function, "The iterator", text)
     for site in (site for site in sites if site.guard):
         subject, text = "The assertions on the source", "no longer run in a session."
         yield site.iterator, Remark(ChangeKind.ASSERTION_LOST, site.statement, subject, text)
@@ -64,8 +77,7 @@ def kept(iterator: DatasetIterator, reasons: Mapping[ast.AST, str]) -> Remark:
     if isinstance(scope, tree.Function):
         why = f"{scope.name}() cannot hand over the dataset: {reasons.get(scope, 'it is called too deep')}"
     text = (
-        f"still ends in an iterator, since {why}. Under eager execution that gives one batch; "
-        f"loop over {tree.brief(iterator.dataset)} instead."
+        f"keeps its iterator: in eager code, loop over {tree.brief(iterator.dataset)}. It stays since {why}."
     )
     return Remark(ChangeKind.EAGER, iterator.call, "The pipeline", text)
 

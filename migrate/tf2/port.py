@@ -15,7 +15,7 @@ from migrate.analysis.iterators.rounds import Round
 from migrate.editing.draft import Draft
 from migrate.editing.revision import Revision
 from migrate.model.declined import Declined
-from migrate.model.edits import ChangeSet, Edit
+from migrate.model.edits import Edit
 from migrate.model.findings import Change, Note
 from migrate.model.handover import Caller, DatasetIterator
 from migrate.rewrite.file_style import Drafting
@@ -27,6 +27,7 @@ from migrate.semantic import tree
 from migrate.semantic.program import Program
 from migrate.tf2 import messages
 from migrate.tf2.input_names import respell_input_code
+from migrate.tf2.versions import written_for
 
 # A function that calls itself would go on for ever.
 _MOST_ROUNDS = 8
@@ -49,7 +50,7 @@ class Port:
         self,
         program: Program,
         may_edit: Callable[[Path], bool],
-        change_sets: Mapping[int, ChangeSet],
+        change_sets: Mapping[int, Sequence[Edit]],
         strict: bool,
     ) -> None:
         self.revision = Revision(program)
@@ -59,11 +60,18 @@ class Port:
         self._reasons: dict[ast.AST, str] = {}
         self._handed_over: list[_HandedOver] = []
 
-    def run(self, edits: Sequence[Edit]) -> "Port":
-        """Apply the edits of the change sets and their clean-up, and port the result."""
+    def run(self, edits: Sequence[Edit], existing: Sequence[DatasetIterator] = ()) -> "Port":
+        """Apply the edits of the change sets and their clean-up, and port the result.
+
+        The `existing` iterators of the old code are ported too, as the last change set.
+        """
+        for iterator in existing:
+            self.revision.adopt(iterator.call, max(self._change_sets))
         self.revision.apply(
-            edits, {edit: number for number, own in self._change_sets.items() for edit in own.edits}
+            edits, {edit: number for number, own in self._change_sets.items() for edit in own}
         )
+        is_ported = any(iterator.is_callers for iterator in existing)
+        version = written_for(self.revision.origins, self._iterators(), is_ported)
         for _ in range(_MOST_ROUNDS):
             if not self._hand_over():
                 break
@@ -72,7 +80,7 @@ class Port:
                 self._list(self._change_set_of(iterator), messages.kept(iterator, self._reasons))
         self._leave_graph_mode_to_callers()
         self.leftovers = respell_input_code(
-            self.revision, self._iterators(), self._functions(), self._may_edit, self._is_upgraded
+            self.revision, self._iterators(), self._functions(), self._may_edit, version
         )
         return self
 
@@ -85,7 +93,7 @@ class Port:
         return [function for function in found if isinstance(function, tree.Function)]
 
     def _iterators(self) -> list[DatasetIterator]:
-        """Return the iterators that the old code did not have."""
+        """Return the iterators that are to be ported."""
         revision, functions = self.revision, self._functions()
         modules = [tree.index_of(revision.source(path).tree) for path in revision.changed]
         found = [
@@ -157,12 +165,6 @@ class Port:
             if moved and not revision.flaw(edits := drafting.edits()):
                 self._list(number, messages.graph_mode_moved(moved[0]))
                 revision.apply(edits)
-
-    def _is_upgraded(self, path: Path) -> bool:
-        """Whether the file's old code was seen to run on TensorFlow 2."""
-        every = self._change_sets.values()
-        own = [change_set for change_set in every if any(edit.path == path for edit in change_set.edits)]
-        return all(change_set.is_upgraded for change_set in own or every)
 
     def _list(self, change_set: int, remark: messages.Remark) -> None:
         place = self.revision.note(remark.node, "").place

@@ -207,6 +207,42 @@ PROGRAMS = {
         ["drop_remainder=bool(has_label)"],
         ["len("],
     ),
+    "a coordinator that only hands on errors goes": (
+        """
+        batch = tf.train.batch([tf.train.range_input_producer(4, 1, False).dequeue()], 2)
+        def run(steps):
+            with tf.Session() as sess:
+                sess.run(tf.local_variables_initializer())
+                coord = tf.train.Coordinator()
+                threads = tf.train.start_queue_runners(sess, coord)
+                try:
+                    for step in steps:
+                        print(sess.run(batch), 1 // step)
+                except Exception as error:
+                    coord.request_stop(error)
+                finally:
+                    coord.request_stop()
+                coord.join(threads)
+        run([1, 1, 1])
+        try:
+            run([1, 0])
+        except ZeroDivisionError:
+            print("raised")
+        """,
+        ["except tf.errors.OutOfRangeError:\n            pass\n"],
+        ["coord", "finally"],
+    ),
+    "code that was put aside moves with its neighbours": (
+        """
+        n, = tf.train.slice_input_producer([np.arange(6)], shuffle=False)
+        m = n * 2
+        # m = tf.abs(m)
+
+        lab.show(tf.train.batch([m, n], 2))
+        """,
+        ["    m = n * 2\n    # m = tf.abs(m)\n"],
+        [],
+    ),
     "a plain flag needs no decorator": (
         """
         n, = tf.train.slice_input_producer([np.arange(6)], shuffle=False)
@@ -267,3 +303,17 @@ def test_what_cannot_be_judged_is_listed_by_line(workshop):
         (8, "This comment still speaks of queues."),
         (11, "Nothing uses the setting `args.num_threads` now."),
     ]
+
+
+def test_a_very_long_list_of_names_is_not_stored_twice(workshop):
+    workshop.write("""
+        names = []
+        for _ in range(200000 if len(lab.LINES) > 99 else 2):
+            names.extend(lab.LINES)
+        queue = tf.train.string_input_producer(tf.convert_to_tensor(names), shuffle=False)
+        batch = tf.train.batch([tf.TextLineReader().read(queue)[1]], 2)
+        with tf.Session() as sess:
+            tf.train.start_queue_runners(sess)
+            print(sess.run(batch))
+    """).check_migrates()
+    assert "make_initializable_iterator" in workshop.read()

@@ -124,7 +124,7 @@ IN_HOLDER = f"holder = Holder(); holder.image = {BYTES}; image = holder.image"
         # Making one runs code that is not followed.
         (
             "import argparse\nclass Holder(argparse.Action.__base__): pass\n"
-            + HELPER.format(threads=3, code=IN_HOLDER),
+            + HELPER.format(threads=1, code=IN_HOLDER),
             [],
         ),
     ],

@@ -48,12 +48,13 @@ def run(workshop, code, runtime):
 
 def test_names_are_what_the_table_says_on_tensorflow_2(workshop):
     names = table()
-    gone = sorted(names.gone - {"estimator", "layers", "nn.rnn_cell"})
+    current = names.alike | names.changed | {*names.from_contrib.values()}
+    gone = sorted(names.gone - {"estimator"})
     pairs = [*((name, name) for name in sorted(names.same)), *names.moved.items()]
     code = f"""
 print(json.dumps([
     [old for old, new in {pairs!r} if find(new) == "missing" or find(new) != find(old, tf.compat.v1)],
-    [each for each in {sorted(names.alike | names.changed)!r} if find(each) == "missing"],
+    [each for each in {sorted(current)!r} if find(each) == "missing"],
     [each for each in {gone!r} if find(each, tf.compat.v1) != "missing"],
 ]))"""
     assert run(workshop, code, "eager") == [[], [], []]
@@ -66,10 +67,11 @@ def test_layers_are_gone_with_keras_3(workshop):
 
 def test_new_names_are_there_on_tensorflow_1(workshop):
     names = table()
+    current = names.same | names.alike | names.changed | {*names.from_contrib, *names.from_contrib.values()}
     code = f"""
 print(json.dumps([
     [old for old, new in {[*names.moved.items()]!r} if find(new) == "missing" or find(new) != find(old)],
-    [each for each in {sorted(names.same | names.alike | names.changed)!r} if find(each) == "missing"],
+    [each for each in {sorted(current)!r} if find(each) == "missing"],
 ]))"""
     assert run(workshop, code, "tf1") == [[], []]
 

@@ -28,7 +28,7 @@ def find(
         raise KeepsIterator(f"its callers in {', '.join(outside)} are left out of this run")
     for call in calls:
         _check_call(call, function, contract)
-    return tuple(Caller(call, _owner(call, function) if contract.attributes else "") for call in calls)
+    return tuple(Caller(call, _owner(call, function, contract)) for call in calls)
 
 
 def _check_handed_on(
@@ -98,21 +98,31 @@ def _goes_to_an_estimator(origins: Origins, node: ast.expr, function: tree.Funct
 
 def _check_call(call: ast.Call, function: tree.Function, contract: Contract) -> None:
     """Keep the iterator if the call stands where none can be made."""
-    needs_lines = contract.plain or contract.needs_lines or contract.attributes
+    sets_attributes = contract.attributes or contract.also_stored
+    needs_lines = contract.plain or contract.needs_lines or sets_attributes
     is_in_lambda = any(isinstance(outer, ast.Lambda) for outer in tree.lineage(call))
     is_inner = any(
         isinstance(node, ast.Call) and tree.end(node) < tree.start(call)
         for node in ast.walk(tree.statement_of(call))
     )
     has_no_place = needs_lines and (is_inner or not tree.runs_with_statement(call))
-    if is_in_lambda or has_no_place or (contract.attributes and not _owner(call, function)):
+    if is_in_lambda or has_no_place or (sets_attributes and not _owner(call, function, contract)):
         raise KeepsIterator(f"no iterator can be made at its call in {tree.source_of(call).path.name}")
 
 
-def _owner(call: ast.Call, function: tree.Function) -> str:
+def _owner(call: ast.Call, function: tree.Function, contract: Contract) -> str:
     """Return how the caller spells the object that the call leaves its batches on, or ""."""
     is_statement, target = isinstance(tree.parent(call), ast.Expr), tree.assigned_to(call)
-    if tree.last_name(call.func) != function.name:
+    if contract.also_stored:
+        is_method_call = isinstance(call.func, ast.Attribute) and not isinstance(
+            tree.receiver(call), ast.Call
+        )
+        is_through_class = bool(call.args) and scopes.name_of(call.args[0]) == scopes.self_name(call)
+        is_plain = is_method_call and (is_statement or target) and not is_through_class
+        found = tree.text_of(tree.receiver(call)) if is_plain else ""
+    elif not contract.attributes:
+        found = ""
+    elif tree.last_name(call.func) != function.name:
         found = tree.text_of(target) if target else ""
     elif function.name == "__init__" or tree.text_of(call).startswith("super("):
         found = (scopes.self_name(call) or "") if is_statement else ""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from migrate.analysis.iterators import last_map, post_batch, results
+from migrate.analysis.iterators.sites import HOLDERS
 from migrate.analysis.tf import effects
 from migrate.analysis.tf.value_info.structures import SEQUENCES
 from migrate.model.handover import Contract, Handover, KeepsIterator, PostBatch, Restored, Site
@@ -18,6 +19,10 @@ def plan(origins: Origins, function: tree.Function, sites: Sequence[Site]) -> Ha
     ends = tree.returns_of(function)
     if not ends:
         return _on_self(origins, function, sites)
+    if len(ends) == len(sites) == 1 and (
+        stored := _stored_and_returned(origins, function, sites[0], ends[0])
+    ):
+        return stored
     if len(ends) > 1 and len(sites) == 1 and sites[0].targets:
         return _with_several_ends(origins, function, sites[0], ends)
     ways, contracts = [], []
@@ -33,6 +38,25 @@ def plan(origins: Origins, function: tree.Function, sites: Sequence[Site]) -> Ha
     if not tree.jumps(function.body) and not contracts[0].is_tuple:
         raise KeepsIterator("it may also return nothing")
     return handover
+
+
+def _stored_and_returned(
+    origins: Origins, function: tree.Function, site: Site, end: ast.Return
+) -> Handover | None:
+    """Plan for a method that puts its batch in attributes and returns just those. Its callers set them."""
+    names = [scopes.name_of(target) or "" for target in site.targets]
+    items = getattr(end.value, "elts", [end.value]) if end.value else []
+    is_plain = site.restored is Restored.AS_IT_IS and not isinstance(end.value, ast.List)
+    if not names or names != [*map(scopes.name_of, items)] or not all("." in name for name in names):
+        return None
+    uses = [use for target in site.targets for use in scopes.uses_of(scopes.binding_at(target))]
+    if not is_plain or {*uses} != {*items} or tree.block_of(end) is not tree.block_of(site.statement):
+        return None
+    way = PostBatch((site,), end, (), (), frozenset(names), tuple(items), is_whole_batch=True)
+    _check_object_is_left_alone(origins, function, way)
+    attributes = tuple(name.partition(".")[2] for name in names)
+    contract = Contract(Restored.AS_IT_IS, bool(site.is_tuple), site.collection, also_stored=attributes)
+    return Handover(function, contract, (way,))
 
 
 def _with_several_ends(
@@ -94,7 +118,7 @@ def _holder(origins: Origins, cls: ast.ClassDef, way: PostBatch) -> str:
     family = [cls, *origins.classes.ancestry(cls), *origins.classes.possible_classes(Instance(cls, True))]
     taken = {node.attr for member in family for node in ast.walk(member) if isinstance(node, ast.Attribute)}
     taken |= {name for member in family for name in scopes.scope(member).local}
-    wishes = ("batches", "batch_dataset", *(f"batches_{n}" for n in range(2, len(taken) + 2)))
+    wishes = (*HOLDERS, *(f"batches_{n}" for n in range(2, len(taken) + 2)))
     return next(name for name in wishes if name not in taken)
 
 

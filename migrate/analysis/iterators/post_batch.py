@@ -78,7 +78,10 @@ def rest_of(site: Site, ends: Sequence[ast.Return]) -> list[PostBatch]:
 
 def _makes_empty(statement: ast.stmt) -> bool:
     match statement:
-        case ast.Assign(targets=[ast.Name()], value=ast.List(elts=[]) | ast.Dict(keys=[])):
+        case ast.Assign(
+            targets=[ast.Name()],
+            value=ast.List(elts=[]) | ast.Dict(keys=[]) | ast.ListComp(elt=ast.List(elts=[])),
+        ):
             return True
     return False
 

@@ -1,6 +1,7 @@
 """Whether what a function hands on can be the element of a dataset, and how its callers get it back."""
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -8,9 +9,11 @@ from dataclasses import replace
 from migrate.analysis.iterators.post_batch import has_batch
 from migrate.analysis.tf.value_info.structures import Structure, structures_among
 from migrate.model.handover import Contract, KeepsIterator, PostBatch, Restored, Site
-from migrate.semantic import arguments, tree
+from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.values import Mutation, Part, Value
+
+_READS_ITEMS = re.compile(r"builtins\.(len|zip|enumerate)|tf\.(concat|stack|add_n)")
 
 
 def returned(origins: Origins, way: PostBatch) -> tuple[PostBatch, Contract]:
@@ -38,14 +41,15 @@ def _spelled_out(origins: Origins, way: PostBatch, value: ast.Tuple | ast.List) 
     plain = tuple(n for n, item in enumerate(value.elts) if item not in items)
     if (plain and isinstance(value, ast.List)) or any(isinstance(item, ast.Starred) for item in value.elts):
         raise _no_element(value)
-    if [forms.field(item) for item in items] == [Structure.TUPLE]:
+    lists = tuple(item for item in items if len(items) > 1 and forms.is_list_for_towers(item))
+    if [Structure.LIST if item in lists else forms.field(item) for item in items] == [Structure.TUPLE]:
         raise _no_element(value)
     restored = Restored.LIST if isinstance(value, ast.List) else Restored.AS_IT_IS
     names, is_tuple = tuple(map(tree.last_name, value.elts)), len(items) > 1 or not plain
     contract = Contract(
         restored, is_tuple, way.sites[0].collection, plain, len(names) if plain else 0, names=names
     )
-    return replace(way, results=tuple(items)), contract
+    return replace(way, results=tuple(items), lists=lists), contract
 
 
 def _is_whole_batch(way: PostBatch, value: ast.expr) -> bool:
@@ -71,6 +75,18 @@ class Forms:
         if (found := self.of(node)) is Structure.LIST:
             raise _no_element(node)
         return found
+
+    def is_list_for_towers(self, node: ast.expr) -> bool:
+        """Whether the value is a list of tensors, and a tuple would do as well for all its users."""
+        made = [value for value in self.origins.of(node) if isinstance(value, ast.ListComp)]
+        is_dealt_out = len(made) == len(self.origins.of(node)) == 1 and _is_stacked(self.origins, made[0])
+        if not is_dealt_out and self.of(node) is not Structure.LIST:
+            return False
+        trail = destinations.follow(self.origins, node)
+        has_no_caller = trail.escapes == [tree.parent(node)]
+        return (has_no_caller or not trail.escapes) and all(
+            _takes_a_tuple(self.origins, use) for use in trail.uses
+        )
 
     def of(self, node: ast.expr) -> Structure:
         """Return the one structure that the expression has."""
@@ -153,6 +169,36 @@ class Forms:
         for item in items or ():
             self.field(item)
         return form
+
+
+def _is_stacked(origins: Origins, lists: ast.ListComp) -> bool:
+    """Whether `[[] for _ in range(n)]` ends in a loop over that range which makes a tensor of each list."""
+    name = tree.assigned_to(lists)
+    if not isinstance(name, ast.Name) or not isinstance(lists.elt, ast.List) or lists.elt.elts:
+        return False
+    uses = sorted(scopes.uses_of(scopes.binding_at(name)), key=tree.start)
+    statements = [
+        tree.statement_of(use) for use in uses if not isinstance(tree.statement_of(use), ast.Return)
+    ]
+    match statements[-1:], tree.parent(statements[-1]) if statements else None:
+        case [ast.Assign([ast.Subscript(ast.Name(whole), ast.Name(index))], ast.Call(op))], ast.For(
+            ast.Name(turn), turns
+        ):
+            is_same_range = tree.text_of(turns) == tree.text_of(lists.generators[0].iter)
+            return (
+                (whole, index) == (name.id, turn) and is_same_range and origins.external(op).startswith("tf.")
+            )
+    return False
+
+
+def _takes_a_tuple(origins: Origins, use: ast.expr) -> bool:
+    """Whether the use of a list only reads its items."""
+    outer, call = tree.parent(use), arguments.call_given(use)
+    if isinstance(outer, ast.Subscript):
+        return isinstance(outer.ctx, ast.Load) and not isinstance(outer.slice, ast.Slice)
+    if call:
+        return bool(_READS_ITEMS.fullmatch(origins.external(call.func)))
+    return isinstance(outer, ast.For | ast.comprehension)
 
 
 def _no_element(node: ast.expr) -> KeepsIterator:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from migrate.analysis.iterators import callers, handovers, sites
+from migrate.analysis.iterators import callers, handovers, sites, tables
 from migrate.analysis.tf import effects, sessions
 from migrate.analysis.tf.effects import Effect
-from migrate.model.handover import DatasetIterator, Handover, KeepsIterator
+from migrate.model.handover import DatasetIterator, Handover, KeepsIterator, Site
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
@@ -54,9 +54,11 @@ class Round:
 
     def _plan(self, function: tree.Function, iterators: Sequence[DatasetIterator]) -> Handover:
         origins = self._origins
-        handover = handovers.plan(
-            origins, function, [sites.site_of(origins, iterator) for iterator in iterators]
-        )
+        found = [sites.site_of(origins, iterator) for iterator in iterators]
+        if len(found) > 1 and _are_returned_together(function, found):
+            # The others are results like any other for now, and have their turn in a later round.
+            found = found[-1:]
+        handover = handovers.plan(origins, function, tables.with_initializers(origins, function, found))
         self._check_losses(handover)
         return replace(handover, callers=callers.find(origins, function, handover.contract, self._may_edit))
 
@@ -88,3 +90,10 @@ class Round:
         ]
         if not others and sessions.calls_near(origins, function, "merge_all"):
             raise KeepsIterator("it writes the only summary, without which merge_all() gives None")
+
+
+def _are_returned_together(function: tree.Function, found: Sequence[Site]) -> bool:
+    """Whether the function takes the batches of several pipelines, and returns one tuple."""
+    ends = tree.returns_of(function)
+    are_apart = any(tree.exclusive(site.value, found[-1].value) for site in found[:-1])
+    return len(ends) == 1 and isinstance(ends[0].value, ast.Tuple) and not are_apart

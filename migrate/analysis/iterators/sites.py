@@ -4,10 +4,12 @@ import ast
 from collections.abc import Collection
 
 from migrate.analysis.tf import datasets
-from migrate.model.handover import DatasetIterator, KeepsIterator, Restored, Site
+from migrate.model.handover import NEEDS_A_GRAPH, DatasetIterator, KeepsIterator, Restored, Site
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.origins import Origins
 
+# The attributes in which a method leaves its dataset.
+HOLDERS = ("batches", "batch_dataset")
 _ONLY_LOOK_AT_IT = (*datasets.ITERATOR_MAKERS, "get_output_shapes", "get_output_types")
 
 
@@ -21,10 +23,24 @@ def iterators_in(
         dataset = arguments.argument(call, 0, "dataset") if origins.external(call.func) else None
         dataset = dataset or tree.receiver(call)
         steps = datasets.steps_behind(origins, dataset)
-        builders = {tree.scope_of(step) for step in steps if step in origins.of(dataset)}
-        is_callers = tree.scope_of(call) not in builders and not builders.isdisjoint(handed_over)
+        last_steps = [step for step in steps if step in origins.of(dataset)]
+        is_own = any(tree.scope_of(step) is tree.scope_of(call) for step in last_steps)
+        is_callers = not is_own and any(_is_handed_over(origins, step, handed_over) for step in last_steps)
         found.append(DatasetIterator(call, dataset, tuple(steps), _goes_on(origins, dataset), is_callers))
     return found
+
+
+def _is_handed_over(origins: Origins, step: ast.Call, handed_over: Collection[ast.AST]) -> bool:
+    """Whether the function with this step gives the dataset to its callers."""
+    function = tree.scope_of(step)
+    if not isinstance(function, tree.Function):
+        return False
+    values = [end.value for end in tree.returns_of(function) if end.value]
+    results = [item for value in values for item in getattr(value, "elts", [value])]
+    holders = [node for node in tree.walk_scope(function) if tree.last_name(node) in HOLDERS]
+    assigned = [statement.value for node in holders if isinstance(statement := tree.parent(node), ast.Assign)]
+    kept = assigned if any(isinstance(node, ast.Attribute) for node in holders) else []
+    return function in handed_over or any(step in origins.of(result) for result in (*results, *kept))
 
 
 def _goes_on(origins: Origins, dataset: ast.expr) -> bool:
@@ -59,6 +75,7 @@ def site_of(origins: Origins, iterator: DatasetIterator) -> Site:
     next_call, value, restored = _restoring(call, form)
     if tree.statement_of(value) is not tree.statement_of(call):
         setup.append(tree.statement_of(call))
+    setup += _eager_guard(tree.statement_of(iterator.call))
     is_unpacked = isinstance(tree.assigned_to(next_call), ast.Tuple | ast.List)
     is_tuple = form.is_tuple
     if is_tuple is None and (is_unpacked or restored is not Restored.AS_IT_IS):
@@ -77,6 +94,13 @@ def site_of(origins: Origins, iterator: DatasetIterator) -> Site:
         tuple(setup),
         collection,
     )
+
+
+def _eager_guard(statement: ast.stmt) -> list[ast.stmt]:
+    """Return the test above the iterator that only raises under eager execution, if there is one."""
+    block = tree.block_of(statement)
+    above = block[: block.index(statement)][-1:]
+    return [guard for guard in above if isinstance(guard, ast.If) and NEEDS_A_GRAPH in tree.text_of(guard)]
 
 
 def _only_next_call(maker: ast.Call) -> tuple[ast.Call, list[ast.stmt], str]:

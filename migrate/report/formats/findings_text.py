@@ -20,7 +20,7 @@ def print_findings(
     """
     seen: set[int | None] = set()
     for finding, *equal in _grouped(finding for finding in migration.findings if finding not in hidden):
-        if finding.rule == QUEUE_PIPELINE:
+        if finding.is_pipeline:
             text = _pipeline(finding, with_changes=finding.change_set not in seen)
             if finding.vectorizable and not (vectorize or written):
                 text += _labelled("speed", VECTORIZABLE)
@@ -42,25 +42,24 @@ def _grouped(findings: Iterable[Finding]) -> Iterable[list[Finding]]:
     """Group the faults that have one message, and the pipelines that are declined for one reason."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
-        key = (
-            finding.refusal or finding
-            if finding.rule == QUEUE_PIPELINE
-            else (finding.message, finding.fixable)
-        )
+        key = finding.refusal or finding if finding.is_pipeline else (finding.message, finding.fixable)
         groups.setdefault(key, []).append(finding)
     return groups.values()
 
 
 def _tally(migration: Migration, written: bool) -> str:
     """Return the closing line, which counts the pipelines and the faults."""
-    pipelines = [finding for finding in migration.findings if finding.rule == QUEUE_PIPELINE]
-    faults = [finding for finding in migration.findings if finding.rule != QUEUE_PIPELINE]
+    pipelines = [finding for finding in migration.findings if finding.is_pipeline]
+    faults = [finding for finding in migration.findings if not finding.is_pipeline]
     fixable, cured = (sum(finding.fixable for finding in group) for group in (pipelines, faults))
     parts = []
     if pipelines:
         done = f"{fixable} converted" if written else f"`fix` converts {fixable}"
         rest = f"; {len(pipelines) - fixable} declined" if len(pipelines) > fixable else ""
-        parts.append(f"{count(len(pipelines), 'queue pipeline')}: {done}{rest}.")
+        noun = (
+            "queue pipeline" if all(finding.rule == QUEUE_PIPELINE for finding in pipelines) else "pipeline"
+        )
+        parts.append(f"{count(len(pipelines), noun)}: {done}{rest}.")
     if written and 0 < fixable < len(pipelines):
         parts.append("The migration is partial: the project still needs queue runners.")
     if faults:

@@ -7,11 +7,13 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from migrate.model.findings import QUEUE_PIPELINE, ChangeKind, Finding, Migration, Note
+from migrate.model.findings import ChangeKind, Finding, Migration, Note
 from migrate.report.formats import findings_text
 from migrate.report.messages import count, legacy_calls
 from migrate.report.paths import repository_of, shown, shown_line
 from migrate.report.safe import for_terminal
+
+_MOST_PLACES = 6
 
 
 def print_summary(migration: Migration, console: Console) -> None:
@@ -39,7 +41,13 @@ def _print_leftovers(notes: Iterable[Note], console: Console) -> None:
     for note in notes:
         places[note.text].append(shown_line(note.place))
     for text, lines in places.items():
-        console.print(Text.assemble(("left to you", "bold"), for_terminal(f" {', '.join(lines)}: {text}")))
+        console.print(Text.assemble(("left to you", "bold"), for_terminal(f" {_some(lines)}: {text}")))
+
+
+def _some(places: list[str]) -> str:
+    """Return the first few places, and how many more there are."""
+    more = f" and {len(places) - _MOST_PLACES} more" if len(places) > _MOST_PLACES else ""
+    return ", ".join(places[:_MOST_PLACES]) + more
 
 
 def print_next(migration: Migration, root: Path, console: Console) -> None:
@@ -50,7 +58,7 @@ def print_next(migration: Migration, root: Path, console: Console) -> None:
     console.print(
         Text.assemble((f"Wrote {count(len(migration.files), 'file')}: ", "bold"), for_terminal(files))
     )
-    if any(finding.fixable and finding.rule == QUEUE_PIPELINE for finding in migration.findings):
+    if any(finding.fixable and finding.is_pipeline for finding in migration.findings):
         before = "HEAD" if (repository_of(root) / ".git").exists() else "COPY_OF_THE_OLD_CODE"
         console.print(Text("Next, compare the old batches with the new:", "bold"))
         console.print(Text(f"  tfdata-migrate verify --synthetic --before {before} --python tf1.15", "cyan"))

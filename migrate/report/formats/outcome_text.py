@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration
+from migrate.model.findings import Finding, Migration
 from migrate.report.limits import first_few
 from migrate.report.messages import count
 from migrate.report.model import Report
@@ -18,7 +18,7 @@ def print_outcome(written: Migration, verified: Report, console: Console) -> Non
 
     `verified` holds the pipelines as they were planned, with their trials.
     """
-    pipelines = [finding for finding in written.findings if finding.rule == QUEUE_PIPELINE]
+    pipelines = [finding for finding in written.findings if finding.is_pipeline]
     left = [shown_line(finding.place) for finding in pipelines if not finding.fixable]
     lines = {
         "Written": _listed([shown(file.path) for file in written.files]) or "nothing",

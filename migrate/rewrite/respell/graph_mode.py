@@ -45,6 +45,8 @@ def move_out(drafting: Drafting, module: tree.Index, may_edit: Callable[[Path], 
 def guard_summaries(drafting: Drafting, iterator: ast.Call) -> None:
     """Build the summaries after an iterator beside the pipeline only in a graph. Some raise in eager mode."""
     first, draft = tree.statement_of(iterator), drafting.draft(iterator)
+    if isinstance(outer := tree.parent(first), ast.If) and "executing_eagerly" in tree.text_of(outer.test):
+        return
     for statement in tree.block_of(first)[tree.block_of(first).index(first) :]:
         if statement is not first and _makes_an_iterator(statement):  # What follows is about the batches.
             break

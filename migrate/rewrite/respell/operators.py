@@ -22,6 +22,8 @@ def keep_comparison(drafting: Drafting, node: ast.Compare) -> bool:
     is_membership = isinstance(operator, ast.In | ast.NotIn)
     if len(node.ops) > 1 or not (is_membership or isinstance(operator, ast.Eq | ast.NotEq)):
         return False
+    if _is_guarded(node):
+        return False
     if tree.is_constant(right, None) or tree.is_constant(left, None):
         return False
     tensors = [
@@ -41,6 +43,12 @@ def keep_comparison(drafting: Drafting, node: ast.Compare) -> bool:
     stands_alone = isinstance(tree.parent(node), ast.stmt | ast.Call | ast.keyword)
     drafting.draft(node).replace(node, code if stands_alone else f"({code})")
     return True
+
+
+def _is_guarded(comparison: ast.Compare) -> bool:
+    """Whether the comparison stands beside a test for a tensor already."""
+    outer = tree.parent(comparison)
+    return isinstance(outer, ast.BoolOp | ast.IfExp) and ".is_tensor(" in tree.text_of(outer)
 
 
 def _may_be_tensor(origins: Origins, node: ast.expr) -> bool:

@@ -5,9 +5,10 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from migrate.analysis.tf import datasets
 from migrate.analysis.tf.value_info import numbers, structures
 from migrate.rewrite.file_style import Drafting
-from migrate.rewrite.respell import operators
+from migrate.rewrite.respell import contrib, operators
 from migrate.rewrite.respell.table import Rebuilt, prefix_in, table
 from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.graphs import reachable
@@ -42,6 +43,9 @@ class Respelled:
 
     # The names that TensorFlow 2 does not have at all.
     gone: list[ast.expr] = field(default_factory=list)
+    # The names that it has only with Keras 2, and those that mean another thing there.
+    of_keras_2: list[ast.expr] = field(default_factory=list)
+    changed: list[ast.expr] = field(default_factory=list)
     # The comparisons that now keep the result that they had on 1.15.
     comparisons: list[ast.Compare] = field(default_factory=list)
 
@@ -60,14 +64,26 @@ def respell(drafting: Drafting, nodes: Collection[ast.AST], is_upgraded: bool) -
             if not is_upgraded:
                 _keep_dimensions(drafting, node)
         elif found := dotted(origins, node):
-            if not _respell(drafting, node, *found, is_upgraded):
-                result.gone.append(node)
+            if not contrib.is_guarded(node):
+                _respell(drafting, node, *found, is_upgraded, result)
         elif node.attr == "value" and _is_dimension(origins, node.value):
             code = f"{drafting.spelling(node).tf}.compat.dimension_value({drafting.text(node.value)})"
             drafting.draft(node).replace(node, code)
         elif node.attr in _GONE_ATTRIBUTES and not origins.externals(node):
-            result.gone.append(node)
+            _respell_dataset_attribute(drafting, node, result)
     return result
+
+
+def _respell_dataset_attribute(drafting: Drafting, node: ast.Attribute, result: Respelled) -> None:
+    """Write `tf.compat.v1.data.make_one_shot_iterator(dataset)` for the dataset's method, and the like."""
+    call, v1 = tree.call_of(node), drafting.spelling(node).v1
+    if call and node.attr.startswith("make_"):
+        given = [drafting.text(node.value), *map(drafting.text, arguments.every_argument(call))]
+        drafting.draft(node).replace(call, f"{v1}.data.{node.attr}({', '.join(given)})")
+    elif datasets.steps_behind(drafting.origins, node.value) and isinstance(node.ctx, ast.Load):
+        drafting.draft(node).replace(node, f"{v1}.data.get_{node.attr}({drafting.text(node.value)})")
+    else:
+        result.gone.append(node)
 
 
 def _keep_dimensions(drafting: Drafting, node: ast.BinOp) -> None:
@@ -118,20 +134,28 @@ def _inside_out(nodes: Iterable[ast.AST]) -> list[ast.Attribute | ast.Compare | 
     )
 
 
-def _respell(drafting: Drafting, node: ast.Attribute, base: ast.Name, name: str, is_upgraded: bool) -> bool:
-    """Rewrite one name. Return False if TensorFlow 2 has nothing for it."""
+def _respell(
+    drafting: Drafting, node: ast.Attribute, base: ast.Name, name: str, is_upgraded: bool, result: Respelled
+) -> None:
+    """Rewrite one name, and note in `result` what the owner should know of it."""
     names, draft, call = table(), drafting.draft(node), tree.call_of(node)
     if is_current(name) or (call and _is_plain_scope(name, call)):
-        return True
-    if old := prefix_in(names.moved, name):
-        draft.replace(node, f"{base.id}.{names.moved[old]}{name.removeprefix(old)}")
+        return
+    renamed = {**names.moved, **names.from_contrib}
+    if old := prefix_in(renamed, name):
+        draft.replace(node, f"{base.id}.{renamed[old]}{name.removeprefix(old)}")
     elif call and (_as_twin(drafting, call, base, name) or _rebuilt(drafting, call, base, name)):
-        return True
+        return
     elif prefix_in(names.gone, name):
-        return False
+        result.gone.append(node)
     elif not (is_upgraded and prefix_in(names.changed, name)):
         draft.replace(base, f"{base.id}.compat.v1")
-    return not (call and name == "device" and _takes_a_function(drafting.origins, call))
+    if prefix_in(names.of_keras_2, name):
+        result.of_keras_2.append(node)
+    if prefix_in(names.changed, name):
+        result.changed.append(node)
+    if call and name == "device" and _takes_a_function(drafting.origins, call):
+        result.gone.append(node)
 
 
 def _takes_a_function(origins: Origins, call: ast.Call) -> bool:
@@ -203,12 +227,20 @@ def _fill_up_constant(drafting: Drafting, call: ast.Call) -> None:
 def _rebuilt(drafting: Drafting, call: ast.Call, base: ast.Name, name: str) -> bool:
     """Replace the call by the table's code for it, and say whether an entry fitted."""
     for entry in table().rebuilt:
+        if entry.old == name and _is_written_anew(entry, call):
+            return True
         if entry.old == name and (given := _bound(drafting.origins, entry, call)):
             texts = {key: drafting.text(value) for key, value in given.items()}
             code = entry.new.format(tf=base.id, **{**entry.defaults, **texts})
             drafting.draft(call).replace(call, code)
             return True
     return False
+
+
+def _is_written_anew(entry: Rebuilt, call: ast.Call) -> bool:
+    """Whether the call is followed by the method that the entry's code appends to it."""
+    method, _ = tree.method_call_on(call) or ("", None)
+    return bool(method) and f").{method}(" in entry.new
 
 
 def _bound(origins: Origins, entry: Rebuilt, call: ast.Call) -> dict[str, ast.expr]:

@@ -43,7 +43,9 @@ class Table:
     unlike: frozenset[str]
     changed: frozenset[str]
     gone: frozenset[str]
+    of_keras_2: frozenset[str]
     moved: Mapping[str, str]
+    from_contrib: Mapping[str, str]
     twins: Mapping[str, Twin]
     rebuilt: tuple[Rebuilt, ...]
 
@@ -53,8 +55,12 @@ def table() -> Table:
     """Load the table of names."""
     found = tomllib.loads(files(__package__).joinpath("names.toml").read_text("utf-8"))
     return Table(
-        **{key: frozenset(found[key].split()) for key in ("same", "alike", "unlike", "changed", "gone")},
+        **{
+            key: frozenset(found[key].split())
+            for key in ("same", "alike", "unlike", "changed", "gone", "of_keras_2")
+        },
         moved=found["moved"],
+        from_contrib=found["from_contrib"],
         twins={old: Twin(**twin) for old, twin in found["twins"].items()},
         rebuilt=tuple(Rebuilt(**entry) for entry in found["rebuilt"]),
     )

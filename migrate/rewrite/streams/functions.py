@@ -7,7 +7,7 @@ from enum import Enum, auto
 from itertools import groupby
 
 from migrate.analysis.tf.value_info.structures import SEQUENCES, structures_of
-from migrate.editing import syntax
+from migrate.editing import comment_sentences, positions, syntax
 from migrate.editing.draft import Lines, has_multiline_string
 from migrate.model.dataset import (
     Definition,
@@ -22,6 +22,8 @@ from migrate.rewrite.context import Context
 from migrate.rewrite.stages.batchers import MapOutput
 from migrate.semantic import tree
 from migrate.semantic.arguments import every_argument
+
+_OF_A_STAGE = re.compile(r"(?i)batch|queue|thread|reader|capacity|return\b")
 
 
 class Seeding(Enum):
@@ -227,7 +229,7 @@ class MappedFunction:
         ):
             if scope is None:
                 for moved in group:
-                    own = context.draft(moved).take(moved)
+                    own = [*context.draft(moved).take(moved), *self._code_put_aside_below(moved)]
                     if lines and own[0] and self._begins_paragraph(moved):
                         lines.append("")
                     lines += own
@@ -238,6 +240,25 @@ class MappedFunction:
             items = ", ".join(_item(context, item) for item in scope.items if not _is_device(item))
             lines += ["", f"with {items}:", *context.nested(inner, scope)]
         return lines
+
+    def _code_put_aside_below(self, statement: ast.stmt) -> Lines:
+        """Remove and return the commented-out lines right below a moved statement, whose names they use."""
+        draft, block = self.context.draft(statement), tree.block_of(statement)
+        following = block[block.index(statement) + 1 :][:1]
+        if not following or not positions.stands_alone(statement) or draft.is_removed(following[0]):
+            return []
+        moves_along = draft.comments_above(following[0]) if following[0] in self.body.statements else []
+        line, found = statement.end_lineno, []
+        for comment in draft.comments_above(following[0], blanks=True):
+            is_own = comment_sentences.is_code(comment.text) and not _OF_A_STAGE.search(comment.text)
+            if draft.source.line_of(comment.start) != line or comment in moves_along or not is_own:
+                break
+            if comment.text.count("(") != comment.text.count(")"):
+                break
+            draft.reword(comment, "", following[0])
+            found.append(comment.text.rstrip())
+            line = (line or 0) + 1
+        return found
 
     def _begins_paragraph(self, statement: ast.stmt) -> bool:
         """Whether a blank line lies between the statement and the moved one before it."""

@@ -5,6 +5,7 @@ import re
 
 from migrate.editing.draft import Lines
 from migrate.model.dataset import Element
+from migrate.model.handover import NEEDS_A_GRAPH
 from migrate.model.legacy import Kind
 from migrate.rewrite import elements, suggested_names
 from migrate.rewrite.context import Context, needs_statements
@@ -74,11 +75,11 @@ class GraphTarget:
         graph.
         """
         context = self.context
-        if context.tf2 or not context.uses_compat or context.needs_initializer:
+        if not context.uses_compat or context.needs_initializer:
             return []
         if any(context.origins.program.mentioning(_BUILDS_A_GRAPH, near=node, is_pattern=True)):
             return []
-        text = context.string("This needs a graph. In eager mode, loop over the dataset.", node)
+        text = context.string(NEEDS_A_GRAPH, node)
         test = f"if {context.spelling(node).tf}.executing_eagerly():"
         return [test, *context.nested(context.line(f"raise RuntimeError({text})", node, depth=1), node)]
 

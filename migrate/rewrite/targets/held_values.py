@@ -27,6 +27,8 @@ def large_arrays(origins: Origins, cluster: Cluster) -> list[ast.expr]:
     ]
     sources = [source for source in sources if not _is_counted(origins, source)]
     captured = [read for read in _captured_reads(cluster) if array_sizes.is_seen_large(origins, read)]
+    producers = [call for call in cluster.calls.values() if call.kind in (Kind.PRODUCER, Kind.SOURCE)]
+    captured += [call.first for call in producers if array_sizes.is_collected_at_length(origins, call.first)]
     if sources and _opens_files(origins, cluster):
         return [source for source in sources if array_sizes.is_seen_large(origins, source)] + captured
     return [source for source in sources if not array_sizes.is_seen_small(origins, source)] + captured

@@ -5,11 +5,14 @@ says "stop" before the program does, and its `join` has neither a thread to wait
 """
 
 import ast
+import re
 
 from migrate.editing.draft import Draft
 from migrate.semantic import destinations, scopes, tree
 from migrate.semantic.arguments import every_argument
 from migrate.semantic.origins import Origins
+
+_IS_PLAIN = re.compile(r"[\w.]+\.train\.Coordinator\(\)")
 
 
 def is_coordinator(origins: Origins, node: object) -> bool:
@@ -32,13 +35,20 @@ def remove_idle(origins: Origins, draft: Draft, start: ast.Call, joins: list[ast
     if not (calls := _calls_by_method(origins, made, uses, joins)):
         return []
     waits, stops = (_statements(draft, calls[method]) for method in ("join", "request_stop"))
-    asks = calls["should_stop"]
+    asks, relays = calls["should_stop"], [call for call in calls["request_stop"] if every_argument(call)]
+    handlers = [handler for call in relays if (handler := _relaying_handler(call, waits, stops))]
+    if len(handlers) < len(relays) or (relays and not _IS_PLAIN.fullmatch(tree.text_of(made))):
+        return []
+    # A coordinator that stays has to raise the error that it was given.
+    without_rest = [] if relays else _sparing_finally(waits)
     are_all = len(waits) + len(stops) == len(calls["join"]) + len(calls["request_stop"])
     if not are_all or not all(_is_never_told(made, ask, stops) and _can_answer(draft, ask) for ask in asks):
-        return _sparing_finally(waits)
-    gone = [*waits, *stops]
+        return without_rest
+    gone = [*waits, *(stop for stop in stops if not tree.within(stop, handlers))]
     if _sparing_finally(gone) != gone:
-        return _sparing_finally(waits)
+        return without_rest
+    for handler in handlers:
+        _catch_only_the_end(draft, handler, made)
     gone += [statement for ask in asks if (statement := _answer(draft, ask))]
     target = tree.assigned_to(made)
     if isinstance(target, ast.Name) and tree.source_of(made) is draft.source:
@@ -57,10 +67,37 @@ def _calls_by_method(
         method, call = tree.method_call_on(use) or ("", None)
         if not call or method not in calls or origins.of(use) != {made}:
             return {}
-        if every_argument(call) and call not in joins:  # An error for `join` to raise, or other threads.
+        if every_argument(call) and method != "request_stop" and call not in joins:  # Other threads.
             return {}
         calls[method].append(call)
     return calls
+
+
+def _relaying_handler(
+    call: ast.Call, waits: list[ast.stmt], stops: list[ast.stmt]
+) -> ast.ExceptHandler | None:
+    """Return the `except Exception as e: coord.request_stop(e)` whose error a `join` raises at once."""
+    handler = tree.parent(tree.parent(call))
+    match handler, call.args, tree.parent(handler):
+        case ast.ExceptHandler(ast.Name("Exception"), name, [_]), [ast.Name(given)], ast.Try(
+            handlers=[_]
+        ) as attempt:
+            block = tree.block_of(attempt)
+            following = [*attempt.finalbody, *block[block.index(attempt) + 1 :]]
+            first = next((statement for statement in following if statement not in stops), None)
+            assert isinstance(handler, ast.ExceptHandler)
+            return handler if name == given and first in waits and call.lineno > handler.lineno else None
+    return None
+
+
+def _catch_only_the_end(draft: Draft, handler: ast.ExceptHandler, made: ast.Call) -> None:
+    """Let errors pass as `join` raised them. It took the end of the input for none."""
+    assert handler.type
+    source, [relay] = draft.source, handler.body
+    tf = tree.text_of(made.func).removesuffix(".train.Coordinator")
+    start, statement = source.start(handler.type), tree.statement_of(tree.parent(handler))
+    draft.replace_span(start, source.skeleton.index(":", start), f"{tf}.errors.OutOfRangeError", statement)
+    draft.replace_span(source.start(relay), source.end(relay), "pass", relay)
 
 
 def _statements(draft: Draft, calls: list[ast.Call]) -> list[ast.stmt]:

@@ -14,7 +14,9 @@ from migrate.source import lexer
 from migrate.source.text import Source
 
 _OF_QUEUES = re.compile(r"(?i)(?<![a-z])(en|de)?que(ue|ing)|runners?\b|coordinator|input.producer|队列")
-_NAMES_A_QUEUE = re.compile(r"(?i)(?<![\w-])((en|de)?queue[sd]?|(en|de)?queu(e)?ing|input.producer)\b")
+_NAMES_A_QUEUE = re.compile(
+    r"(?i)(?<![\w-])((en|de)?queue[sd]?|(en|de)?queu(e)?ing|input.producer)\b|shuffle_batch|train\.batch"
+)
 _OWN_QUEUES = re.compile(r"\b(Joinable)?Queue\(|\bimport [Qq]ueue\b")
 _PRINTS = re.compile(r"print\b|[\w.]*log\w*\.(info|debug|warn)")
 _SETTINGS = re.compile(r"(?i)flags|args|opts?|config|cfg")

@@ -14,14 +14,14 @@ from migrate.analysis.tf.value_info.definitions import (
 from migrate.analysis.tf.value_info.numbers import value_of
 from migrate.semantic import arguments, tree
 from migrate.semantic.origins import Origins
-from migrate.semantic.values import UNKNOWN, Value
+from migrate.semantic.values import UNKNOWN, Mutation, Value
 
 _MAKES_ARRAYS = re.compile(r"zeros|ones|empty|full|arange|rand\w*|uniform|normal|standard_normal")
 _GIVES_NO_DATA = re.compile(r"builtins\.len|os\..*|glob\..*|tf\.(io\.)?gfile\.[Gg]lob")
 _READS_DATA = re.compile(
     r"builtins\.open|(c?[pP]ickle|json|gzip|joblib|scipy|pandas|sklearn|skimage|h5py|PIL|cv2|librosa)\..*"
 )
-_MANY = 1_000_000
+_MANY, _MANY_TURNS = 1_000_000, 100_000
 
 
 def is_seen_large(origins: Origins, node: ast.expr) -> bool:
@@ -29,6 +29,22 @@ def is_seen_large(origins: Origins, node: ast.expr) -> bool:
     return any(
         LOADS_ARRAYS.fullmatch(origins.external(call.func)) or (_elements(origins, call) or 0) >= _MANY
         for call in _calls_behind(origins, node)
+    )
+
+
+def is_collected_at_length(origins: Origins, node: ast.expr) -> bool:
+    """Whether the data is a list that a loop extends, and the loop may have 100,000 turns."""
+    reads = [node, *(operand for made in _data_behind(origins, node) for operand in operands(origins, made))]
+    changes = [
+        value.node for read in reads for value in origins.with_mutations(read) if isinstance(value, Mutation)
+    ]
+    loops = [loop for change in changes for loop in tree.loops_around(change) if isinstance(loop, ast.For)]
+    counts = [
+        value for loop in loops for count in getattr(loop.iter, "args", ()) for value in origins.of(count)
+    ]
+    return any(
+        isinstance(count, ast.Constant) and isinstance(count.value, int) and count.value >= _MANY_TURNS
+        for count in counts
     )
 
 

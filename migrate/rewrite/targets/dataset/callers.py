@@ -26,6 +26,8 @@ class CallerWriter:
         if contract.attributes:
             targets = ", ".join(f"{self._owner}.{attribute}" for attribute in contract.attributes)
             draft.after(self._statement, self._assignment(targets, f"{self._owner}.{contract.holder}", True))
+        elif contract.also_stored:
+            self._write_stored(target)
         elif isinstance(tree.parent(call), ast.Expr):
             return
         elif target and (not contract.plain or _unpacks(target, contract.count)):
@@ -39,6 +41,15 @@ class CallerWriter:
             draft.replace(call, code)
         else:
             draft.replace(call, self._next(*self._iterator(draft.text(call)), unpacks=False)[1])
+
+    def _write_stored(self, target: ast.expr | None) -> None:
+        """Give the next batch to the attributes that the method set, and to the call's own target."""
+        draft, source, dataset = self._draft, self._draft.source, self._dataset_name()
+        attributes = ", ".join(f"{self._owner}.{attribute}" for attribute in self._contract.also_stored)
+        targets = f"{draft.text(target)} = {attributes}" if target else attributes
+        draft.after(self._statement, self._assignment(targets, dataset, unpacks=True))
+        start, end = source.start(self._statement), source.end(self._statement)
+        draft.replace_span(start, end, f"{dataset} = {draft.text(self._call)}", self._statement)
 
     def _write_assigned(self, target: ast.expr) -> None:
         """Assign the dataset and the Python values in the old statement, and the batch in a new one."""

@@ -129,7 +129,7 @@ class _WayWriter:
             return [], "lambda batch: batch" if site.restored is Restored.ONLY_ITEM else ""
         self._make_attributes_local()
         parameters, prologue = self._parameters()
-        texts = [*map(drafting.text, results)] or [*self._locals.values()]
+        texts = [*map(self._field, results)] or [*self._locals.values()]
         is_site_moved = not site.targets and site.statement is not way.end
         moved = [site.statement, *way.statements] if is_site_moved else way.statements
         if not moved and not prologue and texts == parameters and self.contract.is_tuple == site.is_tuple:
@@ -138,6 +138,11 @@ class _WayWriter:
         body += drafting.line(f"return {self._returned(texts)}", self.at, depth=1)
         own = [result for result in results if not tree.contains(result, site.value)]
         return self._define(parameters, body, [*way.statements, *own])
+
+    def _field(self, result: ast.expr) -> str:
+        """Return code for one result. A dataset would stack a list, and leaves a tuple as it is."""
+        code = self.drafting.text(result)
+        return f"{self.drafting.builtin('tuple', result)}({code})" if result in self.way.lists else code
 
     def _make_attributes_local(self) -> None:
         for node in (node for statement in self.way.code for node in ast.walk(statement)):
