@@ -151,7 +151,7 @@ def _row(place: Frame, found: list[Judged], request: Request) -> PipelineResult:
         None,
         *chosen.speeds,
         galleries=chosen.galleries,
-        migrates=all(_migrates(row.match) for row in found),
+        migrates=all(_migrates(row.match, request) for row in found),
         built_at=frozenset(_frames(old_taps)),
         same_graph=_are_graphs_same(judgements),
         graph_difference=next(filter(None, map(wording.first_difference, graphs)), None),
@@ -220,10 +220,10 @@ def _circumstances(found: list[Judged], kinds: list[str], request: Request) -> l
     return notes
 
 
-def _migrates(match: Match) -> bool:
-    """Whether the old side of a pair reads through queues, and the new side does not."""
+def _migrates(match: Match, request: Request) -> bool:
+    """Whether the new side of a pair has no queues, and the old side has, or is an iterator to port."""
     old, new = (any(tap.summary and tap.summary.queues for tap in taps) for taps in (match.old, match.new))
-    return old and not new
+    return (old or (request.tf2 and bool(expected_at(match.old, request)))) and not new
 
 
 def _frames(taps: list[Tap]) -> set[Frame]:

@@ -7,7 +7,7 @@ from migrate.analysis import obstacles
 from migrate.analysis.iterators import sites
 from migrate.model.findings import SESSION_ITERATOR, Finding
 from migrate.model.handover import DatasetIterator
-from migrate.semantic import tree
+from migrate.semantic import scopes, tree
 from migrate.semantic.origins import Origins
 from migrate.semantic.program import Program
 
@@ -22,6 +22,10 @@ def iterators(program: Program, paths: Iterable[Path]) -> list[DatasetIterator]:
 
 def finding(iterator: DatasetIterator, change_set: int) -> Finding:
     """Return the finding for an iterator that is ported."""
-    stage = tree.note(iterator.call, tree.last_name(iterator.call.func))
-    message = f"iterator for sessions: {stage.text}"
-    return Finding(SESSION_ITERATOR, stage.place, message, stage.source_line, (stage,), change_set=change_set)
+    target = tree.assigned_to(iterator.call)
+    uses = scopes.uses_of(scopes.binding_at(target)) if target and scopes.name_of(target) else []
+    methods = filter(None, map(tree.method_call_on, uses))
+    calls = [iterator.call, *(call for name, call in methods if name == "get_next")]
+    stages = tuple(tree.note(call, tree.last_name(call.func)) for call in calls)
+    message, last = f"iterator for sessions: {stages[0].text}", stages[-1]
+    return Finding(SESSION_ITERATOR, last.place, message, last.source_line, stages, change_set=change_set)

@@ -1,10 +1,15 @@
 """Reduces conditions, loops and tensor arrays. Each has one form outside a map, and another inside."""
 
+from collections.abc import Iterator
+
 from migrate.harness.graphs import folding
+from migrate.harness.graphs.digests import Digests
 from migrate.harness.graphs.evaluation import Guard, Scope
 from migrate.harness.graphs.exported import Function, Node, Output
 from migrate.harness.graphs.rules import Rule
 from migrate.harness.graphs.terms import NoRule, Term, derived, opaque
+
+_DECODERS = ["DecodeBmp", "DecodeGif", "DecodeJpeg", "DecodePng"]
 
 
 def control_flow(scope: Scope, node: Node) -> list[Term] | None:
@@ -49,7 +54,31 @@ def _choice(scope: Scope, branches: list[tuple[Guard, Term]], node: Node) -> Ter
         return taken[0]
     outcomes = tuple(tuple(holds for _, holds in tests) for tests, _ in branches)
     inputs = [term for tests, value in branches for term in (*(test for test, _ in tests), value)]
-    return derived("Choice", *inputs, place=node.place, when=outcomes)
+    choice = derived("Choice", *inputs, place=node.place, when=outcomes)
+    if decoded := _as_one_decoder(choice):
+        scope.used.add(Rule.DECODE_IMAGE)
+    return decoded or choice
+
+
+def _as_one_decoder(choice: Term) -> Term | None:
+    """Return `DecodeImage` for a choice among the four decoders of images, on the same bytes."""
+    decoders = {term.op: term for term in _outcomes(choice)}
+    if sorted(term.op for term in _outcomes(choice)) != _DECODERS:
+        return None
+    jpeg, png = decoders["DecodeJpeg"], decoders["DecodePng"]
+    is_plain = jpeg.attrs == png.attrs and {name for name, _ in png.attrs} <= {"channels"}
+    if not is_plain or len({Digests().of(term.inputs[0]) for term in decoders.values()}) > 1:
+        return None
+    return derived("DecodeImage", png.inputs[0], place=choice.place, **dict(png.attrs))
+
+
+def _outcomes(term: Term) -> Iterator[Term]:
+    """Yield each value that a choice with one test for each branch may give, through inner choices."""
+    if term.op != "Choice" or any(len(tests) != 1 for tests in term.attr("when")):
+        yield term
+        return
+    for value in term.inputs[1::2]:
+        yield from _outcomes(value)
 
 
 def _if(scope: Scope, node: Node) -> list[Term]:

@@ -132,6 +132,10 @@ class Rule(Enum):
         "`Switch` and `Merge`, and `If`.",
         "They are TensorFlow's two forms of `tf.cond`, outside a map and inside one.",
     )
+    DECODE_IMAGE = (
+        "A choice among the decoders for JPEG, PNG, GIF and BMP, and the op `DecodeImage`.",
+        "They are `decode_image` on 1.15 and on 2.x. Each goes by the first bytes, or else fails.",
+    )
     LOOP = (
         "The ops of a loop's frame, and `While`.",
         "They are the two forms of `tf.while_loop`: the same start, step and test for each variable.",

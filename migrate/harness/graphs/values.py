@@ -135,6 +135,8 @@ def _with_state(scope: Scope, node: Node, inputs: list[Term]) -> list[Term]:
     if node.op == "Assert":
         if _asks_for_pixels(inputs[0]):
             scope.used.add(Rule.PIXELS)
+        elif _asks_for_a_bitmap(inputs[0]):
+            scope.used.add(Rule.DECODE_IMAGE)
         elif inputs[0].number != 1:
             scope.effects.append(derived("Assert", inputs[0], place=node.place))
         return []
@@ -169,6 +171,14 @@ def _asks_for_pixels(test: Term) -> bool:
             # TensorFlow 2 tests only the last three.
             sizes = sizes.inputs[0] if sizes.op == "StridedSlice" else sizes
             return sizes.op == "Shape" and (sizes.inputs[0].rank or 0) >= 3
+    return False
+
+
+def _asks_for_a_bitmap(test: Term) -> bool:
+    """Whether a test is the last of `decode_image` on 1.15, without which the decoder for BMP fails too."""
+    match test:
+        case Term(op="Equal", inputs=(Term(op="Substr"), Term(value=np.ndarray() as start))):
+            return bool(start.tolist() == b"BM")
     return False
 
 
