@@ -337,3 +337,16 @@ towers, labels = inputs()
 lab.show({use})
 """).check_migrates(tf2=True)
     assert bool(listed(migration, ChangeKind.RETURNS_DATASET)) == is_handed_over
+
+
+def test_a_property_that_gives_the_source_is_input_code(workshop):
+    code = """
+        class Reader(object):
+            @property
+            def count(self):
+                assert tf.gfile.Exists(".")
+                return 6
+            def inputs(self):
+                return tf.train.batch([tf.train.range_input_producer(self.count, 1, False).dequeue()], 2)
+    """
+    check_runs_on_both(workshop, code, "data.Reader().inputs()", "lab.show(data.Reader().inputs())")

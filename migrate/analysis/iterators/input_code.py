@@ -81,6 +81,7 @@ class _Search:
                     self.found.add(node)
                 if isinstance(node, scopes.Variable) and scopes.is_read(node):
                     pending += self._sources(node, up)
+                    pending += [(getter, False) for getter in _properties(node)]
                 elif isinstance(node, ast.Call):
                     pending += [
                         (callee.function, False)
@@ -129,6 +130,12 @@ class _Search:
         if isinstance(function, tree.Function) and isinstance(parameter, ast.arg):
             for call, callee in self.origins.calls.callers(function):
                 yield from filter(None, [None if callee.guessed else callee.argument(call, parameter)])
+
+
+def _properties(read: scopes.Variable) -> list[ast.AST]:
+    """Return the file's properties that a read such as `self.filenames` may run."""
+    named = tree.index_of(read).definitions.get(read.attr, ()) if isinstance(read, ast.Attribute) else ()
+    return [function for function in named if "property" in map(tree.last_name, function.decorator_list)]
 
 
 def _builds_a_dataset(root: ast.AST) -> bool:

@@ -104,6 +104,18 @@ class Rule(Enum):
         "`identity` or `ensure_shape`, and its input.",
         "The value is the same. Static shapes are compared where the program takes the batch.",
     )
+    NEUTRAL = (
+        "Adding or subtracting 0, or multiplying by 1, and nothing.",
+        "The value is the same. `random.uniform` builds these on 1.15, and leaves them out on 2.x.",
+    )
+    CLIP = (
+        "`ClipByValue` between constants, and `Maximum` followed by `Minimum`.",
+        "They are `saturate_cast` on 2.x and on 1.15.",
+    )
+    WHOLE_AXIS = (
+        "A `Slice` of size -1 on an axis, and one of that axis' known size.",
+        "Both start at 0 and take all. They are `crop_to_bounding_box` on 1.15 and on 2.x.",
+    )
     PIXELS = (
         "The assertion that an image has pixels, and none. `central_crop` builds one that only a map runs.",
         "It changes no value, and no decoder gives an empty image.",

@@ -25,6 +25,8 @@ _STEADY = ("ReadFile", "MatchingFiles", "LookupTableFind", "LookupTableSize", "C
 _OUTPUTS = ("Print", "WriteFile")
 # These attributes name or describe, and do not change a result.
 _IGNORED_ATTRS = ("token", "container", "shared_name", "Tin", "seed", "seed2", "is_async")
+# The second operand with which each op gives its first.
+_NEUTRAL = {"Add": 0, "AddV2": 0, "Sub": 0, "Mul": 1}
 _SAME_OPS = {"AddV2": "Add"}
 
 
@@ -82,6 +84,17 @@ def _simplified(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | No
     `scope.used`.
     """
     match node.op, inputs:
+        case op, [value, Term(shape=(), value=np.ndarray() as other)] if _NEUTRAL.get(op) == other.tolist():
+            scope.used.add(Rule.NEUTRAL)
+            return [value]
+        case "ClipByValue", [value, Term(shape=()) as low, Term(shape=()) as high] if _are_ordered(low, high):
+            scope.used.add(Rule.CLIP)
+            attrs = attrs_of(node)
+            above = derived("Maximum", value, low, place=node.place, **attrs)
+            return [derived("Minimum", above, high, place=node.place, **attrs)]
+        case "Slice", [whole, begin, size] if open_ended := _open_ended(whole, begin, size):
+            scope.used.add(Rule.WHOLE_AXIS)
+            return [derived("Slice", whole, begin, open_ended, place=node.place, **attrs_of(node))]
         case "StridedSlice", [Term(rank=1, value=np.ndarray() as sizes), Term(op="Pack"), *_] if (
             len(set(sizes)) == 1
         ):
@@ -105,6 +118,37 @@ def _simplified(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | No
         ] and "axis" not in dict(attrs):
             return list(whole.inputs)
     return sparse_op(scope, node, inputs)
+
+
+def _are_ordered(low: Term, high: Term) -> bool:
+    """Whether both bounds are constants, and the first is no larger."""
+    return low.value is not None and high.value is not None and bool(low.value <= high.value)
+
+
+def _open_ended(whole: Term, begin: Term, size: Term) -> Term | None:
+    """Return a slice's sizes with -1 for each axis that it is seen to take whole; None if there is none."""
+    starts, sizes = _items(begin), _items(size)
+    if not whole.shape or not len(starts) == len(sizes) == len(whole.shape):
+        return None
+    are_whole = [
+        start.number == 0 and length is not None and own.number == length
+        for start, own, length in zip(starts, sizes, whole.shape, strict=True)
+    ]
+    if not any(are_whole):
+        return None
+    if size.value is not None:
+        return constant(np.where(are_whole, -1, size.value).astype(size.value.dtype), size.place)
+    rest = constant(np.array(-1, size.attr("T")), size.place)
+    return replace(
+        size, inputs=tuple(rest if is_whole else own for own, is_whole in zip(sizes, are_whole, strict=True))
+    )
+
+
+def _items(vector: Term) -> list[Term]:
+    """Return the items of a constant or packed vector; none for any other."""
+    if vector.value is not None and vector.value.ndim == 1:
+        return [constant(item) for item in vector.value]
+    return [*vector.inputs] if vector.op == "Pack" else []
 
 
 def _one_size(node: Node, whole: Term, dtype: str, axis: int | None) -> list[Term] | None:

@@ -17,6 +17,7 @@ _OF_QUEUES = re.compile(r"(?i)(?<![a-z])(en|de)?que(ue|ing)|runners?\b|coordinat
 _NAMES_A_QUEUE = re.compile(
     r"(?i)(?<![\w-])((en|de)?queue[sd]?|(en|de)?queu(e)?ing|input.producer)\b|shuffle_batch|train\.batch"
 )
+_OTHER_STARTS = re.compile(r"\bQueueRunners\(|\bQUEUE_RUNNERS\b")
 _OWN_QUEUES = re.compile(r"\b(Joinable)?Queue\(|\bimport [Qq]ueue\b")
 _PRINTS = re.compile(r"print\b|[\w.]*log\w*\.(info|debug|warn)")
 _SETTINGS = re.compile(r"(?i)flags|args|opts?|config|cfg")
@@ -49,7 +50,7 @@ def drop_comments(draft: Draft, edits: Sequence[Edit], may_have_runners: bool) -
 
 
 def words(source: Source, edits: Sequence[Edit], after: str) -> Iterator[Note]:
-    """Yield a note for each comment, docstring and message on queues, in a file that has none."""
+    """Yield a note for each comment, docstring, message and start of runners, in a file that has none."""
     left = {token[0] for token in lexer.comments(after)}
     last = -2
     for comment in lexer.comments(source.text):
@@ -58,6 +59,13 @@ def words(source: Source, edits: Sequence[Edit], after: str) -> Iterator[Note]:
             if line > last + 1:
                 yield _note(source, comment.start(), "This comment still speaks of queues.")
             last = line
+    for start in _OTHER_STARTS.finditer(source.skeleton):
+        if start[0] in after:
+            yield _note(
+                source,
+                start.start(),
+                "This starts no runner of this file now. Delete it if no other has one.",
+            )
     for node in tree.statements(source.tree):
         if isinstance(node, ast.Expr) and any(line in after for line in _lines_on_queues(node)):
             kind = "docstring" if isinstance(node.value, ast.Constant) else "message"
