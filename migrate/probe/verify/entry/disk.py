@@ -118,6 +118,11 @@ def fake_missing_files(values, is_active):
         (codecs, "open", answering(is_absent, list_file)),
     ]:
         wrap(owner, name, wrapper)
+    # TensorFlow 2 has a second module of this name, outside `compat.v1`.
+    current = sys.modules["tensorflow"].io.gfile
+    if not tf.__version__.startswith("1.") and current is not tf.io.gfile:
+        wrap(current, "exists", present)
+        wrap(current, "listdir", answering(is_bare, listing))
     # Scripts count their records. TensorFlow has several modules that export this function.
     records = answering(is_absent, lambda original, *arguments, **options: iter([b""] * EXAMPLES))
     for name, module in list(sys.modules.items()):
