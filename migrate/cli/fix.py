@@ -66,7 +66,7 @@ def fix(
     if diff:
         migration = selection.plan(project)
         _show_patch(migration, output, project.settings.vectorize)
-        sys.exit(_status(migration, is_left=bool(migration.findings)))
+        sys.exit(_status(migration, is_left=any(not finding.is_warning for finding in migration.findings)))
     verified = None
     # A journal that is found under the lock belongs to a run that is dead.
     with exclusive(project.root):

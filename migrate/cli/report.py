@@ -76,8 +76,21 @@ def report(
             )
             for target in (() if no_verify else targets)
         )
-    found = replace(found, command="report", runs=runs, skipped_targets=len(targets) - len(runs))
+    runs = tuple(_for_this_folder(run, project.root) for run in runs)
+    found = replace(
+        found, command="report", runs=runs, skipped_targets=len(targets) - len(runs), python=python
+    )
     outputs.deliver(found, output, files)
+
+
+def _for_this_folder(run: "TargetRun", root: Path) -> "TargetRun":
+    """Return the run with a command to reproduce it that works in the current folder."""
+    from migrate.report.paths import from_folder
+
+    command = run.verification.reproduce
+    return replace(
+        run, verification=replace(run.verification, reproduce=command and from_folder(root, command))
+    )
 
 
 def _run(
@@ -88,6 +101,7 @@ def _run(
     samples: bool,
 ) -> "TargetRun":
     """Verify one configured target. If it cannot be started, return an undecided run with the reason."""
+    from migrate.cli.old_code import pipelines_in
     from migrate.harness.results import Verification
     from migrate.report.model import TargetRun
 
@@ -101,7 +115,8 @@ def _run(
             allow_write,
             target.synthetic,
         )
-        return verify.run(
+        project = selection.project()
+        run = verify.run(
             replace(
                 request,
                 batches=target.batches,
@@ -109,10 +124,12 @@ def _run(
                 device=target.device,
                 workers=target.workers,
                 samples=samples,
-                vectorize=selection.vectorize and not target.before,
-                tf2=(selection.tf2 or selection.distribute) and not target.before,
+                vectorize=project.settings.vectorize and not target.before,
+                tf2=project.settings.tf2 and not target.before,
+                distribute=project.settings.distribute and not target.before,
             )
         )
+        return replace(run, former=pipelines_in(project, run.old)) if run.before else run
     except UserError as error:
         # The other targets still run, and the report is still written.
         verification = Verification("undecided", str(error))

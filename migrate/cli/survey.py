@@ -58,6 +58,7 @@ def survey(
         root,
         migration,
         baseline=baseline.compare(stored, migration, root, is_whole) if file else None,
+        baseline_file=given and given.absolute(),
         vectorize=settings.vectorize,
         fix_options=selection.fix_options,
     )

@@ -1,7 +1,6 @@
 """`tfdata-migrate verify`. The harness is imported late, so that other commands start without numpy."""
 
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,12 +11,9 @@ from migrate.cli import common, outputs
 from migrate.cli.progress import progress_line
 from migrate.harness.request import DEFAULT_TIMEOUT, DEVICES, MOST_WORKERS, ExpectedPipeline, Request, Span
 from migrate.launch.target import Target
-from migrate.model.findings import Migration, Place
-from migrate.sandbox.mirror import Overlay
-from migrate.source.files import gather
+from migrate.model.findings import Finding, Migration, Place
 
 if TYPE_CHECKING:
-    from migrate.project import Project
     from migrate.report.model import TargetRun
 
 
@@ -145,6 +141,7 @@ def request_for(
 
     Without `before`, the new code is the migration: by default, all that `fix` would write.
     """
+    from migrate.cli.old_code import pipelines_in
     from migrate.harness.sides.revisions import old_code
 
     project = common.Selection().project()
@@ -162,27 +159,12 @@ def request_for(
     )
     if before is None:
         migration = migration or _planned(vectorize=False)
-        expected = _expected_pipelines(migration, project.root, project.root)
+        expected = _expected_pipelines(migration.findings)
         new = {file.path: file.after for file in migration.files}
         return replace(request, new=new, claims=expected, pipelines=expected)
     old = old_code(before, request.target, request.root, request.cwd)
-    return replace(
-        request, before=before, old=old, pipelines=_old_pipelines(project, old) if synthetic else ()
-    )
-
-
-def _old_pipelines(project: "Project", old: Overlay) -> tuple[ExpectedPipeline, ...]:
-    """Return the pipelines that `check` finds in a temporary copy of the old code."""
-    with tempfile.TemporaryDirectory(prefix="tfdata-migrate-") as folder:
-        copy = Path(folder).resolve()
-        current = {path: path.read_bytes() for path in gather(project.root, []).files if path.is_file()}
-        for path, raw in {**current, **old}.items():
-            if raw is not None and path.is_relative_to(project.root):
-                (goal := copy / path.relative_to(project.root)).parent.mkdir(parents=True, exist_ok=True)
-                goal.write_bytes(raw)
-        expected = _expected_pipelines(replace(project, root=copy).migrate(), copy, project.root)
-    # Someone may have done by hand what `fix` declines.
-    return tuple(replace(pipeline, declined=None) for pipeline in expected)
+    pipelines = _expected_pipelines(pipelines_in(project, old)) if synthetic else ()
+    return replace(request, before=before, old=old, pipelines=pipelines)
 
 
 def _planned(vectorize: bool, tf2: bool = False, distribute: bool = False) -> Migration:
@@ -191,23 +173,20 @@ def _planned(vectorize: bool, tf2: bool = False, distribute: bool = False) -> Mi
     return common.Selection(paths=(project.root,)).plan(project)
 
 
-def _expected_pipelines(migration: Migration, found_in: Path, root: Path) -> tuple[ExpectedPipeline, ...]:
-    """Return each pipeline of a migration for the harness, with its paths moved from `found_in` to `root`."""
-
-    def moved(place: Place) -> Place:
-        return replace(place, path=root / place.path.relative_to(found_in))
+def _expected_pipelines(findings: Iterable[Finding]) -> tuple[ExpectedPipeline, ...]:
+    """Return each pipeline among the findings, for the harness."""
 
     def span(place: Place) -> Span:
-        return Span(moved(place).path, place.line, max(place.line, place.end_line), place.cell)
+        return Span(place.path, place.line, max(place.line, place.end_line), place.cell)
 
     return tuple(
         ExpectedPipeline(
             span(finding.place),
             tuple(span(stage.place) for stage in finding.stages),
-            tuple(replace(change, place=moved(change.place)) for change in finding.listed_changes),
+            finding.listed_changes,
             finding.refusal.reason.text if finding.refusal else None,
         )
-        for finding in migration.findings
+        for finding in findings
         if finding.is_pipeline
     )
 

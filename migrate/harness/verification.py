@@ -17,7 +17,7 @@ from migrate.harness.sides.outline import Outline
 from migrate.harness.sides.runs import GpuFull, Progress, Runs, pipeline_code
 from migrate.harness.sides.unreached_calls import later_calls
 from migrate.launch.interpreters import Interpreter, choose
-from migrate.launch.process import Probe, scratch_folder
+from migrate.launch.process import Probe, check_room, scratch_folder
 from migrate.model.findings import UserError
 
 
@@ -63,7 +63,10 @@ def _verify_modules(request: Request, progress: Progress) -> Verification:
             return runs
 
         first, *others = (start() for _ in range(cores_for(request)))
-        return replace(verify_with(request, first, others), interpreter=str(old) if old.origin else None)
+        result = verify_with(request, first, others)
+        if result.verdict != "equivalent":
+            check_room()
+        return replace(result, interpreter=str(old) if old.origin else None)
 
 
 def _code_by_nearness(request: Request) -> Iterator[bytes]:

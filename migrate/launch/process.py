@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -35,11 +36,24 @@ class Transcript:
     protection: Protection
 
 
+_LEAST_ROOM = 4 << 20
+
+
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     """Yield a temporary folder, which is deleted afterwards."""
+    check_room()
     with tempfile.TemporaryDirectory(prefix="tfdata-migrate-", ignore_cleanup_errors=True) as folder:
         yield Path(folder).resolve()
+
+
+def check_room() -> None:
+    """Raise `UserError` if the disk of the temporary folder is full, which makes any run fail."""
+    folder = tempfile.gettempdir()
+    if shutil.disk_usage(folder).free < _LEAST_ROOM:
+        raise UserError(
+            f"the disk of the temporary folder {folder} is full; free it, or set TMPDIR to another"
+        )
 
 
 class Probe:

@@ -160,6 +160,8 @@ class Finding:
     # For a fault: the other places that play a part, and what to do about it.
     related: tuple[Note, ...] = ()
     help: str = ""
+    # The fault is likely, and not certain. It fails no run.
+    is_warning: bool = False
     # Whether `fix --vectorize` batches ahead of this pipeline's per-example code.
     vectorizable: bool = False
     # What takes the place of the stages.

@@ -1,12 +1,16 @@
 """What to do next, most pressing first."""
 
+import os
+import shlex
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 from migrate.report import messages
+from migrate.report.limits import first_few
 from migrate.report.messages import count
-from migrate.report.model import Report, State
-from migrate.report.paths import shown
+from migrate.report.model import Report, State, TargetRun
+from migrate.report.paths import from_folder, shown
 
 _BASELINE = "tfdata-baseline.json"
 
@@ -33,25 +37,37 @@ def _failures(report: Report) -> list[NextStep]:
     steps = []
     for run in report.runs:
         if report.verdict_of(run) == "different":
-            text = f"Old and new code differ for `{run.name}`. Look into that before you migrate further."
-            steps.append(NextStep(text, run.verification.reproduce or ""))
+            where = _places(report, run, "different")
+            text = (
+                f"Old and new code differ for `{run.name}`{where}. Look into that before you migrate further."
+            )
+            steps.append(NextStep(text, run.verification.reproduce or "", "different" if where else None))
     for run in report.runs:
         if report.verdict_of(run) == "undecided":
             open_trials = (
                 trial for trial in report.trials if trial.run is run and trial.result.verdict == "undecided"
             )
-            causes = [
-                trial.result.detail for trial in sorted(open_trials, key=lambda trial: trial.is_declined)
-            ]
-            steps.append(
-                NextStep(f"`{run.name}` could not be verified: {run.verification.detail or causes[0]}")
-            )
+            causes = [trial.result.detail for trial in sorted(open_trials, key=lambda trial: trial.is_left)]
+            where = _places(report, run, "undecided")
+            text = f"`{run.name}` could not be verified{where}: {run.verification.detail or causes[0]}"
+            steps.append(NextStep(text, state="undecided" if where else None))
     if unreadable := report.migration.unreadable:
         steps.append(NextStep(f"Mend or exclude {count(len(unreadable), 'file')} that could not be read."))
-    if report.baseline and report.new_findings:
-        new = count(len(report.new_findings), "new finding")
+    if report.baseline and report.failing_findings:
+        new = count(len(report.failing_findings), "new finding")
         steps.append(NextStep(f"Remove the {new}. If that has to wait, update the baseline."))
     return steps
+
+
+def _places(report: Report, run: TargetRun, state: State) -> str:
+    """Return " at" and the first few pipelines that the run has left in the state, or "" if there is none."""
+    items = [
+        item
+        for item in report.items
+        if item.state == state and any(trial.run is run for trial in item.trials)
+    ]
+    places = first_few([f"`{messages.where(item)}`" for item in items], 3, ", ", " and {} more")
+    return f" at {places}" if items else ""
 
 
 def _work(report: Report) -> list[NextStep]:
@@ -87,7 +103,7 @@ def _converting(report: Report, pipelines: str) -> NextStep:
     is_all = report.states_in({file.path for file in report.migration.files}) == {"verified"}
     # These only lose their `start_queue_runners`, which `fix` leaves in a file that is not named.
     tidied = {file.path for file in report.migration.files if not report.states_in({file.path})}
-    command = messages.fix_command(report, () if is_all else files | tidied)
+    command = messages.fix_command(report, _whole(report) if is_all else files | tidied)
     own = {stage.place.path for item in verified if item.finding for stage in item.finding.stages}
     if others := [] if is_all else sorted((files | tidied) - own):
         names = ", ".join(f"`{shown(path)}`" for path in others)
@@ -99,15 +115,20 @@ def _converting(report: Report, pipelines: str) -> NextStep:
 
 def _verifying(report: Report, pipelines: str) -> NextStep:
     """Return the step that verifies the fixable pipelines. `pipelines` is their count in words."""
+    python = ("--python", report.python) if report.python else ()
     if report.skipped_targets:
-        return NextStep(
-            f"Verify {pipelines}: this run left the targets out.", "tfdata-migrate report", "fixable"
-        )
+        command = shlex.join(["tfdata-migrate", "report", *report.fix_options, *python])
+        return NextStep(f"Verify {pipelines}: this run left the targets out.", command, "fixable")
     return NextStep(
         f"Verify {pipelines} on made-up data, and convert those that pass.",
-        "tfdata-migrate fix --verify --python EXE",
+        messages.fix_command(report, _whole(report), *python, "--verify"),
         "fixable",
     )
+
+
+def _whole(report: Report) -> list[Path]:
+    """Return the paths that make `fix` take the whole project from the current folder."""
+    return [] if Path.cwd().resolve() == report.root else [report.root]
 
 
 def _pointless_targets(report: Report) -> list[NextStep]:
@@ -128,13 +149,20 @@ def _pointless_targets(report: Report) -> list[NextStep]:
 def _baseline_steps(report: Report) -> list[NextStep]:
     """Return the step that updates a stale baseline, or that writes a first one."""
     command = "tfdata-migrate check --update-baseline"
+    if report.baseline_file:
+        command += f" --baseline {shlex.quote(os.path.relpath(report.baseline_file, report.root))}"
     if report.baseline and report.baseline.stale:
         gone = count(report.baseline.stale, "finding")
-        return [NextStep(f"Drop {gone} from the baseline, so that what has gone cannot come back.", command)]
+        return [
+            NextStep(
+                f"Drop {gone} from the baseline, so that what has gone cannot come back.",
+                from_folder(report.root, command),
+            )
+        ]
     if not report.baseline and report.findings:
         text = (
             f'To fail only on new findings, write a baseline, and set `baseline = "{_BASELINE}"` under '
             "`[tool.tfdata-migrate]` in pyproject.toml."
         )
-        return [NextStep(text, f"{command} --baseline {_BASELINE}")]
+        return [NextStep(text, from_folder(report.root, f"{command} --baseline {_BASELINE}"))]
     return []

@@ -4,31 +4,17 @@ Users commit this file. A change to its layout takes a new version, and the old 
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from migrate.model.findings import QUEUE_PIPELINE, Finding, Migration, UserError
-from migrate.report.identity import Identity, identify
+from migrate.report.identity import Identity, identify, successors
 from migrate.report.paths import relative
 
 VERSION = 1
 _WRITE_AGAIN = "restore it, or delete it and run `tfdata-migrate check --update-baseline`"
-
-# A finding is known if it agrees with an entry in one of these ways. The closest are tried first.
-_MATCH_KEYS: tuple[Callable[[Identity], Hashable], ...] = (
-    lambda identity: identity,
-    lambda identity: (identity.rule, identity.path, identity.scope, identity.code),  # A stage was changed.
-    lambda identity: (
-        identity.rule,
-        identity.path,
-        identity.calls,
-        identity.code,
-    ),  # Its function was renamed.
-    lambda identity: (identity.rule, identity.path, identity.scope, identity.calls),  # Its line was edited.
-)
 
 
 @dataclass(frozen=True)
@@ -36,7 +22,7 @@ class Baseline:
     """The content of a baseline file."""
 
     findings: tuple[Identity, ...] = ()
-    # The most pipelines that the file has held. Progress counts from here.
+    # All the pipelines that the file has ever held. Progress counts from here.
     pipelines_at_start: int = 0
 
 
@@ -53,42 +39,15 @@ class BaselineComparison:
 
 def compare(baseline: Baseline, migration: Migration, root: Path, is_whole: bool) -> BaselineComparison:
     """Return which findings the baseline knows, and if the project `is_whole`, how many have gone."""
-    new = dict(zip(migration.findings, identify(migration.findings, root), strict=True))
     unseen = _in_unreadable_files(baseline, migration, root)
-    left = [entry for entry in baseline.findings if entry not in unseen]
-    for key in _MATCH_KEYS:
-        left = _remove_matches(new, left, key)
-    # A file that has gone may have been moved.
-    in_missing_files = [entry for entry in left if not (root / entry.path).exists()]
-    unmoved = _remove_matches(
-        new, in_missing_files, lambda identity: (identity.rule, identity.scope, identity.calls, identity.code)
-    )
-    known = frozenset(migration.findings) - new.keys()
+    entries = [entry for entry in baseline.findings if entry not in unseen]
+    known = frozenset(successors(entries, migration.findings, root).values())
     if not is_whole:
         return BaselineComparison(known)
-    remaining = _count_pipelines([*migration.findings, *unseen])
+    remaining = _count_pipelines([*known, *unseen])
     return BaselineComparison(
-        known,
-        len(left) - len(in_missing_files) + len(unmoved),
-        max(0, baseline.pipelines_at_start - remaining),
+        known, len(entries) - len(known), max(0, baseline.pipelines_at_start - remaining)
     )
-
-
-def _remove_matches(
-    new: dict[Finding, Identity], entries: list[Identity], key: Callable[[Identity], Hashable]
-) -> list[Identity]:
-    """Delete from `new` one finding for each entry with an equal key.
-
-    Return the entries that matched none.
-    """
-    waiting = defaultdict(list)
-    for entry in entries:
-        waiting[key(entry)].append(entry)
-    for finding, identity in list(new.items()):
-        if alike := waiting[key(identity)]:
-            alike.pop()
-            del new[finding]
-    return [entry for alike in waiting.values() for entry in alike]
 
 
 def _in_unreadable_files(baseline: Baseline, migration: Migration, root: Path) -> list[Identity]:
@@ -104,7 +63,8 @@ def _count_pipelines(findings: Sequence[Finding | Identity]) -> int:
 def updated(baseline: Baseline, migration: Migration, root: Path) -> Baseline:
     """Return a baseline of today's findings, which keeps the old entries of unreadable files."""
     findings = sorted([*identify(migration.findings, root), *_in_unreadable_files(baseline, migration, root)])
-    return Baseline(tuple(findings), max(baseline.pipelines_at_start, _count_pipelines(findings)))
+    migrated = compare(baseline, migration, root, is_whole=True).migrated or 0
+    return Baseline(tuple(findings), migrated + _count_pipelines(findings))
 
 
 def dumps(baseline: Baseline) -> str:

@@ -1,5 +1,6 @@
 """A file's change as lines of text, for the formats that people read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -73,10 +74,24 @@ class Diffs:
 
 def _since_old_code(item: ReportItem) -> tuple[FileChange, ...]:
     """Return how the files that built a hand-migrated pipeline differ from their `--before` version."""
-    trial = item.trials[0]
-    paths = sorted({item.place.path, *(path for path, _ in trial.result.built_at)})
-    olds = [(path, trial.run.old.get(path)) for path in paths if path.is_file()]
-    return tuple(FileChange(path, old, path.read_bytes()) for path, old in olds if old)
+    if not item.since:
+        return ()
+    old = item.since.old
+    paths = {item.place.path, *(path for trial in item.trials for path, _ in trial.result.built_at)}
+    ran = {path for trial in item.trials if trial.result.setup for path, _ in trial.result.setup.lines_run}
+    added = [path for path in sorted({*old, *ran}) if old.get(path) is None and path.is_file()]
+    changes = []
+    for path in sorted(paths):
+        if (before := old.get(path)) and (now := path if path.is_file() else _renamed(before, added)):
+            changes.append(FileChange(now, before, now.read_bytes()))
+    return tuple(changes)
+
+
+def _renamed(before: bytes, added: Sequence[Path]) -> Path | None:
+    """Return the added file that shares the most lines with one that has gone, if any shares one."""
+    lines = set(before.splitlines()) - {b""}
+    shared = {path: len(lines.intersection(path.read_bytes().splitlines())) for path in added}
+    return max((path for path in added if shared[path]), key=shared.__getitem__, default=None)
 
 
 def _diff(change: FileChange) -> Diff | None:

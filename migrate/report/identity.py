@@ -1,7 +1,8 @@
 """Tells findings apart without their line numbers, which every edit above them shifts."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,18 @@ class Identity:
     code: str
 
 
+# Two identities are of one finding if they agree in one of these ways. The closest are tried first.
+_MATCH_KEYS: tuple[Callable[[Identity], Hashable], ...] = (
+    lambda identity: identity,
+    # A stage was changed.
+    lambda identity: (identity.rule, identity.path, identity.scope, identity.code),
+    # Its function was renamed.
+    lambda identity: (identity.rule, identity.path, identity.calls, identity.code),
+    # Its line was edited.
+    lambda identity: (identity.rule, identity.path, identity.scope, identity.calls),
+)
+
+
 def identify(findings: Sequence[Finding], root: Path) -> list[Identity]:
     """Return the identity of each finding, in the same order."""
     definitions = cache(_definitions)
@@ -48,6 +61,27 @@ def identify(findings: Sequence[Finding], root: Path) -> list[Identity]:
         )
         for finding in findings
     ]
+
+
+def successors(entries: Sequence[Identity], findings: Sequence[Finding], root: Path) -> dict[int, Finding]:
+    """Return, by its position, the finding that each earlier entry has become, if it has not gone."""
+    free = dict(zip(findings, identify(findings, root), strict=True))
+    found: dict[int, Finding] = {}
+    for key in (*_MATCH_KEYS, _wherever_it_is):
+        waiting = defaultdict(list)
+        for position, entry in enumerate(entries):
+            # Only a file that has gone may have been moved.
+            if position not in found and (key is not _wherever_it_is or not (root / entry.path).exists()):
+                waiting[key(entry)].append(position)
+        for finding, identity in list(free.items()):
+            if alike := waiting[key(identity)]:
+                found[alike.pop(0)] = finding
+                del free[finding]
+    return found
+
+
+def _wherever_it_is(identity: Identity) -> Hashable:
+    return identity.rule, identity.scope, identity.calls, identity.code
 
 
 def _definitions(path: Path) -> list[tuple[str, Place]]:

@@ -97,20 +97,25 @@ def evidence_line(trial: PipelineTrial) -> str:
 
 def decisive_trial(item: ReportItem) -> PipelineTrial:
     """Return the trial that gave an item its state."""
-    return max(item.trials, key=lambda trial: trial.result.verdict == item.state)
+    return max(item.trials, key=lambda trial: (not trial.is_left, item.state in _verdicts(trial)))
+
+
+def _verdicts(trial: PipelineTrial) -> list[str]:
+    """Return the trial's verdict, and that of its run if something went wrong with the whole."""
+    verification = trial.run.verification
+    return [trial.result.verdict, *([verification.verdict] if verification.detail else [])]
 
 
 def verdict(report: Report, run: TargetRun) -> str:
     """Return a target's verdict in words, or why it has none."""
     if report.has_nothing_to_compare(run):
         return "nothing to compare"
-    return report.verdict_of(run) or "only declined pipelines"
+    return report.verdict_of(run) or ("not migrated yet" if run.before else "only declined pipelines")
 
 
 def where(item: ReportItem) -> str:
     """Return an item's file and line, and the old revision if the place is in that."""
-    before = item.trials[0].run.before if item.trials else None
-    return shown_line(item.place) + (f" in {before}" if before else "")
+    return shown_line(item.place) + (f" in {item.since.before}" if item.since else "")
 
 
 def legacy_calls(finding: Finding) -> list[str]:
@@ -122,7 +127,19 @@ def summary_of(item: ReportItem) -> str:
     """Return an item in one line: a pipeline's legacy calls, a fault's message, or a verdict's detail."""
     if item.finding:
         return " -> ".join(legacy_calls(item.finding)) or item.finding.message
-    return decisive_trial(item).result.detail
+    return outcome_of(decisive_trial(item)) if item.trials else "its queues are gone; no target reached it"
+
+
+def outcome_of(trial: PipelineTrial) -> str:
+    """Return what went wrong with the trial's run as a whole, or else the trial's own detail."""
+    return trial.run.verification.detail or trial.result.detail
+
+
+def graphs(result: PipelineResult) -> str:
+    """Return whether the graphs are the same, and if not, where they first differ."""
+    if result.graph_difference:
+        return f"not the same: {graph_difference(result.graph_difference)}"
+    return {True: "the same", False: "not the same", None: "could not be compared"}[result.same_graph]
 
 
 def facts_of(finding: Finding, advises_fix: bool = True) -> list[tuple[str, str]]:
@@ -163,8 +180,7 @@ def facts_of_trial(trial: PipelineTrial) -> list[tuple[str, str]]:
     facts = [("Target", target), (result.verdict.capitalize(), result.detail)]
     if result.difference and not result.reason.has(Cause.VALUE_DIFFERS):
         facts.append(("First difference", difference(result.difference)))
-    if result.graph_difference:
-        facts.append(("Graphs", graph_difference(result.graph_difference)))
+    facts.append(("Graphs", graphs(result)))
     if verification.detail and verification.detail != result.detail:
         facts.append(("But", verification.detail))
     whole = ", for the target as a whole" if result.verdict != verification.verdict else ""
@@ -181,14 +197,8 @@ def facts_of_trial(trial: PipelineTrial) -> list[tuple[str, str]]:
 def count_states(report: Report) -> Counter[State]:
     """Count the report's items by state. "migrated" includes pipelines that have gone from the baseline."""
     counts = Counter(item.state for item in report.items)
-    if report.baseline and report.baseline.migrated:
-        # Those that a run compared with old code have gone from the baseline's count too.
-        failed = [item for item in report.items if not item.finding and item.state != "migrated"]
-        gone = sum(
-            any(trial.run.before and trial.result.migrates for trial in item.trials) for item in failed
-        )
-        counts["migrated"] = max(counts["migrated"], report.baseline.migrated - gone)
-    return counts
+    counts["migrated"] += report.migrated_earlier
+    return +counts
 
 
 def headline(report: Report) -> str:
@@ -203,14 +213,20 @@ def headline(report: Report) -> str:
         }[diagnosis.verdict]
     counts = count_states(report)
     pipelines = [finding for finding in report.findings if finding.stages]
-    if not pipelines:
+    total, fixable = counts.total() - counts["fault"], sum(finding.fixable for finding in pipelines)
+    if not total:
         scope = " in the files that could be read" if report.migration.unreadable else ""
         return f"No queue pipeline found{scope}."
-    fixable = sum(finding.fixable for finding in pipelines)
-    return (
-        f"{count(len(pipelines), 'queue pipeline')} left: `fix` converts {fixable:,} "
+    progress = [f"{counts['migrated']:,} of {total:,} migrated"]
+    if different := counts["different"]:
+        progress.append(f"{different:,} {'differs' if different == 1 else 'differ'}")
+    if counts["undecided"]:
+        progress.append(f"{counts['undecided']:,} undecided")
+    left = (
+        f" {count(len(pipelines), 'queue pipeline')} left: `fix` converts {fixable:,} "
         f"({counts['verified']:,} verified), and declines {len(pipelines) - fixable:,}."
     )
+    return f"{', '.join(progress)}.{left if pipelines else ''}"
 
 
 def outcome(report: Report) -> str:
@@ -221,7 +237,7 @@ def outcome(report: Report) -> str:
         (verdicts["different"], "different target"),
         (verdicts["undecided"], "undecided target"),
         (len(report.migration.unreadable), "unreadable file"),
-        (len(report.new_findings), new),
+        (len(report.failing_findings), new),
     ]
     said = ", ".join(count(*cause) for cause in causes if cause[0])
     word = ("Passed", "Failed", "Incomplete")[report.status]
@@ -230,10 +246,10 @@ def outcome(report: Report) -> str:
     return f"{word}: no new finding" if report.baseline else word
 
 
-def fix_command(report: Report, paths: Iterable[Path]) -> str:
+def fix_command(report: Report, paths: Iterable[Path], *options: str) -> str:
     """Return the shell command that runs `fix` on these paths with the report's options."""
     names = [name if not name.startswith("-") else f"./{name}" for name in map(shown, sorted(paths))]
-    return shlex.join(["tfdata-migrate", "fix", *report.fix_options, *names])
+    return shlex.join(["tfdata-migrate", "fix", *report.fix_options, *names, *options])
 
 
 def rule_page(rule: str) -> str:

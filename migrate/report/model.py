@@ -1,6 +1,8 @@
 """What every format is made from: the findings, the verifications, and how they belong together."""
 
 import shlex
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from migrate.harness.results import PipelineResult, Unreached, Verdict, Verification, worst
 from migrate.model.findings import FileChange, Finding, Migration, Place
 from migrate.report.baseline import BaselineComparison
+from migrate.report.identity import Identity, successors
 from migrate.sandbox.mirror import Overlay
 
 if TYPE_CHECKING:
@@ -30,6 +33,8 @@ class TargetRun:
     # With `--before`: that option, and the old code. The result's places are then in the old code.
     before: str | None = None
     old: Overlay = field(default_factory=dict)
+    # The old code's pipelines, where they have been looked for.
+    former: Mapping[Finding, Identity] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -45,10 +50,14 @@ class PipelineTrial:
     result: PipelineResult
     # The findings for this pipeline. Several can share their last stage.
     findings: tuple[Finding, ...]
+    # With `--before`, those of the old code's findings for it that have gone since.
+    gone: tuple[Finding, ...] = ()
 
     @property
-    def is_declined(self) -> bool:
-        """Whether the trial is undecided and `fix` declines its pipeline, so nothing was compared."""
+    def is_left(self) -> bool:
+        """Whether both sides still had their queues, so that the trial says nothing of a migration."""
+        if self.run.before:
+            return bool(self.findings) and not self.gone and self.result.verdict != "different"
         return self.result.verdict == "undecided" and any(finding.refusal for finding in self.findings)
 
 
@@ -62,6 +71,8 @@ class ReportItem:
     trials: tuple[PipelineTrial, ...] = ()
     # The stages of a tried pipeline that no target built.
     unreached: tuple[Unreached, ...] = ()
+    # For a pipeline that has no queues any more, a run whose old code has them. The place is in that.
+    since: TargetRun | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +90,9 @@ class Report:
     vectorize: bool = False
     # The options that make `fix` write what this report shows.
     fix_options: tuple[str, ...] = ()
+    # The options `--baseline` and `--python`.
+    baseline_file: Path | None = None
+    python: str | None = None
     # The configured targets that were not run.
     skipped_targets: int = 0
 
@@ -103,6 +117,11 @@ class Report:
         """Return the findings that no baseline lists. Without a baseline, that is all of them."""
         return tuple(finding for finding in self.findings if not self.is_known(finding))
 
+    @property
+    def failing_findings(self) -> tuple[Finding, ...]:
+        """Return the new findings that fail a run. A fault that is only likely does not."""
+        return tuple(finding for finding in self.new_findings if not finding.is_warning)
+
     def changes_of(self, finding: Finding) -> tuple[FileChange, ...]:
         """Return the file changes of a finding's change set, or none if the finding is not fixable."""
         return self.migration.change_sets[finding.change_set - 1] if finding.change_set else ()
@@ -110,23 +129,38 @@ class Report:
     @cached_property
     def trials(self) -> tuple[PipelineTrial, ...]:
         """Return each pipeline of each run, paired with its findings."""
-        return tuple(
-            PipelineTrial(run, result, () if run.before else _findings_for(result, self.migration.findings))
-            for run in self.runs
-            for result in run.verification.pipelines
-        )
+        return tuple(trial for run in self.runs for trial in self._trials_of(run))
+
+    def _trials_of(self, run: TargetRun) -> Iterator[PipelineTrial]:
+        """Yield the run's trials. With `--before`, its results have places in the old code."""
+        successor = self._successors[run]
+        for result in run.verification.pipelines:
+            if not run.before:
+                yield PipelineTrial(run, result, _findings_for(result, self.migration.findings))
+                continue
+            olds = _findings_for(result, tuple(run.former))
+            left = tuple(successor[old] for old in olds if old in successor)
+            yield PipelineTrial(run, result, left, tuple(old for old in olds if old not in successor))
+
+    @cached_property
+    def _successors(self) -> dict[TargetRun, dict[Finding, Finding]]:
+        """Return for each run what its old code's pipelines are today, if they still have queues."""
+        found = {}
+        for run in self.runs:
+            olds = [*run.former]
+            matched = successors([*run.former.values()], self.migration.findings, self.root) if olds else {}
+            found[run] = {olds[position]: finding for position, finding in matched.items()}
+        return found
 
     def verdict_of(self, run: TargetRun) -> Verdict | None:
-        """Return a target's verdict. Outside `verify`, declined pipelines do not count.
+        """Return a target's verdict. Outside `verify`, pipelines that keep their queues do not count.
 
         Return None if the target reached only those, which a team may live with for weeks.
         """
         verification = run.verification
         if self.command == "verify" or verification.detail or not verification.pipelines:
             return verification.verdict
-        verdicts = [
-            trial.result.verdict for trial in self.trials if trial.run is run and not trial.is_declined
-        ]
+        verdicts = [trial.result.verdict for trial in self.trials if trial.run is run and not trial.is_left]
         return worst(verdicts) if verdicts else None
 
     def has_nothing_to_compare(self, run: TargetRun) -> bool:
@@ -138,26 +172,11 @@ class Report:
 
     @cached_property
     def items(self) -> tuple[ReportItem, ...]:
-        """Return an item for each finding, and for each migrated or failed pipeline that has no finding.
-
-        The most pressing come first.
-        """
+        """Return one item for each fault and each pipeline, the most pressing first."""
         items = [self._item_for(finding) for finding in self.migration.findings]
         if self.command == "verify":
             items = [item for item in items if item.trials]
-        loose: dict[tuple[Place, str | None], list[PipelineTrial]] = {}
-        for trial in self.trials:
-            result = trial.result
-            is_migrated = trial.run.before and result.migrates
-            if not trial.findings and (is_migrated or result.verdict != "equivalent"):
-                loose.setdefault(
-                    (Place(result.path, result.line, cell=result.cell), trial.run.before), []
-                ).append(trial)
-        for (place, _), trials in loose.items():
-            verdict = worst(trial.result.verdict for trial in trials)
-            items.append(
-                ReportItem("migrated" if verdict == "equivalent" else verdict, place, None, tuple(trials))
-            )
+        items += [*self._gone_items(), *self._other_items()]
         order = get_args(State)
         items.sort(
             key=lambda item: (
@@ -168,18 +187,55 @@ class Report:
         )
         return tuple(items)
 
+    def _gone_items(self) -> Iterator[ReportItem]:
+        """Yield an item for each pipeline that some old code has with queues, and today's has not."""
+        seen: dict[Hashable, list[tuple[TargetRun, Finding]]] = {}
+        for run in self.runs:
+            namesakes = Counter[Identity]()
+            for old, identity in run.former.items():
+                namesakes[identity] += 1
+                if old not in self._successors[run]:
+                    seen.setdefault((identity, namesakes[identity]), []).append((run, old))
+        for (run, old), *others in seen.values():
+            own = [(run, old), *others]
+            trials = tuple(
+                trial
+                for trial in self.trials
+                if any(trial.run is at and was in trial.gone for at, was in own)
+            )
+            yield ReportItem(_state_when_gone(trials), old.place, None, trials, since=run)
+
+    def _other_items(self) -> Iterator[ReportItem]:
+        """Yield an item for each migrated or failed pipeline that a run saw, and `check` does not know."""
+        by_place: dict[tuple[Place, str | None], list[PipelineTrial]] = {}
+        for trial in (trial for trial in self.trials if not trial.findings and not trial.gone):
+            result = trial.result
+            if (trial.run.before and result.migrates) or result.verdict != "equivalent":
+                place = Place(result.path, result.line, cell=result.cell)
+                by_place.setdefault((place, trial.run.before), []).append(trial)
+        for (place, before), trials in by_place.items():
+            since = trials[0].run if before else None
+            yield ReportItem(_state_when_gone(trials), place, None, tuple(trials), since=since)
+
+    @property
+    def migrated_earlier(self) -> int:
+        """Return how many pipelines have gone from the baseline's count, and have no item."""
+        gone = sum(item.since is not None for item in self.items)
+        return max(0, (self.baseline.migrated or 0) - gone) if self.baseline else 0
+
     def _item_for(self, finding: Finding) -> ReportItem:
         """Return a finding's item, with its trials and the stages that no target built."""
         if not finding.is_pipeline:
             return ReportItem("fault", finding.place, finding)
         trials = tuple(trial for trial in self.trials if finding in trial.findings)
+        current = [trial for trial in trials if not trial.run.before]
         stages = dict.fromkeys(
             Unreached(stage.place.path, stage.place.line, stage.place.cell) for stage in finding.stages
         )
         unreached = tuple(
             stage
             for stage in stages
-            if trials and all(stage in trial.run.verification.not_reached for trial in trials)
+            if current and all(stage in trial.run.verification.not_reached for trial in current)
         )
         return ReportItem(_state(finding, trials, unreached), finding.place, finding, trials, unreached)
 
@@ -229,22 +285,32 @@ class Report:
         is_undecided = self.diagnosis and self.diagnosis.verdict == "undecided"
         if is_undecided or "undecided" in verdicts or self.migration.unreadable:
             return 2
-        return int(bool(self.new_findings))
+        return int(bool(self.failing_findings))
 
 
 def _state(finding: Finding, trials: tuple[PipelineTrial, ...], unreached: tuple[Unreached, ...]) -> State:
     """Return a pipeline's state, from its refusal and the verdicts of its trials."""
+    counted = [trial for trial in trials if not trial.is_left]
+    verdict = _worst_of(counted)
     if finding.refusal:
-        return "declined"
-    if not trials:
-        return "fixable"
-    # A program that crashes after its batches agreed vouches for none of them.
-    verifications = [trial.run.verification for trial in trials]
-    of_whole_runs = [verification.verdict for verification in verifications if verification.detail]
-    verdict = worst([*(trial.result.verdict for trial in trials), *of_whole_runs])
+        return "different" if verdict == "different" else "declined"
     if verdict != "equivalent":
         return verdict
-    return "verified" if not unreached and all(trial.result.migrates for trial in trials) else "fixable"
+    is_whole = counted and not unreached and all(trial.result.migrates for trial in counted)
+    return "verified" if is_whole else "fixable"
+
+
+def _state_when_gone(trials: Sequence[PipelineTrial]) -> State:
+    """Return the state of a pipeline that has no queues."""
+    verdict = _worst_of(trials)
+    return "migrated" if verdict == "equivalent" else verdict
+
+
+def _worst_of(trials: Sequence[PipelineTrial]) -> Verdict:
+    """Return the worst verdict among the trials. A program that crashes vouches for none of its batches."""
+    verifications = [trial.run.verification for trial in trials]
+    of_whole_runs = [verification.verdict for verification in verifications if verification.detail]
+    return worst(["equivalent", *(trial.result.verdict for trial in trials), *of_whole_runs])
 
 
 def _findings_for(result: PipelineResult, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:

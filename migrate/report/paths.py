@@ -1,6 +1,7 @@
 """Paths as the user should see them."""
 
 import os
+import shlex
 from pathlib import Path
 
 from migrate.model.findings import Place
@@ -33,3 +34,9 @@ def repository_of(root: Path) -> Path:
     Code hosts want paths from there.
     """
     return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+
+
+def from_folder(folder: Path, command: str) -> str:
+    """Return a command that has to run in the folder, fit to be pasted in the current one."""
+    way = os.path.relpath(folder)
+    return command if way == "." else f"(cd {shlex.quote(way)} && {command})"

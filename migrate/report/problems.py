@@ -73,7 +73,7 @@ def of_findings(report: Report) -> Iterator[Problem]:
     """Yield a problem for each finding. Faults and new findings are errors, and the rest are warnings."""
     for finding, identity in zip(report.findings, identify(report.findings, report.root), strict=True):
         is_known = report.is_known(finding)
-        is_error = not finding.stages or report.is_new(finding)
+        is_error = not finding.is_warning and (not finding.stages or report.is_new(finding))
         place = finding.place
         cell = [("Cell", f"{place.cell}, line {place.line}")] if place.cell else []
         yield Problem(
@@ -115,7 +115,7 @@ def _of_others(report: Report) -> Iterator[Problem]:
 def _of_runs(report: Report) -> Iterator[Problem]:
     """Yield a problem for each pipeline and each whole target that did not pass."""
     for trial in report.trials:
-        if trial.result.verdict != "equivalent" and (report.command == "verify" or not trial.is_declined):
+        if trial.result.verdict != "equivalent" and (report.command == "verify" or not trial.is_left):
             yield _of_trial(trial)
     for run in report.runs:
         verification = run.verification

@@ -88,4 +88,5 @@ def finding(fault: Fault, pipelines: Sequence[Finding]) -> Finding:
         change_set=None if outlives else change_set,
         related=tuple(tree.note(node, text) for node, text in fault.related),
         help=fault.help,
+        is_warning=fault.is_warning,
     )

@@ -32,6 +32,8 @@ class Fault:
     related: tuple[tuple[ast.expr | ast.stmt, str], ...] = ()
     # Why it outlives the rewrite; empty if the rewrite cures it.
     outlives: str = ""
+    # The code may well be meant as it is.
+    is_warning: bool = False
 
 
 @dataclass(frozen=True)

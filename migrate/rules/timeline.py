@@ -52,7 +52,13 @@ _BY_NAME = {
     r"enable_eager_execution|enable_v2_behavior": EventKind.EAGER_MODE,
 }
 _CALLBACK = re.compile(r"(?i)target|callback|func|hook|(?<![a-z])(fn|f|cb)(?![a-z])")
-_STARTS = ("start_queue_runners", "create_threads", "QueueRunners", "start_standard_services")
+_STARTS = (
+    "start_queue_runners",
+    "create_threads",
+    "QueueRunners",
+    "start_standard_services",
+    "sg_queue_context",
+)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ class Capabilities:
     annotated_edits: bool
     # Our VS Code extension. VS Code's own preview hides annotations, and invites applying half a change set.
     asks_in_dialog: bool
+    # Our VS Code extension too. It answers how it would open and save a file.
+    tells_file_settings: bool
     # It asks for an action's edit at the moment when the action is chosen.
     resolves_edits: bool
     # It knows actions only as commands, in answer to which the server sends the edit.
@@ -35,6 +37,7 @@ class Capabilities:
             versioned_edits=bool(edit.document_changes),
             annotated_edits=edit.change_annotation_support is not None,
             asks_in_dialog=bool(experimental.get("asksInDialog")),
+            tells_file_settings=bool(experimental.get("tellsFileSettings")),
             resolves_edits=bool(action.data_support) and "edit" in resolved,
             commands_only=bool(workspace.apply_edit) and action.code_action_literal_support is None,
             markdown=bool(text.hover and types.MarkupKind.Markdown in (text.hover.content_format or ())),

@@ -65,7 +65,8 @@ def underline(view: FileView, finding: Finding) -> tuple[Document, types.Diagnos
             noun = "changes" if len(details) > 1 else "change"
             details = [f"The rewrite lists {len(details)} {noun} of behaviour."]
     else:
-        severity, details = types.DiagnosticSeverity.Error, [f"Help: {finding.help}"]
+        severity = types.DiagnosticSeverity.Warning if finding.is_warning else types.DiagnosticSeverity.Error
+        details = [f"Help: {finding.help}"]
     return document, types.Diagnostic(
         span,
         "\n".join([finding.message, *details]),

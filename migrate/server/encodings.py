@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from migrate.model.findings import FileChange
+from migrate.server import saving
 from migrate.server.buffers import Buffer, saved_text
 from migrate.server.view import FileView
 
@@ -12,9 +13,16 @@ from migrate.server.view import FileView
 _REPLACEMENT = "\ufffd"
 
 
-def obstacle_to(view: FileView, changes: Sequence[FileChange]) -> str:
+def obstacle_to(view: FileView, changes: Sequence[FileChange], command: str) -> str:
     """Return why the editor must not make these changes and what to do instead, or "" if it may."""
-    return _with_advice(list(_encoding_conflicts(view, changes)), "Run `tfdata-migrate fix`")
+    if others := [*saving.obstacles(view, changes)]:
+        return incomplete(others, command)
+    return _with_advice(list(_encoding_conflicts(view, changes)), f"Run `{command}`")
+
+
+def incomplete(causes: Sequence[str], command: str) -> str:
+    """Return the message for an edit that would not be saved whole, and byte for byte."""
+    return f"{', and '.join(causes)}, so the editor would not save the edit as it is meant. Run `{command}`."
 
 
 def obstacle_to_comment(view: FileView) -> str:

@@ -11,7 +11,7 @@ from migrate.server.buffers import cell_texts, saved_text
 from migrate.server.capabilities import Capabilities
 from migrate.server.diagnostics import changes_or_reason
 from migrate.server.documents import split_lines
-from migrate.server.quick_fixes import other_effects
+from migrate.server.quick_fixes import left_to_do, other_effects
 from migrate.server.view import FileView
 from migrate.source import line_diff
 
@@ -36,11 +36,17 @@ def hover(view: FileView, params: types.HoverParams, capabilities: Capabilities)
     markdown = capabilities.markdown
     prose, code = (_escaped, _fenced) if markdown else (str, str)
     migration = view.overlay.migrate(view.path, pipeline.place) if pipeline.fixable else Migration((), ())
-    parts = []
-    for change in sorted(migration.files, key=lambda change: change.path != view.path):
-        for cell, diff in _diffs(change):
-            parts += [prose(f"With tf.data, in {view.name(change.path, cell)}:"), code(diff)]
+
+    def diffs(shown: Migration, lead: str) -> Iterator[str]:
+        for change in sorted(shown.files, key=lambda change: change.path != view.path):
+            for cell, diff in _diffs(change):
+                yield from (prose(f"{lead}, in {view.name(change.path, cell)}:"), code(diff))
+
+    parts = [*diffs(migration, "With tf.data")]
     parts += map(prose, [*other_effects(view, migration), *changes_or_reason(view, pipeline)])
+    for_tf2 = view.overlay.migrate(view.path, pipeline.place, tf2=True) if pipeline.fixable else migration
+    if for_tf2.files != migration.files:
+        parts += [*diffs(for_tf2, "For TensorFlow 2"), *map(prose, left_to_do(view, for_tf2))]
     kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
     return types.Hover(types.MarkupContent(kind, "\n\n".join(parts)), span)
 

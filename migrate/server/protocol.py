@@ -10,12 +10,14 @@ from lsprotocol import converters, types
 from pygls.exceptions import JsonRpcContentModified
 from pygls.lsp.server import LanguageServer
 
+from migrate.server import saving
 from migrate.server.actions import APPLY, DECLINE, DeferredFix, actions, resolve_fix
 from migrate.server.capabilities import Capabilities
 from migrate.server.diagnostics import SOURCE
 from migrate.server.edits import workspace_edit
+from migrate.server.encodings import incomplete
 from migrate.server.hover import hover
-from migrate.server.quick_fixes import FIX_ALL, QUICK_FIX
+from migrate.server.quick_fixes import FIX_ALL, QUICK_FIX, Fix
 from migrate.server.session import AnalysisSession
 
 _WATCHED = ("**/*.py", "**/*.ipynb", "**/pyproject.toml", "**/.gitignore")
@@ -124,10 +126,22 @@ def _warn(server: LanguageServer, message: str) -> None:
 
 async def _agrees(server: LanguageServer, warnings: list[str]) -> bool:
     """Show the warnings in a dialog, and return whether the user agrees to migrate."""
-    question = "\n\n".join(["Migrate with these changes?", *warnings])
+    question = "\n\n".join(["Migrate with these changes?", *warnings]).replace("`", "")
     choices = [types.MessageActionItem("Migrate")]
     params = types.ShowMessageRequestParams(types.MessageType.Warning, question, choices)
     return await server.window_show_message_request_async(params) is not None
+
+
+async def _obstacle_in_settings(server: LanguageServer, fix: Fix) -> str:
+    """Ask how the editor would open and save the fix's files. Return what is in the way, or ""."""
+    uris = [file.path.as_uri() for file in fix.files]
+    answers = await server.protocol.send_request_async(saving.SETTINGS_REQUEST, {"uris": uris})
+    settings = {
+        file: saving.FileSettings(answer.encoding, answer.isReadOnly)
+        for file, answer in zip(fix.files, answers, strict=True)
+    }
+    causes = [*saving.obstacles_by_settings(fix.files, fix.closed, settings)]
+    return incomplete(causes, fix.command) if causes else ""
 
 
 def _answer_requests(server: LanguageServer, session: AnalysisSession) -> None:
@@ -138,9 +152,12 @@ def _answer_requests(server: LanguageServer, session: AnalysisSession) -> None:
 
     async def edit_for(deferred: DeferredFix) -> types.WorkspaceEdit:
         fix = await session.ask(deferred.uri, lambda view: resolve_fix(view, deferred), rescan=True)
-        if fix and not fix.obstacle:
+        obstacle = fix.obstacle if fix else _STALE
+        if fix and not obstacle and capabilities().tells_file_settings:
+            obstacle = await _obstacle_in_settings(server, fix)
+        if fix and not obstacle:
             return workspace_edit(fix.edits, fix.confirmation, capabilities())
-        message = f"{_UNCHANGED} {fix.obstacle if fix else _STALE}"
+        message = f"{_UNCHANGED} {obstacle}"
         _warn(server, message)  # Editors do not show this kind of error.
         raise JsonRpcContentModified(message)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lsprotocol import types
 
-from migrate.model.findings import Finding, Migration
+from migrate.model.findings import FileChange, Finding, Migration
 from migrate.server.diagnostics import underline
 from migrate.server.edits import Edits, text_edits
 from migrate.server.encodings import obstacle_to, obstacle_to_comment
@@ -15,6 +15,7 @@ from migrate.server.view import FileView
 QUICK_FIX = types.CodeActionKind.QuickFix.value
 # Under `source.fixAll`, with a name by which users can leave it out of what runs on saving.
 FIX_ALL = "source.fixAll.tfdata-migrate"
+FIX_COMMAND = "tfdata-migrate fix"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Fix:
     obstacle: str = ""
     # What the edits do out of sight.
     other_effects: Sequence[str] = ()
+    # The changed files, those of them that are not open, and the command that makes the same edits.
+    files: Sequence[FileChange] = ()
+    closed: Sequence[FileChange] = ()
+    command: str = FIX_COMMAND
 
     @property
     def confirmation(self) -> Sequence[str]:
@@ -92,11 +97,11 @@ def _rewrites(
         view.overlay.migrate(view.path, place, tf2=True) if not view.overlay.project.settings.tf2 else plain
     )
     if for_tf2.files and for_tf2.files != plain.files:
-        yield _fix_for(view, f"{title}, for TensorFlow 2", QUICK_FIX, for_tf2, cured)
+        yield _fix_for(view, f"{title}, for TensorFlow 2", QUICK_FIX, for_tf2, cured, option="--tf2")
     if any(pipeline.vectorizable for pipeline in pipelines):
         vectorized = view.overlay.migrate(view.path, place, vectorize=True)
         if vectorized.files and vectorized.files != plain.files:
-            yield _fix_for(view, f"{title}, vectorized", QUICK_FIX, vectorized, cured)
+            yield _fix_for(view, f"{title}, vectorized", QUICK_FIX, vectorized, cured, option="--vectorize")
 
 
 def _fix_for(
@@ -106,11 +111,36 @@ def _fix_for(
     migration: Migration,
     cured: Sequence[types.Diagnostic] = (),
     is_preferred: bool = False,
+    option: str = "",
 ) -> Fix:
     """Return the fix that applies a migration, with its listed changes as warnings."""
     warnings = list(dict.fromkeys(change for finding in migration.findings for change in finding.changes))
-    edits, obstacle = text_edits(view, migration.files), obstacle_to(view, migration.files)
-    return Fix(title, kind, edits, warnings, cured, is_preferred, obstacle, other_effects(view, migration))
+    if option == "--tf2" or view.overlay.project.settings.tf2:
+        warnings += left_to_do(view, migration)
+    files, command = migration.files, f"{FIX_COMMAND} {option}".strip()
+    return Fix(
+        title,
+        kind,
+        text_edits(view, files),
+        warnings,
+        cured,
+        is_preferred,
+        obstacle_to(view, files, command),
+        other_effects(view, migration),
+        files,
+        [file for file in files if file.path not in view.overlay.buffers],
+        command,
+    )
+
+
+def left_to_do(view: FileView, migration: Migration) -> list[str]:
+    """Return a sentence for each kind of thing that the rewrite leaves to the owner, at its first place."""
+    notes = [note for finding in migration.findings for note in finding.leftovers]
+    first = {note.text: note.place for note in reversed(notes)}
+    return [
+        f"Left to do at {view.name(at.path, at.cell)}:{at.line}: {text}"
+        for text, at in reversed(first.items())
+    ]
 
 
 def other_effects(view: FileView, migration: Migration) -> list[str]:

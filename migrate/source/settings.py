@@ -3,11 +3,14 @@
 import ast
 import difflib
 import math
+import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from pathspec import GitIgnoreSpec
 
 from migrate.model.findings import RULES, UserError
 
@@ -59,6 +62,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.distribute:
             object.__setattr__(self, "tf2", True)
+        for pattern in self.exclude:
+            _check_pattern(pattern)
         for rule in (*self.select, *self.ignore):
             if rule not in RULES:
                 raise UserError(f"there is no rule {rule!r}{_suggestion(rule, RULES)}")
@@ -66,6 +71,14 @@ class Settings:
     def reports(self, rule: str) -> bool:
         """Whether a rule is selected and not ignored."""
         return rule in self.select and rule not in self.ignore
+
+
+def _check_pattern(pattern: str) -> None:
+    """Raise `UserError` for a pattern that .gitignore could not hold."""
+    try:
+        GitIgnoreSpec.from_lines([pattern])
+    except (ValueError, re.error) as error:
+        raise UserError(f"{pattern!r} is no pattern to exclude: {error}") from None
 
 
 # What a value must be, in words and as a test.
@@ -129,8 +142,10 @@ def read_settings(root: Path) -> Settings:
     except (OSError, ValueError) as error:
         raise UserError(f"cannot read {file}: {error}") from None
     for key in ("tool", "tfdata-migrate"):
-        if key not in table and "tfdata_migrate" in table:
-            raise UserError(f"{file}: spell the table [tool.tfdata-migrate], with a hyphen")
+        others = [name for name in table if key == "tool" or name != key]
+        if near := difflib.get_close_matches("tfdata-migrate", others, n=1, cutoff=0.85):
+            given = near[0] if key == "tool" else f"tool.{near[0]}"
+            raise UserError(f"{file}: the table [{given}] is not read; spell it [tool.tfdata-migrate]")
         table = table.get(key, {})
         if not isinstance(table, dict):
             raise UserError(f"{file}: {key!r} must be a table; put the settings under [tool.tfdata-migrate]")

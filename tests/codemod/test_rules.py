@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 from migrate import rules
-from migrate.model.findings import CHECK_RULES, QUEUE_PIPELINE, RULES
+from migrate.model.findings import CHECK_RULES, QUEUE_PIPELINE, RULES, SESSION_ITERATOR
 
 FOLDER = Path(rules.__file__).parent
 CHECKS = {path.name: ast.parse(path.read_text("utf-8")) for path in FOLDER.glob("checks/[!_]*.py")}
@@ -19,7 +19,7 @@ def test_each_module_of_checks_has_an_entry():
 def test_the_checks_give_exactly_the_listed_rules():
     calls = [node for check in CHECKS.values() for node in ast.walk(check) if isinstance(node, ast.Call)]
     given = {call.args[0].value for call in calls if ast.unparse(call.func) == "Fault"}
-    assert given == set(CHECK_RULES) - {QUEUE_PIPELINE}
+    assert given == set(CHECK_RULES) - {QUEUE_PIPELINE, SESSION_ITERATOR}
 
 
 def test_the_pages_are_those_of_the_listed_rules():

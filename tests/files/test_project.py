@@ -66,7 +66,7 @@ def test_caller_is_found_through_a_link(project, run, link, target, line):
     text = (project / "main.py").read_text()
     script.write_text(text.replace("import reading", line).replace("reading.next", "lines.next"))
     assert run("fix").exit_code == 0
-    assert "lines.next_line, num_parallel_calls" in script.read_text()
+    assert ".map(lines.next_line)" in script.read_text()
     assert (project / link).is_symlink()
 
 

@@ -214,3 +214,34 @@ image = lambda n: tf.image.per_image_standardization(pixels(n))
     old = "inputs = lambda: tf.train.batch([image(tf.train.range_input_producer(9).dequeue())], 2)"
     new = "inputs = lambda: tf.data.Dataset.range(9, output_type=tf.int32).repeat().map(image).batch(2, True)"
     expect(across(head + old, head + new), "undecided", "keeps an integer type")
+
+
+SEQUENCES = """\
+import tensorflow as tf
+
+def parse(record):
+    words = {"words": tf.io.FixedLenSequenceFeature([], tf.int64)}
+    tags = {"tags": tf.io.VarLenFeature(tf.int64)}
+    context, lists = tf.io.parse_single_sequence_example(record, tags, words)
+    return tf.size(lists["words"]), context["tags"]
+
+def inputs():
+"""
+FROM_QUEUES = """\
+    record = tf.TFRecordReader().read(tf.train.string_input_producer(["a.tfrecord"]))[1]
+    size, tags = tf.train.batch(parse(record), 2)
+    return size, tf.cast(tags, tf.int32)
+"""
+FROM_DATASET = """\
+    dataset = tf.data.TFRecordDataset("a.tfrecord").repeat().map(parse).batch(2, drop_remainder=True)
+    return dataset.map(lambda size, tags: (size, tf.cast(tags, tf.int32)))
+"""
+
+
+@pytest.mark.parametrize(("key", "is_same"), [('{"words"', True), ('{"other"', False)])
+def test_sequence_examples_and_a_cast_sparse_field_match_across_versions(across, key, is_same):
+    new = SEQUENCES.replace('{"words"', key).replace('["words"]', f"[{key[1:]}]") + FROM_DATASET
+    [pipeline] = across(SEQUENCES + FROM_QUEUES, new, synthetic=True).pipelines
+    assert (pipeline.same_graph is True, pipeline.verdict == "equivalent") == (is_same, is_same), (
+        pipeline.detail
+    )

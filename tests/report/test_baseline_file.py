@@ -67,3 +67,23 @@ def test_what_the_release_50fd19e_stored_opens_unchanged(tmp_path, monkeypatch):
     assert (done.exit_code, json.loads(done.stdout)["baseline"]["known"]) == (0, 6)
     assert CliRunner().invoke(main, ["check", "--update-baseline"]).exit_code == 0
     assert (folder / "baseline.json").read_bytes() == stored
+
+
+def test_what_the_release_759a0b2_stored_opens_unchanged(tmp_path, monkeypatch):
+    folder = shutil.copytree(PROJECT.with_name("release-759a0b2"), tmp_path.resolve() / "project")
+    monkeypatch.chdir(folder)
+    assert Project.around(folder).settings == Settings(
+        ignore=("split-fetch",),
+        exclude=("old/",),
+        tf2=True,
+        baseline="baseline.json",
+        synthetic=True,
+        python="python2",
+        allow_write=("downloads",),
+        values=(("size", "(64, 64)"),),
+        verify=(VerifyTarget("train.py", before="v1", workers=2),),
+    )
+    stored = (folder / "baseline.json").read_bytes()
+    assert CliRunner().invoke(main, ["check"]).exit_code == 0
+    assert CliRunner().invoke(main, ["check", "--update-baseline"]).exit_code == 0
+    assert (folder / "baseline.json").read_bytes() == stored

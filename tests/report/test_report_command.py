@@ -4,9 +4,11 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -140,6 +142,7 @@ def test_a_migration_by_hand_is_shown_with_its_diff(folder, harness):
     harness("equivalent")
     assert folder.json("report", "--before", "old")["progress"]["migrated"] == 1
     assert "+dataset = tf.data" in folder.run("report", "--before", "old", "--format", "markdown").stdout
+    folder.write("main.py", folder.pipeline())
     harness("equivalent", migrates=False)
     assert folder.json("report", "--before", "old")["progress"]["migrated"] == 0
 
@@ -234,3 +237,35 @@ def test_slow_libraries_wait_until_they_are_needed(folder, arguments):
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
     assert done.returncode == 0
     assert not {"jinja2", "numpy", "libcst", "pygments", "rich"} & set(done.stderr.split())
+
+
+@pytest.mark.parametrize("table", ["tool.tfdata-migrat", "tfdata-migrate", "tool.tfdata_migrate"])
+def test_a_misspelled_table_is_named(folder, table):
+    (folder.path / "pyproject.toml").write_text(f"[{table}]\nexclude = ['old/']\n")
+    done = folder.run("check")
+    assert done.exit_code == 2 and f"[{table}] is not read" in done.stderr
+
+
+@pytest.mark.parametrize("pattern", ["old\\", "[z-a]"])
+def test_a_bad_pattern_is_named(folder, pattern):
+    done = folder.run("check", "--exclude", pattern)
+    assert done.exit_code == 2 and f"{pattern!r} is no pattern" in done.stderr
+
+
+def test_a_full_disk_is_named(folder, monkeypatch):
+    folder.write("main.py", folder.pipeline())
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    done = folder.run("verify", "main.py")
+    assert done.exit_code == 2 and "is full" in done.stderr
+
+
+def test_a_fault_that_is_only_likely_fails_no_run(folder):
+    folder.write(
+        "main.py",
+        "pair = tf.train.slice_input_producer([tf.range(4), tf.range(4)])\n",
+        "batch1, batch2 = tf.train.batch(pair, 2)\n",
+        "sess = tf.Session()\ntf.train.start_queue_runners(sess)\n",
+        "print(sess.run(batch1) + sess.run(batch2))\n",
+    )
+    done = folder.run("check", "--ignore", "queue-pipeline")
+    assert done.exit_code == 0 and "warning[split-fetch]" in done.stdout

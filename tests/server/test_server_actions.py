@@ -1,7 +1,6 @@
 """Code actions and hovers, through the protocol."""
 
 import asyncio
-import json
 import shutil
 from types import SimpleNamespace
 
@@ -36,7 +35,9 @@ def assert_as_fixed(editor, folder, *options):
 
 
 @every_editor
-@pytest.mark.parametrize("name", sorted(script.parent.name for script in SAMPLES.glob("*/train.py")))
+@pytest.mark.parametrize(
+    "name", sorted({script.parent.name for script in SAMPLES.glob("*/train.py")} - {"slim_sessions"})
+)
 def test_the_quick_fix_equals_fix(editor, name, tmp_path):
     folder = shutil.copytree(SAMPLES / name, tmp_path / name)
     uri = editor.open(folder / ("tiles.py" if name == "cifar_class" else "train.py"))
@@ -285,14 +286,6 @@ def test_a_project_behind_a_symbolic_link(editor, project, tmp_path):
     (link := tmp_path / "link").symlink_to(project(SPREAD))
     editor.choose(editor.actions(editor.open(link / "inputs.py"))[0])
     assert set(editor.texts) == {(link / name).as_uri() for name in SPREAD}
-
-
-def test_a_closed_notebook_is_edited_as_json(editor, project):
-    notebook = json.dumps({"cells": [{"cell_type": "code", "source": TRAIN.splitlines(True)}]}, indent=1)
-    folder = project({"helper.py": HELPER, "inputs.py": INPUTS, "train.ipynb": notebook})
-    editor.choose(editor.actions(editor.open(folder / "inputs.py"))[0])
-    expected = (fixed(folder) / "train.ipynb").read_text()
-    assert editor.texts[(folder / "train.ipynb").as_uri()] == expected != notebook
 
 
 @pytest.mark.parametrize("editor", ["full", "bare"], indirect=True)

@@ -37,7 +37,7 @@ def test_the_hover_opens_with_this_file_and_shows_the_clean_up(editor, project):
 def test_the_dialog_names_the_other_files(editor, project):
     uri = editor.open(project(SPREAD) / "inputs.py")
     editor.choose(editor.actions(uri)[0])
-    assert editor.messages[0].split("\n\n")[-2:] == OTHER_EFFECTS
+    assert editor.messages[0].split("\n\n")[-2:] == [phrase.replace("`", "") for phrase in OTHER_EFFECTS]
 
 
 @pytest.mark.parametrize("editor", ["vscode"], indirect=True)

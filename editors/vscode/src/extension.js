@@ -11,7 +11,7 @@ const INSTALL =
 // Has the server ask once for a whole change set. VS Code's refactor preview would let half of one be applied.
 const DIALOGS = {
   fillClientCapabilities(capabilities) {
-    capabilities.experimental = { ...capabilities.experimental, asksInDialog: true };
+    capabilities.experimental = { ...capabilities.experimental, asksInDialog: true, tellsFileSettings: true };
   },
   initialize() {},
   getState: () => ({ kind: "static" }),
@@ -84,6 +84,23 @@ async function start(interpreter, log) {
   client.registerFeature(DIALOGS);
   await client.start();
   client.onRequest("window/showMessageRequest", askInDialog);
+  client.onRequest(`${ID}/fileSettings`, ({ uris }) => uris.map((uri) => fileSettings(vscode.Uri.parse(uri))));
+}
+
+/** How VS Code would open and save the file. It skips the edits of a read-only one, and makes the others. */
+function fileSettings(uri) {
+  const files = vscode.workspace.getConfiguration("files", { uri, languageId: "python" });
+  const folder = vscode.workspace.getWorkspaceFolder(uri);
+  const document = { uri, languageId: "python" };
+  const matches = (glob) =>
+    [glob, ...(folder ? [new vscode.RelativePattern(folder, glob)] : [])].some((pattern) =>
+      vscode.languages.match({ pattern }, document),
+    );
+  const isListedIn = (setting) => Object.entries(files.get(setting) ?? {}).some(([glob, on]) => on && matches(glob));
+  return {
+    encoding: files.get("encoding"),
+    isReadOnly: isListedIn("readonlyInclude") && !isListedIn("readonlyExclude"),
+  };
 }
 
 /** The client library would ask in a notification, which shows only its first line. */

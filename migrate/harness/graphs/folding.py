@@ -62,6 +62,8 @@ def _computed(node: Node, values: list[Array]) -> Any:
             return np.arange(int(first), int(values[1]), int(values[2]), dtype=first.dtype)
         case "Cast" if are_whole and attrs["DstT"] in _WHOLE:
             return first.astype(attrs["DstT"])
+        case "Cast" if (first.dtype.name, attrs["DstT"]) == ("float32", "float64"):
+            return first.astype(np.float64)
         case "Select" | "SelectV2" if not first.ndim and values[1].shape == values[2].shape:
             return values[1] if first else values[2]
         case "All" if not attrs["keep_dims"]:

@@ -35,6 +35,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
     found["stages"] = [_note(stage) for stage in finding.stages]
     if finding.help:
         found |= {"related": [_note(note) for note in finding.related], "help": finding.help}
+        found["is_warning"] = finding.is_warning
     if refusal := finding.refusal:
         return found | {
             "reason": refusal.reason.text,

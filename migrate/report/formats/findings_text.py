@@ -69,8 +69,9 @@ def _tally(migration: Migration, written: bool) -> str:
 
 def fault_text(finding: Finding) -> Text:
     """Return a fault laid out like a compiler error, with its notes, its help, and whether `fix` cures it."""
+    level, style = ("warning", "bold yellow") if finding.is_warning else ("error", "bold red")
     text = Text.assemble(
-        (f"error[{finding.rule}]", "bold red"), (for_terminal(f": {finding.message}") + "\n", "bold")
+        (f"{level}[{finding.rule}]", style), (for_terminal(f": {finding.message}") + "\n", "bold")
     )
     text += _excerpt(finding.place, finding.source_line, "red")
     for note in finding.related:

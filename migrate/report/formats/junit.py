@@ -52,6 +52,8 @@ def _of_findings(report: Report) -> Iterator[_Case]:
         text = f"{problem.text}\nLine: {problem.place.line}"
         if problem.is_known:
             yield _Case(suite, shown(problem.place.path), name, "skipped", f"in the baseline: {text}")
+        elif problem.finding and problem.finding.is_warning:
+            yield _Case(suite, shown(problem.place.path), name, "skipped", f"only likely: {text}")
         else:
             yield _Case(suite, shown(problem.place.path), name, "failure", text)
     for note in report.migration.unreadable:
@@ -71,7 +73,7 @@ def _of_run(report: Report, run: TargetRun) -> Iterator[_Case]:
     for trial in report.trials:
         if trial.run is run:
             result = trial.result
-            is_left = trial.is_declined and report.command != "verify"
+            is_left = trial.is_left and report.command != "verify"
             outcome = "skipped" if is_left else _OUTCOMES[result.verdict]
             text = lines(result.detail, messages.facts_of_trial(trial))
             yield _Case(suite, shown(result.path), f"pipeline at line {result.line}", outcome, text)

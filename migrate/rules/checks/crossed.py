@@ -67,6 +67,8 @@ class _Batcher:
                         why = f"{names}, and with num_threads above 1 {threads} cross the pairs"
                         return [self._fault(why, f"{_ONE_PRODUCER} Or use one thread.", related, "")]
                 elif _Order.UNKNOWN not in orders and _is_label(one) != _is_label(other):
+                    if _has_own_example(sources, first if _is_label(one) else second):
+                        continue
                     why = f"{names} that shuffle apart, so the pairs are crossed whatever num_threads is"
                     return [self._fault(why, _ONE_PRODUCER, related, "two datasets would shuffle apart too")]
         return []
@@ -165,7 +167,8 @@ class _Batcher:
         if arguments.unpacks(call.node) or call.has(Trait.PROVIDES):
             return _Order.UNKNOWN
         shuffle = self._literal(given["shuffle"]) if "shuffle" in given else True
-        if not shuffle and shuffle is not None:
+        is_single = call.has(Trait.FILE_NAMES) and structures.length(self.origins, call.first) == 1
+        if is_single or (not shuffle and shuffle is not None):
             return _Order.LISTED
         if "seed" in given and not tree.is_constant(given["seed"], None):
             return _SeededOrder(str(self._literal(given["seed"]) or tree.text_of(given["seed"])))
@@ -183,6 +186,11 @@ class _Batcher:
     def _bound(self, call: ast.Call) -> LegacyCall:
         """Return a legacy call with its arguments matched to its parameters."""
         return legacy_calls.bind(call, legacy_calls.api_name(self.origins, call.func) or "")
+
+
+def _has_own_example(sources: list[tuple[ast.expr, list[Site]]], of_labels: Site) -> bool:
+    """Whether the producer of some labels also gives another field, which is then their example."""
+    return any(of_labels in producers and not _is_label(field) for field, producers in sources)
 
 
 def _is_label(node: ast.expr) -> bool:

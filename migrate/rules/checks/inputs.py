@@ -8,7 +8,7 @@ from migrate.analysis.tf.value_info.structures import Structure, structures_of
 from migrate.model.legacy import Kind, LegacyCall
 from migrate.rules.dependence import Dependence
 from migrate.rules.script import Fault
-from migrate.semantic import arguments, tree
+from migrate.semantic import arguments, scopes, tree
 from migrate.semantic.origins import Origins
 
 
@@ -66,6 +66,20 @@ def _is_array(origins: Origins, node: ast.expr) -> bool:
         and all(isinstance(item, ast.Constant) for item in value.elts)
         for value in origins.with_mutations(node)
     )
+    if any(_is_from_decorated(origins, value) for value in _calls_assigned_to(node)):
+        return False
     return (
         structures_of(origins, node) == {Structure.ARRAY} or is_list or all(map(is_wrapped, origins.of(node)))
     )
+
+
+def _calls_assigned_to(node: ast.expr) -> list[ast.Call]:
+    """Return the calls whose results the variable is assigned from."""
+    bindings = scopes.bindings_of(node) if isinstance(node, ast.Name) else ()
+    values = [getattr(tree.statement_of(binding.node), "value", None) for binding in bindings]
+    return [value for value in values if isinstance(value, ast.Call)]
+
+
+def _is_from_decorated(origins: Origins, call: ast.Call) -> bool:
+    """Whether a decorator stands between the call and its function, and may make tensors of its arrays."""
+    return any(getattr(callee.function, "decorator_list", None) for callee in origins.calls.callees(call))

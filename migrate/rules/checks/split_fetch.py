@@ -1,6 +1,7 @@
 """split-fetch: parts of one batch are fetched in separate runs, and then used together."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
@@ -37,7 +38,18 @@ def check_script(script: Script) -> Iterator[Fault]:
                 one.builds[0].call,
                 ((one.event.call, "this takes one batch"), (meeting, "the two are used together here")),
                 outlives="each run takes a new batch from a dataset too",
+                is_warning=_are_twins(one.fetched, other.fetched),
             )
+
+
+def _are_twins(one: ast.expr, other: ast.expr) -> bool:
+    """Whether the names differ only in a number or a letter, as those of two unpaired sets do."""
+    stems = [re.sub(r"(\d+|_[a-zA-Z]|(?<=[a-z])[A-Z])$", "", tree.text_of(node)) for node in (one, other)]
+    return stems[0] == stems[1] and not _are_input_and_label(one, other)
+
+
+def _are_input_and_label(one: ast.expr, other: ast.expr) -> bool:
+    return {tree.text_of(node)[-1].lower() for node in (one, other)} == {"x", "y"}
 
 
 def _without_brackets(fetched: ast.expr) -> str:

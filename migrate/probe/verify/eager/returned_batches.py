@@ -100,17 +100,23 @@ class ReturnTracker(object):
 
         Every field, raw or not, is told which functions return it.
         """
-        known = {field.tensors[-1].name: field for field in raw}
+        known = {_names(field.tensors): field for field in raw}
         found = []
         for call in self._calls.get(tap, []):
             returned = fields.made_from(tap, call.returned)
             for position, tensors in returned or fields.made_from(tap, call.kept):
-                name = tensors[-1].name
+                name = _names(tensors)
                 if name not in known:
-                    known[name] = fields.Field("used", "tensor '%s'" % name, tensors)
+                    known[name] = fields.Field("used", "tensor '%s'" % tensors[-1].name, tensors)
                     found.append(known[name])
                 known[name].returned_by.append([call.name, position if returned else ANYWHERE])
         return found
+
+
+def _names(tensors):
+    # type: (Any) -> tuple[str, ...]
+    """Return the names of a field's tensors. A cast of a sparse tensor changes only one of its three."""
+    return tuple(tensor.name for tensor in tensors)
 
 
 def _leaves(value, depth=4):

@@ -93,9 +93,9 @@ function onClick({ target }) {
 }
 
 function onKey(event) {
-  const isTyping = event.target.matches("input[type=search], select");
+  const isTyping = event.target.matches("input[type=search]");
   const actions = isTyping
-    ? { Escape: showAll, Enter: event.target.matches("input") && (() => move(1)) }
+    ? { Escape: showAll, Enter: () => move(1) }
     : { Escape: showAll, "/": () => form.elements.words.focus(), j: () => move(1), k: () => move(-1) };
   if (actions[event.key] && !(event.ctrlKey || event.metaKey || event.altKey)) {
     event.preventDefault();
@@ -109,6 +109,12 @@ if (form) {
   form.addEventListener("input", filter);
   form.addEventListener("submit", (event) => event.preventDefault());
   document.addEventListener("keydown", onKey);
+  // A row that opens at the bottom of the window would show nothing of its body.
+  for (const entry of entries) {
+    entry.addEventListener("toggle", () => {
+      if (entry.open && entry.contains(document.activeElement)) entry.scrollIntoView({ block: "nearest" });
+    });
+  }
   // After Back, the browser fills the controls in again only once this script has run.
   addEventListener("pageshow", () => setTimeout(filter));
   new ResizeObserver(makeRoom).observe(form);
