@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: setup benchmark-setup demo demo-keras demo-workers demo-mirrored test test-long lint rules record library-calls
+.PHONY: setup benchmark-setup demo demo-keras demo-workers demo-mirrored test test-long lint record library-calls
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
@@ -39,10 +39,6 @@ test: setup
 # The slowest tests, which are marked `long`.
 test-long: setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
-
-# The rules' manual is made from the pages that `explain` prints.
-rules: setup
-	$(BIN)/python -c "from migrate.cli.explain import manual; print(manual(), end='')" > docs/rules.md
 
 # The calls that the analysis understands are read off TensorFlow 1.15, and slim's names off `tf_slim`.
 library-calls:

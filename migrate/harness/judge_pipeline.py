@@ -190,7 +190,7 @@ def _explain(pair: Pair, judgement: Judgement) -> None:
     _note_costs(pair, judgement)
     phrases = [judgement.shown]
     if pair.covered and all(Pass.SHUFFLED in side.passes for side in (old, new)):
-        phrases.append("whole examples, mixed as well")
+        phrases.append("no example is split, and they are mixed as well as before")
         judgement.evidence = "statistical" if judgement.evidence == "exact" else judgement.evidence
     elif old.summary.shuffles:
         phrases.append("shuffles as large, by the graph")

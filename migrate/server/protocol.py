@@ -137,7 +137,7 @@ async def _obstacle_in_settings(server: LanguageServer, fix: Fix) -> str:
     uris = [file.path.as_uri() for file in fix.files]
     answers = await server.protocol.send_request_async(saving.SETTINGS_REQUEST, {"uris": uris})
     settings = {
-        file: saving.FileSettings(answer.encoding, answer.isReadOnly)
+        file: saving.FileSettings(answer["encoding"], answer["isReadOnly"])
         for file, answer in zip(fix.files, answers, strict=True)
     }
     causes = [*saving.obstacles_by_settings(fix.files, fix.closed, settings)]

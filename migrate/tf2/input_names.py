@@ -27,7 +27,7 @@ from migrate.tf2.versions import WrittenFor
 
 NEEDS_TF_SLIM = "On TensorFlow 2, slim comes from a package of its own: pip install tf_slim"
 NEEDS_KERAS_2 = "On TensorFlow 2, this needs Keras 2: pip install tf_keras, and set TF_USE_LEGACY_KERAS=1."
-THE_REST = "The rest of this file is still TensorFlow 1 code: run tf_upgrade_v2, as in docs/last-mile.md."
+THE_REST = "The rest of this file is still TensorFlow 1 code: see `tfdata-migrate explain last-mile`."
 
 
 def respell_input_code(

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from migrate.cli import main
+from migrate.cli.explain import page
 from migrate.model.dataset import step
 from migrate.model.legacy import APIS
 from migrate.rewrite.stages import producers
@@ -169,7 +170,7 @@ def test_fix_neither_imports_tensorflow_nor_runs_the_code(workshop):
 
 
 def test_manual_names_every_legacy_call(request):
-    manual = (request.config.rootpath / "docs" / "translations.md").read_text()
+    manual = (request.config.rootpath / "docs" / "translations.md").read_text() + page("declined")
     assert [name for name in APIS if f"`{name}`" not in manual] == []
 
 

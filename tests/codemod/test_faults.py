@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from migrate.cli import main
-from migrate.cli.explain import manual, page
+from migrate.cli.explain import TOPICS, page
 from migrate.model.findings import QUEUE_PIPELINE, RULES
 
 ONE_LINE_HEADER = "import numpy as np, lab, tensorflow.compat.v1 as tf; tf.disable_v2_behavior(); "
@@ -86,5 +86,8 @@ def test_explain_prints_the_page(rule):
     assert 0 < result.stdout.index("Before:") < result.stdout.index("After:")
 
 
-def test_manual_has_the_same_pages(request):
-    assert (request.config.rootpath / "docs" / "rules.md").read_text() == manual(), "run `make rules`"
+@pytest.mark.parametrize("topic", TOPICS)
+def test_explain_prints_a_topic_that_its_help_names(topic):
+    printed = CliRunner().invoke(main, ["explain", topic]).stdout
+    assert printed.startswith("## ") and "](" not in printed, "a link leads nowhere in a terminal"
+    assert f"  {topic} " in CliRunner().invoke(main, ["explain", "--help"]).stdout

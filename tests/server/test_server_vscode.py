@@ -7,14 +7,17 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from lsp_editor import COMMAND
 from lsp_programs import HELPER, INPUTS, SAMPLES, TRAIN, fixed
+from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect, sync_playwright
 
 pytestmark = pytest.mark.long
-PATIENCE = 120_000
+PATIENCE = 45_000
 NOTEBOOK = json.dumps({"cells": [{"cell_type": "code", "source": TRAIN.splitlines(True)}]}, indent=1)
 
 
@@ -30,14 +33,24 @@ def address(tmp_path_factory):
     shutil.copy(SAMPLES.parent / "LICENSE", home)
     for words in (["ci"], ["run", "package"]):
         subprocess.run([npm, *words], cwd=source, check=True, capture_output=True)
-    (home / "data" / "Machine").mkdir(parents=True)
-    (home / "data" / "Machine" / "settings.json").write_text(json.dumps({"tfdata-migrate.path": COMMAND}))
+    settings = {
+        "tfdata-migrate.path": COMMAND,
+        "telemetry.telemetryLevel": "off",
+        "chat.disableAIFeatures": True,
+    }
+    for scope in ("Machine", "User"):
+        (home / "data" / scope).mkdir(parents=True)
+        (home / "data" / scope / "settings.json").write_text(json.dumps(settings))
     command = [server, "--config", home / "config.yaml", "--user-data-dir", home / "data"]
     command += ["--extensions-dir", home / "extensions"]
-    subprocess.run([*command, "--install-extension", source / "tfdata-migrate.vsix"], check=True)
+    # It needs the Node.js that it came with, and is to ask no marketplace.
+    env = os.environ | {"PATH": f"{Path(server).parent}:{os.environ['PATH']}", "EXTENSIONS_GALLERY": "{}"}
+    subprocess.run([*command, "--install-extension", source / "tfdata-migrate.vsix"], env=env, check=True)
     command += ["--auth", "none", "--bind-addr", "127.0.0.1:0", "--disable-workspace-trust"]
     command += ["--disable-telemetry", "--disable-update-check"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as running:
+    with subprocess.Popen(
+        command, env=env, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as running:
         lines = (re.search(r"listening on (http://\S+)", line) for line in running.stdout)
         yield next(filter(None, lines))[1]
         os.killpg(running.pid, signal.SIGKILL)
@@ -45,6 +58,16 @@ def address(tmp_path_factory):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def open_quick_fixes(page):
+    """Ask for the menu until it has our action. The editor drops a request while it is still starting."""
+    for _ in range(PATIENCE // 3000):
+        page.keyboard.press("Control+.")
+        with suppress(BrowserTimeout):
+            return page.locator(".action-widget", has_text="Migrate").wait_for(timeout=3000)
+        page.keyboard.press("Escape")
+    pytest.fail("no quick-fix was offered")
 
 
 def run_command(page, title):
@@ -81,8 +104,7 @@ def test_the_disk_is_as_fix_writes_it_or_unchanged(address, tmp_path, caller, se
         page.get_by_role("treeitem", name="inputs.py").dblclick()
         page.locator(".squiggly-warning").first.wait_for()
         page.locator(".view-line", has_text="train.batch").click()
-        page.keyboard.press("Control+.")
-        page.locator(".action-widget", has_text="Migrate").wait_for()
+        open_quick_fixes(page)
         page.keyboard.press("Enter")
         if not re.search("notebook|mixed", refusal):  # Those are refused before the dialog.
             page.get_by_role("button", name="Migrate", exact=True).click()

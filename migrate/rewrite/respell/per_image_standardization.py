@@ -13,7 +13,7 @@ NOTICE = (
 )
 _CASTS = re.compile(r"tf\.(dtypes\.)?cast|tf\.image\.convert_image_dtype")
 _KEEPS_THE_TYPE = re.compile(
-    r"tf\.(reshape|transpose|(image\.)?random_crop"
+    r"tf\.(reshape|transpose|pad|(image\.)?random_crop"
     r"|image\.((random_)?flip_\w+|(random|adjust)_(brightness|contrast|hue|saturation)|\w+_crop_or_pad))"
 )
 
