@@ -96,6 +96,7 @@ def test_installed_command_does_the_main_job(home, wheel, tmp_path, origin):
         "py.typed",
         "probe/boot.py",
         "rules/pages/split-fetch.md",
+        "rules/topics/last-mile.md",
         "report/formats/html/templates/report.css",
     ]
     assert {f"migrate/{name}" for name in data} <= set(installed)
@@ -106,7 +107,7 @@ def test_installed_command_does_the_main_job(home, wheel, tmp_path, origin):
 
     assert tool("--version") == f"tfdata-migrate, version {VERSION}\n"
     assert json.loads(tool("fix", "--format", "json"))["files"] == ["train.py"]
-    assert ".map(read_example, " in (project / "train.py").read_text()
+    assert ".map(read_example)" in (project / "train.py").read_text()
     if origin == "wheel":
         assert "split-fetch" in tool("explain", "split-fetch")
         assert "<style" in tool("report", "--format", "html")

@@ -75,9 +75,7 @@ def test_tf2_after_a_plain_fix_is_verified_on_tensorflow_2(tmp_path, interpreter
     project = shutil.copytree(ROOT / "samples" / "keras_fit" / "legacy", tmp_path / "project")
     shell("tfdata-migrate fix", project)
     done = shell(f"{MAIN_JOB} --tf2 --python {interpreter('tf1')}", project)
-    assert done.returncode == 0 and "TensorFlow 2." in done.stdout.replace(" and ", " TensorFlow "), (
-        done.stdout
-    )
+    assert done.returncode == 0 and "TensorFlow 1.15.5 to 2." in done.stdout, done.stdout
     assert "iterator" not in (project / "bars.py").read_text()
 
 

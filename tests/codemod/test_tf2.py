@@ -74,7 +74,7 @@ def test_the_model_keeps_its_names_and_what_is_left_is_said(workshop):
     """
     [finding] = workshop.write(code, PLAIN).fix(tf2=True).findings
     assert "tf.math.log(n)" in workshop.read() and "tf.log(x)" in workshop.read()
-    words = ["pip install tf_slim", "components`, which", "tf_upgrade_v2"]
+    words = ["pip install tf_slim", "components`, which", "explain last-mile"]
     assert [note.place.line for note in finding.leftovers] == [5, 8, 10]
     assert all(word in note.text for word, note in zip(words, finding.leftovers, strict=True))
 
@@ -223,7 +223,8 @@ def test_an_iterator_that_was_written_by_hand_is_ported(workshop):
             return iterator.get_next()
     """
     [finding] = check_runs_on_both(workshop, code).findings
-    assert (finding.rule, finding.place.line, finding.fixable) == ("session-iterator", 9, True)
+    assert (finding.rule, finding.fixable) == ("session-iterator", True)
+    assert finding.source_line.strip() == "return iterator.get_next()"
 
 
 def test_code_that_was_ported_keeps_the_meaning_of_version_2(workshop):

@@ -65,7 +65,7 @@ def across(compare):
 
 def test_a_returned_dataset_is_held_against_what_the_function_returned(across, expect):
     result = across(OLD, NEW)
-    expect(result, "equivalent", "the same values with equal seeds")
+    expect(result, "equivalent", "the same graph; the same values in a short sample")
     assert result.tensorflow.startswith("1.15")
     assert result.new_tensorflow.startswith("2.")
 
