@@ -31,6 +31,7 @@ DOCTOR_RULES = (
     "wrong-compression",
     "corrupt-data",
     "too-few-examples",
+    "spent-validation",
     "newline-in-field",
     "input-error",
     "empty-queue",

@@ -102,3 +102,10 @@ def test_a_filter_that_drops_everything_is_named(diagnose, reading):
     code = f"{switch}dataset = Dataset.range(9).repeat().filter(lambda number: number > 9)\n{reading}"
     [finding] = diagnose(PRELUDE + code, timeout=5).findings
     assert (finding.rule, ".filter(" in finding.source_line) == ("empty-queue", True)
+
+
+def test_a_feeder_that_spins_is_pointed_at(diagnose):
+    code = "def feed():\n    while True: time.sleep(0.01)\nthreading.Thread(target=feed).start()\n"
+    diagnosis = diagnose(PRELUDE + code + "train(tf.FIFOQueue(4, tf.int32).dequeue())", timeout=4)
+    assert diagnosis.verdict == "undecided"
+    assert f"the thread at main.py:{len(PRELUDE.splitlines()) + 2} should" in diagnosis.detail

@@ -31,6 +31,7 @@ from .faults import Fault, made_at
 from .messages import as_op_error, described
 from .observed import ActiveRun, EagerStep, InputPlan, ObservedState
 from .upstream import Upstream
+from .validation import ValidationWatch
 
 MYPY = False
 if MYPY:
@@ -55,6 +56,7 @@ class RunMonitor(object):
         # Inputs that ended before their first batch. Each is a fault unless the queue delivers after all.
         self._early_ends = {}  # type: dict[Any, Fault]
         self._delivered = set()  # type: set[Any]
+        self._validation = ValidationWatch()
         # The latest end of an input, and the fault that it is if the script dies of it.
         self._last_end = (None, None)  # type: tuple[Any, Fault | None]
 
@@ -178,6 +180,7 @@ class RunMonitor(object):
         history.makers.update((live_graph.origin(maker.inputs[1]), maker) for maker in plan.makers)
         if plan.taps and not runner:
             self.observed.count_batch()
+            self._validation.record_batch(run)
             if not self._delivered.issuperset(plan.sources):
                 self._delivered.update(plan.sources)
                 self.examine(self._unnoticed_compression, run)
@@ -232,6 +235,9 @@ class RunMonitor(object):
         fault = endings.reused(run, source, history, False) or endings.drained(run, named[0])
         self._last_end = (error, endings.reused(run, source, history, True))
         if source in self._delivered:
+            # A coordinator that stops closes the queue too, and the input has not run out then.
+            if source not in history.cancelled:
+                self._validation.record_end(run, source, history.ended)
             history.ended[source] = (threading.current_thread(), own(run.stack), len(history.starts))
         return fault
 
@@ -296,6 +302,8 @@ class RunMonitor(object):
             for source, fault in self._early_ends.items():
                 if source not in self._delivered:
                     self._report(fault)
+            if self._validation.fault and outcome in ("ended", "exhausted"):
+                self._report(self._validation.fault)
             self._journal.tell(
                 "end", outcome=outcome, detail=detail, frames=frames or [], batches=self.observed.batches
             )

@@ -29,6 +29,8 @@ class InputPlan(run_hook.Plan):
         self.sources = [live_graph.source_of(tap) for tap in self.taps]
         self.closes = [op for op in self.roots if op.type.startswith("QueueClose")]
         self.fills = [live_graph.origin(op.inputs[0]) for op in self.enqueues]
+        # The ops of the optimizers, such as ApplyAdam and ResourceSparseApplyAdagrad.
+        self.trains = any("Apply" in op.type for op in self.ops)
 
 
 class ActiveRun(object):

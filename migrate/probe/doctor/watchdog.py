@@ -138,6 +138,18 @@ class Watchdog(object):
         self._checked.add((check, run))
         return is_new
 
+    def _busy_feeder(self):
+        # type: () -> str
+        """Return a sentence on a thread that runs the program's own code and no session, if there is one."""
+        tops = sys._current_frames()
+        for thread in threading.enumerate():
+            frames = own(stack(tops[thread.ident])) if thread.ident in tops else []
+            if frames and thread not in self._observed.active_runs:
+                path, line = frames[-1][:2]
+                sentence = ". No runner fills it. If the thread at %s:%d should, it may be stuck in a loop"
+                return sentence % (os.path.basename(path), line)
+        return ""
+
     def _time_up(self):
         # type: () -> None
         """End the process: as "stopped" if batches are still coming, else as "late"."""
@@ -158,6 +170,7 @@ class Watchdog(object):
             )
             if "Queue" in source.type:
                 detail += " (%s so far)" % count(history.added[source], "enqueue")
+                detail += "" if observed.runners_of(source) else self._busy_feeder()
             self._monitor.finish("late", detail, own(run.stack))
         frames = own(stack(sys._current_frames()[self._main.ident or 0]))
         self._monitor.finish("late", "it is not waiting for a batch", frames)
