@@ -104,7 +104,7 @@ def _let_graphs_stand(judgement: Judgement, first: int) -> None:
         judgement.notes.append(f"No batch was compared: {doubts[0]}.")
     elif doubts:
         judgement.evidence, judgement.shown = "none", ""
-        judgement.notes.append(f"The samples alone would not settle it: {doubts[0]}.")
+        judgement.notes.append(f"The graphs settle it. The samples alone would not: {doubts[0]}.")
     judgement.shown = "; ".join(filter(None, ["the same graph", judgement.shown]))
 
 

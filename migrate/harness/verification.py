@@ -20,6 +20,11 @@ from migrate.launch.interpreters import Interpreter, choose
 from migrate.launch.process import Probe, check_room, scratch_folder
 from migrate.model.findings import UserError
 
+_NOTHING_TO_COMPARE = (
+    "the old code has no queue pipeline, so there is nothing to compare. "
+    "If the files are migrated already, name a revision from before that, as in --before HEAD"
+)
+
 
 def verify(request: Request, progress: Progress = lambda message: None) -> Verification:
     """Run the old and the new code of a request, and return the verdict.
@@ -34,9 +39,7 @@ def verify(request: Request, progress: Progress = lambda message: None) -> Verif
 def _verify_modules(request: Request, progress: Progress) -> Verification:
     """Choose and start the interpreters, and verify a request whose notebooks have been joined."""
     if request.target is None and all(pipeline.declined for pipeline in request.pipelines):
-        detail = (
-            "" if request.pipelines else "the old code has no queue pipeline, so there is nothing to compare"
-        )
+        detail = "" if request.pipelines else _NOTHING_TO_COMPARE
         return Verification("undecided", detail, tuple(map(undecided_row, request.pipelines)))
     code = partial(_code_by_nearness, request)
     old = choose(request.python, request.root, code, progress)

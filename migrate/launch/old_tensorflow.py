@@ -22,6 +22,8 @@ _NETWORK_ADVICE = (
     f"name mirrors in {CHANNEL_SETTING} and PIP_INDEX_URL; or name an interpreter with --python."
 )
 
+_WHY_PYTHON_2 = " It is for projects with Python 2 syntax; `--python tf1.15-py3` takes Python 3 instead."
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -93,7 +95,8 @@ def _build(recipe: Recipe, home: Path, lock: IO[str], progress: Callable[[str], 
     """Install Python and TensorFlow into an empty `home`, and mark it complete. Delete it on failure."""
     print(
         f"Building TensorFlow 1.15 for Python {recipe.python} in {home}, once. "
-        f"That downloads {recipe.download_megabytes} MB, and takes {recipe.disk_megabytes} MB on disk.",
+        f"That downloads {recipe.download_megabytes} MB, and takes {recipe.disk_megabytes} MB on disk."
+        + (_WHY_PYTHON_2 if recipe.python.startswith("2") else ""),
         file=sys.stderr,
     )
     shutil.rmtree(home, ignore_errors=True)

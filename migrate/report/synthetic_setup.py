@@ -30,8 +30,8 @@ def facts(setup: SyntheticSetup | None) -> list[tuple[str, str]]:
 
 
 def _listed(items: Sequence[str]) -> str:
-    """Return the first few items, and how many more there are. The JSON has them all."""
-    return first_few(items, MOST_NAMED, "; ", "; and {} more")
+    """Return the first few items, and how many more there are."""
+    return first_few(items, MOST_NAMED, "; ", "; and {} more in --format json")
 
 
 def _lines(setup: SyntheticSetup) -> dict[str, list[int]]:

@@ -163,6 +163,7 @@ class CandidateValues:
                 found += [
                     *(f"lambda *_, **__: {value}" for value in results),
                     "unchanged",
+                    "lambda *given, **__: given",
                     "lambda *_, **__: anything()",
                 ]
             elif demand == "<path>":

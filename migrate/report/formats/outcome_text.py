@@ -6,7 +6,7 @@ from rich.text import Text
 from migrate.model.findings import Finding, Migration
 from migrate.report.limits import first_few
 from migrate.report.messages import count
-from migrate.report.model import Report
+from migrate.report.model import Report, ReportItem
 from migrate.report.paths import shown, shown_line
 from migrate.report.safe import for_terminal
 
@@ -44,7 +44,15 @@ def _evidence(converted: list[Finding], verified: Report) -> str:
     text = (
         f"{len(converted) - len(sampled)} of {count(len(converted), 'converted pipeline')}, by the same graph"
     )
+    if undrawn := [
+        shown_line(item.place) for item in verified.items if item.place in proven and _no_batch(item)
+    ]:
+        text += f"; no batch was compared for {_listed(undrawn)}"
     return f"{text}; only checked on samples: {_listed(sampled)}" if sampled else text
+
+
+def _no_batch(item: ReportItem) -> bool:
+    return not any(trial.result.batches for trial in item.trials)
 
 
 def _listed(names: list[str]) -> str:

@@ -198,8 +198,8 @@ def list_general_changes(context: Context) -> None:
         context.list_change(
             ChangeKind.RANDOM_VALUES,
             cluster.pipelines[0].node,
-            "A graph seed is set. Runs stay repeatable, but the order of examples and later random values,"
-            " such as initial weights, differ from those before.",
+            "The program sets a graph seed. Runs stay repeatable, but the order of examples and later random"
+            " values, such as initial weights, differ from those before.",
         )
     if sessions.calls_near(origins, cluster.pipelines[0].node, "import_meta_graph"):
         context.list_change(

@@ -59,7 +59,9 @@ class _Batcher:
                 if first in seconds or second in firsts or first.excludes(second):
                     continue
                 names = f"{tree.brief(one)} and {tree.brief(other)} come from two producers"
-                related = tuple((site.path[0], "this has an order of its own") for site in (first, second))
+                related = tuple(
+                    (site.path[0], "this queue is read independently") for site in (first, second)
+                )
                 orders = {self._order(first), self._order(second)}
                 if len(orders) == 1 and orders.isdisjoint([_Order.RANDOM, _Order.UNKNOWN]):
                     if self.is_threaded:
