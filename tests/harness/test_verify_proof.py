@@ -271,3 +271,13 @@ def test_an_error_that_the_old_code_has_too_is_no_difference(by_hand):
     old = helper + NUMBERS.format(before="scope()", between="")
     row = by_hand(old, helper + BY_HAND.format(before="name = scope()", after=""))
     assert (row.verdict, "no valid scope" in row.detail) == ("undecided", True)
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [("20", "equivalent"), ("19", "different")])
+def test_settings_in_a_missing_easydict_keep_their_values(by_hand, limit, verdict):
+    before = "from easydict import EasyDict; cfg = EasyDict({'DATA': {'LIMIT': 20}})"
+    old = NUMBERS.format(before=before, between="").replace("producer(20", "producer(cfg.DATA.LIMIT")
+    assert (
+        by_hand(old, BY_HAND.format(before=before, after="").replace("range(20", f"range({limit}")).verdict
+        == verdict
+    )

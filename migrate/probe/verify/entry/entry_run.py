@@ -79,6 +79,7 @@ class EntryRun(object):
         sys.path[:1] = [self._mirror + root for root in self._plan.roots]
         importing.install(self._compile)
         stubs.answer_command_lines(self._values)
+        stubs.stand_in_for_easydict()
         disk.fake_missing_files(self._values, lambda: self._policy.active)
         wrap(session_module.BaseSession, "__init__", self._open_session)
         self._watch.follow(self)

@@ -5,6 +5,7 @@ from __future__ import absolute_import
 import argparse
 import importlib
 import sys
+import types
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -131,6 +132,26 @@ class MissingModule(object):
         # type: (Any, Any) -> Any
         is_needed = marked("is needed here", StubCause.MISSING_MODULE_CALLED)
         raise ImportError("%s %s: %s" % (self._name, is_needed, (self._cause or {}).get("message", "")))
+
+
+class EasyDict(dict):  # type: ignore[type-arg]
+    """A dictionary whose items are attributes too, as in the package `easydict`."""
+
+    def __init__(self, *given, **named):
+        # type: (Any, Any) -> None
+        self.__dict__ = self
+        for key, value in dict(*given, **named).items():
+            self[key] = EasyDict(value) if isinstance(value, dict) else value
+
+
+def stand_in_for_easydict():
+    # type: () -> None
+    """Supply `easydict` if it is missing, so that settings which are kept in it need not be made up."""
+    try:
+        importlib.import_module("easydict")
+    except ImportError:
+        module = sys.modules["easydict"] = types.ModuleType("easydict")
+        vars(module)["EasyDict"] = EasyDict
 
 
 def answer_command_lines(values):
