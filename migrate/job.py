@@ -127,8 +127,12 @@ class Job:
         A helper's other callers have a say.
         """
         found, pending = set(legacy), list(legacy)
+        searched: set[frozenset[Path]] = set()
         for path in pending:
-            fresh = self.program.matching(LEGACY_WORDS, self.program.imports.related(path) - found)
+            if (related := self.program.imports.related(path)) in searched:
+                continue
+            searched.add(related)
+            fresh = self.program.matching(LEGACY_WORDS, related - found)
             found.update(fresh)
             pending += fresh
         return sorted(found)

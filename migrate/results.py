@@ -1,6 +1,4 @@
-"""Turns a conversion into the files that `fix` writes, by way of the port to TensorFlow 2 if that is
-asked.
-"""
+"""Turns a conversion into the files that `fix` writes, and ports those to TensorFlow 2 if asked."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -11,8 +9,6 @@ from migrate.model.edits import Edit
 from migrate.model.findings import FileChange, Migration, with_leftovers
 from migrate.semantic.program import Program
 from migrate.source.settings import Settings
-from migrate.tf2 import existing
-from migrate.tf2.port import Port
 
 
 def migration_of(
@@ -35,6 +31,9 @@ def migration_of(
     )
     if not settings.tf2:
         return plain
+    # Most runs can spare themselves these imports.
+    from migrate.tf2 import existing
+    from migrate.tf2.port import Port
 
     def port(change_sets: Mapping[int, Sequence[Edit]]) -> Port:
         return Port(program, may_edit, change_sets, settings.strict)

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -156,18 +157,13 @@ class _Analysis:
 
         def in_cluster(found: Mapping[K, V]) -> dict[K, V]:
             """Return the items whose keys belong to this cluster, in source order."""
-            return {key: found[key] for key in sorted(found, key=tree.order) if key in nodes}
+            return {key: found[key] for key in sorted(found.keys() & nodes, key=tree.order)}
 
         signatures = self.signatures
         streams = [stream for stream in self.streams if stream.branches[0].exits[0].node in nodes]
         needs_initializer = bool(self.capturing & nodes) or any(
             stream.needs_initializer for stream in streams
         )
-        stores = {
-            tree.scope_of(exit_.node): exit_.names
-            for exit_ in signatures.entries
-            if exit_.kind is ExitKind.STORE
-        }
         return Cluster(
             pipelines=tuple(self._pipelines(nodes)),
             declined=self.links.first_declined(nodes),
@@ -180,9 +176,9 @@ class _Analysis:
                 function: tuple(sorted(parameters, key=tree.start))
                 for function, parameters in in_cluster(signatures.parameters).items()
             },
-            stored={function: stores[function] for function in in_cluster(signatures.stored)},
+            stored={function: self._stores[function] for function in in_cluster(signatures.stored)},
             streams=tuple(streams),
-            fetched=tuple(self._fetched(nodes)),
+            fetched=tuple(entry for found in in_cluster(self._fetched).values() for entry in found),
             reader_classes=tuple(in_cluster(self.inventory.values).items()),
             needs_initializer=needs_initializer,
             initial_values=tuple(column for found in in_cluster(self.in_place).values() for column in found),
@@ -191,8 +187,15 @@ class _Analysis:
             changes=tuple(change for found in in_cluster(self.changes).values() for change in found),
         )
 
-    def _fetched(self, nodes: set[ast.AST]) -> Iterator[Entry]:
-        """Yield the entries among the nodes that feed no stage, and so become a `get_next()` in place."""
+    @cached_property
+    def _stores(self) -> dict[ast.AST, tuple[str, ...]]:
+        """Return the attributes in which each method stores examples."""
+        exits = [exit_ for exit_ in self.signatures.entries if exit_.kind is ExitKind.STORE]
+        return {tree.scope_of(exit_.node): exit_.names for exit_ in exits}
+
+    @cached_property
+    def _fetched(self) -> dict[ast.AST, list[Entry]]:
+        """Return the entries that feed no stage, and so become a `get_next()` in place, by their nodes."""
         signatures, inventory = self.signatures, self.inventory
         helpers = signatures.record_helpers.values()
         entries = [Entry(EntryKind.READ, queue_read.call) for queue_read in inventory.queue_reads.values()]
@@ -211,8 +214,11 @@ class _Analysis:
         used = {entry.node for found in signatures.entries.values() for entry in found} | {
             helper.inner for helper in helpers
         }
-        wanted = [entry for entry in dict.fromkeys(entries) if entry.node in nodes and entry.node not in used]
-        yield from sorted(wanted, key=lambda entry: tree.order(entry.node))
+        found: dict[ast.AST, list[Entry]] = {}
+        for entry in dict.fromkeys(entries):
+            if entry.node not in used:
+                found.setdefault(entry.node, []).append(entry)
+        return found
 
     def _pipelines(self, nodes: set[ast.AST]) -> Iterator[Pipeline]:
         """Yield a pipeline for each last stage. Batchers in the branches of one `if` count once."""

@@ -139,14 +139,21 @@ def _check_names_of_reads(origins: Origins, cluster: Cluster) -> None:
 
 def _check_threads(origins: Origins, cluster: Cluster) -> None:
     """Decline if the program watches or indexes the threads that `start_queue_runners` returns."""
-    for start in sessions.runner_starts(origins, cluster.pipelines[0].node):
+    node = cluster.pipelines[0].node
+    if use := origins.per_program(node, _watch_of_threads, lambda: _watch_of_threads(origins, node)):
+        reason = "the program watches the runners' threads, and there would be none"
+        raise Declined(use, reason, "End the loop on OutOfRangeError instead, then run fix again.")
+
+
+def _watch_of_threads(origins: Origins, near: ast.AST) -> ast.expr | None:
+    """Return the first place in the node's program that indexes the threads, or asks whether they live."""
+    for start in sessions.runner_starts(origins, near):
         for use in destinations.follow(origins, start).uses:
-            asks = "alive" in ast.dump(tree.parent(tree.parent(use))).lower() and not isinstance(
-                tree.parent(use), ast.For
-            )
-            if asks or isinstance(tree.parent(use), ast.Subscript):
-                reason = "the program watches the runners' threads, and there would be none"
-                raise Declined(use, reason, "End the loop on OutOfRangeError instead, then run fix again.")
+            outer = tree.parent(use)
+            asks = not isinstance(outer, ast.For) and "alive" in ast.dump(tree.parent(outer)).lower()
+            if asks or isinstance(outer, ast.Subscript):
+                return use
+    return None
 
 
 def _check_new_names(origins: Origins, cluster: Cluster) -> None:

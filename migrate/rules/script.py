@@ -53,12 +53,10 @@ class Script:
     def __init__(
         self, origins: Origins, events: list[Event], files: frozenset[Path], clusters: Sequence[Cluster]
     ) -> None:
-        self.files, self._pipelines = (
-            files,
-            [pipeline for cluster in clusters for pipeline in cluster.pipelines],
-        )
+        self.files, self._clusters = files, clusters
         self.origins, self.events, self.dependence = origins, events, Dependence(origins)
         self._by_kinds: dict[tuple[EventKind, ...], list[Event]] = {}
+        self._sessions: dict[int, Values] = {}
         self._fetches: dict[int, Fetch | None] = {}
         self._positions = {id(event): n for n, event in enumerate(events)}
 
@@ -90,6 +88,11 @@ class Script:
 
     def session_of(self, event: Event) -> Values:
         """Return the calls that may have opened the event's session, or none unless all open plain ones."""
+        if id(event) not in self._sessions:
+            self._sessions[id(event)] = self._session_of(event)
+        return self._sessions[id(event)]
+
+    def _session_of(self, event: Event) -> Values:
         call = event.call
         if event.kind is EventKind.START:
             given = arguments.argument(call, 0, "sess")
@@ -101,16 +104,20 @@ class Script:
 
     def _plain_sessions(self, node: ast.expr) -> Values:
         """Return the plain sessions that the expression may be, or none if it may be anything else."""
-        opened = {event.call for event in self.events_of(EventKind.SESSION)}
         found = frozenset(
             value
             for value in self.origins.of(_as_yielded(self.origins, node))
             if not isinstance(value, ast.Constant)
         )
-        if not found <= opened:
+        if not found <= self._opened:
             return frozenset()
         # Keras hands out one session, and that may be any of the others.
-        return frozenset(opened) if found & self._keras_sessions else found
+        return self._opened if found & self._keras_sessions else found
+
+    @cached_property
+    def _opened(self) -> Values:
+        """Return the script's calls that open a plain session."""
+        return frozenset(event.call for event in self.events_of(EventKind.SESSION))
 
     @cached_property
     def _keras_sessions(self) -> Values:
@@ -215,7 +222,8 @@ class Script:
     def upstream(self, fetch: Fetch) -> list[Event]:
         """Return the builds of all stages of the fetch's pipelines."""
         last = [own for build in fetch.builds for own in self.own_builds(fetch, build.call)]
-        stages = [{node for node, _ in pipeline.stages} for pipeline in self._pipelines]
+        pipelines = [pipeline for cluster in self._clusters for pipeline in cluster.pipelines]
+        stages = [{node for node, _ in pipeline.stages} for pipeline in pipelines]
         nodes = {
             node for members in stages if any(build.call in members for build in last) for node in members
         }

@@ -97,8 +97,9 @@ class Timelines:
 
     def __init__(self, origins: Origins) -> None:
         self.origins = origins
+        self._imported = cache(self._imported_by)
         self._events: dict[tuple[ast.AST, bool], list[Event]] = {}
-        self._names: dict[Path, frozenset[str]] = {}
+        self._names: dict[frozenset[Path], frozenset[str]] = {}
 
     def of(self, script: Path) -> list[Event]:
         """Return the script's events in the order of execution, or none if they are too many."""
@@ -125,7 +126,7 @@ class Timelines:
                     inner = self._with_imports(self._events_in(module.source.tree), loaded)
                     yield from (replace(nested, path=event.path + nested.path) for nested in inner)
 
-    def _imported(self, statement: ast.AST) -> Iterator[tree.Index]:
+    def _imported_by(self, statement: ast.AST) -> list[tree.Index]:
         """Return the project's modules that an import statement loads."""
         program, path = self.origins.program, tree.source_of(statement).path
         locations: list[Path] = []
@@ -136,7 +137,7 @@ class Timelines:
             locations = [
                 location for alias in statement.names for location in program.imports.locate(path, alias.name)
             ]
-        return filter(None, map(program.at, locations))
+        return [*filter(None, map(program.at, locations))]
 
     def _events_in(self, scope: ast.Module | Function, is_main: bool = False) -> list[Event]:
         """Return the events of a function or module, those of its callees included."""
@@ -182,10 +183,10 @@ class Timelines:
 
     def _may_be_in_project(self, node: ast.Attribute) -> bool:
         """Whether the node's program defines or assigns the attribute's name anywhere."""
-        program, path = self.origins.program, tree.source_of(node).path
-        if path not in self._names:
-            self._names[path] = frozenset().union(*map(program.bound_words, program.imports.related(path)))
-        return node.attr in self._names[path] or not node.attr.isascii()
+        program = self.origins.program
+        if (paths := program.files_near(node)) not in self._names:
+            self._names[paths] = frozenset().union(*map(program.bound_words, paths))
+        return node.attr in self._names[paths] or not node.attr.isascii()
 
     def _kind_of(self, call: ast.Call) -> EventKind | None:
         """Return the kind of event that the call is, or None."""

@@ -1,14 +1,15 @@
 """The call graph of the project's functions."""
 
 import ast
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import Callee, call_given
 from migrate.semantic.graphs import reachable
 from migrate.semantic.tree import Function
-from migrate.semantic.values import UNKNOWN, Instance, Method, Value, unbound
+from migrate.semantic.values import UNKNOWN, Instance, Method, Value, Values, unbound
 
 if TYPE_CHECKING:
     from migrate.semantic.origins import Origins
@@ -19,11 +20,13 @@ class Calls:
 
     def __init__(self, origins: "Origins") -> None:
         self.origins = origins
+        self._by_name: dict[ast.Call, list[Callee]] = {}
 
     def callees(self, call: ast.Call) -> list[Callee]:
         """Return the project's functions that the call may run."""
         found: set[Callee] = set()
-        for value in self.origins.of(call.func):
+        values = self.origins.of(call.func)
+        for value in values:
             if isinstance(value, ast.ClassDef | Instance):
                 methods = (
                     method
@@ -35,13 +38,14 @@ class Calls:
                 found.add(Callee(value.function, bound=True))
             elif isinstance(value, Function | ast.Lambda):
                 found.add(Callee(value))
-        if UNKNOWN in self.origins.of(call.func) and isinstance(call.func, ast.Attribute):
-            found |= {
-                namesake
-                for namesake in self._namesakes(call)
-                if namesake.function not in {callee.function for callee in found}
-            }
-        return sorted(found, key=lambda callee: tree.order(callee.function))
+        if UNKNOWN in values and isinstance(call.func, ast.Attribute):
+            if call not in self._by_name:
+                self._by_name[call] = _in_order(self._namesakes(call))
+            if not found:
+                return [*self._by_name[call]]
+            resolved = {callee.function for callee in found}
+            found.update(namesake for namesake in self._by_name[call] if namesake.function not in resolved)
+        return _in_order(found) if len(found) > 1 else [*found]
 
     def special_methods(self, called: ast.ClassDef | Instance) -> list[Value]:
         """Return what calling a class or an instance runs: its `__init__` or its `__call__`.
@@ -72,22 +76,25 @@ class Calls:
         """Return the expressions that may name the function or class."""
 
         def find() -> Iterator[ast.expr]:
-            nested = isinstance(tree.scope_of(definition), Function)
-            program = self.origins.program
-            modules = (
-                [tree.index_of(definition)] if nested else program.mentioning(definition.name, definition)
-            )
             is_method = isinstance(tree.scope_of(definition), ast.ClassDef)
             wanted = {definition, *([Method(definition)] if isinstance(definition, Function) else [])}
-            for module in modules:
-                for node in module.spellings(definition.name):
-                    if isinstance(node.ctx, ast.Load):
-                        found = self.origins.with_mutations(node)
-                        may_be = UNKNOWN in found and (is_method or tree.call_of(node))
-                        if wanted & found or (may_be and isinstance(node, ast.Attribute)):
-                            yield node
+            for node in self._may_name(definition):
+                found = self.origins.with_mutations(node)
+                may_be = UNKNOWN in found and (is_method or tree.call_of(node))
+                if wanted & found or (may_be and isinstance(node, ast.Attribute)):
+                    yield node
 
         return sorted(self.origins.memo(("references", definition), find), key=tree.order)
+
+    def _may_name(self, definition: Function | ast.ClassDef) -> list[ast.expr]:
+        """Return the reads of the definition's name, but for those that are known to mean something else."""
+        origins, name = self.origins, definition.name
+        if isinstance(tree.scope_of(definition), Function):
+            return _reads_of(name, [tree.index_of(definition)])
+        reads = origins.per_program(
+            definition, ("reads", name), lambda: _Reads(name, origins.program.mentioning(name, definition))
+        )
+        return reads.candidates(definition, origins.memo.answers)
 
     def refers_to(self, node: ast.expr, function: Function) -> bool:
         """Whether the expression resolves to the function, rather than only sharing its name."""
@@ -126,3 +133,27 @@ class Calls:
             targets = [found for callee in self.callees(call) if (found := callee.parameter(call, node))]
         for target in targets:
             yield from scopes.uses_of(scopes.binding_at(target))
+
+
+class _Reads:
+    """The reads of one name in a program, by what they mean. Each script may have a `main` of its own."""
+
+    def __init__(self, name: str, modules: Iterable[tree.Index]) -> None:
+        self._open = _reads_of(name, modules)
+        self._by_value: dict[Value, list[ast.expr]] = defaultdict(list)
+
+    def candidates(self, definition: Value, answers: Mapping[Hashable, Values]) -> list[ast.expr]:
+        """Return the reads that are unresolved so far, may be anything, or may be the definition."""
+        for node in self._open:
+            for value in answers.get(node, ()):
+                self._by_value[unbound(value)].append(node)
+        self._open = [node for node in self._open if node not in answers]
+        return [*self._by_value[definition], *self._by_value[UNKNOWN], *self._open]
+
+
+def _reads_of(name: str, modules: Iterable[tree.Index]) -> list[ast.expr]:
+    return [node for module in modules for node in module.spellings(name) if isinstance(node.ctx, ast.Load)]
+
+
+def _in_order(callees: Iterable[Callee]) -> list[Callee]:
+    return sorted(callees, key=lambda callee: tree.order(callee.function))

@@ -48,12 +48,16 @@ class Imports:
             self._by_stem[location[-1]].append(location)
         self._imported: dict[Path, frozenset[Path]] = {}
         self._related: dict[Path, frozenset[Path]] = {}
+        self._distinct: dict[frozenset[Path], frozenset[Path]] = {}
+        self._beside: dict[Parts, frozenset[Path]] = {}
+        self._located: dict[tuple[Path, str, int], list[Path]] = {}
         self._far: dict[tuple[Path, Parts], list[Parts]] = {}
         self._names: dict[Path, frozenset[str] | None] = {}
 
     def reread(self, path: Path) -> None:
         """Drop what is cached about a file whose code has changed. Most edits leave the graph as it was."""
         stale = {path}
+        self._located.clear()
         if path in self._names:  # Which imports lead here depends on the names that it has.
             stale.update(importer for importer, _ in self._far)
             self._names.clear()
@@ -61,6 +65,7 @@ class Imports:
         old = {importer: self._imported.pop(importer, None) for importer in stale}
         if any(found != self.imported_by(importer) for importer, found in old.items()):
             self._related.clear()
+            self._distinct.clear()
             vars(self).pop("_importers", None)
 
     def file_at(self, location: Path) -> Path | None:
@@ -71,16 +76,21 @@ class Imports:
         """Whether the project has a module or a folder at the location."""
         return self._exists(self._real(location.parts))
 
-    def beside(self, path: Path) -> list[Path]:
+    def beside(self, path: Path) -> frozenset[Path]:
         """Return the files in the same folder as the path, itself included."""
-        return self._by_folder[path.parts[:-1]]
+        if (folder := path.parts[:-1]) not in self._beside:
+            self._beside[folder] = frozenset(self._by_folder[folder])
+        return self._beside[folder]
 
     def locate(self, importer: Path, name: str, level: int = 0) -> list[Path]:
         """Return the locations that an import may lead to.
 
         Old projects rely on the script's folder and on edits of `sys.path`.
         """
-        return [Path(*location) for location in self._locate(importer, name, level)]
+        key = importer, name, level
+        if key not in self._located:
+            self._located[key] = [Path(*location) for location in self._locate(*key)]
+        return [*self._located[key]]
 
     def _exists(self, location: Parts) -> bool:
         return location in self._folders or location in self._files
@@ -225,9 +235,13 @@ class Imports:
         return frozenset(reachable([path], self.importers_of))
 
     def related(self, path: Path) -> frozenset[Path]:
-        """Return the files that some script loads together with the given file."""
+        """Return the files that some script loads together with the given file.
+
+        Equal sets are one object, which makes them quick keys.
+        """
         if path not in self._related:
-            self._related[path] = frozenset(reachable(self.loaders_of(path), self.imported_by))
+            found = frozenset(reachable(self.loaders_of(path), self.imported_by))
+            self._related[path] = self._distinct.setdefault(found, found)
         return self._related[path]
 
     def groups(self, paths: Iterable[Path]) -> Iterator[frozenset[Path]]:

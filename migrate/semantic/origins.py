@@ -3,10 +3,10 @@
 import ast
 import builtins
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import cast
+from typing import Any, TypeVar, cast
 
 from migrate.semantic import scopes, tree
 from migrate.semantic.arguments import Callee, unpacks
@@ -31,6 +31,7 @@ from migrate.semantic.values import (
     Values,
 )
 
+T = TypeVar("T")
 ANY = object()  # As a key: whichever item.
 _ENDS = {ast.Return, ast.Yield, ast.YieldFrom}
 # These may hand back the project's own objects.
@@ -52,6 +53,17 @@ class Origins:
         self.calls, self.classes, self.settings = Calls(self), Classes(self), ModuleSettings(self)
         self._plain, self._externals = cache(_without_mutations), cache(_externals)
         self._external = cache(_external)
+        self._per_program: dict[tuple[Hashable, frozenset[Path]], Any] = {}
+
+    def per_program(self, near: ast.AST, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return what `compute` gives, which depends only on the key and the files that run with `near`.
+
+        A program with a thousand pipelines is thus searched once, and not a thousand times.
+        """
+        key = key, self.program.files_near(near)
+        if key not in self._per_program:
+            self._per_program[key] = compute()
+        return cast(T, self._per_program[key])
 
     def of(self, node: ast.expr) -> Values:
         """Return the values that the expression may have, without the mutations on the way. Never empty."""

@@ -17,6 +17,8 @@ from migrate.source import files, ignored
 from migrate.source.text import Unreadable
 
 _MANY = 4
+# Turns each byte that is no part of a word into a space.
+_ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 
 
 class Program:
@@ -45,6 +47,9 @@ class Program:
         self._modules: dict[Path, Index | None] = {}
         self._matches: dict[Path, dict[str, bool]] = {}
         self._bound: dict[Path, frozenset[str]] = {}
+        self._words: dict[Path, frozenset[bytes]] = {}
+        self._mentions: dict[tuple[str, frozenset[Path]], list[Path]] = {}
+        self._words_by_file: dict[frozenset[Path], list[tuple[Path, frozenset[bytes]]]] = {}
 
     def _borrow(self, skipped: list[Path]) -> frozenset[Path]:
         """Read the files that git ignores and the project imports, and return their paths."""
@@ -66,6 +71,7 @@ class Program:
         twin = copy.copy(self)
         twin.code, twin._raw, twin._modules = dict(self.code), dict(self._raw), dict(self._modules)
         twin._matches, twin._bound = dict(self._matches), dict(self._bound)
+        twin._words, twin._mentions, twin._words_by_file = dict(self._words), {}, {}
         twin.unopened, twin.unreadable = dict(self.unopened), dict(self.unreadable)
         return twin
 
@@ -74,8 +80,10 @@ class Program:
         if raw is not None and self._raw.get(path) == raw:
             return
         stays = raw is not None and path in self.code
-        for known in (self._modules, self._matches, self._bound, self._raw, self.unreadable, self.unopened):
+        searched = self._matches, self._bound, self._words
+        for known in (self._modules, *searched, self._raw, self.unreadable, self.unopened):
             known.pop(path, None)
+        self._mentions, self._words_by_file = {}, {}
         if raw is None:
             self.code.pop(path, None)
         else:
@@ -90,6 +98,7 @@ class Program:
         self._modules.clear()
         self._matches.clear()
         self._bound.clear()
+        self._words, self._mentions, self._words_by_file = {}, {}, {}
         self.unreadable.clear()
 
     def module(self, path: Path) -> Index | None:
@@ -105,8 +114,8 @@ class Program:
 
     def run_together(self, one: ast.AST, other: ast.AST) -> bool:
         """Whether some script loads the files of both nodes."""
-        first, second = tree.source_of(one).path, tree.source_of(other).path
-        return first == second or second in self.imports.related(first)
+        first, second = tree.source_of(one), tree.source_of(other)
+        return first is second or second.path in self.imports.related(first.path)
 
     def at(self, location: Path) -> Index | None:
         """Return the module or package at a location, which is a path without its suffix."""
@@ -131,9 +140,37 @@ class Program:
 
     def mentioning(self, word: str, near: ast.AST, is_pattern: bool = False) -> Iterator[Index]:
         """Yield the modules that contain the word, among those that can run in one program with `near`."""
-        paths = self.imports.related(tree.source_of(near).path)
-        pattern = rf"(?:{word})\b" if is_pattern else _whole_word(word)
-        return filter(None, map(self.module, self.matching(pattern, paths)))
+        paths = self.files_near(near)
+        found = self._matching_near(rf"(?:{word})\b", paths) if is_pattern else self._with_word(word, paths)
+        return filter(None, map(self.module, found))
+
+    def files_near(self, node: ast.AST) -> frozenset[Path]:
+        """Return the files that can run in one program with the node."""
+        return self.imports.related(tree.source_of(node).path)
+
+    def _matching_near(self, pattern: str, paths: frozenset[Path]) -> list[Path]:
+        """Return what `matching` does, and remember it for the whole set of paths."""
+        if (pattern, paths) not in self._mentions:
+            self._mentions[pattern, paths] = self.matching(pattern, paths)
+        return self._mentions[pattern, paths]
+
+    def _with_word(self, text: str, paths: frozenset[Path]) -> list[Path]:
+        """Return the paths that hold the text, which is a word, or ends in one as `def f` and `.f` do."""
+        if (pattern := _whole_word(text), paths) not in self._mentions:
+            self._mentions[pattern, paths] = self._search_words(text, paths)
+        return self._mentions[pattern, paths]
+
+    def _search_words(self, text: str, paths: frozenset[Path]) -> list[Path]:
+        if not text.isascii():
+            return self.matching(_whole_word(text), paths)
+        if paths not in self._words_by_file:
+            for path in paths.difference(self._words):
+                self._words[path] = frozenset(self.code[path].translate(_ONLY_WORDS).split())
+            self._words_by_file[paths] = [(path, self._words[path]) for path in sorted(paths, key=str)]
+        encoded = text.encode()
+        last = encoded.translate(_ONLY_WORDS).rpartition(b" ")[2]
+        found = [path for path, words in self._words_by_file[paths] if last in words or not last]
+        return found if last == encoded else self.matching(_whole_word(text), found)
 
     def may_hide_callers(self, function: tree.Function) -> Iterator[Path]:
         """Yield the files that cannot be read and may call the function.
@@ -143,16 +180,18 @@ class Program:
         yield from self.unopened
         home, cls = tree.source_of(function).path, tree.scope_of(function)
         name = cls.name if function.name == "__init__" and isinstance(cls, ast.ClassDef) else function.name
-        beside = set(self.imports.beside(home))
+        near = self._with_word(name, self.imports.related(home))
+        yield from (path for path in near if not self.module(path))
+        beside = self.imports.beside(home)
         # One that has a function of that name, and never names this module, calls its own.
-        with_own = set(self.matching(rf"(?m)^(def|class)\s+{name}\b", beside))
-        with_own.difference_update(self.matching(_whole_word(home.stem), with_own))
-        near = self.imports.related(home) | (
-            beside - with_own if tree.scope_of(function) is tree.source_of(function).tree else beside
-        )
-        yield from (path for path in self.matching(_whole_word(name), near) if not self.module(path))
+        others = set(self._with_word(name, beside))
+        if tree.scope_of(function) is tree.source_of(function).tree:
+            with_own = self._matching_near(rf"(?m)^(def|class)\s+{name}\b", frozenset(others))
+            others -= set(with_own).difference(self._with_word(home.stem, beside))
+        yield from (path for path in sorted(others.difference(near)) if not self.module(path))
 
 
+@lru_cache(maxsize=4096)
 def _whole_word(word: str) -> str:
     """Return a regular expression that matches the word, but not as part of a longer one.
 

@@ -397,6 +397,13 @@ def outer_reads(function: Function | ast.Lambda) -> Iterator[ast.Name]:
 
 def uses_of(binding: Binding) -> list[Variable]:
     """Return the reads that the binding can reach, in its own module."""
+    known = tree.index_of(binding.node).known
+    if binding not in known:
+        known[binding] = _uses_of(binding)
+    return [*known[binding]]
+
+
+def _uses_of(binding: Binding) -> list[Variable]:
     index = tree.index_of(binding.node)
     _, dot, attribute = binding.name.partition(".")
     named: list[Variable] = [*(index.attributes if dot else index.names).get(attribute or binding.name, ())]

@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from typing import Any, cast
 
 from migrate.model.findings import Note
@@ -34,6 +34,8 @@ class Index:
         self.definitions: dict[str, list[Function | ast.ClassDef]] = defaultdict(list)
         self.imports: list[ast.Import | ast.ImportFrom] = []
         self.declarations: list[ast.Global | ast.Nonlocal] = []
+        # What has been worked out from this file alone. It outlasts the edits of other files.
+        self.known: dict[Hashable, Any] = {}
         self._link(source.tree)
 
     def _link(self, module: Any) -> None:
@@ -240,6 +242,14 @@ def walk_scope(node: ast.AST, skip: Container[ast.AST] = ()) -> list[ast.AST]:
 
     The nodes in `skip` are left out, with all under them.
     """
+    if skip or type(node) not in _DEFINITIONS:
+        return _walk_scope(node, skip)
+    if "own_nodes" not in vars(node):
+        vars(node)["own_nodes"] = _walk_scope(node, ())
+    return [*vars(node)["own_nodes"]]
+
+
+def _walk_scope(node: ast.AST, skip: Container[ast.AST]) -> list[ast.AST]:
     found: list[ast.AST] = []
     pending: list[Any] = [node]
     while pending:

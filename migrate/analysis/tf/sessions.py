@@ -19,8 +19,12 @@ _MANAGED = (
 
 def calls_near(origins: Origins, node: ast.AST, *names: str) -> list[ast.Call]:
     """Return the calls of the named TensorFlow functions that can run in one program with the node."""
-    modules = origins.program.mentioning("|".join(names), near=node, is_pattern=True)
-    return [call for module in modules for call in calls_in(origins, module, *names)]
+
+    def find() -> list[ast.Call]:
+        modules = origins.program.mentioning("|".join(names), near=node, is_pattern=True)
+        return [call for module in modules for call in calls_in(origins, module, *names)]
+
+    return [*origins.per_program(node, names, find)]
 
 
 def calls_in(origins: Origins, module: Index, *names: str) -> Iterator[ast.Call]:

@@ -121,11 +121,9 @@ class RecordHelpers:
             return False
         if not all(isinstance(block, ast.With) for block in tree.enclosing(inner)[:-1]):
             return False
-        others = [
-            *inventory.queue_reads,
-            *(node for node, call in inventory.calls.items() if call.kind is not Kind.READER),
-        ]
-        if any(node is not inner and tree.contains(function, node) for node in others):
+        inside = {node for node in tree.walk(function) if node is not inner}
+        calls = [inventory.calls[node] for node in inside if node in inventory.calls]
+        if inside & inventory.queue_reads.keys() or any(call.kind is not Kind.READER for call in calls):
             return False
         return not any(map(self.flow.carries, scopes.scope(function).attribute_bindings()))
 

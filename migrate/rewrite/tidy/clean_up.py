@@ -4,6 +4,7 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 from migrate.analysis.tf import runner_sources
@@ -29,6 +30,7 @@ class CleanUp:
         self._origins, self._program, self._accepted = origins, origins.program, accepted
         self._may_edit, self._converted, self._legacy = may_edit, converted, legacy
         self.without_runner_start: list[Path] = []
+        self._sources_in, self._source_in = cache(self._runner_sources), cache(self._runner_source)
         # Why each `start_queue_runners` that is left has to stay.
         self.kept_starts: list[Note] = []
 
@@ -64,7 +66,7 @@ class CleanUp:
             yield from leftovers.words(source, edits, accepted.text_after(path))
 
     def _remove_runner_starts(self) -> None:
-        near = {path for home in self._converted for path in self._program.imports.related(home)}
+        near = set[Path]().union(*{self._program.imports.related(home) for home in self._converted})
         starts: dict[Path, list[ast.Call]] = defaultdict(list)
         for call in runner_start.starts_in(self._origins, filter(self._may_edit, near)):
             if why := self._why_needed(call):
@@ -83,13 +85,18 @@ class CleanUp:
 
     def _why_needed(self, start: ast.Call) -> str:
         """Return what may still make a runner for this `start_queue_runners`, or "" if nothing can."""
-        related = sorted(self._program.imports.related(tree.source_of(start).path))
-        if queued := self._legacy.intersection(related):
-            return f"This still starts the queues that are left in {min(queued).name}."
-        maker = next(filter(None, map(self._runner_source, related)), "")
+        queued, maker = self._sources_in(self._program.files_near(start))
+        if queued:
+            return f"This still starts the queues that are left in {queued.name}."
         if not maker and runner_sources.is_given_a_graph(self._origins, start):
             maker = "a caller outside the project"
         return maker and f"This starts nothing now, unless {maker} makes queues. If not, delete it."
+
+    def _runner_sources(self, paths: frozenset[Path]) -> tuple[Path | None, str]:
+        """Return the first of the files that keeps a queue, or else what in them may add a runner."""
+        if queued := self._legacy.intersection(paths):
+            return min(queued), ""
+        return None, next(filter(None, map(self._source_in, sorted(paths))), "")
 
     def _runner_source(self, path: Path) -> str:
         """Return what in the file may add a queue runner, in words, or ""."""
