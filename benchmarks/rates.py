@@ -52,7 +52,7 @@ def by_hand(name: str, calls: "int | None") -> Any:
 def batches_per_second(build: "Callable[[], Any]", seconds: float) -> float:
     """Build a pipeline in a new graph, warm it up, and return its rate over some seconds."""
     with tf.Graph().as_default(), tf.Session() as session:
-        fetch, coordinator = session.make_callable(tf.group(*build())), tf.train.Coordinator()
+        fetch, coordinator = session.make_callable([tensor.op for tensor in build()]), tf.train.Coordinator()
         runners = tf.train.start_queue_runners(session, coordinator)
         for _ in range(15):  # Until the buffers have settled.
             fetch()

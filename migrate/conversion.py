@@ -67,7 +67,9 @@ class Converter:
 
         def retried(conversion: Conversion, kept: Sequence[Cluster]) -> Attempt:
             again = partial(self._convert_again, paths, kept, is_chosen)
-            return Retry(again, self.may_edit).run(Attempt(origins, conversion), blocked)
+            return Retry(again, self.may_edit, self.settings.vectorize).run(
+                Attempt(origins, conversion), blocked
+            )
 
         whole = retried(self._convert(origins, clusters, is_chosen), ())
         declined = whole.conversion.declined.items()

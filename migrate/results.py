@@ -1,14 +1,25 @@
-"""Turns a conversion into the files that `fix` writes, and ports those to TensorFlow 2 if asked."""
+"""Turns a conversion into the files that `fix` writes, after the passes of `--cache` and `--tf2`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from migrate.editing.revision import Revision
 from migrate.model.conversion import Conversion
 from migrate.model.edits import Edit
-from migrate.model.findings import FileChange, Migration, with_leftovers
+from migrate.model.findings import Change, FileChange, Migration, Note, with_leftovers
+from migrate.model.handover import DatasetIterator
 from migrate.semantic.program import Program
 from migrate.source.settings import Settings
+
+
+class _Passed(NamedTuple):
+    """The files after the later passes, with what those list for each change set, and leave."""
+
+    files: tuple[FileChange, ...]
+    changes: dict[int, list[Change]]
+    leftovers: list[Note]
 
 
 def migration_of(
@@ -29,20 +40,33 @@ def migration_of(
         reader_gaps=conversion.reader_gaps,
         without_runner_start=conversion.without_runner_start,
     )
-    if not settings.tf2:
+    if not settings.tf2 and not settings.cache:
         return plain
     # Most runs can spare themselves these imports.
+    from migrate.caching.caches import Caches
     from migrate.tf2 import existing
     from migrate.tf2.port import Port
 
-    def port(change_sets: Mapping[int, Sequence[Edit]]) -> Port:
-        return Port(program, may_edit, change_sets, settings.strict)
+    def passed(
+        change_sets: Mapping[int, Sequence[Edit]], edits: Sequence[Edit], old: Sequence[DatasetIterator] = ()
+    ) -> _Passed:
+        revision = Revision(program)
+        for iterator in old:
+            revision.adopt(iterator.call, max(change_sets))
+        revision.apply(edits, {edit: number for number, own in change_sets.items() for edit in own})
+        passes: list[Caches | Port] = [Caches(revision, settings).run()] if settings.cache else []
+        if settings.tf2:
+            passes.append(Port(revision, may_edit, change_sets, settings.strict).run(old))
+        changes = {
+            number: [change for done in passes for change in done.changes[number]] for number in change_sets
+        }
+        return _Passed(revision.files(), changes, [note for done in passes for note in done.leftovers])
 
     numbered = {number: own.edits for number, own in enumerate(conversion.change_sets, 1)}
-    apart = [port({number: edits}).run(edits).revision.files() for number, edits in numbered.items()]
+    apart = [passed({number: edits}, edits).files for number, edits in numbered.items()]
     findings, last = [*conversion.findings], len(numbered) + 1
     old = existing.iterators(program, with_iterators)
-    if old and (files := port({last: ()}).run((), old).revision.files()):
+    if old and (files := passed({last: ()}, (), old).files):
         numbered[last] = ()
         apart.append(files)
         findings += [
@@ -50,16 +74,13 @@ def migration_of(
         ]
     if not numbered:
         return plain
-    whole = port(numbered).run(conversion.edits, old if last in numbered else ())
+    whole = passed(numbered, conversion.edits, old if last in numbered else ())
     findings = [
-        replace(finding, listed_changes=(*finding.listed_changes, *whole.changes[finding.change_set or 0]))
-        for finding in findings
+        replace(found, listed_changes=(*found.listed_changes, *whole.changes.get(found.change_set or 0, ())))
+        for found in findings
     ]
     return replace(
-        plain,
-        findings=with_leftovers(findings, whole.leftovers),
-        files=whole.revision.files(),
-        change_sets=tuple(apart),
+        plain, findings=with_leftovers(findings, whole.leftovers), files=whole.files, change_sets=tuple(apart)
     )
 
 

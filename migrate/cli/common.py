@@ -46,6 +46,8 @@ selection_options = together(
     click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out files, as .gitignore would."),
     click.option("--strict", is_flag=True, help="Decline pipelines whose rewrite lists a change."),
     click.option("--vectorize", is_flag=True, help="Batch first, where that gives the same batches."),
+    click.option("--cache", is_flag=True, help="Keep the decoded examples in memory after the first epoch."),
+    click.option("--cache-folder", metavar="FOLDER", help="As --cache, but on disk, under this folder."),
     click.option("--tf2", is_flag=True, help="Return datasets, in code that runs on TensorFlow 2 too."),
     click.option("--distribute", is_flag=True, help="As --tf2, with seeds and advice for several workers."),
 )
@@ -89,6 +91,8 @@ class Selection:
     exclude: tuple[str, ...] = ()
     strict: bool = False
     vectorize: bool = False
+    cache: bool = False
+    cache_folder: str | None = None
     tf2: bool = False
     distribute: bool = False
 
@@ -104,6 +108,8 @@ class Selection:
             exclude=project.settings.exclude + self.exclude,
             strict=project.settings.strict or self.strict,
             vectorize=project.settings.vectorize or self.vectorize,
+            cache=project.settings.cache or self.cache,
+            cache_folder=project.settings.cache_folder if self.cache_folder is None else self.cache_folder,
             tf2=project.settings.tf2 or self.tf2,
             distribute=project.settings.distribute or self.distribute,
         )
@@ -126,10 +132,12 @@ class Selection:
         flags = {
             "--strict": self.strict,
             "--vectorize": self.vectorize,
+            "--cache": self.cache,
             "--tf2": self.tf2 or self.distribute,
             "--distribute": self.distribute,
         }
-        return (*(flag for flag, is_set in flags.items() if is_set), *excluded)
+        folder = ("--cache-folder", self.cache_folder) if self.cache_folder else ()
+        return (*(flag for flag, is_set in flags.items() if is_set), *folder, *excluded)
 
 
 def _rules(given: tuple[str, ...]) -> tuple[str, ...]:

@@ -147,7 +147,9 @@ def _verified_part(
     from migrate.report.model import Report
 
     project = selection.project()
-    run = verify.run(replace(request, vectorize=project.settings.vectorize, tf2=project.settings.tf2))
+    settings = project.settings
+    request = replace(request, cache=settings.cache, cache_folder=settings.cache_folder)
+    run = verify.run(replace(request, vectorize=settings.vectorize, tf2=settings.tf2))
     result, verified = run.verification, Report("verify", project.root, migration, (run,))
     if project.settings.tf2 and (result.new_tensorflow or "").startswith("1."):
         raise UserError(NO_TENSORFLOW_2)

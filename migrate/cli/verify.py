@@ -49,6 +49,8 @@ if TYPE_CHECKING:
 )
 @click.option("--synthetic", is_flag=True, help="Make up the data, and whatever else is missing.")
 @click.option("--vectorize", is_flag=True, help="The new code is what `fix --vectorize` would write.")
+@click.option("--cache", is_flag=True, help="The new code is what `fix --cache` would write.")
+@click.option("--cache-folder", metavar="FOLDER", help="The same for `fix --cache-folder`.")
 @click.option("--tf2", is_flag=True, help="The new code returns datasets, as after `fix --tf2`.")
 @click.option("--distribute", is_flag=True, help="The new code is what `fix --distribute` would write.")
 @click.option("--new-python", metavar="EXE", help="The interpreter for the new code.  [default: --python]")
@@ -73,6 +75,8 @@ def verify(
     device: str,
     synthetic: bool,
     vectorize: bool,
+    cache: bool,
+    cache_folder: str | None,
     tf2: bool,
     distribute: bool,
     new_python: str | None,
@@ -93,8 +97,9 @@ def verify(
 
     Exit status: 0 equivalent, 1 different, 2 undecided.
     """
-    if before and vectorize:
-        raise click.UsageError("--vectorize does not go with --before, which judges the files as they stand")
+    if before and (vectorize or cache or cache_folder):
+        given = "--vectorize" if vectorize else "--cache"
+        raise click.UsageError(f"{given} does not go with --before, which judges the files as they stand")
     if target is None and not synthetic:
         raise click.UsageError("name a TARGET, or give --synthetic to verify every pipeline on made-up data")
     from migrate.report.model import Report
@@ -102,7 +107,10 @@ def verify(
     if target is not None:
         Target.parse(target)  # A mistake here should not wait for the analysis.
     tf2 = tf2 or distribute or (not before and common.Selection().project().settings.tf2)
-    migration = Migration((), ()) if before else _planned(vectorize, tf2, distribute)
+    selection = common.Selection(
+        vectorize=vectorize, cache=cache, cache_folder=cache_folder, tf2=tf2, distribute=distribute
+    )
+    migration = Migration((), ()) if before else _planned(selection)
     request = request_for(target, arguments, before, python, migration, allow_write, synthetic)
     request = replace(
         request,
@@ -111,6 +119,8 @@ def verify(
         timeout=timeout,
         device=device,
         vectorize=vectorize,
+        cache=cache,
+        cache_folder=cache_folder,
         tf2=tf2,
         distribute=distribute,
         new_python=new_python or common.configured_python(is_for_new_code=True),
@@ -119,9 +129,7 @@ def verify(
     )
     # Another file that cannot be read is not this verdict's business.
     migration = replace(migration, unreadable=())
-    options = (
-        () if before else common.Selection(vectorize=vectorize, tf2=tf2, distribute=distribute).fix_options
-    )
+    options = () if before else selection.fix_options
     report = Report(
         "verify", request.root, migration, (run(request),), vectorize=vectorize, fix_options=options
     )
@@ -158,7 +166,7 @@ def request_for(
         budget=project.settings.budget,
     )
     if before is None:
-        migration = migration or _planned(vectorize=False)
+        migration = migration or _planned(common.Selection())
         expected = _expected_pipelines(migration.findings)
         new = {file.path: file.after for file in migration.files}
         return replace(request, new=new, claims=expected, pipelines=expected)
@@ -167,9 +175,9 @@ def request_for(
     return replace(request, before=before, old=old, pipelines=pipelines)
 
 
-def _planned(vectorize: bool, tf2: bool = False, distribute: bool = False) -> Migration:
+def _planned(selection: common.Selection) -> Migration:
     """Return what `fix` would do to the whole project with these options."""
-    project = common.Selection(vectorize=vectorize, tf2=tf2, distribute=distribute).project()
+    project = selection.project()
     return common.Selection(paths=(project.root,)).plan(project)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from rich import filesize
+
 from migrate.harness import galleries
 from migrate.harness.checks import (
     blind_spots,
@@ -89,7 +91,19 @@ def judge(match: Match, depth: Depth, device: str | None) -> Judgement:
         judgement.failures.append(NeedsSample("the graphs do not settle it"))
     if graphs.is_same:
         _let_graphs_stand(judgement, before)
+    judgement.notes += [_size_of_cache(**tap.cache_size) for tap in match.new if tap.cache_size]
     return judgement
+
+
+def _size_of_cache(examples: int, example_bytes: int, is_all: int) -> str:
+    """Say how large a cache will be. Unless `is_all`, the count of its examples was cut short."""
+    size = filesize.decimal(examples * example_bytes)
+    parts = f"{examples:,} examples of about {example_bytes:,} bytes"
+    return (
+        f"Expect a cache of {size}: {parts}."
+        if is_all
+        else f"Expect a cache of over {size}: {parts}, and more."
+    )
 
 
 def _let_graphs_stand(judgement: Judgement, first: int) -> None:

@@ -90,8 +90,10 @@ class Request:
     samples: bool = False
     # Where what the program writes is kept: paths from `cwd`, or remote prefixes.
     allow_write: tuple[str, ...] = ()
-    # Whether `new` was made with that option, for the same command.
+    # The options with which `new` was made, for the same command.
     vectorize: bool = False
+    cache: bool = False
+    cache_folder: str | None = None
     # Tests name "XLA_CPU" here, to run the device leg on a machine without a GPU.
     accelerator: str = "GPU"
     # Of the shuffles and draws in the samples. It is fixed, so that a rerun gives the same verdict; the

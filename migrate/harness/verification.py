@@ -211,6 +211,7 @@ def _command(request: Request) -> str:
         "--before": request.before,
         "--python": request.python,
         "--new-python": request.new_python,
+        "--cache-folder": request.cache_folder,
         "--workers": request.workers,
         "--batches": request.batches,
         "--timeout": None if request.timeout == DEFAULT_TIMEOUT else request.timeout,
@@ -222,6 +223,7 @@ def _command(request: Request) -> str:
     flags = {
         "--synthetic": request.synthetic,
         "--vectorize": request.vectorize,
+        "--cache": request.cache,
         "--tf2": request.tf2,
         "--distribute": request.distribute,
     }

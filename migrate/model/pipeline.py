@@ -253,6 +253,7 @@ class AxisEditKind(Enum):
     LEAD = auto()  # A new first entry of a list.
     INDEX = auto()  # A new first `:` of a subscript.
     ARGUMENT = auto()  # A new last argument of a call.
+    HELPER = auto()  # A function of `batch_helpers.toml` in the place of a random op.
 
 
 @dataclass(frozen=True)
@@ -273,10 +274,14 @@ class Vectorized:
     helpers: tuple[Function, ...] = ()
     # The streams whose code runs on batches only in part.
     splits: Mapping[Stream, Split] = field(default_factory=dict)
+    # The helpers of which a copy would let further streams batch first, with the calls that would take it.
+    shared_helpers: Mapping[Function, tuple[ast.Call, ...]] = field(default_factory=dict)
 
-    @property
-    def batchers(self) -> set[ast.AST]:
-        return {exit_.node for stream in self.streams for exit_ in stream.branches[0].exits}
+    def serves(self, pipeline: "Pipeline") -> bool:
+        """Whether one of the streams ends in a stage of the pipeline, or in a function that has one."""
+        exits = [exit_ for stream in self.streams for exit_ in stream.branches[0].exits]
+        stages = {node for node, _ in pipeline.stages}
+        return any(exit_.node in stages or exit_.kind is ExitKind.CALL for exit_ in exits)
 
 
 @dataclass(frozen=True)

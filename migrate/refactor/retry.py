@@ -1,6 +1,6 @@
 """Refactors clusters and converts again, in rounds. Keeps only what leads to a conversion."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from migrate.model.edits import Edit
 from migrate.model.findings import Change, Line, Refusal
 from migrate.model.pipeline import Cluster
 from migrate.refactor.refactoring import Refactoring
-from migrate.refactor.steps import REFACTORINGS, TIDYINGS
+from migrate.refactor.steps import FOR_VECTORIZE, REFACTORINGS, TIDYINGS
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
 
@@ -51,7 +51,9 @@ class Retry:
         self,
         convert: Callable[[Origins, tuple[Applied, ...]], Conversion],
         may_edit: Callable[[Path], bool],
+        vectorize: bool,
     ) -> None:
+        self._tidyings = (*TIDYINGS, *(FOR_VECTORIZE if vectorize else ()))
         self._convert, self._may_edit, self._inspector = convert, may_edit, Inspector()
 
     def run(self, first: Attempt, left_alone: Iterable[Line] = ()) -> Attempt:
@@ -84,7 +86,9 @@ class Retry:
         for cluster in (*conversion.declined, *conversion.converted):
             if not hopeless.isdisjoint(stages := stages_of(cluster)):
                 continue
-            own, changes = _proposal(attempt.origins, names, cluster, conversion.declined.get(cluster))
+            declined = conversion.declined.get(cluster)
+            steps = REFACTORINGS if declined else self._tidyings
+            own, changes = _proposal(attempt.origins, names, cluster, declined, steps)
             if own and self._are_sound(attempt.origins, own, edits):
                 edits += own
                 applied.append(Applied(stages, frozenset(edit.path for edit in own), changes))
@@ -107,12 +111,16 @@ class Retry:
 
 
 def _proposal(
-    origins: Origins, names: Names, cluster: Cluster, declined: Declined | None
+    origins: Origins,
+    names: Names,
+    cluster: Cluster,
+    declined: Declined | None,
+    steps: Sequence[Callable[[Refactoring], bool]],
 ) -> tuple[tuple[Edit, ...], tuple[Change, ...]]:
     """Return the edits and changes of the first refactoring that applies to any of the cluster's reasons."""
     no_reason = Declined.for_no_reason(cluster.pipelines[0].node)
     for reason in (declined, *declined.others) if declined else (no_reason,):
-        for refactor in REFACTORINGS if declined else TIDYINGS:
+        for refactor in steps:
             work = Refactoring(origins, names, cluster, reason)
             try:
                 if refactor(work):

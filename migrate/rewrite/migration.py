@@ -90,7 +90,7 @@ class _Run:
                 _finding(cluster, pipeline),
                 listed_changes=change_set.changes,
                 change_set=len(self._change_sets),
-                vectorizable=any(node in batched.batchers for node, _ in pipeline.stages),
+                vectorizable=batched.serves(pipeline),
                 steps=steps,
             )
             for pipeline, steps in zip(cluster.pipelines, change_set.steps, strict=True)

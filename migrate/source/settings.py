@@ -40,6 +40,9 @@ class Settings:
     exclude: tuple[str, ...] = ()
     strict: bool = False
     vectorize: bool = False
+    cache: bool = False
+    # Where the rewritten program keeps its caches, in place of memory. That includes `cache`.
+    cache_folder: str | None = None
     tf2: bool = False
     # Whether the datasets are for several workers. That includes `tf2`.
     distribute: bool = False
@@ -62,6 +65,12 @@ class Settings:
     def __post_init__(self) -> None:
         if self.distribute:
             object.__setattr__(self, "tf2", True)
+        if self.cache_folder is not None:
+            object.__setattr__(self, "cache", True)
+        if self.cache_folder == "" or "://" in (self.cache_folder or ""):
+            raise UserError("the cache's folder must be a path on the machine that trains")
+        if self.cache and self.distribute:
+            raise UserError("--cache does not go with --distribute: each worker would keep one fixed share")
         for pattern in self.exclude:
             _check_pattern(pattern)
         for rule in (*self.select, *self.ignore):
@@ -110,6 +119,8 @@ _SETTINGS: dict[str, _Kind] = {
     "exclude": _TEXTS,
     "strict": _FLAG,
     "vectorize": _FLAG,
+    "cache": _FLAG,
+    "cache-folder": _TEXT,
     "tf2": _FLAG,
     "distribute": _FLAG,
     "baseline": _TEXT,

@@ -6,7 +6,7 @@ Each round analyses the code as it then reads. It knows nothing of how an iterat
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +24,6 @@ from migrate.rewrite.targets.dataset import return_dataset
 from migrate.rewrite.targets.dataset.callers import CallerWriter
 from migrate.rewrite.tidy import runner_start
 from migrate.semantic import tree
-from migrate.semantic.program import Program
 from migrate.tf2 import messages
 from migrate.tf2.input_names import respell_input_code
 from migrate.tf2.versions import written_for
@@ -48,28 +47,20 @@ class Port:
 
     def __init__(
         self,
-        program: Program,
+        revision: Revision,
         may_edit: Callable[[Path], bool],
-        change_sets: Mapping[int, Sequence[Edit]],
+        change_sets: Collection[int],
         strict: bool,
     ) -> None:
-        self.revision = Revision(program)
+        self.revision = revision
         self._may_edit, self._change_sets, self._strict = may_edit, change_sets, strict
         self.changes: dict[int, list[Change]] = defaultdict(list)
         self.leftovers: list[Note] = []
         self._reasons: dict[ast.AST, str] = {}
         self._handed_over: list[_HandedOver] = []
 
-    def run(self, edits: Sequence[Edit], existing: Sequence[DatasetIterator] = ()) -> "Port":
-        """Apply the edits of the change sets and their clean-up, and port the result.
-
-        The `existing` iterators of the old code are ported too, as the last change set.
-        """
-        for iterator in existing:
-            self.revision.adopt(iterator.call, max(self._change_sets))
-        self.revision.apply(
-            edits, {edit: number for number, own in self._change_sets.items() for edit in own}
-        )
+    def run(self, existing: Sequence[DatasetIterator]) -> "Port":
+        """Port the iterators that the change sets wrote, and the `existing` ones of the old code."""
         is_ported = any(iterator.is_callers for iterator in existing)
         version = written_for(self.revision.origins, self._iterators(), is_ported)
         for _ in range(_MOST_ROUNDS):

@@ -67,7 +67,8 @@ def test_a_rule_holds_and_rejects_its_mutants(sides, program, rule, runtime, old
         [found] = pairing.match(*seen)
         return found
 
-    judgement = judge(match(new, "full"), "full", None)
+    depth = "deep" if rule in (Rule.DRAWS, Rule.IMAGES) else "full"  # These draw other numbers from one seed.
+    judgement = judge(match(new, depth), depth, None)
     assert (judgement.graphs.is_same, judgement.failure) == (True, None), judgement.graphs
     assert rule in judgement.graphs.rules
     assert judgement.batches

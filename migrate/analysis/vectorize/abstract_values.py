@@ -37,12 +37,19 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class Record:
+    """An object of a class without code. Its attributes other than these are the same for every example."""
+
+    fields: Mapping[str, Rows]
+
+
+@dataclass(frozen=True)
 class Plain:
     """A value that is the same for every example."""
 
 
 PLAIN = Plain()
-Value = Rows | Columns | Plain | tuple["Value", ...] | Mapping[object, "Value"]
+Value = Rows | Columns | Record | Plain | tuple["Value", ...] | Mapping[object, "Value"]
 
 
 def rows(value: Value) -> Rows:
@@ -65,7 +72,7 @@ def tensors_of(value: Value) -> list[Rows]:
     """Return the tensors of a flat list, tuple or dictionary, or raise NotProven."""
     if isinstance(value, Columns):
         return [value.item]
-    if isinstance(value, Rows | Plain):
+    if isinstance(value, Rows | Record | Plain):
         raise NotProven
     return [rows(item) for item in (value if isinstance(value, tuple) else value.values())]
 

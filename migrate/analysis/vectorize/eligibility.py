@@ -9,7 +9,7 @@ from migrate.analysis.tf import effects
 from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.value_info.shapes import is_size
 from migrate.analysis.tf.workload import workload
-from migrate.analysis.vectorize import parts, required
+from migrate.analysis.vectorize import ops, parts, required
 from migrate.analysis.vectorize.abstract_values import (
     PLAIN,
     NotProven,
@@ -21,7 +21,7 @@ from migrate.analysis.vectorize.abstract_values import (
 )
 from migrate.analysis.vectorize.interpreter import Names, Proof
 from migrate.model.batching import Split
-from migrate.model.legacy import Trait
+from migrate.model.legacy import Kind, LegacyCall, Trait
 from migrate.model.pipeline import (
     AxisEdit,
     AxisEditKind,
@@ -35,6 +35,7 @@ from migrate.model.pipeline import (
 )
 from migrate.semantic import tree
 from migrate.semantic.origins import Origins
+from migrate.semantic.tree import Function
 
 # With any of these, a batch is more than its examples stacked.
 _NOT_STACKING = ("enqueue_many", "dynamic_pad", "keep_input", "input_length", "shapes")
@@ -53,6 +54,7 @@ def vectorized(origins: Origins, cluster: Cluster) -> Vectorized:
         if stream not in proofs:
             with suppress(NotProven):
                 splits[stream], proofs[stream] = _Splitter(origins, cluster, stream).split()
+    shared = _shared_helpers(origins, proofs)
     while rivals := [stream for stream in proofs if not _owns_its_helpers(origins, proofs[stream], proofs)]:
         for stream in rivals:
             del proofs[stream]
@@ -61,14 +63,27 @@ def vectorized(origins: Origins, cluster: Cluster) -> Vectorized:
         tuple(dict.fromkeys(edit for proof in proofs.values() for edit in proof.edits)),
         tuple(dict.fromkeys(function for proof in proofs.values() for function in proof.calls)),
         {stream: split for stream, split in splits.items() if stream in proofs},
+        shared,
     )
+
+
+def _shared_helpers(origins: Origins, proofs: Mapping[Stream, Proof]) -> dict[Function, tuple[ast.Call, ...]]:
+    """Return the helpers of batched augmentation that others need for one example, with our calls of each."""
+    found = {}
+    for proof in proofs.values():
+        for function in proof.calls if any(edit.kind is AxisEditKind.HELPER for edit in proof.edits) else ():
+            calls = {call for other in proofs.values() for call in other.calls.get(function, ())}
+            if len(calls) < len(origins.calls.references(function)):
+                found[function] = tuple(sorted(calls, key=tree.order))
+    return found
 
 
 class _Splitter:
     """Finds a head and a tail that can run on batches, around code that has to stay per example."""
 
     def __init__(self, origins: Origins, cluster: Cluster, stream: Stream) -> None:
-        _require_one_function(cluster, stream)
+        _require_one_function(stream)
+        require(_batchers_after(cluster, stream) and not _hands_on(stream))
         [self.entry], [self.branch] = stream.named_entries, stream.branches
         self.origins, self.cluster, self.stream = origins, cluster, stream
         body, entry = self.branch.body, self.entry
@@ -177,14 +192,11 @@ def _require_equal_lengths(fields: list[Rows]) -> None:
     require(decoded <= {call for field in fields for call in field.sized})
 
 
-def _require_one_function(cluster: Cluster, stream: Stream) -> None:
-    """Raise NotProven unless the stream is one plain map between one source and a batcher."""
+def _require_one_function(stream: Stream) -> None:
+    """Raise NotProven unless the stream is one plain map on one source."""
     require(len(stream.named_entries) == len(stream.branches) == 1 and not stream.shared_body)
     require(not (stream.rebuilt_for or stream.maps_each_source or stream.loop_variables))
     require(not (stream.mapped_after or stream.constants_in_shapes))
-    for exit_ in stream.branches[0].exits:
-        call = cluster.calls.get(exit_.node)
-        require(exit_.kind is ExitKind.BATCH and call and not call.has(Trait.STRATIFIES | Trait.REJECTS))
 
 
 def _leaves_a_size_open(origins: Origins, edit: AxisEdit) -> bool:
@@ -196,28 +208,54 @@ def _leaves_a_size_open(origins: Origins, edit: AxisEdit) -> bool:
 
 def _prove(origins: Origins, cluster: Cluster, stream: Stream) -> Proof:
     """Prove that all of the stream's code can run on whole batches, or raise NotProven."""
-    _require_one_function(cluster, stream)
+    _require_one_function(stream)
     [named_entry], [branch] = stream.named_entries, stream.branches
-    require(
-        not any(cluster.calls[exit_.node].may_set(name) for exit_ in branch.exits for name in _NOT_STACKING)
-    )
+    batchers = _batchers_after(cluster, stream)
+    require(not any(batcher.may_set(name) for batcher in batchers for name in _NOT_STACKING))
     reading = list(_reading(cluster, named_entry))
-    queue_read, [tensors] = cluster.queue_reads[reading[-1]], branch.exits[0].values
+    queue_read, values = cluster.queue_reads[reading[-1]], branch.exits[0].values
     # A statement that only names the examples does not move, since the names become parameters.
     naming = [named_entry.statement] if named_entry.statement and named_entry.target else []
     statements = sorted([*naming, *branch.body.statements], key=tree.start)
     proof = Proof(origins, {queue_read.call: _taken(queue_read)}, reading)
     names: Names = {}
     proof.run(statements, names)
-    fields = tensors_of(proof.value(tensors, names))
+    results = [proof.value(value, names) for value in values]
+    fields = [*map(rows, results)] if _hands_on(stream) else tensors_of(*results)
     require(proof.op_count and not branch.body.inherited)
     # Beside a batch size that varies, the -1 of a shape has no static value.
-    may_be_smaller = any(cluster.calls[end.node].may_set("allow_smaller_final_batch") for end in branch.exits)
+    may_be_smaller = _hands_on(stream) or any(call.may_set("allow_smaller_final_batch") for call in batchers)
     require(not may_be_smaller or not any(_leaves_a_size_open(origins, edit) for edit in proof.edits))
     _require_equal_lengths(fields)
-    found = effects.scan(origins, [*statements, tensors], frozenset([queue_read.call]))
-    require(found.effects.keys() <= {Effect.PRINT, Effect.SYSTEM} and not cluster.needs_initializer)
+    found = effects.scan(origins, [*statements, *values], frozenset([queue_read.call]))
+    # Any other draw would be shared by a whole batch.
+    drawn = {tree.call_of(edit.node) for edit in proof.edits if edit.kind is AxisEditKind.HELPER}
+    others = {effect for effect, nodes in found.effects.items() if not drawn.issuperset(nodes)}
+    require(others <= {Effect.PRINT, Effect.SYSTEM} and not cluster.needs_initializer)
+    calls = [call for _, call in parts.calls_in(origins, [*statements, *values])]
+    load = workload(origins, calls)
+    require(load.is_light or not any(ops.ON_IMAGES.search(origins.external(call.func)) for call in calls))
+    # Taking the batches apart again pays only for the many ops of an image.
+    require(not _hands_on(stream) or (load.is_light and load.has_images))
     return proof
+
+
+def _hands_on(stream: Stream) -> bool:
+    """Whether the stream's examples go into a function that batches them."""
+    return all(exit_.kind is ExitKind.CALL for exit_ in stream.branches[0].exits)
+
+
+def _batchers_after(cluster: Cluster, stream: Stream) -> list[LegacyCall]:
+    """Return the batchers that take the stream's examples, or raise NotProven if it ends otherwise."""
+    exits = stream.branches[0].exits
+    if _hands_on(stream):
+        batchers = [call for call in cluster.calls.values() if call.kind is Kind.BATCHER]
+        require(batchers and len(exits) == 1 and not exits[0].replicas)
+    else:
+        require(all(exit_.kind is ExitKind.BATCH and exit_.node in cluster.calls for exit_ in exits))
+        batchers = [cluster.calls[exit_.node] for exit_ in exits]
+    require(not any(call.has(Trait.STRATIFIES | Trait.REJECTS) for call in batchers))
+    return batchers
 
 
 def _reading(cluster: Cluster, named_entry: NamedEntry) -> Iterator[ast.AST]:
@@ -227,7 +265,6 @@ def _reading(cluster: Cluster, named_entry: NamedEntry) -> Iterator[ast.AST]:
     while helper := next(
         (helper for helper in cluster.record_helpers.values() if node in helper.reader_arguments), None
     ):
-        require(not helper.kept)
         yield node
         node = helper.inner
     yield node

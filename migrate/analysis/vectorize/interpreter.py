@@ -10,6 +10,7 @@ from migrate.analysis.vectorize.abstract_values import (
     PLAIN,
     Columns,
     NotProven,
+    Record,
     Rows,
     Value,
     computed,
@@ -22,6 +23,7 @@ from migrate.semantic.origins import Origins
 from migrate.semantic.tree import Function
 
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.BitAnd, ast.BitOr)
+_ASSIGNED = scopes.BindingKind.ASSIGNED
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 # The variables that hold something of the example.
 Names = dict[str, Value]
@@ -57,6 +59,8 @@ class Proof:
                     names[target.id] = self._elementwise([target, value], names)
                 case ast.Expr(ast.Call(ast.Attribute(ast.Name() as target, "set_shape")) as call):
                     names[target.id] = self._op(ops.OPS["tf.ensure_shape"], call, [target, *call.args], names)
+                case ast.Expr(ast.Call(ast.Attribute(ast.Attribute() as field, "set_shape")) as call):
+                    self._op(ops.OPS["tf.ensure_shape"], call, [field, *call.args], names)
                 case ast.With(items=items, body=body):
                     require(not any(self._touches(item, names) for item in items))
                     self.run(body, names)
@@ -72,7 +76,8 @@ class Proof:
     def _touches(self, node: ast.AST, names: Names) -> bool:
         """Whether the node contains the read, or names a variable that holds part of the example."""
         return node in self._reading or any(
-            isinstance(part, ast.Name) and part.id in names for part in ast.walk(node)
+            isinstance(part, ast.Name) and part.id in names and not _is_plain_field(part, names)
+            for part in ast.walk(node)
         )
 
     def _assign(self, target: ast.expr, value: Value, names: Names) -> None:
@@ -81,6 +86,13 @@ class Proof:
             names[target.id] = value
             if value is PLAIN:
                 del names[target.id]
+            return
+        if isinstance(target, ast.Attribute) and isinstance(owner := target.value, ast.Name):
+            require(_is_own_record(self.origins, owner))
+            record = names.get(owner.id)
+            fields = dict(record.fields) if isinstance(record, Record) else {}
+            fields.pop(target.attr, None)
+            names[owner.id] = Record(fields if value is PLAIN else {**fields, target.attr: rows(value)})
             return
         if not isinstance(target, ast.Tuple | ast.List):
             raise NotProven
@@ -99,6 +111,8 @@ class Proof:
         match node:
             case ast.Name():
                 return names[node.id]
+            case ast.Attribute(ast.Name(owner), field) if isinstance(record := names[owner], Record):
+                return record.fields[field]
             case ast.Tuple(elts=items) | ast.List(elts=items):
                 require(not any(isinstance(item, ast.Starred) for item in items))
                 return tuple(self.value(item, names) for item in items)
@@ -183,6 +197,40 @@ class Proof:
         self._open.pop()
         self.calls[function][call] = frozenset(self.edits[first:])
         return result
+
+
+def _is_plain_field(owner: ast.Name, names: Names) -> bool:
+    """Whether the name is a record of which an attribute is taken that holds nothing of the example."""
+    record, field = names[owner.id], tree.parent(owner)
+    return isinstance(record, Record) and isinstance(field, ast.Attribute) and field.attr not in record.fields
+
+
+def _is_own_record(origins: Origins, owner: ast.Name) -> bool:
+    """Whether the name holds a new object of a class without code, which its function only fills and returns.
+
+    No other name can then see what is stored on it.
+    """
+    made = [
+        binding for binding in scopes.scope_at(owner).bindings.get(owner.id, ()) if binding.kind is _ASSIGNED
+    ]
+    statement = tree.parent(made[0].node) if len(made) == 1 else None
+    if not isinstance(statement, ast.Assign) or not isinstance(statement.value, ast.Call):
+        return False
+    classes = origins.of(statement.value.func)
+    is_bare = all(
+        isinstance(cls, ast.ClassDef)
+        and all(scopes.name_of(base) == "object" for base in cls.bases)
+        and all(isinstance(line, ast.Pass | ast.Expr) for line in cls.body)
+        for cls in classes
+    )
+    uses = [node for node in ast.walk(tree.scope_of(owner)) if getattr(node, "id", "") == owner.id]
+    return (
+        is_bare
+        and len(statement.targets) == 1
+        and all(
+            node is made[0].node or isinstance(tree.parent(node), ast.Attribute | ast.Return) for node in uses
+        )
+    )
 
 
 def _require_skippable(statement: ast.stmt) -> None:

@@ -2,11 +2,14 @@
 
 A longer tensor takes other machine instructions. So sums, `sqrt` and `exp` are left out, since their last
 digit can differ, and so are negation and `sign`, which then treat zero and tiny numbers differently.
+The ops on images are the exception: what they gain is worth the last digit of a mean.
 """
 
 import ast
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from migrate.analysis.tf.value_info.shapes import is_size
 from migrate.analysis.vectorize import required
@@ -25,6 +28,9 @@ from migrate.analysis.vectorize.abstract_values import (
 from migrate.model.pipeline import AxisEdit, AxisEditKind
 from migrate.semantic.origins import Origins
 
+_IMAGE_RANK = 3
+# These are faster on a batch only where the images are small.
+ON_IMAGES = re.compile(r"random_|per_image_|crop_or_pad")
 _WIDE = ("float16", "float32", "float64", "int32", "int64", "bool")
 
 
@@ -235,6 +241,41 @@ def _one_hot(site: Site) -> Value:
     return computed(indices.rank + 1, indices)
 
 
+def _strided_slice(site: Site) -> Value:
+    """Return the result of `strided_slice` with no strides, and make it span the whole batch axis."""
+    tensor, end = rows(site.data()), site.lead("end", site.batch and f"{{tf}}.shape({site.batch})[0]")
+    require(len(site.lead("begin", "0")) == len(end) == tensor.rank)
+    return computed(tensor.rank, tensor)
+
+
+def _image(site: Site) -> Rows:
+    """Return the result of an op that treats each image of a batch by itself."""
+    image = rows(site.data())
+    require(image.rank == _IMAGE_RANK and image.is_static)
+    return computed(image.rank, image)
+
+
+def _whitening(site: Site) -> Value:
+    """Return the result of `per_image_whitening`, and give it the name under which it takes a batch."""
+    require(isinstance(site.call.func, ast.Attribute))
+    site.edits.append(AxisEdit(site.call.func, AxisEditKind.RENAME, "per_image_standardization"))
+    return _image(site)
+
+
+def _drawing(helper: str, site: Site) -> Value:
+    """Return the result of a random op on an image, and have the helper draw for each image of a batch."""
+    require(site.call.args and site.node(next(iter(site.nodes))) is site.call.args[0])
+    site.edits.append(AxisEdit(site.call.func, AxisEditKind.HELPER, helper))
+    return _image(site)
+
+
+def _random_crop(site: Site) -> Value:
+    """Return the result of `random_crop`, if its size is three known numbers."""
+    size = required.items(site.origins, site.node("size"))
+    require(len(size) == _IMAGE_RANK and all(is_size(site.origins, length) for length in size))
+    return _drawing("random_crop_batch", site)
+
+
 @dataclass(frozen=True)
 class Op:
     """An op's parameters, and the rule that gives its result and records its edits."""
@@ -273,6 +314,16 @@ _TABLE = {
     "squeeze": Op("input axis name", _squeeze),
     "transpose": Op("a perm name", _transpose),
     "slice": Op("input_ begin size name", _slice),
+    "strided_slice": Op("input_ begin end", _strided_slice),
+    "random_crop image.random_crop": Op("value size", _random_crop),
+    "image.random_flip_left_right": Op("image", partial(_drawing, "random_flip_batch")),
+    "image.random_brightness": Op("image max_delta", partial(_drawing, "random_brightness_batch")),
+    "image.random_contrast": Op("image lower upper", partial(_drawing, "random_contrast_batch")),
+    "image.per_image_standardization": Op("image", _image),
+    "image.per_image_whitening": Op("image", _whitening),
+    "image.resize_image_with_crop_or_pad image.resize_with_crop_or_pad": Op(
+        "image target_height target_width", _image
+    ),
     "one_hot": Op("indices depth on_value off_value axis dtype name", _one_hot),
 }
 OPS = {f"tf.{name}": op for names, op in _TABLE.items() for name in names.split()}

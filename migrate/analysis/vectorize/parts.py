@@ -39,12 +39,12 @@ def widens_a_buffer(origins: Origins, middle: Sequence[ast.AST], tail: Sequence[
     )
 
 
-def _spelled(node: ast.AST) -> set[str]:
+def spelled(node: ast.AST) -> set[str]:
     """Return all names that occur under the node."""
     return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
 
-def _written(node: ast.AST) -> set[str]:
+def written(node: ast.AST) -> set[str]:
     """Return the names that the node binds or mutates."""
     names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
     found = {name.id for name in names if not isinstance(name.ctx, ast.Load) or scopes.changes_contents(name)}
@@ -62,7 +62,7 @@ def leading(
     rest: list[ast.stmt] = []
     for statement in statements:
         is_free = not any(
-            _written(other) & _spelled(statement) or _written(statement) & _spelled(other) for other in rest
+            written(other) & spelled(statement) or written(statement) & spelled(other) for other in rest
         )
         (head if is_free and is_proven([*head, statement]) else rest).append(statement)
         if statement in rest and not _is_tensor_code(origins, statement):
@@ -108,8 +108,7 @@ class Tail:
         rest: list[ast.stmt] = []
         for statement in reversed(statements):
             is_free = not any(
-                _written(other) & _spelled(statement) or _written(statement) & _spelled(other)
-                for other in rest
+                written(other) & spelled(statement) or written(statement) & spelled(other) for other in rest
             )
             # What the result does not need may be of any size, and so cannot be batched.
             is_needed = taken_from([statement], [*tail, result])

@@ -165,9 +165,15 @@ def _other_stage(stream: Stream, node: Node, *settings: int | None) -> Stream:
 def _cache(scope: Scope, node: Node, inputs: list[Term]) -> Stream:
     """Return the stream after `cache`, which has a rule only if every epoch is the same."""
     stream = _stream_of(inputs[0])
-    if stream.flow.reorderings or any(map(stages.has_state, stream.fields)):
+    terms = [*stream.fields, *(term for stage in stream.flow.stages for term in stage.terms)]
+    reads_variable = any(term.op == "ValueOf" for term in subterms(*terms))
+    if stream.flow.reorderings or reads_variable or any(map(stages.has_state, terms)):
         raise NoRule("a cache of what may change from epoch to epoch", node.place)
-    return _other_stage(stream, node)
+    # Behind `repeat` it holds each epoch. Made for each element, it may give what it kept for another.
+    if not scope.setting.is_once or any(stage.kind == "repeat" for stage in stream.flow.stages):
+        return _other_stage(stream, node)
+    scope.used.add(Rule.CACHE)
+    return stream
 
 
 def _take_or_shard(scope: Scope, node: Node, inputs: list[Term]) -> Stream:

@@ -92,6 +92,10 @@ class Scope:
                 _learn_shape(term, node, at)
         return self._outputs[name]
 
+    def batches(self) -> list[Term]:
+        """Return the batches among the values that the scope has been given or has computed."""
+        return [term for terms in self._outputs.values() for term in terms if term.op == "Batch"]
+
     def finish(self) -> None:
         """Evaluate the steps of loops, which were put off."""
         while self.deferred:

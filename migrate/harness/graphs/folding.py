@@ -68,6 +68,8 @@ def _computed(node: Node, values: list[Array]) -> Any:
             return values[1] if first else values[2]
         case "All" if not attrs["keep_dims"]:
             return first.all(tuple(values[1].ravel()))
+        case "Fill" if are_whole and first.prod() <= _MOST_ELEMENTS:
+            return np.full(first, values[1])
         case "Reshape":
             return first.reshape(values[1])
         case "ExpandDims":

@@ -32,6 +32,10 @@ class Rule(Enum):
         "`num_epochs`, and `repeat` before or after a read, a filter or an `unbatch`.",
         "Those stages keep nothing from one element to the next.",
     )
+    CACHE = (
+        "A `cache` ahead of `repeat`, and none.",
+        "Nothing before it shuffles, draws or reads a variable, so each epoch would compute the same again.",
+    )
     WHOLE_BATCHES = (
         "`repeat` before `batch`, and after it where the batch size divides the number of rows.",
         "No batch then spans two epochs, and none is left short.",
@@ -167,4 +171,12 @@ class Rule(Enum):
     ROWWISE = (
         "An op on a whole batch that treats each row alone, and the batch of that op's results.",
         "No row's result depends on another row, or on a draw.",
+    )
+    DRAWS = (
+        "An unseeded draw with a row for each example of a batch, and a draw for each example.",
+        "Every entry is drawn by itself.",
+    )
+    IMAGES = (
+        "A crop, a choice or a change of contrast on one image, and its spelling for a batch.",
+        "A run of indices is a slice, `where` is `cond`, and contrast scales the distance from the mean.",
     )

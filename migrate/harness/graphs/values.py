@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from migrate.harness.graphs import folding, rowwise
+from migrate.harness.graphs import folding, image_forms, rowwise
 from migrate.harness.graphs.evaluation import Scope, Setting
 from migrate.harness.graphs.exported import Node, array_of
 from migrate.harness.graphs.rules import Rule
@@ -18,6 +18,8 @@ DRAWS = (
     "ParameterizedTruncatedNormal", "Multinomial", "RandomGamma", "RandomPoisson", "RandomCrop",
     "SampleDistortedBoundingBox",
 )  # fmt: skip
+# These draw each entry of a shape by itself.
+_BY_SHAPE = DRAWS[:4]
 PYTHON_CALLS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _ALIASES = ("Identity", "RefIdentity", "EnsureShape")
 # Marked as stateful, though their results follow from their inputs.
@@ -61,11 +63,19 @@ def plain_op(scope: Scope, node: Node) -> list[Term]:
         return simpler
     if (node.is_stateful and node.kind not in _STEADY) or node.is_custom or node.op in PYTHON_CALLS:
         return _with_state(scope, node, inputs)
-    op, attrs = _SAME_OPS.get(node.op, node.op), attrs_of(node)
+    return _results(scope, node, _SAME_OPS.get(node.op, node.op), attrs_of(node), inputs)
+
+
+def _results(scope: Scope, node: Node, op: str, attrs: dict[str, Any], inputs: list[Term]) -> list[Term]:
+    """Return the output terms of an op without state, taken row by row if that is being tried."""
     if scope.reduction.is_rowwise and (batches := rowwise.as_batches(op, attrs, inputs, node)):
         scope.used.add(Rule.ROWWISE)
         return batches
-    return folding.results_of(node, op, attrs, inputs)
+    results = folding.results_of(node, op, attrs, inputs)
+    if scope.reduction.is_rowwise and (forms := [*map(image_forms.normal, results)]) != results:
+        scope.used.add(Rule.IMAGES)
+        return forms
+    return results
 
 
 def _constant(node: Node) -> Term:
@@ -90,11 +100,12 @@ def _simplified(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | No
         case "ClipByValue", [value, Term(shape=()) as low, Term(shape=()) as high] if _are_ordered(low, high):
             scope.used.add(Rule.CLIP)
             attrs = attrs_of(node)
-            above = derived("Maximum", value, low, place=node.place, **attrs)
-            return [derived("Minimum", above, high, place=node.place, **attrs)]
+            [above] = _results(scope, node, "Maximum", attrs, [value, low])
+            above.shape = value.shape
+            return _results(scope, node, "Minimum", attrs, [above, high])
         case "Slice", [whole, begin, size] if open_ended := _open_ended(whole, begin, size):
             scope.used.add(Rule.WHOLE_AXIS)
-            return [derived("Slice", whole, begin, open_ended, place=node.place, **attrs_of(node))]
+            return _results(scope, node, "Slice", attrs_of(node), [whole, begin, open_ended])
         case "StridedSlice", [Term(rank=1, value=np.ndarray() as sizes), Term(op="Pack"), *_] if (
             len(set(sizes)) == 1
         ):
@@ -104,8 +115,15 @@ def _simplified(scope: Scope, node: Node, inputs: list[Term]) -> list[Term] | No
                 if node.attrs["shrink_axis_mask"] == 1 and _is_of_bucket(inputs[1])
                 else None
             )
-        case "StridedSlice", [Term(op="Shape", inputs=(whole,)) as sizes, begin, *_]:
-            return _one_size(node, whole, sizes.attr("out_type") or "int32", begin.number)
+        case "StridedSlice", [Term(op="Shape", inputs=(whole,)) as sizes, *bounds]:
+            dtype = sizes.attr("out_type") or "int32"
+            if not node.attrs["shrink_axis_mask"]:
+                return _known_sizes(node, whole, dtype, bounds)
+            return _one_size(node, whole, dtype, bounds[0].number)
+        case "Unpack", [Term(op="Shape", inputs=(Term(shape=tuple(shape)) as whole,)) as sizes] if shape:
+            dtype, rest = sizes.attr("out_type") or "int32", shape[1:]
+            if None not in rest:
+                return [_as_type(folding.length(whole), dtype), *(constant(np.array(n, dtype)) for n in rest)]
         case "Gather" | "GatherV2", [column, Term(op="Number", inputs=(index,)), *axis] if not column.varies:
             is_by_row = all(term.number == 0 for term in axis) and not node.attrs.get("batch_dims")
             return [folding.row_at(column, index)] if is_by_row else None
@@ -127,7 +145,7 @@ def _are_ordered(low: Term, high: Term) -> bool:
 
 def _open_ended(whole: Term, begin: Term, size: Term) -> Term | None:
     """Return a slice's sizes with -1 for each axis that it is seen to take whole; None if there is none."""
-    starts, sizes = _items(begin), _items(size)
+    starts, sizes = rowwise.items(begin), rowwise.items(size)
     if not whole.shape or not len(starts) == len(sizes) == len(whole.shape):
         return None
     are_whole = [
@@ -144,11 +162,12 @@ def _open_ended(whole: Term, begin: Term, size: Term) -> Term | None:
     )
 
 
-def _items(vector: Term) -> list[Term]:
-    """Return the items of a constant or packed vector; none for any other."""
-    if vector.value is not None and vector.value.ndim == 1:
-        return [constant(item) for item in vector.value]
-    return [*vector.inputs] if vector.op == "Pack" else []
+def _known_sizes(node: Node, whole: Term, dtype: str, bounds: list[Term]) -> list[Term] | None:
+    """Return a slice of `tf.shape(whole)` as a constant, if the static shape has all of its sizes."""
+    values = [bound.value for bound in bounds if bound.value is not None]
+    index = folding.slice_of(node, values) if len(values) == len(bounds) else None
+    sizes = np.array(whole.shape, object)[index] if index and whole.shape else None
+    return None if sizes is None or None in sizes else [constant(sizes.astype(dtype), node.place)]
 
 
 def _one_size(node: Node, whole: Term, dtype: str, axis: int | None) -> list[Term] | None:
@@ -203,6 +222,10 @@ def _with_state(scope: Scope, node: Node, inputs: list[Term]) -> list[Term]:
     whole = derived(node.op, *inputs, place=node.place, **attrs)
     whole = replace(whole, identity=object(), seed=seed, position=scope.setting.position, varies=True)
     whole.is_ordered = node.kind not in DRAWS
+    is_plain_draw = node.op in _BY_SHAPE and not (seed or guard or scope.setting.is_once)
+    if scope.reduction.is_rowwise and is_plain_draw and (draws := rowwise.as_draws(whole, scope.batches())):
+        scope.used.add(Rule.DRAWS)
+        return [draws]
     if is_python or node.kind in _OUTPUTS:
         scope.effects.append(whole)
     return outputs_of(whole, node.outputs)

@@ -275,6 +275,8 @@ class Tap:
     is_final: bool = False
     # The file that holds its graph: see `harness/graphs/exported.py`.
     exported: str | None = None
+    # What its cache will hold: see `probe/verify/cache_size.py`.
+    cache_size: dict[str, int] | None = None
 
     @property
     def problem_reason(self) -> Reason:

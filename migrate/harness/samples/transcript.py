@@ -18,6 +18,7 @@ from migrate.probe.protocol import EntryReport, EventKind
 _PLAIN_KEYS = (
     "later_ops", "step", "group", "rank", "source", "graph", "reached", "problem", "synthetic", "keys",
     "created", "built_within", "taken_within", "worker_epochs", "hides_device", "exported", "pass_files",
+    "cache_size",
 )  # fmt: skip
 
 

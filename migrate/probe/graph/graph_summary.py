@@ -19,7 +19,7 @@ if MYPY:
     from typing import Any
 
     from ..pipeline import Pipeline
-    from .graphdef import Graph, Node
+    from .graphdef import Body, Graph, Node
 
 ENDLESS = float("inf")
 RECORD_READERS = ("TFRecordReader", "TextLineReader", "FixedLengthRecordReader")
@@ -223,7 +223,7 @@ def _describe_shuffle(node, graph):
         "pool": _pool(node),
         "room": int(attrs["capacity"].i) if node.kind == "RandomShuffleQueue" else _pool(node),
         "whole": _is_whole(node),
-        "fresh": spans_epochs or not (once or _cached([node], graph)),
+        "fresh": spans_epochs or not (once or _cached([node], graph, node.body)),
         "spans_epochs": spans_epochs,
         "seed": seed_of(node),
     }
@@ -468,13 +468,15 @@ def _parallel_python(graph):
     )
 
 
-def _cached(nodes, graph):
-    # type: (list[Node], Graph) -> bool
-    """Whether later epochs replay what these nodes gave in the first."""
+def _cached(nodes, graph, body=None):
+    # type: (list[Node], Graph, Body | None) -> bool
+    """Whether later epochs replay what these nodes gave in the first.
+
+    With the nodes' `body`, a cache that is made for each of their elements does not count.
+    """
+    caches = [c for c in graph.of_kind("CacheDataset") if not body or c.body.runs_once or c.body is body]
     repeated = {earlier for node in graph.of_kind(*REPEATS) for earlier in node.upstream()}
-    return any(
-        cache in repeated and cache.upstream().intersection(nodes) for cache in graph.of_kind("CacheDataset")
-    )
+    return any(cache in repeated and cache.upstream().intersection(nodes) for cache in caches)
 
 
 def _files(graph):

@@ -15,6 +15,7 @@ from ..patching import wrap
 from ..pipeline import Pipeline, Unsupported, all_runners, unread_taps
 from ..protocol import EventKind
 from ..user_frames import own
+from . import cache_size
 from .eager.returned_batches import ReturnTracker
 from .export import export, keep_function_graphs
 from .feed_replay import GeneratorRecorder, QueueRecorder
@@ -238,6 +239,8 @@ class TapSampler(object):
             record["synthetic"] = self._synthetic.kinds(pipeline.copy())
             if self._sample_seconds() != 0:
                 self._synthetic.fit(pipeline)
+        elif self._job.side == "new":
+            record["cache_size"] = cache_size.estimate(pipeline)
         record["summary"] = graph_summary.summarize(pipeline)
         return pipeline
 

@@ -3,6 +3,7 @@
 from migrate.refactor.steps import (
     bind_thread_arguments,
     collapse_join,
+    copy_helper,
     copy_into_branches_above,
     copy_into_branches_below,
     defer_variable_read,
@@ -43,3 +44,5 @@ REFACTORINGS = (
 )
 # These are for a cluster that converts already, and make its diff smaller.
 TIDYINGS = (pass_to_inner_function.apply,)
+# And these let it batch first.
+FOR_VECTORIZE = (copy_helper.apply,)

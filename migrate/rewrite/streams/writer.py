@@ -215,7 +215,7 @@ class StreamWriter:
                 self.context.draft(after).after(after, printer.assign(self.context, name, plan, after))
                 plan = DatasetPlan(Variable(name), element=plan.element)
             ending = DatasetAtExit(exit_, name, plan)
-            ending.maps_batches, ending.last = self.is_vectorized, last
+            ending.maps_batches, ending.last = self.is_vectorized and exit_.kind is ExitKind.BATCH, last
             ending.shuffles_ahead_of = 0 if before else shuffling.maps_to_pass(self.context, stream, branch)
             is_alone = len(stream.branches) == 1 and not (stream.shared_body or stream.rebuilt_for or after)
             ending.moved = moved if is_alone and not exit_.follows_statement else None
@@ -330,6 +330,9 @@ class StreamWriter:
         self.inputs.write_list(start, self.stream.named_entries[0], mapping)
 
     def _mapping(self, exit_: Exit, start: MapInput, function: FunctionRef | Lambda) -> list[Step]:
+        if self.is_vectorized and exit_.kind is not ExitKind.BATCH:
+            chunks = replace(step("batch", str(_CHUNK)), remark="these steps are faster in bulk")
+            return [chunks, self._map(exit_, function), step("unbatch")]
         if not self.stream.loop_variables:
             return [self._map(exit_, function)]
         return [step("enumerate"), self._map(exit_, self._in_turn(exit_, start, _name_of(function)))]
