@@ -74,7 +74,8 @@ class Caches:
 
     def _in_memory(self, place: CachePlace) -> dict[ChangeKind, str]:
         """Return what a cache in memory changes, or raise `NotCached`."""
-        remarks = {ChangeKind.MEMORY: f"keeps all its examples in memory; {_SIZE}"}
+        waits = ", and reads them all before its first batch" if place.is_reshuffled else ""
+        remarks = {ChangeKind.MEMORY: f"keeps all its examples in memory{waits}; {_SIZE}"}
         if place.other_reads():
             _check_has_no_seed([*place.early_shuffles, *place.late_shuffles])
         if of_files := [step for step in place.early_shuffles if place.shuffles_files(step)]:
@@ -87,10 +88,7 @@ class Caches:
                 raise NotCached(
                     "it shuffles only its files, which a cache in memory cannot; try --cache-folder"
                 )
-            remarks[ChangeKind.ORDER] = (
-                f"shuffles up to {ALL_EXAMPLES:,} examples in place of its files,"
-                " and so reads them all before its first batch"
-            )
+            remarks[ChangeKind.ORDER] = f"shuffles up to {ALL_EXAMPLES:,} examples in place of its files"
         return remarks
 
     def _on_disk(self, place: CachePlace) -> dict[ChangeKind, str]:
@@ -140,9 +138,8 @@ class Caches:
         iterators = [
             found for module in modules for found in sites.iterators_in(revision.origins, module, ())
         ]
-        earlier = steps_behind(revision.origins, place.last)
         return [
-            [step for step in iterator.steps if step not in earlier]
+            [step for step in iterator.steps if place.last in steps_behind(revision.origins, step)[1:]]
             for iterator in iterators
             if place.last in iterator.steps
         ]

@@ -208,6 +208,9 @@ class CacheWriter:
             if is_in_rows and getattr(statement, "value", None) in _outer_links(call)
             else ""
         )
+        rest_of_line = source.text[end:].partition("\n")[0]
+        if gap and not is_gone and rest_of_line.lstrip().startswith("#"):  # The remark stays with its step.
+            start, end, kept = end + len(rest_of_line), end + len(rest_of_line), ""
         draft.replace_span(start, end, kept + "".join(gap + row for row in rows), statement)
 
 

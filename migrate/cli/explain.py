@@ -14,6 +14,7 @@ TOPICS = {
     "tf2": "what `--tf2` writes",
     "last-mile": "from sessions to training on TensorFlow 2",
     "vectorize": "what `--vectorize` runs on batches",
+    "cache": "what `--cache` keeps",
     "graphs": "how `verify` compares graphs",
     "checks": "how `verify` compares batches",
     "synthetic": "how `--synthetic` reaches a pipeline",

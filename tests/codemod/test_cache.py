@@ -1,6 +1,7 @@
 """`--cache` keeps what is the same in every epoch, and nothing else. Each rewrite runs on TensorFlow."""
 
 import ast
+import textwrap
 
 import pytest
 
@@ -157,3 +158,29 @@ def test_is_left_out_with_a_reason(workshop, code, reason):
 def test_refuses_what_it_cannot_do(settings):
     with pytest.raises(UserError, match="cache"):
         Settings(**settings)
+
+
+def test_only_the_pipeline_whose_examples_are_shuffled_trades_its_shuffle_of_files(workshop):
+    read = textwrap.indent(RECORDS.format(""), "    ")
+    code = f"""
+def batches(n, mixed):
+    if mixed:
+        batch = tf.train.shuffle_batch([n], 4, 8, 4)
+    else:
+        batch = tf.train.batch([n], 4)
+    return batch
+def train():
+{read}    return batches(n, True)
+def test():
+{read}    return batches(n, False)
+lab.show_set(train())
+lab.show_set(test())
+"""
+    migration = workshop.write(code).check_migrates(cache=True)
+    assert [".cache()" in part for part in workshop.read().split("def test()")] == [True, False]
+    assert "it shuffles only its files" in reasons(migration)[0]
+
+
+def test_a_remark_stays_with_its_step(workshop):
+    workshop.write(RECORDS.format("") + SHOW_SET).fix(cache=True)
+    assert "num_parallel_calls=16)  # records are small\n" in workshop.read()
