@@ -9,13 +9,13 @@ def bars(file: Path, title: str, groups: Mapping[str, Mapping[str, float]]) -> N
     from matplotlib.figure import Figure
 
     rows = max(map(len, groups.values()))
-    figure = Figure(figsize=(2.2 + 1.9 * len(groups), max(2.3, 0.7 + 0.22 * rows)), layout="constrained")
+    figure = Figure(figsize=(2.2 + 2.1 * len(groups), max(2.3, 0.7 + 0.22 * rows)), layout="constrained")
     figure.suptitle(title, fontsize=10)
     same_names = len({tuple(ratios) for ratios in groups.values()}) == 1
     panels = figure.subplots(1, len(groups), sharey=same_names, squeeze=False)[0]
     for axes, (name, ratios) in zip(panels, groups.items(), strict=True):
         colours = [
-            "#1f77b4" if label.startswith(("fix", "check")) or name.startswith("fix") else "#aaaaaa"
+            "#1f77b4" if label.startswith(("fix", "check")) or name.startswith(("fix", "--")) else "#aaaaaa"
             for label in ratios
         ]
         axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color=colours), fmt=" %.2f", fontsize=8)

@@ -1,4 +1,4 @@
-"""Turns a conversion into the files that `fix` writes, after the passes of `--cache` and `--tf2`."""
+"""Turns a conversion into the files that `fix` writes, after the passes that its options ask for."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -40,12 +40,13 @@ def migration_of(
         reader_gaps=conversion.reader_gaps,
         without_runner_start=conversion.without_runner_start,
     )
-    if not settings.tf2 and not settings.cache:
+    if not (settings.tf2 or settings.cache or settings.vectorize):
         return plain
     # Most runs can spare themselves these imports.
-    from migrate.caching.caches import Caches
     from migrate.tf2 import existing
     from migrate.tf2.port import Port
+    from migrate.tuning.caches import Caches
+    from migrate.tuning.parallel_decoding import ParallelDecoding
 
     def passed(
         change_sets: Mapping[int, Sequence[Edit]], edits: Sequence[Edit], old: Sequence[DatasetIterator] = ()
@@ -54,7 +55,11 @@ def migration_of(
         for iterator in old:
             revision.adopt(iterator.call, max(change_sets))
         revision.apply(edits, {edit: number for number, own in change_sets.items() for edit in own})
-        passes: list[Caches | Port] = [Caches(revision, settings).run()] if settings.cache else []
+        passes: list[ParallelDecoding | Caches | Port] = []
+        if settings.vectorize:
+            passes.append(ParallelDecoding(revision, settings.strict).run())
+        if settings.cache:
+            passes.append(Caches(revision, settings).run())
         if settings.tf2:
             passes.append(Port(revision, may_edit, change_sets, settings.strict).run(old))
         changes = {

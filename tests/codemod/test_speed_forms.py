@@ -220,3 +220,25 @@ WHOLE = "class Step(object):\n    def __init__(self, n): self.n = n\n    def __c
 def test_a_class_that_is_changed_from_outside_stays_in_order(workshop, patched, use):
     workshop.write(f"{COUNTS}{patched}\n{IMAGE}lab.show(tf.train.batch([image, {use}], 12))").check_migrates()
     assert not calls(workshop)
+
+
+SEEDED_ON_FILES = """
+[name] = tf.train.slice_input_producer([lab.WHOLE], 2, False)
+n = tf.string_to_number(tf.read_file(name))
+one, other = n + tf.random_uniform([], seed=3), n + tf.random_uniform([], seed=3)
+lab.show(tf.train.batch([one, other], 4))
+"""
+
+
+@pytest.mark.parametrize("runtime", ["tf2", "tf1"])
+def test_files_are_read_in_parallel_ahead_of_seeded_ops(workshop, runtime):
+    workshop.write(SEEDED_ON_FILES).check_migrates(runtime, vectorize=True)
+    assert re.search(r"num_parallel_calls=16\)\s*\.map\(augment\)", workshop.read()), workshop.read()
+
+
+def test_threads_from_a_setting_count_as_enough(workshop):
+    setting = "import argparse\nsettings = argparse.Namespace(threads=4)\n"
+    workshop.write(setting + IMAGE + IN_PYTHON + SHOW.format(", settings.threads")).check_migrates(
+        vectorize=True
+    )
+    assert "with_options" in workshop.read()

@@ -88,7 +88,9 @@ def _fills_the_cores(context: Context, stream: Stream, exit_: Exit) -> bool:
     if _takes_any_number(context, stream, exit_):
         return True
     threads = context.cluster.threads_of(exit_)
-    is_enough = not threads or (value_of(context.origins, threads) or 0) >= _FEWEST_CALLS
+    # Who has made the number a setting runs several.
+    count = value_of(context.origins, threads) if threads else None
+    is_enough = not threads or (_is_a_setting(context, exit_) if count is None else count >= _FEWEST_CALLS)
     return is_enough and bool(_as_before(context, stream, exit_))
 
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from migrate.caching import fixed_part
-from migrate.caching.fixed_part import FunctionSplit, NotCached
 from migrate.semantic import arguments, destinations, scopes, tree
 from migrate.semantic.origins import Origins
+from migrate.tuning import fixed_part
+from migrate.tuning.fixed_part import FunctionSplit, NotCached
 
 _SOURCE = re.compile(
     r"tf\.data\.(Dataset\.(from_tensor_slices|range)|(TFRecord|TextLine|FixedLengthRecord)Dataset)"

@@ -6,16 +6,17 @@ from pathlib import Path
 
 from migrate.analysis.iterators import sites
 from migrate.analysis.tf.datasets import steps_behind
-from migrate.caching import chain
-from migrate.caching.chain import CachePlace, Step
-from migrate.caching.fixed_part import NotCached
-from migrate.caching.writer import ALL_EXAMPLES, CacheWriter
 from migrate.editing.revision import Revision
 from migrate.model.declined import Declined
 from migrate.model.findings import Change, ChangeKind, Note
 from migrate.rewrite.file_style import Drafting
 from migrate.semantic import arguments, scopes, tree
 from migrate.source.settings import Settings
+from migrate.tuning import cache_place
+from migrate.tuning.cache_place import CachePlace, Step
+from migrate.tuning.cache_writer import ALL_EXAMPLES, CacheWriter
+from migrate.tuning.division import changed_signature
+from migrate.tuning.fixed_part import NotCached
 
 _SIZE = "`verify` on real data gives the size"
 
@@ -36,14 +37,16 @@ class Caches:
             for position in range(len(self._sources(path))):
                 source = self._sources(path)[position]
                 try:
-                    if revision.author_of(source) and (place := chain.place_after(revision.origins, source)):
+                    if revision.author_of(source) and (
+                        place := cache_place.place_after(revision.origins, source)
+                    ):
                         self._add(place, revision.author_of(source) or 0)
                 except NotCached as why:
                     self.leftovers.append(revision.note(source, f"Not cached: {why}."))
         return self
 
     def _sources(self, path: Path) -> list[ast.Call]:
-        return chain.sources_in(self._revision.origins, tree.index_of(self._revision.source(path).tree))
+        return cache_place.sources_in(self._revision.origins, tree.index_of(self._revision.source(path).tree))
 
     def _add(self, place: CachePlace, change_set: int) -> None:
         """Write the cache and list what it changes, or raise `NotCached`."""
@@ -51,8 +54,7 @@ class Caches:
         remarks = self._on_disk(place) if self._folder else self._in_memory(place)
         if self._strict and len(remarks) > 1:
             raise NotCached("that would change more than its speed, and --strict allows no change")
-        if place.split and self._is_the_owners(function := place.split.function):
-            text = f"divides {function.name}(), which now returns the example before its random steps"
+        if place.split and (text := changed_signature(revision, place.split)):
             remarks[ChangeKind.SIGNATURE] = text
         drafting = Drafting(revision.origins, revision.names, compat=False)
         try:
@@ -67,10 +69,6 @@ class Caches:
             for kind, text in remarks.items()
         ]
         revision.apply(edits, dict.fromkeys(edits, change_set))
-
-    def _is_the_owners(self, function: ast.FunctionDef) -> bool:
-        old = self._revision.source(tree.source_of(function).path, old=True)
-        return function.name in tree.index_of(old.tree).definitions
 
     def _in_memory(self, place: CachePlace) -> dict[ChangeKind, str]:
         """Return what a cache in memory changes, or raise `NotCached`."""
