@@ -74,6 +74,16 @@ def on_copies(corpus: Path, scratch: Path, copies: int) -> tuple[float, float]:
     return run(CHECK, scratch / f"times_{copies}", watch_memory=True)
 
 
+def on_one_group(scratch: Path, count: int) -> tuple[float, float]:
+    """Return the seconds and peak megabytes of `check` on so many samples, each importing the one before."""
+    (folder := scratch / f"group_{count}").mkdir()
+    for number in range(count):
+        line = f"import train_{number - 1}\n" if number else ""
+        text = SAMPLE.read_text("utf-8").replace("import numpy", f"{line}import numpy")
+        (folder / f"train_{number}.py").write_text(text)
+    return run(CHECK, folder, watch_memory=True)
+
+
 def on_one_file(scratch: Path, copies: int) -> float:
     """Return the median seconds to analyse one file that holds the sample's functions `copies` times.
 
@@ -117,6 +127,9 @@ def main() -> None:
         (once, low), (tenfold, high) = (on_copies(args.folder, scratch, copies) for copies in (1, 10))
         print(f"ten copies: time       {tenfold / once:5.2f}  ({tenfold:.1f} s and {once:.1f} s)")
         print(f"ten copies: memory     {high / low:5.2f}  ({high:.0f} MB and {low:.0f} MB)", flush=True)
+        (few, least), (many, most) = (on_one_group(scratch, count) for count in (100, 1000))
+        print(f"tenfold group: time    {many / few:5.2f}  ({many:.1f} s and {few:.1f} s)")
+        print(f"tenfold group: memory  {most / least:5.2f}  ({most:.0f} MB and {least:.0f} MB)", flush=True)
         small, large = (on_one_file(scratch, copies) for copies in (2, 20))
         print(f"tenfold file: time     {large / small:5.2f}  ({large:.2f} s and {small:.3f} s)")
     if args.plot:
