@@ -31,7 +31,6 @@ DOCTOR_RULES = (
     "wrong-compression",
     "corrupt-data",
     "too-few-examples",
-    "spent-validation",
     "newline-in-field",
     "input-error",
     "empty-queue",

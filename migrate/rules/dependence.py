@@ -74,4 +74,10 @@ class Dependence:
         ):
             return True
         # The shape of a batch is often folded into a constant.
-        return name in ("tf.shape", "tf.size") or is_static(self.origins, call) or self.is_stage(call)
+        is_measure = name in ("tf.shape", "tf.size") and not any(map(_is_of_a_sparse_tensor, call.args[:1]))
+        return is_measure or is_static(self.origins, call) or self.is_stage(call)
+
+
+def _is_of_a_sparse_tensor(node: ast.expr) -> bool:
+    """Whether the node is a sparse tensor's values or indices, whose length only a run can tell."""
+    return isinstance(node, ast.Attribute) and node.attr in ("values", "indices")

@@ -85,7 +85,7 @@ def starved(run, observed, unstarted_only=False):
     if run.session.sess_str:
         return None  # Another process may fill it.
     for tap in sorted(run.plan.taps, key=lambda tap: not always_runs(tap)):
-        queue = _starved_queue(tap, run.session, observed, ())
+        queue = starved_queue(tap, run.session, observed, ())
         if queue is None:
             continue
         never_filled = observed.runners_of(queue) and not observed.history(run.session).added[queue]
@@ -96,7 +96,7 @@ def starved(run, observed, unstarted_only=False):
     return None
 
 
-def _starved_queue(tap, session, observed, path):
+def starved_queue(tap, session, observed, path):
     # type: (Any, Any, ObservedState, tuple[Any, ...]) -> Any
     """Return the queue, at or before this tap, that holds the tap up for good, or None."""
     queue = live_graph.source_of(tap)
@@ -108,7 +108,7 @@ def _starved_queue(tap, session, observed, path):
     starving = queue
     for taps in _fillers(queue, session, observed):
         causes = [
-            _starved_queue(earlier, session, observed, path + (queue,))
+            starved_queue(earlier, session, observed, path + (queue,))
             for earlier in taps
             if always_runs(earlier)
         ]
@@ -215,7 +215,16 @@ def _unfilled_queue_fault(queue, waits, run, observed):
 def is_user_code_running(observed):
     # type: (ObservedState) -> bool
     """Whether some thread runs the program's own Python code, and so may yet fill a queue."""
-    tops = sys._current_frames()
+    # A `py_func` runs on a thread that `threading` does not know.
+    known = {thread.ident for thread in threading.enumerate()}
+    others = [top for ident, top in sys._current_frames().items() if ident not in known]
+    return bool(busy_threads(observed)) or any(own(stack(top)) for top in others)
+
+
+def busy_threads(observed):
+    # type: (ObservedState) -> list[Any]
+    """Return the threads that run the program's own Python code, or that are timers."""
+    tops, found = sys._current_frames(), []
     for thread in threading.enumerate():
         if thread.ident not in tops:
             continue
@@ -230,7 +239,5 @@ def is_user_code_running(observed):
         )
         is_timer = type(thread).__name__.endswith("Timer")
         if is_timer or (own(calls) and not joins):
-            return True
-    # A `py_func` runs on a thread that `threading` does not know.
-    known = {thread.ident for thread in threading.enumerate()}
-    return any(own(stack(top)) for ident, top in tops.items() if ident not in known)
+            found.append(thread)
+    return found

@@ -1,4 +1,4 @@
-"""`spent-validation`: training stops because the input of its periodic evaluation has run out."""
+"""Finds training that stops because the input of its periodic evaluation has run out."""
 
 from __future__ import absolute_import
 
@@ -43,12 +43,14 @@ class ValidationWatch(object):
         # type: (ActiveRun, Any, dict[Any, Any]) -> None
         """Keep a fault if the source that has run out was read here between steps that could go on."""
         frames = own(run.stack)
-        is_periodic = len(self._reads[source, tuple(frames)]) > 1
+        is_periodic = len(self._reads[source, tuple(frames)] | {self._steps}) > 1
         if not is_periodic or source in self._trained_on or self._trained_on.intersection(ended):
             return
-        message = "training stops after %s because '%s' has run out, which it does not train on"
+        message = "training stops after %s because '%s', which it does not train on, has no epoch left"
         advice = (
             "let this input repeat for ever, with no `num_epochs`, or catch its end apart from training's"
         )
-        fault = Fault("spent-validation", frames, message % (count(self._steps, "step"), source.name), advice)
+        fault = Fault(
+            "closed-queue-reused", frames, message % (count(self._steps, "step"), source.name), advice
+        )
         self.fault = fault.note("it is made here", made_at(source))

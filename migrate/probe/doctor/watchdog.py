@@ -9,7 +9,7 @@ import time
 
 from ..graph import live_graph
 from ..user_frames import own, stack
-from . import deadlocks, eager, empty_datasets, hangs
+from . import deadlocks, eager, empty_datasets, hangs, stuck_threads
 from .messages import count
 from .upstream import Upstream
 
@@ -63,6 +63,7 @@ class Watchdog(object):
                     self._monitor.examine(self._check_run, run, thread is self._main, busy)
                 if time.time() - busy > QUIET_SECONDS and self._is_first_time("idle %f" % busy, None):
                     self._monitor.examine(deadlocks.diagnose, self._main, self._observed)
+                    self._monitor.examine(stuck_threads.blocked_join, self._main, self._observed)
                 self._monitor.examine(self._check_eager_step, self._observed.first_step)
         with self._monitor.lock:
             self._time_up()
@@ -94,6 +95,8 @@ class Watchdog(object):
             fault = hangs.starved(run, observed)
         if not fault and on_main and now - run.since > LONG_SECONDS and self._is_first_time("long", run):
             fault = hangs.starved(run, observed, unstarted_only=True) or hangs.all_filtered(run, observed)
+        if not fault and blocked and not run.session.sess_str:
+            fault = stuck_threads.spinning_feeder(run, observed)
         return fault or self._check_iterators(run)
 
     def _check_iterators(self, run):
