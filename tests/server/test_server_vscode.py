@@ -112,6 +112,8 @@ def test_the_disk_is_as_fix_writes_it_or_unchanged(address, tmp_path, caller, se
             expect(page.locator(".notifications-toasts")).to_contain_text(refusal, timeout=PATIENCE)
         else:
             page.locator(".view-line", has_text="TextLineDataset").first.wait_for()
+            # The editor opens the other changed files a moment later, and Save All knows only open ones.
+            expect(page.locator(".tab.dirty")).to_have_count(3, timeout=PATIENCE)
         run_command(page, "File: Save All")
         expect(page.locator(".tab.dirty")).to_have_count(0, timeout=PATIENCE)
         time.sleep(1)
