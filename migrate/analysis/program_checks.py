@@ -283,8 +283,12 @@ def _check_local_variables(origins: Origins, call: LegacyCall) -> None:
 def _check_one_pass(origins: Origins, call: LegacyCall) -> None:
     """Decline if an input with `num_epochs` is started again in the same session."""
     starts = sessions.runner_starts(origins, call.node)
-    for start in starts:
-        if sessions.is_restarted(origins, start, starts) and not _is_built_anew(origins, call, start, starts):
+
+    def restarted() -> list[ast.Call]:
+        return [start for start in starts if sessions.is_restarted(origins, start, starts)]
+
+    for start in origins.per_program(call.node, "restarted", restarted):
+        if not _is_built_anew(origins, call, start, starts):
             reason = "the input is started again in one session, and a second pass would find no examples"
             raise Declined(
                 start, reason, "Use make_initializable_iterator by hand, and initialize it for each pass."

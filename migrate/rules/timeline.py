@@ -104,27 +104,32 @@ class Timelines:
     def of(self, script: Path) -> list[Event]:
         """Return the script's events in the order of execution, or none if they are too many."""
         module = self.origins.program.module(script)
+        found: list[Event] = []
         try:
-            return (
-                list(self._with_imports(self._events_in(module.source.tree, is_main=True), {script}))
-                if module
-                else []
-            )
+            if module:
+                self._add_with_imports(found, self._events_in(module.source.tree, is_main=True), (), {script})
         except _TooLong:
             self._events.clear()
             return []
+        return found
 
-    def _with_imports(self, events: list[Event], loaded: set[Path]) -> Iterator[Event]:
-        """Yield the events, with each first import of a module replaced by that module's events."""
+    def _add_with_imports(
+        self, found: list[Event], events: list[Event], way: tuple[ast.expr | ast.stmt, ...], loaded: set[Path]
+    ) -> None:
+        """Add the events, with each first import of a module replaced by that module's events.
+
+        `way` holds the imports that lead to them.
+        """
         for event in events:
             if event.kind is not EventKind.IMPORT:
-                yield event
+                found.append(Event(event.kind, way + event.path, event.is_callback) if way else event)
                 continue
             for module in self._imported(event.path[-1]):
                 if module.source.path not in loaded:
                     loaded.add(module.source.path)
-                    inner = self._with_imports(self._events_in(module.source.tree), loaded)
-                    yield from (replace(nested, path=event.path + nested.path) for nested in inner)
+                    self._add_with_imports(
+                        found, self._events_in(module.source.tree), way + event.path, loaded
+                    )
 
     def _imported_by(self, statement: ast.AST) -> list[tree.Index]:
         """Return the project's modules that an import statement loads."""

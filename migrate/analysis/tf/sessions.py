@@ -124,7 +124,8 @@ def may_start_again(start: ast.Call, starts: list[ast.Call]) -> bool:
     if call_counts.repeats_without(start, made):
         return True
     own = scopes.bindings_of(session) if isinstance(session, ast.Name) else frozenset()
-    rivals = [other for other in starts if other is not start and not tree.exclusive(other, start)]
+    near = [other for other in starts if tree.index_of(other) is tree.index_of(start)]
+    rivals = [other for other in near if other is not start and not tree.exclusive(other, start)]
     others = [arguments.argument(rival, 0, "sess") for rival in rivals]
     return any(isinstance(other, ast.Name) and own & scopes.bindings_of(other) for other in others)
 
