@@ -195,3 +195,28 @@ def test_what_a_record_dataset_reads_otherwise_is_said_once(workshop):
     reading = "tf.TextLineReader().read(tf.train.string_input_producer(lab.LINES))\n"
     [gap] = workshop.write(f"first = {reading}--- other.py\nsecond = {reading}").plan().reader_gaps
     assert "carriage return" in gap.text
+
+
+FED_BY_A_THREAD = """
+import threading
+scale = {}
+value = tf.placeholder(tf.float32, [])
+queue = tf.FIFOQueue(4, tf.float32, [()])
+push = queue.enqueue(value * scale)
+batch = queue.dequeue_many(2)
+def feed(sess):
+    for number in range(4):
+        sess.run(push, {{value: number}})
+with tf.Session() as sess:
+    sess.run(tf.global_variables_initializer())
+    threading.Thread(target=feed, args=(sess,)).start()
+    print(sess.run(batch), sess.run(batch))
+"""
+
+
+@pytest.mark.parametrize(("scale", "is_apart"), [("2.0", True), ("tf.Variable(2.0)", False)])
+def test_a_generator_runs_a_session_of_its_own_unless_it_needs_state(workshop, scale, is_apart):
+    """A session that closes just as its own generator runs it waits for that generator, and hangs."""
+    migration = workshop.write(FED_BY_A_THREAD.format(scale)).check_migrates()
+    changes = " ".join(change for finding in migration.findings for change in finding.changes)
+    assert ('["session"].run(' in workshop.read(), "may hang" in changes) == (is_apart, not is_apart)

@@ -6,6 +6,8 @@ The variable that held the enqueue op holds its tensors and the list of generato
 import ast
 
 from migrate.analysis.messages.changes import new_signature
+from migrate.analysis.tf.captures import captures, unseen_makers
+from migrate.analysis.tf.effects import Effect
 from migrate.analysis.tf.value_info.structures import SEQUENCES, structures_of
 from migrate.editing.draft import Lines
 from migrate.model.dataset import (
@@ -25,6 +27,8 @@ from migrate.rewrite.streams.shared_iterator import TowerWriter
 from migrate.semantic import arguments, tree
 from migrate.semantic.tree import where
 
+_IN_ANY_SESSION = {Effect.PLACEHOLDER, Effect.RANDOM, Effect.PY_FUNC, Effect.ASSERT, Effect.CONTROL_FLOW}
+
 
 class LateBoundWriter(FeederWriter):
     """Rewrites one queue that threads fill."""
@@ -34,6 +38,10 @@ class LateBoundWriter(FeederWriter):
         assert feeder.late and isinstance(feeder.body, tree.Function)
         self.late, self.function = feeder.late, feeder.body
         self._generators = self.context.names.fresh(self.maker.node, "generators", "feeders")
+        origins, values = self.context.origins, self.late.values
+        # Closing a session waits for its generators, and so hangs if one of them is about to run it.
+        needs = {capture.effect for capture in captures(origins, values)}
+        self._has_own_session = needs <= _IN_ANY_SESSION and not unseen_makers(origins, values)
 
     def write(self) -> None:
         """Turn the feeds into `yield`, replace the queue by a dataset, and hand over the generators."""
@@ -57,6 +65,11 @@ class LateBoundWriter(FeederWriter):
             f" A batch that is fetched before {where(self.late.thread)} has run now fails, and does not wait."
         )
         context.list_change(ChangeKind.START_UP, self.late.enqueue, text)
+        if not self._has_own_session:
+            text = (
+                f"{self.function.name}() needs the program's session, which may hang if it closes in a feed."
+            )
+            context.list_change(ChangeKind.ERRORS, self.late.enqueue, text)
 
     def _key(self, name: str, near: ast.AST) -> str:
         return self.context.string(name, near)
@@ -67,8 +80,10 @@ class LateBoundWriter(FeederWriter):
         assert isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
         fetches = arguments.argument(statement.value, 0, "fetches")
         assert fetches
-        draft.replace(fetches, f"{context.text(fetch)}[{self._key('tensors', fetch)}]")
-        draft.replace(statement.value.func, f"yield {context.text(statement.value.func)}")
+        holder, run = context.text(fetch), statement.value.func
+        draft.replace(fetches, f"{holder}[{self._key('tensors', fetch)}]")
+        own = f"{holder}[{self._key('session', fetch)}].run"
+        draft.replace(run, f"yield {own if self._has_own_session else context.text(run)}")
 
     def _source(self) -> DatasetPlan:
         """Plan the dataset of the one generator, or one that takes from all as they are ready."""
@@ -115,6 +130,8 @@ class LateBoundWriter(FeederWriter):
             f"{self._key('tensors', enqueue)}: {self._tensors()}",
             f"{self._key('generators', enqueue)}: {generators}",
         ]
+        if self._has_own_session:
+            items.append(f"{self._key('graph', enqueue)}: {context.spelling(enqueue).v1}.get_default_graph()")
         code = f"{{{', '.join(items)}}}"
         if enqueue.col_offset + len(code) > context.draft(enqueue).width:
             code = "\n".join(["{", *(f"{context.draft(enqueue).hang}{item}," for item in items), "}"])
@@ -138,6 +155,18 @@ class LateBoundWriter(FeederWriter):
         is_list = structures_of(context.origins, values) <= SEQUENCES
         return f"{context.operand(values)}[0]" if is_list else context.text(values)
 
+    def _own_session(self) -> Lines:
+        """Return the lines that open the generators' session. It takes no GPU from the program's."""
+        context, at, holder = self.context, self.late.thread, self.late.holder
+        v1, config = context.spelling(at).v1, context.names.fresh(at, "on_cpu", "cpu_config")
+        session, graph = (f"{holder}[{self._key(name, at)}]" for name in ("session", "graph"))
+        settings = f"device_count={{{self._key('GPU', at)}: 0}}, allow_soft_placement=True"
+        return [
+            "# A session may hang as it closes if its own generator runs it, so they get another.",
+            *context.line(f"{config} = {v1}.ConfigProto({settings})", at),
+            *context.line(f"{session} = {v1}.Session(graph={graph}, config={config})", at),
+        ]
+
     def _write_start(self) -> None:
         """Add a generator to the list for each thread that was started."""
         context, thread = self.context, self.late.thread
@@ -149,6 +178,8 @@ class LateBoundWriter(FeederWriter):
             if isinstance(target, ast.Lambda)
             else f"{context.operand(target)}({given})"
         )
+        if self._has_own_session:
+            context.draft(thread).before(tree.statement_of(thread), self._own_session())
         generators = f"{self.late.holder}[{self._key('generators', thread)}]"
         code = f"{generators}.append({call})"
         if isinstance(outer, ast.ListComp):
