@@ -36,11 +36,10 @@ class Caches:
         for path in revision.changed:
             for position in range(len(self._sources(path))):
                 source = self._sources(path)[position]
+                change_set = revision.author_of(source)
                 try:
-                    if revision.author_of(source) and (
-                        place := cache_place.place_after(revision.origins, source)
-                    ):
-                        self._add(place, revision.author_of(source) or 0)
+                    if change_set and (place := cache_place.place_after(revision.origins, source)):
+                        self._add(place, change_set)
                 except NotCached as why:
                     self.leftovers.append(revision.note(source, f"Not cached: {why}."))
         return self

@@ -54,6 +54,13 @@ def written(node: ast.AST) -> set[str]:
     }
 
 
+def _can_move_past(statement: ast.AST, others: Sequence[ast.AST]) -> bool:
+    """Whether neither the statement nor any of the others writes a name that the other side uses."""
+    return not any(
+        written(other) & spelled(statement) or written(statement) & spelled(other) for other in others
+    )
+
+
 def leading(
     origins: Origins, statements: Sequence[ast.stmt], is_proven: Callable[[list[ast.stmt]], bool]
 ) -> list[ast.stmt]:
@@ -61,9 +68,7 @@ def leading(
     head: list[ast.stmt] = []
     rest: list[ast.stmt] = []
     for statement in statements:
-        is_free = not any(
-            written(other) & spelled(statement) or written(statement) & spelled(other) for other in rest
-        )
+        is_free = _can_move_past(statement, rest)
         (head if is_free and is_proven([*head, statement]) else rest).append(statement)
         if statement in rest and not _is_tensor_code(origins, statement):
             break
@@ -107,9 +112,7 @@ class Tail:
         tail: list[ast.stmt] = []
         rest: list[ast.stmt] = []
         for statement in reversed(statements):
-            is_free = not any(
-                written(other) & spelled(statement) or written(statement) & spelled(other) for other in rest
-            )
+            is_free = _can_move_past(statement, rest)
             # What the result does not need may be of any size, and so cannot be batched.
             is_needed = taken_from([statement], [*tail, result])
             (tail if is_free and is_needed and self._statement(statement) else rest).insert(0, statement)

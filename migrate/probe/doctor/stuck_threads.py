@@ -28,9 +28,11 @@ def spinning_feeder(run, observed):
     busy = [thread for thread in hangs.busy_threads(observed) if thread not in observed.active_runs]
     top = sys._current_frames().get(busy[0].ident) if len(busy) == 1 else None
     spent = next((found for found in map(_loop_over_spent, _frames_from(top)) if found), None)
+    if not spent:
+        return None
     queues = [hangs.starved_queue(tap, run.session, observed, ()) for tap in run.plan.taps]
     queue = next((queue for queue in queues if queue is not None and not observed.runners_of(queue)), None)
-    if not spent or queue is None or not observed.history(run.session).added[queue]:
+    if queue is None or not observed.history(run.session).added[queue]:
         return None
     name, frame = spent
     message = "the generator `%s` is spent, so after %s this loop adds nothing to the queue '%s'"

@@ -14,9 +14,9 @@ _MERGES_ALL = ("tf.summary.merge_all", "tf.merge_all_summaries")
 
 def check_script(script: Script) -> Iterator[Fault]:
     """Yield a fault for each loop that reads one pass of its input, and runs summaries of that apart."""
-    runs = [run for run in script.events_of(EventKind.FETCH) if tree.loops_around(run.call)]
     if not any(_has_one_epoch(script, build) for build in script.events_of(EventKind.BUILD)):
         return
+    runs = [run for run in script.events_of(EventKind.FETCH) if tree.loops_around(run.call)]
     for run in (run for run in runs if _fetches_all_summaries(script, run)):
         beside = [other for other in runs if other is not run and _are_in_one_turn(other, run)]
         for fetch in script.fetches(beside.__contains__):
